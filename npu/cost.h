@@ -1,0 +1,51 @@
+/* Modelled times, in microseconds. Nothing here is a measurement. */
+#ifndef ORK_NPU_COST_H
+#define ORK_NPU_COST_H
+
+#include "npu/target.h"
+#include "npu/task.h"
+
+/* What one task does. An operand that a reuse bit serves counts no bytes. */
+struct task_work {
+    enum npu_precision precision;
+    uint64_t macs;
+    uint64_t feature_bytes, weight_bytes;
+    uint64_t operand_bytes; /* Read by the DPU. */
+    uint64_t written_bytes;
+    uint32_t row_pitch_bytes; /* Of an output of several rows in the rows layout; otherwise 0. */
+    bool loads_table;
+};
+
+struct task_work cost_task_work(const struct npu_task *task);
+
+/* The tasks of one core in one submit, added up. */
+struct lane_cost {
+    uint64_t tasks, macs, bytes_read, bytes_written;
+    double us, roofline_us;
+    double mac_us, memory_us, overhead_us; /* The parts of `us`, by what bounded each task. */
+};
+
+/* Cheap enough to call millions of times in a search. */
+void cost_add_task(const struct target *target, const struct task_work *work, struct lane_cost *lane);
+
+double cost_submit_us(const struct target *target, enum npu_driver driver, const struct lane_cost *lanes,
+                      int count);
+
+/* The fixed yardstick, which no fit changes: 30 us plus the slowest core or all bytes at 26 GB/s. */
+double cost_submit_roofline_us(const struct lane_cost *lanes, int count);
+
+/* Cleaning or invalidating the CPU's cache over `bytes`. */
+double cost_sync_us(const struct target *target, uint64_t bytes);
+
+/* What one host step does. */
+struct host_work {
+    uint64_t bytes[NPU_LAYOUT_COUNT]; /* Read and written; a dense tensor counts as rows. */
+    uint64_t simple_ops;              /* Elements through an addition, a conversion or the like. */
+    uint64_t function_ops;            /* Elements through exp, tanh, a sine or the like. */
+    uint64_t macs;
+    uint64_t pieces; /* How many threads it could keep busy. */
+};
+
+double cost_host_us(const struct target *target, const struct host_work *work);
+
+#endif

@@ -1,0 +1,142 @@
+/* The blob, as it lies in a file. Little-endian; every struct has no hidden padding and is a multiple of 8
+ * bytes. Numbers in these enums are stored, so they never change. A "string" is an offset into
+ * SECTION_STRINGS. Checksums are XXH64 with seed 0. */
+#ifndef ORK_RUNTIME_BLOB_FORMAT_H
+#define ORK_RUNTIME_BLOB_FORMAT_H
+
+#include "npu/registers.h"
+
+#include <ork/runtime.h>
+
+#define BLOB_MAGIC "\x89ORK\r\n\x1a\n"
+#define BLOB_NONE UINT32_MAX
+
+enum { BLOB_VERSION = 1, BLOB_PAGE = 4096, BLOB_MAX_DIMS = 4, BLOB_MAX_SCHEDULES = 64 };
+
+/* Followed by the section table. */
+struct blob_header {
+    char magic[8];
+    uint32_t version, section_count;
+    char target[32]; /* NUL-terminated. */
+    uint64_t file_size;
+    uint64_t checksum; /* Of the header, with this member 0, and the section table. */
+};
+
+/* One of each, in any order, but for SECTION_DATA. */
+enum blob_section_kind {
+    SECTION_STRINGS = 1,      /* NUL-terminated; the first is empty. */
+    SECTION_DIMS = 2,         /* struct blob_dim[] */
+    SECTION_TENSORS = 3,      /* struct blob_tensor[] */
+    SECTION_META = 4,         /* struct blob_meta[] */
+    SECTION_ARENAS = 5,       /* struct blob_arena[] */
+    SECTION_SCHEDULES = 6,    /* struct blob_schedule[] */
+    SECTION_STEPS = 7,        /* struct blob_step[] */
+    SECTION_TASKS = 8,        /* struct blob_task[] */
+    SECTION_WORDS = 9,        /* uint64_t[] */
+    SECTION_RELOCATIONS = 10, /* struct blob_relocation[] */
+    SECTION_HOST = 11,        /* Host calls; see host_format.h. */
+    SECTION_DATA = 12,        /* The contents of one constant arena; page-aligned. */
+};
+
+enum { SECTION_OPTIONAL = 1 }; /* A reader that does not know the kind skips it. */
+
+struct blob_section {
+    uint32_t kind, flags;
+    uint64_t offset, size, checksum;
+};
+
+struct blob_dim {
+    uint32_t name, bound;
+};
+
+/* factor * dim0^power[0] * dim1^power[1] ..., at the run's dims. */
+struct blob_size {
+    uint32_t factor;
+    uint8_t power[BLOB_MAX_DIMS];
+};
+
+enum blob_tensor_role { TENSOR_INPUT = 0, TENSOR_OUTPUT = 1 };
+
+/* Dense at the run's dims, in an ARENA_HOST, in bytes of its own. */
+struct blob_tensor {
+    uint32_t name, role, type, rank;
+    struct blob_size shape[ORK_MAX_RANK];
+    uint32_t arena;
+    float scale;
+    uint64_t offset;
+};
+
+struct blob_meta {
+    uint32_t key, value;
+};
+
+/* Arenas without contents start as zeros. Clones share the constant ones. */
+enum blob_arena_kind {
+    ARENA_WEIGHTS = 0,   /* Constant; the NPU reads it. */
+    ARENA_SCRATCH = 1,   /* Only the NPU reads and writes it. */
+    ARENA_TO_NPU = 2,    /* Only the host writes it; both read it. */
+    ARENA_FROM_NPU = 3,  /* Only the NPU writes it; both read it. */
+    ARENA_CONSTANTS = 4, /* This kind and the next two lie outside the NPU's window. */
+    ARENA_HOST = 5,
+    ARENA_STATE = 6,
+    ARENA_KIND_COUNT
+};
+
+struct blob_arena {
+    uint32_t name, kind;
+    uint32_t section, reserved; /* The index of its SECTION_DATA, of just its size, or BLOB_NONE. */
+    uint64_t size;              /* Never 0. */
+};
+
+/* Ordered by cost: a run takes the first whose limits hold its dims. The last has every dim's bound. */
+struct blob_schedule {
+    uint32_t limit[BLOB_MAX_DIMS]; /* 1 for dims that the blob does not have. */
+    uint32_t first_step, step_count;
+};
+
+struct blob_origin {
+    uint32_t file, line;
+};
+
+/* A step runs only while low <= the i32 at this place <= high, if `arena` is not BLOB_NONE. */
+struct blob_guard {
+    uint32_t arena, reserved;
+    uint64_t offset;
+    int32_t low, high;
+};
+
+enum blob_step_kind { STEP_HOST = 0, STEP_SUBMIT = 1 };
+enum { STEP_PINGPONG = 1 };
+
+/* Steps are numbered through the whole blob, and tasks through their step, lane after lane. */
+struct blob_step {
+    uint32_t kind, flags;
+    struct blob_origin origin;
+    struct blob_guard guard;
+    uint32_t note;      /* A string for the listing. */
+    uint32_t host_call; /* STEP_HOST: an offset into SECTION_HOST. */
+    uint32_t first_task;
+    uint32_t lane_tasks[NPU_MAX_CORES]; /* Lanes in use come first. No two steps share a task. */
+    /* STEP_SUBMIT: this many host steps after it share no 64-byte line with its tasks, and may run meanwhile.
+     */
+    uint32_t overlapped, reserved;
+};
+
+enum { TASK_MAY_START_JOB = 1 };
+
+struct blob_task {
+    uint32_t first_word, word_count; /* Without the trailer, which the loader writes. */
+    uint32_t first_relocation, relocation_count;
+    uint32_t enable, flags;
+    uint32_t cycles;               /* Modelled. */
+    uint32_t form, note, reserved; /* Strings for the listing. */
+    struct blob_origin origin;
+};
+
+/* The word's value is an offset into the arena; the loader adds the arena's address. */
+struct blob_relocation {
+    uint32_t word; /* Counted within the task; rising. */
+    uint32_t arena;
+};
+
+#endif

@@ -1,0 +1,82 @@
+/* What the loader and the executor need from rknpu, rocket or the simulator. */
+#ifndef ORK_RUNTIME_DEVICE_H
+#define ORK_RUNTIME_DEVICE_H
+
+#include "npu/registers.h"
+
+#include <ork/runtime.h>
+
+/* Memory that both the CPU (through its cache) and the NPU see. Its contents start undefined. */
+struct device_buffer {
+    uint8_t *cpu;
+    size_t size;
+    uint32_t address; /* Page-aligned; 0 is valid. */
+    uint32_t handle;
+    uint64_t object;
+};
+
+struct device_task {
+    uint32_t offset;     /* In the command buffer; a multiple of 16. */
+    uint32_t word_count; /* With the trailer. The word after an odd count is 0. */
+    uint32_t enable;
+    uint32_t cycles;    /* Modelled, to keep a job inside a driver's time limit. */
+    bool may_start_job; /* Neither it nor a later task needs CBUF contents or a table from before it. */
+};
+
+struct device_lane {
+    const struct device_task *tasks;
+    uint32_t count;
+};
+
+/* Lanes are independent of each other. The arrays outlive the submit. */
+struct device_submit {
+    struct device_buffer *commands;
+    struct device_lane lanes[NPU_MAX_CORES];
+    uint32_t lane_count;
+    bool pingpong;
+    /* Each buffer that the tasks touch is in just one list; one that is read and written counts as written.
+     */
+    struct device_buffer *const *read, *const *written;
+    uint32_t read_count, written_count;
+    void *prepared; /* The device's own. */
+};
+
+/* Where a failed run stopped, as far as the driver tells. */
+struct device_failure {
+    uint32_t lane, task;
+    bool exact; /* False: at that task or a later one, or in another lane. */
+};
+
+/* Every call may come from several threads at once, for different buffers and submits. */
+struct device_ops {
+    const char *name;
+    ork_status (*allocate)(ork_device *device, size_t size, struct device_buffer *buffer);
+    void (*release)(ork_device *device, struct device_buffer *buffer);
+    /* After the CPU writes, and before it reads. Without `ranged_sync` they act on the whole buffer. */
+    ork_status (*to_device)(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size);
+    ork_status (*from_device)(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size);
+    /* At load time, for all the submits of a model at once. Writes the trailers; the caller then syncs the
+     * commands. */
+    ork_status (*prepare)(ork_device *device, struct device_submit *submits, size_t count);
+    /* Undoes a successful prepare. */
+    void (*forget)(ork_device *device, struct device_submit *submits, size_t count);
+    /* Returns when the tasks have finished. Allocates nothing. */
+    ork_status (*run)(ork_device *device, const struct device_submit *submit, struct device_failure *failure);
+    /* Frees the device itself too. */
+    void (*close)(ork_device *device);
+};
+
+/* The first member of each device's own struct. */
+struct ork_device {
+    const struct device_ops *ops;
+    ork_device_options options; /* Whole, whatever the caller's version; `path` is NULL. */
+    const char *chip;           /* "rk3588", or the other chip that the board reports. */
+    bool ranged_sync;           /* So the CPU may use one part of a buffer while the NPU uses another. */
+    _Atomic int models;
+};
+
+/* Checks a caller's options, which may be NULL or of another version, and widens them.
+ * Exported for libork-sim; not part of the public interface. */
+ORK_API ork_status ork_read_options(const ork_device_options *given, ork_device_options *options);
+
+#endif

@@ -1,0 +1,29 @@
+/* Runs host steps on the CPU. */
+#ifndef ORK_RUNTIME_HOST_HOST_H
+#define ORK_RUNTIME_HOST_HOST_H
+
+#include "runtime/host_format.h"
+
+struct host_arena {
+    uint8_t *base; /* NULL while only checking. */
+    uint64_t size;
+    bool readable, writable;
+};
+
+/* One model's threads and their scratch memory. */
+struct host_pool;
+
+/* At load time. `call` has `available` bytes, trusted in nothing. On success no run at dims from 1 up to
+ * `limit` can leave the arenas or its scratch, and `scratch_bytes` is raised to what one thread needs. */
+ork_status host_call_check(const struct host_call *call, size_t available, const struct host_arena *arenas,
+                           size_t arena_count, const uint32_t limit[BLOB_MAX_DIMS], size_t *scratch_bytes);
+
+/* `threads` and `cpus` are those of ork_device_options. */
+ork_status host_pool_create(uint32_t threads, uint64_t cpus, size_t scratch_bytes, struct host_pool **pool);
+void host_pool_destroy(struct host_pool *pool);
+
+/* Runs a checked call. Allocates nothing, and gives the same bytes with any number of threads. */
+ork_status host_call_run(struct host_pool *pool, const struct host_call *call,
+                         const struct host_arena *arenas, const uint32_t dims[BLOB_MAX_DIMS]);
+
+#endif

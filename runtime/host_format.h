@@ -1,0 +1,179 @@
+/* Host steps, as they lie in a blob's SECTION_HOST. Numbers in these enums are stored, so they never change.
+ */
+#ifndef ORK_RUNTIME_HOST_FORMAT_H
+#define ORK_RUNTIME_HOST_FORMAT_H
+
+#include "runtime/blob_format.h"
+
+enum host_kernel {
+    KERNEL_ROWS = 1,      /* struct host_rows, then its instructions */
+    KERNEL_COPY = 2,      /* struct host_copy */
+    KERNEL_REDUCE = 3,    /* struct host_reduce */
+    KERNEL_PACK = 4,      /* struct host_pack */
+    KERNEL_ATTENTION = 5, /* struct host_attention */
+    KERNEL_CHECK = 6,     /* struct host_check */
+    KERNEL_END
+};
+
+/* Followed by `view_count` views, then `argument_bytes` (a multiple of 8) of the kernel's arguments. */
+struct host_call {
+    uint32_t kernel, view_count, argument_bytes, reserved;
+};
+
+/* The first six are ork_type's. HOST_I4 takes a byte an element; HOST_I4_PACKED has the even one in the low
+ * nibble. */
+enum host_type {
+    HOST_F32,
+    HOST_F16,
+    HOST_BF16,
+    HOST_I32,
+    HOST_I8,
+    HOST_I4,
+    HOST_I16,
+    HOST_I4_PACKED,
+    HOST_TYPE_COUNT
+};
+
+enum { VIEW_WRITTEN = 1, HOST_MAX_VIEWS = 64, NO_VIEW = 0xff };
+
+/* A tensor as a matrix of batches * rows rows, at the run's dims. Its "flat index" is row * columns + column.
+ *
+ * With panel_rows 0 it is dense and row-major, and the padded sizes are unused. Otherwise it is in the NPU's
+ * 16-byte atoms, [planes][padded_batches][padded_rows / panel_rows][atoms of
+ * padded_columns][panel_rows][atom]: rows for panel_rows 1, a panel for 8 or 16, a cube for each tile for the
+ * tile's height. A kernel that writes such a view also zeroes all of its padding. */
+struct host_view {
+    uint32_t arena;
+    uint16_t type, flags;
+    uint64_t offset; /* A multiple of 16. */
+    struct blob_size batches, rows, columns;
+    uint32_t panel_rows, padded_batches, padded_rows, padded_columns;
+    uint32_t planes; /* Partial sums, for ROW_SUM; otherwise 1. */
+    uint32_t reserved;
+};
+
+/* KERNEL_ROWS runs a small program once for each row, so that a chain of operations is one pass over memory.
+ * A register holds one row, of floats or of int32 as the `type` of the instruction that set it says; a float
+ * result is rounded to that type. `result` may be one of the operands. Operands have the result's columns
+ * unless said. `a`, `b` and `c` are registers, and v0 to v2 the entries of `view`. */
+enum row_op {
+    ROW_LOAD = 1,     /* A row of v0, by `broadcast`; a view of one column fills the register. An integer view
+                         may be loaded as a float type. */
+    ROW_CONSTANT = 2, /* `value` in every column. */
+    ROW_GATHER = 3,   /* The row of v0 that the i32 at this row's flat index in v1 names. */
+    ROW_SUM = 4,      /* The sum of v0's planes (i16, i32 or f32). See below. */
+    ROW_STORE =
+        5, /* a into this row of v0, which is a float view for floats and an integer view for integers. */
+    ROW_STORE_AT = 6, /* The same into row `row + v1[0]` of a dense v0. */
+    ROW_STORE_NIBBLES =
+        7,        /* int8 values a, as int4 rows of v0: a >> 4 in row 2r, and (a & 15) - 8 in row 2r + 1. */
+    ROW_CAST = 8, /* a in `type`. To an integer: nearest, ties to even, saturated; NaN gives 0. */
+    ROW_QUANTISE = 9,      /* a / value, cast to `type`. */
+    ROW_QUANTISE_ROW = 10, /* The same by this row's scale, max |a| / `count`, which goes to v0 (f32, one
+                              column). A row with an infinity or a NaN gives zeros and the scale NaN. */
+    ROW_ADD = 11,
+    ROW_SUBTRACT = 12,
+    ROW_MULTIPLY = 13,
+    ROW_DIVIDE = 14,
+    ROW_MIN = 15,
+    ROW_MAX = 16,
+    ROW_NEGATE = 17,
+    ROW_RELU = 18,
+    ROW_SILU = 19,
+    ROW_GELU = 20,
+    ROW_GELU_TANH = 21,
+    ROW_SIGMOID = 22,
+    ROW_TANH = 23,
+    ROW_EXP = 24,
+    ROW_SQRT = 25,
+    ROW_RSQRT = 26,
+    /* The norms work on each run of `count` columns, or the whole row for 0, with `value` as epsilon.
+     * Gain and shift are views of one row of that length. */
+    ROW_RMSNORM = 27,   /* a / sqrt(mean(a^2) + value) * v0 */
+    ROW_LAYERNORM = 28, /* (a - mean) / sqrt(variance + value) * v0 + v1 */
+    ROW_L2NORM = 29,    /* a / sqrt(sum(a^2) + value) */
+    ROW_SOFTMAX = 30, /* With v0, columns past v0[0] + row % period take no part, whatever they hold, and give
+                         0. A row that is all minus infinity gives zeros. */
+    ROW_ROPE =
+        31, /* Turns each head of `count` columns by (v0[0] + row % period) * v1[pair], v1 being f32. */
+    ROW_OP_END
+};
+
+/* ROW_SUM takes the planes in groups of `count`. In each it adds them; with ROW_NIBBLES as 16 * row 2r + row
+ * 2r + 1. Optional v1 (i32) is then added and optional v2 (f32) multiplied; both have a row for each group.
+ * The groups' results are added. Integers are summed exactly, and an i32 result that does not fit fails the
+ * run. */
+enum { ROW_NIBBLES = 1, ROW_ADJACENT_PAIRS = 2, ROW_MAX_REGISTERS = 16, ROW_MAX_INSTRUCTIONS = 256 };
+
+struct row_instruction {
+    uint8_t op, type, flags;
+    uint8_t result, a, b;
+    uint8_t view[3]; /* NO_VIEW where unused. */
+    /* ROW_LOAD: the program's rows are an array of `rank` axes, `shape`, and the view lacks (has size 1 on)
+     * the axes whose bit is set in `broadcast`. With `broadcast` 0 a row is just that row of the view. */
+    uint8_t rank, broadcast, reserved[5];
+    uint32_t count;
+    float value;
+    struct blob_size columns, period;
+    struct blob_size shape[ORK_MAX_RANK - 1];
+};
+
+struct host_rows {
+    struct blob_size rows;
+    uint32_t instruction_count, register_count;
+};
+
+/* Element (i0, i1, ...) is at flat index start - back + i0 * stride[0] + i1 * stride[1] + ... */
+struct host_walk {
+    struct blob_size start, back;
+    struct blob_size stride[ORK_MAX_RANK];
+};
+
+/* View 0 to view 1: a transpose, slice, concatenation, reshape or broadcast. Floats convert; integers keep
+ * their value. */
+struct host_copy {
+    uint32_t rank, reserved;
+    struct blob_size shape[ORK_MAX_RANK];
+    struct host_walk from, to;
+};
+
+/* View 0, by flat index as [outer][length][inner], summed over `length` into view 1. Both are float views. */
+struct host_reduce {
+    struct blob_size outer, length, inner;
+    uint32_t mean, reserved;
+};
+
+enum host_pack_limit { PACK_ALL = 0, PACK_LIMIT_KERNELS = 1, PACK_LIMIT_CHANNELS = 2 };
+
+/* Packs view 0 as a product's weights into view 1, a dense row of f16, bf16 or i8:
+ * [padded_batches][K slice][padded_kernels / kernel_group][slice's channels / 32][kernel_group][32],
+ * zero-padded. With a limit, kernels or channels from view 2's i32 plus `limit_rows` on are zeros too. */
+struct host_pack {
+    uint32_t batch_rank, limit;
+    struct blob_size batch_shape[ORK_MAX_RANK], batch_stride[ORK_MAX_RANK]; /* Strides are in flat indexes. */
+    struct blob_size kernels, kernel_stride, channels, channel_stride, limit_rows;
+    uint32_t padded_batches, padded_kernels, padded_channels;
+    uint32_t slice_channels; /* The last slice may be shorter. */
+    uint32_t kernel_group, reserved;
+};
+
+/* Views: 0 queries, 1 keys, 2 values, 3 the result; each is `batches` matrices, one after another.
+ * Query i sees keys 0 to position + i, or all of them without a position; one that sees none gives zeros. */
+struct host_attention {
+    struct blob_size batches, queries, keys;
+    uint32_t head, query_heads, key_heads;
+    float scale;
+    uint8_t position_view, mask_view, reserved[6]; /* NO_VIEW where unused. */
+    struct blob_size mask_stride[4]; /* In flat indexes, for a batch, a head, a query and a key. */
+};
+
+enum host_check_subject { CHECK_ID = 0, CHECK_POSITION = 1 };
+
+/* Fails the run unless every i32 v in view 0 has 0 <= v and v + span <= limit.
+ * The compiler puts all checks before the first write to any state. */
+struct host_check {
+    struct blob_size span, limit;
+    uint32_t subject, reserved;
+};
+
+#endif

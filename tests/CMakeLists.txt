@@ -1,0 +1,27 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+# Debian's packages serve the system's interpreter, which may not be the first on PATH.
+find_program(ORK_PYTHON python3 HINTS /usr/bin REQUIRED)
+set(ORK_SHARED ${PROJECT_SOURCE_DIR}/../shared CACHE PATH "Traces, models and sample files; tests skip without them")
+
+# ork_unit_test(NAME LIBRARY...) builds and runs unit/test_NAME.c.
+function(ork_unit_test name)
+  add_executable(test_${name} ${PROJECT_SOURCE_DIR}/tests/unit/test_${name}.c)
+  target_link_libraries(test_${name} PRIVATE ${ARGN} PkgConfig::CMOCKA)
+  target_compile_definitions(test_${name} PRIVATE ORK_SHARED="${ORK_SHARED}" ORK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME unit.${name} COMMAND test_${name})
+endfunction()
+
+# Each part of the product lists its own unit tests.
+file(GLOB parts CONFIGURE_DEPENDS unit/*.cmake)
+foreach(part ${parts})
+  include(${part})
+endforeach()
+
+file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  string(REGEX REPLACE "^test_" "" name ${name})
+  add_test(NAME e2e.${name} COMMAND ${ORK_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${script}
+    --build=${PROJECT_BINARY_DIR} --shared=${ORK_SHARED})
+endforeach()

@@ -1,0 +1,72 @@
+"""Fixtures for the tests that drive the built commands."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", default=str(ROOT / "build"))
+    parser.addoption("--shared", default=str(ROOT.parent / "shared"))
+
+
+class Tools:
+    """The built commands, run in a test's own folder."""
+
+    def __init__(self, build, folder):
+        self.build = build
+        self.folder = folder
+        self.root = ROOT
+
+    def run(self, command, *arguments, status=0, env=None):
+        done = subprocess.run(
+            [str(self.build / "bin" / command), *map(str, arguments)],
+            cwd=self.folder,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=600,
+        )
+        assert done.returncode == status, f"{command} gave {done.returncode}:\n{done.stdout[-2000:]}{done.stderr}"
+        assert "Sanitizer" not in done.stderr and "runtime error:" not in done.stderr, done.stderr
+        return done
+
+    def write(self, text, name="model.ork"):
+        (self.folder / name).write_text(text)
+        return self.folder / name
+
+    def compile(self, source, *flags, blob="model.bin"):
+        self.run("orkc", source, "-o", blob, *flags)
+        return self.folder / blob
+
+    def infer(self, blob, inputs, outputs, device="sim", flags=(), env=None):
+        """Runs a blob on NumPy inputs, and returns the named outputs in that order."""
+        arguments = [blob, "--device", device, *flags]
+        for name, value in inputs.items():
+            np.save(self.folder / f"in.{name}.npy", value)
+            arguments += ["--input", f"{name}=in.{name}.npy"]
+        for name in outputs:
+            arguments += ["--output", f"{name}=out.{name}.npy"]
+        self.run("ork-run", *arguments, env=env)
+        return [np.load(self.folder / f"out.{name}.npy") for name in outputs]
+
+
+@pytest.fixture
+def tools(request, tmp_path):
+    return Tools(Path(request.config.getoption("--build")).resolve(), tmp_path)
+
+
+@pytest.fixture
+def shared(request):
+    path = Path(request.config.getoption("--shared")).resolve()
+    if not (path / "traces").is_dir():
+        if os.environ.get("CI"):
+            pytest.fail(f"{path} is missing")
+        pytest.skip(f"{path} is missing")
+    return path

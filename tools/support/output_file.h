@@ -1,0 +1,25 @@
+/* An output that appears whole or not at all: a failure, a full disk or a signal leaves an old file as it
+ * was. */
+#ifndef ORK_TOOLS_SUPPORT_OUTPUT_FILE_H
+#define ORK_TOOLS_SUPPORT_OUTPUT_FILE_H
+
+#include "ir/diag.h"
+
+struct output_file {
+    FILE *stream; /* Seekable and readable, whatever the path is. */
+    const char *path;
+    char *temporary, *destination;
+};
+
+/* A symbolic link is written through. A pipe or a device gets the bytes on commit, and is never replaced.
+ * With a NULL path the bytes go nowhere. */
+bool output_open(struct output_file *file, const char *path, struct diag *diag);
+/* Reports any write error on the stream. Closes the file either way. */
+bool output_commit(struct output_file *file, struct diag *diag);
+/* Safe on a zeroed or an already closed file. */
+void output_discard(struct output_file *file);
+
+/* Flushes standard output; false, with a message, if any of it was lost. */
+bool output_finish_stdout(struct diag *diag);
+
+#endif
