@@ -12,6 +12,24 @@ function(ork_unit_test name)
   add_test(NAME unit.${name} COMMAND test_${name})
 endfunction()
 
+# ork_fuzz_target(NAME LIBRARY...) builds fuzz/fuzz_NAME.c and replays fuzz/corpus/NAME/ through it.
+# With ORK_FUZZ the same program, tests/fuzz_NAME in the build folder, is a libFuzzer fuzzer.
+function(ork_fuzz_target name)
+  set(folder ${PROJECT_SOURCE_DIR}/tests/fuzz)
+  add_executable(fuzz_${name} ${folder}/fuzz_${name}.c)
+  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+  target_compile_definitions(fuzz_${name} PRIVATE ORK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_options(fuzz_${name} PRIVATE -include ${folder}/fuzz.h)
+  if(ORK_FUZZ)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_test(NAME fuzz.${name} COMMAND fuzz_${name} -runs=0 ${folder}/corpus/${name})
+  else()
+    target_sources(fuzz_${name} PRIVATE ${folder}/replay.c)
+    add_test(NAME fuzz.${name} COMMAND fuzz_${name} ${folder}/corpus/${name})
+  endif()
+endfunction()
+
 # Each part of the product lists its own unit tests.
 file(GLOB parts CONFIGURE_DEPENDS unit/*.cmake)
 foreach(part ${parts})
