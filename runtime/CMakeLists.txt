@@ -1,1 +1,14 @@
-add_library(ork_static STATIC error.c $<TARGET_OBJECTS:ork_registers>)
+pkg_check_modules(LIBDRM REQUIRED IMPORTED_TARGET libdrm)
+
+add_library(ork_objects OBJECT
+  device.c
+  error.c
+)
+target_link_libraries(ork_objects PRIVATE PkgConfig::LIBDRM)
+
+add_library(ork_static STATIC $<TARGET_OBJECTS:ork_objects> $<TARGET_OBJECTS:ork_registers>)
+add_library(ork_shared SHARED $<TARGET_OBJECTS:ork_objects> $<TARGET_OBJECTS:ork_registers>)
+set_target_properties(ork_static ork_shared PROPERTIES OUTPUT_NAME ork)
+set_target_properties(ork_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_libraries(ork_static PUBLIC PkgConfig::LIBDRM Threads::Threads m)
+target_link_libraries(ork_shared PRIVATE PkgConfig::LIBDRM Threads::Threads m)

@@ -75,7 +75,19 @@ struct ork_device {
     _Atomic int models;
 };
 
-/* Checks a caller's options, which may be NULL or of another version, and widens them.
+/* Ends each of `count` tasks. If `linked`, each but the last leads to the next, as one chain. */
+static inline void device_write_trailers(const struct device_buffer *commands,
+                                         const struct device_task *tasks, uint32_t count, bool linked) {
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t *end = (uint64_t *)(commands->cpu + tasks[i].offset) + tasks[i].word_count;
+        const struct device_task *next = linked && i + 1 < count ? &tasks[i + 1] : NULL;
+        npu_write_trailer(end - NPU_TRAILER_WORDS, tasks[i].enable,
+                          next ? commands->address + next->offset : 0, next ? next->word_count : 0);
+    }
+}
+
+/* Checks a caller's options, which may be NULL or of another version, and widens them. A core mask or a
+ * timeout of 0 stays 0, for the device to choose.
  * Exported for libork-sim; not part of the public interface. */
 ORK_API ork_status ork_read_options(const ork_device_options *given, ork_device_options *options);
 
