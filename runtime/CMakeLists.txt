@@ -12,3 +12,6 @@ set_target_properties(ork_static ork_shared PROPERTIES OUTPUT_NAME ork)
 set_target_properties(ork_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_libraries(ork_static PUBLIC PkgConfig::LIBDRM Threads::Threads m)
 target_link_libraries(ork_shared PRIVATE PkgConfig::LIBDRM Threads::Threads m)
+
+# Apart, since the virtual kernel links it without the rest of libork.
+add_library(ork_trace_writer OBJECT trace_regions.c trace_writer.c)
