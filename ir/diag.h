@@ -28,7 +28,7 @@ struct frame {
 };
 
 struct diag {
-    FILE *stream;
+    FILE *stream; /* NULL only counts the errors. */
     bool colour;
     int errors;
 };

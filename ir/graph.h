@@ -165,7 +165,33 @@ bool extent_equal(struct extent a, struct extent b);
 bool shape_equal(const struct shape *a, const struct shape *b);
 int64_t extent_at(struct extent extent, const int64_t dims[MAX_DIMS]);
 int64_t shape_count_at(const struct shape *shape, const int64_t dims[MAX_DIMS]);
-/* "f16[M, 64]" */
+/* NumPy's rule; false if the shapes do not broadcast together. */
+bool shape_broadcast(const struct shape *a, const struct shape *b, struct shape *result);
+/* The first `rank` axes. */
+struct shape shape_leading(const struct shape *shape, int rank);
+struct shape shape_without_axis(const struct shape *shape, int axis);
+/* With every dim at its bound; past MAX_ELEMENTS it gives MAX_ELEMENTS + 1. */
+int64_t shape_largest_count(const struct graph *graph, const struct shape *shape);
+/* Whether the shapes have equal counts, and each dim is the leading factor of an axis at the same place. */
+bool shape_can_become(const struct shape *from, const struct shape *to);
+/* Whether `length` elements from `start` on lie inside an axis for every run-time value of the dims. */
+bool slice_fits(const struct graph *graph, struct extent axis, int64_t start, struct extent length);
+
+static inline struct extent constant_extent(int64_t size) {
+    return (struct extent){size, NO_DIM};
+}
+
+/* Axis -1 is the last. */
+static inline struct extent axis_from_end(const struct shape *shape, int axis) {
+    return shape->axes[shape->rank + axis];
+}
+
+/* A float tensor that is declared i8 or i4. */
+bool node_is_quantised_weight(const struct node *node);
+
+/* "4 * M", "[M, 64]" and "f16[M, 64]" */
+const char *extent_text(const struct graph *graph, struct extent extent);
+const char *shape_text(const struct graph *graph, const struct shape *shape);
 const char *node_type_text(const struct graph *graph, const struct node *node);
 
 /* The exact value of a TRAIT_ELEMENTWISE operation; `b` is ignored by those with one operand. */
