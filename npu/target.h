@@ -23,12 +23,29 @@ struct target_type {
     struct target_mode modes[NPU_MODE_COUNT];
 };
 
-/* The cost model's constants; npu/cost.c says how each is used. */
+/* The cost model's constants; docs/cost-model.md says how each is used and where it comes from.
+ * Rates are in GB/s, which is bytes a nanosecond. */
 struct target_costs {
     double clock_mhz;
+    double mac_efficiency;        /* The share of macs_per_cycle that a task sustains. */
+    double unhidden_share;        /* Of the shorter of a task's MAC time and memory time. */
+    double read_gbps, write_gbps; /* Of one core. */
+    double dram_gbps;             /* Of all cores together. */
+    double free_row_bytes;        /* Rows up to this pitch are written at the full rate... */
+    double row_penalty;           /* ...and each doubling beyond it adds this share of the write's time. */
+    double task_us, table_us;     /* For each task of a chain, and for loading the table. */
     double submit_us[NPU_DRIVER_COUNT];
+    double launch_us[NPU_DRIVER_COUNT];    /* For each task after a lane's first. */
+    bool parallel_lanes[NPU_DRIVER_COUNT]; /* Otherwise one model's lanes run in turn. */
     /* What the search charges on top for a submit that only spreads work over the cores. */
     double extra_submit_us;
+    double sync_us, sync_gbps;
+
+    int host_threads;
+    double host_step_us, host_wake_us;  /* For any step, and for one that uses more than one thread. */
+    double host_gbps[NPU_LAYOUT_COUNT]; /* Of one thread. */
+    double host_memory_speedup;         /* The most that more threads gain on memory traffic. */
+    double host_simple_ns, host_function_ns, host_mac_ns; /* For one element on one thread. */
 };
 
 struct target {
@@ -45,5 +62,9 @@ struct target {
 
 /* `name` is a built-in target or a file. On failure `error` reads "file:line: what is wrong". */
 bool target_load(const char *name, struct target *target, char *error, size_t error_size);
+
+/* The same for a file's text. Settings that it leaves out keep the built-in target's values. */
+bool target_parse(const char *path, const char *text, size_t size, struct target *target, char *error,
+                  size_t error_size);
 
 #endif
