@@ -1,7 +1,7 @@
 # The part that the runtime uses too.
-add_library(ork_registers OBJECT registers.c)
+add_library(ork_registers OBJECT registers.c geometry.c task.c)
 
-add_library(ork_npu STATIC names.c)
+add_library(ork_npu STATIC names.c print.c)
 target_link_libraries(ork_npu PUBLIC ork_registers m)
 
 # Targets and the cost model serve the compiler alone, so a runtime-only build needs no libyaml.

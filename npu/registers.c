@@ -6,9 +6,6 @@ const struct npu_register_info npu_registers[NPU_REGISTER_COUNT] = {NPU_REGISTER
 #define FIELD_INFO(block, reg, name, low, width) {REG_##block##_##reg, low, width},
 const struct npu_field_info npu_fields[NPU_FIELD_COUNT] = {NPU_FIELDS(FIELD_INFO)};
 
-enum { TARGET_PC = 0x0101, TARGET_SYNC = 0x0041, TARGET_ENABLE = 0x0081 };
-enum { PC_OPERATION_ENABLE = 0x0008, PC_BASE_ADDRESS = 0x0010, PC_REGISTER_AMOUNTS = 0x0014 };
-
 bool npu_set(struct npu_regs *regs, enum npu_field field, int64_t value) {
     const struct npu_field_info *info = &npu_fields[field];
     uint32_t max = npu_field_max(field);
@@ -56,8 +53,8 @@ uint64_t npu_word(enum npu_register reg, uint32_t value) {
 
 void npu_write_trailer(uint64_t trailer[NPU_TRAILER_WORDS], uint32_t enable, uint32_t next_address,
                        uint32_t next_words) {
-    trailer[0] = next_words ? make_word(TARGET_PC, PC_BASE_ADDRESS, next_address) : 0;
-    trailer[1] = make_word(TARGET_PC, PC_REGISTER_AMOUNTS, next_words ? (next_words + 1) / 2 - 1 : 0);
-    trailer[2] = make_word(TARGET_SYNC, 0, 0);
-    trailer[3] = make_word(TARGET_ENABLE, PC_OPERATION_ENABLE, enable);
+    trailer[0] = next_words ? make_word(NPU_TARGET_PC, NPU_PC_BASE_ADDRESS, next_address) : 0;
+    trailer[1] = make_word(NPU_TARGET_PC, NPU_PC_REGISTER_AMOUNTS, next_words ? (next_words + 1) / 2 - 1 : 0);
+    trailer[2] = make_word(NPU_TARGET_SYNC, 0, 0);
+    trailer[3] = make_word(NPU_TARGET_ENABLE, NPU_PC_OPERATION_ENABLE, enable);
 }

@@ -102,6 +102,19 @@ static inline uint16_t npu_word_offset(uint64_t word) {
     return (uint16_t)word;
 }
 
+/* The trailer's words. */
+enum { NPU_TARGET_PC = 0x0101, NPU_TARGET_SYNC = 0x0041, NPU_TARGET_ENABLE = 0x0081 };
+enum { NPU_PC_OPERATION_ENABLE = 0x0008, NPU_PC_BASE_ADDRESS = 0x0010, NPU_PC_REGISTER_AMOUNTS = 0x0014 };
+
+static inline bool npu_word_is_enable(uint64_t word) {
+    return npu_word_target(word) == NPU_TARGET_ENABLE && npu_word_offset(word) == NPU_PC_OPERATION_ENABLE;
+}
+
+/* The words that working programs put in a trailer to no known effect. */
+static inline bool npu_word_is_padding(uint64_t word) {
+    return word << 16 == 0 && (npu_word_target(word) <= 1 || npu_word_target(word) == NPU_TARGET_SYNC);
+}
+
 /* Ends a task. `next_words` counts the next task with its trailer; 0 leaves the task unlinked. */
 void npu_write_trailer(uint64_t trailer[NPU_TRAILER_WORDS], uint32_t enable, uint32_t next_address,
                        uint32_t next_words);

@@ -19,6 +19,9 @@ struct npu_task {
  * take their values from `inherited`, or 0 if that is NULL. */
 void npu_decode(const uint64_t *words, size_t count, const struct npu_regs *inherited, struct npu_task *task);
 
+/* The register that a word writes, or NPU_REGISTER_COUNT for a trailer word or a stray one. */
+enum npu_register npu_word_register(uint64_t word);
+
 enum npu_stream {
     NPU_STREAM_FEATURE,
     NPU_STREAM_WEIGHTS,
@@ -39,7 +42,11 @@ struct npu_access {
     uint64_t bytes;
 };
 
-/* Lists the task's active streams and returns how many there are. Safe for any register values. */
+#define NPU_UNBOUNDED_BEGIN (-(INT64_C(1) << 40))
+#define NPU_UNBOUNDED_END (INT64_C(1) << 40)
+
+/* Lists the task's active streams and returns how many there are. Safe for any register values: if the task
+ * turns on a feature of unknown effect, or gives one size in two ways, every stream is unbounded. */
 int npu_task_accesses(const struct npu_task *task, struct npu_access accesses[NPU_STREAM_COUNT]);
 
 #endif
