@@ -2,6 +2,11 @@ pkg_check_modules(LIBDRM REQUIRED IMPORTED_TARGET libdrm)
 
 add_library(ork_objects OBJECT
   device.c
+  drivers/driver.c
+  drivers/open.c
+  drivers/rknpu.c
+  drivers/rocket.c
+  drivers/sentinel.c
   error.c
 )
 target_link_libraries(ork_objects PRIVATE PkgConfig::LIBDRM)

@@ -1,0 +1,63 @@
+/* The requests of Linux's rocket driver, as of 6.18. */
+#ifndef ORK_NPU_ABI_ROCKET_H
+#define ORK_NPU_ABI_ROCKET_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/ioctl.h>
+
+enum {
+    ROCKET_JOB_LIMIT_US = 500000, /* The kernel then cancels the job, and tells no one. */
+    ROCKET_CLOCK_MHZ = 200,
+    ROCKET_TASK_US = 50, /* Each task has its own start and interrupt. */
+    ROCKET_STOCK_JOB_BYTES = 40,
+};
+
+struct rocket_create_bo {
+    uint32_t size, handle;
+    uint64_t address, offset;
+};
+
+struct rocket_submit {
+    uint64_t jobs;
+    uint32_t job_count, job_stride;
+    uint64_t reserved;
+};
+
+/* Waits for the jobs that write the buffer, then invalidates all of it. */
+struct rocket_prep_bo {
+    uint32_t handle, reserved;
+    int64_t deadline_ns; /* On CLOCK_MONOTONIC. */
+};
+
+/* Writes all of the buffer back. */
+struct rocket_fini_bo {
+    uint32_t handle, reserved;
+};
+
+struct rocket_job {
+    uint64_t tasks, input_handles, output_handles;
+    uint32_t task_count, task_stride, input_count, output_count;
+    uint32_t flags, reserved; /* A stock kernel skips these; some patched ones insist on them. */
+};
+
+struct rocket_task {
+    uint32_t address, word_count; /* With the trailer. */
+};
+
+#define ROCKET_CREATE_BO _IOWR('d', 0x40, struct rocket_create_bo)
+#define ROCKET_SUBMIT _IOW('d', 0x41, struct rocket_submit)
+#define ROCKET_PREP_BO _IOW('d', 0x42, struct rocket_prep_bo)
+#define ROCKET_FINI_BO _IOW('d', 0x43, struct rocket_fini_bo)
+
+/* A request's number holds its struct's size. */
+_Static_assert(ROCKET_CREATE_BO == 0xc0186440, "struct rocket_create_bo");
+_Static_assert(ROCKET_SUBMIT == 0x40186441, "struct rocket_submit");
+_Static_assert(ROCKET_PREP_BO == 0x40106442, "struct rocket_prep_bo");
+_Static_assert(ROCKET_FINI_BO == 0x40086443, "struct rocket_fini_bo");
+_Static_assert(sizeof(struct rocket_job) == 48 &&
+                   offsetof(struct rocket_job, flags) == ROCKET_STOCK_JOB_BYTES,
+               "job");
+_Static_assert(sizeof(struct rocket_task) == 8, "task");
+
+#endif

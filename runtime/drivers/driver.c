@@ -1,0 +1,40 @@
+#include "runtime/drivers/driver.h"
+
+#include "runtime/error.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+
+ork_status driver_fail(const ork_device *device, const char *request) {
+    if (errno == ENOMEM)
+        return ork_fail(ORK_ERROR_NO_MEMORY, "%s: %s found the kernel out of memory; free some and try again",
+                        device->ops->name, request);
+    return ork_fail(ORK_ERROR_DEVICE, "%s: %s failed: %m; the kernel's log (dmesg) may say why",
+                    device->ops->name, request);
+}
+
+ork_status driver_out_of_host_memory(void) {
+    return ork_fail(ORK_ERROR_NO_MEMORY, "out of memory; free some and try again");
+}
+
+ork_status driver_check_chip(const ork_device *device) {
+    if (strcmp(device->chip, DRIVER_CHIP) == 0) return ORK_OK;
+    return ork_fail(ORK_ERROR_BLOB,
+                    "this board's chip is the %s, and libork drives only the " DRIVER_CHIP
+                    "; use such a board, or the simulator",
+                    device->chip);
+}
+
+bool driver_map(const struct driver_device *device, uint64_t offset, struct device_buffer *buffer) {
+    void *cpu = mmap(NULL, buffer->size, PROT_READ | PROT_WRITE, MAP_SHARED, device->fd, (off_t)offset);
+    buffer->cpu = cpu == MAP_FAILED ? NULL : cpu;
+    return buffer->cpu != NULL;
+}
+
+int64_t driver_now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}

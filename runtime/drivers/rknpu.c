@@ -1,0 +1,342 @@
+/* The device for Rockchip's rknpu driver: each lane is one hardware chain, and one blocking request runs a
+ * chain on each core. */
+#include "npu/abi/rknpu.h"
+#include "runtime/drivers/driver.h"
+#include "runtime/error.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <xf86drm.h>
+
+enum {
+    DATA_FLAGS = RKNPU_MEM_SCATTERED | RKNPU_MEM_CACHEABLE | RKNPU_MEM_TIGHT_ADDRESSES,
+    TWO_CORES = 0x3,
+    THIRD_CORE = 0x4,
+    THREE_CORES = 0x7,
+    /* A reset holds a running job for 100 ms, so a job that was refused sooner never started. */
+    REFUSED_AT_ONCE_NS = 90000000,
+    /* A default timeout allows for this slow a clock. */
+    SLOWEST_CYCLES_PER_MS = 100000,
+};
+
+/* No request tells whether the chip is an RK3583, with two cores. The first use of the third does. */
+enum third_core { THIRD_CORE_UNTRIED, THIRD_CORE_PRESENT, THIRD_CORE_ABSENT };
+
+struct rknpu_device {
+    struct driver_device driver;
+    bool is_old; /* It may not cut long chains, and a signal may abort its wait for a job. */
+    _Atomic enum third_core third_core;
+};
+
+struct prepared_submit {
+    struct prepared_model *model;
+    uint32_t first_entry[NPU_MAX_CORES];
+    uint32_t timeout_ms;
+};
+
+struct prepared_model {
+    struct device_buffer task_array;
+    struct prepared_submit submits[];
+};
+
+/* Part of a lane, for one core in one request. */
+struct piece {
+    uint32_t lane, first, count;
+};
+
+static struct rknpu_device *as_rknpu(ork_device *device) {
+    return (struct rknpu_device *)device;
+}
+
+static ork_status sync_range(ork_device *device, const struct device_buffer *buffer, uint32_t flags,
+                             size_t offset, size_t size) {
+    /* The kernel does not check the range. */
+    if (offset > buffer->size || size > buffer->size - offset)
+        return ork_fail(ORK_ERROR_ARGUMENT, "rknpu: a sync reaches past its buffer");
+    struct rknpu_mem_sync request = {
+        .flags = flags, .object = buffer->object, .offset = offset, .size = size};
+    if (size > 0 && drmIoctl(as_rknpu(device)->driver.fd, RKNPU_MEM_SYNC, &request) < 0)
+        return driver_fail(device, "MEM_SYNC");
+    return ORK_OK;
+}
+
+static ork_status to_device(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size) {
+    return sync_range(device, buffer, RKNPU_SYNC_TO_DEVICE, offset, size);
+}
+
+static ork_status from_device(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size) {
+    return sync_range(device, buffer, RKNPU_SYNC_FROM_DEVICE, offset, size);
+}
+
+static void release(ork_device *device, struct device_buffer *buffer) {
+    int fd = as_rknpu(device)->driver.fd;
+    if (buffer->cpu) munmap(buffer->cpu, buffer->size);
+    struct rknpu_mem_destroy destroy = {.handle = buffer->handle, .object = buffer->object};
+    struct drm_gem_close drop = {.handle = buffer->handle};
+    /* Rockchip's request first wakes the NPU, which can fail; DRM's own needs nothing. */
+    if (buffer->handle && drmIoctl(fd, RKNPU_MEM_DESTROY, &destroy) < 0)
+        drmIoctl(fd, DRM_IOCTL_GEM_CLOSE, &drop);
+    *buffer = (struct device_buffer){0};
+}
+
+static ork_status no_npu_memory(size_t size) {
+    return ork_fail(
+        ORK_ERROR_NO_MEMORY,
+        "rknpu: cannot get %zu bytes of NPU memory (%m). All processes share 4 GiB of NPU addresses: "
+        "free other models, use a smaller weight type, or reboot if the space is fragmented. With the "
+        "IOMMU off, raise the kernel's cma= setting",
+        size);
+}
+
+static ork_status map_new_buffer(ork_device *device, uint64_t address, struct device_buffer *buffer) {
+    const struct driver_device *driver = &as_rknpu(device)->driver;
+    if (address > DRIVER_WINDOW_BYTES - buffer->size)
+        return ork_fail(ORK_ERROR_NO_MEMORY,
+                        "rknpu: the kernel gave memory above 4 GiB, which the NPU cannot "
+                        "reach; turn on the NPU's IOMMU in the device tree");
+    struct rknpu_mem_map map = {.handle = buffer->handle};
+    if (drmIoctl(driver->fd, RKNPU_MEM_MAP, &map) < 0) return driver_fail(device, "MEM_MAP");
+    if (!driver_map(driver, map.offset, buffer)) return no_npu_memory(buffer->size);
+    /* Dirty lines of the pages' last owner could otherwise land on a result. */
+    return sync_range(device, buffer, RKNPU_SYNC_TO_DEVICE | RKNPU_SYNC_FROM_DEVICE, 0, buffer->size);
+}
+
+static ork_status create_buffer(ork_device *device, size_t size, uint32_t flags,
+                                struct device_buffer *buffer) {
+    *buffer = (struct device_buffer){0};
+    struct rknpu_mem_create create = {.flags = flags, .size = size};
+    errno = ENOMEM;
+    if (size >= DRIVER_WINDOW_BYTES || drmIoctl(as_rknpu(device)->driver.fd, RKNPU_MEM_CREATE, &create) < 0)
+        return errno == ENOMEM || errno == EINVAL || errno == EFAULT ? no_npu_memory(size)
+                                                                     : driver_fail(device, "MEM_CREATE");
+    *buffer = (struct device_buffer){
+        .size = size, .address = (uint32_t)create.address, .handle = create.handle, .object = create.object};
+    ork_status status = map_new_buffer(device, create.address, buffer);
+    if (status != ORK_OK) release(device, buffer);
+    return status;
+}
+
+static ork_status allocate(ork_device *device, size_t size, struct device_buffer *buffer) {
+    return create_buffer(device, size, DATA_FLAGS, buffer);
+}
+
+/* The tasks from `first` on that go into one request: at most one chain's worth, if the lane can be cut so.
+ */
+static uint32_t piece_length(const struct device_lane *lane, uint32_t first) {
+    uint32_t left = lane->count - first;
+    if (left <= RKNPU_MAX_CHAIN) return left;
+    for (uint32_t length = RKNPU_MAX_CHAIN; length > 0; length--)
+        if (lane->tasks[first + length].may_start_job) return length;
+    uint32_t length = RKNPU_MAX_CHAIN;
+    while (length < left && !lane->tasks[first + length].may_start_job) length++;
+    return length;
+}
+
+static ork_status link_lane(const struct rknpu_device *rknpu, const struct device_buffer *commands,
+                            const struct device_lane *lane) {
+    for (uint32_t first = 0, length; first < lane->count; first += length) {
+        length = piece_length(lane, first);
+        /* A newer kernel starts chain after chain itself, with no other job between them. */
+        if (length > RKNPU_MAX_CHAIN && rknpu->is_old)
+            return ork_fail(
+                ORK_ERROR_DEVICE,
+                "rknpu: %u tasks must run as one job, and this driver runs at most %d; update it to 0.9.8",
+                length, RKNPU_MAX_CHAIN);
+        device_write_trailers(commands, lane->tasks + first, length, true);
+    }
+    return ORK_OK;
+}
+
+static struct rknpu_task make_entry(const struct device_buffer *commands, const struct device_task *task) {
+    return (struct rknpu_task){
+        .enable = task->enable,
+        .interrupt_mask = task->enable & NPU_ENABLE_PPU ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU,
+        .interrupt_clear = RKNPU_INTERRUPT_ALL,
+        .body_words = task->word_count - NPU_TRAILER_WORDS,
+        .address = commands->address + task->offset,
+    };
+}
+
+static ork_status describe_submits(ork_device *device, struct device_submit *submits, size_t count,
+                                   struct prepared_model *model) {
+    struct rknpu_task *entries = (struct rknpu_task *)model->task_array.cpu;
+    uint32_t next = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct prepared_submit *prepared = &model->submits[i];
+        uint64_t cycles = 0;
+        for (uint32_t l = 0; l < submits[i].lane_count; l++) {
+            const struct device_lane *lane = &submits[i].lanes[l];
+            TRY(link_lane(as_rknpu(device), submits[i].commands, lane));
+            prepared->first_entry[l] = next;
+            for (uint32_t t = 0; t < lane->count; t++) {
+                entries[next++] = make_entry(submits[i].commands, &lane->tasks[t]);
+                cycles += lane->tasks[t].cycles;
+            }
+        }
+        uint64_t timeout = DRIVER_DEFAULT_TIMEOUT_MS + cycles / SLOWEST_CYCLES_PER_MS;
+        if (device->options.timeout_ms) timeout = device->options.timeout_ms;
+        prepared->timeout_ms = timeout < INT32_MAX ? timeout : INT32_MAX;
+        prepared->model = model;
+    }
+    return to_device(device, &model->task_array, 0, model->task_array.size);
+}
+
+static ork_status prepare(ork_device *device, struct device_submit *submits, size_t count) {
+    TRY(driver_check_chip(device));
+    if (count == 0) return ORK_OK;
+    size_t entries = 1; /* A buffer cannot be empty. */
+    for (size_t i = 0; i < count; i++)
+        for (uint32_t l = 0; l < submits[i].lane_count; l++) entries += submits[i].lanes[l].count;
+    struct prepared_model *model = calloc(1, sizeof *model + count * sizeof *model->submits);
+    if (!model) return driver_out_of_host_memory();
+    ork_status status = create_buffer(device, entries * sizeof(struct rknpu_task),
+                                      DATA_FLAGS | RKNPU_MEM_KERNEL_MAPPING, &model->task_array);
+    if (status == ORK_OK) status = describe_submits(device, submits, count, model);
+    if (status != ORK_OK) {
+        release(device, &model->task_array);
+        free(model);
+        return status;
+    }
+    for (size_t i = 0; i < count; i++) submits[i].prepared = &model->submits[i];
+    return ORK_OK;
+}
+
+static void forget(ork_device *device, struct device_submit *submits, size_t count) {
+    if (count == 0) return;
+    struct prepared_model *model = ((struct prepared_submit *)submits[0].prepared)->model;
+    release(device, &model->task_array);
+    free(model);
+    for (size_t i = 0; i < count; i++) submits[i].prepared = NULL;
+}
+
+/* The cores that one request may use. The kernel never starts a job for cores 0 and 2, or 1 and 2. */
+static uint32_t usable_cores(const struct rknpu_device *rknpu) {
+    uint32_t mask = rknpu->driver.base.options.core_mask ? rknpu->driver.base.options.core_mask : THREE_CORES;
+    bool drop_third = rknpu->third_core == THIRD_CORE_ABSENT || mask != THREE_CORES;
+    return drop_third && mask != THIRD_CORE ? mask & TWO_CORES : mask;
+}
+
+static void assign_cores(const struct rknpu_device *rknpu, const struct prepared_submit *prepared,
+                         const struct piece *pieces, int count, struct rknpu_submit *request) {
+    uint32_t cores = usable_cores(rknpu);
+    /* Where any core will do, the kernel picks an idle one, so that threads and processes spread out. */
+    request->core_mask = count == 3             ? THREE_CORES
+                         : count == 2           ? TWO_CORES
+                         : cores == THREE_CORES ? 0
+                                                : cores & -cores;
+    /* An empty slot that the kernel reads crashes it, so none is left empty. */
+    for (int slot = 0; slot < RKNPU_SLOTS; slot++) {
+        const struct piece *piece = &pieces[(count == 3 ? slot + 1 : slot) % count];
+        request->slots[slot] =
+            (struct rknpu_slot){prepared->first_entry[piece->lane] + piece->first, piece->count};
+    }
+    for (int i = 0; i < count; i++) request->task_count += pieces[i].count;
+}
+
+/* Returns 0 or an errno. It never asks twice, since a task may add in place. */
+static int send_job(const struct rknpu_device *rknpu, struct rknpu_submit *request) {
+    sigset_t all, before;
+    if (rknpu->is_old) {
+        sigfillset(&all);
+        pthread_sigmask(SIG_BLOCK, &all, &before);
+    }
+    int error = ioctl(rknpu->driver.fd, RKNPU_SUBMIT, request) < 0 ? errno : 0;
+    if (rknpu->is_old) pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+static ork_status explain_failure(ork_device *device, int error, const struct rknpu_submit *request,
+                                  const struct piece *pieces, int count, struct device_failure *failure) {
+    /* After a timeout the kernel reports how many tasks the job's first core finished. */
+    uint32_t done = error == ETIMEDOUT ? request->tasks_done : 0;
+    const struct piece *piece = done >= pieces[0].count && count > 1 ? &pieces[1] : &pieces[0];
+    if (piece != pieces) done = 0;
+    *failure = (struct device_failure){.lane = piece->lane,
+                                       .task = piece->first + (done < piece->count ? done : piece->count - 1),
+                                       .exact = request->task_count == 1};
+    if (error == ETIMEDOUT)
+        return ork_fail(
+            ORK_ERROR_TIMEOUT,
+            "rknpu: the NPU did not finish within %u ms, and the driver has reset it. If this "
+            "repeats, set ORK_STEP=1 to find the task and ORK_RECORD=DIR to save it for a bug report",
+            request->timeout_ms);
+    if (error == EINVAL && request->core_mask == THIRD_CORE &&
+        as_rknpu(device)->third_core == THIRD_CORE_ABSENT)
+        return ork_fail(ORK_ERROR_DEVICE, "rknpu: this chip has no core 2; use a core mask of 1, 2 or 3");
+    if (error == EINVAL)
+        return ork_fail(ORK_ERROR_DEVICE,
+                        "rknpu: the driver dropped the job, as it does when another process's "
+                        "timeout or reset hits the NPU; see dmesg, and run again");
+    errno = error;
+    return driver_fail(device, "SUBMIT");
+}
+
+/* Runs the next piece of as many lanes as there are cores, and moves those lanes on. */
+static ork_status run_round(ork_device *device, const struct device_submit *submit,
+                            uint32_t next[NPU_MAX_CORES], struct device_failure *failure) {
+    struct rknpu_device *rknpu = as_rknpu(device);
+    const struct prepared_submit *prepared = submit->prepared;
+    struct piece pieces[NPU_MAX_CORES];
+    int count = 0, cores = __builtin_popcount(usable_cores(rknpu));
+    for (uint32_t l = 0; l < submit->lane_count && count < cores; l++)
+        if (next[l] < submit->lanes[l].count)
+            pieces[count++] = (struct piece){l, next[l], piece_length(&submit->lanes[l], next[l])};
+    if (count == 0) return ORK_OK;
+
+    struct rknpu_submit request = {.flags = RKNPU_JOB_PC | (submit->pingpong ? RKNPU_JOB_PINGPONG : 0),
+                                   .timeout_ms = prepared->timeout_ms,
+                                   .task_object = prepared->model->task_array.object,
+                                   .fence_fd = -1};
+    assign_cores(rknpu, prepared, pieces, count, &request);
+    bool tries_third = (request.core_mask & THIRD_CORE) && rknpu->third_core != THIRD_CORE_PRESENT;
+    int64_t began = tries_third ? driver_now_ns() : 0;
+    int error = send_job(rknpu, &request);
+    if (tries_third && error == EINVAL && driver_now_ns() - began < REFUSED_AT_ONCE_NS) {
+        rknpu->third_core = THIRD_CORE_ABSENT;
+        if (count > 1) return ORK_OK; /* The next round takes the same pieces, on two cores. */
+    }
+    if (error) return explain_failure(device, error, &request, pieces, count, failure);
+    if (tries_third) rknpu->third_core = THIRD_CORE_PRESENT;
+    for (int i = 0; i < count; i++) next[pieces[i].lane] += pieces[i].count;
+    return ORK_OK;
+}
+
+static ork_status run(ork_device *device, const struct device_submit *submit,
+                      struct device_failure *failure) {
+    uint32_t next[NPU_MAX_CORES] = {0};
+    for (uint32_t l = 0; l < submit->lane_count; l++)
+        while (next[l] < submit->lanes[l].count) TRY(run_round(device, submit, next, failure));
+    return ORK_OK;
+}
+
+static void close_device(ork_device *device) {
+    close(as_rknpu(device)->driver.fd);
+    free(device);
+}
+
+static const struct device_ops rknpu_ops = {
+    .name = "rknpu",
+    .allocate = allocate,
+    .release = release,
+    .to_device = to_device,
+    .from_device = from_device,
+    .prepare = prepare,
+    .forget = forget,
+    .run = run,
+    .close = close_device,
+};
+
+ork_status rknpu_create(int fd, struct driver_device **device) {
+    const ork_device base = {.ops = &rknpu_ops, .ranged_sync = true};
+    struct rknpu_action version = {.operation = RKNPU_GET_DRIVER_VERSION};
+    if (drmIoctl(fd, RKNPU_ACTION, &version) < 0) return driver_fail(&base, "ACTION");
+    struct rknpu_device *rknpu = malloc(sizeof *rknpu);
+    if (!rknpu) return driver_out_of_host_memory();
+    *rknpu =
+        (struct rknpu_device){.driver = {.base = base, .fd = fd}, .is_old = version.value < RKNPU_VERSION};
+    *device = &rknpu->driver;
+    return ORK_OK;
+}
