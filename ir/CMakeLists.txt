@@ -1,4 +1,5 @@
 add_library(ork_ir STATIC
+  data.c
   diag.c
   graph.c
   graph_print.c

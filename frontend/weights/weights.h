@@ -14,11 +14,27 @@ struct weight_files {
     VEC(const char *) paths; /* Every file read, shards too, for a build system's dependencies. */
 };
 
-/* Both report a failure at `span` and return NULL. A missing tensor gets the nearest name. */
+/* Both report a failure at `span` and return NULL. A missing tensor gets the nearest name. `path` may be a
+ * Hugging Face folder. Opening a path again gives the same file. */
 struct weight_file *weight_file_open(struct weight_files *files, const char *path, struct diag *diag,
                                      struct span span);
 const struct tensor_data *weight_file_tensor(struct weight_file *file, const char *name, struct diag *diag,
                                              struct span span);
+
+/* A file that is in memory already; `bytes` must outlast it. */
+struct weight_file *weight_file_from_bytes(struct weight_files *files, const char *path, const void *bytes,
+                                           size_t size, struct diag *diag, struct span span);
+
+/* The tensors' names, sorted. A .npy file has one, which is empty. */
+size_t weight_file_count(const struct weight_file *file);
+const char *weight_file_name(const struct weight_file *file, size_t index);
+bool weight_file_has(const struct weight_file *file, const char *name);
+
+/* One value of a tensor from weight_file_tensor, without the rounding of `read`. */
+double weight_tensor_element(const struct tensor_data *data, int64_t index);
+
+/* Text from a file, cut short and without control characters, so that a message can hold it. */
+const char *printable(struct pool *pool, const char *text);
 
 void weight_files_close(struct weight_files *files);
 

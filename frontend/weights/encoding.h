@@ -1,0 +1,30 @@
+/* How a file stores values: one by one, or in quantised blocks. All are little-endian, at any alignment. */
+#ifndef ORK_FRONTEND_WEIGHTS_ENCODING_H
+#define ORK_FRONTEND_WEIGHTS_ENCODING_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+enum { MAX_BLOCK_VALUES = 256, MAX_SCALAR_BYTES = 8 };
+
+struct encoding {
+    const char *name; /* As safetensors and GGUF spell it. */
+    int block_values, block_bytes;
+    bool is_integer;
+    void (*decode)(const uint8_t *restrict bytes, int64_t blocks, float *restrict values);
+    double (*widen)(const uint8_t *bytes); /* Only where a block is one value. */
+};
+
+/* NULL for a name that is not supported. */
+const struct encoding *scalar_encoding(const char *name);
+const struct encoding *block_encoding(const char *name);
+
+#define LOAD(type, bytes)                      \
+    ({                                         \
+        type loaded;                           \
+        memcpy(&loaded, bytes, sizeof loaded); \
+        loaded;                                \
+    })
+
+#endif

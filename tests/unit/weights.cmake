@@ -1,0 +1,1 @@
+ork_unit_test(formats ork_weights)
