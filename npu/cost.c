@@ -1,8 +1,6 @@
 /* Every time here grows with the work, so that a search cannot gain by doing more. */
 #include "npu/cost.h"
 
-#include <math.h>
-
 /* The yardstick's constants. */
 static const double roofline_task_us = 1, roofline_submit_us = 30, roofline_clock_mhz = 1000;
 static const double roofline_core_gbps = 11, roofline_dram_gbps = 26;
@@ -70,18 +68,10 @@ static double peak_macs_per_cycle(enum npu_precision precision) {
     return (double)OPERAND_BITS_A_CYCLE / npu_precision_bits(precision);
 }
 
-/* The base-2 logarithm, straight between powers of two. Unlike libm's it is the same on every machine, as
- * the choices that it steers must be. */
-static double doublings(double ratio) {
-    int exponent;
-    double fraction = frexp(ratio, &exponent);
-    return exponent + 2 * fraction - 2;
-}
-
 static double write_us(const struct target_costs *costs, const struct task_work *work) {
     double us = transfer_us((double)work->written_bytes, costs->write_gbps);
     if (work->row_pitch_bytes <= costs->free_row_bytes) return us;
-    return us * (1 + costs->row_penalty * doublings(work->row_pitch_bytes / costs->free_row_bytes));
+    return us * (1 + costs->row_penalty * (work->row_pitch_bytes / costs->free_row_bytes - 1));
 }
 
 void cost_add_task(const struct target *target, const struct task_work *work, struct lane_cost *lane) {

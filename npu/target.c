@@ -25,6 +25,7 @@ struct reader {
     char *error;
     size_t error_size;
     yaml_parser_t parser;
+    bool has_tabs;
     /* The current event; `word` is a scalar's text. */
     yaml_event_type_t type;
     size_t line;
@@ -76,6 +77,7 @@ static bool make_plain(struct reader *reader, const char *text, size_t size, cha
         } else if (in_comment || (c == '#' && (column == 0 || plain[-1] == ' '))) {
             in_comment = true;
         } else if (c == '\t') {
+            reader->has_tabs = true;
             do *plain++ = ' ';
             while (++column % TAB_WIDTH);
         } else if (c < ' ' || c > '~') {
@@ -92,8 +94,9 @@ static bool make_plain(struct reader *reader, const char *text, size_t size, cha
 static bool advance(struct reader *reader) {
     yaml_event_t event;
     if (!yaml_parser_parse(&reader->parser, &event))
-        return fail(reader, reader->parser.problem_mark.line + 1, "not valid YAML: %s",
-                    reader->parser.problem ? reader->parser.problem : "out of memory");
+        return fail(reader, reader->parser.problem_mark.line + 1, "not valid YAML: %s%s",
+                    reader->parser.problem ? reader->parser.problem : "out of memory",
+                    reader->has_tabs ? "; are tabs and spaces mixed in the indentation?" : "");
     reader->type = event.type;
     reader->line = event.start_mark.line + 1;
     size_t length = event.type == YAML_SCALAR_EVENT ? event.data.scalar.length : 0;
@@ -294,8 +297,8 @@ static bool check_combinations(struct reader *reader) {
         const bool *stream = &type->modes[NPU_MODE_STREAM].allowed,
                    *batch = &type->modes[NPU_MODE_BATCH].allowed;
         if (type->macs_per_cycle && !*stream && !*batch)
-            return fail(reader, line_of(reader, stream, batch), "%s must be allowed to stream or to batch",
-                        npu_precision_name(code));
+            return fail(reader, line_of(reader, stream, batch),
+                        "this leaves a type no mode; allow stream or batch");
     }
     return true;
 }

@@ -32,7 +32,7 @@ struct target_costs {
     double read_gbps, write_gbps; /* Of one core. */
     double dram_gbps;             /* Of all cores together. */
     double free_row_bytes;        /* Rows up to this pitch are written at the full rate... */
-    double row_penalty;           /* ...and each doubling beyond it adds this share of the write's time. */
+    double row_penalty;           /* ...and each further such pitch adds this share of the time. */
     double task_us, table_us;     /* For each task of a chain, and for loading the table. */
     double submit_us[NPU_DRIVER_COUNT];
     double launch_us[NPU_DRIVER_COUNT];    /* For each task after a lane's first. */

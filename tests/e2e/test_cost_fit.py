@@ -1,0 +1,55 @@
+"""The cost model's published constants and errors are the ones that its scripts give."""
+
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "benchmarks"))
+import board_timings  # noqa: E402
+import fit_cost  # noqa: E402
+import peers  # noqa: E402
+
+
+@pytest.fixture
+def halves(shared):
+    return fit_cost.split(board_timings.load(shared))
+
+
+def test_half_is_held_out_and_shares_no_weights_with_the_rest(halves):
+    fitted, held_out = halves
+    assert len(held_out) >= len(fitted) >= 20
+    assert not {timing.family for timing in fitted} & {timing.family for timing in held_out}
+
+
+def test_target_holds_the_constants_that_the_fitted_half_gives(tools, halves):
+    costs = yaml.safe_load((tools.root / "npu/targets/rk3588.yaml").read_text())["costs"]
+    costs |= {f"host.{name}": value for name, value in costs["host"].items()}
+    constants = fit_cost.fit(halves[0], tools.build)
+    assert constants == pytest.approx({name: costs[name] for name in constants}, rel=0.01)
+
+
+def test_manual_gives_the_errors_of_the_built_in_target(tools, halves):
+    manual = (tools.root / "docs/cost-model.md").read_text()
+    for name, timings in zip(("Fitted", "Held out"), halves):
+        assert fit_cost.summary(name, fit_cost.ratios(timings, tools.build)) in manual
+
+
+@pytest.mark.parametrize("price, work, submits, megabytes", [
+    (peers.swiglu, ("fp16", 512, 2048, 6144), 253, 369.3),
+    (peers.matmul, ("fp16", 512, 2048, 6144), 12, 100.7),
+    (peers.matmul, ("int8", 128, 2048, 2048), 3, 10.7),
+    (peers.matmul, ("int8", 1, 2048, 2048), 3, 4.4),
+])
+def test_recorded_plans_keep_their_totals(tools, shared, price, work, submits, megabytes):
+    peer = price(*work, tools.build, shared)["rocket-userspace"]
+    assert (peer.submits, round(peer.npu_bytes / 1e6, 1)) == (submits, megabytes)
+
+
+def test_tilings_by_rule_move_the_bytes_worked_out_by_hand(tools, tmp_path):
+    prices = peers.matmul("int8", 512, 2048, 6144, tools.build, tmp_path)
+    # Each core reads all the rows; four tiles of 128 rows each read all the weights; int32 is written once.
+    moved = 3 * 512 * 2048 + 4 * 2048 * 6144 + 4 * 512 * 6144
+    assert {name: each.npu_bytes for name, each in prices.items()} == {"rknpu2_matmul_open": moved, "ork-driver": moved}
+    assert prices["ork-driver"].roofline_us == pytest.approx(30 + moved / 26e3, abs=0.01)

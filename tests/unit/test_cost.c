@@ -1,0 +1,158 @@
+#include "npu/cost.h"
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_WORDS = 2048 };
+
+/* Round numbers, so that each expected time can be worked out by hand. */
+static struct target plain_target(void) {
+    static const char text[] =
+        "format: 1\n"
+        "costs:\n"
+        "  {clock_mhz: 500, mac_efficiency: 0.5, unhidden_share: 0.25, read_gbps: 10, write_gbps: 5, "
+        "dram_gbps: 20,\n"
+        "   free_row_bytes: 4096, row_penalty: 1, task_us: 1, table_us: 2, sync_us: 5, sync_gbps: 25,\n"
+        "   rknpu: {submit_us: 30}, rocket: {submit_us: 50, launch_us: 40},\n"
+        "   host: {threads: 4, step_us: 1, wake_us: 10, rows_gbps: 5, panel_gbps: 4, cube_gbps: 2,\n"
+        "          memory_speedup: 2, simple_ns: 1, function_ns: 4, mac_ns: 0.5}}\n";
+    struct target target;
+    char error[256];
+    if (!target_parse("plain", text, strlen(text), &target, error, sizeof error)) fail_msg("%s", error);
+    return target;
+}
+
+static struct lane_cost lane_of(struct task_work work, int count) {
+    struct target target = plain_target();
+    struct lane_cost lane = {0};
+    for (int i = 0; i < count; i++) cost_add_task(&target, &work, &lane);
+    return lane;
+}
+
+#define assert_us(actual, expected) assert_float_equal((float)(actual), (float)(expected), 1e-3F)
+
+static void task_is_overhead_plus_the_longer_part_and_some_of_the_shorter(void **state) {
+    (void)state;
+    /* 100 us of MACs, 20 us of reading and 20 of writing. */
+    struct task_work work = {NPU_FP16, 12800000, 50000, 100000, 50000, 100000, 0, false};
+    struct lane_cost lane = lane_of(work, 1);
+    assert_us(lane.us, 1 + 100 + 0.25 * 40);
+    assert_us(lane.mac_us, 110);
+    assert_us(lane.overhead_us + lane.memory_us, 1);
+    assert_int_equal(lane.bytes_read, 200000);
+
+    work.precision = NPU_INT4;
+    work.loads_table = true;
+    lane = lane_of(work, 1);
+    assert_us(lane.us, 3 + 40 + 0.25 * 25);
+    assert_us(lane.memory_us, 46.25);
+
+    work.precision = NPU_TF32;
+    assert_us(lane_of(work, 1).us, 3 + 200 + 0.25 * 40);
+}
+
+static void wide_rows_are_slower_to_write(void **state) {
+    (void)state;
+    assert_us(lane_of((struct task_work){.written_bytes = 50000, .row_pitch_bytes = 4096}, 1).us, 11);
+    assert_us(lane_of((struct task_work){.written_bytes = 50000, .row_pitch_bytes = 16384}, 1).us, 41);
+}
+
+static void cores_share_the_memory_and_rocket_runs_them_in_turn(void **state) {
+    (void)state;
+    struct target target = plain_target();
+    struct lane_cost lane = lane_of((struct task_work){.weight_bytes = 1000000}, 2);
+    struct lane_cost lanes[] = {lane, {0}, lane};
+    assert_us(cost_submit_us(&target, NPU_DRIVER_RKNPU, lanes, 3), 30 + 202);
+    assert_us(cost_submit_us(&target, NPU_DRIVER_ROCKET, lanes, 3), 50 + 2 * (202 + 40));
+    lanes[1] = lane;
+    assert_us(cost_submit_us(&target, NPU_DRIVER_RKNPU, lanes, 3), 30 + 300);
+}
+
+static void roofline_ignores_the_target(void **state) {
+    (void)state;
+    struct lane_cost lanes[3] = {
+        lane_of((struct task_work){NPU_INT8, 102400000, 11000, 0, 0, 0, 32768, true}, 2)};
+    assert_us(cost_submit_roofline_us(lanes, 3), 30 + 2 * 101);
+    lanes[0] = lanes[1] = lanes[2] =
+        lane_of((struct task_work){.feature_bytes = 143000, .written_bytes = 143000}, 1);
+    assert_us(cost_submit_roofline_us(lanes, 2), 30 + 1 + 26);
+    assert_us(cost_submit_roofline_us(lanes, 3), 30 + 33);
+}
+
+static void host_uses_threads_only_where_they_pay(void **state) {
+    (void)state;
+    struct target target = plain_target();
+    assert_us(cost_host_us(&target, &(struct host_work){.bytes = {5000}, .pieces = 8}), 1 + 1);
+    struct host_work work = {{500000, 200000, 400000}, 100000, 50000, 200000, 1};
+    assert_us(cost_host_us(&target, &work), 1 + 300 + 400);
+    work.pieces = 100;
+    assert_us(cost_host_us(&target, &work), 1 + 10 + 150 + 100);
+    assert_us(cost_sync_us(&target, 0), 0);
+    assert_us(cost_sync_us(&target, 250000), 15);
+}
+
+static void host_moves_a_byte_more_slowly_than_the_npu(void **state) {
+    (void)state;
+    struct target target;
+    char error[256];
+    assert_true(target_load("rk3588", &target, error, sizeof error));
+    const double *gbps = target.costs.host_gbps;
+    assert_true(gbps[NPU_LAYOUT_ROWS] > gbps[NPU_LAYOUT_PANEL] &&
+                gbps[NPU_LAYOUT_PANEL] > gbps[NPU_LAYOUT_CUBE]);
+    assert_true(1.5 * gbps[NPU_LAYOUT_ROWS] * target.costs.host_memory_speedup < target.costs.dram_gbps);
+}
+
+/* The work of the task that starts at word `first` of a recorded trace. */
+static struct task_work recorded_work(const char *trace, size_t first) {
+    char path[512];
+    snprintf(path, sizeof path, ORK_SHARED "/traces/%s/regcmd.bin", trace);
+    static uint64_t words[MAX_WORDS];
+    FILE *file = fopen(path, "rb");
+    assert_non_null(file);
+    size_t count = fread(words, sizeof words[0], MAX_WORDS, file);
+    fclose(file);
+    struct npu_task task;
+    npu_decode(words + first, count - first, NULL, &task);
+    return cost_task_work(&task);
+}
+
+static void recorded_tasks_give_the_work_of_their_shapes(void **state) {
+    (void)state;
+    need_shared();
+    struct task_work work = recorded_work("ork-i8-128x256x32", 0);
+    assert_int_equal(work.precision, NPU_INT8);
+    assert_int_equal(work.macs, 128 * 256 * 32);
+    assert_int_equal(work.feature_bytes, 128 * 256);
+    assert_int_equal(work.weight_bytes, 256 * 32);
+    assert_int_equal(work.written_bytes, 128 * 32 * 4);
+    assert_int_equal(work.row_pitch_bytes, 32 * 4);
+    assert_false(work.loads_table);
+
+    work = recorded_work("rocket-ew-mul-200x32", 0);
+    assert_int_equal(work.macs, 200 * 32 * 32);
+    assert_int_equal(work.operand_bytes, 200 * 32 * 2);
+    assert_int_equal(work.row_pitch_bytes, 0);
+
+    work = recorded_work("rocket-lut-exp", 0);
+    assert_int_equal(work.macs, 0);
+    assert_int_equal(work.operand_bytes, 2048);
+    assert_true(work.loads_table);
+
+    enum { SLOT_WORDS = 116 };
+    assert_int_equal(recorded_work("ork-i4-batch-reuse-32x1024x256", 0).weight_bytes, 65536);
+    assert_int_equal(recorded_work("ork-i4-batch-reuse-32x1024x256", SLOT_WORDS).weight_bytes, 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(task_is_overhead_plus_the_longer_part_and_some_of_the_shorter),
+        cmocka_unit_test(wide_rows_are_slower_to_write),
+        cmocka_unit_test(cores_share_the_memory_and_rocket_runs_them_in_turn),
+        cmocka_unit_test(roofline_ignores_the_target),
+        cmocka_unit_test(host_uses_threads_only_where_they_pay),
+        cmocka_unit_test(host_moves_a_byte_more_slowly_than_the_npu),
+        cmocka_unit_test(recorded_tasks_give_the_work_of_their_shapes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

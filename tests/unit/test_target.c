@@ -1,0 +1,169 @@
+#include "npu/target.h"
+#include "npu/target_settings.h"
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static char error[512];
+
+static struct target built_in(void) {
+    struct target target;
+    if (!target_load("rk3588", &target, error, sizeof error)) fail_msg("%s", error);
+    return target;
+}
+
+static struct target parsed(const char *text) {
+    struct target target;
+    if (!target_parse("t.yaml", text, strlen(text), &target, error, sizeof error)) fail_msg("%s", error);
+    return target;
+}
+
+static void expect_refusal_of(const char *text, size_t size, const char *message) {
+    struct target target;
+    if (target_parse("t.yaml", text, size, &target, error, sizeof error)) fail_msg("accepted: %.200s", text);
+    if (!strstr(error, message)) fail_msg("wanted \"%s\", got \"%s\"", message, error);
+}
+
+static void expect_refusal(const char *text, const char *message) {
+    expect_refusal_of(text, strlen(text), message);
+}
+
+static void built_in_target_is_the_rk3588(void **state) {
+    (void)state;
+    struct target target = built_in();
+    assert_string_equal(target.name, "rk3588");
+    assert_int_equal(target.cores * target.banks * target.bank_bytes, 3 * 384 * 1024);
+    assert_int_equal(target.types[NPU_INT8].max_kernels, 8160);
+    assert_int_equal(target.types[NPU_INT4].modes[NPU_MODE_BATCH].weight_banks, 2);
+    assert_false(target.types[NPU_TF32].modes[NPU_MODE_STREAM].allowed);
+    assert_true(target.max_arena_bytes < 1ULL << 31 && target.address_space_bytes < 1ULL << 32);
+}
+
+static void file_changes_only_what_it_names(void **state) {
+    (void)state;
+    struct target expected = built_in();
+    expected.cores = 2;
+    expected.types[NPU_INT4].modes[NPU_MODE_BATCH].allowed = false;
+    expected.costs.clock_mhz = 612.5;
+    expected.max_arena_bytes = 1000000;
+    struct target target = parsed("format: 1\ncores: 2\ntypes:\n  int4: {batch: {allowed: No}}\nlimits:\n"
+                                  "costs.clock_mhz: 612.5\nmemory:\n  max_arena_bytes: 1_000_000\n");
+    assert_memory_equal(&target, &expected, sizeof target);
+}
+
+static void text_may_be_saved_in_any_usual_way(void **state) {
+    (void)state;
+    static const char *const texts[] = {
+        "format: 1\r\ncosts:\r\n  clock_mhz: 600\r\n",
+        "format: 1\rcosts:\r  clock_mhz: 600\r",
+        "\ufeffformat: 1\ncosts:\n  clock_mhz: 600",
+        "format:\t1\ncosts:\n\tclock_mhz:\t600\t# slow\n\t\n",
+        "# \u201c\u677f\u201d caf\xe9\n---\nformat: '1'\ncosts: {clock_mhz: \"6e2\"}\n...\n",
+    };
+    for (size_t i = 0; i < sizeof texts / sizeof texts[0]; i++)
+        assert_true(parsed(texts[i]).costs.clock_mhz == 600);
+}
+
+static void mistakes_are_named_with_their_line(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"", "t.yaml:1: expected settings"},
+        {"cores: 2\n", "t.yaml:1: format is missing"},
+        {"format: 2\nfuture: 1\n", "t.yaml:1: format 2 needs a newer orkc"},
+        {"format: 1\ncoers: 2\n", "t.yaml:2: unknown setting 'coers'; the nearest is 'cores'"},
+        {"format: 1\ntypes:\n  int8:\n    max_kernel: 32\n",
+         ":4: unknown setting 'types.int8.max_kernel'; the nearest is 'types.int8.max_kernels'"},
+        {"format: 1\nclock_mhz: 600\n", "the nearest is 'costs.clock_mhz'"},
+        {"format: 1\ntypes:\n  f16: {}\n", "the nearest is 'types.fp16'"},
+        {"format: 1\ncores: 2\n\ncores: 1\n", ":4: cores is set twice; the first time is on line 2"},
+        {"format: 1\ncbuf: {}\ncbuf: {}\n", ":3: cbuf is given twice"},
+        {"format: 1\ncores:\n", ":2: cores has no value"},
+        {"format: 1\ncores: 4\n", ":2: cores cannot be 4: it must be from 1 to 3"},
+        {"format: 1\ncores: 1.5\n", ":2: cores must be a whole number"},
+        {"format: 1\ncores: three\n", ":2: cores must be a number, not 'three'"},
+        {"format: 1\ncores: {a: 1}\n", ":2: cores takes one value"},
+        {"format: 1\ncbuf: 12\n", ":2: cbuf is a section"},
+        {"format: 1\ncbuf:\n  banks: 16\n", ":3: cbuf.banks cannot be 16: the RK3588's encoder needs 12"},
+        {"format: 1\ntypes.int8.kernel_group: 16\n", "encoder needs 32"},
+        {"format: 1\ntypes.int8.max_kernels: 100\n", "must be a multiple of 32"},
+        {"format: 1\ntypes.int8.stream.allowed: maybe\n", "must be true or false"},
+        {"format: 1\ntypes.int8:\n  stream.allowed: false\n  batch.allowed: false\n",
+         ":4: this leaves a type no mode"},
+        {"format: 1\n\nlimits: {max_rows: 16, min_operand_rows: 20}\n",
+         ":3: limits.min_operand_rows (20) is above"},
+        {"format: 1\ncosts.read_gbps: 0\n", "cannot be 0"},
+        {"format: 1\ncosts.read_gbps: nan\n", "cannot be nan"},
+        {"format: 1\ncosts.read_gbps: 10,5\n", "must be a number, not '10,5'"},
+        {"format: 1\nname: rk3576\n", ":2: the RK3576 is not supported yet"},
+        {"format: 1\nname: \"a\\nb\"\n", "must be rk3588, not 'a?b'"},
+        {"format: 1\r\nname: \u201crk3588\u201d\r\n", ":2: a curly quote"},
+        {"format: 1\ncores:\u00a0"
+         "2\n",
+         ":2: a no-break space"},
+        {"format: 1\ncores: 2\n costs: 1\n", ":3: not valid YAML"},
+        {"format: 1\ncbuf:\n\tbanks: 12\n  entry_bytes: 64\n", "are tabs and spaces mixed"},
+        {"format: 1\n---\ncores: 2\n", ":2: a target file holds one YAML document"},
+        {"format: &one 1\ncores: *one\n", ":2: aliases are not supported"},
+        {"format: 1\ncores: &a [1, 1]\nb: &b [*a, *a]\n", ":2: no setting takes a list"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) expect_refusal(cases[i][0], cases[i][1]);
+    expect_refusal_of("\xff\xfe"
+                      "f\0o\0",
+                      6, "UTF-16");
+    expect_refusal_of("f\0o\0", 4, "UTF-16");
+    expect_refusal_of("\0f\0o", 4, "UTF-16");
+    expect_refusal_of("format: 1\n\0", 11, ":2: a control character");
+}
+
+static void nesting_and_size_are_bounded(void **state) {
+    (void)state;
+    static char text[(64 << 10) + 2];
+    size_t start = (size_t)snprintf(text, sizeof text, "format: 1\ntypes: ");
+    memset(text + start, '{', sizeof text - start - 2);
+    expect_refusal(text, "t.yaml:2: expected the name of a setting");
+    text[sizeof text - 2] = '{';
+    expect_refusal(text, "at most 64 KiB");
+}
+
+static void every_setting_refuses_values_outside_its_range(void **state) {
+    (void)state;
+    for (size_t i = 0; i < target_setting_count; i++) {
+        const struct setting *setting = &target_settings[i];
+        if (setting->kind < SETTING_INT) continue;
+        double values[] = {setting->min - 1, setting->max + 1};
+        for (int side = 0; side < 2; side++) {
+            char text[128];
+            snprintf(text, sizeof text, "format: 1\n%s: %.0f\n", setting->path, values[side]);
+            expect_refusal(text, "cannot be");
+        }
+    }
+}
+
+static void names_and_paths_are_told_apart(void **state) {
+    (void)state;
+    struct target target, expected = built_in();
+    assert_true(target_load(ORK_SOURCE_DIR "/npu/targets/rk3588.yaml", &target, error, sizeof error));
+    assert_memory_equal(&target, &expected, sizeof target);
+    assert_false(target_load("rk3576", &target, error, sizeof error));
+    assert_non_null(strstr(error, "RK3576 is not supported"));
+    assert_false(target_load("absent.yaml", &target, error, sizeof error));
+    assert_non_null(strstr(error, "absent.yaml: No such file"));
+    assert_false(target_load(ORK_SOURCE_DIR, &target, error, sizeof error));
+    assert_non_null(strstr(error, "Is a directory"));
+    assert_false(target_load("/dev/zero", &target, error, sizeof error));
+    assert_non_null(strstr(error, "at most 64 KiB"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(built_in_target_is_the_rk3588),
+        cmocka_unit_test(file_changes_only_what_it_names),
+        cmocka_unit_test(text_may_be_saved_in_any_usual_way),
+        cmocka_unit_test(mistakes_are_named_with_their_line),
+        cmocka_unit_test(nesting_and_size_are_bounded),
+        cmocka_unit_test(every_setting_refuses_values_outside_its_range),
+        cmocka_unit_test(names_and_paths_are_told_apart),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
