@@ -1,6 +1,9 @@
 pkg_check_modules(LIBDRM REQUIRED IMPORTED_TARGET libdrm)
 
 add_library(ork_objects OBJECT
+  blob.c
+  blob_tables.c
+  blob_tasks.c
   device.c
   drivers/driver.c
   drivers/open.c
@@ -8,11 +11,18 @@ add_library(ork_objects OBJECT
   drivers/rocket.c
   drivers/sentinel.c
   error.c
+  load.c
+  model.c
+  plan.c
+  record.c
+  run.c
+  worker.c
 )
 target_link_libraries(ork_objects PRIVATE PkgConfig::LIBDRM)
 
-add_library(ork_static STATIC $<TARGET_OBJECTS:ork_objects> $<TARGET_OBJECTS:ork_registers>)
-add_library(ork_shared SHARED $<TARGET_OBJECTS:ork_objects> $<TARGET_OBJECTS:ork_registers>)
+set(objects $<TARGET_OBJECTS:ork_objects> $<TARGET_OBJECTS:ork_trace_writer> $<TARGET_OBJECTS:ork_registers>)
+add_library(ork_static STATIC ${objects})
+add_library(ork_shared SHARED ${objects})
 set_target_properties(ork_static ork_shared PROPERTIES OUTPUT_NAME ork)
 set_target_properties(ork_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_libraries(ork_static PUBLIC PkgConfig::LIBDRM Threads::Threads m)

@@ -11,6 +11,19 @@ struct blob_source {
     uint64_t size;
 };
 
+/* Bytes of an arena, from the first that some tasks touch to the last. */
+struct blob_use {
+    uint32_t arena, begin, end;
+    bool written;
+};
+
+/* What a submit's tasks do, by their registers. Its uses are ordered by arena, then reads before writes, then
+ * by offset; two of one kind never touch. */
+struct blob_footprint {
+    size_t first_use, use_count;
+    uint64_t macs, bytes_read, bytes_written;
+};
+
 /* Every index, offset and string in these tables has been checked. */
 struct blob {
     struct blob_header header;
@@ -29,14 +42,44 @@ struct blob {
     size_t string_bytes, dim_count, tensor_count, meta_count, arena_count, schedule_count, step_count,
         task_count, word_count, relocation_count, host_bytes;
     size_t host_scratch_bytes;
+    struct blob_footprint *footprints; /* One for each step. */
+    struct blob_use *uses;
+    size_t use_count;
 };
 
 /* Reads all but the constant arenas' contents. On failure there is nothing to free. */
 ork_status blob_read(const struct blob_source *source, struct blob *blob);
+/* The same, but first refuses a blob for any chip but this one. */
+ork_status blob_read_for(const struct blob_source *source, const char *chip, struct blob *blob);
 void blob_free(struct blob *blob);
 
 /* Reads a constant arena's contents to `destination` and verifies their checksum. */
 ork_status blob_read_arena(const struct blob_source *source, const struct blob *blob, uint32_t arena,
                            void *destination);
+
+static inline bool arena_is_constant(uint32_t kind) {
+    return kind == ARENA_WEIGHTS || kind == ARENA_CONSTANTS;
+}
+
+static inline bool arena_is_on_device(uint32_t kind) {
+    return kind < ARENA_CONSTANTS;
+}
+
+static inline const char *blob_string(const struct blob *blob, uint32_t string) {
+    return blob->strings + string;
+}
+
+/* 0 for a host step. */
+static inline uint32_t blob_step_tasks(const struct blob_step *step) {
+    uint32_t count = 0;
+    for (int lane = 0; step->kind == STEP_SUBMIT && lane < NPU_MAX_CORES; lane++)
+        count += step->lane_tasks[lane];
+    return count;
+}
+
+/* The dim that an axis of a checked tensor is a multiple of, or -1. */
+int blob_axis_dim(struct blob_size axis);
+/* UINT64_MAX if it overflows. */
+uint64_t blob_tensor_bytes(const struct blob_tensor *tensor, const uint32_t dims[BLOB_MAX_DIMS]);
 
 #endif

@@ -1,5 +1,6 @@
 #include "runtime/trace_regions.h"
 
+#include "npu/geometry.h"
 #include "npu/half.h"
 
 #include <errno.h>
@@ -29,59 +30,24 @@ struct painting {
     const struct trace_writer_buffer *buffer;
     uint8_t *atoms;
     size_t atom_count;
-    uint8_t brush;
 };
-
-static void paint(struct painting *painting, int64_t atom, int64_t count) {
-    if (atom >= 0 && (uint64_t)(atom + count) <= painting->atom_count)
-        memset(painting->atoms + atom, painting->brush, count);
-}
-
-static void paint_dpu_output(struct painting *painting, const struct npu_regs *regs, int64_t base) {
-    int64_t bits = npu_precision_bits(npu_get(regs, DPU_OUT_PRECISION));
-    int64_t surfaces = ((npu_get(regs, DPU_CHANNEL) + 1) * bits + 127) / 128;
-    int64_t pixels = (int64_t)(npu_get(regs, DPU_WIDTH) + 1) * (npu_get(regs, DPU_HEIGHT) + 1);
-    int64_t width = npu_get(regs, DPU_WIDTH_WDMA) + 1, plane = width * (npu_get(regs, DPU_HEIGHT_WDMA) + 1);
-    int64_t line = width + npu_get(regs, DPU_NOTCH_ADDR_0), group = npu_get(regs, DPU_SIZE_E_0) + 1;
-    for (int64_t surface = 0; surface < surfaces; surface++)
-        for (int64_t pixel = 0; pixel < pixels; pixel++) {
-            int64_t turn = surface / group * pixels + pixel, place = turn % plane;
-            paint(painting,
-                  base + turn / plane * npu_get(regs, DPU_SURF_ADD) +
-                      surface % group * npu_get(regs, DPU_DST_SURF_STRIDE) + place / width * line +
-                      place % width,
-                  1);
-        }
-}
-
-static void paint_ppu_output(struct painting *painting, const struct npu_regs *regs, int64_t base) {
-    int64_t bits = npu_precision_bits(npu_get(regs, PPU_PROC_PRECISION));
-    int64_t surfaces = ((npu_get(regs, PPU_CUBE_OUT_CHANNEL) + 1) * bits + 127) / 128;
-    int64_t pixels =
-        (int64_t)(npu_get(regs, PPU_CUBE_OUT_WIDTH) + 1) * (npu_get(regs, PPU_CUBE_OUT_HEIGHT) + 1);
-    for (int64_t surface = 0; surface < surfaces; surface++)
-        paint(painting, base + surface * npu_get(regs, PPU_DST_SURF_STRIDE), pixels);
-}
 
 /* False if the task writes nothing in this buffer. */
 static bool paint_task(struct painting *painting, const struct npu_task *task, struct span *span) {
-    struct npu_access accesses[NPU_STREAM_COUNT];
-    int64_t origin = painting->buffer->address, size = (int64_t)painting->atom_count * NPU_ATOM_BYTES;
-    for (int i = npu_task_accesses(task, accesses); i-- > 0;) {
-        const struct npu_access *access = &accesses[i];
-        if (access->stream != NPU_STREAM_OUTPUT || access->begin < origin || access->end > origin + size)
-            continue;
-        bool pooling = access->base == REG_PPU_DST_BASE_ADDR;
-        int64_t base = (access->begin - origin) / NPU_ATOM_BYTES;
-        painting->brush = element_of[npu_get(&task->regs, pooling ? PPU_PROC_PRECISION : DPU_OUT_PRECISION)];
-        if (pooling)
-            paint_ppu_output(painting, &task->regs, base);
-        else
-            paint_dpu_output(painting, &task->regs, base);
-        *span = (struct span){base, (access->end - origin) / NPU_ATOM_BYTES, painting->brush};
-        return true;
+    struct npu_walk walk;
+    if (!npu_stream_walk(task, NPU_STREAM_OUTPUT, &walk)) return false;
+    int64_t base = (int64_t)task->regs.value[walk.base] - painting->buffer->address, begin, end;
+    npu_walk_span(&walk, &begin, &end);
+    if (base + begin < 0 || base + end > (int64_t)painting->atom_count * NPU_ATOM_BYTES) return false;
+    enum npu_field precision = walk.base == REG_PPU_DST_BASE_ADDR ? PPU_PROC_PRECISION : DPU_OUT_PRECISION;
+    *span = (struct span){(base + begin) / NPU_ATOM_BYTES, (base + end) / NPU_ATOM_BYTES,
+                          element_of[npu_get(&task->regs, precision)]};
+    for (int64_t surface = 0; surface < walk.surfaces.count; surface++) {
+        uint8_t *atoms = painting->atoms + base / NPU_ATOM_BYTES + npu_axis_offset(&walk.surfaces, surface);
+        for (int64_t line = 0; line < walk.lines.count; line++)
+            memset(atoms + npu_axis_offset(&walk.lines, line), span->element, walk.width);
     }
-    return false;
+    return true;
 }
 
 /* 0 for an integer, so that integers get no tolerance. */

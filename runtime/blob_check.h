@@ -1,0 +1,38 @@
+/* The stages of blob_read, after the sections are in memory. */
+#ifndef ORK_RUNTIME_BLOB_CHECK_H
+#define ORK_RUNTIME_BLOB_CHECK_H
+
+#include "runtime/blob.h"
+#include "runtime/error.h"
+#include "runtime/host/host.h"
+
+#define BLOB_DAMAGED(...) ork_fail(ORK_ERROR_BLOB, "the blob is damaged: " __VA_ARGS__)
+#define BLOB_NO_MEMORY() ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the blob's tables")
+
+/* One arena in the NPU's window, all of them together, and all that only the host uses. */
+#define BLOB_MAX_DEVICE_ARENA_BYTES ((UINT64_C(1) << 31) - 1)
+#define BLOB_MAX_DEVICE_BYTES (UINT64_C(1) << 32)
+#define BLOB_MAX_HOST_BYTES (UINT64_C(1) << 38)
+
+static inline bool range_fits(uint64_t offset, uint64_t size, uint64_t limit) {
+    return offset <= limit && size <= limit - offset;
+}
+
+static inline bool blob_has_string(const struct blob *blob, uint32_t string) {
+    return string < blob->string_bytes;
+}
+
+/* What host kernels may do with an arena. */
+static inline struct host_arena blob_host_arena(const struct blob_arena *arena) {
+    return (struct host_arena){.size = arena->size,
+                               .readable = arena->kind != ARENA_WEIGHTS && arena->kind != ARENA_SCRATCH,
+                               .writable = arena->kind == ARENA_TO_NPU || arena->kind == ARENA_HOST ||
+                                           arena->kind == ARENA_STATE};
+}
+
+/* Everything but the tasks' contents. */
+ork_status blob_check_tables(struct blob *blob);
+/* Proves that each task stays inside the blob's arenas, and fills in the footprints. */
+ork_status blob_check_tasks(struct blob *blob);
+
+#endif

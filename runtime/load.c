@@ -1,0 +1,243 @@
+/* Loading, cloning and freeing models. */
+#include "runtime/load.h"
+
+#include "runtime/blob_check.h"
+#include "runtime/model.h"
+#include "runtime/trace_writer.h"
+#include "runtime/worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+enum { CACHE_LINE = 64 };
+
+/* Host memory starts as zeros; device memory is left to fill_arena. */
+static ork_status allocate_arena(ork_device *device, const struct blob *blob, uint32_t index,
+                                 struct arena *arena) {
+    const struct blob_arena *entry = &blob->arenas[index];
+    const char *name = blob_string(blob, entry->name);
+    if (arena_is_on_device(entry->kind)) {
+        struct device_buffer buffer = {0};
+        ork_status status = device->ops->allocate(device, entry->size, &buffer);
+        if (status != ORK_OK) return ork_fail(status, "arena '%.64s': %s", name, ork_error_message());
+        arena->buffer = buffer;
+        return ORK_OK;
+    }
+    /* calloc leaves large blocks untouched, so a long cache costs memory only as it fills. */
+    arena->heap = entry->size <= SIZE_MAX - CACHE_LINE ? calloc(entry->size + CACHE_LINE - 1, 1) : NULL;
+    if (!arena->heap)
+        return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the %" PRIu64 " bytes of arena '%.64s'",
+                        entry->size, name);
+    arena->buffer.cpu = (uint8_t *)arena->heap + -(uintptr_t)arena->heap % CACHE_LINE;
+    arena->buffer.size = entry->size;
+    return ORK_OK;
+}
+
+static ork_status fill_arena(ork_device *device, const struct blob_source *source, const struct blob *blob,
+                             uint32_t index, struct arena *arena) {
+    size_t filled = source ? blob->arenas[index].size : 0;
+    if (source) TRY(blob_read_arena(source, blob, index, arena->buffer.cpu));
+    if (arena->heap) return ORK_OK;
+    memset(arena->buffer.cpu + filled, 0, arena->buffer.size - filled);
+    return device->ops->to_device(device, &arena->buffer, 0, arena->buffer.size);
+}
+
+/* Makes the constant arenas if there is a source to read them from, and otherwise the rest. */
+static ork_status make_arenas(ork_device *device, const struct blob_source *source, const struct blob *blob,
+                              struct arena **arenas) {
+    *arenas = calloc(blob->arena_count + 1, sizeof **arenas);
+    if (!*arenas) return MODEL_NO_MEMORY();
+    for (uint32_t i = 0; i < blob->arena_count; i++) {
+        if (arena_is_constant(blob->arenas[i].kind) != (source != NULL)) continue;
+        TRY(allocate_arena(device, blob, i, &(*arenas)[i]));
+        TRY(fill_arena(device, source, blob, i, &(*arenas)[i]));
+    }
+    return ORK_OK;
+}
+
+static void free_arenas(ork_device *device, struct arena *arenas, size_t count) {
+    for (size_t i = 0; arenas && i < count; i++) {
+        if (arenas[i].heap)
+            free(arenas[i].heap);
+        else if (arenas[i].buffer.cpu)
+            device->ops->release(device, &arenas[i].buffer);
+    }
+    free(arenas);
+}
+
+/* Linux promises memory that it has not got, and kills the process that then uses it. */
+static ork_status check_memory(const struct blob *blob) {
+    struct sysinfo machine;
+    if (sysinfo(&machine) != 0) return ORK_OK;
+    uint64_t needed = blob->host_scratch_bytes;
+    uint64_t present = ((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit;
+    for (size_t i = 0; i < blob->arena_count && needed <= present; i++) needed += blob->arenas[i].size;
+    if (needed <= present) return ORK_OK;
+    return ork_fail(ORK_ERROR_NO_MEMORY,
+                    "the model needs %" PRIu64 " MiB of memory or more, and this machine has %" PRIu64
+                    " MiB; compile it with smaller dims, states or types",
+                    needed >> 20, present >> 20);
+}
+
+static ork_status read_program(ork_device *device, const struct blob_source *source,
+                               struct load_options options, struct program *program) {
+    program->stepping = options.step;
+    TRY(blob_read_for(source, device->chip, &program->blob));
+    TRY(check_memory(&program->blob));
+    TRY(make_arenas(device, source, &program->blob, &program->constants));
+    int error = options.record ? trace_writer_open(options.record, &program->recorder) : 0;
+    if (!error) return ORK_OK;
+    return ork_fail(error == ENOMEM ? ORK_ERROR_NO_MEMORY : ORK_ERROR_IO, "cannot record in '%s': %s",
+                    options.record, strerror(error));
+}
+
+static void release_program(ork_device *device, struct program *program) {
+    if (--program->references > 0) return;
+    trace_writer_close(program->recorder);
+    free_arenas(device, program->constants, program->blob.arena_count);
+    blob_free(&program->blob);
+    free(program);
+}
+
+static ork_status make_tables(ork_model *model) {
+    const struct blob *blob = model->blob;
+    model->host_arenas = calloc(blob->arena_count + 1, sizeof *model->host_arenas);
+    model->tensors = calloc(blob->tensor_count + 1, sizeof *model->tensors);
+    model->tensor_order = calloc(blob->tensor_count + 1, sizeof *model->tensor_order);
+    if (!model->host_arenas || !model->tensors || !model->tensor_order) return MODEL_NO_MEMORY();
+    for (uint32_t i = 0; i < blob->arena_count; i++) {
+        model->host_arenas[i] = blob_host_arena(&blob->arenas[i]);
+        model->host_arenas[i].base = model_arena(model, i)->buffer.cpu;
+    }
+    for (size_t i = 0; i < blob->tensor_count; i++)
+        model->input_count += blob->tensors[i].role == TENSOR_INPUT;
+    size_t next[] = {[TENSOR_INPUT] = 0, [TENSOR_OUTPUT] = model->input_count};
+    for (uint32_t i = 0; i < blob->tensor_count; i++) model->tensor_order[next[blob->tensors[i].role]++] = i;
+    memcpy(model->dims, blob->schedules[blob->schedule_count - 1].limit, sizeof model->dims);
+    return ORK_OK;
+}
+
+static bool overlaps_steps(const ork_model *model) {
+    if (!model->device->ranged_sync || model->program->stepping || model->program->recorder) return false;
+    for (size_t i = 0; i < model->blob->step_count; i++)
+        if (model->blob->steps[i].kind == STEP_SUBMIT && model->blob->steps[i].overlapped) return true;
+    return false;
+}
+
+static ork_status equip_model(ork_model *model) {
+    const ork_device_options *options = &model->device->options;
+    TRY(make_arenas(model->device, NULL, model->blob, &model->arenas));
+    TRY(make_tables(model));
+    TRY(plan_build(model));
+    TRY(host_pool_create(options->host_threads, options->host_cpus, model->blob->host_scratch_bytes,
+                         &model->pool));
+    return overlaps_steps(model) ? worker_create(model->device, &model->worker) : ORK_OK;
+}
+
+static ork_status make_model(ork_device *device, struct program *program, ork_model **made) {
+    ork_model *model = calloc(1, sizeof *model);
+    if (!model) return MODEL_NO_MEMORY();
+    *model = (ork_model){.device = device, .program = program, .blob = &program->blob};
+    program->references++;
+    device->models++;
+    ork_status status = equip_model(model);
+    if (status == ORK_OK)
+        *made = model;
+    else
+        ork_model_free(model);
+    return status;
+}
+
+ork_status ork_model_free(ork_model *model) {
+    if (!model) return ORK_OK;
+    worker_destroy(model->worker);
+    if (model->pool) host_pool_destroy(model->pool);
+    plan_free(model);
+    free_arenas(model->device, model->arenas, model->blob->arena_count);
+    free(model->host_arenas);
+    free(model->tensors);
+    free(model->tensor_order);
+    release_program(model->device, model->program);
+    model->device->models--;
+    free(model);
+    return ORK_OK;
+}
+
+ork_status ork_model_clone(ork_model *model, ork_model **clone) {
+    if (clone) *clone = NULL;
+    if (!model || !clone) return ork_fail(ORK_ERROR_ARGUMENT, "ork_model_clone was given NULL");
+    ork_model *copy = NULL;
+    ork_status status = make_model(model->device, model->program, &copy);
+    if (!copy) return status;
+    const struct blob *blob = model->blob;
+    memcpy(copy->dims, model->dims, sizeof copy->dims);
+    for (size_t i = 0; i < blob->arena_count; i++)
+        if (blob->arenas[i].kind == ARENA_STATE)
+            memcpy(copy->arenas[i].buffer.cpu, model->arenas[i].buffer.cpu, blob->arenas[i].size);
+    for (size_t i = 0; i < blob->tensor_count; i++) {
+        const struct blob_tensor *tensor = &blob->tensors[i];
+        copy->tensors[i] = model->tensors[i];
+        if (model->tensors[i].dims[0])
+            memcpy(model_tensor_bytes(copy, tensor), model_tensor_bytes(model, tensor),
+                   blob_tensor_bytes(tensor, model->tensors[i].dims));
+    }
+    *clone = copy;
+    return ORK_OK;
+}
+
+ork_status model_load(ork_device *device, const struct blob_source *source, struct load_options options,
+                      ork_model **model) {
+    *model = NULL;
+    struct program *program = calloc(1, sizeof *program);
+    if (!program) return MODEL_NO_MEMORY();
+    program->references = 1;
+    ork_status status = read_program(device, source, options, program);
+    if (status == ORK_OK) status = make_model(device, program, model);
+    release_program(device, program);
+    return status;
+}
+
+static ork_status load_descriptor(ork_device *device, int fd, struct load_options options,
+                                  ork_model **model) {
+    struct stat file;
+    if (fstat(fd, &file) != 0) return ork_fail(ORK_ERROR_IO, "cannot read the blob: %s", strerror(errno));
+    if (!S_ISREG(file.st_mode))
+        return ork_fail(ORK_ERROR_IO, "a blob must be a regular file, and this is %s",
+                        S_ISDIR(file.st_mode) ? "a directory" : "a pipe or a device");
+    return model_load(device, &(struct blob_source){.fd = fd, .size = file.st_size}, options, model);
+}
+
+ork_status model_load_file(ork_device *device, const char *path, struct load_options options,
+                           ork_model **model) {
+    *model = NULL;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* Or a pipe would wait for its writer. */
+    if (fd < 0) return ork_fail(ORK_ERROR_IO, "%.400s: cannot open the blob: %s", path, strerror(errno));
+    ork_status status = load_descriptor(device, fd, options, model);
+    close(fd);
+    return status == ORK_OK ? ORK_OK : ork_fail(status, "%.400s: %s", path, ork_error_message());
+}
+
+struct load_options load_options_from_environment(void) {
+    const char *record = secure_getenv("ORK_RECORD"), *step = secure_getenv("ORK_STEP");
+    return (struct load_options){.record = record && *record ? record : NULL,
+                                 .step = step && *step && strcmp(step, "0") != 0};
+}
+
+ork_status ork_model_load(ork_device *device, const void *bytes, size_t size, ork_model **model) {
+    if (model) *model = NULL;
+    if (!device || !bytes || !model) return ork_fail(ORK_ERROR_ARGUMENT, "ork_model_load was given NULL");
+    struct blob_source source = {.bytes = bytes, .fd = -1, .size = size};
+    return model_load(device, &source, load_options_from_environment(), model);
+}
+
+ork_status ork_model_load_file(ork_device *device, const char *path, ork_model **model) {
+    if (model) *model = NULL;
+    if (!device || !path || !model) return ork_fail(ORK_ERROR_ARGUMENT, "ork_model_load_file was given NULL");
+    return model_load_file(device, path, load_options_from_environment(), model);
+}

@@ -1,0 +1,256 @@
+/* The public calls that read and set a model's dims, tensors, meta, state and counters. */
+#include "runtime/model.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define REQUIRE(pointers) \
+    if (!(pointers)) return ork_fail(ORK_ERROR_ARGUMENT, "%s was given NULL", __func__)
+
+/* A struct's size as first released, by its last member then. Later versions only add members. */
+#define FIRST_SIZE(type, last) (offsetof(type, last) + sizeof(((type *)0)->last))
+
+enum { LARGEST_STRUCT_BYTES = 4096, LISTED_NAMES = 8, LIST_BYTES = 400 };
+
+enum name_kind { NAME_INPUT, NAME_OUTPUT, NAME_DIM, NAME_META };
+
+static const char kind_words[][12] = {
+    [NAME_INPUT] = "input", [NAME_OUTPUT] = "output", [NAME_DIM] = "dim", [NAME_META] = "meta key"};
+
+static size_t name_count(const ork_model *model, enum name_kind kind) {
+    switch (kind) {
+    case NAME_INPUT: return model->input_count;
+    case NAME_OUTPUT: return model->blob->tensor_count - model->input_count;
+    case NAME_DIM: return model->blob->dim_count;
+    default: return model->blob->meta_count;
+    }
+}
+
+static const struct blob_tensor *tensor_at(const ork_model *model, enum name_kind kind, size_t index) {
+    return &model->blob->tensors[model->tensor_order[index + (kind == NAME_OUTPUT ? model->input_count : 0)]];
+}
+
+static const char *name_at(const ork_model *model, enum name_kind kind, size_t index) {
+    const struct blob *blob = model->blob;
+    if (kind == NAME_DIM) return blob_string(blob, blob->dims[index].name);
+    return blob_string(blob, kind == NAME_META ? blob->meta[index].key : tensor_at(model, kind, index)->name);
+}
+
+static ork_status find_name(const ork_model *model, enum name_kind kind, const char *name, size_t *index) {
+    size_t count = name_count(model, kind);
+    for (*index = 0; *index < count; ++*index)
+        if (strcmp(name_at(model, kind, *index), name) == 0) return ORK_OK;
+    char list[LIST_BYTES] = "none";
+    for (size_t i = 0, used = 0; i < count && i < LISTED_NAMES; i++)
+        used +=
+            snprintf(list + used, sizeof list - used, "%s'%.40s'", i ? ", " : "", name_at(model, kind, i));
+    return ork_fail(ORK_ERROR_ARGUMENT, "the model has no %s '%.128s'; it has %s%s", kind_words[kind], name,
+                    list, count > LISTED_NAMES ? " and more" : "");
+}
+
+static ork_status check_index(const ork_model *model, enum name_kind kind, size_t index) {
+    if (index < name_count(model, kind)) return ORK_OK;
+    return ork_fail(ORK_ERROR_ARGUMENT, "there is no %s number %zu; the model has %zu", kind_words[kind],
+                    index, name_count(model, kind));
+}
+
+/* Fills as much of the caller's struct as it has, which starts with its size. Members unknown here become 0.
+ */
+static ork_status give_struct(void *to, const void *from, size_t size, size_t first_size) {
+    size_t given = *(const size_t *)to;
+    if (given < first_size || given > LARGEST_STRUCT_BYTES)
+        return ork_fail(ORK_ERROR_ARGUMENT, "the struct's size member is %zu; set it to the struct's sizeof",
+                        given);
+    memset(to, 0, given);
+    memcpy(to, from, given < size ? given : size);
+    *(size_t *)to = given;
+    return ORK_OK;
+}
+
+ork_status ork_dim_count(const ork_model *model, size_t *count) {
+    REQUIRE(model && count);
+    *count = name_count(model, NAME_DIM);
+    return ORK_OK;
+}
+
+ork_status ork_input_count(const ork_model *model, size_t *count) {
+    REQUIRE(model && count);
+    *count = name_count(model, NAME_INPUT);
+    return ORK_OK;
+}
+
+ork_status ork_output_count(const ork_model *model, size_t *count) {
+    REQUIRE(model && count);
+    *count = name_count(model, NAME_OUTPUT);
+    return ORK_OK;
+}
+
+ork_status ork_dim_at(const ork_model *model, size_t index, ork_dim_info *info) {
+    REQUIRE(model && info);
+    TRY(check_index(model, NAME_DIM, index));
+    ork_dim_info whole = {.name = name_at(model, NAME_DIM, index),
+                          .bound = model->blob->dims[index].bound,
+                          .value = model->dims[index]};
+    return give_struct(info, &whole, sizeof whole, FIRST_SIZE(ork_dim_info, value));
+}
+
+static ork_tensor_info describe_tensor(const ork_model *model, const struct blob_tensor *tensor) {
+    ork_tensor_info info = {.name = blob_string(model->blob, tensor->name),
+                            .type = tensor->type,
+                            .rank = (int32_t)tensor->rank,
+                            .bytes = blob_tensor_bytes(tensor, model->dims),
+                            .scale = tensor->scale};
+    for (int axis = 0; axis < ORK_MAX_RANK; axis++) info.dim[axis] = -1;
+    for (int axis = 0; axis < info.rank; axis++) {
+        info.dim[axis] = blob_axis_dim(tensor->shape[axis]);
+        info.factor[axis] = tensor->shape[axis].factor;
+        info.shape[axis] = info.factor[axis] * (info.dim[axis] < 0 ? 1 : model->dims[info.dim[axis]]);
+    }
+    return info;
+}
+
+static ork_status give_tensor(const ork_model *model, enum name_kind kind, size_t index,
+                              ork_tensor_info *info) {
+    TRY(check_index(model, kind, index));
+    ork_tensor_info whole = describe_tensor(model, tensor_at(model, kind, index));
+    return give_struct(info, &whole, sizeof whole, FIRST_SIZE(ork_tensor_info, scale));
+}
+
+ork_status ork_input_at(const ork_model *model, size_t index, ork_tensor_info *info) {
+    REQUIRE(model && info);
+    return give_tensor(model, NAME_INPUT, index, info);
+}
+
+ork_status ork_output_at(const ork_model *model, size_t index, ork_tensor_info *info) {
+    REQUIRE(model && info);
+    return give_tensor(model, NAME_OUTPUT, index, info);
+}
+
+ork_status ork_get_meta(const ork_model *model, const char *key, const char **value) {
+    REQUIRE(model && key && value);
+    *value = NULL;
+    size_t index;
+    TRY(find_name(model, NAME_META, key, &index));
+    *value = blob_string(model->blob, model->blob->meta[index].value);
+    return ORK_OK;
+}
+
+ork_status ork_set_dim(ork_model *model, const char *name, int64_t value) {
+    REQUIRE(model && name);
+    size_t index;
+    TRY(find_name(model, NAME_DIM, name, &index));
+    uint32_t bound = model->blob->dims[index].bound;
+    if (value < 1 || value > bound)
+        return ork_fail(ORK_ERROR_ARGUMENT,
+                        "dim '%s' cannot be %" PRId64 "; the blob was compiled for 1 to %u", name, value,
+                        bound);
+    model->dims[index] = value;
+    return ORK_OK;
+}
+
+int model_changed_dim(const ork_model *model, const struct blob_tensor *tensor,
+                      const uint32_t dims[BLOB_MAX_DIMS]) {
+    for (uint32_t axis = 0; axis < tensor->rank; axis++) {
+        int dim = blob_axis_dim(tensor->shape[axis]);
+        if (dim >= 0 && dims[dim] != model->dims[dim]) return dim;
+    }
+    return -1;
+}
+
+static ork_status check_bytes(const ork_model *model, const struct blob_tensor *tensor, size_t bytes) {
+    static const char type_names[][5] = {[ORK_F32] = "f32", [ORK_F16] = "f16", [ORK_BF16] = "bf16",
+                                         [ORK_I32] = "i32", [ORK_I8] = "i8",   [ORK_I4] = "i4"};
+    if (bytes == blob_tensor_bytes(tensor, model->dims)) return ORK_OK;
+    ork_tensor_info info = describe_tensor(model, tensor);
+    char shape[LIST_BYTES] = "";
+    for (int axis = 0, used = 0; axis < info.rank; axis++)
+        used += snprintf(shape + used, sizeof shape - used, "%s%" PRId64, axis ? ", " : "", info.shape[axis]);
+    return ork_fail(ORK_ERROR_ARGUMENT, "%s '%s' is %s[%s]%s, which takes %zu bytes, not %zu",
+                    kind_words[tensor->role == TENSOR_INPUT ? NAME_INPUT : NAME_OUTPUT], info.name,
+                    type_names[info.type], shape, model->blob->dim_count ? " at the current dims" : "",
+                    info.bytes, bytes);
+}
+
+ork_status ork_set_input(ork_model *model, const char *name, const void *data, size_t bytes) {
+    REQUIRE(model && name && data);
+    size_t index;
+    TRY(find_name(model, NAME_INPUT, name, &index));
+    const struct blob_tensor *tensor = tensor_at(model, NAME_INPUT, index);
+    TRY(check_bytes(model, tensor, bytes));
+    memcpy(model_tensor_bytes(model, tensor), data, bytes);
+    memcpy(model->tensors[tensor - model->blob->tensors].dims, model->dims, sizeof model->dims);
+    return ORK_OK;
+}
+
+ork_status ork_get_output(const ork_model *model, const char *name, void *data, size_t bytes) {
+    REQUIRE(model && name && data);
+    size_t index;
+    TRY(find_name(model, NAME_OUTPUT, name, &index));
+    if (model->outcome != RUN_GOOD)
+        return ork_fail(ORK_ERROR_ARGUMENT, "output '%s' has no value, since %s", name,
+                        model->outcome == NOT_RUN ? "the model has not run yet" : "the last run failed");
+    const struct blob_tensor *tensor = tensor_at(model, NAME_OUTPUT, index);
+    int dim = model_changed_dim(model, tensor, model->run_dims);
+    if (dim >= 0)
+        return ork_fail(ORK_ERROR_ARGUMENT,
+                        "output '%s' was computed when dim '%s' was %u, and it is now %u; run again", name,
+                        name_at(model, NAME_DIM, dim), model->run_dims[dim], model->dims[dim]);
+    TRY(check_bytes(model, tensor, bytes));
+    memcpy(data, model_tensor_bytes(model, tensor), bytes);
+    return ORK_OK;
+}
+
+ork_status ork_get_stats(const ork_model *model, ork_run_stats *stats) {
+    REQUIRE(model && stats);
+    return give_struct(stats, &model->stats, sizeof model->stats, FIRST_SIZE(ork_run_stats, host_ns));
+}
+
+/* Copies the state arenas, one after another, out to `to` or in from `from`; with neither, only measures
+ * them. */
+static size_t copy_state(const ork_model *model, uint8_t *to, const uint8_t *from) {
+    size_t done = 0;
+    for (size_t i = 0; i < model->blob->arena_count; i++) {
+        if (model->blob->arenas[i].kind != ARENA_STATE) continue;
+        const struct device_buffer *arena = &model->arenas[i].buffer;
+        if (to) memcpy(to + done, arena->cpu, arena->size);
+        if (from) memcpy(arena->cpu, from + done, arena->size);
+        done += arena->size;
+    }
+    return done;
+}
+
+static ork_status check_state_bytes(const ork_model *model, size_t bytes) {
+    size_t size = copy_state(model, NULL, NULL);
+    if (bytes == size) return ORK_OK;
+    return ork_fail(ORK_ERROR_ARGUMENT, "the model's state takes %zu bytes, not %zu; see ork_state_size",
+                    size, bytes);
+}
+
+ork_status ork_state_size(const ork_model *model, size_t *bytes) {
+    REQUIRE(model && bytes);
+    *bytes = copy_state(model, NULL, NULL);
+    return ORK_OK;
+}
+
+ork_status ork_get_state(const ork_model *model, void *data, size_t bytes) {
+    REQUIRE(model && (data || !bytes));
+    TRY(check_state_bytes(model, bytes));
+    copy_state(model, data, NULL);
+    return ORK_OK;
+}
+
+ork_status ork_set_state(ork_model *model, const void *data, size_t bytes) {
+    REQUIRE(model && (data || !bytes));
+    TRY(check_state_bytes(model, bytes));
+    copy_state(model, NULL, data);
+    return ORK_OK;
+}
+
+ork_status ork_reset_state(ork_model *model) {
+    REQUIRE(model);
+    for (size_t i = 0; i < model->blob->arena_count; i++)
+        if (model->blob->arenas[i].kind == ARENA_STATE)
+            memset(model->arenas[i].buffer.cpu, 0, model->arenas[i].buffer.size);
+    return ORK_OK;
+}

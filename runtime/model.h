@@ -1,0 +1,96 @@
+/* A loaded model, as the loader leaves it for the executor. */
+#ifndef ORK_RUNTIME_MODEL_H
+#define ORK_RUNTIME_MODEL_H
+
+#include "runtime/blob.h"
+#include "runtime/device.h"
+#include "runtime/error.h"
+#include "runtime/host/host.h"
+
+#define MODEL_NO_MEMORY() ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the model's tables")
+
+struct arena {
+    struct device_buffer buffer; /* Outside the NPU's window, just `cpu` and `size`. */
+    void *heap;                  /* What to free, there. */
+};
+
+/* What a model shares with its clones. */
+struct program {
+    _Atomic int references;
+    struct blob blob;
+    struct arena *constants; /* By the blob's arena numbers, with the others left empty. */
+    struct trace_writer *recorder;
+    bool stepping;
+};
+
+struct sync_range {
+    struct device_buffer *buffer;
+    uint32_t offset, size;
+};
+
+/* How a submit step runs. Only the host writes what is cleaned, and only the NPU what is invalidated, so no
+ * sync can lose a write, however wide it is. */
+struct submit_plan {
+    struct device_submit *submits; /* One, or one for each task when stepping. */
+    uint32_t submit_count;
+    struct sync_range *cleans, *invalidates; /* Before the submits, and after. */
+    uint32_t clean_count, invalidate_count;
+};
+
+struct plan {
+    struct device_buffer commands;
+    struct submit_plan *steps; /* By the blob's step numbers. */
+    struct device_submit *submits;
+    size_t submit_count;
+    struct device_task *tasks;
+    struct device_buffer **buffer_lists;
+    struct sync_range *syncs;
+    bool prepared;
+};
+
+/* The dims at which a tensor's bytes were written; all 0 while it has none. */
+struct tensor_state {
+    uint32_t dims[BLOB_MAX_DIMS];
+};
+
+struct ork_model {
+    ork_device *device;
+    struct program *program;
+    const struct blob *blob;
+    struct arena *arenas; /* With the constant ones left empty. */
+    struct host_arena *host_arenas;
+    struct plan plan;
+    struct host_pool *pool;
+    struct worker *worker; /* NULL unless host steps overlap submits. */
+    uint32_t dims[BLOB_MAX_DIMS];
+    struct tensor_state *tensors;
+    uint32_t *tensor_order; /* The blob's tensor numbers: inputs, then outputs. */
+    size_t input_count;
+    enum { NOT_RUN, RUN_FAILED, RUN_GOOD } outcome;
+    uint32_t run_dims[BLOB_MAX_DIMS];
+    ork_run_stats stats;
+};
+
+static inline struct arena *model_arena(const ork_model *model, uint32_t arena) {
+    bool shared = arena_is_constant(model->blob->arenas[arena].kind);
+    return shared ? &model->program->constants[arena] : &model->arenas[arena];
+}
+
+static inline uint8_t *model_tensor_bytes(const ork_model *model, const struct blob_tensor *tensor) {
+    return model->arenas[tensor->arena].buffer.cpu + tensor->offset;
+}
+
+/* A dim of the tensor's that is no longer as in `dims`, or -1. */
+int model_changed_dim(const ork_model *model, const struct blob_tensor *tensor,
+                      const uint32_t dims[BLOB_MAX_DIMS]);
+
+/* Writes the relocated commands and plans each submit, once the arenas are there. */
+ork_status plan_build(ork_model *model);
+/* Also after a failed build. */
+void plan_free(ork_model *model);
+
+/* Runs a submit between the two halves of its trace. */
+ork_status record_submit(const ork_model *model, const char *what, const struct device_submit *submit,
+                         struct device_failure *failure);
+
+#endif

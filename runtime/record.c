@@ -1,0 +1,105 @@
+/* Describes a model's submits to the trace writer. */
+#include "runtime/model.h"
+#include "runtime/trace_writer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct recording {
+    struct trace_writer_submit trace;
+    struct trace_writer_buffer *buffers;
+    struct trace_writer_job *jobs;
+    struct trace_writer_task *tasks;
+};
+
+static bool is_listed(struct device_buffer *const *list, uint32_t count, const struct device_buffer *buffer) {
+    for (uint32_t i = 0; i < count; i++)
+        if (list[i] == buffer) return true;
+    return false;
+}
+
+/* Lists the submit's buffers, and brings the CPU's view of those that the NPU writes up to date. */
+static ork_status gather_buffers(const ork_model *model, const struct device_submit *submit,
+                                 struct recording *recording) {
+    const struct device_buffer *commands = submit->commands;
+    size_t count = 0;
+    recording->buffers[count++] =
+        (struct trace_writer_buffer){"regcmd", commands->address, commands->size, commands->cpu, false};
+    for (uint32_t i = 0; i < model->blob->arena_count; i++) {
+        const struct blob_arena *arena = &model->blob->arenas[i];
+        struct device_buffer *buffer = &model_arena(model, i)->buffer;
+        if (!is_listed(submit->read, submit->read_count, buffer) &&
+            !is_listed(submit->written, submit->written_count, buffer))
+            continue;
+        if (arena->kind == ARENA_SCRATCH || arena->kind == ARENA_FROM_NPU)
+            TRY(model->device->ops->from_device(model->device, buffer, 0, buffer->size));
+        recording->buffers[count++] =
+            (struct trace_writer_buffer){blob_string(model->blob, arena->name), buffer->address, buffer->size,
+                                         buffer->cpu, arena_is_constant(arena->kind)};
+    }
+    recording->trace.buffer_count = count;
+    return ORK_OK;
+}
+
+static bool links_onward(const struct device_buffer *commands, const struct device_task *task) {
+    return ((const uint64_t *)(commands->cpu + task->offset))[task->word_count - NPU_TRAILER_WORDS] != 0;
+}
+
+/* A job for each lane, or for each chain where the device cut a lane. Without chains, lanes share one core.
+ */
+static void gather_jobs(const struct device_submit *submit, bool chained, struct recording *recording) {
+    struct trace_writer_task *next = recording->tasks;
+    struct trace_writer_job *job = NULL;
+    for (uint32_t lane = 0; lane < submit->lane_count; lane++)
+        for (uint32_t i = 0; i < submit->lanes[lane].count; i++) {
+            const struct device_task *task = &submit->lanes[lane].tasks[i];
+            if (i == 0 || (chained && !links_onward(submit->commands, task - 1))) {
+                job = &recording->jobs[recording->trace.job_count++];
+                *job = (struct trace_writer_job){chained ? (int)lane : 0, chained, submit->pingpong, next, 0};
+            }
+            *next++ = (struct trace_writer_task){submit->commands->address + task->offset, task->word_count};
+            job->task_count++;
+        }
+}
+
+static ork_status status_of(int error) {
+    if (!error) return ORK_OK;
+    return ork_fail(error == ENOMEM ? ORK_ERROR_NO_MEMORY : ORK_ERROR_IO, "cannot record the submit: %s",
+                    strerror(error));
+}
+
+static ork_status run_recorded(const ork_model *model, const struct device_submit *submit,
+                               struct recording *recording, struct device_failure *failure) {
+    ork_device *device = model->device;
+    bool rocket = strcmp(device->ops->name, "rocket") == 0;
+    recording->trace.driver = rocket ? "rocket" : "rknpu";
+    recording->trace.durable = strcmp(device->ops->name, "sim") != 0;
+    gather_jobs(submit, !rocket, recording);
+    TRY(gather_buffers(model, submit, recording));
+    TRY(status_of(trace_writer_begin(model->program->recorder, &recording->trace)));
+    TRY(device->ops->run(device, submit, failure));
+    TRY(gather_buffers(model, submit, recording));
+    return status_of(trace_writer_finish(model->program->recorder, &recording->trace, NULL, 0));
+}
+
+ork_status record_submit(const ork_model *model, const char *what, const struct device_submit *submit,
+                         struct device_failure *failure) {
+    size_t tasks = 1;
+    for (uint32_t lane = 0; lane < submit->lane_count; lane++) tasks += submit->lanes[lane].count;
+    struct recording recording = {.buffers = calloc(model->blob->arena_count + 1, sizeof *recording.buffers),
+                                  .jobs = calloc(tasks, sizeof *recording.jobs),
+                                  .tasks = calloc(tasks, sizeof *recording.tasks)};
+    recording.trace = (struct trace_writer_submit){.what = what,
+                                                   .source = "recorded by libork " ORK_VERSION,
+                                                   .evidence = "own",
+                                                   .buffers = recording.buffers,
+                                                   .jobs = recording.jobs};
+    ork_status status = recording.buffers && recording.jobs && recording.tasks
+                            ? run_recorded(model, submit, &recording, failure)
+                            : status_of(ENOMEM);
+    free(recording.buffers);
+    free(recording.jobs);
+    free(recording.tasks);
+    return status;
+}
