@@ -101,7 +101,7 @@ static void mistakes_are_named_with_their_line(void **state) {
         {"format: 1\ncores:\u00a0"
          "2\n",
          ":2: a no-break space"},
-        {"format: 1\ncores: 2\n costs: 1\n", ":3: not valid YAML"},
+        {"format: 1\ncores: 2\n}\n", ":3: not valid YAML"},
         {"format: 1\ncbuf:\n\tbanks: 12\n  entry_bytes: 64\n", "are tabs and spaces mixed"},
         {"format: 1\n---\ncores: 2\n", ":2: a target file holds one YAML document"},
         {"format: &one 1\ncores: *one\n", ":2: aliases are not supported"},
