@@ -8,6 +8,7 @@ endif()
 
 option(ORK_RUNTIME_ONLY "Build only the libraries, which need no flex, bison or libyaml" OFF)
 option(ORK_BUILD_TESTS "Build the tests and benchmarks" ${ORK_IS_TOP})
+option(ORK_REQUIRE_TESTS "Fail, rather than leave tests out, if cmocka or pytest is missing" OFF)
 option(ORK_BUILD_EXAMPLES "Build the examples" ${ORK_IS_TOP})
 option(ORK_WERROR "Treat warnings as errors" OFF)
 option(ORK_SANITIZE "Build with ASan and UBSan" OFF)
@@ -15,6 +16,8 @@ option(ORK_FUZZ "Build the fuzz targets with libFuzzer, which needs clang; impli
 
 if(ORK_IS_TOP AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  add_compile_options(-O2) # The host kernels and the simulator are many times slower without it.
 endif()
 
 set(CMAKE_C_STANDARD 11)

@@ -1,6 +1,10 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-# Debian's packages serve the system's interpreter, which may not be the first on PATH.
-find_program(ORK_PYTHON python3 HINTS /usr/bin REQUIRED)
+function(leave_out tests packages)
+  if(ORK_REQUIRE_TESTS)
+    message(FATAL_ERROR "The ${tests} tests need ${packages}")
+  endif()
+  message(NOTICE "The ${tests} tests are left out: they need ${packages}, which ./bootstrap test installs")
+endfunction()
+
 set(ORK_SHARED ${PROJECT_SOURCE_DIR}/../shared CACHE PATH "Traces, models and sample files; tests skip without them")
 
 # ork_unit_test(NAME LIBRARY...) builds and runs unit/test_NAME.c.
@@ -30,11 +34,28 @@ function(ork_fuzz_target name)
   endif()
 endfunction()
 
-# Each part of the product lists its own unit tests.
-file(GLOB parts CONFIGURE_DEPENDS unit/*.cmake)
-foreach(part ${parts})
-  include(${part})
-endforeach()
+pkg_check_modules(CMOCKA QUIET IMPORTED_TARGET cmocka)
+if(CMOCKA_FOUND)
+  # Each part of the product lists its own unit tests.
+  file(GLOB parts CONFIGURE_DEPENDS unit/*.cmake)
+  foreach(part ${parts})
+    include(${part})
+  endforeach()
+else()
+  leave_out(unit cmocka)
+endif()
+
+# The other tests start the built commands themselves, which only a native build allows.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+# Debian's packages serve the system's interpreter, which may not be the first on PATH.
+find_program(ORK_PYTHON python3 HINTS /usr/bin)
+execute_process(COMMAND ${ORK_PYTHON} -c "import numpy, pytest, yaml" RESULT_VARIABLE python_lacks ERROR_QUIET)
+if(python_lacks)
+  leave_out(end-to-end "Python with pytest, NumPy and PyYAML")
+  return()
+endif()
 
 file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(script ${scripts})

@@ -1,0 +1,15 @@
+# An application's build, as .ci/packages tries it: against an installed orkc, or fetching the repository.
+cmake_minimum_required(VERSION 3.20)
+project(app C)
+
+if(FETCH_FROM)
+  include(FetchContent)
+  FetchContent_Declare(ork GIT_REPOSITORY ${FETCH_FROM} GIT_TAG ${FETCH_TAG})
+  FetchContent_MakeAvailable(ork)
+else()
+  find_package(ork 0.1 REQUIRED)
+endif()
+
+ork_add_blob(layer SOURCE layer.ork DEFINES ROWS=1 OPTIONS --cores 1)
+add_executable(app main.c)
+target_link_libraries(app PRIVATE ork::ork ork::sim)
