@@ -11,6 +11,20 @@ add_library(ork_objects OBJECT
   drivers/rocket.c
   drivers/sentinel.c
   error.c
+  host/atoms.c
+  host/attention.c
+  host/call.c
+  host/copy.c
+  host/cpus.c
+  host/lanes.c
+  host/pack.c
+  host/pool.c
+  host/reduce.c
+  host/rows.c
+  host/rows_check.c
+  host/rows_math.c
+  host/rows_sum.c
+  host/view.c
   load.c
   model.c
   plan.c

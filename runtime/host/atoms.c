@@ -1,0 +1,158 @@
+#include "runtime/host/atoms.h"
+
+#include "npu/half.h"
+
+enum { I4_MIN = -8, I4_MAX = 7 };
+
+INLINE void store_i16(lane *lanes, i16x8 values) {
+    i32x4 wide[2];
+    widen_i16(values, wide);
+    store_bits(lanes, wide[0]);
+    store_bits(lanes + LANES, wide[1]);
+}
+
+INLINE void store_i8(lane *lanes, i8x16 values) {
+    i16x8 wide[2];
+    widen_i8(values, wide);
+    store_i16(lanes, wide[0]);
+    store_i16(lanes + 2 * LANES, wide[1]);
+}
+
+/* Each of the eight bytes in `pairs`, sign-extended, gives two elements. */
+INLINE void store_nibbles(lane *lanes, i16x8 pairs) {
+    u16x8 even = (u16x8)((i16x8)((u16x8)pairs << 12) >> 12) & 0xff, odd = (u16x8)(pairs >> 4) << 8;
+    store_i8(lanes, (i8x16)(even | odd));
+}
+
+INLINE void read_atom(enum host_type type, i32x4 atom, lane *lanes) {
+    f32x4 reals[2];
+    i32x4 words[2];
+    i16x8 pairs[2];
+    switch (type) {
+    case HOST_F16:
+        widen_f16((i16x8)atom, reals);
+        store(lanes, reals[0]);
+        store(lanes + LANES, reals[1]);
+        break;
+    case HOST_BF16:
+        widen_i16((i16x8)atom, words);
+        store_bits(lanes, (i32x4)((u32x4)words[0] << 16));
+        store_bits(lanes + LANES, (i32x4)((u32x4)words[1] << 16));
+        break;
+    case HOST_I16: store_i16(lanes, (i16x8)atom); break;
+    case HOST_I8:
+    case HOST_I4: store_i8(lanes, (i8x16)atom); break;
+    case HOST_I4_PACKED:
+        widen_i8((i8x16)atom, pairs);
+        store_nibbles(lanes, pairs[0]);
+        store_nibbles(lanes + 4 * LANES, pairs[1]);
+        break;
+    default: store_bits(lanes, atom);
+    }
+}
+
+INLINE i16x8 load_i16(const lane *lanes) {
+    return narrow_to_i16(load_bits(lanes), load_bits(lanes + LANES));
+}
+
+INLINE i8x16 load_i8(const lane *lanes) {
+    return narrow_to_i8(load_i16(lanes), load_i16(lanes + 2 * LANES));
+}
+
+INLINE i8x16 load_i4(const lane *lanes) {
+    i8x16 values = load_i8(lanes), outside = (values < I4_MIN) | (values > I4_MAX);
+    return (outside & ((values < 0) ^ I4_MAX)) | (~outside & values);
+}
+
+/* Sixteen elements as eight sign-extended bytes. */
+INLINE i16x8 load_nibbles(const lane *lanes) {
+    i16x8 pairs = (i16x8)load_i4(lanes);
+    return (pairs & 0xf) | ((pairs >> 4) & ~0xf);
+}
+
+INLINE i32x4 make_atom(enum host_type type, const lane *lanes) {
+    switch (type) {
+    case HOST_F16: return (i32x4)narrow_to_f16(load(lanes), load(lanes + LANES));
+    case HOST_BF16:
+        return (i32x4)narrow_to_i16((i32x4)round_to_bf16(load(lanes)) >> 16,
+                                    (i32x4)round_to_bf16(load(lanes + LANES)) >> 16);
+    case HOST_I16: return (i32x4)load_i16(lanes);
+    case HOST_I8: return (i32x4)load_i8(lanes);
+    case HOST_I4: return (i32x4)load_i4(lanes);
+    case HOST_I4_PACKED: return (i32x4)narrow_to_i8(load_nibbles(lanes), load_nibbles(lanes + 4 * LANES));
+    default: return load_bits(lanes);
+    }
+}
+
+/* `type` is a constant here, so that each type gets loops of its own. */
+INLINE void move_runs(enum host_type type, struct atom_runs runs, lane *lanes, enum direction direction) {
+    for (size_t run = 0; run < runs.runs; run++) {
+        uint8_t *atom = runs.memory + run * runs.run_bytes, *end = atom + runs.length * ATOM_BYTES;
+        lane *at = lanes + run * runs.run_lanes;
+        if (direction == TO_LANES)
+            for (; atom != end; atom += ATOM_BYTES, at += runs.atom_lanes)
+                read_atom(type, load_bits(atom), at);
+        else
+            for (; atom != end; atom += ATOM_BYTES, at += runs.atom_lanes)
+                store_bits(atom, make_atom(type, at));
+    }
+}
+
+void host_atoms_move(enum host_type type, const struct atom_runs *runs, lane *lanes,
+                     enum direction direction) {
+    switch (type) {
+    case HOST_F16: move_runs(HOST_F16, *runs, lanes, direction); break;
+    case HOST_BF16: move_runs(HOST_BF16, *runs, lanes, direction); break;
+    case HOST_I16: move_runs(HOST_I16, *runs, lanes, direction); break;
+    case HOST_I8: move_runs(HOST_I8, *runs, lanes, direction); break;
+    case HOST_I4: move_runs(HOST_I4, *runs, lanes, direction); break;
+    case HOST_I4_PACKED: move_runs(HOST_I4_PACKED, *runs, lanes, direction); break;
+    default: move_runs(HOST_I32, *runs, lanes, direction);
+    }
+}
+
+static int32_t signed_field(uint32_t bits, unsigned width) {
+    return (int32_t)(bits << (32 - width)) >> (32 - width);
+}
+
+static lane read_element(enum host_type type, const uint8_t *memory, size_t index) {
+    const uint8_t *at = memory + bytes_of(type, index);
+    lane value;
+    switch (type) {
+    case HOST_F16: return (lane){.real = f16_to_float(at[0] | at[1] << 8)};
+    case HOST_BF16: return (lane){.real = bf16_to_float(at[0] | at[1] << 8)};
+    case HOST_I16: return (lane){.integer = signed_field(at[0] | at[1] << 8, 16)};
+    case HOST_I8:
+    case HOST_I4: return (lane){.integer = signed_field(*at, 8)};
+    case HOST_I4_PACKED: return (lane){.integer = signed_field(*at >> index % 2 * 4, 4)};
+    default: memcpy(&value, at, sizeof value); return value;
+    }
+}
+
+static int32_t saturate(int32_t value, int32_t high) {
+    return value > high ? high : value < -high - 1 ? -high - 1 : value;
+}
+
+static void write_element(enum host_type type, uint8_t *memory, size_t index, lane value) {
+    uint8_t *at = memory + bytes_of(type, index);
+    unsigned shift = index % 2 * 4;
+    switch (type) {
+    case HOST_F16: memcpy(at, &(uint16_t){f16_from_float(value.real)}, 2); break;
+    case HOST_BF16: memcpy(at, &(uint16_t){bf16_from_float(value.real)}, 2); break;
+    case HOST_I16: memcpy(at, &(int16_t){saturate(value.integer, INT16_MAX)}, 2); break;
+    case HOST_I8: *at = saturate(value.integer, INT8_MAX); break;
+    case HOST_I4: *at = saturate(value.integer, I4_MAX); break;
+    case HOST_I4_PACKED:
+        *at = (*at & ~(0xf << shift)) | (saturate(value.integer, I4_MAX) & 0xf) << shift;
+        break;
+    default: memcpy(at, &value, sizeof value);
+    }
+}
+
+void host_elements_move(enum host_type type, uint8_t *memory, size_t first, size_t count, lane *lanes,
+                        enum direction direction) {
+    if (direction == TO_LANES)
+        for (size_t i = 0; i < count; i++) lanes[i] = read_element(type, memory, first + i);
+    else
+        for (size_t i = 0; i < count; i++) write_element(type, memory, first + i, lanes[i]);
+}

@@ -1,0 +1,42 @@
+/* Conversion between elements in memory and lanes, 16 bytes of memory at a time. */
+#ifndef ORK_RUNTIME_HOST_ATOMS_H
+#define ORK_RUNTIME_HOST_ATOMS_H
+
+#include "runtime/host/lanes.h"
+
+enum { ATOM_BYTES = 16, ATOM_MAX_LANES = 32 };
+
+enum direction { TO_LANES, FROM_LANES };
+
+/* An atom has 2 to this power elements. */
+INLINE unsigned atom_shift(enum host_type type) {
+    static const uint8_t shifts[HOST_TYPE_COUNT] = {
+        [HOST_F32] = 2, [HOST_I32] = 2, [HOST_F16] = 3, [HOST_BF16] = 3,
+        [HOST_I16] = 3, [HOST_I8] = 4,  [HOST_I4] = 4,  [HOST_I4_PACKED] = 5,
+    };
+    return shifts[type];
+}
+
+/* The whole bytes that so many elements take. */
+INLINE size_t bytes_of(enum host_type type, size_t elements) {
+    return elements * ATOM_BYTES >> atom_shift(type);
+}
+
+/* `runs` runs of `length` atoms that are adjacent in memory, so that memory is always walked in order: a run
+ * goes along a row of a dense matrix, and down the rows of a panel. */
+struct atom_runs {
+    uint8_t *memory;
+    size_t runs, length;
+    size_t run_bytes;             /* From one run to the next, in memory. */
+    size_t run_lanes, atom_lanes; /* From one run, and one atom, to the next, in lanes. */
+};
+
+/* Floats round to nearest and integers saturate. */
+void host_atoms_move(enum host_type type, const struct atom_runs *runs, lane *lanes,
+                     enum direction direction);
+
+/* The same for `count` elements from element `first` of `memory`, touching no other. */
+void host_elements_move(enum host_type type, uint8_t *memory, size_t first, size_t count, lane *lanes,
+                        enum direction direction);
+
+#endif

@@ -1,0 +1,330 @@
+/* KERNEL_ATTENTION. A "row" is one head of one query. The rows that share a key head go through its keys
+ * together, a block at a time, each keeping a running softmax, so keys and values are fetched once for many
+ * rows and no scratch grows with their number. A row's arithmetic does not depend on which rows it is with.
+ */
+#include "runtime/host/call.h"
+#include "runtime/host/vector_math.h"
+
+#define MAX_PRODUCTS ((size_t)1 << 44)
+
+/* A loop of a constant length that the compiler must unroll, or arrays of vectors would not be registers. */
+#define EACH(index, end, step) \
+    _Pragma("GCC unroll 16") for (size_t index = 0; (index) < (end); (index) += (step))
+
+enum { QUERIES, KEYS, VALUES, RESULT };
+enum { MASK_BATCH, MASK_HEAD, MASK_QUERY, MASK_KEY, MASK_AXES };
+enum {
+    KEY_BLOCK = 32,
+    MAX_ROWS = 64,
+    BAND = 4,          /* Rows that are multiplied at once. */
+    NARROW_BAND = 2,   /* The same when there are so few that keys are read in place. */
+    ACCUMULATORS = 16, /* Vectors; half of NEON's registers. */
+    HEAD_MULTIPLE = ACCUMULATORS / BAND * LANES,
+    IN_PLACE_MULTIPLE = ACCUMULATORS / NARROW_BAND * LANES,
+    CACHE_LINE = 64,
+};
+
+struct attention {
+    const struct view *views, *mask;
+    size_t batches, queries, keys, head, padded_head, key_heads, group;
+    size_t mask_stride[MASK_AXES];
+    size_t item_rows, row_blocks;
+    int64_t position;
+    float scale;
+    bool in_place; /* One query, few rows, and dense f16 keys and values: converting them first would not pay.
+                    */
+};
+
+struct row_state {
+    size_t query, head; /* The query is counted through all batches. */
+    size_t visible;     /* Never falls from one row to the next. */
+    size_t mask_start;
+    float peak, total;
+};
+
+/* One thread's share. */
+struct item {
+    const struct attention *attention;
+    size_t rows, first_key_row, column;
+    struct block queries, sums, weights;
+    lane *converted;
+    struct row_state state[MAX_ROWS];
+};
+
+/* A block of keys or values, as f16 where they lie or as converted floats. */
+struct source {
+    const uint8_t *first;
+    size_t stride; /* In bytes. */
+};
+
+ork_status host_attention_check(const struct call *call, const uint32_t limit[BLOB_MAX_DIMS],
+                                size_t *scratch) {
+    (void)limit;
+    const struct host_attention *stored = call->arguments;
+    REQUIRE(stored->key_heads && stored->query_heads % stored->key_heads == 0,
+            "%u query heads cannot share %u key heads", stored->query_heads, stored->key_heads);
+    size_t batches = size_of(call, stored->batches), keys = size_of(call, stored->keys);
+    size_t query_rows = times(batches, size_of(call, stored->queries)), key_rows = times(batches, keys);
+    size_t query_columns = times(stored->query_heads, stored->head),
+           key_columns = times(stored->key_heads, stored->head);
+    TRY(host_need_matrix(call, QUERIES, NEED_FLOAT, query_rows, query_columns));
+    TRY(host_need_matrix(call, KEYS, NEED_FLOAT, key_rows, key_columns));
+    TRY(host_need_matrix(call, VALUES, NEED_FLOAT, key_rows, key_columns));
+    TRY(host_need_matrix(call, RESULT, NEED_FLOAT | NEED_WRITTEN, query_rows, query_columns));
+    TRY(host_need_view(call, stored->position_view, NEED_I32 | MAY_BE_ABSENT));
+    TRY(host_need_view(call, stored->mask_view, NEED_FLOAT | MAY_BE_ABSENT));
+    REQUIRE(times(call->views[QUERIES].elements, keys) <= MAX_PRODUCTS, "it has too much work for one step");
+    *scratch = (2 * MAX_ROWS + KEY_BLOCK) * round_up(stored->head, HEAD_MULTIPLE) + MAX_ROWS * KEY_BLOCK;
+    return ORK_OK;
+}
+
+/* Eight elements from `column` on. */
+INLINE void load_source(const uint8_t *row, size_t column, bool half, f32x4 lanes[2]) {
+    if (half) {
+        widen_f16((i16x8)load_bits(row + column * sizeof(uint16_t)), lanes);
+        return;
+    }
+    lanes[0] = load((const lane *)row + column);
+    lanes[1] = load((const lane *)row + column + LANES);
+}
+
+/* The dot products of `band` rows with `count` keys, four keys at a time. `band` and `half` are constants, so
+ * that the sums stay in registers. */
+INLINE void score_band(const struct item *item, size_t row, size_t band, struct source keys, size_t count,
+                       bool half) {
+    const lane *queries = block_row(item->queries, row);
+    size_t stride = item->queries.stride, head = round_up(item->queries.columns, 2 * LANES);
+    for (size_t key = 0; key < count; key += LANES) {
+        f32x4 sums[BAND][LANES] = {0};
+        const uint8_t *key_rows[LANES];
+        EACH(k, LANES, 1) key_rows[k] = keys.first + smaller(key + k, count - 1) * keys.stride;
+        for (size_t i = 0; i < head; i += 2 * LANES) EACH(k, LANES, 1) {
+                f32x4 lanes[2];
+                load_source(key_rows[k], i, half, lanes);
+                EACH(r, band, 1) {
+                    sums[r][k] = multiply_add(sums[r][k], lanes[0], load(queries + r * stride + i));
+                    sums[r][k] = multiply_add(sums[r][k], lanes[1], load(queries + r * stride + i + LANES));
+                }
+            }
+        EACH(r, band, 1)
+        store(block_row(item->weights, row + r) + key,
+              sum_each(sums[r][0], sums[r][1], sums[r][2], sums[r][3]) * item->attention->scale);
+    }
+}
+
+/* Adds values `first` to `end`, by their weights, to the sums of `band` rows, `vectors` of columns at a time.
+ */
+INLINE void weigh_band(const struct item *item, size_t row, size_t band, size_t vectors, struct source values,
+                       size_t first, size_t end, bool half) {
+    const lane *weights = block_row(item->weights, row);
+    size_t stride = item->sums.stride;
+    for (size_t i = 0; i < item->sums.columns; i += vectors * LANES) {
+        lane *totals = block_row(item->sums, row) + i;
+        f32x4 sums[ACCUMULATORS];
+        EACH(s, band * vectors, 1) sums[s] = load(totals + s / vectors * stride + s % vectors * LANES);
+        for (size_t key = first; key < end; key++) EACH(v, vectors, 2) {
+                f32x4 lanes[2];
+                load_source(values.first + key * values.stride, i + v * LANES, half, lanes);
+                EACH(r, band, 1) {
+                    f32x4 weight = splat(weights[r * KEY_BLOCK + key].real), *sum = &sums[r * vectors + v];
+                    sum[0] = multiply_add(sum[0], lanes[0], weight);
+                    sum[1] = multiply_add(sum[1], lanes[1], weight);
+                }
+            }
+        EACH(s, band * vectors, 1) store(totals + s / vectors * stride + s % vectors * LANES, sums[s]);
+    }
+}
+
+/* How many of the block of keys from `key` a row sees. Rows past the last only fill a band. */
+static size_t seen_by(const struct item *item, size_t row, size_t key) {
+    size_t visible = item->state[smaller(row, item->rows - 1)].visible;
+    return visible > key ? smaller(visible - key, KEY_BLOCK) : 0;
+}
+
+/* Turns a row's scores into weights, and brings what it has summed so far to their scale. */
+static void update_softmax(struct item *item, size_t row, size_t key) {
+    const struct attention *attention = item->attention;
+    struct row_state *state = &item->state[row];
+    lane *scores = block_row(item->weights, row), *sums = block_row(item->sums, row);
+    size_t count = seen_by(item, row, key);
+    if (!count) return;
+    if (attention->mask) {
+        lane mask[KEY_BLOCK] = {0};
+        size_t step = attention->mask_stride[MASK_KEY];
+        host_view_move_grid(attention->mask, (struct grid){state->mask_start + key * step, 0, step},
+                            one_row(mask, count), TO_LANES);
+        for (size_t i = 0; i < count; i += LANES) store(scores + i, load(scores + i) + load(mask + i));
+    }
+    float peak = host_lanes_max(scores, count);
+    if (peak > state->peak) {
+        float shrink = vector_decay(splat(state->peak - peak))[0];
+        host_lanes_scale(sums, sums, item->sums.columns, shrink);
+        state->total *= shrink;
+        state->peak = peak;
+    }
+    host_lanes_decay(scores, scores, count, state->peak == -INFINITY ? 0 : state->peak);
+    state->total += (float)host_lanes_sum(scores, count, 0);
+}
+
+static struct source source_in_place(const struct item *item, int view_index, size_t key) {
+    const struct view *view = &item->attention->views[view_index];
+    size_t stride = view->columns * sizeof(uint16_t);
+    return (struct source){
+        view->base + (item->first_key_row + key) * stride + item->column * sizeof(uint16_t), stride};
+}
+
+/* One head's keys are short pieces far apart, which a processor's own prefetcher follows badly. */
+static void prefetch(const struct item *item, int view_index, size_t key) {
+    size_t count = seen_by(item, 0, key), bytes = item->attention->head * sizeof(uint16_t);
+    if (!count) return;
+    struct source source = source_in_place(item, view_index, key);
+    for (size_t k = 0; k < count; k++)
+        for (size_t byte = 0; byte < bytes; byte += CACHE_LINE)
+            __builtin_prefetch(source.first + k * source.stride + byte, 0, 2);
+}
+
+static void attend_in_place(struct item *item, size_t key) {
+    size_t count = seen_by(item, 0, key);
+    prefetch(item, VALUES, key);
+    for (size_t row = 0; row < item->rows; row += NARROW_BAND)
+        score_band(item, row, NARROW_BAND, source_in_place(item, KEYS, key), count, true);
+    for (size_t row = 0; row < item->rows; row++) update_softmax(item, row, key);
+    prefetch(item, KEYS, key + KEY_BLOCK);
+    for (size_t row = 0; row < item->rows; row += NARROW_BAND)
+        weigh_band(item, row, NARROW_BAND, ACCUMULATORS / NARROW_BAND, source_in_place(item, VALUES, key), 0,
+                   count, true);
+}
+
+static struct source convert(const struct item *item, int view_index, size_t key) {
+    const struct attention *attention = item->attention;
+    struct block block = {item->converted, seen_by(item, item->rows - 1, key), attention->head,
+                          attention->padded_head};
+    host_view_move(&attention->views[view_index], item->first_key_row + key, item->column, block, TO_LANES);
+    return (struct source){(const uint8_t *)block.lanes, block.stride * sizeof(lane)};
+}
+
+static void attend_converted(struct item *item, size_t key) {
+    const size_t vectors = ACCUMULATORS / BAND;
+    struct source keys = convert(item, KEYS, key);
+    for (size_t row = 0; row < item->rows; row += BAND)
+        score_band(item, row, BAND, keys, seen_by(item, row + BAND - 1, key), false);
+    for (size_t row = 0; row < item->rows; row++) update_softmax(item, row, key);
+    struct source values = convert(item, VALUES, key);
+    for (size_t row = 0; row < item->rows; row += BAND) {
+        /* A value that a row does not see may be NaN, so a weight of 0 would not do to leave it out. */
+        size_t common = seen_by(item, row, key);
+        if (common) weigh_band(item, row, BAND, vectors, values, 0, common, false);
+        for (size_t r = row + 1; r < smaller(row + BAND, item->rows); r++)
+            if (seen_by(item, r, key) > common)
+                weigh_band(item, r, 1, vectors, values, common, seen_by(item, r, key), false);
+    }
+}
+
+static void begin_item(struct item *item, size_t index, lane *scratch) {
+    const struct attention *attention = item->attention;
+    const size_t *mask_stride = attention->mask_stride;
+    /* The last rows see the most keys, so they go first. */
+    size_t first = (attention->row_blocks - 1 - index % attention->row_blocks) * attention->item_rows;
+    index /= attention->row_blocks;
+    size_t key_head = index % attention->key_heads, batch = index / attention->key_heads;
+    item->rows = smaller(attention->item_rows, attention->queries * attention->group - first);
+    item->first_key_row = batch * attention->keys;
+    item->column = key_head * attention->head;
+
+    size_t rows = round_up(item->rows, BAND), stride = attention->padded_head;
+    item->queries = (struct block){scratch, rows, attention->head, stride};
+    item->sums = (struct block){scratch + rows * stride, rows, attention->head, stride};
+    item->weights = (struct block){scratch + 2 * rows * stride, rows, KEY_BLOCK, KEY_BLOCK};
+    item->converted = block_row(item->weights, rows);
+    /* Zeros past a head's end keep out of the dot products. */
+    lane *end = item->converted + (stride > attention->head ? KEY_BLOCK * stride : 0);
+    memset(scratch, 0, (size_t)(end - scratch) * sizeof *scratch);
+
+    for (size_t row = 0; row < item->rows; row++) {
+        size_t query = (first + row) / attention->group;
+        size_t head = key_head * attention->group + (first + row) % attention->group;
+        item->state[row] = (struct row_state){
+            .query = batch * attention->queries + query,
+            .head = head,
+            .visible = clamp_count(attention->position + (int64_t)query + 1, attention->keys),
+            .mask_start = batch * mask_stride[MASK_BATCH] + head * mask_stride[MASK_HEAD] +
+                          query * mask_stride[MASK_QUERY],
+            .peak = -INFINITY,
+        };
+        host_view_move(&attention->views[QUERIES], item->state[row].query, head * attention->head,
+                       one_row(block_row(item->queries, row), attention->head), TO_LANES);
+    }
+}
+
+static void attend(const void *context, size_t index, lane *scratch) {
+    const struct attention *attention = context;
+    struct item item;
+    item.attention = attention;
+    begin_item(&item, index, scratch);
+    for (size_t key = 0; seen_by(&item, item.rows - 1, key); key += KEY_BLOCK)
+        if (attention->in_place)
+            attend_in_place(&item, key);
+        else
+            attend_converted(&item, key);
+    for (size_t row = 0; row < item.rows; row++) {
+        const struct row_state *state = &item.state[row];
+        lane *sums = block_row(item.sums, row);
+        if (state->total == 0)
+            host_lanes_fill(sums, attention->head, (lane){.real = 0});
+        else
+            host_lanes_scale(sums, sums, attention->head, 1 / state->total);
+        host_view_move(&attention->views[RESULT], state->query, state->head * attention->head,
+                       one_row(sums, attention->head), FROM_LANES);
+    }
+}
+
+static bool is_dense_f16(const struct view *view) {
+    return view->type == HOST_F16 && !view->panel_rows;
+}
+
+/* As many rows in an item as leaves work for every thread. */
+static void choose_items(struct attention *attention, size_t threads) {
+    size_t rows = attention->queries * attention->group, heads = attention->batches * attention->key_heads;
+    size_t wanted = attention->queries > 1 ? 4 * threads : threads; /* Causal rows differ in cost. */
+    attention->item_rows = MAX_ROWS;
+    while (attention->item_rows > NARROW_BAND && heads * pieces(rows, attention->item_rows) < wanted &&
+           threads > 1)
+        attention->item_rows /= 2;
+    attention->in_place = attention->queries == 1 && smaller(rows, attention->item_rows) <= BAND &&
+                          attention->head % IN_PLACE_MULTIPLE == 0 && is_dense_f16(&attention->views[KEYS]) &&
+                          is_dense_f16(&attention->views[VALUES]);
+    if (!attention->in_place) attention->item_rows = larger(attention->item_rows, BAND);
+    attention->row_blocks = pieces(rows, attention->item_rows);
+}
+
+ork_status host_attention_run(const struct call *call, struct host_pool *pool) {
+    const struct host_attention *stored = call->arguments;
+    struct attention attention = {.views = call->views,
+                                  .batches = size_of(call, stored->batches),
+                                  .queries = size_of(call, stored->queries),
+                                  .keys = size_of(call, stored->keys),
+                                  .head = stored->head,
+                                  .padded_head = round_up(stored->head, HEAD_MULTIPLE),
+                                  .key_heads = stored->key_heads,
+                                  .group = stored->query_heads / stored->key_heads,
+                                  .scale = stored->scale};
+    attention.position = (int64_t)attention.keys;
+    if (stored->position_view != NO_VIEW)
+        attention.position = host_view_integer(&call->views[stored->position_view], 0);
+    if (stored->mask_view != NO_VIEW) {
+        size_t sizes[MASK_AXES] = {attention.batches, stored->query_heads, attention.queries, attention.keys},
+               span = 0;
+        for (int axis = 0; axis < MASK_AXES; axis++) {
+            attention.mask_stride[axis] = size_of(call, stored->mask_stride[axis]);
+            span += reach(sizes[axis], attention.mask_stride[axis]);
+        }
+        TRY(host_need_range(call, stored->mask_view, 0, span));
+        attention.mask = &call->views[stored->mask_view];
+    }
+    choose_items(&attention, host_pool_threads(pool));
+    host_begin_writing(call);
+    size_t seen = clamp_count(attention.position + (int64_t)attention.queries, attention.keys);
+    host_pool_run(pool, attend, &attention, attention.batches * attention.key_heads * attention.row_blocks,
+                  call->views[QUERIES].elements * seen);
+    return ORK_OK;
+}

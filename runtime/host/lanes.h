@@ -1,0 +1,56 @@
+/* Passes over an array of lanes. Each may read and write on to the end of the last vector, but what lies past
+ * `count` never reaches a result. */
+#ifndef ORK_RUNTIME_HOST_LANES_H
+#define ORK_RUNTIME_HOST_LANES_H
+
+#include "runtime/host/vector.h"
+#include "runtime/host_format.h"
+
+#include <stdbool.h>
+
+INLINE size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+INLINE size_t larger(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+/* How many pieces of `size` cover `count`. */
+INLINE size_t pieces(size_t count, size_t size) {
+    return (count + size - 1) / size;
+}
+
+INLINE size_t round_up(size_t count, size_t multiple) {
+    return pieces(count, multiple) * multiple;
+}
+
+/* `value` brought into 0 to `limit`. */
+INLINE size_t clamp_count(int64_t value, size_t limit) {
+    return value < 0 ? 0 : smaller((size_t)value, limit);
+}
+
+INLINE bool is_float(enum host_type type) {
+    return type <= HOST_BF16;
+}
+
+void host_lanes_fill(lane *lanes, size_t count, lane value);
+
+/* From floats, or from integers if not `from_float`, to the nearest values that `type` has. */
+void host_lanes_cast(lane *to, const lane *from, size_t count, bool from_float, enum host_type type);
+
+/* Both give NaN if there is one. */
+float host_lanes_max(const lane *lanes, size_t count);
+float host_lanes_max_magnitude(const lane *lanes, size_t count);
+
+/* The sum of x - centre, and of its square. Neither overflows or underflows as floats would. */
+double host_lanes_sum(const lane *lanes, size_t count, float centre);
+double host_lanes_sum_squares(const lane *lanes, size_t count, float centre);
+
+/* to = from * factor */
+void host_lanes_scale(lane *to, const lane *from, size_t count, float factor);
+
+/* to = e^(from - peak), where `peak` is at least every lane. */
+void host_lanes_decay(lane *to, const lane *from, size_t count, float peak);
+
+#endif

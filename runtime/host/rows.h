@@ -1,0 +1,56 @@
+/* KERNEL_ROWS. The program is run for a tile at a time, a few rows by a few hundred columns, so that its
+ * registers stay in the first-level cache and an instruction is decoded once for many elements. */
+#ifndef ORK_RUNTIME_HOST_ROWS_H
+#define ORK_RUNTIME_HOST_ROWS_H
+
+#include "runtime/host/call.h"
+
+#include <stdatomic.h>
+
+enum {
+    TILE_LANES = 2048,
+    TILE_SPARE_LANES = 6 * TILE_LANES, /* What ROW_SUM, the hungriest, needs beside its registers. */
+    WHOLE_ROW_SPARE_ROWS = 2,
+};
+
+/* One instruction at work on one tile. */
+struct row_step {
+    const struct row_instruction *instruction;
+    const struct view *view[3]; /* NULL where there is none. */
+    const struct call *call;
+    size_t row, column; /* Of the tile's first element. */
+    struct block result, a, b;
+    int32_t position;
+    lane *spare; /* TILE_SPARE_LANES; for an operation on whole rows, WHOLE_ROW_SPARE_ROWS strides. */
+    _Atomic int64_t *overflow; /* Set to a sum that does not fit an i32. */
+};
+
+INLINE const struct row_instruction *instructions_of(const struct host_rows *rows) {
+    return (const struct row_instruction *)(rows + 1);
+}
+
+INLINE bool is_store(enum row_op op) {
+    return op >= ROW_STORE && op <= ROW_STORE_NIBBLES;
+}
+
+INLINE bool is_binary(enum row_op op) {
+    return op >= ROW_ADD && op <= ROW_MAX;
+}
+
+/* The others work on each column by itself. */
+INLINE bool needs_whole_rows(enum row_op op) {
+    return op == ROW_QUANTISE_ROW || op >= ROW_RMSNORM;
+}
+
+/* The lanes of scratch for a program whose widest register has `columns`. */
+size_t host_rows_scratch(const struct host_rows *rows, size_t columns);
+
+/* These leave a float result unrounded. */
+void host_row_sum(const struct row_step *step);
+void host_row_arithmetic(const struct row_step *step);
+void host_row_norm(const struct row_step *step);
+void host_row_softmax(const struct row_step *step);
+void host_row_rope(const struct row_step *step);
+void host_row_quantise(const struct row_step *step);
+
+#endif

@@ -1,0 +1,191 @@
+/* Checks a KERNEL_ROWS program, following the type and width of each register. */
+#include "runtime/host/rows.h"
+
+#define MAX_REGISTER_ELEMENTS ((size_t)1 << 33) /* Over all rows. */
+
+struct checker {
+    const struct call *call;
+    const uint32_t *limit;
+    size_t rows, register_count, widest_view;
+    uint64_t stored; /* A bit for each view. */
+    struct register_state {
+        size_t columns; /* 0 while unset. */
+        enum host_type type;
+    } registers[ROW_MAX_REGISTERS];
+};
+
+static ork_status need_set(const struct checker *checker, unsigned index) {
+    REQUIRE(index < checker->register_count, "unknown register %u", index);
+    REQUIRE(checker->registers[index].columns, "register %u is read before it is set", index);
+    return ORK_OK;
+}
+
+static ork_status need_operand(const struct checker *checker, unsigned index, unsigned need, size_t columns) {
+    TRY(need_set(checker, index));
+    const struct register_state *operand = &checker->registers[index];
+    REQUIRE(need & 1u << operand->type, "register %u holds the wrong type (%u) for its use", index,
+            operand->type);
+    REQUIRE(operand->columns == columns, "register %u has %zu columns, but must have %zu", index,
+            operand->columns, columns);
+    return ORK_OK;
+}
+
+/* Two instructions that wrote one view could write one byte from two threads. */
+static ork_status need_destination(struct checker *checker, unsigned index, unsigned need, size_t height,
+                                   size_t columns) {
+    TRY(host_need_matrix(checker->call, index, need | NEED_WRITTEN, height, columns));
+    REQUIRE(!(checker->stored >> index & 1), "view %u is written twice", index);
+    checker->stored |= (uint64_t)1 << index;
+    return ORK_OK;
+}
+
+static ork_status check_store(struct checker *checker, const struct row_instruction *in) {
+    TRY(need_set(checker, in->a));
+    struct register_state source = checker->registers[in->a];
+    unsigned need = need_kind_of(source.type);
+    size_t height = checker->rows;
+    if (in->op == ROW_STORE_AT) {
+        TRY(host_need_view(checker->call, in->view[1], NEED_I32));
+        TRY(host_need_view(checker->call, in->view[0], need | NEED_WRITTEN | NEED_DENSE));
+        height = checker->call->views[in->view[0]].height;
+    } else if (in->op == ROW_STORE_NIBBLES) {
+        TRY(need_operand(checker, in->a, NEED_INTEGER, source.columns));
+        height *= 2;
+    }
+    return need_destination(checker, in->view[0], need, height, source.columns);
+}
+
+static unsigned need_loadable(const struct row_instruction *in) {
+    return is_float(in->type) ? NEED_ANY : NEED_INTEGER;
+}
+
+static ork_status check_load(const struct checker *checker, const struct row_instruction *in,
+                             size_t columns) {
+    const struct call *call = checker->call;
+    size_t height = checker->rows;
+    if (in->broadcast) {
+        REQUIRE(in->rank < ORK_MAX_RANK && !(in->broadcast >> in->rank), "rank %u cannot have broadcast %#x",
+                in->rank, in->broadcast);
+        size_t rows = 1;
+        height = 1;
+        for (unsigned axis = 0; axis < in->rank; axis++) {
+            rows = times(rows, size_of(call, in->shape[axis]));
+            if (!(in->broadcast >> axis & 1)) height = times(height, size_of(call, in->shape[axis]));
+        }
+        REQUIRE(rows == checker->rows, "its shape has %zu rows, but the program has %zu", rows,
+                checker->rows);
+    }
+    TRY(host_need_view(call, in->view[0], need_loadable(in)));
+    /* One column at these dims is not enough: between the corners it could be neither 1 nor `columns`. */
+    bool fills = host_size_at(call->stored_views[in->view[0]].columns, checker->limit) == 1;
+    return host_need_matrix(call, in->view[0], NEED_ANY, height, fills ? 1 : columns);
+}
+
+static ork_status check_gather(const struct checker *checker, const struct row_instruction *in,
+                               size_t columns) {
+    const struct call *call = checker->call;
+    TRY(host_need_view(call, in->view[0], need_loadable(in)));
+    TRY(host_need_matrix(call, in->view[0], NEED_ANY, call->views[in->view[0]].height, columns));
+    return host_need_elements(call, in->view[1], NEED_I32, checker->rows);
+}
+
+static ork_status check_sum(const struct checker *checker, const struct row_instruction *in, size_t columns) {
+    const struct call *call = checker->call;
+    bool nibbles = in->flags & ROW_NIBBLES;
+    bool may_be_float = is_float(in->type) && !nibbles && in->view[1] == NO_VIEW;
+    unsigned need = NEED_I32 | 1u << HOST_I16 | (may_be_float ? NEED_F32 : 0) | MAY_HAVE_PLANES;
+    TRY(host_need_matrix(call, in->view[0], need, checker->rows * (nibbles ? 2 : 1), columns));
+    REQUIRE(in->count, "a group has no planes");
+    REQUIRE(is_float(in->type) || (in->type == HOST_I32 && in->view[2] == NO_VIEW),
+            "an integer sum must be an i32, with no scale");
+    size_t groups = pieces(call->views[in->view[0]].planes, in->count);
+    TRY(host_need_matrix(call, in->view[1], NEED_I32 | MAY_BE_ABSENT, groups, columns));
+    return host_need_matrix(call, in->view[2], NEED_F32 | MAY_BE_ABSENT, groups, columns);
+}
+
+static ork_status check_norm(const struct call *call, const struct row_instruction *in, size_t columns) {
+    size_t length = in->count ? in->count : columns;
+    REQUIRE(columns % length == 0, "%zu columns are not runs of %zu", columns, length);
+    if (in->op != ROW_L2NORM) TRY(host_need_elements(call, in->view[0], NEED_FLOAT, length));
+    if (in->op == ROW_LAYERNORM) TRY(host_need_elements(call, in->view[1], NEED_FLOAT, length));
+    return ORK_OK;
+}
+
+static ork_status check_position(const struct call *call, const struct row_instruction *in) {
+    REQUIRE(in->period.factor, "its period is 0");
+    return host_need_view(call, in->view[0], NEED_I32);
+}
+
+static ork_status check_rope(const struct call *call, const struct row_instruction *in, size_t columns) {
+    REQUIRE(in->count && in->count % 2 == 0 && columns % in->count == 0,
+            "%zu columns are not even heads of %u", columns, in->count);
+    TRY(host_need_elements(call, in->view[1], NEED_F32, in->count / 2));
+    return check_position(call, in);
+}
+
+static ork_status check_operation(struct checker *checker, const struct row_instruction *in, size_t columns) {
+    switch (in->op) {
+    case ROW_LOAD: return check_load(checker, in, columns);
+    case ROW_CONSTANT: return ORK_OK;
+    case ROW_GATHER: return check_gather(checker, in, columns);
+    case ROW_SUM: return check_sum(checker, in, columns);
+    case ROW_CAST: return need_operand(checker, in->a, NEED_ANY, columns);
+    default: break;
+    }
+    TRY(need_operand(checker, in->a, NEED_FLOAT, columns));
+    if (in->op == ROW_QUANTISE) return ORK_OK;
+    if (in->op == ROW_QUANTISE_ROW) {
+        REQUIRE(in->count, "it quantises to 0 levels");
+        return need_destination(checker, in->view[0], NEED_F32, checker->rows, 1);
+    }
+    REQUIRE(is_float(in->type), "its result must be a float");
+    switch (in->op) {
+    case ROW_RMSNORM:
+    case ROW_LAYERNORM:
+    case ROW_L2NORM: return check_norm(checker->call, in, columns);
+    case ROW_SOFTMAX: return in->view[0] == NO_VIEW ? ORK_OK : check_position(checker->call, in);
+    case ROW_ROPE: return check_rope(checker->call, in, columns);
+    default: return is_binary(in->op) ? need_operand(checker, in->b, NEED_FLOAT, columns) : ORK_OK;
+    }
+}
+
+static ork_status check_instruction(struct checker *checker, const struct row_instruction *in,
+                                    size_t *widest) {
+    REQUIRE(in->op >= ROW_LOAD && in->op < ROW_OP_END, "unknown operation %u", in->op);
+    REQUIRE(in->type < HOST_TYPE_COUNT, "unknown type %u", in->type);
+    REQUIRE(!(in->flags & ~(ROW_NIBBLES | ROW_ADJACENT_PAIRS)), "unknown flags %#x", in->flags);
+    if (is_store(in->op)) return check_store(checker, in);
+    size_t columns = size_of(checker->call, in->columns);
+    REQUIRE(in->result < checker->register_count, "unknown register %u", in->result);
+    REQUIRE(columns && columns <= checker->widest_view &&
+                times(columns, checker->rows) <= MAX_REGISTER_ELEMENTS,
+            "a register cannot have %zu rows of %zu columns here", checker->rows, columns);
+    TRY(check_operation(checker, in, columns));
+    checker->registers[in->result] = (struct register_state){columns, in->type};
+    *widest = larger(*widest, columns);
+    return ORK_OK;
+}
+
+ork_status host_rows_check(const struct call *call, const uint32_t limit[BLOB_MAX_DIMS], size_t *scratch) {
+    const struct host_rows *rows = call->arguments;
+    struct checker checker = {.call = call,
+                              .limit = limit,
+                              .rows = size_of(call, rows->rows),
+                              .register_count = rows->register_count};
+    REQUIRE(checker.rows, "it has no rows");
+    REQUIRE(rows->register_count <= ROW_MAX_REGISTERS, "it has %u registers; the limit is %d",
+            rows->register_count, ROW_MAX_REGISTERS);
+    REQUIRE(rows->instruction_count <= ROW_MAX_INSTRUCTIONS &&
+                rows->instruction_count * sizeof(struct row_instruction) <=
+                    call->header->argument_bytes - sizeof *rows,
+            "it cannot have %u instructions", rows->instruction_count);
+    for (size_t i = 0; i < call->header->view_count; i++)
+        checker.widest_view = larger(checker.widest_view, call->views[i].columns);
+    size_t widest = 0;
+    for (unsigned i = 0; i < rows->instruction_count; i++)
+        REQUIRE(check_instruction(&checker, &instructions_of(rows)[i], &widest) == ORK_OK,
+                "instruction %u: %s", i, ork_error_message());
+    REQUIRE(checker.stored, "it stores nothing");
+    *scratch = host_rows_scratch(rows, widest);
+    return ORK_OK;
+}

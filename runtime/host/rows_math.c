@@ -1,0 +1,189 @@
+/* The arithmetic of KERNEL_ROWS: element-wise operations, quantisation, norms, softmax and RoPE. */
+#include "runtime/host/rows.h"
+#include "runtime/host/vector_math.h"
+
+INLINE f32x4 evaluate(enum row_op op, f32x4 a, f32x4 b) {
+    switch (op) {
+    case ROW_ADD: return a + b;
+    case ROW_SUBTRACT: return a - b;
+    case ROW_MULTIPLY: return a * b;
+    case ROW_DIVIDE: return a / b;
+    case ROW_MIN: return minimum(a, b);
+    case ROW_MAX: return maximum(a, b);
+    case ROW_NEGATE: return -a;
+    case ROW_RELU: return maximum(a, splat(0));
+    case ROW_SILU: return times_sigmoid(a, a);
+    case ROW_GELU: return vector_gelu(a);
+    case ROW_GELU_TANH: return vector_gelu_tanh(a);
+    case ROW_SIGMOID: return times_sigmoid(splat(1), a);
+    case ROW_TANH: return vector_tanh(a);
+    case ROW_EXP: return vector_exp(a);
+    case ROW_SQRT: return square_root(a);
+    default: return 1.0f / square_root(a);
+    }
+}
+
+/* `op` is a constant here, so that each operation gets a loop of its own. */
+INLINE void evaluate_block(enum row_op op, const struct row_step *step) {
+    struct block result = step->result;
+    const lane *a = step->a.lanes, *b = is_binary(op) ? step->b.lanes : a;
+    for (size_t start = 0; start < result.rows * result.stride; start += result.stride)
+        for (size_t i = start; i < start + result.columns; i += LANES)
+            store(result.lanes + i, evaluate(op, load(a + i), load(b + i)));
+}
+
+void host_row_arithmetic(const struct row_step *step) {
+    switch (step->instruction->op) {
+    case ROW_ADD: evaluate_block(ROW_ADD, step); break;
+    case ROW_SUBTRACT: evaluate_block(ROW_SUBTRACT, step); break;
+    case ROW_MULTIPLY: evaluate_block(ROW_MULTIPLY, step); break;
+    case ROW_DIVIDE: evaluate_block(ROW_DIVIDE, step); break;
+    case ROW_MIN: evaluate_block(ROW_MIN, step); break;
+    case ROW_MAX: evaluate_block(ROW_MAX, step); break;
+    case ROW_NEGATE: evaluate_block(ROW_NEGATE, step); break;
+    case ROW_RELU: evaluate_block(ROW_RELU, step); break;
+    case ROW_SILU: evaluate_block(ROW_SILU, step); break;
+    case ROW_GELU: evaluate_block(ROW_GELU, step); break;
+    case ROW_GELU_TANH: evaluate_block(ROW_GELU_TANH, step); break;
+    case ROW_SIGMOID: evaluate_block(ROW_SIGMOID, step); break;
+    case ROW_TANH: evaluate_block(ROW_TANH, step); break;
+    case ROW_EXP: evaluate_block(ROW_EXP, step); break;
+    case ROW_SQRT: evaluate_block(ROW_SQRT, step); break;
+    default: evaluate_block(ROW_RSQRT, step);
+    }
+}
+
+void host_row_quantise(const struct row_step *step) {
+    size_t columns = step->result.columns;
+    for (size_t row = 0; row < step->result.rows; row++) {
+        lane *to = block_row(step->result, row), *from = block_row(step->a, row);
+        float scale = step->instruction->value;
+        if (step->instruction->op == ROW_QUANTISE_ROW) {
+            scale = host_lanes_max_magnitude(from, columns) / (float)step->instruction->count;
+            if (!isfinite(scale)) scale = NAN;
+            host_view_move(step->view[0], step->row + row, 0, one_row(&(lane){.real = scale}, 1), FROM_LANES);
+            if (!(scale > 0)) {
+                host_lanes_fill(to, columns, (lane){.real = 0});
+                continue;
+            }
+        }
+        for (size_t i = 0; i < columns; i += LANES) store(to + i, load(from + i) / scale);
+    }
+}
+
+/* Stores the lanes of `value` that come before `count`. */
+INLINE void store_first(lane *to, f32x4 value, size_t count) {
+    if (count >= LANES)
+        store(to, value);
+    else
+        for (size_t i = 0; i < count; i++) to[i].real = value[i];
+}
+
+/* A run may start anywhere in a vector, so the last vector of one reads up to three lanes past its row. The
+ * spare rows lie there at worst. */
+static void normalise(const struct row_instruction *in, lane *to, const lane *from, size_t length,
+                      const lane *gain, const lane *shift) {
+    float mean = 0, correction = 0;
+    if (in->op == ROW_LAYERNORM) {
+        /* A mean far above the spread needs more digits than one float has. */
+        mean = (float)(host_lanes_sum(from, length, 0) / (double)length);
+        correction = (float)(host_lanes_sum(from, length, mean) / (double)length);
+    }
+    double power = host_lanes_sum_squares(from, length, mean);
+    if (in->op != ROW_L2NORM) power = fabs(power / (double)length - (double)correction * correction);
+    float factor = (float)(1 / sqrt(power + in->value));
+    if (in->op == ROW_LAYERNORM)
+        for (size_t i = 0; i < length; i += LANES) {
+            f32x4 centred = (load(from + i) - mean) - correction;
+            store_first(to + i, centred * factor * load(gain + i) + load(shift + i), length - i);
+        }
+    else
+        for (size_t i = 0; i < length; i += LANES)
+            store_first(to + i, load(from + i) * factor * load(gain + i), length - i);
+}
+
+void host_row_norm(const struct row_step *step) {
+    const struct row_instruction *in = step->instruction;
+    struct block result = step->result;
+    size_t length = in->count ? in->count : result.columns;
+    lane *gain = step->spare, *shift = gain + result.stride;
+    if (in->op == ROW_L2NORM)
+        host_lanes_fill(gain, length, (lane){.real = 1});
+    else
+        host_view_move_flat(step->view[0], 0, length, gain, TO_LANES);
+    if (in->op == ROW_LAYERNORM) host_view_move_flat(step->view[1], 0, length, shift, TO_LANES);
+    for (size_t row = 0; row < result.rows; row++)
+        for (size_t run = 0; run < result.columns; run += length)
+            normalise(in, block_row(result, row) + run, block_row(step->a, row) + run, length, gain, shift);
+}
+
+static int64_t position_of(const struct row_step *step, size_t row) {
+    return step->position + (int64_t)((step->row + row) % size_of(step->call, step->instruction->period));
+}
+
+void host_row_softmax(const struct row_step *step) {
+    size_t columns = step->result.columns;
+    for (size_t row = 0; row < step->result.rows; row++) {
+        lane *to = block_row(step->result, row), *from = block_row(step->a, row);
+        size_t seen = step->view[0] ? clamp_count(position_of(step, row) + 1, columns) : columns;
+        float peak = host_lanes_max(from, seen);
+        if (peak == -INFINITY) {
+            seen = 0;
+        } else {
+            host_lanes_decay(to, from, seen, peak);
+            host_lanes_scale(to, to, seen, (float)(1 / host_lanes_sum(to, seen, 0)));
+        }
+        memset(to + seen, 0, (columns - seen) * sizeof *to);
+    }
+}
+
+/* Pair p is columns p and p + pairs. */
+static void turn_halves(lane *to, const lane *from, size_t pairs, const lane *cosines, const lane *sines) {
+    for (size_t i = 0; i < pairs; i += LANES) {
+        f32x4 x = load(from + i), y = load(from + pairs + i), cosine = load(cosines + i),
+              sine = load(sines + i);
+        store_first(to + i, x * cosine - y * sine, pairs - i);
+        store_first(to + pairs + i, y * cosine + x * sine, pairs - i);
+    }
+}
+
+/* Pair p is columns 2p and 2p + 1. The tables have an entry for each column, and the even sines are negated.
+ */
+static void turn_neighbours(lane *to, const lane *from, size_t head, const lane *cosines, const lane *sines) {
+    for (size_t i = 0; i < head; i += LANES) {
+        f32x4 x = load(from + i), partner = {x[1], x[0], x[3], x[2]};
+        store_first(to + i, x * load(cosines + i) + partner * load(sines + i), head - i);
+    }
+}
+
+void host_row_rope(const struct row_step *step) {
+    struct block result = step->result;
+    size_t head = step->instruction->count, pairs = head / 2;
+    bool adjacent = step->instruction->flags & ROW_ADJACENT_PAIRS;
+    lane *cosines = step->spare, *sines = cosines + result.stride;
+    for (size_t row = 0; row < result.rows; row++) {
+        float position = (float)position_of(step, row);
+        /* Each frequency is used before its place in the table is filled. */
+        lane *frequencies = sines + pairs;
+        host_view_move_flat(step->view[1], 0, pairs, frequencies, TO_LANES);
+        for (size_t pair = 0; pair < pairs; pair++) {
+            float sine, cosine;
+            sincosf(position * frequencies[pair].real, &sine, &cosine);
+            if (adjacent) {
+                cosines[2 * pair].real = cosines[2 * pair + 1].real = cosine;
+                sines[2 * pair].real = -sine;
+                sines[2 * pair + 1].real = sine;
+            } else {
+                cosines[pair].real = cosine;
+                sines[pair].real = sine;
+            }
+        }
+        for (size_t column = 0; column < result.columns; column += head) {
+            lane *to = block_row(result, row) + column, *from = block_row(step->a, row) + column;
+            if (adjacent)
+                turn_neighbours(to, from, head, cosines, sines);
+            else
+                turn_halves(to, from, pairs, cosines, sines);
+        }
+    }
+}

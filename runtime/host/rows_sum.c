@@ -1,0 +1,145 @@
+/* ROW_SUM: adds a product's partial sums, and dequantises them. */
+#include "runtime/host/rows.h"
+
+/* One group of planes, for one tile. */
+struct group {
+    size_t index, first_plane, planes;
+    struct block total; /* Two rows for each of the result's, with ROW_NIBBLES. */
+    lane *offsets, *scales;
+};
+
+static void read_plane(const struct view *view, size_t plane, size_t row, size_t column, struct block to) {
+    struct view one = *view;
+    one.base += plane * view->plane_bytes;
+    host_view_move(&one, row, column, to, TO_LANES);
+}
+
+static size_t rows_per_result(const struct row_step *step) {
+    return step->instruction->flags & ROW_NIBBLES ? 2 : 1;
+}
+
+/* Sets the sign bit of `overflow` in each lane whose sum wraps. */
+INLINE i32x4 add_checked(i32x4 a, i32x4 b, i32x4 *overflow) {
+    i32x4 sum = (i32x4)((u32x4)a + (u32x4)b);
+    *overflow |= (a ^ sum) & (b ^ sum);
+    return sum;
+}
+
+/* Returns add_checked's signs. */
+static i32x4 add_planes(const struct row_step *step, const struct group *group, lane *spare) {
+    struct block next = group->total;
+    next.lanes = spare;
+    lane *total = group->total.lanes;
+    size_t row = step->row * rows_per_result(step), count = next.rows * next.stride;
+    i32x4 overflow = {0};
+    read_plane(step->view[0], group->first_plane, row, step->column, group->total);
+    for (size_t plane = 1; plane < group->planes; plane++) {
+        read_plane(step->view[0], group->first_plane + plane, row, step->column, next);
+        if (step->view[0]->type == HOST_F32)
+            for (size_t i = 0; i < count; i += LANES) store(total + i, load(total + i) + load(spare + i));
+        else
+            for (size_t i = 0; i < count; i += LANES)
+                store_bits(total + i, add_checked(load_bits(total + i), load_bits(spare + i), &overflow));
+    }
+    return overflow;
+}
+
+/* Adds the group to the result, or sets the result if it is the first. The flags are constants, so that each
+ * case gets a loop of its own. */
+INLINE i32x4 add_group_as(struct block result, struct group group, bool from_float, bool nibbles,
+                          bool to_i32) {
+    i32x4 overflow = {0}, keep = splat_integer(group.index ? -1 : 0);
+    for (size_t row = 0; row < result.rows; row++) {
+        lane *to = block_row(result, row);
+        const lane *total = block_row(group.total, nibbles ? 2 * row : row),
+                   *low = total + group.total.stride;
+        for (size_t i = 0; i < result.columns; i += LANES) {
+            i32x4 sum = load_bits(total + i), earlier = load_bits(to + i) & keep;
+            if (nibbles) {
+                i32x4 high = (i32x4)((u32x4)sum << 4);
+                overflow |= high >> 4 != sum;
+                sum = add_checked(high, load_bits(low + i), &overflow);
+            }
+            if (!from_float) sum = add_checked(sum, load_bits(group.offsets + i), &overflow);
+            if (to_i32)
+                store_bits(to + i, add_checked(earlier, sum, &overflow));
+            else
+                store(to + i,
+                      (f32x4)earlier + (from_float ? (f32x4)sum : to_float(sum)) * load(group.scales + i));
+        }
+    }
+    return overflow;
+}
+
+static i32x4 add_group(const struct row_step *step, const struct group *group) {
+    bool nibbles = step->instruction->flags & ROW_NIBBLES;
+    if (step->view[0]->type == HOST_F32) return add_group_as(step->result, *group, true, false, false);
+    if (step->instruction->type == HOST_I32) return add_group_as(step->result, *group, false, nibbles, true);
+    if (nibbles) return add_group_as(step->result, *group, false, true, false);
+    return add_group_as(step->result, *group, false, false, false);
+}
+
+static lane read_one(const struct view *view, size_t plane, size_t row, size_t column) {
+    lane value = {0};
+    read_plane(view, plane, row, column, one_row(&value, 1));
+    return value;
+}
+
+/* One element in 64 bits, for the rare tile where 32 are too few on the way. */
+static lane sum_wide(const struct row_step *step, size_t row, size_t column) {
+    const struct view *planes = step->view[0];
+    size_t count = step->instruction->count;
+    int64_t exact = 0;
+    float scaled = 0;
+    for (size_t group = 0; group * count < planes->planes; group++) {
+        int64_t sum = step->view[1] ? read_one(step->view[1], 0, group, column).integer : 0;
+        for (size_t plane = group * count; plane < smaller((group + 1) * count, planes->planes); plane++)
+            if (step->instruction->flags & ROW_NIBBLES)
+                sum += 16 * (int64_t)read_one(planes, plane, 2 * row, column).integer +
+                       read_one(planes, plane, 2 * row + 1, column).integer;
+            else
+                sum += read_one(planes, plane, row, column).integer;
+        exact += sum;
+        scaled += (float)sum * (step->view[2] ? read_one(step->view[2], 0, group, column).real : 1);
+    }
+    if (step->instruction->type != HOST_I32) return (lane){.real = scaled};
+    if (exact < INT32_MIN || exact > INT32_MAX) atomic_store(step->overflow, exact);
+    return (lane){.integer = (int32_t)exact};
+}
+
+void host_row_sum(const struct row_step *step) {
+    struct block result = step->result;
+    size_t planes = step->view[0]->planes, count = step->instruction->count;
+    lane *spare = step->spare + 2 * TILE_LANES;
+    struct group group = {
+        .total = {step->spare, result.rows * rows_per_result(step), result.columns,
+                  round_up(result.columns, LANES)},
+        .offsets = step->spare + 4 * TILE_LANES,
+        .scales = step->spare + 5 * TILE_LANES,
+    };
+    /* What was left past the last column must not look like an overflow. */
+    for (size_t row = 0; result.columns % LANES && row < group.total.rows; row++) {
+        size_t last = (row + 1) * group.total.stride - LANES;
+        store(group.total.lanes + last, splat(0));
+        store(spare + last, splat(0));
+    }
+    host_lanes_fill(group.offsets, result.columns, (lane){.integer = 0});
+    host_lanes_fill(group.scales, result.columns, (lane){.real = 1});
+
+    i32x4 overflow = {0};
+    for (; group.first_plane < planes; group.index++, group.first_plane += count) {
+        group.planes = smaller(count, planes - group.first_plane);
+        if (step->view[1])
+            host_view_move(step->view[1], group.index, step->column, one_row(group.offsets, result.columns),
+                           TO_LANES);
+        if (step->view[2])
+            host_view_move(step->view[2], group.index, step->column, one_row(group.scales, result.columns),
+                           TO_LANES);
+        overflow |= add_planes(step, &group, spare);
+        overflow |= add_group(step, &group);
+    }
+    if ((overflow[0] | overflow[1] | overflow[2] | overflow[3]) >= 0) return;
+    for (size_t row = 0; row < result.rows; row++)
+        for (size_t i = 0; i < result.columns; i++)
+            block_row(result, row)[i] = sum_wide(step, step->row + row, step->column + i);
+}

@@ -1,0 +1,168 @@
+#include "runtime/host/view.h"
+
+enum { TRANSPOSE_SIDE = 32 };
+
+/* Rows that lie evenly spaced in memory. */
+struct strip {
+    uint8_t *memory;
+    size_t row_bytes, atom_bytes; /* From one row, and one of its atoms, to the next. */
+};
+
+/* The block's columns lie within one atom of each row. */
+static void move_edge(enum host_type type, struct strip strip, size_t column, struct block block,
+                      enum direction direction) {
+    size_t atom = column >> atom_shift(type), first = column - (atom << atom_shift(type));
+    for (size_t row = 0; row < block.rows; row++)
+        host_elements_move(type, strip.memory + row * strip.row_bytes + atom * strip.atom_bytes, first,
+                           block.columns, block_row(block, row), direction);
+}
+
+static void move_strip(enum host_type type, struct strip strip, size_t column, struct block block,
+                       enum direction direction) {
+    size_t shift = atom_shift(type), atom_lanes = (size_t)1 << shift;
+    size_t head = smaller(-column & (atom_lanes - 1), block.columns);
+    size_t atoms = (block.columns - head) >> shift, done = head + (atoms << shift);
+    if (head)
+        move_edge(type, strip, column, (struct block){block.lanes, block.rows, head, block.stride},
+                  direction);
+    if (atoms) {
+        uint8_t *first = strip.memory + ((column + head) >> shift) * strip.atom_bytes;
+        struct atom_runs runs = {first, block.rows, atoms, strip.row_bytes, block.stride, atom_lanes};
+        if (strip.atom_bytes != ATOM_BYTES)
+            runs = (struct atom_runs){first, atoms, block.rows, strip.atom_bytes, atom_lanes, block.stride};
+        host_atoms_move(type, &runs, block.lanes + head, direction);
+    }
+    if (done < block.columns) {
+        struct block tail = {block.lanes + done, block.rows, block.columns - done, block.stride};
+        move_edge(type, strip, column + done, tail, direction);
+    }
+}
+
+static void move_dense(const struct view *view, size_t start, size_t row_step, struct block block,
+                       enum direction direction) {
+    if (view->type != HOST_I4_PACKED) {
+        struct strip strip = {view->base + bytes_of(view->type, start), bytes_of(view->type, row_step),
+                              ATOM_BYTES};
+        move_strip(view->type, strip, 0, block, direction);
+        return;
+    }
+    for (size_t row = 0; row < block.rows; row++) {
+        size_t index = start + row * row_step;
+        struct strip strip = {view->base + index / 2, 0, ATOM_BYTES};
+        move_strip(view->type, strip, index % 2, one_row(block_row(block, row), block.columns), direction);
+    }
+}
+
+void host_view_move(const struct view *view, size_t row, size_t column, struct block block,
+                    enum direction direction) {
+    if (!view->panel_rows) {
+        move_dense(view, row * view->columns + column, view->columns, block, direction);
+        return;
+    }
+    size_t atom_bytes = view->panel_rows * ATOM_BYTES, panel_bytes = view->row_atoms * atom_bytes;
+    bool panelled = view->panel_rows > 1;
+    for (size_t done = 0; done < block.rows;) {
+        size_t batch = (row + done) / view->batch_rows, in_batch = (row + done) % view->batch_rows;
+        size_t padded_row = batch * view->padded_rows + in_batch;
+        size_t panel = padded_row / view->panel_rows, in_panel = padded_row % view->panel_rows;
+        size_t rows = smaller(block.rows - done, view->batch_rows - in_batch);
+        if (panelled) rows = smaller(rows, view->panel_rows - in_panel);
+        struct strip strip = {view->base + panel * panel_bytes + in_panel * ATOM_BYTES,
+                              panelled ? ATOM_BYTES : panel_bytes, atom_bytes};
+        struct block part = {block_row(block, done), rows, block.columns, block.stride};
+        move_strip(view->type, strip, column, part, direction);
+        done += rows;
+    }
+}
+
+void host_view_move_flat(const struct view *view, size_t start, size_t count, lane *lanes,
+                         enum direction direction) {
+    if (!view->panel_rows) {
+        move_dense(view, start, 0, one_row(lanes, count), direction);
+        return;
+    }
+    for (size_t done = 0; done < count;) {
+        size_t row = (start + done) / view->columns, column = (start + done) % view->columns;
+        struct block part = one_row(lanes + done, smaller(count - done, view->columns - column));
+        if (part.columns == view->columns) part.rows = (count - done) / view->columns;
+        host_view_move(view, row, column, part, direction);
+        done += part.rows * part.columns;
+    }
+}
+
+/* A grid whose columns are adjacent. */
+static void move_rows(const struct view *view, size_t start, size_t row_step, struct block block,
+                      enum direction direction) {
+    if (!view->panel_rows)
+        move_dense(view, start, row_step, block, direction);
+    else if (row_step == view->columns && start % view->columns + block.columns <= view->columns)
+        host_view_move(view, start / view->columns, start % view->columns, block, direction);
+    else
+        for (size_t row = 0; row < block.rows; row++)
+            host_view_move_flat(view, start + row * row_step, block.columns, block_row(block, row),
+                                direction);
+}
+
+/* A grid whose rows are adjacent: squares of it are read the other way round, and turned. */
+static void read_transposed(const struct view *view, struct grid grid, struct block block) {
+    lane square[TRANSPOSE_SIDE][TRANSPOSE_SIDE];
+    for (size_t column = 0; column < block.columns; column += TRANSPOSE_SIDE)
+        for (size_t row = 0; row < block.rows; row += TRANSPOSE_SIDE) {
+            struct block turned = {square[0], smaller(block.columns - column, TRANSPOSE_SIDE),
+                                   smaller(block.rows - row, TRANSPOSE_SIDE), TRANSPOSE_SIDE};
+            move_rows(view, grid.start + row + column * grid.column_step, grid.column_step, turned, TO_LANES);
+            for (size_t r = 0; r < turned.columns; r++) {
+                lane *to = block_row(block, row + r) + column;
+                for (size_t c = 0; c < turned.rows; c++) to[c] = square[c][r];
+            }
+        }
+}
+
+void host_view_move_grid(const struct view *view, struct grid grid, struct block block,
+                         enum direction direction) {
+    if (grid.column_step == 1 || block.columns == 1)
+        move_rows(view, grid.start, grid.row_step, block, direction);
+    else if (grid.row_step == 1 && block.rows > 1 && direction == TO_LANES)
+        read_transposed(view, grid, block);
+    else
+        for (size_t row = 0; row < block.rows; row++) {
+            struct block singles = {block_row(block, row), block.columns, 1, 1};
+            move_rows(view, grid.start + row * grid.row_step, grid.column_step, singles, direction);
+        }
+}
+
+int32_t host_view_integer(const struct view *view, size_t index) {
+    lane value = {0};
+    host_view_move_flat(view, index, 1, &value, TO_LANES);
+    return value.integer;
+}
+
+/* Zeroes an atom from element `first` on. */
+static void zero_atom_tail(enum host_type type, uint8_t *atom, size_t first) {
+    size_t kept = bytes_of(type, first);
+    if (type == HOST_I4_PACKED && first % 2) atom[kept++] &= 0xf;
+    memset(atom + kept, 0, ATOM_BYTES - kept);
+}
+
+/* The panel's first `rows` rows are real. */
+static void zero_panel_padding(const struct view *view, uint8_t *panel, size_t rows) {
+    size_t atom_lanes = (size_t)1 << atom_shift(view->type), atom_bytes = view->panel_rows * ATOM_BYTES;
+    size_t atoms = rows ? pieces(view->columns, atom_lanes) : 0, in_last = view->columns % atom_lanes;
+    memset(panel + atoms * atom_bytes, 0, (view->row_atoms - atoms) * atom_bytes);
+    for (size_t atom = 0; rows < view->panel_rows && atom < atoms; atom++)
+        memset(panel + atom * atom_bytes + rows * ATOM_BYTES, 0, atom_bytes - rows * ATOM_BYTES);
+    for (size_t row = 0; in_last && row < rows; row++)
+        zero_atom_tail(view->type, panel + (atoms - 1) * atom_bytes + row * ATOM_BYTES, in_last);
+}
+
+void host_view_zero_padding(const struct view *view) {
+    if (!view->panel_rows || view->plane_bytes / ATOM_BYTES << atom_shift(view->type) == view->elements)
+        return;
+    size_t row_bytes = view->row_atoms * ATOM_BYTES, batches = view->height / view->batch_rows;
+    for (size_t batch = 0; batch < view->padded_batches; batch++)
+        for (size_t row = 0; row < view->padded_rows; row += view->panel_rows) {
+            size_t real = batch < batches && row < view->batch_rows ? view->batch_rows - row : 0;
+            zero_panel_padding(view, view->base + (batch * view->padded_rows + row) * row_bytes,
+                               smaller(real, view->panel_rows));
+        }
+}

@@ -1,0 +1,55 @@
+/* Views at a run's dims. Only this part knows the layouts: kernels see rectangles of lanes. */
+#ifndef ORK_RUNTIME_HOST_VIEW_H
+#define ORK_RUNTIME_HOST_VIEW_H
+
+#include "runtime/host/atoms.h"
+
+struct view {
+    uint8_t *base;
+    enum host_type type;
+    size_t height, columns, elements; /* `height` counts the rows of all batches. */
+    size_t batch_rows, plane_bytes, planes;
+    size_t panel_rows, padded_batches, padded_rows, row_atoms; /* Only `panel_rows` is set if that is 0. */
+};
+
+/* Rows of lanes. */
+struct block {
+    lane *lanes;
+    size_t rows, columns, stride;
+};
+
+INLINE lane *block_row(struct block block, size_t row) {
+    return block.lanes + row * block.stride;
+}
+
+INLINE struct block one_row(lane *lanes, size_t columns) {
+    return (struct block){lanes, 1, columns, columns};
+}
+
+/* Lane (r, c) of a block stands for flat index start + r * row_step + c * column_step. */
+struct grid {
+    size_t start, row_step, column_step;
+};
+
+/* Between a block and the rectangle of the view that starts at `row` and `column`. Like all that follow, it
+ * touches only the block's own lanes and elements. */
+void host_view_move(const struct view *view, size_t row, size_t column, struct block block,
+                    enum direction direction);
+
+void host_view_move_grid(const struct view *view, struct grid grid, struct block block,
+                         enum direction direction);
+
+/* `count` elements from flat index `start`. */
+void host_view_move_flat(const struct view *view, size_t start, size_t count, lane *lanes,
+                         enum direction direction);
+
+int32_t host_view_integer(const struct view *view, size_t index);
+
+void host_view_zero_padding(const struct view *view);
+
+/* Rows of such a view may start in the middle of a byte, so only one thread may write it. */
+INLINE bool rows_share_bytes(const struct view *view) {
+    return view->type == HOST_I4_PACKED && !view->panel_rows && view->columns % 2;
+}
+
+#endif
