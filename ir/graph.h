@@ -170,6 +170,8 @@ bool shape_broadcast(const struct shape *a, const struct shape *b, struct shape 
 /* The first `rank` axes. */
 struct shape shape_leading(const struct shape *shape, int rank);
 struct shape shape_without_axis(const struct shape *shape, int axis);
+/* Whether both have `axis`, and agree in all the others. */
+bool shape_equal_off_axis(const struct shape *a, const struct shape *b, int axis);
 /* With every dim at its bound; past MAX_ELEMENTS it gives MAX_ELEMENTS + 1. */
 int64_t shape_largest_count(const struct graph *graph, const struct shape *shape);
 /* Whether the shapes have equal counts, and each dim is the leading factor of an axis at the same place. */

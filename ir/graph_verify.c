@@ -43,11 +43,6 @@ static bool has_heads(const struct shape *shape, int64_t head) {
            axis_from_end(shape, -1).factor % head == 0;
 }
 
-static bool equal_but_for_axis(const struct shape *a, const struct shape *b, int axis) {
-    struct shape rest_a = shape_without_axis(a, axis), rest_b = shape_without_axis(b, axis);
-    return a->rank == b->rank && axis >= 0 && axis < a->rank && shape_equal(&rest_a, &rest_b);
-}
-
 static const char *check_value(const struct graph *graph, const struct node *node) {
     REQUIRE(node->shape.rank >= 0 && node->shape.rank <= ORK_MAX_RANK, "its rank is out of range");
     for (int i = 0; i < node->shape.rank; i++) {
@@ -190,7 +185,7 @@ static const char *check_transpose(const struct node *node) {
 static const char *check_slice(const struct graph *graph, const struct node *node) {
     const struct shape *from = &node->operands[0]->shape;
     int axis = node->along.axis;
-    REQUIRE(equal_but_for_axis(from, &node->shape, axis), WRONG_SHAPE);
+    REQUIRE(shape_equal_off_axis(from, &node->shape, axis), WRONG_SHAPE);
     REQUIRE(node->along.start >= 0 || from->axes[axis].dim != NO_DIM, "a negative start needs a dim");
     REQUIRE(slice_fits(graph, from->axes[axis], node->along.start, node->shape.axes[axis]),
             "it reaches outside its operand");
@@ -200,7 +195,7 @@ static const char *check_slice(const struct graph *graph, const struct node *nod
 static const char *check_concat(const struct node *node) {
     const struct shape *a = &node->operands[0]->shape, *b = &node->operands[1]->shape;
     int axis = node->along.axis;
-    REQUIRE(equal_but_for_axis(a, b, axis) && equal_but_for_axis(a, &node->shape, axis), WRONG_SHAPE);
+    REQUIRE(shape_equal_off_axis(a, b, axis) && shape_equal_off_axis(a, &node->shape, axis), WRONG_SHAPE);
     struct extent joined = {a->axes[axis].factor + b->axes[axis].factor, a->axes[axis].dim};
     REQUIRE(joined.dim == b->axes[axis].dim && extent_equal(joined, node->shape.axes[axis]), WRONG_SHAPE);
     return NULL;
@@ -223,7 +218,7 @@ static const char *check_store(const struct graph *graph, const struct node *nod
     REQUIRE(state->op == OP_STATE || state->op == OP_STORE, "it writes to what is no state");
     REQUIRE(node->type == state->type && rows->scale == 0, WRONG_TYPE);
     REQUIRE(type_is_float(state->type) ? type_is_float(rows->type) : rows->type == state->type, WRONG_TYPE);
-    REQUIRE(shape_equal(&node->shape, &state->shape) && equal_but_for_axis(&state->shape, &rows->shape, 0),
+    REQUIRE(shape_equal(&node->shape, &state->shape) && shape_equal_off_axis(&state->shape, &rows->shape, 0),
             WRONG_SHAPE);
     REQUIRE(is_position(graph, node->operands[2]), "its position is not one i32");
     return NULL;

@@ -47,6 +47,11 @@ struct shape shape_without_axis(const struct shape *shape, int axis) {
     return rest;
 }
 
+bool shape_equal_off_axis(const struct shape *a, const struct shape *b, int axis) {
+    struct shape rest_a = shape_without_axis(a, axis), rest_b = shape_without_axis(b, axis);
+    return a->rank == b->rank && axis >= 0 && axis < a->rank && shape_equal(&rest_a, &rest_b);
+}
+
 static int64_t capped_product(int64_t a, int64_t b) {
     int64_t product;
     if (__builtin_mul_overflow(a, b, &product) || product > MAX_ELEMENTS) return (int64_t)MAX_ELEMENTS + 1;
