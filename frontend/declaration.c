@@ -34,16 +34,12 @@ bool declare_weights(struct expander *ex, const struct statement *statement) {
     return open_weights(ex, path, value.span);
 }
 
-static int32_t largest_integer(ork_type type) {
-    return type == ORK_I4 ? 7 : type == ORK_I8 ? INT8_MAX : INT32_MAX;
-}
-
 struct node *random_as_integers(struct expander *ex, const struct tensor *tensor) {
     struct random_weight *random = tensor->random;
     if (random->integers) return random->integers;
     const struct node *floats = tensor->node;
     const struct tensor_data *data = floats->weight.data;
-    int32_t high = largest_integer(floats->type);
+    int32_t high = type_largest_integer(floats->type);
     data = data_random_integers(ex->pool, data->name, data->rank, data->shape, random->seed, -high - 1, high);
     random->integers = emit_weight(ex, floats->type, data, floats->span);
     random->integers->name = floats->name;
@@ -90,7 +86,7 @@ static bool check_shape(struct expander *ex, const struct declaration *declared,
 
 static bool check_integers(struct expander *ex, const struct declaration *declared,
                            const struct tensor_data *data) {
-    int32_t high = largest_integer(declared->type.element), low = -high - 1, values[CHECKED_AT_ONCE];
+    int32_t high = type_largest_integer(declared->type.element), low = -high - 1, values[CHECKED_AT_ONCE];
     for (int64_t first = 0, total = data_count(data); first < total; first += CHECKED_AT_ONCE) {
         int64_t count = min_i64(CHECKED_AT_ONCE, total - first);
         data->read_integers(data, first, count, values);

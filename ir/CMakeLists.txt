@@ -5,6 +5,11 @@ add_library(ork_ir STATIC
   graph_print.c
   graph_verify.c
   pool.c
+  reference.c
+  reference_product.c
+  reference_rows.c
   shape.c
 )
 target_link_libraries(ork_ir PUBLIC m)
+# Its inner loop is unrolled into vector registers only at this level.
+set_source_files_properties(reference_product.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -37,6 +37,10 @@ int type_bytes(ork_type type) {
     return type_is_float(type) ? 2 : 1;
 }
 
+int32_t type_largest_integer(ork_type type) {
+    return type == ORK_I4 ? 7 : type == ORK_I8 ? INT8_MAX : INT32_MAX;
+}
+
 const char *extent_text(const struct graph *graph, struct extent extent) {
     if (extent.dim == NO_DIM) return pool_printf(graph->pool, "%" PRId64, extent.factor);
     if (extent.factor == 1) return graph->dims[extent.dim].name;

@@ -160,6 +160,8 @@ bool graph_verify(const struct graph *graph, struct diag *diag, const char *afte
 const char *type_name(ork_type type);
 bool type_is_float(ork_type type);
 int type_bytes(ork_type type); /* As the caller sees it, so 1 for i4. */
+/* Of an integer type; the smallest is one less than its negative. */
+int32_t type_largest_integer(ork_type type);
 
 bool extent_equal(struct extent a, struct extent b);
 bool shape_equal(const struct shape *a, const struct shape *b);

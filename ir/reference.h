@@ -21,7 +21,7 @@ struct reference_run {
     const struct node *broken_bound; /* The first `bound` that did not hold, if any. */
 };
 
-/* Fails, with a message, for an id past its table or a position past its state. */
+/* Fails, with a message, for an id past its table, a position past its state or a sum past i32. */
 bool reference_evaluate(const struct graph *graph, struct reference_run *run, struct pool *pool,
                         struct diag *diag);
 
