@@ -1,7 +1,8 @@
 # The part that the runtime uses too.
 add_library(ork_registers OBJECT registers.c geometry.c task.c)
 
-add_library(ork_npu STATIC names.c print.c)
+add_library(ork_npu STATIC names.c print.c register_file.c runs.c
+  rules/common.c rules/convolution.c rules/dpu.c rules/sequence.c)
 target_link_libraries(ork_npu PUBLIC ork_registers m)
 
 # Targets and the cost model serve the compiler alone, so a runtime-only build needs no libyaml.
