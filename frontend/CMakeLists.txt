@@ -30,3 +30,5 @@ add_library(ork_frontend STATIC
 )
 target_include_directories(ork_frontend PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(ork_frontend PUBLIC ork_weights ork_ir)
+
+add_subdirectory(import)

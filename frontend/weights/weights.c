@@ -125,6 +125,10 @@ struct weight_file *weight_file_from_bytes(struct weight_files *files, const cha
     return keep_if(list_tensors(&reader), reader.file);
 }
 
+const char *weight_file_path(const struct weight_file *file) {
+    return file->path;
+}
+
 size_t weight_file_count(const struct weight_file *file) {
     return file->entries.count;
 }

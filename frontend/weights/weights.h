@@ -25,6 +25,9 @@ const struct tensor_data *weight_file_tensor(struct weight_file *file, const cha
 struct weight_file *weight_file_from_bytes(struct weight_files *files, const char *path, const void *bytes,
                                            size_t size, struct diag *diag, struct span span);
 
+/* For a folder, the file inside it. */
+const char *weight_file_path(const struct weight_file *file);
+
 /* The tensors' names, sorted. A .npy file has one, which is empty. */
 size_t weight_file_count(const struct weight_file *file);
 const char *weight_file_name(const struct weight_file *file, size_t index);

@@ -80,7 +80,57 @@ static void every_sample_gives_its_expected_values(void **state) {
     pool_free(&pool);
 }
 
+static void the_other_block_types_match_the_gguf_library(void **state) {
+    (void)state;
+    struct pool pool = {0};
+    struct weight_files files = {.pool = &pool};
+    struct diag diag = {.stream = stderr};
+    struct weight_file *both[] = {
+        weight_file_open(&files, ORK_SOURCE_DIR "/tests/fixtures/models/blocks.gguf", &diag, NO_SPAN),
+        weight_file_open(&files, ORK_SOURCE_DIR "/tests/fixtures/models/blocks.npz", &diag, NO_SPAN)};
+    assert_int_equal(diag.errors, 0);
+    assert_int_equal(weight_file_count(both[0]), 5);
+    for (size_t i = 0; i < weight_file_count(both[0]); i++) {
+        float values[2][COLUMNS] = {0};
+        for (int side = 0; side < 2; side++) {
+            const struct tensor_data *data =
+                weight_file_tensor(both[side], weight_file_name(both[0], i), &diag, NO_SPAN);
+            assert_non_null(data);
+            assert_in_range(data_count(data), 128, COLUMNS);
+            data->read(data, 0, data_count(data), values[side]);
+        }
+        assert_memory_equal(values[0], values[1], sizeof values[0]);
+    }
+    weight_files_close(&files);
+    pool_free(&pool);
+}
+
+static void wide_integers_are_exact_or_saturate(void **state) {
+    (void)state;
+    static const char header[] = "\x93NUMPY\1\0\x35\0{'descr':'<i8','fortran_order':False,'shape':(4,)}   ";
+    static const int64_t stored[] = {(1 << 24) + 1, INT32_MIN, INT64_MAX, INT64_MIN};
+    static const int32_t expected[] = {(1 << 24) + 1, INT32_MIN, INT32_MAX, INT32_MIN};
+    char bytes[sizeof header - 1 + sizeof stored]; /* The values lie at an odd address. */
+    memcpy(mempcpy(bytes, header, sizeof header - 1), stored, sizeof stored);
+    struct pool pool = {0};
+    struct weight_files files = {.pool = &pool};
+    struct diag diag = {.stream = stderr};
+    struct weight_file *file =
+        weight_file_from_bytes(&files, "wide.npy", bytes, sizeof bytes, &diag, NO_SPAN);
+    assert_non_null(file);
+    const struct tensor_data *data = weight_file_tensor(file, "any name", &diag, NO_SPAN);
+    int32_t values[COUNT_OF(expected)];
+    data->read_integers(data, 0, COUNT_OF(values), values);
+    assert_memory_equal(values, expected, sizeof expected);
+    weight_files_close(&files);
+    pool_free(&pool);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_sample_gives_its_expected_values)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_sample_gives_its_expected_values),
+        cmocka_unit_test(the_other_block_types_match_the_gguf_library),
+        cmocka_unit_test(wide_integers_are_exact_or_saturate),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

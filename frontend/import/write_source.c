@@ -1,0 +1,217 @@
+/* Prints a model as source text, for the compiler and for a person to edit. */
+#include "frontend/import/model.h"
+#include "frontend/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+
+struct writer {
+    const struct import *import;
+    const struct model *model;
+    struct pool *pool;
+    VEC(char) text;
+};
+
+__attribute__((format(printf, 2, 3))) static void put(struct writer *writer, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *piece = pool_vprintf(writer->pool, format, arguments);
+    va_end(arguments);
+    size_t length = strlen(piece);
+    VEC_RESERVE(writer->pool, &writer->text, writer->text.count + length + 1);
+    memcpy(writer->text.items + writer->text.count, piece, length + 1);
+    writer->text.count += length;
+}
+
+static void put_string(struct writer *writer, const char *text) {
+    put(writer, "\"");
+    for (; *text; text++) {
+        if (*text == '\n')
+            put(writer, "\\n");
+        else
+            put(writer, "%s%c", strchr("\"\\{}", *text) ? "\\" : "", *text);
+    }
+    put(writer, "\"");
+}
+
+/* The shortest text that gives the same f32, so that a GGUF file's 9.99999974e-06 reads 1e-05. */
+static const char *float_text(struct pool *pool, double value) {
+    float narrow = (float)value;
+    if (narrow < 1e9f && narrow == (float)(int32_t)narrow) return pool_printf(pool, "%d", (int32_t)narrow);
+    for (int digits = 1;; digits++) {
+        const char *text = pool_printf(pool, "%.*g", digits, narrow);
+        if (strtof(text, NULL) == narrow) return text;
+    }
+}
+
+/* A plain value from -D becomes the default, so that the saved text means what this compile did. */
+static const char *setting(const struct writer *writer, const char *name, const char *usual,
+                           const char *plain) {
+    const char *value = import_define(writer->import, name);
+    return value && *value && !value[strspn(value, plain)] ? value : usual;
+}
+
+static const char *hidden_list(const struct writer *writer) {
+    return setting(writer, "HIDDEN", "", DIGITS ", ");
+}
+
+static void put_settings(struct writer *writer) {
+    put(writer,
+        "# A %s decoder, imported by orkc. One run takes T tokens from position pos on (a piece of the\n"
+        "# prompt, or one new token) and gives the logits of the token that follows them.\n\n",
+        writer->model->architecture->title);
+    put(writer, "# The type of every product's weights: f16, bf16, i8, i4g32 and so on.\n");
+    put(writer, "type W = %s\n", setting(writer, "W", "f16", DIGITS "bfgi"));
+    put(writer, "# The most tokens in a text, and in one run.\n");
+    put(writer, "const CONTEXT = %s\n", setting(writer, "CONTEXT", "2048", DIGITS));
+    put(writer, "const CHUNK = %s\n", setting(writer, "CHUNK", "128", DIGITS));
+    put(writer, "# The layers whose residual is an output too; see the end of the loop.\n");
+    put(writer, "const HIDDEN = \"%s\"\n\n", hidden_list(writer));
+}
+
+static void put_sizes(struct writer *writer) {
+    const struct model *model = writer->model;
+    const struct {
+        const char *name;
+        int64_t value;
+    } sizes[] = {{"LAYERS", model->layers},   {"D", model->width},           {"F", model->feed_width},
+                 {"HEADS", model->heads},     {"KV_HEADS", model->kv_heads}, {"HEAD", model->head},
+                 {"VOCAB", model->vocabulary}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        put(writer, "const %s = %lld\n", sizes[i].name, (long long)sizes[i].value);
+    put(writer, "const EPS = %s\n", float_text(writer->pool, model->epsilon));
+    put(writer, "const ROPE_BASE = %s\n", float_text(writer->pool, model->rope.base));
+    if (!model->rope.factors) return;
+    put(writer, "# Llama 3's RoPE scaling: what divides the frequency of each pair.\nconst ROPE_FACTORS = [");
+    for (int64_t pair = 0; pair < model->head / 2; pair++)
+        put(writer, "%s%s%s", pair ? "," : "", pair % 8 ? " " : "\n  ",
+            float_text(writer->pool, model->rope.factors[pair]));
+    put(writer, "\n]\n");
+}
+
+static void put_interface(struct writer *writer, const char *weights_path) {
+    const struct model *model = writer->model;
+    put(writer, "\nweights ");
+    put_string(writer, weights_path);
+    put(writer, "\n\nmeta \"context\" = CONTEXT\nmeta \"bos\" = \"%lld\"\nmeta \"eos\" = \"",
+        (long long)model->bos);
+    for (size_t i = 0; i < model->eos.count; i++)
+        put(writer, "%s%lld", i ? "," : "", (long long)model->eos.items[i]);
+    if (!model->eos.count) put(writer, "%d", NO_TOKEN);
+    put(writer, "\"\n\ndim T <= min(CHUNK, CONTEXT)\ninput ids : i32[T]\ninput pos : i32[1]\n\n");
+}
+
+static void put_helpers(struct writer *writer) {
+    const struct model *model = writer->model;
+    put(writer, "fn project(x, name, n, k) {\n"
+                "  weight w : W[n, k] = \"{name}.weight\"\n"
+                "  return linear(x, w)\n"
+                "}\n\n");
+    if (memchr(model->biased, true, sizeof model->biased))
+        put(writer, "fn project_biased(x, name, n, k) {\n"
+                    "  weight w : W[n, k] = \"{name}.weight\"\n"
+                    "  weight bias : f32[n] = \"{name}.bias\"\n"
+                    "  return linear(x, w, bias)\n"
+                    "}\n\n");
+    put(writer, "fn norm(x, name, n) {\n"
+                "  weight gain : f32[n] = \"{name}.weight\"\n"
+                "  return rmsnorm(x, gain, eps = EPS)\n"
+                "}\n\n");
+    if (model->architecture->norms_heads)
+        put(writer, "fn norm_heads(x, name, heads) {\n"
+                    "  return reshape(norm(reshape(x, [T, heads, HEAD]), name, HEAD), [T, heads * HEAD])\n"
+                    "}\n\n");
+    const char *tensor = model->rope.factor_tensor;
+    if (tensor) put(writer, "weight rope_factors : f32[HEAD / 2] = \"%s\"\n\n", tensor);
+    put(writer,
+        "fn turn(x) {\n"
+        "  return rope(x, pos, head = HEAD, base = ROPE_BASE, pairs = \"%s\"%s)\n"
+        "}\n\n",
+        model->rope.adjacent ? "adjacent" : "half",
+        tensor                ? ", factors = rope_factors"
+        : model->rope.factors ? ", factors = ROPE_FACTORS"
+                              : "");
+}
+
+/* `sizes` are the weight's: outputs, then inputs. */
+static const char *product(const struct writer *writer, const char *input, enum layer_part part,
+                           const char *sizes) {
+    return pool_printf(writer->pool, "project%s(%s, \"{layer}.%s\", %s)",
+                       writer->model->biased[part] ? "_biased" : "", input, writer->model->names.parts[part],
+                       sizes);
+}
+
+static void put_blocks(struct writer *writer) {
+    const char *const *parts = writer->model->names.parts;
+    put(writer, "fn attend(x, layer) {\n"
+                "  state keys : f16[CONTEXT, KV_HEADS * HEAD]\n"
+                "  state values : f16[CONTEXT, KV_HEADS * HEAD]\n");
+    put(writer, "  q = %s\n", product(writer, "x", PART_Q, "HEADS * HEAD, D"));
+    put(writer, "  k = %s\n", product(writer, "x", PART_K, "KV_HEADS * HEAD, D"));
+    put(writer, "  v = %s\n", product(writer, "x", PART_V, "KV_HEADS * HEAD, D"));
+    if (writer->model->architecture->norms_heads) {
+        put(writer, "  q = norm_heads(q, \"{layer}.%s\", HEADS)\n", parts[PART_Q_NORM]);
+        put(writer, "  k = norm_heads(k, \"{layer}.%s\", KV_HEADS)\n", parts[PART_K_NORM]);
+    }
+    put(writer, "  q = turn(q)\n"
+                "  k = store(keys, turn(k), pos)\n"
+                "  v = store(values, v, pos)\n"
+                "  mixed = attention(q, k, v, head = HEAD, causal = pos)\n");
+    put(writer, "  return %s\n}\n\n", product(writer, "mixed", PART_OUT, "D, HEADS * HEAD"));
+
+    put(writer, "fn feed_forward(x, layer) {\n");
+    put(writer, "  gate = silu(%s)\n", product(writer, "x", PART_GATE, "F, D"));
+    put(writer, "  up = %s\n", product(writer, "x", PART_UP, "F, D"));
+    put(writer, "  return %s\n}\n\n", product(writer, "gate * up", PART_DOWN, "D, F"));
+}
+
+/* The language cannot take a string apart, so the list is spelt out. A saved source that is given another
+ * list then outputs every layer, rather than lack one that was asked for. */
+static void put_hidden_outputs(struct writer *writer, const bool *hidden) {
+    const char *listed = hidden_list(writer);
+    if (!*listed) {
+        put(writer, "  # Any list gives every layer here. To pick some, write a condition such as i == 2 || "
+                    "i == 14.\n"
+                    "  if HIDDEN != \"\" {\n");
+    } else {
+        put(writer,
+            "  # The list that this model was imported with, spelt out. Another list gives every layer.\n"
+            "  if HIDDEN != \"\" && (HIDDEN != \"%s\"",
+            listed);
+        for (int64_t i = 0; i < writer->model->layers; i++)
+            if (hidden[i]) put(writer, " || i == %lld", (long long)i);
+        put(writer, ") {\n");
+    }
+    put(writer, "    output \"hidden.{i}\" = h\n  }\n");
+}
+
+static void put_program(struct writer *writer, const bool *hidden) {
+    const struct tensor_names *names = &writer->model->names;
+    put(writer, "weight table : f16[VOCAB, D] = \"%s.weight\"\n", names->table);
+    put(writer, "# The residual of a real model outgrows f16.\nh = cast(embed(table, ids), f32)\n");
+    put(writer, "for i in 0..LAYERS {\n  layer = \"%s.{i}\"\n", names->layers);
+    put(writer, "  h = h + attend(norm(h, \"{layer}.%s\", D), layer)\n", names->parts[PART_ATTENTION_NORM]);
+    put(writer, "  h = h + feed_forward(norm(h, \"{layer}.%s\", D), layer)\n", names->parts[PART_FEED_NORM]);
+    put_hidden_outputs(writer, hidden);
+    put(writer, "}\nlast = slice(h, axis = 0, start = -1)\n");
+    put(writer, "output logits = project(norm(last, \"%s\", D), \"%s\", VOCAB, D)\n", names->final_norm,
+        names->output);
+}
+
+const char *write_source(const struct import *import, const char *weights_path, const bool *hidden) {
+    if (strchr(weights_path, '\r') || !text_is_utf8(weights_path, strlen(weights_path))) {
+        import_fail(import,
+                    "a source cannot hold this path, which is not UTF-8 or has a carriage return; rename it");
+        return NULL;
+    }
+    struct writer writer = {.import = import, .model = &import->model, .pool = import->pool};
+    put_settings(&writer);
+    put_sizes(&writer);
+    put_interface(&writer, weights_path);
+    put_helpers(&writer);
+    put_blocks(&writer);
+    put_program(&writer, hidden);
+    return writer.text.items;
+}

@@ -1,0 +1,5 @@
+#include "tests/fuzz/weight_fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    return has_magic(data, size, "PK") ? fuzz_weight_file("fuzz.npz", data, size) : 0;
+}

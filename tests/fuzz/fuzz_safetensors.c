@@ -1,0 +1,7 @@
+/* Safetensors files, their indexes, and whatever has no magic number. */
+#include "tests/fuzz/weight_fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    /* In this folder an index finds real shards. */
+    return fuzz_weight_file(ORK_SOURCE_DIR "/tests/fixtures/models/qwen2/fuzz.safetensors", data, size);
+}
