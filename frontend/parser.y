@@ -251,6 +251,11 @@ static const char *token_text(struct parser *parser, struct token token) {
     return pool_printf(parser->pool, "%.*s", (int)token.span.length, token.span.source->text + token.span.offset);
 }
 
+static bool is_comparison(int kind) {
+    return kind == '<' || kind == '>' || kind == TOKEN_AT_MOST || kind == TOKEN_AT_LEAST || kind == TOKEN_EQUAL ||
+           kind == TOKEN_UNEQUAL;
+}
+
 static void hint_at_syntax(struct parser *parser) {
     struct token found = parser->recent[0], before = parser->recent[1];
     /* A closing bracket has by now left the stack, if it matched. */
@@ -263,6 +268,8 @@ static void hint_at_syntax(struct parser *parser) {
         diag_hint(parser->diag, "a comment starts with '#'; for whole division write floor(a / b)");
     else if (found.kind == '[' && (before.kind == TOKEN_NAME || before.kind == ')'))
         diag_hint(parser->diag, "to take part of a tensor, write slice(x, axis = 0, start = 0, end = 1)");
+    else if (is_comparison(found.kind) && is_comparison(parser->recent[2].kind))
+        diag_hint(parser->diag, "comparisons do not chain; join them with &&");
     else if (found.kind == TOKEN_NEWLINE && before.kind < 128 && strchr("+-*/@=", before.kind))
         diag_hint(parser->diag, "a line goes on only inside brackets");
     else if (open.kind == TOKEN_FIELD_START || before.kind == TOKEN_FIELD_START)

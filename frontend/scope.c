@@ -111,8 +111,8 @@ static bool resolve(struct expander *ex, const struct expr *name, bool want_type
         *value = (struct value){.kind = VALUE_TYPE};
         if (!parse_type(name->text, &value->type)) return report_unknown(ex, name->text, span, want_type);
         if (value->type.group % GROUP_UNIT != 0 || value->type.group > MAX_ELEMENTS)
-            return FAIL(ex, span, "the group of %s must be a multiple of %d channels, from %d to 2^31",
-                        name->text, GROUP_UNIT, GROUP_UNIT);
+            return FAIL(ex, span, "the group of %s must be a multiple of %d channels, as in i4g32 or i4g128",
+                        name->text, GROUP_UNIT);
     }
     value->span = span;
     return true;

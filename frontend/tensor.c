@@ -55,7 +55,7 @@ bool to_tensor(struct expander *ex, const struct value *value, const char *role,
     if (node_is_quantised_weight(tensor->node))
         return FAIL_WITH_HINT(
             ex, value->span, "declare it f16 to use it here",
-            "%s is a quantised weight, which can only be the right side of a product, with rank 2",
+            "%s is a quantised weight, so it can only be a matrix on the right of a product",
             describe(ex, value));
     *node = tensor->latest ? *tensor->latest : tensor->node;
     if (tensor->transposed) {

@@ -1,0 +1,6 @@
+ork_unit_test(language ork_frontend)
+ork_unit_test(graph_verify ork_frontend)
+ork_unit_test(reference ork_frontend)
+ork_unit_test(source_mutations ork_frontend)
+target_sources(test_source_mutations PRIVATE ${PROJECT_SOURCE_DIR}/tests/fuzz/fuzz_parser.c)
+ork_fuzz_target(parser ork_frontend)
