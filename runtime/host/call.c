@@ -41,10 +41,6 @@ static void resolve_call(const struct host_call *header, const uint32_t *dims, s
         resolve_view(&call->stored_views[i], dims, &call->views[i]);
 }
 
-static bool is_written(const struct call *call, size_t index) {
-    return call->stored_views[index].flags & VIEW_WRITTEN;
-}
-
 ork_status host_need_view(const struct call *call, unsigned index, unsigned need) {
     if (index == NO_VIEW && (need & MAY_BE_ABSENT)) return ORK_OK;
     REQUIRE(index < call->header->view_count, "view %u is named, but there are only %u", index,

@@ -19,6 +19,10 @@ struct call {
     struct view views[HOST_MAX_VIEWS];
 };
 
+INLINE bool is_written(const struct call *call, size_t index) {
+    return call->stored_views[index].flags & VIEW_WRITTEN;
+}
+
 INLINE size_t times(size_t a, size_t b) {
     size_t product;
     return __builtin_mul_overflow(a, b, &product) ? SIZE_CEILING : smaller(product, SIZE_CEILING);

@@ -247,8 +247,7 @@ static ork_status decode(struct program *program) {
     program->panelled = program->one_thread = false;
     for (size_t i = 0; i < call->header->view_count; i++) {
         program->panelled |= call->views[i].panel_rows > 1;
-        program->one_thread |=
-            (call->stored_views[i].flags & VIEW_WRITTEN) && rows_share_bytes(&call->views[i]);
+        program->one_thread |= is_written(call, i) && rows_share_bytes(&call->views[i]);
     }
     for (size_t i = 0; i < program->count; i++) {
         const struct row_instruction *in = &program->instructions[i];

@@ -1,13 +1,12 @@
 /* Checks a KERNEL_ROWS program, following the type and width of each register. */
 #include "runtime/host/rows.h"
 
-#define MAX_REGISTER_ELEMENTS ((size_t)1 << 33) /* Over all rows. */
-
 struct checker {
     const struct call *call;
     const uint32_t *limit;
-    size_t rows, register_count, widest_view;
-    uint64_t stored; /* A bit for each view. */
+    size_t rows, register_count;
+    size_t widest_result; /* No register has a use for more columns, and this bounds the work. */
+    uint64_t stored;      /* A bit for each view. */
     struct register_state {
         size_t columns; /* 0 while unset. */
         enum host_type type;
@@ -157,9 +156,7 @@ static ork_status check_instruction(struct checker *checker, const struct row_in
     if (is_store(in->op)) return check_store(checker, in);
     size_t columns = size_of(checker->call, in->columns);
     REQUIRE(in->result < checker->register_count, "unknown register %u", in->result);
-    REQUIRE(columns && columns <= checker->widest_view &&
-                times(columns, checker->rows) <= MAX_REGISTER_ELEMENTS,
-            "a register cannot have %zu rows of %zu columns here", checker->rows, columns);
+    REQUIRE(columns && columns <= checker->widest_result, "a register cannot have %zu columns here", columns);
     TRY(check_operation(checker, in, columns));
     checker->registers[in->result] = (struct register_state){columns, in->type};
     *widest = larger(*widest, columns);
@@ -179,13 +176,18 @@ ork_status host_rows_check(const struct call *call, const uint32_t limit[BLOB_MA
                 rows->instruction_count * sizeof(struct row_instruction) <=
                     call->header->argument_bytes - sizeof *rows,
             "it cannot have %u instructions", rows->instruction_count);
-    for (size_t i = 0; i < call->header->view_count; i++)
-        checker.widest_view = larger(checker.widest_view, call->views[i].columns);
+    uint64_t written = 0;
+    for (size_t i = 0; i < call->header->view_count; i++) {
+        if (!is_written(call, i)) continue;
+        written |= (uint64_t)1 << i;
+        checker.widest_result = larger(checker.widest_result, call->views[i].columns);
+    }
     size_t widest = 0;
     for (unsigned i = 0; i < rows->instruction_count; i++)
         REQUIRE(check_instruction(&checker, &instructions_of(rows)[i], &widest) == ORK_OK,
                 "instruction %u: %s", i, ork_error_message());
     REQUIRE(checker.stored, "it stores nothing");
+    REQUIRE(checker.stored == written, "a view is marked as written, but is not");
     *scratch = host_rows_scratch(rows, widest);
     return ORK_OK;
 }

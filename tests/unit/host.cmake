@@ -1,0 +1,8 @@
+add_library(host_test_support STATIC unit/host_builder.c unit/host_expect.c)
+target_link_libraries(host_test_support PUBLIC ork_static PkgConfig::CMOCKA)
+target_compile_definitions(host_test_support PRIVATE ORK_SHARED="${ORK_SHARED}")
+foreach(name rows math moves attention check)
+  ork_unit_test(host_${name} host_test_support)
+endforeach()
+ork_unit_test(host_pool ork_static)
+ork_fuzz_target(host_call ork_static)

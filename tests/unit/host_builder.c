@@ -1,0 +1,185 @@
+#include "tests/unit/host_builder.h"
+
+#include "npu/half.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static void *allocate(size_t bytes, int fill) {
+    void *memory = malloc(bytes);
+    if (!memory) abort();
+    return memset(memory, fill, bytes);
+}
+
+struct builder *builder_new(enum host_kernel kernel) {
+    static const uint32_t argument_bytes[KERNEL_END] = {
+        [KERNEL_ROWS] = sizeof(struct host_rows),           [KERNEL_COPY] = sizeof(struct host_copy),
+        [KERNEL_REDUCE] = sizeof(struct host_reduce),       [KERNEL_PACK] = sizeof(struct host_pack),
+        [KERNEL_ATTENTION] = sizeof(struct host_attention), [KERNEL_CHECK] = sizeof(struct host_check),
+    };
+    struct builder *builder = allocate(sizeof *builder, 0);
+    builder->header = (struct host_call){.kernel = kernel, .argument_bytes = argument_bytes[kernel]};
+    for (int dim = 0; dim < BLOB_MAX_DIMS; dim++) builder->dims[dim] = builder->limit[dim] = 1;
+    return builder;
+}
+
+struct builder *builder_new_rows(uint32_t rows) {
+    struct builder *builder = builder_new(KERNEL_ROWS);
+    builder->rows.rows = fixed(rows);
+    return builder;
+}
+
+void builder_free(struct builder *builder) {
+    for (size_t i = 0; i < HOST_MAX_VIEWS; i++) free(builder->arenas[i].base);
+    free(builder);
+}
+
+size_t type_bits(enum host_type type) {
+    static const size_t bits[HOST_TYPE_COUNT] = {32, 16, 16, 32, 8, 8, 16, 4};
+    return bits[type];
+}
+
+static uint32_t padded(uint32_t size, uint32_t multiple, bool slack) {
+    return ((size + multiple - 1) / multiple + slack) * multiple;
+}
+
+uint8_t add_view(struct builder *builder, struct view_spec spec) {
+    uint8_t index = builder->header.view_count++;
+    uint32_t batches = spec.batches ? spec.batches : 1;
+    struct host_view *view = &builder->views[index];
+    *view = (struct host_view){.arena = index,
+                               .type = spec.type,
+                               .flags = spec.written ? VIEW_WRITTEN : 0,
+                               .batches = fixed(batches),
+                               .rows = fixed(spec.rows),
+                               .columns = fixed(spec.columns),
+                               .panel_rows = spec.panel_rows,
+                               .planes = spec.planes ? spec.planes : 1};
+    size_t elements = (size_t)batches * spec.rows * spec.columns;
+    if (spec.panel_rows) {
+        view->padded_batches = batches + spec.slack;
+        view->padded_rows = padded(spec.rows, spec.panel_rows, spec.slack);
+        view->padded_columns = padded(spec.columns, 128 / type_bits(spec.type), spec.slack);
+        elements = (size_t)view->padded_batches * view->padded_rows * view->padded_columns;
+    }
+    size_t bytes = (view->planes * elements * type_bits(spec.type) + 7) / 8;
+    builder->arenas[index] = (struct host_arena){allocate(bytes, POISON), bytes, true, spec.written};
+    return index;
+}
+
+uint32_t random_below(uint32_t end) {
+    static uint64_t state = 1;
+    state = state * 6364136223846793005U + 1442695040888963407U;
+    return (uint32_t)((state >> 32) * end >> 32);
+}
+
+static double largest_integer(enum host_type type) {
+    return type == HOST_I4 ? 7 : ldexp(1, (int)type_bits(type) - 1) - 1;
+}
+
+uint8_t add_random(struct builder *builder, struct view_spec spec, double range) {
+    uint8_t view = add_view(builder, spec);
+    if (spec.type > HOST_BF16) range = fmin(range, largest_integer(spec.type) + 1);
+    size_t count = element_count(builder, view) * builder->views[view].planes;
+    for (size_t i = 0; i < count; i++) set(builder, view, i, range * (random_below(1U << 31) * 0x1p-30 - 1));
+    return view;
+}
+
+uint8_t add_integer(struct builder *builder, int32_t value) {
+    uint8_t view = add_view(builder, (struct view_spec){.type = HOST_I32, .rows = 1, .columns = 1});
+    set(builder, view, 0, value);
+    return view;
+}
+
+struct row_instruction *add_op(struct builder *builder, enum row_op op, enum host_type type, uint8_t result,
+                               uint32_t columns) {
+    struct row_instruction *instruction = &builder->code[builder->rows.instruction_count++];
+    *instruction = (struct row_instruction){.op = op,
+                                            .type = type,
+                                            .result = result,
+                                            .a = result,
+                                            .view = {NO_VIEW, NO_VIEW, NO_VIEW},
+                                            .columns = fixed(columns)};
+    builder->header.argument_bytes += sizeof *instruction;
+    if (result >= builder->rows.register_count) builder->rows.register_count = result + 1;
+    return instruction;
+}
+
+struct row_instruction *add_load(struct builder *builder, uint8_t result, uint8_t view) {
+    struct row_instruction *instruction = add_op(builder, ROW_LOAD, builder->views[view].type, result, 0);
+    instruction->columns = builder->views[view].columns;
+    instruction->view[0] = view;
+    return instruction;
+}
+
+struct row_instruction *add_store(struct builder *builder, uint8_t source, uint8_t view) {
+    struct row_instruction *instruction = add_load(builder, source, view);
+    instruction->op = ROW_STORE;
+    return instruction;
+}
+
+struct host_call *builder_finish(const struct builder *builder, size_t *bytes) {
+    size_t view_bytes = builder->header.view_count * sizeof(struct host_view);
+    *bytes = sizeof(struct host_call) + view_bytes + builder->header.argument_bytes;
+    struct host_call *call = allocate(*bytes, 0);
+    *call = builder->header;
+    memcpy(call + 1, builder->views, view_bytes);
+    memcpy((char *)(call + 1) + view_bytes, &builder->rows, builder->header.argument_bytes);
+    return call;
+}
+
+static size_t size_now(const struct builder *builder, struct blob_size size) {
+    return (size_t)size.factor * (size.power[0] ? builder->dims[0] : 1);
+}
+
+size_t element_count(const struct builder *builder, uint8_t view) {
+    const struct host_view *v = &builder->views[view];
+    return size_now(builder, v->batches) * size_now(builder, v->rows) * size_now(builder, v->columns);
+}
+
+size_t bit_offset(const struct builder *builder, uint8_t view, size_t index) {
+    const struct host_view *v = &builder->views[view];
+    size_t bits = type_bits(v->type);
+    if (!v->panel_rows) return index * bits;
+    size_t columns = size_now(builder, v->columns), rows = size_now(builder, v->rows);
+    size_t batches = size_now(builder, v->batches), column_bit = index % columns * bits;
+    size_t row = index / columns % rows, matrix = index / columns / rows;
+    size_t at = matrix / batches * v->padded_batches + matrix % batches;
+    at = at * (v->padded_rows / v->panel_rows) + row / v->panel_rows;
+    at = at * (v->padded_columns * bits / 128) + column_bit / 128;
+    at = at * v->panel_rows + row % v->panel_rows;
+    return at * 128 + column_bit % 128;
+}
+
+double get(const struct builder *builder, uint8_t view, size_t index) {
+    enum host_type type = builder->views[view].type;
+    size_t bit = bit_offset(builder, view, index), unused = 32 - type_bits(type);
+    uint32_t word = 0;
+    memcpy(&word, builder->arenas[view].base + bit / 8, (type_bits(type) + 7) / 8);
+    if (type == HOST_F32) return float_from_bits(word);
+    if (type == HOST_F16) return f16_to_float(word);
+    if (type == HOST_BF16) return bf16_to_float(word);
+    return (int32_t)(word >> bit % 8 << unused) >> unused;
+}
+
+void set(struct builder *builder, uint8_t view, size_t index, double value) {
+    enum host_type type = builder->views[view].type;
+    size_t bit = bit_offset(builder, view, index);
+    uint8_t *at = builder->arenas[view].base + bit / 8;
+    uint32_t word = type == HOST_F32    ? float_bits((float)value)
+                    : type == HOST_F16  ? f16_from_float((float)value)
+                    : type == HOST_BF16 ? bf16_from_float((float)value)
+                                        : (uint32_t)(int32_t)nearest(type, value);
+    if (type == HOST_I4_PACKED) word = (*at & 0xf0 >> bit % 8) | (word & 0xf) << bit % 8;
+    memcpy(at, &word, (type_bits(type) + 7) / 8);
+}
+
+double nearest(enum host_type type, double value) {
+    if (type > HOST_BF16)
+        return isnan(value) ? 0 : fmax(-largest_integer(type) - 1, fmin(largest_integer(type), rint(value)));
+    if (!isfinite(value) || value == 0) return value;
+    int digits = type == HOST_F32 ? 24 : type == HOST_F16 ? 11 : 8, top = type == HOST_F16 ? 15 : 127;
+    int exponent = ilogb(value) > 1 - top ? ilogb(value) : 1 - top;
+    double step = ldexp(1, exponent - digits + 1), rounded = rint(value / step) * step;
+    return fabs(rounded) >= ldexp(1, top + 1) ? copysign(INFINITY, value) : rounded;
+}

@@ -1,0 +1,135 @@
+/* KERNEL_ATTENTION, against the same in doubles. */
+#include "tests/unit/host_expect.h"
+
+enum { Q, K, V, RESULT, MAX_KEYS = 1200 };
+
+struct sizes {
+    uint32_t batches, queries, keys, head, query_heads, key_heads;
+};
+
+/* With `cache`, keys and values are dense f16, as a state is. */
+static struct builder *build(struct sizes s, bool cache) {
+    struct builder *b = builder_new(KERNEL_ATTENTION);
+    b->attention = (struct host_attention){fixed(s.batches),
+                                           fixed(s.queries),
+                                           fixed(s.keys),
+                                           s.head,
+                                           s.query_heads,
+                                           s.key_heads,
+                                           .scale = 1 / sqrtf((float)s.head),
+                                           .position_view = NO_VIEW,
+                                           .mask_view = NO_VIEW};
+    add_random(b, any_layout(any_float(), s.batches * s.queries, s.query_heads * s.head, false), 3);
+    for (int view = K; view <= V; view++) {
+        struct view_spec spec =
+            any_layout(cache ? HOST_F16 : any_float(), s.batches * s.keys, s.key_heads * s.head, false);
+        if (cache) spec.panel_rows = 0;
+        add_random(b, spec, 2);
+    }
+    add_view(b,
+             any_layout(cache ? HOST_F32 : any_float(), s.batches * s.queries, s.query_heads * s.head, true));
+    return b;
+}
+
+static void expect_head(const struct builder *b, struct sizes s, size_t batch, size_t query, size_t head) {
+    const struct host_attention *a = &b->attention;
+    size_t row = ((batch * s.queries + query) * s.query_heads + head) * s.head,
+           step = (size_t)s.key_heads * s.head;
+    size_t first_key = batch * s.keys * step + head / (s.query_heads / s.key_heads) * s.head, seen = s.keys;
+    if (a->position_view != NO_VIEW)
+        seen = (size_t)fmax(0, fmin(s.keys, get(b, a->position_view, 0) + (double)query + 1));
+    double weights[MAX_KEYS], peak = -INFINITY, total = 0;
+    for (size_t key = 0; key < seen; key++) {
+        weights[key] = 0;
+        for (size_t i = 0; i < s.head; i++)
+            weights[key] += get(b, Q, row + i) * get(b, K, first_key + key * step + i) * a->scale;
+        if (a->mask_view != NO_VIEW)
+            weights[key] += get(b, a->mask_view,
+                                batch * a->mask_stride[0].factor + head * a->mask_stride[1].factor +
+                                    query * a->mask_stride[2].factor + key * a->mask_stride[3].factor);
+        peak = fmax(peak, weights[key]);
+    }
+    if (peak == -INFINITY) seen = 0;
+    for (size_t key = 0; key < seen; key++) total += weights[key] = exp(weights[key] - peak);
+    for (size_t i = 0; i < s.head; i++) {
+        double sum = 0;
+        for (size_t key = 0; key < seen; key++)
+            sum += weights[key] / total * get(b, V, first_key + key * step + i);
+        expect_element(b, RESULT, row + i, sum, seen ? 5e-6 : 0);
+    }
+}
+
+static void check(struct builder *b, struct sizes s) {
+    expect_run(b);
+    for (size_t batch = 0; batch < s.batches; batch++)
+        for (size_t query = 0; query < s.queries; query++)
+            for (size_t head = 0; head < s.query_heads; head++) expect_head(b, s, batch, query, head);
+    builder_free(b);
+}
+
+static void any_sizes_types_and_layouts(void **state) {
+    (void)state;
+    static const struct sizes cases[] = {{1, 1, 1, 1, 1, 1},    {2, 5, 33, 7, 6, 2},   {3, 17, 17, 8, 2, 2},
+                                         {1, 70, 45, 20, 3, 1}, {1, 1, 100, 64, 4, 4}, {1, 2, 65, 130, 1, 1}};
+    for (size_t c = 0; c < 2 * COUNT(cases); c++) check(build(cases[c / 2], c % 2), cases[c / 2]);
+}
+
+static void one_query_over_a_long_cache(void **state) {
+    (void)state;
+    static const struct sizes cases[] = {
+        {1, 1, MAX_KEYS, 32, 4, 2}, {1, 1, 250, 64, 7, 1}, {2, 1, 99, 128, 3, 1}};
+    for (size_t c = 0; c < COUNT(cases); c++) {
+        struct builder *b = build(cases[c], true);
+        b->attention.position_view = add_integer(b, (int32_t)cases[c].keys - 6);
+        check(b, cases[c]);
+    }
+}
+
+static void later_keys_never_reach_a_query(void **state) {
+    (void)state;
+    static const int32_t positions[] = {0, 27, -4, 66, INT32_MAX, INT32_MIN};
+    for (size_t c = 0; c < 2 * COUNT(positions); c++) {
+        struct sizes s = {1, c % 2 ? 1 : 11, 70, 32, 3, 1};
+        struct builder *b = build(s, true);
+        b->attention.position_view = add_integer(b, positions[c / 2]);
+        /* The last query sees one such value, and must be alone in giving NaN. */
+        for (int64_t i = 0; i < 70 * 32; i++) {
+            int64_t past = i / 32 - positions[c / 2] - s.queries;
+            if (past >= 0) set(b, K, i, NAN);
+            if (past >= (s.queries > 1 ? -1 : 0)) set(b, V, i, NAN);
+        }
+        check(b, s);
+    }
+}
+
+static void masks_broadcast_and_may_hide_every_key(void **state) {
+    (void)state;
+    for (uint32_t axes = 0; axes < 16; axes++) {
+        struct sizes s = {2, axes % 3 ? 5 : 1, 70, 32, 2, 1};
+        uint32_t sizes[4] = {s.batches, s.query_heads, s.queries, s.keys}, stride = 1;
+        struct builder *b = build(s, axes % 2);
+        for (int axis = 3; axis >= 0; axis--) {
+            if (!(axes >> axis & 1)) continue;
+            b->attention.mask_stride[axis] = fixed(stride);
+            stride *= sizes[axis];
+        }
+        uint8_t mask = b->attention.mask_view = add_random(b, any_layout(any_float(), 1, stride, false), 6);
+        /* A whole first row, and then a whole first block. */
+        for (size_t i = 0; i < stride / 2 && i < 70 + 40; i++) set(b, mask, i, -INFINITY);
+        if (axes % 5 == 0) b->attention.position_view = add_integer(b, 50);
+        b->attention.mask_stride[0].factor++;
+        expect_run_error(b, ORK_ERROR_RANGE, "is outside a tensor of");
+        b->attention.mask_stride[0].factor--;
+        check(b, s);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_sizes_types_and_layouts),
+        cmocka_unit_test(one_query_over_a_long_cache),
+        cmocka_unit_test(later_keys_never_reach_a_query),
+        cmocka_unit_test(masks_broadcast_and_may_hide_every_key),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
