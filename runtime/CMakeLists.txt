@@ -44,3 +44,11 @@ target_link_libraries(ork_shared PRIVATE PkgConfig::LIBDRM Threads::Threads m)
 
 # Apart, since the virtual kernel links it without the rest of libork.
 add_library(ork_trace_writer OBJECT trace_regions.c trace_writer.c)
+
+set(sim_sources sim_device.c $<TARGET_OBJECTS:ork_machine_objects> $<TARGET_OBJECTS:ork_rules>)
+add_library(ork_sim_static STATIC ${sim_sources})
+add_library(ork_sim_shared SHARED ${sim_sources} $<TARGET_OBJECTS:ork_registers>)
+set_target_properties(ork_sim_static ork_sim_shared PROPERTIES OUTPUT_NAME ork-sim)
+set_target_properties(ork_sim_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_libraries(ork_sim_static PUBLIC ork_static)
+target_link_libraries(ork_sim_shared PUBLIC ork_shared PRIVATE Threads::Threads m)

@@ -1,1 +1,4 @@
 add_subdirectory(support)
+
+add_executable(ork-trace ork_trace.c trace/listing.c trace/on_device.c trace/verdicts.c)
+target_link_libraries(ork-trace PRIVATE ork_tool_support ork_traces)

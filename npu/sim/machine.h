@@ -3,6 +3,7 @@
 #define ORK_NPU_SIM_MACHINE_H
 
 #include "npu/rules.h"
+#include "npu/sim/kernels.h"
 
 struct sim_machine;
 
@@ -57,9 +58,21 @@ struct sim_observer {
 struct sim_machine *sim_create(void); /* NULL without memory. */
 void sim_destroy(struct sim_machine *machine);
 
-/* Runs jobs on distinct cores, a thread for each, and fills one result for each. `observer` may be NULL. */
+/* Runs jobs on distinct cores, a thread for each, and fills one result for each. `observer` may be NULL.
+ * Calls for different cores may overlap. A finding that hangs or is unknown is reported, and ends its job
+ * too. */
 void sim_run(struct sim_machine *machine, const struct sim_memory *memory, const struct sim_job *jobs,
              size_t count, const struct sim_observer *observer, struct sim_result *results);
+
+/* A task that would take more cycles than this counts as a hang. No task that works comes near the default.
+ */
+#define SIM_TASK_LIMIT (UINT64_C(1) << 28)
+void sim_limit_tasks(struct sim_machine *machine, uint64_t cycles);
+
+/* The builds of the inner loops that this processor can run, fastest first; NULL past the last. A new machine
+ * uses the first, and all give the same bytes. */
+const struct sim_kernels *sim_code_path(size_t index);
+void sim_use_code_path(struct sim_machine *machine, const struct sim_kernels *path);
 
 /* Fills a core's registers, CBUF and table with junk, as another process's job or a power-down may. */
 void sim_scramble(struct sim_machine *machine, int core, uint64_t seed);
