@@ -1,0 +1,6 @@
+ork_unit_test(device ork_static)
+
+# Driven by e2e/test_devices.py, under the virtual kernel.
+add_executable(device_client ${PROJECT_SOURCE_DIR}/tests/e2e/device_client.c)
+target_link_libraries(device_client PRIVATE ork_static)
+set_target_properties(device_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
