@@ -150,9 +150,10 @@ static struct builder *last_attention(uint32_t rows) {
     return attention(rows, CONTEXT);
 }
 
-static double microseconds(void) {
+/* One thread is timed by its own CPU time, which other programs disturb less. */
+static double microseconds(uint32_t threads) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(threads == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
@@ -169,10 +170,10 @@ static double best_time(struct builder *b, uint32_t threads) {
     struct host_pool *pool;
     require(host_call_check(call, bytes, b->arenas, b->header.view_count, b->limit, &scratch));
     require(host_pool_create(threads, 0, scratch, &pool));
-    double best = INFINITY, start = microseconds(), end = start + 2e5;
+    double best = INFINITY, start = microseconds(threads), end = start + 2e5;
     while (start < end) {
         require(host_call_run(pool, call, b->arenas, b->dims));
-        double now = microseconds();
+        double now = microseconds(threads);
         best = fmin(best, now - start);
         start = now;
     }

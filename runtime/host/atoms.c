@@ -4,6 +4,9 @@
 
 enum { I4_MIN = -8, I4_MAX = 7 };
 
+/* Short runs that lie far apart, as in a cube, defeat a processor's own prefetcher. */
+enum { SHORT_RUN_BYTES = 512, PREFETCH_RUNS = 4 };
+
 INLINE void store_i16(lane *lanes, i16x8 values) {
     i32x4 wide[2];
     widen_i16(values, wide);
@@ -86,8 +89,12 @@ INLINE i32x4 make_atom(enum host_type type, const lane *lanes) {
 
 /* `type` is a constant here, so that each type gets loops of its own. */
 INLINE void move_runs(enum host_type type, struct atom_runs runs, lane *lanes, enum direction direction) {
+    size_t bytes = runs.length * ATOM_BYTES;
+    size_t prefetched = bytes <= SHORT_RUN_BYTES && bytes < runs.run_bytes ? bytes : 0;
     for (size_t run = 0; run < runs.runs; run++) {
-        uint8_t *atom = runs.memory + run * runs.run_bytes, *end = atom + runs.length * ATOM_BYTES;
+        uint8_t *atom = runs.memory + run * runs.run_bytes, *end = atom + bytes;
+        for (size_t byte = 0; run + PREFETCH_RUNS < runs.runs && byte < prefetched; byte += CACHE_LINE)
+            __builtin_prefetch(atom + PREFETCH_RUNS * runs.run_bytes + byte);
         lane *at = lanes + run * runs.run_lanes;
         if (direction == TO_LANES)
             for (; atom != end; atom += ATOM_BYTES, at += runs.atom_lanes)

@@ -21,7 +21,6 @@ enum {
     ACCUMULATORS = 16, /* Vectors; half of NEON's registers. */
     HEAD_MULTIPLE = ACCUMULATORS / BAND * LANES,
     IN_PLACE_MULTIPLE = ACCUMULATORS / NARROW_BAND * LANES,
-    CACHE_LINE = 64,
 };
 
 struct attention {
@@ -93,22 +92,31 @@ INLINE void load_source(const uint8_t *row, size_t column, bool half, f32x4 lane
 INLINE void score_band(const struct item *item, size_t row, size_t band, struct source keys, size_t count,
                        bool half) {
     const lane *queries = block_row(item->queries, row);
-    size_t stride = item->queries.stride, head = round_up(item->queries.columns, 2 * LANES);
+    size_t stride = item->queries.stride, head = item->queries.columns;
+    size_t vectors = half ? 2 : 1; /* What one load gives. */
     for (size_t key = 0; key < count; key += LANES) {
         f32x4 sums[BAND][LANES] = {0};
         const uint8_t *key_rows[LANES];
-        EACH(k, LANES, 1) key_rows[k] = keys.first + smaller(key + k, count - 1) * keys.stride;
-        for (size_t i = 0; i < head; i += 2 * LANES) EACH(k, LANES, 1) {
-                f32x4 lanes[2];
-                load_source(key_rows[k], i, half, lanes);
-                EACH(r, band, 1) {
-                    sums[r][k] = multiply_add(sums[r][k], lanes[0], load(queries + r * stride + i));
-                    sums[r][k] = multiply_add(sums[r][k], lanes[1], load(queries + r * stride + i + LANES));
+        EACH (k, LANES, 1) key_rows[k] = keys.first + smaller(key + k, count - 1) * keys.stride;
+        for (size_t i = 0; i < head; i += vectors * LANES) {
+            f32x4 lanes[LANES][2];
+            EACH (k, LANES, 1) {
+                if (half)
+                    load_source(key_rows[k], i, true, lanes[k]);
+                else
+                    lanes[k][0] = load((const lane *)key_rows[k] + i);
+            }
+            EACH (v, vectors, 1) {
+                EACH (r, band, 1) {
+                    f32x4 query = load(queries + r * stride + i + v * LANES);
+                    EACH (k, LANES, 1) sums[r][k] = multiply_add(sums[r][k], lanes[k][v], query);
                 }
             }
-        EACH(r, band, 1)
-        store(block_row(item->weights, row + r) + key,
-              sum_each(sums[r][0], sums[r][1], sums[r][2], sums[r][3]) * item->attention->scale);
+        }
+        EACH (r, band, 1) {
+            f32x4 scores = sum_each(sums[r][0], sums[r][1], sums[r][2], sums[r][3]);
+            store(block_row(item->weights, row + r) + key, scores * item->attention->scale);
+        }
     }
 }
 
@@ -121,17 +129,18 @@ INLINE void weigh_band(const struct item *item, size_t row, size_t band, size_t 
     for (size_t i = 0; i < item->sums.columns; i += vectors * LANES) {
         lane *totals = block_row(item->sums, row) + i;
         f32x4 sums[ACCUMULATORS];
-        EACH(s, band * vectors, 1) sums[s] = load(totals + s / vectors * stride + s % vectors * LANES);
-        for (size_t key = first; key < end; key++) EACH(v, vectors, 2) {
+        EACH (s, band * vectors, 1) sums[s] = load(totals + s / vectors * stride + s % vectors * LANES);
+        for (size_t key = first; key < end; key++)
+            EACH (v, vectors, 2) {
                 f32x4 lanes[2];
                 load_source(values.first + key * values.stride, i + v * LANES, half, lanes);
-                EACH(r, band, 1) {
+                EACH (r, band, 1) {
                     f32x4 weight = splat(weights[r * KEY_BLOCK + key].real), *sum = &sums[r * vectors + v];
                     sum[0] = multiply_add(sum[0], lanes[0], weight);
                     sum[1] = multiply_add(sum[1], lanes[1], weight);
                 }
             }
-        EACH(s, band * vectors, 1) store(totals + s / vectors * stride + s % vectors * LANES, sums[s]);
+        EACH (s, band * vectors, 1) store(totals + s / vectors * stride + s % vectors * LANES, sums[s]);
     }
 }
 

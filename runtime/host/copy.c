@@ -60,6 +60,7 @@ ork_status host_copy_check(const struct call *call, const uint32_t limit[BLOB_MA
     struct copy copy;
     read_axes(call, &copy);
     REQUIRE(copy.elements && copy.elements < SIZE_CEILING, "it cannot copy %zu elements", copy.elements);
+    REQUIRE(writes_each_once(&copy), "it would write an element twice");
     *scratch = TILE_LANES;
     return ORK_OK;
 }
@@ -164,6 +165,7 @@ ork_status host_copy_run(const struct call *call, struct host_pool *pool) {
     }
     TRY(host_need_range(call, 0, copy.from_start, from_span));
     TRY(host_need_range(call, 1, copy.to_start, to_span));
+    /* This compares sums of sizes, which the corners do not settle. */
     REQUIRE(writes_each_once(&copy), "host kernel copy: at these dims it would write an element twice");
     /* Moved as integers, 16-bit floats keep their bits and cost less. */
     if (copy.from.type == copy.to.type && bytes_of(copy.to.type, 1) == 2)

@@ -20,8 +20,7 @@
 enum {
     MAX_THREADS = 64,
     MAX_DEFAULT_THREADS = 8, /* The kernels are bound by memory well before this. */
-    CACHE_LINE = 64,
-    SPIN_NS = 50000, /* Bridges the gap between host steps, but not a submit of any size. */
+    SPIN_NS = 50000,         /* Bridges the gap between host steps, but not a submit of any size. */
     CLAIMS_PER_THREAD = 8,
     JOB_OPEN = 1 << 30,
 };

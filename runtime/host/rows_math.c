@@ -73,10 +73,13 @@ void host_row_quantise(const struct row_step *step) {
 
 /* Stores the lanes of `value` that come before `count`. */
 INLINE void store_first(lane *to, f32x4 value, size_t count) {
-    if (count >= LANES)
+    if (count >= LANES) {
         store(to, value);
-    else
-        for (size_t i = 0; i < count; i++) to[i].real = value[i];
+        return;
+    }
+    to[0].real = value[0];
+    if (count > 1) to[1].real = value[1];
+    if (count > 2) to[2].real = value[2];
 }
 
 /* A run may start anywhere in a vector, so the last vector of one reads up to three lanes past its row. The

@@ -1,6 +1,9 @@
 /* ROW_SUM: adds a product's partial sums, and dequantises them. */
 #include "runtime/host/rows.h"
 
+/* So many i16 planes, as nibbles, sum to less than 2^30. */
+enum { MAX_SAFE_PLANES = 1024 };
+
 /* One group of planes, for one tile. */
 struct group {
     size_t index, first_plane, planes;
@@ -25,6 +28,10 @@ INLINE i32x4 add_checked(i32x4 a, i32x4 b, i32x4 *overflow) {
     return sum;
 }
 
+INLINE bool any_sign(i32x4 x) {
+    return (x[0] | x[1] | x[2] | x[3]) < 0;
+}
+
 /* Returns add_checked's signs. */
 static i32x4 add_planes(const struct row_step *step, const struct group *group, lane *spare) {
     struct block next = group->total;
@@ -44,8 +51,8 @@ static i32x4 add_planes(const struct row_step *step, const struct group *group, 
     return overflow;
 }
 
-/* Adds the group to the result, or sets the result if it is the first. The flags are constants, so that each
- * case gets a loop of its own. */
+/* Adds the group to the result, or sets the result if it is the first. Returns add_checked's signs. The flags
+ * are constants in the common cases, so that each gets a loop of its own. */
 INLINE i32x4 add_group_as(struct block result, struct group group, bool from_float, bool nibbles,
                           bool to_i32) {
     i32x4 overflow = {0}, keep = splat_integer(group.index ? -1 : 0);
@@ -71,12 +78,26 @@ INLINE i32x4 add_group_as(struct block result, struct group group, bool from_flo
     return overflow;
 }
 
+static bool cannot_overflow(const struct row_step *step, const struct group *group) {
+    if (!step->view[1] && !(step->instruction->flags & ROW_NIBBLES)) return true;
+    if (step->view[0]->type != HOST_I16 || group->planes > MAX_SAFE_PLANES) return false;
+    u32x4 large = {0};
+    for (size_t i = 0; i < step->result.columns; i += LANES)
+        large |= (u32x4)load_bits(group->offsets + i) + (1U << 30);
+    return !any_sign((i32x4)large);
+}
+
 static i32x4 add_group(const struct row_step *step, const struct group *group) {
-    bool nibbles = step->instruction->flags & ROW_NIBBLES;
+    bool nibbles = step->instruction->flags & ROW_NIBBLES, to_i32 = step->instruction->type == HOST_I32;
     if (step->view[0]->type == HOST_F32) return add_group_as(step->result, *group, true, false, false);
-    if (step->instruction->type == HOST_I32) return add_group_as(step->result, *group, false, nibbles, true);
-    if (nibbles) return add_group_as(step->result, *group, false, true, false);
-    return add_group_as(step->result, *group, false, false, false);
+    if (to_i32 || !cannot_overflow(step, group))
+        return add_group_as(step->result, *group, false, nibbles, to_i32);
+    /* With its result unused, the checks are compiled away. */
+    if (nibbles)
+        add_group_as(step->result, *group, false, true, false);
+    else
+        add_group_as(step->result, *group, false, false, false);
+    return splat_integer(0);
 }
 
 static lane read_one(const struct view *view, size_t plane, size_t row, size_t column) {
@@ -138,7 +159,7 @@ void host_row_sum(const struct row_step *step) {
         overflow |= add_planes(step, &group, spare);
         overflow |= add_group(step, &group);
     }
-    if ((overflow[0] | overflow[1] | overflow[2] | overflow[3]) >= 0) return;
+    if (!any_sign(overflow)) return;
     for (size_t row = 0; row < result.rows; row++)
         for (size_t i = 0; i < result.columns; i++)
             block_row(result, row)[i] = sum_wide(step, step->row + row, step->column + i);

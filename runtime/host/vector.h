@@ -10,7 +10,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { LANES = 4 };
+enum { LANES = 4, CACHE_LINE = 64 };
 
 /* An element while a kernel works on it: every float type is widened to f32, and every integer to i32. */
 typedef union lane {

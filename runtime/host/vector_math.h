@@ -39,7 +39,10 @@ INLINE f32x4 vector_decay(f32x4 x) {
 
 /* x / (1 + e^-t). Minus infinity is made finite, so that it gives 0 and not NaN. */
 INLINE f32x4 times_sigmoid(f32x4 x, f32x4 t) {
-    return at_least(x, -FLT_MAX) / (1.0f + vector_exp(at_least(-t, -32.0f)));
+    i32x4 n;
+    f32x4 fraction = split_exponential(at_most(at_least(-t, -32.0f), 89.0f), &n);
+    /* 2^128 comes out as infinity, and the result as 0. */
+    return at_least(x, -FLT_MAX) / (1.0f + (1.0f + fraction) * power_of_two(n));
 }
 
 INLINE f32x4 vector_gelu_tanh(f32x4 x) {

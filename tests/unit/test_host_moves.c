@@ -99,8 +99,7 @@ static void a_slice_from_the_end_follows_the_dim(void **state) {
     b->copy.to.start = fixed(1);
     expect_run_error(b, ORK_ERROR_RANGE, "element 10 is outside a tensor of 10 elements");
     b->copy.to = (struct host_walk){0};
-    expect_run_error(b, ORK_ERROR_BLOB, "write an element twice");
-    builder_free(b);
+    expect_refusal(b, "write an element twice");
 }
 
 static void reduce_sums_any_axis(void **state) {

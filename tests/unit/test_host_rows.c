@@ -284,6 +284,16 @@ static void sums_add_and_dequantise_planes(void **state) {
     }
 }
 
+static void a_large_offset_does_not_wrap_small_planes(void **state) {
+    (void)state;
+    struct sum_case c = {HOST_I16, HOST_F32, 1, 5, 2, 2, true, true, true, 100};
+    struct builder *b = build_sum(c);
+    set(b, 0, 4, INT16_MAX);
+    set(b, b->code[0].view[1], 4, INT32_MAX - 9);
+    check_sum(b, c);
+    builder_free(b);
+}
+
 static void an_integer_sum_is_exact_or_fails(void **state) {
     (void)state;
     for (uint32_t count = 1; count <= 3; count++) {
@@ -315,6 +325,7 @@ int main(void) {
         cmocka_unit_test(store_at_writes_only_its_rows),
         cmocka_unit_test(int8_rows_split_into_nibbles),
         cmocka_unit_test(sums_add_and_dequantise_planes),
+        cmocka_unit_test(a_large_offset_does_not_wrap_small_planes),
         cmocka_unit_test(an_integer_sum_is_exact_or_fails),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
