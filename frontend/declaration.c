@@ -126,7 +126,7 @@ static bool named_weight(struct expander *ex, const struct declaration *declared
     struct value name;
     if (!evaluate(ex, expr, &name)) return false;
     if (name.kind != VALUE_STRING)
-        return wrong_kind(ex, &name, "a weight's value", "a tensor's name in quotes, or random(seed)");
+        return WRONG_KIND(ex, &name, "a weight's value", "a tensor's name in quotes, or random(seed)");
     if (!ex->weights && !ex->options->weights_path)
         return FAIL_WITH_HINT(ex, name.span,
                               "write weights \"model.safetensors\" above it, or pass --weights",

@@ -85,5 +85,5 @@ bool apply_define(struct expander *ex, const char *name, struct value *value) {
     if (kind == VALUE_TYPE && define->parsed->kind == EXPR_NAME)
         return look_up_type(ex, define->parsed, &value->type);
     if (!evaluate(ex, define->parsed, value)) return false;
-    return value->kind == kind || wrong_kind(ex, value, name, kind_text(kind));
+    return value->kind == kind || WRONG_KIND(ex, value, name, kind_text(kind));
 }

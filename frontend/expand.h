@@ -126,7 +126,8 @@ struct value tensor_value(struct node *node);
 const char *number_text(struct expander *ex, double number);
 /* "'x' (f16[M, 64])", "the number 3" */
 const char *describe(struct expander *ex, const struct value *value);
-bool wrong_kind(struct expander *ex, const struct value *value, const char *role, const char *wanted);
+void report_wrong_kind(struct expander *ex, const struct value *value, const char *role, const char *wanted);
+#define WRONG_KIND(...) (report_wrong_kind(__VA_ARGS__), false)
 bool to_number(struct expander *ex, const struct value *value, const char *role, double *number);
 bool to_integer(struct expander *ex, const struct value *value, const char *role, int64_t low, int64_t high,
                 int64_t *integer);

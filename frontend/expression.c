@@ -30,7 +30,7 @@ static bool evaluate_list(struct expander *ex, const struct expr *expr, struct v
     for (const struct item *item = expr->first; item; item = item->next, element++) {
         if (!evaluate(ex, item->expr, element)) return false;
         if (element->kind != VALUE_NUMBER && element->kind != VALUE_SIZE)
-            return wrong_kind(ex, element, "an element of a list", "a number or a size");
+            return WRONG_KIND(ex, element, "an element of a list", "a number or a size");
     }
     return true;
 }

@@ -142,7 +142,7 @@ static bool choose_activation(struct expander *ex, const struct product *product
                               ork_type *activation) {
     if (!to_element_type(ex, act, activation)) return false;
     if (*activation != ORK_I8 && *activation != ORK_I4)
-        return wrong_kind(ex, act, "'act' of linear", "i8 or i4");
+        return WRONG_KIND(ex, act, "'act' of linear", "i8 or i4");
     if (type_is_float(product->left->type) && !type_is_float(product->right->type)) return true;
     return FAIL(ex, act->span,
                 "'act' says how floats are quantised for an integer weight, but this multiplies %s by %s",

@@ -17,8 +17,8 @@ bool lower_embed(struct expander *ex, const struct call *call, struct value *res
         !to_tensor(ex, &call->arguments[1], argument_role(ex, call, 1), &ids))
         return false;
     if (table->shape.rank != 2)
-        return wrong_kind(ex, &call->arguments[0], argument_role(ex, call, 0), "a matrix, [rows, columns]");
-    if (ids->type != ORK_I32) return wrong_kind(ex, &call->arguments[1], argument_role(ex, call, 1), "i32");
+        return WRONG_KIND(ex, &call->arguments[0], argument_role(ex, call, 0), "a matrix, [rows, columns]");
+    if (ids->type != ORK_I32) return WRONG_KIND(ex, &call->arguments[1], argument_role(ex, call, 1), "i32");
     if (ids->shape.rank == ORK_MAX_RANK)
         return FAIL(ex, call->span, "the result would pass the limit of %d axes", ORK_MAX_RANK);
     if (table->scale != 0) table = emit_cast(ex, table, ORK_F16, call->arguments[0].span);
@@ -49,7 +49,7 @@ static bool check_store(struct expander *ex, const struct call *call, const stru
 bool lower_store(struct expander *ex, const struct call *call, struct value *result) {
     const struct value *target = &call->arguments[0];
     if (target->kind != VALUE_TENSOR || !target->tensor.latest)
-        return wrong_kind(ex, target, "what store writes to", "a state");
+        return WRONG_KIND(ex, target, "what store writes to", "a state");
     struct node *state = *target->tensor.latest, *rows, *position;
     if (!to_tensor(ex, &call->arguments[1], argument_role(ex, call, 1), &rows) ||
         !to_position(ex, &call->arguments[2], argument_role(ex, call, 2), &position) ||
@@ -145,7 +145,7 @@ bool lower_rope(struct expander *ex, const struct call *call, struct value *resu
     const char *pairing = pairs->kind == VALUE_STRING ? pairs->string : is_given(pairs) ? "" : "half";
     bool adjacent = strcmp(pairing, "adjacent") == 0;
     if (!adjacent && strcmp(pairing, "half") != 0)
-        return wrong_kind(ex, pairs, argument_role(ex, call, ROPE_PAIRS), "\"half\" or \"adjacent\"");
+        return WRONG_KIND(ex, pairs, argument_role(ex, call, ROPE_PAIRS), "\"half\" or \"adjacent\"");
     if (!make_frequencies(ex, call, head / 2, &frequencies)) return false;
     struct node *node = emit(ex, OP_ROPE, x->type, x->shape, call->span, x, position);
     node->operands[2] = frequencies;

@@ -79,7 +79,7 @@ static bool to_permutation(struct expander *ex, const struct call *call, int per
                     describe(ex, x));
     }
     if (axes->kind != VALUE_LIST)
-        return wrong_kind(ex, axes, argument_role(ex, call, 1), "a list such as [1, 0]");
+        return WRONG_KIND(ex, axes, argument_role(ex, call, 1), "a list such as [1, 0]");
     if (axes->list.count != (size_t)rank)
         return FAIL(ex, axes->span, "%s has %d axes, but this list has %zu", describe(ex, x), rank,
                     axes->list.count);
@@ -96,7 +96,7 @@ bool lower_transpose(struct expander *ex, const struct call *call, struct value 
     const struct value *operand = &call->arguments[0];
     const char *role = argument_role(ex, call, 0);
     int permutation[ORK_MAX_RANK] = {0};
-    if (operand->kind != VALUE_TENSOR) return wrong_kind(ex, operand, role, "a tensor");
+    if (operand->kind != VALUE_TENSOR) return WRONG_KIND(ex, operand, role, "a tensor");
     if (!to_permutation(ex, call, permutation)) return false;
     if (operand->tensor.node->op == OP_WEIGHT && operand->tensor.node->shape.rank == 2) {
         *result = *operand;
@@ -149,7 +149,7 @@ bool lower_slice(struct expander *ex, const struct call *call, struct value *res
     struct extent whole = x->shape.axes[axis];
     struct place start = {constant_extent(0), 0}, end = place_from_end(whole, 0);
     if (call->arguments[2].kind == VALUE_SIZE)
-        return wrong_kind(ex, &call->arguments[2], argument_role(ex, call, 2), "a compile-time number");
+        return WRONG_KIND(ex, &call->arguments[2], argument_role(ex, call, 2), "a compile-time number");
     if (!to_place(ex, call, 2, whole, &start) || !to_place(ex, call, 3, whole, &end)) return false;
 
     struct extent length = constant_extent(end.offset - start.offset);

@@ -19,9 +19,9 @@ static bool expand_const(struct expander *ex, const struct statement *statement)
         return false;
     }
     if (statement->kind == STATEMENT_TYPE && value.kind != VALUE_TYPE)
-        return wrong_kind(ex, &value, "the value of a 'type'", "a type");
+        return WRONG_KIND(ex, &value, "the value of a 'type'", "a type");
     if (value.kind == VALUE_TENSOR || value.kind == VALUE_SIZE)
-        return wrong_kind(ex, &value, "a const", "a number, a string, a type or a list");
+        return WRONG_KIND(ex, &value, "a const", "a number, a string, a type or a list");
     if (!apply_define(ex, statement->name->text, &value)) return false;
     bind_name(ex, statement->name->text, value);
     return true;

@@ -47,10 +47,7 @@ struct shape tensor_shape(const struct tensor *tensor) {
 }
 
 bool to_tensor(struct expander *ex, const struct value *value, const char *role, struct node **node) {
-    if (value->kind != VALUE_TENSOR) {
-        wrong_kind(ex, value, role, "a tensor");
-        return false;
-    }
+    if (value->kind != VALUE_TENSOR) return WRONG_KIND(ex, value, role, "a tensor");
     const struct tensor *tensor = &value->tensor;
     if (node_is_quantised_weight(tensor->node))
         return FAIL_WITH_HINT(
@@ -76,10 +73,7 @@ bool to_floats(struct expander *ex, const struct value *value, const char *role,
 
 bool to_operand(struct expander *ex, const struct value *value, const char *role, struct node **node) {
     if (value->kind == VALUE_TENSOR) return to_floats(ex, value, role, node);
-    if (value->kind != VALUE_NUMBER) {
-        wrong_kind(ex, value, role, "a tensor or a number");
-        return false;
-    }
+    if (value->kind != VALUE_NUMBER) return WRONG_KIND(ex, value, role, "a tensor or a number");
     if (fabs(value->number) > FLT_MAX) return FAIL(ex, value->span, "%g is too large for f32", value->number);
     *node = emit(ex, OP_NUMBER, ORK_F32, (struct shape){0}, value->span, NULL, NULL);
     (*node)->number = value->number;
@@ -108,9 +102,6 @@ bool to_position(struct expander *ex, const struct value *value, const char *rol
     }
     bool is_one = value->kind == VALUE_TENSOR && value->tensor.node->type == ORK_I32 &&
                   shape_can_become(&value->tensor.node->shape, &(struct shape){0});
-    if (!is_one) {
-        wrong_kind(ex, value, role, "a position, which is an i32[1] or a number");
-        return false;
-    }
+    if (!is_one) return WRONG_KIND(ex, value, role, "a position, which is an i32[1] or a number");
     return to_tensor(ex, value, role, node);
 }

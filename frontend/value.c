@@ -57,17 +57,16 @@ const char *describe(struct expander *ex, const struct value *value) {
     return pool_printf(ex->pool, "'%s' (%s)", value->name, text);
 }
 
-bool wrong_kind(struct expander *ex, const struct value *value, const char *role, const char *wanted) {
+void report_wrong_kind(struct expander *ex, const struct value *value, const char *role, const char *wanted) {
     diag_error(ex->diag, value->span, "%s must be %s, not %s", role, wanted, describe(ex, value));
     if (value->kind == VALUE_SIZE)
         diag_hint(ex->diag,
                   "a dim is no compile-time number: it is known only at run time, and only sizes an axis");
-    return false;
 }
 
 bool to_number(struct expander *ex, const struct value *value, const char *role, double *number) {
     *number = value->kind == VALUE_NUMBER ? value->number : 0;
-    return value->kind == VALUE_NUMBER || wrong_kind(ex, value, role, "a compile-time number");
+    return value->kind == VALUE_NUMBER || WRONG_KIND(ex, value, role, "a compile-time number");
 }
 
 bool to_integer(struct expander *ex, const struct value *value, const char *role, int64_t low, int64_t high,
@@ -92,7 +91,7 @@ bool to_extent(struct expander *ex, const struct value *value, struct extent *ex
 
 bool to_shape(struct expander *ex, const struct value *value, struct shape *shape) {
     *shape = (struct shape){0};
-    if (value->kind != VALUE_LIST) return wrong_kind(ex, value, "a shape", "a list such as [4, 8]");
+    if (value->kind != VALUE_LIST) return WRONG_KIND(ex, value, "a shape", "a list such as [4, 8]");
     if (value->list.count > ORK_MAX_RANK)
         return FAIL(ex, value->span, "a rank of %zu passes the limit of %d axes", value->list.count,
                     ORK_MAX_RANK);
@@ -104,7 +103,7 @@ bool to_shape(struct expander *ex, const struct value *value, struct shape *shap
 
 bool to_string(struct expander *ex, const struct value *value, const char *role, const char **string) {
     *string = value->kind == VALUE_STRING ? value->string : "";
-    return value->kind == VALUE_STRING || wrong_kind(ex, value, role, "a string");
+    return value->kind == VALUE_STRING || WRONG_KIND(ex, value, role, "a string");
 }
 
 bool to_text(struct expander *ex, const struct value *value, const char **text) {
@@ -113,13 +112,13 @@ bool to_text(struct expander *ex, const struct value *value, const char **text) 
     case VALUE_NUMBER: *text = number_text(ex, value->number); return true;
     case VALUE_STRING: *text = value->string; return true;
     case VALUE_TYPE: *text = type_text(ex, value->type); return true;
-    default: return wrong_kind(ex, value, "what becomes text", "a number, a string or a type");
+    default: return WRONG_KIND(ex, value, "what becomes text", "a number, a string or a type");
     }
 }
 
 bool to_element_type(struct expander *ex, const struct value *value, ork_type *type) {
     *type = ORK_F32;
-    if (value->kind != VALUE_TYPE) return wrong_kind(ex, value, "this argument", "a type");
+    if (value->kind != VALUE_TYPE) return WRONG_KIND(ex, value, "this argument", "a type");
     if (value->type.group)
         return FAIL(ex, value->span, "only a weight can have groups, as %s has; here write %s",
                     type_text(ex, value->type), type_name(value->type.element));
