@@ -1,7 +1,9 @@
 
 add_executable(price_plan price_plan.c)
 target_link_libraries(price_plan PRIVATE ork_npu)
-set_target_properties(price_plan PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+add_executable(price_trace price_trace.c)
+target_link_libraries(price_trace PRIVATE ork_traces)
+set_target_properties(price_plan price_trace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
 
 add_executable(host_kernels host_kernels.c ../tests/unit/host_builder.c)
 target_link_libraries(host_kernels PRIVATE ork_static)

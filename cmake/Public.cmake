@@ -13,7 +13,7 @@ endfunction()
 
 ork_publish(ork_shared ork)
 ork_publish(ork_sim_shared sim)
-if(NOT ORK_RUNTIME_ONLY)
+if(TARGET orkc)
   ork_publish(orkc orkc)
 endif()
 include(${CMAKE_CURRENT_LIST_DIR}/AddBlob.cmake)

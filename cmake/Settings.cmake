@@ -10,6 +10,7 @@ option(ORK_RUNTIME_ONLY "Build only the libraries, which need no flex, bison or 
 option(ORK_BUILD_TESTS "Build the tests and benchmarks" ${ORK_IS_TOP})
 option(ORK_REQUIRE_TESTS "Fail, rather than leave tests out, if cmocka or pytest is missing" OFF)
 option(ORK_BUILD_EXAMPLES "Build the examples" ${ORK_IS_TOP})
+option(ORK_INSTALL "Build the static libraries, and add the install rules" ${ORK_IS_TOP})
 option(ORK_WERROR "Treat warnings as errors" OFF)
 option(ORK_SANITIZE "Build with ASan and UBSan" OFF)
 option(ORK_FUZZ "Build the fuzz targets with libFuzzer, which needs clang; implies ORK_SANITIZE" OFF)

@@ -53,3 +53,11 @@ def test_tilings_by_rule_move_the_bytes_worked_out_by_hand(tools, tmp_path):
     moved = 3 * 512 * 2048 + 4 * 2048 * 6144 + 4 * 512 * 6144
     assert {name: each.npu_bytes for name, each in prices.items()} == {"rknpu2_matmul_open": moved, "ork-driver": moved}
     assert prices["ork-driver"].roofline_us == pytest.approx(30 + moved / 26e3, abs=0.01)
+
+
+def test_every_recorded_trace_has_a_price(tools, shared):
+    folders = sorted(path.parent for path in (shared / "traces").glob("*/trace.yaml"))
+    listing = tools.run("../benchmarks/price_trace", *folders).stdout
+    assert all(f"{folder} job 0: " in listing for folder in folders)
+    assert f"mtx-f16-f32-m384-k384-n4096 job 0: 1 tasks, {384 * 384 * 4096} MACs" in listing
+    assert "inf us" not in listing and "nan us" not in listing

@@ -1,0 +1,80 @@
+# The static libraries, cmake --install and CPack.
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# Makes lib/libNAME.a, which like the shared library shows only ork_*: all of WHOLE, and any further objects, are
+# linked into one object, and every other symbol is made local.
+function(ork_seal name whole)
+  set(object ${PROJECT_BINARY_DIR}/${name}.o)
+  set(archive ${CMAKE_ARCHIVE_OUTPUT_DIRECTORY}/lib${name}.a)
+  add_custom_command(OUTPUT ${archive}
+    COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ${object}
+      -Wl,--whole-archive $<TARGET_FILE:${whole}> -Wl,--no-whole-archive ${ARGN}
+    COMMAND ${CMAKE_OBJCOPY} --strip-debug --wildcard --keep-global-symbol=ork_* ${object}
+    COMMAND ${CMAKE_AR} rcs ${archive} ${object}
+    DEPENDS ${whole} ${ARGN}
+    VERBATIM COMMAND_EXPAND_LISTS)
+  add_custom_target(${name}_sealed ALL DEPENDS ${archive})
+  install(FILES ${archive} TYPE LIB)
+endfunction()
+
+# Paths are relative to the file itself, so that an unpacked package works wherever it lies.
+function(ork_install_pkg_config name description requires private_libraries)
+  file(RELATIVE_PATH to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/library.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+ork_seal(ork ork_static)
+ork_seal(ork-sim ork_sim_static $<TARGET_OBJECTS:ork_registers>)
+ork_install_pkg_config(ork "Runs compiled models on the Rockchip RK3588 NPU" "" "-ldrm -lm -pthread")
+ork_install_pkg_config(ork-sim "A simulated RK3588 NPU for libork" "ork = ${PROJECT_VERSION}" "-lm -pthread")
+
+set_target_properties(ork_sim_shared PROPERTIES INSTALL_RPATH $ORIGIN)
+install(TARGETS ork_shared ork_sim_shared EXPORT ork INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY runtime/include/ork TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC RENAME copyright)
+if(NOT ORK_RUNTIME_ONLY)
+  install(TARGETS ork_vnpu LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  if(TARGET orkc)
+    install(TARGETS orkc EXPORT ork)
+  endif()
+  foreach(command ork-run ork-trace ork-selftest)
+    if(TARGET ${command})
+      install(TARGETS ${command})
+    endif()
+  endforeach()
+  install(FILES npu/targets/rk3588.yaml DESTINATION ${CMAKE_INSTALL_DATADIR}/ork/targets)
+  install(DIRECTORY docs/man/ DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(DIRECTORY docs TYPE DOC PATTERN man EXCLUDE)
+  install(FILES README.md TYPE DOC)
+endif()
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ork)
+write_basic_package_version_file(ork-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(EXPORT ork NAMESPACE ork:: FILE ork-targets.cmake DESTINATION ${package_folder})
+install(FILES cmake/ork-config.cmake cmake/AddBlob.cmake ${PROJECT_BINARY_DIR}/ork-config-version.cmake
+  DESTINATION ${package_folder})
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_CONTACT "The orkc project")
+set(CPACK_PACKAGE_VENDOR "The orkc project")
+set(CPACK_PACKAGE_DESCRIPTION "Compiles tensor graphs ahead of time into register-command streams, and runs them.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_SYSTEM_NAME linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+# Listed here because dpkg-shlibdeps cannot read a cross build.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= 2.35), libdrm2")
+if(ORK_RUNTIME_ONLY)
+  set(CPACK_PACKAGE_NAME ork-runtime)
+  set(CPACK_DEBIAN_PACKAGE_CONFLICTS ork)
+else()
+  string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libjansson4, libyaml-0-2, zlib1g")
+endif()
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)
+endif()
+if(ORK_IS_TOP)
+  include(CPack)
+endif()
