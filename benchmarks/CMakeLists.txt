@@ -8,3 +8,9 @@ set_target_properties(price_plan price_trace PROPERTIES RUNTIME_OUTPUT_DIRECTORY
 add_executable(host_kernels host_kernels.c ../tests/unit/host_builder.c)
 target_link_libraries(host_kernels PRIVATE ork_static)
 set_target_properties(host_kernels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+
+if(TARGET ork_runtime_fixtures)
+  add_executable(submit_cost submit_cost.c)
+  target_link_libraries(submit_cost PRIVATE ork_runtime_fixtures)
+  set_target_properties(submit_cost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+endif()

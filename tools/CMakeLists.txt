@@ -2,3 +2,6 @@ add_subdirectory(support)
 
 add_executable(ork-trace ork_trace.c trace/listing.c trace/on_device.c trace/verdicts.c)
 target_link_libraries(ork-trace PRIVATE ork_tool_support ork_traces)
+
+add_executable(ork-run ork_run.c)
+target_link_libraries(ork-run PRIVATE ork_tool_support)

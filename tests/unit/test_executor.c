@@ -1,0 +1,223 @@
+/* What the executor asks of a device: syncs, lists, overlap, stepping, and what it says when the device
+ * fails. */
+#include "npu/task.h"
+#include "runtime/load.h"
+#include "runtime/model.h"
+#include "runtime/worker.h"
+#include "tests/runtime/idle_device.h"
+#include "tests/runtime/sample_checks.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+
+static struct sample sample;
+static struct idle_device device;
+static ork_model *model;
+
+static int start(void **state) {
+    (void)state;
+    sample_make(&sample);
+    return 0;
+}
+
+static int stop(void **state) {
+    (void)state;
+    ork_model_free(model);
+    model = NULL;
+    return 0;
+}
+
+static void load(bool ranged_sync, bool step) {
+    stop(NULL);
+    idle_device_init(&device, ranged_sync);
+    repair_checksums(&sample, sizeof sample);
+    struct blob_source source = {.bytes = (uint8_t *)&sample, .size = sizeof sample};
+    assert_ok(model_load(&device.base, &source, (struct load_options){.step = step}, &model));
+    device.logging = true;
+}
+
+static void assert_run_logs(int rows, const char *log) {
+    device.log[0] = '\0';
+    assert_ok(sample_run(model, rows, 0, 0));
+    assert_string_equal(device.log, log);
+}
+
+static void syncs_cover_just_what_the_tasks_exchange(void **state) {
+    (void)state;
+    load(true, false);
+    assert_run_logs(3, "clean 0+256 run invalidate 0+512 ");
+    assert_run_logs(8, "clean 0+512 run invalidate 0+1024 ");
+    load(false, false);
+    assert_run_logs(3, "clean 0+512 run invalidate 0+1024 ");
+}
+
+static void near_ranges_share_a_sync_and_far_ones_do_not(void **state) {
+    (void)state;
+    sample.arenas[IN_TO_NPU].size = sample.arenas[IN_FROM_NPU].size = 1 << 20;
+    sample_set_field(&sample, 2, CNA_FEATURE_BASE_ADDR, 4096);
+    sample_set_field(&sample, 2, DPU_DST_BASE_ADDR, 500000);
+    load(true, false);
+    assert_run_logs(4, "clean 0+4352 run invalidate 0+448 invalidate 500000+448 ");
+    load(false, false);
+    assert_run_logs(4, "clean 0+1048576 run invalidate 0+1048576 ");
+}
+
+static struct npu_task decode(const struct device_submit *submit, uint32_t lane, uint32_t index) {
+    const struct device_task *task = &submit->lanes[lane].tasks[index];
+    struct npu_task decoded;
+    assert_int_equal(task->offset % NPU_ATOM_BYTES, 0);
+    npu_decode((const uint64_t *)(submit->commands->cpu + task->offset), task->word_count, NULL, &decoded);
+    assert_int_equal(decoded.word_count, task->word_count);
+    return decoded;
+}
+
+static void a_clone_shares_the_weights_and_relocates_the_rest(void **state) {
+    (void)state;
+    load(true, false);
+    ork_model *clone;
+    assert_ok(ork_model_clone(model, &clone));
+    assert_int_equal(device.buffers, 1 + 2 * 3);
+    const struct device_submit *ours = model->plan.submits, *theirs = clone->plan.submits;
+    assert_true(ours->pingpong && ours->lane_count == 2 && ours->read_count == 2 && ours->written_count == 1);
+    assert_ptr_equal(ours->read[0], theirs->read[0]);
+    assert_ptr_not_equal(ours->written[0], theirs->written[0]);
+    struct npu_task task = decode(theirs, 1, 0);
+    assert_int_equal(task.regs.value[REG_CNA_DCOMP_ADDR0], ours->read[0]->address + 2048);
+    assert_int_equal(task.regs.value[REG_CNA_FEATURE_DATA_ADDR], theirs->read[1]->address);
+    assert_int_equal(task.regs.value[REG_DPU_DST_BASE_ADDR], theirs->written[0]->address + 64);
+    ork_model_free(clone);
+}
+
+static void a_buffer_that_is_read_and_written_is_listed_once(void **state) {
+    (void)state;
+    sample.relocations[2 * SAMPLE_TASK_RELOCATIONS].arena = IN_FROM_NPU;
+    load(true, false);
+    assert_true(model->plan.submits->read_count == 2 && model->plan.submits->written_count == 1);
+}
+
+static void a_skipped_submit_still_runs_the_steps_that_overlap_it(void **state) {
+    (void)state;
+    sample.steps[AT_SUBMIT].guard = sample.steps[AT_COPY_SEEN].guard;
+    sample.steps[AT_SUBMIT].guard.low = 1;
+    load(true, false);
+    assert_run_logs(1, "");
+    assert_true(model->stats.submits == 0 && model->stats.host_steps == SAMPLE_STEPS - 1);
+}
+
+/* The state is host memory, which a real device would never look at. */
+__attribute__((no_sanitize("thread"))) static ork_status watch_the_store(struct idle_device *idle,
+                                                                         const struct device_submit *submit,
+                                                                         struct device_failure *failure) {
+    (void)submit, (void)failure;
+    const volatile uint16_t *cache = (const uint16_t *)model->arenas[IN_STATE].buffer.cpu;
+    for (int tries = idle->base.ranged_sync ? 20000 : 20; tries > 0 && !*cache; tries--) usleep(1000);
+    *(bool *)idle->user = *cache != 0;
+    return ORK_OK;
+}
+
+static void host_steps_overlap_a_submit_only_with_ranged_syncs(void **state) {
+    (void)state;
+    for (int ranged = 0; ranged < 2; ranged++) {
+        bool stored_meanwhile = !ranged;
+        load(ranged, false);
+        device.on_run = watch_the_store;
+        device.user = &stored_meanwhile;
+        assert_ok(sample_run(model, 1, 0, 0));
+        assert_int_equal(stored_meanwhile, ranged);
+        assert_int_equal(model->stats.host_steps, SAMPLE_STEPS - 1);
+    }
+}
+
+static void a_failing_host_step_waits_for_the_submit(void **state) {
+    (void)state;
+    sample.steps[AT_STORE].host_call = sample.steps[AT_CHECK].host_call;
+    sample.steps[AT_CHECK].guard = sample.steps[AT_COPY_SEEN].guard;
+    load(true, false);
+    assert_fails(sample_run(model, 1, 100, 0), ORK_ERROR_RANGE, "step 3 (sample.ork:5): ");
+    assert_string_equal(device.log, "clean 0+256 run ");
+    assert_run_logs(1, "clean 0+256 run invalidate 0+512 ");
+}
+
+static ork_status time_out(struct idle_device *idle, const struct device_submit *submit,
+                           struct device_failure *failure) {
+    (void)submit;
+    *failure = *(const struct device_failure *)idle->user;
+    return ork_fail(ORK_ERROR_TIMEOUT, "too slow");
+}
+
+static void a_timeout_names_the_step_task_and_line(void **state) {
+    (void)state;
+    for (int ranged = 0; ranged < 2; ranged++) {
+        struct device_failure failure = {.lane = 1, .task = 0, .exact = true};
+        load(ranged, false);
+        device.on_run = time_out;
+        device.user = &failure;
+        assert_fails(sample_run(model, 8, 0, 0), ORK_ERROR_TIMEOUT,
+                     "step 8, task 2 (sample.ork:17, matmul.f16.stream): too slow");
+        assert_false(sample_y_is_right(model, 8, 0));
+        failure = (struct device_failure){.lane = 0, .task = 1};
+        assert_fails(sample_run(model, 1, 0, 0), ORK_ERROR_TIMEOUT,
+                     "step 2, task 1 (sample.ork:17, matmul.f16.stream), or another task of that step");
+        device.on_run = NULL;
+        assert_ok(ork_run(model));
+    }
+}
+
+static ork_status fail_once_seen(struct idle_device *idle, const struct device_submit *submit,
+                                 struct device_failure *failure) {
+    (void)submit;
+    failure->task = 7;
+    sem_post(idle->user);
+    return ork_fail(ORK_ERROR_DEVICE, "from the other thread");
+}
+
+static void the_workers_error_becomes_the_callers(void **state) {
+    (void)state;
+    sem_t entered;
+    sem_init(&entered, 0, 0);
+    idle_device_init(&device, true);
+    device.on_run = fail_once_seen;
+    device.user = &entered;
+    struct worker *worker;
+    struct device_submit submit = {0};
+    struct device_failure failure = {0};
+    assert_ok(worker_create(&device.base, &worker));
+    worker_start(worker, &submit);
+    sem_wait(&entered);
+    assert_fails(worker_finish(worker, &failure), ORK_ERROR_DEVICE, "from the other thread");
+    assert_int_equal(failure.task, 7);
+    worker_destroy(worker);
+    sem_destroy(&entered);
+}
+
+static void stepping_submits_each_task_alone_without_reuse(void **state) {
+    (void)state;
+    load(true, false);
+    struct npu_task task = decode(model->plan.submits, 0, 1);
+    assert_true(npu_get(&task.regs, CNA_DATA_REUSE));
+    load(true, true);
+    task = decode(&model->plan.submits[1], 0, 0);
+    assert_true(!npu_get(&task.regs, CNA_DATA_REUSE) && task.next_words == 0);
+    assert_run_logs(1, "clean 0+256 run run run invalidate 0+512 ");
+    device.failing_call = device.calls + 3;
+    assert_fails(ork_run(model), ORK_ERROR_DEVICE,
+                 "step 2, task 1 (sample.ork:17, matmul.f16.stream): failed");
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(syncs_cover_just_what_the_tasks_exchange),
+        TEST(near_ranges_share_a_sync_and_far_ones_do_not),
+        TEST(a_clone_shares_the_weights_and_relocates_the_rest),
+        TEST(a_buffer_that_is_read_and_written_is_listed_once),
+        TEST(a_skipped_submit_still_runs_the_steps_that_overlap_it),
+        TEST(host_steps_overlap_a_submit_only_with_ranged_syncs),
+        TEST(a_failing_host_step_waits_for_the_submit),
+        TEST(a_timeout_names_the_step_task_and_line),
+        TEST(the_workers_error_becomes_the_callers),
+        TEST(stepping_submits_each_task_alone_without_reuse),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
