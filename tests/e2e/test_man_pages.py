@@ -13,4 +13,6 @@ def long_options(text):
 def test_man_page_describes_exactly_the_options_of_help(tools, command):
     page = (tools.root / "docs" / "man" / f"{command}.1").read_text().replace("\\-", "-")
     tags = "\n".join(re.findall(r"^\.TP\n(.*)$", page, re.MULTILINE))
-    assert long_options(tags) == long_options(tools.run(command, "--help").stdout) | {"--help"}
+    another_commands_option = rf"(?!{command} )\bork(c|-[a-z]+) --[a-z-]+"
+    usage = re.sub(another_commands_option, "", tools.run(command, "--help").stdout)
+    assert long_options(tags) == long_options(usage)
