@@ -1,32 +1,29 @@
 #include "npu/target_settings.h"
 
-#define AT(member) offsetof(struct target, member)
-#define FLAG(path, member) \
-    { path, SETTING_FLAG, AT(member), 0, 1, 1 }
-#define WHOLE(path, member, min, max, step) \
-    { path, SETTING_INT, AT(member), min, max, step }
+#define SETTING(path, kind, step, member, min, max) \
+    { path, kind, step, offsetof(struct target, member), min, max }
+#define FLAG(path, member) SETTING(path, SETTING_FLAG, 1, member, 0, 1)
+#define WHOLE(path, member, min, max, step) SETTING(path, SETTING_INT, step, member, min, max)
 #define FIXED(path, member, value) WHOLE(path, member, value, value, 1)
-#define BYTES(path, member, min, max) \
-    { path, SETTING_BYTES, AT(member), min, max, 1 }
-#define COST(path, member, min, max) \
-    { "costs." path, SETTING_REAL, AT(costs.member), min, max, 0 }
+#define BYTES(path, member, min, max) SETTING(path, SETTING_BYTES, 1, member, min, max)
+#define COST(path, member, min, max) SETTING("costs." path, SETTING_REAL, 0, costs.member, min, max)
 #define TIME(path, member) COST(path, member, 0, 1e6)
 #define RATE(path, member) COST(path, member, 0.001, 1e4)
 
-#define TYPE(name, code, group, kernels, channels, panel8)                                                  \
-    WHOLE("types." name ".macs_per_cycle", types[code].macs_per_cycle, 1, 65536, 1),                        \
-        FIXED("types." name ".kernel_group", types[code].kernel_group, group),                              \
-        FIXED("types." name ".channel_group", types[code].channel_group, 32),                               \
-        WHOLE("types." name ".max_kernels", types[code].max_kernels, (group) < 32 ? 32 : (group), kernels,  \
-              group),                                                                                       \
-        WHOLE("types." name ".max_channels", types[code].max_channels, 32, channels, 32),                   \
-        WHOLE("types." name ".panel8_channels", types[code].panel8_channels, 0, panel8, 32),                \
-        WHOLE("types." name ".panel16_channels", types[code].panel16_channels, 0, 2 * (panel8), 32),        \
-        FLAG("types." name ".stream.allowed", types[code].modes[NPU_MODE_STREAM].allowed),                  \
-        WHOLE("types." name ".stream.data_banks", types[code].modes[NPU_MODE_STREAM].data_banks, 1, 10, 1), \
-        FLAG("types." name ".batch.allowed", types[code].modes[NPU_MODE_BATCH].allowed),                    \
-        WHOLE("types." name ".batch.data_banks", types[code].modes[NPU_MODE_BATCH].data_banks, 1, 10, 1),   \
-        WHOLE("types." name ".batch.weight_banks", types[code].modes[NPU_MODE_BATCH].weight_banks, 1, 11, 1)
+#define OF_TYPE(name, code, member, min, max, step) \
+    WHOLE(name "." #member, types[code].member, min, max, step)
+#define MODE(name, code, mode)                              \
+    FLAG(name ".allowed", types[code].modes[mode].allowed), \
+        WHOLE(name ".data_banks", types[code].modes[mode].data_banks, 1, 10, 1)
+#define TYPE(name, code, group, kernels, channels, panel8)                                                \
+    OF_TYPE(name, code, macs_per_cycle, 1, 65536, 1), OF_TYPE(name, code, kernel_group, group, group, 1), \
+        OF_TYPE(name, code, channel_group, 32, 32, 1),                                                    \
+        OF_TYPE(name, code, max_kernels, (group) < 32 ? 32 : (group), kernels, group),                    \
+        OF_TYPE(name, code, max_channels, 32, channels, 32),                                              \
+        OF_TYPE(name, code, panel8_channels, 0, panel8, 32),                                              \
+        OF_TYPE(name, code, panel16_channels, 0, 2 * (panel8), 32),                                       \
+        MODE(name ".stream", code, NPU_MODE_STREAM), MODE(name ".batch", code, NPU_MODE_BATCH),           \
+        WHOLE(name ".batch.weight_banks", types[code].modes[NPU_MODE_BATCH].weight_banks, 1, 11, 1)
 
 #define DRIVER(name, code)                                                              \
     TIME(name ".submit_us", submit_us[code]), TIME(name ".launch_us", launch_us[code]), \
@@ -34,8 +31,8 @@
 
 /* The bounds are those of the register fields and of npu/rules.c, which checks every emitted task. */
 const struct setting target_settings[] = {
-    {"format", SETTING_FORMAT, 0, 1, TARGET_FORMAT, 1},
-    {"name", SETTING_NAME, AT(name), 0, 0, 0},
+    {.path = "format", .kind = SETTING_FORMAT, .step = 1, .min = 1, .max = TARGET_FORMAT},
+    {.path = "name", .kind = SETTING_NAME},
     WHOLE("cores", cores, 1, NPU_MAX_CORES, 1),
     FIXED("cbuf.banks", banks, 12),
     FIXED("cbuf.bank_bytes", bank_bytes, 32768),
@@ -46,10 +43,10 @@ const struct setting target_settings[] = {
     WHOLE("limits.max_dpu_channels", max_dpu_channels, 32, 8160, 32),
     BYTES("memory.address_space_bytes", address_space_bytes, 1 << 20, 1ULL << 32),
     BYTES("memory.max_arena_bytes", max_arena_bytes, 1 << 16, (1ULL << 31) - 4096),
-    TYPE("fp16", NPU_FP16, 16, 4096, 8192, 1024),
-    TYPE("bf16", NPU_BF16, 16, 4096, 8192, 0),
-    TYPE("int8", NPU_INT8, 32, 8160, 2048, 2048),
-    TYPE("int4", NPU_INT4, 64, 8128, 2048, 0),
+    TYPE("types.fp16", NPU_FP16, 16, 4096, 8192, 1024),
+    TYPE("types.bf16", NPU_BF16, 16, 4096, 8192, 0),
+    TYPE("types.int8", NPU_INT8, 32, 8160, 2048, 2048),
+    TYPE("types.int4", NPU_INT4, 64, 8128, 2048, 0),
     COST("clock_mhz", clock_mhz, 1, 1e4),
     COST("mac_efficiency", mac_efficiency, 0.01, 1),
     COST("unhidden_share", unhidden_share, 0, 1),

@@ -9,9 +9,9 @@ enum setting_kind { SETTING_FORMAT, SETTING_NAME, SETTING_FLAG, SETTING_INT, SET
 struct setting {
     const char *path; /* Its keys, joined by dots. */
     enum setting_kind kind;
+    int step;      /* A whole number must be a multiple of this. */
     size_t offset; /* In struct target. */
     double min, max;
-    int step; /* A whole number must be a multiple of this. */
 };
 
 enum { TARGET_FORMAT = 1, MAX_SETTINGS = 128 };
