@@ -14,3 +14,7 @@ if(TARGET ork_runtime_fixtures)
   target_link_libraries(submit_cost PRIVATE ork_runtime_fixtures)
   set_target_properties(submit_cost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
 endif()
+
+add_executable(simulator simulator.c ../tests/unit/sim_rig.c)
+target_link_libraries(simulator PRIVATE ork_machine)
+set_target_properties(simulator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)

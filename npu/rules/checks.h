@@ -23,7 +23,11 @@ void check_unknown_if(struct npu_checker *checker, const struct npu_task *task, 
 void check_value(struct npu_checker *checker, const struct npu_task *task, enum npu_rule rule,
                  enum npu_effect effect, enum npu_field field, int64_t expected);
 
-/* The first field of a register, to name it in a finding. */
-enum npu_field field_of_register(enum npu_register reg);
+/* The lowest field of a register that has one of `bits`, to name in a finding; or NPU_FIELD_COUNT. */
+enum npu_field field_of_bits(enum npu_register reg, uint32_t bits);
+
+static inline enum npu_field field_of_register(enum npu_register reg) {
+    return field_of_bits(reg, UINT32_MAX);
+}
 
 #endif

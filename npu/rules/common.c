@@ -47,10 +47,11 @@ void check_value(struct npu_checker *checker, const struct npu_task *task, enum 
         npu_report(checker, rule, effect, field, "is %" PRIu32 " and must be %" PRId64, value, expected);
 }
 
-enum npu_field field_of_register(enum npu_register reg) {
-    enum npu_field field = 0;
-    while (field < NPU_FIELD_COUNT && npu_fields[field].reg != reg) field++;
-    return field;
+enum npu_field field_of_bits(enum npu_register reg, uint32_t bits) {
+    for (enum npu_field field = NPU_FIELD_COUNT; field-- > 0;)
+        if (npu_fields[field].reg == reg && (bits >> npu_fields[field].low & npu_field_max(field)))
+            return field;
+    return NPU_FIELD_COUNT;
 }
 
 static bool is_forbidden(enum npu_register reg) {
@@ -107,7 +108,8 @@ static void check_fixed_values(struct npu_checker *checker, const struct npu_tas
     for (size_t i = 0; i < COUNT_OF(fixed); i++) {
         enum npu_register reg = fixed[i].reg;
         if (task->written[reg] && task->regs.value[reg] != fixed[i].value)
-            npu_report(checker, RULE_FIXED_VALUES, NPU_RISKY, field_of_register(reg),
+            npu_report(checker, RULE_FIXED_VALUES, NPU_RISKY,
+                       field_of_bits(reg, task->regs.value[reg] ^ fixed[i].value),
                        "%s is 0x%" PRIx32 " and must be 0x%" PRIx32, npu_register_name(reg),
                        task->regs.value[reg], fixed[i].value);
     }

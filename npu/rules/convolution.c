@@ -145,9 +145,12 @@ static void check_weight_banks(struct npu_checker *checker, const struct npu_reg
     int64_t banks = MIN(npu_get(regs, CNA_WEIGHT_BANK), NPU_BANKS), room = banks * NPU_BANK_BYTES;
     int64_t group = npu_kernel_group_bytes(regs), all = npu_kernel_bytes(regs) * shape->kernels;
     if (banks >= 2 && room >= 2 * group) return;
-    /* Working programs get by with room for one group, but a single such bank has hung with few kernels. */
-    bool hangs =
-        room < MIN(group, all) || (banks == 1 && room < 2 * group && all >= group && all <= 2 * group);
+    if (npu_get(regs, CNA_WEIGHT_REUSE) && room < MIN(group, all))
+        npu_report(checker, RULE_REUSE, NPU_UNKNOWN, CNA_WEIGHT_REUSE,
+                   "the banks do not hold even one kernel group");
+    /* Many working programs get by with less. A single bank has hung with fp16 and one or two groups. */
+    bool hangs = banks == 0 || (banks == 1 && shape->type == NPU_FP16 && room < 2 * group && all >= group &&
+                                all <= 2 * group);
     npu_report(checker, RULE_WEIGHT_BANKS, hangs ? NPU_HANGS : NPU_RISKY, CNA_WEIGHT_BANK,
                "is %" PRId64 " and must be at least %" PRId64 ", for two kernel groups of %" PRId64 " bytes",
                banks, MAX(2, npu_divide_up(2 * group, NPU_BANK_BYTES)), group);

@@ -19,7 +19,8 @@ static void load_weights(struct sim_core *core, struct sim_operands *operands) {
     const struct npu_regs *regs = &core->task.regs;
     int64_t room = MIN(npu_get(regs, CNA_WEIGHT_BANK), NPU_BANKS) * (int64_t)NPU_BANK_BYTES;
     int64_t all = npu_kernel_bytes(regs) * operands->kernels;
-    int64_t ring = all <= room ? room : room - room % npu_kernel_group_bytes(regs);
+    int64_t group = npu_kernel_group_bytes(regs),
+            ring = all <= room || group > room ? room : room - room % group;
     uint8_t *banks = core->cbuf + SIM_CBUF_BYTES - room;
     if (npu_get(regs, CNA_WEIGHT_REUSE)) {
         operands->weights = banks;

@@ -1,0 +1,87 @@
+/* The simulator's speed on one core: whole tasks from words to written results, rule checks included, by the
+ * thread's CPU time, as the best of several rounds. */
+#include "tests/unit/sim_rig.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { ROUNDS = 5, MOST_TASKS = 64, WEIGHT_BYTES = 192 << 20, PATTERN_BYTES = 1 << 20 };
+enum extra { PLAIN, ADD, TABLE, REQUANTISE };
+
+static const struct work {
+    enum npu_precision input, output;
+    int m, k, n; /* With a K of 0, the DPU alone. */
+    enum extra extra;
+} works[] = {
+    {NPU_FP16, NPU_FP16, 128, 1024, 1024, PLAIN},  {NPU_BF16, NPU_BF16, 128, 1024, 1024, PLAIN},
+    {NPU_INT8, NPU_INT32, 128, 2048, 1024, PLAIN}, {NPU_INT4, NPU_INT16, 128, 480, 2048, PLAIN},
+    {NPU_FP16, NPU_FP16, 128, 256, 1024, TABLE},   {NPU_INT8, NPU_INT8, 128, 256, 1024, REQUANTISE},
+    {NPU_FP16, NPU_FP16, 1, 2048, 768, PLAIN},     {NPU_INT8, NPU_INT32, 1, 2048, 1536, PLAIN},
+    {NPU_INT4, NPU_INT16, 2, 480, 8128, PLAIN},    {NPU_FP16, NPU_FP16, 128, 0, 1024, ADD},
+    {NPU_FP16, NPU_FP16, 1, 32, 16, PLAIN},
+};
+
+static double cpu_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static struct rig_task make_task(const struct work *work, size_t index) {
+    static int16_t table[2 * NPU_TABLE_ENTRIES];
+    for (size_t i = 0; i < sizeof table / sizeof *table; i++) table[i] = (int16_t)(1 + i);
+    struct rig_task task = work->k ? rig_product(work->input, work->output, work->m, work->k, work->n)
+                                   : rig_copy(work->input, work->m, work->n);
+    /* Each task has its own weights, so that large ones come from memory as a model's do. */
+    rig_set(&task, CNA_DECOMPRESS_ADDR0,
+            (int64_t)(RIG_WEIGHTS + index * npu_get(&task.regs, CNA_WEIGHT_BYTES)));
+    if (work->extra == ADD) rig_add_operand(&task, 0x108202c0);
+    if (work->extra == TABLE) rig_add_table(&task, index ? NULL : table);
+    if (work->extra == REQUANTISE) rig_set(&task, DPU_OUT_CVT_SHIFT, 12);
+    return task;
+}
+
+static double seconds_a_task(struct rig *rig, const struct work *work) {
+    static struct rig_task tasks[MOST_TASKS];
+    size_t count = work->m > 2 ? 4 : MOST_TASKS;
+    for (size_t i = 0; i < count; i++) tasks[i] = make_task(work, i);
+    struct sim_start start = rig_chain(rig, tasks, count);
+    double best = 1e9;
+    for (int round = 0; round < ROUNDS; round++) {
+        double began = cpu_seconds();
+        rig_run_starts(rig, &start, 1);
+        double taken = cpu_seconds() - began;
+        if (taken < best) best = taken;
+    }
+    if (rig->result.outcome == SIM_DONE && !rig->finding_count) return best / (double)count;
+    fprintf(stderr, "a task failed: %s\n",
+            rig->finding_count ? rig->findings[0].message : rig->result.message);
+    exit(1);
+}
+
+int main(void) {
+    static const char *const extras[] = {"", ", add", ", table", ", to i8"};
+    struct rig *rig = rig_create();
+    printf("%-32s", "GMAC/s (us a task)");
+    for (size_t path = 0; sim_code_path(path); path++) printf("%20s", sim_code_path(path)->name);
+    for (const struct work *work = works; work < works + sizeof works / sizeof *works; work++) {
+        size_t elements = (size_t)PATTERN_BYTES * 8 / npu_precision_bits(work->input);
+        rig_fill(rig, RIG_FEATURE, work->input, elements);
+        for (size_t at = 0; at < WEIGHT_BYTES; at += PATTERN_BYTES)
+            memcpy(rig->memory + RIG_WEIGHTS + at, rig->memory + RIG_FEATURE, PATTERN_BYTES);
+        char name[64];
+        snprintf(name, sizeof name, "%s %d x %d x %d%s", npu_precision_name(work->input), work->m, work->k,
+                 work->n, extras[work->extra]);
+        printf("\n%-32s", name);
+        for (size_t path = 0; sim_code_path(path); path++) {
+            sim_use_code_path(rig->machine, sim_code_path(path));
+            double seconds = seconds_a_task(rig, work);
+            printf("%10.1f (%7.1f)", (double)work->m * work->k * work->n / seconds * 1e-9, seconds * 1e6);
+        }
+    }
+    putchar('\n');
+    rig_destroy(rig);
+    return 0;
+}

@@ -1,0 +1,125 @@
+/* Input: records of 6 bytes. Each either starts another legal task, or changes a field of the current one.
+ * The chain must run without harm, alike on the fastest and the portable code, and stay within what
+ * npu_task_accesses says. */
+#include "tests/unit/sim_rig.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { RECORD = 6, MOST_TASKS = 4, KINDS = 12, MEMORY = 1 << 16, MOST_CYCLES = 1 << 15 };
+enum { TOGGLE_WRITE = NPU_FIELD_COUNT, SET_ENABLE, FIRST_KIND };
+
+static int16_t table[2 * NPU_TABLE_ENTRIES];
+
+struct world {
+    uint8_t *data;
+    uint64_t commands[MOST_TASKS][RIG_MOST_WORDS];
+    struct npu_access accesses[NPU_STREAM_COUNT];
+    int access_count;
+};
+
+static struct rig_task legal_task(uint32_t kind, uint32_t sizes) {
+    static const enum npu_precision types[][2] = {{NPU_FP16, NPU_FP16},  {NPU_INT8, NPU_INT32},
+                                                  {NPU_INT4, NPU_INT16}, {NPU_BF16, NPU_FP32},
+                                                  {NPU_TF32, NPU_FP32},  {NPU_INT16, NPU_INT32}};
+    int m = 1 + (int)(sizes & 15), k = 32 << (sizes >> 4 & 1), n = 64;
+    struct rig_task task = kind < 6    ? rig_product(types[kind][0], types[kind][1], m, k, n)
+                           : kind == 6 ? rig_pooling(2 * m)
+                                       : rig_copy(kind < 9    ? NPU_FP16
+                                                  : kind == 9 ? NPU_INT8
+                                                              : NPU_INT32,
+                                                  m, k);
+    if (sizes & 0x20) rig_add_operand(&task, kind == 9 ? 0x904202c0 : kind > 9 ? 0x10c203c0 : 0x108202c0);
+    if (sizes & 0x40) rig_add_table(&task, table);
+    if (sizes & 0x80) {
+        task.regs.value[REG_DPU_BS_CFG] = 0x20100;
+        task.regs.value[REG_DPU_BN_CFG] = 0x20000;
+        rig_set(&task, RDMA_BRDMA_DATA_USE, 1);
+        rig_set(&task, RDMA_BS_BASE_ADDR, RIG_BIAS);
+    }
+    if (kind == 0 && (sizes & 0x100)) {
+        const enum npu_field modes[] = {CNA_CONV_MODE, DPU_CONV_MODE, RDMA_CONV_MODE};
+        for (size_t i = 0; i < 3; i++) rig_set(&task, modes[i], 3);
+        rig_set(&task, CORE_DW_EN, 1);
+        rig_set(&task, CNA_WEIGHT_KERNELS, 1);
+    }
+    return task;
+}
+
+static size_t read_tasks(const uint8_t *data, size_t size, struct rig_task *tasks) {
+    size_t count = 0;
+    for (; size >= RECORD; data += RECORD, size -= RECORD) {
+        uint32_t what = (data[0] | data[1] << 8) % (FIRST_KIND + KINDS), value;
+        memcpy(&value, data + 2, sizeof value);
+        if (what >= FIRST_KIND && count < MOST_TASKS) tasks[count++] = legal_task(what - FIRST_KIND, value);
+        if (what >= FIRST_KIND || !count) continue;
+        struct rig_task *task = &tasks[count - 1];
+        if (what == TOGGLE_WRITE)
+            task->written[value % NPU_REGISTER_COUNT] ^= true;
+        else if (what == SET_ENABLE)
+            task->enable = value;
+        else
+            rig_set(task, what, value & npu_field_max(what));
+    }
+    return count;
+}
+
+/* Commands lie below RIG_FEATURE. Above, each megabyte starts with the same small block, whose ends the
+ * sanitizer guards. */
+static uint8_t *map(void *user, uint32_t address, uint64_t size, bool write) {
+    struct world *world = user;
+    if (address < RIG_FEATURE)
+        return !write && address + size <= sizeof world->commands ? (uint8_t *)world->commands + address
+                                                                  : NULL;
+    return address % RIG_FEATURE + size <= MEMORY ? world->data + address % RIG_FEATURE : NULL;
+}
+
+static void note_task(void *user, int core, uint32_t address, const struct npu_task *task) {
+    (void)core, (void)address;
+    struct world *world = user;
+    world->access_count = npu_task_accesses(task, world->accesses);
+}
+
+static void check_touch(void *user, int core, uint32_t address, uint32_t size, bool write) {
+    (void)core;
+    const struct world *world = user;
+    for (const struct npu_access *access = world->accesses; access < world->accesses + world->access_count;
+         access++)
+        if (write == (access->stream == NPU_STREAM_OUTPUT) && address >= access->begin &&
+            (int64_t)address + size <= access->end)
+            return;
+    if (write || address >= RIG_FEATURE) abort();
+}
+
+static uint8_t *run(const struct rig_task *tasks, size_t count, const struct sim_kernels *path) {
+    static struct sim_machine *machine;
+    static struct world world;
+    if (!machine) machine = sim_create();
+    world.data = malloc(MEMORY);
+    if (!machine || !world.data) abort();
+    for (uint32_t i = 0; i < MEMORY / 4; i++)
+        ((uint32_t *)world.data)[i] = i * 2654435761U & (i % 64 ? 0xbfffbfff : UINT32_MAX);
+    struct sim_start starts[MOST_TASKS];
+    for (size_t i = 0; i < count; i++)
+        starts[i] =
+            (struct sim_start){i * sizeof *world.commands, rig_words(&tasks[i], world.commands[i]), 1};
+    sim_scramble(machine, 0, 1);
+    sim_limit_tasks(machine, MOST_CYCLES);
+    sim_use_code_path(machine, path);
+    struct sim_result result;
+    sim_run(machine, &(struct sim_memory){map, check_touch, &world},
+            &(struct sim_job){0, false, starts, count}, 1, &(struct sim_observer){NULL, note_task, &world},
+            &result);
+    return world.data;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct rig_task tasks[MOST_TASKS];
+    for (int i = 0; i < 2 * NPU_TABLE_ENTRIES; i++) table[i] = (int16_t)(i * i);
+    size_t count = read_tasks(data, size, tasks);
+    uint8_t *fast = run(tasks, count, sim_code_path(0)), *portable = run(tasks, count, &sim_kernels_portable);
+    if (memcmp(fast, portable, MEMORY) != 0) abort();
+    free(fast);
+    free(portable);
+    return 0;
+}
