@@ -86,7 +86,7 @@ static void unknown_optional_sections_are_not_even_read(void **state) {
     sample_make(&sample);
     sample.sections[UNKNOWN_SECTION].offset = offsetof(struct sample, weights) - 8;
     repair_checksums(&sample, sizeof sample);
-    ((uint8_t *)sample.weights)[-1] ^= 1;
+    ((uint8_t *)&sample)[sample.sections[UNKNOWN_SECTION].offset] ^= 1;
     assert_ok(try_bytes(&sample, sizeof sample));
 }
 
