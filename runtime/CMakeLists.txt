@@ -52,3 +52,8 @@ set_target_properties(ork_sim_shared PROPERTIES
   OUTPUT_NAME ork-sim VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_libraries(ork_sim_static PUBLIC ork_static)
 target_link_libraries(ork_sim_shared PUBLIC ork_shared PRIVATE Threads::Threads m)
+
+# The runtime has a size limit. Code that takes no time beside a run's kernels and checksums is built small.
+set_source_files_properties(blob_tables.c device.c drivers/driver.c drivers/open.c drivers/rknpu.c drivers/rocket.c
+  error.c host/call.c host/cpus.c host/rows_check.c model.c plan.c record.c trace_writer.c
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
