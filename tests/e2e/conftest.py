@@ -33,7 +33,8 @@ class Tools:
             errors="replace",
             timeout=600,
         )
-        assert done.returncode == status, f"{command} gave {done.returncode}:\n{done.stdout[-2000:]}{done.stderr}"
+        report = f"{command} gave {done.returncode}:\n{done.stdout[-2000:]}{done.stderr}"
+        assert status is None or done.returncode == status, report
         assert "Sanitizer" not in done.stderr and "runtime error:" not in done.stderr, done.stderr
         return done
 
