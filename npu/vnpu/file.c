@@ -136,8 +136,8 @@ static bool copy(void *to, const void *from, size_t size) {
 }
 
 static void *program_pointer(uint64_t address) {
-    return (
-        void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): requests carry pointers as integers.
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): requests carry pointers as integers.
+    return (void *)(uintptr_t)address;
 }
 
 bool copy_from_program(void *to, uint64_t from, size_t size) {

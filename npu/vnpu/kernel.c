@@ -72,7 +72,7 @@ static int call_handler(struct file *file, const struct request *request, uint32
     _Alignas(uint64_t) uint8_t data[LARGEST_STRUCT] = {0};
     size_t size =
         _IOC_SIZE(number) < _IOC_SIZE(request->number) ? _IOC_SIZE(number) : _IOC_SIZE(request->number);
-    uint32_t direction = _IOC_DIR(number) & _IOC_DIR(request->number);
+    uint32_t direction = _IOC_DIR(number & request->number);
     if (direction & _IOC_WRITE && !copy_from_program(data, (uintptr_t)argument, size)) return -EFAULT;
     int result = request->handle(file, data);
     if (direction & _IOC_READ && !copy_to_program((uintptr_t)argument, data, size)) return -EFAULT;

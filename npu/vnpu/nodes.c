@@ -90,7 +90,7 @@ static bool is_within(const char *path, const char *folder) {
 struct node *node_at(const char *path) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     static atomic_flag hinted = ATOMIC_FLAG_INIT;
-    char tidied[NODE_PATH_BYTES];
+    char tidied[NODE_PATH_BYTES] = "";
     if (!path || path[0] != '/' || !tidy(path, tidied)) return NULL;
     bool hidden = false;
     for (size_t i = 0; i < sizeof device_paths / sizeof *device_paths; i++)

@@ -12,11 +12,11 @@ enum { NODE_PATH_BYTES = 64, NODE_TEXT_BYTES = 64 };
 
 struct node {
     enum node_kind kind;
+    bool name_was_read; /* Under the kernel's lock. */
     char path[NODE_PATH_BYTES];
     char text[NODE_TEXT_BYTES]; /* A file's contents, or a device's driver. */
     size_t text_size;
     dev_t device;
-    bool name_was_read; /* Under the kernel's lock. */
 };
 
 /* NULL for a path that is left to the machine. */

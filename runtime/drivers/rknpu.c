@@ -194,7 +194,7 @@ static ork_status prepare(ork_device *device, struct device_submit *submits, siz
     if (!model) return driver_out_of_host_memory();
     ork_status status = create_buffer(device, entries * sizeof(struct rknpu_task),
                                       DATA_FLAGS | RKNPU_MEM_KERNEL_MAPPING, &model->task_array);
-    if (status == ORK_OK) status = describe_submits(device, submits, count, model);
+    if (model->task_array.cpu) status = describe_submits(device, submits, count, model);
     if (status != ORK_OK) {
         release(device, &model->task_array);
         free(model);

@@ -265,7 +265,8 @@ static void free_model(ork_device *device, struct prepared_model *model) {
 
 static ork_status fill_model(ork_device *device, const struct device_submit *submits, size_t count,
                              struct prepared_model *model) {
-    TRY(allocate_lists(device, submits, count, model));
+    ork_status status = allocate_lists(device, submits, count, model);
+    if (!model->sentinels.cpu) return status;
     sentinel_write_operands(model->sentinels.cpu);
     for (size_t i = 0; i < count; i++) model->submits[i] = list_jobs(as_rocket(device), &submits[i], model);
     return to_device(device, &model->sentinels, 0, model->sentinels.size);
