@@ -128,7 +128,7 @@ INLINE void weigh_band(const struct item *item, size_t row, size_t band, size_t 
     size_t stride = item->sums.stride;
     for (size_t i = 0; i < item->sums.columns; i += vectors * LANES) {
         lane *totals = block_row(item->sums, row) + i;
-        f32x4 sums[ACCUMULATORS];
+        f32x4 sums[ACCUMULATORS] = {0};
         EACH (s, band * vectors, 1) sums[s] = load(totals + s / vectors * stride + s % vectors * LANES);
         for (size_t key = first; key < end; key++)
             EACH (v, vectors, 2) {

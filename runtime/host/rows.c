@@ -171,8 +171,7 @@ static void run_columns(const struct span *span, size_t column, size_t width, la
         step.result.lanes = registers + smaller(in->result, program->register_count - 1) * register_lanes;
         step.a.lanes = registers + smaller(in->a, program->register_count - 1) * register_lanes;
         step.b.lanes = registers + smaller(in->b, program->register_count - 1) * register_lanes;
-        for (int v = 0; v < 3; v++)
-            step.view[v] = in->view[v] < HOST_MAX_VIEWS ? &program->call->views[in->view[v]] : NULL;
+        for (int v = 0; v < 3; v++) step.view[v] = &program->call->views[in->view[v] % HOST_MAX_VIEWS];
         execute(&step, decoded->from_float);
     }
 }

@@ -16,7 +16,7 @@ enum {
 /* One instruction at work on one tile. */
 struct row_step {
     const struct row_instruction *instruction;
-    const struct view *view[3]; /* NULL where there is none. */
+    const struct view *view[3]; /* Of an optional one, ask has_view first. */
     const struct call *call;
     size_t row, column; /* Of the tile's first element. */
     struct block result, a, b;
@@ -24,6 +24,10 @@ struct row_step {
     lane *spare; /* TILE_SPARE_LANES; for an operation on whole rows, WHOLE_ROW_SPARE_ROWS strides. */
     _Atomic int64_t *overflow; /* Set to a sum that does not fit an i32. */
 };
+
+INLINE bool has_view(const struct row_step *step, int index) {
+    return step->instruction->view[index] != NO_VIEW;
+}
 
 INLINE const struct row_instruction *instructions_of(const struct host_rows *rows) {
     return (const struct row_instruction *)(rows + 1);

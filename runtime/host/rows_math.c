@@ -128,7 +128,7 @@ void host_row_softmax(const struct row_step *step) {
     size_t columns = step->result.columns;
     for (size_t row = 0; row < step->result.rows; row++) {
         lane *to = block_row(step->result, row), *from = block_row(step->a, row);
-        size_t seen = step->view[0] ? clamp_count(position_of(step, row) + 1, columns) : columns;
+        size_t seen = has_view(step, 0) ? clamp_count(position_of(step, row) + 1, columns) : columns;
         float peak = host_lanes_max(from, seen);
         if (peak == -INFINITY) {
             seen = 0;

@@ -79,7 +79,7 @@ INLINE i32x4 add_group_as(struct block result, struct group group, bool from_flo
 }
 
 static bool cannot_overflow(const struct row_step *step, const struct group *group) {
-    if (!step->view[1] && !(step->instruction->flags & ROW_NIBBLES)) return true;
+    if (!has_view(step, 1) && !(step->instruction->flags & ROW_NIBBLES)) return true;
     if (step->view[0]->type != HOST_I16 || group->planes > MAX_SAFE_PLANES) return false;
     u32x4 large = {0};
     for (size_t i = 0; i < step->result.columns; i += LANES)
@@ -113,7 +113,7 @@ static lane sum_wide(const struct row_step *step, size_t row, size_t column) {
     int64_t exact = 0;
     float scaled = 0;
     for (size_t group = 0; group * count < planes->planes; group++) {
-        int64_t sum = step->view[1] ? read_one(step->view[1], 0, group, column).integer : 0;
+        int64_t sum = has_view(step, 1) ? read_one(step->view[1], 0, group, column).integer : 0;
         for (size_t plane = group * count; plane < smaller((group + 1) * count, planes->planes); plane++)
             if (step->instruction->flags & ROW_NIBBLES)
                 sum += 16 * (int64_t)read_one(planes, plane, 2 * row, column).integer +
@@ -121,7 +121,7 @@ static lane sum_wide(const struct row_step *step, size_t row, size_t column) {
             else
                 sum += read_one(planes, plane, row, column).integer;
         exact += sum;
-        scaled += (float)sum * (step->view[2] ? read_one(step->view[2], 0, group, column).real : 1);
+        scaled += (float)sum * (has_view(step, 2) ? read_one(step->view[2], 0, group, column).real : 1);
     }
     if (step->instruction->type != HOST_I32) return (lane){.real = scaled};
     if (exact < INT32_MIN || exact > INT32_MAX) atomic_store(step->overflow, exact);
@@ -150,10 +150,10 @@ void host_row_sum(const struct row_step *step) {
     i32x4 overflow = {0};
     for (; group.first_plane < planes; group.index++, group.first_plane += count) {
         group.planes = smaller(count, planes - group.first_plane);
-        if (step->view[1])
+        if (has_view(step, 1))
             host_view_move(step->view[1], group.index, step->column, one_row(group.offsets, result.columns),
                            TO_LANES);
-        if (step->view[2])
+        if (has_view(step, 2))
             host_view_move(step->view[2], group.index, step->column, one_row(group.scales, result.columns),
                            TO_LANES);
         overflow |= add_planes(step, &group, spare);
