@@ -267,8 +267,7 @@ static void begin_item(struct item *item, size_t index, lane *scratch) {
 
 static void attend(const void *context, size_t index, lane *scratch) {
     const struct attention *attention = context;
-    struct item item;
-    item.attention = attention;
+    struct item item = {.attention = attention};
     begin_item(&item, index, scratch);
     for (size_t key = 0; seen_by(&item, item.rows - 1, key); key += KEY_BLOCK)
         if (attention->in_place)
