@@ -8,6 +8,10 @@ add_library(ork_ir STATIC
   reference.c
   reference_product.c
   reference_rows.c
+  schedule.c
+  schedule_names.c
+  schedule_print.c
+  schedule_verify.c
   shape.c
 )
 target_link_libraries(ork_ir PUBLIC m)

@@ -36,11 +36,12 @@ void *vec_reserve(struct pool *pool, void *items, size_t needed, size_t *capacit
 #define VEC_RESERVE(pool, vec, needed) \
     ((vec)->items = vec_reserve(pool, (vec)->items, needed, &(vec)->capacity, sizeof *(vec)->items))
 
-#define VEC_PUSH(pool, vec, ...)                          \
-    do {                                                  \
-        __typeof__(*(vec)->items) vec_item = __VA_ARGS__; \
-        VEC_RESERVE(pool, vec, (vec)->count + 1);         \
-        (vec)->items[(vec)->count++] = vec_item;          \
+#define VEC_PUSH(pool, vec, ...)                                \
+    do {                                                        \
+        __typeof__(vec) vec_pointer = (vec);                    \
+        __typeof__(*vec_pointer->items) vec_item = __VA_ARGS__; \
+        VEC_RESERVE(pool, vec_pointer, vec_pointer->count + 1); \
+        vec_pointer->items[vec_pointer->count++] = vec_item;    \
     } while (0)
 
 /* `item` is a copy of each item in turn, so this suits arrays of pointers. `break` and `continue` work. */

@@ -57,14 +57,6 @@ void blob_free(struct blob *blob);
 ork_status blob_read_arena(const struct blob_source *source, const struct blob *blob, uint32_t arena,
                            void *destination);
 
-static inline bool arena_is_constant(uint32_t kind) {
-    return kind == ARENA_WEIGHTS || kind == ARENA_CONSTANTS;
-}
-
-static inline bool arena_is_on_device(uint32_t kind) {
-    return kind < ARENA_CONSTANTS;
-}
-
 static inline const char *blob_string(const struct blob *blob, uint32_t string) {
     return blob->strings + string;
 }

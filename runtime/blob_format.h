@@ -82,6 +82,14 @@ enum blob_arena_kind {
     ARENA_KIND_COUNT
 };
 
+static inline bool arena_is_constant(uint32_t kind) {
+    return kind == ARENA_WEIGHTS || kind == ARENA_CONSTANTS;
+}
+
+static inline bool arena_is_on_device(uint32_t kind) {
+    return kind < ARENA_CONSTANTS;
+}
+
 struct blob_arena {
     uint32_t name, kind;
     uint32_t section, reserved; /* The index of its SECTION_DATA, of just its size, or BLOB_NONE. */

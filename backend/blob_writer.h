@@ -1,0 +1,10 @@
+#ifndef ORK_BACKEND_BLOB_WRITER_H
+#define ORK_BACKEND_BLOB_WRITER_H
+
+#include "backend/constants.h"
+
+/* Emits and checks the program's tasks, and writes its blob over whatever the sink held. */
+bool write_blob(const struct program *program, const struct target *target, const struct blob_sink *sink,
+                struct diag *diag);
+
+#endif

@@ -1,0 +1,127 @@
+#include "passes/offsets.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef VEC(const struct interval *) interval_list;
+
+static int compare_numbers(int64_t a, int64_t b) {
+    return a < b ? -1 : a > b;
+}
+
+static int earliest_first(const void *left, const void *right) {
+    const struct interval *a = left, *b = right;
+    if (a->first != b->first) return compare_numbers(a->first, b->first);
+    return a->last != b->last ? compare_numbers(b->last, a->last)
+                              : compare_numbers((int64_t)a->id, (int64_t)b->id);
+}
+
+static int largest_first(const void *left, const void *right) {
+    const struct interval *a = left, *b = right;
+    return a->bytes != b->bytes ? compare_numbers(b->bytes, a->bytes) : earliest_first(a, b);
+}
+
+static int longest_first(const void *left, const void *right) {
+    const struct interval *a = left, *b = right;
+    int order = compare_numbers(b->last - b->first, a->last - a->first);
+    return order ? order : largest_first(a, b);
+}
+
+static int lowest_first(const void *left, const void *right) {
+    return compare_numbers((*(const struct interval *const *)left)->offset,
+                           (*(const struct interval *const *)right)->offset);
+}
+
+static int64_t moment_count(const struct interval *intervals, size_t count) {
+    int64_t moments = 0;
+    for (size_t i = 0; i < count; i++) moments = max_i64(moments, intervals[i].last + 1);
+    return moments;
+}
+
+/* Each placed interval is listed under every moment of its life, so finding neighbours takes no scan of them
+ * all. */
+static void find_neighbours(struct pool *pool, const interval_list *live, const struct interval *interval,
+                            interval_list *neighbours) {
+    neighbours->count = 0;
+    for (int64_t moment = interval->first; moment <= interval->last; moment++)
+        VEC_EACH (other, &live[moment])
+            if (moment == max_i64(interval->first, other->first)) VEC_PUSH(pool, neighbours, other);
+    if (neighbours->count)
+        qsort(neighbours->items, neighbours->count, sizeof *neighbours->items, lowest_first);
+}
+
+/* In the intervals' order, each at the lowest offset that is free. */
+static int64_t place_in_order(struct interval *intervals, size_t count) {
+    struct pool pool = {0};
+    interval_list *live = POOL_ARRAY(&pool, interval_list, moment_count(intervals, count)), neighbours = {0};
+    int64_t size = 0;
+    for (struct interval *interval = intervals; interval < intervals + count; interval++) {
+        find_neighbours(&pool, live, interval, &neighbours);
+        interval->offset = 0;
+        VEC_EACH (other, &neighbours) {
+            if (other->offset >= interval->offset + interval->bytes) break;
+            interval->offset = max_i64(interval->offset, other->offset + other->bytes);
+        }
+        size = max_i64(size, interval->offset + interval->bytes);
+        for (int64_t moment = interval->first; moment <= interval->last; moment++)
+            VEC_PUSH(&pool, &live[moment], interval);
+    }
+    pool_free(&pool);
+    return size;
+}
+
+/* Lets those that reach above `goal` choose first next time. */
+static void promote_overflowing(struct interval *intervals, size_t count, int64_t goal,
+                                struct interval *spare) {
+    size_t promoted = 0, others = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (intervals[i].offset + intervals[i].bytes > goal)
+            intervals[promoted++] = intervals[i];
+        else
+            spare[others++] = intervals[i];
+    }
+    memcpy(intervals + promoted, spare, others * sizeof *spare);
+}
+
+int64_t assign_offsets(struct interval *intervals, size_t count) {
+    enum { RETRIES = 8 };
+    static int (*const orders[])(const void *, const void *) = {largest_first, longest_first, earliest_first};
+    struct pool pool = {0};
+    struct interval *trial = POOL_ARRAY(&pool, struct interval, count),
+                    *spare = POOL_ARRAY(&pool, struct interval, count);
+    int64_t peak = peak_live_bytes(intervals, count), goal = peak + peak / 50, best = INT64_MAX;
+    for (size_t attempt = 0; attempt < COUNT_OF(orders) * RETRIES && best > goal; attempt++) {
+        if (attempt % RETRIES == 0)
+            qsort(memcpy(trial, intervals, count * sizeof *trial), count, sizeof *trial,
+                  orders[attempt / RETRIES]);
+        else
+            promote_overflowing(trial, count, goal, spare);
+        int64_t size = place_in_order(trial, count);
+        if (size >= best) continue;
+        best = size;
+        memcpy(intervals, trial, count * sizeof *trial);
+    }
+    pool_free(&pool);
+    return best;
+}
+
+int64_t peak_live_bytes(const struct interval *intervals, size_t count) {
+    struct pool pool = {0};
+    int64_t moments = moment_count(intervals, count), *changes = POOL_ARRAY(&pool, int64_t, moments + 1),
+            live = 0, peak = 0;
+    for (size_t i = 0; i < count; i++) {
+        changes[intervals[i].first] += intervals[i].bytes;
+        changes[intervals[i].last + 1] -= intervals[i].bytes;
+    }
+    for (int64_t moment = 0; moment < moments; moment++) peak = max_i64(peak, live += changes[moment]);
+    pool_free(&pool);
+    return peak;
+}
+
+bool offsets_overlap(struct interval *intervals, size_t count) {
+    qsort(intervals, count, sizeof *intervals, earliest_first);
+    for (const struct interval *a = intervals; a < intervals + count; a++)
+        for (const struct interval *b = a + 1; b < intervals + count && b->first <= a->last; b++)
+            if (a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes) return true;
+    return false;
+}

@@ -1,0 +1,215 @@
+#include "passes/tile_options.h"
+
+#include "ir/cbuf.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+/* All that an operation's best tiling depends on. The layers of a model repeat, so most look-ups hit. */
+struct tiling_key {
+    int64_t rows, split, total_rows, batches, padded_kernels;
+    int64_t precision, output, padded_channels, scale_group, max_slice, slice, has_bias;
+    int64_t stages[MAX_STAGES];
+};
+
+struct tiling_memo {
+    struct memo_entry {
+        struct tiling_key key;
+        struct priced_tiling best;
+        struct memo_entry *next;
+    } * buckets[1 << 14];
+};
+
+static bool mode_is_allowed(const struct compiler *compiler, enum npu_precision precision,
+                            enum npu_mode mode) {
+    const struct compile_options *options = compiler->options;
+    if (!compiler->target->types[precision].modes[mode].allowed) return false;
+    if (options->mode != MODE_AUTO) return mode == options->mode;
+    return options->optimise || mode == NPU_MODE_STREAM ||
+           !compiler->target->types[precision].modes[NPU_MODE_STREAM].allowed;
+}
+
+static const char *sole_mode_reason(const struct compiler *compiler, enum npu_precision precision) {
+    const struct target_mode *modes = compiler->target->types[precision].modes;
+    if (compiler->options->mode != MODE_AUTO) return "forced by --mode";
+    if (!modes[NPU_MODE_STREAM].allowed || !modes[NPU_MODE_BATCH].allowed)
+        return "the target allows no other for this type";
+    return compiler->options->optimise ? NULL : "-O0 does not search";
+}
+
+/* The most kernels that a task of this height and slice can take in the mode; 0 if it does not fit CBUF. */
+static int64_t most_kernels(const struct target *target, const struct weights *weights, enum npu_mode mode,
+                            int64_t rows, int64_t slice) {
+    const struct target_type *type = &target->types[weights->precision];
+    int64_t data_banks = cbuf_data_banks(target, weights->precision, 1, rows, slice),
+            weight_banks = target->banks - data_banks;
+    if (data_banks > type->modes[mode].data_banks ||
+        weight_banks < cbuf_least_weight_banks(target, weights->precision, slice))
+        return 0;
+    int64_t kernels = type->max_kernels, unit = max_i64(CHANNEL_GROUP, weights->kernel_group);
+    if (mode == NPU_MODE_BATCH)
+        kernels = min_i64(kernels, min_i64(weight_banks, type->modes[mode].weight_banks) *
+                                       target->bank_bytes / channel_bytes(weights->precision, slice));
+    return kernels / unit * unit;
+}
+
+static int64_t longest_slice_in(const struct target *target, const struct weights *weights,
+                                enum npu_mode mode, int64_t rows) {
+    int64_t slice = weights->max_slice;
+    while (slice > 0 && !most_kernels(target, weights, mode, rows, slice)) slice -= CHANNEL_GROUP;
+    return slice;
+}
+
+int64_t longest_slice(const struct compiler *compiler, const struct weights *weights, int64_t rows) {
+    int64_t slice = 0;
+    for (enum npu_mode mode = 0; mode < NPU_MODE_COUNT; mode++)
+        if (mode_is_allowed(compiler, weights->precision, mode))
+            slice = max_i64(slice, longest_slice_in(compiler->target, weights, mode, rows));
+    return slice;
+}
+
+int64_t even_slice(const struct weights *weights, int64_t count) {
+    int64_t slice = round_up(divide_up(weights->padded_channels, count), CHANNEL_GROUP);
+    while (weights->scale_group < weights->padded_channels && weights->scale_group % slice)
+        slice -= CHANNEL_GROUP;
+    return slice;
+}
+
+/* The host reads every plane, and padding rows cost it their cache maintenance. */
+static double host_reading_us(const struct compiler *compiler, const struct schedule *schedule,
+                              const struct npu_operation *npu, const struct tiling *tiling) {
+    if (!npu->keeps_partials) return 0;
+    const struct buffer *output = npu->output;
+    int64_t rows = size_at(output->rows, schedule->limit),
+            batches = size_at(output->batches, schedule->limit);
+    int64_t in_row = output_planes(npu, tiling) * output->padded_columns,
+            row_bytes = in_row * host_type_bits(output->type) / 8;
+    struct host_work work = {.bytes[NPU_LAYOUT_CUBE] = batches * rows * row_bytes,
+                             .simple_ops = batches * rows * in_row,
+                             .pieces = batches * rows};
+    return cost_host_us(compiler->target, &work) +
+           cost_sync_us(compiler->target, batches * round_up(rows, tiling->rows) * row_bytes);
+}
+
+static bool has_too_many_tasks(const struct schedule *schedule, const struct sweeps *sweeps) {
+    const struct npu_operation *npu = &sweeps->operation->npu;
+    struct tiling by_rows = *sweeps->tiling;
+    by_rows.split = SPLIT_ROWS;
+    double strips = (double)divide_up(npu->output->padded_columns, by_rows.kernels);
+    return (double)split_pieces(schedule, npu, &by_rows) * (double)sweeps->count * strips > MAX_TASKS;
+}
+
+static void consider(const struct compiler *compiler, const struct schedule *schedule,
+                     const struct operation *operation, struct tiling tiling, struct priced_tiling *best) {
+    const struct npu_operation *npu = &operation->npu;
+    struct sweeps sweeps;
+    if (!plan_sweeps(compiler, operation, &tiling, &sweeps)) return;
+    if (sweeps.tail_count || tiling.dpu_adds_partials)
+        tiling.kernels =
+            min_i64(tiling.kernels, compiler->target->max_dpu_channels / kernel_unit(npu) * kernel_unit(npu));
+    tiling.lanes = (int)min_i64(compiler->options->cores, split_pieces(schedule, npu, &tiling));
+    if (!tiling.kernels || (tiling.split == SPLIT_SLICES && tiling.lanes < 2) ||
+        has_too_many_tasks(schedule, &sweeps))
+        return;
+    /* From here on `kernels` is the widest strip that there really is. */
+    int64_t units = divide_up(npu->output->padded_columns / kernel_unit(npu),
+                              tiling.split == SPLIT_COLUMNS ? tiling.lanes : 1);
+    tiling.kernels = divide_up(units, divide_up(units, tiling.kernels / kernel_unit(npu))) * kernel_unit(npu);
+
+    struct priced_tiling priced = {
+        .feasible = true, .tiling = tiling, .extra_us = host_reading_us(compiler, schedule, npu, &tiling)};
+    int64_t weight_reuses = price_sweeps(compiler, schedule, &sweeps, priced.lanes);
+    double submit_us = cost_submit_us(compiler->target, NPU_DRIVER_RKNPU, priced.lanes, tiling.lanes),
+           us = submit_us + priced.extra_us;
+    double *mode_us = &best->tiling.mode_us[tiling.mode];
+    if (*mode_us == 0 || us < *mode_us) *mode_us = us;
+    /* One batch reuses nothing, and is a stream in all but name: a last resort for --mode=batch. */
+    if (tiling.mode == NPU_MODE_BATCH && !weight_reuses) priced.extra_us += 4 * submit_us;
+    priced.alone_us = submit_us + priced.extra_us;
+    if (best->feasible && priced.alone_us >= best->alone_us) return;
+    memcpy(priced.tiling.mode_us, best->tiling.mode_us, sizeof priced.tiling.mode_us);
+    *best = priced;
+}
+
+static void consider_slice(const struct compiler *compiler, const struct schedule *schedule,
+                           const struct operation *operation, struct tiling tiling,
+                           struct priced_tiling *best) {
+    /* Sums of more channels than this could pass int32, which only the host would notice. */
+    enum { MOST_INT32_CHANNELS = INT32_MAX / (128 * 128) };
+    const struct weights *weights = operation->npu.weights;
+    tiling.kernels = most_kernels(compiler->target, weights, tiling.mode, tiling.rows, tiling.slice);
+    if (!tiling.kernels) return;
+    consider(compiler, schedule, operation, tiling, best);
+    tiling.dpu_adds_partials = operation->npu.output->type == HOST_I32 && compiler->options->optimise &&
+                               tiling.slice < weights->padded_channels &&
+                               weights->scale_group == weights->padded_channels &&
+                               weights->padded_channels <= MOST_INT32_CHANNELS;
+    if (tiling.dpu_adds_partials) consider(compiler, schedule, operation, tiling, best);
+}
+
+/* The fewest slices that fit, and a few more: they can balance the cores, or let a batch hold more kernels.
+ */
+static void consider_mode(const struct compiler *compiler, const struct schedule *schedule,
+                          const struct operation *operation, struct tiling tiling,
+                          struct priced_tiling *best) {
+    const struct weights *weights = operation->npu.weights;
+    int64_t longest = weights->slice ? weights->slice
+                                     : longest_slice_in(compiler->target, weights, tiling.mode, tiling.rows);
+    if (!longest) return;
+    int64_t fewest = weights_slice_count(weights, longest), tried = 0;
+    int64_t counts[] = {fewest, fewest + 1, round_up(fewest + 1, compiler->options->cores), 2 * fewest + 2,
+                        4 * fewest + 4};
+    size_t choices = weights->slice || !compiler->options->optimise ? 1 : COUNT_OF(counts);
+    for (size_t i = 0; i < choices; i++) {
+        tiling.slice = weights->slice ? weights->slice : even_slice(weights, counts[i]);
+        if (tiling.slice != tried) consider_slice(compiler, schedule, operation, tiling, best);
+        tried = tiling.slice;
+    }
+}
+
+static struct tiling_key key_of(const struct schedule *schedule, const struct npu_operation *npu,
+                                int64_t rows, enum split split) {
+    struct tiling_key key = {.rows = rows,
+                             .split = split,
+                             .total_rows = size_at(npu->output->rows, schedule->limit),
+                             .batches = size_at(npu->output->batches, schedule->limit),
+                             .padded_kernels = npu->output->padded_columns,
+                             .output = npu->output->type,
+                             .has_bias = npu->bias != NULL};
+    const struct weights *weights = npu->weights;
+    if (weights) {
+        key.precision = weights->precision;
+        key.padded_channels = weights->padded_channels;
+        key.scale_group = weights->scale_group;
+        key.max_slice = weights->max_slice;
+        key.slice = weights->slice;
+    }
+    for (int i = 0; i < npu->stage_count; i++)
+        key.stages[i] = 1 + npu->stages[i].kind + 8 * npu->stages[i].operation;
+    return key;
+}
+
+const struct priced_tiling *best_tiling(struct compiler *compiler, const struct schedule *schedule,
+                                        const struct operation *operation, int64_t rows, enum split split) {
+    if (!compiler->memo) compiler->memo = POOL_NEW(compiler->pool, struct tiling_memo);
+    const struct npu_operation *npu = &operation->npu;
+    struct tiling_key key = key_of(schedule, npu, rows, split);
+    struct memo_entry **bucket =
+        &compiler->memo->buckets[XXH64(&key, sizeof key, 0) % COUNT_OF(compiler->memo->buckets)];
+    for (const struct memo_entry *entry = *bucket; entry; entry = entry->next)
+        if (memcmp(&entry->key, &key, sizeof key) == 0) return &entry->best;
+    struct memo_entry *entry = POOL_NEW(compiler->pool, struct memo_entry);
+    entry->key = key;
+    entry->next = *bucket;
+    *bucket = entry;
+
+    struct tiling tiling = {.rows = rows, .split = split, .kernels = npu->output->padded_columns};
+    if (npu->weights)
+        tiling.sole_mode_reason = sole_mode_reason(compiler, npu->weights->precision);
+    else
+        consider(compiler, schedule, operation, tiling, &entry->best);
+    for (tiling.mode = 0; npu->weights && tiling.mode < NPU_MODE_COUNT; tiling.mode++)
+        if (mode_is_allowed(compiler, npu->weights->precision, tiling.mode))
+            consider_mode(compiler, schedule, operation, tiling, &entry->best);
+    return &entry->best;
+}

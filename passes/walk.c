@@ -1,0 +1,144 @@
+/* The loops over an operation's tiles, and the price of the tasks that they give. */
+#include "ir/cbuf.h"
+#include "passes/sweeps.h"
+
+struct range {
+    int64_t first, end;
+};
+
+struct walk {
+    const struct sweeps *sweeps;
+    struct range tiles, sweep_range, units; /* Row tiles are counted through all batches. */
+    int64_t tiles_in_batch, unit, strips;
+    void (*visit)(void *user, const struct tile_visit *tile);
+    void *user;
+};
+
+int64_t kernel_unit(const struct npu_operation *npu) {
+    return max_i64(CHANNEL_GROUP, npu->weights ? npu->weights->kernel_group : 0);
+}
+
+static int64_t tiles_in_batch(const struct schedule *schedule, const struct npu_operation *npu,
+                              const struct tiling *tiling) {
+    return divide_up(size_at(npu->output->rows, schedule->limit), tiling->rows);
+}
+
+int64_t split_pieces(const struct schedule *schedule, const struct npu_operation *npu,
+                     const struct tiling *tiling) {
+    switch (tiling->split) {
+    case SPLIT_ROWS:
+        return size_at(npu->output->batches, schedule->limit) * tiles_in_batch(schedule, npu, tiling);
+    case SPLIT_COLUMNS: return npu->output->padded_columns / kernel_unit(npu);
+    case SPLIT_SLICES: return output_planes(npu, tiling);
+    default: return 1;
+    }
+}
+
+static struct range share(struct range whole, int64_t part, int64_t parts) {
+    int64_t length = whole.end - whole.first;
+    return (struct range){whole.first + length * part / parts, whole.first + length * (part + 1) / parts};
+}
+
+static void visit_tile(const struct walk *walk, const struct sweep *sweep, int64_t row_tile, int64_t strip) {
+    const struct tiling *tiling = walk->sweeps->tiling;
+    struct range units = share(walk->units, strip, walk->strips);
+    struct tile_visit tile = {.sweep = sweep,
+                              .batch = row_tile / walk->tiles_in_batch,
+                              .first_row = row_tile % walk->tiles_in_batch * tiling->rows,
+                              .first_kernel = units.first * walk->unit,
+                              .kernels = (units.end - units.first) * walk->unit};
+    if (sweep->form.is_product) {
+        tile.first_channel = sweep->slice * tiling->slice;
+        tile.channels = min_i64(tiling->slice,
+                                walk->sweeps->operation->npu.weights->padded_channels - tile.first_channel);
+    }
+    walk->visit(walk->user, &tile);
+}
+
+void walk_lane(const struct schedule *schedule, const struct sweeps *sweeps, int lane,
+               void (*visit)(void *user, const struct tile_visit *tile), void *user) {
+    const struct npu_operation *npu = &sweeps->operation->npu;
+    const struct tiling *tiling = sweeps->tiling;
+    struct walk walk = {.sweeps = sweeps,
+                        .tiles_in_batch = tiles_in_batch(schedule, npu, tiling),
+                        .unit = kernel_unit(npu),
+                        .visit = visit,
+                        .user = user};
+    walk.tiles.end = size_at(npu->output->batches, schedule->limit) * walk.tiles_in_batch;
+    walk.sweep_range.end = sweeps->count;
+    walk.units.end = npu->output->padded_columns / walk.unit;
+    struct range *dealt = tiling->split == SPLIT_COLUMNS  ? &walk.units
+                          : tiling->split == SPLIT_SLICES ? &walk.sweep_range
+                                                          : &walk.tiles;
+    *dealt = share(*dealt, lane, tiling->lanes);
+    walk.strips = divide_up(walk.units.end - walk.units.first, tiling->kernels / walk.unit);
+
+    /* What a mode holds in CBUF changes in the outer loops: a stream's rows, or a batch's strip of weights.
+     */
+    bool streams = tiling->mode == NPU_MODE_STREAM;
+    struct range strips = {0, walk.strips}, outer = streams ? walk.tiles : strips,
+                 inner = streams ? strips : walk.tiles;
+    for (int64_t held = outer.first; held < outer.end; held++) {
+        for (int64_t index = walk.sweep_range.first; index < walk.sweep_range.end; index++) {
+            struct sweep sweep = sweep_at(sweeps, index);
+            for (int64_t passing = inner.first; passing < inner.end; passing++)
+                visit_tile(&walk, &sweep, streams ? held : passing, streams ? passing : held);
+        }
+    }
+}
+
+struct pricing {
+    const struct compiler *compiler;
+    const struct sweeps *sweeps;
+    struct lane_cost *lane;
+    struct tile_visit last;
+    bool table_loaded;
+    int64_t weight_reuses;
+};
+
+static void price_product(struct pricing *pricing, const struct tile_visit *tile, struct task_work *work) {
+    const struct form *form = &tile->sweep->form;
+    const struct tile_visit *last = &pricing->last;
+    int64_t rows = pricing->sweeps->tiling->rows, line_bytes = channel_bytes(form->input, tile->channels);
+    bool same_slice =
+        last->channels && last->batch == tile->batch && last->first_channel == tile->first_channel;
+    bool holds_weights =
+        same_slice && last->first_kernel == tile->first_kernel && form->mode == NPU_MODE_BATCH;
+    bool holds_rows =
+        same_slice && last->first_row == tile->first_row && may_reuse_data(pricing->compiler, *form);
+    work->macs = rows * tile->channels * tile->kernels;
+    work->feature_bytes = holds_rows ? 0 : rows * line_bytes;
+    work->weight_bytes = holds_weights ? 0 : tile->kernels * line_bytes;
+    work->operand_bytes += tile->kernels * (form->features & FORM_BIAS         ? 4
+                                            : form->features & FORM_REQUANTISE ? 8
+                                                                               : 0);
+    pricing->weight_reuses += holds_weights;
+}
+
+static void price_tile(void *user, const struct tile_visit *tile) {
+    struct pricing *pricing = user;
+    const struct form *form = &tile->sweep->form;
+    int64_t rows = pricing->sweeps->tiling->rows, bytes = rows * channel_bytes(form->output, tile->kernels);
+    struct task_work work = {.precision = form->input,
+                             .written_bytes = bytes,
+                             .loads_table = tile->sweep->table && !pricing->table_loaded};
+    work.operand_bytes = bytes * (!form->is_product + (form->operation != FORM_NO_OPERAND));
+    if (form->output_layout == NPU_LAYOUT_ROWS && rows > 1)
+        work.row_pitch_bytes =
+            (uint32_t)channel_bytes(form->output, pricing->sweeps->operation->npu.output->padded_columns);
+    if (form->is_product) price_product(pricing, tile, &work);
+    pricing->table_loaded |= work.loads_table;
+    pricing->last = *tile;
+    cost_add_task(pricing->compiler->target, &work, pricing->lane);
+}
+
+int64_t price_sweeps(const struct compiler *compiler, const struct schedule *schedule,
+                     const struct sweeps *sweeps, struct lane_cost lanes[NPU_MAX_CORES]) {
+    int64_t weight_reuses = 0;
+    for (int lane = 0; lane < sweeps->tiling->lanes; lane++) {
+        struct pricing pricing = {.compiler = compiler, .sweeps = sweeps, .lane = &lanes[lane]};
+        walk_lane(schedule, sweeps, lane, price_tile, &pricing);
+        weight_reuses += pricing.weight_reuses;
+    }
+    return weight_reuses;
+}
