@@ -5,3 +5,6 @@ target_link_libraries(ork-trace PRIVATE ork_tool_support ork_traces)
 
 add_executable(ork-run ork_run.c)
 target_link_libraries(ork-run PRIVATE ork_tool_support)
+
+add_executable(orkc orkc.c orkc/arguments.c orkc/driver.c orkc/progress.c orkc/verify.c)
+target_link_libraries(orkc PRIVATE ork_backend ork_frontend ork_import ork_tool_support)
