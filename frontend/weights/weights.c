@@ -139,8 +139,7 @@ const char *weight_file_name(const struct weight_file *file, size_t index) {
 
 static struct entry *find_entry(const struct weight_file *file, const char *name) {
     if (!file->entries.count) return NULL;
-    if (file->any_name) return &file->entries.items[0];
-    struct entry key = {.name = name};
+    struct entry key = {.name = file->any_name ? "" : name};
     return bsearch(&key, file->entries.items, file->entries.count, sizeof key, compare_entries);
 }
 
