@@ -1,0 +1,172 @@
+"""Compiles a model of Qwen3-1.7B's size to W8A8, and prints the time and memory that it takes.
+
+    benchmarks/large_model.py [--build build] [--folder DIR] [--layers 28]
+
+The weights are random. As a module it gives config() and write_model().
+"""
+
+import argparse
+import json
+import math
+import resource
+import shutil
+import struct
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+LAYERS = 28
+SCALING_LAYERS = 3
+
+
+def config(layers: int = LAYERS) -> dict[str, Any]:
+    return {
+        "architectures": ["Qwen3ForCausalLM"],
+        "model_type": "qwen3",
+        "num_hidden_layers": layers,
+        "hidden_size": 2048,
+        "intermediate_size": 6144,
+        "num_attention_heads": 16,
+        "num_key_value_heads": 8,
+        "head_dim": 128,
+        "vocab_size": 151936,
+        "rms_norm_eps": 1e-6,
+        "rope_theta": 1000000,
+        "tie_word_embeddings": True,
+        "bos_token_id": 151643,
+        "eos_token_id": 151645,
+    }
+
+
+def tensor_shapes(settings: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    width, feed, head = settings["hidden_size"], settings["intermediate_size"], settings["head_dim"]
+    queries, keys = settings["num_attention_heads"] * head, settings["num_key_value_heads"] * head
+    layer: dict[str, tuple[int, ...]] = {
+        "input_layernorm": (width,),
+        "self_attn.q_proj": (queries, width),
+        "self_attn.k_proj": (keys, width),
+        "self_attn.v_proj": (keys, width),
+        "self_attn.o_proj": (width, queries),
+        "self_attn.q_norm": (head,),
+        "self_attn.k_norm": (head,),
+        "post_attention_layernorm": (width,),
+        "mlp.gate_proj": (feed, width),
+        "mlp.up_proj": (feed, width),
+        "mlp.down_proj": (width, feed),
+    }
+    shapes = {"model.embed_tokens.weight": (settings["vocab_size"], width), "model.norm.weight": (width,)}
+    for index in range(settings["num_hidden_layers"]):
+        shapes.update({f"model.layers.{index}.{name}.weight": shape for name, shape in layer.items()})
+    return shapes
+
+
+def write_model(folder: Path, settings: dict[str, Any]) -> None:
+    """Writes config.json and a bf16 model.safetensors, unless the folder has this model already."""
+    config_path = folder / "config.json"
+    if config_path.exists():
+        if json.loads(config_path.read_text()) != settings:
+            raise SystemExit(f"{folder} holds another model")
+        return
+    shapes, header, offset = tensor_shapes(settings), {}, 0
+    for name, shape in shapes.items():
+        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [offset, offset + 2 * math.prod(shape)]}
+        offset += 2 * math.prod(shape)
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+
+    # Drawing every value would take longer than the compile, so tensors are cut from one stock at random places.
+    random, piece = np.random.default_rng(0), 1 << 22
+    stock = ((0.02 * random.standard_normal(2 * piece, np.float32)).view("<u4") >> 16).astype("<u2")
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "model.safetensors", "wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        for shape in shapes.values():
+            if len(shape) == 1:
+                file.write(b"\x80\x3f" * shape[0])  # A gain of 1.
+                continue
+            for left in range(math.prod(shape), 0, -piece):
+                file.write(stock[random.integers(piece):][:min(left, piece)].data)
+    config_path.write_text(json.dumps(settings, indent=2) + "\n")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    anonymous_mb: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:6.2f} s ({self.cpu_seconds:.2f} s of CPU), {self.anonymous_mb:.0f} MB anonymous"
+
+
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(*command: str | Path) -> Cost:
+    """Anonymous memory is all but the mapped files. The kernel keeps no peak of it, so it is sampled every 10 ms."""
+    start, cpu_start, peak_kb = time.monotonic(), children_cpu_seconds(), 0
+    with subprocess.Popen(command) as process:
+        while process.poll() is None:
+            lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+            anonymous_kb = [int(line.split()[1]) for line in lines if line.startswith("RssAnon")]
+            peak_kb = max([peak_kb, *anonymous_kb])
+            time.sleep(0.01)
+    if process.returncode:
+        raise SystemExit(f"{command[0]} failed")
+    return Cost(time.monotonic() - start, children_cpu_seconds() - cpu_start, peak_kb * 1024 / 1e6)
+
+
+def compile_model(programs: Path, folder: Path, blob: Path) -> Cost:
+    return measure(programs / "orkc", folder, "-D", "W=i8", "-o", blob)
+
+
+def full_size(programs: Path, folder: Path, layers: int, scratch: Path) -> None:
+    write_model(folder, config(layers))
+    weights, blob = folder / "model.safetensors", scratch / "model.bin"
+    print(f"{layers} layers, {weights.stat().st_size / 1e9:.2f} GB of bf16")
+    print("  copy the file    ", measure("cp", "--reflink=never", weights, scratch / "copy"))
+    (scratch / "copy").unlink()
+    print("  compile to W8A8  ", compile_model(programs, folder, blob))
+    print(f"  the blob has {blob.stat().st_size / 1e9:.2f} GB")
+    np.save(scratch / "ids.npy", [1])
+    np.save(scratch / "pos.npy", [0])
+    files = [f"--input=ids={scratch}/ids.npy", f"--input=pos={scratch}/pos.npy", f"--output=logits={scratch}/out.npy"]
+    print("  load, and decode a token on the simulator", measure(programs / "ork-run", blob, "--device=sim", *files))
+    logits = np.load(scratch / "out.npy")
+    if not (np.isfinite(logits).all() and logits.std() > 0):
+        raise SystemExit("the logits are not plausible")
+    blob.unlink()
+
+
+def scaling(programs: Path, scratch: Path) -> None:
+    """With a small vocabulary, whose fixed cost would otherwise hide that of the layers."""
+    costs = []
+    for layers in [SCALING_LAYERS, 10 * SCALING_LAYERS]:
+        write_model(scratch / "scaled", {**config(layers), "vocab_size": 1024, "bos_token_id": 1, "eos_token_id": 2})
+        costs.append(compile_model(programs, scratch / "scaled", scratch / "scaled" / "model.bin"))
+        print(f"{layers:2} layers, 1024 tokens", costs[-1])
+        shutil.rmtree(scratch / "scaled")
+    few, many = costs
+    print(f"ten times the layers: {many.seconds / few.seconds:.1f} times as long "
+          f"({many.cpu_seconds / few.cpu_seconds:.1f} in CPU time)")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[1] / "build")
+    parser.add_argument("--folder", type=Path, help="keep the model here, and use it again if it is there")
+    parser.add_argument("--layers", type=int, default=LAYERS)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        full_size(arguments.build / "bin", arguments.folder or scratch / "model", arguments.layers, scratch)
+        scaling(arguments.build / "bin", scratch)
+
+
+if __name__ == "__main__":
+    main()

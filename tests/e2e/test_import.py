@@ -1,0 +1,184 @@
+"""Importing GGUF files and Hugging Face folders. The fixtures' logits come from the real transformers."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from weight_files import gguf
+
+MODELS = Path(__file__).resolve().parents[1] / "fixtures" / "models"
+FORMS = [name + ending for name in ["llama3", "qwen2", "qwen3"] for ending in ["", ".gguf"]]
+SMALL = ["-D", "CONTEXT=64", "-D", "CHUNK=40"]
+STRIDE = 4
+TOLERANCE = 0.03  # The logits spread over about -8 to 8.
+
+
+def expected(form):
+    return np.load(MODELS / f"{form.removesuffix('.gguf')}.npz")
+
+
+def logit_error(tools, blob, form, lengths=(4, 24, 40)):
+    reference = expected(form)
+    errors = []
+    for length in lengths:
+        (logits,) = tools.infer(blob, {"ids": reference["ids"][:length], "pos": [0]}, ["logits"])
+        assert logits.shape == (1, 384) and logits.dtype == np.float32
+        errors.append(np.abs(logits[0] - reference["logits"][length // STRIDE - 1]).max())
+    return np.max(errors)
+
+
+def edited(tools, name, without=(), **changes):
+    folder = Path(shutil.copytree(MODELS / name, tools.folder / "edited", dirs_exist_ok=True))
+    config = {**json.loads((folder / "config.json").read_text()), **changes}
+    (folder / "config.json").write_text(json.dumps({key: config[key] for key in config if key not in without}))
+    return folder
+
+
+def emitted(tools, model, *flags):
+    return tools.run("orkc", model, "--emit-source", *flags).stdout
+
+
+def refusal(tools, model, *flags):
+    return tools.run("orkc", model, "-o", "model.bin", *flags, status=1).stderr
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_logits_and_hidden_states_match_transformers(tools, form):
+    blob = tools.compile(MODELS / form, *SMALL, "-D", "HIDDEN=0,1")
+    assert logit_error(tools, blob, form) < TOLERANCE
+    reference = expected(form)
+    hidden = tools.infer(blob, {"ids": reference["ids"][:STRIDE], "pos": [0]}, ["hidden.0", "hidden.1"])
+    assert hidden[0].dtype == np.float32 and np.abs(hidden - reference["hidden"]).max() < TOLERANCE
+
+
+@pytest.mark.parametrize("form, right, wrong", [
+    ("llama3", ", factors = ROPE_FACTORS", ""),
+    ("llama3.gguf", '"adjacent"', '"half"'),
+    ("qwen2", "linear(x, w, bias)", "linear(x, w)"),
+    ("qwen3", "k = norm_heads", "unused = norm_heads"),
+    ("qwen3.gguf", "EPS = 0.1", "EPS = 1e-6"),
+])
+def test_the_fixtures_would_show_a_mistake(tools, form, right, wrong):
+    blob = tools.compile(tools.write(emitted(tools, MODELS / form).replace(right, wrong)), *SMALL)
+    assert logit_error(tools, blob, form) > 10 * TOLERANCE
+
+
+@pytest.mark.parametrize("form", ["llama3.gguf", "qwen3"])
+def test_int8_weights(tools, form):
+    assert TOLERANCE < logit_error(tools, tools.compile(MODELS / form, *SMALL, "-D", "W=i8"), form) < 0.6
+
+
+def test_defaults_and_meta(tools):
+    for model in ["llama3", "llama3.gguf"]:
+        lines = emitted(tools, MODELS / model).splitlines()
+        assert {"type W = f16", "const CONTEXT = 2048", "const CHUNK = 128", 'const HIDDEN = ""'} <= set(lines)
+        assert {'meta "context" = CONTEXT', 'meta "bos" = "381"', 'meta "eos" = "382,383"'} <= set(lines)
+    folder = edited(tools, "qwen3", bos_token_id=None)
+    (folder / "generation_config.json").write_text('{"eos_token_id": [7, 382]}')
+    assert {'meta "bos" = "-1"', 'meta "eos" = "382,7"'} <= set(emitted(tools, folder).splitlines())
+
+
+def test_the_saved_source_means_the_same_from_anywhere(tools):
+    awkward = 'a "model" {x} \\ é\n#'
+    shutil.copytree(MODELS / "qwen2", tools.folder / awkward)
+    flags = [*SMALL, "-D", "W=i8", "-D", "HIDDEN=1"]
+    direct = tools.compile(awkward, *flags, blob="direct.bin")
+    assert direct.read_bytes() == tools.compile(MODELS / "qwen2", *flags).read_bytes()
+    (tools.folder / "elsewhere").mkdir()
+    saved = tools.compile(tools.write(emitted(tools, awkward, *flags), "elsewhere/saved.ork"))
+    inputs, outputs = {"ids": [5, 6, 7], "pos": [0]}, ["logits", "hidden.1"]
+    for a, b in zip(tools.infer(direct, inputs, outputs), tools.infer(saved, inputs, outputs)):
+        assert np.array_equal(a, b)
+
+
+def test_hidden_gives_the_listed_layers(tools):
+    def has(blob, layer):
+        return f"hidden.{layer}".encode() in blob.read_bytes()
+
+    blob = tools.compile(MODELS / "qwen3", *SMALL, "-D", "HIDDEN=1")
+    assert has(blob, 1) and not has(blob, 0)
+    assert not has(tools.compile(MODELS / "qwen3", *SMALL), 1)
+    assert has(tools.compile(tools.write(emitted(tools, MODELS / "qwen3")), *SMALL, "-D", "HIDDEN=1"), 1)
+    assert "layer 2, but the model's layers are 0 to 1" in refusal(tools, MODELS / "qwen3", "-D", "HIDDEN=0,2")
+    assert "must list layer numbers" in refusal(tools, MODELS / "qwen3", "-D", "HIDDEN=-1")
+
+
+def test_a_folder_of_links_as_in_the_hugging_face_cache(tools):
+    (tools.folder / "snapshot").mkdir()
+    for number, file in enumerate((MODELS / "qwen2").iterdir()):
+        (tools.folder / "snapshot" / file.name).symlink_to(shutil.copy(file, tools.folder / f"blob{number}"))
+    assert logit_error(tools, tools.compile("snapshot/", *SMALL), "qwen2", [8]) < TOLERANCE
+
+
+def test_older_spellings_give_the_same_source(tools):
+    def text(folder):
+        return re.sub('weights ".*', "", emitted(tools, folder))
+
+    scaling = json.loads((MODELS / "llama3" / "config.json").read_text())["rope_parameters"]
+    theta, scaling["type"] = scaling.pop("rope_theta"), scaling.pop("rope_type")
+    old = edited(tools, "llama3", ["rope_parameters"], rope_theta=theta, rope_scaling=scaling)
+    assert text(old) == text(MODELS / "llama3")
+    shutil.rmtree(old)
+    old = edited(tools, "qwen2", ["rope_parameters", "layer_types", "rms_norm_eps", "tie_word_embeddings"],
+                 rope_theta=200, rope_scaling=None, sliding_window=4096, max_window_layers=0)
+    assert text(old) == text(MODELS / "qwen2")
+
+
+@pytest.mark.parametrize("changes, words", [
+    ({"model_type": "gemma2"}, "architecture 'gemma2' is not supported"),
+    ({"model_type": "qwen3_moe"}, "architecture 'qwen3_moe'"),
+    ({"architectures": ["Qwen3ForSequenceClassification"]}, "'Qwen3ForSequenceClassification'"),
+    ({"rope_scaling": {"rope_type": "yarn", "factor": 4}}, "RoPE type 'yarn'"),
+    ({"partial_rotary_factor": 0.5}, "part of a head"),
+    ({"layer_types": ["full_attention", "sliding_attention"]}, "sliding window"),
+    ({"layer_types": None, "use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}, "sliding window"),
+    ({"num_experts": 8}, "experts"),
+    ({"hidden_act": "gelu"}, "activation 'gelu'"),
+    ({"quantization_config": {"quant_method": "awq"}}, "'awq'"),
+    ({"hidden_size": None}, "hidden_size is missing"),
+    ({"num_hidden_layers": 10**30}, "from 1 to 4096"),
+    ({"num_key_value_heads": 3}, "cannot share"),
+    ({"num_hidden_layers": 3}, "has no tensor 'model.layers.2."),
+    ({"tie_word_embeddings": False}, "has no tensor 'lm_head.weight'"),
+    ({"intermediate_size": 41}, "gate_proj"),
+])
+def test_a_folder_is_refused_by_name(tools, changes, words):
+    assert words in refusal(tools, edited(tools, "qwen3", **changes))
+
+
+def test_a_tensor_that_the_config_leaves_out_is_mentioned(tools):
+    assert "no use for the tensor" in tools.run("orkc", edited(tools, "llama3", mlp_bias=False), "--emit-source").stderr
+
+
+@pytest.mark.parametrize("keys, tensor, words", [
+    ({"general.architecture": "mamba"}, None, "architecture 'mamba'"),
+    ({"llama.expert_count": 8}, None, "experts"),
+    ({"llama.rope.scaling.type": "yarn"}, None, "RoPE type 'yarn'"),
+    ({"llama.rope.scaling.factor": 2.0}, None, "RoPE type 'linear'"),
+    ({"llama.attention.sliding_window": 64}, None, "sliding window"),
+    ({"llama.rope.dimension_count": 4}, None, "part of a head"),
+    ({"llama.block_count": "two"}, None, "llama.block_count is missing, or is not"),
+    ({}, "blk.0.attn_q_norm.weight", "with the tensor 'blk.0.attn_q_norm.weight'"),
+    ({}, None, "has no tensor 'token_embd.weight'"),
+])
+def test_a_gguf_file_is_refused_by_name(tools, keys, tensor, words):
+    usual = {"general.architecture": "llama", "llama.block_count": 1, "llama.embedding_length": 8,
+             "llama.attention.head_count": 1, "llama.feed_forward_length": 8,
+             "llama.attention.layer_norm_rms_epsilon": 1e-5}
+    (tools.folder / "model").write_bytes(gguf({**usual, **keys}, [(tensor, (8,), 0, 0)] if tensor else [], bytes(32)))
+    assert words in refusal(tools, "model")
+
+
+def test_what_is_not_a_whole_model(tools):
+    assert "no config.json" in refusal(tools, ".")
+    assert "give the folder" in refusal(tools, MODELS / "qwen3" / "model.safetensors")
+    assert "Git LFS" in refusal(tools, tools.write("version https://git-lfs.github.com/spec/v1\n", "model.gguf"))
+    folder = edited(tools, "qwen3")
+    (folder / "model.safetensors").unlink()
+    (folder / "pytorch_model.bin").write_bytes(b"\x80\2}q\0.")
+    assert "pickle" in refusal(tools, folder)
+    (folder / "config.json").write_text('{\n"model_type": }')
+    assert "line 2 is not valid JSON" in refusal(tools, folder)
