@@ -1,9 +1,7 @@
 #include "tests/runtime/damaged_blob.h"
 
-#include "runtime/checksum.h"
-
 #include <stdlib.h>
-#include <string.h>
+#include <xxhash.h>
 
 void repair_checksums(void *blob, size_t size) {
     if (size < sizeof(struct blob_header)) return;

@@ -1,11 +1,12 @@
 add_library(ork_runtime_fixtures STATIC runtime/damaged_blob.c runtime/idle_device.c runtime/sample_blob.c)
-target_link_libraries(ork_runtime_fixtures PUBLIC ork_static)
+target_link_libraries(ork_runtime_fixtures PUBLIC ork_static PRIVATE xxhash)
 
 ork_unit_test(loader ork_runtime_fixtures)
 ork_unit_test(executor ork_runtime_fixtures)
 ork_unit_test(trace_writer ork_runtime_fixtures)
 ork_unit_test(model ork_runtime_fixtures ork_sim_static)
 ork_unit_test(mutations ork_runtime_fixtures ork_sim_static)
+ork_unit_test(compat ork_tool_support)
 ork_unit_test(allocation ork_runtime_fixtures ork_sim_static)
 foreach(call malloc calloc aligned_alloc reallocarray free pthread_create pthread_join)
   target_link_options(test_allocation PRIVATE LINKER:--wrap=${call})

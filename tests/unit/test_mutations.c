@@ -73,9 +73,20 @@ static void mutations_of_the_sample(void **state) {
     survive_mutations((const uint8_t *)&sample, sizeof sample, MUTATIONS);
 }
 
+static void mutations_of_a_compiled_blob(void **state) {
+    (void)state;
+    static _Alignas(uint64_t) uint8_t blob[MAX_BLOB_BYTES];
+    FILE *file = fopen(ORK_SOURCE_DIR "/tests/compat/v1/model.bin", "rb");
+    assert_non_null(file);
+    size_t size = fread(blob, 1, sizeof blob, file);
+    fclose(file);
+    survive_mutations(blob, size, MUTATIONS);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mutations_of_the_sample),
+        cmocka_unit_test(mutations_of_a_compiled_blob),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,90 @@
+/* Blobs that released compilers made must go on giving their results. Never make these files again. */
+#include "runtime/blob.h"
+#include "tests/runtime/sample_checks.h"
+#include "tools/support/tensor_io.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+
+#define VERSION_1 ORK_SOURCE_DIR "/tests/compat/v1"
+
+enum { NPY_HEADER_BYTES = 128, MAX_TENSOR_BYTES = 1024 };
+
+/* The file has the tensor's own type and shape. */
+static void read_tensor(const char *folder, const ork_tensor_info *info, void *bytes) {
+    char path[1024];
+    snprintf(path, sizeof path, "%s/%s.npy", folder, info->name);
+    int fd = open(path, O_RDONLY);
+    assert_int_equal(pread(fd, bytes, MAX_TENSOR_BYTES, NPY_HEADER_BYTES), info->bytes);
+    close(fd);
+}
+
+/* Host kernels may round differently from version to version, and from CPU to CPU. */
+static void assert_near(const ork_tensor_info *info, const void *got, const void *wanted) {
+    size_t count = 1;
+    for (int axis = 0; axis < info->rank; axis++) count *= info->shape[axis];
+    double largest = 0;
+    for (size_t i = 0; i < count; i++) largest = fmax(largest, fabs(element_at(info->type, wanted, i)));
+    assert_true(largest > 0);
+    for (size_t i = 0; i < count; i++) {
+        double value = element_at(info->type, got, i), old = element_at(info->type, wanted, i);
+        if (!(fabs(value - old) <= largest * (info->type == ORK_F32 ? 0x1p-16 : 0x1p-9)))
+            fail_msg("%s[%zu] is %g, and was %g", info->name, i, value, old);
+    }
+}
+
+static void version_1_gives_its_results(void **state) {
+    (void)state;
+    ork_device *device;
+    ork_model *model;
+    assert_ok(ork_sim_open(&device));
+    assert_ok(ork_model_load_file(device, VERSION_1 "/model.bin", &model));
+    _Alignas(float) uint8_t stored[MAX_TENSOR_BYTES], got[MAX_TENSOR_BYTES];
+    ork_tensor_info info = {.size = sizeof info};
+    for (size_t i = 0; ork_input_at(model, i, &info) == ORK_OK; i++) {
+        read_tensor(VERSION_1 "/input", &info, stored);
+        assert_ok(ork_set_input(model, info.name, stored, info.bytes));
+    }
+    assert_ok(ork_run(model));
+    size_t outputs = 0;
+    for (; ork_output_at(model, outputs, &info) == ORK_OK; outputs++) {
+        read_tensor(VERSION_1 "/output", &info, stored);
+        assert_ok(ork_get_output(model, info.name, got, info.bytes));
+        assert_near(&info, got, stored);
+    }
+    assert_int_equal(outputs, 10);
+    assert_ok(ork_model_free(model));
+    assert_ok(ork_device_close(device));
+}
+
+static void version_1_holds_each_of_its_kernels_and_instructions(void **state) {
+    (void)state;
+    struct blob_source source = {.fd = open(VERSION_1 "/model.bin", O_RDONLY)};
+    source.size = lseek(source.fd, 0, SEEK_END);
+    struct blob blob;
+    assert_ok(blob_read(&source, &blob));
+    uint64_t kernels = 0, instructions = 0;
+    for (size_t step = 0; step < blob.step_count; step++) {
+        if (blob.steps[step].kind != STEP_HOST) continue;
+        const struct host_call *call = (const void *)(blob.host + blob.steps[step].host_call);
+        const struct host_rows *rows =
+            (const void *)((const struct host_view *)(call + 1) + call->view_count);
+        kernels |= UINT64_C(1) << call->kernel;
+        for (uint32_t i = 0; call->kernel == KERNEL_ROWS && i < rows->instruction_count; i++)
+            instructions |= UINT64_C(1) << ((const struct row_instruction *)(rows + 1))[i].op;
+    }
+    assert_int_equal(blob.header.version, 1);
+    assert_int_equal(kernels, (UINT64_C(2) << KERNEL_CHECK) - 2);
+    assert_int_equal(instructions, (UINT64_C(2) << ROW_ROPE) - 2);
+    blob_free(&blob);
+    close(source.fd);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(version_1_gives_its_results),
+        cmocka_unit_test(version_1_holds_each_of_its_kernels_and_instructions),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
