@@ -48,7 +48,6 @@ if(NOT ORK_RUNTIME_ONLY)
   install(FILES npu/targets/rk3588.yaml DESTINATION ${CMAKE_INSTALL_DATADIR}/ork/targets)
   install(DIRECTORY docs/man/ DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
   install(DIRECTORY docs TYPE DOC PATTERN man EXCLUDE)
-  install(FILES README.md TYPE DOC)
 endif()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ork)

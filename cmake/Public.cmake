@@ -13,7 +13,7 @@ endfunction()
 
 ork_publish(ork_shared ork)
 ork_publish(ork_sim_shared sim)
-if(TARGET orkc)
+if(NOT ORK_RUNTIME_ONLY)
   ork_publish(orkc orkc)
 endif()
 include(${CMAKE_CURRENT_LIST_DIR}/AddBlob.cmake)
