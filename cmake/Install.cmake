@@ -12,6 +12,7 @@ function(ork_seal name whole)
     COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ${object}
       -Wl,--whole-archive $<TARGET_FILE:${whole}> -Wl,--no-whole-archive ${ARGN}
     COMMAND ${CMAKE_OBJCOPY} --strip-debug --wildcard --keep-global-symbol=ork_* ${object}
+    COMMAND ${CMAKE_COMMAND} -E rm -f ${archive}
     COMMAND ${CMAKE_AR} rcs ${archive} ${object}
     DEPENDS ${whole} ${ARGN}
     VERBATIM COMMAND_EXPAND_LISTS)
