@@ -69,6 +69,9 @@ struct npu_rule_context {
  */
 size_t npu_check_job(const struct npu_task *tasks, size_t count, const struct npu_rule_context *context);
 
+/* Whether a task that enables the register's block must write it. */
+bool npu_register_is_required(enum npu_register reg);
+
 /* What CBUF holds of one operand. */
 struct npu_held {
     bool valid;

@@ -61,6 +61,10 @@ static bool is_forbidden(enum npu_register reg) {
            reg == REG_CORE_S_POINTER || reg == REG_CNA_CLK_GATE || reg == REG_CORE_MAC_GATING;
 }
 
+bool npu_register_is_required(enum npu_register reg) {
+    return !is_forbidden(reg) && reg != REG_PPU_RDMA_UNNAMED_7038;
+}
+
 static void check_register_list(struct npu_checker *checker, const struct npu_task *task) {
     enum npu_register first_missing = 0;
     int missing = 0;
@@ -71,7 +75,7 @@ static void check_register_list(struct npu_checker *checker, const struct npu_ta
                 npu_report(checker, RULE_FORBIDDEN, NPU_HANGS, field_of_register(reg),
                            "no task may write %s.%s", npu_block_name(block), npu_register_name(reg));
         } else if (!task->written[reg] && npu_block_enabled(task->enable, block) &&
-                   reg != REG_PPU_RDMA_UNNAMED_7038 && missing++ == 0) {
+                   npu_register_is_required(reg) && missing++ == 0) {
             first_missing = reg;
         }
     }

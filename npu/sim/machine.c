@@ -125,6 +125,7 @@ static void fill_with_junk(void *bytes, size_t size, uint64_t seed) {
 void sim_scramble(struct sim_machine *machine, int core, uint64_t seed) {
     struct sim_core *state = &machine->cores[core];
     struct npu_register_file *registers = &state->registers;
+    npu_register_file_reset(registers);
     fill_with_junk(registers->groups, sizeof registers->groups, seed);
     fill_with_junk(state->table, sizeof state->table, seed);
     fill_with_junk(state->cbuf, sizeof state->cbuf, seed);

@@ -31,7 +31,17 @@ struct listener {
     void (*finding)(void *user, size_t job, const struct npu_finding *finding);
     void *user;
     size_t job;
+    const struct trace_task *listed; /* The task that should come next. */
+    bool strayed;
 };
+
+static void follow_task(void *user, int core, uint32_t address, const struct npu_task *task) {
+    (void)core;
+    struct listener *listener = user;
+    listener->strayed |=
+        address != listener->listed->address || task->word_count > listener->listed->word_count;
+    listener->listed++;
+}
 
 static void pass_finding(void *user, int core, const struct npu_finding *finding) {
     (void)core;
@@ -56,15 +66,18 @@ bool trace_simulate(struct trace *trace, struct sim_machine *machine,
             starts[i] = (struct sim_start){job->tasks[i].address, job->tasks[i].word_count,
                                            job->chained ? job->task_count : 1};
         struct sim_result result;
+        struct listener listener = {finding, user, index, job->tasks, false};
         sim_run(machine, &(struct sim_memory){map, NULL, trace},
                 &(struct sim_job){job->core, job->pingpong, starts, count}, 1,
-                &(struct sim_observer){pass_finding, NULL, &(struct listener){finding, user, index}},
-                &result);
+                &(struct sim_observer){pass_finding, follow_task, &listener}, &result);
         free(starts);
-        if (result.outcome == SIM_DONE) continue;
-        snprintf(message, TRACE_MESSAGE_SIZE, "job %zu %s at %s", index, outcomes[result.outcome],
-                 result.message);
-        return false;
+        if (result.outcome != SIM_DONE)
+            snprintf(message, TRACE_MESSAGE_SIZE, "job %zu %s at %s", index, outcomes[result.outcome],
+                     result.message);
+        else if (listener.strayed)
+            snprintf(message, TRACE_MESSAGE_SIZE,
+                     "the links of job %zu lead to other tasks than those listed", index);
+        if (result.outcome != SIM_DONE || listener.strayed) return false;
     }
     return true;
 }

@@ -1,5 +1,6 @@
 /* ork-trace replay and check. */
 #include "tools/trace/commands.h"
+#include "tools/trace/on_device.h"
 
 #include <stdio.h>
 
@@ -35,7 +36,7 @@ static bool simulate_folder(const char *folder, struct trace *trace, struct find
 static bool run_again_on_device(const char *folder, struct trace *trace, ork_device *device, char *message) {
     trace_free(trace);
     if (!trace_load(folder, trace, message)) return false;
-    if (replay_on_device(trace, device) == ORK_OK) return true;
+    if (replay_on_device(trace, device, 1, NULL) == ORK_OK) return true;
     snprintf(message, TRACE_MESSAGE_SIZE, "%s", ork_error_message());
     return false;
 }

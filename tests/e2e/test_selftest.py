@@ -1,0 +1,41 @@
+"""ork-selftest, on the simulator and through the virtual kernel."""
+
+import re
+
+import pytest
+from vnpu import DRIVERS, vnpu_env
+
+
+def test_every_case_is_legal_and_the_safest_come_first(tools):
+    names = tools.run("ork-selftest", "--list").stdout.splitlines()
+    stages = [name.split()[0] for name in names]
+    assert stages == sorted(stages, key=["recorded", "cores", "measure", "derived", "dependent"].index)
+    output = tools.run("ork-selftest", "--device", "sim").stdout
+    assert output == (tools.folder / "ork-selftest.txt").read_text()
+    assert output.endswith(f"\n{len(names)} passed, 0 failed, on a simulator\n")
+    assert "say nothing about a board" in output
+    for setting in ["submit_us", "table_us", "read_gbps", "write_gbps", "dram_gbps", "sync_gbps"]:
+        assert re.search(rf"^  {setting} +-?\d.* the target has", output, re.MULTILINE)
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_it_passes_through_a_strict_kernel(tools, driver):
+    output = tools.run("ork-selftest", "--only", "cores", env=vnpu_env(tools, driver)).stdout
+    assert f"device: {driver}" in output and output.endswith(" passed, 0 failed, on a simulator\n")
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_hang_is_attributed_and_saved(tools, driver):
+    names = tools.run("ork-selftest", "--list").stdout.splitlines()
+    env = vnpu_env(tools, driver, ORK_VNPU_FAULT="timeout=3")
+    tools.run("ork-selftest", "--report", "report.txt", "--traces", "saved", status=1, env=env)
+    report = (tools.folder / "report.txt").read_text()
+    assert f"{names[2]}: FAILED" in report and "saved as saved/0000" in report and "2 passed, 1 failed" in report
+    assert tools.run("ork-trace", "replay", "saved/0000").stdout == "saved/0000: ok\n1 passed, 0 failed\n"
+    assert names[2] in tools.run("ork-trace", "dump", "saved/0000").stdout
+
+
+def test_mistakes_are_named(tools):
+    assert "no case's name" in tools.run("ork-selftest", "--device=sim", "--only=nothing", status=1).stderr
+    assert "cannot write" in tools.run("ork-selftest", "--device=sim", "--report=no/such.txt", status=1).stderr
+    assert "--device takes" in tools.run("ork-selftest", "--device=gpu", status=2).stderr

@@ -1,0 +1,143 @@
+"""ork-trace: the recorded programs, damaged copies of them, and hostile folders."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+from vnpu import DRIVERS, vnpu_env
+
+SMALL = "rocket-fp16-4x64x32"
+
+
+def copy_trace(shared, tools, name=SMALL):
+    folder = shutil.copytree(shared / "traces" / name, tools.folder / name, copy_function=shutil.copyfile)
+    folder.chmod(0o755)
+    return folder
+
+
+def patch_register(folder, offset, change):
+    words = np.fromfile(folder / "regcmd.bin", "<u8")
+    (index,) = np.flatnonzero(words & 0xFFFF == offset)
+    word = int(words[index])
+    words[index] = word & ~(0xFFFFFFFF << 16) | change(word >> 16 & 0xFFFFFFFF) << 16
+    words.tofile(folder / "regcmd.bin")
+
+
+def edit(folder, change):
+    description = yaml.safe_load((folder / "trace.yaml").read_text())
+    change(description)
+    (folder / "trace.yaml").write_text(yaml.safe_dump(description))
+
+
+def all_traces(shared):
+    return sorted(path for path in (shared / "traces").iterdir() if path.is_dir())
+
+
+def test_every_trace_replays(tools, shared):
+    traces = all_traces(shared)
+    assert len(traces) >= 144
+    assert tools.run("ork-trace", "replay", *traces).stdout.endswith(f"\n{len(traces)} passed, 0 failed\n")
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_traces_replay_through_both_drivers(tools, shared, driver):
+    pooling = [path for path in all_traces(shared) if "pool" in path.name or path.name.endswith("n512-3core")]
+    traces = [path for path in all_traces(shared) if driver == "rknpu" or path not in pooling]
+    done = tools.run("ork-trace", "replay", "--device", driver, *traces, env=vnpu_env(tools, driver, strict=False))
+    assert done.stdout.endswith(f"\n{len(traces)} passed, 0 failed\n")
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_short_tasks_replay_on_scrambled_cores(tools, shared, driver):
+    names = ["vendor-matmul-f16-f32-m394-k394-n394-chain11", "allbilly-ew-mul-f16-12288-3core"]
+    if driver == "rknpu":
+        names = names[1:]  # The strict kernel wants DPU_RDMA, which a replay adds only for rocket.
+    traces = [shared / "traces" / name for name in names]
+    tools.run("ork-trace", "replay", "--device", driver, *traces, env=vnpu_env(tools, driver, strict=1))
+
+
+def test_a_wrong_value_fails_the_replay(tools, shared):
+    folder = copy_trace(shared, tools)
+    patch_register(folder, 0x1070, lambda address: address + 16)
+    output = tools.run("ork-trace", "replay", folder, shared / "traces" / SMALL, status=1).stdout
+    assert "values in" in output and "are wrong" in output and output.endswith("1 passed, 1 failed\n")
+
+
+@pytest.mark.parametrize("offset, value, message", [
+    (0x4020, 0x7000_0000, "faults at task 0: DPU.DST_BASE_ADDR"),
+    (0x4084, 1, "hangs at task 0: DPU.FP32TOFP16_EN"),
+    (0x1100, 1, "is not modelled at task 0: CNA.DECOMP_CONTROL"),
+])
+def test_a_dangerous_trace_never_reaches_the_device(tools, shared, offset, value, message):
+    folder = copy_trace(shared, tools)
+    patch_register(folder, offset, lambda _: value)
+    env = vnpu_env(tools, "rknpu", ORK_VNPU_STATS=1)
+    done = tools.run("ork-trace", "replay", "--device", "rknpu", folder, status=1, env=env)
+    assert message in done.stdout and "submits=0" in done.stderr
+
+
+def test_check_fails_on_a_rule_that_replay_only_mentions(tools, shared):
+    folder = copy_trace(shared, tools)
+    assert tools.run("ork-trace", "check", folder).stdout.endswith("1 passed, 0 failed\n")
+    patch_register(folder, 0x1010, lambda grains: grains + 16)
+    assert "ok (breaks feature-grains)" in tools.run("ork-trace", "replay", folder).stdout
+    output = tools.run("ork-trace", "check", folder, status=1).stdout
+    assert "job 0, task 0: CNA.FEATURE_GRAINS: is 6 and must be 5 [feature-grains]" in output
+
+
+def test_diff_names_fields_and_ignores_addresses(tools, shared):
+    folder, original = copy_trace(shared, tools), shared / "traces" / SMALL
+    patch_register(folder, 0x4020, lambda address: address + 64)
+    assert tools.run("ork-trace", "diff", original, folder).stdout == "0 differences\n"
+    patch_register(folder, 0x4010, lambda formats: formats & 0x1FFFFFFF | 5 << 29)
+    output = tools.run("ork-trace", "diff", original, folder, status=1).stdout
+    assert output == "job 0, task 0: DPU.OUT_PRECISION: f16 -> f32\n1 difference\n"
+
+
+def test_dump_decodes_fields_addresses_and_tables(tools, shared):
+    traces = [shared / "traces" / name for name in ("rocket-conv1x1-silu", "vendor-i4-1x64x64")]
+    output = tools.run("ork-trace", "dump", *traces).stdout
+    for text in ["WEIGHT_BANK=11 DATA_BANK=1", "weight + 0x0", "OUT_CVT_OFFSET=-512", "BN_MUL_OPERAND=1024",
+                 "513 entries of LO: first 512, last 16896", "SURF_STRIDE=-3", "IN_PRECISION=i4"]:
+        assert text in output
+
+
+@pytest.mark.parametrize("change, message", [
+    (lambda trace: trace.update(format=2), "only format 1 is known"),
+    (lambda trace: trace.pop("jobs"), "'jobs' is missing"),
+    (lambda trace: trace.update(buffers=3), "'buffers' must be a list"),
+    (lambda trace: trace["buffers"][0].update(size=1 << 40), "must be a whole number up to"),
+    (lambda trace: trace["buffers"][0].update(size=16), "there is room for 16"),
+    (lambda trace: trace["buffers"][1].update(iova=trace["buffers"][0]["iova"]), "overlaps"),
+    (lambda trace: trace["buffers"][0].update(file="gone.bin"), "gone.bin: No such file"),
+    (lambda trace: trace["buffers"][0].update(file="pipe"), "pipe is not a regular file"),
+    (lambda trace: trace["buffers"][0].update(file="/a.bin"), "must be relative"),
+    (lambda trace: trace["jobs"][0].update(core=3), "up to 2"),
+    (lambda trace: trace["jobs"][0]["tasks"][0].update(words=100000), "no buffer holds"),
+    (lambda trace: trace["jobs"][0]["tasks"][0].update(words=100), "enable no block"),
+    (lambda trace: trace["expect"][0].update(type="f8"), "'f8' is none of"),
+    (lambda trace: trace["expect"][0].update(atol=float("nan")), "a finite number"),
+    (lambda trace: trace["expect"][0].update(atoll=1), "'atoll' is not a known key"),
+    (lambda trace: trace["expect"][0].update(buffer="nobody"), "no buffer is named 'nobody'"),
+    (lambda trace: trace["expect"][0].update(mask="regcmd.bin"), "regcmd.bin"),
+])
+def test_a_bad_description_is_refused_by_name(tools, shared, change, message):
+    folder = copy_trace(shared, tools)
+    os.mkfifo(folder / "pipe")
+    edit(folder, change)
+    assert message in tools.run("ork-trace", "replay", folder, status=1).stdout
+
+
+@pytest.mark.parametrize("text, message", [
+    (b"", "is empty"), (b"[" * 200000, "nests more than"), (b"\xff\x00\x01", "trace.yaml:1"), (b"- a", "a mapping"),
+], ids=["empty", "deep", "binary", "list"])
+def test_text_that_is_no_trace_is_refused(tools, text, message):
+    (tools.folder / "trace.yaml").write_bytes(text)
+    assert message in tools.run("ork-trace", "dump", ".", status=1).stderr
+
+
+@pytest.mark.parametrize("arguments", [[], ["play", "."], ["replay"], ["diff", "."], ["replay", "--device=gpu", "."]])
+def test_bad_usage(tools, arguments):
+    assert "--help" in tools.run("ork-trace", *arguments, status=2).stderr

@@ -1,0 +1,52 @@
+/* The parts of ork-selftest. */
+#ifndef ORK_TOOLS_SELFTEST_SELFTEST_H
+#define ORK_TOOLS_SELFTEST_SELFTEST_H
+
+#include "backend/forms.h"
+#include "npu/trace.h"
+
+#include <ork/runtime.h>
+
+/* What follows each task of a case, and reads its result. */
+enum sequel { SEQUEL_NONE, SEQUEL_ADD, SEQUEL_PRODUCT };
+
+struct test_case {
+    struct form form;
+    int64_t rows, channels, kernels, panel_rows;
+    int cores, tasks; /* Tasks on each core; each has its own data, but for what it reuses. */
+    enum sequel sequel;
+    bool reloads_table;
+};
+
+struct selftest {
+    struct target target;
+    ork_device *device;
+    const char *only, *trace_folder;
+    FILE *report;
+    bool lists, durable, stopped;
+    int cores;
+    size_t passed, rounded, failed, saved;
+};
+
+/* In the order to run them: the safest first. */
+enum stage { STAGE_RECORDED, STAGE_ALL_CORES, STAGE_MEASURE, STAGE_DERIVED, STAGE_DEPENDENT, STAGE_COUNT };
+
+/* Calls run_case for each case of a stage other than STAGE_MEASURE. */
+void run_stage(struct selftest *test, enum stage stage);
+void run_measurements(struct selftest *test);
+
+/* Runs a case against the simulator, `rounds` times. Returns the best time in microseconds, or 0 if it failed
+ * or was left out. */
+double run_case(struct selftest *test, const char *stage, const struct test_case *item, int rounds);
+
+/* Names what is about to run, so that a hang leaves its name behind. False if it is left out. */
+bool announce(struct selftest *test, const char *name);
+
+/* To standard output and to the report. */
+void say(struct selftest *test, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The same seeded data every time, and one expectation, for all of the output, whose bytes are yet to be
+ * filled in. False, with a message and nothing to free, if the emitter refuses or memory runs out. */
+bool build_case(const struct target *target, const struct test_case *item, struct trace *trace);
+
+#endif
