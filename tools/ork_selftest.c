@@ -82,12 +82,12 @@ static void describe_machine(struct selftest *test, bool simulated) {
     say(test, "\n");
 }
 
-static void run_stages(struct selftest *test) {
-    for (enum stage stage = 0; stage < STAGE_COUNT; stage++) {
-        if (stage == STAGE_MEASURE)
+static void run_phases(struct selftest *test) {
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
+        if (phase == PHASE_MEASURE)
             run_measurements(test);
         else
-            run_stage(test, stage);
+            run_phase(test, phase);
     }
 }
 
@@ -101,7 +101,7 @@ static int run_with_report(struct selftest *test, const char *path) {
     bool simulated = strcmp(test->device->ops->name, "sim") == 0 || dl_iterate_phdr(is_virtual_kernel, NULL);
     test->durable = !simulated;
     describe_machine(test, simulated);
-    run_stages(test);
+    run_phases(test);
     if (test->stopped)
         say(test, "\nStopped, since the device failed. Reboot before you use the NPU again.\n");
     if (test->rounded) say(test, "\n%zu cases differ from the simulator within rounding.\n", test->rounded);
@@ -131,7 +131,7 @@ static int run(int argc, char **argv) {
         return FAILED;
     }
     if (test.lists) {
-        run_stages(&test);
+        run_phases(&test);
         return DONE;
     }
     if (test.device->options.core_mask) test.cores = __builtin_popcount(test.device->options.core_mask);

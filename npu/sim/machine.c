@@ -113,13 +113,13 @@ void sim_run(struct sim_machine *machine, const struct sim_memory *memory, const
     if (count > 1) sim_find_conflicts(runners, count, &(struct npu_atom_set){machine->written, 0, ALL_ATOMS});
 }
 
-static void fill_with_junk(void *bytes, size_t size, uint64_t seed) {
+static void fill_with_junk(void *memory, size_t size, uint64_t seed) {
+    enum { PERIOD = 257 }; /* Words; a prime, so that no row or group lines up with it. */
     const uint64_t golden = 0x9e3779b97f4a7c15;
-    uint64_t junk = (seed ^ size) * golden;
-    size_t done = 0;
-    for (; done + sizeof junk <= size; done += sizeof junk, junk += golden)
-        memcpy((uint8_t *)bytes + done, &junk, sizeof junk);
-    memcpy((uint8_t *)bytes + done, &junk, size - done);
+    uint64_t junk[PERIOD];
+    for (size_t i = 0; i < PERIOD; i++) junk[i] = ((seed ^ size) * PERIOD + i) * golden;
+    for (size_t done = 0; done < size; done += sizeof junk)
+        memcpy((uint8_t *)memory + done, junk, MIN(sizeof junk, size - done));
 }
 
 void sim_scramble(struct sim_machine *machine, int core, uint64_t seed) {

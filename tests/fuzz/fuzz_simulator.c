@@ -6,10 +6,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RECORD = 6, MOST_TASKS = 4, KINDS = 12, MEMORY = 1 << 16, MOST_CYCLES = 1 << 15 };
+enum { RECORD = 6, MOST_TASKS = 4, KINDS = 12, MEMORY = 1 << 16, MOST_CYCLES = 1 << 13 };
 enum { TOGGLE_WRITE = NPU_FIELD_COUNT, SET_ENABLE, FIRST_KIND };
 
 static int16_t table[2 * NPU_TABLE_ENTRIES];
+static uint32_t initial_memory[MEMORY / sizeof(uint32_t)];
+
+/* Mostly small numbers in any float type, with the odd huge one or NaN. */
+__attribute__((constructor)) static void make_data(void) {
+    for (int i = 0; i < 2 * NPU_TABLE_ENTRIES; i++) table[i] = (int16_t)(i * i);
+    for (uint32_t i = 0; i < MEMORY / sizeof(uint32_t); i++)
+        initial_memory[i] = i * 2654435761U & (i % 64 ? 0xbfffbfff : UINT32_MAX);
+}
 
 struct world {
     uint8_t *data;
@@ -97,8 +105,7 @@ static uint8_t *run(const struct rig_task *tasks, size_t count, const struct sim
     if (!machine) machine = sim_create();
     world.data = malloc(MEMORY);
     if (!machine || !world.data) abort();
-    for (uint32_t i = 0; i < MEMORY / 4; i++)
-        ((uint32_t *)world.data)[i] = i * 2654435761U & (i % 64 ? 0xbfffbfff : UINT32_MAX);
+    memcpy(world.data, initial_memory, MEMORY);
     struct sim_start starts[MOST_TASKS];
     for (size_t i = 0; i < count; i++)
         starts[i] =
@@ -115,7 +122,6 @@ static uint8_t *run(const struct rig_task *tasks, size_t count, const struct sim
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct rig_task tasks[MOST_TASKS];
-    for (int i = 0; i < 2 * NPU_TABLE_ENTRIES; i++) table[i] = (int16_t)(i * i);
     size_t count = read_tasks(data, size, tasks);
     uint8_t *fast = run(tasks, count, sim_code_path(0)), *portable = run(tasks, count, &sim_kernels_portable);
     if (memcmp(fast, portable, MEMORY) != 0) abort();

@@ -1,6 +1,8 @@
 /* Each rule is broken, and seen to be caught; and tasks at each limit pass. */
 #include "tests/unit/sim_test.h"
 
+#include <stdio.h>
+
 static const int16_t flat_table[2 * NPU_TABLE_ENTRIES], other_table[2 * NPU_TABLE_ENTRIES] = {[700] = 1};
 
 enum base { F16, I8, FUSED_ADD, ALONE_F16, ALONE_I32, POOLING };
@@ -315,6 +317,20 @@ static void cores_must_not_share_what_one_writes(void **state) {
     assert_clean(rig);
 }
 
+static void the_manual_has_every_rule(void **state) {
+    (void)state;
+    static char page[1 << 16];
+    FILE *file = fopen(ORK_SOURCE_DIR "/docs/chip.md", "r");
+    assert_non_null(file);
+    assert_true(fread(page, 1, sizeof page - 1, file) > 0);
+    fclose(file);
+    for (enum npu_rule rule = 0; rule < NPU_RULE_COUNT; rule++) {
+        char row[64];
+        snprintf(row, sizeof row, "\n| `%s`", npu_rule_name(rule));
+        if (!strstr(page, row)) fail_msg("%s is missing", npu_rule_name(rule));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(one_wrong_field_is_caught),
@@ -327,6 +343,7 @@ int main(void) {
         RIG_TEST(unmapped_memory_is_caught),
         RIG_TEST(broken_chains_hang),
         RIG_TEST(cores_must_not_share_what_one_writes),
+        cmocka_unit_test(the_manual_has_every_rule),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

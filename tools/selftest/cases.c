@@ -68,7 +68,7 @@ static struct test_case fit(const struct target *target, const struct form *form
     return item;
 }
 
-static void run_edges(struct selftest *test, const char *stage, const struct form *form) {
+static void run_edges(struct selftest *test, const char *phase, const struct form *form) {
     struct test_case cases[COUNT_OF(edges)];
     for (size_t i = 0; i < COUNT_OF(edges); i++) {
         const struct test_case *item = &cases[i];
@@ -77,7 +77,7 @@ static void run_edges(struct selftest *test, const char *stage, const struct for
         for (const struct test_case *earlier = cases; earlier < item; earlier++)
             repeats |= earlier->rows == item->rows && earlier->channels == item->channels &&
                        earlier->kernels == item->kernels;
-        if (!repeats) run_case(test, stage, item, 1);
+        if (!repeats) run_case(test, phase, item, 1);
     }
 }
 
@@ -150,13 +150,13 @@ static void run_dependent(struct selftest *test) {
                      1);
 }
 
-void run_stage(struct selftest *test, enum stage stage) {
-    if (stage == STAGE_DERIVED) run_derived(test);
-    if (stage == STAGE_DEPENDENT) run_dependent(test);
+void run_phase(struct selftest *test, enum phase phase) {
+    if (phase == PHASE_DERIVED) run_derived(test);
+    if (phase == PHASE_DEPENDENT) run_dependent(test);
     for (size_t i = 0; i < recorded_form_count; i++) {
         const struct form *form = &recorded_forms[i].form;
-        if (stage == STAGE_RECORDED) run_edges(test, "recorded", form);
-        if (stage != STAGE_ALL_CORES || test->cores == 1) continue;
+        if (phase == PHASE_RECORDED) run_edges(test, "recorded", form);
+        if (phase != PHASE_ALL_CORES || test->cores == 1) continue;
         struct test_case item = fit(&test->target, form, &(struct edge){96, 512, 8, 8}, test->cores);
         run_case(test, "cores", &item, 1);
     }

@@ -27,7 +27,16 @@ static double time_us(struct selftest *test, struct test_case item) {
     return us > 0 ? us : NAN;
 }
 
-static void figure(struct selftest *test, const char *setting, double measured, double assumed) {
+double conclude_timing(struct selftest *test, ork_status status, double us) {
+    if (status == ORK_OK)
+        say(test, "ok, %.1f us\n", us);
+    else
+        say(test, "FAILED: %s\n", ork_error_message());
+    ++*(status == ORK_OK ? &test->passed : &test->failed);
+    return status == ORK_OK ? us : NAN;
+}
+
+void say_figure(struct selftest *test, const char *setting, double measured, double assumed) {
     if (isfinite(measured)) say(test, "  %-28s %10.3f   the target has %g\n", setting, measured, assumed);
 }
 
@@ -36,14 +45,14 @@ static double measure_overheads(struct selftest *test) {
     enum npu_driver driver =
         test->device && strcmp(test->device->ops->name, "rocket") == 0 ? NPU_DRIVER_ROCKET : NPU_DRIVER_RKNPU;
     double submit_us = time_us(test, product(NPU_FP16, 4, 32, 16, 1));
-    figure(test, "submit_us", submit_us, costs->submit_us[driver]);
+    say_figure(test, "submit_us", submit_us, costs->submit_us[driver]);
     double chain_us = time_us(test, product(NPU_FP16, 4, 32, 16, 1 + MANY));
-    figure(test, "task_us + launch_us", (chain_us - submit_us) / MANY,
-           costs->task_us + costs->launch_us[driver]);
+    say_figure(test, "task_us + launch_us", (chain_us - submit_us) / MANY,
+               costs->task_us + costs->launch_us[driver]);
     struct test_case loading = product(NPU_FP16, 4, 32, 16, 1 + MANY);
     loading.form.features = FORM_TABLE;
     loading.reloads_table = true;
-    figure(test, "table_us", (time_us(test, loading) - chain_us) / (1 + MANY), costs->table_us);
+    say_figure(test, "table_us", (time_us(test, loading) - chain_us) / (1 + MANY), costs->table_us);
     return submit_us;
 }
 
@@ -56,7 +65,7 @@ static void measure_macs(struct selftest *test, double submit_us) {
         double us = time_us(test, product(types[i], ROWS, channels, KERNELS, TASKS)) - submit_us;
         double cycles =
             (double)channels * ROWS * KERNELS * TASKS / test->target.types[types[i]].macs_per_cycle;
-        figure(test, "mac_efficiency x clock_mhz", cycles / us, costs->mac_efficiency * costs->clock_mhz);
+        say_figure(test, "mac_efficiency x clock_mhz", cycles / us, costs->mac_efficiency * costs->clock_mhz);
     }
 }
 
@@ -66,16 +75,17 @@ static void measure_memory(struct selftest *test, double submit_us) {
     struct test_case reading = product(NPU_INT8, 1, READ_CHANNELS, READ_KERNELS, 1);
     struct test_case writing = product(NPU_INT8, WRITTEN_ROWS, 32, WRITTEN_KERNELS, 1);
     const double read_kb = READ_CHANNELS * READ_KERNELS / 1e3, row_bytes = WRITTEN_KERNELS * 4.0;
-    figure(test, "read_gbps", read_kb / (time_us(test, reading) - submit_us), costs->read_gbps);
+    say_figure(test, "read_gbps", read_kb / (time_us(test, reading) - submit_us), costs->read_gbps);
     double cube_us = time_us(test, writing) - submit_us;
-    figure(test, "write_gbps", WRITTEN_ROWS * row_bytes / 1e3 / cube_us, costs->write_gbps);
+    say_figure(test, "write_gbps", WRITTEN_ROWS * row_bytes / 1e3 / cube_us, costs->write_gbps);
     writing.form.input_layout = writing.form.output_layout = NPU_LAYOUT_ROWS;
     double slowdown = (time_us(test, writing) - submit_us) / cube_us;
-    figure(test, "row_penalty", (slowdown - 1) / (row_bytes / costs->free_row_bytes - 1), costs->row_penalty);
+    say_figure(test, "row_penalty", (slowdown - 1) / (row_bytes / costs->free_row_bytes - 1),
+               costs->row_penalty);
     reading.cores = test->cores;
     if (test->cores > 1)
-        figure(test, "dram_gbps", test->cores * read_kb / (time_us(test, reading) - submit_us),
-               costs->dram_gbps);
+        say_figure(test, "dram_gbps", test->cores * read_kb / (time_us(test, reading) - submit_us),
+                   costs->dram_gbps);
 }
 
 static double time_sync_us(struct selftest *test, size_t size) {
@@ -92,13 +102,9 @@ static double time_sync_us(struct selftest *test, size_t size) {
         status = device->ops->to_device(device, &buffer, 0, size);
         best_us = fmin(best_us, now_us() - began);
     }
-    if (status == ORK_OK)
-        say(test, "ok, %.1f us\n", best_us);
-    else
-        say(test, "FAILED: %s\n", ork_error_message());
-    ++*(status == ORK_OK ? &test->passed : &test->failed);
+    best_us = conclude_timing(test, status, best_us);
     if (buffer.cpu) device->ops->release(device, &buffer);
-    return status == ORK_OK ? best_us : NAN;
+    return best_us;
 }
 
 void run_measurements(struct selftest *test) {
@@ -107,6 +113,7 @@ void run_measurements(struct selftest *test) {
     measure_macs(test, submit_us);
     measure_memory(test, submit_us);
     double small_us = time_sync_us(test, SMALL);
-    figure(test, "sync_us", small_us, test->target.costs.sync_us);
-    figure(test, "sync_gbps", LARGE / 1e3 / time_sync_us(test, LARGE), test->target.costs.sync_gbps);
+    say_figure(test, "sync_us", small_us, test->target.costs.sync_us);
+    say_figure(test, "sync_gbps", LARGE / 1e3 / time_sync_us(test, LARGE), test->target.costs.sync_gbps);
+    measure_host(test);
 }

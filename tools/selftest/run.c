@@ -34,11 +34,11 @@ bool announce(struct selftest *test, const char *name) {
     return true;
 }
 
-static void name_case(const char *stage, const struct test_case *item, char name[NAME_SIZE]) {
+static void name_case(const char *phase, const struct test_case *item, char name[NAME_SIZE]) {
     static const char *const sequels[] = {
         [SEQUEL_NONE] = "", [SEQUEL_ADD] = ", then an add", [SEQUEL_PRODUCT] = ", then a product"};
     int used =
-        snprintf(name, NAME_SIZE, "%s %s %" PRId64 "x", stage, form_name(&item->form).text, item->rows);
+        snprintf(name, NAME_SIZE, "%s %s %" PRId64 "x", phase, form_name(&item->form).text, item->rows);
     if (item->form.is_product)
         used += snprintf(name + used, NAME_SIZE - used, "%" PRId64 "x", item->channels);
     used += snprintf(name + used, NAME_SIZE - used, "%" PRId64 "%s", item->kernels, sequels[item->sequel]);
@@ -137,9 +137,9 @@ static double judge(struct selftest *test, const char *name, struct trace *trace
     return us;
 }
 
-double run_case(struct selftest *test, const char *stage, const struct test_case *item, int rounds) {
+double run_case(struct selftest *test, const char *phase, const struct test_case *item, int rounds) {
     char name[NAME_SIZE];
-    name_case(stage, item, name);
+    name_case(phase, item, name);
     if (!announce(test, name)) return 0;
     struct trace trace;
     uint8_t *initial =

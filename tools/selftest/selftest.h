@@ -29,15 +29,21 @@ struct selftest {
 };
 
 /* In the order to run them: the safest first. */
-enum stage { STAGE_RECORDED, STAGE_ALL_CORES, STAGE_MEASURE, STAGE_DERIVED, STAGE_DEPENDENT, STAGE_COUNT };
+enum phase { PHASE_RECORDED, PHASE_ALL_CORES, PHASE_MEASURE, PHASE_DERIVED, PHASE_DEPENDENT, PHASE_COUNT };
 
-/* Calls run_case for each case of a stage other than STAGE_MEASURE. */
-void run_stage(struct selftest *test, enum stage stage);
+/* Calls run_case for each case of a phase other than PHASE_MEASURE. */
+void run_phase(struct selftest *test, enum phase phase);
 void run_measurements(struct selftest *test);
+void measure_host(struct selftest *test);
+
+/* Ends an announced measurement. Returns `us`, or NaN after a failure. */
+double conclude_timing(struct selftest *test, ork_status status, double us);
+/* Prints a constant of the cost model beside the target's value, unless it is NaN. */
+void say_figure(struct selftest *test, const char *setting, double measured, double assumed);
 
 /* Runs a case against the simulator, `rounds` times. Returns the best time in microseconds, or 0 if it failed
  * or was left out. */
-double run_case(struct selftest *test, const char *stage, const struct test_case *item, int rounds);
+double run_case(struct selftest *test, const char *phase, const struct test_case *item, int rounds);
 
 /* Names what is about to run, so that a hang leaves its name behind. False if it is left out. */
 bool announce(struct selftest *test, const char *name);
