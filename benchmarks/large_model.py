@@ -1,6 +1,6 @@
 """Compiles a model of Qwen3-1.7B's size to W8A8, and prints the time and memory that it takes.
 
-    benchmarks/large_model.py [--build build] [--folder DIR] [--layers 28]
+    python3 benchmarks/large_model.py [--build build] [--folder DIR] [--layers 28]
 
 The weights are random. As a module it gives config() and write_model().
 """
