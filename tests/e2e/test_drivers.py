@@ -1,0 +1,136 @@
+"""Blobs through the real rknpu and rocket code, under the virtual kernel."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from vnpu import DRIVERS, vnpu_env, vnpu_stats
+
+EXAMPLES = sorted((Path(__file__).resolve().parents[2] / "examples").rglob("*.ork"))
+
+# Outside CI the large programs shrink, to sizes that still take three cores and several tiles.
+SMALL = {"matmul": ["M=96", "K=1024", "N=384"], "swiglu": ["M=48", "D=256", "F=768"]}
+VARIANTS = {
+    "matmul": [["A=i8", "W=i8"], ["A=i4", "W=i4"], ["A=bf16", "W=bf16"], ["W=i4g32"]],
+    "llama": [["W=i8"]],
+}
+
+TWO_LAYERS = """\
+input x : f16[24, 256]
+weight a : f16[384, 256] = random(1)
+weight b : f16[96, 384] = random(2)
+h = softmax(linear(x, a))
+output y = linear(h, b)
+"""
+
+
+def run(tools, blob, outputs, device, *flags, status=0, **extra):
+    """Returns what ork-run said, and the bytes of each output."""
+    env = None if device == "sim" else vnpu_env(tools, device, **extra)
+    files = [tools.folder / f"{name}.npy" for name in outputs]
+    for file in files:
+        file.unlink(missing_ok=True)
+    named = [f"--output={name}={file}" for name, file in zip(outputs, files)]
+    done = tools.run("ork-run", blob, "--device", device, *named, *flags, status=status, env=env)
+    return done.stderr, [file.read_bytes() for file in files if file.exists()]
+
+
+def assert_devices_agree(tools, source, defines=()):
+    blob = tools.compile(source, *[f"-D{define}" for define in defines])
+    text = source.read_text()
+    outputs = re.findall(r"^\s*output (\w+)", text, re.MULTILINE)
+    assert outputs
+    flags = []
+    if re.search(r"^input pos\b", text, re.MULTILINE):
+        np.save(tools.folder / "pos.npy", np.array([3], np.int32))
+        flags = ["--input", "pos=pos.npy"]
+    _, expected = run(tools, blob, outputs, "sim", *flags)
+    for driver in DRIVERS:
+        said, got = run(tools, blob, outputs, driver, *flags, ORK_VNPU_STATS=1)
+        assert got == expected, f"{source.name} {defines} differs on {driver}"
+        assert vnpu_stats(said)["warnings"] == 0
+
+
+@pytest.mark.parametrize("source", EXAMPLES, ids=lambda source: source.name)
+def test_each_example_gives_the_same_bytes_everywhere(tools, source):
+    assert_devices_agree(tools, source)
+
+
+def test_each_shared_program_gives_the_same_bytes_everywhere(tools, shared):
+    sources = sorted((shared / "programs").glob("*.ork"))
+    assert sources
+    for source in sources:
+        small = SMALL.get(source.stem, [])
+        assert_devices_agree(tools, source, [] if os.environ.get("CI") else small)
+        for variant in VARIANTS.get(source.stem, []):
+            assert_devices_agree(tools, source, small + variant)
+
+
+def test_a_long_product_fits_rockets_time_limit(tools):
+    """Its MACs alone take a second there; the strict kernel aborts on a job near 500 ms."""
+    if not os.environ.get("CI"):
+        pytest.skip("103 GMAC; runs when CI is set")
+    source = tools.write("input x : f16[3072, 4096]\nweight w : f16[8192, 4096] = random(1)\n"
+                         "output y = silu(linear(bound(x, 1), w))\n")
+    run(tools, tools.compile(source, "--cores=1"), [], "rocket")
+
+
+def test_rocket_refuses_pooling(tools, shared):
+    trace = shared / "traces" / "rocket-maxpool-3x3-s2"
+    done = tools.run("ork-trace", "replay", "--device", "rocket", trace, env=vnpu_env(tools, "rocket"), status=1)
+    assert "such as pooling; use rknpu" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.parametrize("kind", ["ioctl", "alloc", "mmap"])
+def test_each_request_of_a_load_and_a_run_may_fail(tools, driver, kind):
+    """A leak, or a buffer freed under a job, would abort."""
+    blob = tools.compile(tools.write(TWO_LAYERS))
+    said, expected = run(tools, blob, ["y"], driver, ORK_VNPU_STATS=1)
+    ioctls = int(vnpu_stats(said)["ioctls"])
+    outcomes = []
+    for n in range(1, ioctls + 2):
+        env = vnpu_env(tools, driver, ORK_VNPU_FAULT=f"{kind}={n}")
+        output = tools.folder / "y.npy"
+        output.unlink(missing_ok=True)
+        done = tools.run("ork-run", blob, "--device", driver, "--output", "y=y.npy", status=None, env=env)
+        outcomes.append(done.returncode)
+        if done.returncode == 0:
+            assert [output.read_bytes()] == expected
+        else:
+            assert done.returncode == 1 and not output.exists(), done.stderr
+            assert ("dmesg" if kind == "ioctl" else "NPU memory") in done.stderr
+        if kind != "ioctl" and done.returncode == 0:
+            break
+    assert outcomes[-1] == 0 and len(outcomes) > 4
+    # Only rknpu has ways round: its other node, and DRM's own request to free a buffer.
+    assert "01" not in "".join(map(str, outcomes[1:])) and (driver == "rknpu" or all(outcomes[:-1])), outcomes
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_timeout_names_the_step_task_and_line(tools, driver):
+    blob = tools.compile(tools.write(TWO_LAYERS))
+    said, expected = run(tools, blob, ["y"], driver, "--step")
+    steps = re.findall(r"^ork: (step \d+, task \d+ \(\S*model\.ork:(\d+), \S+\))", said, re.MULTILINE)
+    assert [steps[0][1], steps[-1][1]] == ["4", "5"] and expected == run(tools, blob, ["y"], "sim")[1]
+    for n in (1, len(steps)):
+        said, outputs = run(tools, blob, ["y"], driver, "--step", status=1, ORK_VNPU_FAULT=f"timeout={n}")
+        assert f"error: {steps[n - 1][0]}: {driver}: " in said and not outputs
+    said, _ = run(tools, blob, ["y"], driver, "--record", "hang", status=1, ORK_VNPU_FAULT="timeout=1")
+    assert f"error: {steps[0][0]}" in said and "ORK_STEP=1" in said
+    assert "expect:" not in (tools.folder / "hang/0000/trace.yaml").read_text()
+    tools.run("ork-trace", "replay", "--device", driver, "hang/0000", env=vnpu_env(tools, driver))
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_blob_is_refused_on_another_chip(tools, driver):
+    said, _ = run(tools, tools.compile(tools.write(TWO_LAYERS)), [], driver, status=1, ORK_VNPU_FAULT="chip=3576")
+    assert "rk3576" in said and "rk3588" in said
+
+
+@pytest.mark.parametrize("fault", ["old,signal", "no-iommu", "two-cores", "node=4,seed=7"])
+def test_a_blob_runs_on_each_kind_of_rknpu(tools, fault):
+    blob = tools.compile(tools.write(TWO_LAYERS))
+    assert run(tools, blob, ["y"], "rknpu", "--repeat=3", ORK_VNPU_FAULT=fault)[1] == run(tools, blob, ["y"], "sim")[1]
