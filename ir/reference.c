@@ -208,6 +208,17 @@ static bool overflows_f16(const struct evaluation *evaluation) {
     return evaluation->node->operands[0] != NULL;
 }
 
+/* A product that runs in f16 narrows its operands, whatever their types. */
+static bool narrows_past_f16(const struct evaluation *evaluation) {
+    const struct node *node = evaluation->node;
+    if (node->op != OP_LINEAR && node->op != OP_MATMUL) return false;
+    ork_type left = node->operands[0]->type, right = node->operands[1]->type;
+    if (!type_is_float(right) || right == ORK_BF16 || (node->op == OP_MATMUL && left == ORK_BF16))
+        return false;
+    return largest_magnitude(&evaluation->operands[0], true) >= F16_OVERFLOW ||
+           largest_magnitude(&evaluation->operands[1], true) >= F16_OVERFLOW;
+}
+
 static bool evaluate_node(const struct node *node, struct reference_run *run, struct pool *pool,
                           struct diag *diag) {
     struct reference_value *value = &run->values[node->id];
@@ -228,7 +239,9 @@ static bool evaluate_node(const struct node *node, struct reference_run *run, st
     for (int i = 0; i < MAX_OPERANDS; i++) evaluation.operands[i] = array_of(run, node->operands[i]);
     bool computed = compute(&evaluation);
     pool_free(&scratch);
-    if (!run->overflow && node->type == ORK_F16 && overflows_f16(&evaluation)) run->overflow = node;
+    if (!run->overflow &&
+        ((node->type == ORK_F16 && overflows_f16(&evaluation)) || narrows_past_f16(&evaluation)))
+        run->overflow = node;
     if (!run->broken_bound && node->op == OP_BOUND &&
         largest_magnitude(&evaluation.result, false) > (float)node->number)
         run->broken_bound = node;

@@ -17,7 +17,8 @@ struct reference_run {
     /* By node id. The caller fills those of the inputs, and of states that do not start as zeros. Afterwards
      * every node has its own, but for weights that only products and `embed` read, which are streamed. */
     struct reference_value *values;
-    const struct node *overflow;     /* The first f16 value beyond f16's range, if any. */
+    /* The first f16 value beyond f16's range, or f16 product with an operand beyond it, if any. */
+    const struct node *overflow;
     const struct node *broken_bound; /* The first `bound` that did not hold, if any. */
 };
 

@@ -168,6 +168,10 @@ static void the_first_overflow_and_broken_bound_are_found(void **state) {
     assert_int_equal(evaluated.run.overflow->op, OP_MULTIPLY);
     assert_true(evaluated.run.broken_bound->number == 5.5);
     built_free(evaluated.built);
+
+    evaluated = evaluate("linear(cast(x, f32) * 1e5, w)");
+    assert_int_equal(evaluated.run.overflow->op, OP_LINEAR);
+    built_free(evaluated.built);
 }
 
 int main(void) {

@@ -160,7 +160,10 @@ static bool check_outputs(struct verifier *verifier, const ork_model *model, jso
     if (overflow) {
         diag_error(verifier->diag, overflow->span, "'%s' is the first value that overflows f16",
                    overflow->name ? overflow->name : op_infos[overflow->op].name);
-        diag_hint(verifier->diag, "f16 holds magnitudes up to 65504; compute it in f32 or bf16");
+        bool is_product = overflow->op == OP_LINEAR || overflow->op == OP_MATMUL;
+        diag_hint(verifier->diag, "f16 holds magnitudes up to 65504; %s",
+                  is_product ? "for larger operands or results, give both sides of this product as bf16"
+                             : "compute it in f32 or bf16");
     }
     bool passed = !overflow, quantised = is_quantised(graph);
     VEC_EACH (output, &graph->outputs) {
