@@ -126,7 +126,9 @@ class Generator:
     def fresh(self, _):
         rank = self.pick([1, 2, 2, 2, 2, 3, 3, 4])
         shape = tuple(self.size(0.15 if axis == rank - 1 else 0.6) for axis in range(rank))
-        return self.leaf(self.pick(FLOATS * 2 + ["i8", "i8", "i4", "i32"]), shape, "input")
+        kind = self.pick(FLOATS * 2 + ["i8", "i8", "i4", "i32"])
+        spreads = [1, 1, 1, 1, 1, 10, 300, 0.003] + [1e6, 1e6, 1e-7, 1e-7] * (kind != "f16")
+        return self.leaf(kind, shape, "input", spread=self.pick(spreads))
 
     def activation(self, x):
         name = self.pick(list(TABLES))
@@ -156,8 +158,9 @@ class Generator:
         if self.chance(0.3):
             a, b = b, a
         require(b.is_float or b.scale)
+        require("/" not in text or a is not b)  # The noise cannot show that 0 / 0 is near.
         return self.floats(a, text.format(a.name, b.name), broadcast(a.shape, b.shape), [b],
-                           lambda noise, dims, p, q: BINARIES[text](p, noise.round(q, float_kind(a))))
+                           lambda noise, dims, p, q: BINARIES[text](p, q))
 
     def norm(self, x):
         require(x.shape)
@@ -239,12 +242,15 @@ class Generator:
     def quantize(self, x):
         require(x.is_float or x.scale)
         scale = float(np.float32(max(np.abs(x.real(0, 0)).max(), 0.1) / self.pick([100, 127, 200])))
-        return self.program.compute(f"quantize({x.name}, {scale!r})", "i8", x.shape, [x], scale=scale,
-                                    function=lambda noise, dims, a: np.clip(noise.add(a / scale, 1), -128, 127) * scale)
+
+        def round_off(noise, dims, a):
+            return np.clip(noise.add(noise.round(a, float_kind(x)) / scale, 1), -128, 127) * scale
+
+        return self.program.compute(f"quantize({x.name}, {scale!r})", "i8", x.shape, [x], round_off, scale)
 
     def linear_weight(self, x, shape, k):
         """The weight, and whether it is quantised."""
-        if not x.is_float and not x.scale and self.chance(0.7):
+        if self.chance(0.08 if x.is_float or x.scale else 0.7):
             return self.leaf(self.pick(["i8", "i4"]), shape, "weight"), False
         declared = self.pick(["i8", "i8", "i4", "i8g32", "i4g32", "i4g64"] + ["f16"] * 7 * x.is_float +
                              ["f16", "bf16"] * (x.is_float or x.scale > 0))
@@ -267,14 +273,16 @@ class Generator:
         def multiply(noise, dims, a, b, c=0):
             if w.is_float:
                 a, b = noise.round(a, w.kind), noise.round(b, w.kind)
-            elif quantised:
-                b = noise.add(b, np.abs(b).max() / LARGEST[w.kind] / 2)
+            else:
+                b = noise.add(b, np.abs(b).max() / LARGEST[w.kind] / 2 * quantised)
                 a = noise.add(a, np.abs(a).max(-1, keepdims=True) / LARGEST[act] / 2 * x.is_float)
             y = a @ (b if is_kn else b.T)
             return y if kind == "i32" else noise.round(y, kind) + noise.round(c, kind)
 
         arguments = [value.name for value in [x, w, *bias]] + ["act = i4"] * (act == "i4")
         text = f"{x.name} @ {w.name}" if is_kn else f"linear({', '.join(arguments)})"
+        if len(arguments) == 2 and self.chance(0.1):
+            text = f"linear({x.name}, transpose({w.name}))" if is_kn else f"{x.name} @ transpose({w.name})"
         return self.program.compute(text, kind, x.shape[:-1] + (n,), [x, w, *bias], multiply)
 
     def matmul(self, x):
@@ -286,7 +294,8 @@ class Generator:
                              lambda value: value.scale or (value.kind in ("i8", "i4") if plain else value.is_float),
                              self.pick(["i8", "i4"]) if plain else None, spread=k.at(self.program.bounds) ** -0.5)
         kind = x.kind if x.is_float else "f16" if x.scale or other.scale else "i32"
-        narrow = "bf16" if "bf16" in (x.kind, other.kind) else "f16"
+        is_linear = other.role == "weight" and not batch
+        narrow = "bf16" if other.kind == "bf16" or (x.kind == "bf16" and not is_linear) else "f16"
 
         def multiply(noise, dims, a, b):
             if kind != "i32":

@@ -99,7 +99,8 @@ class Noise:
         return array + size * (self.rng.uniform(-1, 1, np.shape(array)) + self.rng.uniform(-0.5, 0.5))
 
     def round(self, array, kind):
-        return self.add(array, PRECISION[kind] * (np.abs(array) + 2.0**-14))
+        require(np.all(np.abs(array) < (30_000 if kind == "f16" else 1e15)))
+        return self.add(array, PRECISION[kind] * (np.abs(array) + (2.0**-14 if kind == "f16" else 1e-30)))
 
 
 class Program:
@@ -144,9 +145,8 @@ class Program:
                     array = np.asarray(function(noise, dims, *reals), np.float64) / (scale or 1)
                     array = np.rint(array) if kind in LARGEST else noise.round(array, kind) if rounds else array
                 assert array.shape == self.sizes(shape, dims), expression
-                require(np.all(np.abs(array) < (500 if kind in PRECISION else np.inf)))
                 copies.append(array)
-                require(rms(array - copies[0]) <= 0.2 * rms(copies[0]) + 1e-6)
+                require(rms(array - copies[0]) <= 0.2 * rms(copies[0]) + 1e-12)
             arrays.append(copies)
         name = self.next_name()
         self.values.append(Value(name, f"{name} = {expression}", kind, tuple(shape), arrays, list(operands), scale))
