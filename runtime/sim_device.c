@@ -111,16 +111,23 @@ static ork_status synchronise(ork_device *device, struct device_buffer *buffer, 
                     buffer->size);
 }
 
-static ork_status prepare(ork_device *device, struct device_submit *submits, size_t count) {
-    (void)device;
+static ork_status prepare(ork_device *base, struct device_submit *submits, size_t count) {
+    struct sim_device *device = (struct sim_device *)base;
+    size_t longest_beside_another = 0;
     for (struct device_submit *submit = submits; submit < submits + count; submit++)
-        for (uint32_t lane = 0; lane < submit->lane_count; lane++)
-            device_write_trailers(submit->commands, submit->lanes[lane].tasks, submit->lanes[lane].count,
-                                  true);
-    return ORK_OK;
+        for (const struct device_lane *lane = submit->lanes; lane < submit->lanes + submit->lane_count;
+             lane++) {
+            device_write_trailers(submit->commands, lane->tasks, lane->count, true);
+            if (submit->lane_count > 1) longest_beside_another = MAX(longest_beside_another, lane->count);
+        }
+    pthread_mutex_lock(&device->lock);
+    bool reserved = !longest_beside_another || sim_reserve(device->machine, longest_beside_another);
+    pthread_mutex_unlock(&device->lock);
+    return reserved ? ORK_OK
+                    : ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the simulator's threads and logs");
 }
 
-/* Preparing kept nothing. */
+/* What preparing reserved serves later models too. */
 static void forget(ork_device *device, struct device_submit *submits, size_t count) {
     (void)device, (void)submits, (void)count;
 }

@@ -1,4 +1,4 @@
-#include "npu/sim/runner.h"
+#include "npu/sim/standby.h"
 
 #include <stdlib.h>
 
@@ -8,6 +8,7 @@
 struct sim_machine {
     struct sim_core cores[NPU_MAX_CORES];
     struct sim_access_log logs[NPU_MAX_CORES];
+    struct sim_standby standbys[NPU_MAX_CORES - 1];
     uint64_t task_limit;
     pthread_mutex_t observer_lock;
     void *allocation;
@@ -50,8 +51,17 @@ struct sim_machine *sim_create(void) {
     return machine;
 }
 
+bool sim_reserve(struct sim_machine *machine, size_t tasks) {
+    for (int core = 0; core < NPU_MAX_CORES; core++)
+        if (!sim_log_reserve(&machine->logs[core], tasks * NPU_STREAM_COUNT)) return false;
+    for (int i = 0; i < NPU_MAX_CORES - 1; i++)
+        if (!sim_standby_start(&machine->standbys[i])) return false;
+    return true;
+}
+
 void sim_destroy(struct sim_machine *machine) {
     if (!machine) return;
+    for (int i = 0; i < NPU_MAX_CORES - 1; i++) sim_standby_stop(&machine->standbys[i]);
     for (int core = 0; core < NPU_MAX_CORES; core++) free(machine->logs[core].entries);
     pthread_mutex_destroy(&machine->observer_lock);
     free(machine->allocation);
@@ -72,20 +82,23 @@ static void *finish_job(void *runner) {
 }
 
 /* A job that ends sooner than a thread would start gets none, and the last long one keeps the caller's. */
-static void run_together(struct sim_runner *runners, size_t count) {
+static void run_together(struct sim_standby *standbys, struct sim_runner *runners, size_t count) {
     enum { WORK_OF_A_THREAD = 8192 };
     pthread_t threads[NPU_MAX_CORES];
-    size_t thread_count = 0;
+    size_t thread_count = 0, given = 0;
     struct sim_runner *waiting = NULL;
     for (size_t i = 0; i < count; i++) {
         if (sim_runner_advance(&runners[i], WORK_OF_A_THREAD)) continue;
-        if (waiting && pthread_create(&threads[thread_count], NULL, finish_job, waiting) == 0)
+        if (waiting && standbys[given].started)
+            sim_standby_give(&standbys[given++], waiting);
+        else if (waiting && pthread_create(&threads[thread_count], NULL, finish_job, waiting) == 0)
             thread_count++;
         else if (waiting)
             finish_job(waiting);
         waiting = &runners[i];
     }
     if (waiting) finish_job(waiting);
+    for (size_t i = 0; i < given; i++) sim_standby_wait(&standbys[i]);
     for (size_t i = 0; i < thread_count; i++) pthread_join(threads[i], NULL);
 }
 
@@ -109,7 +122,7 @@ void sim_run(struct sim_machine *machine, const struct sim_memory *memory, const
                                          .result = &results[i]};
         sim_runner_start(&runners[i]);
     }
-    run_together(runners, count);
+    run_together(machine->standbys, runners, count);
     if (count > 1) sim_find_conflicts(runners, count, &(struct npu_atom_set){machine->written, 0, ALL_ATOMS});
 }
 

@@ -58,6 +58,10 @@ struct sim_observer {
 struct sim_machine *sim_create(void); /* NULL without memory. */
 void sim_destroy(struct sim_machine *machine);
 
+/* Takes the memory and the threads that jobs of up to `tasks` tasks on several cores need, so that sim_run
+ * then allocates nothing. False without memory. Not while the machine runs. */
+bool sim_reserve(struct sim_machine *machine, size_t tasks);
+
 /* Runs jobs on distinct cores, a thread for each, and fills one result for each. `observer` may be NULL.
  * Calls for different cores may overlap. A finding that hangs or is unknown is reported, and ends its job
  * too. */

@@ -170,15 +170,19 @@ static bool touch_run(void *user, int64_t begin, int64_t end) {
     return false;
 }
 
-static bool log_access(struct sim_access_log *log, struct sim_access access) {
+bool sim_log_reserve(struct sim_access_log *log, size_t count) {
     enum { FIRST_CAPACITY = 1024 };
-    if (log->count == log->capacity) {
-        size_t capacity = MAX(2 * log->capacity, FIRST_CAPACITY);
-        struct sim_access *entries = reallocarray(log->entries, capacity, sizeof *entries);
-        if (!entries) return false;
-        log->entries = entries;
-        log->capacity = capacity;
-    }
+    if (count <= log->capacity) return true;
+    size_t capacity = MAX(MAX(2 * log->capacity, FIRST_CAPACITY), count);
+    struct sim_access *entries = reallocarray(log->entries, capacity, sizeof *entries);
+    if (!entries) return false;
+    log->entries = entries;
+    log->capacity = capacity;
+    return true;
+}
+
+static bool log_access(struct sim_access_log *log, struct sim_access access) {
+    if (!sim_log_reserve(log, log->count + 1)) return false;
     log->entries[log->count++] = access;
     return true;
 }

@@ -18,6 +18,9 @@ struct sim_access_log {
     size_t count, capacity;
 };
 
+/* Makes room for `count` entries in all. False without memory. */
+bool sim_log_reserve(struct sim_access_log *log, size_t count);
+
 struct sim_runner {
     struct sim_core *core;
     const struct sim_job *job;
