@@ -213,3 +213,11 @@ def test_any_application_can_record_and_step(tools, ffn):
     assert done.stdout == plain.stdout and not plain.stderr
     assert len(TASK_NAME.findall(done.stderr)) == len(traces(tools.folder / "seen")) >= 3
     tools.run("ork-trace", "replay", *traces(tools.folder / "seen"))
+
+
+def test_even_a_first_run_allocates_nothing_in_the_whole_process(tools):
+    if "ORK_SANITIZED" in (tools.build / "compile_commands.json").read_text():
+        pytest.skip("the sanitizers bring a malloc of their own")
+    for blob in [tools.compile(tools.write(MIXED)), tools.root / "tests" / "compat" / "v1" / "model.bin"]:
+        loading, running = map(int, tools.run("../tests/allocation_counter", blob).stdout.split())
+        assert loading > 0 and running == 0

@@ -12,3 +12,10 @@ foreach(call malloc calloc aligned_alloc reallocarray free pthread_create pthrea
   target_link_options(test_allocation PRIVATE LINKER:--wrap=${call})
 endforeach()
 ork_fuzz_target(blob ork_runtime_fixtures ork_sim_static)
+
+# For e2e/test_ork_run.py. The sanitizers bring a malloc of their own.
+if(NOT ORK_SANITIZE)
+  add_executable(allocation_counter e2e/allocation_counter.c)
+  target_link_libraries(allocation_counter PRIVATE ork_sim_static)
+  set_target_properties(allocation_counter PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endif()

@@ -124,20 +124,20 @@ static void each_failed_device_call_is_reported_and_leaks_nothing(void **state) 
 
 static void a_run_allocates_nothing(void **state) {
     (void)state;
-    struct idle_device device;
-    idle_device_init(&device, true);
-    device.base.options.host_threads = 3;
+    ork_device *device;
     ork_model *model;
-    uint16_t y[SAMPLE_M * SAMPLE_N];
-    assert_ok(sample_load(&device.base, &sample, &model));
+    const ork_device_options options = {.size = sizeof options, .host_threads = 3};
+    assert_ok(ork_sim_open_with(&options, &device));
+    assert_ok(sample_load(device, &sample, &model));
     requests = 0;
     for (int rows = 1; rows <= SAMPLE_M; rows++) {
         assert_ok(sample_run(model, rows, 0, rows));
-        assert_ok(ork_get_output(model, "y", y, rows * SAMPLE_N * sizeof *y));
+        assert_true(sample_y_is_right(model, rows, rows));
         assert_fails(sample_run(model, rows, -1, rows), ORK_ERROR_RANGE, "");
     }
     assert_int_equal(requests, 0);
     assert_ok(ork_model_free(model));
+    assert_ok(ork_device_close(device));
 }
 
 static void a_model_larger_than_the_machine_is_refused_at_once(void **state) {

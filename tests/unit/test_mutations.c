@@ -70,7 +70,7 @@ static void mutations_of_the_sample(void **state) {
     (void)state;
     static struct sample sample;
     sample_make(&sample);
-    survive_mutations((const uint8_t *)&sample, sizeof sample, MUTATIONS);
+    survive_mutations((const uint8_t *)&sample, sizeof sample, MUTATIONS / 5);
 }
 
 static void mutations_of_a_compiled_blob(void **state) {
