@@ -57,7 +57,7 @@ int main(void) {
     printf("A whole ork_run of one submit, in us of wall time; the median of %d rounds of %d:\n", ROUNDS,
            RUNS);
     printf("%6.2f  the submit alone\n", median_run_us(false, false));
-    printf("%6.2f  offered to the submitting thread\n", median_run_us(false, true));
+    printf("%6.2f  with a brief host step that may overlap it\n", median_run_us(false, true));
     printf("%6.2f  with five small host steps\n", median_run_us(true, false));
     return 0;
 }

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_ARENAS = 4096, MAX_TENSORS = 65536 };
+enum { MAX_ARENAS = 4096 };
 
 int blob_axis_dim(struct blob_size axis) {
     for (int dim = 0; dim < BLOB_MAX_DIMS; dim++)
@@ -94,9 +94,6 @@ static bool has_valid_shape(const struct blob *blob, const struct blob_tensor *t
 }
 
 static ork_status check_tensors(const struct blob *blob, const uint32_t bounds[BLOB_MAX_DIMS]) {
-    if (blob->tensor_count > MAX_TENSORS)
-        return BLOB_DAMAGED("it has %zu inputs and outputs; the limit is %d", blob->tensor_count,
-                            MAX_TENSORS);
     for (size_t i = 0; i < blob->tensor_count; i++) {
         const struct blob_tensor *tensor = &blob->tensors[i];
         if (!blob_has_string(blob, tensor->name) || tensor->role > TENSOR_OUTPUT || tensor->type > ORK_I4 ||

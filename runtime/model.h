@@ -35,6 +35,7 @@ struct submit_plan {
     uint32_t submit_count;
     struct sync_range *cleans, *invalidates; /* Before the submits, and after. */
     uint32_t clean_count, invalidate_count;
+    bool overlap_was_brief; /* The host steps that may overlap it took next to no time in the last run. */
 };
 
 struct plan {

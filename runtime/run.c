@@ -6,7 +6,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { NAME_BYTES = 256 };
+enum { NAME_BYTES = 256, BRIEF_OVERLAP_NS = 20000 };
 
 static uint64_t now_ns(void) {
     struct timespec time;
@@ -128,6 +128,18 @@ static ork_status run_submit(ork_model *model, uint32_t step, uint32_t overlappe
                       sync_ranges(model, plan->invalidates, plan->invalidate_count, ops->from_device));
 }
 
+/* Handing a submit to another thread delays it, so host steps that proved brief simply follow it. */
+static ork_status run_submit_and_overlap(ork_model *model, uint32_t step) {
+    struct submit_plan *plan = &model->plan.steps[step];
+    uint32_t host_steps = model->blob->steps[step].overlapped;
+    uint32_t meanwhile = model->worker && !plan->overlap_was_brief ? host_steps : 0;
+    uint64_t before = model->stats.host_ns;
+    TRY(run_submit(model, step, meanwhile));
+    if (meanwhile < host_steps) TRY(run_host_steps(model, step + 1, host_steps));
+    plan->overlap_was_brief = model->stats.host_ns - before < BRIEF_OVERLAP_NS;
+    return ORK_OK;
+}
+
 static ork_status check_inputs(const ork_model *model) {
     const struct blob *blob = model->blob;
     for (size_t i = 0; i < model->input_count; i++) {
@@ -160,9 +172,8 @@ static ork_status run_schedule(ork_model *model) {
         if (step->kind == STEP_HOST) {
             TRY(run_host_steps(model, i, 1));
         } else if (guard_passes(model, &step->guard)) {
-            uint32_t overlapped = model->worker ? step->overlapped : 0;
-            TRY(run_submit(model, i, overlapped));
-            i += overlapped;
+            TRY(run_submit_and_overlap(model, i));
+            i += step->overlapped;
         }
     }
     return ORK_OK;

@@ -128,6 +128,21 @@ static void host_steps_overlap_a_submit_only_with_ranged_syncs(void **state) {
     }
 }
 
+static void host_steps_that_proved_brief_follow_their_submit(void **state) {
+    (void)state;
+    bool stored_meanwhile = true;
+    load(true, false);
+    const bool *brief = &model->plan.steps[AT_SUBMIT].overlap_was_brief;
+    for (int tries = 0; tries < 1000 && !*brief; tries++) assert_ok(sample_run(model, 1, 1, 0));
+    if (!*brief) skip();             /* Under an emulator, nothing is brief. */
+    device.base.ranged_sync = false; /* Only so that the watcher soon gives up. */
+    device.on_run = watch_the_store;
+    device.user = &stored_meanwhile;
+    assert_ok(sample_run(model, 1, 0, 0));
+    assert_false(stored_meanwhile);
+    assert_int_equal(model->stats.host_steps, SAMPLE_STEPS - 1);
+}
+
 static void a_failing_host_step_waits_for_the_submit(void **state) {
     (void)state;
     sample.steps[AT_STORE].host_call = sample.steps[AT_CHECK].host_call;
@@ -214,6 +229,7 @@ int main(void) {
         TEST(a_buffer_that_is_read_and_written_is_listed_once),
         TEST(a_skipped_submit_still_runs_the_steps_that_overlap_it),
         TEST(host_steps_overlap_a_submit_only_with_ranged_syncs),
+        TEST(host_steps_that_proved_brief_follow_their_submit),
         TEST(a_failing_host_step_waits_for_the_submit),
         TEST(a_timeout_names_the_step_task_and_line),
         TEST(the_workers_error_becomes_the_callers),
