@@ -39,9 +39,12 @@ enum { VIEW_WRITTEN = 1, HOST_MAX_VIEWS = 64, NO_VIEW = 0xff };
 /* A tensor as a matrix of batches * rows rows, at the run's dims. Its "flat index" is row * columns + column.
  *
  * With panel_rows 0 it is dense and row-major, and the padded sizes are unused. Otherwise it is in the NPU's
- * 16-byte atoms, [planes][padded_batches][padded_rows / panel_rows][atoms of
- * padded_columns][panel_rows][atom]: rows for panel_rows 1, a panel for 8 or 16, a cube for each tile for the
- * tile's height. A kernel that writes such a view also zeroes all of its padding. */
+ * 16-byte atoms:
+ *
+ *     [planes][strips][padded_batches][padded_rows / panel_rows][atoms of the strip][panel_rows][atom]
+ *
+ * That is rows for panel_rows 1, a panel for 8 or 16, and a cube for each tile for the tile's height. A
+ * kernel that writes such a view also zeroes all of its padding. */
 struct host_view {
     uint32_t arena;
     uint16_t type, flags;
@@ -49,7 +52,10 @@ struct host_view {
     struct blob_size batches, rows, columns;
     uint32_t panel_rows, padded_batches, padded_rows, padded_columns;
     uint32_t planes; /* Partial sums, for ROW_SUM; otherwise 1. */
-    uint32_t reserved;
+    /* 0 for one strip of all padded_columns. The NPU writes short rows faster than long ones, so a view that
+     * the host only reads may lie in strips of this many columns, in whole atoms; the last may be narrower.
+     */
+    uint32_t strip_columns;
 };
 
 /* KERNEL_ROWS runs a small program once for each row, so that a chain of operations is one pass over memory.

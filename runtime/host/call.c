@@ -28,6 +28,7 @@ static void resolve_view(const struct host_view *stored, const uint32_t *dims, s
     view->padded_batches = stored->padded_batches;
     view->padded_rows = stored->padded_rows;
     view->row_atoms = pieces(stored->padded_columns, (size_t)1 << atom_shift(view->type));
+    view->strip_atoms = stored->strip_columns >> atom_shift(view->type);
     view->plane_bytes = times(view->padded_batches * view->padded_rows, view->row_atoms * ATOM_BYTES);
 }
 
@@ -145,6 +146,10 @@ static ork_status check_placement(const struct call *call, unsigned index, const
                 "view %u is larger than its padded size", index);
         REQUIRE(view->padded_rows % view->panel_rows == 0, "view %u has %zu rows in panels of %zu", index,
                 view->padded_rows, view->panel_rows);
+        REQUIRE(view->strip_atoms << atom_shift(view->type) == stored->strip_columns,
+                "view %u has strips that are not whole atoms", index);
+        REQUIRE(!view->strip_atoms || !is_written(call, index), "view %u is written, but lies in strips",
+                index);
     }
     REQUIRE(stored->offset % ATOM_BYTES == 0, "view %u is misaligned", index);
     REQUIRE(stored->offset <= arena->size && bytes <= arena->size - stored->offset,

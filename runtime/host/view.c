@@ -3,62 +3,57 @@
 enum { TRANSPOSE_SIDE = 32 };
 
 /* Rows that lie evenly spaced in memory. */
-struct strip {
+struct band {
     uint8_t *memory;
     size_t row_bytes, atom_bytes; /* From one row, and one of its atoms, to the next. */
 };
 
 /* The block's columns lie within one atom of each row. */
-static void move_edge(enum host_type type, struct strip strip, size_t column, struct block block,
+static void move_edge(enum host_type type, struct band band, size_t column, struct block block,
                       enum direction direction) {
     size_t atom = column >> atom_shift(type), first = column - (atom << atom_shift(type));
     for (size_t row = 0; row < block.rows; row++)
-        host_elements_move(type, strip.memory + row * strip.row_bytes + atom * strip.atom_bytes, first,
+        host_elements_move(type, band.memory + row * band.row_bytes + atom * band.atom_bytes, first,
                            block.columns, block_row(block, row), direction);
 }
 
-static void move_strip(enum host_type type, struct strip strip, size_t column, struct block block,
-                       enum direction direction) {
+static void move_band(enum host_type type, struct band band, size_t column, struct block block,
+                      enum direction direction) {
     size_t shift = atom_shift(type), atom_lanes = (size_t)1 << shift;
     size_t head = smaller(-column & (atom_lanes - 1), block.columns);
     size_t atoms = (block.columns - head) >> shift, done = head + (atoms << shift);
     if (head)
-        move_edge(type, strip, column, (struct block){block.lanes, block.rows, head, block.stride},
-                  direction);
+        move_edge(type, band, column, (struct block){block.lanes, block.rows, head, block.stride}, direction);
     if (atoms) {
-        uint8_t *first = strip.memory + ((column + head) >> shift) * strip.atom_bytes;
-        struct atom_runs runs = {first, block.rows, atoms, strip.row_bytes, block.stride, atom_lanes};
-        if (strip.atom_bytes != ATOM_BYTES)
-            runs = (struct atom_runs){first, atoms, block.rows, strip.atom_bytes, atom_lanes, block.stride};
+        uint8_t *first = band.memory + ((column + head) >> shift) * band.atom_bytes;
+        struct atom_runs runs = {first, block.rows, atoms, band.row_bytes, block.stride, atom_lanes};
+        if (band.atom_bytes != ATOM_BYTES)
+            runs = (struct atom_runs){first, atoms, block.rows, band.atom_bytes, atom_lanes, block.stride};
         host_atoms_move(type, &runs, block.lanes + head, direction);
     }
     if (done < block.columns) {
         struct block tail = {block.lanes + done, block.rows, block.columns - done, block.stride};
-        move_edge(type, strip, column + done, tail, direction);
+        move_edge(type, band, column + done, tail, direction);
     }
 }
 
 static void move_dense(const struct view *view, size_t start, size_t row_step, struct block block,
                        enum direction direction) {
     if (view->type != HOST_I4_PACKED) {
-        struct strip strip = {view->base + bytes_of(view->type, start), bytes_of(view->type, row_step),
-                              ATOM_BYTES};
-        move_strip(view->type, strip, 0, block, direction);
+        struct band band = {view->base + bytes_of(view->type, start), bytes_of(view->type, row_step),
+                            ATOM_BYTES};
+        move_band(view->type, band, 0, block, direction);
         return;
     }
     for (size_t row = 0; row < block.rows; row++) {
         size_t index = start + row * row_step;
-        struct strip strip = {view->base + index / 2, 0, ATOM_BYTES};
-        move_strip(view->type, strip, index % 2, one_row(block_row(block, row), block.columns), direction);
+        struct band band = {view->base + index / 2, 0, ATOM_BYTES};
+        move_band(view->type, band, index % 2, one_row(block_row(block, row), block.columns), direction);
     }
 }
 
-void host_view_move(const struct view *view, size_t row, size_t column, struct block block,
-                    enum direction direction) {
-    if (!view->panel_rows) {
-        move_dense(view, row * view->columns + column, view->columns, block, direction);
-        return;
-    }
+static void move_panels(const struct view *view, size_t row, size_t column, struct block block,
+                        enum direction direction) {
     size_t atom_bytes = view->panel_rows * ATOM_BYTES, panel_bytes = view->row_atoms * atom_bytes;
     bool panelled = view->panel_rows > 1;
     for (size_t done = 0; done < block.rows;) {
@@ -67,12 +62,38 @@ void host_view_move(const struct view *view, size_t row, size_t column, struct b
         size_t panel = padded_row / view->panel_rows, in_panel = padded_row % view->panel_rows;
         size_t rows = smaller(block.rows - done, view->batch_rows - in_batch);
         if (panelled) rows = smaller(rows, view->panel_rows - in_panel);
-        struct strip strip = {view->base + panel * panel_bytes + in_panel * ATOM_BYTES,
-                              panelled ? ATOM_BYTES : panel_bytes, atom_bytes};
+        struct band band = {view->base + panel * panel_bytes + in_panel * ATOM_BYTES,
+                            panelled ? ATOM_BYTES : panel_bytes, atom_bytes};
         struct block part = {block_row(block, done), rows, block.columns, block.stride};
-        move_strip(view->type, strip, column, part, direction);
+        move_band(view->type, band, column, part, direction);
         done += rows;
     }
+}
+
+/* Each strip is a view of its own. */
+static void move_strips(const struct view *view, size_t row, size_t column, struct block block,
+                        enum direction direction) {
+    size_t width = view->strip_atoms << atom_shift(view->type);
+    for (size_t done = 0; done < block.columns;) {
+        size_t first_atom = (column + done) / width * view->strip_atoms, in_strip = (column + done) % width;
+        struct view strip = *view;
+        strip.base += first_atom * view->padded_batches * view->padded_rows * ATOM_BYTES;
+        strip.row_atoms = smaller(view->strip_atoms, view->row_atoms - first_atom);
+        struct block part = {block.lanes + done, block.rows, smaller(block.columns - done, width - in_strip),
+                             block.stride};
+        move_panels(&strip, row, in_strip, part, direction);
+        done += part.columns;
+    }
+}
+
+void host_view_move(const struct view *view, size_t row, size_t column, struct block block,
+                    enum direction direction) {
+    if (!view->panel_rows)
+        move_dense(view, row * view->columns + column, view->columns, block, direction);
+    else if (view->strip_atoms)
+        move_strips(view, row, column, block, direction);
+    else
+        move_panels(view, row, column, block, direction);
 }
 
 void host_view_move_flat(const struct view *view, size_t start, size_t count, lane *lanes,

@@ -10,6 +10,7 @@ struct view {
     size_t height, columns, elements; /* `height` counts the rows of all batches. */
     size_t batch_rows, plane_bytes, planes;
     size_t panel_rows, padded_batches, padded_rows, row_atoms; /* Only `panel_rows` is set if that is 0. */
+    size_t strip_atoms;                                        /* 0 unless the columns lie in strips. */
 };
 
 /* Rows of lanes. */

@@ -60,6 +60,7 @@ uint8_t add_view(struct builder *builder, struct view_spec spec) {
         view->padded_batches = batches + spec.slack;
         view->padded_rows = padded(spec.rows, spec.panel_rows, spec.slack);
         view->padded_columns = padded(spec.columns, 128 / type_bits(spec.type), spec.slack);
+        view->strip_columns = spec.strip_atoms * 128 / type_bits(spec.type);
         elements = (size_t)view->padded_batches * view->padded_rows * view->padded_columns;
     }
     size_t bytes = (view->planes * elements * type_bits(spec.type) + 7) / 8;
@@ -144,11 +145,15 @@ size_t bit_offset(const struct builder *builder, uint8_t view, size_t index) {
     size_t columns = size_now(builder, v->columns), rows = size_now(builder, v->rows);
     size_t batches = size_now(builder, v->batches), column_bit = index % columns * bits;
     size_t row = index / columns % rows, matrix = index / columns / rows;
-    size_t at = matrix / batches * v->padded_batches + matrix % batches;
-    at = at * (v->padded_rows / v->panel_rows) + row / v->panel_rows;
-    at = at * (v->padded_columns * bits / 128) + column_bit / 128;
+    size_t row_bits = v->padded_columns * bits,
+           strip_bits = v->strip_columns ? v->strip_columns * bits : row_bits;
+    size_t strip_start = column_bit / strip_bits * strip_bits;
+    if (strip_start + strip_bits > row_bits) strip_bits = row_bits - strip_start;
+    size_t at = matrix % batches * (v->padded_rows / v->panel_rows) + row / v->panel_rows;
+    at = at * (strip_bits / 128) + (column_bit - strip_start) / 128;
     at = at * v->panel_rows + row % v->panel_rows;
-    return at * 128 + column_bit % 128;
+    return (matrix / batches * row_bits + strip_start) * v->padded_batches * v->padded_rows + at * 128 +
+           column_bit % 128;
 }
 
 double get(const struct builder *builder, uint8_t view, size_t index) {

@@ -79,6 +79,7 @@ static void damaged_views_are_refused(void **state) {
     REFUSED(relu(), b->views[X].padded_rows = 4, "larger than its padded size");
     REFUSED(relu(), b->views[X].padded_columns = 7, "larger than its padded size");
     REFUSED(relu(), b->views[X].panel_rows = 3, "8 rows in panels of 3");
+    REFUSED(relu(), b->views[X].strip_columns = 3, "not whole atoms");
     REFUSED(relu(), b->views[X].arena = Y, "views 0 and 1 overlap");
     REFUSED(relu(), b->code[LOAD].view[0] = Y, "is read, but marked as written");
     REFUSED(relu(), b->code[STORE].view[0] = X, "is written, but not marked");
