@@ -48,7 +48,7 @@ static int64_t group_surfaces(const struct emitter *emitter) {
 static void emit_writer(struct emitter *emitter) {
     const struct task *task = emitter->task;
     bool cube = task->form.output_layout == NPU_LAYOUT_CUBE;
-    int64_t plane = cube ? task->rows : task->output.panel_rows, surfaces = group_surfaces(emitter);
+    int64_t plane = task->output.panel_rows, surfaces = group_surfaces(emitter);
     int64_t notch = cube ? 0 : plane * (task->output.row_atoms - 1);
     SET(DPU_OUTPUT_MODE, OUTPUT_TO_MEMORY);
     SET(DPU_BURST_LEN, FULL_BURST);

@@ -24,6 +24,7 @@ static struct host_view encode_view(const struct schedule *schedule, struct view
     encoded.padded_batches = (uint32_t)size_at(buffer->batches, schedule->limit);
     encoded.padded_rows = (uint32_t)buffer->padded_rows;
     encoded.padded_columns = (uint32_t)buffer->padded_columns;
+    encoded.strip_columns = (uint32_t)buffer->strip_columns;
     return encoded;
 }
 

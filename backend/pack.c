@@ -66,8 +66,9 @@ static bool pack_floats(struct packer *packer, const struct piece *piece, struct
 
 /* Rows of padded_channels, with zeros for all padding: two bytes an element for floats, one for both integer
  * types. */
-static void narrow_kernels(struct packer *packer, const struct weights *weights, int64_t real,
-                           int64_t padded) {
+static void narrow_kernels(struct packer *packer, const struct piece *piece, int64_t real) {
+    const struct weights *weights = piece->storage->weights;
+    int64_t padded = piece->count;
     bool floats = weights->precision == NPU_FP16 || weights->precision == NPU_BF16;
     int64_t row_bytes = weights->padded_channels * (floats ? 2 : 1), groups = weights_group_count(weights);
     uint8_t *rows =
@@ -79,7 +80,8 @@ static void narrow_kernels(struct packer *packer, const struct weights *weights,
             narrow_floats(values, weights->channels, weights->precision,
                           (uint16_t *)(rows + kernel * row_bytes));
         else
-            quantise_kernel(weights, values, (int8_t *)rows + kernel * row_bytes, scales + kernel * groups);
+            quantise_kernel(weights, piece->first + kernel, values, (int8_t *)rows + kernel * row_bytes,
+                            scales + kernel * groups);
     }
 }
 
@@ -155,7 +157,7 @@ static bool pack_weights(struct packer *packer, const struct piece *piece, struc
                                       .value = values[unfit]};
         return false;
     }
-    narrow_kernels(packer, weights, real, piece->count);
+    narrow_kernels(packer, piece, real);
     return write_slices(packer, piece, fault) && write_side_tables(packer, piece, real, fault);
 }
 

@@ -111,6 +111,12 @@ int64_t buffer_bytes(const struct buffer *buffer, const int64_t limit[MAX_DIMS])
     return saturating_product(saturating_product(matrices, rows), columns * host_type_bits(buffer->type) / 8);
 }
 
+int64_t buffer_row_columns(const struct buffer *buffer, int64_t column) {
+    if (!buffer->strip_columns) return buffer->padded_columns;
+    return min_i64(buffer->strip_columns,
+                   buffer->padded_columns - column / buffer->strip_columns * buffer->strip_columns);
+}
+
 int64_t weights_bytes(const struct weights *weights) {
     return saturating_product(weights->padded_kernels,
                               weights->padded_channels * npu_precision_bits(weights->precision) / 8);

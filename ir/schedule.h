@@ -44,6 +44,7 @@ struct weights {
     int64_t max_slice;
     int64_t slice; /* 0 until the largest schedule has chosen; the last slice may be shorter. */
     int users;
+    const float *fixed_scales; /* For each kernel, where the DPU's multipliers decide them; or NULL. */
     struct storage *packed;
     struct storage *scales; /* f32 [groups, kernels], if the data is quantised. */
     struct storage
@@ -61,6 +62,7 @@ struct buffer {
     bool tiled;              /* In atoms, rather than dense. */
     enum npu_layout layout;
     int64_t panel_rows, padded_rows, padded_columns;
+    int64_t strip_columns; /* 0 unless a result that only the host reads lies in strips. */
     int64_t planes, planes_per_group;
     /* Filled by schedule_link. */
     VEC(struct operation *) readers;
@@ -162,6 +164,7 @@ struct guard {
 struct purpose {
     const struct node *node;
     const char *what, *reason;
+    bool prepares; /* It only makes an operand ready for the node. */
 };
 
 struct operation {
@@ -256,6 +259,8 @@ const char *split_name(enum split split);
 enum npu_precision host_type_precision(enum host_type type);
 
 int64_t buffer_bytes(const struct buffer *buffer, const int64_t limit[MAX_DIMS]);
+/* Of the strip that holds `column`. */
+int64_t buffer_row_columns(const struct buffer *buffer, int64_t column);
 int64_t weights_bytes(const struct weights *weights);
 int64_t weights_slice_count(const struct weights *weights, int64_t slice);
 /* "linear, silu, multiply" */

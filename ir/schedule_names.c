@@ -82,6 +82,6 @@ const char *operation_text(struct pool *pool, const struct operation *operation)
 const char *operation_name(const struct operation *operation) {
     const char *name = "";
     VEC_EACH (purpose, &operation->purposes)
-        if (purpose.node->name) name = purpose.node->name;
+        if (purpose.node->name && !purpose.prepares) name = purpose.node->name;
     return name;
 }

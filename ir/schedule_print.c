@@ -11,6 +11,7 @@ static void print_buffer(const struct schedule *schedule, const struct buffer *b
             size_at(buffer->columns, schedule->limit));
     if (buffer->planes > 1) fprintf(stream, " x %" PRId64 " partials", buffer->planes);
     if (buffer->panel_rows) fprintf(stream, " %s %" PRId64, layout_name(buffer->layout), buffer->panel_rows);
+    if (buffer->strip_columns) fprintf(stream, " in strips of %" PRId64, buffer->strip_columns);
     if (buffer->arena) fprintf(stream, " at %s+0x%" PRIx64, buffer->arena->name, buffer->offset);
     fputc('\n', stream);
 }

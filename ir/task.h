@@ -50,7 +50,7 @@ struct table {
 
 struct buffer;
 
-/* A tile of a buffer. The last two members matter for the rows and panel layouts only. */
+/* A tile of a buffer. Weights and biases have only the first two members. */
 struct tile {
     struct buffer *buffer;
     int64_t offset;

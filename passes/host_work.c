@@ -27,8 +27,14 @@ static void count_row_step(struct host_work *work, const struct row_step *step, 
     bool two_passes = op >= ROW_RMSNORM || op == ROW_QUANTISE_ROW;
     if (is_function(op)) work->function_ops += elements;
     if (op == ROW_ROPE) work->function_ops += rows * step->instruction.count;
-    if (op == ROW_SUM) elements = view_elements(step->views[0], limit) * step->views[0].buffer->planes;
-    work->simple_ops += two_passes ? 2 * elements : elements;
+    if (op == ROW_SUM) {
+        int64_t terms = view_elements(step->views[0], limit) * step->views[0].buffer->planes;
+        work->simple_ops +=
+            terms - elements + (step->views[2].buffer ? elements * size_at(step->views[2].rows, limit) : 0);
+    } else if (op > ROW_STORE_AT) {
+        /* The rates for bytes cover loads and stores, with their conversions. */
+        work->simple_ops += two_passes ? 2 * elements : elements;
+    }
 }
 
 static void count_attention(struct host_work *work, const struct host_operation *host,
@@ -73,7 +79,7 @@ struct host_work host_work_of(const struct operation *operation, const int64_t l
         count_attention(&work, host, limit, position);
     } else {
         int64_t elements = elements_read(host, limit);
-        work.simple_ops = elements;
+        work.simple_ops = host->kernel == KERNEL_REDUCE ? elements : 0;
         work.pieces = size_at(host->views[0].rows, limit);
         count_bytes(&work, host->views[0], elements);
         if (host->view_count > 1)

@@ -51,10 +51,14 @@ static void round_to_levels(const float *values, int64_t count, float scale, int
     }
 }
 
-void quantise_kernel(const struct weights *weights, const float *values, int8_t *levels, float *scales) {
+void quantise_kernel(const struct weights *weights, int64_t kernel, const float *values, int8_t *levels,
+                     float *scales) {
     for (int64_t first = 0; first < weights->channels; first += weights->scale_group, scales++) {
         int64_t count = min_i64(weights->scale_group, weights->channels - first);
-        *scales = weights->data->is_integer ? 1 : group_scale(weights->precision, values + first, count);
+        if (weights->fixed_scales)
+            *scales = weights->fixed_scales[kernel];
+        else
+            *scales = weights->data->is_integer ? 1 : group_scale(weights->precision, values + first, count);
         if (*scales == 0)
             memset(levels + first, 0, count);
         else

@@ -10,7 +10,8 @@ void read_kernels(const struct weights *weights, int64_t first, int64_t count, f
 
 /* Symmetric quantisation of one kernel, a scale for each group. Integer data is taken as it is, with scales
  * of 1. */
-void quantise_kernel(const struct weights *weights, const float *values, int8_t *levels, float *scales);
+void quantise_kernel(const struct weights *weights, int64_t kernel, const float *values, int8_t *levels,
+                     float *scales);
 
 static inline int64_t weights_group_count(const struct weights *weights) {
     return divide_up(weights->padded_channels, weights->scale_group);

@@ -16,10 +16,13 @@ struct filler {
 
 static struct tile tile_of(struct buffer *buffer, const struct schedule *schedule,
                            const struct tile_visit *visit, int64_t plane, int64_t first_column) {
-    int64_t bits = host_type_bits(buffer->type), row_bytes = buffer->padded_columns * bits / 8;
-    int64_t matrix = plane * size_at(buffer->batches, schedule->limit) + visit->batch;
-    int64_t offset = (matrix * buffer->padded_rows + visit->first_row) * row_bytes +
-                     first_column * bits / 8 * buffer->panel_rows;
+    int64_t bits = host_type_bits(buffer->type), batches = size_at(buffer->batches, schedule->limit);
+    int64_t in_strip = buffer->strip_columns ? first_column % buffer->strip_columns : first_column;
+    int64_t row_bytes = buffer_row_columns(buffer, first_column) * bits / 8;
+    int64_t strip_offset =
+        (plane * buffer->padded_columns + first_column - in_strip) * bits / 8 * batches * buffer->padded_rows;
+    int64_t offset = strip_offset + (visit->batch * buffer->padded_rows + visit->first_row) * row_bytes +
+                     in_strip * bits / 8 * buffer->panel_rows;
     return (struct tile){buffer, offset, buffer->panel_rows, row_bytes / NPU_ATOM_BYTES};
 }
 
@@ -81,7 +84,9 @@ static void reuse_cbuf(const struct compiler *compiler, const struct task *last,
     if (task->form.mode == NPU_MODE_BATCH)
         task->reuses_weights = last->operation == task->operation &&
                                same_tile(&last->weights, &task->weights) && last->kernels == task->kernels;
-    else if (same_tile(&last->input, &task->input) && may_reuse_data(compiler, task->form))
+    else if (same_tile(&last->input, &task->input) &&
+             may_reuse_data(compiler, task->form,
+                            task->rows * channel_bytes(task->form.input, task->channels)))
         task->form.features |= FORM_DATA_REUSE;
 }
 

@@ -30,7 +30,7 @@ static bool reads_as_feature(const struct target *target, const struct npu_opera
 static bool writes_as_output(const struct npu_operation *npu) {
     const struct buffer *output = npu->output;
     if (output->layout == NPU_LAYOUT_CUBE) return true;
-    int64_t row_atoms = output->padded_columns * host_type_bits(output->type) / (8 * NPU_ATOM_BYTES);
+    int64_t row_atoms = buffer_row_columns(output, 0) * host_type_bits(output->type) / (8 * NPU_ATOM_BYTES);
     return output->type != HOST_I16 && npu->tiling.rows % output->panel_rows == 0 &&
            output->panel_rows * (row_atoms - 1) < npu_field_max(DPU_NOTCH_ADDR_0);
 }
@@ -72,36 +72,64 @@ static double users_us(const struct compiler *compiler, const struct schedule *s
     return us;
 }
 
-static void apply(struct buffer *buffer, struct choice choice, int64_t tile_rows) {
+struct arrangement {
+    struct choice input, output;
+    int64_t kernels, strip_columns;
+};
+
+static void apply_choice(struct buffer *buffer, struct choice choice, int64_t tile_rows) {
     buffer->layout = choice.layout;
     buffer->panel_rows = choice.panel_rows ? choice.panel_rows : tile_rows;
+}
+
+static void apply(struct npu_operation *npu, const struct arrangement *arrangement) {
+    apply_choice(npu->input, arrangement->input, npu->tiling.rows);
+    apply_choice(npu->output, arrangement->output, npu->tiling.rows);
+    npu->tiling.kernels = arrangement->kernels;
+    npu->output->strip_columns = arrangement->strip_columns;
+}
+
+/* The NPU writes long rows slowly, so a wide result that only the host reads can lie in strips, a tile to
+ * each. This is the widest strip that costs nothing extra and divides the lanes' shares; 0 if there is no use
+ * for one. */
+static int64_t strip_width(const struct target *target, const struct npu_operation *npu) {
+    int64_t free_columns = (int64_t)target->costs.free_row_bytes * 8 / host_type_bits(npu->output->type);
+    VEC_EACH (reader, &npu->output->readers)
+        if (reader->on_npu) return 0;
+    if (npu->output->padded_columns <= free_columns) return 0;
+    int64_t unit = kernel_unit(npu), width = min_i64(npu->tiling.kernels, free_columns) / unit * unit;
+    while (width && npu->tiling.split == SPLIT_COLUMNS && lane_kernels(npu, &npu->tiling) % width)
+        width -= unit;
+    return width;
 }
 
 static void choose_for(const struct compiler *compiler, const struct schedule *schedule,
                        struct operation *operation) {
     /* An input that very many products share stays a cube, which keeps this pass linear. */
     enum { MOST_READERS = 16 };
-    struct buffer *input = operation->npu.input, *output = operation->npu.output;
-    int64_t rows = operation->npu.tiling.rows;
-    if (rows == 1 || input->readers.count > MOST_READERS || output->readers.count > MOST_READERS) return;
-    struct choice best_input = choices[0], best_output = choices[0];
+    struct npu_operation *npu = &operation->npu;
+    if (npu->tiling.rows == 1 || npu->input->readers.count > MOST_READERS ||
+        npu->output->readers.count > MOST_READERS)
+        return;
+    int64_t kernels = npu->tiling.kernels, strip = strip_width(compiler->target, npu);
+    struct arrangement best = {choices[0], choices[0], kernels, 0};
     double best_us = INFINITY;
-    for (size_t i = 0; i < COUNT_OF(choices); i++) {
-        for (size_t o = 0; o < COUNT_OF(choices); o++) {
-            apply(input, choices[i], rows);
-            apply(output, choices[o], rows);
-            double us = operation_us(compiler, schedule, operation);
-            if (isfinite(us))
-                us += users_us(compiler, schedule, input, operation) +
-                      users_us(compiler, schedule, output, operation);
-            if (us >= best_us) continue;
-            best_us = us;
-            best_input = choices[i];
-            best_output = choices[o];
-        }
+    for (size_t i = 0; i < COUNT_OF(choices) * COUNT_OF(choices) * (strip ? 2 : 1); i++) {
+        bool stripped = i >= COUNT_OF(choices) * COUNT_OF(choices);
+        struct arrangement trial = {choices[i / COUNT_OF(choices) % COUNT_OF(choices)],
+                                    choices[i % COUNT_OF(choices)], stripped ? strip : kernels,
+                                    stripped ? strip : 0};
+        if (stripped && trial.output.layout == NPU_LAYOUT_CUBE) continue;
+        apply(npu, &trial);
+        double us = operation_us(compiler, schedule, operation);
+        if (isfinite(us))
+            us += users_us(compiler, schedule, npu->input, operation) +
+                  users_us(compiler, schedule, npu->output, operation);
+        if (us >= best_us) continue;
+        best_us = us;
+        best = trial;
     }
-    apply(input, best_input, rows);
-    apply(output, best_output, rows);
+    apply(npu, &best);
 }
 
 bool choose_layouts(struct compiler *compiler, struct schedule *schedule) {

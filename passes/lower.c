@@ -15,6 +15,7 @@ static void lower_check(struct lowering *lowering, const struct node *node) {
     lowering->node = node;
     struct operation *operation = add_operation(lowering, embeds ? "check ids" : "check position",
                                                 "a bad one must fail before any state changes");
+    operation->purposes.items[0].prepares = true;
     operation->after = lowering->last_check;
     operation->host = (struct host_operation){
         .kernel = KERNEL_CHECK, .views = {indexes}, .view_count = 1, .written_view = -1, .check = check};

@@ -47,6 +47,7 @@ struct view matrix_view(struct lowering *lowering, const struct node *node);
 /* A new dense buffer that holds the current node's value. */
 struct view result_view(struct lowering *lowering);
 struct operation *add_operation(struct lowering *lowering, const char *what, const char *reason);
+struct operation *last_operation(const struct lowering *lowering);
 struct host_operation *add_host(struct lowering *lowering, enum host_kernel kernel, const char *what,
                                 const char *reason);
 /* For the current node itself, with the place pass's reason. */

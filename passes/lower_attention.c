@@ -167,7 +167,7 @@ static void begin_version(const struct attention *attention, int64_t fewer, int6
                             last ? INT32_MAX : (int32_t)(keys - queries)};
     lowering->guard = guard;
     /* One after another, so that they can share memory. */
-    if (fewer) lowering->after = schedule->operations.items[schedule->operations.count - 1];
+    if (fewer) lowering->after = last_operation(lowering);
 }
 
 void lower_attention_versions(struct lowering *lowering, const struct node *node) {

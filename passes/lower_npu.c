@@ -33,6 +33,7 @@ static struct feature stage_feature(struct lowering *lowering, const struct node
     if (types->nibbles) store->instruction.op = ROW_STORE_NIBBLES;
     add_rows(&builder, shape_rows(shape), types->row_levels ? "quantise rows" : "copy in",
              types->row_levels ? "each row's scale is known only at run time" : staging_reason);
+    last_operation(lowering)->purposes.items[0].prepares = true;
     return feature;
 }
 
@@ -170,16 +171,16 @@ static void lower_requantised(struct lowering *lowering, const struct node *node
     npu->requantises = true;
     npu->requantise_shift = plan->shift;
     lowering->node = node;
-    struct operation *operation =
-        lowering->schedule->operations.items[lowering->schedule->operations.count - 1];
+    struct operation *operation = last_operation(lowering);
     if (plan->activation) {
         npu->stages[npu->stage_count++] = (struct stage){.kind = plan->table ? STAGE_TABLE : STAGE_RELU,
                                                          .table = plan->table,
                                                          .span = plan->activation->span};
         VEC_PUSH(lowering->pool, &operation->purposes,
-                 (struct purpose){plan->activation, op_infos[plan->activation->op].name, NULL});
+                 (struct purpose){plan->activation, op_infos[plan->activation->op].name, NULL, false});
     }
-    VEC_PUSH(lowering->pool, &operation->purposes, (struct purpose){node, op_infos[node->op].name, NULL});
+    VEC_PUSH(lowering->pool, &operation->purposes,
+             (struct purpose){node, op_infos[node->op].name, NULL, false});
     if (node->name) npu->output->name = node->name;
     lowering->values[node->id].view = whole_view(npu->output);
 }
@@ -207,6 +208,7 @@ struct buffer *add_pack(struct lowering *lowering, struct view source, struct vi
     host->written_view = 1;
     host->pack = pack;
     host->packs = *weights;
+    last_operation(lowering)->purposes.items[0].prepares = true;
     return packed;
 }
 

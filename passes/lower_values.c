@@ -112,9 +112,13 @@ struct operation *add_operation(struct lowering *lowering, const char *what, con
     operation->span = lowering->node->span;
     operation->guard = lowering->guard;
     operation->after = lowering->after;
-    VEC_PUSH(lowering->pool, &operation->purposes, (struct purpose){lowering->node, what, reason});
+    VEC_PUSH(lowering->pool, &operation->purposes, (struct purpose){lowering->node, what, reason, false});
     VEC_PUSH(lowering->pool, &lowering->schedule->operations, operation);
     return operation;
+}
+
+struct operation *last_operation(const struct lowering *lowering) {
+    return lowering->schedule->operations.items[lowering->schedule->operations.count - 1];
 }
 
 struct host_operation *add_host(struct lowering *lowering, enum host_kernel kernel, const char *what,

@@ -84,19 +84,19 @@ static void promote_overflowing(struct interval *intervals, size_t count, int64_
 }
 
 int64_t assign_offsets(struct interval *intervals, size_t count) {
-    enum { RETRIES = 8 };
+    enum { RETRIES = 32 };
     static int (*const orders[])(const void *, const void *) = {largest_first, longest_first, earliest_first};
     struct pool pool = {0};
     struct interval *trial = POOL_ARRAY(&pool, struct interval, count),
                     *spare = POOL_ARRAY(&pool, struct interval, count);
-    int64_t peak = peak_live_bytes(intervals, count), goal = peak + peak / 50, best = INT64_MAX;
+    int64_t peak = peak_live_bytes(intervals, count), goal = peak + peak / 25, best = INT64_MAX, size = 0;
     for (size_t attempt = 0; attempt < COUNT_OF(orders) * RETRIES && best > goal; attempt++) {
         if (attempt % RETRIES == 0)
             qsort(memcpy(trial, intervals, count * sizeof *trial), count, sizeof *trial,
                   orders[attempt / RETRIES]);
         else
-            promote_overflowing(trial, count, goal, spare);
-        int64_t size = place_in_order(trial, count);
+            promote_overflowing(trial, count, attempt % 4 == 1 ? goal : size - 1, spare);
+        size = place_in_order(trial, count);
         if (size >= best) continue;
         best = size;
         memcpy(intervals, trial, count * sizeof *trial);

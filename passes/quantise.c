@@ -131,10 +131,10 @@ struct saturation_proof {
 
 /* Shortens the slice until every run of that many channels in this kernel is within the budget. */
 static bool prove_kernel(void *user, int64_t kernel, const float *values) {
-    (void)kernel;
+
     struct saturation_proof *proof = user;
     struct weights *weights = proof->weights;
-    quantise_kernel(weights, values, proof->levels, proof->scales);
+    quantise_kernel(weights, kernel, values, proof->levels, proof->scales);
     for (int64_t end = 1; end <= weights->padded_channels / CHANNEL_GROUP; end++) {
         uint32_t sum = proof->running[end - 1];
         for (int i = 0; i < CHANNEL_GROUP; i++) sum += abs(proof->levels[(end - 1) * CHANNEL_GROUP + i]);

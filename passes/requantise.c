@@ -23,7 +23,7 @@ struct channel_scales {
 
 static bool measure_kernel(void *user, int64_t kernel, const float *values) {
     struct channel_scales *channels = user;
-    quantise_kernel(channels->weights, values, channels->levels, &channels->scales[kernel]);
+    quantise_kernel(channels->weights, kernel, values, channels->levels, &channels->scales[kernel]);
     for (int64_t i = 0; i < channels->weights->channels; i++)
         channels->reach[kernel] += 128.0 * fabs((double)channels->levels[i]);
     return true;
@@ -60,7 +60,7 @@ static bool encode_channel(double wanted, double bias, double sum_reach, int shi
 static bool encode_channels(struct compiler *compiler, struct requantisation *plan, struct units units) {
     enum { MAX_SHIFT = 47, LANES = COUNT_OF(((struct channel_block *)0)->addends) };
     const struct node *input = plan->product->operands[0], *bias = plan->product->operands[2];
-    const struct weights *weights = facts_of(plan->product)->weights;
+    struct weights *weights = facts_of(plan->product)->weights;
     struct channel_scales channels = {weights, POOL_ARRAY(compiler->pool, int8_t, weights->channels),
                                       POOL_ARRAY(compiler->pool, float, weights->kernels),
                                       POOL_ARRAY(compiler->pool, double, weights->kernels)};
@@ -70,6 +70,7 @@ static bool encode_channels(struct compiler *compiler, struct requantisation *pl
     if (!(largest <= INT16_MAX)) return false;
     while (plan->shift < MAX_SHIFT && ldexp(largest, plan->shift + 1) <= INT16_MAX) plan->shift++;
 
+    bool may_rescale = !weights->data->is_integer && !weights->fixed_scales;
     const float *biases = bias ? read_floats(compiler->pool, bias->weight.data) : NULL;
     struct channel_block *blocks =
         POOL_ARRAY(compiler->pool, struct channel_block, weights->padded_kernels / LANES);
@@ -77,10 +78,18 @@ static bool encode_channels(struct compiler *compiler, struct requantisation *pl
         /* A kernel of zeros has no scale, but its bias still needs a multiplier. */
         double wanted = channels.scales[n] > 0 ? channels.scales[n] * per_sum : largest;
         double in_units = biases ? biases[n] * units.per_real : 0;
-        if (!encode_channel(wanted, in_units, channels.reach[n], plan->shift, units, &blocks[n / LANES],
-                            (int)(n % LANES)))
+        struct channel_block *block = &blocks[n / LANES];
+        if (encode_channel(wanted, in_units, channels.reach[n], plan->shift, units, block, (int)(n % LANES)))
+            continue;
+        /* A small kernel's multiplier has few bits, so its weights take the next scale up that the multiplier
+         * gives exactly. */
+        wanted = ldexp(ceil(ldexp(wanted, plan->shift)), -plan->shift);
+        channels.scales[n] = (float)(wanted / per_sum);
+        if (!may_rescale ||
+            !encode_channel(wanted, in_units, channels.reach[n], plan->shift, units, block, (int)(n % LANES)))
             return false;
     }
+    weights->fixed_scales = channels.scales;
     plan->channels =
         new_storage(compiler, ARENA_WEIGHTS, weights->padded_kernels / LANES * (int64_t)sizeof *blocks,
                     plan->product->span);

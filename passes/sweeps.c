@@ -18,9 +18,11 @@ static bool is_allowed(const struct compiler *compiler, const struct form *form)
     return !compiler->options->recorded_only || form_record(form);
 }
 
-bool may_reuse_data(const struct compiler *compiler, struct form form) {
+bool may_reuse_data(const struct compiler *compiler, struct form form, int64_t feature_bytes) {
+    if (!compiler->options->optimise || form.mode != NPU_MODE_STREAM) return false;
     form.features |= FORM_DATA_REUSE;
-    return compiler->options->optimise && form.mode == NPU_MODE_STREAM && is_allowed(compiler, &form);
+    /* Less than a bank saves too little to be worth a derived form. */
+    return form_record(&form) || (may_derive(compiler) && feature_bytes >= compiler->target->bank_bytes);
 }
 
 static void add_table(struct sweep *sweep, const struct table *table) {

@@ -53,13 +53,15 @@ void walk_lane(const struct schedule *schedule, const struct sweeps *sweeps, int
 /* The most lanes that a split can keep busy. */
 int64_t split_pieces(const struct schedule *schedule, const struct npu_operation *npu,
                      const struct tiling *tiling);
+/* The columns that a lane covers; the last lane of a split by columns may have fewer. */
+int64_t lane_kernels(const struct npu_operation *npu, const struct tiling *tiling);
 /* Column tiles are multiples of this. */
 int64_t kernel_unit(const struct npu_operation *npu);
 /* How many planes the output has. */
 int64_t output_planes(const struct npu_operation *npu, const struct tiling *tiling);
 const struct table *npu_table(const struct npu_operation *npu);
 /* Whether a form may take its feature from CBUF. */
-bool may_reuse_data(const struct compiler *compiler, struct form form);
+bool may_reuse_data(const struct compiler *compiler, struct form form, int64_t feature_bytes);
 
 /* Adds the operation's tasks to `lanes`, counted from 0. Returns how many of them reuse weights. */
 int64_t price_sweeps(const struct compiler *compiler, const struct schedule *schedule,

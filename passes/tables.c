@@ -77,10 +77,17 @@ bool activation_stage(struct compiler *compiler, const struct node *node, struct
 }
 
 /* An entry holds this many fraction bits below the int8 count. */
-enum { COUNT_FRACTION_BITS = 8 };
+enum { COUNT_FRACTION_BITS = 7 };
+
+/* The table runs on past int8, and the converter saturates: a corner between two entries would be cut. */
+enum { COUNT_HEADROOM = 32 };
 
 static double exact_count(enum op_kind op, double x, double scale) {
-    return clamp(op_evaluate(op, x, 0) / scale, INT8_MIN, INT8_MAX);
+    return clamp(op_evaluate(op, x, 0) / scale, INT8_MIN - COUNT_HEADROOM, INT8_MAX + COUNT_HEADROOM);
+}
+
+static double saturated(double count) {
+    return clamp(count, INT8_MIN, INT8_MAX);
 }
 
 /* Whether the function has levelled off or saturated, to an entry's last bit, a little before `end`. */
@@ -99,7 +106,8 @@ static double interpolation_error(const struct table *table, enum op_kind op, do
             double low = ldexp(table->entries[half][entry], -table->shift),
                    high = ldexp(table->entries[half][entry + 1], -table->shift);
             double exact = exact_count(op, input_of_entry(table, half, entry + 0.5), scale);
-            worst = fmax(worst, fabs((low + high) / 2 - exact) + fabs(high - low) / (2 * TABLE_STEP));
+            worst = fmax(worst, fabs(saturated((low + high) / 2) - saturated(exact)) +
+                                    fabs(high - low) / (2 * TABLE_STEP));
         }
     }
     return worst;

@@ -85,7 +85,7 @@ static double host_reading_us(const struct compiler *compiler, const struct sche
     int64_t in_row = output_planes(npu, tiling) * output->padded_columns,
             row_bytes = in_row * host_type_bits(output->type) / 8;
     struct host_work work = {.bytes[NPU_LAYOUT_CUBE] = batches * rows * row_bytes,
-                             .simple_ops = batches * rows * in_row,
+                             .simple_ops = batches * rows * (in_row - output->padded_columns),
                              .pieces = batches * rows};
     return cost_host_us(compiler->target, &work) +
            cost_sync_us(compiler->target, batches * round_up(rows, tiling->rows) * row_bytes);
@@ -111,10 +111,10 @@ static void consider(const struct compiler *compiler, const struct schedule *sch
     if (!tiling.kernels || (tiling.split == SPLIT_SLICES && tiling.lanes < 2) ||
         has_too_many_tasks(schedule, &sweeps))
         return;
-    /* From here on `kernels` is the widest strip that there really is. */
-    int64_t units = divide_up(npu->output->padded_columns / kernel_unit(npu),
-                              tiling.split == SPLIT_COLUMNS ? tiling.lanes : 1);
-    tiling.kernels = divide_up(units, divide_up(units, tiling.kernels / kernel_unit(npu))) * kernel_unit(npu);
+    int64_t width = lane_kernels(npu, &tiling);
+    if (tiling.split == SPLIT_COLUMNS) tiling.lanes = (int)divide_up(npu->output->padded_columns, width);
+    /* As few tiles across a lane as fit, and those about equal. */
+    tiling.kernels = round_up(divide_up(width, divide_up(width, tiling.kernels)), kernel_unit(npu));
 
     struct priced_tiling priced = {
         .feasible = true, .tiling = tiling, .extra_us = host_reading_us(compiler, schedule, npu, &tiling)};

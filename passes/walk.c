@@ -8,8 +8,8 @@ struct range {
 
 struct walk {
     const struct sweeps *sweeps;
-    struct range tiles, sweep_range, units; /* Row tiles are counted through all batches. */
-    int64_t tiles_in_batch, unit, strips;
+    struct range tiles, sweep_range, kernels; /* Row tiles are counted through all batches. */
+    int64_t tiles_in_batch;
     void (*visit)(void *user, const struct tile_visit *tile);
     void *user;
 };
@@ -34,6 +34,12 @@ int64_t split_pieces(const struct schedule *schedule, const struct npu_operation
     }
 }
 
+int64_t lane_kernels(const struct npu_operation *npu, const struct tiling *tiling) {
+    return round_up(
+        divide_up(npu->output->padded_columns, tiling->split == SPLIT_COLUMNS ? tiling->lanes : 1),
+        kernel_unit(npu));
+}
+
 static struct range share(struct range whole, int64_t part, int64_t parts) {
     int64_t length = whole.end - whole.first;
     return (struct range){whole.first + length * part / parts, whole.first + length * (part + 1) / parts};
@@ -41,12 +47,12 @@ static struct range share(struct range whole, int64_t part, int64_t parts) {
 
 static void visit_tile(const struct walk *walk, const struct sweep *sweep, int64_t row_tile, int64_t strip) {
     const struct tiling *tiling = walk->sweeps->tiling;
-    struct range units = share(walk->units, strip, walk->strips);
+    int64_t first_kernel = walk->kernels.first + strip * tiling->kernels;
     struct tile_visit tile = {.sweep = sweep,
                               .batch = row_tile / walk->tiles_in_batch,
                               .first_row = row_tile % walk->tiles_in_batch * tiling->rows,
-                              .first_kernel = units.first * walk->unit,
-                              .kernels = (units.end - units.first) * walk->unit};
+                              .first_kernel = first_kernel,
+                              .kernels = min_i64(tiling->kernels, walk->kernels.end - first_kernel)};
     if (sweep->form.is_product) {
         tile.first_channel = sweep->slice * tiling->slice;
         tile.channels = min_i64(tiling->slice,
@@ -61,23 +67,22 @@ void walk_lane(const struct schedule *schedule, const struct sweeps *sweeps, int
     const struct tiling *tiling = sweeps->tiling;
     struct walk walk = {.sweeps = sweeps,
                         .tiles_in_batch = tiles_in_batch(schedule, npu, tiling),
-                        .unit = kernel_unit(npu),
+
                         .visit = visit,
                         .user = user};
     walk.tiles.end = size_at(npu->output->batches, schedule->limit) * walk.tiles_in_batch;
     walk.sweep_range.end = sweeps->count;
-    walk.units.end = npu->output->padded_columns / walk.unit;
-    struct range *dealt = tiling->split == SPLIT_COLUMNS  ? &walk.units
-                          : tiling->split == SPLIT_SLICES ? &walk.sweep_range
-                                                          : &walk.tiles;
-    *dealt = share(*dealt, lane, tiling->lanes);
-    walk.strips = divide_up(walk.units.end - walk.units.first, tiling->kernels / walk.unit);
+    int64_t width = lane_kernels(npu, tiling);
+    walk.kernels.first = tiling->split == SPLIT_COLUMNS ? lane * width : 0;
+    walk.kernels.end = min_i64(walk.kernels.first + width, npu->output->padded_columns);
+    if (tiling->split == SPLIT_ROWS) walk.tiles = share(walk.tiles, lane, tiling->lanes);
+    if (tiling->split == SPLIT_SLICES) walk.sweep_range = share(walk.sweep_range, lane, tiling->lanes);
 
     /* What a mode holds in CBUF changes in the outer loops: a stream's rows, or a batch's strip of weights.
      */
     bool streams = tiling->mode == NPU_MODE_STREAM;
-    struct range strips = {0, walk.strips}, outer = streams ? walk.tiles : strips,
-                 inner = streams ? strips : walk.tiles;
+    struct range strips = {0, divide_up(walk.kernels.end - walk.kernels.first, tiling->kernels)},
+                 outer = streams ? walk.tiles : strips, inner = streams ? strips : walk.tiles;
     for (int64_t held = outer.first; held < outer.end; held++) {
         for (int64_t index = walk.sweep_range.first; index < walk.sweep_range.end; index++) {
             struct sweep sweep = sweep_at(sweeps, index);
@@ -104,8 +109,8 @@ static void price_product(struct pricing *pricing, const struct tile_visit *tile
         last->channels && last->batch == tile->batch && last->first_channel == tile->first_channel;
     bool holds_weights =
         same_slice && last->first_kernel == tile->first_kernel && form->mode == NPU_MODE_BATCH;
-    bool holds_rows =
-        same_slice && last->first_row == tile->first_row && may_reuse_data(pricing->compiler, *form);
+    bool holds_rows = same_slice && last->first_row == tile->first_row &&
+                      may_reuse_data(pricing->compiler, *form, rows * line_bytes);
     work->macs = rows * tile->channels * tile->kernels;
     work->feature_bytes = holds_rows ? 0 : rows * line_bytes;
     work->weight_bytes = holds_weights ? 0 : tile->kernels * line_bytes;
@@ -124,8 +129,8 @@ static void price_tile(void *user, const struct tile_visit *tile) {
                              .loads_table = tile->sweep->table && !pricing->table_loaded};
     work.operand_bytes = bytes * (!form->is_product + (form->operation != FORM_NO_OPERAND));
     if (form->output_layout == NPU_LAYOUT_ROWS && rows > 1)
-        work.row_pitch_bytes =
-            (uint32_t)channel_bytes(form->output, pricing->sweeps->operation->npu.output->padded_columns);
+        work.row_pitch_bytes = (uint32_t)channel_bytes(
+            form->output, buffer_row_columns(pricing->sweeps->operation->npu.output, tile->first_kernel));
     if (form->is_product) price_product(pricing, tile, &work);
     pricing->table_loaded |= work.loads_table;
     pricing->last = *tile;
