@@ -1,0 +1,110 @@
+"""Prints how good the compiler's schedules are: counts from the emitted words, and modelled times.
+
+    benchmarks/schedules.py             the table of products, beside other stacks' tilings
+    benchmarks/schedules.py --model DIR also tokens a second; large_model.py writes a folder of Qwen3-1.7B's size
+
+Nothing here is measured on a board, but for the vendor's two published figures.
+"""
+
+import argparse
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import peers
+from plans import ROOT, Price
+
+Json = dict[str, Any]
+TYPES = {"fp16": "f16", "int8": "i8"}
+CHUNK = 128
+DECODE_POSITION = 128
+
+
+@dataclass(frozen=True)
+class Work:
+    """A row of the table, with the most that it may take."""
+
+    program: str
+    dtype: str
+    m: int
+    k: int
+    n: int
+    submits: int
+    megabytes: float
+    roofline_ms: float
+
+    def __str__(self) -> str:
+        return f"{self.program} {self.dtype} {self.m} x {self.k} x {self.n}"
+
+
+TABLE = [
+    Work("swiglu", "fp16", 512, 2048, 6144, 3, 369, 15.5),
+    Work("matmul", "fp16", 512, 2048, 6144, 1, 102, 4.6),
+    Work("matmul", "int8", 128, 2048, 2048, 1, 6.5, 0.29),
+    Work("matmul", "int8", 512, 2048, 6144, 1, 67, 2.6),
+    Work("matmul", "int8", 1, 2048, 2048, 1, 4.3, 0.20),
+    Work("matmul", "fp16", 4096, 256, 256, 1, 4.8, 0.23),
+]
+
+
+def report(build: Path, source: Path, *flags: str) -> Json:
+    done = subprocess.run([str(build / "bin" / "orkc"), str(source), "--report=json", *flags], stdout=subprocess.PIPE,
+                          check=True)
+    facts: Json = json.loads(done.stdout)
+    return facts
+
+
+def schedule_of(work: Work, build: Path) -> Json:
+    kind = TYPES[work.dtype]
+    values = {"M": work.m, "D": work.k, "F": work.n, "W": kind} if work.program == "swiglu" else \
+        {"M": work.m, "K": work.k, "N": work.n, "A": kind, "W": kind}
+    flags = [f"-D{name}={value}" for name, value in values.items()]
+    schedule: Json = report(build, ROOT / "examples" / f"{work.program}.ork", *flags)["schedules"][0]
+    return schedule
+
+
+def price_of(schedule: Json) -> Price:
+    totals = schedule["totals"]
+    return Price(totals["submits"], totals["tasks"], totals["npu_bytes_read"] + totals["npu_bytes_written"],
+                 totals["host_bytes"], totals["modelled_us"], totals["modelled_host_us"], totals["roofline_us"])
+
+
+def peer_prices(work: Work, build: Path, shared: Path) -> dict[str, Price]:
+    return (peers.swiglu if work.program == "swiglu" else peers.matmul)(work.dtype, work.m, work.k, work.n, build, shared)
+
+
+def print_table(build: Path, shared: Path) -> None:
+    print(f"{'':34}{'submits':>8}{'NPU MB':>9}{'roofline ms':>13}{'modelled ms':>13}")
+    for work in TABLE:
+        print(f"{work}\n  {'goal':32}{work.submits:8}{work.megabytes:9.2f}{work.roofline_ms:13.3f}")
+        for name, each in {"orkc": price_of(schedule_of(work, build)), **peer_prices(work, build, shared)}.items():
+            print(f"  {name:32}{each.submits:8}{each.npu_bytes / 1e6:9.2f}{each.roofline_us / 1e3:13.3f}"
+                  f"{each.modelled_us / 1e3:13.3f}")
+
+
+def print_tokens(build: Path, model: Path) -> None:
+    print(f"\n{'Tokens a second':40}{'prefill 128':>12}{'prefill 512':>12}{f'decode at {DECODE_POSITION}':>15}")
+    for name, kind in (("W8A8", "i8"), ("W4A8", "i4"), ("W4A8, groups of 128", "i4g128")):
+        reports = {position: report(build, model, f"-DW={kind}", f"-DCHUNK={CHUNK}", f"--position={position}")
+                   for position in range(0, 512, CHUNK)}
+        chunks = [facts["schedules"][-1]["totals"]["modelled_us"] / 1e6 for facts in reports.values()]
+        step = reports[DECODE_POSITION]["schedules"][0]["totals"]["modelled_us"] / 1e6
+        print(f"  {f'orkc {name}, modelled':38}{CHUNK / chunks[0]:12.0f}{512 / sum(chunks):12.0f}{1 / step:15.1f}")
+    print(f"  {'vendor W8A8, measured on a board':38}{184:12}{'':12}{11.7:15}   (Qwen3-1.7B; lengths not stated)")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--model", type=Path)
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
+    given = parser.parse_args()
+    print_table(given.build, given.shared)
+    if given.model:
+        print_tokens(given.build, given.model)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""Small helpers for the tests of what the compiler makes."""
+
+import json
+import struct
+
+import numpy as np
+
+
+def relative_error(got, wanted):
+    wanted = np.asarray(wanted, np.float64)
+    return np.linalg.norm(got.astype(np.float64) - wanted) / np.linalg.norm(wanted)
+
+
+def normal(seed, *shape, scale=1.0, dtype=np.float16):
+    return (np.random.default_rng(seed).standard_normal(shape) * scale).astype(dtype)
+
+
+def silu(x):
+    return x * 0.5 * (1 + np.tanh(x / 2))
+
+
+def report(tools, source, *flags):
+    """Compiles to model.bin, and returns the JSON report."""
+    return json.loads(tools.run("orkc", source, "-o", "model.bin", "--report=json", *flags).stdout)
+
+
+def forms(facts):
+    return {entry["form"] for entry in facts["forms"]}
+
+
+def places(schedule):
+    return [layer["place"] for layer in schedule["layers"]]
+
+
+def with_weights(tools, text, **weights):
+    """Writes a source whose named weights are the given arrays."""
+    np.savez(tools.folder / "weights.npz", **weights)
+    return tools.write('weights "weights.npz"\n' + text)
+
+
+def read_safetensors(path):
+    """A file of float32 tensors, in float64."""
+    raw = path.read_bytes()
+    size = struct.unpack_from("<Q", raw)[0]
+    entries = {name: entry for name, entry in json.loads(raw[8:8 + size]).items() if name != "__metadata__"}
+    return {name: np.frombuffer(raw[8 + size:][slice(*entry["data_offsets"])], "<f4").reshape(entry["shape"])
+            .astype(np.float64) for name, entry in entries.items()}

@@ -1,0 +1,35 @@
+/* feed_tokens BLOB OUT SIZE,SIZE,... ID...: runs a decoder on the ids in pieces of those sizes, and writes
+ * every run's logits to OUT. */
+#include <ork/sim.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MAX_TOKENS = 64, VOCABULARY = 512, FIRST_ID = 4 };
+
+static int feed(ork_model *model, char *sizes, char **ids, FILE *out) {
+    static uint16_t logits[MAX_TOKENS][VOCABULARY];
+    for (int32_t position = 0, count; *sizes; position += count, sizes += *sizes == ',') {
+        int32_t piece[MAX_TOKENS];
+        count = (int32_t)strtol(sizes, &sizes, 10);
+        for (int32_t i = 0; i < count; i++) piece[i] = (int32_t)strtol(ids[position + i], NULL, 10);
+        if (ork_set_dim(model, "T", count) || ork_set_input(model, "ids", piece, count * sizeof *piece) ||
+            ork_set_input(model, "pos", &position, sizeof position) || ork_run(model) ||
+            ork_get_output(model, "logits", logits, count * sizeof *logits))
+            return 1;
+        fwrite(logits, sizeof *logits, count, out);
+    }
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    ork_device *device = NULL;
+    ork_model *model = NULL;
+    FILE *out = argc > FIRST_ID ? fopen(argv[2], "wb") : NULL;
+    if (!out) return 2;
+    int failed = ork_sim_open(&device) || ork_model_load_file(device, argv[1], &model) ||
+                 feed(model, argv[3], argv + FIRST_ID, out);
+    if (failed) fprintf(stderr, "%s\n", ork_error_message());
+    ork_model_free(model);
+    ork_device_close(device);
+    return fclose(out) || failed;
+}

@@ -1,0 +1,64 @@
+"""Attention on the host, and as two products on the NPU, against NumPy."""
+
+import numpy as np
+import pytest
+from compiled import normal, relative_error, report
+
+
+@pytest.fixture
+def slow_host(tools):
+    """A target on which the NPU wins as soon as there is a little work."""
+    return ["--target", tools.write("format: 1\ncosts: {host: {mac_ns: 50}}\n", "slow.yaml")]
+
+
+def attention(q, k, v, head, position=None, mask=0):
+    def heads(x, repeat=1):
+        return np.repeat(np.moveaxis(x.astype(np.float64).reshape(*x.shape[:-1], -1, head), -2, -3), repeat, -3)
+    share = q.shape[-1] // k.shape[-1]
+    scores = heads(q) @ np.swapaxes(heads(k, share), -1, -2) / np.sqrt(head) + mask
+    if position is not None:
+        scores = np.where(np.arange(k.shape[-2]) <= position + np.arange(q.shape[-2])[:, None], scores, -np.inf)
+    shares = np.exp(scores - scores.max(-1, keepdims=True))
+    return np.moveaxis(shares / shares.sum(-1, keepdims=True) @ heads(v, share), -3, -2).reshape(q.shape)
+
+
+def on_npu(schedule):
+    return any(layer["place"] == "npu" and layer["runs"] for layer in schedule["layers"])
+
+
+CACHED = ("dim T <= 40\ninput q : f16[T, 96]\ninput k : f16[600, 48]\ninput v : f16[600, 48]\ninput pos : i32[1]\n"
+          "output y = attention(q, k, v, head = 24, causal = pos)\n")
+
+
+@pytest.mark.parametrize("npu", [False, True])
+def test_every_position_finds_its_version(tools, slow_host, npu):
+    facts = report(tools, tools.write(CACHED), *(slow_host if npu else []))
+    assert on_npu(facts["schedules"][-1]) == npu
+    for rows, position in [(40, 0), (40, 88), (40, 89), (33, 216), (33, 217), (7, 240), (7, 241), (40, 560), (1, 599)]:
+        q, k, v = normal(1, rows, 96), normal(2, 600, 48), normal(3, 600, 48)
+        wanted = attention(q, k, v, 24, position)
+        # What lies beyond the last query must not reach the result.
+        k[position + rows:], v[position + rows:] = np.nan, np.inf
+        y, = tools.infer("model.bin", {"q": q, "k": k, "v": v, "pos": np.array([position])}, ["y"])
+        assert relative_error(y, wanted) < 0.002, (rows, position)
+
+
+@pytest.mark.parametrize("npu", [False, True])
+@pytest.mark.parametrize("mask_shape", ["[T, T]", "[B, 1, 1, T]", "[4, T, T]", "[B, 4, T, T]"])
+def test_batches_and_masks(tools, slow_host, npu, mask_shape):
+    source = tools.write("dim B <= 3\ndim T <= 20\ninput q : f32[B, T, 32]\ninput k : f32[B, T, 16]\n"
+                         f"input v : f32[B, T, 16]\ninput m : f32{mask_shape}\n"
+                         "output y = attention(q, k, v, head = 8, mask = m)\n")
+    assert on_npu(report(tools, source, *(slow_host if npu else []))["schedules"][-1]) == npu
+    for sizes in ({"B": 3, "T": 20}, {"B": 2, "T": 17}):
+        q, k, v = (normal(seed, sizes["B"], sizes["T"], width) for seed, width in enumerate((32, 16, 16)))
+        mask = normal(4, *eval(mask_shape, dict(sizes)), scale=3)
+        y, = tools.infer("model.bin", {"q": q, "k": k, "v": v, "m": mask}, ["y"])
+        assert relative_error(y, attention(q, k, v, 8, mask=mask)) < 0.002
+
+
+def test_decode_is_on_the_host_and_a_late_prefill_on_the_npu(tools):
+    source = tools.write("dim T <= 128\ninput q : f16[T, 2048]\ninput k : f16[2048, 1024]\ninput v : f16[2048, 1024]\n"
+                         "input pos : i32[1]\noutput y = attention(q, k, v, head = 128, causal = pos)\n")
+    late, early = report(tools, source, "--position=1900"), report(tools, source)
+    assert on_npu(late["schedules"][-1]) and not on_npu(late["schedules"][0]) and not on_npu(early["schedules"][-1])

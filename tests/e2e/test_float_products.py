@@ -1,0 +1,103 @@
+"""Products of floats at any size, against NumPy in float64."""
+
+import numpy as np
+import pytest
+from compiled import forms, normal, relative_error, report, with_weights
+from sweep import CHANNELS, KERNELS, ROWS, defines, shapes, with_file_weights
+
+
+def test_the_sweep_has_every_listed_size():
+    swept = shapes(1)
+    assert len(set(swept)) >= 300
+    for axis, sizes in enumerate([ROWS, CHANNELS, KERNELS]):
+        assert set(sizes) <= {shape[axis] for shape in swept}
+
+
+def product_error(tools, source, shape, a, w, *flags):
+    """The relative error, against the sum of the terms' squares where few results may all cancel."""
+    m, k, n = shape
+    x, weights = normal(m, m, k), normal(n, n, k, scale=k ** -0.5)
+    np.save(tools.folder / "w.npy", weights)
+    facts = report(tools, source, *defines(m, k, n, a, w), *flags)
+    y, = tools.infer("model.bin", {"x": x}, ["y"])
+    x, weights = x.astype(np.float64), weights.astype(np.float64)
+    wanted = x @ weights.T
+    assert y.shape == wanted.shape
+    scale = max(np.linalg.norm(wanted), np.sqrt((x ** 2 @ weights.T ** 2).sum()))
+    slices = max(layer.get("slices", 0) for layer in facts["schedules"][0]["layers"])
+    return np.linalg.norm(y - wanted) / scale, slices, facts
+
+
+def test_fp16_sweep(tools):
+    source = with_file_weights(tools)
+    for shape in shapes(1):
+        error, slices, _ = product_error(tools, source, shape, "f16", "f16")
+        assert error < (0.005 if slices > 16 else 0.003), shape
+
+
+@pytest.mark.parametrize("flags", [["--mode=batch"], ["--mode=stream"], ["--cores=1"], ["--cores=2"], ["-O0"],
+                                   ["--forms=recorded"]], ids=" ".join)
+def test_fp16_with_each_flag(tools, flags):
+    source = with_file_weights(tools)
+    for shape in shapes(2)[::9]:
+        error, _, facts = product_error(tools, source, shape, "f16", "f16", *flags)
+        assert error < 0.003, shape
+        if flags[0].startswith("--mode"):
+            assert all(flags[0][len("--mode="):] in form for form in forms(facts))
+        if flags[0] == "--forms=recorded":
+            assert {entry["evidence"] for entry in facts["forms"]} == {"recorded"}
+
+
+@pytest.mark.parametrize("a, w, limit", [("f32", "f16", 1e-5), ("bf16", "bf16", 0.006), ("f32", "bf16", 0.006),
+                                         ("f16", "bf16", 0.006), ("bf16", "f16", 0.006)])
+def test_other_float_types(tools, a, w, limit):
+    source = with_file_weights(tools)
+    for shape in shapes(3)[::12]:
+        assert product_error(tools, source, shape, a, w)[0] < limit, shape
+
+
+def test_fp32_results_hold_what_fp16_cannot(tools):
+    source = with_weights(tools, 'input x : f32[2, 64]\nweight w : f16[3, 64] = "w"\noutput y = linear(x, w)\n',
+                          w=np.full((3, 64), 100, np.float32))
+    y, = tools.infer(tools.compile(source), {"x": np.full((2, 64), 1000.0)}, ["y"])
+    assert y.dtype == np.float32 and (y == 6.4e6).all()
+
+
+def test_a_weight_on_the_right_of_at_is_k_by_n(tools):
+    x, w = normal(1, 5, 70), normal(2, 70, 130)
+    source = with_weights(tools, 'input x : f16[5, 70]\nweight w : f16[70, 130] = "w"\noutput y = x @ w\n', w=w)
+    y, = tools.infer(tools.compile(source), {"x": x}, ["y"])
+    assert relative_error(y, x.astype(np.float64) @ w) < 0.001
+
+
+@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (3, 5, 33, 7), (4, 20, 70, 40)])
+def test_batched_products_act_on_the_run_time_sizes(tools, sizes):
+    source = tools.write("dim B <= 4\ndim M <= 20\ndim K <= 70\ndim N <= 40\n"
+                         "input a : f16[B, 1, M, K]\ninput b : f16[2, K, N]\noutput y = a @ b\n")
+    batch, m, k, n = sizes
+    a, b = normal(1, batch, 1, m, k), normal(2, 2, k, n)
+    y, = tools.infer(tools.compile(source), {"a": a, "b": b}, ["y"])
+    assert relative_error(y, a.astype(np.float64) @ b) < 0.001
+
+
+def test_every_schedule_shares_one_copy_of_the_weights(tools):
+    source = tools.write("dim M <= 512\ninput x : f16[M, 2048]\nweight w : f16[256, 2048] = random(1)\n"
+                         "output y = linear(x, w)\noutput z = linear(x * x, w)\n")
+    facts = report(tools, source)
+    assert [schedule["dims"]["M"] for schedule in facts["schedules"]] == [1, 4, 16, 32, 64, 128, 256, 512]
+    assert [arena["bytes"] for arena in facts["memory"]["arenas"] if arena["name"] == "weights"] == [256 * 2048 * 2]
+    x = normal(1, 512, 2048)
+    whole, = tools.infer("model.bin", {"x": x}, ["y"])
+    for rows in (1, 3, 17, 300):
+        assert relative_error(tools.infer("model.bin", {"x": x[:rows]}, ["y"])[0], whole[:rows]) < 0.001
+
+
+def test_weights_span_several_arenas(tools):
+    target = tools.write("format: 1\nmemory: {max_arena_bytes: 1048576}\n", "small.yaml")
+    source = tools.write("input x : f16[2, 512]\nfor i in 0..3 {\n  weight w : f16[512, 512] = random(i)\n"
+                         "  x = linear(x, w)\n}\noutput y = x\n")
+    x = normal(1, 2, 512)
+    wanted, = tools.infer(tools.compile(source), {"x": x}, ["y"])
+    facts = report(tools, source, "--target", target)
+    assert [arena["name"] for arena in facts["memory"]["arenas"] if "weights" in arena["name"]] == ["weights", "weights1"]
+    assert (tools.infer("model.bin", {"x": x}, ["y"])[0] == wanted).all()

@@ -1,0 +1,45 @@
+"""The schedules' counts and modelled times, which are exact and the same on every machine."""
+
+import sys
+
+import pytest
+from compiled import places, report
+from conftest import ROOT
+
+sys.path.append(str(ROOT / "benchmarks"))
+import schedules  # noqa: E402
+
+
+@pytest.mark.parametrize("work", schedules.TABLE, ids=str)
+def test_the_table_holds_and_no_peer_is_modelled_faster(tools, work):
+    schedule = schedules.schedule_of(work, tools.build)
+    ours = schedules.price_of(schedule)
+    assert ours.submits <= work.submits
+    assert ours.npu_bytes <= work.megabytes * 1e6
+    assert ours.roofline_us <= work.roofline_ms * 1e3
+    assert places(schedule).count("host") == 2
+    peers = schedules.peer_prices(work, tools.build, ROOT.parent / "shared")
+    # The report rounds to seven digits.
+    assert ours.modelled_us <= min(peer.modelled_us for peer in peers.values()) * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("kind", ["f16", "i8", "i4g32"])
+@pytest.mark.parametrize("name", ["ffn", "llama", "mlp-mnist", "swiglu", "vit-mnist"])
+def test_arenas_are_within_a_tenth_of_the_live_bytes(tools, shared, name, kind):
+    smaller = ["-DM=64", "-DD=512", "-DF=1536"] if name == "swiglu" else []
+    for schedule in report(tools, shared / "programs" / f"{name}.ork", f"-DW={kind}", *smaller)["schedules"]:
+        for arena in schedule["arenas"]:
+            assert arena["peak_live_bytes"] <= arena["bytes"] <= 1.1 * arena["peak_live_bytes"]
+
+
+def test_the_search_beats_the_plain_tiling(tools):
+    source = tools.root / "examples" / "swiglu.ork"
+    searched, plain = (report(tools, source, "-DM=256", "-DD=1024", "-DF=1024", "--verify", *flags)
+                       for flags in ([], ["-O0"]))
+    assert searched["schedules"][0]["totals"]["modelled_us"] < 0.8 * plain["schedules"][0]["totals"]["modelled_us"]
+    assert all(facts["verify"]["outputs"][0]["relative_l2_error"] < 0.002 for facts in (searched, plain))
+
+
+def test_products_that_share_an_input_share_a_submit(tools, shared):
+    for schedule in report(tools, shared / "programs" / "llama.ork", "-DW=i8")["schedules"]:
+        assert schedule["totals"]["submits"] == 4 * 5 + 1

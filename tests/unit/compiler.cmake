@@ -1,0 +1,8 @@
+ork_unit_test(forms ork_backend ork_traces)
+ork_unit_test(offsets ork_passes)
+ork_unit_test(emitted_rules ork_backend ork_frontend)
+
+# Driven by e2e/test_programs.py.
+add_executable(feed_tokens ${PROJECT_SOURCE_DIR}/tests/e2e/feed_tokens.c)
+target_link_libraries(feed_tokens PRIVATE ork_sim_static)
+set_target_properties(feed_tokens PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
