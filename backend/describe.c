@@ -20,7 +20,8 @@ const char *describe_mode_choice(struct pool *pool, const struct npu_operation *
     enum npu_mode other = tiling->mode == NPU_MODE_STREAM ? NPU_MODE_BATCH : NPU_MODE_STREAM;
     if (tiling->sole_mode_reason) return tiling->sole_mode_reason;
     if (tiling->mode_us[other] == 0)
-        return pool_printf(pool, "no allowed %s form fits this tile", mode_name(other));
+        return other == NPU_MODE_BATCH ? "no allowed batch would reuse its weights"
+                                       : "no allowed stream fits this tile";
     return pool_printf(pool, "modelled %.1f us, against %.1f us in %s mode", tiling->mode_us[tiling->mode],
                        tiling->mode_us[other], mode_name(other));
 }

@@ -152,7 +152,8 @@ static void draw_arena(const struct plot *plot, enum blob_arena_kind kind, int y
             "<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" fill=\"none\" stroke=\"#999\"/>\n", LEFT, y,
             WIDTH - LEFT - RIGHT, ARENA);
     VEC_EACH (buffer, &schedule->buffers) {
-        if (buffer->storage || !buffer->arena || buffer->arena->kind != kind) continue;
+        if (buffer->storage || buffer->successor_of || !buffer->arena || buffer->arena->kind != kind)
+            continue;
         double from_us = periods[buffer->first_moment].from_us, to_us = periods[buffer->last_moment].to_us;
         double height = (double)buffer_bytes(buffer, schedule->limit) * per_byte;
         if (to_us > from_us)

@@ -68,6 +68,7 @@ struct buffer {
     VEC(struct operation *) readers;
     VEC(struct operation *) writers;
     /* Filled by the arena pass. */
+    struct buffer *successor_of; /* It has that buffer's bytes, and prolongs its life. */
     struct arena *arena;
     int64_t offset;
     int64_t first_moment, last_moment;

@@ -45,7 +45,8 @@ static enum blob_arena_kind kind_of(const struct buffer *buffer) {
 static void mark_live(const struct operation *operation, int64_t moment) {
     struct access accesses[MAX_ACCESSES];
     for (int i = operation_accesses(operation, accesses); i-- > 0;) {
-        struct buffer *buffer = accesses[i].buffer;
+        struct buffer *buffer =
+            accesses[i].buffer->successor_of ? accesses[i].buffer->successor_of : accesses[i].buffer;
         buffer->first_moment = min_i64(buffer->first_moment, moment);
         buffer->last_moment = max_i64(buffer->last_moment, moment);
     }
@@ -53,12 +54,13 @@ static void mark_live(const struct operation *operation, int64_t moment) {
 
 /* All that can happen at once shares a moment: the lanes of a submit, and the host steps that overlap it.
  * Scratch that a lone lane has finished with is free for its next operation. */
-static void find_lifetimes(struct schedule *schedule) {
+static void find_lifetimes(struct pool *pool, struct schedule *schedule) {
     VEC_EACH (buffer, &schedule->buffers) buffer->first_moment = INT64_MAX;
     int64_t next = 0;
     int overlapping = 0;
     VEC_EACH (step, &schedule->steps) {
         bool serial = step->lane_count == 1 && !step->overlapped;
+        if (step->lane_count && !serial) recycle_within_submit(pool, step);
         step->first_moment = overlapping ? next - 1 : next;
         step->last_moment = step->first_moment + (serial ? (int64_t)step->operations.count - 1 : 0);
         next = step->last_moment + 1;
@@ -96,7 +98,7 @@ static bool report_too_large(struct compiler *compiler, const struct schedule *s
 static bool allocate_kind(struct compiler *compiler, struct schedule *schedule, enum blob_arena_kind kind) {
     VEC(struct interval) intervals = {0};
     VEC_EACH (buffer, &schedule->buffers)
-        if (!buffer->storage && buffer->writers.count && kind_of(buffer) == kind)
+        if (!buffer->storage && !buffer->successor_of && buffer->writers.count && kind_of(buffer) == kind)
             VEC_PUSH(compiler->pool, &intervals,
                      (struct interval){.first = buffer->first_moment,
                                        .last = buffer->last_moment,
@@ -126,9 +128,14 @@ bool allocate_arenas(struct compiler *compiler, struct schedule *schedule) {
         buffer->arena = buffer->storage->arena;
         buffer->offset = buffer->storage->offset;
     }
-    find_lifetimes(schedule);
+    find_lifetimes(compiler->pool, schedule);
     static const enum blob_arena_kind kinds[] = {ARENA_SCRATCH, ARENA_TO_NPU, ARENA_FROM_NPU, ARENA_HOST};
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (!allocate_kind(compiler, schedule, kinds[i])) return false;
+    VEC_EACH (buffer, &schedule->buffers) {
+        if (!buffer->successor_of) continue;
+        buffer->arena = buffer->successor_of->arena;
+        buffer->offset = buffer->successor_of->offset;
+    }
     return true;
 }

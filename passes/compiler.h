@@ -94,6 +94,8 @@ bool check_window(struct compiler *compiler, int64_t bytes);
 
 /* Sorts the operations into alternating phases on the host and the NPU, each as early as it can be. */
 void order_phases(struct compiler *compiler, struct schedule *schedule);
+/* Lets buffers take the place of others within a submit of several lanes. */
+void recycle_within_submit(struct pool *pool, const struct step *step);
 void fuse_host(struct compiler *compiler, struct schedule *schedule);
 
 #endif

@@ -30,6 +30,10 @@ struct lowering {
     struct operation *last_check;
 };
 
+static inline const char *node_label(const struct node *node) {
+    return node->name ? node->name : op_infos[node->op].name;
+}
+
 /* lower_values.c: buffers, and the views of values. */
 struct buffer *dense_buffer(struct lowering *lowering, enum host_type type, struct blob_size rows,
                             struct blob_size columns);

@@ -28,7 +28,7 @@ static struct feature stage_feature(struct lowering *lowering, const struct node
         size_scaled(shape_span(shape, batch_axes, shape->rank - 1), types->nibbles ? 2 : 1);
     feature.buffer =
         tiled_buffer(lowering, types->feature, shape_span(shape, 0, batch_axes), rows, shape_columns(shape));
-    if (node->name) feature.buffer->name = node->name;
+    feature.buffer->name = node_label(node);
     struct row_step *store = row_store(&builder, value, whole_view(feature.buffer));
     if (types->nibbles) store->instruction.op = ROW_STORE_NIBBLES;
     add_rows(&builder, shape_rows(shape), types->row_levels ? "quantise rows" : "copy in",

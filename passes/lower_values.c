@@ -5,7 +5,7 @@ struct buffer *dense_buffer(struct lowering *lowering, enum host_type type, stru
     struct buffer *buffer = POOL_NEW(lowering->pool, struct buffer);
     const struct node *node = lowering->node;
     *buffer = (struct buffer){.id = lowering->schedule->buffers.count,
-                              .name = node->name ? node->name : op_infos[node->op].name,
+                              .name = node_label(node),
                               .type = type,
                               .batches = size_constant(1),
                               .rows = rows,
@@ -64,7 +64,7 @@ struct view flat_view(struct lowering *lowering, const struct node *node) {
     struct buffer *buffer =
         stored_buffer(lowering, storage_of_leaf(lowering, node), (enum host_type)node->type,
                       shape_rows(&node->shape), shape_columns(&node->shape));
-    buffer->name = node->name ? node->name : op_infos[node->op].name;
+    buffer->name = node_label(node);
     return *view = whole_view(buffer);
 }
 

@@ -122,9 +122,11 @@ static void consider(const struct compiler *compiler, const struct schedule *sch
     double submit_us = cost_submit_us(compiler->target, NPU_DRIVER_RKNPU, priced.lanes, tiling.lanes),
            us = submit_us + priced.extra_us;
     double *mode_us = &best->tiling.mode_us[tiling.mode];
-    if (*mode_us == 0 || us < *mode_us) *mode_us = us;
     /* One batch reuses nothing, and is a stream in all but name: a last resort for --mode=batch. */
-    if (tiling.mode == NPU_MODE_BATCH && !weight_reuses) priced.extra_us += 4 * submit_us;
+    if (tiling.mode == NPU_MODE_BATCH && !weight_reuses)
+        priced.extra_us += 4 * submit_us;
+    else if (*mode_us == 0 || us < *mode_us)
+        *mode_us = us;
     priced.alone_us = submit_us + priced.extra_us;
     if (best->feasible && priced.alone_us >= best->alone_us) return;
     memcpy(priced.tiling.mode_us, best->tiling.mode_us, sizeof priced.tiling.mode_us);

@@ -43,3 +43,14 @@ def test_the_search_beats_the_plain_tiling(tools):
 def test_products_that_share_an_input_share_a_submit(tools, shared):
     for schedule in report(tools, shared / "programs" / "llama.ork", "-DW=i8")["schedules"]:
         assert schedule["totals"]["submits"] == 4 * 5 + 1
+
+
+@pytest.mark.parametrize("cores", [1, 3])
+def test_a_long_chain_in_one_submit_reuses_its_scratch(tools, cores):
+    source = tools.write("input x : f16[384, 64]\nfor i in 0..12 {\n  weight w : f16[64, 64] = random(i)\n"
+                         "  x = x + silu(linear(x, w)) * 0.125\n}\noutput y = x\n")
+    facts = report(tools, source, f"--cores={cores}", "--verify")
+    schedule = facts["schedules"][0]
+    assert schedule["totals"]["submits"] == 1 and schedule["layers"][-2]["cores"] == cores
+    assert [arena["bytes"] for arena in schedule["arenas"] if arena["kind"] == "scratch"] == [4 * 384 * 64 * 2]
+    assert facts["verify"]["outputs"][0]["relative_l2_error"] < 0.002
