@@ -110,7 +110,7 @@ bool write_blob(const struct program *program, const struct target *target, cons
                 struct diag *diag) {
     struct pool pool = {0};
     struct image image = {.pool = &pool, .target = target, .diag = diag};
-    bool written = image_build(&image, program) && write_image(&image, program, sink);
+    bool written = image_build(&image, program) && (!sink || write_image(&image, program, sink));
     pool_free(&pool);
     return written;
 }

@@ -3,7 +3,8 @@
 
 #include "backend/constants.h"
 
-/* Emits and checks the program's tasks, and writes its blob over whatever the sink held. */
+/* Emits and checks the program's tasks, and writes its blob over whatever the sink held. Without a sink it
+ * packs no weight, and writes nothing. */
 bool write_blob(const struct program *program, const struct target *target, const struct blob_sink *sink,
                 struct diag *diag);
 

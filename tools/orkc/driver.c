@@ -193,7 +193,9 @@ static bool compile(struct driver *driver) {
                              .name = arguments->output ? arguments->output : "a temporary file",
                              .progress = isatty(STDERR_FILENO) ? show_progress : NULL,
                              .user = &bar};
-    if (!compile_graph(&driver->graph, &arguments->options, &sink, &driver->program, driver->diag))
+    bool needs_blob = arguments->output || arguments->dump || arguments->verify;
+    if (!compile_graph(&driver->graph, &arguments->options, needs_blob ? &sink : NULL, &driver->program,
+                       driver->diag))
         return false;
     if (arguments->dump && !list_blob(driver, sink.fd, sink.name)) return false;
     if (arguments->plot)
