@@ -5,7 +5,7 @@
 #include "npu/runs.h"
 #include "npu/task.h"
 
-/* The names are stable, and docs/chip.md says what each rule asks. The last five need values or several
+/* The names are stable, and docs/chip.md says what each rule asks. The last four need values or several
  * cores, so only the simulator checks them. */
 #define NPU_RULES(X)                    \
     X(MODELLED, "modelled-values")      \

@@ -91,10 +91,10 @@ bool npu_atom_set_meets(const struct npu_atom_set *set, const struct npu_region 
 }
 
 bool npu_regions_overlap(const struct npu_region *a, const struct npu_region *b) {
-    enum { WINDOW = 1 << 17, MOST_ATOMS = 1 << 23, MOST_WINDOWS = 1 << 11 };
+    enum { WINDOW = 1 << 17, MOST_VISITS = 1 << 28 };
     int64_t begin = MAX(a->begin, b->begin), end = MIN(a->end, b->end);
     if (begin >= end) return false;
-    if (npu_region_atoms(a) + npu_region_atoms(b) > MOST_ATOMS || (end - begin) / WINDOW > MOST_WINDOWS)
+    if (npu_region_atoms(a) + npu_region_atoms(b) > MOST_VISITS / npu_divide_up(end - begin, WINDOW))
         return true;
     /* A window at a time, so that checking a task allocates nothing. */
     uint64_t bits[WINDOW / 64];

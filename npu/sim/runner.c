@@ -32,7 +32,7 @@ static void take_finding(void *user, const struct npu_finding *finding) {
 }
 
 void sim_runner_start(struct sim_runner *runner) {
-    *runner->result = (struct sim_result){SIM_DONE};
+    *runner->result = (struct sim_result){.outcome = SIM_DONE};
     runner->rules = (struct npu_rule_context){runner->job->pingpong, NULL, take_finding, runner};
     runner->core->checker = (struct npu_checker){.context = &runner->rules};
     if (runner->log) runner->log->count = 0;

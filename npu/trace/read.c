@@ -27,7 +27,7 @@ struct reader {
     int folder;
     yaml_document_t document;
     char *message;
-    bool failed;
+    bool failed, from_rocket;
     size_t items;
     uint64_t expected_bytes;
 };
@@ -216,7 +216,8 @@ static void read_job(struct reader *reader, const yaml_node_t *node, struct trac
     allow_keys(reader, node, (const char *const[]){"core", "chained", "pingpong", "tasks", NULL});
     job->core = (int)number(reader, node, "core", "0", NPU_MAX_CORES - 1);
     job->chained = flag(reader, node, "chained", "false");
-    job->pingpong = flag(reader, node, "pingpong", "true");
+    /* Where the mainline driver starts each task, nothing is fetched ahead. */
+    job->pingpong = flag(reader, node, "pingpong", reader->from_rocket && !job->chained ? "false" : "true");
     struct list tasks = list(reader, node, "tasks", true);
     job->tasks = allocate(reader, tasks.count, sizeof *job->tasks);
     for (; !reader->failed && job->task_count < tasks.count; job->task_count++)
@@ -263,6 +264,7 @@ static void read_root(struct reader *reader, const yaml_node_t *root) {
     if (format != 1)
         fail(reader, &root->start_mark, "this is format %" PRIu64 ", and only format 1 is known", format);
     trace->what = copy_text(reader, text(reader, root, "what", ""));
+    reader->from_rocket = strcmp(text(reader, root, "driver", ""), "rocket") == 0;
     struct list buffers = list(reader, root, "buffers", true), jobs = list(reader, root, "jobs", true);
     struct list expectations = list(reader, root, "expect", false);
     if (buffers.count > MOST_BUFFERS)

@@ -87,6 +87,19 @@ def test_check_fails_on_a_rule_that_replay_only_mentions(tools, shared):
     assert "job 0, task 0: CNA.FEATURE_GRAINS: is 6 and must be 5 [feature-grains]" in output
 
 
+def test_a_table_needs_ping_pong_off_unless_rocket_starts_each_task(tools, shared):
+    folder = copy_trace(shared, tools, "rocket-conv1x1-silu")
+    tools.run("ork-trace", "check", folder)
+    edit(folder, lambda trace: trace.update(driver="rknpu"))
+    assert "ping-pong off [table-job]" in tools.run("ork-trace", "check", folder, status=1).stdout
+
+
+def test_links_must_lead_to_the_listed_tasks(tools, shared):
+    folder = copy_trace(shared, tools, "ork-i8-chain-4x1x512x64")
+    edit(folder, lambda trace: trace["jobs"][0]["tasks"][1].update(regcmd=trace["jobs"][0]["tasks"][0]["regcmd"]))
+    assert "other tasks than those listed" in tools.run("ork-trace", "replay", folder, status=1).stdout
+
+
 def test_diff_names_fields_and_ignores_addresses(tools, shared):
     folder, original = copy_trace(shared, tools), shared / "traces" / SMALL
     patch_register(folder, 0x4020, lambda address: address + 64)
