@@ -127,6 +127,9 @@ static void consider(const struct compiler *compiler, const struct schedule *sch
         priced.extra_us += 4 * submit_us;
     else if (*mode_us == 0 || us < *mode_us)
         *mode_us = us;
+    /* A task is never free, even where DRAM hides its time: on rocket each costs an interrupt. */
+    for (int lane = 0; lane < tiling.lanes; lane++)
+        priced.extra_us += (double)priced.lanes[lane].tasks * compiler->target->costs.task_us / NPU_MAX_CORES;
     priced.alone_us = submit_us + priced.extra_us;
     if (best->feasible && priced.alone_us >= best->alone_us) return;
     memcpy(priced.tiling.mode_us, best->tiling.mode_us, sizeof priced.tiling.mode_us);

@@ -54,3 +54,8 @@ def test_a_long_chain_in_one_submit_reuses_its_scratch(tools, cores):
     assert schedule["totals"]["submits"] == 1 and schedule["layers"][-2]["cores"] == cores
     assert [arena["bytes"] for arena in schedule["arenas"] if arena["kind"] == "scratch"] == [4 * 384 * 64 * 2]
     assert facts["verify"]["outputs"][0]["relative_l2_error"] < 0.002
+
+
+def test_time_that_dram_hides_is_not_spent_on_tasks(tools):
+    facts = report(tools, tools.root / "examples" / "matmul.ork", "-DM=1", "-DK=960", "-DN=6144", "-DW=i4")
+    assert facts["schedules"][0]["totals"]["tasks"] <= 6
