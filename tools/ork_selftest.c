@@ -135,7 +135,10 @@ static int run(int argc, char **argv) {
         return DONE;
     }
     if (test.device->options.core_mask) test.cores = __builtin_popcount(test.device->options.core_mask);
-    status = run_with_report(&test, report);
+    test.machine = sim_create();
+    if (!test.machine) fputs("ork-selftest: no memory for the simulator\n", stderr);
+    status = test.machine ? run_with_report(&test, report) : FAILED;
+    sim_destroy(test.machine);
     ork_device_close(test.device);
     return status;
 }

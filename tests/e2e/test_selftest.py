@@ -35,6 +35,15 @@ def test_a_hang_is_attributed_and_saved(tools, driver):
     assert names[2] in tools.run("ork-trace", "dump", "saved/0000").stdout
 
 
+def test_it_has_the_forms_that_real_programs_compile_to(tools, shared):
+    listed = {name.split()[1] for name in tools.run("ork-selftest", "--list").stdout.splitlines()}
+    programs = [shared / "programs" / f"{name}.ork" for name in ("ffn", "mlp-mnist", "static-int8", "vit-mnist")]
+    for program in [tools.root / "tests" / "compat" / "v1" / "model.ork", *programs]:
+        listing = tools.run("orkc", program, "--dump").stdout
+        used = set(re.findall(r"\b(?:matmul|eltwise)\.\w+\.[\w.+-]+", listing))
+        assert used and used <= listed, used - listed
+
+
 def test_mistakes_are_named(tools):
     assert "no case's name" in tools.run("ork-selftest", "--device=sim", "--only=nothing", status=1).stderr
     assert "cannot write" in tools.run("ork-selftest", "--device=sim", "--report=no/such.txt", status=1).stderr

@@ -98,8 +98,11 @@ static void fill_data(struct builder *builder) {
 }
 
 static struct tile tile_at(const struct builder *builder, enum part part, int slot, enum npu_layout layout) {
+    const int64_t panel_rows[] = {[NPU_LAYOUT_ROWS] = 1,
+                                  [NPU_LAYOUT_CUBE] = builder->item->rows,
+                                  [NPU_LAYOUT_PANEL] = builder->item->panel_rows};
     return (struct tile){.offset = builder->trace->buffers[part].address + slot * builder->tile_bytes[part],
-                         .panel_rows = layout == NPU_LAYOUT_PANEL ? builder->item->panel_rows : 1,
+                         .panel_rows = panel_rows[layout],
                          .row_atoms = builder->tile_bytes[part] / builder->item->rows / NPU_ATOM_BYTES};
 }
 

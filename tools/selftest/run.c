@@ -53,14 +53,11 @@ static void keep_first_finding(void *user, size_t job, const struct npu_finding 
 }
 
 /* Fills in the expectation, and leaves the buffers as they were. */
-static bool simulate(struct trace *trace, uint8_t *initial, char *message) {
+static bool simulate(struct sim_machine *machine, struct trace *trace, uint8_t *initial, char *message) {
     const struct trace_buffer *output = trace->expectations->buffer;
-    struct sim_machine *machine = sim_create();
     char finding[TRACE_MESSAGE_SIZE] = "";
-    snprintf(message, TRACE_MESSAGE_SIZE, "out of memory");
     memcpy(initial, output->bytes, output->size);
-    bool finished = machine && trace_simulate(trace, machine, keep_first_finding, finding, message);
-    sim_destroy(machine);
+    bool finished = trace_simulate(trace, machine, keep_first_finding, finding, message);
     memcpy(trace->expectations->bytes, output->bytes, output->size);
     memcpy(output->bytes, initial, output->size);
     if (*finding) snprintf(message, TRACE_MESSAGE_SIZE, "%s", finding);
@@ -115,7 +112,7 @@ static void save(struct selftest *test, const char *name, const struct trace *tr
 static double judge(struct selftest *test, const char *name, struct trace *trace, uint8_t *initial,
                     int rounds) {
     char message[TRACE_MESSAGE_SIZE];
-    if (!simulate(trace, initial, message)) {
+    if (!simulate(test->machine, trace, initial, message)) {
         say(test, "FAILED before it reached the device: %s\n", message);
         return 0;
     }
