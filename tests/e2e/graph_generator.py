@@ -176,7 +176,8 @@ class Generator:
         return self.floats(x, f"{name}({names}, eps = {epsilon})", x.shape, others, normalise)
 
     def softmax(self, x):
-        require(x.shape)
+        # Where scores are in doubt by more than 1, a near tie can go a way that no noisy copy took.
+        require(x.shape and all(np.abs(x.real(run, 1) - x.real(run, 0)).max() < 1 for run in range(len(x.arrays))))
         return self.floats(x, f"softmax({x.name})", x.shape, [], lambda noise, dims, a: softmax(a))
 
     def reduce(self, x):
@@ -362,7 +363,7 @@ class Generator:
                   if value.shape[:-2] == batch and value.shape[1:][-1:] == (width,)]
         keys = self.pick([self.size(0.3), q.shape[-2], *caches])
         scores = batch + (Size(heads), q.shape[-2], keys)
-        require(np.prod(self.program.sizes(scores), dtype=float) <= 3 * self.program.most_elements)
+        self.program.require_room(scores, 3)
         k, v = (self.partner(batch + (keys, width)) for _ in range(2))
         masks = [self.partner(self.pick([scores, self.some_axes(scores[-3:])]))] if self.chance(0.3) else []
         scale = self.pick([None, None, 0.1])

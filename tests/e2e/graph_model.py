@@ -117,12 +117,15 @@ class Program:
     def sizes(self, shape, dims=None):
         return tuple(size.at(dims or self.bounds) for size in shape)
 
+    def require_room(self, shape, allowance=1):
+        require(len(shape) <= 6 and np.prod(self.sizes(shape), dtype=float) <= allowance * self.most_elements)
+
     def next_name(self):
         return f"v{len(self.values)}"
 
     def declare(self, role, declared, shape, draw):
         """An input, a weight or a state. `draw(sizes)` gives its contents."""
-        require(np.prod(self.sizes(shape), dtype=float) <= (8 if role == "weight" else 1) * self.most_elements)
+        self.require_room(shape, 8 if role == "weight" else 1)
         name, kind = self.next_name(), declared.split("g")[0]
         drawn = [np.asarray(draw(self.sizes(shape, dims)), np.float64) for dims in self.runs]
         if role == "weight":
@@ -133,7 +136,7 @@ class Program:
 
     def compute(self, expression, kind, shape, operands, function, scale=0, rounds=True):
         """`function(noise, dims, *operands)` gets the operands with their scales applied."""
-        require(len(shape) <= 6 and np.prod(self.sizes(shape), dtype=float) <= self.most_elements)
+        self.require_room(shape)
         arrays = []
         for run, dims in enumerate(self.runs):
             copies = []
