@@ -15,6 +15,7 @@ add_library(ork_frontend STATIC
   declaration.c
   define.c
   expression.c
+  listed.c
   lower_arithmetic.c
   lower_product.c
   lower_sequence.c

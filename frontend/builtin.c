@@ -17,6 +17,7 @@ const struct builtin builtins[] = {
     {"rsqrt", OP_RSQRT, lower_elementwise, 1, {"x"}},
     {"floor", OP_NUMBER, lower_floor, 1, {"x"}},
     {"ceil", OP_NUMBER, lower_ceil, 1, {"x"}},
+    {"listed", OP_NUMBER, lower_listed, 2, {"n", "list", "below"}},
     {"rmsnorm", OP_RMSNORM, lower_norm, 2, {"x", "g", "eps"}},
     {"layernorm", OP_LAYERNORM, lower_norm, 3, {"x", "g", "b", "eps"}},
     {"l2norm", OP_L2NORM, lower_norm, 1, {"x", "eps"}},

@@ -44,6 +44,9 @@ bool apply_elementwise(struct expander *ex, enum op_kind op, struct span span, c
 lower_function lower_elementwise, lower_floor, lower_ceil, lower_norm, lower_softmax, lower_reduction,
     lower_cast, lower_quantize, lower_bound;
 
+/* listed.c */
+lower_function lower_listed;
+
 /* lower_product.c */
 bool apply_product(struct expander *ex, struct span span, const struct value *left, const struct value *right,
                    struct value *result);

@@ -2,7 +2,6 @@
 
 #include "frontend/import/model.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -47,24 +46,6 @@ static bool check_heads(const struct import *import) {
            import_fail(import, "RoPE needs a head of even size, not %lld", (long long)model->head);
 }
 
-static bool mark_hidden(const struct import *import, bool *hidden) {
-    const char *list = import_define(import, "HIDDEN");
-    for (const char *at = list ? list : ""; *(at += strspn(at, ", "));) {
-        if (!isdigit((unsigned char)*at))
-            return DIAG_FAIL(import->diag, NO_SPAN,
-                             "HIDDEN must list layer numbers, as 2,14 does, but it is '%s'", list);
-        char *end;
-        long layer = strtol(at, &end, 10);
-        if (layer >= import->model.layers)
-            return DIAG_FAIL(import->diag, NO_SPAN,
-                             "HIDDEN asks for layer %.*s, but the model's layers are 0 to %lld",
-                             (int)(end - at), at, (long long)import->model.layers - 1);
-        hidden[layer] = true;
-        at = end;
-    }
-    return true;
-}
-
 /* Only the folder is resolved. In Hugging Face's cache each file is a link to somewhere else, where an index
  * would not find its shards. */
 static const char *absolute_path(const struct import *import, const char *path) {
@@ -82,10 +63,8 @@ bool import_model(const char *path, const struct frontend_options *options, stru
         .path = path, .options = options, .files = files, .pool = files->pool, .diag = diag};
     if (!(is_folder(path) ? describe_folder(&import) : describe_gguf(&import)) || !check_heads(&import))
         return false;
-    bool *hidden = POOL_ARRAY(import.pool, bool, import.model.layers);
-    if (!mark_hidden(&import, hidden)) return false;
     const char *weights_path = absolute_path(&import, weight_file_path(import.model.weights));
-    const char *text = weights_path ? write_source(&import, weights_path, hidden) : NULL;
+    const char *text = weights_path ? write_source(&import, weights_path) : NULL;
     if (!text) return false;
     *source = (struct source){.path = source_name, .text = text, .size = strlen(text)};
     return true;

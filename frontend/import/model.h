@@ -85,7 +85,7 @@ const char *import_unused_tensor(const struct import *import);
 /* The last value that -D gives to `name`, or NULL. */
 const char *import_define(const struct import *import, const char *name);
 
-/* `hidden` marks the layers whose residual is an output. NULL, with a message, on failure. */
-const char *write_source(const struct import *import, const char *weights_path, const bool *hidden);
+/* NULL, with a message, on failure. */
+const char *write_source(const struct import *import, const char *weights_path);
 
 #endif

@@ -53,10 +53,6 @@ static const char *setting(const struct writer *writer, const char *name, const 
     return value && *value && !value[strspn(value, plain)] ? value : usual;
 }
 
-static const char *hidden_list(const struct writer *writer) {
-    return setting(writer, "HIDDEN", "", DIGITS ", ");
-}
-
 static void put_settings(struct writer *writer) {
     put(writer,
         "# A %s decoder, imported by orkc. One run takes T tokens from position pos on (a piece of the\n"
@@ -67,8 +63,8 @@ static void put_settings(struct writer *writer) {
     put(writer, "# The most tokens in a text, and in one run.\n");
     put(writer, "const CONTEXT = %s\n", setting(writer, "CONTEXT", "2048", DIGITS));
     put(writer, "const CHUNK = %s\n", setting(writer, "CHUNK", "128", DIGITS));
-    put(writer, "# The layers whose residual is an output too; see the end of the loop.\n");
-    put(writer, "const HIDDEN = \"%s\"\n\n", hidden_list(writer));
+    put(writer, "# The layers whose residual is an output too, such as \"2,14\".\n");
+    put(writer, "const HIDDEN = \"%s\"\n\n", setting(writer, "HIDDEN", "", DIGITS ", "));
 }
 
 static void put_sizes(struct writer *writer) {
@@ -167,40 +163,20 @@ static void put_blocks(struct writer *writer) {
     put(writer, "  return %s\n}\n\n", product(writer, "gate * up", PART_DOWN, "D, F"));
 }
 
-/* The language cannot take a string apart, so the list is spelt out. A saved source that is given another
- * list then outputs every layer, rather than lack one that was asked for. */
-static void put_hidden_outputs(struct writer *writer, const bool *hidden) {
-    const char *listed = hidden_list(writer);
-    if (!*listed) {
-        put(writer, "  # Any list gives every layer here. To pick some, write a condition such as i == 2 || "
-                    "i == 14.\n"
-                    "  if HIDDEN != \"\" {\n");
-    } else {
-        put(writer,
-            "  # The list that this model was imported with, spelt out. Another list gives every layer.\n"
-            "  if HIDDEN != \"\" && (HIDDEN != \"%s\"",
-            listed);
-        for (int64_t i = 0; i < writer->model->layers; i++)
-            if (hidden[i]) put(writer, " || i == %lld", (long long)i);
-        put(writer, ") {\n");
-    }
-    put(writer, "    output \"hidden.{i}\" = h\n  }\n");
-}
-
-static void put_program(struct writer *writer, const bool *hidden) {
+static void put_program(struct writer *writer) {
     const struct tensor_names *names = &writer->model->names;
     put(writer, "weight table : f16[VOCAB, D] = \"%s.weight\"\n", names->table);
     put(writer, "# The residual of a real model outgrows f16.\nh = cast(embed(table, ids), f32)\n");
     put(writer, "for i in 0..LAYERS {\n  layer = \"%s.{i}\"\n", names->layers);
     put(writer, "  h = h + attend(norm(h, \"{layer}.%s\", D), layer)\n", names->parts[PART_ATTENTION_NORM]);
     put(writer, "  h = h + feed_forward(norm(h, \"{layer}.%s\", D), layer)\n", names->parts[PART_FEED_NORM]);
-    put_hidden_outputs(writer, hidden);
+    put(writer, "  if listed(i, HIDDEN, below = LAYERS) {\n    output \"hidden.{i}\" = h\n  }\n");
     put(writer, "}\nlast = slice(h, axis = 0, start = -1)\n");
     put(writer, "output logits = project(norm(last, \"%s\", D), \"%s\", VOCAB, D)\n", names->final_norm,
         names->output);
 }
 
-const char *write_source(const struct import *import, const char *weights_path, const bool *hidden) {
+const char *write_source(const struct import *import, const char *weights_path) {
     if (strchr(weights_path, '\r') || !text_is_utf8(weights_path, strlen(weights_path))) {
         import_fail(import,
                     "a source cannot hold this path, which is not UTF-8 or has a carriage return; rename it");
@@ -212,6 +188,6 @@ const char *write_source(const struct import *import, const char *weights_path, 
     put_interface(&writer, weights_path);
     put_helpers(&writer);
     put_blocks(&writer);
-    put_program(&writer, hidden);
+    put_program(&writer);
     return writer.text.items;
 }

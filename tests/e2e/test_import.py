@@ -94,16 +94,19 @@ def test_the_saved_source_means_the_same_from_anywhere(tools):
         assert np.array_equal(a, b)
 
 
-def test_hidden_gives_the_listed_layers(tools):
-    def has(blob, layer):
-        return f"hidden.{layer}".encode() in blob.read_bytes()
+@pytest.mark.parametrize("saved", [False, True])
+def test_hidden_gives_the_listed_layers(tools, saved):
+    source = tools.write(emitted(tools, MODELS / "qwen3", "-D", "HIDDEN=0")) if saved else MODELS / "qwen3"
 
-    blob = tools.compile(MODELS / "qwen3", *SMALL, "-D", "HIDDEN=1")
-    assert has(blob, 1) and not has(blob, 0)
-    assert not has(tools.compile(MODELS / "qwen3", *SMALL), 1)
-    assert has(tools.compile(tools.write(emitted(tools, MODELS / "qwen3")), *SMALL, "-D", "HIDDEN=1"), 1)
-    assert "layer 2, but the model's layers are 0 to 1" in refusal(tools, MODELS / "qwen3", "-D", "HIDDEN=0,2")
-    assert "must list layer numbers" in refusal(tools, MODELS / "qwen3", "-D", "HIDDEN=-1")
+    def layers(*flags):
+        return sorted(set(re.findall(rb"hidden\.(\d)", tools.compile(source, *SMALL, *flags).read_bytes())))
+
+    assert layers() == ([b"0"] if saved else [])
+    assert layers("-D", "HIDDEN=1") == [b"1"]
+    assert layers("-D", 'HIDDEN="1, 0"') == [b"0", b"1"]
+    assert layers("-D", "HIDDEN=") == []
+    assert "has the entry 2, but each must be below 2" in refusal(tools, source, "-D", "HIDDEN=0,2")
+    assert "must list whole numbers" in refusal(tools, source, "-D", "HIDDEN=-1")
 
 
 def test_a_folder_of_links_as_in_the_hugging_face_cache(tools):
