@@ -88,12 +88,15 @@ static int write_tables(const struct image *image, const struct layout *layout,
                                  .file_size = layout->size};
     memcpy(header.magic, BLOB_MAGIC, sizeof header.magic);
     memcpy(header.target, image->target->name, strlen(image->target->name));
-    byte_list front = {0};
-    append_bytes(image->pool, &front, &header, sizeof header);
-    append_bytes(image->pool, &front, layout->sections.items,
-                 layout->sections.count * sizeof(struct blob_section));
-    header.checksum = XXH64(front.items, front.count, 0);
-    return sink_write(sink, 0, memcpy(front.items, &header, sizeof header), front.count);
+    size_t directory_bytes = layout->sections.count * sizeof(struct blob_section);
+    int error = sink_write(sink, 0, &header, sizeof header);
+    if (error || (error = sink_write(sink, sizeof header, layout->sections.items, directory_bytes)))
+        return error;
+    /* The header's checksum covers the directory, and the header with 0 in its place. */
+    struct blob_section front = {.size = sizeof header + directory_bytes};
+    if ((error = checksum_section(sink, &front))) return error;
+    header.checksum = front.checksum;
+    return sink_write(sink, 0, &header, sizeof header);
 }
 
 static bool write_image(struct image *image, const struct program *program, const struct blob_sink *sink) {

@@ -27,8 +27,9 @@ static void count_row_step(struct host_work *work, const struct row_step *step, 
     bool two_passes = op >= ROW_RMSNORM || op == ROW_QUANTISE_ROW;
     if (is_function(op)) work->function_ops += elements;
     if (op == ROW_ROPE) work->function_ops += rows * step->instruction.count;
-    if (op == ROW_SUM) {
-        int64_t terms = view_elements(step->views[0], limit) * step->views[0].buffer->planes;
+    const struct buffer *partials = op == ROW_SUM ? step->views[0].buffer : NULL;
+    if (partials) {
+        int64_t terms = view_elements(step->views[0], limit) * partials->planes;
         work->simple_ops +=
             terms - elements + (step->views[2].buffer ? elements * size_at(step->views[2].rows, limit) : 0);
     } else if (op > ROW_STORE_AT) {

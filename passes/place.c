@@ -263,9 +263,8 @@ bool place(struct compiler *compiler, struct schedule *schedule) {
     schedule->placements = POOL_ARRAY(compiler->pool, struct placement, graph->nodes.count);
     for (size_t id = graph->nodes.count; id-- > 0;) {
         const struct node *node = graph->nodes.items[id];
-        for (int i = 0; i < 2; i++)
-            if (node->operands[i] && takes_tiles(&placer, node, i))
-                state_of(&placer, node->operands[i])->leads_to_npu = true;
+        for (int i = 0; i < 2 && node->operands[i]; i++)
+            if (takes_tiles(&placer, node, i)) state_of(&placer, node->operands[i])->leads_to_npu = true;
     }
     VEC_EACH (node, &graph->nodes) {
         if (node->op == OP_RESHAPE && !is_state(node->operands[0])) {

@@ -89,7 +89,7 @@ static struct sweep product_sweep(const struct sweeps *sweeps) {
                  .output_layout = npu->output->layout,
                  .mode = sweeps->tiling->mode},
         .input = {SLOT_BUFFER, npu->input},
-        .output = {SLOT_OUTPUT},
+        .output = {.slot = SLOT_OUTPUT},
         .span = sweeps->operation->span,
     };
 }
@@ -105,7 +105,7 @@ static void add_tail(struct sweeps *sweeps, int first_stage, bool gated[]) {
         if (stage->kind == STAGE_OPERAND) add_operand(sweep, stage);
         if (stage->reversed) {
             sweep->input = sweep->operand;
-            sweep->operand = (struct place){SLOT_NONE};
+            sweep->operand = (struct place){.slot = SLOT_NONE};
         }
         if (stage->table) add_table(sweep, stage->table);
         if (stage->kind == STAGE_GATE) {
