@@ -1,0 +1,37 @@
+"""States from run to run, where each use must see the contents that its place in the source gives it."""
+
+import numpy as np
+import pytest
+from compiled import normal, relative_error, with_weights
+
+SOURCE = """input x : f16[2, 32]
+weight w : f16[32, 32] = "w"
+state s : f16[2, 32]
+state count : i32[1]
+state log : f32[4, 32]
+output old = s
+early = linear(linear(s, w), w)
+flat = reshape(s, [64])
+store(s, s * 0.5 + x, 0)
+output middle = s
+store(s, linear(s, w) + early, 0)
+store(log, slice(s, axis = 0, start = 1), count)
+store(count, cast(cast(count, f32) + 1, i32), 0)
+output copy = flat
+output log
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["-O0"]])
+def test_uses_before_and_after_stores(tools, flags):
+    w, x = normal(1, 32, 32, scale=0.15), normal(2, 2, 32)
+    blob = tools.compile(with_weights(tools, SOURCE, w=w), *flags)
+    s, log = np.zeros((2, 32)), np.zeros((4, 32))
+    for run in range(3):
+        old, middle = s, s * 0.5 + x
+        s = middle @ w.T + old @ w.T @ w.T
+        log[run] = s[1]
+    got = tools.infer(blob, {"x": x}, ["old", "middle", "copy", "log"], flags=["--repeat=3"])
+    for value, wanted in zip(got, (old, middle, old.ravel(), log)):
+        assert relative_error(value, wanted) < 0.002
+    assert "position" in tools.run("ork-run", blob, "--device=sim", "--repeat=5", status=1).stderr
