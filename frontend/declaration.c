@@ -91,12 +91,8 @@ static bool check_integers(struct expander *ex, const struct declaration *declar
         int64_t count = min_i64(CHECKED_AT_ONCE, total - first);
         data->read_integers(data, first, count, values);
         for (int64_t i = 0; i < count; i++) {
-            double value = values[i];
-            if (values[i] == INT32_MIN || values[i] == INT32_MAX) { /* It may have been saturated. */
-                float rounded;
-                data->read(data, first + i, 1, &rounded);
-                if (fabsf(rounded) > 0x1p31f) value = rounded;
-            }
+            bool saturated = data->wide_integer && (values[i] == INT32_MIN || values[i] == INT32_MAX);
+            double value = saturated ? data->wide_integer(data, first + i) : values[i];
             if (value < low || value > high)
                 return FAIL(ex, declared->span,
                             "the tensor '%s' holds %.0f at index %" PRId64 ", but %s is from %d to %d",

@@ -136,3 +136,13 @@ def test_a_zip64_directory(tools, monkeypatch):
     assert b"PK\6\6" in contents
     (tools.folder / "file").write_bytes(contents)
     expect_w(tools)
+
+
+@pytest.mark.parametrize("value, fits", [(2**31 - 1, True), (2**31, False), (-2**31, True), (-2**31 - 1, False)])
+def test_an_int64_just_outside_int32_is_refused(tools, value, fits):
+    np.save(tools.folder / "w.npy", np.array([value]))
+    source = tools.write('weights "w.npy"\nweight w : i32[1] = "w"\noutput y = w\n')
+    if fits:
+        assert tools.infer(tools.compile(source), {}, ["y"])[0] == value
+    else:
+        assert f"holds {value} at index 0" in tools.run("orkc", source, status=1).stderr
