@@ -59,7 +59,7 @@ static int take_file(struct command *command, const char *option, const char *ar
         return KEEP_GOING;
     }
     VEC_EACH (output, &command->outputs)
-        if (strcmp(output.named.path, named.path) == 0 && strncmp(named.path, "/dev/", strlen("/dev/")) != 0)
+        if (output_would_replace(named.path, output.named.path))
             return BAD_USAGE(command, "two outputs would go to '%s'", named.path);
     VEC_PUSH(&command->pool, &command->outputs, {.named = named});
     return KEEP_GOING;
@@ -147,6 +147,9 @@ static bool open_outputs(struct command *command) {
     }
     for (size_t i = 0; !summary && i < command->outputs.count; i++) {
         struct output *output = &command->outputs.items[i];
+        if (output_would_replace(output->named.path, command->blob))
+            return DIAG_FAIL(&command->diag, NO_SPAN, "writing '%s' would replace the blob",
+                             output->named.path);
         if (!find_output(command, infos, count, output) ||
             !output_open(&output->file, output->named.path, &command->diag))
             return false;

@@ -59,6 +59,7 @@ def test_help_and_version(tools):
         ("a.bin --input x.npy", "--input takes NAME=FILE.npy"),
         ("a.bin --output y=", "--output takes NAME=FILE.npy"),
         ("a.bin --output y=o.npy --output z=o.npy", "two outputs would go to 'o.npy'"),
+        ("a.bin --output y=o.npy --output z=./o.npy", "two outputs would go to './o.npy'"),
         ("a.bin --repeat 0", "--repeat takes a number"),
         ("a.bin --repeat 3x", "--repeat takes a number"),
         ("a.bin --record=", "--record takes a directory"),
@@ -221,3 +222,17 @@ def test_even_a_first_run_allocates_nothing_in_the_whole_process(tools):
     for blob in [tools.compile(tools.write(MIXED)), tools.root / "tests" / "compat" / "v1" / "model.bin"]:
         loading, running = map(int, tools.run("../tests/allocation_counter", blob).stdout.split())
         assert loading > 0 and running == 0
+
+
+def test_an_output_never_replaces_the_blob(tools, ffn):
+    before = ffn.read_bytes()
+    (tools.folder / "link").symlink_to(ffn)
+    for path in [ffn.name, "link"]:
+        assert "would replace the blob" in tools.run("ork-run", ffn, "--output", f"y={path}", status=1).stderr
+    assert ffn.read_bytes() == before
+
+
+def test_a_dash_is_standard_output(tools, ffn):
+    assert tools.run("ork-run", ffn, "--output", "y=-").stdout[1:].startswith("NUMPY")
+    assert "</svg>" in tools.run("orkc", tools.root / "examples" / "ffn.ork", "--plot", "-").stdout
+    assert not (tools.folder / "-").exists()

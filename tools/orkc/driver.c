@@ -89,12 +89,6 @@ static const char *default_output(struct pool *pool, const char *source) {
     return pool_printf(pool, "%.*s.bin", (int)(known_suffix ? (size_t)(dot - name) : strlen(name)), name);
 }
 
-static bool same_file(const char *a, const char *b) {
-    struct stat first, second;
-    if (stat(a, &first) != 0 || stat(b, &second) != 0) return strcmp(a, b) == 0;
-    return S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
 typedef VEC(const char *) path_list;
 
 static path_list files_read(struct driver *driver) {
@@ -117,7 +111,7 @@ static bool check_destinations(struct driver *driver) {
     for (size_t i = 0; i < COUNT_OF(destinations); i++) {
         if (!destinations[i]) continue;
         VEC_EACH (path, &taken)
-            if (same_file(destinations[i], path))
+            if (output_would_replace(destinations[i], path))
                 return DIAG_FAIL(driver->diag, NO_SPAN,
                                  "writing '%s' would replace a file that this command also reads or writes",
                                  destinations[i]);

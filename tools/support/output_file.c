@@ -80,6 +80,29 @@ static char *follow_links(const char *path) {
     return NULL;
 }
 
+static bool same_inode(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static bool stat_folder_of(const char *path, struct stat *status) {
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s.", folder_length(path), path);
+    return stat(folder, status) == 0;
+}
+
+static const char *spelt_out(const char *path) {
+    return strcmp(path, "-") == 0 ? "/dev/fd/1" : path;
+}
+
+bool output_would_replace(const char *path, const char *other) {
+    struct stat first, second;
+    path = spelt_out(path);
+    if (stat(path, &first) == 0)
+        return S_ISREG(first.st_mode) && stat(other, &second) == 0 && same_inode(&first, &second);
+    return strcmp(path + folder_length(path), other + folder_length(other)) == 0 &&
+           stat_folder_of(path, &first) && stat_folder_of(other, &second) && same_inode(&first, &second);
+}
+
 /* Beside the destination, since a rename cannot cross file systems. It is listed before it exists. */
 static int create_temporary(struct output_file *file) {
     enum { NAME_BYTES = 48 };
@@ -101,7 +124,7 @@ static int create_temporary(struct output_file *file) {
 /* NULL on failure, with errno set. */
 static FILE *open_stream(struct output_file *file) {
     if (!file->path) return tmpfile();
-    file->destination = follow_links(file->path);
+    file->destination = follow_links(spelt_out(file->path));
     if (!file->destination) return NULL;
     struct stat old;
     bool exists = stat(file->destination, &old) == 0;

@@ -11,8 +11,11 @@ struct output_file {
     char *temporary, *destination;
 };
 
+/* Whether both paths, however they are spelt, name one regular file, or one that does not exist yet. */
+bool output_would_replace(const char *path, const char *other);
+
 /* A symbolic link is written through. A pipe or a device gets the bytes on commit, and is never replaced.
- * With a NULL path the bytes go nowhere. */
+ * "-" is standard output. With a NULL path the bytes go nowhere. */
 bool output_open(struct output_file *file, const char *path, struct diag *diag);
 /* Reports any write error on the stream. Closes the file either way. */
 bool output_commit(struct output_file *file, struct diag *diag);
