@@ -4,8 +4,11 @@
 #include "tools/support/output_file.h"
 #include "tools/trace/commands.h"
 
+#include <dirent.h>
 #include <getopt.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { DONE, FAILED, BAD_USAGE };
 
@@ -15,6 +18,7 @@ static const char usage[] =
     "       ork-trace diff A B\n"
     "\n"
     "A trace is a folder with a trace.yaml, as ork-run --record writes them.\n"
+    "A folder of traces stands for all of them, except in diff.\n"
     "  replay    run it, by default on the simulator; fails on a wrong value or a fault\n"
     "  dump      list its tasks, register by register\n"
     "  check     run it on the simulator; fails on a broken rule\n"
@@ -31,6 +35,27 @@ static bool load(const char *folder, struct trace *trace) {
     if (trace_load(folder, trace, message)) return true;
     fprintf(stderr, "ork-trace: %s: %s\n", folder, message);
     return false;
+}
+
+typedef VEC(char *) folder_list;
+
+static bool is_trace(struct pool *pool, const char *folder) {
+    return access(pool_printf(pool, "%s/trace.yaml", folder), F_OK) == 0;
+}
+
+/* Adds the traces in `folder`; with none, the folder itself, whose loading then says what is wrong. */
+static void add_traces(struct pool *pool, char *folder, folder_list *list) {
+    struct dirent **entries = NULL;
+    size_t before = list->count;
+    int count = is_trace(pool, folder) ? 0 : scandir(folder, &entries, NULL, versionsort);
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        char *path = pool_printf(pool, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
+        if (name[0] != '.' && is_trace(pool, path)) VEC_PUSH(pool, list, path);
+        free(entries[i]);
+    }
+    free(entries);
+    if (list->count == before) VEC_PUSH(pool, list, folder);
 }
 
 static int summarise(int passed, int count) {
@@ -86,7 +111,7 @@ static int diff(char **folders, int count) {
     return compared && !differences ? DONE : FAILED;
 }
 
-static int run(int argc, char **argv) {
+static int run(struct pool *pool, int argc, char **argv) {
     static const struct option options[] = {{"device", required_argument, NULL, 'd'},
                                             {"help", no_argument, NULL, 'h'},
                                             {"version", no_argument, NULL, 'v'},
@@ -115,10 +140,16 @@ static int run(int argc, char **argv) {
     if (device && !device_choice_is_valid(device))
         return bad_usage("--device takes " DEVICE_CHOICES ", not ", device);
     if (!count) return bad_usage("give a trace's folder", "");
-    return replays ? replay(folders, count, device ? device : "sim") : other(folders, count);
+    if (other == diff) return diff(folders, count);
+    folder_list traces = {0};
+    for (int i = 0; i < count; i++) add_traces(pool, folders[i], &traces);
+    count = (int)traces.count;
+    return replays ? replay(traces.items, count, device ? device : "sim") : other(traces.items, count);
 }
 
 int main(int argc, char **argv) {
-    int status = run(argc, argv);
+    struct pool pool = {0};
+    int status = run(&pool, argc, argv);
+    pool_free(&pool);
     return output_finish_stdout(&(struct diag){.stream = stderr}) ? status : FAILED;
 }

@@ -154,3 +154,13 @@ def test_text_that_is_no_trace_is_refused(tools, text, message):
 @pytest.mark.parametrize("arguments", [[], ["play", "."], ["replay"], ["diff", "."], ["replay", "--device=gpu", "."]])
 def test_bad_usage(tools, arguments):
     assert "--help" in tools.run("ork-trace", *arguments, status=2).stderr
+
+
+def test_a_recording_stands_for_its_traces(tools):
+    tools.run("ork-run", tools.compile(tools.root / "examples" / "ffn.ork"), "--record", "all", "--repeat", "3")
+    traces = sorted(f"all/{path.name}" for path in (tools.folder / "all").iterdir())
+    assert len(traces) >= 3
+    for command in ["replay", "check", "dump"]:
+        assert tools.run("ork-trace", command, "all/").stdout == tools.run("ork-trace", command, *traces).stdout
+    (tools.folder / "empty").mkdir()
+    assert "0 passed, 1 failed" in tools.run("ork-trace", "replay", "empty", status=1).stdout
