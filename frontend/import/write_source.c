@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DIGITS "0123456789"
-
 struct writer {
     const struct import *import;
     const struct model *model;
@@ -46,11 +44,18 @@ static const char *float_text(struct pool *pool, double value) {
     }
 }
 
-/* A plain value from -D becomes the default, so that the saved text means what this compile did. */
-static const char *setting(const struct writer *writer, const char *name, const char *usual,
-                           const char *plain) {
+/* What -D gives for `name` becomes its default, so that the saved text means what this compile did. A value
+ * that is not one line of ASCII is left out; -D still applies it, and so reports what is wrong. */
+static const char *setting(const struct writer *writer, const char *name, const char *usual) {
     const char *value = import_define(writer->import, name);
-    return value && *value && !value[strspn(value, plain)] ? value : usual;
+    if (!value || !*value) return usual;
+    for (const char *at = value; *at; at++)
+        if (*at < ' ' || *at > '~') return usual;
+    return value;
+}
+
+static void put_constant(struct writer *writer, const char *name, const char *usual) {
+    put(writer, "const %s = %s\n", name, setting(writer, name, usual));
 }
 
 static void put_settings(struct writer *writer) {
@@ -59,12 +64,13 @@ static void put_settings(struct writer *writer) {
         "# prompt, or one new token) and gives the logits of the token that follows them.\n\n",
         writer->model->architecture->title);
     put(writer, "# The type of every product's weights: f16, bf16, i8, i4g32 and so on.\n");
-    put(writer, "type W = %s\n", setting(writer, "W", "f16", DIGITS "bfgi"));
+    put(writer, "type W = %s\n", setting(writer, "W", "f16"));
     put(writer, "# The most tokens in a text, and in one run.\n");
-    put(writer, "const CONTEXT = %s\n", setting(writer, "CONTEXT", "2048", DIGITS));
-    put(writer, "const CHUNK = %s\n", setting(writer, "CHUNK", "128", DIGITS));
+    put_constant(writer, "CONTEXT", "2048");
+    put_constant(writer, "CHUNK", "128");
     put(writer, "# The layers whose residual is an output too, such as \"2,14\".\n");
-    put(writer, "const HIDDEN = \"%s\"\n\n", setting(writer, "HIDDEN", "", DIGITS ", "));
+    const char *hidden = setting(writer, "HIDDEN", "");
+    put(writer, *hidden == '"' ? "const HIDDEN = %s\n\n" : "const HIDDEN = \"%s\"\n\n", hidden);
 }
 
 static void put_sizes(struct writer *writer) {
@@ -76,11 +82,16 @@ static void put_sizes(struct writer *writer) {
                  {"HEADS", model->heads},     {"KV_HEADS", model->kv_heads}, {"HEAD", model->head},
                  {"VOCAB", model->vocabulary}};
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        put(writer, "const %s = %lld\n", sizes[i].name, (long long)sizes[i].value);
-    put(writer, "const EPS = %s\n", float_text(writer->pool, model->epsilon));
-    put(writer, "const ROPE_BASE = %s\n", float_text(writer->pool, model->rope.base));
+        put_constant(writer, sizes[i].name, pool_printf(writer->pool, "%lld", (long long)sizes[i].value));
+    put_constant(writer, "EPS", float_text(writer->pool, model->epsilon));
+    put_constant(writer, "ROPE_BASE", float_text(writer->pool, model->rope.base));
     if (!model->rope.factors) return;
-    put(writer, "# Llama 3's RoPE scaling: what divides the frequency of each pair.\nconst ROPE_FACTORS = [");
+    put(writer, "# Llama 3's RoPE scaling: what divides the frequency of each pair.\n");
+    if (import_define(writer->import, "ROPE_FACTORS")) {
+        put_constant(writer, "ROPE_FACTORS", "[]");
+        return;
+    }
+    put(writer, "const ROPE_FACTORS = [");
     for (int64_t pair = 0; pair < model->head / 2; pair++)
         put(writer, "%s%s%s", pair ? "," : "", pair % 8 ? " " : "\n  ",
             float_text(writer->pool, model->rope.factors[pair]));
@@ -96,7 +107,8 @@ static void put_interface(struct writer *writer, const char *weights_path) {
     for (size_t i = 0; i < model->eos.count; i++)
         put(writer, "%s%lld", i ? "," : "", (long long)model->eos.items[i]);
     if (!model->eos.count) put(writer, "%d", NO_TOKEN);
-    put(writer, "\"\n\ndim T <= min(CHUNK, CONTEXT)\ninput ids : i32[T]\ninput pos : i32[1]\n\n");
+    put(writer, "\"\n\ndim T <= %s\ninput ids : i32[T]\ninput pos : i32[1]\n\n",
+        setting(writer, "T", "min(CHUNK, CONTEXT)"));
 }
 
 static void put_helpers(struct writer *writer) {

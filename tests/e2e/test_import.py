@@ -94,6 +94,15 @@ def test_the_saved_source_means_the_same_from_anywhere(tools):
         assert np.array_equal(a, b)
 
 
+def test_the_saved_source_keeps_every_define(tools):
+    defines = ["CONTEXT=4 * 8", "CHUNK=CONTEXT/2", 'HIDDEN="0"', "LAYERS=1", "EPS=0.25", "ROPE_BASE=50", "T=9"]
+    flags = [f"-D{define}" for define in defines]
+    saved = tools.write(emitted(tools, MODELS / "llama3", *flags))
+    graphs = [tools.run("orkc", *source, "--dump-after", "simplify").stdout
+              for source in [[saved], [MODELS / "llama3", *flags], [MODELS / "llama3"]]]
+    assert graphs[0] == graphs[1] != graphs[2]
+
+
 @pytest.mark.parametrize("saved", [False, True])
 def test_hidden_gives_the_listed_layers(tools, saved):
     source = tools.write(emitted(tools, MODELS / "qwen3", "-D", "HIDDEN=0")) if saved else MODELS / "qwen3"
