@@ -172,12 +172,25 @@ static ork_status check_bytes(const ork_model *model, const struct blob_tensor *
                     info.bytes, bytes);
 }
 
+/* The kernels would saturate a wider value, such as an unsigned nibble, and give a plausible wrong result. */
+static ork_status check_i4(const char *name, const int8_t *values, size_t count) {
+    enum { LEAST = -8, MOST = 7 };
+    for (size_t i = 0; i < count; i++)
+        if (values[i] < LEAST || values[i] > MOST)
+            return ork_fail(
+                ORK_ERROR_ARGUMENT,
+                "element %zu of input '%s' is %d, but i4 takes one signed byte from -8 to 7 for each", i,
+                name, values[i]);
+    return ORK_OK;
+}
+
 ork_status ork_set_input(ork_model *model, const char *name, const void *data, size_t bytes) {
     REQUIRE(model && name && data);
     size_t index;
     TRY(find_name(model, NAME_INPUT, name, &index));
     const struct blob_tensor *tensor = tensor_at(model, NAME_INPUT, index);
     TRY(check_bytes(model, tensor, bytes));
+    if (tensor->type == ORK_I4) TRY(check_i4(name, data, bytes));
     memcpy(model_tensor_bytes(model, tensor), data, bytes);
     memcpy(model->tensors[tensor - model->blob->tensors].dims, model->dims, sizeof model->dims);
     return ORK_OK;

@@ -41,6 +41,18 @@ static void each_size_takes_the_smallest_schedule_that_fits(void **state) {
     }
 }
 
+static void an_i4_input_must_be_in_range(void **state) {
+    (void)state;
+    ork_model *nibbles;
+    sample.tensors[SAMPLE_POS].type = ORK_I4;
+    assert_ok(sample_load(device, &sample, &nibbles));
+    assert_ok(ork_set_input(nibbles, "pos", &(int8_t){-8}, 1));
+    assert_ok(ork_set_input(nibbles, "pos", &(int8_t){7}, 1));
+    assert_fails(ork_set_input(nibbles, "pos", &(int8_t){8}, 1), ORK_ERROR_ARGUMENT, "of input 'pos' is 8");
+    assert_fails(ork_set_input(nibbles, "pos", &(int8_t){-9}, 1), ORK_ERROR_ARGUMENT, "from -8 to 7");
+    assert_ok(ork_model_free(nibbles));
+}
+
 static void stats_count_the_last_run(void **state) {
     (void)state;
     assert_int_equal(stats_of(model).submits, 0);
@@ -332,6 +344,7 @@ static void loads_a_file_or_says_why_not(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(each_size_takes_the_smallest_schedule_that_fits),
+        TEST(an_i4_input_must_be_in_range),
         TEST(stats_count_the_last_run),
         TEST(lists_dims_tensors_and_meta),
         TEST(structs_may_grow_but_must_give_their_size),
