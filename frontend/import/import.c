@@ -28,13 +28,22 @@ static bool starts_as_gguf(const char *path) {
     return found;
 }
 
+static const char *file_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static bool is_config(const char *path) {
+    return strcmp(file_name(path), "config.json") == 0;
+}
+
 bool import_recognises(const char *path) {
     /* Those that cannot be imported too, since the weight readers say best what is wrong with them. */
     static const char *const endings[] = {".gguf", ".safetensors", ".pt", ".pth", ".onnx"};
     const char *ending = strrchr(path, '.');
     for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
         if (strcasecmp(ending, endings[i]) == 0) return true;
-    return is_folder(path) || starts_as_gguf(path);
+    return is_folder(path) || is_config(path) || starts_as_gguf(path);
 }
 
 static bool check_heads(const struct import *import) {
@@ -49,7 +58,7 @@ static bool check_heads(const struct import *import) {
 /* Only the folder is resolved. In Hugging Face's cache each file is a link to somewhere else, where an index
  * would not find its shards. */
 static const char *absolute_path(const struct import *import, const char *path) {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *name = file_name(path);
     char folder[PATH_MAX];
     if (realpath(pool_printf(import->pool, "%.*s.", (int)(name - path), path), folder))
         return pool_printf(import->pool, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder, name);
@@ -59,6 +68,7 @@ static const char *absolute_path(const struct import *import, const char *path) 
 
 bool import_model(const char *path, const struct frontend_options *options, struct weight_files *files,
                   struct source *source, struct diag *diag) {
+    if (is_config(path)) path = pool_printf(files->pool, "%.*s.", (int)(file_name(path) - path), path);
     struct import import = {
         .path = path, .options = options, .files = files, .pool = files->pool, .diag = diag};
     if (!(is_folder(path) ? describe_folder(&import) : describe_gguf(&import)) || !check_heads(&import))

@@ -125,6 +125,10 @@ def test_a_folder_of_links_as_in_the_hugging_face_cache(tools):
     assert logit_error(tools, tools.compile("snapshot/", *SMALL), "qwen2", [8]) < TOLERANCE
 
 
+def test_the_config_stands_for_its_folder(tools):
+    assert emitted(tools, MODELS / "qwen3" / "config.json") == emitted(tools, MODELS / "qwen3")
+
+
 def test_older_spellings_give_the_same_source(tools):
     def text(folder):
         return re.sub('weights ".*', "", emitted(tools, folder))
