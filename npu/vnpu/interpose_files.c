@@ -1,4 +1,5 @@
 /* The calls that open a node, and those on its descriptor. */
+#include "npu/vnpu/folder.h"
 #include "npu/vnpu/interpose.h"
 #include "npu/vnpu/kernel.h"
 
@@ -21,13 +22,13 @@ static int open_text(const struct node *node, int flags) {
 
 static int open_node(struct node *node, int flags) {
     if (node->kind == NODE_ABSENT) return -ENOENT;
-    if (node->kind == NODE_FOLDER) return -EACCES; /* It can be listed only by its name. */
+    if (node->kind == NODE_FOLDER) return folder_open(node, flags);
     if (flags & O_DIRECTORY) return -ENOTDIR;
     return node->kind == NODE_TEXT ? open_text(node, flags) : kernel_open(node, flags);
 }
 
 static int open_path(int folder, const char *path, int flags, mode_t mode) {
-    struct node *node = node_at(path);
+    struct node *node = node_from(folder, path);
     return node ? with_errno(open_node(node, flags)) : REAL(openat)(folder, path, flags, mode);
 }
 

@@ -1,10 +1,12 @@
 /* Listing /dev/dri and /dev/accel. The program holds a real stream of /dev, whose entries are swapped for
  * ours. */
+#include "npu/vnpu/folder.h"
 #include "npu/vnpu/interpose.h"
 #include "npu/vnpu/list.h"
 #include "npu/vnpu/nodes.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -31,11 +33,9 @@ static DIR *refuse_listing(int error) {
     return NULL;
 }
 
-static DIR *on_opendir(const char *path) {
-    const struct node *node = node_at(path);
-    if (node && node->kind != NODE_FOLDER)
-        return refuse_listing(node->kind == NODE_ABSENT ? ENOENT : ENOTDIR);
-    DIR *stream = REAL(opendir)(node ? "/dev" : path);
+static DIR *on_fdopendir(int fd) {
+    const struct node *node = folder_of(fd);
+    DIR *stream = REAL(fdopendir)(fd);
     if (!node || !stream) return stream;
     for (size_t i = 0; i < MAX_LISTINGS; i++) {
         DIR *none = NULL;
@@ -46,6 +46,15 @@ static DIR *on_opendir(const char *path) {
     }
     REAL(closedir)(stream);
     return refuse_listing(EMFILE);
+}
+EXPORT_AS(on_fdopendir, fdopendir);
+
+static DIR *on_opendir(const char *path) {
+    const struct node *node = node_at(path);
+    if (!node) return REAL(opendir)(path);
+    if (node->kind != NODE_FOLDER) return refuse_listing(node->kind == NODE_ABSENT ? ENOENT : ENOTDIR);
+    int fd = folder_open(node, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? refuse_listing(-fd) : on_fdopendir(fd);
 }
 EXPORT_AS(on_opendir, opendir);
 

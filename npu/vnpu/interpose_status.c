@@ -1,4 +1,5 @@
 /* The calls that ask about a path. A real file of the same kind answers, and the answer is touched up. */
+#include "npu/vnpu/folder.h"
 #include "npu/vnpu/interpose.h"
 #include "npu/vnpu/kernel.h"
 #include "npu/vnpu/settings.h"
@@ -20,7 +21,9 @@ static const char *stand_in(const struct node *node, const char *path) {
 }
 
 static const struct node *node_of(int folder, const char *path, int flags) {
-    return flags & AT_EMPTY_PATH && (!path || !path[0]) ? kernel_node_of(folder) : node_at(path);
+    if (!(flags & AT_EMPTY_PATH) || (path && path[0])) return node_from(folder, path);
+    const struct node *node = kernel_node_of(folder);
+    return node ? node : folder_of(folder);
 }
 
 /* Straight to the real kernel: before 2.33, glibc has no function of this name. */
@@ -94,7 +97,7 @@ static int on_statx(int folder, const char *path, int flags, unsigned mask, stru
 EXPORT_AS(on_statx, statx);
 
 static int on_faccessat(int folder, const char *path, int mode, int flags) {
-    const struct node *node = node_at(path);
+    const struct node *node = node_from(folder, path);
     if (node && node_is_device(node) && has_fault(FAULT_DENIED) && mode != F_OK) return with_errno(-EACCES);
     return REAL(faccessat)(folder, stand_in(node, path), mode, flags);
 }

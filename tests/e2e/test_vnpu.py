@@ -353,6 +353,21 @@ def test_every_way_to_open_and_map(tools):
     """)
 
 
+@pytest.mark.parametrize("driver, folder, name", [("rknpu", "dri", "card1"), ("rocket", "accel", "accel0")])
+def test_nodes_are_reached_from_their_folder(tools, driver, folder, name):
+    client(tools, driver, f"""
+        import stat
+        dev, held = os.open('/dev', os.O_RDONLY), os.dup(os.open('/dev/{folder}', os.O_RDONLY | os.O_DIRECTORY))
+        assert os.listdir(held) == os.listdir('/dev/{folder}') and 'null' in os.listdir(dev)
+        assert os.path.samestat(os.fstat(held), os.stat('/dev/{folder}'))
+        for start, path in [(held, '{name}'), (dev, '{folder}/{name}')]:
+            assert driver_name(os.open(path, os.O_RDWR, dir_fd=start)) == '{driver}'
+            assert stat.S_ISCHR(os.stat(path, dir_fd=start).st_mode) and os.access(path, os.W_OK, dir_fd=start)
+        fails('ENOENT', os.open, 'null', os.O_RDWR, dir_fd=held)
+        fails('ENOENT', os.open, '{name}', os.O_RDWR, dir_fd=dev)
+    """)
+
+
 def test_paths_look_like_a_boards(tools):
     client(tools, "rocket", """
         assert os.path.isdir('/dev/accel/') and os.path.exists('/dev/accel/accel0')
