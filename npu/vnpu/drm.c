@@ -28,10 +28,11 @@ static int get_version(struct file *file, void *argument) {
     return copied ? 0 : -EFAULT;
 }
 
+/* Empty, as it is until a master asks for SET_VERSION. libdrm's drmOpen takes any other as a node in use. */
 static int get_unique(struct file *file, void *argument) {
-    struct drm_unique *unique = argument;
-    const char *name = file->node->kind == NODE_NPU ? "fdab0000.npu" : "display-subsystem";
-    return give_text(name, unique->unique, &unique->unique_len) ? 0 : -EFAULT;
+    (void)file;
+    ((struct drm_unique *)argument)->unique_len = 0;
+    return 0;
 }
 
 static int get_capability(struct file *file, void *argument) {

@@ -368,6 +368,10 @@ def test_nodes_are_reached_from_their_folder(tools, driver, folder, name):
     """)
 
 
+def test_libdrm_finds_the_driver_by_name(tools):
+    client(tools, "rknpu", "assert driver_name(ctypes.CDLL('libdrm.so.2').drmOpen(b'rknpu', None)) == 'rknpu'")
+
+
 def test_paths_look_like_a_boards(tools):
     client(tools, "rocket", """
         assert os.path.isdir('/dev/accel/') and os.path.exists('/dev/accel/accel0')
