@@ -38,35 +38,58 @@ static int64_t moment_count(const struct interval *intervals, size_t count) {
     return moments;
 }
 
-/* Each placed interval is listed under every moment of its life, so finding neighbours takes no scan of them
- * all. */
-static void find_neighbours(struct pool *pool, const interval_list *live, const struct interval *interval,
+/* The placed intervals, listed so that finding a neighbour takes no scan of them all. At level n, list i
+ * holds those that live for less than 2^n moments more, from a first moment whose upper bits are i. */
+struct placed {
+    interval_list *levels[64];
+    int level_count;
+};
+
+static void add_placed(struct pool *pool, struct placed *placed, const struct interval *interval) {
+    int level = 0;
+    while ((interval->last - interval->first) >> level) level++;
+    VEC_PUSH(pool, &placed->levels[level][interval->first >> level], interval);
+}
+
+static void find_neighbours(struct pool *pool, const struct placed *placed, const struct interval *interval,
                             interval_list *neighbours) {
     neighbours->count = 0;
-    for (int64_t moment = interval->first; moment <= interval->last; moment++)
-        VEC_EACH (other, &live[moment])
-            if (moment == max_i64(interval->first, other->first)) VEC_PUSH(pool, neighbours, other);
+    for (int level = 0; level < placed->level_count; level++)
+        for (int64_t i = max_i64(0, (interval->first >> level) - 1); i <= interval->last >> level; i++)
+            VEC_EACH (other, &placed->levels[level][i])
+                if (other->first <= interval->last && other->last >= interval->first)
+                    VEC_PUSH(pool, neighbours, other);
     if (neighbours->count)
         qsort(neighbours->items, neighbours->count, sizeof *neighbours->items, lowest_first);
 }
 
-/* In the intervals' order, each at the lowest offset that is free. */
-static int64_t place_in_order(struct interval *intervals, size_t count) {
+/* In the intervals' order, each at the lowest offset that is free. Adds the neighbours that it met to `work`.
+ */
+static int64_t place_in_order(struct interval *intervals, size_t count, size_t *work) {
     struct pool pool = {0};
-    interval_list *live = POOL_ARRAY(&pool, interval_list, moment_count(intervals, count)), neighbours = {0};
+    struct placed placed = {0};
+    for (int64_t lists = 2 * moment_count(intervals, count); lists; lists /= 2)
+        placed.levels[placed.level_count++] = POOL_ARRAY(&pool, interval_list, lists / 2 + 1);
+    interval_list neighbours = {0};
     int64_t size = 0;
     for (struct interval *interval = intervals; interval < intervals + count; interval++) {
-        find_neighbours(&pool, live, interval, &neighbours);
+        find_neighbours(&pool, &placed, interval, &neighbours);
+        *work += neighbours.count;
         interval->offset = 0;
         VEC_EACH (other, &neighbours) {
             if (other->offset >= interval->offset + interval->bytes) break;
             interval->offset = max_i64(interval->offset, other->offset + other->bytes);
         }
         size = max_i64(size, interval->offset + interval->bytes);
-        for (int64_t moment = interval->first; moment <= interval->last; moment++)
-            VEC_PUSH(&pool, &live[moment], interval);
+        add_placed(&pool, &placed, interval);
     }
     pool_free(&pool);
+    return size;
+}
+
+static int64_t place_end_to_end(struct interval *intervals, size_t count) {
+    int64_t size = 0;
+    for (size_t i = 0; i < count; size += intervals[i++].bytes) intervals[i].offset = size;
     return size;
 }
 
@@ -84,19 +107,22 @@ static void promote_overflowing(struct interval *intervals, size_t count, int64_
 }
 
 int64_t assign_offsets(struct interval *intervals, size_t count) {
-    enum { RETRIES = 32 };
+    /* An attempt takes the square of the number that live at once, so thousands of those get few attempts. */
+    enum { RETRIES = 32, MOST_WORK = 1 << 24 };
     static int (*const orders[])(const void *, const void *) = {largest_first, longest_first, earliest_first};
     struct pool pool = {0};
     struct interval *trial = POOL_ARRAY(&pool, struct interval, count),
                     *spare = POOL_ARRAY(&pool, struct interval, count);
-    int64_t peak = peak_live_bytes(intervals, count), goal = peak + peak / 25, best = INT64_MAX, size = 0;
-    for (size_t attempt = 0; attempt < COUNT_OF(orders) * RETRIES && best > goal; attempt++) {
+    int64_t peak = peak_live_bytes(intervals, count), goal = peak + peak / 25, size = 0;
+    int64_t best = place_end_to_end(intervals, count);
+    for (size_t attempt = 0, work = 0;
+         attempt < COUNT_OF(orders) * RETRIES && best > goal && work < MOST_WORK; attempt++) {
         if (attempt % RETRIES == 0)
             qsort(memcpy(trial, intervals, count * sizeof *trial), count, sizeof *trial,
                   orders[attempt / RETRIES]);
         else
             promote_overflowing(trial, count, attempt % 4 == 1 ? goal : size - 1, spare);
-        size = place_in_order(trial, count);
+        size = place_in_order(trial, count, &work);
         if (size >= best) continue;
         best = size;
         memcpy(intervals, trial, count * sizeof *trial);

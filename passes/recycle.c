@@ -11,7 +11,7 @@ static const struct tiling *dealing(const struct buffer *buffer) {
 
 static bool lies_alike(const struct buffer *a, const struct buffer *b) {
     const struct tiling *first = dealing(a), *second = dealing(b);
-    return first->split == second->split && first->lanes == second->lanes &&
+    return first->split == second->split && first->lanes == second->lanes && first->rows == second->rows &&
            first->first_lane == second->first_lane && a->type == b->type && a->panel_rows == b->panel_rows &&
            a->padded_rows == b->padded_rows && a->padded_columns == b->padded_columns &&
            size_equal(a->batches, b->batches);

@@ -1,3 +1,4 @@
+#include "passes/compiler.h"
 #include "passes/offsets.h"
 #include "tests/unit/unit.h"
 
@@ -42,11 +43,50 @@ static void random_lives_come_within_a_tenth_of_the_peak(void **state) {
     }
 }
 
+/* Work that grew with the cube of this count would take minutes. */
+static void thousands_of_long_lives_are_placed(void **state) {
+    (void)state;
+    enum { COUNT = 3000, LIFE = 1000 };
+    static struct interval intervals[COUNT];
+    for (int i = 0; i < COUNT; i++) intervals[i] = (struct interval){10L * i, 10L * (i + LIFE) - 1, 64, 0, i};
+    assert_int_equal(assign_offsets(intervals, COUNT), 64 * LIFE);
+    assert_false(offsets_overlap(intervals, COUNT));
+}
+
+/* Two results of 192 rows, in the rows layout, each dealt by tiles to three cores in one submit. */
+static bool second_takes_place_of_first(int64_t first_height, int64_t second_height) {
+    struct pool pool = {0};
+    struct step step = {0};
+    struct buffer results[2];
+    struct operation operations[2];
+    for (size_t i = 0; i < COUNT_OF(operations); i++) {
+        results[i] =
+            (struct buffer){.type = HOST_F16, .panel_rows = 1, .padded_rows = 192, .padded_columns = 32};
+        struct tiling tiling = {.rows = i ? second_height : first_height, .split = SPLIT_ROWS, .lanes = 3};
+        operations[i] =
+            (struct operation){.index = i, .on_npu = true, .npu = {.output = &results[i], .tiling = tiling}};
+        VEC_PUSH(&pool, &results[i].writers, &operations[i]);
+        VEC_PUSH(&pool, &step.operations, &operations[i]);
+    }
+    recycle_within_submit(&pool, &step);
+    pool_free(&pool);
+    return results[1].successor_of == &results[0];
+}
+
+/* Tiles of 32 give the cores 64 rows each, but tiles of 48 give them 48, 48 and 96. */
+static void a_submit_reuses_bytes_only_if_they_stay_on_their_core(void **state) {
+    (void)state;
+    assert_true(second_takes_place_of_first(32, 32));
+    assert_false(second_takes_place_of_first(32, 48));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(buffers_share_bytes_only_when_their_lives_do_not_meet),
         cmocka_unit_test(the_check_sees_one_shared_byte_at_one_shared_moment),
         cmocka_unit_test(random_lives_come_within_a_tenth_of_the_peak),
+        cmocka_unit_test(thousands_of_long_lives_are_placed),
+        cmocka_unit_test(a_submit_reuses_bytes_only_if_they_stay_on_their_core),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
