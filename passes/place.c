@@ -5,6 +5,7 @@
 
 #include "npu/half.h"
 #include "passes/tables.h"
+#include "passes/tile_options.h"
 
 #include <math.h>
 
@@ -46,13 +47,21 @@ static bool operand_suits(const struct node *node, int main) {
     return fabs(narrowed - number) <= (scales ? fabs(number) * 0x1p-11 : 0);
 }
 
+/* Padding would give 0 / 0, and a NaN in a padded channel spoils the next product's row. So a quotient needs
+ * sizes that tiles can cover exactly. */
+static bool can_go_unpadded(const struct target *target, const struct shape *shape) {
+    enum { SURE_HEIGHT = 16 }; /* The tile pass tries this for any multiple of it. */
+    struct blob_size rows = shape_rows(shape);
+    return shape_columns(shape).factor % CHANNEL_GROUP == 0 && size_is_constant(rows) &&
+           rows.factor % SURE_HEIGHT == 0 && target->min_operand_rows <= SURE_HEIGHT;
+}
+
 bool elementwise_stage(struct compiler *compiler, const struct node *node, int main, struct stage *stage) {
     if (!operations[node->op]) return activation_stage(compiler, node, stage);
     *stage = (struct stage){.kind = STAGE_OPERAND, .span = node->span};
     stage->operation = divides_by_number(node, main) ? FORM_MULTIPLY : operations[node->op];
     stage->reversed = main == 1 && (node->op == OP_SUBTRACT || node->op == OP_DIVIDE);
-    /* 0 / 0 in a padded channel would spoil the next product's whole row. */
-    if (stage->operation == FORM_DIVIDE && shape_columns(&node->shape).factor % CHANNEL_GROUP) return false;
+    if (stage->operation == FORM_DIVIDE && !can_go_unpadded(compiler->target, &node->shape)) return false;
     if ((stage->operation == FORM_SUBTRACT || stage->operation == FORM_MIN) && !may_derive(compiler))
         return false;
     return operand_suits(node, main);
@@ -146,6 +155,14 @@ static bool stage_is_cheaper(const struct placer *placer, const struct node *nod
     return npu_us < host_alternative_us(placer, node, work, both_resident ? 2 * bytes : bytes, bytes);
 }
 
+static const char *reason_for_no_stage(const struct compiler *compiler, const struct node *node,
+                                       const struct stage *stage) {
+    if (stage->operation == FORM_DIVIDE && !can_go_unpadded(compiler->target, &node->shape))
+        return "the NPU would divide 0 by 0 in the padding of its tiles";
+    return compiler->options->recorded_only ? "no recorded form computes it"
+                                            : "no form computes it accurately for every input";
+}
+
 static const char *place_elementwise(struct placer *placer, const struct node *node) {
     if (node->type != ORK_F16) return "the DPU's element-wise forms are for f16";
     const char *reason = "its operands are on the host";
@@ -153,9 +170,7 @@ static const char *place_elementwise(struct placer *placer, const struct node *n
         struct stage stage;
         if (!is_tiled_operand(placer, node, main)) continue;
         if (!elementwise_stage(placer->compiler, node, main, &stage)) {
-            reason = placer->compiler->options->recorded_only
-                         ? "no recorded form computes it"
-                         : "no form computes it accurately for every input";
+            reason = reason_for_no_stage(placer->compiler, node, &stage);
             continue;
         }
         bool riding = rides(placer, node, main, &stage);
@@ -184,6 +199,8 @@ static const char *place_sum(struct placer *placer, const struct node *node) {
     if (!sums_as_product(node)) return "the NPU sums only the last axis of f16 values";
     const struct node *operand = node->operands[0];
     if (!is_resident(placer, operand)) return "its operand is on the host";
+    if (!can_finish_sums(placer->compiler, NPU_FP16, shape_columns(&operand->shape)))
+        return "the target cannot add up so long a row";
     int64_t count = shape_count_at(&operand->shape, placer->schedule->limit),
             rows = shape_count_at(&node->shape, placer->schedule->limit);
     int64_t written = rows * CHANNEL_GROUP * 2;

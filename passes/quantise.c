@@ -2,6 +2,7 @@
 #include "ir/cbuf.h"
 #include "passes/kernel_rows.h"
 #include "passes/requantise.h"
+#include "passes/tile_options.h"
 
 #include <stdlib.h>
 
@@ -66,14 +67,14 @@ static struct weights *packing_of(struct compiler *compiler, const struct node *
     return weights;
 }
 
-static struct product_types float_types(const struct compiler *compiler, const struct node *node,
+static struct product_types float_types(struct compiler *compiler, const struct node *node,
                                         ork_type runs_in) {
     struct product_types types = {.feature = (enum host_type)runs_in, .sums = HOST_F32};
     struct blob_size channels = shape_columns(&node->operands[0]->shape);
-    bool bf16_suits =
-        may_derive(compiler) && size_is_constant(channels) && !node->operands[2] &&
-        channels.factor <= min_i64(BF16_DIRECT_CHANNELS, compiler->target->types[NPU_BF16].max_channels);
-    if (node->type == runs_in && (runs_in == ORK_F16 || bf16_suits)) types.sums = types.feature;
+    bool bf16_suits = may_derive(compiler) && !node->operands[2] && channels.factor <= BF16_DIRECT_CHANNELS;
+    if (node->type == runs_in && (runs_in == ORK_F16 || bf16_suits) &&
+        can_finish_sums(compiler, host_type_precision(types.feature), channels))
+        types.sums = types.feature;
     types.direct = types.sums != HOST_F32;
     return types;
 }
@@ -131,7 +132,6 @@ struct saturation_proof {
 
 /* Shortens the slice until every run of that many channels in this kernel is within the budget. */
 static bool prove_kernel(void *user, int64_t kernel, const float *values) {
-
     struct saturation_proof *proof = user;
     struct weights *weights = proof->weights;
     quantise_kernel(weights, kernel, values, proof->levels, proof->scales);

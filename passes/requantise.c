@@ -5,6 +5,7 @@
 
 #include "passes/kernel_rows.h"
 #include "passes/tables.h"
+#include "passes/tile_options.h"
 
 #include <math.h>
 
@@ -102,13 +103,13 @@ static bool is_table_function(enum op_kind op) {
 }
 
 /* The whole sum must come from one task, in integers, with one scale for each channel. */
-static bool suits_output_stage(const struct node *product) {
+static bool suits_output_stage(struct compiler *compiler, const struct node *product) {
     if (product->op != OP_LINEAR || facts_of(product)->uses != 1) return false;
     const struct node *input = product->operands[0], *bias = product->operands[2];
     const struct weights *weights = facts_of(product)->weights;
     if (type_is_float(input->type) || is_state(input) || (bias && bias->op != OP_WEIGHT)) return false;
     return weights->precision == NPU_INT8 && weights_group_count(weights) == 1 &&
-           weights->padded_channels <= weights->max_slice;
+           can_finish_sums(compiler, NPU_INT8, shape_columns(&input->shape));
 }
 
 void plan_requantisation(struct compiler *compiler, const struct node *quantize) {
@@ -118,7 +119,7 @@ void plan_requantisation(struct compiler *compiler, const struct node *quantize)
         plan.product = plan.activation->operands[0];
         if (facts_of(plan.activation)->uses != 1) return;
     }
-    if (!suits_output_stage(plan.product)) return;
+    if (!suits_output_stage(compiler, plan.product)) return;
     if (plan.activation && plan.activation->op != OP_RELU) {
         plan.table = requantising_table(compiler->pool, plan.activation->op, quantize->scale);
         if (!plan.table) return;

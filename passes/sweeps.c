@@ -39,7 +39,8 @@ static const struct stage *stage_of_kind(const struct npu_operation *npu, int in
     return index < npu->stage_count && npu->stages[index].kind == kind ? &npu->stages[index] : NULL;
 }
 
-/* A lone slice can take a ReLU, then a table or a tensor, then a ReLU. Returns how many stages it took. */
+/* A lone slice can take a ReLU, then a table or a tensor. Another ReLU can follow an addition; the other EW
+ * words are used only as they are known to work. Returns how many stages it took. */
 static int ride_on_lone_slice(const struct npu_operation *npu, bool takes_operand, struct sweep *sweep) {
     int taken = 0;
     if (stage_of_kind(npu, taken, STAGE_RELU)) {
@@ -55,7 +56,8 @@ static int ride_on_lone_slice(const struct npu_operation *npu, bool takes_operan
         (stage->operation != FORM_ADD && stage->operation != FORM_MULTIPLY && stage->operation != FORM_MAX))
         return taken;
     add_operand(sweep, stage);
-    if (!stage_of_kind(npu, ++taken, STAGE_RELU)) return taken;
+    taken++;
+    if (stage->operation != FORM_ADD || !stage_of_kind(npu, taken, STAGE_RELU)) return taken;
     sweep->form.features |= FORM_LATE_RELU;
     return taken + 1;
 }
@@ -113,12 +115,6 @@ static void add_tail(struct sweeps *sweeps, int first_stage, bool gated[]) {
             sweep = &sweeps->tail[sweeps->tail_count++];
             *sweep = dpu_sweep(NPU_FP16, stage->span);
             sweep->form.operation = FORM_MULTIPLY;
-        }
-        bool relu_can_follow =
-            sweep->form.operation != FORM_NO_OPERAND && sweep->form.operation != FORM_DIVIDE;
-        if (relu_can_follow && stage_of_kind(npu, i + 1, STAGE_RELU)) {
-            sweep->form.features |= FORM_LATE_RELU;
-            i++;
         }
     }
 }

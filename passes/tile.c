@@ -183,7 +183,7 @@ static struct heights candidate_heights(const struct compiler *compiler, int64_t
                        divide_up(total, round_up(tiles, compiler->options->cores)));
     }
     /* Fewer rows cannot add a tensor behind a product, so they are also tried padded. */
-    add_height(compiler->target, &heights, compiler->target->min_operand_rows);
+    add_height(compiler->target, &heights, operand_height(compiler->target));
     qsort(heights.rows, heights.count, sizeof *heights.rows, compare_falling);
     return heights;
 }
@@ -230,7 +230,7 @@ static bool tile_region(struct tiler *tiler, struct run region) {
         if (hopeless || (best && !compiler->options->optimise)) break;
     }
     if (!best) {
-        report_no_tiling(tiler, region, round_up(compiler->target->min_operand_rows, 4));
+        report_no_tiling(tiler, region, operand_height(compiler->target));
         return false;
     }
     apply_height(tiler, region, best);
@@ -267,19 +267,6 @@ static void commit(struct compiler *compiler, struct schedule *schedule, struct 
     }
 }
 
-/* A weight is packed once, so one that several products use takes a slice that suits tiles of a middling
- * height. */
-static void slice_shared_weights(const struct compiler *compiler, struct weights *weights) {
-    enum { MIDDLING_HEIGHT = 64 };
-    if (!weights || weights->slice || weights->users < 2) return;
-    int64_t longest =
-        weights->padded_channels <= longest_slice(compiler, weights, compiler->target->min_operand_rows) &&
-                weights->precision != NPU_FP16
-            ? weights->padded_channels
-            : longest_slice(compiler, weights, MIDDLING_HEIGHT);
-    if (longest) weights->slice = even_slice(weights, weights_slice_count(weights, longest));
-}
-
 /* Before the search, whose time grows with the size. */
 static bool check_size(struct compiler *compiler, const struct schedule *schedule,
                        const struct operation *operation) {
@@ -304,7 +291,9 @@ bool tile(struct compiler *compiler, struct schedule *schedule) {
     VEC_EACH (operation, &schedule->operations) {
         if (!operation->on_npu) continue;
         if (!check_size(compiler, schedule, operation)) return false;
-        slice_shared_weights(compiler, operation->npu.weights);
+        struct weights *weights = operation->npu.weights;
+        if (weights && !weights->slice && weights->users > 1)
+            weights->slice = shared_slice(compiler, weights);
         VEC_PUSH(compiler->pool, &regions[find_set(tiler.regions, operation->index)], operation);
     }
     for (size_t i = 0; i < count; i++) {

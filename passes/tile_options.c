@@ -60,7 +60,9 @@ static int64_t longest_slice_in(const struct target *target, const struct weight
     return slice;
 }
 
-int64_t longest_slice(const struct compiler *compiler, const struct weights *weights, int64_t rows) {
+/* The longest slice that tiles of this height leave room for in either allowed mode; 0 if there is none. */
+static int64_t longest_slice(const struct compiler *compiler, const struct weights *weights, int64_t rows) {
+    if (rows > compiler->target->max_rows) return 0;
     int64_t slice = 0;
     for (enum npu_mode mode = 0; mode < NPU_MODE_COUNT; mode++)
         if (mode_is_allowed(compiler, weights->precision, mode))
@@ -68,11 +70,38 @@ int64_t longest_slice(const struct compiler *compiler, const struct weights *wei
     return slice;
 }
 
-int64_t even_slice(const struct weights *weights, int64_t count) {
+/* The length of each of at least `count` slices, none of which crosses from one scale group to the next. */
+static int64_t even_slice(const struct weights *weights, int64_t count) {
     int64_t slice = round_up(divide_up(weights->padded_channels, count), CHANNEL_GROUP);
     while (weights->scale_group < weights->padded_channels && weights->scale_group % slice)
         slice -= CHANNEL_GROUP;
     return slice;
+}
+
+static bool fits_one_slice(const struct compiler *compiler, const struct weights *weights) {
+    enum { SHORT_HEIGHT = 12 };
+    return weights->padded_channels <= longest_slice(compiler, weights, SHORT_HEIGHT);
+}
+
+static bool can_add_slices(const struct compiler *compiler, const struct weights *weights) {
+    return weights->precision == NPU_FP16 &&
+           longest_slice(compiler, weights, operand_height(compiler->target));
+}
+
+bool can_finish_sums(struct compiler *compiler, enum npu_precision precision, struct blob_size channels) {
+    const struct weights *weights = new_weights(compiler, precision, 1, channels.factor, NO_SPAN);
+    return can_add_slices(compiler, weights) ||
+           (size_is_constant(channels) && fits_one_slice(compiler, weights));
+}
+
+int64_t shared_slice(const struct compiler *compiler, const struct weights *weights) {
+    enum { MIDDLING_HEIGHT = 64 };
+    bool adds_slices = can_add_slices(compiler, weights);
+    if (!adds_slices && fits_one_slice(compiler, weights)) return weights->padded_channels;
+    int64_t rows = min_i64(MIDDLING_HEIGHT, compiler->target->max_rows);
+    if (adds_slices) rows = max_i64(rows, operand_height(compiler->target));
+    int64_t longest = longest_slice(compiler, weights, rows);
+    return longest ? even_slice(weights, weights_slice_count(weights, longest)) : 0;
 }
 
 /* The host reads every plane, and padding rows cost it their cache maintenance. */
@@ -99,11 +128,19 @@ static bool has_too_many_tasks(const struct schedule *schedule, const struct swe
     return (double)split_pieces(schedule, npu, &by_rows) * (double)sweeps->count * strips > MAX_TASKS;
 }
 
+static bool divides_padding(const struct schedule *schedule, const struct npu_operation *npu, int64_t rows) {
+    for (int i = 0; i < npu->stage_count; i++)
+        if (npu->stages[i].operation == FORM_DIVIDE)
+            return size_at(npu->output->rows, schedule->limit) % rows != 0;
+    return false;
+}
+
 static void consider(const struct compiler *compiler, const struct schedule *schedule,
                      const struct operation *operation, struct tiling tiling, struct priced_tiling *best) {
     const struct npu_operation *npu = &operation->npu;
     struct sweeps sweeps;
-    if (!plan_sweeps(compiler, operation, &tiling, &sweeps)) return;
+    if (divides_padding(schedule, npu, tiling.rows) || !plan_sweeps(compiler, operation, &tiling, &sweeps))
+        return;
     if (sweeps.tail_count || tiling.dpu_adds_partials)
         tiling.kernels =
             min_i64(tiling.kernels, compiler->target->max_dpu_channels / kernel_unit(npu) * kernel_unit(npu));

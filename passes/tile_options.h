@@ -18,9 +18,16 @@ struct priced_tiling {
 const struct priced_tiling *best_tiling(struct compiler *compiler, const struct schedule *schedule,
                                         const struct operation *operation, int64_t rows, enum split split);
 
-/* The longest slice that tiles of this height leave room for in either allowed mode; 0 if there is none. */
-int64_t longest_slice(const struct compiler *compiler, const struct weights *weights, int64_t rows);
-/* The length of each of at least `count` slices, none of which crosses from one scale group to the next. */
-int64_t even_slice(const struct weights *weights, int64_t count);
+/* The shortest tile that can take a tensor in a product's output stage. */
+static inline int64_t operand_height(const struct target *target) {
+    return round_up(target->min_operand_rows, 4);
+}
+
+/* Whether the target lets a product of this K leave whole sums: in one slice, or in fp16 by adding slices up.
+ */
+bool can_finish_sums(struct compiler *compiler, enum npu_precision precision, struct blob_size channels);
+/* A weight is packed once, so one that several products use takes a slice that suits them all; 0 if none
+ * fits. */
+int64_t shared_slice(const struct compiler *compiler, const struct weights *weights);
 
 #endif

@@ -67,7 +67,6 @@ void walk_lane(const struct schedule *schedule, const struct sweeps *sweeps, int
     const struct tiling *tiling = sweeps->tiling;
     struct walk walk = {.sweeps = sweeps,
                         .tiles_in_batch = tiles_in_batch(schedule, npu, tiling),
-
                         .visit = visit,
                         .user = user};
     walk.tiles.end = size_at(npu->output->batches, schedule->limit) * walk.tiles_in_batch;

@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 from compiled import forms, normal, places, relative_error, report, silu, with_weights
 
-HEAD = ('dim M <= {m}\ninput x : f16[M, {k}]\ninput r : f16[M, 96]\nweight w : f16[96, {k}] = "w"\n'
+HEAD = ('{declaration} {m}\ninput x : f16[M, {k}]\ninput r : f16[M, 96]\nweight w : f16[96, {k}] = "w"\n'
         'weight b : f32[96] = "b"\nweight v : f16[96, 96] = "v"\nweight c : f16[96] = "b"\n')
 
 
-def run(tools, expression, m=48, k=64, flags=(), rows=None):
+def run(tools, expression, m=48, k=64, flags=(), rows=None, declaration="dim M <="):
     """Checks an expression against NumPy, and returns its report."""
     arrays = {"w": normal(1, 96, k, scale=k ** -0.5), "b": normal(2, 96), "v": normal(3, 96, 96, scale=0.1)}
     inputs = {"x": normal(4, rows or m, k), "r": np.abs(normal(5, rows or m, 96)) + np.float16(0.5)}
-    source = with_weights(tools, HEAD.format(m=m, k=k) + f"output y = {expression}\n", **arrays)
+    head = HEAD.format(declaration=declaration, m=m, k=k)
+    source = with_weights(tools, head + f"output y = {expression}\n", **arrays)
     facts = report(tools, source, *flags)
     y, = tools.infer("model.bin", inputs, ["y"])
     names = {name: value.astype(np.float64) for name, value in {**arrays, **inputs, "c": arrays["b"]}.items()}
@@ -48,13 +49,30 @@ def test_a_split_k_takes_the_bias_and_tensor_first_and_the_relu_last(tools):
 @pytest.mark.parametrize("k", [64, 5000])
 @pytest.mark.parametrize("rows", [1, 5, 48])
 @pytest.mark.parametrize("inner", [
-    "silu(linear(x, w)) * linear(x, w, b)", "r - linear(x, w)", "linear(x, w) / r", "min(linear(x, w), r) - r",
-    "relu(silu(linear(x, w)) * r - 0.5)", "-linear(x, w) / 3", "silu(silu(linear(x, w))) + linear(x, w)",
-    "r / (sigmoid(linear(x, w)) + r)"])
+    "silu(linear(x, w)) * linear(x, w, b)", "r - linear(x, w)", "relu(linear(x, w) * r)", "min(linear(x, w), r) - r",
+    "relu(silu(linear(x, w)) * r - 0.5)", "-linear(x, w) / 3", "silu(silu(linear(x, w))) + linear(x, w)"])
 def test_operations_between_products_stay_in_the_submit(tools, inner, rows, k):
     facts = run(tools, f"linear({inner}, v)", k=k, rows=rows)
     for schedule in facts["schedules"]:
         assert places(schedule)[0] == places(schedule)[-1] == "host" and set(places(schedule)[1:-1]) == {"npu"}
+
+
+@pytest.mark.parametrize("rows, place", [("const M = 16", "npu"), ("const M = 80", "npu"), ("const M = 37", "host"),
+                                         ("dim M <= 48", "host")])
+@pytest.mark.parametrize("k", [64, 5000])
+@pytest.mark.parametrize("inner", ["linear(x, w) / r", "r / (sigmoid(linear(x, w)) + r)"])
+def test_the_npu_divides_only_where_no_padding_can_give_nan(tools, inner, k, rows, place):
+    declaration, m = rows.rsplit(" ", 1)
+    facts = run(tools, f"linear({inner}, v)", m=int(m), k=k, declaration=declaration)
+    assert ("eltwise.div.f16" in forms(facts)) == (place == "npu")
+    tools.run("ork-run", "model.bin", "--device=sim", "--record=traces", "--input=x=in.x.npy", "--input=r=in.r.npy")
+    traces = [trace.read_text() for trace in tools.folder.glob("traces/*/trace.yaml")]
+    assert traces and not any("mask:" in trace for trace in traces)
+
+
+def test_only_an_addition_behind_a_product_takes_a_late_relu(tools):
+    facts = run(tools, "linear(relu(relu(linear(x, w) * r) + r), v)")
+    assert {form for form in forms(facts) if "relu" in form} == {"eltwise.relu.f16"}
 
 
 def test_a_second_table_takes_a_second_submit(tools):

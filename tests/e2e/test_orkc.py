@@ -238,3 +238,16 @@ def test_a_position_from_a_store_is_refused(tools):
     source = tools.write("input p : i32[1]\ninput x : f16[1, 4]\nstate at : i32[1]\nstate s : f16[8, 4]\n"
                          "output y = store(s, x, store(at, p, 0))\n")
     assert "could not be checked before the state changes" in tools.run("orkc", source, status=1).stderr
+
+
+@pytest.mark.parametrize("settings, weight, k, product", [
+    ("limits.min_operand_rows: 1022", "f16", 5000, "linear(x, w)"),
+    ("limits.min_operand_rows: 200", "f16", 5000, "linear(x, w) + linear(x + 1, w)"),
+    ("types.int8.stream.allowed: false\ntypes.int8.batch.weight_banks: 1", "i8", 2048,
+     "quantize(linear(quantize(x, 0.03), w), 0.03)"),
+    ("types.bf16.max_channels: 96", "bf16", 1024, "linear(cast(x, bf16), w)")])
+def test_the_host_finishes_sums_that_a_narrow_target_cannot(tools, settings, weight, k, product):
+    target = tools.write(f"format: 1\n{settings}\n", "target.yaml")
+    source = tools.write(f"input x : f16[5, {k}]\nweight w : {weight}[40, {k}] = random(1)\noutput y = {product}\n")
+    facts = report(tools, source, "--target", target, "--verify")
+    assert facts["verify"]["outputs"][0]["relative_l2_error"] < (0.03 if weight == "i8" else 0.005)

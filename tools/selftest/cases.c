@@ -85,7 +85,7 @@ static bool stages_can_occur(const struct form *form) {
     unsigned features = form->features & ~FORM_DATA_REUSE;
     bool table = features & FORM_TABLE;
     if (((features & FORM_SIGNED_TABLE) && !table) || (table && form->operation)) return false;
-    if ((features & FORM_LATE_RELU) && (!form->operation || form->operation == FORM_DIVIDE)) return false;
+    if ((features & FORM_LATE_RELU) && (!form->is_product || form->operation != FORM_ADD)) return false;
     if (form->output == NPU_INT8)
         return (features & ~(FORM_EARLY_RELU | FORM_TABLE)) == FORM_REQUANTISE && !form->operation;
     if (form->output != NPU_FP16) return !features && !form->operation;
