@@ -1,5 +1,6 @@
 /* Prints a model as source text, for the compiler and for a person to edit. */
 #include "frontend/import/model.h"
+#include "frontend/syntax.h"
 #include "frontend/text.h"
 
 #include <stdlib.h>
@@ -45,13 +46,22 @@ static const char *float_text(struct pool *pool, double value) {
 }
 
 /* What -D gives for `name` becomes its default, so that the saved text means what this compile did. A value
- * that is not one line of ASCII is left out; -D still applies it, and so reports what is wrong. */
+ * that does not parse is left out; -D still applies it, and so reports what is wrong in its own place. */
 static const char *setting(const struct writer *writer, const char *name, const char *usual) {
     const char *value = import_define(writer->import, name);
-    if (!value || !*value) return usual;
-    for (const char *at = value; *at; at++)
-        if (*at < ' ' || *at > '~') return usual;
-    return value;
+    if (!value || strchr(value, '#')) return usual;
+    struct source source = {name, value, strlen(value)};
+    return text_is_utf8(value, source.size) && parse_expression(&source, 0, writer->pool, &(struct diag){0})
+               ? value
+               : usual;
+}
+
+/* The same for HIDDEN, which is text, with or without its quotes. */
+static const char *hidden_setting(const struct writer *writer) {
+    const char *value = import_define(writer->import, "HIDDEN");
+    if (!value) return "";
+    value += *value == '"';
+    return pool_printf(writer->pool, "%.*s", (int)strspn(value, "0123456789, "), value);
 }
 
 static void put_constant(struct writer *writer, const char *name, const char *usual) {
@@ -69,8 +79,7 @@ static void put_settings(struct writer *writer) {
     put_constant(writer, "CONTEXT", "2048");
     put_constant(writer, "CHUNK", "128");
     put(writer, "# The layers whose residual is an output too, such as \"2,14\".\n");
-    const char *hidden = setting(writer, "HIDDEN", "");
-    put(writer, *hidden == '"' ? "const HIDDEN = %s\n\n" : "const HIDDEN = \"%s\"\n\n", hidden);
+    put(writer, "const HIDDEN = \"%s\"\n\n", hidden_setting(writer));
 }
 
 static void put_sizes(struct writer *writer) {

@@ -103,6 +103,11 @@ def test_the_saved_source_keeps_every_define(tools):
     assert graphs[0] == graphs[1] != graphs[2]
 
 
+@pytest.mark.parametrize("define, message", [("CONTEXT=(", "<command line>:1:"), ("HIDDEN={x", "must list whole")])
+def test_a_malformed_define_is_blamed_itself(tools, define, message):
+    assert message in refusal(tools, MODELS / "qwen3", "-D", define)
+
+
 @pytest.mark.parametrize("saved", [False, True])
 def test_hidden_gives_the_listed_layers(tools, saved):
     source = tools.write(emitted(tools, MODELS / "qwen3", "-D", "HIDDEN=0")) if saved else MODELS / "qwen3"
