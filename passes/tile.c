@@ -200,9 +200,11 @@ static void report_no_tiling(struct tiler *tiler, struct run region, int64_t row
         !options->target.types[weights->precision].modes[options->mode].allowed) {
         diag_error(diag, operation->span, "target %s does not allow %s mode for %s products",
                    options->target.name, mode_name(options->mode), type);
-    } else if (options->recorded_only && options->mode == NPU_MODE_BATCH) {
+    } else if (weights && options->recorded_only &&
+               (options->mode == NPU_MODE_BATCH ||
+                !options->target.types[weights->precision].modes[NPU_MODE_STREAM].allowed)) {
         diag_error(diag, operation->span, "no recorded form runs this %s product in batch mode", type);
-        diag_hint(diag, "use --forms=all, or --mode=stream");
+        diag_hint(diag, "use --forms=all, or --mode=stream with a target that allows it");
     } else {
         diag_error(diag, operation->span,
                    "no tiling of this %s operation fits the limits of target %s in at most %d tasks", type,

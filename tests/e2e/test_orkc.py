@@ -251,3 +251,10 @@ def test_the_host_finishes_sums_that_a_narrow_target_cannot(tools, settings, wei
     source = tools.write(f"input x : f16[5, {k}]\nweight w : {weight}[40, {k}] = random(1)\noutput y = {product}\n")
     facts = report(tools, source, "--target", target, "--verify")
     assert facts["verify"]["outputs"][0]["relative_l2_error"] < (0.03 if weight == "i8" else 0.005)
+
+
+def test_a_target_without_streams_is_told_that_its_batches_are_not_recorded(tools):
+    target = tools.write("format: 1\ntypes.int4.stream.allowed: false\n", "target.yaml")
+    source = tools.write("input x : f16[5, 64]\nweight w : i4[64, 64] = random(1)\noutput y = linear(x, w)\n")
+    refusal = tools.run("orkc", source, "-o", "model.bin", "--target", target, "--forms=recorded", status=1).stderr
+    assert "no recorded form runs this i4 product in batch mode" in refusal
