@@ -66,7 +66,8 @@ def test_without_derived_forms(tools, function, flag):
 def test_the_one_step_table_needs_a_proof(tools, expression, fused):
     source = with_weights(tools, 'input x : f16[16, 64]\nweight w : f16[64, 64] = "w"\nweight g : f32[64] = "g"\n'
                                  f'weight b : f32[64] = "b"\noutput y = linear(silu({expression}), w)\n',
-                          w=np.full((64, 64), 0.1875, np.float32), g=np.ones(64, np.float32), b=np.full(64, 5, np.float32))
+                          w=np.full((64, 64), 0.1875, np.float32), g=np.ones(64, np.float32),
+                          b=np.full(64, 5, np.float32))
     # Equal values reach the proved bounds.
     x = np.clip(normal(1, 16, 64), -1, 1)
     x[0], x[1] = 1, -1

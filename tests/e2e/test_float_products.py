@@ -99,5 +99,6 @@ def test_weights_span_several_arenas(tools):
     x = normal(1, 2, 512)
     wanted, = tools.infer(tools.compile(source), {"x": x}, ["y"])
     facts = report(tools, source, "--target", target)
-    assert [arena["name"] for arena in facts["memory"]["arenas"] if "weights" in arena["name"]] == ["weights", "weights1"]
+    names = [arena["name"] for arena in facts["memory"]["arenas"]]
+    assert [name for name in names if "weights" in name] == ["weights", "weights1"]
     assert (tools.infer("model.bin", {"x": x}, ["y"])[0] == wanted).all()

@@ -99,7 +99,8 @@ def test_o0_fuses_nothing_and_agrees(tools, expression):
 def test_a_sum_between_products_is_a_product_with_ones(tools, function):
     w, v, x = normal(1, 64, 64, scale=0.1), normal(2, 32, 1), normal(3, 20, 64)
     source = with_weights(tools, 'input x : f16[20, 64]\nweight w : f16[64, 64] = "w"\nweight v : f16[32, 1] = "v"\n'
-                                 f'output y = linear(reshape({function}(linear(x, w), axis = 1), [20, 1]), v)\n', w=w, v=v)
+                                 f'output y = linear(reshape({function}(linear(x, w), axis = 1), [20, 1]), v)\n',
+                          w=w, v=v)
     assert places(report(tools, source)["schedules"][0]) == ["host", "npu", "npu", "npu", "host"]
     y, = tools.infer("model.bin", {"x": x}, ["y"])
     assert relative_error(y, getattr(np, function)(x.astype(np.float64) @ w.T, axis=1)[:, None] @ v.T) < 0.002

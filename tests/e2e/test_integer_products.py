@@ -66,8 +66,10 @@ def test_int4_slices_are_as_long_as_the_weights_prove_safe(tools, magnitude, sli
 def test_the_cost_model_chooses_who_adds_the_partial_sums(tools):
     source = with_file_weights(tools)
     shape = (64, 6144, 512)
-    slow_host = tools.write("format: 1\ncosts: {host: {rows_gbps: 0.1, panel_gbps: 0.1, cube_gbps: 0.1}}\n", "slow.yaml")
-    fast_host = tools.write("format: 1\ncosts: {sync_gbps: 900, host: {cube_gbps: 900, simple_ns: 0.001}}\n", "fast.yaml")
+    slow_host = tools.write("format: 1\ncosts: {host: {rows_gbps: 0.1, panel_gbps: 0.1, cube_gbps: 0.1}}\n",
+                            "slow.yaml")
+    fast_host = tools.write("format: 1\ncosts: {sync_gbps: 900, host: {cube_gbps: 900, simple_ns: 0.001}}\n",
+                            "fast.yaml")
     assert "eltwise.add.i32" in forms(check(tools, source, shape, "i8", "i8", "--target", slow_host))
     assert "eltwise.add.i32" not in forms(check(tools, source, shape, "i8", "i8", "--target", fast_host))
 

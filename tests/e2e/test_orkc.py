@@ -26,7 +26,8 @@ def test_a_source_and_its_blob_list_alike(tools):
     listing = tools.run("orkc", source, "--dump").stdout
     assert names(tools) == []
     assert tools.run("orkc", "--dump", tools.compile(source)).stdout == listing
-    for expected in (r"task 0, lane 0: ffn\.ork:\d+ matmul\.f16\.stream", r"tile \d+x\d+x\d+ at M 0, K 0, N 0; stream mode",
+    for expected in (r"task 0, lane 0: ffn\.ork:\d+ matmul\.f16\.stream",
+                     r"tile \d+x\d+x\d+ at M 0, K 0, N 0; stream mode",
                      r"banks: 1 data \+ 11 weight", r"FEATURE_DATA_ADDR +to_npu\d*\+0x", r"DCOMP_ADDR0 +weights\+0x",
                      r"WEIGHT_BANK=11", r"IN_PRECISION=f16", r"= rmsnorm r\d"):
         assert re.search(expected, listing), expected
@@ -226,8 +227,9 @@ def test_verify_fails_when_fp16_loses_the_result(tools):
 
 
 def test_verify_with_the_report_shows_where_quantisation_hurts(tools):
-    source = with_weights(tools, 'input x : f16[8, 64]\nweight a : f16[64, 64] = "fine"\nweight b : i4[64, 64] = "coarse"\n'
-                                 "h = linear(x, a)\noutput y = linear(h, b)\n", fine=normal(1, 64, 64), coarse=normal(2, 64, 64))
+    source = with_weights(tools, 'input x : f16[8, 64]\nweight a : f16[64, 64] = "fine"\n'
+                                 'weight b : i4[64, 64] = "coarse"\nh = linear(x, a)\noutput y = linear(h, b)\n',
+                          fine=normal(1, 64, 64), coarse=normal(2, 64, 64))
     first, second = report(tools, source, "--verify")["verify"]["layers"]
     assert (first["name"], second["name"]) == ("h = linear (fine)", "y = linear (coarse)")
     assert first["relative_l2_error"] < 0.001 and 0.03 < second["relative_l2_error"] < 0.2

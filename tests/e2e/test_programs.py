@@ -51,7 +51,8 @@ def llama_logits(tools, shared, kind, pieces):
 @pytest.mark.parametrize("pieces", [[64], [1] * 64, [5, 1, 17, 2, 33, 6]], ids=["prefill", "steps", "uneven"])
 @pytest.mark.parametrize("kind, limit, same", [("f16", 0.1, 64), ("i8", 1.0, 61)])
 def test_llama(tools, shared, pieces, kind, limit, same):
-    logits, wanted = llama_logits(tools, shared, kind, pieces), np.load(shared / "models" / "stories260K" / "logits.npy")
+    logits = llama_logits(tools, shared, kind, pieces)
+    wanted = np.load(shared / "models" / "stories260K" / "logits.npy")
     print(kind, np.abs(logits - wanted).max(), (logits.argmax(1) == wanted.argmax(1)).sum())
     assert np.abs(logits - wanted).max() < limit
     assert (logits.argmax(1) == wanted.argmax(1)).sum() >= same

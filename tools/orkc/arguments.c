@@ -110,7 +110,6 @@ static int take_pass(struct parser *parser, const char *value) {
 }
 
 static int take_setting(struct parser *parser, int option, const char *value) {
-    static const enum npu_mode modes[] = {MODE_AUTO, NPU_MODE_STREAM, NPU_MODE_BATCH};
     struct compile_options *options = &parser->arguments->options;
     int index = 0, status = KEEP_GOING;
     switch (option) {
@@ -124,7 +123,7 @@ static int take_setting(struct parser *parser, int option, const char *value) {
         return status;
     case MODE:
         status = take_choice(parser, "--mode", value, "auto|stream|batch", &index);
-        options->mode = modes[max_i64(index, 0)];
+        options->mode = index == 1 ? NPU_MODE_STREAM : index == 2 ? NPU_MODE_BATCH : MODE_AUTO;
         return status;
     case FORMS:
         status = take_choice(parser, "--forms", value, "all|recorded", &index);
