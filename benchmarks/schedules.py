@@ -72,7 +72,8 @@ def price_of(schedule: Json) -> Price:
 
 
 def peer_prices(work: Work, build: Path, shared: Path) -> dict[str, Price]:
-    return (peers.swiglu if work.program == "swiglu" else peers.matmul)(work.dtype, work.m, work.k, work.n, build, shared)
+    price = peers.swiglu if work.program == "swiglu" else peers.matmul
+    return price(work.dtype, work.m, work.k, work.n, build, shared)
 
 
 def print_table(build: Path, shared: Path) -> None:

@@ -113,9 +113,11 @@ static double host_reading_us(const struct compiler *compiler, const struct sche
             batches = size_at(output->batches, schedule->limit);
     int64_t in_row = output_planes(npu, tiling) * output->padded_columns,
             row_bytes = in_row * host_type_bits(output->type) / 8;
-    struct host_work work = {.bytes[NPU_LAYOUT_CUBE] = batches * rows * row_bytes,
-                             .simple_ops = batches * rows * (in_row - output->padded_columns),
+    struct host_work work = {.simple_ops = batches * rows * (in_row - output->padded_columns),
                              .pieces = batches * rows};
+    /* The layout pass can turn these sums into rows, unless the DPU adds them or they come from int4. */
+    bool stays_cube = tiling->dpu_adds_partials || output->type == HOST_I16;
+    work.bytes[stays_cube ? NPU_LAYOUT_CUBE : NPU_LAYOUT_ROWS] = batches * rows * row_bytes;
     return cost_host_us(compiler->target, &work) +
            cost_sync_us(compiler->target, batches * round_up(rows, tiling->rows) * row_bytes);
 }
