@@ -1,0 +1,74 @@
+"""The manual's programs compile and run, and its links lead somewhere."""
+
+import re
+import subprocess
+from pathlib import Path
+from urllib.parse import unquote
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/**/*.md")])
+FENCED = re.compile(r"^ *```(\S*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+
+
+def blocks(tag):
+    """Each fenced block with that tag, named by its page and line."""
+    found = []
+    for page in PAGES:
+        text = page.read_text(encoding="utf-8")
+        for block in FENCED.finditer(text):
+            if block[1] == tag:
+                line = text.count("\n", 0, block.start()) + 1
+                found.append(pytest.param(block[2], id=f"{page.name}:{line}"))
+    assert found, f"the manual has no block tagged {tag}"
+    return found
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    """The names that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ +(.*)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    broken = []
+    for link in re.findall(r"\]\(([^)\s]+)[^)]*\)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        if re.match(r"[a-z]+:", link):
+            continue
+        path, _, anchor = unquote(link).partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and target.suffix == ".md" and anchor not in anchors(target)):
+            broken.append(link)
+    return broken
+
+
+@pytest.mark.parametrize("text", blocks("ork"))
+def test_ork_block_compiles_and_verifies(tools, text):
+    tools.compile(tools.write(text), "--verify")
+
+
+@pytest.mark.parametrize("text", blocks("c"))
+def test_c_block_builds_on_the_public_interface(tools, text):
+    # Through the shared libraries, which export nothing else. What those need in turn depends on the build.
+    done = subprocess.run(
+        ["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-I", ROOT / "runtime" / "include",
+         tools.write(text, "main.c"), "-L", tools.build / "lib", "-lork-sim", "-lork", "-lm",
+         "-Wl,--allow-shlib-undefined", "-o", tools.folder / "main"],
+        capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_relative_links_resolve(page):
+    assert broken_links(page) == []
+
+
+def test_a_broken_link_is_noticed(tools):
+    tools.write("# The `-D` flag\n", "other.md")
+    page = tools.write("[a](other.md#the--d-flag) [b](other.md#flag) ![c](gone.svg) [d](#none) `f[0](x)`", "page.md")
+    assert broken_links(page) == ["other.md#flag", "gone.svg", "#none"]
