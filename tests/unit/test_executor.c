@@ -132,9 +132,7 @@ static void host_steps_that_proved_brief_follow_their_submit(void **state) {
     (void)state;
     bool stored_meanwhile = true;
     load(true, false);
-    const bool *brief = &model->plan.steps[AT_SUBMIT].overlap_was_brief;
-    for (int tries = 0; tries < 1000 && !*brief; tries++) assert_ok(sample_run(model, 1, 1, 0));
-    if (!*brief) skip();             /* Under an emulator, nothing is brief. */
+    model->plan.steps[AT_SUBMIT].overlap_was_brief = true;
     device.base.ranged_sync = false; /* Only so that the watcher soon gives up. */
     device.on_run = watch_the_store;
     device.user = &stored_meanwhile;
