@@ -1,6 +1,6 @@
 #include "npu/register_file.h"
 
-#include "npu/geometry.h"
+#include "npu/stages.h"
 
 enum { STAGE_BYPASSED = 0x53, EW_BYPASSED = 0x383, POINTERS_CLEARED = 0x30 };
 
@@ -14,12 +14,12 @@ void npu_register_file_reset(struct npu_register_file *file) {
     }
 }
 
-static void default_writer(struct npu_register_file *file, int group, struct npu_task *task) {
-    struct npu_regs *regs = &task->regs;
-    file->writer_channels_set[group] |= task->written[REG_DPU_WDMA_SIZE_0];
-    file->writer_shape_set[group] |= task->written[REG_DPU_WDMA_SIZE_1];
-    if (!file->writer_channels_set[group]) npu_set(regs, DPU_CHANNEL_WDMA, npu_get(regs, DPU_CHANNEL));
-    if (!file->writer_shape_set[group]) {
+/* No one knows what a board holds in these before their first write, only that programs which never write
+ * them work. */
+static void default_output(const bool ever_written[NPU_REGISTER_COUNT], struct npu_regs *regs) {
+    if (!ever_written[REG_DPU_OUT_CVT_SCALE]) npu_set(regs, DPU_FP32TOFP16_EN, npu_must_narrow(regs));
+    if (!ever_written[REG_DPU_WDMA_SIZE_0]) npu_set(regs, DPU_CHANNEL_WDMA, npu_get(regs, DPU_CHANNEL));
+    if (!ever_written[REG_DPU_WDMA_SIZE_1]) {
         npu_set(regs, DPU_WIDTH_WDMA, npu_get(regs, DPU_WIDTH));
         npu_set(regs, DPU_HEIGHT_WDMA, npu_get(regs, DPU_HEIGHT));
     }
@@ -39,10 +39,11 @@ void npu_register_file_run(struct npu_register_file *file, const uint64_t *words
         for (int reg = first[block]; reg < first[block + 1]; reg++) {
             if (task->written[reg]) held[reg] = task->regs.value[reg];
             task->regs.value[reg] = held[reg];
+            file->ever_written[group][reg] |= task->written[reg];
         }
         if (npu_block_enabled(task->enable, block)) file->next[block] = !group;
         if (block != NPU_DPU) continue;
-        default_writer(file, group, task);
+        default_output(file->ever_written[group], &task->regs);
         /* The table's settings exist only once. */
         for (int reg = REG_DPU_LUT_ACCESS_CFG; reg <= REG_DPU_LUT_LO_SLOPE_SHIFT; reg++)
             file->groups[!group].value[reg] = held[reg];

@@ -8,11 +8,11 @@
 struct npu_register_file {
     struct npu_regs groups[2];
     uint8_t next[NPU_BLOCK_COUNT];
-    bool writer_channels_set[2], writer_shape_set[2];
+    bool ever_written[2][NPU_REGISTER_COUNT];
 };
 
-/* The state that programs which skip some registers rely on: every stage bypassed, a scale of 1, and a writer
- * that follows the DPU's cube. */
+/* The state that programs which skip some registers rely on: every stage bypassed, a scale of 1, a converter
+ * that narrows as the output's type needs, and a writer that follows the DPU's cube. */
 void npu_register_file_reset(struct npu_register_file *file);
 
 /* Decodes a task with what it inherits, and keeps its values for those that follow. */

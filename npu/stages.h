@@ -54,6 +54,12 @@ static inline enum npu_operation npu_ew_operation(const struct npu_regs *regs) {
     return npu_get(regs, DPU_EW_OP_TYPE) ? NPU_MULTIPLY : npu_get(regs, DPU_EW_ALU_ALGO);
 }
 
+/* Whether the converter narrows fp32 to the output's type. The divider does that itself. */
+static inline bool npu_must_narrow(const struct npu_regs *regs) {
+    enum npu_precision output = npu_get(regs, DPU_OUT_PRECISION);
+    return (output == NPU_FP16 || output == NPU_BF16) && npu_ew_operation(regs) != NPU_DIVIDE;
+}
+
 /* Whether the DPU adds an offset to each weight of a convolution. */
 static inline bool npu_offsets_weights(const struct npu_task *task) {
     const struct npu_regs *regs = &task->regs;

@@ -121,7 +121,6 @@ static void check_types(struct npu_checker *checker, const struct npu_task *task
     enum npu_precision output = npu_get(regs, DPU_OUT_PRECISION),
                        processing = npu_get(regs, DPU_PROC_PRECISION);
     enum npu_precision input = npu_get(regs, is_alone(task) ? RDMA_IN_PRECISION : CNA_IN_PRECISION);
-    bool narrows = output == NPU_FP16 || output == NPU_BF16;
     check_unknown_if(checker, task, output == NPU_INT4 || output == NPU_TF32, DPU_OUT_PRECISION);
     check_unknown_if(checker, task, npu_get(regs, DPU_OFFSET_PEND), DPU_OFFSET_PEND);
     check_unknown_if(checker, task, !npu_is_float(processing) && output == NPU_BF16, DPU_OUT_PRECISION);
@@ -130,7 +129,7 @@ static void check_types(struct npu_checker *checker, const struct npu_task *task
                      DPU_MINUS_EXP);
     if (npu_ew_operation(regs) == NPU_DIVIDE)
         check_value(checker, task, RULE_NARROWING, NPU_RISKY, DPU_FP32TOFP16_EN, 0);
-    else if (narrows)
+    else if (npu_must_narrow(regs))
         check_value(checker, task, RULE_NARROWING, NPU_HANGS, DPU_FP32TOFP16_EN, 1);
 
     if (is_alone(task)) {

@@ -143,6 +143,5 @@ void sim_scramble(struct sim_machine *machine, int core, uint64_t seed) {
     fill_with_junk(state->table, sizeof state->table, seed);
     fill_with_junk(state->cbuf, sizeof state->cbuf, seed);
     state->table_access = 0;
-    for (int group = 0; group < 2; group++)
-        registers->writer_channels_set[group] = registers->writer_shape_set[group] = true;
+    memset(registers->ever_written, true, sizeof registers->ever_written);
 }

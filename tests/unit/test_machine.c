@@ -186,6 +186,26 @@ static void a_short_task_inherits_from_two_before(void **state) {
     assert_same(rig_get(rig, RIG_OUTPUT, NPU_INT8, 0), 20);
 }
 
+static void a_converter_that_was_never_set_narrows(void **state) {
+    struct rig *rig = *state;
+    struct rig_task add = rig_copy(NPU_FP16, 1, 8), unset;
+    rig_add_operand(&add, EW_ADD_F16);
+    unset = add;
+    unset.written[REG_DPU_OUT_CVT_SCALE] = false;
+    rig_put(rig, RIG_FEATURE, NPU_FP16, 0, 0x3p-24);
+    rig_put(rig, RIG_OPERAND, NPU_FP16, 0, 0x5p-24);
+    rig_run(rig, &unset, 1);
+    assert_int_equal(rig->result.outcome, SIM_DONE);
+    assert_non_null(rig_finding(rig, "all-registers"));
+    assert_same(rig_get(rig, RIG_OUTPUT, NPU_FP16, 0), 0x8p-24);
+
+    /* A value that an earlier task left is no default. */
+    struct rig_task wide = rig_copy(NPU_FP32, 1, 8);
+    rig_run(rig, (struct rig_task[]){wide, add, unset}, 3);
+    assert_int_equal(rig->result.outcome, SIM_HANG);
+    assert_found(rig, "narrowing", DPU_FP32TOFP16_EN);
+}
+
 static void three_cores_run_at_once(void **state) {
     struct rig *rig = *state;
     struct shape shape = {NPU_INT8, NPU_INT32, 64, 512, 192};
@@ -225,6 +245,7 @@ int main(void) {
         RIG_TEST(only_the_last_weights_that_fit_are_reused),
         RIG_TEST(rows_past_the_data_banks_are_wrong),
         RIG_TEST(a_short_task_inherits_from_two_before),
+        RIG_TEST(a_converter_that_was_never_set_narrows),
         RIG_TEST(three_cores_run_at_once),
         RIG_TEST(padding_never_wins_a_minimum),
     };
