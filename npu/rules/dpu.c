@@ -152,6 +152,19 @@ static void check_stream(struct npu_checker *checker, enum npu_field field, bool
                       : "a stage waits for this DMA, which is off");
 }
 
+/* One project reports that a task finishes although it reads one atom that no stage takes. */
+static void check_operand_stream(struct npu_checker *checker, const struct npu_task *task, bool on,
+                                 bool needed) {
+    const struct npu_regs *regs = &task->regs;
+    int64_t bits = npu_dpu_pixels(regs) * npu_get_size(regs, DPU_CHANNEL)
+                   << (2 + npu_get(regs, RDMA_ERDMA_DATA_SIZE));
+    if (on && !needed && is_alone(task) && bits <= 8 * NPU_ATOM_BYTES)
+        npu_report(checker, RULE_DMA, NPU_RISKY, RDMA_ERDMA_DISABLE,
+                   "no stage takes what this DMA reads, which may spoil the next task's operand");
+    else
+        check_stream(checker, RDMA_ERDMA_DISABLE, on, needed);
+}
+
 static void check_bias_streams(struct npu_checker *checker, const struct npu_task *task) {
     const struct npu_regs *regs = &task->regs;
     bool rdma = task->enable & NPU_ENABLE_RDMA;
@@ -178,7 +191,7 @@ static void check_streams(struct npu_checker *checker, const struct npu_task *ta
          operand_on = rdma && !npu_get(regs, RDMA_ERDMA_DISABLE);
     check_value(checker, task, RULE_DMA, NPU_HANGS, DPU_FLYING_MODE, alone);
     check_stream(checker, RDMA_MRDMA_DISABLE, main_on, alone || operand);
-    check_stream(checker, RDMA_ERDMA_DISABLE, operand_on, operand);
+    check_operand_stream(checker, task, operand_on, operand);
     check_bias_streams(checker, task);
     if (!rdma) return;
     check_value(checker, task, RULE_DMA, NPU_RISKY, RDMA_FLYING_MODE, alone);

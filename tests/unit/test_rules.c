@@ -224,6 +224,35 @@ static void interleaved_streams_do_not_overlap(void **state) {
     limit_holds(rig, add, multiply, "no-overlap", RDMA_SRC_BASE_ADDR);
 }
 
+/* x > 0 as 1 or 0: BN multiplies by infinity and clamps, with the operand of an earlier add still switched
+ * on. */
+static struct rig_task step_with_idle_operand(int rows) {
+    enum { F16_INFINITY = 0x7c00, F32_ONE = 0x3f800000 };
+    struct rig_task task = rig_copy(NPU_FP16, rows, 8);
+    rig_add_operand(&task, EW_ADD_F16);
+    rig_set(&task, DPU_EW_BYPASS, 1);
+    rig_set(&task, DPU_BN_BYPASS, 0);
+    rig_set(&task, DPU_BN_MUL_BYPASS, 0);
+    rig_set(&task, DPU_BN_MUL_OPERAND, F16_INFINITY);
+    rig_set(&task, DPU_BN_RELU_BYPASS, 0);
+    rig_set(&task, DPU_BN_RELUX_EN, 1);
+    rig_set(&task, DPU_BN_RELUX_CMP_DAT, F32_ONE);
+    return task;
+}
+
+static void an_idle_operand_hangs_past_one_atom(void **state) {
+    struct rig *rig = *state;
+    struct rig_task one = step_with_idle_operand(1), two = step_with_idle_operand(2);
+    for (int i = 0; i < 8; i++) rig_put(rig, RIG_FEATURE, NPU_FP16, i, i - 3.5);
+    rig_run(rig, &one, 1);
+    assert_int_equal(rig->result.outcome, SIM_DONE);
+    assert_found(rig, "operand-dma", RDMA_ERDMA_DISABLE);
+    for (int i = 0; i < 8; i++) assert_same(rig_get(rig, RIG_OUTPUT, NPU_FP16, i), i >= 4);
+    rig_run(rig, &two, 1);
+    assert_int_equal(rig->result.outcome, SIM_HANG);
+    assert_found(rig, "operand-dma", RDMA_ERDMA_DISABLE);
+}
+
 static void a_job_has_one_table(void **state) {
     struct rig *rig = *state;
     struct rig_task load = rig_copy(NPU_INT8, 4, 16), use = load, plain = load, other = load;
@@ -339,6 +368,7 @@ int main(void) {
         RIG_TEST(register_lists_are_checked),
         RIG_TEST(reuse_needs_the_same_bytes_and_banks),
         RIG_TEST(interleaved_streams_do_not_overlap),
+        RIG_TEST(an_idle_operand_hangs_past_one_atom),
         RIG_TEST(a_job_has_one_table),
         RIG_TEST(unmapped_memory_is_caught),
         RIG_TEST(broken_chains_hang),
