@@ -4,6 +4,7 @@
 #include "runtime/error.h"
 
 #include <string.h>
+#include <unistd.h>
 
 /* The struct as first released. Later versions only add members. */
 #define FIRST_OPTIONS_SIZE (offsetof(ork_device_options, host_cpus) + sizeof(uint64_t))
@@ -42,8 +43,19 @@ ork_status ork_device_name(const ork_device *device, const char **name) {
     return ORK_OK;
 }
 
+static bool is_inherited(const ork_device *device) {
+    return device->owner && device->owner != getpid();
+}
+
+ork_status device_check_owner(const ork_device *device) {
+    if (!is_inherited(device)) return ORK_OK;
+    return ork_fail(ORK_ERROR_ARGUMENT,
+                    "the device was opened before a fork, and only the parent may use it; "
+                    "open a device and load the model in this process");
+}
+
 ork_status ork_device_close(ork_device *device) {
-    if (!device) return ORK_OK;
+    if (!device || is_inherited(device)) return ORK_OK;
     int models = device->models;
     if (models > 0)
         return ork_fail(ORK_ERROR_ARGUMENT, "the device still has %d model%s; call ork_model_free first",

@@ -5,6 +5,7 @@
 #include "npu/registers.h"
 
 #include <ork/runtime.h>
+#include <sys/types.h>
 
 /* Memory that both the CPU (through its cache) and the NPU see. Its contents start undefined. */
 struct device_buffer {
@@ -62,6 +63,8 @@ struct device_ops {
     void (*forget)(ork_device *device, struct device_submit *submits, size_t count);
     /* Returns when the tasks have finished. Allocates nothing. */
     ork_status (*run)(ork_device *device, const struct device_submit *submit, struct device_failure *failure);
+    /* After a failed run, waits until the NPU has left its buffers. NULL if a run always does so itself. */
+    ork_status (*settle)(ork_device *device);
     /* Frees the device itself too. */
     void (*close)(ork_device *device);
 };
@@ -72,8 +75,12 @@ struct ork_device {
     ork_device_options options; /* Whole, whatever the caller's version; `path` is NULL. */
     const char *chip;           /* "rk3588", or the other chip that the board reports. */
     bool ranged_sync;           /* So the CPU may use one part of a buffer while the NPU uses another. */
+    pid_t owner;                /* The only process that may use it; 0 if any may. */
     _Atomic int models;
 };
+
+/* Refuses a forked child: there, rknpu's buffers are not mapped, and rocket's are still the parent's. */
+ork_status device_check_owner(const ork_device *device);
 
 /* Ends each of `count` tasks. If `linked`, each but the last leads to the next, as one chain. */
 static inline void device_write_trailers(const struct device_buffer *commands,

@@ -143,7 +143,7 @@ static ork_status equip_model(ork_model *model) {
 static ork_status make_model(ork_device *device, struct program *program, ork_model **made) {
     ork_model *model = calloc(1, sizeof *model);
     if (!model) return MODEL_NO_MEMORY();
-    *model = (ork_model){.device = device, .program = program, .blob = &program->blob};
+    *model = (ork_model){.device = device, .program = program, .blob = &program->blob, .process = getpid()};
     program->references++;
     device->models++;
     ork_status status = equip_model(model);
@@ -154,8 +154,7 @@ static ork_status make_model(ork_device *device, struct program *program, ork_mo
     return status;
 }
 
-ork_status ork_model_free(ork_model *model) {
-    if (!model) return ORK_OK;
+static void destroy_model(ork_model *model) {
     worker_destroy(model->worker);
     if (model->pool) host_pool_destroy(model->pool);
     plan_free(model);
@@ -164,14 +163,22 @@ ork_status ork_model_free(ork_model *model) {
     free(model->tensors);
     free(model->tensor_order);
     release_program(model->device, model->program);
-    model->device->models--;
     free(model);
+}
+
+ork_status ork_model_free(ork_model *model) {
+    if (!model) return ORK_OK;
+    ork_device *device = model->device;
+    /* A forked child has no threads to stop, and would free the parent's buffers. */
+    if (model->process == getpid()) destroy_model(model);
+    device->models--;
     return ORK_OK;
 }
 
 ork_status ork_model_clone(ork_model *model, ork_model **clone) {
     if (clone) *clone = NULL;
     if (!model || !clone) return ork_fail(ORK_ERROR_ARGUMENT, "ork_model_clone was given NULL");
+    TRY(device_check_owner(model->device));
     ork_model *copy = NULL;
     ork_status status = make_model(model->device, model->program, &copy);
     if (!copy) return status;
@@ -194,6 +201,7 @@ ork_status ork_model_clone(ork_model *model, ork_model **clone) {
 ork_status model_load(ork_device *device, const struct blob_source *source, struct load_options options,
                       ork_model **model) {
     *model = NULL;
+    TRY(device_check_owner(device));
     struct program *program = calloc(1, sizeof *program);
     if (!program) return MODEL_NO_MEMORY();
     program->references = 1;

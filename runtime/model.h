@@ -58,6 +58,7 @@ struct ork_model {
     ork_device *device;
     struct program *program;
     const struct blob *blob;
+    pid_t process;        /* The one that has its threads. */
     struct arena *arenas; /* With the constant ones left empty. */
     struct host_arena *host_arenas;
     struct plan plan;

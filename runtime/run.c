@@ -2,6 +2,7 @@
 #include "runtime/model.h"
 #include "runtime/worker.h"
 
+#include <fenv.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -164,7 +165,10 @@ static bool holds_dims(const struct blob_schedule *schedule, const uint32_t dims
 }
 
 static ork_status run_schedule(ork_model *model) {
+    ork_device *device = model->device;
+    TRY(device_check_owner(device));
     TRY(check_inputs(model));
+    if (model->outcome == RUN_FAILED && device->ops->settle) TRY(device->ops->settle(device));
     const struct blob_schedule *schedule = model->blob->schedules;
     while (!holds_dims(schedule, model->dims)) schedule++;
     for (uint32_t i = schedule->first_step; i < schedule->first_step + schedule->step_count; i++) {
@@ -183,7 +187,12 @@ ork_status ork_run(ork_model *model) {
     if (!model) return ork_fail(ORK_ERROR_ARGUMENT, "ork_run was given NULL");
     uint64_t start = now_ns();
     model->stats = (ork_run_stats){0};
+    /* The caller may round otherwise, trap, or flush small values, as linking with -ffast-math makes it. */
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
     ork_status status = run_schedule(model);
+    fesetenv(&callers);
     model->outcome = status == ORK_OK ? RUN_GOOD : RUN_FAILED;
     memcpy(model->run_dims, model->dims, sizeof model->dims);
     model->stats.total_ns = now_ns() - start;

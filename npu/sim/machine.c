@@ -1,5 +1,6 @@
 #include "npu/sim/standby.h"
 
+#include <fenv.h>
 #include <stdlib.h>
 
 #define ALL_ATOMS ((INT64_C(1) << 32) / NPU_ATOM_BYTES)
@@ -122,7 +123,12 @@ void sim_run(struct sim_machine *machine, const struct sim_memory *memory, const
                                          .result = &results[i]};
         sim_runner_start(&runners[i]);
     }
+    /* The chip knows nothing of how the calling thread rounds. */
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
     run_together(machine->standbys, runners, count);
+    fesetenv(&callers);
     if (count > 1) sim_find_conflicts(runners, count, &(struct npu_atom_set){machine->written, 0, ALL_ATOMS});
 }
 

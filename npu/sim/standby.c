@@ -1,7 +1,9 @@
 #include "npu/sim/standby.h"
 
+#include <fenv.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 static bool finish_waiting_job(struct sim_standby *standby) {
     struct sim_runner *runner = atomic_exchange(&standby->waiting, NULL);
@@ -11,6 +13,7 @@ static bool finish_waiting_job(struct sim_standby *standby) {
 
 static void *stand_by(void *argument) {
     struct sim_standby *standby = argument;
+    fesetenv(FE_DFL_ENV);
     while (!standby->stopping)
         if (sem_wait(&standby->wake) == 0 && finish_waiting_job(standby)) sem_post(&standby->done);
     return NULL;
@@ -20,6 +23,7 @@ bool sim_standby_start(struct sim_standby *standby) {
     if (standby->started) return true;
     sem_init(&standby->wake, 0, 0);
     sem_init(&standby->done, 0, 0);
+    standby->process = getpid();
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
@@ -32,7 +36,7 @@ void sim_standby_stop(struct sim_standby *standby) {
     if (!standby->started) return;
     standby->stopping = true;
     sem_post(&standby->wake);
-    pthread_join(standby->thread, NULL);
+    if (standby->process == getpid()) pthread_join(standby->thread, NULL);
     sem_destroy(&standby->wake);
     sem_destroy(&standby->done);
     *standby = (struct sim_standby){0};

@@ -9,6 +9,7 @@
 /* Starts zeroed. */
 struct sim_standby {
     bool started;
+    pid_t process; /* A forked child has no thread. */
     _Atomic bool stopping;
     pthread_t thread;
     sem_t wake, done;

@@ -84,6 +84,18 @@ static bool drain(struct rocket_device *rocket) {
     return !rocket->jobs_pending;
 }
 
+static bool drain_unlocked(struct rocket_device *rocket) {
+    if (!rocket->jobs_pending) return true;
+    pthread_mutex_lock(&rocket->lock);
+    bool drained = drain(rocket);
+    pthread_mutex_unlock(&rocket->lock);
+    return drained;
+}
+
+static ork_status settle(ork_device *device) {
+    return drain_unlocked(as_rocket(device)) ? ORK_OK : failed_wait(as_rocket(device));
+}
+
 static ork_status to_device(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size) {
     (void)offset, (void)size;
     struct rocket_fini_bo request = {.handle = buffer->handle};
@@ -106,13 +118,8 @@ static void free_buffer(struct rocket_device *rocket, struct device_buffer *buff
 }
 
 static void release(ork_device *device, struct device_buffer *buffer) {
-    struct rocket_device *rocket = as_rocket(device);
-    if (rocket->jobs_pending) {
-        pthread_mutex_lock(&rocket->lock);
-        drain(rocket);
-        pthread_mutex_unlock(&rocket->lock);
-    }
-    free_buffer(rocket, buffer);
+    drain_unlocked(as_rocket(device));
+    free_buffer(as_rocket(device), buffer);
 }
 
 static bool create_buffer(struct rocket_device *rocket, size_t size, struct device_buffer *buffer) {
@@ -370,6 +377,7 @@ static const struct device_ops rocket_ops = {
     .prepare = prepare,
     .forget = forget,
     .run = run,
+    .settle = settle,
     .close = close_device,
 };
 

@@ -6,6 +6,7 @@
 #include "runtime/host/lanes.h"
 
 #include <errno.h>
+#include <fenv.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -94,6 +95,7 @@ static bool join_job(struct host_pool *pool) {
 static void *worker_main(void *argument) {
     struct worker *worker = argument;
     struct host_pool *pool = worker->pool;
+    fesetenv(FE_DFL_ENV); /* As in ork_run, and not as in the thread that loaded the model. */
     for (unsigned generation = 0;;) {
         generation = await_change(pool, &pool->generation, generation);
         if (atomic_load(&pool->stopping)) return NULL;

@@ -134,3 +134,31 @@ def test_a_blob_is_refused_on_another_chip(tools, driver):
 def test_a_blob_runs_on_each_kind_of_rknpu(tools, fault):
     blob = tools.compile(tools.write(TWO_LAYERS))
     assert run(tools, blob, ["y"], "rknpu", "--repeat=3", ORK_VNPU_FAULT=fault)[1] == run(tools, blob, ["y"], "sim")[1]
+
+
+def application(tools, device, habit, **extra):
+    """The lines that e2e/application.c prints. The layers are large enough for several threads."""
+    source = tools.write("input x : f32[96, 256]\nweight a : f16[1024, 256] = random(1)\n"
+                         "weight b : f16[96, 1024] = random(2)\noutput y = linear(softmax(linear(x, a)), b) / 3\n")
+    env = None if device == "sim" else vnpu_env(tools, device, **extra)
+    kind = "sim" if device == "sim" else "npu"
+    return tools.run("../tests/application", tools.compile(source), kind, habit, env=env).stdout.splitlines()
+
+
+@pytest.mark.parametrize("submit", [1, 2])
+def test_a_run_waits_for_the_jobs_that_a_failed_one_left(tools, submit):
+    """The strict kernel aborts if the host writes a buffer under such a job."""
+    lines = application(tools, "rocket", "plain", ORK_VNPU_FAULT=f"stuck={submit}")
+    assert "overdue" in lines[0] and lines[1:] == application(tools, "sim", "plain")[1:]
+
+
+@pytest.mark.parametrize("device", ["sim", *DRIVERS])
+def test_results_ignore_the_callers_rounding_mode(tools, device):
+    assert application(tools, device, "rounds-up") == application(tools, "sim", "plain")
+
+
+@pytest.mark.parametrize("device", ["sim", *DRIVERS])
+def test_a_forked_child_neither_crashes_nor_harms_its_parent(tools, device):
+    lines, expected = application(tools, device, "forks"), application(tools, "sim", "plain")
+    assert [lines[0], *lines[4:]] == expected
+    assert all(line == expected[0] if device == "sim" else "before a fork" in line for line in lines[1:4])

@@ -70,8 +70,15 @@ static void close_device(ork_device *base) {
 }
 
 void idle_device_init(struct idle_device *device, bool ranged_sync) {
-    static const struct device_ops ops = {"idle",  allocate, release, to_device,   from_device,
-                                          prepare, forget,   run,     close_device};
+    static const struct device_ops ops = {.name = "idle",
+                                          .allocate = allocate,
+                                          .release = release,
+                                          .to_device = to_device,
+                                          .from_device = from_device,
+                                          .prepare = prepare,
+                                          .forget = forget,
+                                          .run = run,
+                                          .close = close_device};
     *device = (struct idle_device){.base = {.ops = &ops, .chip = "rk3588", .ranged_sync = ranged_sync},
                                    .next_address = 0x80000000};
 }

@@ -4,3 +4,8 @@ ork_unit_test(device ork_static)
 add_executable(device_client ${PROJECT_SOURCE_DIR}/tests/e2e/device_client.c)
 target_link_libraries(device_client PRIVATE ork_static)
 set_target_properties(device_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# Driven by e2e/test_drivers.py.
+add_executable(application ${PROJECT_SOURCE_DIR}/tests/e2e/application.c)
+target_link_libraries(application PRIVATE ork_sim_static)
+set_target_properties(application PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -2,6 +2,8 @@
 #include "npu/half.h"
 #include "tests/unit/sim_test.h"
 
+#include <fenv.h>
+
 struct shape {
     enum npu_precision input, output;
     int m, k, n;
@@ -206,6 +208,21 @@ static void a_converter_that_was_never_set_narrows(void **state) {
     assert_found(rig, "narrowing", DPU_FP32TOFP16_EN);
 }
 
+static void the_callers_rounding_mode_is_not_the_chips(void **state) {
+    struct rig *rig = *state;
+    struct rig_task add = rig_copy(NPU_FP32, 1, 4);
+    rig_add_operand(&add, EW_ADD_32);
+    rig_put(rig, RIG_FEATURE, NPU_FP32, 0, 1);
+    rig_put(rig, RIG_OPERAND, NPU_FP32, 0, 0x1p-30);
+    fesetround(FE_UPWARD);
+    rig_run(rig, &add, 1);
+    int after = fegetround();
+    fesetround(FE_TONEAREST);
+    assert_int_equal(after, FE_UPWARD);
+    assert_clean(rig);
+    assert_same(rig_get(rig, RIG_OUTPUT, NPU_FP32, 0), 1);
+}
+
 static void three_cores_run_at_once(void **state) {
     struct rig *rig = *state;
     struct shape shape = {NPU_INT8, NPU_INT32, 64, 512, 192};
@@ -246,6 +263,7 @@ int main(void) {
         RIG_TEST(rows_past_the_data_banks_are_wrong),
         RIG_TEST(a_short_task_inherits_from_two_before),
         RIG_TEST(a_converter_that_was_never_set_narrows),
+        RIG_TEST(the_callers_rounding_mode_is_not_the_chips),
         RIG_TEST(three_cores_run_at_once),
         RIG_TEST(padding_never_wins_a_minimum),
     };
