@@ -95,15 +95,20 @@ static const yaml_node_t *member(struct reader *reader, const yaml_node_t *map, 
     return NULL;
 }
 
-/* A misspelt key in a list's item would silently change what is run or compared. */
+/* A misspelt or repeated key would silently change what is run or compared. */
 static void allow_keys(struct reader *reader, const yaml_node_t *map, const char *const *keys) {
     if (map->type != YAML_MAPPING_NODE) return;
+    bool takes_notes = map == yaml_document_get_root_node(&reader->document);
+    uint32_t seen = 0;
     for (const yaml_node_pair_t *pair = map->data.mapping.pairs.start; pair < map->data.mapping.pairs.top;
          pair++) {
         const yaml_node_t *node = yaml_document_get_node(&reader->document, pair->key);
         const char *name = scalar(node) ? scalar(node) : "", *const *key = keys;
         while (*key && strcmp(*key, name) != 0) key++;
+        if (!*key && takes_notes && scalar(yaml_document_get_node(&reader->document, pair->value))) continue;
         if (!*key) fail(reader, &node->start_mark, "'%.40s' is not a known key here", name);
+        if (seen >> (key - keys) & 1) fail(reader, &node->start_mark, "'%.40s' is given twice", name);
+        seen |= 1U << (key - keys);
     }
 }
 
@@ -264,7 +269,11 @@ static void read_root(struct reader *reader, const yaml_node_t *root) {
     if (format != 1)
         fail(reader, &root->start_mark, "this is format %" PRIu64 ", and only format 1 is known", format);
     trace->what = copy_text(reader, text(reader, root, "what", ""));
-    reader->from_rocket = strcmp(text(reader, root, "driver", ""), "rocket") == 0;
+    allow_keys(reader, root, (const char *const[]){"format", "driver", "buffers", "jobs", "expect", NULL});
+    const char *driver = text(reader, root, "driver", "rknpu");
+    reader->from_rocket = strcmp(driver, "rocket") == 0;
+    if (!reader->from_rocket && strcmp(driver, "rknpu") != 0)
+        fail(reader, &root->start_mark, "'driver' is '%.40s', and must be rknpu or rocket", driver);
     struct list buffers = list(reader, root, "buffers", true), jobs = list(reader, root, "jobs", true);
     struct list expectations = list(reader, root, "expect", false);
     if (buffers.count > MOST_BUFFERS)

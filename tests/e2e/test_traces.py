@@ -109,6 +109,20 @@ def test_diff_names_fields_and_ignores_addresses(tools, shared):
     assert output == "job 0, task 0: DPU.OUT_PRECISION: f16 -> f32\n1 difference\n"
 
 
+@pytest.mark.parametrize("index, change, message", [
+    (123, lambda word: word - (1 << 16), "task 0: words of the next task that the link misses: 0 -> 2"),
+    (122, lambda word: word + (16 << 16), "task 0: words of the next task that the link misses: 0 -> 126"),
+    (122, lambda word: 0x200000, "task 0: words that name no register: 0 -> 1"),
+])
+def test_diff_sees_what_breaks_a_chain(tools, shared, index, change, message):
+    name = "rocket-chained-48x96x64"
+    folder = copy_trace(shared, tools, name)
+    words = np.fromfile(folder / "regcmd.bin", "<u8")
+    words[index] = change(int(words[index]))
+    words.tofile(folder / "regcmd.bin")
+    assert message in tools.run("ork-trace", "diff", shared / "traces" / name, folder, status=1).stdout
+
+
 def test_dump_decodes_fields_addresses_and_tables(tools, shared):
     traces = [shared / "traces" / name for name in ("rocket-conv1x1-silu", "vendor-i4-1x64x64")]
     output = tools.run("ork-trace", "dump", *traces).stdout
@@ -120,6 +134,8 @@ def test_dump_decodes_fields_addresses_and_tables(tools, shared):
 @pytest.mark.parametrize("change, message", [
     (lambda trace: trace.update(format=2), "only format 1 is known"),
     (lambda trace: trace.pop("jobs"), "'jobs' is missing"),
+    (lambda trace: trace.update(expects=trace.pop("expect")), "'expects' is not a known key"),
+    (lambda trace: trace.update(driver="rockit"), "must be rknpu or rocket"),
     (lambda trace: trace.update(buffers=3), "'buffers' must be a list"),
     (lambda trace: trace["buffers"][0].update(size=1 << 40), "must be a whole number up to"),
     (lambda trace: trace["buffers"][0].update(size=16), "there is room for 16"),
@@ -145,7 +161,8 @@ def test_a_bad_description_is_refused_by_name(tools, shared, change, message):
 
 @pytest.mark.parametrize("text, message", [
     (b"", "is empty"), (b"[" * 200000, "nests more than"), (b"\xff\x00\x01", "trace.yaml:1"), (b"- a", "a mapping"),
-], ids=["empty", "deep", "binary", "list"])
+    (b"format: 1\nboard: mine\nexpect: []\nexpect: []\n", "trace.yaml:4: 'expect' is given twice"),
+], ids=["empty", "deep", "binary", "list", "repeated"])
 def test_text_that_is_no_trace_is_refused(tools, text, message):
     (tools.folder / "trace.yaml").write_bytes(text)
     assert message in tools.run("ork-trace", "dump", ".", status=1).stderr

@@ -73,7 +73,22 @@ static void diff_register(const struct place *place, const struct npu_regs *a, c
            a->value[reg] & unnamed, b->value[reg] & unnamed);
 }
 
+static void diff_words(const struct place *place, const char *what, uint32_t a, uint32_t b) {
+    if (a == b) return;
+    start_difference(place);
+    printf("words %s: %" PRIu32 " -> %" PRIu32 "\n", what, a, b);
+}
+
+/* Links differ with addresses and lengths, so only what one fails to fetch is compared. */
+static uint32_t words_missed(const struct trace_job *job, size_t index, const struct npu_task *task) {
+    if (!job->chained || index + 1 == job->task_count) return 0;
+    const struct trace_task *next = &job->tasks[index + 1];
+    uint32_t fetched = task->next_address == next->address ? task->next_words : 0;
+    return fetched < next->word_count ? next->word_count - fetched : 0;
+}
+
 static void diff_task(const struct place *place, const struct npu_task *a, const struct npu_task *b) {
+    diff_words(place, "that name no register", a->stray_words, b->stray_words);
     if (a->enable != b->enable) {
         start_difference(place);
         printf("enable mask: 0x%" PRIx32 " -> 0x%" PRIx32 "\n", a->enable, b->enable);
@@ -98,6 +113,21 @@ static void diff_count(const char *what, size_t job, size_t a, size_t b, size_t 
     ++*differences;
 }
 
+static void diff_job(size_t job, const struct trace_job *a, const struct trace_job *b,
+                     const struct npu_task *left, const struct npu_task *right, size_t *differences) {
+    diff_count("core", job, a->core, b->core, differences);
+    diff_count("ping-pong", job, a->pingpong, b->pingpong, differences);
+    diff_count("tasks", job, a->task_count, b->task_count, differences);
+    if (a->task_count > 1 && b->task_count > 1)
+        diff_count("chained", job, a->chained, b->chained, differences);
+    for (size_t task = 0; task < a->task_count && task < b->task_count; task++) {
+        struct place place = {job, task, differences};
+        diff_task(&place, &left[task], &right[task]);
+        diff_words(&place, "of the next task that the link misses", words_missed(a, task, &left[task]),
+                   words_missed(b, task, &right[task]));
+    }
+}
+
 bool diff_traces(const struct trace *a, const struct trace *b, size_t *differences) {
     size_t count;
     struct npu_task *left = trace_decode(a, &count), *right = trace_decode(b, &count);
@@ -106,15 +136,9 @@ bool diff_traces(const struct trace *a, const struct trace *b, size_t *differenc
     if (*differences) printf("jobs: %zu -> %zu\n", a->job_count, b->job_count);
     size_t left_first = 0, right_first = 0;
     for (size_t job = 0; decoded && job < a->job_count && job < b->job_count; job++) {
-        const struct trace_job *x = &a->jobs[job], *y = &b->jobs[job];
-        diff_count("core", job, x->core, y->core, differences);
-        diff_count("ping-pong", job, x->pingpong, y->pingpong, differences);
-        diff_count("tasks", job, x->task_count, y->task_count, differences);
-        for (size_t task = 0; task < x->task_count && task < y->task_count; task++)
-            diff_task(&(struct place){job, task, differences}, &left[left_first + task],
-                      &right[right_first + task]);
-        left_first += x->task_count;
-        right_first += y->task_count;
+        diff_job(job, &a->jobs[job], &b->jobs[job], left + left_first, right + right_first, differences);
+        left_first += a->jobs[job].task_count;
+        right_first += b->jobs[job].task_count;
     }
     free(left);
     free(right);
