@@ -1,8 +1,10 @@
 /* The NPU sees 32-bit addresses, so all that it touches must fit one window. */
 #include "passes/compiler.h"
 
-static double gibibytes(int64_t bytes) {
-    return (double)bytes / (1 << 30);
+static const char *size_text(struct compiler *compiler, int64_t bytes) {
+    bool large = bytes >= 1 << 30;
+    return pool_printf(compiler->pool, "%.2f %s", (double)bytes / (large ? 1 << 30 : 1 << 20),
+                       large ? "GiB" : "MiB");
 }
 
 /* How many more bytes the packed weights take now than they would in `precision`. */
@@ -24,21 +26,21 @@ bool check_window(struct compiler *compiler, int64_t bytes) {
     int64_t window = (int64_t)compiler->target->address_space_bytes;
     if (bytes <= window) return true;
     diag_error(compiler->diag, NO_SPAN,
-               "this model needs %.2f GiB of NPU memory, but only %.2f GiB of the NPU's 4 GiB address window "
+               "this model needs %s of NPU memory, but only %s of the NPU's 4 GiB address window "
                "can be had",
-               gibibytes(bytes), gibibytes(window));
+               size_text(compiler, bytes), size_text(compiler, window));
     int64_t in_i8 = bytes - saving_in(&compiler->graph, NPU_INT8),
             in_i4 = bytes - saving_in(&compiler->graph, NPU_INT4);
     if (in_i8 <= window)
         diag_hint(compiler->diag,
-                  "it would fit with i8 weights (%.2f GiB) or i4 weights (%.2f GiB), for example by -D W=i8",
-                  gibibytes(in_i8), gibibytes(in_i4));
+                  "it would fit with i8 weights (%s) or i4 weights (%s), for example by -D W=i8",
+                  size_text(compiler, in_i8), size_text(compiler, in_i4));
     else if (in_i4 <= window)
-        diag_hint(compiler->diag, "it would fit with i4 weights (%.2f GiB), for example by -D W=i4g128",
-                  gibibytes(in_i4));
+        diag_hint(compiler->diag, "it would fit with i4 weights (%s), for example by -D W=i4g128",
+                  size_text(compiler, in_i4));
     else
         diag_hint(compiler->diag,
-                  "no weight type would fit: i4 needs %.2f GiB. Models over 4 GiB are not supported yet",
-                  gibibytes(in_i4));
+                  "no weight type would fit: i4 needs %s. Models over 4 GiB are not supported yet",
+                  size_text(compiler, in_i4));
     return false;
 }

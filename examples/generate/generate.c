@@ -44,6 +44,15 @@ struct decoder {
     int64_t logit_count;
 };
 
+static void flush_output(void) {
+    if (fflush(stdout) != 0) die("cannot write to standard output: %s", strerror(errno));
+}
+
+static _Noreturn void finish(void) {
+    flush_output();
+    exit(0);
+}
+
 static _Noreturn void bad_usage(const char *problem, const char *subject) {
     fprintf(stderr, "error: %s%s\nTry 'generate --help'.\n", problem, subject);
     _Exit(2);
@@ -96,8 +105,8 @@ static struct options parse_options(int argc, char **argv) {
         case 'd': parse_device(optarg, &options); break;
         case 'I': options.print_ids = true; break;
         case 'T': options.tokenize = true; break;
-        case 'h': fputs(usage, stdout); exit(0);
-        case 'V': printf("generate %s\n", ork_version()); exit(0);
+        case 'h': fputs(usage, stdout); finish();
+        case 'V': printf("generate %s\n", ork_version()); finish();
         case ':': bad_usage("a value must follow ", argv[optind - 1]);
         default: bad_usage("unknown option ", argv[optind - 1]);
         }
@@ -202,10 +211,6 @@ static int32_t choose(const struct decoder *decoder, double temperature) {
         if (score > best_score) best = id, best_score = score;
     }
     return best;
-}
-
-static void flush_output(void) {
-    if (fflush(stdout) != 0) die("cannot write to standard output: %s", strerror(errno));
 }
 
 /* Without a `tokenizer`, ids are printed. */

@@ -72,6 +72,12 @@ def test_bad_usage(generate, arguments):
     assert "--help" in generate(*arguments, status=2).stderr
 
 
+def test_lost_help_is_a_failure(tools, generate):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([tools.build / "bin/generate", "--help"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1 and "standard output" in done.stderr
+
+
 def test_chunks_ends_and_a_full_context(tools, generate):
     prompt = ["--device", "sim", "--ids", ",".join(map(str, range(100, 111)))]
     whole = tools.compile(MODELS / "qwen2", "-D", "CONTEXT=32", "-D", "CHUNK=16", blob="whole.bin")

@@ -2,6 +2,8 @@
 
 import os
 import re
+import resource
+import subprocess
 
 import numpy as np
 import pytest
@@ -236,3 +238,11 @@ def test_a_dash_is_standard_output(tools, ffn):
     assert tools.run("ork-run", ffn, "--output", "y=-").stdout[1:].startswith("NUMPY")
     assert "</svg>" in tools.run("orkc", tools.root / "examples" / "ffn.ork", "--plot", "-").stdout
     assert not (tools.folder / "-").exists()
+
+
+def test_a_recording_past_the_file_size_limit_fails_cleanly(tools, ffn):
+    done = subprocess.run([tools.build / "bin/ork-run", ffn, "--device=sim", "--record=traces"], cwd=tools.folder,
+                          capture_output=True, text=True,
+                          preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)))
+    assert done.returncode == 1 and "File too large" in done.stderr
+    assert not list(tools.folder.glob("traces/*"))

@@ -260,3 +260,17 @@ def test_a_target_without_streams_is_told_that_its_batches_are_not_recorded(tool
     source = tools.write("input x : f16[5, 64]\nweight w : i4[64, 64] = random(1)\noutput y = linear(x, w)\n")
     refusal = tools.run("orkc", source, "-o", "model.bin", "--target", target, "--forms=recorded", status=1).stderr
     assert "no recorded form runs this i4 product in batch mode" in refusal
+
+
+def test_a_small_window_is_told_in_mebibytes(tools):
+    tools.write("format: 1\nmemory.address_space_bytes: 1048576\n", "small.yaml")
+    source = tools.write("input x : f16[1, 1024]\nweight w : f16[768, 1024] = random(1)\noutput y = linear(x, w)\n")
+    message = tools.run("orkc", source, "--target=small.yaml", status=1).stderr
+    assert "needs 1.50 MiB" in message and "only 1.00 MiB" in message and "i8 weights (0.75 MiB)" in message
+
+
+def test_a_report_is_refused_past_the_cache(tools):
+    source = tools.write("input x : f16[1, 16]\ninput pos : i32[1]\nstate k : f16[40, 16]\nall = store(k, x, pos)\n"
+                         "output y = attention(x, all, all, head = 16, causal = pos)\n")
+    assert "at position 39" in tools.run("orkc", source, "--report", "--position=39").stdout
+    assert "the last position is 39" in tools.run("orkc", source, "--report", "--position=40", status=1).stderr

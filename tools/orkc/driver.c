@@ -9,6 +9,7 @@
 #include "tools/support/output_file.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -176,9 +177,23 @@ static bool commit_outputs(struct driver *driver) {
     return true;
 }
 
+/* Without a causal attention, the position changes nothing. */
+static bool check_position(struct driver *driver) {
+    int64_t keys = 0, position = driver->arguments->position;
+    VEC_EACH (node, &driver->graph.nodes) {
+        if (node->op != OP_ATTENTION || !node->operands[3]) continue;
+        struct shape rows = {1, {axis_from_end(&node->operands[1]->shape, -2)}};
+        keys = max_i64(keys, shape_largest_count(&driver->graph, &rows));
+    }
+    return !keys || position < keys ||
+           DIAG_FAIL(driver->diag, NO_SPAN, "--position is %" PRId64 ", but the last position is %" PRId64,
+                     position, keys - 1);
+}
+
 static bool compile(struct driver *driver) {
     const struct arguments *arguments = driver->arguments;
-    if (!check_destinations(driver) || !output_open(&driver->blob, arguments->output, driver->diag))
+    if (!check_position(driver) || !check_destinations(driver) ||
+        !output_open(&driver->blob, arguments->output, driver->diag))
         return false;
     if (arguments->plot && !output_open(&driver->plot, arguments->plot, driver->diag)) return false;
     if (arguments->depfile && !output_open(&driver->depfile, arguments->depfile, driver->diag)) return false;
