@@ -68,6 +68,10 @@ void place_attention(struct compiler *compiler, const struct schedule *schedule,
                                   .causal = node->operands[3] != NULL};
     work.rows = work.queries * (shape.query_heads / shape.key_heads);
     int64_t all_keys = size_at(shape.keys, schedule->limit);
+    if (node->operands[1]->type == ORK_F32 || node->operands[2]->type == ORK_F32) {
+        placement->reason = "the NPU would narrow its f32 keys or values";
+        return;
+    }
     /* Each score takes six bytes in the arenas that the host and the NPU share. */
     if ((double)work.matrices * (double)work.rows * (double)all_keys * 6 >
         (double)compiler->target->max_arena_bytes / 2) {

@@ -46,8 +46,8 @@ def test_every_position_finds_its_version(tools, slow_host, npu):
 @pytest.mark.parametrize("npu", [False, True])
 @pytest.mark.parametrize("mask_shape", ["[T, T]", "[B, 1, 1, T]", "[4, T, T]", "[B, 4, T, T]"])
 def test_batches_and_masks(tools, slow_host, npu, mask_shape):
-    source = tools.write("dim B <= 3\ndim T <= 20\ninput q : f32[B, T, 32]\ninput k : f32[B, T, 16]\n"
-                         f"input v : f32[B, T, 16]\ninput m : f32{mask_shape}\n"
+    source = tools.write("dim B <= 3\ndim T <= 20\ninput q : f32[B, T, 32]\ninput k : f16[B, T, 16]\n"
+                         f"input v : f16[B, T, 16]\ninput m : f32{mask_shape}\n"
                          "output y = attention(q, k, v, head = 8, mask = m)\n")
     assert on_npu(report(tools, source, *(slow_host if npu else []))["schedules"][-1]) == npu
     for sizes in ({"B": 3, "T": 20}, {"B": 2, "T": 17}):
@@ -62,3 +62,15 @@ def test_decode_is_on_the_host_and_a_late_prefill_on_the_npu(tools):
                          "input pos : i32[1]\noutput y = attention(q, k, v, head = 128, causal = pos)\n")
     late, early = report(tools, source, "--position=1900"), report(tools, source)
     assert on_npu(late["schedules"][-1]) and not on_npu(late["schedules"][0]) and not on_npu(early["schedules"][-1])
+
+
+def test_f32_keys_and_values_are_never_narrowed(tools, slow_host):
+    source = tools.write("input x : f32[40, 32]\noutput y = attention(x, x + 1000, x * 1e5, head = 8)\n")
+    x = normal(1, 40, 32, dtype=np.float32)
+    y, = tools.infer(tools.compile(source, *slow_host), {"x": x}, ["y"])
+    assert relative_error(y, attention(x, x + 1000, x * 1e5, 8)) < 0.001
+
+
+def test_verify_names_queries_that_f16_cannot_hold(tools):
+    source = tools.write("input k : f16[4, 8]\ny = attention(cast(k, f32) * 1e6, k, k)\noutput y\n")
+    assert "'y' is the first value that overflows f16" in tools.run("orkc", source, "--verify", status=1).stderr
