@@ -274,3 +274,14 @@ def test_a_report_is_refused_past_the_cache(tools):
                          "output y = attention(x, all, all, head = 16, causal = pos)\n")
     assert "at position 39" in tools.run("orkc", source, "--report", "--position=39").stdout
     assert "the last position is 39" in tools.run("orkc", source, "--report", "--position=40", status=1).stderr
+
+
+def test_verify_allows_for_a_tables_error_in_small_values(tools):
+    text = "input x : f16[64, 256]\nweight w : f16[256, 256] = random(1)\noutput y = tanh(linear(x * 0.001, w))"
+    tools.run("orkc", tools.write(text), "--verify")
+    assert "-O0 computes it" in tools.run("orkc", tools.write(text + " * 1000"), "--verify", status=1).stderr
+
+
+def test_verify_counts_the_values_that_it_cannot_compare(tools):
+    source = tools.write("input x : f32[1, 64]\nweight w : f16[16, 64] = random(1)\noutput y = linear(x * 1e9, w)\n")
+    assert "leaving out 16 that are NaN or infinite" in tools.run("orkc", source, "--verify", status=1).stdout

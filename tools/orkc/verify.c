@@ -13,6 +13,8 @@
 
 /* Rounding to fp16 or bf16 does not come near this relative error unless a value is badly conditioned. */
 static const double gross_error = 0.1;
+/* What the NPU's table for an activation may be off by, however small the value. */
+static const double table_error = 0.004;
 
 struct verifier {
     const struct verification *what;
@@ -135,6 +137,14 @@ static bool is_quantised(const struct graph *graph) {
     return false;
 }
 
+static bool has_tabled_activation(const struct graph *graph) {
+    VEC_EACH (node, &graph->nodes)
+        if (node->op == OP_SILU || node->op == OP_GELU || node->op == OP_GELU_TANH ||
+            node->op == OP_SIGMOID || node->op == OP_TANH)
+            return true;
+    return false;
+}
+
 static bool judge(struct verifier *verifier, const struct output *output, const struct comparison *comparison,
                   bool quantised) {
     if (comparison->unlike_specials)
@@ -146,12 +156,16 @@ static bool judge(struct verifier *verifier, const struct output *output, const 
     if (!type_is_float(output->value->type) && comparison->largest_error > 0)
         return DIAG_FAIL(verifier->diag, output->span, "output '%s' should be exact, but is off by up to %g",
                          output->name, comparison->largest_error);
-    if (comparison->relative_error > gross_error)
-        return DIAG_FAIL(
-            verifier->diag, output->span,
-            "output '%s' has a relative L2 error of %.3g, more than the %g that rounding explains",
-            output->name, comparison->relative_error, gross_error);
-    return true;
+    bool tabled = verifier->what->options->optimise && has_tabled_activation(verifier->what->graph);
+    if (comparison->relative_error <= gross_error || (tabled && comparison->largest_error <= table_error))
+        return true;
+    diag_error(verifier->diag, output->span,
+               "output '%s' has a relative L2 error of %.3g, more than the %g that rounding explains",
+               output->name, comparison->relative_error, gross_error);
+    if (tabled)
+        diag_hint(verifier->diag, "on the NPU an activation may be off by %g; -O0 computes it on the host",
+                  table_error);
+    return false;
 }
 
 static bool check_outputs(struct verifier *verifier, const ork_model *model, json_t *list) {
@@ -263,12 +277,15 @@ bool verify_blob(const struct verification *verification, int blob_fd, json_t *e
 static void print_list(FILE *stream, const json_t *list, const char *kind) {
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *entry = json_array_get(list, i);
-        fprintf(stream, "%s %s, line %lld: max error %.4g, relative L2 error %.4g (values up to %.4g)\n",
-                kind, json_string_value(json_object_get(entry, "name")),
+        fprintf(stream, "%s %s, line %lld: max error %.4g, relative L2 error %.4g (values up to %.4g)", kind,
+                json_string_value(json_object_get(entry, "name")),
                 json_integer_value(json_object_get(entry, "line")),
                 json_real_value(json_object_get(entry, "max_error")),
                 json_real_value(json_object_get(entry, "relative_l2_error")),
                 json_real_value(json_object_get(entry, "max_value")));
+        json_int_t unlike = json_integer_value(json_object_get(entry, "non_finite_mismatches"));
+        if (unlike) fprintf(stream, ", leaving out %lld that are NaN or infinite on one side", unlike);
+        fputc('\n', stream);
     }
 }
 
