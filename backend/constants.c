@@ -77,16 +77,18 @@ static void report_fault(struct pool *pool, const struct work *work, const struc
     int64_t rest = fault->index;
     for (int axis = data->rank; axis-- > 0; rest /= data->shape[axis])
         place = pool_printf(pool, "%s%" PRId64 "%s", axis ? ", " : "", rest % data->shape[axis], place);
-    if (!isfinite(fault->value)) {
+    double value =
+        isinf(fault->value) && data->wide_value ? data->wide_value(data, fault->index) : fault->value;
+    if (!isfinite(value)) {
         diag_error(diag, storage->span, "tensor '%s' is %s at [%s]", data->name,
-                   isnan(fault->value) ? "NaN" : "infinite", place);
+                   isnan(value) ? "NaN" : "infinite", place);
         return;
     }
     const char *type =
         storage->weights ? npu_precision_name(storage->weights->precision) : type_name(storage->type);
     diag_error(diag, storage->span, "tensor '%s' has %g at [%s], which is too large for %s", data->name,
-               fault->value, place, type);
-    if (strcmp(type, "f16") == 0) diag_hint(diag, "bf16 has the range of f32");
+               value, place, type);
+    if (strcmp(type, "f16") == 0 && isfinite(fault->value)) diag_hint(diag, "bf16 has the range of f32");
 }
 
 bool write_constants(const struct program *program, const int64_t *positions, const struct blob_sink *sink,

@@ -46,8 +46,12 @@ static bool match_arguments(struct expander *ex, const struct expr *call, const 
             hint_signature(ex, signature);
             return false;
         }
-        if (is_given(&slots[index]))
-            return FAIL(ex, span, "'%s' of %s is given twice", signature->parameters[index], signature->name);
+        if (is_given(&slots[index])) {
+            diag_error(ex->diag, span, "'%s' of %s is given twice", signature->parameters[index],
+                       signature->name);
+            hint_signature(ex, signature);
+            return false;
+        }
         if (!evaluate(ex, item->expr, &slots[index])) return false;
     }
     for (size_t i = 0; i < signature->required; i++) {
@@ -85,6 +89,7 @@ static bool call_function(struct expander *ex, const struct expr *expr, struct f
     struct frame *frame = POOL_NEW(ex->pool, struct frame);
     *frame = (struct frame){span, function->frame_text};
     struct function *caller = ex->function;
+    struct weight_file *callers_weights = ex->weights;
     ex->frame = frame;
     ex->function = function;
     function->calls++;
@@ -94,6 +99,7 @@ static bool call_function(struct expander *ex, const struct expr *expr, struct f
     bool expanded = expand_block(ex, function->definition->body);
     function->running = false;
     ex->function = caller;
+    ex->weights = callers_weights;
     ex->frame = span.frame;
     *result = function->result;
     return expanded;

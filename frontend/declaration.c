@@ -22,12 +22,20 @@ static bool open_weights(struct expander *ex, const char *path, struct span span
     return ex->weights != NULL;
 }
 
+static bool open_replacement(struct expander *ex, const char *replaced, struct span span) {
+    if (!table_get(&ex->replaced_files, replaced) && ex->replaced_files.count == 1)
+        diag_warning(ex->diag, span,
+                     "the program names several weight files, and --weights replaces them all");
+    table_set(ex->pool, &ex->replaced_files, replaced, (void *)replaced);
+    return open_weights(ex, ex->options->weights_path, NO_SPAN);
+}
+
 bool declare_weights(struct expander *ex, const struct statement *statement) {
     struct value value;
     const char *path;
     if (!evaluate(ex, statement->value, &value) || !to_string(ex, &value, "a weight file's path", &path))
         return false;
-    if (ex->options->weights_path) return open_weights(ex, ex->options->weights_path, NO_SPAN);
+    if (ex->options->weights_path) return open_replacement(ex, path, value.span);
     if (!*path) return FAIL(ex, value.span, "the path of the weight file is empty");
     const char *folder = ex->source->path, *slash = strrchr(folder, '/');
     if (slash && path[0] != '/') path = pool_printf(ex->pool, "%.*s/%s", (int)(slash - folder), folder, path);
@@ -91,8 +99,8 @@ static bool check_integers(struct expander *ex, const struct declaration *declar
         int64_t count = min_i64(CHECKED_AT_ONCE, total - first);
         data->read_integers(data, first, count, values);
         for (int64_t i = 0; i < count; i++) {
-            bool saturated = data->wide_integer && (values[i] == INT32_MIN || values[i] == INT32_MAX);
-            double value = saturated ? data->wide_integer(data, first + i) : values[i];
+            bool saturated = data->wide_value && (values[i] == INT32_MIN || values[i] == INT32_MAX);
+            double value = saturated ? data->wide_value(data, first + i) : values[i];
             if (value < low || value > high)
                 return FAIL(ex, declared->span,
                             "the tensor '%s' holds %.0f at index %" PRId64 ", but %s is from %d to %d",
@@ -166,10 +174,8 @@ bool declare_tensor(struct expander *ex, const struct statement *statement) {
             return false;
         value.tensor.node->weight.group = declared.type.group;
     } else if (statement->kind == STATEMENT_STATE) {
-        value = tensor_value(
-            emit(ex, OP_STATE, declared.type.element, declared.shape, declared.span, NULL, NULL));
-        value.tensor.latest = POOL_NEW(ex->pool, struct node *);
-        *value.tensor.latest = value.tensor.node;
+        value = new_contents(
+            ex, emit(ex, OP_STATE, declared.type.element, declared.shape, declared.span, NULL, NULL), NULL);
     } else {
         if (!claim_name(ex, &ex->input_names, "input", statement->name, &declared.name)) return false;
         value = tensor_value(

@@ -9,7 +9,8 @@ static const char FLAG[] = "-D ";
 struct define {
     struct source source;
     struct span value;
-    struct expr *parsed; /* A define inside a fn is applied at each call. */
+    struct expr *parsed;           /* A define inside a fn is applied at each call. */
+    const struct statement *first; /* Its name's first declaration outside any fn. */
 };
 
 static struct span part_of(const struct source *source, size_t offset, size_t length) {
@@ -74,9 +75,17 @@ static const char *kind_text(enum value_kind kind) {
     return kind == VALUE_TYPE ? "a type" : kind == VALUE_LIST ? "a list in brackets" : "a number";
 }
 
-bool apply_define(struct expander *ex, const char *name, struct value *value) {
+/* Not to a fn's own const that hides another, nor to `const A = 2 * A`, which builds on the first. */
+static bool applies_to(struct expander *ex, struct define *define, const struct statement *declaration) {
+    if (ex->function) return !table_get(&ex->globals, declaration->name->text);
+    if (!define->first) define->first = declaration;
+    return define->first == declaration;
+}
+
+bool apply_define(struct expander *ex, const struct statement *declaration, struct value *value) {
+    const char *name = declaration->name->text;
     struct define *define = table_get(&ex->defines, name);
-    if (!define) return true;
+    if (!define || !applies_to(ex, define, declaration)) return true;
     enum value_kind kind = value->kind;
     if (kind == VALUE_STRING) return take_text(ex, define, value);
     if (!define->parsed)

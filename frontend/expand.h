@@ -28,9 +28,17 @@ struct random_weight {
     struct node *integers; /* Made when first needed. */
 };
 
+/* A state's contents, from its STATE or a STORE until the next store overwrites them. */
+struct contents {
+    struct node *node, *next_store;
+    struct node *copy; /* Made before that store, if they are used after it. */
+    struct contents **latest;
+};
+
 struct tensor {
     struct node *node;
-    struct node **latest; /* Of a state: the STATE or its latest STORE, shared by all that name it. */
+    struct contents *contents; /* Of a state, or of a store's result. */
+    bool is_state;             /* Its name goes on to mean the latest contents. */
     struct random_weight *random;
     bool transposed; /* A weight of rank 2, whose transpose a product gets for nothing. */
 };
@@ -71,7 +79,8 @@ struct expander {
     const struct frontend_options *options;
     struct weight_files *files;
     struct weight_file *weights; /* Where named weights now come from. */
-    struct table globals, functions, defines, open_files, input_names, output_names, meta_keys;
+    struct table globals, functions, defines, open_files, replaced_files, input_names, output_names,
+        meta_keys;
     struct function *function; /* NULL at the top level. */
     const struct frame *frame;
     int depth;
@@ -118,7 +127,7 @@ struct node *random_as_integers(struct expander *ex, const struct tensor *tensor
 /* define.c */
 bool read_defines(struct expander *ex, const struct syntax *syntax);
 /* Replaces the value of a const, a type or a dim's bound, if -D names it. */
-bool apply_define(struct expander *ex, const char *name, struct value *value);
+bool apply_define(struct expander *ex, const struct statement *declaration, struct value *value);
 
 /* value.c. `role` says in a message what the value is for: "'axis'", "a size". */
 struct value number_value(double number);
@@ -149,6 +158,10 @@ struct node *emit_move(struct expander *ex, enum op_kind op, struct node *operan
 struct node *emit_cast(struct expander *ex, struct node *operand, ork_type type, struct span span);
 struct node *emit_weight(struct expander *ex, ork_type type, const struct tensor_data *data,
                          struct span span);
+/* An i32 WEIGHT of one element, with a rank of 0 or 1. */
+struct node *emit_integer(struct expander *ex, int32_t integer, const char *what, int rank, struct span span);
+/* The value of a STATE, or of the STORE that follows `earlier`. */
+struct value new_contents(struct expander *ex, struct node *node, struct contents *earlier);
 struct shape tensor_shape(const struct tensor *tensor);
 bool to_tensor(struct expander *ex, const struct value *value, const char *role, struct node **node);
 /* Applies a scale; refuses integers that have none. */

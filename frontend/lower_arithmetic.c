@@ -20,7 +20,12 @@ bool apply_elementwise(struct expander *ex, enum op_kind op, struct span span, c
         return fold_numbers(ex, op, span, left->number, right ? right->number : 0, result);
     const char *role = pool_printf(ex->pool, "%s operand of %s", right ? "each" : "the", op_infos[op].name);
     struct node *a, *b = NULL;
-    if (!to_operand(ex, left, role, &a) || (right && !to_operand(ex, right, role, &b))) return false;
+    if (!to_operand(ex, left, role, &a)) return false;
+    /* Through f16, a scaled value could overflow though the result's type holds it. */
+    if (right && left->kind == VALUE_TENSOR && right->kind == VALUE_TENSOR && right->tensor.node->scale != 0)
+        b = emit_cast(ex, right->tensor.node, a->type, right->span);
+    else if (right && !to_operand(ex, right, role, &b))
+        return false;
     struct shape shape = a->shape;
     if (b && !shape_broadcast(&a->shape, &b->shape, &shape))
         return FAIL(ex, span, "cannot %s %s and %s: their shapes do not broadcast", op_infos[op].name,
@@ -99,9 +104,13 @@ bool lower_cast(struct expander *ex, const struct call *call, struct value *resu
     const struct value *operand = &call->arguments[0];
     struct node *x;
     ork_type type;
-    if (!(operand->kind == VALUE_TENSOR ? to_tensor : to_operand)(ex, operand, argument_role(ex, call, 0),
-                                                                  &x) ||
-        !to_element_type(ex, &call->arguments[1], &type))
+    if (!to_element_type(ex, &call->arguments[1], &type)) return false;
+    /* A number in the graph is an f32, which does not hold every i32. */
+    if (operand->kind == VALUE_NUMBER && !type_is_float(type))
+        x = emit_integer(ex, (int32_t)fmin(fmax(rint(operand->number), INT32_MIN), INT32_MAX), "number", 0,
+                         operand->span);
+    else if (!(operand->kind == VALUE_TENSOR ? to_tensor : to_operand)(ex, operand,
+                                                                       argument_role(ex, call, 0), &x))
         return false;
     *result = tensor_value(emit_cast(ex, x, type, call->span));
     return true;

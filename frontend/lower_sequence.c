@@ -48,9 +48,14 @@ static bool check_store(struct expander *ex, const struct call *call, const stru
 
 bool lower_store(struct expander *ex, const struct call *call, struct value *result) {
     const struct value *target = &call->arguments[0];
-    if (target->kind != VALUE_TENSOR || !target->tensor.latest)
+    if (target->kind != VALUE_TENSOR || !target->tensor.contents)
         return WRONG_KIND(ex, target, "what store writes to", "a state");
-    struct node *state = *target->tensor.latest, *rows, *position;
+    struct contents *latest = *target->tensor.contents->latest;
+    if (!target->tensor.is_state && target->tensor.contents != latest)
+        return FAIL_WITH_HINT(ex, target->span, "give store the state's own name",
+                              "%s is what a state held before the store on line %u", describe(ex, target),
+                              target->tensor.contents->next_store->span.line);
+    struct node *state = latest->node, *rows, *position;
     if (!to_tensor(ex, &call->arguments[1], argument_role(ex, call, 1), &rows) ||
         !to_position(ex, &call->arguments[2], argument_role(ex, call, 2), &position) ||
         !check_store(ex, call, state, rows))
@@ -58,9 +63,7 @@ bool lower_store(struct expander *ex, const struct call *call, struct value *res
     if (rows->type != state->type) rows = emit_cast(ex, rows, state->type, call->arguments[1].span);
     struct node *node = emit(ex, OP_STORE, state->type, state->shape, call->span, state, rows);
     node->operands[2] = position;
-    *result = tensor_value(node);
-    result->tensor.latest = target->tensor.latest;
-    *result->tensor.latest = node;
+    *result = new_contents(ex, node, latest);
     return true;
 }
 

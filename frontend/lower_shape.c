@@ -50,8 +50,15 @@ static bool to_new_shape(struct expander *ex, const struct value *list, const st
             return false;
         }
     }
-    if (open_axis >= 0) shape->axes[open_axis] = missing_size(old, shape);
-    return true;
+    if (open_axis < 0) return true;
+    struct shape rest = shape_without_axis(shape, open_axis);
+    shape->axes[open_axis] = missing_size(old, shape);
+    if (same_volume(old, shape)) return true;
+    diag_error(ex->diag, list->list.items[open_axis].span,
+               "no size for this -1 goes with %s to make the elements of %s", shape_text(ex->graph, &rest),
+               shape_text(ex->graph, old));
+    if (ex->graph->dim_count) diag_hint(ex->diag, "%s", SIZES_HINT);
+    return false;
 }
 
 bool lower_reshape(struct expander *ex, const struct call *call, struct value *result) {
@@ -139,6 +146,15 @@ static bool to_place(struct expander *ex, const struct call *call, int index, st
     return true;
 }
 
+/* False if it is no valid size. */
+static bool distance(struct place start, struct place end, struct extent *length) {
+    *length = constant_extent(end.offset - start.offset);
+    if (extent_equal(start.base, end.base)) return true;
+    *length = (struct extent){end.base.factor - start.base.factor, end.base.dim};
+    return (start.base.dim == NO_DIM || start.base.dim == end.base.dim) && start.offset == 0 &&
+           end.offset == 0;
+}
+
 bool lower_slice(struct expander *ex, const struct call *call, struct value *result) {
     const struct value *operand = &call->arguments[0];
     struct node *x;
@@ -148,18 +164,17 @@ bool lower_slice(struct expander *ex, const struct call *call, struct value *res
         return false;
     struct extent whole = x->shape.axes[axis];
     struct place start = {constant_extent(0), 0}, end = place_from_end(whole, 0);
-    if (call->arguments[2].kind == VALUE_SIZE)
-        return WRONG_KIND(ex, &call->arguments[2], argument_role(ex, call, 2), "a compile-time number");
+    struct extent length;
     if (!to_place(ex, call, 2, whole, &start) || !to_place(ex, call, 3, whole, &end)) return false;
-
-    struct extent length = constant_extent(end.offset - start.offset);
-    if (!extent_equal(start.base, end.base)) {
-        if (start.base.dim != NO_DIM || start.offset != 0 || end.offset != 0)
-            return FAIL_WITH_HINT(ex, call->span, SIZES_HINT,
-                                  "the size of this slice of %s would be a dim plus or minus a constant",
-                                  describe(ex, operand));
-        length = end.base;
-    }
+    bool start_scales = call->arguments[2].kind == VALUE_SIZE;
+    if (start_scales && start.base.dim != whole.dim)
+        return FAIL(ex, call->arguments[2].span, "on an axis of %s, a slice cannot start at %s",
+                    extent_text(ex->graph, whole), extent_text(ex->graph, start.base));
+    if (!distance(start, end, &length))
+        return FAIL_WITH_HINT(ex, call->span, SIZES_HINT,
+                              "the size of this slice of %s would be a dim plus or minus a constant",
+                              describe(ex, operand));
+    if (start_scales) start.offset = start.base.factor;
     if ((start.offset < 0 && whole.dim == NO_DIM) || start.offset >= whole.factor ||
         (length.factor > 0 && !slice_fits(ex->graph, whole, start.offset, length)))
         return FAIL(ex, call->span, "this slice reaches outside axis %d of %s%s", axis, describe(ex, operand),
@@ -172,6 +187,7 @@ bool lower_slice(struct expander *ex, const struct call *call, struct value *res
     struct node *node = emit_move(ex, OP_SLICE, x, shape, call->span);
     node->along.axis = axis;
     node->along.start = start.offset;
+    node->along.start_scales = start_scales;
     *result = tensor_value(node);
     return true;
 }

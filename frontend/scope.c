@@ -107,6 +107,10 @@ static bool resolve(struct expander *ex, const struct expr *name, bool want_type
     if (bound) {
         *value = *bound;
         value->name = name->text;
+        if (value->kind == VALUE_TENSOR && value->tensor.is_state) {
+            value->tensor.contents = *value->tensor.contents->latest;
+            value->tensor.node = value->tensor.contents->node;
+        }
     } else {
         *value = (struct value){.kind = VALUE_TYPE};
         if (!parse_type(name->text, &value->type)) return report_unknown(ex, name->text, span, want_type);

@@ -8,6 +8,9 @@ enum { ITERATION_STEPS = 4 };
 
 static void bind_and_label(struct expander *ex, const char *name, struct value value) {
     if (value.kind == VALUE_TENSOR && !value.tensor.node->name) value.tensor.node->name = name;
+    /* `old = s` takes what a state holds now. */
+    if (value.kind == VALUE_TENSOR && value.name && strcmp(value.name, name) != 0)
+        value.tensor.is_state = false;
     bind_name(ex, name, value);
 }
 
@@ -22,7 +25,7 @@ static bool expand_const(struct expander *ex, const struct statement *statement)
         return WRONG_KIND(ex, &value, "the value of a 'type'", "a type");
     if (value.kind == VALUE_TENSOR || value.kind == VALUE_SIZE)
         return WRONG_KIND(ex, &value, "a const", "a number, a string, a type or a list");
-    if (!apply_define(ex, statement->name->text, &value)) return false;
+    if (!apply_define(ex, statement, &value)) return false;
     bind_name(ex, statement->name->text, value);
     return true;
 }
@@ -38,7 +41,7 @@ static bool expand_dim(struct expander *ex, const struct statement *statement) {
     if (graph->dim_count == MAX_DIMS)
         return FAIL(ex, span, "the program passes the limit of %d dims", MAX_DIMS);
     struct value bound;
-    if (!evaluate(ex, statement->value, &bound) || !apply_define(ex, dim.name, &bound) ||
+    if (!evaluate(ex, statement->value, &bound) || !apply_define(ex, statement, &bound) ||
         !to_integer(ex, &bound, "the bound of a dim", 1, MAX_ELEMENTS, &dim.bound))
         return false;
     bind_name(ex, dim.name, (struct value){.kind = VALUE_SIZE, .size = {1, graph->dim_count}});
@@ -95,10 +98,21 @@ static bool expand_binding(struct expander *ex, const struct statement *statemen
     return true;
 }
 
+/* Only a state's own name shows what a store did, if its result is dropped. */
+static bool check_dropped_store(struct expander *ex, const struct expr *call) {
+    struct value target;
+    if (call->first->keyword || call->first->expr->kind != EXPR_NAME) return true;
+    if (!look_up(ex, call->first->expr, &target)) return false;
+    return target.tensor.is_state ||
+           FAIL_WITH_HINT(ex, target.span, "give store the state's own name, or give its result a name",
+                          "'%s' will keep the contents from before this store", target.name);
+}
+
 static bool expand_call(struct expander *ex, const struct expr *call) {
     struct value unused;
     if (!evaluate_call(ex, call, &unused)) return false;
-    if (table_get(&ex->functions, call->text) || strcmp(call->text, "store") == 0) return true;
+    if (table_get(&ex->functions, call->text)) return true;
+    if (strcmp(call->text, "store") == 0) return check_dropped_store(ex, call);
     return FAIL(ex, here(ex, call->span), "the result of %s is not used; give it a name, as in y = %s(...)",
                 call->text, call->text);
 }
@@ -197,7 +211,7 @@ bool frontend_build(const struct source *source, const struct frontend_options *
     if (graph->outputs.count == 0)
         return FAIL_WITH_HINT(&ex, ((struct span){.source = source}), "name a result, as in 'output y = ...'",
                               "the program has no output");
-    if (options->weights_path && !ex.weights)
+    if (options->weights_path && !ex.open_files.count)
         diag_warning(diag, NO_SPAN, "'%s' is not used: the program names no weight", options->weights_path);
     return true;
 }

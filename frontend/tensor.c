@@ -41,6 +41,34 @@ struct node *emit_weight(struct expander *ex, ork_type type, const struct tensor
     return node;
 }
 
+struct node *emit_integer(struct expander *ex, int32_t integer, const char *what, int rank,
+                          struct span span) {
+    int32_t *stored = POOL_NEW(ex->pool, int32_t);
+    *stored = integer;
+    const char *name = pool_printf(ex->pool, "%s %d", what, integer);
+    return emit_weight(ex, ORK_I32, data_from_integers(ex->pool, name, rank, (int64_t[]){1}, stored), span);
+}
+
+struct value new_contents(struct expander *ex, struct node *node, struct contents *earlier) {
+    struct value value = tensor_value(node);
+    struct contents *contents = value.tensor.contents = POOL_NEW(ex->pool, struct contents);
+    contents->node = node;
+    contents->latest = earlier ? earlier->latest : POOL_NEW(ex->pool, struct contents *);
+    *contents->latest = contents;
+    if (earlier) earlier->next_store = node;
+    value.tensor.is_state = !earlier;
+    return value;
+}
+
+/* A store writes in place, so contents that are used after it are copied just before it. */
+static bool keep_contents(struct expander *ex, struct contents *contents, struct span span) {
+    enum { MOVES_IN_A_STEP = 64 };
+    if (contents->copy) return true;
+    contents->copy = emit_cast(ex, contents->node, contents->node->type, span);
+    graph_move_last_before(ex->graph, contents->next_store);
+    return spend(ex, (int64_t)(ex->graph->nodes.count - contents->copy->id) / MOVES_IN_A_STEP, span);
+}
+
 struct shape tensor_shape(const struct tensor *tensor) {
     const struct shape *shape = &tensor->node->shape;
     return tensor->transposed ? (struct shape){2, {shape->axes[1], shape->axes[0]}} : *shape;
@@ -54,7 +82,11 @@ bool to_tensor(struct expander *ex, const struct value *value, const char *role,
             ex, value->span, "declare it f16 to use it here",
             "%s is a quantised weight, so it can only be a matrix on the right of a product",
             describe(ex, value));
-    *node = tensor->latest ? *tensor->latest : tensor->node;
+    *node = tensor->node;
+    if (tensor->contents && tensor->contents->next_store) {
+        if (!keep_contents(ex, tensor->contents, value->span)) return false;
+        *node = tensor->contents->copy;
+    }
     if (tensor->transposed) {
         *node = emit_move(ex, OP_TRANSPOSE, *node, tensor_shape(tensor), value->span);
         (*node)->permutation[0] = 1;
@@ -93,11 +125,7 @@ bool to_position(struct expander *ex, const struct value *value, const char *rol
     if (value->kind == VALUE_NUMBER) {
         int64_t position;
         if (!to_integer(ex, value, role, 0, INT32_MAX, &position)) return false;
-        int32_t *stored = POOL_NEW(ex->pool, int32_t);
-        *stored = (int32_t)position;
-        const char *name = pool_printf(ex->pool, "position %d", *stored);
-        *node = emit_weight(ex, ORK_I32, data_from_integers(ex->pool, name, 1, (int64_t[]){1}, stored),
-                            value->span);
+        *node = emit_integer(ex, (int32_t)position, "position", 1, value->span);
         return true;
     }
     bool is_one = value->kind == VALUE_TENSOR && value->tensor.node->type == ORK_I32 &&

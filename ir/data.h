@@ -15,8 +15,8 @@ struct tensor_data {
     void (*read)(const struct tensor_data *data, int64_t first, int64_t count, float *values);
     /* Only if `is_integer`; exact, where a float is not. Values beyond int32 saturate. */
     void (*read_integers)(const struct tensor_data *data, int64_t first, int64_t count, int32_t *values);
-    /* Only if values can lie beyond int32: one of them, unsaturated. */
-    double (*wide_integer)(const struct tensor_data *data, int64_t index);
+    /* Only if values can lie beyond int32 or f32: one of them, as it is. */
+    double (*wide_value)(const struct tensor_data *data, int64_t index);
 };
 
 int64_t data_count(const struct tensor_data *data);

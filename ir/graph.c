@@ -18,6 +18,17 @@ struct node *graph_add(struct graph *graph, enum op_kind op, ork_type type, stru
     return node;
 }
 
+void graph_move_last_before(struct graph *graph, const struct node *other) {
+    struct node **nodes = graph->nodes.items, *moved = nodes[graph->nodes.count - 1];
+    size_t place = other->id;
+    for (size_t id = graph->nodes.count - 1; id > place; id--) {
+        nodes[id] = nodes[id - 1];
+        nodes[id]->id = id;
+    }
+    nodes[place] = moved;
+    moved->id = place;
+}
+
 bool node_is_quantised_weight(const struct node *node) {
     return node->op == OP_WEIGHT && !type_is_float(node->type) && !node->weight.data->is_integer;
 }

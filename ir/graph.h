@@ -113,8 +113,9 @@ struct node {
         } rope; /* Positions count along the second-last axis. */
         struct {
             int axis;
-            int64_t start; /* SLICE only; negative, from the run-time end, only on an axis with a dim. */
-        } along;           /* SUM, MEAN, SLICE, CONCAT */
+            int64_t start;     /* SLICE only; negative, from the run-time end, only on an axis with a dim. */
+            bool start_scales; /* SLICE only: `start` is times the axis's dim. */
+        } along;               /* SUM, MEAN, SLICE, CONCAT */
         int permutation[ORK_MAX_RANK];
         /* q, k and v have equal leading axes. The mask broadcasts to [..., heads, queries, keys], and has
          * either all of the leading axes or none. */
@@ -152,6 +153,8 @@ struct graph {
 /* Appends a node without operands or attributes. */
 struct node *graph_add(struct graph *graph, enum op_kind op, ork_type type, struct shape shape,
                        struct span span);
+/* The last node must use nothing from `other` on. */
+void graph_move_last_before(struct graph *graph, const struct node *other);
 
 void graph_print(const struct graph *graph, FILE *stream);
 /* Reports a broken invariant as an internal error that names `after`. */
@@ -188,6 +191,11 @@ static inline struct extent constant_extent(int64_t size) {
 /* Axis -1 is the last. */
 static inline struct extent axis_from_end(const struct shape *shape, int axis) {
     return shape->axes[shape->rank + axis];
+}
+
+static inline struct extent slice_start(const struct node *slice) {
+    int dim = slice->along.start_scales ? slice->operands[0]->shape.axes[slice->along.axis].dim : NO_DIM;
+    return (struct extent){slice->along.start, dim};
 }
 
 /* A float tensor that is declared i8 or i4. */

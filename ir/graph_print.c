@@ -23,7 +23,7 @@ static void print_product(const struct node *node, FILE *stream) {
     fputc('}', stream);
 }
 
-static void print_attributes(const struct node *node, FILE *stream) {
+static void print_attributes(const struct graph *graph, const struct node *node, FILE *stream) {
     switch (node->op) {
     case OP_WEIGHT:
         fprintf(stream, " {%s \"%s\"}", node->weight.data->is_integer ? "integers" : "floats",
@@ -48,7 +48,7 @@ static void print_attributes(const struct node *node, FILE *stream) {
     case OP_MEAN:
     case OP_CONCAT: fprintf(stream, " {axis = %d}", node->along.axis); break;
     case OP_SLICE:
-        fprintf(stream, " {axis = %d, start = %" PRId64 "}", node->along.axis, node->along.start);
+        fprintf(stream, " {axis = %d, start = %s}", node->along.axis, extent_text(graph, slice_start(node)));
         break;
     case OP_TRANSPOSE:
         fputs(" {axes = [", stream);
@@ -70,7 +70,7 @@ void graph_print(const struct graph *graph, FILE *stream) {
     VEC_EACH (node, &graph->nodes) {
         fprintf(stream, "%%%zu = %s", node->id, op_infos[node->op].name);
         print_operands(node, stream);
-        print_attributes(node, stream);
+        print_attributes(graph, node, stream);
         fprintf(stream, " : %s", node_type_text(graph, node));
         if (node->scale != 0) fprintf(stream, " * %g", node->scale);
         if (node->name) fprintf(stream, "  # %s", node->name);

@@ -187,6 +187,9 @@ static const char *check_slice(const struct graph *graph, const struct node *nod
     int axis = node->along.axis;
     REQUIRE(shape_equal_off_axis(from, &node->shape, axis), WRONG_SHAPE);
     REQUIRE(node->along.start >= 0 || from->axes[axis].dim != NO_DIM, "a negative start needs a dim");
+    REQUIRE(!node->along.start_scales ||
+                (node->along.start > 0 && node->shape.axes[axis].dim == from->axes[axis].dim),
+            "a start that scales needs the axis's dim");
     REQUIRE(slice_fits(graph, from->axes[axis], node->along.start, node->shape.axes[axis]),
             "it reaches outside its operand");
     return NULL;

@@ -87,6 +87,8 @@ static void slice(const struct evaluation *evaluation) {
     const struct array *x = &evaluation->operands[0], *result = &evaluation->result;
     int axis = evaluation->node->along.axis;
     int64_t start = evaluation->node->along.start;
+    if (evaluation->node->along.start_scales)
+        start *= x->sizes[axis] / evaluation->node->operands[0]->shape.axes[axis].factor;
     copy_along(axis, result, 0, x, start < 0 ? x->sizes[axis] + start : start, result->sizes[axis]);
 }
 
@@ -208,9 +210,13 @@ static bool overflows_f16(const struct evaluation *evaluation) {
     return evaluation->node->operands[0] != NULL;
 }
 
-/* A product that runs in f16 narrows its operands, whatever their types. */
+/* A product that runs in f16 narrows its operands, whatever their types; so may an attention its queries. */
 static bool narrows_past_f16(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
+    if (node->op == OP_ATTENTION)
+        return node->operands[0]->type == ORK_F32 && node->operands[1]->type == ORK_F16 &&
+               node->operands[2]->type == ORK_F16 &&
+               largest_magnitude(&evaluation->operands[0], true) >= F16_OVERFLOW;
     if (node->op != OP_LINEAR && node->op != OP_MATMUL) return false;
     ork_type left = node->operands[0]->type, right = node->operands[1]->type;
     if (!type_is_float(right) || right == ORK_BF16 || (node->op == OP_MATMUL && left == ORK_BF16))

@@ -111,7 +111,7 @@ void stored_set_encoding(struct stored_tensor *tensor, const struct encoding *en
     data->read = read_floats;
     if (encoding->is_integer)
         data->read_integers = encoding->block_bytes <= 2 ? read_narrow_integers : read_wide_integers;
-    if (encoding->is_integer) data->wide_integer = weight_tensor_element;
+    data->wide_value = weight_tensor_element;
     int64_t row = data->rank ? data->shape[data->rank - 1] : 1;
     if (row % encoding->block_values && !tensor->refusal)
         tensor->refusal = pool_printf(pool, "has rows of %lld values, which do not fill %s blocks of %d",

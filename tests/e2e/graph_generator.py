@@ -65,6 +65,7 @@ class Generator:
         bounds = [64, 100, 300] if self.is_large else [2, 3, 5, 9, 20, 40, 150][: 9 - 2 * len(dims)]
         self.program = Program(self.rng, {dim: self.pick(bounds) for dim in dims}, 200_000 if self.is_large else 30_000)
         self.pool = []
+        self.overwritten = []  # Results of stores that a later store follows.
 
     def pick(self, choices):
         require(choices)
@@ -213,6 +214,11 @@ class Generator:
             start, end = 0, Size(length.factor if whole.dim else 1, whole.dim or self.pick(list(self.program.bounds)))
             length = end
             require(whole.dim or end.at(self.program.bounds) <= whole.factor)
+        elif whole.dim and start and self.chance(0.5):
+            first, length = Size(start, whole.dim), Size(length.factor, whole.dim)
+            return self.move(x, f"slice({x.name}, axis = {axis}, start = {first}, end = {Size(end, whole.dim)})",
+                             replaced(x.shape, axis, length),
+                             lambda dims, a: a.take(first.at(dims) + np.arange(length.at(dims)), axis))
         elif self.chance(0.5):
             start, end = start - whole.factor, end - whole.factor or None
         text = f"slice({x.name}, axis = {axis}, start = {start}" + (f", end = {end})" if end else ")")
@@ -319,7 +325,8 @@ class Generator:
         require(x.shape and not any(size.dim for size in x.shape[1:]))
         rows = x.shape[0].at(self.program.bounds)
         earlier = [value for value in self.pool if "store(" in value.line and value.shape[1:] == x.shape[1:]
-                   and value.shape[0].factor >= rows and value.kind == float_kind(x)]
+                   and value.shape[0].factor >= rows and value.kind == float_kind(x)
+                   and not any(value is old for old in self.overwritten)]
         if earlier:
             state = self.pick(earlier)
         else:
@@ -333,7 +340,7 @@ class Generator:
         stored = self.program.compute(f"store({state.name}, {x.name}, {text})", state.kind, state.shape,
                                       [state, x, *operands], write)
         if earlier:
-            self.pool.remove(state)
+            self.overwritten.append(state)
         return stored
 
     def rope(self, x):

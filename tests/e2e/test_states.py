@@ -35,3 +35,25 @@ def test_uses_before_and_after_stores(tools, flags):
     for value, wanted in zip(got, (old, middle, old.ravel(), log)):
         assert relative_error(value, wanted) < 0.002
     assert "position" in tools.run("ork-run", blob, "--device=sim", "--repeat=5", status=1).stderr
+
+
+SNAPSHOTS = """input x : f32[2, 4]
+state s : f32[2, 4]
+fn add_to(cache, rows) {
+  store(cache, cache + rows, 0)
+}
+old = s
+first = store(s, s + x, 0)
+add_to(s, x)
+output steps = concat(first - old, s - first, 0)
+output within = s - store(s, s * 3, 0)
+output old
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["-O0"]])
+def test_a_value_keeps_the_contents_that_it_had(tools, flags):
+    x = np.arange(8, dtype=np.float32).reshape(2, 4)
+    blob = tools.compile(tools.write(SNAPSHOTS), "--verify", *flags)
+    steps, within, old = tools.infer(blob, {"x": x}, ["steps", "within", "old"], flags=["--repeat=2"])
+    assert (steps == np.vstack([x, x])).all() and (within == -16 * x).all() and (old == 6 * x).all()

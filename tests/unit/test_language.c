@@ -160,6 +160,10 @@ static void a_weights_path_is_relative_to_the_source_unless_replaced(void **stat
     assert_says(outcome(replaced, strlen(replaced), options), "output \"w\"");
     assert_says(outcome(weight, strlen(weight), options), "output \"w\"");
     assert_says(outcome("output y = 1", 12, options), "warning: 'weights.npz' is not used");
+    const char *two = pool_printf(&pool, "weights \"other.npz\"\n%s", replaced);
+    assert_says(outcome(two, strlen(two), options), "--weights replaces them all");
+    assert_says(outcome_of(pool_printf(&pool, "fn f() {\n  weights \"weights.npz\"\n}\nf()\n%s", weight)),
+                "there is no weight file");
 
     const char *text = pool_printf(&pool, "weights \"../language/weights.npz\"\n%s", weight);
     struct source source = {ORK_SOURCE_DIR "/tests/unit/elsewhere.ork", text, strlen(text)};
