@@ -92,6 +92,8 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
     given = parser.parse_args()
+    if not (given.shared / "hardware" / "board-timings.csv").exists():
+        parser.error(f"{given.shared} has no hardware/board-timings.csv; name the folder that does with --shared")
     fitted, held_out = split(board_timings.load(given.shared))
     if given.fit:
         for name, value in fit(fitted, given.build).items():

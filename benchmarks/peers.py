@@ -9,6 +9,7 @@ differ. A stack that can choose is given its cheapest choice.
 
 import argparse
 import csv
+import warnings
 from pathlib import Path
 from typing import Callable, Sequence
 
@@ -25,6 +26,7 @@ def rocket_row(shared: Path, workload: str, dtype: str) -> Row | None:
     """What rocket-userspace's planner was seen to submit, with resident weights and three workers."""
     path = shared / "hardware" / "peers" / "rocket-userspace-plans.csv"
     if not path.exists():
+        warnings.warn(f"{path} is missing, so rocket-userspace is left out")
         return None
     with path.open(newline="") as file:
         for row in csv.DictReader(file):

@@ -1,12 +1,14 @@
 """Prints how good the compiler's schedules are: counts from the emitted words, and modelled times.
 
     benchmarks/schedules.py             the table of products, beside other stacks' tilings
+    benchmarks/schedules.py --sweep     also how often another stack's tiling is modelled faster, over many shapes
     benchmarks/schedules.py --model DIR also tokens a second; large_model.py writes a folder of Qwen3-1.7B's size
 
 Nothing here is measured on a board, but for the vendor's two published figures.
 """
 
 import argparse
+import itertools
 import json
 import subprocess
 from dataclasses import dataclass
@@ -31,9 +33,9 @@ class Work:
     m: int
     k: int
     n: int
-    submits: int
-    megabytes: float
-    roofline_ms: float
+    submits: int = 0
+    megabytes: float = 0
+    roofline_ms: float = 0
 
     def __str__(self) -> str:
         return f"{self.program} {self.dtype} {self.m} x {self.k} x {self.n}"
@@ -85,6 +87,22 @@ def print_table(build: Path, shared: Path) -> None:
                   f"{each.modelled_us / 1e3:13.3f}")
 
 
+def slowdown(work: Work, build: Path, shared: Path) -> float:
+    """Our modelled time over the best other stack's."""
+    best = min(each.modelled_us for each in peer_prices(work, build, shared).values())
+    return price_of(schedule_of(work, build)).modelled_us / best
+
+
+def print_sweep(build: Path, shared: Path) -> None:
+    rows, kernels = [1, 4, 16, 32, 64, 128, 256, 512, 1024], [256, 1024, 2048, 4096, 8192]
+    print(f"\n{'Against the best other tiling':32}{'shapes':>8}{'median':>8}{'over 1% slower':>16}{'worst':>7}")
+    for dtype, depths in itertools.product(TYPES, ([256, 768, 1024, 2048], [3072, 4096, 6144])):
+        works = [Work("matmul", dtype, *shape) for shape in itertools.product(rows, depths, kernels)]
+        ratios = sorted(slowdown(work, build, shared) for work in works)
+        print(f"  {f'{dtype}, K from {depths[0]} to {depths[-1]}':30}{len(ratios):8}{ratios[len(ratios) // 2]:8.2f}"
+              f"{sum(ratio > 1.01 for ratio in ratios):16}{ratios[-1]:7.2f}")
+
+
 def print_tokens(build: Path, model: Path) -> None:
     print(f"\n{'Tokens a second':40}{'prefill 128':>12}{'prefill 512':>12}{f'decode at {DECODE_POSITION}':>15}")
     for name, kind in (("W8A8", "i8"), ("W4A8", "i4"), ("W4A8, groups of 128", "i4g128")):
@@ -98,11 +116,14 @@ def print_tokens(build: Path, model: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--sweep", action="store_true")
     parser.add_argument("--model", type=Path)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
     given = parser.parse_args()
     print_table(given.build, given.shared)
+    if given.sweep:
+        print_sweep(given.build, given.shared)
     if given.model:
         print_tokens(given.build, given.model)
 

@@ -100,10 +100,10 @@ static int64_t strip_width(const struct target *target, const struct npu_operati
     int64_t unit = kernel_unit(npu), width = min_i64(npu->tiling.kernels, free_columns) / unit * unit;
     while (width && npu->tiling.split == SPLIT_COLUMNS && lane_kernels(npu, &npu->tiling) % width)
         width -= unit;
-    /* A lane's share with no good divisor is one strip, rather than very many tiles. */
-    bool is_one_tile =
-        npu->tiling.split == SPLIT_COLUMNS && npu->tiling.kernels == lane_kernels(npu, &npu->tiling);
-    return width < free_columns / 4 && is_one_tile ? npu->tiling.kernels : width;
+    /* A lane's share with no good divisor keeps its tiles as strips, rather than taking very many. */
+    bool tiles_divide =
+        npu->tiling.split == SPLIT_COLUMNS && lane_kernels(npu, &npu->tiling) % npu->tiling.kernels == 0;
+    return width < free_columns / 4 && tiles_divide ? npu->tiling.kernels : width;
 }
 
 static void choose_for(const struct compiler *compiler, const struct schedule *schedule,

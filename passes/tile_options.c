@@ -7,7 +7,7 @@
 
 /* All that an operation's best tiling depends on. The layers of a model repeat, so most look-ups hit. */
 struct tiling_key {
-    int64_t rows, split, total_rows, batches, padded_kernels;
+    int64_t rows, split, total_rows, batches, padded_kernels, host_row_bytes;
     int64_t precision, output, padded_channels, scale_group, max_slice, slice, has_bias;
     int64_t stages[MAX_STAGES];
 };
@@ -122,6 +122,38 @@ static double host_reading_us(const struct compiler *compiler, const struct sche
            cost_sync_us(compiler->target, batches * round_up(rows, tiling->rows) * row_bytes);
 }
 
+/* Whether the host is at one end of it, and one NPU operation at the other. */
+static bool passes_to_or_from_host(const struct buffer *buffer) {
+    int on_npu = 0;
+    VEC_EACH (writer, &buffer->writers) on_npu += writer->on_npu;
+    VEC_EACH (reader, &buffer->readers) on_npu += reader->on_npu;
+    return on_npu == 1;
+}
+
+/* The bytes that the layout pass could give the host as rows, if the product has only one slice. */
+static int64_t host_row_bytes(const struct schedule *schedule, const struct npu_operation *npu) {
+    if (!npu->weights || npu->keeps_partials) return 0;
+    for (int i = 0; i < npu->stage_count; i++)
+        if (npu->stages[i].operand || npu->stages[i].kind == STAGE_GATE) return 0;
+    const struct buffer *ends[] = {npu->input, npu->output};
+    int64_t bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(ends); i++)
+        if (passes_to_or_from_host(ends[i]))
+            bytes += size_at(ends[i]->batches, schedule->limit) * size_at(ends[i]->rows, schedule->limit) *
+                     ends[i]->padded_columns * host_type_bits(ends[i]->type) / 8;
+    return bytes;
+}
+
+/* Slices are added only in cubes, which the host moves more slowly than rows. */
+static double lost_rows_us(const struct compiler *compiler, const struct schedule *schedule,
+                           const struct sweeps *sweeps) {
+    const struct npu_operation *npu = &sweeps->operation->npu;
+    if (sweeps->slices < 2 || sweeps->tiling->rows == 1) return 0;
+    struct host_work in_rows = {.pieces = size_at(npu->output->rows, schedule->limit)}, in_cubes = in_rows;
+    in_rows.bytes[NPU_LAYOUT_ROWS] = in_cubes.bytes[NPU_LAYOUT_CUBE] = host_row_bytes(schedule, npu);
+    return cost_host_us(compiler->target, &in_cubes) - cost_host_us(compiler->target, &in_rows);
+}
+
 static bool has_too_many_tasks(const struct schedule *schedule, const struct sweeps *sweeps) {
     const struct npu_operation *npu = &sweeps->operation->npu;
     struct tiling by_rows = *sweeps->tiling;
@@ -155,8 +187,10 @@ static void consider(const struct compiler *compiler, const struct schedule *sch
     /* As few tiles across a lane as fit, and those about equal. */
     tiling.kernels = round_up(divide_up(width, divide_up(width, tiling.kernels)), kernel_unit(npu));
 
-    struct priced_tiling priced = {
-        .feasible = true, .tiling = tiling, .extra_us = host_reading_us(compiler, schedule, npu, &tiling)};
+    struct priced_tiling priced = {.feasible = true,
+                                   .tiling = tiling,
+                                   .extra_us = host_reading_us(compiler, schedule, npu, &tiling) +
+                                               lost_rows_us(compiler, schedule, &sweeps)};
     int64_t weight_reuses = price_sweeps(compiler, schedule, &sweeps, priced.lanes);
     double submit_us = cost_submit_us(compiler->target, NPU_DRIVER_RKNPU, priced.lanes, tiling.lanes),
            us = submit_us + priced.extra_us;
@@ -218,6 +252,7 @@ static struct tiling_key key_of(const struct schedule *schedule, const struct np
                              .total_rows = size_at(npu->output->rows, schedule->limit),
                              .batches = size_at(npu->output->batches, schedule->limit),
                              .padded_kernels = npu->output->padded_columns,
+                             .host_row_bytes = host_row_bytes(schedule, npu),
                              .output = npu->output->type,
                              .has_bias = npu->bias != NULL};
     const struct weights *weights = npu->weights;

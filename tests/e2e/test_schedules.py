@@ -11,16 +11,31 @@ import schedules  # noqa: E402
 
 
 @pytest.mark.parametrize("work", schedules.TABLE, ids=str)
-def test_the_table_holds_and_no_peer_is_modelled_faster(tools, work):
+def test_the_table_holds(tools, work):
     schedule = schedules.schedule_of(work, tools.build)
     ours = schedules.price_of(schedule)
     assert ours.submits <= work.submits
     assert ours.npu_bytes <= work.megabytes * 1e6
     assert ours.roofline_us <= work.roofline_ms * 1e3
     assert places(schedule).count("host") == 2
-    peers = schedules.peer_prices(work, tools.build, ROOT.parent / "shared")
+
+
+# Slices would cost the first two their rows, and the third has no strip width that divides a core's share.
+CLOSE_CALLS = [schedules.Work("matmul", *work) for work in
+               [("fp16", 1024, 1024, 1024), ("fp16", 256, 1024, 8192), ("int8", 1024, 256, 8192)]]
+
+
+@pytest.mark.parametrize("work", schedules.TABLE + CLOSE_CALLS, ids=str)
+def test_no_peer_is_modelled_faster(tools, shared, work):
     # The report rounds to seven digits.
-    assert ours.modelled_us <= min(peer.modelled_us for peer in peers.values()) * (1 + 1e-6)
+    assert schedules.slowdown(work, tools.build, shared) <= 1 + 1e-6
+
+
+@pytest.mark.parametrize("shape, bound", [((4, 32, 32), "overhead"), ((256, 512, 2048), "MACs"),
+                                          ((1, 2048, 4096), "DRAM")])
+def test_the_report_says_what_bounds_a_product(tools, shape, bound):
+    layers = schedules.schedule_of(schedules.Work("matmul", "fp16", *shape), tools.build)["layers"]
+    assert [layer["bound_by"] for layer in layers if layer["place"] == "npu"] == [bound]
 
 
 @pytest.mark.parametrize("kind", ["f16", "i8", "i4g32"])
