@@ -56,28 +56,45 @@ static double measure_overheads(struct selftest *test) {
     return submit_us;
 }
 
-static void measure_macs(struct selftest *test, double submit_us) {
+/* Returns the rate for int8, in MACs a microsecond. */
+static double measure_macs(struct selftest *test, double submit_us) {
     enum { ROWS = 256, CHANNELS = 512, KERNELS = 1024, TASKS = 2 };
     static const enum npu_precision types[] = {NPU_FP16, NPU_INT8, NPU_INT4};
     const struct target_costs *costs = &test->target.costs;
+    double int8_rate = NAN;
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         int64_t channels = CHANNELS * 16 / npu_precision_bits(types[i]);
         double us = time_us(test, product(types[i], ROWS, channels, KERNELS, TASKS)) - submit_us;
-        double cycles =
-            (double)channels * ROWS * KERNELS * TASKS / test->target.types[types[i]].macs_per_cycle;
-        say_figure(test, "mac_efficiency x clock_mhz", cycles / us, costs->mac_efficiency * costs->clock_mhz);
+        double rate = (double)channels * ROWS * KERNELS * TASKS / us;
+        say_figure(test, "mac_efficiency x clock_mhz", rate / test->target.types[types[i]].macs_per_cycle,
+                   costs->mac_efficiency * costs->clock_mhz);
+        if (types[i] == NPU_INT8) int8_rate = rate;
     }
+    return int8_rate;
 }
 
-static void measure_memory(struct selftest *test, double submit_us) {
-    enum { READ_CHANNELS = 2048, READ_KERNELS = 4096, WRITTEN_ROWS = 128, WRITTEN_KERNELS = 8160 };
+static void measure_memory(struct selftest *test, double submit_us, double mac_rate) {
+    enum {
+        READ_CHANNELS = 2048,
+        READ_KERNELS = 4096,
+        BUSY_ROWS = 48,
+        WRITTEN_ROWS = 128,
+        WRITTEN_KERNELS = 8160
+    };
     const struct target_costs *costs = &test->target.costs;
     struct test_case reading = product(NPU_INT8, 1, READ_CHANNELS, READ_KERNELS, 1);
     struct test_case writing = product(NPU_INT8, WRITTEN_ROWS, 32, WRITTEN_KERNELS, 1);
     const double read_kb = READ_CHANNELS * READ_KERNELS / 1e3, row_bytes = WRITTEN_KERNELS * 4.0;
-    say_figure(test, "read_gbps", read_kb / (time_us(test, reading) - submit_us), costs->read_gbps);
+    double read_us = time_us(test, reading) - submit_us;
+    say_figure(test, "read_gbps", read_kb / read_us, costs->read_gbps);
     double cube_us = time_us(test, writing) - submit_us;
     say_figure(test, "write_gbps", WRITTEN_ROWS * row_bytes / 1e3 / cube_us, costs->write_gbps);
+    /* The same weights with more rows, whose MACs would still fit in the time of the reading. */
+    double busy_us = time_us(test, product(NPU_INT8, BUSY_ROWS, READ_CHANNELS, READ_KERNELS, 1)) - submit_us;
+    double writing_us = cube_us * BUSY_ROWS * READ_KERNELS / (WRITTEN_ROWS * WRITTEN_KERNELS);
+    say_figure(test, "unhidden_share",
+               (busy_us - read_us - writing_us) / (BUSY_ROWS * read_kb * 1e3 / mac_rate),
+               costs->unhidden_share);
     writing.form.input_layout = writing.form.output_layout = NPU_LAYOUT_ROWS;
     double slowdown = (time_us(test, writing) - submit_us) / cube_us;
     say_figure(test, "row_penalty", (slowdown - 1) / (row_bytes / costs->free_row_bytes - 1),
@@ -110,8 +127,7 @@ static double time_sync_us(struct selftest *test, size_t size) {
 void run_measurements(struct selftest *test) {
     enum { SMALL = 4096, LARGE = 16 << 20 };
     double submit_us = measure_overheads(test);
-    measure_macs(test, submit_us);
-    measure_memory(test, submit_us);
+    measure_memory(test, submit_us, measure_macs(test, submit_us));
     double small_us = time_sync_us(test, SMALL);
     say_figure(test, "sync_us", small_us, test->target.costs.sync_us);
     say_figure(test, "sync_gbps", LARGE / 1e3 / time_sync_us(test, LARGE), test->target.costs.sync_gbps);
