@@ -65,10 +65,6 @@ struct npu_rule_context {
     void *user;
 };
 
-/* Checks the tasks of one job, in the order that one core runs them. Returns how many findings it reported.
- */
-size_t npu_check_job(const struct npu_task *tasks, size_t count, const struct npu_rule_context *context);
-
 /* Whether a task that enables the register's block must write it. */
 bool npu_register_is_required(enum npu_register reg);
 

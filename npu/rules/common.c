@@ -207,9 +207,3 @@ void npu_check_task(struct npu_checker *checker, const struct npu_task *task) {
     }
     checker->index++;
 }
-
-size_t npu_check_job(const struct npu_task *tasks, size_t count, const struct npu_rule_context *context) {
-    struct npu_checker checker = {.context = context};
-    for (size_t i = 0; i < count; i++) npu_check_task(&checker, &tasks[i]);
-    return checker.findings;
-}

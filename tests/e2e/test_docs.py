@@ -1,11 +1,15 @@
 """The manual's programs compile and run, and its links lead somewhere."""
 
+import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pytest
+from vnpu import preloads
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/**/*.md")])
@@ -53,7 +57,7 @@ def test_ork_block_compiles_and_verifies(tools, text):
 
 
 @pytest.mark.parametrize("text", blocks("c"))
-def test_c_block_builds_on_the_public_interface(tools, text):
+def test_c_block_builds_on_the_public_interface_and_runs(tools, text):
     # Through the shared libraries, which export nothing else. What those need in turn depends on the build.
     done = subprocess.run(
         ["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-I", ROOT / "runtime" / "include",
@@ -61,6 +65,28 @@ def test_c_block_builds_on_the_public_interface(tools, text):
          "-Wl,--allow-shlib-undefined", "-o", tools.folder / "main"],
         capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    tools.compile(ROOT / "examples" / "ffn.ork", blob="ffn.bin")
+    folder = tools.build / "lib"
+    libraries = {"LD_LIBRARY_PATH": str(folder), "LD_PRELOAD": preloads(str(folder / "libork.so"))}
+    assert tools.run(tools.folder / "main", env=libraries).stderr == ""
+
+
+@pytest.mark.parametrize("text", [block for block in blocks("yaml") if block.id.startswith("target.md")])
+def test_target_block_is_accepted(tools, text):
+    tools.compile(ROOT / "examples" / "ffn.ork", "--target", tools.write(text, "target.yaml"))
+
+
+@pytest.mark.parametrize("page", ["README.md", "commands.md"])
+def test_commands_run_as_written(tools, page):
+    shutil.copy(ROOT / "examples" / "ffn.ork", tools.folder)
+    shutil.copy(ROOT / "tests/fixtures/models/qwen3.gguf", tools.folder / "model.gguf")
+    tools.write(blocks("ork")[0].values[0], "block.ork")
+    np.save(tools.folder / "x.npy", np.ones((4, 64), np.float16))
+    script = "".join(block.values[0] for block in blocks("sh")
+                     if block.id.startswith(page) and block.values[0].startswith("ork"))
+    path = f"{tools.build / 'bin'}:{os.environ['PATH']}"
+    tools.run("/bin/sh", "-ec", script, env={"PATH": path})
+    assert (tools.folder / "model.bin").exists() and np.isfinite(np.load(tools.folder / "y.npy")).all()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

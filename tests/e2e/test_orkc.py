@@ -285,3 +285,15 @@ def test_verify_allows_for_a_tables_error_in_small_values(tools):
 def test_verify_counts_the_values_that_it_cannot_compare(tools):
     source = tools.write("input x : f32[1, 64]\nweight w : f16[16, 64] = random(1)\noutput y = linear(x * 1e9, w)\n")
     assert "leaving out 16 that are NaN or infinite" in tools.run("orkc", source, "--verify", status=1).stdout
+
+
+def test_the_usual_optimisation_levels_are_the_default(tools):
+    source = tools.root / "examples" / "ffn.ork"
+    default, plain, *others = (tools.compile(source, *flags).read_bytes() for flags in ([], ["-O0"], ["-O1"], ["-O3"]))
+    assert plain != default and others == [default, default]
+
+
+def test_onnx_is_refused_by_name(tools):
+    tools.write("\b\a\x12\apytorch", "model.onnx")
+    source = tools.write('weights "model.onnx"\nweight w : f16[2] = "w"\noutput w\n')
+    assert "ONNX" in tools.run("orkc", source, status=1).stderr

@@ -326,6 +326,20 @@ def test_dup_fork_and_threads(tools, driver):
     """, strict=1)
 
 
+def test_global_names_and_statx(tools):
+    client(tools, "rknpu", """
+        import stat
+        GEM_FLINK, AT_FDCWD, STATX_TYPE, MODE_OFFSET = 0xC008640A, -100, 1, 28
+        n = npu().load()
+        names = {call(n.fd, GEM_FLINK, 'II', handle, 0)[1] for handle in (n.ones.handle, n.create(16).handle)}
+        assert len(names - {0}) == 2
+        fails('ENOENT', call, n.fd, GEM_FLINK, 'II', 999, 0)
+        status = ctypes.create_string_buffer(256)
+        assert ctypes.CDLL(None).statx(AT_FDCWD, b'/dev/dri/card1', 0, STATX_TYPE, status) == 0
+        assert stat.S_ISCHR(struct.unpack_from('H', status, MODE_OFFSET)[0])
+    """, strict=1)
+
+
 def test_every_way_to_open_and_map(tools):
     client(tools, "rknpu", """
         import stat

@@ -288,9 +288,12 @@ static void unmapped_memory_is_caught(void **state) {
     uint64_t words[RIG_MOST_WORDS];
     struct npu_task decoded;
     npu_decode(words, rig_words(&task, words), NULL, &decoded);
-    assert_int_equal(npu_check_job(&decoded, 1, &(struct npu_rule_context){0}), 0);
-    assert_int_equal(npu_check_job(&decoded, 1, &(struct npu_rule_context){.is_mapped = below_the_weights}),
-                     1);
+    struct npu_checker anywhere = {.context = &(struct npu_rule_context){0}},
+                       bounded = {.context = &(struct npu_rule_context){.is_mapped = below_the_weights}};
+    npu_check_task(&anywhere, &decoded);
+    npu_check_task(&bounded, &decoded);
+    assert_int_equal(anywhere.findings, 0);
+    assert_int_equal(bounded.findings, 1);
 
     rig_set(&task, DPU_DST_BASE_ADDR, RIG_END - 1024);
     run_clean(rig, &task, 1);

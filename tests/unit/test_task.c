@@ -78,7 +78,9 @@ static void extreme_values_keep_spans_in_order(void **state) {
         }
         struct npu_access accesses[NPU_STREAM_COUNT];
         assert_in_range(npu_task_accesses(&task, accesses), 2, NPU_STREAM_COUNT);
-        assert_true(npu_check_job(&task, 1, &(struct npu_rule_context){0}) > 0);
+        struct npu_checker checker = {.context = &(struct npu_rule_context){0}};
+        npu_check_task(&checker, &task);
+        assert_true(checker.findings > 0);
     }
 }
 

@@ -11,5 +11,6 @@ else()
 endif()
 
 ork_add_blob(layer SOURCE layer.ork DEFINES ROWS=1 OPTIONS --cores 1)
+ork_add_blob(moved SOURCE layer.ork WEIGHTS other.npy OUTPUT blobs/moved.bin)
 add_executable(app main.c)
 target_link_libraries(app PRIVATE ork::ork ork::sim)
