@@ -60,6 +60,7 @@ static bool encode_channel(double wanted, double bias, double sum_reach, int shi
 
 static bool encode_channels(struct compiler *compiler, struct requantisation *plan, struct units units) {
     enum { MAX_SHIFT = 47, LANES = COUNT_OF(((struct channel_block *)0)->addends) };
+    const double most_coarsening = 1.125;
     const struct node *input = plan->product->operands[0], *bias = plan->product->operands[2];
     struct weights *weights = facts_of(plan->product)->weights;
     struct channel_scales channels = {weights, POOL_ARRAY(compiler->pool, int8_t, weights->channels),
@@ -83,11 +84,14 @@ static bool encode_channels(struct compiler *compiler, struct requantisation *pl
         if (encode_channel(wanted, in_units, channels.reach[n], plan->shift, units, block, (int)(n % LANES)))
             continue;
         /* A small kernel's multiplier has few bits, so its weights take the next scale up that the multiplier
-         * gives exactly. */
-        wanted = ldexp(ceil(ldexp(wanted, plan->shift)), -plan->shift);
-        channels.scales[n] = (float)(wanted / per_sum);
-        if (!may_rescale ||
-            !encode_channel(wanted, in_units, channels.reach[n], plan->shift, units, block, (int)(n % LANES)))
+         * gives exactly, unless that leaves them clearly fewer levels where they matter. */
+        double coarser = ldexp(ceil(ldexp(wanted, plan->shift)), -plan->shift);
+        bool keeps_levels =
+            coarser <= most_coarsening * wanted || channels.reach[n] * wanted <= units.tolerance;
+        channels.scales[n] = (float)(coarser / per_sum);
+        if (!may_rescale || !keeps_levels ||
+            !encode_channel(coarser, in_units, channels.reach[n], plan->shift, units, block,
+                            (int)(n % LANES)))
             return false;
     }
     weights->fixed_scales = channels.scales;

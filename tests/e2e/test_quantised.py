@@ -83,6 +83,18 @@ def test_static_int8_falls_back_to_the_host_when_a_sum_needs_several_slices(tool
     assert np.abs(y - silu(np.clip(np.rint(x * 32), -128, 127) / 32 @ quantised_weights(w, "i8").T) * 32).max() < 0.7
 
 
+@pytest.mark.parametrize("ratio, fused", [(1e3, True), (1e5, False), (1e7, False)])
+def test_one_large_channel_leaves_the_others_their_levels(tools, ratio, fused):
+    w, x = normal(1, 32, 512, dtype=np.float32) / ratio, np.rint(normal(2, 16, 512, scale=30, dtype=np.float32))
+    w[0] *= ratio
+    source = with_weights(tools, 'input x : f32[16, 512]\nweight w : i8[32, 512] = "w"\n'
+                                 f'output y = quantize(linear(quantize(x, 1), w), {24 / ratio})\n', w=w)
+    assert any("+requant" in form for form in forms(report(tools, source))) == fused
+    y, = tools.infer("model.bin", {"x": x}, ["y"])
+    counts = np.clip(np.clip(x, -128, 127) @ w.T.astype(np.float64) * ratio / 24, -128, 127)
+    assert np.abs(y - counts)[:, 1:].max() < 1.5
+
+
 def test_the_static_example_is_one_submit_within_a_count_of_the_reference(tools):
     source = tools.root / "examples" / "static-int8.ork"
     for flags in ([], ["--mode=stream"], ["--cores=1"]):
