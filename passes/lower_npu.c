@@ -267,6 +267,21 @@ static struct weights *ones_for(struct lowering *lowering, const struct node *no
     return weights;
 }
 
+static void lower_sum(struct lowering *lowering, const struct node *node) {
+    struct buffer *input = feature_of(lowering, node->operands[0], &f16_tiles)->buffer;
+    struct weights *ones = ones_for(lowering, node);
+    bool whole = sums_in_one_slice(lowering->compiler, node);
+    if (whole) ones->slice = ones->padded_channels;
+    struct buffer *sums = add_constant_product(lowering, input, ones, whole ? HOST_F16 : HOST_F32)->output;
+    struct view *result = &lowering->values[node->id].view;
+    *result = whole_view(whole ? sums : dense_buffer(lowering, HOST_F16, sums->rows, sums->columns));
+    if (whole) return;
+    struct rows_builder builder = {.lowering = lowering};
+    row_store(&builder, row_apply(&builder, ROW_CAST, HOST_F16, row_sum(&builder, sums, HOST_F32), NULL),
+              *result);
+    add_rows(&builder, sums->rows, "sum partials", "the NPU leaves a wide sum for each slice of K");
+}
+
 static struct buffer *stage_operand(struct lowering *lowering, const struct node *node, int main) {
     const struct node *other = node->operands[1 - main];
     if (other && other->op != OP_NUMBER)
@@ -299,9 +314,7 @@ void lower_on_npu(struct lowering *lowering, const struct node *node) {
     } else if (node->op == OP_QUANTIZE) {
         lower_requantised(lowering, node);
     } else if (node->op == OP_SUM || node->op == OP_MEAN) {
-        struct buffer *input = feature_of(lowering, node->operands[0], &f16_tiles)->buffer;
-        lowering->values[node->id].view =
-            whole_view(add_constant_product(lowering, input, ones_for(lowering, node), HOST_F16)->output);
+        lower_sum(lowering, node);
     } else {
         lower_elementwise(lowering, node);
     }

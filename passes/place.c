@@ -195,12 +195,17 @@ static bool sums_as_product(const struct node *node) {
            (node->op == OP_SUM || (length <= LONGEST_EXACT_MEAN && !(length & (length - 1))));
 }
 
+bool sums_in_one_slice(struct compiler *compiler, const struct node *sum) {
+    enum { LONGEST_ROW = 1024 }; /* Longer ones would force short tiles on the product that makes them. */
+    int64_t length = shape_columns(&sum->operands[0]->shape).factor;
+    return length <= LONGEST_ROW &&
+           fits_one_slice(compiler, new_weights(compiler, NPU_FP16, 1, length, NO_SPAN));
+}
+
 static const char *place_sum(struct placer *placer, const struct node *node) {
     if (!sums_as_product(node)) return "the NPU sums only the last axis of f16 values";
     const struct node *operand = node->operands[0];
     if (!is_resident(placer, operand)) return "its operand is on the host";
-    if (!can_finish_sums(placer->compiler, NPU_FP16, shape_columns(&operand->shape)))
-        return "the target cannot add up so long a row";
     int64_t count = shape_count_at(&operand->shape, placer->schedule->limit),
             rows = shape_count_at(&node->shape, placer->schedule->limit);
     int64_t written = rows * CHANNEL_GROUP * 2;
@@ -214,7 +219,7 @@ static const char *place_sum(struct placer *placer, const struct node *node) {
     if (spread_work_us(placer->compiler, product, 1) >=
         host_alternative_us(placer, node, work, max_i64(2 * count, written), written))
         return "the host is modelled as quicker";
-    state_of(placer, node)->resident_columns = 1;
+    state_of(placer, node)->resident_columns = sums_in_one_slice(placer->compiler, node);
     return NULL;
 }
 
@@ -230,7 +235,8 @@ static void place_product(struct placer *placer, const struct node *node) {
 
 static const char *reason_for_host(const struct compiler *compiler, const struct node *node) {
     if (node->op == OP_QUANTIZE && may_derive(compiler))
-        return "only an int8 product of one slice can requantise in its output stage";
+        return "only an int8 product of one slice, with channels of like scales, can requantise in its "
+               "output stage";
     if (node->op == OP_QUANTIZE) return "requantising on the NPU is a derived, fused form";
     return "the NPU has no form for it";
 }

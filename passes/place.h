@@ -11,6 +11,10 @@ bool elementwise_stage(struct compiler *compiler, const struct node *node, int m
 /* What such a stage takes in place of a second operand that is a number, or of none. */
 double stage_number(const struct node *node, int main);
 
+/* Whether a SUM or a MEAN on the NPU ends there. Otherwise the host adds its slices, which could overflow in
+ * fp16. */
+bool sums_in_one_slice(struct compiler *compiler, const struct node *sum);
+
 /* Whether a MATMUL has a right side for each matrix on its left. */
 bool is_batched(const struct node *matmul);
 

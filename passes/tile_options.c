@@ -78,7 +78,7 @@ static int64_t even_slice(const struct weights *weights, int64_t count) {
     return slice;
 }
 
-static bool fits_one_slice(const struct compiler *compiler, const struct weights *weights) {
+bool fits_one_slice(const struct compiler *compiler, const struct weights *weights) {
     enum { SHORT_HEIGHT = 12 };
     return weights->padded_channels <= longest_slice(compiler, weights, SHORT_HEIGHT);
 }

@@ -23,6 +23,7 @@ static inline int64_t operand_height(const struct target *target) {
     return round_up(target->min_operand_rows, 4);
 }
 
+bool fits_one_slice(const struct compiler *compiler, const struct weights *weights);
 /* Whether the target lets a product of this K leave whole sums: in one slice, or in fp16 by adding slices up.
  */
 bool can_finish_sums(struct compiler *compiler, enum npu_precision precision, struct blob_size channels);

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiled import with_weights
+from compiled import places, report, with_weights
 
 
 def test_a_number_is_cast_to_an_integer_exactly(tools):
@@ -33,3 +33,13 @@ def test_a_finite_double_beyond_f32_is_called_too_large(tools, kind):
     use = "x + w" if kind == "f32" else "x @ transpose(w)"
     source = with_weights(tools, f'input x : f32[3]\nweight w : {kind}[2, 3] = "w"\noutput y = {use}\n', w=w)
     assert "has 1e+300 at [1, 2], which is too large" in tools.run("orkc", source, status=1).stderr
+
+
+@pytest.mark.parametrize("length", [1024, 4096, 16384])
+def test_a_sum_on_the_npu_has_no_partials_that_could_overflow(tools, length):
+    w, x = np.zeros((length, 64), np.float16), np.zeros((64, 64), np.float16)
+    w[:length // 2, 0], w[length // 2 + 1:, 0], x[:, 0] = 1, -1, np.arange(200, 264)
+    source = with_weights(tools, f'input x : f16[64, 64]\nweight w : f16[{length}, 64] = "w"\n'
+                                 "output y = sum(linear(x, w), axis = -1)\n", w=w)
+    assert places(report(tools, source)["schedules"][0]) == ["host", "npu", "npu", "host"]
+    assert tools.infer("model.bin", {"x": x}, ["y"])[0].tolist() == x[:, 0].tolist()
