@@ -90,6 +90,7 @@ static bool call_function(struct expander *ex, const struct expr *expr, struct f
     *frame = (struct frame){span, function->frame_text};
     struct function *caller = ex->function;
     struct weight_file *callers_weights = ex->weights;
+    int64_t began = ex->steps;
     ex->frame = frame;
     ex->function = function;
     function->calls++;
@@ -102,6 +103,9 @@ static bool call_function(struct expander *ex, const struct expr *expr, struct f
     ex->weights = callers_weights;
     ex->frame = span.frame;
     *result = function->result;
+    /* A fn can hand over a state that it made. Of any other it returns the contents. */
+    if (result->kind == VALUE_TENSOR && result->tensor.is_state)
+        result->tensor.is_state = result->tensor.contents->declared_at > began;
     return expanded;
 }
 

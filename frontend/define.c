@@ -9,8 +9,9 @@ static const char FLAG[] = "-D ";
 struct define {
     struct source source;
     struct span value;
-    struct expr *parsed;           /* A define inside a fn is applied at each call. */
-    const struct statement *first; /* Its name's first declaration outside any fn. */
+    struct expr *parsed; /* A define inside a fn is applied at each call. */
+    bool is_global;      /* The name is declared outside any fn, so a fn's own const only hides it. */
+    struct table firsts; /* Its first declaration in each fn, or under "" in the top level. */
 };
 
 static struct span part_of(const struct source *source, size_t offset, size_t length) {
@@ -50,6 +51,7 @@ static bool read_define(struct expander *ex, const struct syntax *syntax, const 
         hint_settable(ex, syntax, name);
         return false;
     }
+    VEC_EACH (declared, &syntax->outside_functions) define->is_global |= strcmp(declared->text, name) == 0;
     define->value = part_of(&define->source, value_offset, strlen(equals + 1));
     table_set(ex->pool, &ex->defines, name, define);
     return true;
@@ -75,11 +77,12 @@ static const char *kind_text(enum value_kind kind) {
     return kind == VALUE_TYPE ? "a type" : kind == VALUE_LIST ? "a list in brackets" : "a number";
 }
 
-/* Not to a fn's own const that hides another, nor to `const A = 2 * A`, which builds on the first. */
+/* Only to a scope's first declaration, on which `const A = 2 * A` then builds. */
 static bool applies_to(struct expander *ex, struct define *define, const struct statement *declaration) {
-    if (ex->function) return !table_get(&ex->globals, declaration->name->text);
-    if (!define->first) define->first = declaration;
-    return define->first == declaration;
+    if (ex->function && define->is_global) return false;
+    const char *scope = ex->function ? ex->function->definition->name->text : "";
+    if (!table_get(&define->firsts, scope)) table_set(ex->pool, &define->firsts, scope, (void *)declaration);
+    return table_get(&define->firsts, scope) == declaration;
 }
 
 bool apply_define(struct expander *ex, const struct statement *declaration, struct value *value) {

@@ -59,8 +59,16 @@ const char *nearest_keyword(const char *word);
 static struct statement *new_statement(struct parser *parser, struct statement fields) {
     struct statement *statement = POOL_NEW(parser->pool, struct statement);
     *statement = fields;
-    if (fields.kind == STATEMENT_CONST || fields.kind == STATEMENT_TYPE || fields.kind == STATEMENT_DIM)
-        VEC_PUSH(parser->pool, &parser->syntax->settable, fields.name->text);
+    struct syntax *syntax = parser->syntax;
+    if (fields.kind == STATEMENT_CONST || fields.kind == STATEMENT_TYPE || fields.kind == STATEMENT_DIM) {
+        VEC_PUSH(parser->pool, &syntax->settable, fields.name->text);
+        VEC_PUSH(parser->pool, &syntax->outside_functions, fields.name);
+    }
+    /* A fn's body was parsed before it. */
+    size_t *outside = &syntax->outside_functions.count;
+    while (fields.kind == STATEMENT_FN && *outside &&
+           syntax->outside_functions.items[*outside - 1]->span.offset > fields.span.offset)
+        --*outside;
     return statement;
 }
 

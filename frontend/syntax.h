@@ -84,7 +84,8 @@ struct statement {
 
 struct syntax {
     struct statement *first;
-    VEC(const char *) settable; /* Each const, type and dim: what -D may name. */
+    VEC(const char *) settable;                 /* Each const, type and dim: what -D may name. */
+    VEC(const struct expr *) outside_functions; /* Those of them that no fn holds. */
 };
 
 bool parse_program(const struct source *source, struct pool *pool, struct diag *diag, struct syntax *syntax);

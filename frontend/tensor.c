@@ -55,6 +55,7 @@ struct value new_contents(struct expander *ex, struct node *node, struct content
     contents->node = node;
     contents->latest = earlier ? earlier->latest : POOL_NEW(ex->pool, struct contents *);
     *contents->latest = contents;
+    contents->declared_at = earlier ? earlier->declared_at : ex->steps;
     if (earlier) earlier->next_store = node;
     value.tensor.is_state = !earlier;
     return value;

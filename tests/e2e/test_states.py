@@ -38,12 +38,17 @@ def test_uses_before_and_after_stores(tools, flags):
 
 
 SNAPSHOTS = """input x : f32[2, 4]
-state s : f32[2, 4]
+fn new_state() {
+  state made : f32[2, 4]
+  return made
+}
+s = new_state()
 fn add_to(cache, rows) {
   store(cache, cache + rows, 0)
+  return cache
 }
 old = s
-first = store(s, s + x, 0)
+first = add_to(s, x)
 add_to(s, x)
 output steps = concat(first - old, s - first, 0)
 output within = s - store(s, s * 3, 0)
