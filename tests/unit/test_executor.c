@@ -7,7 +7,9 @@
 #include "tests/runtime/idle_device.h"
 #include "tests/runtime/sample_checks.h"
 
+#include <dirent.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 
 static struct sample sample;
@@ -217,6 +219,32 @@ static void stepping_submits_each_task_alone_without_reuse(void **state) {
                  "step 2, task 1 (sample.ork:17, matmul.f16.stream): failed");
 }
 
+static int threads_held_to(int cpu) {
+    DIR *folder = opendir("/proc/self/task");
+    assert_non_null(folder);
+    int count = 0;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        cpu_set_t cpus;
+        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (thread && sched_getaffinity(thread, sizeof cpus, &cpus) == 0)
+            count += CPU_COUNT(&cpus) == 1 && CPU_ISSET(cpu, &cpus);
+    }
+    if (folder) closedir(folder);
+    return count;
+}
+
+static void host_cpus_holds_the_pool_and_the_submitting_thread(void **state) {
+    (void)state;
+    int cpu = sched_getcpu(), before = threads_held_to(cpu);
+    if (cpu < 0 || cpu >= 64) skip();
+    idle_device_init(&device, true);
+    device.base.options.host_threads = 2;
+    device.base.options.host_cpus = UINT64_C(1) << (cpu & 63);
+    repair_checksums(&sample, sizeof sample);
+    assert_ok(ork_model_load(&device.base, &sample, sizeof sample, &model));
+    assert_int_equal(threads_held_to(cpu) - before, 2);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void) {
@@ -228,6 +256,7 @@ int main(void) {
         TEST(a_skipped_submit_still_runs_the_steps_that_overlap_it),
         TEST(host_steps_overlap_a_submit_only_with_ranged_syncs),
         TEST(host_steps_that_proved_brief_follow_their_submit),
+        TEST(host_cpus_holds_the_pool_and_the_submitting_thread),
         TEST(a_failing_host_step_waits_for_the_submit),
         TEST(a_timeout_names_the_step_task_and_line),
         TEST(the_workers_error_becomes_the_callers),
