@@ -140,20 +140,6 @@ static ork_status equip_model(ork_model *model) {
     return overlaps_steps(model) ? worker_create(model->device, &model->worker) : ORK_OK;
 }
 
-static ork_status make_model(ork_device *device, struct program *program, ork_model **made) {
-    ork_model *model = calloc(1, sizeof *model);
-    if (!model) return MODEL_NO_MEMORY();
-    *model = (ork_model){.device = device, .program = program, .blob = &program->blob, .process = getpid()};
-    program->references++;
-    device->models++;
-    ork_status status = equip_model(model);
-    if (status == ORK_OK)
-        *made = model;
-    else
-        ork_model_free(model);
-    return status;
-}
-
 static void destroy_model(ork_model *model) {
     worker_destroy(model->worker);
     if (model->pool) host_pool_destroy(model->pool);
@@ -164,6 +150,21 @@ static void destroy_model(ork_model *model) {
     free(model->tensor_order);
     release_program(model->device, model->program);
     free(model);
+}
+
+static ork_status make_model(ork_device *device, struct program *program, ork_model **made) {
+    ork_model *model = calloc(1, sizeof *model);
+    if (!model) return MODEL_NO_MEMORY();
+    *model = (ork_model){.device = device, .program = program, .blob = &program->blob, .process = getpid()};
+    program->references++;
+    ork_status status = equip_model(model);
+    if (status != ORK_OK) {
+        destroy_model(model);
+        return status;
+    }
+    device->models++;
+    *made = model;
+    return ORK_OK;
 }
 
 ork_status ork_model_free(ork_model *model) {
