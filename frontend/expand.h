@@ -33,7 +33,7 @@ struct contents {
     struct node *node, *next_store;
     struct node *copy; /* Made before that store, if they are used after it. */
     struct contents **latest;
-    int64_t declared_at; /* The state was, in steps of expansion. */
+    int64_t declared_at; /* The step of expansion that declared the state. */
 };
 
 struct tensor {

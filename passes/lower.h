@@ -94,6 +94,8 @@ struct buffer *add_pack(struct lowering *lowering, struct view source, struct vi
                         struct host_pack pack, enum host_type type, struct weights **weights);
 struct npu_operation *add_product(struct lowering *lowering, struct buffer *input, struct buffer *packed,
                                   struct weights *weights, enum host_type sums, struct blob_size columns);
+/* Has the host add up a product's fp32 slices, into a dense buffer of `type`. */
+struct view add_up_slices(struct lowering *lowering, struct buffer *partials, enum host_type type);
 struct row_step *row_sum(struct rows_builder *builder, struct buffer *partials, enum host_type type);
 
 /* lower_attention.c */

@@ -147,11 +147,7 @@ static void add_npu_version(const struct attention *attention, struct blob_size 
                                           size_constant(shape->head));
     add_head_transpose(attention, attention->queries, whole_view(queries), true);
     struct buffer *shares = add_softmax(attention, multiply_by_cache(attention, queries, keys, false), type);
-    struct view sums = whole_view(multiply_by_cache(attention, shares, keys, true));
-    struct view mixed = whole_view(dense_buffer(lowering, HOST_F32, sums.rows, sums.columns));
-    struct rows_builder builder = {.lowering = lowering};
-    row_store(&builder, row_sum(&builder, sums.buffer, HOST_F32), mixed);
-    add_rows(&builder, mixed.rows, "sum partials", "the NPU leaves a wide sum for each slice of K");
+    struct view mixed = add_up_slices(lowering, multiply_by_cache(attention, shares, keys, true), HOST_F32);
     add_head_transpose(attention, mixed, attention->result, false);
 }
 

@@ -31,10 +31,8 @@ static struct host_walk source_walk(const struct node *node) {
         return walk;
     }
     struct blob_size stride = dense.stride[node->along.axis];
-    if (node->along.start_scales) {
+    if (node->along.start >= 0) {
         walk.start = size_times(stride, size_of_extent(slice_start(node)));
-    } else if (node->along.start >= 0) {
-        walk.start = size_scaled(stride, node->along.start);
     } else {
         walk.start = size_times(stride, size_of_extent(shape->axes[node->along.axis]));
         walk.back = size_scaled(stride, -node->along.start);

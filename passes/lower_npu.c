@@ -4,6 +4,7 @@
 #include "passes/place.h"
 
 static const char staging_reason[] = "the NPU reads only tiles of its own";
+static const char wide_sums_reason[] = "the NPU leaves a wide sum for each slice of K";
 static const struct product_types f16_tiles = {.feature = HOST_F16, .sums = HOST_F16, .direct = true};
 
 static bool same_feature(const struct product_types *a, const struct product_types *b) {
@@ -97,6 +98,15 @@ struct row_step *row_sum(struct rows_builder *builder, struct buffer *partials, 
     return sum;
 }
 
+struct view add_up_slices(struct lowering *lowering, struct buffer *partials, enum host_type type) {
+    struct view slices = whole_view(partials),
+                sums = whole_view(dense_buffer(lowering, type, slices.rows, slices.columns));
+    struct rows_builder builder = {.lowering = lowering};
+    row_store(&builder, row_sum(&builder, partials, type), sums);
+    add_rows(&builder, sums.rows, "sum partials", wide_sums_reason);
+    return sums;
+}
+
 static struct view side_table_view(struct lowering *lowering, const struct weights *weights,
                                    struct storage *storage, enum host_type type) {
     struct buffer *buffer =
@@ -149,7 +159,7 @@ static void finish_product(struct lowering *lowering, const struct node *node,
     row_store(&builder, value, result_view(lowering));
     bool dequantises = npu->output->type != HOST_F32 && node->type != ORK_I32;
     add_rows(&builder, shape_rows(&node->shape), dequantises ? "dequantise" : "sum partials",
-             dequantises ? "the NPU leaves integer sums" : "the NPU leaves a wide sum for each slice of K");
+             dequantises ? "the NPU leaves integer sums" : wide_sums_reason);
 }
 
 static void lower_linear(struct lowering *lowering, const struct node *node) {
@@ -273,13 +283,7 @@ static void lower_sum(struct lowering *lowering, const struct node *node) {
     bool whole = sums_in_one_slice(lowering->compiler, node);
     if (whole) ones->slice = ones->padded_channels;
     struct buffer *sums = add_constant_product(lowering, input, ones, whole ? HOST_F16 : HOST_F32)->output;
-    struct view *result = &lowering->values[node->id].view;
-    *result = whole_view(whole ? sums : dense_buffer(lowering, HOST_F16, sums->rows, sums->columns));
-    if (whole) return;
-    struct rows_builder builder = {.lowering = lowering};
-    row_store(&builder, row_apply(&builder, ROW_CAST, HOST_F16, row_sum(&builder, sums, HOST_F32), NULL),
-              *result);
-    add_rows(&builder, sums->rows, "sum partials", "the NPU leaves a wide sum for each slice of K");
+    lowering->values[node->id].view = whole ? whole_view(sums) : add_up_slices(lowering, sums, HOST_F16);
 }
 
 static struct buffer *stage_operand(struct lowering *lowering, const struct node *node, int main) {

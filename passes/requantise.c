@@ -102,10 +102,6 @@ static bool encode_channels(struct compiler *compiler, struct requantisation *pl
     return true;
 }
 
-static bool is_table_function(enum op_kind op) {
-    return op == OP_SILU || op == OP_GELU || op == OP_GELU_TANH || op == OP_SIGMOID || op == OP_TANH;
-}
-
 /* The whole sum must come from one task, in integers, with one scale for each channel. */
 static bool suits_output_stage(struct compiler *compiler, const struct node *product) {
     if (product->op != OP_LINEAR || facts_of(product)->uses != 1) return false;

@@ -5,6 +5,10 @@
 /* The one-step SiLU and GELU tables reach this far each side of 0. */
 static const double one_step_range = 16;
 
+bool is_table_function(enum op_kind op) {
+    return op == OP_SILU || op == OP_GELU || op == OP_GELU_TANH || op == OP_SIGMOID || op == OP_TANH;
+}
+
 static double input_of_entry(const struct table *table, int half, double entry) {
     return (entry * TABLE_STEP - (half ? 0 : TABLE_REACH)) / table->gain;
 }

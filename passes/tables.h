@@ -4,6 +4,8 @@
 
 #include "passes/compiler.h"
 
+bool is_table_function(enum op_kind op);
+
 /* The stage that computes an fp16 activation, within its stated accuracy for every input that the node can
  * get. False if the NPU has none, or none that the options allow. */
 bool activation_stage(struct compiler *compiler, const struct node *node, struct stage *stage);

@@ -3,6 +3,7 @@
 #include "backend/compile.h"
 #include "backend/report.h"
 #include "ir/reference.h"
+#include "passes/tables.h"
 #include "tools/support/output_file.h"
 
 #include <errno.h>
@@ -139,9 +140,7 @@ static bool is_quantised(const struct graph *graph) {
 
 static bool has_tabled_activation(const struct graph *graph) {
     VEC_EACH (node, &graph->nodes)
-        if (node->op == OP_SILU || node->op == OP_GELU || node->op == OP_GELU_TANH ||
-            node->op == OP_SIGMOID || node->op == OP_TANH)
-            return true;
+        if (is_table_function(node->op)) return true;
     return false;
 }
 
