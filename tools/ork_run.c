@@ -6,7 +6,6 @@
 #include "tools/support/tensor_io.h"
 
 #include <getopt.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -203,11 +202,11 @@ static bool run(struct command *command) {
 }
 
 int main(int argc, char **argv) {
+    output_survive_size_limit();
     struct command command = {.diag = {.stream = stderr, .colour = isatty(STDERR_FILENO)},
                               .device_name = "auto",
                               .load = load_options_from_environment(),
                               .repeat = 1};
-    signal(SIGXFSZ, SIG_IGN); /* A recording then fails as on a full disk, and is reported. */
     int status = parse_arguments(&command, argc, argv);
     if (status == KEEP_GOING) status = run(&command) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (!output_finish_stdout(&command.diag) && status == EXIT_SUCCESS) status = EXIT_FAILURE;

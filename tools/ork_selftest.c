@@ -144,6 +144,7 @@ static int run(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    output_survive_size_limit();
     int status = run(argc, argv);
     return output_finish_stdout(&(struct diag){.stream = stderr}) ? status : FAILED;
 }

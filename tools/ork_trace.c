@@ -148,6 +148,7 @@ static int run(struct pool *pool, int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    output_survive_size_limit();
     struct pool pool = {0};
     int status = run(&pool, argc, argv);
     pool_free(&pool);

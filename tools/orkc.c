@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 int main(int argc, char **argv) {
+    output_survive_size_limit();
     struct pool pool = {0};
     struct diag diag = {.stream = stderr, .colour = isatty(STDERR_FILENO)};
     struct arguments arguments;

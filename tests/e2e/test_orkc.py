@@ -150,6 +150,14 @@ def test_a_full_disk(tools):
     assert left_no_trace(tools)
 
 
+@pytest.mark.parametrize("command", ["orkc", "ork-run", "ork-trace", "ork-selftest"])
+def test_every_command_reports_output_lost_to_the_file_size_limit(tools, command):
+    with open(tools.folder / "help.txt", "w") as output:
+        done = subprocess.run([tools.build / "bin" / command, "--help"], stdout=output, stderr=subprocess.PIPE,
+                              text=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16)))
+    assert done.returncode == 1 and "cannot write to standard output: File too large" in done.stderr
+
+
 def test_a_closed_pipe(tools):
     reader, writer = os.pipe()
     os.close(reader)

@@ -126,6 +126,7 @@ static void a_file_that_cannot_grow_is_reported_and_harms_nothing(void **state) 
     static const char large[1 << 16];
     struct rlimit usual;
     struct output_file file;
+    output_survive_size_limit();
     getrlimit(RLIMIT_FSIZE, &usual);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, usual.rlim_max});
     bool opened = output_open(&file, "out", &diag);

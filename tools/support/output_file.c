@@ -28,13 +28,16 @@ static void end_by_signal(int number) {
     raise(number);
 }
 
+void output_survive_size_limit(void) {
+    signal(SIGXFSZ, SIG_IGN);
+}
+
 static void watch_for_endings(void) {
     static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXCPU, SIGBUS, SIGABRT};
     static bool watching;
     if (watching) return;
     watching = true;
     atexit(remove_temporaries);
-    signal(SIGXFSZ, SIG_IGN); /* The write then fails as on a full disk, and is reported. */
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         struct sigaction old, action = {.sa_handler = end_by_signal};
         if (sigaction(endings[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
