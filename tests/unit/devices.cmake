@@ -1,4 +1,5 @@
 ork_unit_test(device ork_static)
+ork_unit_test(selftest_verdicts ork_selftest)
 
 # Driven by e2e/test_devices.py, under the virtual kernel.
 add_executable(device_client ${PROJECT_SOURCE_DIR}/tests/e2e/device_client.c)

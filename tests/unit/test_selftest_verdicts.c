@@ -1,0 +1,113 @@
+/* What ork-selftest says of a device that finishes its work but gets a value wrong. */
+#include "runtime/device.h"
+#include "tests/runtime/scratch_folder.h"
+#include "tests/unit/unit.h"
+#include "tools/selftest/selftest.h"
+
+#include <ork/sim.h>
+
+enum { F16_LAST_PLACE = 1, F16_TOP_OF_EXPONENT = 0x4000 };
+
+static const struct test_case product = {.form = {.is_product = true,
+                                                  .input = NPU_FP16,
+                                                  .output = NPU_FP16,
+                                                  .input_layout = NPU_LAYOUT_CUBE,
+                                                  .output_layout = NPU_LAYOUT_CUBE,
+                                                  .mode = NPU_MODE_STREAM},
+                                         .rows = 16,
+                                         .channels = 64,
+                                         .kernels = 32,
+                                         .panel_rows = 8,
+                                         .cores = 1,
+                                         .tasks = 1};
+
+/* The simulator, with bits of the first result flipped as it is read back. */
+static struct {
+    const struct device_ops *sound;
+    ptrdiff_t buffers_before_result;
+    uint16_t bits;
+} flaw;
+
+static ork_status read_back(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size) {
+    ork_status status = flaw.sound->from_device(device, buffer, offset, size);
+    if (flaw.buffers_before_result-- == 0) *(uint16_t *)buffer->cpu ^= flaw.bits;
+    return status;
+}
+
+static ptrdiff_t result_index(const struct target *target) {
+    struct trace trace;
+    assert_true(build_case(target, &product, &trace));
+    ptrdiff_t index = trace.expectations->buffer - trace.buffers;
+    trace_free(&trace);
+    return index;
+}
+
+/* Returns the tallies, and puts the report in `text`. */
+static struct selftest run_flawed(const char *folder, uint16_t bits, char text[TRACE_MESSAGE_SIZE]) {
+    struct selftest test = {.trace_folder = folder, .cores = 1, .machine = sim_create()};
+    assert_true(target_load("rk3588", &test.target, text, TRACE_MESSAGE_SIZE));
+    assert_int_equal(ork_sim_open(&test.device), ORK_OK);
+    flaw.sound = test.device->ops;
+    flaw.buffers_before_result = result_index(&test.target);
+    flaw.bits = bits;
+    struct device_ops flawed = *flaw.sound;
+    flawed.from_device = read_back;
+    test.device->ops = &flawed;
+    test.report = fmemopen(text, TRACE_MESSAGE_SIZE, "w");
+    run_case(&test, "recorded", &product, 1);
+    fclose(test.report);
+    sim_destroy(test.machine);
+    assert_int_equal(ork_device_close(test.device), ORK_OK);
+    return test;
+}
+
+static void the_same_bytes_pass(void **state) {
+    char text[TRACE_MESSAGE_SIZE];
+    struct selftest test = run_flawed(*state, 0, text);
+    assert_string_equal(text, "recorded matmul.f16.stream 16x64x32: ok\n");
+    assert_true(test.passed == 1 && !test.rounded && !test.failed && !test.saved);
+}
+
+static void another_rounding_passes_and_is_counted(void **state) {
+    char text[TRACE_MESSAGE_SIZE];
+    struct selftest test = run_flawed(*state, F16_LAST_PLACE, text);
+    assert_string_equal(text, "recorded matmul.f16.stream 16x64x32: ok, within rounding\n");
+    assert_true(test.passed == 1 && test.rounded == 1 && !test.failed && !test.saved);
+}
+
+static void one_wrong_value_fails_its_case_and_the_rest_may_go_on(void **state) {
+    char text[TRACE_MESSAGE_SIZE];
+    struct selftest test = run_flawed(*state, F16_TOP_OF_EXPONENT, text);
+    assert_non_null(strstr(text, "16x64x32: FAILED: "));
+    assert_true(!test.passed && test.failed == 1 && test.saved == 1 && !test.stopped);
+}
+
+static void ignore_finding(void *user, size_t job, const struct npu_finding *finding) {
+    (void)user, (void)job, (void)finding;
+}
+
+static void the_saved_trace_expects_the_right_value_and_does_not_start_with_it(void **state) {
+    char text[TRACE_MESSAGE_SIZE], folder[64];
+    run_flawed(*state, F16_TOP_OF_EXPONENT, text);
+    snprintf(folder, sizeof folder, "%s/0000", (const char *)*state);
+    struct trace trace;
+    assert_true(trace_load(folder, &trace, text));
+    assert_false(trace_compare(&trace, text));
+    struct sim_machine *machine = sim_create();
+    assert_true(trace_simulate(&trace, machine, ignore_finding, NULL, text));
+    assert_true(trace_compare(&trace, text));
+    sim_destroy(machine);
+    trace_free(&trace);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, scratch_folder_make, scratch_folder_remove)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(the_same_bytes_pass),
+        TEST(another_rounding_passes_and_is_counted),
+        TEST(one_wrong_value_fails_its_case_and_the_rest_may_go_on),
+        TEST(the_saved_trace_expects_the_right_value_and_does_not_start_with_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
