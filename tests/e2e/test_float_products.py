@@ -63,6 +63,15 @@ def test_fp32_results_hold_what_fp16_cannot(tools):
     assert y.dtype == np.float32 and (y == 6.4e6).all()
 
 
+def test_a_slice_of_an_f32_table_is_a_computed_value_and_multiplies_in_f16(tools):
+    x, w = normal(1, 5, 70), normal(2, 40, 70, dtype=np.float32)
+    source = with_weights(tools, 'input x : f16[5, 70]\nweight w : f32[40, 70] = "w"\n'
+                          "output y = linear(x, slice(w, axis = 0, start = 8))\n", w=w)
+    assert all(form.startswith("matmul.f16") for form in forms(report(tools, source)))
+    y, = tools.infer("model.bin", {"x": x}, ["y"])
+    assert relative_error(y, x.astype(np.float64) @ w[8:].T) < 0.001
+
+
 def test_a_weight_on_the_right_of_at_is_k_by_n(tools):
     x, w = normal(1, 5, 70), normal(2, 70, 130)
     source = with_weights(tools, 'input x : f16[5, 70]\nweight w : f16[70, 130] = "w"\noutput y = x @ w\n', w=w)
