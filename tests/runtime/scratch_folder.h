@@ -23,4 +23,6 @@ static inline int scratch_folder_remove(void **state) {
     return nftw(*state, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
+#define SCRATCH_TEST(name) cmocka_unit_test_setup_teardown(name, scratch_folder_make, scratch_folder_remove)
+
 #endif

@@ -100,14 +100,12 @@ static void the_saved_trace_expects_the_right_value_and_does_not_start_with_it(v
     trace_free(&trace);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, scratch_folder_make, scratch_folder_remove)
-
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(the_same_bytes_pass),
-        TEST(another_rounding_passes_and_is_counted),
-        TEST(one_wrong_value_fails_its_case_and_the_rest_may_go_on),
-        TEST(the_saved_trace_expects_the_right_value_and_does_not_start_with_it),
+        SCRATCH_TEST(the_same_bytes_pass),
+        SCRATCH_TEST(another_rounding_passes_and_is_counted),
+        SCRATCH_TEST(one_wrong_value_fails_its_case_and_the_rest_may_go_on),
+        SCRATCH_TEST(the_saved_trace_expects_the_right_value_and_does_not_start_with_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

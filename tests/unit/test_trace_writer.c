@@ -191,17 +191,15 @@ static void a_models_trace_is_there_before_its_submit_starts(void **state) {
     assert_ok(ork_model_free(model));
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, scratch_folder_make, scratch_folder_remove)
-
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(large_buffers_are_written_once_while_they_are_unchanged),
-        TEST(names_stay_text_and_distinct),
-        TEST(writers_that_share_a_folder_never_share_a_number),
-        TEST(a_trace_that_cannot_be_written_leaves_nothing),
-        TEST(masks_leave_out_gaps_and_values_that_are_not_finite),
-        TEST(the_last_task_to_write_a_place_gives_its_type),
-        TEST(a_models_trace_is_there_before_its_submit_starts),
+        SCRATCH_TEST(large_buffers_are_written_once_while_they_are_unchanged),
+        SCRATCH_TEST(names_stay_text_and_distinct),
+        SCRATCH_TEST(writers_that_share_a_folder_never_share_a_number),
+        SCRATCH_TEST(a_trace_that_cannot_be_written_leaves_nothing),
+        SCRATCH_TEST(masks_leave_out_gaps_and_values_that_are_not_finite),
+        SCRATCH_TEST(the_last_task_to_write_a_place_gives_its_type),
+        SCRATCH_TEST(a_models_trace_is_there_before_its_submit_starts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
