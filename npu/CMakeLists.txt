@@ -20,7 +20,7 @@ if(NOT ORK_RUNTIME_ONLY)
 endif()
 
 add_library(ork_machine_objects OBJECT
-  sim/cbuf.c sim/conflicts.c sim/convolution.c sim/dpu.c sim/dpu_streams.c sim/kernels_portable.c
+  sim/cbuf.c sim/conflicts.c sim/converter.c sim/convolution.c sim/dpu.c sim/dpu_streams.c sim/kernels_portable.c
   sim/machine.c sim/pooling.c sim/runner.c sim/standby.c sim/table.c)
 # Whole language models run on the simulator, so its loops are vectorised in every kind of build.
 target_compile_options(ork_machine_objects PRIVATE -O3 -fno-trapping-math)

@@ -1,5 +1,7 @@
 #include "npu/geometry.h"
 
+#include <sys/param.h>
+
 static struct npu_axis plain_axis(int64_t count, int64_t stride) {
     return (struct npu_axis){count, 1, stride, 0};
 }
@@ -9,12 +11,48 @@ static bool dense_walk(enum npu_register base, int64_t bytes, struct npu_walk *w
     return true;
 }
 
+/* ARGB_IN is this plus the image's channels. */
+enum { ARGB_BASE = 7, MOST_IMAGE_CHANNELS = 4 };
+
+int64_t npu_image_pixel_bytes(const struct npu_regs *regs) {
+    int64_t channels = MAX(0, (int64_t)npu_get(regs, CNA_ARGB_IN) - ARGB_BASE);
+    return channels * npu_get_bits(regs, CNA_IN_PRECISION) / 8;
+}
+
+int64_t npu_image_line_pixels(const struct npu_regs *regs) {
+    int64_t unit = 8 * NPU_ATOM_BYTES / npu_get_bits(regs, CNA_IN_PRECISION);
+    return npu_divide_up(npu_get(regs, CNA_DATAIN_WIDTH), unit) * unit;
+}
+
+/* CBUF gives each pixel room for 16 channels. */
+int64_t npu_image_line_bytes(const struct npu_regs *regs) {
+    enum { HELD_CHANNELS = 16 };
+    return npu_image_line_pixels(regs) * HELD_CHANNELS * npu_get_bits(regs, CNA_IN_PRECISION) / 8;
+}
+
+int64_t npu_stored_channels(const struct npu_regs *regs) {
+    enum { ATOM_CHANNELS = 8, GROUP_CHANNELS = 32 };
+    int64_t channels = npu_get(regs, CNA_DATAIN_CHANNEL);
+    bool three_spare_atoms =
+        npu_get(regs, CNA_IN_PRECISION) == NPU_FP16 && channels % GROUP_CHANNELS == 3 * ATOM_CHANNELS;
+    return three_spare_atoms ? channels + ATOM_CHANNELS : channels;
+}
+
 int64_t npu_kernel_bytes(const struct npu_regs *regs) {
     int64_t taps = (int64_t)npu_get(regs, CNA_WEIGHT_WIDTH) * npu_get(regs, CNA_WEIGHT_HEIGHT);
-    return npu_divide_up(taps * npu_get(regs, CNA_DATAIN_CHANNEL) * npu_get_bits(regs, CNA_IN_PRECISION), 8);
+    return npu_divide_up(taps * npu_stored_channels(regs) * npu_get_bits(regs, CNA_IN_PRECISION), 8);
+}
+
+/* The DMA reads DATA_ENTRIES pixels, even where the image ends before that. */
+static bool image_walk(const struct npu_regs *regs, struct npu_walk *walk) {
+    int64_t lines_before_last = MAX(0, (int64_t)npu_get(regs, CNA_DATAIN_HEIGHT) - 1);
+    int64_t pixels = lines_before_last * npu_get(regs, CNA_LINE_STRIDE) + npu_get(regs, CNA_DATAIN_WIDTH);
+    pixels = MAX(pixels, (int64_t)npu_get(regs, CNA_DATA_ENTRIES));
+    return dense_walk(REG_CNA_FEATURE_DATA_ADDR, pixels * npu_image_pixel_bytes(regs), walk);
 }
 
 static bool feature_walk(const struct npu_regs *regs, struct npu_walk *walk) {
+    if (npu_reads_image(regs)) return image_walk(regs, walk);
     int64_t width = npu_get(regs, CNA_DATAIN_WIDTH), group = npu_get(regs, CNA_GROUP_LINE_OFF) ? 1 : 4;
     int64_t surfaces = npu_surfaces(npu_get(regs, CNA_DATAIN_CHANNEL), npu_get_bits(regs, CNA_IN_PRECISION));
     *walk = (struct npu_walk){
@@ -82,8 +120,9 @@ static bool pooling_output_walk(const struct npu_regs *regs, struct npu_walk *wa
     int64_t width = npu_get_size(regs, PPU_CUBE_OUT_WIDTH);
     int64_t surfaces =
         npu_surfaces(npu_get_size(regs, PPU_CUBE_OUT_CHANNEL), npu_get_bits(regs, PPU_PROC_PRECISION));
-    *walk = (struct npu_walk){REG_PPU_DST_BASE_ADDR, plain_axis(surfaces, npu_get(regs, PPU_DST_SURF_STRIDE)),
-                              plain_axis(npu_get_size(regs, PPU_CUBE_OUT_HEIGHT), width), width};
+    *walk = (struct npu_walk){
+        REG_PPU_DST_BASE_ADDR, plain_axis(surfaces, npu_get(regs, PPU_DST_SURF_STRIDE)),
+        plain_axis(npu_get_size(regs, PPU_CUBE_OUT_HEIGHT), width + npu_get(regs, PPU_NOTCH_ADDR)), width};
     return true;
 }
 
@@ -137,9 +176,7 @@ void npu_walk_span(const struct npu_walk *walk, int64_t *begin, int64_t *end) {
 static const struct {
     uint16_t field, other;
 } known_values[] = {
-    {CNA_NONALIGN_DMA, 0},
     {CNA_DECONV, 0},
-    {CNA_ARGB_IN, 0},
     {CNA_CONV_MODE, NPU_MODE_DEPTHWISE},
     {CNA_KERNEL_GROUP, 0},
     {CNA_CSC_WO_EN, 0},
@@ -173,8 +210,7 @@ static const struct {
     {RDMA_PAD_TOP, 0},
     {RDMA_PAD_LEFT, 0},
     {PPU_INDEX_EN, 0},
-    {PPU_NOTCH_ADDR, 0},
-    {PPU_USE_CNT, 0},
+    {PPU_USE_CNT, 7},
     {PPU_DPU_FLYIN, 0},
     {PPU_MC_SURF_OUT, 0},
     {PPU_NONALIGN, 0},
@@ -182,6 +218,17 @@ static const struct {
 
 static bool field_enabled(const struct npu_task *task, enum npu_field field) {
     return npu_block_enabled(task->enable, npu_registers[npu_fields[field].reg].block);
+}
+
+/* Image mode is known only with all of its fields set together, for a direct int8 or fp16 convolution. */
+static enum npu_field unknown_image_setting(const struct npu_regs *regs) {
+    int64_t format = npu_get(regs, CNA_ARGB_IN);
+    if (!npu_reads_image(regs)) return format ? CNA_ARGB_IN : NPU_FIELD_COUNT;
+    enum npu_precision type = npu_get(regs, CNA_IN_PRECISION);
+    if (format <= ARGB_BASE || format > ARGB_BASE + MOST_IMAGE_CHANNELS) return CNA_ARGB_IN;
+    if (!npu_get(regs, CNA_GROUP_LINE_OFF)) return CNA_GROUP_LINE_OFF;
+    if (type != NPU_INT8 && type != NPU_FP16) return CNA_IN_PRECISION;
+    return npu_get(regs, CNA_CONV_MODE) ? CNA_CONV_MODE : NPU_FIELD_COUNT;
 }
 
 enum npu_field npu_unknown_feature(const struct npu_task *task) {
@@ -199,7 +246,7 @@ enum npu_field npu_unknown_feature(const struct npu_task *task) {
     if ((task->enable & NPU_ENABLE_DPU) && npu_get(regs, DPU_OUTPUT_MODE) != TO_MEMORY)
         return DPU_OUTPUT_MODE;
     if ((task->enable & NPU_ENABLE_PPU) && !npu_get(regs, PPU_FLYING_MODE)) return PPU_FLYING_MODE;
-    return NPU_FIELD_COUNT;
+    return task->enable & NPU_ENABLE_CNA ? unknown_image_setting(regs) : NPU_FIELD_COUNT;
 }
 
 static const uint16_t equal_fields[][2] = {

@@ -66,6 +66,22 @@ static inline int64_t npu_dpu_pixels(const struct npu_regs *regs) {
     return npu_get_size(regs, DPU_WIDTH) * npu_get_size(regs, DPU_HEIGHT);
 }
 
+/* In image mode the feature is packed pixels of 1 to 4 channels, and its strides count pixels. */
+static inline bool npu_reads_image(const struct npu_regs *regs) {
+    return npu_get(regs, CNA_NONALIGN_DMA);
+}
+
+/* The bytes of an image's pixel in memory. */
+int64_t npu_image_pixel_bytes(const struct npu_regs *regs);
+
+/* An image's line in CBUF: its pixels, with those that pad it, and their bytes. */
+int64_t npu_image_line_pixels(const struct npu_regs *regs);
+int64_t npu_image_line_bytes(const struct npu_regs *regs);
+
+/* The channels that a kernel stores for each tap: those of the feature, but three spare fp16 atoms take four.
+ */
+int64_t npu_stored_channels(const struct npu_regs *regs);
+
 /* The bytes of one kernel, by its shape. */
 int64_t npu_kernel_bytes(const struct npu_regs *regs);
 

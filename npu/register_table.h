@@ -1,6 +1,7 @@
 /* The RK3588 NPU's registers and their fields, for the emitter, the listing and the simulator alike.
  * Names and bit positions follow the RK3588 TRM (part 1, chapter 36) and Mesa's registers.xml; RDMA is
- * the manual's DPU_RDMA. The UNNAMED registers are written by working programs and have no known effect. */
+ * the manual's DPU_RDMA. The UNNAMED registers are written by working programs and have no known effect.
+ * The manual gives DATA_ENTRIES 14 bits, but the vendor's image tasks use 15. */
 #ifndef ORK_NPU_REGISTER_TABLE_H
 #define ORK_NPU_REGISTER_TABLE_H
 
@@ -219,7 +220,7 @@
     X(CNA, CBUF_CON0, FC_DATA_BANK, 8, 3) \
     X(CNA, CBUF_CON0, WEIGHT_BANK, 4, 4) \
     X(CNA, CBUF_CON0, DATA_BANK, 0, 4) \
-    X(CNA, CBUF_CON1, DATA_ENTRIES, 0, 14) \
+    X(CNA, CBUF_CON1, DATA_ENTRIES, 0, 15) \
     X(CNA, CVT_CON0, CVT_TRUNCATE_3, 22, 6) \
     X(CNA, CVT_CON0, CVT_TRUNCATE_2, 16, 6) \
     X(CNA, CVT_CON0, CVT_TRUNCATE_1, 10, 6) \

@@ -5,7 +5,7 @@
 #include "npu/runs.h"
 #include "npu/task.h"
 
-/* The names are stable, and docs/chip.md says what each rule asks. The last four need values or several
+/* The names are stable, and docs/chip.md says what each rule asks. The last five need values or several
  * cores, so only the simulator checks them. */
 #define NPU_RULES(X)                    \
     X(MODELLED, "modelled-values")      \
@@ -14,6 +14,7 @@
     X(WHOLE_GROUPS, "whole-groups")     \
     X(TASK_WIDTH, "task-width")         \
     X(FEATURE_BANKS, "feature-banks")   \
+    X(LINE_LENGTH, "line-length")       \
     X(GRAINS, "feature-grains")         \
     X(WEIGHT_BANKS, "weight-banks")     \
     X(ENVELOPE, "tested-shapes")        \
@@ -33,6 +34,7 @@
     X(FINITE_PADDING, "finite-padding") \
     X(TABLE_RANGE, "table-range")       \
     X(ZERO_TO_FP16, "zero-to-fp16")     \
+    X(FP16_EXPONENT, "fp16-exponent")   \
     X(CORE_CONFLICT, "core-conflict")
 
 #define NPU_RULE_ENUM(id, name) RULE_##id,

@@ -56,13 +56,15 @@ enum npu_field field_of_bits(enum npu_register reg, uint32_t bits) {
 
 static bool is_forbidden(enum npu_register reg) {
     enum { STATUS = 0, OPERATION_ENABLE = 8, WITHIN_BLOCK = 0xfff };
+    /* Pooling tasks that write this one have run on a board. */
+    if (reg == REG_PPU_RDMA_OPERATION_ENABLE) return false;
     int offset = npu_registers[reg].offset & WITHIN_BLOCK;
     return offset == STATUS || offset == OPERATION_ENABLE || reg == REG_CNA_S_POINTER ||
            reg == REG_CORE_S_POINTER || reg == REG_CNA_CLK_GATE || reg == REG_CORE_MAC_GATING;
 }
 
 bool npu_register_is_required(enum npu_register reg) {
-    return !is_forbidden(reg) && reg != REG_PPU_RDMA_UNNAMED_7038;
+    return !is_forbidden(reg) && reg != REG_PPU_RDMA_OPERATION_ENABLE && reg != REG_PPU_RDMA_UNNAMED_7038;
 }
 
 static void check_register_list(struct npu_checker *checker, const struct npu_task *task) {

@@ -5,8 +5,8 @@
 
 struct shape {
     enum npu_precision type;
-    int64_t width, height, channels, kernels, row_bytes;
-    bool depthwise, across, panel;
+    int64_t width, height, channels, kernels, taps, row_bytes, atoms;
+    bool depthwise, image, across, panel;
 };
 
 static struct shape read_shape(const struct npu_regs *regs) {
@@ -15,8 +15,12 @@ static struct shape read_shape(const struct npu_regs *regs) {
                           .height = npu_get(regs, CNA_DATAIN_HEIGHT),
                           .channels = npu_get(regs, CNA_DATAIN_CHANNEL),
                           .kernels = npu_get(regs, CNA_WEIGHT_KERNELS),
-                          .depthwise = npu_is_depthwise(regs)};
+                          .taps = (int64_t)npu_get(regs, CNA_WEIGHT_WIDTH) * npu_get(regs, CNA_WEIGHT_HEIGHT),
+                          .depthwise = npu_is_depthwise(regs),
+                          .image = npu_reads_image(regs)};
     shape.row_bytes = npu_divide_up(shape.channels * npu_precision_bits(shape.type), 8);
+    shape.atoms = npu_divide_up(shape.row_bytes, NPU_ATOM_BYTES);
+    if (shape.image) return shape;
     shape.across = shape.height == 1 && shape.width > 1;
     shape.panel =
         shape.height > 1 && (shape.width == 8 || shape.width == 16) && npu_get(regs, CNA_GROUP_LINE_OFF);
@@ -51,8 +55,7 @@ static void check_types(struct npu_checker *checker, const struct npu_task *task
     check_unknown_if(checker, task, shape->depthwise && shape->kernels != 1, CNA_WEIGHT_KERNELS);
     check_unknown_if(checker, task, shape->depthwise && (shape->type == NPU_INT4 || shape->type == NPU_TF32),
                      CNA_IN_PRECISION);
-    int64_t taps = (int64_t)npu_get(regs, CNA_WEIGHT_WIDTH) * npu_get(regs, CNA_WEIGHT_HEIGHT);
-    bool too_deep = !shape->depthwise && taps * roundup(shape->channels, 32) > MOST_PRODUCTS;
+    bool too_deep = !shape->depthwise && shape->taps * roundup(shape->channels, 32) > MOST_PRODUCTS;
     check_unknown_if(checker, task, too_deep || (shape->type == NPU_INT4 && shape->channels % 2),
                      CNA_DATAIN_CHANNEL);
 }
@@ -89,7 +92,10 @@ static void check_counts(struct npu_checker *checker, const struct npu_regs *reg
         npu_report(checker, RULE_SIZES_AGREE, NPU_RISKY, DPU_CHANNEL,
                    "the DPU takes %" PRId64 " channels from %" PRId64 " kernels",
                    npu_get_size(regs, DPU_CHANNEL), shape->kernels);
-    if (shape->channels % npu_channel_group(shape->type))
+    if (shape->image && shape->row_bytes != NPU_ATOM_BYTES)
+        npu_report(checker, RULE_WHOLE_GROUPS, NPU_RISKY, CNA_DATAIN_CHANNEL,
+                   "%" PRId64 " channels are not the one atom that an image's pixel fills", shape->channels);
+    else if (!shape->image && shape->channels % npu_channel_group(shape->type))
         npu_report(checker, RULE_WHOLE_GROUPS, NPU_RISKY, CNA_DATAIN_CHANNEL,
                    "%" PRId64 " channels are not whole groups of %d", shape->channels,
                    npu_channel_group(shape->type));
@@ -99,24 +105,43 @@ static void check_counts(struct npu_checker *checker, const struct npu_regs *reg
                    "%" PRId64 " kernels are more than %d", shape->kernels, most);
 }
 
-/* A single line of 8 int4 pixels can be rows across or a panel, which count differently. */
+enum { ENTRY_ATOMS = NPU_ENTRY_BYTES / NPU_ATOM_BYTES };
+
+/* Pixels share entries for one or two spare atoms, but three cost as much as four. */
 static int64_t line_entries(const struct npu_regs *regs, const struct shape *shape) {
-    static const int panel_tail[] = {0, 2, 4, 8};
-    if (shape->type == NPU_INT4 && shape->width == 8 && npu_get(regs, CNA_GROUP_LINE_OFF)) {
-        int64_t entries = 8 * (shape->channels / 128) + panel_tail[shape->channels % 128 / 32];
-        if (shape->panel || entries == npu_get(regs, CNA_DATA_ENTRIES)) return entries;
-    }
-    if (shape->type == NPU_INT4 && shape->across) return shape->width * npu_divide_up(shape->channels, 128);
-    return npu_divide_up(shape->width * shape->row_bytes, NPU_ENTRY_BYTES);
+    int64_t spare = shape->atoms % ENTRY_ATOMS,
+            unshared = shape->width * npu_divide_up(shape->atoms, ENTRY_ATOMS);
+    int64_t entries = spare == 3 ? unshared : npu_divide_up(shape->width * shape->atoms, ENTRY_ATOMS);
+    if (shape->type != NPU_INT4 || !shape->across) return entries;
+    /* int4 rows across share none. A single line of 8 can also be a panel, which does. */
+    bool one_panel =
+        shape->width == 8 && npu_get(regs, CNA_GROUP_LINE_OFF) && entries == npu_get(regs, CNA_DATA_ENTRIES);
+    return one_panel ? entries : unshared;
+}
+
+static void check_line_length(struct npu_checker *checker, const struct shape *shape) {
+    enum { LAST_OFFSET = 2047 };
+    int64_t offset = (npu_divide_up(shape->atoms, ENTRY_ATOMS) - 1) * shape->width;
+    if (offset > LAST_OFFSET)
+        npu_report(checker, RULE_LINE_LENGTH, NPU_UNKNOWN, CNA_DATAIN_WIDTH,
+                   "a line's last channels start at entry %" PRId64
+                   "; past %d, a board reads them from the wrong place",
+                   offset, LAST_OFFSET);
 }
 
 static void check_feature_banks(struct npu_checker *checker, const struct npu_task *task,
                                 const struct shape *shape) {
     const struct npu_regs *regs = &task->regs;
-    int64_t entries = line_entries(regs, shape), banks = npu_get(regs, CNA_DATA_BANK);
-    int64_t needed = npu_divide_up(shape->height * entries * NPU_ENTRY_BYTES, NPU_BANK_BYTES);
+    /* For an image, DATA_ENTRIES counts the pixels of all its lines. */
+    int64_t entries = shape->image ? shape->height * npu_image_line_pixels(regs) : line_entries(regs, shape);
+    int64_t line_bytes = shape->image ? npu_image_line_bytes(regs) : entries * NPU_ENTRY_BYTES;
+    int64_t needed = npu_divide_up(shape->height * line_bytes, NPU_BANK_BYTES),
+            banks = npu_get(regs, CNA_DATA_BANK);
     check_value(checker, task, RULE_FEATURE_BANKS, NPU_RISKY, CNA_DATA_ENTRIES, entries);
-    check_value(checker, task, RULE_FEATURE_BANKS, NPU_RISKY, CNA_FC_DATA_BANK, 0);
+    if (npu_get(regs, CNA_FC_DATA_BANK))
+        npu_report(checker, RULE_FEATURE_BANKS, NPU_UNKNOWN, CNA_FC_DATA_BANK,
+                   "is %" PRIu32 "; with any value but 0, a board gives wrong results",
+                   npu_get(regs, CNA_FC_DATA_BANK));
     bool holds_a_line =
         shape->width * roundup(shape->row_bytes, NPU_ATOM_BYTES) <= MIN(banks, NPU_BANKS) * NPU_BANK_BYTES;
     if (needed > banks || !holds_a_line)
@@ -145,12 +170,16 @@ static void check_weight_banks(struct npu_checker *checker, const struct npu_reg
     int64_t banks = MIN(npu_get(regs, CNA_WEIGHT_BANK), NPU_BANKS), room = banks * NPU_BANK_BYTES;
     int64_t group = npu_kernel_group_bytes(regs), all = npu_kernel_bytes(regs) * shape->kernels;
     if (banks >= 2 && room >= 2 * group) return;
+    /* A kernel of several taps needs only a bank beyond one group, or room for all the weights. */
+    if (shape->taps > 1 && (room >= all || room >= roundup(group, NPU_BANK_BYTES) + NPU_BANK_BYTES)) return;
     if (npu_get(regs, CNA_WEIGHT_REUSE) && room < MIN(group, all))
         npu_report(checker, RULE_REUSE, NPU_UNKNOWN, CNA_WEIGHT_REUSE,
                    "the banks do not hold even one kernel group");
-    /* Many working programs get by with less. A single bank has hung with fp16 and one or two groups. */
-    bool hangs = banks == 0 || (banks == 1 && shape->type == NPU_FP16 && room < 2 * group && all >= group &&
-                                all <= 2 * group);
+    /* Many working programs get by with less. fp16 has hung where one of at most two groups filled the banks
+     * exactly, and where a group of several taps did not fit them. */
+    bool filled_exactly = room == group && all >= group && all <= 2 * group;
+    bool overfilled = shape->taps > 1 && room < MIN(group, all);
+    bool hangs = banks == 0 || (shape->type == NPU_FP16 && (filled_exactly || overfilled));
     npu_report(checker, RULE_WEIGHT_BANKS, hangs ? NPU_HANGS : NPU_RISKY, CNA_WEIGHT_BANK,
                "is %" PRId64 " and must be at least %" PRId64 ", for two kernel groups of %" PRId64 " bytes",
                banks, MAX(2, npu_divide_up(2 * group, NPU_BANK_BYTES)), group);
@@ -185,6 +214,7 @@ void check_convolution(struct npu_checker *checker, const struct npu_task *task)
     check_types(checker, task, &shape);
     check_counts(checker, regs, &shape);
     check_feature_banks(checker, task, &shape);
+    check_line_length(checker, &shape);
     check_grains(checker, task, &shape);
     check_weight_banks(checker, regs, &shape);
     check_envelope(checker, regs, &shape);

@@ -24,13 +24,24 @@ static void check_limits(struct npu_checker *checker, const struct npu_task *tas
         check_value(checker, task, RULE_FIXED_VALUES, NPU_RISKY, RDMA_BURST_LEN, LONGEST_BURST);
 }
 
-static void check_writer(struct npu_checker *checker, const struct npu_task *task) {
+/* The surfaces that the writer gets at a time. */
+static int64_t writer_group(const struct npu_task *task) {
     enum { DEPTHWISE_GROUP = 4 };
     const struct npu_regs *regs = &task->regs;
     int bits = npu_get_bits(regs, DPU_OUT_PRECISION);
-    int64_t group = npu_surfaces(npu_kernel_group(npu_get(regs, CNA_IN_PRECISION)), bits);
-    if (is_alone(task) || npu_is_depthwise(regs)) group = is_alone(task) ? 1 : DEPTHWISE_GROUP;
-    check_value(checker, task, RULE_WRITER, NPU_RISKY, DPU_SIZE_E_0, group - 1);
+    if (is_alone(task)) return npu_divide_up(bits, npu_get_bits(regs, RDMA_IN_PRECISION));
+    if (npu_is_depthwise(regs)) return DEPTHWISE_GROUP;
+    return npu_surfaces(npu_kernel_group(npu_get(regs, CNA_IN_PRECISION)), bits);
+}
+
+static void check_writer(struct npu_checker *checker, const struct npu_task *task) {
+    const struct npu_regs *regs = &task->regs;
+    int bits = npu_get_bits(regs, DPU_OUT_PRECISION);
+    int64_t group = writer_group(task);
+    /* CORE sends a whole kernel group whatever SIZE_E says. With another value a board leaves results
+     * unwritten. */
+    bool direct = !is_alone(task) && !npu_is_depthwise(regs);
+    check_value(checker, task, RULE_WRITER, direct ? NPU_UNKNOWN : NPU_RISKY, DPU_SIZE_E_0, group - 1);
     check_value(checker, task, RULE_WRITER, NPU_RISKY, DPU_SURF_ADD,
                 group * npu_get(regs, DPU_DST_SURF_STRIDE));
 
@@ -84,14 +95,16 @@ static void check_table_settings(struct npu_checker *checker, const struct npu_t
 
 static void check_operation(struct npu_checker *checker, const struct npu_task *task) {
     enum { BITS_8 = 1, BITS_16, BITS_32 };
-    static const enum npu_field unknown[] = {DPU_EW_EQUAL_EN, DPU_EW_BINARY_EN, DPU_EW_MUL_PRELU,
-                                             DPU_EW_TRUNCATE, DPU_EW_TRUNCATE_NEG};
+    static const enum npu_field unknown[] = {DPU_EW_BINARY_EN, DPU_EW_MUL_PRELU, DPU_EW_TRUNCATE,
+                                             DPU_EW_TRUNCATE_NEG};
     const struct npu_regs *regs = &task->regs;
     enum npu_operation operation = npu_ew_operation(regs);
     bool floating = npu_is_float(npu_get(regs, DPU_PROC_PRECISION));
     uint32_t size = npu_get(regs, DPU_EDATA_SIZE);
     for (size_t i = 0; i < COUNT_OF(unknown); i++)
         check_unknown_if(checker, task, npu_get(regs, unknown[i]), unknown[i]);
+    bool selects = operation == NPU_MAX || operation == NPU_MIN;
+    check_unknown_if(checker, task, npu_get(regs, DPU_EW_EQUAL_EN) && !selects, DPU_EW_EQUAL_EN);
     check_unknown_if(checker, task, !npu_get(regs, DPU_EW_OP_SRC), DPU_EW_OP_SRC);
     check_unknown_if(checker, task, npu_get(regs, DPU_EW_DATA_MODE) > 1, DPU_EW_DATA_MODE);
     check_unknown_if(checker, task, size < (floating ? BITS_16 : BITS_8), DPU_EDATA_SIZE);
@@ -104,13 +117,15 @@ static void check_operation(struct npu_checker *checker, const struct npu_task *
     check_value(checker, task, RULE_EW_WORD, floating || size != BITS_16 ? NPU_HANGS : NPU_RISKY,
                 DPU_EW_OP_CVT_BYPASS, bypass);
     check_value(checker, task, RULE_EW_WORD, NPU_RISKY, DPU_EW_DATA_MODE, 1);
-    if (size != BITS_16 || floating)
+    bool either_type_works = !floating && (size == BITS_16 || (size == BITS_8 && is_alone(task)));
+    if (!either_type_works)
         check_value(checker, task, RULE_EW_WORD, NPU_RISKY, DPU_EW_CVT_TYPE, size == BITS_8);
     if (operation == NPU_DIVIDE)
         check_value(checker, task, RULE_EW_WORD, NPU_RISKY, RDMA_MRDMA_FP16TOFP32_EN, 0);
-    if (!npu_get(regs, RDMA_ERDMA_DATA_MODE) && (operation != NPU_MULTIPLY || !is_alone(task)))
+    bool takes_vector = is_alone(task) && (operation == NPU_MULTIPLY || operation == NPU_ADD);
+    if (!npu_get(regs, RDMA_ERDMA_DATA_MODE) && !takes_vector)
         npu_report(checker, RULE_EW_WORD, NPU_UNKNOWN, RDMA_ERDMA_DATA_MODE,
-                   "an operand for each channel works only as a multiplier on the DPU alone");
+                   "an operand for each channel works only to multiply or to add, on the DPU alone");
     if (!is_alone(task) && (size == BITS_32 || (size == BITS_8 && operation == NPU_MULTIPLY)))
         npu_report(checker, RULE_COMBINATION, NPU_HANGS, DPU_EDATA_SIZE,
                    "behind a convolution, a 32-bit operand or an int8 multiplier hangs");
@@ -138,7 +153,8 @@ static void check_types(struct npu_checker *checker, const struct npu_task *task
         check_unknown_if(checker, task, !usable, RDMA_IN_PRECISION);
     }
     bool hangs = (input == NPU_INT16 && output == NPU_FP16) || (input == NPU_INT32 && output == NPU_INT8);
-    bool resizes = is_alone(task) && npu_precision_bits(input) != npu_precision_bits(output);
+    bool widens_int16 = input == NPU_INT16 && output == NPU_INT32;
+    bool resizes = is_alone(task) && npu_precision_bits(input) != npu_precision_bits(output) && !widens_int16;
     if (hangs || resizes || (!npu_is_float(input) && output == NPU_FP16))
         npu_report(checker, RULE_COMBINATION, hangs ? NPU_HANGS : NPU_RISKY, DPU_OUT_PRECISION,
                    "%s written as %s %s", npu_precision_name(input), npu_precision_name(output),
@@ -211,6 +227,7 @@ static void check_streams(struct npu_checker *checker, const struct npu_task *ta
 
 void check_dpu(struct npu_checker *checker, const struct npu_task *task) {
     check_limits(checker, task);
+    check_types(checker, task);
     check_writer(checker, task);
     check_affine_stage(checker, task, &npu_bs_fields);
     check_affine_stage(checker, task, &npu_bn_fields);
@@ -218,6 +235,5 @@ void check_dpu(struct npu_checker *checker, const struct npu_task *task) {
         check_table_settings(checker, task);
     else if (npu_ew_operation(&task->regs) != NPU_NO_OPERATION)
         check_operation(checker, task);
-    check_types(checker, task);
     check_streams(checker, task);
 }

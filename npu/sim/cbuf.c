@@ -14,6 +14,20 @@ static void load_feature(struct sim_core *core, const struct sim_operands *opera
     }
 }
 
+/* An image's packed pixels are padded with zeros to whole atoms. */
+static void load_image(struct sim_core *core, const struct sim_operands *operands) {
+    const struct npu_regs *regs = &core->task.regs;
+    int64_t packed_bytes = npu_image_pixel_bytes(regs), lines = MIN(operands->height, operands->held_lines);
+    memset(core->cbuf, 0, lines * operands->width * operands->pixel_bytes);
+    uint8_t *to = core->cbuf;
+    for (int64_t y = 0; y < lines; y++) {
+        const uint8_t *line =
+            core->streams[NPU_STREAM_FEATURE].origin + y * npu_get(regs, CNA_LINE_STRIDE) * packed_bytes;
+        for (int64_t x = 0; x < operands->width; x++, to += operands->pixel_bytes)
+            memcpy(to, line + x * packed_bytes, packed_bytes);
+    }
+}
+
 /* Kernel groups stream round the last banks, which keep as many of the last groups as fit. */
 static void load_weights(struct sim_core *core, struct sim_operands *operands) {
     const struct npu_regs *regs = &core->task.regs;
@@ -40,6 +54,7 @@ void sim_load_operands(struct sim_core *core, struct sim_operands *operands) {
         .type = npu_get(regs, CNA_IN_PRECISION),
         .bits = npu_get_bits(regs, CNA_IN_PRECISION),
         .channels = npu_get(regs, CNA_DATAIN_CHANNEL),
+        .stored_channels = npu_stored_channels(regs),
         .kernels = npu_get(regs, CNA_WEIGHT_KERNELS),
         .taps = (int64_t)npu_get(regs, CNA_WEIGHT_WIDTH) * npu_get(regs, CNA_WEIGHT_HEIGHT),
         .width = npu_get(regs, CNA_DATAIN_WIDTH),
@@ -48,11 +63,13 @@ void sim_load_operands(struct sim_core *core, struct sim_operands *operands) {
         .kernel_width = npu_get(regs, CNA_WEIGHT_WIDTH),
     };
     operands->pixel_bytes = npu_surfaces(operands->channels, operands->bits) * NPU_ATOM_BYTES;
-    int64_t line_bytes = MAX(operands->width * operands->pixel_bytes,
-                             (int64_t)npu_get(regs, CNA_DATA_ENTRIES) * NPU_ENTRY_BYTES);
+    int64_t declared_bytes = npu_reads_image(regs)
+                                 ? npu_image_line_bytes(regs)
+                                 : (int64_t)npu_get(regs, CNA_DATA_ENTRIES) * NPU_ENTRY_BYTES;
+    int64_t line_bytes = MAX(operands->width * operands->pixel_bytes, declared_bytes);
     operands->held_lines =
         MAX(1, MIN(npu_get(regs, CNA_DATA_BANK), NPU_BANKS) * (int64_t)NPU_BANK_BYTES / line_bytes);
-    if (!npu_get(regs, CNA_DATA_REUSE)) load_feature(core, operands);
+    if (!npu_get(regs, CNA_DATA_REUSE)) (npu_reads_image(regs) ? load_image : load_feature)(core, operands);
     load_weights(core, operands);
 }
 

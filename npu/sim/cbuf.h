@@ -9,7 +9,7 @@ struct sim_operands {
     const struct sim_core *core;
     enum npu_precision type;
     int bits;
-    int64_t channels, kernels, taps;
+    int64_t channels, stored_channels, kernels, taps;
     int64_t width, height, output_width, kernel_width;
     int64_t pixel_bytes, held_lines;
     /* All the weights in memory, or if `ring_bytes` is not 0, the weight banks, around which they have

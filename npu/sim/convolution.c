@@ -11,7 +11,8 @@ struct product {
     struct sim_operands in;
     bool pairs, padding_reported;
     int64_t whole_groups, groups; /* Of channels. */
-    int64_t group_bytes, last_bytes, group_steps, step_bytes;
+    int64_t group_bytes, group_steps, step_bytes;
+    int64_t last_bytes, last_stored_bytes; /* Of a last, short group: in a pixel, and in a kernel. */
     int64_t row_bytes, kernel_bytes;
     uint8_t padding[MOST_GROUP_BYTES];
     int64_t row_sums[SIM_CHUNK];
@@ -20,11 +21,15 @@ struct product {
 /* A channel group of the padding that surrounds the feature. */
 static void fill_padding(const struct npu_regs *regs, enum npu_precision type,
                          uint8_t padding[MOST_GROUP_BYTES]) {
-    uint32_t value = npu_is_float(type) ? 0 : npu_get(regs, CNA_PAD_VALUE);
+    enum { DEPTHWISE_QUIRK_CHANNELS = 32 };
+    uint32_t value = type == NPU_BF16 || type == NPU_TF32 ? 0 : npu_get(regs, CNA_PAD_VALUE);
+    if (type == NPU_INT4) value = (value & 0xf) * 0x11;
+    /* A depthwise task reads the second byte for the odd int8 channels in the first half of a group. */
+    int two_byte_end = npu_precision_bits(type) == 16 ? MOST_GROUP_BYTES
+                       : npu_is_depthwise(regs)       ? DEPTHWISE_QUIRK_CHANNELS
+                                                      : 0;
     for (int i = 0; i < MOST_GROUP_BYTES; i++)
-        padding[i] = (uint8_t)(type == NPU_INT4             ? (value & 0xf) * 0x11
-                               : type == NPU_INT16 && i % 2 ? value >> 8
-                                                            : value);
+        padding[i] = (uint8_t)(i % 2 && i < two_byte_end ? value >> 8 : value);
 }
 
 static void widen_tap(const struct product *product, const uint8_t *input, uint8_t *to) {
@@ -88,7 +93,7 @@ static void pack_slabs(const struct product *product, const struct strip *strip,
     for (; done < count; done++) {
         uint8_t padded[SIM_STRIP * MOST_GROUP_BYTES] = {0};
         int64_t slab = first + done, whole = MIN(slab, whole_slabs);
-        int64_t bytes = slab < whole_slabs ? product->group_bytes : product->last_bytes;
+        int64_t bytes = slab < whole_slabs ? product->group_bytes : product->last_stored_bytes;
         const uint8_t *from =
             strip->group + whole * stride + ((slab - whole) * strip->group_kernels + strip->first) * bytes;
         for (int64_t i = 0; i < strip->count; i++)
@@ -96,6 +101,15 @@ static void pack_slabs(const struct product *product, const struct strip *strip,
         kernels->pack(product->in.type, padded, 0, 1,
                       panel + done * product->group_steps * SIM_STRIP * product->step_bytes);
     }
+}
+
+/* The chip rounds each slab's sum to fp32, and adds those in fp32. */
+static void add_float_slabs(const struct product *product, const double *rows, size_t pitch, int64_t count,
+                            int64_t slabs) {
+    struct sim_core *core = product->core;
+    for (int64_t step = 0; step < slabs * product->group_steps; step += product->group_steps)
+        core->kernels->multiply_floats(rows + step, pitch, count, core->panel + step * SIM_STRIP,
+                                       product->group_steps, core->dpu.values.real);
 }
 
 static void multiply_strip(const struct product *product, const struct strip *strip, int64_t count) {
@@ -109,21 +123,23 @@ static void multiply_strip(const struct product *product, const struct strip *st
         pack_slabs(product, strip, first, taken);
         if (product->pairs)
             core->kernels->multiply_pairs(rows, pitch, count, panel, steps, core->dpu.values.whole);
+        else if (core->dpu.floating)
+            add_float_slabs(product, rows, pitch, count, taken);
         else
             core->kernels->multiply_doubles(rows, pitch, count, panel, steps, core->sums);
     }
 }
 
-/* Hands `sums` to the DPU in its type. Channels from `channels` on have no kernel, and are 0. */
-static void round_sums(struct sim_core *core, int64_t count, int64_t channels) {
-    union sim_block *values = &core->dpu.values;
-    for (int64_t i = 0; channels < SIM_STRIP && i < count * SIM_STRIP; i++)
-        if (i % SIM_STRIP >= channels) core->sums[i] = 0;
-    if (core->dpu.floating)
-        for (int64_t i = 0; i < count * SIM_STRIP; i++) values->real[i] = (float)core->sums[i];
-    else
-        for (int64_t i = 0; i < count * SIM_STRIP; i++)
-            values->whole[i] = sim_saturate((int64_t)core->sums[i], INT32_MIN, INT32_MAX);
+/* Hands integer sums that were too wide for int32 to the DPU. */
+static void saturate_sums(struct sim_core *core, int64_t count) {
+    for (int64_t i = 0; i < count * SIM_STRIP; i++)
+        core->dpu.values.whole[i] = sim_saturate((int64_t)core->sums[i], INT32_MIN, INT32_MAX);
+}
+
+/* Channels from `channels` on have no kernel. They are 0, even in a row that is not finite. */
+static void clear_spare_channels(struct sim_core *core, int64_t count, int64_t channels) {
+    for (int64_t pixel = 0; pixel < count; pixel++)
+        for (int64_t i = channels; i < SIM_STRIP; i++) core->dpu.values.whole[pixel * SIM_STRIP + i] = 0;
 }
 
 static void offset_weights(const struct product *product, int64_t first_kernel, int64_t kernels,
@@ -140,16 +156,14 @@ static void offset_weights(const struct product *product, int64_t first_kernel, 
 
 static void sum_strip(const struct product *product, int64_t first_kernel, int64_t count) {
     struct sim_core *core = product->core;
-    if (product->pairs)
-        memset(core->dpu.values.whole, 0, count * SIM_STRIP * sizeof *core->dpu.values.whole);
-    else
-        memset(core->sums, 0, count * SIM_STRIP * sizeof *core->sums);
-    struct strip strip = {0};
-    if (first_kernel < product->in.kernels) {
-        strip = find_strip(product, first_kernel);
-        multiply_strip(product, &strip, count);
-    }
-    if (!product->pairs) round_sums(core, count, strip.count);
+    bool wide = product->in.type == NPU_INT16;
+    memset(&core->dpu.values, 0, count * SIM_STRIP * sizeof *core->dpu.values.whole);
+    if (first_kernel >= product->in.kernels) return;
+    struct strip strip = find_strip(product, first_kernel);
+    if (wide) memset(core->sums, 0, count * SIM_STRIP * sizeof *core->sums);
+    multiply_strip(product, &strip, count);
+    if (wide) saturate_sums(core, count);
+    clear_spare_channels(core, count, strip.count);
     if (npu_offsets_weights(&core->task)) offset_weights(product, first_kernel, strip.count, count);
 }
 
@@ -195,23 +209,29 @@ static void sum_depthwise_strip(const struct product *product, int64_t first_cha
     int64_t size = in->bits / 8, group = MOST_GROUP_BYTES / size,
             start = first_channel - first_channel % group;
     int64_t channels = MAX(0, MIN(SIM_STRIP, in->channels - first_channel)), count = core->dpu.pixel_count;
+    int64_t tap_channels = MIN(group, in->stored_channels - start);
     memset(core->sums, 0, count * SIM_STRIP * sizeof *core->sums);
+    memset(&core->dpu.values, 0, count * SIM_STRIP * sizeof *core->dpu.values.real);
     for (int64_t tap = 0; channels && tap < in->taps; tap++) {
         const uint8_t *kernels = sim_kernel_group(in, start * in->taps * size);
         double weights[SIM_STRIP];
         for (int64_t i = 0; i < channels; i++) {
-            weights[i] = sim_element(kernels, in->type,
-                                     tap * MIN(group, in->channels - start) + first_channel - start + i);
+            weights[i] = sim_element(kernels, in->type, tap * tap_channels + first_channel - start + i);
             if (npu_offsets_weights(&core->task)) weights[i] += sim_weight_offset(core, first_channel + i);
         }
         for (int64_t pixel = 0; pixel < count; pixel++) {
             const uint8_t *input = sim_tap_input(in, core->dpu.first_pixel + pixel, tap);
-            input = input ? input + first_channel * size : product->padding;
-            for (int64_t i = 0; i < channels; i++)
-                core->sums[pixel * SIM_STRIP + i] += weights[i] * sim_element(input, in->type, i);
+            input = input ? input + first_channel * size : product->padding + (first_channel - start) * size;
+            for (int64_t i = 0; i < channels; i++) {
+                double term = weights[i] * sim_element(input, in->type, i);
+                if (core->dpu.floating)
+                    core->dpu.values.real[pixel * SIM_STRIP + i] += (float)term;
+                else
+                    core->sums[pixel * SIM_STRIP + i] += term;
+            }
         }
     }
-    round_sums(core, count, channels);
+    if (!core->dpu.floating) saturate_sums(core, count);
 }
 
 static void plan_product(struct sim_core *core, struct product *product) {
@@ -224,6 +244,7 @@ static void plan_product(struct sim_core *core, struct product *product) {
     product->groups = npu_divide_up(in->channels, group);
     product->group_bytes = group * in->bits / 8;
     product->last_bytes = in->channels % group * in->bits / 8;
+    product->last_stored_bytes = (in->stored_channels - product->whole_groups * group) * in->bits / 8;
     product->group_steps = product->pairs ? group / 2 : group;
     product->step_bytes = product->pairs ? sizeof(int32_t) : sizeof(double);
     /* An odd number of cache lines keeps the rows of a tile out of each other's cache sets. */

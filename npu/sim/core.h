@@ -48,7 +48,7 @@ struct sim_table_half {
 
 /* What the DPU keeps while a task runs. */
 struct sim_dpu {
-    bool floating, table_reported, zero_reported;
+    bool floating, table_reported, wrap_reported;
     struct sim_table_half halves[2];
     int64_t first_pixel, pixel_count;
     /* Where each pixel of the chunk lies in a surface, in bytes. */
@@ -57,6 +57,7 @@ struct sim_dpu {
     union {
         uint8_t packed[2 * SIM_BLOCK_VALUES];
         int16_t packed_halves[SIM_BLOCK_VALUES];
+        uint16_t packed_bits[SIM_BLOCK_VALUES];
     };
 };
 
@@ -88,6 +89,10 @@ static inline int32_t sim_saturate(int64_t value, int32_t least, int32_t most) {
     return (int32_t)(value < least ? least : value > most ? most : value);
 }
 
+static inline int32_t sim_saturate32(int64_t value) {
+    return sim_saturate(value, INT32_MIN, INT32_MAX);
+}
+
 /* Rounds to nearest; ties go to even, or away from zero. `value` must lie within 2^62. */
 static inline int64_t sim_shift(int64_t value, int shift, bool ties_away) {
     if (shift == 0 || shift > 62) return shift ? 0 : value;
@@ -108,6 +113,9 @@ void sim_dpu_start(struct sim_core *core);
 void sim_dpu_select(struct sim_core *core, int64_t first_pixel, int64_t count);
 /* Takes `dpu.values` through every stage and into memory. */
 void sim_dpu_finish(struct sim_core *core, int64_t first_channel);
+/* The output converter, on `dpu.values`. Tells whether they are floats afterwards. Channels from `channels`
+ * on are padding, and raise no finding. */
+bool sim_convert(struct sim_core *core, int channels);
 /* What the DPU adds to each weight of a kernel. */
 int32_t sim_weight_offset(const struct sim_core *core, int64_t channel);
 

@@ -1,4 +1,4 @@
-/* The DPU's stages: BS, BN, EW or the table, and the output converter. */
+/* The DPU's stages: BS, BN, and EW or the table. */
 #include "npu/half.h"
 #include "npu/sim/core.h"
 
@@ -13,10 +13,6 @@ struct affine {
     uint32_t addends[SIM_STRIP];
     uint16_t multipliers[SIM_STRIP];
 };
-
-static int32_t saturate32(int64_t value) {
-    return sim_saturate(value, INT32_MIN, INT32_MAX);
-}
 
 /* Leaves `value` alone for a channel beyond the vector. */
 static void read_bias(const struct sim_core *core, int64_t channel, int part, void *value, int64_t size) {
@@ -80,7 +76,7 @@ static void run_whole_affine(struct sim_dpu *dpu, const struct affine *stage, in
     int32_t *values = dpu->values.whole;
     for (int64_t i = 0; i < dpu->pixel_count * SIM_STRIP; i++) {
         int64_t value = values[i] * factor[i % SIM_STRIP] + term[i % SIM_STRIP];
-        values[i] = saturate32(sim_shift(value, value < 0 ? negative_shift : shift, false));
+        values[i] = sim_saturate32(sim_shift(value, value < 0 ? negative_shift : shift, false));
     }
 }
 
@@ -115,6 +111,21 @@ static void run_affine(struct sim_core *core, const struct npu_affine_fields *fi
     run_relu(core, fields->relu_bypass, fields->relux, fields->ceiling);
 }
 
+/* The divider is not IEEE's. Zeros and infinities take the numerator's sign alone, and a quotient is cut
+ * three bits below the last of the output's type before it is rounded. */
+static float divide(float x, float e, enum npu_precision output) {
+    enum { GUARD_BITS = 3, F16_LEAST_EXPONENT = -14 };
+    bool both_plus_zero = float_bits(x) == 0 && float_bits(e) == 0;
+    if (isnan(x) || isnan(e) || both_plus_zero) return NAN;
+    if (e == 0 || isinf(x)) return copysignf(INFINITY, x);
+    if (x == 0 || isinf(e)) return copysignf(0, x);
+    double quotient = (double)x / e;
+    int fraction_bits = output == NPU_FP16 ? 10 : output == NPU_BF16 ? 7 : 23, exponent = ilogb(quotient);
+    if (output == NPU_FP16) exponent = MAX(exponent, F16_LEAST_EXPONENT);
+    double unit = ldexp(1, exponent - fraction_bits - GUARD_BITS);
+    return (float)(trunc(quotient / unit) * unit);
+}
+
 static void combine_real(enum npu_operation operation, float *restrict x, const float *restrict e,
                          int64_t count) {
     switch (operation) {
@@ -129,9 +140,6 @@ static void combine_real(enum npu_operation operation, float *restrict x, const 
         break;
     case NPU_SUBTRACT:
         for (int64_t i = 0; i < count; i++) x[i] -= e[i];
-        break;
-    case NPU_DIVIDE:
-        for (int64_t i = 0; i < count; i++) x[i] /= e[i];
         break;
     default:
         for (int64_t i = 0; i < count; i++) x[i] *= e[i];
@@ -158,7 +166,13 @@ static void run_real_operation(struct sim_core *core, enum npu_operation operati
     if (operation == NPU_MULTIPLY && bits == 32)
         for (int64_t i = 0; i < count; i++)
             dpu->operand.real[i] = f16_to_float((uint16_t)dpu->operand.whole[i]);
-    combine_real(operation, dpu->values.real, dpu->operand.real, count);
+    if (operation != NPU_DIVIDE) {
+        combine_real(operation, dpu->values.real, dpu->operand.real, count);
+        return;
+    }
+    enum npu_precision output = npu_get(&core->task.regs, DPU_OUT_PRECISION);
+    for (int64_t i = 0; i < count; i++)
+        dpu->values.real[i] = divide(dpu->values.real[i], dpu->operand.real[i], output);
 }
 
 static void run_whole_operation(struct sim_core *core, enum npu_operation operation, int bits,
@@ -178,12 +192,12 @@ static void run_whole_operation(struct sim_core *core, enum npu_operation operat
         int shift = (int)npu_get(regs, DPU_EW_OP_CVT_SHIFT);
         bool ties_away = npu_get(regs, DPU_EW_CVT_ROUND);
         for (int64_t i = 0; i < count; i++)
-            operand[i] = saturate32(sim_shift((operand[i] + offset) * scale, shift, ties_away));
+            operand[i] = sim_saturate32(sim_shift((operand[i] + offset) * scale, shift, ties_away));
     }
     if (operation == NPU_MULTIPLY)
         for (int64_t i = 0; i < count; i++) operand[i] = (int16_t)operand[i];
     for (int64_t i = 0; i < count; i++)
-        values[i] = saturate32(combine_whole(operation, values[i], operand[i]));
+        values[i] = sim_saturate32(combine_whole(operation, values[i], operand[i]));
 }
 
 static void run_ew(struct sim_core *core, int64_t first_channel, int channels) {
@@ -198,60 +212,9 @@ static void run_ew(struct sim_core *core, int64_t first_channel, int channels) {
     run_relu(core, DPU_EW_RELU_BYPASS, DPU_EW_RELUX_EN, DPU_EW_RELUX_CMP_DAT);
 }
 
-/* Takes whole numbers, held as floats, to their output scale. The chip turns an integer 0 into 2^17 for fp16.
- */
-static void scale_whole_numbers(struct sim_core *core, float offset, int exponent, int channels) {
-    const float zero = npu_get(&core->task.regs, DPU_OUT_PRECISION) == NPU_FP16 ? 0x1p17f : 0;
-    const float scale = ldexpf(1, -exponent);
-    float *values = core->dpu.values.real;
-    int faults[SIM_STRIP] = {0};
-    for (int64_t pixel = 0; pixel < core->dpu.pixel_count; pixel++, values += SIM_STRIP)
-        for (int i = 0; i < SIM_STRIP; i++) {
-            float value = values[i] + offset;
-            faults[i] |= value == 0;
-            values[i] = (value == 0 ? zero : value) * scale;
-        }
-    for (int i = 0; i < channels && zero != 0 && !core->dpu.zero_reported; i++) {
-        if (!faults[i]) continue;
-        core->dpu.zero_reported = true;
-        npu_report(&core->checker, RULE_ZERO_TO_FP16, NPU_RISKY, DPU_OUT_CVT_OFFSET,
-                   "an integer 0 is converted to fp16, which the chip writes as %g", zero * scale);
-    }
-}
-
-static void convert_real(struct sim_core *core, int channels) {
-    const struct npu_regs *regs = &core->task.regs;
-    if (!npu_uses_table(regs)) return;
-    bool rescales = npu_get(regs, DPU_CVT_TYPE);
-    scale_whole_numbers(core, rescales ? (float)npu_get_signed(regs, DPU_OUT_CVT_OFFSET) : 0,
-                        rescales ? (int)npu_get(regs, DPU_MINUS_EXP) : 0, channels);
-}
-
-/* Tells whether the values are floats afterwards. */
-static bool convert_whole(struct sim_core *core, int channels) {
-    const struct npu_regs *regs = &core->task.regs;
-    union sim_block *values = &core->dpu.values;
-    enum npu_precision output = npu_get(regs, DPU_OUT_PRECISION);
-    int64_t count = core->dpu.pixel_count * SIM_STRIP;
-    int64_t scale = npu_get_signed(regs, DPU_OUT_CVT_SCALE),
-            offset = npu_get_signed(regs, DPU_OUT_CVT_OFFSET);
-    int shift = (int)npu_get(regs, DPU_OUT_CVT_SHIFT);
-    bool ties_away = npu_get(regs, DPU_CVT_ROUND);
-    if (npu_is_float(output)) {
-        for (int64_t i = 0; i < count; i++)
-            values->real[i] = (float)(sim_shift(values->whole[i] * scale, shift, ties_away) + offset);
-        if (output == NPU_FP16) scale_whole_numbers(core, 0, (int)npu_get(regs, DPU_MINUS_EXP), channels);
-        return true;
-    }
-    if (scale != 1 || shift || offset)
-        for (int64_t i = 0; i < count; i++)
-            values->whole[i] = saturate32(sim_shift(values->whole[i] * scale, shift, ties_away) + offset);
-    return false;
-}
-
 void sim_dpu_start(struct sim_core *core) {
     core->dpu.floating = npu_is_float(npu_get(&core->task.regs, DPU_PROC_PRECISION));
-    core->dpu.table_reported = core->dpu.zero_reported = false;
+    core->dpu.table_reported = core->dpu.wrap_reported = false;
     if (npu_uses_table(&core->task.regs)) sim_table_start(core);
 }
 
@@ -260,8 +223,7 @@ void sim_dpu_finish(struct sim_core *core, int64_t first_channel) {
     run_affine(core, &npu_bs_fields, first_channel);
     run_affine(core, &npu_bn_fields, first_channel);
     run_ew(core, first_channel, channels);
-    if (core->dpu.floating) convert_real(core, channels);
-    sim_write_strip(core, first_channel, core->dpu.floating || convert_whole(core, channels));
+    sim_write_strip(core, first_channel, sim_convert(core, channels));
 }
 
 void sim_run_dpu_alone(struct sim_core *core) {

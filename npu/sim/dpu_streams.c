@@ -81,13 +81,22 @@ static void settle_floats(union sim_block *values, size_t count, bool to_integer
     }
 }
 
+static void write_dividers_nans(struct sim_dpu *dpu, size_t count) {
+    enum { DIVIDERS_NAN = 0x7c01 };
+    for (size_t i = 0; i < count; i++)
+        if (isnan(dpu->values.real[i])) dpu->packed_bits[i] = DIVIDERS_NAN;
+}
+
 static const uint8_t *pack_values(struct sim_core *core, enum npu_precision type, bool real) {
     struct sim_dpu *dpu = &core->dpu;
     union sim_block *values = &dpu->values;
     size_t count = dpu->pixel_count * SIM_STRIP;
     if (real) settle_floats(values, count, !npu_is_float(type));
     switch (type) {
-    case NPU_FP16: core->kernels->to_f16(values->real, count, dpu->packed); break;
+    case NPU_FP16:
+        core->kernels->to_f16(values->real, count, dpu->packed);
+        if (npu_ew_operation(&core->task.regs) == NPU_DIVIDE) write_dividers_nans(dpu, count);
+        break;
     case NPU_BF16:
         for (size_t i = 0; i < count; i++) dpu->packed_halves[i] = (int16_t)bf16_from_float(values->real[i]);
         break;

@@ -21,7 +21,10 @@ struct sim_kernels {
     /* Turns `count` slabs, `stride` bytes apart, each one channel group of SIM_STRIP kernels, into
      * [step][SIM_STRIP]. */
     void (*pack)(enum npu_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel);
-    /* sums[row][k] += rows[row][step] * panel[step][k]. `pitch` counts steps. */
+    /* Each sums rows[row][step] * panel[step][k] over the steps, and adds that to sums[row][k]. `pitch`
+     * counts steps. multiply_floats rounds its sum to fp32 first. */
+    void (*multiply_floats)(const double *rows, size_t pitch, size_t count, const double *panel, size_t steps,
+                            float *sums);
     void (*multiply_doubles)(const double *rows, size_t pitch, size_t count, const double *panel,
                              size_t steps, double *sums);
     void (*multiply_pairs)(const int32_t *rows, size_t pitch, size_t count, const int32_t *panel,

@@ -107,60 +107,78 @@ static void widen(enum npu_precision type, const uint8_t *from, size_t groups, v
     FOR_TYPE(type, widen_as, from, groups, steps)
 }
 
-static void pack(enum npu_precision type, const uint8_t *slabs, size_t stride, size_t count,
-                 void *panel){FOR_TYPE(type, pack_as, slabs, stride, count, panel)}
+static void pack(enum npu_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel) {
+    FOR_TYPE(type, pack_as, slabs, stride, count, panel);
+}
+
+INLINE void add_to_floats(float *sums, doubles terms) {
+    typedef float narrow_floats __attribute__((vector_size(sizeof(doubles) / 2)));
+    narrow_floats total;
+    memcpy(&total, sums, sizeof total);
+    total += __builtin_convertvector(terms, narrow_floats);
+    memcpy(sums, &total, sizeof total);
+}
+
+INLINE void add_to_doubles(double *sums, doubles terms) {
+    doubles total = load_doubles(sums) + terms;
+    memcpy(sums, &total, sizeof total);
+}
+
+INLINE void add_to_words(int32_t *sums, words terms) {
+    words total = load_words(sums) + terms;
+    memcpy(sums, &total, sizeof total);
+}
 
 /* Defines NAME over a tile of sums that stays in registers: HEIGHT rows, then 4, 2 and 1 for what is left. */
-#define DEFINE_MULTIPLY(NAME, SCALAR, VECTOR, VECTORS, HEIGHT, LOAD, ADD)                               \
-    typedef SCALAR NAME##_scalar;                                                                       \
-    INLINE size_t NAME##_tiles(size_t height, size_t row, const NAME##_scalar *rows, size_t pitch,      \
-                               size_t count, const NAME##_scalar *panel, size_t steps,                  \
-                               NAME##_scalar *sums) {                                                   \
-        const size_t lanes = SIM_STRIP / (VECTORS);                                                     \
-        for (; row + height <= count; row += height) {                                                  \
-            VECTOR tile[HEIGHT][VECTORS];                                                               \
-            UNROLL for (size_t r = 0; r < height; r++) {                                                \
-                UNROLL for (size_t v = 0; v < (VECTORS); v++) tile[r][v] =                              \
-                    LOAD(sums + (row + r) * SIM_STRIP + v * lanes);                                     \
-            }                                                                                           \
-            for (size_t step = 0; step < steps; step++) {                                               \
-                UNROLL for (size_t r = 0; r < height; r++) {                                            \
-                    UNROLL for (size_t v = 0; v < (VECTORS); v++) {                                     \
-                        tile[r][v] = ADD(tile[r][v], LOAD(panel + step * SIM_STRIP + v * lanes),        \
-                                         rows[(row + r) * pitch + step]);                               \
-                    }                                                                                   \
-                }                                                                                       \
-            }                                                                                           \
-            UNROLL for (size_t r = 0; r < height; r++) {                                                \
-                UNROLL for (size_t v = 0; v < (VECTORS); v++) {                                         \
-                    VECTOR sum = tile[r][v];                                                            \
-                    memcpy(sums + (row + r) * SIM_STRIP + v * lanes, &sum, sizeof sum);                 \
-                }                                                                                       \
-            }                                                                                           \
-        }                                                                                               \
-        return row;                                                                                     \
-    }                                                                                                   \
-    static void NAME(const NAME##_scalar *rows, size_t pitch, size_t count, const NAME##_scalar *panel, \
-                     size_t steps, NAME##_scalar *sums) {                                               \
-        size_t row = NAME##_tiles(HEIGHT, 0, rows, pitch, count, panel, steps, sums);                   \
-        if ((HEIGHT) > 4) row = NAME##_tiles(4, row, rows, pitch, count, panel, steps, sums);           \
-        if ((HEIGHT) > 2) row = NAME##_tiles(2, row, rows, pitch, count, panel, steps, sums);           \
-        NAME##_tiles(1, row, rows, pitch, count, panel, steps, sums);                                   \
+// clang-format off
+#define DEFINE_MULTIPLY(NAME, SCALAR, SUM, VECTOR, VECTORS, HEIGHT, LOAD, ADD, ADD_TO_SUMS)               \
+    typedef SCALAR NAME##_scalar;                                                                         \
+    typedef SUM NAME##_sum;                                                                               \
+    INLINE size_t NAME##_tiles(size_t height, size_t row, const NAME##_scalar *rows, size_t pitch,        \
+                               size_t count, const NAME##_scalar *panel, size_t steps, NAME##_sum *sums) { \
+        const size_t lanes = SIM_STRIP / (VECTORS);                                                       \
+        for (; row + height <= count; row += height) {                                                    \
+            VECTOR tile[HEIGHT][VECTORS];                                                                 \
+            UNROLL for (size_t r = 0; r < height; r++)                                                    \
+                UNROLL for (size_t v = 0; v < (VECTORS); v++)                                             \
+                    tile[r][v] = (VECTOR){0};                                                             \
+            for (size_t step = 0; step < steps; step++)                                                   \
+                UNROLL for (size_t r = 0; r < height; r++)                                                \
+                    UNROLL for (size_t v = 0; v < (VECTORS); v++)                                         \
+                        tile[r][v] = ADD(tile[r][v], LOAD(panel + step * SIM_STRIP + v * lanes),          \
+                                         rows[(row + r) * pitch + step]);                                 \
+            UNROLL for (size_t r = 0; r < height; r++)                                                    \
+                UNROLL for (size_t v = 0; v < (VECTORS); v++)                                             \
+                    ADD_TO_SUMS(sums + (row + r) * SIM_STRIP + v * lanes, tile[r][v]);                    \
+        }                                                                                                 \
+        return row;                                                                                       \
+    }                                                                                                     \
+    static void NAME(const NAME##_scalar *rows, size_t pitch, size_t count, const NAME##_scalar *panel,   \
+                     size_t steps, NAME##_sum *sums) {                                                    \
+        size_t row = NAME##_tiles(HEIGHT, 0, rows, pitch, count, panel, steps, sums);                     \
+        if ((HEIGHT) > 4) row = NAME##_tiles(4, row, rows, pitch, count, panel, steps, sums);             \
+        if ((HEIGHT) > 2) row = NAME##_tiles(2, row, rows, pitch, count, panel, steps, sums);             \
+        NAME##_tiles(1, row, rows, pitch, count, panel, steps, sums);                                     \
     }
 
-DEFINE_MULTIPLY(multiply_doubles, double, doubles, DOUBLE_VECTORS, DOUBLE_ROWS, load_doubles, add_product)
-    DEFINE_MULTIPLY(multiply_pairs, int32_t, words, WORD_VECTORS, PAIR_ROWS, load_words, add_pair_products)
+DEFINE_MULTIPLY(multiply_floats, double, float, doubles, DOUBLE_VECTORS, DOUBLE_ROWS, load_doubles,
+                add_product, add_to_floats)
+DEFINE_MULTIPLY(multiply_doubles, double, double, doubles, DOUBLE_VECTORS, DOUBLE_ROWS, load_doubles,
+                add_product, add_to_doubles)
+DEFINE_MULTIPLY(multiply_pairs, int32_t, int32_t, words, WORD_VECTORS, PAIR_ROWS, load_words,
+                add_pair_products, add_to_words)
 
-        static void from_f16(const void *from, size_t count, float *to) {
+static void from_f16(const void *from, size_t count, float *to) {
     for (size_t i = 0; i < count; i += LANES) {
         floats values = load_f16((const uint8_t *)from + 2 * i);
         memcpy(to + i, &values, sizeof values);
     }
 }
+// clang-format on
 
 static void to_f16(const float *from, size_t count, void *to) {
     for (size_t i = 0; i < count; i += LANES) store_f16((uint8_t *)to + 2 * i, (floats)load_words(from + i));
 }
 
-const struct sim_kernels KERNELS = {KERNELS_NAME,   widen,    pack,  multiply_doubles,
-                                    multiply_pairs, from_f16, to_f16};
+const struct sim_kernels KERNELS = {KERNELS_NAME,     widen,          pack,     multiply_floats,
+                                    multiply_doubles, multiply_pairs, from_f16, to_f16};

@@ -6,9 +6,18 @@
 
 enum method { AVERAGE, MAXIMUM, MINIMUM };
 
-/* The field holds 65536 / side as fp16 bits, which for a side of 1 are those of infinity. */
-static double reciprocal(const struct npu_regs *regs, enum npu_field field) {
+/* For fp16 the field holds 65536 / side as fp16 bits, which for a side of 1 are those of infinity. */
+static double float_reciprocal(const struct npu_regs *regs, enum npu_field field) {
     return MIN(f16_to_float((uint16_t)npu_get(regs, field)), 65536.0f) / 65536.0;
+}
+
+/* The sum times both reciprocals. fp16 is rounded between the two products. */
+static double average(const struct npu_regs *regs, double sum) {
+    if (npu_get(regs, PPU_PROC_PRECISION) != NPU_FP16)
+        return ldexp(sum * npu_get(regs, PPU_RECIP_KERNEL_WIDTH) * npu_get(regs, PPU_RECIP_KERNEL_HEIGHT),
+                     -32);
+    uint16_t over_width = f16_from_float((float)(sum * float_reciprocal(regs, PPU_RECIP_KERNEL_WIDTH)));
+    return f16_to_float(over_width) * float_reciprocal(regs, PPU_RECIP_KERNEL_HEIGHT);
 }
 
 static double pool_channel(const struct sim_core *core, int64_t surface, int channel, int64_t top,
@@ -32,8 +41,7 @@ static double pool_channel(const struct sim_core *core, int64_t surface, int cha
                 result = value;
         }
     }
-    if (method != AVERAGE) return result;
-    return result * reciprocal(regs, PPU_RECIP_KERNEL_WIDTH) * reciprocal(regs, PPU_RECIP_KERNEL_HEIGHT);
+    return method == AVERAGE ? average(regs, result) : result;
 }
 
 static uint16_t encode(enum npu_precision type, double value) {

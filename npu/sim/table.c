@@ -64,11 +64,17 @@ void sim_table_start(struct sim_core *core) {
     }
 }
 
-static inline int32_t interpolate(const struct sim_table_half *half, int64_t offset) {
+/* Float processing rounds down. Nobody has checked integer processing, which is taken to round to nearest. */
+static inline int64_t drop_fraction(const struct sim_core *core, int64_t value, int bits) {
+    return core->dpu.floating ? value >> bits : sim_shift(value, bits, false);
+}
+
+static inline int32_t interpolate(const struct sim_core *core, const struct sim_table_half *half,
+                                  int64_t offset) {
     int64_t step = INT64_C(1) << half->index_bits, entry = MIN(offset >> half->index_bits, INTERVALS - 1);
     int64_t left = half->entries[entry], right = half->entries[entry + 1];
-    return (int32_t)sim_shift(left * step + (right - left) * (offset - entry * step), half->index_bits,
-                              false);
+    return (int32_t)drop_fraction(core, left * step + (right - left) * (offset - entry * step),
+                                  half->index_bits);
 }
 
 static int32_t extrapolate(struct sim_core *core, const struct sim_table_half *half, int64_t offset,
@@ -82,14 +88,18 @@ static int32_t extrapolate(struct sim_core *core, const struct sim_table_half *h
                    half->start + offset, half->start + edge,
                    end->scale ? "no board has confirmed this slope" : "the entries are still changing");
     }
-    int64_t scaled = interpolate(half, edge) * (INT64_C(1) << end->shift) + (offset - edge) * end->scale;
-    return sim_saturate(sim_shift(scaled, end->shift, false), INT32_MIN, INT32_MAX);
+    int64_t at_edge = interpolate(core, half, edge);
+    int64_t scaled = at_edge * (INT64_C(1) << end->shift) + (offset - edge) * end->scale;
+    int64_t value = drop_fraction(core, scaled, end->shift);
+    /* Only LE is ever left at its lower end, and that slope takes no result under 0. */
+    if (offset < 0) value = MAX(value, MIN(at_edge, 0));
+    return sim_saturate(value, INT32_MIN, INT32_MAX);
 }
 
 static inline int32_t look_up(struct sim_core *core, int64_t index, bool report) {
     const struct sim_table_half *half = &core->dpu.halves[index >= core->dpu.halves[LO].start];
     int64_t offset = index - half->start;
-    return offset >= 0 && offset <= half->span ? interpolate(half, offset)
+    return offset >= 0 && offset <= half->span ? interpolate(core, half, offset)
                                                : extrapolate(core, half, offset, report);
 }
 
@@ -100,11 +110,11 @@ void sim_table_apply(struct sim_core *core, int channels) {
         bool in_use = i % SIM_STRIP < channels;
         if (!core->dpu.floating) {
             values->whole[i] = look_up(core, values->whole[i], in_use);
-        } else if (!isnan(values->real[i])) {
-            /* A value that is already lost needs no finding, and NaN stays NaN rather than turn plausible. */
-            float index = values->real[i];
-            values->real[i] =
-                (float)look_up(core, llrintf(MAX(-limit, MIN(index, limit))), in_use && !isinf(index));
+            continue;
         }
+        /* The chip looks up NaN as +infinity. A value that is already lost needs no finding. */
+        float index = isnan(values->real[i]) ? INFINITY : values->real[i];
+        values->real[i] =
+            (float)look_up(core, llrintf(MAX(-limit, MIN(index, limit))), in_use && !isinf(index));
     }
 }

@@ -41,6 +41,18 @@ def test_every_trace_replays(tools, shared):
     assert tools.run("ork-trace", "replay", *traces).stdout.endswith(f"\n{len(traces)} passed, 0 failed\n")
 
 
+def test_the_bytes_from_boards_are_reproduced(tools, shared):
+    traces = sorted(path for path in (shared / "traces-board").iterdir() if path.is_dir())
+    assert len(traces) >= 55
+    assert tools.run("ork-trace", "replay", *traces).stdout.endswith(f"\n{len(traces)} passed, 0 failed\n")
+
+
+def test_images_and_integer_pools_replay(tools, shared):
+    traces = [path for path in (shared / "traces-conv").iterdir() if "image" in path.name or "pool" in path.name]
+    assert len(traces) >= 7
+    tools.run("ork-trace", "replay", *traces)
+
+
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_traces_replay_through_both_drivers(tools, shared, driver):
     pooling = [path for path in all_traces(shared) if "pool" in path.name or path.name.endswith("n512-3core")]

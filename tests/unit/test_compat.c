@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #define VERSION_1 ORK_SOURCE_DIR "/tests/compat/v1"
 
@@ -20,6 +21,12 @@ static void read_tensor(const char *folder, const ork_tensor_info *info, void *b
     close(fd);
 }
 
+/* The stored results come from a simulator that rounded between a table's entries to nearest. The chip rounds
+ * down, so what a table gives directly is the stored value or one step of that table less. */
+static double table_step(const char *output) {
+    return strcmp(output, "gated") == 0 ? 0x1p-10 : 0;
+}
+
 /* Host kernels may round differently from version to version, and from CPU to CPU. */
 static void assert_near(const ork_tensor_info *info, const void *got, const void *wanted) {
     size_t count = 1;
@@ -29,6 +36,7 @@ static void assert_near(const ork_tensor_info *info, const void *got, const void
     assert_true(largest > 0);
     for (size_t i = 0; i < count; i++) {
         double value = element_at(info->type, got, i), old = element_at(info->type, wanted, i);
+        if (value == old - table_step(info->name)) continue;
         if (!(fabs(value - old) <= largest * (info->type == ORK_F32 ? 0x1p-16 : 0x1p-9)))
             fail_msg("%s[%zu] is %g, and was %g", info->name, i, value, old);
     }

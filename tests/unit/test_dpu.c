@@ -129,11 +129,22 @@ static struct rig_task ramp_task(enum npu_precision type, int rise, int limit) {
     return task;
 }
 
-static void the_table_interpolates_and_rounds_to_even(void **state) {
+static void the_table_rounds_floats_down_and_integers_to_even(void **state) {
     struct rig_task task = ramp_task(NPU_FP32, 3, INT16_MAX);
-    run_on(*state, &task, VALUES(0, 16, 48, -16, 15.5, 15.4, 16384, -16384));
+    run_on(*state, &task, VALUES(0, 16, 48, -16, -1, 21.5, 21.4, 16384, -16384));
     assert_clean(*state);
-    assert_outputs(*state, NPU_FP32, VALUES(0, 2, 4, -2, 2, 1, 1536, -1536));
+    assert_outputs(*state, NPU_FP32, VALUES(0, 1, 4, -2, -1, 2, 1, 1536, -1536));
+    task = ramp_task(NPU_INT32, 3, INT16_MAX);
+    run_on(*state, &task, VALUES(16, 48, -16, -1));
+    assert_outputs(*state, NPU_INT32, VALUES(2, 4, -2, 0));
+}
+
+static void the_lower_slope_stops_at_zero(void **state) {
+    struct rig_task task = ramp_task(NPU_FP32, 0, 0);
+    table[0] = 10;
+    rig_set(&task, DPU_LUT_LE_SLOPE_UFLOW_SCALE, 1);
+    run_on(*state, &task, VALUES(-16384, -16388, -16394, -20000));
+    assert_outputs(*state, NPU_FP32, VALUES(10, 6, 0, 0));
 }
 
 static void an_index_past_a_changing_end_is_reported(void **state) {
@@ -145,7 +156,7 @@ static void an_index_past_a_changing_end_is_reported(void **state) {
     assert_found(rig, "table-range", DPU_LUT_LE_SLOPE_UFLOW_SCALE);
     run_on(rig, &task, VALUES(1, INFINITY, NAN));
     assert_clean(rig);
-    assert_true(isnan(rig_get(rig, RIG_OUTPUT, NPU_FP32, 2)));
+    assert_outputs(rig, NPU_FP32, VALUES(0, 1536, 1536));
 
     task = ramp_task(NPU_FP32, 3, 1500);
     run_on(rig, &task, VALUES(1e30, -20000));
@@ -178,6 +189,86 @@ static void an_integer_zero_spikes_in_fp16(void **state) {
     assert_found(*state, "zero-to-fp16", DPU_OUT_CVT_OFFSET);
 }
 
+static void the_fp16_exponent_wraps(void **state) {
+    struct rig *rig = *state;
+    struct rig_task task = ramp_task(NPU_FP16, 32, INT16_MAX);
+    rig_set(&task, DPU_CVT_TYPE, 1);
+    run_on(rig, &task, VALUES(0, 5));
+    assert_clean(rig);
+    assert_outputs(rig, NPU_FP16, VALUES(0, 5));
+
+    rig_set(&task, DPU_MINUS_EXP, 17);
+    run_on(rig, &task, VALUES(8, 1));
+    assert_outputs(rig, NPU_FP16, VALUES(0x1p-14, 0x1p15));
+    assert_found(rig, "fp16-exponent", DPU_MINUS_EXP);
+
+    rig_set(&task, DPU_MINUS_EXP, 10);
+    rig_set(&task, DPU_OUT_CVT_OFFSET, 60000);
+    run_on(rig, &task, VALUES(0, 16000));
+    assert_outputs(rig, NPU_FP16, VALUES(60000.0 / 1024, 64));
+    assert_found(rig, "fp16-exponent", DPU_MINUS_EXP);
+}
+
+static void division_is_not_ieee(void **state) {
+    /* 18 / 7 lies just over a tie, which the divider no longer sees. */
+    static const uint16_t cases[][3] = {
+        {0x4c80, 0x4700, 0x4124}, {0x3c00, 0xc200, 0xb555}, {0x0003, 0x4000, 0x0002},
+        {0x7bff, 0x3800, 0x7c00}, {0x0000, 0x0000, 0x7c01}, {0x8000, 0x0000, 0xfc00},
+        {0x0000, 0x8000, 0x7c00}, {0x3c00, 0x8000, 0x7c00}, {0x7c00, 0xbc00, 0x7c00},
+        {0xfc00, 0xfc00, 0xfc00}, {0x0000, 0xbc00, 0x0000}, {0xbc00, 0xfc00, 0x8000},
+        {0x7e00, 0x3c00, 0x7c01}, {0x0000, 0xfe00, 0x7c01}};
+    enum { EW_DIVIDE_F16 = 0x108303c0, COUNT = sizeof cases / sizeof *cases };
+    struct rig *rig = *state;
+    struct rig_task task = rig_copy(NPU_FP16, 1, 16);
+    rig_add_operand(&task, EW_DIVIDE_F16);
+    rig_set(&task, DPU_FP32TOFP16_EN, 0);
+    rig_set(&task, RDMA_MRDMA_FP16TOFP32_EN, 0);
+    for (size_t i = 0; i < COUNT; i++) {
+        rig_put(rig, RIG_FEATURE, NPU_INT16, i, (int16_t)cases[i][0]);
+        rig_put(rig, RIG_OPERAND, NPU_INT16, i, (int16_t)cases[i][1]);
+    }
+    run_clean(rig, &task, 1);
+    for (size_t i = 0; i < COUNT; i++)
+        assert_same(rig_get(rig, RIG_OUTPUT, NPU_INT16, i), (int16_t)cases[i][2]);
+}
+
+static void integers_add_and_select_on_the_dpu_alone(void **state) {
+    enum { EW_ADD_I8 = 0x104202c0, EW_MAX_I8_WITH_EQUAL = 0x106002c0 };
+    struct rig *rig = *state;
+    for (int i = 0; i < 16; i++) rig_put(rig, RIG_OPERAND, NPU_INT8, i, 100);
+    struct rig_task task = rig_copy(NPU_INT8, 1, 16);
+    rig_add_operand(&task, EW_ADD_I8);
+    run_on(rig, &task, VALUES(-128, 27, 101));
+    assert_clean(rig);
+    assert_outputs(rig, NPU_INT8, VALUES(-28, 127, 127));
+    rig_add_operand(&task, EW_MAX_I8_WITH_EQUAL);
+    run_on(rig, &task, VALUES(-128, 100, 101));
+    assert_clean(rig);
+    assert_outputs(rig, NPU_INT8, VALUES(100, 100, 101));
+
+    task = rig_copy(NPU_INT16, 1, 8);
+    rig_add_operand(&task, EW_ADD_F16); /* The word is the same for int16. */
+    rig_set(&task, DPU_OUT_PRECISION, NPU_INT32);
+    for (enum npu_field size = DPU_SIZE_E_2; size <= DPU_SIZE_E_0; size++) rig_set(&task, size, 1);
+    rig_set(&task, DPU_SURF_ADD, 2);
+    for (int i = 0; i < 8; i++) rig_put(rig, RIG_OPERAND, NPU_INT16, i, 30000);
+    run_on(rig, &task, VALUES(30000, -1, 2, 3, 4));
+    assert_clean(rig);
+    assert_outputs(rig, NPU_INT32, VALUES(60000, 29999, 30002, 30003, 30004));
+}
+
+static void a_vector_is_added_to_every_pixel(void **state) {
+    struct rig *rig = *state;
+    struct rig_task task = rig_copy(NPU_FP16, 3, 16);
+    rig_add_operand(&task, EW_ADD_F16);
+    rig_set(&task, RDMA_ERDMA_DATA_MODE, 0);
+    for (int channel = 0; channel < 16; channel++) rig_put(rig, RIG_OPERAND, NPU_FP16, channel, channel);
+    rig_put(rig, RIG_FEATURE, NPU_FP16, rig_cube_index(NPU_FP16, 3, 2, 9), 100);
+    run_clean(rig, &task, 1);
+    assert_same(rig_get(rig, RIG_OUTPUT, NPU_FP16, rig_cube_index(NPU_FP16, 3, 1, 9)), 9);
+    assert_same(rig_get(rig, RIG_OUTPUT, NPU_FP16, rig_cube_index(NPU_FP16, 3, 2, 9)), 109);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(bs_adds_first_and_bn_multiplies_first),
@@ -185,10 +276,15 @@ int main(void) {
         RIG_TEST(integer_shifts_round_to_even_by_sign),
         RIG_TEST(records_give_each_channel_its_operands),
         RIG_TEST(a_product_takes_a_bias_a_partial_and_a_relu),
-        RIG_TEST(the_table_interpolates_and_rounds_to_even),
+        RIG_TEST(the_table_rounds_floats_down_and_integers_to_even),
+        RIG_TEST(the_lower_slope_stops_at_zero),
         RIG_TEST(an_index_past_a_changing_end_is_reported),
         RIG_TEST(only_fp32_keeps_the_index_from_saturating),
         RIG_TEST(an_integer_zero_spikes_in_fp16),
+        RIG_TEST(the_fp16_exponent_wraps),
+        RIG_TEST(division_is_not_ieee),
+        RIG_TEST(integers_add_and_select_on_the_dpu_alone),
+        RIG_TEST(a_vector_is_added_to_every_pixel),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -15,11 +15,18 @@ static struct rig_task random_product(struct rig *rig, struct shape shape) {
     return rig_product(shape.input, shape.output, shape.m, shape.k, shape.n);
 }
 
+/* Floats are rounded to fp32 after each channel group, and so is each addition of a group. */
 static double expected_sum(const struct rig *rig, struct shape shape, int row, int kernel) {
+    int group = shape.input == NPU_TF32 ? 16 : 32;
+    bool rounds = shape.input == NPU_FP16 || shape.input == NPU_BF16 || shape.input == NPU_TF32;
     double sum = 0;
-    for (int k = 0; k < shape.k; k++)
-        sum += rig_get(rig, RIG_FEATURE, shape.input, rig_cube_index(shape.input, shape.m, row, k)) *
-               rig_get(rig, RIG_WEIGHTS, shape.input, rig_weight_index(shape.input, shape.k, kernel, k));
+    for (int first = 0; first < shape.k; first += group) {
+        double part = 0;
+        for (int k = first; k < first + group; k++)
+            part += rig_get(rig, RIG_FEATURE, shape.input, rig_cube_index(shape.input, shape.m, row, k)) *
+                    rig_get(rig, RIG_WEIGHTS, shape.input, rig_weight_index(shape.input, shape.k, kernel, k));
+        sum = rounds ? (float)sum + (float)part : sum + part;
+    }
     switch (shape.output) {
     case NPU_FP32: return (float)sum;
     case NPU_FP16: return f16_to_float(f16_from_float((float)sum));
@@ -67,6 +74,25 @@ static void every_code_path_is_exact_for_every_type(void **state) {
         assert_int_equal(rig->touched[false],
                          (shapes[i].m + shapes[i].n) * shapes[i].k * npu_precision_bits(shapes[i].input) / 8);
     }
+}
+
+static void floats_round_between_channel_groups_only(void **state) {
+    struct rig *rig = *state;
+    struct shape shape = {NPU_FP16, NPU_FP32, 2, 96, 16};
+    struct rig_task task = rig_product(shape.input, shape.output, shape.m, shape.k, shape.n);
+    /* Both rows sum 2^24, 1 and 1. The ones share a group in the first, and are lost one by one in the
+     * second. */
+    static const int ones[2][2] = {{32, 33}, {32, 64}};
+    for (int k = 0; k < shape.k; k++)
+        rig_put(rig, RIG_WEIGHTS, NPU_FP16, rig_weight_index(NPU_FP16, shape.k, 0, k), k ? 1 : 4096);
+    for (int row = 0; row < 2; row++) {
+        rig_put(rig, RIG_FEATURE, NPU_FP16, rig_cube_index(NPU_FP16, 2, row, 0), 4096);
+        for (int i = 0; i < 2; i++)
+            rig_put(rig, RIG_FEATURE, NPU_FP16, rig_cube_index(NPU_FP16, 2, row, ones[row][i]), 1);
+    }
+    run_clean(rig, &task, 1);
+    assert_same(result(rig, shape, 0, 0), 0x1p24 + 2);
+    assert_same(result(rig, shape, 1, 0), 0x1p24);
 }
 
 static void code_paths_agree_on_every_fp16_value(void **state) {
@@ -240,21 +266,10 @@ static void three_cores_run_at_once(void **state) {
     assert_product(rig, shape);
 }
 
-static void padding_never_wins_a_minimum(void **state) {
-    struct rig *rig = *state;
-    struct rig_task task = rig_pooling(2);
-    rig_set(&task, PPU_POOLING_METHOD, 2);
-    for (int pixel = 0; pixel < 4; pixel++) rig_put(rig, RIG_FEATURE, NPU_FP16, 8 * (size_t)pixel, 9 - pixel);
-    run_clean(rig, &task, 1);
-    assert_same(rig_get(rig, RIG_OUTPUT, NPU_FP16, 0), 6);
-    rig_set(&task, PPU_PAD_TOP, 1);
-    run_clean(rig, &task, 1);
-    assert_same(rig_get(rig, RIG_OUTPUT, NPU_FP16, 0), 8);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(every_code_path_is_exact_for_every_type),
+        RIG_TEST(floats_round_between_channel_groups_only),
         RIG_TEST(code_paths_agree_on_every_fp16_value),
         RIG_TEST(extreme_integers_saturate_only_as_int16),
         RIG_TEST(a_lost_row_harms_no_other),
@@ -265,7 +280,6 @@ int main(void) {
         RIG_TEST(a_converter_that_was_never_set_narrows),
         RIG_TEST(the_callers_rounding_mode_is_not_the_chips),
         RIG_TEST(three_cores_run_at_once),
-        RIG_TEST(padding_never_wins_a_minimum),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

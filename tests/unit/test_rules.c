@@ -44,12 +44,15 @@ static const struct {
     {F16, CNA_DATA_ENTRIES, 3, "feature-banks", SIM_DONE, 0},
     {F16, CNA_DATA_BANK, 0, "feature-banks", SIM_HANG, 0},
     {F16, CNA_WEIGHT_BANK, 10, "feature-banks", SIM_DONE, 0},
-    {F16, CNA_FC_DATA_BANK, 1, "feature-banks", SIM_DONE, 0},
+    {F16, CNA_FC_DATA_BANK, 1, "feature-banks", SIM_UNMODELLED, 0},
+    {F16, CNA_FC_DATA_BANK, 7, "feature-banks", SIM_UNMODELLED, 0},
     {F16, CNA_FEATURE_GRAINS, 16, "feature-grains", SIM_DONE, 0},
     {F16, CNA_WEIGHT_BANK, 1, "weight-banks", SIM_DONE, 0},
     {F16, CNA_WEIGHT_BANK, 0, "weight-banks", SIM_HANG, 0},
     {I8, CNA_DATAIN_CHANNEL, 2080, "tested-shapes", SIM_DONE, 0},
-    {F16, DPU_SIZE_E_0, 3, "writer-groups", SIM_DONE, 0},
+    {F16, DPU_SIZE_E_0, 3, "writer-groups", SIM_UNMODELLED, 0},
+    {I8, DPU_SIZE_E_0, 3, "writer-groups", SIM_UNMODELLED, 0},
+    {ALONE_F16, DPU_SIZE_E_0, 1, "writer-groups", SIM_DONE, 0},
     {F16, DPU_SIZE_E_2, 3, "writer-groups", SIM_DONE, 0},
     {F16, DPU_SURF_ADD, 64, "writer-groups", SIM_DONE, 0},
     {F16, DPU_NOTCH_ADDR_1, 3, "writer-groups", SIM_DONE, 0},
@@ -71,7 +74,7 @@ static const struct {
     {ALONE_F16, RDMA_CHANNEL, 15, "operand-dma", SIM_HANG, 0},
     {FUSED_ADD, DPU_EW_OP_CVT_BYPASS, 1, "ew-settings", SIM_HANG, 0},
     {ALONE_I32, DPU_EW_OP_CVT_BYPASS, 0, "ew-settings", SIM_HANG, 0},
-    {ALONE_F16, RDMA_ERDMA_DATA_MODE, 0, "ew-settings", SIM_UNMODELLED, 0},
+    {FUSED_ADD, RDMA_ERDMA_DATA_MODE, 0, "ew-settings", SIM_UNMODELLED, 0},
     {FUSED_ADD, DPU_EW_LUT_BYPASS, 0, "ew-settings", SIM_UNMODELLED, DPU_EW_OP_BYPASS},
     {FUSED_ADD, DPU_EDATA_SIZE, 3, "type-combinations", SIM_HANG, 0},
     {ALONE_I32, DPU_OUT_PRECISION, NPU_INT8, "type-combinations", SIM_HANG, 0},
@@ -86,6 +89,9 @@ static const struct {
     {F16, DPU_TP_ORG_EN, 1, "modelled-values", SIM_UNMODELLED, 0},
     {F16, CORE_PROC_PRECISION, NPU_INT8, "modelled-values", SIM_UNMODELLED, 0},
     {ALONE_F16, DPU_EW_ALU_ALGO, 7, "modelled-values", SIM_UNMODELLED, 0},
+    {ALONE_F16, DPU_EW_EQUAL_EN, 1, "modelled-values", SIM_UNMODELLED, 0},
+    {F16, CNA_ARGB_IN, 10, "modelled-values", SIM_UNMODELLED, 0},
+    {F16, CNA_NONALIGN_DMA, 1, "modelled-values", SIM_UNMODELLED, CNA_ARGB_IN},
     {POOLING, PPU_POOLING_METHOD, 3, "modelled-values", SIM_UNMODELLED, 0},
 };
 
@@ -150,6 +156,51 @@ static void limits_are_exact(void **state) {
                                   rig_product(NPU_FP16, NPU_FP16, 1, 32, 4096),
                                   rig_product(NPU_INT8, NPU_INT32, 1, 32, 8160)},
               3);
+}
+
+static void a_line_ends_at_entry_2047(void **state) {
+    struct rig *rig = *state;
+    struct rig_task at = reshaped(NPU_FP16, 89, 1, 24 * 32), past = reshaped(NPU_FP16, 90, 1, 24 * 32);
+    rig_run(rig, &at, 1);
+    assert_int_equal(rig->result.outcome, SIM_DONE);
+    assert_null(rig_finding(rig, "line-length"));
+    rig_run(rig, &past, 1);
+    assert_found(rig, "line-length", CNA_DATAIN_WIDTH);
+    assert_int_equal(rig->touched[true], 0);
+}
+
+static void one_weight_bank_hangs_only_when_a_group_fills_it(void **state) {
+    struct rig *rig = *state;
+    struct rig_task roomy = rig_product(NPU_FP16, NPU_FP16, 176, 992, 16),
+                    full = rig_product(NPU_FP16, NPU_FP16, 176, 1024, 16);
+    rig_run(rig, &roomy, 1);
+    assert_found(rig, "weight-banks", CNA_WEIGHT_BANK);
+    assert_int_equal(rig->result.outcome, SIM_DONE);
+    rig_run(rig, &full, 1);
+    assert_int_equal(rig->result.outcome, SIM_HANG);
+}
+
+/* The strides suit a group of 8 surfaces, so only SIZE_E itself is wrong. */
+static void int16_with_the_writer_of_int8_gives_no_results(void **state) {
+    struct rig *rig = *state;
+    struct rig_task task = rig_product(NPU_INT16, NPU_INT32, 4, 32, 32);
+    run_clean(rig, &task, 1);
+    for (enum npu_field size = DPU_SIZE_E_2; size <= DPU_SIZE_E_0; size++) rig_set(&task, size, 7);
+    rig_set(&task, DPU_SURF_ADD, 8 * 4);
+    rig_run(rig, &task, 1);
+    assert_found(rig, "writer-groups", DPU_SIZE_E_0);
+    assert_int_equal(rig->touched[true], 0);
+}
+
+static void pooling_may_enable_its_own_reader(void **state) {
+    struct rig *rig = *state;
+    struct rig_task task = rig_pooling(4);
+    task.written[REG_PPU_RDMA_OPERATION_ENABLE] = true;
+    rig_set(&task, PPU_RDMA_OP_EN, 1);
+    run_clean(rig, &task, 1);
+    task.written[REG_PPU_OPERATION_ENABLE] = true;
+    rig_run(rig, &task, 1);
+    assert_int_equal(rig->result.outcome, SIM_HANG);
 }
 
 /* 171 rows of 160 int8 channels are 27360 bytes, but each takes three entries of 64. */
@@ -367,6 +418,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(one_wrong_field_is_caught),
         RIG_TEST(limits_are_exact),
+        RIG_TEST(a_line_ends_at_entry_2047),
+        RIG_TEST(one_weight_bank_hangs_only_when_a_group_fills_it),
+        RIG_TEST(int16_with_the_writer_of_int8_gives_no_results),
+        RIG_TEST(pooling_may_enable_its_own_reader),
         RIG_TEST(banks_count_entries_not_bytes),
         RIG_TEST(register_lists_are_checked),
         RIG_TEST(reuse_needs_the_same_bytes_and_banks),
