@@ -1,7 +1,9 @@
-/* Proves how large the input of each SiLU and GELU can be. A table covers a fixed range, so the one-step form
- * needs that proof, or the promise of a `bound`. */
+/* Proves how large the input of each SiLU, GELU and tanh can be, and estimates how large it usually is. A
+ * table is fitted to that proof, or to the promise of a `bound`, and is used only if it is fine enough for
+ * the usual values. */
 #include "passes/compiler.h"
 #include "passes/kernel_rows.h"
+#include "passes/tables.h"
 
 #include <math.h>
 
@@ -11,25 +13,38 @@ static double rounding_margin(ork_type type) {
 }
 
 static double bound_of(const struct node *node) {
-    return node ? facts_of(node)->bound : 0;
+    return node ? facts_of(node)->magnitude.bound : 0;
 }
 
-static double largest_magnitude(const struct tensor_data *data) {
+static double typical_of(const struct node *node) {
+    return node ? facts_of(node)->magnitude.typical : 0;
+}
+
+static struct magnitude measure_weight(const struct node *weight) {
+    const struct tensor_data *data = weight->weight.data;
     float values[1024];
-    double largest = 0;
+    double largest = 0, squares = 0;
     for (int64_t first = 0; first < data_count(data); first += COUNT_OF(values)) {
         int64_t count = min_i64(COUNT_OF(values), data_count(data) - first);
         data->read(data, first, count, values);
-        for (int64_t i = 0; i < count; i++) largest = fmax(largest, fabsf(values[i]));
+        for (int64_t i = 0; i < count; i++) {
+            largest = fmax(largest, fabsf(values[i]));
+            squares += (double)values[i] * values[i];
+        }
     }
-    return largest;
+    return (struct magnitude){largest * rounding_margin(weight->type),
+                              sqrt(squares / (double)data_count(data))};
 }
 
-/* The length of a row once it is normalised, before any gain. */
-static double normalised_length(const struct graph *graph, const struct node *norm) {
+static double columns_at_most(const struct graph *graph, const struct node *node) {
     int64_t bounds[MAX_DIMS] = {0};
     for (int dim = 0; dim < graph->dim_count; dim++) bounds[dim] = graph->dims[dim].bound;
-    return norm->op == OP_L2NORM ? 1 : sqrt((double)size_at(shape_columns(&norm->shape), bounds));
+    return (double)size_at(shape_columns(&node->shape), bounds);
+}
+
+/* The Euclidean length of a row once it is normalised, before any gain. */
+static double normalised_length(const struct graph *graph, const struct node *norm) {
+    return norm->op == OP_L2NORM ? 1 : sqrt(columns_at_most(graph, norm));
 }
 
 struct product_proof {
@@ -38,6 +53,7 @@ struct product_proof {
     double length;             /* Of the normalised input; 0 if there is no norm. */
     const float *gain, *shift; /* Of that norm, or NULL. */
     double bound;
+    double weight_squares; /* Over all kernels. */
 };
 
 /* |x . w| is at most max|x| * sum|w|; and behind a norm, by Cauchy-Schwarz, length * ||w * gain|| + |w .
@@ -50,6 +66,7 @@ static bool bound_kernel(void *user, int64_t kernel, const float *values) {
         double gained = (double)values[i] * (proof->gain ? proof->gain[i] : 1);
         magnitudes += fabsf(values[i]);
         squares += gained * gained;
+        proof->weight_squares += (double)values[i] * values[i];
         if (proof->shift) shifted += fabs((double)values[i] * proof->shift[i]);
     }
     double bound = proof->input_bound * magnitudes;
@@ -69,9 +86,9 @@ static bool read_norm(struct compiler *compiler, const struct node *norm, struct
     return true;
 }
 
-static double bound_linear(struct compiler *compiler, const struct node *node) {
+static struct magnitude measure_linear(struct compiler *compiler, const struct node *node) {
     const struct node *input = node->operands[0], *weight = node->operands[1];
-    if (weight->type != ORK_F16 || !isfinite(bound_of(input))) return INFINITY;
+    if (weight->type != ORK_F16 || !isfinite(bound_of(input))) return (struct magnitude){INFINITY, INFINITY};
     const struct tensor_data *data = weight->weight.data;
     bool is_kn = node->product.right_is_kn;
     struct weights weights = {
@@ -85,7 +102,9 @@ static double bound_linear(struct compiler *compiler, const struct node *node) {
         read_norm(compiler, norm, &proof) && norm->operands[1] && norm->operands[1]->type == ORK_BF16;
     each_kernel(&weights, bound_kernel, &proof);
     double margin = rounding_margin(input->type) * rounding_margin(narrow_gain ? ORK_BF16 : ORK_F16);
-    return proof.bound * margin + bound_of(node->operands[2]);
+    double typical_sum = typical_of(input) * sqrt(proof.weight_squares / (double)weights.kernels);
+    return (struct magnitude){proof.bound * margin + bound_of(node->operands[2]),
+                              hypot(typical_sum, typical_of(node->operands[2]))};
 }
 
 static double bound_node(struct compiler *compiler, const struct node *node) {
@@ -94,8 +113,6 @@ static double bound_node(struct compiler *compiler, const struct node *node) {
     switch (node->op) {
     case OP_BOUND: return fmin(a, node->number);
     case OP_NUMBER: return fabs(node->number);
-    case OP_WEIGHT: return largest_magnitude(node->weight.data) * margin;
-    case OP_LINEAR: return bound_linear(compiler, node);
     case OP_ADD:
     case OP_SUBTRACT: return (a + b) * margin;
     case OP_MULTIPLY: return a * b * margin;
@@ -123,6 +140,49 @@ static double bound_node(struct compiler *compiler, const struct node *node) {
     }
 }
 
+/* Operands are taken to be independent of each other. Infinity leaves the estimate to the bound. */
+static double typical_node(const struct compiler *compiler, const struct node *node) {
+    double a = typical_of(node->operands[0]), b = typical_of(node->operands[1]);
+    switch (node->op) {
+    case OP_NUMBER: return fabs(node->number);
+    case OP_ADD:
+    case OP_SUBTRACT: return hypot(a, b);
+    case OP_MULTIPLY: return a * b;
+    case OP_MIN:
+    case OP_MAX:
+    case OP_CONCAT: return fmax(a, b);
+    case OP_RELU:
+    case OP_SILU:
+    case OP_GELU:
+    case OP_GELU_TANH: return a / 2;
+    case OP_BOUND:
+    case OP_TANH:
+    case OP_NEGATE:
+    case OP_RESHAPE:
+    case OP_TRANSPOSE:
+    case OP_SLICE:
+    case OP_CAST: return a;
+    case OP_L2NORM: return 1 / sqrt(columns_at_most(&compiler->graph, node));
+    case OP_SOFTMAX: return 1 / columns_at_most(&compiler->graph, node);
+    case OP_RMSNORM:
+    case OP_LAYERNORM: return hypot(b, typical_of(node->operands[2]));
+    default: return INFINITY;
+    }
+}
+
+static struct magnitude measure(struct compiler *compiler, const struct node *node) {
+    struct magnitude found;
+    if (node->op == OP_WEIGHT)
+        found = measure_weight(node);
+    else if (node->op == OP_LINEAR)
+        found = measure_linear(compiler, node);
+    else
+        found = (struct magnitude){bound_node(compiler, node), typical_node(compiler, node)};
+    if (isnan(found.bound)) found.bound = INFINITY;
+    found.typical = fmin(found.typical, found.bound);
+    return found;
+}
+
 /* Which operands a node's bound depends on, so that no weight is read in vain. */
 static bool needs_operand(const struct node *node, int operand) {
     switch (node->op) {
@@ -140,7 +200,7 @@ static bool *find_wanted(struct compiler *compiler) {
     bool *wanted = POOL_ARRAY(compiler->pool, bool, graph->nodes.count);
     for (size_t id = graph->nodes.count; id-- > 0 && may_derive(compiler);) {
         const struct node *node = graph->nodes.items[id];
-        if (node->type == ORK_F16 && (node->op == OP_SILU || node->op == OP_GELU || node->op == OP_GELU_TANH))
+        if (node->type == ORK_F16 && is_table_function(node->op) && node->op != OP_SIGMOID)
             wanted[node->operands[0]->id] = true;
         for (int i = 0; i < MAX_OPERANDS && wanted[id]; i++)
             if (node->operands[i] && needs_operand(node, i)) wanted[node->operands[i]->id] = true;
@@ -160,7 +220,8 @@ static void remove_promises(struct compiler *compiler) {
             node->op = OP_CAST; /* Still a copy, since the state may change. */
             continue;
         }
-        facts_of(operand)->bound = fmin(bound_of(operand), bound_of(node));
+        facts_of(operand)->magnitude = (struct magnitude){fmin(bound_of(operand), bound_of(node)),
+                                                          fmin(typical_of(operand), typical_of(node))};
         replacements[node->id] = operand;
     }
     replace_nodes(graph, replacements);
@@ -169,10 +230,9 @@ static void remove_promises(struct compiler *compiler) {
 
 bool bound_ranges(struct compiler *compiler) {
     const bool *wanted = find_wanted(compiler);
-    VEC_EACH (node, &compiler->graph.nodes) {
-        double bound = wanted[node->id] ? bound_node(compiler, node) : INFINITY;
-        facts_of(node)->bound = isnan(bound) ? INFINITY : bound;
-    }
+    const struct magnitude unknown = {INFINITY, INFINITY};
+    VEC_EACH (node, &compiler->graph.nodes)
+        facts_of(node)->magnitude = wanted[node->id] ? measure(compiler, node) : unknown;
     remove_promises(compiler);
     return true;
 }

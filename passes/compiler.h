@@ -20,13 +20,19 @@ struct requantisation {
     struct storage *channels;
 };
 
+/* How large a value's elements are. Either figure is infinity where nothing is known. */
+struct magnitude {
+    double bound;   /* Proved or promised: none is larger. */
+    double typical; /* An estimate of their root mean square. It only ever chooses between right forms. */
+};
+
 /* A node of the passes' copy of the graph, and what they have learnt about it. */
 struct facts {
     struct node node;
     const struct node *origin;
     int uses;
-    double bound;  /* Of its magnitude, where an activation needs it; otherwise infinity. */
-    bool absorbed; /* Into a later node's requantisation. */
+    struct magnitude magnitude; /* Worked out only where an activation needs it. */
+    bool absorbed;              /* Into a later node's requantisation. */
     struct storage *storage;
     struct weights *packings[2]; /* Of a weight, by right_is_kn. */
     struct weights *weights;     /* Of a LINEAR, and of a sum done as a product with ones. */
@@ -46,7 +52,7 @@ struct compiler {
     const struct target *target;
     struct graph graph;
     struct program *program;
-    struct table *tables[2][OP_COUNT];           /* For fp16: the function, and its gate. */
+    VEC(struct float_table *) float_tables;      /* Each is made once, so that its users can share a job. */
     struct arena *open_arenas[ARENA_KIND_COUNT]; /* Where the next storage goes. */
     struct arena *work_arenas[ARENA_KIND_COUNT]; /* The last schedule's. */
     struct tiling_memo *memo;

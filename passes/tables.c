@@ -2,8 +2,23 @@
 
 #include <math.h>
 
-/* The one-step SiLU and GELU tables reach this far each side of 0. */
-static const double one_step_range = 16;
+/* A table covers the inputs from -range to range, where the range is a power of two. A narrower one than this
+ * would need a gain past fp16, and a shift that the chip's fp16 writer gets wrong. */
+static const double narrowest_range = 0.5;
+
+/* The widest range for SiLU or GELU in one step. */
+static const double widest_range = 16;
+
+/* A table's error is about the step between two indexes, however small the value. With this many steps in a
+ * typical input, that is under 1% of the result. */
+static const double steps_in_typical_input = 160;
+
+struct float_table {
+    enum op_kind op;
+    bool gate;
+    double range;
+    struct table table;
+};
 
 bool is_table_function(enum op_kind op) {
     return op == OP_SILU || op == OP_GELU || op == OP_GELU_TANH || op == OP_SIGMOID || op == OP_TANH;
@@ -35,49 +50,81 @@ static void fill_float_table(struct table *table, enum op_kind op, bool gate) {
     }
 }
 
-static struct table float_table_shape(enum op_kind op, bool gate) {
-    /* These have levelled off at their ends, to less than a step, so they serve any input. */
-    if (op == OP_TANH)
-        return (struct table){
-            .gain = TABLE_REACH / 8.0f, .shift = 14, .offset = -16384, .changes_sign = true};
-    if (op == OP_SIGMOID || (gate && op == OP_SILU))
-        return (struct table){.gain = TABLE_REACH / 16.0f, .shift = 15, .offset = 1};
-    if (gate) return (struct table){.gain = TABLE_REACH / 8.0f, .shift = 15, .offset = 1};
-    return (struct table){
-        .gain = (float)(TABLE_REACH / one_step_range), .shift = 10, .offset = -512, .changes_sign = true};
+/* Beyond this a function has levelled off, to less than a step, so its table serves any input. */
+static double level_range(enum op_kind op) {
+    return op == OP_SIGMOID || op == OP_SILU ? 16 : 8;
 }
 
-static const struct table *float_table(struct compiler *compiler, enum op_kind op, bool gate) {
-    /* SiLU's gate is the sigmoid, and one table between them lets them share a job. */
-    if (gate && op == OP_SILU) {
-        op = OP_SIGMOID;
-        gate = false;
+/* Entries have 15 bits. The shift makes the results fill as many as it can, and the offset is the lowest. */
+static struct table float_table_shape(enum op_kind op, bool gate, double range) {
+    struct table table = {.gain = (float)(TABLE_REACH / range), .addend = -0.0f};
+    if (op == OP_SIGMOID || gate) {
+        table.shift = 15;
+        table.offset = 1;
+    } else if (op == OP_TANH) {
+        table.shift = range < 1 ? 15 : 14;
+        table.offset = -16384;
+        table.changes_sign = true;
+    } else {
+        table.shift = ilogb(TABLE_REACH / range);
+        table.offset = (int)-ldexp(fmin(range, 1) / 2, table.shift);
+        table.changes_sign = true;
     }
-    struct table **table = &compiler->tables[gate][op];
-    if (*table) return *table;
-    *table = POOL_NEW(compiler->pool, struct table);
-    **table = float_table_shape(op, gate);
-    (*table)->name = pool_printf(compiler->pool, "%s%s", op_infos[op].name, gate ? " gate" : "");
-    (*table)->addend = -0.0f;
-    fill_float_table(*table, op, gate);
-    return *table;
+    return table;
+}
+
+static const struct table *float_table(struct compiler *compiler, enum op_kind op, bool gate, double range) {
+    VEC_EACH (made, &compiler->float_tables)
+        if (made->op == op && made->gate == gate && made->range == range) return &made->table;
+    struct float_table *made = POOL_NEW(compiler->pool, struct float_table);
+    *made = (struct float_table){op, gate, range, float_table_shape(op, gate, range)};
+    made->table.name = pool_printf(compiler->pool, "%s%s", op_infos[op].name, gate ? " gate" : "");
+    fill_float_table(&made->table, op, gate);
+    VEC_PUSH(compiler->pool, &compiler->float_tables, made);
+    return &made->table;
+}
+
+/* The narrowest range that holds the bound, or else `widest`. */
+static double fitted_range(double bound, double widest) {
+    double range = narrowest_range;
+    while (range < bound && range < widest) range *= 2;
+    return range;
+}
+
+static bool resolves(double range, struct magnitude input) {
+    return range / TABLE_REACH * steps_in_typical_input <= input.typical;
+}
+
+/* The gate form is x * table(x). It takes two more tasks, but suits any input, and its error shrinks with x.
+ */
+static void gated_stage(struct compiler *compiler, enum op_kind op, struct stage *stage) {
+    stage->kind = STAGE_GATE;
+    /* SiLU's gate is the sigmoid, and one table between them lets them share a job. */
+    stage->table = op == OP_SILU ? float_table(compiler, OP_SIGMOID, false, level_range(OP_SIGMOID))
+                                 : float_table(compiler, op, true, level_range(op));
 }
 
 bool activation_stage(struct compiler *compiler, const struct node *node, struct stage *stage) {
     *stage = (struct stage){.kind = STAGE_TABLE, .span = node->span};
-    switch (node->op) {
-    case OP_RELU: stage->kind = STAGE_RELU; return may_derive(compiler);
-    case OP_TANH: stage->table = float_table(compiler, node->op, false); return may_derive(compiler);
-    case OP_SIGMOID: stage->table = float_table(compiler, node->op, false); return true;
-    case OP_SILU:
-    case OP_GELU:
-    case OP_GELU_TANH:
-        if (!may_derive(compiler) || facts_of(node->operands[0])->bound > one_step_range)
-            stage->kind = STAGE_GATE;
-        stage->table = float_table(compiler, node->op, stage->kind == STAGE_GATE);
-        return true;
-    default: return false;
+    if (node->op == OP_RELU) {
+        stage->kind = STAGE_RELU;
+        return may_derive(compiler);
     }
+    if (!is_table_function(node->op)) return false;
+    if (node->op == OP_SIGMOID) {
+        stage->table = float_table(compiler, node->op, false, level_range(node->op));
+        return true;
+    }
+    struct magnitude input = facts_of(node->operands[0])->magnitude;
+    bool levels_off = node->op == OP_TANH;
+    double range = fitted_range(input.bound, levels_off ? level_range(node->op) : widest_range);
+    if (may_derive(compiler) && (levels_off || input.bound <= range) && resolves(range, input)) {
+        stage->table = float_table(compiler, node->op, false, range);
+        return true;
+    }
+    if (levels_off) return false;
+    gated_stage(compiler, node->op, stage);
+    return true;
 }
 
 /* An entry holds this many fraction bits below the int8 count. */
