@@ -37,14 +37,15 @@ int sink_write(const struct blob_sink *sink, int64_t position, const void *bytes
 
 static void add_pieces(struct pool *pool, struct work *work, const struct storage *storage) {
     const struct weights *weights = storage->weights;
-    int64_t total = weights         ? weights->padded_kernels
+    int64_t total = weights         ? weights_part_kernels(weights, storage->first_kernel)
                     : storage->data ? data_count(storage->data)
                                     : storage->literal != NULL;
     int64_t step = weights
                        ? round_up(divide_up(PIECE_ELEMENTS, weights->padded_channels), weights->kernel_group)
                        : PIECE_ELEMENTS;
     for (int64_t first = 0; first < total; first += step)
-        VEC_PUSH(pool, &work->pieces, (struct piece){storage, first, min_i64(step, total - first)});
+        VEC_PUSH(pool, &work->pieces,
+                 (struct piece){storage, storage->first_kernel + first, min_i64(step, total - first)});
 }
 
 static void *work_on_pieces(void *argument) {

@@ -98,6 +98,8 @@ static uint8_t *pack_channel_group(enum npu_precision precision, const uint8_t *
 /* Each slice of K is a block of its own: [kernel groups][channel groups][kernel][channel]. */
 static bool write_slices(struct packer *packer, const struct piece *piece, struct piece_fault *fault) {
     const struct weights *weights = piece->storage->weights;
+    int64_t part_start = piece->storage->first_kernel,
+            part_kernels = weights_part_kernels(weights, part_start);
     uint8_t *packed = VEC_RESERVE(&packer->pool, &packer->packed,
                                   channel_bytes(weights->precision, piece->count * weights->slice));
     for (int64_t first = 0; first < weights->padded_channels; first += weights->slice) {
@@ -109,7 +111,7 @@ static bool write_slices(struct packer *packer, const struct piece *piece, struc
                     out = pack_channel_group(weights->precision, packer->narrow.items,
                                              kernel * weights->padded_channels + channel, out);
         int64_t offset =
-            channel_bytes(weights->precision, first * weights->padded_kernels + piece->first * channels);
+            channel_bytes(weights->precision, first * part_kernels + (piece->first - part_start) * channels);
         if (!write_part(packer, piece->storage, offset, packed, out - packed, fault)) return false;
     }
     return true;

@@ -1,5 +1,7 @@
 """Compiles a model of Qwen3-1.7B's size to W8A8, and prints the time and memory that it takes.
 
+Then it loads the model in f16 through the virtual kernel, as an old driver and with a fragmented window.
+
     python3 benchmarks/large_model.py [--build build] [--folder DIR] [--layers 28]
 
 The weights are random. As a module it gives config() and write_model().
@@ -125,6 +127,18 @@ def compile_model(programs: Path, folder: Path, blob: Path) -> Cost:
     return measure(programs / "orkc", folder, "-D", "W=i8", "-o", blob)
 
 
+def decode(programs: Path, blob: Path, device: str, *launcher: str) -> Cost:
+    scratch = blob.parent
+    np.save(scratch / "ids.npy", [1])
+    np.save(scratch / "pos.npy", [0])
+    files = [f"--input=ids={scratch}/ids.npy", f"--input=pos={scratch}/pos.npy", f"--output=logits={scratch}/out.npy"]
+    cost = measure(*launcher, programs / "ork-run", blob, f"--device={device}", *files)
+    logits = np.load(scratch / "out.npy")
+    if not (np.isfinite(logits).all() and logits.std() > 0):
+        raise SystemExit("the logits are not plausible")
+    return cost
+
+
 def full_size(programs: Path, folder: Path, layers: int, scratch: Path) -> None:
     write_model(folder, config(layers))
     weights, blob = folder / "model.safetensors", scratch / "model.bin"
@@ -133,13 +147,12 @@ def full_size(programs: Path, folder: Path, layers: int, scratch: Path) -> None:
     (scratch / "copy").unlink()
     print("  compile to W8A8  ", compile_model(programs, folder, blob))
     print(f"  the blob has {blob.stat().st_size / 1e9:.2f} GB")
-    np.save(scratch / "ids.npy", [1])
-    np.save(scratch / "pos.npy", [0])
-    files = [f"--input=ids={scratch}/ids.npy", f"--input=pos={scratch}/pos.npy", f"--output=logits={scratch}/out.npy"]
-    print("  load, and decode a token on the simulator", measure(programs / "ork-run", blob, "--device=sim", *files))
-    logits = np.load(scratch / "out.npy")
-    if not (np.isfinite(logits).all() and logits.std() > 0):
-        raise SystemExit("the logits are not plausible")
+    print("  load, and decode a token on the simulator", decode(programs, blob, "sim"))
+    print("  compile to f16   ", measure(programs / "orkc", folder, "-D", "W=f16", "-o", blob))
+    kernel = ["env", f"LD_PRELOAD={programs.parent}/lib/libork-vnpu.so", "ORK_VNPU=rknpu"]
+    for variant in ["0.9.6", "largest=160"]:
+        cost = decode(programs, blob, "rknpu", *kernel, f"ORK_VNPU_FAULT={variant}")
+        print(f"  load, and decode a token through rknpu with {variant}", cost)
     blob.unlink()
 
 

@@ -40,7 +40,7 @@ static int note_access(struct access *accesses, int count, struct buffer *buffer
 
 static int npu_accesses(const struct npu_operation *npu, struct access *accesses, int count) {
     count = note_access(accesses, count, npu->input, false);
-    count = note_access(accesses, count, npu->packed, false);
+    VEC_EACH (part, &npu->packed) count = note_access(accesses, count, part, false);
     count = note_access(accesses, count, npu->bias, false);
     for (int i = 0; i < npu->stage_count; i++)
         count = note_access(accesses, count, npu->stages[i].operand, false);
@@ -120,6 +120,10 @@ int64_t buffer_row_columns(const struct buffer *buffer, int64_t column) {
 int64_t weights_bytes(const struct weights *weights) {
     return saturating_product(weights->padded_kernels,
                               weights->padded_channels * npu_precision_bits(weights->precision) / 8);
+}
+
+int64_t weights_part_kernels(const struct weights *weights, int64_t first_kernel) {
+    return min_i64(weights->part_kernels, weights->padded_kernels - first_kernel);
 }
 
 int64_t weights_slice_count(const struct weights *weights, int64_t slice) {

@@ -31,10 +31,14 @@ struct storage {
     ork_type type;
     const void *literal;
     const struct weights *weights;
+    int64_t first_kernel; /* Of that part of `weights`. */
     struct span span;
 };
 
-/* The right side of a product, as the NPU reads it: one packed block for each slice of K. */
+enum { MAX_WEIGHT_PARTS = 64 };
+
+/* The right side of a product, as the NPU reads it. Its kernels are cut into parts that each fit an arena,
+ * and a part has one packed block for each slice of K. */
 struct weights {
     const struct tensor_data *data; /* NULL if the host packs a computed value. */
     bool is_kn;
@@ -45,7 +49,8 @@ struct weights {
     int64_t slice; /* 0 until the largest schedule has chosen; the last slice may be shorter. */
     int users;
     const float *fixed_scales; /* For each kernel, where the DPU's multipliers decide them; or NULL. */
-    struct storage *packed;
+    int64_t part_kernels;      /* The last part may have fewer. */
+    VEC(struct storage *) parts;
     struct storage *scales; /* f32 [groups, kernels], if the data is quantised. */
     struct storage
         *offsets; /* i32 [groups, kernels]: 8 * each group's sum, for int8 rows split into nibbles. */
@@ -142,7 +147,8 @@ struct tiling {
 
 /* A product, or without weights just its input, taken through element-wise stages tile by tile. */
 struct npu_operation {
-    struct buffer *input, *packed, *bias, *output;
+    struct buffer *input, *bias, *output;
+    VEC(struct buffer *) packed; /* One for each part of the weights. */
     struct buffer *scratch[2];
     struct weights *weights;
     bool keeps_partials; /* The host adds the slices' sums, which are the output's planes. */
@@ -263,6 +269,8 @@ int64_t buffer_bytes(const struct buffer *buffer, const int64_t limit[MAX_DIMS])
 /* Of the strip that holds `column`. */
 int64_t buffer_row_columns(const struct buffer *buffer, int64_t column);
 int64_t weights_bytes(const struct weights *weights);
+/* Of the part that starts at `first_kernel`. */
+int64_t weights_part_kernels(const struct weights *weights, int64_t first_kernel);
 int64_t weights_slice_count(const struct weights *weights, int64_t slice);
 /* "linear, silu, multiply" */
 const char *operation_text(struct pool *pool, const struct operation *operation);

@@ -43,6 +43,7 @@ const struct setting target_settings[] = {
     WHOLE("limits.max_dpu_channels", max_dpu_channels, 32, 8160, 32),
     BYTES("memory.address_space_bytes", address_space_bytes, 1 << 20, 1ULL << 32),
     BYTES("memory.max_arena_bytes", max_arena_bytes, 1 << 16, (1ULL << 31) - 4096),
+    BYTES("memory.weight_arena_bytes", weight_arena_bytes, 1 << 16, (1ULL << 31) - 4096),
     TYPE("types.fp16", NPU_FP16, 16, 4096, 8192, 1024),
     TYPE("types.bf16", NPU_BF16, 16, 4096, 8192, 0),
     TYPE("types.int8", NPU_INT8, 32, 8160, 2048, 2048),

@@ -20,18 +20,22 @@ static struct arena *new_arena(struct compiler *compiler, enum blob_arena_kind k
     return arena;
 }
 
+/* The first with room, so that the arenas of weights fill up: rknpu 0.9.6 rounds each to a power of two. */
+static struct arena *storage_arena(struct compiler *compiler, enum blob_arena_kind kind, int64_t bytes) {
+    VEC_EACH (arena, &compiler->storage_arenas[kind])
+        if (kind != ARENA_WEIGHTS || arena->size + bytes <= weight_arena_bytes(compiler->target))
+            return arena;
+    struct arena *arena = new_arena(compiler, kind, kind == ARENA_HOST ? "ports" : arena_kind_name(kind));
+    VEC_PUSH(compiler->pool, &compiler->storage_arenas[kind], arena);
+    return arena;
+}
+
 static void place_storage(struct compiler *compiler, struct storage *storage) {
     if (storage->arena) return;
-    struct arena **arena = &compiler->open_arenas[storage->kind];
     int64_t bytes = round_up(storage->bytes, CACHE_LINE);
-    bool full = *arena && storage->kind == ARENA_WEIGHTS &&
-                (*arena)->size + bytes > (int64_t)compiler->target->max_arena_bytes;
-    if (!*arena || full)
-        *arena = new_arena(compiler, storage->kind,
-                           storage->kind == ARENA_HOST ? "ports" : arena_kind_name(storage->kind));
-    storage->arena = *arena;
-    storage->offset = (*arena)->size;
-    (*arena)->size += bytes;
+    storage->arena = storage_arena(compiler, storage->kind, bytes);
+    storage->offset = storage->arena->size;
+    storage->arena->size += bytes;
     VEC_PUSH(compiler->pool, &compiler->program->storages, storage);
 }
 
@@ -91,7 +95,8 @@ static bool report_too_large(struct compiler *compiler, const struct schedule *s
                "the NPU's working values need %" PRId64 " bytes at once, %" PRId64
                " of them here, but an arena holds at most %" PRIu64,
                size, largest->bytes, compiler->target->max_arena_bytes);
-    diag_hint(compiler->diag, "use fewer rows at a time, or larger groups for quantised weights");
+    diag_hint(compiler->diag,
+              "use fewer rows at a time, or quantised weights with one scale for each kernel");
     return false;
 }
 

@@ -52,8 +52,8 @@ struct compiler {
     const struct target *target;
     struct graph graph;
     struct program *program;
-    VEC(struct float_table *) float_tables;      /* Each is made once, so that its users can share a job. */
-    struct arena *open_arenas[ARENA_KIND_COUNT]; /* Where the next storage goes. */
+    VEC(struct float_table *) float_tables; /* Each is made once, so that its users can share a job. */
+    VEC(struct arena *) storage_arenas[ARENA_KIND_COUNT];
     struct arena *work_arenas[ARENA_KIND_COUNT]; /* The last schedule's. */
     struct tiling_memo *memo;
     int64_t task_count;
@@ -95,6 +95,9 @@ struct storage *new_storage(struct compiler *compiler, enum blob_arena_kind kind
 /* Without data; the caller adds that. */
 struct weights *new_weights(struct compiler *compiler, enum npu_precision precision, int64_t kernels,
                             int64_t channels, struct span span);
+/* Gives constant weights their storage, in as many parts as it takes for each to fit an arena. */
+void store_weights(struct compiler *compiler, struct weights *weights);
+int64_t weight_arena_bytes(const struct target *target);
 /* Checks that the NPU's arenas, of `bytes` in all, fit its address window. */
 bool check_window(struct compiler *compiler, int64_t bytes);
 

@@ -34,8 +34,10 @@ static struct buffer *buffer_at(const struct npu_operation *npu, struct place pl
 
 static struct tile weights_tile(const struct npu_operation *npu, const struct tile_visit *visit) {
     const struct weights *weights = npu->weights;
-    int64_t elements = visit->first_channel * weights->padded_kernels + visit->first_kernel * visit->channels;
-    return (struct tile){.buffer = npu->packed,
+    int64_t part = visit->first_kernel / weights->part_kernels, part_start = part * weights->part_kernels;
+    int64_t elements = visit->first_channel * weights_part_kernels(weights, part_start) +
+                       (visit->first_kernel - part_start) * visit->channels;
+    return (struct tile){.buffer = npu->packed.items[part],
                          .offset = visit->batch * weights_bytes(weights) +
                                    channel_bytes(weights->precision, elements)};
 }

@@ -72,7 +72,7 @@ static struct npu_operation *add_npu(struct lowering *lowering, struct buffer *i
 struct npu_operation *add_product(struct lowering *lowering, struct buffer *input, struct buffer *packed,
                                   struct weights *weights, enum host_type sums, struct blob_size columns) {
     struct npu_operation *npu = add_npu(lowering, input, sums, columns);
-    npu->packed = packed;
+    VEC_PUSH(lowering->pool, &npu->packed, packed);
     npu->weights = weights;
     npu->keeps_partials = sums == HOST_F32 || sums == HOST_I32 || sums == HOST_I16;
     npu->output->padded_columns = weights->padded_kernels;
@@ -88,8 +88,13 @@ static struct buffer *constant_buffer(struct lowering *lowering, struct storage 
 
 static struct npu_operation *add_constant_product(struct lowering *lowering, struct buffer *input,
                                                   struct weights *weights, enum host_type sums) {
-    struct buffer *packed = constant_buffer(lowering, weights->packed, weights->data->name);
-    return add_product(lowering, input, packed, weights, sums, size_constant(weights->kernels));
+    const char *name = weights->data->name;
+    struct buffer *first = constant_buffer(lowering, weights->parts.items[0], name);
+    struct npu_operation *npu =
+        add_product(lowering, input, first, weights, sums, size_constant(weights->kernels));
+    for (size_t i = 1; i < weights->parts.count; i++)
+        VEC_PUSH(lowering->pool, &npu->packed, constant_buffer(lowering, weights->parts.items[i], name));
+    return npu;
 }
 
 struct row_step *row_sum(struct rows_builder *builder, struct buffer *partials, enum host_type type) {
@@ -272,8 +277,7 @@ static struct weights *ones_for(struct lowering *lowering, const struct node *no
     struct weights *weights = facts->weights =
         new_weights(lowering->compiler, NPU_FP16, 1, length, node->span);
     weights->data = data_from_floats(lowering->pool, "ones", 2, (const int64_t[]){1, length}, ones);
-    weights->packed = new_storage(lowering->compiler, ARENA_WEIGHTS, weights_bytes(weights), node->span);
-    weights->packed->weights = weights;
+    store_weights(lowering->compiler, weights);
     return weights;
 }
 

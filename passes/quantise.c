@@ -37,10 +37,30 @@ struct weights *new_weights(struct compiler *compiler, enum npu_precision precis
         .kernel_group = type->kernel_group,
         .span = span,
     };
+    weights->part_kernels = weights->padded_kernels;
     weights->scale_group = weights->padded_channels;
     weights->max_slice =
         min_i64(weights->padded_channels, type->max_channels / CHANNEL_GROUP * CHANNEL_GROUP);
     return weights;
+}
+
+int64_t weight_arena_bytes(const struct target *target) {
+    return min_i64((int64_t)target->weight_arena_bytes, (int64_t)target->max_arena_bytes);
+}
+
+void store_weights(struct compiler *compiler, struct weights *weights) {
+    int64_t unit = max_i64(weights->kernel_group, CHANNEL_GROUP);
+    int64_t kernel_bytes = channel_bytes(weights->precision, weights->padded_channels);
+    int64_t fitting = weight_arena_bytes(compiler->target) / kernel_bytes / unit * unit;
+    int64_t fewest = round_up(divide_up(weights->padded_kernels, MAX_WEIGHT_PARTS), unit);
+    weights->part_kernels = min_i64(weights->padded_kernels, max_i64(fitting, fewest));
+    for (int64_t first = 0; first < weights->padded_kernels; first += weights->part_kernels) {
+        int64_t bytes = weights_part_kernels(weights, first) * kernel_bytes;
+        struct storage *part = new_storage(compiler, ARENA_WEIGHTS, bytes, weights->span);
+        part->weights = weights;
+        part->first_kernel = first;
+        VEC_PUSH(compiler->pool, &weights->parts, part);
+    }
 }
 
 static struct storage *side_table(struct compiler *compiler, const struct weights *weights) {
@@ -58,8 +78,7 @@ static struct weights *packing_of(struct compiler *compiler, const struct node *
         new_weights(compiler, precision, data->shape[is_kn], data->shape[!is_kn], weight->span);
     weights->data = data;
     weights->is_kn = is_kn;
-    weights->packed = new_storage(compiler, ARENA_WEIGHTS, weights_bytes(weights), weight->span);
-    weights->packed->weights = weights;
+    store_weights(compiler, weights);
     if (type_is_float(weight->type) || data->is_integer) return weights;
     if (weight->weight.group) weights->scale_group = min_i64(weights->scale_group, weight->weight.group);
     weights->max_slice = min_i64(weights->max_slice, weights->scale_group);

@@ -272,7 +272,9 @@ static void commit(struct compiler *compiler, struct schedule *schedule, struct 
 /* Before the search, whose time grows with the size. */
 static bool check_size(struct compiler *compiler, const struct schedule *schedule,
                        const struct operation *operation) {
-    const struct buffer *buffers[] = {operation->npu.input, operation->npu.output, operation->npu.packed};
+    const struct npu_operation *npu = &operation->npu;
+    const struct buffer *buffers[] = {npu->input, npu->output,
+                                      npu->packed.count ? npu->packed.items[0] : NULL};
     for (size_t i = 0; i < COUNT_OF(buffers) && buffers[i]; i++) {
         int64_t bytes = buffer_bytes(buffers[i], schedule->limit);
         if (bytes > (int64_t)compiler->target->max_arena_bytes)

@@ -8,7 +8,7 @@
 /* All that an operation's best tiling depends on. The layers of a model repeat, so most look-ups hit. */
 struct tiling_key {
     int64_t rows, split, total_rows, batches, padded_kernels, host_row_bytes;
-    int64_t precision, output, padded_channels, scale_group, max_slice, slice, has_bias;
+    int64_t precision, output, padded_channels, scale_group, max_slice, slice, part_kernels, has_bias;
     int64_t stages[MAX_STAGES];
 };
 
@@ -262,6 +262,7 @@ static struct tiling_key key_of(const struct schedule *schedule, const struct np
         key.scale_group = weights->scale_group;
         key.max_slice = weights->max_slice;
         key.slice = weights->slice;
+        key.part_kernels = weights->part_kernels;
     }
     for (int i = 0; i < npu->stage_count; i++)
         key.stages[i] = 1 + npu->stages[i].kind + 8 * npu->stages[i].operation;

@@ -53,12 +53,20 @@ static void visit_tile(const struct walk *walk, const struct sweep *sweep, int64
                               .first_row = row_tile % walk->tiles_in_batch * tiling->rows,
                               .first_kernel = first_kernel,
                               .kernels = min_i64(tiling->kernels, walk->kernels.end - first_kernel)};
-    if (sweep->form.is_product) {
-        tile.first_channel = sweep->slice * tiling->slice;
-        tile.channels = min_i64(tiling->slice,
-                                walk->sweeps->operation->npu.weights->padded_channels - tile.first_channel);
+    if (!sweep->form.is_product) {
+        walk->visit(walk->user, &tile);
+        return;
     }
-    walk->visit(walk->user, &tile);
+    const struct weights *weights = walk->sweeps->operation->npu.weights;
+    tile.first_channel = sweep->slice * tiling->slice;
+    tile.channels = min_i64(tiling->slice, weights->padded_channels - tile.first_channel);
+    /* A task reads its weights from one buffer, so a tile is cut where a part of the weights ends. */
+    for (int64_t end = first_kernel + tile.kernels; tile.first_kernel < end;
+         tile.first_kernel += tile.kernels) {
+        int64_t end_of_part = round_up(tile.first_kernel + 1, weights->part_kernels);
+        tile.kernels = min_i64(end, end_of_part) - tile.first_kernel;
+        walk->visit(walk->user, &tile);
+    }
 }
 
 void walk_lane(const struct schedule *schedule, const struct sweeps *sweeps, int lane,

@@ -36,7 +36,7 @@ bool check_window(struct compiler *compiler, int64_t bytes) {
                   "it would fit with i8 weights (%s) or i4 weights (%s), for example by -D W=i8",
                   size_text(compiler, in_i8), size_text(compiler, in_i4));
     else if (in_i4 <= window)
-        diag_hint(compiler->diag, "it would fit with i4 weights (%s), for example by -D W=i4g128",
+        diag_hint(compiler->diag, "it would fit with i4 weights (%s), for example by -D W=i4",
                   size_text(compiler, in_i4));
     else
         diag_hint(compiler->diag,

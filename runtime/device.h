@@ -46,6 +46,8 @@ struct device_submit {
 struct device_failure {
     uint32_t lane, task;
     bool exact; /* False: at that task or a later one, or in another lane. */
+    /* If not 0, either that very task hung, or any task of this many lanes after its own. */
+    uint32_t later_lanes;
 };
 
 /* Every call may come from several threads at once, for different buffers and submits. */
@@ -77,6 +79,7 @@ struct ork_device {
     bool ranged_sync;           /* So the CPU may use one part of a buffer while the NPU uses another. */
     pid_t owner;                /* The only process that may use it; 0 if any may. */
     _Atomic int models;
+    bool pins_buffers; /* They stay in RAM, so swap is no room for them. */
 };
 
 /* Refuses a forked child: there, rknpu's buffers are not mapped, and rocket's are still the parent's. */

@@ -72,24 +72,35 @@ static void free_arenas(ork_device *device, struct arena *arenas, size_t count) 
 }
 
 /* Linux promises memory that it has not got, and kills the process that then uses it. */
-static ork_status check_memory(const struct blob *blob) {
+static ork_status check_memory(const ork_device *device, const struct blob *blob) {
     struct sysinfo machine;
     if (sysinfo(&machine) != 0) return ORK_OK;
-    uint64_t needed = blob->host_scratch_bytes;
-    uint64_t present = ((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit;
-    for (size_t i = 0; i < blob->arena_count && needed <= present; i++) needed += blob->arenas[i].size;
-    if (needed <= present) return ORK_OK;
-    return ork_fail(ORK_ERROR_NO_MEMORY,
-                    "the model needs %" PRIu64 " MiB of memory or more, and this machine has %" PRIu64
-                    " MiB; compile it with smaller dims, states or types",
-                    needed >> 20, present >> 20);
+    uint64_t needed = blob->host_scratch_bytes, pinned = 0;
+    for (size_t i = 0; i < blob->arena_count; i++) {
+        needed += blob->arenas[i].size;
+        if (device->pins_buffers && arena_is_on_device(blob->arenas[i].kind)) pinned += blob->arenas[i].size;
+    }
+    uint64_t ram = (uint64_t)machine.totalram * machine.mem_unit;
+    uint64_t present = ram + (uint64_t)machine.totalswap * machine.mem_unit;
+    if (pinned > ram)
+        return ork_fail(ORK_ERROR_NO_MEMORY,
+                        "the NPU needs %" PRIu64
+                        " MiB of RAM for this model and cannot use swap, and this machine has %" PRIu64
+                        " MiB; compile it with smaller dims or types",
+                        pinned >> 20, ram >> 20);
+    if (needed > present)
+        return ork_fail(ORK_ERROR_NO_MEMORY,
+                        "the model needs %" PRIu64 " MiB of memory or more, and this machine has %" PRIu64
+                        " MiB; compile it with smaller dims, states or types",
+                        needed >> 20, present >> 20);
+    return ORK_OK;
 }
 
 static ork_status read_program(ork_device *device, const struct blob_source *source,
                                struct load_options options, struct program *program) {
     program->stepping = options.step;
     TRY(blob_read_for(source, device->chip, &program->blob));
-    TRY(check_memory(&program->blob));
+    TRY(check_memory(device, &program->blob));
     TRY(make_arenas(device, source, &program->blob, &program->constants));
     int error = options.record ? trace_writer_open(options.record, &program->recorder) : 0;
     if (!error) return ORK_OK;

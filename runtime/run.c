@@ -42,6 +42,12 @@ static ork_status blame_task(const ork_model *model, uint32_t step, const struct
     bool exact = failure.exact || (submit->lane_count == 1 && submit->lanes[0].count == 1);
     char name[NAME_BYTES];
     name_task(model->blob, step, submit->lanes[failure.lane].tasks + failure.task - first, name);
+    if (failure.later_lanes)
+        return ork_fail(
+            status,
+            "%s, or any task of lane %u%s, since a core that has finished looks like one that has not "
+            "begun (ORK_STEP=1 or ork-run --step tells which): %s",
+            name, failure.lane + 1, failure.later_lanes > 1 ? " or lane 2" : "", ork_error_message());
     return ork_fail(status, "%s%s: %s", name,
                     exact ? "" : ", or another task of that step (ORK_STEP=1 or ork-run --step tells which)",
                     ork_error_message());

@@ -163,7 +163,7 @@ static ork_status judge(const struct run *run, int core, const struct sim_result
                         struct device_failure *failure) {
     if (result->outcome == SIM_DONE && !run->found[core]) return ORK_OK;
     size_t task = result->outcome == SIM_DONE ? run->first[core].task : result->tasks_done;
-    if (failure) *failure = (struct device_failure){lane, (uint32_t)task, true};
+    if (failure) *failure = (struct device_failure){.lane = lane, .task = (uint32_t)task, .exact = true};
     if (result->outcome != SIM_DONE)
         return ork_fail(result->outcome == SIM_HANG ? ORK_ERROR_TIMEOUT : ORK_ERROR_DEVICE,
                         "the simulator stopped at lane %u, %s", lane, result->message);

@@ -13,7 +13,7 @@ add_executable(orkc orkc.c orkc/arguments.c orkc/driver.c orkc/progress.c orkc/v
 target_link_libraries(orkc PRIVATE ork_backend ork_frontend ork_import ork_tool_support)
 
 add_library(ork_selftest STATIC
-  selftest/build.c selftest/cases.c selftest/measure.c selftest/measure_host.c selftest/run.c)
+  selftest/build.c selftest/cases.c selftest/measure.c selftest/measure_host.c selftest/run.c selftest/tuning.c)
 target_link_libraries(ork_selftest PUBLIC ork_replay ork_backend ork_frontend)
 
 add_executable(ork-selftest ork_selftest.c)

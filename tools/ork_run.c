@@ -2,6 +2,7 @@
 #include "runtime/load.h"
 #include "tools/support/device_choice.h"
 #include "tools/support/output_file.h"
+#include "tools/support/process.h"
 #include "tools/support/run_report.h"
 #include "tools/support/tensor_io.h"
 
@@ -190,8 +191,10 @@ static bool run(struct command *command) {
     ork_run_stats *runs = POOL_ARRAY(&command->pool, ork_run_stats, command->repeat);
     for (long i = 0; i < command->repeat; i++) {
         runs[i].size = sizeof runs[i];
-        if (!succeeded(command, ork_run(command->model)) ||
-            !succeeded(command, ork_get_stats(command->model, &runs[i])))
+        process_begin_jobs(command->device);
+        ork_status status = ork_run(command->model);
+        process_end_jobs();
+        if (!succeeded(command, status) || !succeeded(command, ork_get_stats(command->model, &runs[i])))
             return false;
     }
     const char *device = NULL;
@@ -202,7 +205,7 @@ static bool run(struct command *command) {
 }
 
 int main(int argc, char **argv) {
-    output_survive_size_limit();
+    process_start();
     struct command command = {.diag = {.stream = stderr, .colour = isatty(STDERR_FILENO)},
                               .device_name = "auto",
                               .load = load_options_from_environment(),

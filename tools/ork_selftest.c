@@ -3,6 +3,7 @@
 #include "tools/selftest/selftest.h"
 #include "tools/support/device_choice.h"
 #include "tools/support/output_file.h"
+#include "tools/support/process.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -74,8 +75,7 @@ static void describe_machine(struct selftest *test, bool simulated) {
     say(test, "ork-selftest %s\n", ORK_VERSION);
     if (uname(&system) == 0) say(test, "system: %s %s %s\n", system.sysname, system.release, system.machine);
     say_file(test, "board", "/proc/device-tree/model");
-    say_file(test, "NPU clock, Hz", "/sys/class/devfreq/fdab0000.npu/cur_freq");
-    say_file(test, "DRAM clock, Hz", "/sys/class/devfreq/dmc/cur_freq");
+    describe_tuning(test, "");
     say(test, "device: %s, %s, %d cores\n", test->device->ops->name, test->device->chip, test->cores);
     if (simulated)
         say(test, "This device is a simulator: the results and the times below say nothing about a board.\n");
@@ -144,7 +144,7 @@ static int run(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    output_survive_size_limit();
+    process_start();
     int status = run(argc, argv);
     return output_finish_stdout(&(struct diag){.stream = stderr}) ? status : FAILED;
 }

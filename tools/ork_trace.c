@@ -2,6 +2,7 @@
 #include "runtime/device.h"
 #include "tools/support/device_choice.h"
 #include "tools/support/output_file.h"
+#include "tools/support/process.h"
 #include "tools/trace/commands.h"
 
 #include <dirent.h>
@@ -148,7 +149,7 @@ static int run(struct pool *pool, int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    output_survive_size_limit();
+    process_start();
     struct pool pool = {0};
     int status = run(&pool, argc, argv);
     pool_free(&pool);

@@ -1,12 +1,13 @@
 /* orkc: compiles a tensor graph into a blob for the NPU. */
 #include "tools/orkc/driver.h"
 #include "tools/support/output_file.h"
+#include "tools/support/process.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 int main(int argc, char **argv) {
-    output_survive_size_limit();
+    process_start();
     struct pool pool = {0};
     struct diag diag = {.stream = stderr, .colour = isatty(STDERR_FILENO)};
     struct arguments arguments;

@@ -4,7 +4,7 @@ if(NOT PCRE2_FOUND)
   return()
 endif()
 
-add_executable(generate byte_level.c generate.c merge.c sentencepiece.c support.c tokenizer.c vocabulary.c)
+add_executable(generate byte_level.c ending.c generate.c merge.c sentencepiece.c support.c tokenizer.c vocabulary.c)
 target_link_libraries(generate PRIVATE ork_sim_static ork_static PkgConfig::PCRE2 m)
 
 pkg_check_modules(UTF8PROC IMPORTED_TARGET libutf8proc)

@@ -1,4 +1,5 @@
 /* Continues a prompt with a language model that orkc has compiled. It uses only the public interface. */
+#include "ending.h"
 #include "tokenizer.h"
 
 #include <ork/runtime.h>
@@ -188,7 +189,7 @@ static void feed(struct decoder *decoder, const int32_t *ids, size_t count) {
         check(ork_set_dim(decoder->model, decoder->chunk.name, (int64_t)rows));
         check(ork_set_input(decoder->model, "ids", ids + done, rows * sizeof *ids));
         check(ork_set_input(decoder->model, "pos", &decoder->position, sizeof decoder->position));
-        check(ork_run(decoder->model));
+        check(ending_safe_run(decoder->model));
         decoder->position += (int32_t)rows;
     }
     ork_tensor_info info = describe_logits(decoder->model);
@@ -255,6 +256,7 @@ int main(int argc, char **argv) {
         for (size_t i = 0; i < prompt.count; i++) printf("%d\n", prompt.items[i]);
     } else {
         ork_device *device = open_device(&options);
+        ending_guard(device);
         struct decoder decoder = decoder_load(device, options.blob);
         if (options.vocabulary) tokenizer_list_ends(&tokenizer, &decoder.ends);
         if (!prompt.count) meta_ids(decoder.model, "bos", &prompt);

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include "ending.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +15,7 @@ void die(const char *format, ...) {
     fputc('\n', stderr);
     va_end(arguments);
     fflush(stdout);
+    ending_pause();
     _Exit(1); /* Nothing is freed on this path, so a leak checker's exit handler is skipped. */
 }
 

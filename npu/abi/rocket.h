@@ -11,6 +11,9 @@ enum {
     ROCKET_CLOCK_MHZ = 200,
     ROCKET_TASK_US = 50, /* Each task has its own start and interrupt. */
     ROCKET_STOCK_JOB_BYTES = 40,
+    /* The kernel frees a job a little after it ends, and closing the fd before then corrupts the kernel.
+     * Nothing tells when it has, so a program waits this long. The figure is a generous guess. */
+    ROCKET_CLOSE_PAUSE_US = 50000,
 };
 
 struct rocket_create_bo {

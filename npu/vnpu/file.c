@@ -3,6 +3,7 @@
 #include "npu/vnpu/file.h"
 
 #include "npu/vnpu/kernel.h"
+#include "npu/vnpu/report.h"
 #include "npu/vnpu/settings.h"
 
 #include <errno.h>
@@ -58,6 +59,9 @@ int file_open(struct node *node, struct buffer *exported, bool close_on_exec) {
 }
 
 static void end_file(struct file *file) {
+    if (rocket_job_lingers(file))
+        violation(KERNEL_LIFETIME,
+                  "the fd is closed just after a job, which the kernel may not have freed; pause first");
     rocket_before_close(file, NULL);
     for (size_t i = 0; i < file->handles.count; i++) {
         if (!file->handles.items[i]) continue;

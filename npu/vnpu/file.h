@@ -13,6 +13,7 @@ struct file {
     /* rocket only. */
     struct space *space;
     struct queued_submit *queue;
+    int64_t last_job_ns; /* When a job last ended. */
 };
 
 /* Returns the program's descriptor, or a negated errno. */
@@ -55,5 +56,7 @@ struct buffer *rknpu_object(uint64_t object);
 
 /* Before a buffer's handle is closed, or with NULL the whole file. */
 void rocket_before_close(struct file *file, const struct buffer *buffer);
+/* Whether a job ended so recently that the kernel may not have freed it yet. */
+bool rocket_job_lingers(const struct file *file);
 
 #endif

@@ -155,6 +155,10 @@ __attribute__((constructor)) static void start(void) {
 }
 
 static void close_at_exit(struct file *file) {
+    /* Only a warning: a kernel first takes down the process's memory, which may be pause enough. */
+    if (rocket_job_lingers(file))
+        warn_of(KERNEL_LIFETIME,
+                "the program ends just after a job, which the kernel may not have freed; pause first");
     rocket_before_close(file, NULL);
 }
 

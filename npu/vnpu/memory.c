@@ -1,6 +1,7 @@
 /* Each buffer is a memfd, so that its pages live exactly as long as a handle or a mapping does. */
 #include "npu/vnpu/memory.h"
 
+#include "npu/vnpu/report.h"
 #include "npu/vnpu/settings.h"
 
 #include <errno.h>
@@ -17,6 +18,7 @@ enum { JUNK = 0xff /* NaN in every float type. */, FIRST_HIDDEN_FD = 1024 };
 enum { PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
 
 static size_t live_buffers;
+static uint64_t live_bytes;
 
 int hide_fd(int fd) {
     struct rlimit limit;
@@ -63,7 +65,7 @@ struct buffer *space_find(const struct space *space, uint64_t address) {
 }
 
 uint8_t *space_map(const struct space *space, uint64_t address, uint64_t size) {
-    if (size > SPACE_BYTES) return NULL;
+    if (size > SPACE_BYTES || (address < PAGE_BYTES && has_fault(FAULT_NO_ZERO))) return NULL;
     uint64_t reached = address;
     do {
         const struct buffer *buffer = space_find(space, reached);
@@ -74,7 +76,8 @@ uint8_t *space_map(const struct space *space, uint64_t address, uint64_t size) {
 }
 
 /* First fit. When strict, a page is left between buffers, so that an overrun faults. */
-static bool find_room(const struct space *space, uint64_t size, uint64_t top, uint64_t *address) {
+static bool find_room(const struct space *space, const struct buffer_request *request, uint64_t *address) {
+    uint64_t size = whole_pages(request->size), top = request->top;
     uint64_t guard = settings()->strict ? whole_pages(1) : 0;
     size_t count = space->buffers.count;
     for (size_t step = 0; step <= count; step++) {
@@ -84,8 +87,20 @@ static bool find_room(const struct space *space, uint64_t size, uint64_t top, ui
         uint64_t end = gap < count ? space->buffers.items[gap]->address : (top ? top : SPACE_BYTES) + guard;
         if (begin + size + guard > end) continue;
         *address = top ? end - guard - size : begin;
-        return true;
+        if (request->alignment) *address -= *address % request->alignment;
+        if (*address >= begin && *address >= request->bottom) return true;
     }
+    return false;
+}
+
+static bool has_memory_for(uint64_t size) {
+    static bool full;
+    full |= fault_is_due(FAULT_FULL);
+    if (fault_is_due(FAULT_ALLOC) || full || size > SPACE_BYTES) return false;
+    if (live_bytes + size <= fault_bytes(FAULT_RAM, UINT64_MAX)) return true;
+    violation(KERNEL_LIFETIME,
+              "the NPU's buffers are pinned, and would pass the machine's RAM; swap is no room "
+              "for them, so a kernel would kill a process");
     return false;
 }
 
@@ -127,9 +142,9 @@ static bool insert(struct space *space, struct buffer *buffer) {
 int buffer_create(struct space *space, const struct buffer_request *request, struct buffer **buffer) {
     static uint32_t last_id;
     static uint64_t next_map_offset = SPACE_BYTES;
-    if (fault_is_due(FAULT_ALLOC) || request->size > SPACE_BYTES) return ENOMEM;
+    if (!has_memory_for(request->size)) return ENOMEM;
     uint64_t size = whole_pages(request->size), address;
-    if (!find_room(space, size, request->top, &address)) return ENOSPC;
+    if (!find_room(space, request, &address)) return ENOSPC;
     if (!space->window) space->window = map_pages(NULL, SPACE_BYTES, PROT_NONE, PRIVATE, -1);
     struct buffer *made = space->window ? malloc(sizeof *made) : NULL;
     if (!made) return ENOMEM;
@@ -149,6 +164,7 @@ int buffer_create(struct space *space, const struct buffer_request *request, str
     }
     next_map_offset += size;
     live_buffers++;
+    live_bytes += size;
     *buffer = made;
     return 0;
 }
@@ -167,6 +183,7 @@ void buffer_release(struct buffer *buffer) {
     struct buffer **place = space->buffers.items + position;
     memmove(place, place + 1, (--space->buffers.count - position) * sizeof *place);
     live_buffers--;
+    live_bytes -= buffer->size;
     free_buffer(buffer);
     free_if_unused(space);
 }

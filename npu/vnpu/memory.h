@@ -36,7 +36,9 @@ struct space {
 
 struct buffer_request {
     uint64_t size;
-    uint64_t top; /* Addresses are handed out downward from here; if 0, upward from 0. */
+    uint64_t top;       /* Addresses are handed out downward from here; if 0, upward from 0. */
+    uint64_t bottom;    /* With `top`: the lowest address to hand out. */
+    uint64_t alignment; /* With `top`: of the address; 0 asks for a page. */
     bool cached, zeroed;
 };
 

@@ -12,7 +12,7 @@
 #define IOMMU_TOP UINT64_C(0xffff0000)
 #define PHYSICAL_TOP UINT64_C(0x70000000)
 
-enum { OBJECT_BYTES = 0x400, HARDWARE_VERSION = 0x46495245, OLD_VERSION = 803, USUAL_POOL_MIB = 256 };
+enum { OBJECT_BYTES = 0x400, HARDWARE_VERSION = 0x46495245, USUAL_POOL_MIB = 256 };
 enum { CLOCK_HZ = 1000000000, SUPPLY_MICROVOLTS = 850000 };
 
 /* They belong to the device, not to an fd. */
@@ -37,6 +37,11 @@ struct buffer *rknpu_object(uint64_t object) {
     return NULL;
 }
 
+static uint32_t driver_version(void) {
+    if (has_fault(FAULT_OLD)) return 803;
+    return has_fault(FAULT_VERSION_0_9_6) ? 906 : RKNPU_VERSION;
+}
+
 static int act(struct file *file, void *argument) {
     (void)file;
     struct rknpu_action *action = argument;
@@ -44,7 +49,7 @@ static int act(struct file *file, void *argument) {
     if (old && action->operation > RKNPU_GET_FREE_SRAM) return -EINVAL;
     switch (action->operation) {
     case RKNPU_GET_HW_VERSION: action->value = HARDWARE_VERSION; return 0;
-    case RKNPU_GET_DRIVER_VERSION: action->value = old ? OLD_VERSION : RKNPU_VERSION; return 0;
+    case RKNPU_GET_DRIVER_VERSION: action->value = driver_version(); return 0;
     case RKNPU_GET_CLOCK: action->value = CLOCK_HZ; return 0;
     case RKNPU_GET_VOLTAGE: action->value = SUPPLY_MICROVOLTS; return 0;
     case RKNPU_GET_IOMMU: action->value = !has_fault(FAULT_NO_IOMMU); return 0;
@@ -70,11 +75,33 @@ static int act(struct file *file, void *argument) {
 /* The pool's size varies from board to board, so it is limited only on request. */
 static bool fits_contiguous_pool(uint64_t size) {
     if (!settings()->strict && !has_fault(FAULT_POOL) && !has_fault(FAULT_NO_IOMMU)) return true;
-    uint64_t used = 0, pool = (uint64_t)fault_value(FAULT_POOL, USUAL_POOL_MIB) << 20;
+    uint64_t used = 0, pool = fault_bytes(FAULT_POOL, (uint64_t)USUAL_POOL_MIB << 20);
     for (const struct space *space = domains; space < domains + RKNPU_DOMAINS; space++)
         for (size_t i = 0; i < space->buffers.count; i++)
             if (space->buffers.items[i]->in_pool) used += space->buffers.items[i]->size;
     return size <= pool - used;
+}
+
+static uint64_t power_of_two_from(uint64_t size) {
+    uint64_t power = PAGE_BYTES;
+    while (power < size && power < SPACE_BYTES) power *= 2;
+    return power;
+}
+
+/* From 0.9.7 on, flag 0x400 picks an allocator that packs ranges tightly but reclaims nothing. Linux's own
+ * aligns a range to a power of two, and frees the ranges that it has cached before it gives up. */
+static int create_in_window(struct space *space, struct buffer_request request, uint32_t flags,
+                            struct buffer **buffer) {
+    static bool cache_was_freed;
+    if (request.size > fault_bytes(FAULT_LARGEST, UINT64_MAX)) return ENOSPC;
+    bool tight = (flags & RKNPU_MEM_TIGHT_ADDRESSES) && driver_version() == RKNPU_VERSION;
+    if (!tight && !has_fault(FAULT_OLD)) request.alignment = power_of_two_from(request.size);
+    request.bottom = cache_was_freed ? PAGE_BYTES : PAGE_BYTES + fault_bytes(FAULT_CACHED, 0);
+    int error = buffer_create(space, &request, buffer);
+    if (error != ENOSPC || tight) return error;
+    cache_was_freed = true;
+    request.bottom = PAGE_BYTES;
+    return buffer_create(space, &request, buffer);
 }
 
 static int new_buffer(struct file *file, struct rknpu_mem_create *create, struct buffer **buffer) {
@@ -93,7 +120,8 @@ static int new_buffer(struct file *file, struct rknpu_mem_create *create, struct
                                      .top = iommu ? IOMMU_TOP : PHYSICAL_TOP,
                                      .cached = create->flags & RKNPU_MEM_CACHEABLE,
                                      .zeroed = create->flags & RKNPU_MEM_ZEROED};
-    int error = buffer_create(space, &request, buffer);
+    int error = iommu ? create_in_window(space, request, create->flags, buffer)
+                      : buffer_create(space, &request, buffer);
     if (error) return error == ENOSPC ? -EFAULT : -error;
     (*buffer)->rknpu_flags = create->flags;
     (*buffer)->in_pool = in_pool;

@@ -125,6 +125,13 @@ static bool core_finishes(const struct submission *submission, const struct plan
     return true;
 }
 
+/* The chip's counter: the tasks done since the last start, and 0 again once the core has done them all. */
+static uint32_t task_counter(const struct sim_job *job, const struct sim_result *result) {
+    size_t tasks = 0;
+    for (size_t i = 0; i < job->start_count; i++) tasks += job->starts[i].task_count;
+    return result->tasks_done == tasks ? 0 : result->tasks_done % RKNPU_MAX_CHAIN;
+}
+
 static int run_plan(struct rknpu_submit *request, struct space *space, const struct plan *plan) {
     struct submission submission = {.space = space, .jobs = plan->jobs, .job_count = plan->count};
     struct sim_result results[NPU_MAX_CORES];
@@ -133,7 +140,7 @@ static int run_plan(struct rknpu_submit *request, struct space *space, const str
     for (size_t i = 0; i < plan->count; i++) finished = finished && core_finishes(&submission, plan, i);
     double us = submission_end(&submission, finished);
     if (!finished) {
-        request->tasks_done = results[0].tasks_done % (RKNPU_MAX_CHAIN + 1);
+        request->tasks_done = task_counter(&plan->jobs[0], &results[0]);
         chip_reset();
         return -ETIMEDOUT;
     }

@@ -7,9 +7,15 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { NEAR_LIMIT_US = ROCKET_JOB_LIMIT_US * 9 / 10, STUCK_WAITS = 2, TICKS_LEFT = 250 };
+
+/* How long a finished job stays unfreed. No one has measured it; a kernel's work queue often takes this long.
+ */
+enum { JOB_LINGERS_NS = 1000000 };
 
 struct job_buffers {
     struct buffer **items; /* The inputs, then the outputs. */
@@ -24,6 +30,12 @@ struct queued_submit {
     bool stuck; /* Its jobs never run, and the first waits for it expire. */
     int expired_waits;
 };
+
+static int64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
 
 static void mark_listed(const struct job_buffers *buffers, bool listed) {
     for (size_t i = 0; i < buffers->count; i++)
@@ -92,6 +104,7 @@ static void run_through(struct file *file, const struct queued_submit *last) {
         done = submit == last;
         run_submit(file, submit);
         free_submit(submit);
+        file->last_job_ns = now_ns();
     }
 }
 
@@ -112,6 +125,10 @@ void rocket_before_close(struct file *file, const struct buffer *buffer) {
                   buffer ? "a buffer is freed" : "the fd is closed");
     while (!buffer && file->queue) run_through(file, file->queue);
     if (buffer) run_through(file, user);
+}
+
+bool rocket_job_lingers(const struct file *file) {
+    return !file->queue && file->last_job_ns && now_ns() - file->last_job_ns < JOB_LINGERS_NS;
 }
 
 static bool have_space(struct file *file) {
@@ -212,6 +229,16 @@ static int read_submit(const struct file *file, const struct rocket_submit *requ
     return 0;
 }
 
+static void press_control_c(void) {
+    sigset_t blocked;
+    struct sigaction action;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    sigaction(SIGINT, NULL, &action);
+    if (!sigismember(&blocked, SIGINT) && action.sa_handler == SIG_DFL)
+        violation(KERNEL_LIFETIME, "SIGINT ends the program, which closes the fd while a job is pending");
+    kill(getpid(), SIGINT);
+}
+
 static int submit_jobs(struct file *file, void *argument) {
     const struct rocket_submit *request = argument;
     if (request->job_count == 0) return 0;
@@ -227,16 +254,15 @@ static int submit_jobs(struct file *file, void *argument) {
     struct queued_submit **end = &file->queue;
     while (*end) end = &(*end)->next;
     *end = submit;
+    if (fault_is_due(FAULT_INTERRUPT)) press_control_c();
     /* When strict, a job runs as late as it may: when something waits for it. */
     if (!settings()->strict && !submit->stuck) run_through(file, submit);
     return 0;
 }
 
 static int wait_for_writers(struct file *file, const struct buffer *buffer, int64_t deadline_ns) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    bool expired = deadline_ns <= now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-    if (expired && deadline_ns > 0 && deadline_ns / 1000000000 < now.tv_sec - 1)
+    bool expired = deadline_ns <= now_ns();
+    if (expired && deadline_ns > 0 && deadline_ns / 1000000000 < now_ns() / 1000000000 - 1)
         warn_of(KERNEL_DEADLINE,
                 "PREP_BO's timeout_ns lies in the past; it is a time on CLOCK_MONOTONIC, not a duration");
     struct queued_submit *writer = last_user(file, buffer, true);

@@ -15,16 +15,24 @@ enum strictness {
     X(IOCTL, "ioctl", UINT32_MAX)                                          \
     X(ERRNO, "errno", 133)                                                 \
     X(ALLOC, "alloc", UINT32_MAX)                                          \
+    X(FULL, "full", UINT32_MAX)                                            \
     X(MMAP, "mmap", UINT32_MAX)                                            \
     X(TIMEOUT, "timeout", UINT32_MAX)                                      \
     X(HANG, "hang", UINT32_MAX)                                            \
     X(RESET, "reset", UINT32_MAX)                                          \
     X(STUCK, "stuck", UINT32_MAX)                                          \
+    X(INTERRUPT, "interrupt", UINT32_MAX)                                  \
     X(SIGNAL, "signal", 0)                                                 \
     X(ABSENT, "absent", 0)                                                 \
     X(DENIED, "denied", 0)                                                 \
     X(MISC, "misc", 0)                                                     \
     X(OLD, "old", 0)                                                       \
+    X(VERSION_0_9_6, "0.9.6", 0)                                           \
+    X(LARGEST, "largest", 4096)                                            \
+    X(CACHED, "cached", 4096)                                              \
+    X(RAM, "ram", 1 << 20)                                                 \
+    X(SWAP, "swap", 1 << 20)                                               \
+    X(NO_ZERO, "no-zero", 0)                                               \
     X(NO_IOMMU, "no-iommu", 0)                                             \
     X(TWO_CORES, "two-cores", 0)                                           \
     X(CHIP, "chip", 9999)                                                  \
@@ -53,6 +61,11 @@ static inline bool has_fault(enum fault fault) {
 
 static inline uint32_t fault_value(enum fault fault, uint32_t otherwise) {
     return has_fault(fault) ? settings()->value[fault] : otherwise;
+}
+
+/* For the words whose values are in MiB. */
+static inline uint64_t fault_bytes(enum fault fault, uint64_t otherwise) {
+    return has_fault(fault) ? (uint64_t)settings()->value[fault] << 20 : otherwise;
 }
 
 /* The rest need the kernel's lock. Counts one more event of a kind, and says whether it is the one to fail.

@@ -169,6 +169,7 @@ ork_status ork_device_open(const ork_device_options *options, ork_device **devic
     identify_chip(opened->chip);
     opened->base.chip = opened->chip;
     opened->base.owner = getpid();
+    opened->base.pins_buffers = true;
     opened->base.options = whole;
     opened->base.options.driver = node.driver;
     opened->base.options.path = NULL;

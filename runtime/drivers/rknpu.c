@@ -104,14 +104,27 @@ static ork_status map_new_buffer(ork_device *device, uint64_t address, struct de
     return sync_range(device, buffer, RKNPU_SYNC_TO_DEVICE | RKNPU_SYNC_FROM_DEVICE, 0, buffer->size);
 }
 
+static bool is_lack_of_room(int error) {
+    return error == ENOMEM || error == EINVAL || error == EFAULT;
+}
+
+/* Returns 0 or an errno. */
+static int request_memory(int fd, size_t size, uint32_t flags, struct rknpu_mem_create *create) {
+    *create = (struct rknpu_mem_create){.flags = flags, .size = size};
+    if (size >= DRIVER_WINDOW_BYTES) return ENOMEM;
+    return drmIoctl(fd, RKNPU_MEM_CREATE, create) < 0 ? errno : 0;
+}
+
 static ork_status create_buffer(ork_device *device, size_t size, uint32_t flags,
                                 struct device_buffer *buffer) {
     *buffer = (struct device_buffer){0};
-    struct rknpu_mem_create create = {.flags = flags, .size = size};
-    errno = ENOMEM;
-    if (size >= DRIVER_WINDOW_BYTES || drmIoctl(as_rknpu(device)->driver.fd, RKNPU_MEM_CREATE, &create) < 0)
-        return errno == ENOMEM || errno == EINVAL || errno == EFAULT ? no_npu_memory(size)
-                                                                     : driver_fail(device, "MEM_CREATE");
+    int fd = as_rknpu(device)->driver.fd;
+    struct rknpu_mem_create create;
+    int error = request_memory(fd, size, flags, &create);
+    /* Only without this flag does the kernel free the address ranges that it has cached. */
+    if (is_lack_of_room(error)) error = request_memory(fd, size, flags & ~RKNPU_MEM_TIGHT_ADDRESSES, &create);
+    errno = error;
+    if (error) return is_lack_of_room(error) ? no_npu_memory(size) : driver_fail(device, "MEM_CREATE");
     *buffer = (struct device_buffer){
         .size = size, .address = (uint32_t)create.address, .handle = create.handle, .object = create.object};
     ork_status status = map_new_buffer(device, create.address, buffer);
@@ -250,13 +263,15 @@ static int send_job(const struct rknpu_device *rknpu, struct rknpu_submit *reque
 
 static ork_status explain_failure(ork_device *device, int error, const struct rknpu_submit *request,
                                   const struct piece *pieces, int count, struct device_failure *failure) {
-    /* After a timeout the kernel reports how many tasks the job's first core finished. */
-    uint32_t done = error == ETIMEDOUT ? request->tasks_done : 0;
-    const struct piece *piece = done >= pieces[0].count && count > 1 ? &pieces[1] : &pieces[0];
-    if (piece != pieces) done = 0;
-    *failure = (struct device_failure){.lane = piece->lane,
-                                       .task = piece->first + (done < piece->count ? done : piece->count - 1),
-                                       .exact = request->task_count == 1};
+    /* After a timeout the kernel reports how many tasks the job's first core has done. A core that has done
+     * them all reports 0, so then the hang may as well be on any other. */
+    uint32_t done = error == ETIMEDOUT ? request->tasks_done % pieces->count : 0;
+    bool may_have_finished = error == ETIMEDOUT && done == 0;
+    *failure =
+        (struct device_failure){.lane = pieces->lane,
+                                .task = pieces->first + done,
+                                .exact = request->task_count == 1,
+                                .later_lanes = may_have_finished ? pieces[count - 1].lane - pieces->lane : 0};
     if (error == ETIMEDOUT)
         return ork_fail(
             ORK_ERROR_TIMEOUT,

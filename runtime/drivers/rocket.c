@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 #include <xf86drm.h>
 
@@ -26,11 +27,13 @@ enum {
 
 struct rocket_device {
     struct driver_device driver;
-    _Atomic uint64_t allocated; /* Early kernels do not survive a full address space. */
+    _Atomic uint64_t allocated;      /* Early kernels do not survive a full address space. */
+    struct device_buffer first_page; /* Takes address 0 out of use. */
     /* Held while jobs run, so that a wait covers only the caller's own. It guards all below. */
     pthread_mutex_t lock;
     struct device_buffer results; /* Of the sentinels of one request. */
     _Atomic bool jobs_pending;    /* A wait failed, so the kernel may still hold jobs. */
+    int64_t last_job_ns;          /* When jobs were last seen to end; 0 if none has run. */
 };
 
 struct job_origin {
@@ -77,10 +80,14 @@ static ork_status failed_wait(const struct rocket_device *rocket) {
                     "process is using the NPU, it is stuck: reload the rocket module, or reboot");
 }
 
+static void note_jobs_ended(struct rocket_device *rocket) {
+    rocket->jobs_pending = false;
+    rocket->last_job_ns = driver_now_ns();
+}
+
 /* With the lock held. Returns false if jobs of a failed run are still in the kernel. */
 static bool drain(struct rocket_device *rocket) {
-    if (rocket->jobs_pending && wait_for(rocket, &rocket->results, JOBS_IN_REQUEST))
-        rocket->jobs_pending = false;
+    if (rocket->jobs_pending && wait_for(rocket, &rocket->results, JOBS_IN_REQUEST)) note_jobs_ended(rocket);
     return !rocket->jobs_pending;
 }
 
@@ -328,7 +335,7 @@ static ork_status run_jobs(struct rocket_device *rocket, const struct prepared_m
         drain(rocket);
         return status;
     }
-    rocket->jobs_pending = false;
+    note_jobs_ended(rocket);
 
     for (size_t i = 0; i < count; i++) {
         if (sentinel_has_run(rocket->results.cpu + i * SENTINEL_RESULT_BYTES)) continue;
@@ -357,11 +364,19 @@ static ork_status run(ork_device *device, const struct device_submit *submit,
     return status;
 }
 
+static void let_kernel_free_jobs(const struct rocket_device *rocket) {
+    int64_t end_ns = rocket->last_job_ns + ROCKET_CLOSE_PAUSE_US * INT64_C(1000);
+    struct timespec end = {.tv_sec = end_ns / 1000000000, .tv_nsec = end_ns % 1000000000};
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) == EINTR) continue;
+}
+
 static void close_device(ork_device *device) {
     struct rocket_device *rocket = as_rocket(device);
     /* Closing the fd under a pending job can corrupt the kernel; leaving it open cannot. */
     if (drain(rocket)) {
+        let_kernel_free_jobs(rocket);
         free_buffer(rocket, &rocket->results);
+        free_buffer(rocket, &rocket->first_page);
         close(rocket->driver.fd);
     }
     pthread_mutex_destroy(&rocket->lock);
@@ -386,10 +401,15 @@ ork_status rocket_create(int fd, struct driver_device **device) {
     if (!rocket) return driver_out_of_host_memory();
     *rocket = (struct rocket_device){.driver = {.base.ops = &rocket_ops, .fd = fd},
                                      .lock = PTHREAD_MUTEX_INITIALIZER};
-    ork_status status = allocate(&rocket->driver.base, DRIVER_PAGE, &rocket->results);
-    if (status == ORK_OK)
-        *device = &rocket->driver;
-    else
+    /* An open's addresses start at 0, which is also what an unused address register and an absent link hold.
+     */
+    ork_status status = allocate(&rocket->driver.base, DRIVER_PAGE, &rocket->first_page);
+    if (status == ORK_OK) status = allocate(&rocket->driver.base, DRIVER_PAGE, &rocket->results);
+    if (status != ORK_OK) {
+        free_buffer(rocket, &rocket->first_page);
         free(rocket);
-    return status;
+        return status;
+    }
+    *device = &rocket->driver;
+    return ORK_OK;
 }

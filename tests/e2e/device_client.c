@@ -58,8 +58,9 @@ static ork_status run_once(struct work *work, const struct device_submit *submit
     struct device_failure failure = {0};
     ork_status status = ops->run(work->device, submit, &failure);
     if (status != ORK_OK)
-        return ork_fail(status, "lane %u task %u%s: %s", failure.lane, failure.task,
-                        failure.exact ? " exactly" : "", ork_error_message());
+        return ork_fail(status, "lane %u task %u%s%s: %s", failure.lane, failure.task,
+                        failure.exact ? " exactly" : "", failure.later_lanes ? " or a later lane" : "",
+                        ork_error_message());
     TRY(ops->from_device(work->device, &work->results, 0, work->results.size));
     for (size_t at = 0; at < work->results.size; at += SENTINEL_RESULT_BYTES)
         if (!sentinel_has_run(work->results.cpu + at)) abort();

@@ -172,8 +172,15 @@ class Rknpu(Client):
         array.write(b"".join(struct.pack("<8IQ", 0, 0, 0, interrupt, 0x1FFFF, 0, count - 4 + extra_words, 0,
                                          self.task_address(i) + address_shift) for i, count in enumerate(self.counts)))
         ranges = [value for slot in (slots or [(0, len(self.counts))]) for value in slot]
-        self.reply = call(self.fd, SUBMIT, "5IiQQQqIi10I", flags, timeout, 0, number, 0, 0, array.object + array_shift,
-                          domain, base, 0, mask, fence, *ranges, *[0] * (10 - len(ranges)))
+        layout = struct.Struct("<5IiQQQqIi10I")
+        request = ctypes.create_string_buffer(layout.pack(
+            flags, timeout, 0, number, 0, 0, array.object + array_shift, domain, base, 0, mask, fence, *ranges,
+            *[0] * (10 - len(ranges))), layout.size)
+        # Unlike fcntl's, this call shows the reply to a request that fails.
+        failed = ctypes.CDLL(None, use_errno=True).ioctl(self.fd, ctypes.c_ulong(SUBMIT), request) < 0
+        self.reply = layout.unpack(request)
+        if failed:
+            raise OSError(ctypes.get_errno(), "SUBMIT")
         self.destroy(array)
 
 
@@ -225,3 +232,4 @@ def npu():
 
 if __name__ == "__main__":
     exec(sys.argv[1])
+    time.sleep(0.002)  # So that rocket has freed the last job.

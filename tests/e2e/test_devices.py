@@ -65,6 +65,7 @@ def test_rocket_keeps_jobs_short(tools):
 @pytest.mark.parametrize("kernel, fault", [
     ("rknpu", "old"), ("rknpu", "old,signal"), ("rknpu", "no-iommu"), ("rknpu", "node=0"), ("rknpu", "node=5,seed=1"),
     ("rknpu", "chip=3583,two-cores"), ("rocket", "node=3,seed=2"), ("rocket", "two-cores"),
+    ("rknpu", "0.9.6"), ("rocket", "no-zero"),
 ])
 def test_threads_share_a_device_on_every_variant(tools, kernel, fault):
     assert drive(tools, kernel, fault, threads=4, runs=10).stdout == "ran\n" * 40
@@ -91,18 +92,26 @@ def test_each_obstacle_has_a_message(tools, kernel, fault, settings, status, tex
 
 
 @pytest.mark.parametrize("kernel", DRIVERS)
-@pytest.mark.parametrize("kind", ["alloc", "mmap"])
+@pytest.mark.parametrize("kind", ["full", "mmap"])
 def test_each_allocation_may_fail(tools, kernel, kind):
-    buffers = {"rknpu": 4, "rocket": 5}[kernel]
+    buffers = {"rknpu": 4, "rocket": 6}[kernel]
     for n in range(1, buffers + 1):
         assert "NPU memory" in drive(tools, kernel, f"{kind}={n}", NO_MEMORY).stdout
     drive(tools, kernel, f"{kind}={buffers + 1}")
 
 
+@pytest.mark.parametrize("fault", ["alloc=1", "alloc=2", "alloc=3", "alloc=4", "cached=4096"])
+def test_rknpu_asks_again_without_the_flag_that_reclaims_nothing(tools, fault):
+    assert drive(tools, "rknpu", fault).stdout == "ran\n"
+
+
 @pytest.mark.parametrize("kernel, fault, settings, status, start", [
-    ("rknpu", "timeout=2", {"timeout_ms": 250}, TIMEOUT, "lane 0 task 0: rknpu: the NPU did not finish within 250 ms"),
+    ("rknpu", "timeout=2", {"timeout_ms": 250}, TIMEOUT,
+     "lane 0 task 0 or a later lane: rknpu: the NPU did not finish within 250 ms"),
     ("rknpu", "hang=9", {"lanes": 1, "tasks": 5}, TIMEOUT, "lane 0 task 3: "),
-    ("rknpu", "hang=9", {}, TIMEOUT, "lane 1 task 0: "),
+    ("rknpu", "hang=8", {}, TIMEOUT, "lane 0 task 1: "),
+    ("rknpu", "hang=9", {}, TIMEOUT, "lane 0 task 0 or a later lane: "),
+    ("rknpu", "hang=12", {}, TIMEOUT, "lane 0 task 0 or a later lane: "),
     ("rknpu", "hang=6", {"tasks": 1, "core_mask": 1}, TIMEOUT, "lane 2 task 0 exactly: "),
     ("rknpu", "reset=2", {}, DEVICE, "lane 0 task 0: rknpu: the driver dropped the job"),
     ("rocket", "timeout=4", {}, TIMEOUT, "lane 0 task 0: rocket: a job never finished"),

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -84,7 +85,7 @@ def test_rocket_refuses_pooling(tools, shared):
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-@pytest.mark.parametrize("kind", ["ioctl", "alloc", "mmap"])
+@pytest.mark.parametrize("kind", ["ioctl", "full", "mmap"])
 def test_each_request_of_a_load_and_a_run_may_fail(tools, driver, kind):
     """A leak, or a buffer freed under a job, would abort."""
     blob = tools.compile(tools.write(TWO_LAYERS))
@@ -122,6 +123,42 @@ def test_a_timeout_names_the_step_task_and_line(tools, driver):
     assert f"error: {steps[0][0]}" in said and "ORK_STEP=1" in said
     assert "expect:" not in (tools.folder / "hang/0000/trace.yaml").read_text()
     tools.run("ork-trace", "replay", "--device", driver, "hang/0000", env=vnpu_env(tools, driver))
+
+
+@pytest.mark.parametrize("task", [2, 3])
+def test_a_hang_in_a_later_lane_is_not_put_down_to_the_first(tools, task):
+    said, _ = run(tools, tools.compile(tools.write(TWO_LAYERS)), [], "rknpu", status=1, ORK_VNPU_FAULT=f"hang={task}")
+    assert "or any task of lane 1 or lane 2" in said
+
+
+@pytest.mark.parametrize("command", ["ork-run", "ork-trace", "ork-selftest", "generate"])
+def test_control_c_waits_for_rockets_job(tools, command):
+    """The strict kernel runs a job only when the program waits for it, and then completes its trace."""
+    blob = tools.compile(tools.root / "tests/fixtures/models/qwen3.gguf")
+    tools.run("generate", blob, "--ids=1", "-n1", "--device=sim", env={"ORK_RECORD": "recorded"})
+    np.save(tools.folder / "pos.npy", np.array([0], np.int32))
+    arguments = {"ork-run": [blob, "--input=pos=pos.npy", "--repeat=9"], "ork-selftest": [],
+                 "ork-trace": ["replay", "--device=rocket", "recorded"], "generate": [blob, "--ids=1"]}[command]
+    env = vnpu_env(tools, "rocket", ORK_VNPU_FAULT="interrupt=2", ORK_VNPU_RECORD="seen")
+    tools.run(command, *arguments, env=env, status=-signal.SIGINT)
+    assert "expect:" in (tools.folder / "seen/0001/trace.yaml").read_text()
+
+
+def test_swap_is_no_room_for_the_npu(tools):
+    blob = tools.compile(tools.write("input x : f16[1, 2048]\nweight w : f16[2048, 2048] = random(1)\n"
+                                     "output y = linear(x, w)\n"))
+    for driver in DRIVERS:
+        said, _ = run(tools, blob, [], driver, status=1, ORK_VNPU_FAULT="ram=7,swap=4096")
+        assert "8 MiB of RAM" in said and "cannot use swap" in said
+        run(tools, blob, [], driver, ORK_VNPU_FAULT="ram=9,swap=0")
+
+
+def test_a_weight_larger_than_any_free_range_loads(tools):
+    source = tools.write("input x : f16[1, 2048]\nweight w : f16[41984, 2048] = random(1)\noutput y = linear(x, w)\n")
+    blob = tools.compile(source)
+    assert blob.stat().st_size > 160 << 20
+    assert run(tools, blob, ["y"], "rknpu", strict=0, ORK_VNPU_FAULT="0.9.6,largest=160")[1] == run(
+        tools, blob, ["y"], "sim")[1]
 
 
 @pytest.mark.parametrize("driver", DRIVERS)

@@ -111,3 +111,19 @@ def test_weights_span_several_arenas(tools):
     names = [arena["name"] for arena in facts["memory"]["arenas"]]
     assert [name for name in names if "weights" in name] == ["weights", "weights1"]
     assert (tools.infer("model.bin", {"x": x}, ["y"])[0] == wanted).all()
+
+
+@pytest.mark.parametrize("weight_type", ["f16", "i8", "i4g64"])
+@pytest.mark.parametrize("mode", ["stream", "batch"])
+def test_one_weight_spans_several_arenas(tools, weight_type, mode):
+    """Tiles are cut where a part ends, in every schedule, and the results stay the same."""
+    target = tools.write("format: 1\nmemory: {weight_arena_bytes: 300000}\n", "small.yaml")
+    source = tools.write(f"dim M <= 200\ninput x : f16[M, 2304]\nweight w : {weight_type}[1000, 2304] = random(1)\n"
+                         "weight b : f32[1000] = random(2)\noutput y = relu(linear(x, w, b))\n")
+    whole = tools.compile(source, f"--mode={mode}", blob="whole.bin")
+    arenas = report(tools, source, f"--mode={mode}", "--target", target)["memory"]["arenas"]
+    sizes = [arena["bytes"] for arena in arenas if "weights" in arena["name"]]
+    assert len(sizes) > 3 and max(sizes) <= 300000
+    for rows in (1, 16, 200):
+        x = normal(rows, rows, 2304)
+        assert relative_error(*tools.infer("model.bin", {"x": x}, ["y"]), *tools.infer(whole, {"x": x}, ["y"])) < 0.001

@@ -13,7 +13,8 @@ def test_every_case_is_legal_and_the_safest_come_first(tools):
     output = tools.run("ork-selftest", "--device", "sim").stdout
     assert output == (tools.folder / "ork-selftest.txt").read_text()
     assert output.endswith(f"\n{len(names)} passed, 0 failed, on a simulator\n")
-    assert "say nothing about a board" in output
+    assert "say nothing about a board" in output and "governor" in output and "NPU interrupt" in output
+    assert "dependent eltwise.table.f16 64x256, then an add, 8 times, on 3 cores: ok" in output
     for setting in ["submit_us", "table_us", "read_gbps", "write_gbps", "dram_gbps", "sync_gbps", "host.mac_ns",
                     "unhidden_share", "host.panel_gbps", "host.cube_gbps", "host.wake_us"]:
         assert re.search(rf"^  {setting} +-?\d.* the target has", output, re.MULTILINE)

@@ -237,12 +237,39 @@ def test_rknpu_submits(tools):
     ("reset=2", "n = npu().load(); n.run(); fails('EINVAL', n.submit); n.run()"),
     ("timeout=1", "n = npu().load(); fails('ETIMEDOUT', n.submit); assert n.done() == [False]; n.run()"),
     ("hang=2", "n = npu().load(3, linked=True); fails('ETIMEDOUT', n.submit); assert n.done() == [True, False, False]"),
+    ("hang=2", f"n = npu().load(3); fails('ETIMEDOUT', n.submit, {THREE_CORES}); assert n.done()[0] > n.reply[4]"),
+    ("full=2", "n = npu(); n.create(1); fails('ENOMEM', n.create, 1); fails('ENOMEM', n.create, 1)"),
+    ("", "n = npu(); assert n.describe(3 << 20)[4] % (4 << 20) and n.describe(3 << 20, flags=3)[4] % (4 << 20) == 0"),
+    ("0.9.6", "n = npu(); assert n.action(1) == 906 and n.describe(3 << 20)[4] % (4 << 20) == 0"),
+    ("largest=2", "n = npu(); n.describe(2 << 20); fails('EFAULT', n.describe, 3 << 20, flags=3)"),
+    ("cached=4094", "n = npu(); fails('EFAULT', n.describe, 4 << 20); n.describe(4 << 20, flags=3); n.describe(4 << 20)"),
     ("alloc=2", "n = npu(); n.create(1); fails('ENOMEM', n.create, 1); n.create(1)"),
     ("ioctl=3,errno=1", "n = npu(); n.action(1); fails('EPERM', n.action, 1); n.action(1)"),
     ("node=3", "assert os.minor(os.fstat(npu().fd).st_rdev) == 3 and len(os.listdir('/dev/dri')) == 8"),
 ])
 def test_rknpu_variants_and_faults(tools, fault, code):
     client(tools, "rknpu", code, strict=1, fault=fault)
+
+
+def test_only_one_buffer_over_a_gibibyte_fits_on_0_9_6(tools):
+    client(tools, "rknpu", "n = npu(); n.describe(1100 << 20); n.describe(1100 << 20)")
+    client(tools, "rknpu", "n = npu(); n.describe(1100 << 20); fails('EFAULT', n.describe, 1100 << 20)", fault="0.9.6")
+
+
+@pytest.mark.parametrize("driver, fault, text, code", [
+    ("rknpu", "ram=1,swap=64", "swap is no room", "npu().describe(2 << 20)"),
+    ("rocket", "interrupt=1", "SIGINT", "import signal; signal.signal(2, signal.SIG_DFL); npu().load().run()"),
+    ("rocket", "no-zero", "faults", "npu().load().run()"),
+    # A loaded machine may stall for longer than a job lingers, though not every time.
+    ("rocket", "", "just after a job", """
+        for _ in range(50):
+            n = npu().load()
+            n.ones.bytes.close(), n.results.bytes.close(), n.commands.bytes.close()
+            n.submit(), n.fetch(n.results), os.close(n.fd)
+     """),
+])
+def test_what_harms_a_board_is_caught(tools, driver, fault, text, code):
+    assert said(client(tools, driver, code, strict=1, status=ABORTED, fault=fault), "VIOLATION", text)
 
 
 def test_an_old_rknpu_does_not_cut_a_long_range(tools):

@@ -1,6 +1,7 @@
 /* Each test runs in a folder of its own, which starts with the one file "out". */
 #include "tests/unit/unit.h"
 #include "tools/support/output_file.h"
+#include "tools/support/process.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -126,7 +127,6 @@ static void a_file_that_cannot_grow_is_reported_and_harms_nothing(void **state) 
     static const char large[1 << 16];
     struct rlimit usual;
     struct output_file file;
-    output_survive_size_limit();
     getrlimit(RLIMIT_FSIZE, &usual);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, usual.rlim_max});
     bool opened = output_open(&file, "out", &diag);
@@ -162,6 +162,7 @@ static void a_signal_or_an_exit_leaves_nothing_behind(void **state) {
 int main(void) {
     /* A signal that whatever started the test ignores would be left ignored. */
     signal(SIGINT, SIG_DFL), signal(SIGHUP, SIG_DFL), signal(SIGPIPE, SIG_DFL);
+    process_start();
     const struct CMUnitTest tests[] = {
         TEST(a_commit_replaces_the_file_and_keeps_its_mode),
         TEST(a_discard_leaves_the_old_file),

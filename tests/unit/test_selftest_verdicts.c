@@ -5,6 +5,7 @@
 #include "tools/selftest/selftest.h"
 
 #include <ork/sim.h>
+#include <sys/stat.h>
 
 enum { F16_LAST_PLACE = 1, F16_TOP_OF_EXPONENT = 0x4000 };
 
@@ -21,16 +22,19 @@ static const struct test_case product = {.form = {.is_product = true,
                                          .cores = 1,
                                          .tasks = 1};
 
-/* The simulator, with bits of the first result flipped as it is read back. */
+/* The simulator, with bits of one buffer flipped as it is read back. */
 static struct {
     const struct device_ops *sound;
     ptrdiff_t buffers_before_result;
     uint16_t bits;
+    ptrdiff_t buffers_after_result; /* Which buffer, counted from the results'. */
+    bool at_end;
 } flaw;
 
 static ork_status read_back(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size) {
     ork_status status = flaw.sound->from_device(device, buffer, offset, size);
-    if (flaw.buffers_before_result-- == 0) *(uint16_t *)buffer->cpu ^= flaw.bits;
+    if (flaw.buffers_before_result-- == 0)
+        ((uint16_t *)buffer->cpu)[flaw.at_end ? size / 2 - 1 : 0] ^= flaw.bits;
     return status;
 }
 
@@ -48,7 +52,7 @@ static struct selftest run_flawed(const char *folder, uint16_t bits, char text[T
     assert_true(target_load("rk3588", &test.target, text, TRACE_MESSAGE_SIZE));
     assert_int_equal(ork_sim_open(&test.device), ORK_OK);
     flaw.sound = test.device->ops;
-    flaw.buffers_before_result = result_index(&test.target);
+    flaw.buffers_before_result = result_index(&test.target) + flaw.buffers_after_result;
     flaw.bits = bits;
     struct device_ops flawed = *flaw.sound;
     flawed.from_device = read_back;
@@ -82,6 +86,62 @@ static void one_wrong_value_fails_its_case_and_the_rest_may_go_on(void **state) 
     assert_true(!test.passed && test.failed == 1 && test.saved == 1 && !test.stopped);
 }
 
+static void a_write_outside_the_results_fails_however_small(void **state) {
+    static const char *const names[] = {"'weights'", "'bias'", "'operand'", "'output'", "'fence'"};
+    char text[TRACE_MESSAGE_SIZE];
+    flaw.at_end = true;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        flaw.buffers_after_result = (ptrdiff_t)i - 3;
+        assert_int_equal(run_flawed(*state, F16_LAST_PLACE, text).failed, 1);
+        assert_non_null(strstr(text, "FAILED: a stray write changed byte"));
+        assert_non_null(strstr(text, names[i]));
+    }
+    flaw.at_end = false;
+    flaw.buffers_after_result = 0;
+}
+
+static void write_below(const char *root, const char *name, const char *text) {
+    char path[256];
+    snprintf(path, sizeof path, "%s/%s", root, name);
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+    fclose(file);
+}
+
+static void settings_that_slow_a_board_are_named(void **state) {
+    static const char *const files[][2] = {
+        {"sys/devices/system/cpu/cpufreq/policy4/scaling_governor", "ondemand\n"},
+        {"sys/devices/system/cpu/cpufreq/policy4/scaling_cur_freq", "408000\n"},
+        {"sys/devices/system/cpu/cpufreq/policy4/cpuinfo_max_freq", "2256000\n"},
+        {"sys/class/devfreq/fdab0000.npu/governor", "performance\n"},
+        {"sys/class/devfreq/fdab0000.npu/cur_freq", "1000000000\n"},
+        {"sys/class/devfreq/fdab0000.npu/max_freq", "1000000000\n"},
+        {"proc/interrupts",
+         " 13: 9 0 GICv3 26 Level arch_timer\n 41: 5 0 GICv3 142 Level fdab9000.iommu, fdab0000.npu\n"
+         " 42: 0 7 GICv3 143 Level fdab9000.iommu, fdab0000.npu\n"},
+        {"proc/irq/41/smp_affinity_list", "0-7\n"},
+        {"proc/irq/42/smp_affinity_list", "6\n"}};
+    for (size_t i = 0; i < COUNT_OF(files); i++) write_below(*state, files[i][0], files[i][1]);
+    char text[1024];
+    struct selftest test = {.report = fmemopen(text, sizeof text, "w")};
+    describe_tuning(&test, *state);
+    fclose(test.report);
+    assert_string_equal(
+        text, "CPU clock (policy4): 408 of 2256 MHz, governor ondemand\n"
+              "  SLOW: this governor lowers the clock between bursts of work; set it to performance\n"
+              "NPU clock (fdab0000.npu): 1000 of 1000 MHz, governor performance\n"
+              "DRAM clock: this machine shows no governor for it\n"
+              "NPU interrupt 41: affinity to CPUs 0-7\n"
+              "  SLOW: a little core handles it; give it to one of CPUs 4 to 7\n"
+              "NPU interrupt 42: affinity to CPUs 6\n");
+}
+
 static void ignore_finding(void *user, size_t job, const struct npu_finding *finding) {
     (void)user, (void)job, (void)finding;
 }
@@ -105,6 +165,8 @@ int main(void) {
         SCRATCH_TEST(the_same_bytes_pass),
         SCRATCH_TEST(another_rounding_passes_and_is_counted),
         SCRATCH_TEST(one_wrong_value_fails_its_case_and_the_rest_may_go_on),
+        SCRATCH_TEST(a_write_outside_the_results_fails_however_small),
+        SCRATCH_TEST(settings_that_slow_a_board_are_named),
         SCRATCH_TEST(the_saved_trace_expects_the_right_value_and_does_not_start_with_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

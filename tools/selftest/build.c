@@ -8,8 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum part { COMMANDS, INPUT, WEIGHTS, BIAS, OPERAND, OUTPUT, PART_COUNT };
-enum { PART_SPACING = 1 << 28, UNWRITTEN = 0xaa, GUARD_BYTES = 256, MULTIPLIER_BITS = 12 };
+/* No task uses the fence. It is there so that both neighbours of the output show a stray write. */
+enum part { COMMANDS, INPUT, WEIGHTS, BIAS, OPERAND, OUTPUT, FENCE, PART_COUNT };
+enum { PART_SPACING = 1 << 28, UNWRITTEN = 0xaa, GUARD_BYTES = 256, PAGE_BYTES = 4096, MULTIPLIER_BITS = 12 };
 enum { TASK_BYTES = (MAX_TASK_WORDS + NPU_TRAILER_WORDS + 1) / 2 * NPU_ATOM_BYTES };
 
 struct builder {
@@ -95,6 +96,7 @@ static void fill_data(struct builder *builder) {
         fill(builder, OUTPUT, NPU_INT32, 0, 0);
     else
         memset(builder->trace->buffers[OUTPUT].bytes, UNWRITTEN, builder->trace->buffers[OUTPUT].size);
+    memset(builder->trace->buffers[FENCE].bytes, UNWRITTEN, builder->trace->buffers[FENCE].size);
 }
 
 static struct tile tile_at(const struct builder *builder, enum part part, int slot, enum npu_layout layout) {
@@ -140,6 +142,8 @@ static struct task make_task(const struct builder *builder, int core, int index)
         task.input = tile_at(builder, OUTPUT, slot - 1, NPU_LAYOUT_CUBE);
         task.form.is_product = item->sequel == SEQUEL_PRODUCT;
         task.form.operation = task.form.is_product ? FORM_NO_OPERAND : FORM_ADD;
+        task.form.features = 0;
+        task.loads_table = false;
     }
     return task;
 }
@@ -163,23 +167,28 @@ static bool emit_job(const struct builder *builder, struct trace_job *job) {
 }
 
 /* A board's float sums may differ in their last bits, and what its int8 table does is only inferred. */
-static struct trace_expectation expectation_for(const struct form *form, const struct trace_buffer *output) {
+static struct trace_expectation expectation_for(const struct form *form, const struct trace_buffer *output,
+                                                int64_t bytes) {
     double tolerance = form->output == NPU_FP16   ? 0x1p-9
                        : form->output == NPU_BF16 ? 0x1p-7
                        : form->output == NPU_FP32 ? 0x1p-14
                                                   : 0;
     return (struct trace_expectation){
         .buffer = output,
-        .count = output->size * 8 / npu_precision_bits(form->output),
+        .count = bytes * 8 / npu_precision_bits(form->output),
         .type = form->output,
         .atol = form->output == NPU_INT8 && (form->features & FORM_TABLE) ? 1 : tolerance,
         .rtol = tolerance,
         .bytes = malloc(output->size)};
 }
 
+static int64_t part_bytes(const struct builder *builder, enum part part) {
+    return builder->tile_bytes[part] * builder->item->cores * builder->chain;
+}
+
 static bool allocate_trace(const struct builder *builder) {
-    static const char *const names[PART_COUNT] = {"commands", "input",   "weights",
-                                                  "bias",     "operand", "output"};
+    static const char *const names[PART_COUNT] = {"commands", "input",  "weights", "bias",
+                                                  "operand",  "output", "fence"};
     const struct test_case *item = builder->item;
     struct trace *trace = builder->trace;
     *trace = (struct trace){.buffers = calloc(PART_COUNT, sizeof *trace->buffers),
@@ -187,7 +196,8 @@ static bool allocate_trace(const struct builder *builder) {
                             .expectations = calloc(1, sizeof *trace->expectations)};
     if (!trace->buffers || !trace->jobs || !trace->expectations) return false;
     for (enum part part = 0; part < PART_COUNT; part++) {
-        size_t size = builder->tile_bytes[part] * item->cores * builder->chain + GUARD_BYTES;
+        /* Whole pages, since that is what a device maps. */
+        size_t size = round_up(part_bytes(builder, part) + GUARD_BYTES, PAGE_BYTES);
         struct trace_buffer *buffer = &trace->buffers[trace->buffer_count++];
         *buffer =
             (struct trace_buffer){strdup(names[part]), (part + 1U) * PART_SPACING, size, calloc(size, 1)};
@@ -199,7 +209,8 @@ static bool allocate_trace(const struct builder *builder) {
                                   calloc(builder->chain, sizeof *job->tasks), builder->chain};
         if (!job->tasks) return false;
     }
-    trace->expectations[trace->expectation_count++] = expectation_for(&item->form, &trace->buffers[OUTPUT]);
+    trace->expectations[trace->expectation_count++] =
+        expectation_for(&item->form, &trace->buffers[OUTPUT], part_bytes(builder, OUTPUT));
     return trace->expectations->bytes != NULL;
 }
 

@@ -138,16 +138,27 @@ static void run_derived(struct selftest *test) {
     }
 }
 
-/* A feature that the task before wrote has little evidence, and DPU tasks between products on three cores
- * have timed out. */
+/* A feature that the task before wrote has little evidence. DPU tasks between products on three cores have
+ * timed out, and so have chains that mix table tasks with other DPU tasks. */
 static void run_dependent(struct selftest *test) {
-    const struct form form = {
+    const struct form product = {
         true, NPU_FP16, NPU_FP16, NPU_LAYOUT_CUBE, NPU_LAYOUT_CUBE, .mode = NPU_MODE_STREAM};
-    for (int cores = 1; cores <= test->cores; cores++)
-        for (enum sequel sequel = SEQUEL_ADD; sequel <= SEQUEL_PRODUCT; sequel++)
-            run_case(test, "dependent",
-                     &(struct test_case){form, 64, 256, 256, .cores = cores, .tasks = 8, .sequel = sequel},
-                     1);
+    const struct form table = {false,           NPU_FP16,        NPU_FP16,
+                               NPU_LAYOUT_CUBE, NPU_LAYOUT_CUBE, .features = FORM_TABLE};
+    struct form product_with_table = product;
+    product_with_table.features = FORM_TABLE;
+    const struct test_case chains[] = {{product, 64, 256, 256, .sequel = SEQUEL_ADD},
+                                       {product, 64, 256, 256, .sequel = SEQUEL_PRODUCT},
+                                       {table, 64, 0, 256, .sequel = SEQUEL_ADD},
+                                       {product_with_table, 64, 256, 256, .sequel = SEQUEL_ADD}};
+    for (int cores = 1; cores <= test->cores; cores++) {
+        for (size_t i = 0; i < COUNT_OF(chains); i++) {
+            struct test_case item = chains[i];
+            item.cores = cores;
+            item.tasks = 8;
+            run_case(test, "dependent", &item, 1);
+        }
+    }
 }
 
 void run_phase(struct selftest *test, enum phase phase) {

@@ -52,14 +52,45 @@ static void keep_first_finding(void *user, size_t job, const struct npu_finding 
     if (!*text) npu_finding_text(finding, text, TRACE_MESSAGE_SIZE);
 }
 
+/* All of a trace's buffers, one after another. NULL without memory. */
+static uint8_t *copy_buffers(const struct trace *trace) {
+    size_t size = 1;
+    for (size_t i = 0; i < trace->buffer_count; i++) size += trace->buffers[i].size;
+    uint8_t *copy = malloc(size), *next = copy;
+    for (size_t i = 0; copy && i < trace->buffer_count; i++)
+        next = mempcpy(next, trace->buffers[i].bytes, trace->buffers[i].size);
+    return copy;
+}
+
+static void restore_buffers(const struct trace *trace, const uint8_t *copy) {
+    for (size_t i = 0; i < trace->buffer_count; copy += trace->buffers[i++].size)
+        memcpy(trace->buffers[i].bytes, copy, trace->buffers[i].size);
+}
+
+/* Whether every byte but the results' is as it was. */
+static bool has_no_stray_write(const struct trace *trace, const uint8_t *initial, char *message) {
+    const struct trace_expectation *results = trace->expectations;
+    for (size_t i = 0; i < trace->buffer_count; initial += trace->buffers[i++].size) {
+        const struct trace_buffer *buffer = &trace->buffers[i];
+        size_t at = buffer == results->buffer ? results->count * npu_precision_bits(results->type) / 8 : 0;
+        if (memcmp(buffer->bytes + at, initial + at, buffer->size - at) == 0) continue;
+        while (buffer->bytes[at] == initial[at]) at++;
+        snprintf(message, TRACE_MESSAGE_SIZE, "a stray write changed byte %zu of '%s', outside the results",
+                 at, buffer->name);
+        return false;
+    }
+    return true;
+}
+
 /* Fills in the expectation, and leaves the buffers as they were. */
-static bool simulate(struct sim_machine *machine, struct trace *trace, uint8_t *initial, char *message) {
+static bool simulate(struct sim_machine *machine, struct trace *trace, const uint8_t *initial,
+                     char *message) {
     const struct trace_buffer *output = trace->expectations->buffer;
     char finding[TRACE_MESSAGE_SIZE] = "";
-    memcpy(initial, output->bytes, output->size);
-    bool finished = trace_simulate(trace, machine, keep_first_finding, finding, message);
+    bool finished = trace_simulate(trace, machine, keep_first_finding, finding, message) &&
+                    has_no_stray_write(trace, initial, message);
     memcpy(trace->expectations->bytes, output->bytes, output->size);
-    memcpy(output->bytes, initial, output->size);
+    restore_buffers(trace, initial);
     if (*finding) snprintf(message, TRACE_MESSAGE_SIZE, "%s", finding);
     return finished && !*finding;
 }
@@ -94,7 +125,7 @@ static void save(struct selftest *test, const char *name, const struct trace *tr
             tasks[i * chain + t] =
                 (struct trace_writer_task){job->tasks[t].address, job->tasks[t].word_count};
     }
-    memcpy(trace->expectations->buffer->bytes, initial, trace->expectations->buffer->size);
+    restore_buffers(trace, initial);
     const char *driver = strcmp(test->device->ops->name, "rocket") == 0 ? "rocket" : "rknpu";
     struct trace_writer_submit submit = {name,           "ork-selftest " ORK_VERSION, "own", driver,
                                          buffers,        trace->buffer_count,         jobs,  trace->job_count,
@@ -109,7 +140,7 @@ static void save(struct selftest *test, const char *name, const struct trace *tr
     free(tasks);
 }
 
-static double judge(struct selftest *test, const char *name, struct trace *trace, uint8_t *initial,
+static double judge(struct selftest *test, const char *name, struct trace *trace, const uint8_t *initial,
                     int rounds) {
     char message[TRACE_MESSAGE_SIZE];
     if (!simulate(test->machine, trace, initial, message)) {
@@ -118,7 +149,7 @@ static double judge(struct selftest *test, const char *name, struct trace *trace
     }
     double us = 0;
     ork_status status = replay_on_device(trace, test->device, rounds, &us);
-    if (status != ORK_OK || !trace_compare(trace, message)) {
+    if (status != ORK_OK || !trace_compare(trace, message) || !has_no_stray_write(trace, initial, message)) {
         say(test, "FAILED: %s\n", status != ORK_OK ? ork_error_message() : message);
         save(test, name, trace, initial);
         /* After a timeout the chip's state is unknown, and more work can hang the whole board. */
@@ -139,8 +170,7 @@ double run_case(struct selftest *test, const char *phase, const struct test_case
     name_case(phase, item, name);
     if (!announce(test, name)) return 0;
     struct trace trace;
-    uint8_t *initial =
-        build_case(&test->target, item, &trace) ? malloc(trace.expectations->buffer->size) : NULL;
+    uint8_t *initial = build_case(&test->target, item, &trace) ? copy_buffers(&trace) : NULL;
     double us = initial ? judge(test, name, &trace, initial, rounds) : 0;
     if (!initial) say(test, "FAILED: the case could not be built\n");
     ++*(us > 0 ? &test->passed : &test->failed);

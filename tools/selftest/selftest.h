@@ -37,6 +37,10 @@ void run_phase(struct selftest *test, enum phase phase);
 void run_measurements(struct selftest *test);
 void measure_host(struct selftest *test);
 
+/* Reports the clocks, governors and interrupts that decide a board's speed, and names each that holds it
+ * back. `root` goes before /sys and /proc. */
+void describe_tuning(struct selftest *test, const char *root);
+
 /* Ends an announced measurement. Returns `us`, or NaN after a failure. */
 double conclude_timing(struct selftest *test, ork_status status, double us);
 /* Prints a constant of the cost model beside the target's value, unless it is NaN. */
@@ -52,7 +56,7 @@ bool announce(struct selftest *test, const char *name);
 /* To standard output and to the report. */
 void say(struct selftest *test, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* The same seeded data every time, and one expectation, for all of the output, whose bytes are yet to be
+/* The same seeded data every time, and one expectation, for the results, whose bytes are yet to be
  * filled in. False, with a message and nothing to free, if the emitter refuses or memory runs out. */
 bool build_case(const struct target *target, const struct test_case *item, struct trace *trace);
 

@@ -1,6 +1,7 @@
 add_library(ork_tool_support STATIC
   device_choice.c
   output_file.c
+  process.c
   run_report.c
   tensor_io.c
 )

@@ -1,49 +1,14 @@
 #include "tools/support/output_file.h"
 
+#include "tools/support/process.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* Every temporary name that this process has used. A handler may walk the list on any thread at any moment,
- * so it only grows; a name that is gone already does no harm, since it holds the process's id. */
-static struct temporary {
-    struct temporary *next;
-    char path[];
-} * _Atomic temporaries;
-
-static void remove_temporaries(void) {
-    for (struct temporary *temporary = temporaries; temporary; temporary = temporary->next)
-        unlink(temporary->path);
-}
-
-static void end_by_signal(int number) {
-    remove_temporaries();
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-void output_survive_size_limit(void) {
-    signal(SIGXFSZ, SIG_IGN);
-}
-
-static void watch_for_endings(void) {
-    static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXCPU, SIGBUS, SIGABRT};
-    static bool watching;
-    if (watching) return;
-    watching = true;
-    atexit(remove_temporaries);
-    for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        struct sigaction old, action = {.sa_handler = end_by_signal};
-        if (sigaction(endings[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
-            sigaction(endings[i], &action, NULL);
-    }
-}
 
 /* With its last slash. */
 static int folder_length(const char *path) {
@@ -106,19 +71,19 @@ bool output_would_replace(const char *path, const char *other) {
            stat_folder_of(path, &first) && stat_folder_of(other, &second) && same_inode(&first, &second);
 }
 
-/* Beside the destination, since a rename cannot cross file systems. It is listed before it exists. */
+/* Beside the destination, since a rename cannot cross file systems. It is marked for removal before it
+ * exists. The mark does no harm once the file is gone, since the name holds the process's id. */
 static int create_temporary(struct output_file *file) {
-    enum { NAME_BYTES = 48 };
     static unsigned serial;
-    int folder = folder_length(file->destination), fd;
+    int fd;
     do {
-        struct temporary *temporary = malloc(sizeof *temporary + folder + NAME_BYTES);
-        if (!temporary) return -1;
-        snprintf(temporary->path, folder + NAME_BYTES, "%.*s.ork-%d-%u.tmp", folder, file->destination,
-                 (int)getpid(), serial++);
-        temporary->next = temporaries;
-        temporaries = temporary;
-        file->temporary = temporary->path;
+        char *path;
+        if (asprintf(&path, "%.*s.ork-%d-%u.tmp", folder_length(file->destination), file->destination,
+                     (int)getpid(), serial++) < 0)
+            return -1;
+        file->temporary = process_remove_at_end(path);
+        free(path);
+        if (!file->temporary) return -1;
         fd = open(file->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     } while (fd < 0 && errno == EEXIST);
     return fd;
@@ -153,7 +118,6 @@ static bool fail(struct output_file *file, struct diag *diag) {
 }
 
 bool output_open(struct output_file *file, const char *path, struct diag *diag) {
-    watch_for_endings();
     *file = (struct output_file){.path = path};
     file->stream = open_stream(file);
     return file->stream || fail(file, diag);

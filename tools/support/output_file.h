@@ -7,13 +7,9 @@
 
 struct output_file {
     FILE *stream; /* Seekable and readable, whatever the path is. */
-    const char *path;
-    char *temporary, *destination;
+    const char *path, *temporary;
+    char *destination;
 };
-
-/* Makes a write past the file size limit fail as on a full disk, rather than end the process. Every command
- * calls it first. */
-void output_survive_size_limit(void);
 
 /* Whether both paths, however they are spelt, name one regular file, or one that does not exist yet. */
 bool output_would_replace(const char *path, const char *other);

@@ -4,6 +4,7 @@
 #include "npu/print.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
+#include "tools/support/process.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -159,7 +160,12 @@ static ork_status run_submits(struct replay *replay) {
     size_t first_job = 0;
     for (size_t i = 0; i < replay->submit_count; first_job += replay->submits[i++].lane_count) {
         struct device_failure failure = {0};
+        process_begin_jobs(replay->device);
         ork_status status = replay->device->ops->run(replay->device, &replay->submits[i], &failure);
+        process_end_jobs();
+        if (status != ORK_OK && failure.later_lanes)
+            return ork_fail(status, "one of jobs %zu to %zu: %s", first_job + failure.lane,
+                            first_job + failure.lane + failure.later_lanes, ork_error_message());
         if (status != ORK_OK)
             return ork_fail(status, "job %zu, task %u%s: %s", first_job + failure.lane, failure.task,
                             failure.exact ? "" : " or later", ork_error_message());
