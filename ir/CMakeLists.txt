@@ -7,6 +7,7 @@ add_library(ork_ir STATIC
   pool.c
   reference.c
   reference_product.c
+  reference_quantise.c
   reference_rows.c
   schedule.c
   schedule_names.c
@@ -16,4 +17,4 @@ add_library(ork_ir STATIC
 )
 target_link_libraries(ork_ir PUBLIC m)
 # Its inner loop is unrolled into vector registers only at this level.
-set_source_files_properties(reference_product.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(reference_product.c reference_quantise.c reference_rows.c PROPERTIES COMPILE_OPTIONS -O3)

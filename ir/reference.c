@@ -104,16 +104,25 @@ static int32_t round_to(ork_type type, double value) {
     return isnan(value) ? 0 : (int32_t)fmin(fmax(rint(value), -largest - 1), largest);
 }
 
+bool rounds_to_integers(const struct node *node) {
+    return (node->op == OP_QUANTIZE || node->op == OP_CAST) && type_is_float(node->operands[0]->type) &&
+           !type_is_float(node->type);
+}
+
 /* CAST, QUANTIZE and BOUND. */
 static void convert(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
     const struct array *x = &evaluation->operands[0], *result = &evaluation->result;
     float scale = node->operands[0]->scale;
+    bool may_follow = evaluation->quantising && rounds_to_integers(node);
+    const int32_t *in_blob = may_follow ? evaluation->quantising->in_blob[node->id].integers : NULL;
     for (int64_t i = 0; i < result->count; i++) {
         double value = x->floats ? (double)x->floats[i] : (double)x->integers[i];
         if (node->op == OP_QUANTIZE) value = (float)value / node->scale;
         if (result->floats)
             result->floats[i] = (float)(scale != 0 ? value * scale : value);
+        else if (in_blob && fabs(value - in_blob[i]) < 1)
+            result->integers[i] = in_blob[i];
         else
             result->integers[i] = round_to(node->type, value);
     }
@@ -235,19 +244,21 @@ static bool evaluate_node(const struct node *node, struct reference_run *run, st
         if (!is_filled || value->count != count)
             return DIAG_FAIL(diag, node->span, "'%s' needs %" PRId64 " values", node->name, count);
     } else {
-        *value = (struct reference_value){count, is_float ? POOL_ARRAY(pool, float, count) : NULL,
-                                          is_float ? NULL : POOL_ARRAY(pool, int32_t, count)};
+        *value = (struct reference_value){.count = count,
+                                          .floats = is_float ? POOL_ARRAY(pool, float, count) : NULL,
+                                          .integers = is_float ? NULL : POOL_ARRAY(pool, int32_t, count)};
     }
 
     struct pool scratch = {0};
-    struct evaluation evaluation = {
-        .node = node, .result = array_of(run, node), .scratch = &scratch, .diag = diag};
+    struct evaluation evaluation = {.node = node,
+                                    .result = array_of(run, node),
+                                    .quantising = run->quantising,
+                                    .scratch = &scratch,
+                                    .diag = diag};
     for (int i = 0; i < MAX_OPERANDS; i++) evaluation.operands[i] = array_of(run, node->operands[i]);
     bool computed = compute(&evaluation);
     pool_free(&scratch);
-    if (!run->overflow &&
-        ((node->type == ORK_F16 && overflows_f16(&evaluation)) || narrows_past_f16(&evaluation)))
-        run->overflow = node;
+    value->overflows = (node->type == ORK_F16 && overflows_f16(&evaluation)) || narrows_past_f16(&evaluation);
     if (!run->broken_bound && node->op == OP_BOUND &&
         largest_magnitude(&evaluation.result, false) > (float)node->number)
         run->broken_bound = node;
@@ -267,7 +278,7 @@ bool reference_evaluate(const struct graph *graph, struct reference_run *run, st
         for (int i = 0; i < MAX_OPERANDS; i++)
             if (node->operands[i] && !is_streamed(node, i)) needed_whole[node->operands[i]->id] = true;
     }
-    run->overflow = run->broken_bound = NULL;
+    run->broken_bound = NULL;
     VEC_EACH (node, &graph->nodes) {
         if ((node->op != OP_WEIGHT || needed_whole[node->id]) && !evaluate_node(node, run, pool, diag))
             return false;

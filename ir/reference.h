@@ -1,5 +1,5 @@
 /* A plain fp32 interpreter of the graph, which --verify compares a blob with. It rounds nothing to a narrower
- * float and quantises no weight or row; only `quantize` and casts to integers round. */
+ * float. Unless it is asked to quantise as a blob does, only `quantize` and casts to integers round. */
 #ifndef ORK_IR_REFERENCE_H
 #define ORK_IR_REFERENCE_H
 
@@ -10,6 +10,20 @@ struct reference_value {
     int64_t count;
     float *floats;
     int32_t *integers;
+    bool overflows; /* An f16 value beyond f16's range, or an f16 product with an operand beyond it. */
+};
+
+/* Asks for the weights and rows of integer products to be quantised. All three arrays are by node id. */
+struct reference_quantising {
+    /* Of a weight, by right_is_kn: the scale of each kernel, where the compiler chose them; or NULL. */
+    const float *(*fixed_scales)[2];
+    /* What the blob computed for some nodes; the others have a count of 0. The least error in a value can tip
+     * its rounding, and after a few layers two right runs differ by all of the rounding noise. So the
+     * reference rounds as the blob did: it gives a row the blob's rounding errors, and takes the blob's
+     * integer wherever that is next to its own unrounded value. Every other error still shows. */
+    const struct reference_value *in_blob;
+    /* NULL, or gets the relative error that quantisation adds in each product, on its first few rows. */
+    double *losses;
 };
 
 struct reference_run {
@@ -17,10 +31,14 @@ struct reference_run {
     /* By node id. The caller fills those of the inputs, and of states that do not start as zeros. Afterwards
      * every node has its own, but for weights that only products and `embed` read, which are streamed. */
     struct reference_value *values;
-    /* The first f16 value beyond f16's range, or f16 product with an operand beyond it, if any. */
-    const struct node *overflow;
-    const struct node *broken_bound; /* The first `bound` that did not hold, if any. */
+    const struct reference_quantising *quantising; /* Or NULL. */
+    const struct node *broken_bound;               /* The first `bound` that did not hold, if any. */
 };
+
+/* A product whose float rows are quantised at run time. */
+bool quantises_rows(const struct node *node);
+/* `quantize`, or a cast from a float to an integer. */
+bool rounds_to_integers(const struct node *node);
 
 /* Fails, with a message, for an id past its table, a position past its state or a sum past i32. */
 bool reference_evaluate(const struct graph *graph, struct reference_run *run, struct pool *pool,

@@ -17,6 +17,7 @@ struct array {
 struct evaluation {
     const struct node *node;
     struct array operands[MAX_OPERANDS], result;
+    const struct reference_quantising *quantising;
     struct pool *scratch;
     struct diag *diag;
 };
@@ -32,6 +33,11 @@ int64_t broadcast_index(const struct array *whole, const struct array *part, int
 
 /* reference_product.c */
 bool reference_product(const struct evaluation *evaluation);
+
+/* reference_quantise.c. Both give the values that the integers stand for. */
+const float *quantised_rows(const struct evaluation *evaluation);
+void quantise_kernel_in_place(const struct evaluation *evaluation, int64_t kernel, float *values,
+                              int64_t count);
 
 /* reference_rows.c */
 void reference_norm(const struct evaluation *evaluation);

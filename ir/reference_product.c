@@ -2,7 +2,9 @@
  * columns at a time, so a weight is never whole in memory and the inner loop vectorises. */
 #include "ir/reference_ops.h"
 
-enum { PANEL_COLUMNS = 16 };
+#include <math.h>
+
+enum { PANEL_COLUMNS = 16, ROWS_FOR_LOSS = 8 };
 
 struct product {
     const struct evaluation *evaluation;
@@ -10,7 +12,8 @@ struct product {
     const float *left;
     const struct tensor_data *right;
     double scale;
-    float *line;                    /* Room for K values, or for a row of the panel. */
+    bool quantises_right;
+    float *kernels;                 /* [PANEL_COLUMNS][K] */
     double (*panel)[PANEL_COLUMNS]; /* [K] */
 };
 
@@ -26,14 +29,18 @@ static void load_panel(const struct product *product, int64_t matrix, int64_t co
     int64_t first = matrix * product->k * product->n;
     if (product->evaluation->node->product.right_is_kn) {
         for (int64_t k = 0; k < product->k; k++) {
-            right->read(right, first + k * product->n + column, columns, product->line);
-            for (int64_t j = 0; j < columns; j++) product->panel[k][j] = product->line[j];
+            float line[PANEL_COLUMNS];
+            right->read(right, first + k * product->n + column, columns, line);
+            for (int64_t j = 0; j < columns; j++) product->kernels[j * product->k + k] = line[j];
         }
-        return;
+    } else {
+        right->read(right, first + column * product->k, columns * product->k, product->kernels);
     }
     for (int64_t j = 0; j < columns; j++) {
-        right->read(right, first + (column + j) * product->k, product->k, product->line);
-        for (int64_t k = 0; k < product->k; k++) product->panel[k][j] = product->line[k];
+        float *kernel = product->kernels + j * product->k;
+        if (product->quantises_right)
+            quantise_kernel_in_place(product->evaluation, column + j, kernel, product->k);
+        for (int64_t k = 0; k < product->k; k++) product->panel[k][j] = kernel[k];
     }
 }
 
@@ -77,7 +84,7 @@ static double scale_of(const struct node *node) {
     return node->scale != 0 ? node->scale : 1;
 }
 
-bool reference_product(const struct evaluation *evaluation) {
+static bool multiply(const struct evaluation *evaluation) {
     struct node *const *nodes = evaluation->node->operands;
     const struct array *left = &evaluation->operands[0], *right = &evaluation->operands[1],
                        *result = &evaluation->result;
@@ -86,16 +93,48 @@ bool reference_product(const struct evaluation *evaluation) {
         .evaluation = evaluation, .k = size_from_end(left, -1), .n = size_from_end(result, -1)};
     /* With one matrix on the right, all batches of the left are one tall matrix. */
     product.rows = right->rank == 2 ? left->count / product.k : size_from_end(left, -2);
-    product.left = as_floats(left, scratch);
+    bool quantises = evaluation->quantising != NULL;
+    product.left =
+        quantises && quantises_rows(evaluation->node) ? quantised_rows(evaluation) : as_floats(left, scratch);
+    product.quantises_right = quantises && node_is_quantised_weight(nodes[1]);
     product.right = nodes[1]->op == OP_WEIGHT ? nodes[1]->weight.data
                                               : data_from_floats(scratch, "right", right->rank, right->sizes,
                                                                  as_floats(right, scratch));
     product.scale = scale_of(nodes[0]) * scale_of(nodes[1]);
-    product.line = POOL_ARRAY(scratch, float, max_i64(product.k, PANEL_COLUMNS));
+    product.kernels = POOL_ARRAY(scratch, float, PANEL_COLUMNS *product.k);
     product.panel = pool_array(scratch, product.k, sizeof *product.panel);
     for (int64_t batch = 0; batch < result->count / product.n / product.rows; batch++)
         if (!multiply_matrices(&product, batch, broadcast_index(result, left, 2, batch),
                                broadcast_index(result, right, 2, batch)))
             return false;
+    return true;
+}
+
+/* Multiplies the first rows again, without quantising, and compares the results. */
+static double loss_of(const struct evaluation *quantised) {
+    int64_t k = size_from_end(&quantised->operands[0], -1), n = size_from_end(&quantised->result, -1);
+    int64_t rows = min_i64(ROWS_FOR_LOSS, quantised->result.count / n);
+    struct evaluation plain = *quantised;
+    plain.quantising = NULL;
+    plain.operands[0].count = rows * k;
+    plain.result.count = rows * n;
+    plain.result.floats = POOL_ARRAY(plain.scratch, float, plain.result.count);
+    multiply(&plain);
+    double errors = 0, squares = 0;
+    for (int64_t i = 0; i < plain.result.count; i++) {
+        double wanted = plain.result.floats[i], error = quantised->result.floats[i] - wanted;
+        if (!isfinite(error)) continue;
+        errors += error * error;
+        squares += wanted * wanted;
+    }
+    return squares > 0 ? sqrt(errors / squares) : 0;
+}
+
+bool reference_product(const struct evaluation *evaluation) {
+    const struct node *node = evaluation->node;
+    if (!multiply(evaluation)) return false;
+    double *losses = evaluation->quantising ? evaluation->quantising->losses : NULL;
+    if (losses && (quantises_rows(node) || node_is_quantised_weight(node->operands[1])))
+        losses[node->id] = loss_of(evaluation);
     return true;
 }

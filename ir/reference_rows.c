@@ -72,7 +72,7 @@ static double mask_at(const struct array *mask, struct query query, int64_t key)
     return mask->floats[(matrix * rows + query.row % rows) * keys + key % keys];
 }
 
-static void attend(const struct evaluation *evaluation, struct query query, double *scores) {
+static void attend(const struct evaluation *evaluation, struct query query, double *scores, double *sums) {
     const struct array *q = &evaluation->operands[0], *k = &evaluation->operands[1],
                        *position = &evaluation->operands[3];
     int64_t head = evaluation->node->attention.head, keys = size_from_end(k, -2);
@@ -88,19 +88,19 @@ static void attend(const struct evaluation *evaluation, struct query query, doub
         scores[key] = dot * evaluation->node->attention.scale + mask_at(&evaluation->operands[4], query, key);
     }
     softmax(scores, seen);
-    for (int64_t i = 0; i < head; i++) {
-        double sum = 0;
-        for (int64_t key = 0; key < seen; key++)
-            sum += scores[key] * evaluation->operands[2].floats[keys_at + key * key_width + i];
-        evaluation->result.floats[query_at + i] = (float)sum;
-    }
+    for (int64_t i = 0; i < head; i++) sums[i] = 0;
+    for (int64_t key = 0; key < seen; key++)
+        for (int64_t i = 0; i < head; i++)
+            sums[i] += scores[key] * evaluation->operands[2].floats[keys_at + key * key_width + i];
+    for (int64_t i = 0; i < head; i++) evaluation->result.floats[query_at + i] = (float)sums[i];
 }
 
 void reference_attention(const struct evaluation *evaluation) {
     const struct array *q = &evaluation->operands[0];
     int64_t rows = size_from_end(q, -2), width = size_from_end(q, -1);
     double *scores = POOL_ARRAY(evaluation->scratch, double, size_from_end(&evaluation->operands[1], -2));
+    double *sums = POOL_ARRAY(evaluation->scratch, double, evaluation->node->attention.head);
     for (int64_t row = 0; row < q->count / width; row++)
         for (int64_t head = 0; head < width / evaluation->node->attention.head; head++)
-            attend(evaluation, (struct query){row / rows, head, row % rows}, scores);
+            attend(evaluation, (struct query){row / rows, head, row % rows}, scores, sums);
 }

@@ -33,6 +33,11 @@ const struct node *node_origin(const struct node *node) {
     return facts_of(node)->origin;
 }
 
+const float *weight_fixed_scales(const struct node *weight, bool is_kn) {
+    const struct weights *weights = facts_of(weight)->packings[is_kn];
+    return weights ? weights->fixed_scales : NULL;
+}
+
 static bool begin_dump(const struct compile_options *options, const char *pass) {
     if (!options->dump_after ||
         (strcmp(options->dump_after, pass) != 0 && strcmp(options->dump_after, "all") != 0))

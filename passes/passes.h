@@ -26,6 +26,9 @@ const char *pass_name(size_t index);
 /* The node of the caller's graph that a node of `program->graph` stands for. */
 const struct node *node_origin(const struct node *node);
 
+/* Of a weight in `program->graph`: the scale of each kernel if the compiler chose them itself, or NULL. */
+const float *weight_fixed_scales(const struct node *weight, bool is_kn);
+
 /* What a host operation does at the schedule's largest sizes, with the keys of an attention up to `position`.
  */
 struct host_work host_work_of(const struct operation *operation, const int64_t limit[MAX_DIMS],

@@ -9,7 +9,9 @@ target_link_libraries(ork-trace PRIVATE ork_replay)
 add_executable(ork-run ork_run.c)
 target_link_libraries(ork-run PRIVATE ork_tool_support)
 
-add_executable(orkc orkc.c orkc/arguments.c orkc/driver.c orkc/progress.c orkc/verify.c)
+add_executable(orkc orkc.c orkc/arguments.c orkc/driver.c orkc/progress.c
+  orkc/verify/compare.c orkc/verify/probes.c orkc/verify/runs.c orkc/verify/text.c orkc/verify/verdict.c
+  orkc/verify/verify.c)
 target_link_libraries(orkc PRIVATE ork_backend ork_frontend ork_import ork_tool_support)
 
 add_library(ork_selftest STATIC

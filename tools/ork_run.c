@@ -181,12 +181,11 @@ static bool write_outputs(struct command *command) {
 }
 
 static bool run(struct command *command) {
+    struct input_request inputs = {.files = command->inputs.items, .file_count = command->inputs.count};
     if (!succeeded(command, device_choice_open(command->device_name, &command->device)) ||
         !succeeded(command,
                    model_load_file(command->device, command->blob, command->load, &command->model)) ||
-        !inputs_set(command->model, command->inputs.items, command->inputs.count, &command->pool,
-                    &command->diag, NULL) ||
-        !open_outputs(command))
+        !inputs_set(command->model, &inputs, &command->pool, &command->diag, NULL) || !open_outputs(command))
         return false;
     ork_run_stats *runs = POOL_ARRAY(&command->pool, ork_run_stats, command->repeat);
     for (long i = 0; i < command->repeat; i++) {

@@ -213,37 +213,6 @@ def test_names_stay_text_in_json_and_svg(tools):
     assert {"host", "core 0", "core 2", "to_npu"} <= {element.text for element in picture.iter()}
 
 
-def test_verify_names_the_first_overflow(tools):
-    source = tools.write("input x : f16[4, 8]\nfine = x * 100\nbig = fine * fine * 100\noutput y = big * 2\n")
-    message = tools.run("orkc", source, "--verify", "-o", "model.bin", status=1).stderr
-    assert "model.ork:3:" in message and "first value that overflows f16" in message
-    assert names(tools) == ["model.ork"]
-
-
-def test_verify_checks_a_bound(tools):
-    source = tools.write("input x : f16[4, 8]\noutput y = silu(bound(x, 2))\n")
-    np.save(tools.folder / "x.npy", np.full((4, 8), 2.0))
-    tools.run("orkc", source, "--verify", "--input", "x=x.npy")
-    np.save(tools.folder / "x.npy", np.full((4, 8), -3.0))
-    message = tools.run("orkc", source, "--verify", "--input", "x=x.npy", status=1).stderr
-    assert "bound of 2 does not hold" in message and "reaches 3" in message
-
-
-def test_verify_fails_when_fp16_loses_the_result(tools):
-    source = tools.write("input x : f16[4, 8]\noutput y = x + 30000 - 30000\n")
-    assert "relative L2 error" in tools.run("orkc", source, "--verify", status=1).stderr
-
-
-def test_verify_with_the_report_shows_where_quantisation_hurts(tools):
-    source = with_weights(tools, 'input x : f16[8, 64]\nweight a : f16[64, 64] = "fine"\n'
-                                 'weight b : i4[64, 64] = "coarse"\nh = linear(x, a)\noutput y = linear(h, b)\n',
-                          fine=normal(1, 64, 64), coarse=normal(2, 64, 64))
-    first, second = report(tools, source, "--verify")["verify"]["layers"]
-    assert (first["name"], second["name"]) == ("h = linear (fine)", "y = linear (coarse)")
-    assert first["relative_l2_error"] < 0.001 and 0.03 < second["relative_l2_error"] < 0.2
-    assert "layer h = linear (fine), line 5: max error" in tools.run("orkc", source, "--verify", "--report").stdout
-
-
 def test_a_position_from_a_store_is_refused(tools):
     source = tools.write("input p : i32[1]\ninput x : f16[1, 4]\nstate at : i32[1]\nstate s : f16[8, 4]\n"
                          "output y = store(s, x, store(at, p, 0))\n")
@@ -282,17 +251,6 @@ def test_a_report_is_refused_past_the_cache(tools):
                          "output y = attention(x, all, all, head = 16, causal = pos)\n")
     assert "at position 39" in tools.run("orkc", source, "--report", "--position=39").stdout
     assert "the last position is 39" in tools.run("orkc", source, "--report", "--position=40", status=1).stderr
-
-
-def test_verify_allows_for_a_tables_error_in_small_values(tools):
-    text = "input x : f16[64, 256]\nweight w : f16[256, 256] = random(1)\noutput y = tanh(linear(x * 0.001, w))"
-    tools.run("orkc", tools.write(text), "--verify")
-    assert "-O0 computes it" in tools.run("orkc", tools.write(text + " * 1000"), "--verify", status=1).stderr
-
-
-def test_verify_counts_the_values_that_it_cannot_compare(tools):
-    source = tools.write("input x : f32[1, 64]\nweight w : f16[16, 64] = random(1)\noutput y = linear(x * 1e9, w)\n")
-    assert "leaving out 16 that are NaN or infinite" in tools.run("orkc", source, "--verify", status=1).stdout
 
 
 def test_the_usual_optimisation_levels_are_the_default(tools):

@@ -35,9 +35,9 @@ static struct evaluated evaluate(const char *expression) {
     if (!built->accepted) fail_msg("%s", built_messages(built));
     struct reference_run run = {
         .dims = {2}, .values = POOL_ARRAY(&built->pool, struct reference_value, built->graph.nodes.count)};
-    run.values[0] = (struct reference_value){6, x, NULL};
-    run.values[1] = (struct reference_value){2, NULL, ids};
-    run.values[2] = (struct reference_value){1, NULL, pos};
+    run.values[0] = (struct reference_value){.count = 6, .floats = x};
+    run.values[1] = (struct reference_value){.count = 2, .integers = ids};
+    run.values[2] = (struct reference_value){.count = 1, .integers = pos};
     bool succeeded = reference_evaluate(&built->graph, &run, &built->pool, &built->diag);
     return (struct evaluated){built, run, succeeded};
 }
@@ -157,20 +157,26 @@ static void what_is_out_of_range_fails(void **state) {
                  "2147483648 does not fit");
 }
 
+static const struct node *first_overflow(const struct evaluated *evaluated) {
+    VEC_EACH (node, &evaluated->built->graph.nodes)
+        if (evaluated->run.values[node->id].overflows) return node;
+    return NULL;
+}
+
 static void the_first_overflow_and_broken_bound_are_found(void **state) {
     (void)state;
     struct evaluated evaluated = evaluate("bound(x, 6) * 10919 + cast(x, f32) * 1e6 * 0");
-    assert_null(evaluated.run.overflow);
+    assert_null(first_overflow(&evaluated));
     assert_null(evaluated.run.broken_bound);
     built_free(evaluated.built);
 
     evaluated = evaluate("-(bound(bound(x, 5.5), 1) * 10920)");
-    assert_int_equal(evaluated.run.overflow->op, OP_MULTIPLY);
+    assert_int_equal(first_overflow(&evaluated)->op, OP_MULTIPLY);
     assert_true(evaluated.run.broken_bound->number == 5.5);
     built_free(evaluated.built);
 
     evaluated = evaluate("linear(cast(x, f32) * 1e5, w)");
-    assert_int_equal(evaluated.run.overflow->op, OP_LINEAR);
+    assert_int_equal(first_overflow(&evaluated)->op, OP_LINEAR);
     built_free(evaluated.built);
 }
 

@@ -5,7 +5,7 @@
 #include "backend/report.h"
 #include "frontend/import/import.h"
 #include "tools/orkc/progress.h"
-#include "tools/orkc/verify.h"
+#include "tools/orkc/verify/verify.h"
 #include "tools/support/output_file.h"
 
 #include <fcntl.h>

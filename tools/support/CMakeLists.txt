@@ -1,5 +1,6 @@
 add_library(ork_tool_support STATIC
   device_choice.c
+  id_inputs.c
   output_file.c
   process.c
   run_report.c

@@ -1,6 +1,7 @@
 #include "tools/support/tensor_io.h"
 
 #include "npu/half.h"
+#include "tools/support/id_inputs.h"
 
 #include <math.h>
 
@@ -16,8 +17,8 @@ static const struct {
     [ORK_I4] = {"i4", "|i1", -8, 7},
 };
 
-/* Seeded ids stay below this, so that they suit any likely table. */
-enum { SEEDED_IDS = 4 };
+/* Seeded i32 values of unknown use stay below this. */
+enum { SMALL_INTEGERS = 4 };
 
 struct input {
     ork_tensor_info info;
@@ -35,6 +36,7 @@ struct binding {
     struct pool *pool;
     struct diag *diag;
     struct weight_files files;
+    const int32_t *table_rows;
     size_t input_count, dim_count;
     struct input *inputs;
     struct model_dim *dims;
@@ -215,20 +217,31 @@ static bool convert(const struct binding *binding, const struct input *input, vo
     return true;
 }
 
-static void fill_seeded(const struct binding *binding, const ork_tensor_info *info, uint64_t seed,
-                        void *bytes) {
+static void fill_seeded(const struct binding *binding, size_t index, void *bytes) {
+    const ork_tensor_info *info = &binding->inputs[index].info;
     /* Far from the small seeds that sources give their weights. */
-    seed = ~seed;
+    uint64_t seed = ~(uint64_t)index;
     int64_t count = element_count(info);
     int32_t low = types[info->type].low, high = types[info->type].high;
-    if (info->type == ORK_I32) low = 0, high = count == 1 ? 0 : SEEDED_IDS - 1;
+    int32_t table_rows = binding->table_rows[index];
+    if (info->type == ORK_I32) {
+        low = 0;
+        high = count == 1 ? 0 : SMALL_INTEGERS - 1;
+        if (table_rows) high = table_rows - 1;
+    }
     const struct tensor_data *data =
         is_integer(info->type) ? data_random_integers(binding->pool, info->name, 1, &count, seed, low, high)
                                : data_random_floats(binding->pool, info->name, 1, &count, seed, 1);
     for (int64_t i = 0; i < count; i++) {
         float value;
         data->read(data, i, 1, &value);
-        element_set(info->type, bytes, i, value);
+        /* A float cannot hold every id, and may round one up past the table. */
+        element_set(info->type, bytes, i, is_integer(info->type) ? fmin(value, high) : value);
+    }
+    /* The table's two ends are the likeliest to be wrong. */
+    if (table_rows && count > 1) {
+        element_set(info->type, bytes, 0, 0);
+        element_set(info->type, bytes, count - 1, high);
     }
     fprintf(binding->diag->stream,
             "note: input '%s' was not given, so it is filled with seeded values, as %s[%s]\n", info->name,
@@ -240,17 +253,18 @@ static bool set_input(struct binding *binding, size_t index, void **bytes) {
     const struct input *input = &binding->inputs[index];
     *bytes = pool_array(binding->pool, input->info.bytes, 1);
     if (!input->path)
-        fill_seeded(binding, &input->info, index, *bytes);
+        fill_seeded(binding, index, *bytes);
     else if (!convert(binding, input, *bytes))
         return false;
     return succeeded(binding, ork_set_input(binding->model, input->info.name, *bytes, input->info.bytes));
 }
 
-bool inputs_set(ork_model *model, const struct named_file *given, size_t count, struct pool *pool,
-                struct diag *diag, void ***bytes) {
+bool inputs_set(ork_model *model, const struct input_request *request, struct pool *pool, struct diag *diag,
+                void ***bytes) {
     struct binding binding = {.model = model, .pool = pool, .diag = diag, .files = {.pool = pool}};
     bool good = describe_model(&binding);
-    for (size_t i = 0; good && i < count; i++) good = open_input(&binding, &given[i]);
+    for (size_t i = 0; good && i < request->file_count; i++) good = open_input(&binding, &request->files[i]);
+    binding.table_rows = request->table_rows ? request->table_rows : gathered_table_rows(model, pool);
     void **all = POOL_ARRAY(pool, void *, binding.input_count);
     for (size_t i = 0; good && i < binding.input_count; i++) good = set_input(&binding, i, &all[i]);
     weight_files_close(&binding.files);

@@ -1,6 +1,6 @@
 /* --verify: the blob on the simulator, against the graph on the reference interpreter. */
-#ifndef ORK_TOOLS_ORKC_VERIFY_H
-#define ORK_TOOLS_ORKC_VERIFY_H
+#ifndef ORK_TOOLS_ORKC_VERIFY_VERIFY_H
+#define ORK_TOOLS_ORKC_VERIFY_VERIFY_H
 
 #include "passes/passes.h"
 #include "tools/support/tensor_io.h"
@@ -16,8 +16,8 @@ struct verification {
     bool each_layer;
 };
 
-/* `errors` gets the arrays "outputs" and, if asked for, "layers". False if it could not run, or a check
- * failed. */
+/* `errors` gets the arrays "runs", "outputs" and, if asked for, "layers". False if it could not run, or a
+ * check failed. */
 bool verify_blob(const struct verification *verification, int blob_fd, json_t *errors, struct diag *diag);
 
 void print_errors(FILE *stream, const json_t *errors);
