@@ -3,7 +3,6 @@
 #include "backend/describe.h"
 #include "backend/forms.h"
 #include "backend/timeline.h"
-#include "passes/waves.h"
 
 struct reporter {
     struct pool *pool;
@@ -49,7 +48,7 @@ static const char *npu_bound(const struct target *target, const struct lane_cost
 
 static void add_npu_facts(const struct reporter *reporter, const struct npu_operation *npu, json_t *layer) {
     struct lane_cost total = {0};
-    for (int lane = 0; lane < NPU_MAX_CORES; lane++) add_lane_cost(&total, &npu->cost[lane]);
+    for (int lane = 0; lane < NPU_MAX_CORES; lane++) cost_add_lane(&total, &npu->cost[lane], 1);
     if (npu->weights) {
         set_text(layer, "type", npu_precision_name(npu->weights->precision));
         set_text(layer, "mode", mode_name(npu->tiling.mode));

@@ -20,7 +20,7 @@ static void time_submit(const struct target *target, const struct schedule *sche
     timed->us = cost_submit_us(target, NPU_DRIVER_RKNPU, lanes, step->lane_count) + timed->sync_us;
     timed->roofline_us = cost_submit_roofline_us(lanes, step->lane_count);
     if (!timed->runs) return;
-    for (int lane = 0; lane < step->lane_count; lane++) add_lane_cost(&timeline->npu, &lanes[lane]);
+    for (int lane = 0; lane < step->lane_count; lane++) cost_add_lane(&timeline->npu, &lanes[lane], 1);
     timeline->submits++;
     timeline->npu_us += timed->us;
     timeline->roofline_us += timed->roofline_us;

@@ -62,7 +62,8 @@ int operation_accesses(const struct operation *operation, struct access accesses
 }
 
 void schedule_link(struct pool *pool, struct schedule *schedule) {
-    VEC_EACH (buffer, &schedule->buffers) buffer->readers.count = buffer->writers.count = 0;
+    VEC_EACH (buffer, &schedule->buffers)
+        buffer->readers.count = buffer->writers.count = buffer->npu_readers = 0;
     size_t kept = 0;
     VEC_EACH (operation, &schedule->operations) {
         if (operation->merged_into) continue;
@@ -74,10 +75,13 @@ void schedule_link(struct pool *pool, struct schedule *schedule) {
         struct access accesses[MAX_ACCESSES];
         int count = operation_accesses(operation, accesses);
         for (int i = 0; i < count; i++) {
-            if (accesses[i].writes)
-                VEC_PUSH(pool, &accesses[i].buffer->writers, operation);
-            else
-                VEC_PUSH(pool, &accesses[i].buffer->readers, operation);
+            struct buffer *buffer = accesses[i].buffer;
+            if (accesses[i].writes) {
+                VEC_PUSH(pool, &buffer->writers, operation);
+            } else {
+                VEC_PUSH(pool, &buffer->readers, operation);
+                buffer->npu_readers += operation->on_npu;
+            }
         }
     }
     schedule->operations.count = kept;

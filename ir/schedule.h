@@ -72,6 +72,7 @@ struct buffer {
     /* Filled by schedule_link. */
     VEC(struct operation *) readers;
     VEC(struct operation *) writers;
+    size_t npu_readers; /* Of `readers`. */
     /* Filled by the arena pass. */
     struct buffer *successor_of; /* It has that buffer's bytes, and prolongs its life. */
     struct arena *arena;

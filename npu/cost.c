@@ -96,6 +96,18 @@ void cost_add_task(const struct target *target, const struct task_work *work, st
                                   transfer_us((double)(read + work->written_bytes), roofline_core_gbps));
 }
 
+void cost_add_lane(struct lane_cost *sum, const struct lane_cost *part, int64_t times) {
+    sum->tasks += times * part->tasks;
+    sum->macs += times * part->macs;
+    sum->bytes_read += times * part->bytes_read;
+    sum->bytes_written += times * part->bytes_written;
+    sum->us += (double)times * part->us;
+    sum->roofline_us += (double)times * part->roofline_us;
+    sum->mac_us += (double)times * part->mac_us;
+    sum->memory_us += (double)times * part->memory_us;
+    sum->overhead_us += (double)times * part->overhead_us;
+}
+
 static double total_bytes(const struct lane_cost *lanes, int count) {
     uint64_t bytes = 0;
     for (int i = 0; i < count; i++) bytes += lanes[i].bytes_read + lanes[i].bytes_written;

@@ -27,6 +27,8 @@ struct lane_cost {
 
 /* Cheap enough to call millions of times in a search. */
 void cost_add_task(const struct target *target, const struct task_work *work, struct lane_cost *lane);
+/* Adds `part` that many times; a negative count takes it away. */
+void cost_add_lane(struct lane_cost *sum, const struct lane_cost *part, int64_t times);
 
 double cost_submit_us(const struct target *target, enum npu_driver driver, const struct lane_cost *lanes,
                       int count);

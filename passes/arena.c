@@ -40,8 +40,7 @@ static void place_storage(struct compiler *compiler, struct storage *storage) {
 }
 
 static enum blob_arena_kind kind_of(const struct buffer *buffer) {
-    bool npu_reads = false, host_reads = false;
-    VEC_EACH (reader, &buffer->readers) *(reader->on_npu ? &npu_reads : &host_reads) = true;
+    bool npu_reads = buffer->npu_readers > 0, host_reads = buffer->readers.count > buffer->npu_readers;
     if (buffer->writers.items[0]->on_npu) return host_reads ? ARENA_FROM_NPU : ARENA_SCRATCH;
     return npu_reads ? ARENA_TO_NPU : ARENA_HOST;
 }

@@ -102,10 +102,13 @@ double step_sync_us(const struct target *target, const struct schedule *schedule
             if (buffer->arena->kind != ARENA_TO_NPU) continue;
             /* Operations that share an input share its cleaning. */
             const struct operation *first = NULL;
-            VEC_EACH (reader, &buffer->readers)
-                if (!first && reader->on_npu && reader->phase == operation->phase &&
-                    reader->npu.wave == operation->npu.wave)
-                    first = reader;
+            VEC_EACH (reader, &buffer->readers) {
+                if (!reader->on_npu || reader->phase != operation->phase ||
+                    reader->npu.wave != operation->npu.wave)
+                    continue;
+                first = reader;
+                break;
+            }
             if (first == operation) cleaned += buffer_bytes(buffer, schedule->limit);
         }
     }

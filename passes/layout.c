@@ -94,9 +94,7 @@ static void apply(struct npu_operation *npu, const struct arrangement *arrangeme
  * for one. */
 static int64_t strip_width(const struct target *target, const struct npu_operation *npu) {
     int64_t free_columns = (int64_t)target->costs.free_row_bytes * 8 / host_type_bits(npu->output->type);
-    VEC_EACH (reader, &npu->output->readers)
-        if (reader->on_npu) return 0;
-    if (npu->output->padded_columns <= free_columns) return 0;
+    if (npu->output->npu_readers || npu->output->padded_columns <= free_columns) return 0;
     int64_t unit = kernel_unit(npu), width = min_i64(npu->tiling.kernels, free_columns) / unit * unit;
     while (width && npu->tiling.split == SPLIT_COLUMNS && lane_kernels(npu, &npu->tiling) % width)
         width -= unit;

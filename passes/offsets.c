@@ -1,9 +1,18 @@
 #include "passes/offsets.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef VEC(const struct interval *) interval_list;
+
+/* An attempt meets the square of the number of intervals that live at once. This bounds the neighbours that
+ * all attempts meet, on top of a share for each interval. */
+enum { SPARE_WORK = 1 << 21, WORK_FOR_EACH = 512 };
+
+static size_t most_work(size_t count) {
+    return SPARE_WORK + WORK_FOR_EACH * count;
+}
 
 static int compare_numbers(int64_t a, int64_t b) {
     return a < b ? -1 : a > b;
@@ -63,8 +72,8 @@ static void find_neighbours(struct pool *pool, const struct placed *placed, cons
         qsort(neighbours->items, neighbours->count, sizeof *neighbours->items, lowest_first);
 }
 
-/* In the intervals' order, each at the lowest offset that is free. Adds the neighbours that it met to `work`.
- */
+/* In the intervals' order, each at the lowest offset that is free. Adds the neighbours that it met to `work`;
+ * once that has run out, the rest go on top. */
 static int64_t place_in_order(struct interval *intervals, size_t count, size_t *work) {
     struct pool pool = {0};
     struct placed placed = {0};
@@ -73,6 +82,11 @@ static int64_t place_in_order(struct interval *intervals, size_t count, size_t *
     interval_list neighbours = {0};
     int64_t size = 0;
     for (struct interval *interval = intervals; interval < intervals + count; interval++) {
+        if (*work > most_work(count)) {
+            interval->offset = size;
+            size += interval->bytes;
+            continue;
+        }
         find_neighbours(&pool, &placed, interval, &neighbours);
         *work += neighbours.count;
         interval->offset = 0;
@@ -107,8 +121,7 @@ static void promote_overflowing(struct interval *intervals, size_t count, int64_
 }
 
 int64_t assign_offsets(struct interval *intervals, size_t count) {
-    /* An attempt takes the square of the number that live at once, so thousands of those get few attempts. */
-    enum { RETRIES = 32, MOST_WORK = 1 << 24 };
+    enum { RETRIES = 32 };
     static int (*const orders[])(const void *, const void *) = {largest_first, longest_first, earliest_first};
     struct pool pool = {0};
     struct interval *trial = POOL_ARRAY(&pool, struct interval, count),
@@ -116,7 +129,7 @@ int64_t assign_offsets(struct interval *intervals, size_t count) {
     int64_t peak = peak_live_bytes(intervals, count), goal = peak + peak / 25, size = 0;
     int64_t best = place_end_to_end(intervals, count);
     for (size_t attempt = 0, work = 0;
-         attempt < COUNT_OF(orders) * RETRIES && best > goal && work < MOST_WORK; attempt++) {
+         attempt < COUNT_OF(orders) * RETRIES && best > goal && work < most_work(count); attempt++) {
         if (attempt % RETRIES == 0)
             qsort(memcpy(trial, intervals, count * sizeof *trial), count, sizeof *trial,
                   orders[attempt / RETRIES]);
@@ -144,10 +157,36 @@ int64_t peak_live_bytes(const struct interval *intervals, size_t count) {
     return peak;
 }
 
+static int soonest_ending_first(const void *left, const void *right) {
+    return compare_numbers((*(const struct interval *const *)left)->last,
+                           (*(const struct interval *const *)right)->last);
+}
+
+/* Ranges that overlap count as equal. */
+static int compare_ranges(const void *left, const void *right) {
+    const struct interval *a = left, *b = right;
+    return a->offset + a->bytes <= b->offset ? -1 : b->offset + b->bytes <= a->offset;
+}
+
+static void keep_interval(void *interval) {
+    (void)interval;
+}
+
+/* Goes through time with a search tree of the live ranges. */
 bool offsets_overlap(struct interval *intervals, size_t count) {
+    struct pool pool = {0};
     qsort(intervals, count, sizeof *intervals, earliest_first);
-    for (const struct interval *a = intervals; a < intervals + count; a++)
-        for (const struct interval *b = a + 1; b < intervals + count && b->first <= a->last; b++)
-            if (a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes) return true;
-    return false;
+    const struct interval **ending = POOL_ARRAY(&pool, const struct interval *, count);
+    for (size_t i = 0; i < count; i++) ending[i] = &intervals[i];
+    qsort(ending, count, sizeof *ending, soonest_ending_first);
+    void *live = NULL;
+    bool overlap = false;
+    for (size_t i = 0, ended = 0; i < count && !overlap; i++) {
+        while (ending[ended]->last < intervals[i].first) tdelete(ending[ended++], &live, compare_ranges);
+        const struct interval *const *found = tsearch(&intervals[i], &live, compare_ranges);
+        overlap = found && *found != &intervals[i];
+    }
+    tdestroy(live, keep_interval);
+    pool_free(&pool);
+    return overlap;
 }

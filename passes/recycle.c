@@ -18,9 +18,7 @@ static bool lies_alike(const struct buffer *a, const struct buffer *b) {
 }
 
 static bool only_npu_reads(const struct buffer *buffer) {
-    VEC_EACH (reader, &buffer->readers)
-        if (!reader->on_npu) return false;
-    return true;
+    return buffer->npu_readers == buffer->readers.count;
 }
 
 static bool in_same_submit(const struct operation *a, const struct operation *b) {
@@ -31,13 +29,19 @@ static bool in_same_submit(const struct operation *a, const struct operation *b)
 /* Whether it is made and used in this submit alone, and last by this operation. */
 static bool ends_with(const struct buffer *buffer, const struct operation *operation) {
     if (buffer->storage || !in_same_submit(buffer->writers.items[0], operation)) return false;
+    /* Readers are in order, so only the last has to look at them all. */
+    size_t readers = buffer->readers.count;
+    if (readers && buffer->readers.items[readers - 1]->index > operation->index) return false;
     VEC_EACH (reader, &buffer->readers)
-        if (!in_same_submit(reader, operation) || reader->index > operation->index) return false;
+        if (!in_same_submit(reader, operation)) return false;
     return true;
 }
 
 static void take_place(buffer_list *finished, struct buffer *buffer) {
-    for (size_t i = 0; i < finished->count; i++) {
+    /* Looking further back would make a submit of very many unlike buffers take quadratic time. */
+    enum { MOST_CANDIDATES = 256 };
+    size_t first = finished->count > MOST_CANDIDATES ? finished->count - MOST_CANDIDATES : 0;
+    for (size_t i = first; i < finished->count; i++) {
         struct buffer *old = finished->items[i];
         if (!lies_alike(old, buffer)) continue;
         buffer->successor_of = old->successor_of ? old->successor_of : old;

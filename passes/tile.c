@@ -86,8 +86,8 @@ static double waves_us(const struct compiler *compiler, struct run cluster) {
     for (size_t i = 0; i < cluster.count; i++) {
         const struct npu_operation *npu = &cluster.items[i]->npu;
         for (int lane = 0; lane < npu->tiling.lanes; lane++)
-            add_lane_cost(&lanes[npu->wave * NPU_MAX_CORES + core_of_lane(compiler, &npu->tiling, lane)],
-                          &npu->cost[lane]);
+            cost_add_lane(&lanes[npu->wave * NPU_MAX_CORES + core_of_lane(compiler, &npu->tiling, lane)],
+                          &npu->cost[lane], 1);
     }
     double us = (waves - 1) * compiler->target->costs.extra_submit_us;
     for (int wave = 0; wave < waves; wave++)

@@ -124,9 +124,8 @@ static double host_reading_us(const struct compiler *compiler, const struct sche
 
 /* Whether the host is at one end of it, and one NPU operation at the other. */
 static bool passes_to_or_from_host(const struct buffer *buffer) {
-    int on_npu = 0;
+    size_t on_npu = buffer->npu_readers;
     VEC_EACH (writer, &buffer->writers) on_npu += writer->on_npu;
-    VEC_EACH (reader, &buffer->readers) on_npu += reader->on_npu;
     return on_npu == 1;
 }
 

@@ -69,14 +69,10 @@ static void visit_tile(const struct walk *walk, const struct sweep *sweep, int64
     }
 }
 
-void walk_lane(const struct schedule *schedule, const struct sweeps *sweeps, int lane,
-               void (*visit)(void *user, const struct tile_visit *tile), void *user) {
+static struct walk start_walk(const struct schedule *schedule, const struct sweeps *sweeps, int lane) {
     const struct npu_operation *npu = &sweeps->operation->npu;
     const struct tiling *tiling = sweeps->tiling;
-    struct walk walk = {.sweeps = sweeps,
-                        .tiles_in_batch = tiles_in_batch(schedule, npu, tiling),
-                        .visit = visit,
-                        .user = user};
+    struct walk walk = {.sweeps = sweeps, .tiles_in_batch = tiles_in_batch(schedule, npu, tiling)};
     walk.tiles.end = size_at(npu->output->batches, schedule->limit) * walk.tiles_in_batch;
     walk.sweep_range.end = sweeps->count;
     int64_t width = lane_kernels(npu, tiling);
@@ -84,7 +80,15 @@ void walk_lane(const struct schedule *schedule, const struct sweeps *sweeps, int
     walk.kernels.end = min_i64(walk.kernels.first + width, npu->output->padded_columns);
     if (tiling->split == SPLIT_ROWS) walk.tiles = share(walk.tiles, lane, tiling->lanes);
     if (tiling->split == SPLIT_SLICES) walk.sweep_range = share(walk.sweep_range, lane, tiling->lanes);
+    return walk;
+}
 
+static void finish_walk(struct walk walk, void (*visit)(void *user, const struct tile_visit *tile),
+                        void *user) {
+    const struct sweeps *sweeps = walk.sweeps;
+    const struct tiling *tiling = sweeps->tiling;
+    walk.visit = visit;
+    walk.user = user;
     /* What a mode holds in CBUF changes in the outer loops: a stream's rows, or a batch's strip of weights.
      */
     bool streams = tiling->mode == NPU_MODE_STREAM;
@@ -99,10 +103,15 @@ void walk_lane(const struct schedule *schedule, const struct sweeps *sweeps, int
     }
 }
 
+void walk_lane(const struct schedule *schedule, const struct sweeps *sweeps, int lane,
+               void (*visit)(void *user, const struct tile_visit *tile), void *user) {
+    finish_walk(start_walk(schedule, sweeps, lane), visit, user);
+}
+
 struct pricing {
     const struct compiler *compiler;
     const struct sweeps *sweeps;
-    struct lane_cost *lane;
+    struct lane_cost cost;
     struct tile_visit last;
     bool table_loaded;
     int64_t weight_reuses;
@@ -141,15 +150,37 @@ static void price_tile(void *user, const struct tile_visit *tile) {
     if (form->is_product) price_product(pricing, tile, &work);
     pricing->table_loaded |= work.loads_table;
     pricing->last = *tile;
-    cost_add_task(pricing->compiler->target, &work, pricing->lane);
+    cost_add_task(pricing->compiler->target, &work, &pricing->cost);
+}
+
+static struct pricing price_walk(const struct compiler *compiler, struct walk walk) {
+    struct pricing pricing = {.compiler = compiler, .sweeps = walk.sweeps};
+    finish_walk(walk, price_tile, &pricing);
+    return pricing;
+}
+
+/* Each further batch adds the same tasks. So a long lane is walked with one batch and with two, and the
+ * difference stands for each of the others. */
+static struct pricing price_lane(const struct compiler *compiler, struct walk walk) {
+    enum { WORTH_SKIPPING = 3 };
+    int64_t further = (walk.tiles.end - walk.tiles.first) / walk.tiles_in_batch - 1;
+    if (further < WORTH_SKIPPING) return price_walk(compiler, walk);
+    walk.tiles.end -= further * walk.tiles_in_batch;
+    struct pricing one = price_walk(compiler, walk);
+    walk.tiles.end += walk.tiles_in_batch;
+    struct pricing two = price_walk(compiler, walk), all = one;
+    cost_add_lane(&all.cost, &two.cost, further);
+    cost_add_lane(&all.cost, &one.cost, -further);
+    all.weight_reuses += further * (two.weight_reuses - one.weight_reuses);
+    return all;
 }
 
 int64_t price_sweeps(const struct compiler *compiler, const struct schedule *schedule,
                      const struct sweeps *sweeps, struct lane_cost lanes[NPU_MAX_CORES]) {
     int64_t weight_reuses = 0;
     for (int lane = 0; lane < sweeps->tiling->lanes; lane++) {
-        struct pricing pricing = {.compiler = compiler, .sweeps = sweeps, .lane = &lanes[lane]};
-        walk_lane(schedule, sweeps, lane, price_tile, &pricing);
+        struct pricing pricing = price_lane(compiler, start_walk(schedule, sweeps, lane));
+        cost_add_lane(&lanes[lane], &pricing.cost, 1);
         weight_reuses += pricing.weight_reuses;
     }
     return weight_reuses;

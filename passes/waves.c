@@ -42,15 +42,3 @@ int assign_waves(struct operation *const *operations, size_t count) {
     pool_free(&pool);
     return waves;
 }
-
-void add_lane_cost(struct lane_cost *sum, const struct lane_cost *part) {
-    sum->tasks += part->tasks;
-    sum->macs += part->macs;
-    sum->bytes_read += part->bytes_read;
-    sum->bytes_written += part->bytes_written;
-    sum->us += part->us;
-    sum->roofline_us += part->roofline_us;
-    sum->mac_us += part->mac_us;
-    sum->memory_us += part->memory_us;
-    sum->overhead_us += part->overhead_us;
-}

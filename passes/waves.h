@@ -16,6 +16,4 @@ static inline int core_of_lane(const struct compiler *compiler, const struct til
     return (tiling->first_lane + lane) % compiler->options->cores;
 }
 
-void add_lane_cost(struct lane_cost *sum, const struct lane_cost *part);
-
 #endif

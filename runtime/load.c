@@ -121,7 +121,9 @@ static ork_status make_tables(ork_model *model) {
     model->host_arenas = calloc(blob->arena_count + 1, sizeof *model->host_arenas);
     model->tensors = calloc(blob->tensor_count + 1, sizeof *model->tensors);
     model->tensor_order = calloc(blob->tensor_count + 1, sizeof *model->tensor_order);
-    if (!model->host_arenas || !model->tensors || !model->tensor_order) return MODEL_NO_MEMORY();
+    model->by_name = calloc(blob->tensor_count + 1, sizeof *model->by_name);
+    if (!model->host_arenas || !model->tensors || !model->tensor_order || !model->by_name)
+        return MODEL_NO_MEMORY();
     for (uint32_t i = 0; i < blob->arena_count; i++) {
         model->host_arenas[i] = blob_host_arena(&blob->arenas[i]);
         model->host_arenas[i].base = model_arena(model, i)->buffer.cpu;
@@ -130,6 +132,7 @@ static ork_status make_tables(ork_model *model) {
         model->input_count += blob->tensors[i].role == TENSOR_INPUT;
     size_t next[] = {[TENSOR_INPUT] = 0, [TENSOR_OUTPUT] = model->input_count};
     for (uint32_t i = 0; i < blob->tensor_count; i++) model->tensor_order[next[blob->tensors[i].role]++] = i;
+    model_sort_names(model);
     memcpy(model->dims, blob->schedules[blob->schedule_count - 1].limit, sizeof model->dims);
     return ORK_OK;
 }
@@ -159,6 +162,7 @@ static void destroy_model(ork_model *model) {
     free(model->host_arenas);
     free(model->tensors);
     free(model->tensor_order);
+    free(model->by_name);
     release_program(model->device, model->program);
     free(model);
 }

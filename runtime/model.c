@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define REQUIRE(pointers) \
@@ -37,16 +38,62 @@ static const char *name_at(const ork_model *model, enum name_kind kind, size_t i
     return blob_string(blob, kind == NAME_META ? blob->meta[index].key : tensor_at(model, kind, index)->name);
 }
 
+struct name_list {
+    const ork_model *model;
+    enum name_kind kind;
+};
+
+static uint32_t *sorted_indexes(struct name_list names) {
+    return names.model->by_name + (names.kind == NAME_OUTPUT ? names.model->input_count : 0);
+}
+
+static int compare_names(const void *left, const void *right, void *list) {
+    const struct name_list *names = list;
+    return strcmp(name_at(names->model, names->kind, *(const uint32_t *)left),
+                  name_at(names->model, names->kind, *(const uint32_t *)right));
+}
+
+void model_sort_names(ork_model *model) {
+    for (struct name_list names = {model, NAME_INPUT}; names.kind <= NAME_OUTPUT; names.kind++) {
+        uint32_t *indexes = sorted_indexes(names);
+        for (uint32_t i = 0; i < name_count(model, names.kind); i++) indexes[i] = i;
+        qsort_r(indexes, name_count(model, names.kind), sizeof *indexes, compare_names, &names);
+    }
+}
+
+/* An application may go through thousands of tensors by name, so those are found by bisection. */
+static bool search_name(struct name_list names, const char *name, size_t *index) {
+    size_t low = 0, high = name_count(names.model, names.kind);
+    bool sorted = names.kind == NAME_INPUT || names.kind == NAME_OUTPUT;
+    while (low < high) {
+        size_t place = sorted ? (low + high) / 2 : low;
+        *index = sorted ? sorted_indexes(names)[place] : place;
+        int order = strcmp(name, name_at(names.model, names.kind, *index));
+        if (order == 0) return true;
+        if (sorted && order < 0)
+            high = place;
+        else
+            low = place + 1;
+    }
+    return false;
+}
+
 static ork_status find_name(const ork_model *model, enum name_kind kind, const char *name, size_t *index) {
+    if (search_name((struct name_list){model, kind}, name, index)) return ORK_OK;
     size_t count = name_count(model, kind);
-    for (*index = 0; *index < count; ++*index)
-        if (strcmp(name_at(model, kind, *index), name) == 0) return ORK_OK;
     char list[LIST_BYTES] = "none";
     for (size_t i = 0, used = 0; i < count && i < LISTED_NAMES; i++)
         used +=
             snprintf(list + used, sizeof list - used, "%s'%.40s'", i ? ", " : "", name_at(model, kind, i));
     return ork_fail(ORK_ERROR_ARGUMENT, "the model has no %s '%.128s'; it has %s%s", kind_words[kind], name,
                     list, count > LISTED_NAMES ? " and more" : "");
+}
+
+size_t model_tensor_index(const ork_model *model, enum blob_tensor_role role, const char *name) {
+    size_t index = 0;
+    bool found =
+        search_name((struct name_list){model, role == TENSOR_INPUT ? NAME_INPUT : NAME_OUTPUT}, name, &index);
+    return found ? index : SIZE_MAX;
 }
 
 static ork_status check_index(const ork_model *model, enum name_kind kind, size_t index) {
@@ -130,7 +177,7 @@ ork_status ork_output_at(const ork_model *model, size_t index, ork_tensor_info *
 ork_status ork_get_meta(const ork_model *model, const char *key, const char **value) {
     REQUIRE(model && key && value);
     *value = NULL;
-    size_t index;
+    size_t index = 0;
     TRY(find_name(model, NAME_META, key, &index));
     *value = blob_string(model->blob, model->blob->meta[index].value);
     return ORK_OK;
@@ -138,7 +185,7 @@ ork_status ork_get_meta(const ork_model *model, const char *key, const char **va
 
 ork_status ork_set_dim(ork_model *model, const char *name, int64_t value) {
     REQUIRE(model && name);
-    size_t index;
+    size_t index = 0;
     TRY(find_name(model, NAME_DIM, name, &index));
     uint32_t bound = model->blob->dims[index].bound;
     if (value < 1 || value > bound)
@@ -186,7 +233,7 @@ static ork_status check_i4(const char *name, const int8_t *values, size_t count)
 
 ork_status ork_set_input(ork_model *model, const char *name, const void *data, size_t bytes) {
     REQUIRE(model && name && data);
-    size_t index;
+    size_t index = 0;
     TRY(find_name(model, NAME_INPUT, name, &index));
     const struct blob_tensor *tensor = tensor_at(model, NAME_INPUT, index);
     TRY(check_bytes(model, tensor, bytes));
@@ -198,7 +245,7 @@ ork_status ork_set_input(ork_model *model, const char *name, const void *data, s
 
 ork_status ork_get_output(const ork_model *model, const char *name, void *data, size_t bytes) {
     REQUIRE(model && name && data);
-    size_t index;
+    size_t index = 0;
     TRY(find_name(model, NAME_OUTPUT, name, &index));
     if (model->outcome != RUN_GOOD)
         return ork_fail(ORK_ERROR_ARGUMENT, "output '%s' has no value, since %s", name,

@@ -67,6 +67,7 @@ struct ork_model {
     uint32_t dims[BLOB_MAX_DIMS];
     struct tensor_state *tensors;
     uint32_t *tensor_order; /* The blob's tensor numbers: inputs, then outputs. */
+    uint32_t *by_name;      /* Indexes of the inputs, then of the outputs, each sorted by name. */
     size_t input_count;
     enum { NOT_RUN, RUN_FAILED, RUN_GOOD } outcome;
     uint32_t run_dims[BLOB_MAX_DIMS];
@@ -85,6 +86,11 @@ static inline uint8_t *model_tensor_bytes(const ork_model *model, const struct b
 /* A dim of the tensor's that is no longer as in `dims`, or -1. */
 int model_changed_dim(const ork_model *model, const struct blob_tensor *tensor,
                       const uint32_t dims[BLOB_MAX_DIMS]);
+
+/* Its index among the inputs or the outputs, or SIZE_MAX. */
+size_t model_tensor_index(const ork_model *model, enum blob_tensor_role role, const char *name);
+/* Fills `by_name`, once `tensor_order` is there. */
+void model_sort_names(ork_model *model);
 
 /* Writes the relocated commands and plans each submit, once the arenas are there. */
 ork_status plan_build(ork_model *model);

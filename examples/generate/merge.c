@@ -2,33 +2,87 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
+enum { NONE = -1 };
+
+/* A symbol keeps the index of its first character. One that has been joined to the one before is empty. */
 struct symbol {
     struct text text;
-    float merit; /* Of joining it to the next. */
+    ptrdiff_t before, after;
 };
+
+/* It is out of date once either symbol has changed, which shows in their total size. */
+struct pair {
+    float merit;
+    ptrdiff_t left;
+    size_t size;
+};
+
+struct merger {
+    const struct vocabulary *vocabulary;
+    const struct merge_rules *rules;
+    struct symbol *symbols;
+    struct pair *heap; /* The best pair is first. */
+    size_t pairs;
+};
+
+static bool goes_first(struct pair a, struct pair b) {
+    return a.merit != b.merit ? a.merit > b.merit : a.left < b.left;
+}
+
+static void offer_pair(struct merger *merger, ptrdiff_t left) {
+    if (left == NONE || merger->symbols[left].after == NONE) return;
+    struct text a = merger->symbols[left].text, b = merger->symbols[merger->symbols[left].after].text;
+    struct pair pair = {merger->rules->merit(merger->vocabulary, a, b), left, a.size + b.size};
+    if (!(pair.merit > -INFINITY)) return;
+    size_t at = merger->pairs++;
+    for (; at > 0 && goes_first(pair, merger->heap[(at - 1) / 2]); at = (at - 1) / 2)
+        merger->heap[at] = merger->heap[(at - 1) / 2];
+    merger->heap[at] = pair;
+}
+
+static struct pair take_best_pair(struct merger *merger) {
+    struct pair *heap = merger->heap, best = heap[0], last = heap[--merger->pairs];
+    size_t at = 0;
+    for (size_t child = 1; child < merger->pairs; child = 2 * at + 1) {
+        if (child + 1 < merger->pairs && goes_first(heap[child + 1], heap[child])) child++;
+        if (!goes_first(heap[child], last)) break;
+        heap[at] = heap[child];
+        at = child;
+    }
+    heap[at] = last;
+    return best;
+}
+
+static void join(struct merger *merger, struct pair pair) {
+    struct symbol *left = &merger->symbols[pair.left];
+    if (!left->text.size || left->after == NONE) return;
+    struct symbol *right = &merger->symbols[left->after];
+    if (left->text.size + right->text.size != pair.size) return;
+    left->text.size = pair.size;
+    left->after = right->after;
+    right->text.size = 0;
+    if (left->after != NONE) merger->symbols[left->after].before = pair.left;
+    offer_pair(merger, left->before);
+    offer_pair(merger, pair.left);
+}
 
 void merge_pairs(const struct vocabulary *vocabulary, const struct merge_rules *rules, struct text text,
                  struct ids *ids) {
-    struct symbol *symbols = allocate(text.size, sizeof *symbols);
-    size_t count = 0;
-    for (; text.size; text = text_after(text, character_size(text)))
-        symbols[count++].text = (struct text){text.bytes, character_size(text)};
-    for (size_t i = 0; i + 1 < count; i++)
-        symbols[i].merit = rules->merit(vocabulary, symbols[i].text, symbols[i + 1].text);
-
-    while (count > 1) {
-        size_t best = 0;
-        for (size_t i = 1; i + 1 < count; i++)
-            if (symbols[i].merit > symbols[best].merit) best = i;
-        if (!(symbols[best].merit > -INFINITY)) break;
-        symbols[best].text.size += symbols[best + 1].text.size;
-        count--;
-        memmove(&symbols[best + 1], &symbols[best + 2], (count - best - 1) * sizeof *symbols);
-        for (size_t i = best ? best - 1 : 0; i <= best && i + 1 < count; i++)
-            symbols[i].merit = rules->merit(vocabulary, symbols[i].text, symbols[i + 1].text);
+    /* Each character offers one pair, and each join takes one and offers two. */
+    struct merger merger = {vocabulary, rules, allocate(text.size, sizeof *merger.symbols),
+                            allocate(2 * text.size, sizeof *merger.heap), 0};
+    ptrdiff_t count = 0;
+    for (; text.size; count++) {
+        struct text character = {text.bytes, character_size(text)};
+        text = text_after(text, character.size);
+        merger.symbols[count] =
+            (struct symbol){character, count ? count - 1 : NONE, text.size ? count + 1 : NONE};
     }
-    for (size_t i = 0; i < count; i++) rules->emit(vocabulary, symbols[i].text, ids);
-    free(symbols);
+    for (ptrdiff_t i = 0; i < count; i++) offer_pair(&merger, i);
+    while (merger.pairs) join(&merger, take_best_pair(&merger));
+    for (ptrdiff_t i = 0; i < count; i++)
+        if (merger.symbols[i].text.size) rules->emit(vocabulary, merger.symbols[i].text, ids);
+    free(merger.symbols);
+    free(merger.heap);
 }

@@ -48,10 +48,6 @@ static char *follow_links(const char *path) {
     return NULL;
 }
 
-static bool same_inode(const struct stat *a, const struct stat *b) {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static bool stat_folder_of(const char *path, struct stat *status) {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%.*s.", folder_length(path), path);
@@ -62,13 +58,21 @@ static const char *spelt_out(const char *path) {
     return strcmp(path, "-") == 0 ? "/dev/fd/1" : path;
 }
 
-bool output_would_replace(const char *path, const char *other) {
-    struct stat first, second;
+const char *output_identity(struct pool *pool, const char *path) {
+    struct stat status;
     path = spelt_out(path);
-    if (stat(path, &first) == 0)
-        return S_ISREG(first.st_mode) && stat(other, &second) == 0 && same_inode(&first, &second);
-    return strcmp(path + folder_length(path), other + folder_length(other)) == 0 &&
-           stat_folder_of(path, &first) && stat_folder_of(other, &second) && same_inode(&first, &second);
+    bool exists = stat(path, &status) == 0;
+    if (exists ? !S_ISREG(status.st_mode) : !stat_folder_of(path, &status)) return NULL;
+    return pool_printf(pool, "%ju:%ju/%s", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino,
+                       exists ? "" : path + folder_length(path));
+}
+
+bool output_would_replace(const char *path, const char *other) {
+    struct pool pool = {0};
+    const char *first = output_identity(&pool, path), *second = output_identity(&pool, other);
+    bool same = first && second && strcmp(first, second) == 0;
+    pool_free(&pool);
+    return same;
 }
 
 /* Beside the destination, since a rename cannot cross file systems. It is marked for removal before it

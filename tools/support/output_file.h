@@ -11,7 +11,8 @@ struct output_file {
     char *destination;
 };
 
-/* Whether both paths, however they are spelt, name one regular file, or one that does not exist yet. */
+/* The same text for all spellings of one regular file, or of one that does not exist yet; otherwise NULL. */
+const char *output_identity(struct pool *pool, const char *path);
 bool output_would_replace(const char *path, const char *other);
 
 /* A symbolic link is written through. A pipe or a device gets the bytes on commit, and is never replaced.
