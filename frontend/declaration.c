@@ -138,6 +138,7 @@ static bool named_weight(struct expander *ex, const struct declaration *declared
     if (!ex->weights && !open_weights(ex, ex->options->weights_path, NO_SPAN)) return false;
     const struct tensor_data *data = weight_file_tensor(ex->weights, name.string, ex->diag, name.span);
     if (!data || !check_shape(ex, declared, data) || !check_type(ex, declared, data)) return false;
+    warn_of_unfinished_download(data, ex->diag, name.span);
     *value = tensor_value(emit_weight(ex, declared->type.element, data, declared->span));
     return true;
 }

@@ -105,11 +105,19 @@ void diag_error(struct diag *diag, struct span span, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     diag->errors++;
+    diag->hides_hint = false;
     report(diag, span, RED, "error", format, arguments);
     va_end(arguments);
 }
 
 void diag_warning(struct diag *diag, struct span span, const char *format, ...) {
+    enum { MOST_WARNINGS = 20 };
+    diag->hides_hint = ++diag->warnings > MOST_WARNINGS;
+    if (diag->warnings == MOST_WARNINGS + 1 && diag->stream) {
+        print_heading(diag, NO_SPAN, CYAN, "note");
+        fprintf(diag->stream, "there are more warnings; only the first %d are shown\n", MOST_WARNINGS);
+    }
+    if (diag->hides_hint) return;
     va_list arguments;
     va_start(arguments, format);
     report(diag, span, YELLOW, "warning", format, arguments);
@@ -117,6 +125,7 @@ void diag_warning(struct diag *diag, struct span span, const char *format, ...) 
 }
 
 void diag_hint(struct diag *diag, const char *format, ...) {
+    if (diag->hides_hint) return;
     va_list arguments;
     va_start(arguments, format);
     report(diag, NO_SPAN, CYAN, "hint", format, arguments);

@@ -30,7 +30,8 @@ struct frame {
 struct diag {
     FILE *stream; /* NULL only counts the errors. */
     bool colour;
-    int errors;
+    int errors, warnings;
+    bool hides_hint; /* The message that a hint would follow was not shown. */
 };
 
 #define NO_SPAN ((struct span){0})
@@ -38,6 +39,7 @@ struct diag {
 /* Prints the place, the message, the line with a caret, and the chain of calls. */
 void diag_error(struct diag *diag, struct span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+/* Only the first few are shown, since a program may have thousands of outputs with one flaw. */
 void diag_warning(struct diag *diag, struct span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void diag_hint(struct diag *diag, const char *format, ...) __attribute__((format(printf, 2, 3)));

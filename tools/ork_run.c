@@ -1,5 +1,6 @@
 /* ork-run: runs a blob on .npy files. */
 #include "runtime/load.h"
+#include "runtime/model.h"
 #include "tools/support/device_choice.h"
 #include "tools/support/output_file.h"
 #include "tools/support/process.h"
@@ -7,6 +8,7 @@
 #include "tools/support/tensor_io.h"
 
 #include <getopt.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -40,6 +42,7 @@ struct command {
     const char *blob, *device_name;
     VEC(struct named_file) inputs;
     VEC(struct output) outputs;
+    void *destinations; /* A search tree of the outputs' identities. */
     struct load_options load;
     bool stats;
     long repeat;
@@ -51,6 +54,14 @@ struct command {
     (diag_error(&(command)->diag, NO_SPAN, __VA_ARGS__), diag_hint(&(command)->diag, "see ork-run --help"), \
      EXIT_USAGE)
 
+static int compare_texts(const void *left, const void *right) {
+    return strcmp(left, right);
+}
+
+static void keep_text(void *text) {
+    (void)text;
+}
+
 static int take_file(struct command *command, const char *option, const char *argument) {
     struct named_file named;
     if (!named_file_parse(&command->pool, argument, &named))
@@ -59,9 +70,9 @@ static int take_file(struct command *command, const char *option, const char *ar
         VEC_PUSH(&command->pool, &command->inputs, named);
         return KEEP_GOING;
     }
-    VEC_EACH (output, &command->outputs)
-        if (output_would_replace(named.path, output.named.path))
-            return BAD_USAGE(command, "two outputs would go to '%s'", named.path);
+    const char *identity = output_identity(&command->pool, named.path);
+    const char *const *known = identity ? tsearch(identity, &command->destinations, compare_texts) : NULL;
+    if (known && *known != identity) return BAD_USAGE(command, "two outputs would go to '%s'", named.path);
     VEC_PUSH(&command->pool, &command->outputs, {.named = named});
     return KEEP_GOING;
 }
@@ -121,12 +132,13 @@ static bool succeeded(struct command *command, ork_status status) {
 
 static bool find_output(struct command *command, const ork_tensor_info *infos, size_t count,
                         struct output *output) {
-    const char **names = POOL_ARRAY(&command->pool, const char *, count), *list = "";
-    for (size_t i = 0; i < count; i++) {
-        names[i] = infos[i].name;
-        output->info = infos[i];
-        if (strcmp(names[i], output->named.name) == 0) return true;
+    size_t index = model_tensor_index(command->model, TENSOR_OUTPUT, output->named.name);
+    if (index != SIZE_MAX) {
+        output->info = infos[index];
+        return true;
     }
+    const char **names = POOL_ARRAY(&command->pool, const char *, count), *list = "";
+    for (size_t i = 0; i < count; i++) names[i] = infos[i].name;
     for (size_t i = 0; i < count && i < LISTED_OUTPUTS; i++)
         list = pool_printf(&command->pool, "%s%s%s", list, i ? ", " : "", names[i]);
     diag_error(&command->diag, NO_SPAN, "the model has no output '%s'", output->named.name);
@@ -164,6 +176,7 @@ static bool write_outputs(struct command *command) {
         void *bytes = pool_array(&command->pool, output->info.bytes, 1);
         if (!succeeded(command, ork_get_output(command->model, output->info.name, bytes, output->info.bytes)))
             return false;
+        warn_of_non_finite(&command->diag, &command->pool, &output->info, bytes);
         if (!output->named.path) {
             report_output(stdout, &output->info, bytes);
             continue;
@@ -215,6 +228,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < command.outputs.count; i++) output_discard(&command.outputs.items[i].file);
     ork_model_free(command.model);
     ork_device_close(command.device);
+    tdestroy(command.destinations, keep_text);
     pool_free(&command.pool);
     return status;
 }

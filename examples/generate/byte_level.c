@@ -1,5 +1,5 @@
-/* Byte-level BPE, as in Llama 3 and Qwen: a pattern cuts the text into words, each byte becomes a visible
- * character, and a ranked list of merges joins those. */
+/* Byte-level BPE, as in Llama 3, Qwen and SmolLM: a pattern cuts the text into words, each byte becomes a
+ * visible character, and a ranked list of merges joins those. */
 #include "merge.h"
 #include "tokenizer.h"
 
@@ -19,6 +19,10 @@
     "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" number "| ?[^" SPACE \
     "\\p{L}\\p{N}]+[\\r\\n]*"                                                          \
     "|[" SPACE "]*[\\r\\n]+|[" SPACE "]+(?![^" SPACE "])|[" SPACE "]+"
+/* GPT-2's words, after each digit has been cut out. So the spaces before a digit stay together. */
+#define DIGITS_THEN_WORDS                                                                          \
+    "\\p{N}|'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?[^" SPACE "\\p{L}\\p{N}]+|[" SPACE "]+(?![^" SPACE \
+    "\\p{N}])|[" SPACE "]+"
 
 struct dialect {
     const char *names[3]; /* Values of tokenizer.ggml.pre. */
@@ -31,6 +35,7 @@ struct dialect {
 static const struct dialect dialects[] = {
     {{"llama-bpe", "llama3", "llama-v3"}, WORDS("\\p{N}{1,3}"), .adds_bos = true, .keeps_known_words = true},
     {{"qwen2", "deepseek-r1-qwen"}, WORDS("\\p{N}"), .composes = true},
+    {{"smollm"}, DIGITS_THEN_WORDS, .adds_bos = false},
 };
 
 const struct dialect *byte_level_dialect(struct vocabulary *vocabulary) {
@@ -43,7 +48,7 @@ const struct dialect *byte_level_dialect(struct vocabulary *vocabulary) {
             return dialect;
         }
     }
-    die("the pre-tokenizer '%.*s' is not supported; 'llama-bpe' and 'qwen2' are", (int)wanted.size,
+    die("the pre-tokenizer '%.*s' is not supported; 'llama-bpe', 'qwen2' and 'smollm' are", (int)wanted.size,
         wanted.size ? wanted.bytes : "");
 }
 

@@ -1,7 +1,10 @@
 #include "vocabulary.h"
 
+#include "ending.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -101,11 +104,22 @@ static void keep(struct vocabulary *vocabulary, const char *path, struct text ke
     if (text_is(key, "add_space_prefix")) vocabulary->adds_space = take_integer(&items, 1) != 0;
 }
 
+/* The vocabulary is the only file that this program maps. */
+static void explain_bus_error(int number) {
+    static const char message[] =
+        "error: the vocabulary's file shrank or became unreadable while it was in use\n";
+    (void)number;
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    ending_pause();
+    _Exit(1);
+}
+
 static struct text map_whole(const char *path) {
     struct stat status;
     int fd = open(path, O_RDONLY);
     if (fd < 0 || fstat(fd, &status) != 0) die("cannot open '%s': %s", path, strerror(errno));
     if (!S_ISREG(status.st_mode) || status.st_size == 0) die("'%s' is not a GGUF file", path);
+    signal(SIGBUS, explain_bus_error);
     void *bytes = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (bytes == MAP_FAILED) die("cannot map '%s': %s", path, strerror(errno));
     close(fd);

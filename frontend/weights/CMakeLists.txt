@@ -12,6 +12,7 @@ add_library(ork_weights STATIC
   scalars.c
   stored.c
   weights.c
+  zero_tail.c
 )
 target_link_libraries(ork_weights PUBLIC ork_ir PRIVATE PkgConfig::JANSSON ZLIB::ZLIB)
 # Every weight of a model passes through these loops, and they are vectorised only with both flags.

@@ -6,6 +6,8 @@
 #include "frontend/weights/stored.h"
 #include "frontend/weights/weights.h"
 
+#include <sys/stat.h>
+
 enum { MAX_HEADER_BYTES = 16 << 20, MAX_TENSORS = 1 << 18 };
 
 struct bytes {
@@ -35,6 +37,10 @@ struct weight_file {
     const char *path;
     struct bytes bytes;
     VEC(struct bytes) mappings; /* To unmap on closing. */
+    struct mapped_file *mapped; /* If `bytes` are a regular file's. */
+    struct stat when_opened;
+    size_t zeros_from; /* Where the zeros that end the file start; 0 until that is needed. */
+    bool warned_of_zeros;
     VEC(struct entry) entries;
     /* Fills in an entry's tensor, where that is put off until it is asked for. */
     bool (*fetch)(const struct reader *reader, struct entry *entry);

@@ -3,11 +3,58 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_PIPE_BYTES ((size_t)1 << 31)
+
+/* A signal handler may walk this list on any thread, so no entry is freed. A closed file has no size. */
+static struct mapped_file {
+    struct mapped_file *next;
+    uintptr_t start;
+    _Atomic size_t size;
+    char path[];
+} * _Atomic mapped_files;
+
+static void remember_mapping(struct weight_file *file) {
+    size_t path_bytes = strlen(file->path) + 1;
+    struct mapped_file *mapped = malloc(sizeof *mapped + path_bytes);
+    if (!mapped) return;
+    mapped->next = mapped_files;
+    mapped->start = (uintptr_t)file->bytes.data;
+    mapped->size = file->bytes.size;
+    memcpy(mapped->path, file->path, path_bytes);
+    mapped_files = file->mapped = mapped;
+}
+
+const char *weight_file_mapped_at(const void *address) {
+    for (const struct mapped_file *mapped = mapped_files; mapped; mapped = mapped->next)
+        if ((uintptr_t)address - mapped->start < mapped->size) return mapped->path;
+    return NULL;
+}
+
+/* A file that was deleted, or replaced by a rename, is still whole behind its mapping. */
+static bool has_changed(const struct weight_file *file) {
+    const struct stat *then = &file->when_opened;
+    struct stat now;
+    if (!file->mapped || stat(file->path, &now) != 0 || now.st_dev != then->st_dev ||
+        now.st_ino != then->st_ino)
+        return false;
+    return now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+           now.st_mtim.tv_nsec != then->st_mtim.tv_nsec;
+}
+
+bool weight_files_are_unchanged(const struct weight_files *files, struct diag *diag) {
+    VEC_EACH (file, &files->open)
+        if (has_changed(file))
+            return DIAG_FAIL(diag, NO_SPAN,
+                             "'%s' changed while it was being read; try again once it is complete",
+                             file->path);
+    return true;
+}
 
 static uint8_t *map(const struct reader *reader, size_t size, int protection, int flags, int fd) {
     void *data = mmap(NULL, size, protection, MAP_PRIVATE | flags, fd, 0);
@@ -24,6 +71,7 @@ uint8_t *map_memory(const struct reader *reader, size_t size) {
 }
 
 void unmap_all(struct weight_file *file) {
+    if (file->mapped) file->mapped->size = 0;
     VEC_EACH (mapping, &file->mappings) munmap((void *)mapping.data, mapping.size);
     file->mappings.count = 0;
 }
@@ -51,7 +99,10 @@ static bool map_descriptor(const struct reader *reader, int fd) {
     if (!S_ISREG(status.st_mode)) return READ_FAIL(reader, "is not a regular file");
     if (status.st_size == 0) return true;
     reader->file->bytes = (struct bytes){map(reader, status.st_size, PROT_READ, 0, fd), status.st_size};
-    return reader->file->bytes.data != NULL;
+    if (!reader->file->bytes.data) return false;
+    reader->file->when_opened = status;
+    remember_mapping(reader->file);
+    return true;
 }
 
 bool map_file(const struct reader *reader) {

@@ -12,6 +12,7 @@ struct stored_tensor {
     struct tensor_data data;
     const struct encoding *encoding;
     const uint8_t *bytes;
+    struct weight_file *file;       /* That holds them: for an index, the shard. */
     bool big_endian, fortran_order; /* Only with a scalar encoding. */
     /* Why it cannot be read, as the rest of a sentence that starts with its name. An error only if it is
      * asked for, since files hold tensors that a program has no use for. */

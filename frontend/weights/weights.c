@@ -40,6 +40,7 @@ bool reader_place(const struct reader *reader, struct entry *entry, struct bytes
     if (!reader_holds(reader, bytes, offset, stored_size(&entry->tensor), describe(reader, entry)))
         return false;
     entry->tensor.bytes = bytes.data + offset;
+    entry->tensor.file = reader->file;
     return true;
 }
 

@@ -39,6 +39,17 @@ double weight_tensor_element(const struct tensor_data *data, int64_t index);
 /* Text from a file, cut short and without control characters, so that a message can hold it. */
 const char *printable(struct pool *pool, const char *text);
 
+/* Warns, once for each file, if the tensor ends in zeros that run on to the end of its file, as they do where
+ * a download stopped after the file was given its full size. */
+void warn_of_unfinished_download(const struct tensor_data *data, struct diag *diag, struct span span);
+
+/* Reading a mapped file that has shrunk raises SIGBUS. This gives its path, or NULL, and suits a signal
+ * handler. */
+const char *weight_file_mapped_at(const void *address);
+
+/* False, with a message, if one of them has been written to since it was opened. */
+bool weight_files_are_unchanged(const struct weight_files *files, struct diag *diag);
+
 void weight_files_close(struct weight_files *files);
 
 #endif

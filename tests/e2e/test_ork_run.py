@@ -246,3 +246,27 @@ def test_a_recording_past_the_file_size_limit_fails_cleanly(tools, ffn):
                           preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)))
     assert done.returncode == 1 and "File too large" in done.stderr
     assert not list(tools.folder.glob("traces/*"))
+
+
+def test_values_that_are_not_finite_get_a_warning_and_are_still_written(tools):
+    blob = tools.compile(tools.write("input x : f32[4]\noutput y = x / x + 1 / (x - 1)\noutput fine = x\n"))
+    np.save(tools.folder / "x.npy", np.array([0, 0, 1, 2]))
+    done = tools.run("ork-run", blob, "--device=sim", "--input=x=x.npy", "--output=y=y.npy", "--output=fine=f.npy")
+    assert "warning: of the 4 values of output 'y', 2 are NaN and 1 are infinite" in done.stderr
+    assert "'fine'" not in done.stderr
+    np.testing.assert_array_equal(np.load(tools.folder / "y.npy"), [np.nan, np.nan, np.inf, 2])
+
+
+def test_a_flood_of_warnings_is_cut_short(tools):
+    blob = tools.compile(tools.write('input x : f32[1]\nfor i in 0..50 {\n  output "y{i}" = (x - x) / (x - x)\n}\n'))
+    messages = tools.run("ork-run", blob, "--device=sim").stderr
+    assert messages.count("warning:") == messages.count("hint:") == 20
+    assert messages.count("there are more warnings") == 1
+
+
+def test_each_of_many_names_finds_its_own_tensor(tools):
+    """The numbers are not in the order of their text, and some names start with others."""
+    blob = tools.compile(tools.write("".join(f'input x{i} : f32[1]\noutput "y{i}" = x{i} * 2\n' for i in range(120))))
+    outputs = tools.infer(blob, {f"x{i}": np.float32([i]) for i in range(120)}, [f"y{i}" for i in range(120)])
+    assert [y.item() for y in outputs] == list(range(0, 240, 2))
+    assert "has no output 'y120'" in tools.run("ork-run", blob, "--device=sim", "--output=y120=y.npy", status=1).stderr

@@ -166,6 +166,37 @@ def test_a_closed_pipe(tools):
     assert left_no_trace(tools)
 
 
+@pytest.mark.parametrize("flag", ["--report", "--verify", "--dump"])
+def test_text_for_a_closed_standard_output_is_a_failure(tools, flag):
+    process = start(tools, tools.write(SMALL), flag, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: os.close(1))
+    assert "cannot write to standard output" in process.communicate()[1] and process.returncode == 1
+    assert left_no_trace(tools)
+
+
+@pytest.mark.parametrize("closed", [[2], [0, 2]])
+def test_warnings_for_a_closed_standard_error_stay_out_of_the_blob(tools, closed):
+    source = tools.write(SMALL.replace("w : f16", "w : i4"))
+    assert "warning" in tools.run("orkc", source, "-o", "clean.bin", "--verify").stderr
+    process = start(tools, source, "--verify", stdout=subprocess.DEVNULL,
+                    preexec_fn=lambda: [os.close(each) for each in closed])
+    assert process.wait() == 0
+    assert (tools.folder / "model.bin").read_bytes() == (tools.folder / "clean.bin").read_bytes()
+
+
+@pytest.mark.parametrize("size, words", [(100, "shrank or became unreadable"), (1 << 24, "changed")])
+def test_a_weight_file_that_changes_during_a_compile(tools, size, words):
+    """The listing overfills its pipe, which holds the compiler between packing the weights and verifying them."""
+    np.save(tools.folder / "w.npy", normal(1, 64, 64))
+    source = tools.write('weights "w.npy"\ninput x : f16[4, 64]\nweight w : f16[64, 64] = "w"\n'
+                         'for i in 0..100 {\n  output "y{i}" = linear(x + i, w)\n}\n')
+    process = start(tools, source, "--dump", "--verify", stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    os.read(process.stdout.fileno(), 1)
+    os.truncate(tools.folder / "w.npy", size)
+    assert f"w.npy' {words} while it was being read" in process.communicate()[1] and process.returncode == 1
+    (tools.folder / "w.npy").unlink()
+    assert left_no_trace(tools)
+
+
 def test_a_long_compile_shows_a_bar_on_a_terminal_and_ctrl_c_leaves_nothing(tools):
     terminal, child = pty.openpty()
     process = start(tools, tools.write(SLOW), stderr=child)
@@ -201,6 +232,16 @@ def test_the_report_counts_what_the_simulator_does(tools):
         assert re.search(rf"\b{totals[key]}\b", stats), key
     text = tools.run("orkc", source, "-DM=100", "-DD=1100", "-DF=700", "--report").stdout
     assert "Every time is modelled" in text and f"{totals['macs']} MACs" in text and "Left on the host" in text
+
+
+@pytest.mark.parametrize("mode", ["stream", "batch"])
+def test_the_report_counts_every_batch_of_a_long_lane(tools, mode):
+    source = tools.write("input x : f16[23, 300, 512]\nweight w : f16[96, 512] = random(1)\n"
+                         "output y = linear(x, w)\noutput z = attention(x, x, x, head = 256)\n")
+    totals = report(tools, source, f"--mode={mode}")["schedules"][0]["totals"]
+    stats = tools.run("ork-run", "model.bin", "--device=sim", "--stats").stdout
+    for key in ("tasks", "macs", "npu_bytes_read", "npu_bytes_written"):
+        assert re.search(rf"\b{totals[key]}\b", stats), key
 
 
 def test_names_stay_text_in_json_and_svg(tools):

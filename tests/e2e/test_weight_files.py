@@ -146,3 +146,35 @@ def test_an_int64_just_outside_int32_is_refused(tools, value, fits):
         assert tools.infer(tools.compile(source), {}, ["y"])[0] == value
     else:
         assert f"holds {value} at index 0" in tools.run("orkc", source, status=1).stderr
+
+
+MATRIX = np.random.default_rng(0).standard_normal((64, 32)).astype("<f4")
+
+
+def matrix_file(kind, values):
+    raw = values.tobytes()
+    if kind == "npy":
+        return npy(values)
+    if kind == "gguf":
+        return gguf({}, [("layer.w", values.shape, 0, 0)], raw)
+    return safetensors({"layer.w": tensor(shape=values.shape, data_offsets=[0, len(raw)])}, raw)
+
+
+def messages_for(tools, contents, shape, name="file"):
+    (tools.folder / "file").write_bytes(contents)
+    (tools.folder / "index").write_bytes(index("file"))
+    return tools.run("orkc", tools.write(SOURCE.format(name).replace("[2, 32]", str(list(shape))))).stderr
+
+
+@pytest.mark.parametrize("zeros, share", [(1000, "part"), (MATRIX.nbytes // 2, "part"), (MATRIX.nbytes, "all")])
+@pytest.mark.parametrize("kind, name", [("safetensors", "file"), ("safetensors", "index"), ("gguf", "file"),
+                                        ("npy", "file")])
+def test_an_unfinished_download_gets_a_warning(tools, kind, name, zeros, share):
+    message = messages_for(tools, matrix_file(kind, MATRIX)[:-zeros] + bytes(zeros), MATRIX.shape, name)
+    assert f"file' are all zeros, and {share} of tensor" in message and "unfinished download" in message
+
+
+@pytest.mark.parametrize("values", [np.zeros(512, "<f4"), np.vstack([MATRIX, np.zeros((4, 32), "<f4")])],
+                         ids=["a bias", "rows that pad a table"])
+def test_a_sound_file_may_end_in_zeros(tools, values):
+    assert messages_for(tools, matrix_file("safetensors", values), values.shape) == ""

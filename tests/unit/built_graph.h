@@ -26,7 +26,7 @@ static inline struct built_graph *build_bytes(const char *bytes, size_t size,
     built->files.pool = built->graph.pool = &built->pool;
     built->diag.stream = open_memstream(&built->text, &built->text_size);
     built->accepted = frontend_build(&built->source, &options, &built->files, &built->graph, &built->diag);
-    if (built->accepted && !graph_verify(&built->graph, &(struct diag){stderr, false, 0}, "the front end"))
+    if (built->accepted && !graph_verify(&built->graph, &(struct diag){.stream = stderr}, "the front end"))
         abort();
     return built;
 }

@@ -62,7 +62,7 @@ static void every_case_gives_its_text(void **state) {
     assert_int_equal(glob("*.txt", 0, NULL, &files), 0);
     for (size_t i = 0; i < files.gl_pathc; i++) {
         struct source file;
-        assert_true(source_read(&pool, files.gl_pathv[i], &file, &(struct diag){stderr, false, 0}));
+        assert_true(source_read(&pool, files.gl_pathv[i], &file, &(struct diag){.stream = stderr}));
         char *text = split(pool_printf(&pool, "%s", file.text), "=== ", 0);
         assert_non_null(text);
         while (text) {
@@ -169,7 +169,7 @@ static void a_weights_path_is_relative_to_the_source_unless_replaced(void **stat
     struct source source = {ORK_SOURCE_DIR "/tests/unit/elsewhere.ork", text, strlen(text)};
     struct weight_files files = {.pool = &pool};
     assert_true(frontend_build(&source, &(struct frontend_options){0}, &files, &(struct graph){.pool = &pool},
-                               &(struct diag){stderr, false, 0}));
+                               &(struct diag){.stream = stderr}));
     assert_string_equal(files.paths.items[0], ORK_SOURCE_DIR "/tests/unit/../language/weights.npz");
     weight_files_close(&files);
 }

@@ -76,7 +76,7 @@ static bool is_accepted(const char *bytes, size_t size) {
 static void survives_mutation(void **path) {
     struct pool pool = {0};
     struct source source;
-    assert_true(source_read(&pool, *path, &source, &(struct diag){stderr, false, 0}));
+    assert_true(source_read(&pool, *path, &source, &(struct diag){.stream = stderr}));
     assert_true(is_accepted(source.text, source.size));
     struct mutant mutant = {.random = {1, 2, 3}};
     int accepted = 0;

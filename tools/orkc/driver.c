@@ -210,7 +210,8 @@ static bool compile(struct driver *driver) {
     if (arguments->plot)
         draw_plot(driver->plot.stream, &driver->program, &arguments->options, arguments->position);
     if (arguments->depfile) write_dependencies(driver, driver->depfile.stream);
-    return report_and_verify(driver) && commit_outputs(driver);
+    return report_and_verify(driver) && weight_files_are_unchanged(&driver->files, driver->diag) &&
+           commit_outputs(driver);
 }
 
 static bool run_on_source(struct driver *driver) {

@@ -1,6 +1,6 @@
 #include "tools/support/process.h"
 
-#include "ir/pool.h"
+#include "frontend/weights/weights.h"
 #include "npu/abi/rocket.h"
 
 #include <fcntl.h>
@@ -34,6 +34,27 @@ static void end_by_signal(int number) {
     raise(number);
 }
 
+static void say_safely(const char *text) {
+    (void)!write(STDERR_FILENO, text, strlen(text));
+}
+
+/* Weight files are mapped, so one that shrinks, or whose disk fails, shows as a bus error. */
+static void explain_bus_error(int number, siginfo_t *fault, void *context) {
+    static atomic_flag explained = ATOMIC_FLAG_INIT;
+    (void)context;
+    const char *path = weight_file_mapped_at(fault->si_addr);
+    if (!path) {
+        end_by_signal(number);
+        return;
+    }
+    while (atomic_flag_test_and_set(&explained)) pause(); /* Another thread is ending the process. */
+    say_safely("error: '");
+    say_safely(path);
+    say_safely("' shrank or became unreadable while it was being read; try again once it is complete\n");
+    remove_doomed_files();
+    _exit(EXIT_FAILURE);
+}
+
 static void clean_up_on(int number) {
     struct sigaction old, action = {.sa_handler = end_by_signal};
     sigfillset(&action.sa_mask);
@@ -53,8 +74,8 @@ void process_start(void) {
     signal(SIGXFSZ, SIG_IGN);
     atexit(remove_doomed_files);
     for (size_t i = 0; i < COUNT_OF(requests_to_end); i++) clean_up_on(requests_to_end[i]);
-    clean_up_on(SIGBUS);
     clean_up_on(SIGABRT);
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = explain_bus_error, .sa_flags = SA_SIGINFO}, NULL);
 }
 
 const char *process_remove_at_end(const char *path) {

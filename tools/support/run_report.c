@@ -37,6 +37,20 @@ void report_output(FILE *stream, const ork_tensor_info *info, const void *bytes)
     fputc('\n', stream);
 }
 
+void warn_of_non_finite(struct diag *diag, struct pool *pool, const ork_tensor_info *info,
+                        const void *bytes) {
+    size_t count = info->bytes / type_bytes(info->type), nans = 0, infinities = 0;
+    for (size_t i = 0; i < count; i++) {
+        double value = element_at(info->type, bytes, i);
+        nans += isnan(value) != 0;
+        infinities += isinf(value) != 0;
+    }
+    if (!nans && !infinities) return;
+    diag_warning(diag, NO_SPAN, "of the %zu values of output '%s', %zu are NaN and %zu are infinite", count,
+                 printable(pool, info->name), nans, infinities);
+    diag_hint(diag, "orkc --verify, with the same --input files, names the first value that overflows");
+}
+
 static int compare_runs(const void *left, const void *right) {
     const ork_run_stats *a = left, *b = right;
     return (a->total_ns > b->total_ns) - (a->total_ns < b->total_ns);

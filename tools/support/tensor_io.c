@@ -1,6 +1,7 @@
 #include "tools/support/tensor_io.h"
 
 #include "npu/half.h"
+#include "runtime/model.h"
 #include "tools/support/id_inputs.h"
 
 #include <math.h>
@@ -171,11 +172,10 @@ static bool match_shape(struct binding *binding, const struct input *input) {
 }
 
 static struct input *find_input(const struct binding *binding, const char *name) {
+    size_t index = model_tensor_index(binding->model, TENSOR_INPUT, name);
+    if (index != SIZE_MAX) return &binding->inputs[index];
     const char **names = POOL_ARRAY(binding->pool, const char *, binding->input_count), *list = "";
-    for (size_t i = 0; i < binding->input_count; i++) {
-        names[i] = binding->inputs[i].info.name;
-        if (strcmp(names[i], name) == 0) return &binding->inputs[i];
-    }
+    for (size_t i = 0; i < binding->input_count; i++) names[i] = binding->inputs[i].info.name;
     diag_error(binding->diag, NO_SPAN, "the model has no input '%s'", name);
     const char *nearest = nearest_name(name, names, binding->input_count);
     for (size_t i = 0; i < binding->input_count && i < 16; i++) list = append(binding->pool, list, names[i]);
@@ -267,6 +267,7 @@ bool inputs_set(ork_model *model, const struct input_request *request, struct po
     binding.table_rows = request->table_rows ? request->table_rows : gathered_table_rows(model, pool);
     void **all = POOL_ARRAY(pool, void *, binding.input_count);
     for (size_t i = 0; good && i < binding.input_count; i++) good = set_input(&binding, i, &all[i]);
+    good = good && weight_files_are_unchanged(&binding.files, diag);
     weight_files_close(&binding.files);
     if (bytes) *bytes = all;
     return good;
