@@ -7,8 +7,7 @@
 
 enum { GROUP_UNIT = 32 };
 
-static const char TYPES_HINT[] = "the types are f32, f16, bf16, i32, i8 and i4, and for a weight also "
-                                 "i8g32, i4g32, i4g128 and so on";
+static const char TYPES_HINT[] = "the types are f32, f16, bf16, i32, i8 and i4";
 
 struct binding {
     struct value value;

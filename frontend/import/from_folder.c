@@ -126,7 +126,7 @@ static bool check_features(const struct import *import, const json_t *config) {
     if (quantisation) {
         import_unsupported(import, "a model quantised by '%s' (quantization_config)",
                            text_or(quantisation, "quant_method", "an unnamed method"));
-        diag_hint(import->diag, "import the original model, and quantise it with -D W=i8 or -D W=i4g32");
+        diag_hint(import->diag, "import the original model, and quantise it with -D W=i8");
         return false;
     }
     return check_attention(import, config);

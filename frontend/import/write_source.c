@@ -73,7 +73,7 @@ static void put_settings(struct writer *writer) {
         "# A %s decoder, imported by orkc. One run takes T tokens from position pos on (a piece of the\n"
         "# prompt, or one new token) and gives the logits of the token that follows them.\n\n",
         writer->model->architecture->title);
-    put(writer, "# The type of every product's weights: f16, bf16, i8, i4g32 and so on.\n");
+    put(writer, "# The type of every product's weights: f16, bf16, i8 or i4.\n");
     put(writer, "type W = %s\n", setting(writer, "W", "f16"));
     put(writer, "# The most tokens in a text, and in one run.\n");
     put_constant(writer, "CONTEXT", "2048");

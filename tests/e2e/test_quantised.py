@@ -124,3 +124,12 @@ def test_a_bias_that_is_not_finite_is_named(tools):
     source = with_weights(tools, 'input x : f16[1, 4]\nweight w : f16[3, 4] = random(1)\nweight b : f32[3] = "b"\n'
                                  'output y = linear(x, w, b)\n', b=np.array([0, np.nan, 0], np.float32))
     assert "tensor 'b' is NaN at [1]" in tools.run("orkc", source, status=1).stderr
+
+
+@pytest.mark.parametrize("kind, sums", [("i4g32", 7), ("i8g128", 2), ("i4g256", None), ("i8", None), ("i4", None)])
+def test_a_type_with_groups_warns_of_its_cost_once(tools, kind, sums):
+    source = tools.write(f"input x : f16[4, 200]\nweight a : {kind}[200, 64] = random(1)\n"
+                         f"weight b : {kind}[64, 200] = random(2)\noutput y = x @ a + linear(x, b)\n")
+    warnings = [line for line in tools.run("orkc", source, "--verify").stderr.splitlines() if "is slow" in line]
+    assert len(warnings) == (1 if sums else 0)
+    assert not sums or f"{kind} is slow on this NPU: it writes {sums} sums for each result" in warnings[0]

@@ -190,6 +190,24 @@ static bool check_position(struct driver *driver) {
                      position, keys - 1);
 }
 
+/* Once, since a model gives one type to hundreds of weights. */
+static void warn_of_groups(const struct driver *driver) {
+    VEC_EACH (node, &driver->graph.nodes) {
+        const struct node *weight = node->op == OP_LINEAR ? node->operands[1] : NULL;
+        if (!weight || weight->op != OP_WEIGHT || !weight->weight.group) continue;
+        int64_t group = weight->weight.group;
+        int64_t groups = divide_up(axis_from_end(&node->operands[0]->shape, -1).factor, group);
+        if (groups == 1) continue;
+        diag_warning(driver->diag, weight->span,
+                     "%sg%" PRId64 " is slow on this NPU: it writes %" PRId64
+                     " sums for each result, one for each group, and the host scales them all",
+                     type_name(weight->type), group, groups);
+        diag_hint(driver->diag,
+                  "a type with groups can be slower than f16; --report gives the modelled time");
+        return;
+    }
+}
+
 static bool compile(struct driver *driver) {
     const struct arguments *arguments = driver->arguments;
     if (!check_position(driver) || !check_destinations(driver) ||
@@ -206,6 +224,7 @@ static bool compile(struct driver *driver) {
     if (!compile_graph(&driver->graph, &arguments->options, needs_blob ? &sink : NULL, &driver->program,
                        driver->diag))
         return false;
+    warn_of_groups(driver);
     if (arguments->dump && !list_blob(driver, sink.fd, sink.name)) return false;
     if (arguments->plot)
         draw_plot(driver->plot.stream, &driver->program, &arguments->options, arguments->position);
