@@ -23,6 +23,7 @@ struct tiler {
     struct schedule *schedule;
     size_t *regions, *chains; /* Disjoint sets of operations, by index. */
     int *chain_cores;
+    struct tiling_options **options; /* By index. */
 };
 
 struct run {
@@ -60,13 +61,14 @@ static const struct priced_tiling *option_for(struct tiler *tiler, const struct 
                                               int64_t rows, enum strategy strategy) {
     static const enum split splits[] = {
         [WHOLE_CHAINS] = SPLIT_NONE, [ALL_BY_ROWS] = SPLIT_ROWS, [ALL_BY_COLUMNS] = SPLIT_COLUMNS};
+    struct tiling_options *options = tiler->options[operation->index];
     if (strategy != EACH_ITS_BEST)
-        return best_tiling(tiler->compiler, tiler->schedule, operation, rows, splits[strategy]);
+        return best_tiling(tiler->compiler, tiler->schedule, operation, options, rows, splits[strategy]);
     const struct priced_tiling *best =
-        best_tiling(tiler->compiler, tiler->schedule, operation, rows, SPLIT_NONE);
+        best_tiling(tiler->compiler, tiler->schedule, operation, options, rows, SPLIT_NONE);
     for (enum split split = SPLIT_ROWS; split < SPLIT_COUNT; split++) {
         const struct priced_tiling *option =
-            best_tiling(tiler->compiler, tiler->schedule, operation, rows, split);
+            best_tiling(tiler->compiler, tiler->schedule, operation, options, rows, split);
         if (option->feasible && (!best->feasible || option->alone_us < best->alone_us)) best = option;
     }
     return best;
@@ -213,7 +215,10 @@ static void report_no_tiling(struct tiler *tiler, struct run region, int64_t row
 }
 
 static bool tile_region(struct tiler *tiler, struct run region) {
-    const struct compiler *compiler = tiler->compiler;
+    struct compiler *compiler = tiler->compiler;
+    for (size_t i = 0; i < region.count; i++)
+        tiler->options[region.items[i]->index] =
+            tiling_options_of(compiler, tiler->schedule, region.items[i]);
     struct heights heights =
         candidate_heights(compiler, size_at(region.items[0]->npu.output->rows, tiler->schedule->limit));
     int64_t best = 0;
@@ -288,8 +293,12 @@ static bool check_size(struct compiler *compiler, const struct schedule *schedul
 
 bool tile(struct compiler *compiler, struct schedule *schedule) {
     size_t count = schedule->operations.count;
-    struct tiler tiler = {compiler, schedule, POOL_ARRAY(compiler->pool, size_t, count),
-                          POOL_ARRAY(compiler->pool, size_t, count), POOL_ARRAY(compiler->pool, int, count)};
+    struct tiler tiler = {compiler,
+                          schedule,
+                          POOL_ARRAY(compiler->pool, size_t, count),
+                          POOL_ARRAY(compiler->pool, size_t, count),
+                          POOL_ARRAY(compiler->pool, int, count),
+                          POOL_ARRAY(compiler->pool, struct tiling_options *, count)};
     find_regions_and_chains(&tiler);
     operation_list *regions = POOL_ARRAY(compiler->pool, operation_list, count);
     VEC_EACH (operation, &schedule->operations) {

@@ -5,19 +5,25 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* All that an operation's best tiling depends on. The layers of a model repeat, so most look-ups hit. */
+/* All of an operation that its tilings depend on. The layers of a model repeat, so most look-ups hit. */
 struct tiling_key {
-    int64_t rows, split, total_rows, batches, padded_kernels, host_row_bytes;
+    int64_t total_rows, batches, padded_kernels, host_row_bytes;
     int64_t precision, output, padded_channels, scale_group, max_slice, slice, part_kernels, has_bias;
     int64_t stages[MAX_STAGES];
 };
 
+struct tiling_options {
+    struct tiling_key key;
+    struct tiling_options *next;
+    struct known_height {
+        int64_t rows;
+        struct priced_tiling *best[SPLIT_COUNT]; /* NULL until it is asked for. */
+        struct known_height *next;
+    } * heights;
+};
+
 struct tiling_memo {
-    struct memo_entry {
-        struct tiling_key key;
-        struct priced_tiling best;
-        struct memo_entry *next;
-    } * buckets[1 << 14];
+    struct tiling_options *buckets[1 << 14];
 };
 
 static bool mode_is_allowed(const struct compiler *compiler, enum npu_precision precision,
@@ -244,11 +250,8 @@ static void consider_mode(const struct compiler *compiler, const struct schedule
     }
 }
 
-static struct tiling_key key_of(const struct schedule *schedule, const struct npu_operation *npu,
-                                int64_t rows, enum split split) {
-    struct tiling_key key = {.rows = rows,
-                             .split = split,
-                             .total_rows = size_at(npu->output->rows, schedule->limit),
+static struct tiling_key key_of(const struct schedule *schedule, const struct npu_operation *npu) {
+    struct tiling_key key = {.total_rows = size_at(npu->output->rows, schedule->limit),
                              .batches = size_at(npu->output->batches, schedule->limit),
                              .padded_kernels = npu->output->padded_columns,
                              .host_row_bytes = host_row_bytes(schedule, npu),
@@ -268,27 +271,41 @@ static struct tiling_key key_of(const struct schedule *schedule, const struct np
     return key;
 }
 
-const struct priced_tiling *best_tiling(struct compiler *compiler, const struct schedule *schedule,
-                                        const struct operation *operation, int64_t rows, enum split split) {
+struct tiling_options *tiling_options_of(struct compiler *compiler, const struct schedule *schedule,
+                                         const struct operation *operation) {
     if (!compiler->memo) compiler->memo = POOL_NEW(compiler->pool, struct tiling_memo);
-    const struct npu_operation *npu = &operation->npu;
-    struct tiling_key key = key_of(schedule, npu, rows, split);
-    struct memo_entry **bucket =
+    struct tiling_key key = key_of(schedule, &operation->npu);
+    struct tiling_options **bucket =
         &compiler->memo->buckets[XXH64(&key, sizeof key, 0) % COUNT_OF(compiler->memo->buckets)];
-    for (const struct memo_entry *entry = *bucket; entry; entry = entry->next)
-        if (memcmp(&entry->key, &key, sizeof key) == 0) return &entry->best;
-    struct memo_entry *entry = POOL_NEW(compiler->pool, struct memo_entry);
-    entry->key = key;
-    entry->next = *bucket;
-    *bucket = entry;
+    for (struct tiling_options *known = *bucket; known; known = known->next)
+        if (memcmp(&known->key, &key, sizeof key) == 0) return known;
+    struct tiling_options *options = POOL_NEW(compiler->pool, struct tiling_options);
+    *options = (struct tiling_options){.key = key, .next = *bucket};
+    return *bucket = options;
+}
 
+static struct known_height *find_height(struct pool *pool, struct tiling_options *options, int64_t rows) {
+    for (struct known_height *known = options->heights; known; known = known->next)
+        if (known->rows == rows) return known;
+    struct known_height *height = POOL_NEW(pool, struct known_height);
+    *height = (struct known_height){.rows = rows, .next = options->heights};
+    return options->heights = height;
+}
+
+const struct priced_tiling *best_tiling(struct compiler *compiler, const struct schedule *schedule,
+                                        const struct operation *operation, struct tiling_options *options,
+                                        int64_t rows, enum split split) {
+    struct known_height *height = find_height(compiler->pool, options, rows);
+    if (height->best[split]) return height->best[split];
+    struct priced_tiling *best = height->best[split] = POOL_NEW(compiler->pool, struct priced_tiling);
+    const struct npu_operation *npu = &operation->npu;
     struct tiling tiling = {.rows = rows, .split = split, .kernels = npu->output->padded_columns};
     if (npu->weights)
         tiling.sole_mode_reason = sole_mode_reason(compiler, npu->weights->precision);
     else
-        consider(compiler, schedule, operation, tiling, &entry->best);
+        consider(compiler, schedule, operation, tiling, best);
     for (tiling.mode = 0; npu->weights && tiling.mode < NPU_MODE_COUNT; tiling.mode++)
         if (mode_is_allowed(compiler, npu->weights->precision, tiling.mode))
-            consider_mode(compiler, schedule, operation, tiling, &entry->best);
-    return &entry->best;
+            consider_mode(compiler, schedule, operation, tiling, best);
+    return best;
 }

@@ -15,8 +15,12 @@ struct priced_tiling {
     double alone_us; /* All of it, in a submit of its own. */
 };
 
+/* The tilings found so far for an operation. All operations that are alike share them. */
+struct tiling_options *tiling_options_of(struct compiler *compiler, const struct schedule *schedule,
+                                         const struct operation *operation);
 const struct priced_tiling *best_tiling(struct compiler *compiler, const struct schedule *schedule,
-                                        const struct operation *operation, int64_t rows, enum split split);
+                                        const struct operation *operation, struct tiling_options *options,
+                                        int64_t rows, enum split split);
 
 /* The shortest tile that can take a tensor in a product's output stage. */
 static inline int64_t operand_height(const struct target *target) {
