@@ -33,7 +33,7 @@ add_library(ork_machine STATIC $<TARGET_OBJECTS:ork_machine_objects>)
 target_link_libraries(ork_machine PUBLIC ork_npu Threads::Threads)
 
 if(NOT ORK_RUNTIME_ONLY)
-  add_library(ork_traces STATIC trace/read.c trace/replay.c)
+  add_library(ork_traces STATIC trace/migrate.c trace/read.c trace/replay.c)
   target_link_libraries(ork_traces PUBLIC ork_machine PkgConfig::YAML)
   add_subdirectory(vnpu)
 endif()

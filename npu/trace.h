@@ -36,7 +36,8 @@ struct trace_expectation {
 
 struct trace {
     char *what;
-    struct trace_buffer *buffers; /* By rising address. */
+    bool may_be_from_first_release; /* By its `source`. */
+    struct trace_buffer *buffers;   /* By rising address. */
     struct trace_job *jobs;
     struct trace_expectation *expectations;
     size_t buffer_count, job_count, expectation_count;
@@ -56,6 +57,12 @@ bool trace_simulate(struct trace *trace, struct sim_machine *machine,
 
 /* Whether the buffers now hold what the trace expects. */
 bool trace_compare(const struct trace *trace, char message[TRACE_MESSAGE_SIZE]);
+
+/* Whether a simulated trace misses its expected values only because the first release's simulator recorded
+ * them, which rounded tables to nearest. It runs the folder again in that way. */
+bool trace_has_old_rounding(const char *folder, const struct trace *simulated);
+/* Replaces the expected values with what `simulated`, a load of the same folder, holds there. */
+void trace_expect_results(struct trace *trace, const struct trace *simulated);
 
 /* Every task in order, with what it inherits. The caller frees the array; NULL without memory. */
 struct npu_task *trace_decode(const struct trace *trace, size_t *count);

@@ -67,6 +67,7 @@ struct sim_core {
     uint32_t table_access; /* LUT_ACCESS_CFG, whose address counts up. */
     _Alignas(64) uint8_t cbuf[SIM_CBUF_BYTES];
 
+    bool rounds_tables_to_nearest;
     const struct sim_kernels *kernels;
     struct npu_checker checker;
     struct npu_task task;

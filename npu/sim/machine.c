@@ -39,6 +39,10 @@ void sim_limit_tasks(struct sim_machine *machine, uint64_t cycles) {
     machine->task_limit = cycles;
 }
 
+void sim_round_tables_to_nearest(struct sim_machine *machine) {
+    for (int core = 0; core < NPU_MAX_CORES; core++) machine->cores[core].rounds_tables_to_nearest = true;
+}
+
 struct sim_machine *sim_create(void) {
     const size_t alignment = _Alignof(struct sim_machine);
     uint8_t *allocation = calloc(1, sizeof(struct sim_machine) + alignment);

@@ -73,6 +73,9 @@ void sim_run(struct sim_machine *machine, const struct sim_memory *memory, const
 #define SIM_TASK_LIMIT (UINT64_C(1) << 28)
 void sim_limit_tasks(struct sim_machine *machine, uint64_t cycles);
 
+/* The chip does not. This is only for checking a recording from the first release, whose simulator did. */
+void sim_round_tables_to_nearest(struct sim_machine *machine);
+
 /* The builds of the inner loops that this processor can run, fastest first; NULL past the last. A new machine
  * uses the first, and all give the same bytes. */
 const struct sim_kernels *sim_code_path(size_t index);

@@ -66,7 +66,8 @@ void sim_table_start(struct sim_core *core) {
 
 /* Float processing rounds down. Nobody has checked integer processing, which is taken to round to nearest. */
 static inline int64_t drop_fraction(const struct sim_core *core, int64_t value, int bits) {
-    return core->dpu.floating ? value >> bits : sim_shift(value, bits, false);
+    return core->dpu.floating && !core->rounds_tables_to_nearest ? value >> bits
+                                                                 : sim_shift(value, bits, false);
 }
 
 static inline int32_t interpolate(const struct sim_core *core, const struct sim_table_half *half,

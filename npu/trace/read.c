@@ -269,6 +269,8 @@ static void read_root(struct reader *reader, const yaml_node_t *root) {
     if (format != 1)
         fail(reader, &root->start_mark, "this is format %" PRIu64 ", and only format 1 is known", format);
     trace->what = copy_text(reader, text(reader, root, "what", ""));
+    trace->may_be_from_first_release =
+        strcmp(text(reader, root, "source", ""), "recorded by libork 0.1.0") == 0;
     allow_keys(reader, root, (const char *const[]){"format", "driver", "buffers", "jobs", "expect", NULL});
     const char *driver = text(reader, root, "driver", "rknpu");
     reader->from_rocket = strcmp(driver, "rocket") == 0;

@@ -193,3 +193,27 @@ def test_a_recording_stands_for_its_traces(tools):
         assert tools.run("ork-trace", command, "all/").stdout == tools.run("ork-trace", command, *traces).stdout
     (tools.folder / "empty").mkdir()
     assert "0 passed, 1 failed" in tools.run("ork-trace", "replay", "empty", status=1).stdout
+
+
+@pytest.fixture
+def old_recording(tools):
+    """ork-run of the first release made it, from a SiLU on small values."""
+    return shutil.copytree(tools.root / "tests" / "compat" / "v1" / "recording", tools.folder / "recording")
+
+
+@pytest.mark.parametrize("device", ["sim", *DRIVERS])
+def test_a_recording_with_the_first_simulators_table_rounding_is_corrected(tools, old_recording, device):
+    env = None if device == "sim" else vnpu_env(tools, device)
+    assert "ok, once corrected" in tools.run("ork-trace", "replay", "--device", device, old_recording, env=env).stdout
+
+
+def test_an_old_recording_can_still_fail(tools, old_recording):
+    values = np.fromfile(old_recording / "expect0.bin", np.float16)
+    values[5] += 0.01
+    values.tofile(old_recording / "expect0.bin")
+    assert "values in" in tools.run("ork-trace", "replay", old_recording, status=1).stdout
+
+
+def test_no_other_trace_is_excused_that_rounding(tools, old_recording):
+    edit(old_recording, lambda description: description.update(source="read back from a board"))
+    assert "values in" in tools.run("ork-trace", "replay", old_recording, status=1).stdout
