@@ -1,10 +1,10 @@
 """Prints how good the compiler's schedules are: counts from the emitted words, and modelled times.
 
-    benchmarks/schedules.py             the table of products, beside other stacks' tilings
-    benchmarks/schedules.py --sweep     also how often another stack's tiling is modelled faster, over many shapes
-    benchmarks/schedules.py --model DIR also tokens a second; large_model.py writes a folder of Qwen3-1.7B's size
+    benchmarks/schedules.py              the table of products, beside other stacks' tilings
+    benchmarks/schedules.py --sweep      also how often another stack's tiling is modelled faster, over many shapes
+    benchmarks/schedules.py --models DIR also tokens a second; it keeps 12 GB of random weights in DIR
 
-Nothing here is measured on a board, but for the vendor's two published figures.
+Nothing here is measured on a board.
 """
 
 import argparse
@@ -15,13 +15,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import large_model
 import peers
 from plans import ROOT, Price
 
 Json = dict[str, Any]
 TYPES = {"fp16": "f16", "int8": "i8"}
 CHUNK = 128
-DECODE_POSITION = 128
+# Each model's settings, the position of its decode, and its weight types.
+MODELS = {
+    "Qwen3-1.7B": (large_model.config(), 128, ["f16", "i8", "i4", "i4g128", "i4g32"]),
+    "Qwen3-4B": ({**large_model.config(36), "hidden_size": 2560, "intermediate_size": 9728, "num_attention_heads": 32},
+                 512, ["i4"]),
+}
 
 
 @dataclass(frozen=True)
@@ -103,29 +109,38 @@ def print_sweep(build: Path, shared: Path) -> None:
               f"{sum(ratio > 1.01 for ratio in ratios):16}{ratios[-1]:7.2f}")
 
 
-def print_tokens(build: Path, model: Path) -> None:
-    print(f"\n{'Tokens a second':40}{'prefill 128':>12}{'prefill 512':>12}{f'decode at {DECODE_POSITION}':>15}")
-    for name, kind in (("W8A8", "i8"), ("W4A8", "i4"), ("W4A8, groups of 128", "i4g128")):
-        reports = {position: report(build, model, f"-DW={kind}", f"-DCHUNK={CHUNK}", f"--position={position}")
-                   for position in range(0, 512, CHUNK)}
-        chunks = [facts["schedules"][-1]["totals"]["modelled_us"] / 1e6 for facts in reports.values()]
-        step = reports[DECODE_POSITION]["schedules"][0]["totals"]["modelled_us"] / 1e6
-        print(f"  {f'orkc {name}, modelled':38}{CHUNK / chunks[0]:12.0f}{512 / sum(chunks):12.0f}{1 / step:15.1f}")
-    print(f"  {'vendor W8A8, measured on a board':38}{184:12}{'':12}{11.7:15}   (Qwen3-1.7B; lengths not stated)")
+def modelled_seconds(build: Path, model: Path, kind: str, position: int) -> tuple[float, float]:
+    """Of one token, and of a whole chunk."""
+    flags = [f"-DW={kind}", f"-DCHUNK={CHUNK}", f"--position={position}"]
+    schedules = report(build, model, *flags)["schedules"]
+    return schedules[0]["totals"]["modelled_us"] / 1e6, schedules[-1]["totals"]["modelled_us"] / 1e6
+
+
+def print_tokens(build: Path, folder: Path) -> None:
+    for name, (settings, decode_position, kinds) in MODELS.items():
+        large_model.write_model(folder / name, settings)
+        title = f"{name}, modelled tokens a second"
+        print(f"\n{title:40}{'prefill 128':>12}{'prefill 512':>12}{f'decode at {decode_position}':>15}")
+        for kind in kinds:
+            seconds = {position: modelled_seconds(build, folder / name, kind, position)
+                       for position in {*range(0, 512, CHUNK), decode_position}}
+            chunks = [seconds[position][1] for position in range(0, 512, CHUNK)]
+            print(f"  {kind:38}{CHUNK / chunks[0]:12.0f}{512 / sum(chunks):12.0f}"
+                  f"{1 / seconds[decode_position][0]:15.1f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sweep", action="store_true")
-    parser.add_argument("--model", type=Path)
+    parser.add_argument("--models", type=Path)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
     given = parser.parse_args()
     print_table(given.build, given.shared)
     if given.sweep:
         print_sweep(given.build, given.shared)
-    if given.model:
-        print_tokens(given.build, given.model)
+    if given.models:
+        print_tokens(given.build, given.models)
 
 
 if __name__ == "__main__":
