@@ -61,7 +61,8 @@ def test_it_counts_the_values_that_it_cannot_compare(tools):
 
 @pytest.mark.parametrize("spoilt", [
     CANCELS, f"{CANCELS} * 0.0005", f"tanh({CANCELS} * 0.0005)", "(x + 256) - 256", f"linear({CANCELS}, w)",
-    f"linear(silu(linear({CANCELS}, w)), w, act = i4)", f"linear(quantize({CANCELS}, 0.02), w)", f"cast({CANCELS}, i32)",
+    f"linear(silu(linear({CANCELS}, w)), w, act = i4)", f"linear(quantize({CANCELS}, 0.02), w)",
+    f"cast({CANCELS}, i32)",
     "(linear(x, w) + 4096) - 4096"])
 def test_no_table_and_no_quantised_value_excuses_an_error(tools, spoilt):
     message = refusal(tools, "input x : f16[64, 256]\nweight w : i4[256, 256] = random(1)\n"
