@@ -7,6 +7,9 @@
 
 #include <math.h>
 
+/* The size that is presumed of a value of which nothing is known, such as an input. */
+static const double presumed_size = 1;
+
 /* Covers the rounding of a value, or of a product's operands, to bf16 or anything finer. */
 static double rounding_margin(ork_type type) {
     return type == ORK_BF16 ? 1 + 0x1p-7 : 1 + 0x1p-10;
@@ -88,7 +91,8 @@ static bool read_norm(struct compiler *compiler, const struct node *norm, struct
 
 static struct magnitude measure_linear(struct compiler *compiler, const struct node *node) {
     const struct node *input = node->operands[0], *weight = node->operands[1];
-    if (weight->type != ORK_F16 || !isfinite(bound_of(input))) return (struct magnitude){INFINITY, INFINITY};
+    if (weight->type != ORK_F16)
+        return (struct magnitude){INFINITY, type_is_float(input->type) ? typical_of(input) : presumed_size};
     const struct tensor_data *data = weight->weight.data;
     bool is_kn = node->product.right_is_kn;
     struct weights weights = {
@@ -103,8 +107,9 @@ static struct magnitude measure_linear(struct compiler *compiler, const struct n
     each_kernel(&weights, bound_kernel, &proof);
     double margin = rounding_margin(input->type) * rounding_margin(narrow_gain ? ORK_BF16 : ORK_F16);
     double typical_sum = typical_of(input) * sqrt(proof.weight_squares / (double)weights.kernels);
-    return (struct magnitude){proof.bound * margin + bound_of(node->operands[2]),
-                              hypot(typical_sum, typical_of(node->operands[2]))};
+    double bound =
+        isfinite(proof.input_bound) ? proof.bound * margin + bound_of(node->operands[2]) : INFINITY;
+    return (struct magnitude){bound, hypot(typical_sum, typical_of(node->operands[2]))};
 }
 
 static double bound_node(struct compiler *compiler, const struct node *node) {
@@ -140,7 +145,7 @@ static double bound_node(struct compiler *compiler, const struct node *node) {
     }
 }
 
-/* Operands are taken to be independent of each other. Infinity leaves the estimate to the bound. */
+/* Operands are taken to be independent of each other. Too small an estimate costs only time. */
 static double typical_node(const struct compiler *compiler, const struct node *node) {
     double a = typical_of(node->operands[0]), b = typical_of(node->operands[1]);
     switch (node->op) {
@@ -148,6 +153,9 @@ static double typical_node(const struct compiler *compiler, const struct node *n
     case OP_ADD:
     case OP_SUBTRACT: return hypot(a, b);
     case OP_MULTIPLY: return a * b;
+    case OP_DIVIDE: return b > 0 ? a / b : presumed_size;
+    case OP_SIGMOID:
+    case OP_EXP: return op_evaluate(node->op, -a, 0);
     case OP_MIN:
     case OP_MAX:
     case OP_CONCAT: return fmax(a, b);
@@ -166,7 +174,7 @@ static double typical_node(const struct compiler *compiler, const struct node *n
     case OP_SOFTMAX: return 1 / columns_at_most(&compiler->graph, node);
     case OP_RMSNORM:
     case OP_LAYERNORM: return hypot(b, typical_of(node->operands[2]));
-    default: return INFINITY;
+    default: return presumed_size;
     }
 }
 
