@@ -128,6 +128,21 @@ static void convert(const struct evaluation *evaluation) {
     }
 }
 
+static void quantize(const struct evaluation *evaluation) {
+    convert(evaluation);
+    const struct node *node = evaluation->node;
+    const float *values = evaluation->operands[0].floats;
+    if (!evaluation->quantising || !evaluation->quantising->losses || !values) return;
+    double errors = 0, squares = 0;
+    for (int64_t i = 0; i < evaluation->result.count; i++) {
+        double error = (double)evaluation->result.integers[i] * node->scale - values[i];
+        if (!isfinite(error)) continue;
+        errors += error * error;
+        squares += (double)values[i] * values[i];
+    }
+    evaluation->quantising->losses[node->id] = squares > 0 ? sqrt(errors / squares) : 0;
+}
+
 static bool embed(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
     const struct array *table = &evaluation->operands[0], *ids = &evaluation->operands[1];
@@ -179,8 +194,8 @@ static bool compute(const struct evaluation *evaluation) {
     case OP_TRANSPOSE: transpose(evaluation); break;
     case OP_SLICE: slice(evaluation); break;
     case OP_CONCAT: concat(evaluation); break;
+    case OP_QUANTIZE: quantize(evaluation); break;
     case OP_CAST:
-    case OP_QUANTIZE:
     case OP_BOUND: convert(evaluation); break;
     case OP_EMBED: return embed(evaluation);
     case OP_STORE: return store(evaluation);
@@ -237,8 +252,8 @@ static bool narrows_past_f16(const struct evaluation *evaluation) {
 static bool evaluate_node(const struct node *node, struct reference_run *run, struct pool *pool,
                           struct diag *diag) {
     struct reference_value *value = &run->values[node->id];
-    bool is_float = type_is_float(node->type),
-         is_filled = is_float ? value->floats != NULL : value->integers != NULL;
+    bool is_float = type_is_float(node->type) || (run->skips_quantize && node->scale != 0);
+    bool is_filled = is_float ? value->floats != NULL : value->integers != NULL;
     int64_t count = shape_count_at(&node->shape, run->dims);
     if (node->op == OP_INPUT || (node->op == OP_STATE && is_filled)) {
         if (!is_filled || value->count != count)

@@ -22,7 +22,8 @@ struct reference_quantising {
      * reference rounds as the blob did: it gives a row the blob's rounding errors, and takes the blob's
      * integer wherever that is next to its own unrounded value. Every other error still shows. */
     const struct reference_value *in_blob;
-    /* NULL, or gets the relative error that quantisation adds in each product, on its first few rows. */
+    /* NULL, or gets the relative error that quantisation adds in each `quantize`, and in each product on its
+     * first few rows. */
     double *losses;
 };
 
@@ -32,7 +33,8 @@ struct reference_run {
      * every node has its own, but for weights that only products and `embed` read, which are streamed. */
     struct reference_value *values;
     const struct reference_quantising *quantising; /* Or NULL. */
-    const struct node *broken_bound;               /* The first `bound` that did not hold, if any. */
+    bool skips_quantize; /* Values from `quantize` are neither rounded nor clipped, and have `floats`. */
+    const struct node *broken_bound; /* The first `bound` that did not hold, if any. */
 };
 
 /* A product whose float rows are quantised at run time. */

@@ -12,17 +12,18 @@ static const uint8_t *start_of_zeros(struct weight_file *file) {
     return file->bytes.data + file->zeros_from;
 }
 
-/* A sound file may end with a vector of zeros, such as a bias, or with a few whole rows that pad a table. A
- * download stops at any byte. */
+/* A sound file may end with a vector of zeros, such as a bias, or with a few whole rows that pad a table,
+ * which is far taller than wide. A download stops at any byte. */
 static bool is_suspect(const struct stored_tensor *tensor, uint64_t zeros) {
-    enum { MOST_PADDING_SHARE = 8 };
+    enum { MOST_PADDING_SHARE = 8, LEAST_TABLE_ASPECT = 8 };
     const struct tensor_data *data = &tensor->data;
     uint64_t size = stored_size(tensor), block = tensor->encoding->block_bytes;
     if (zeros == size) return data->rank > 1;
     uint64_t row = data->shape[data->rank - 1] / tensor->encoding->block_values * block;
     /* The last value before the padding may itself end in zero bytes. */
     bool whole_rows = zeros % row < block;
-    return !whole_rows || zeros > size / MOST_PADDING_SHARE;
+    bool is_table = data->shape[0] >= LEAST_TABLE_ASPECT * data->shape[data->rank - 1];
+    return !is_table || !whole_rows || zeros > size / MOST_PADDING_SHARE;
 }
 
 void warn_of_unfinished_download(const struct tensor_data *data, struct diag *diag, struct span span) {

@@ -48,10 +48,38 @@ def test_it_with_the_report_shows_where_quantisation_hurts(tools):
     assert "layer h = linear (fine), line 5: max error" in tools.run("orkc", source, "--verify", "--report").stdout
 
 
-def test_it_allows_for_a_tables_error_in_small_values(tools):
-    text = "input x : f16[64, 256]\nweight w : f16[256, 256] = random(1)\noutput y = tanh(linear(x * 0.001, w))"
-    assert "warning: output 'y' has a relative L2 error" in tools.run("orkc", tools.write(text), "--verify").stderr
-    assert "-O0 computes it" in tools.run("orkc", tools.write(text + " * 1000"), "--verify", status=1).stderr
+def test_a_table_is_no_excuse_on_inputs_that_are_too_small_for_it(tools):
+    np.save(tools.folder / "x.npy", normal(1, 64, 256, scale=0.001))
+    text = "input x : f16[64, 256]\nweight w : f16[256, 256] = random(1)\noutput y = tanh(linear({}, w))"
+    assert "-O0 computes it" in refusal(tools, text.format("x"), "--input=x=x.npy")
+    verified(tools, text.format("x"), "--input=x=x.npy", "-O0")
+    verified(tools, text.format("bound(x, 0.01)"), "--input=x=x.npy")
+
+
+@pytest.mark.parametrize("value", [
+    "tanh(linear(x * 0.001, w))", "tanh(linear(x / 1000, w))", "silu(linear(tanh(x * 0.003), w))",
+    "linear(gelu(linear(tanh(x * 0.05), w)), w)", "silu(linear(sigmoid(rmsnorm(x, g) - 6), w))",
+    "silu(bound(linear(x * 0.003, w), 4))"])
+def test_values_that_the_program_makes_small_get_no_coarse_table(tools, value):
+    y, = verified(tools, "input x : f16[128, 64]\nweight g : f32[64] = random(1)\nweight w : f16[64, 64] = random(2)\n"
+                         f"output y = {value}\n")["outputs"]
+    assert y["arithmetic_error"] < 0.01
+
+
+def test_infinities_on_both_sides_are_not_compared(tools):
+    text = "input x : f16[8, 64]\noutput y = {}\n"
+    assert "nothing was compared for output 'y'" in refusal(tools, text.format("exp(x * x + 100)"))
+    some = tools.write(text.format("exp(min(relu(x) * 60000, 1) * 100)"))
+    assert "and output 'y' holds NaN or infinities" in tools.run("orkc", some, "--verify").stderr
+
+
+@pytest.mark.parametrize("scale, low, high", [("0.1 / 127", 0.85, 0.95), ("4.5 / 127", 0.008, 0.015)])
+def test_the_loss_includes_that_of_a_fixed_scale(tools, scale, low, high):
+    text = (f"input x : f16[64, 256]\nweight w : i8[256, 256] = random(3)\nq = quantize(x, {scale})\n"
+            "output y = linear(q, w)\n")
+    y, = verified(tools, text)["outputs"]
+    assert low < y["quantisation_loss"] < high and y["worst_layer"]["name"] == "q = quantize"
+    assert ("a scale near" in tools.run("orkc", "model.ork", "--verify").stderr) == (low > 0.05)
 
 
 def test_it_counts_the_values_that_it_cannot_compare(tools):
@@ -62,7 +90,7 @@ def test_it_counts_the_values_that_it_cannot_compare(tools):
 @pytest.mark.parametrize("spoilt", [
     CANCELS, f"{CANCELS} * 0.0005", f"tanh({CANCELS} * 0.0005)", "(x + 256) - 256", f"linear({CANCELS}, w)",
     f"linear(silu(linear({CANCELS}, w)), w, act = i4)", f"linear(quantize({CANCELS}, 0.02), w)",
-    f"cast({CANCELS}, i32)",
+    f"cast({CANCELS}, i32)", f"tanh(linear({CANCELS} * 0.0005, cast(v, f16)))",
     "(linear(x, w) + 4096) - 4096"])
 def test_no_table_and_no_quantised_value_excuses_an_error(tools, spoilt):
     message = refusal(tools, "input x : f16[64, 256]\nweight w : i4[256, 256] = random(1)\n"
@@ -118,10 +146,11 @@ def test_seeded_ids_stay_within_a_small_table(tools, ids):
                     f"output y = embed(small, {ids})\noutput z = embed(large, ids)\n")
 
 
-def test_ork_run_seeds_ids_within_their_table(tools):
-    source = tools.write("input ids : i32[8]\nweight t : f16[2, 64] = random(1)\noutput y = embed(t, ids)\n")
+@pytest.mark.parametrize("ids", ["ids", "transpose(ids)", "slice(concat(ids, ids, axis = 0), 0, start = 3)"])
+def test_ork_run_seeds_ids_within_their_table(tools, ids):
+    source = tools.write(f"input ids : i32[4, 8]\nweight t : f16[2, 64] = random(1)\noutput y = embed(t, {ids})\n")
     y, = tools.infer(tools.compile(source), {}, ["y"])
-    assert len(np.unique(y, axis=0)) == 2
+    assert len(np.unique(y.reshape(-1, 64), axis=0)) == 2
 
 
 def test_seeded_ids_span_a_large_table(tools):

@@ -166,7 +166,7 @@ def messages_for(tools, contents, shape, name="file"):
     return tools.run("orkc", tools.write(SOURCE.format(name).replace("[2, 32]", str(list(shape))))).stderr
 
 
-@pytest.mark.parametrize("zeros, share", [(1000, "part"), (MATRIX.nbytes // 2, "part"), (MATRIX.nbytes, "all")])
+@pytest.mark.parametrize("zeros, share", [(1000, "part"), (4 * MATRIX[0].nbytes, "part"), (MATRIX.nbytes, "all")])
 @pytest.mark.parametrize("kind, name", [("safetensors", "file"), ("safetensors", "index"), ("gguf", "file"),
                                         ("npy", "file")])
 def test_an_unfinished_download_gets_a_warning(tools, kind, name, zeros, share):
@@ -174,7 +174,7 @@ def test_an_unfinished_download_gets_a_warning(tools, kind, name, zeros, share):
     assert f"file' are all zeros, and {share} of tensor" in message and "unfinished download" in message
 
 
-@pytest.mark.parametrize("values", [np.zeros(512, "<f4"), np.vstack([MATRIX, np.zeros((4, 32), "<f4")])],
+@pytest.mark.parametrize("values", [np.zeros(512, "<f4"), np.vstack([*[MATRIX] * 4, np.zeros((4, 32), "<f4")])],
                          ids=["a bias", "rows that pad a table"])
 def test_a_sound_file_may_end_in_zeros(tools, values):
     assert messages_for(tools, matrix_file("safetensors", values), values.shape) == ""

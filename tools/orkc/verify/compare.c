@@ -16,10 +16,8 @@ struct comparison compare(const struct reference_value *got, const struct refere
             comparison.error_squares += (a - b) * (a - b);
             comparison.squares += b * b;
             comparison.compared++;
-        } else if (a == b) {
-            comparison.compared++;
-        } else if (isnan(a) && isnan(b)) {
-            comparison.both_nan++;
+        } else if (a == b || (isnan(a) && isnan(b))) {
+            comparison.not_finite++;
         } else {
             comparison.mismatches++;
         }
@@ -40,7 +38,7 @@ struct comparison tally_total(struct tally tally) {
         total.error_squares += run->error_squares;
         total.squares += run->squares;
         total.compared += run->compared;
-        total.both_nan += run->both_nan;
+        total.not_finite += run->not_finite;
         total.mismatches += run->mismatches;
     }
     return total;

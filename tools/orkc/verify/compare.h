@@ -7,8 +7,8 @@
 struct comparison {
     double largest_error, largest_value;
     double error_squares, squares;
-    int64_t compared;
-    int64_t both_nan;
+    int64_t compared;   /* Elements that are finite on both sides. */
+    int64_t not_finite; /* Those that are NaN on both, or the same infinity. */
     int64_t mismatches; /* Elements that are NaN or infinite on one side, and not the same on the other. */
 };
 

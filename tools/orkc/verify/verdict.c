@@ -78,13 +78,6 @@ static void find_tables(struct judge *judge, const struct program *program) {
                 judge->uses_table[node_origin(node)->id] = true;
 }
 
-static bool comes_straight_from_a_table(const struct judge *judge, const struct node *value) {
-    while (value->op == OP_RESHAPE || value->op == OP_TRANSPOSE || value->op == OP_SLICE ||
-           value->op == OP_CAST)
-        value = value->operands[0];
-    return judge->uses_table[value->id];
-}
-
 static double limit_for(const struct node *value, const struct lineage *lineage) {
     if (!type_is_float(value->type) && !lineage->has_rounding) return 0;
     return lineage->has_bf16 ? bf16_limit : f16_limit;
@@ -120,9 +113,10 @@ static bool judge_error(const struct judge *judge, const struct output *output, 
                          "not, or the reverse",
                          output->name, total.mismatches);
     if (!total.compared) {
-        diag_error(judge->diag, output->span,
-                   "nothing was compared for output '%s': every element is NaN, in the reference too",
-                   output->name);
+        diag_error(
+            judge->diag, output->span,
+            "nothing was compared for output '%s': every element is NaN or infinite, in the reference too",
+            output->name);
         diag_hint(judge->diag, "if the inputs do not suit the program, give others with --input");
         return false;
     }
@@ -133,16 +127,13 @@ static bool judge_error(const struct judge *judge, const struct output *output, 
     if (limit == 0)
         return DIAG_FAIL(judge->diag, output->span, "output '%s' should be exact, but%s is off by up to %g",
                          output->name, where, tally.runs[run].largest_error);
-    /* The language allows an activation this error. */
-    bool allowed = comes_straight_from_a_table(judge, output->value) && total.largest_error <= table_error;
-    (allowed ? diag_warning : diag_error)(
-        judge->diag, output->span,
-        "output '%s' has a relative L2 error of %.3g%s, more than the %g that rounding explains",
-        output->name, error, where, limit);
+    diag_error(judge->diag, output->span,
+               "output '%s' has a relative L2 error of %.3g%s, more than the %g that rounding explains",
+               output->name, error, where, limit);
     if (lineage->has_table)
         diag_hint(judge->diag, "on the NPU an activation may be off by %g; -O0 computes it on the host",
                   table_error);
-    return allowed;
+    return false;
 }
 
 static void warn_of_loss(const struct judge *judge, const struct output *output, double loss) {
@@ -152,9 +143,9 @@ static void warn_of_loss(const struct judge *judge, const struct output *output,
         judge->diag, layer->span,
         "quantisation changes output '%s' by a relative %.3g; the worst layer is '%s', which loses %.3g",
         output->name, loss, layer_label(judge->graph->pool, layer), judge->findings->losses[layer->id]);
-    diag_hint(
-        judge->diag,
-        "a wider type for that weight loses less; if the inputs were seeded, try real ones with --input");
+    diag_hint(judge->diag, "%s; if the inputs were seeded, try real ones with --input",
+              layer->op == OP_QUANTIZE ? "a scale near the largest magnitude over 127 loses least"
+                                       : "a wider type for that weight loses less");
 }
 
 json_t *describe_comparison(const char *name, const struct output *output,
@@ -185,6 +176,29 @@ static json_t *describe_output(const struct judge *judge, const struct output *o
     return entry;
 }
 
+static void warn_of_overflows(const struct judge *judge) {
+    const struct findings *findings = judge->findings;
+    /* The outputs that suffer come first, so that no overflow of theirs is called harmless. */
+    for (int suffers = 1; suffers >= 0; suffers--) {
+        for (size_t i = 0; i < judge->graph->outputs.count; i++) {
+            const struct output *output = &judge->graph->outputs.items[i];
+            const struct node *overflow = judge->lineages[output->value->id].first_overflow;
+            struct tally tally = {findings->outputs[i].by_run, findings->runs.count};
+            if ((tally_total(tally).not_finite > 0) != suffers || !is_first_mention(judge, overflow))
+                continue;
+            if (suffers)
+                diag_warning(
+                    judge->diag, overflow->span,
+                    "'%s' overflows f16, and output '%s' holds NaN or infinities, in the reference too",
+                    name_of(overflow), output->name);
+            else
+                diag_warning(judge->diag, overflow->span,
+                             "'%s' overflows f16, though with these inputs no output suffers",
+                             name_of(overflow));
+        }
+    }
+}
+
 bool judge_outputs(const struct graph *graph, const struct program *program, const struct findings *findings,
                    json_t *list, struct diag *diag) {
     size_t count = graph->nodes.count;
@@ -210,11 +224,6 @@ bool judge_outputs(const struct graph *graph, const struct program *program, con
         json_array_append_new(list, describe_output(&judge, output, found, passed));
         all_passed &= passed;
     }
-    for (size_t i = 0; all_passed && i < graph->outputs.count; i++) {
-        const struct node *overflow = judge.lineages[graph->outputs.items[i].value->id].first_overflow;
-        if (is_first_mention(&judge, overflow))
-            diag_warning(diag, overflow->span,
-                         "'%s' overflows f16, though with these inputs no output suffers", name_of(overflow));
-    }
+    if (all_passed) warn_of_overflows(&judge);
     return all_passed;
 }

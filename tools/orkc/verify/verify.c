@@ -124,14 +124,10 @@ static bool check_promises(const struct reference_run *reference, struct diag *d
                      broken->number, largest);
 }
 
-/* The values of all nodes, or NULL. Only the first run's failure is reported: the user did not choose the
- * others' inputs. */
-static struct reference_value *run_reference(const struct verifier *verifier, struct trial *trial,
-                                             const struct reference_quantising *quantising) {
+static struct reference_run prepare_reference(const struct verifier *verifier, struct trial *trial) {
     const struct graph *graph = verifier->graph;
     struct reference_run reference = {
-        .values = POOL_ARRAY(&trial->pool, struct reference_value, graph->nodes.count),
-        .quantising = quantising};
+        .values = POOL_ARRAY(&trial->pool, struct reference_value, graph->nodes.count)};
     memcpy(reference.dims, trial->run->dims, sizeof reference.dims);
     void *const *input = trial->run->inputs;
     VEC_EACH (node, &graph->nodes) {
@@ -140,10 +136,30 @@ static struct reference_value *run_reference(const struct verifier *verifier, st
             reference.values[node->id] =
                 widen(&trial->pool, node->type, shape_count_at(&node->shape, reference.dims), *input++);
     }
+    return reference;
+}
+
+/* The values of all nodes, or NULL. Only the first run's failure is reported: the user did not choose the
+ * others' inputs. */
+static struct reference_value *run_reference(const struct verifier *verifier, struct trial *trial,
+                                             const struct reference_quantising *quantising) {
+    const struct graph *graph = verifier->graph;
+    struct reference_run reference = prepare_reference(verifier, trial);
+    reference.quantising = quantising;
     struct diag *diag = trial->number == 0 ? verifier->diag : &(struct diag){0};
     return reference_evaluate(graph, &reference, &trial->pool, diag) && check_promises(&reference, diag)
                ? reference.values
                : NULL;
+}
+
+/* What the loss is measured against. `floats` still has the rounding and clipping of each `quantize`. */
+static const struct reference_value *run_unquantised(const struct verifier *verifier, struct trial *trial,
+                                                     const struct reference_value *floats) {
+    struct reference_run reference = prepare_reference(verifier, trial);
+    VEC_EACH (node, &verifier->graph->nodes) reference.skips_quantize |= node->op == OP_QUANTIZE;
+    bool differs = reference.skips_quantize &&
+                   reference_evaluate(verifier->graph, &reference, &trial->pool, &(struct diag){0});
+    return differs ? reference.values : floats;
 }
 
 static void keep_states(struct verifier *verifier, const struct reference_value *values) {
@@ -170,6 +186,7 @@ static void keep_states(struct verifier *verifier, const struct reference_value 
 /* `floats` are the float reference's values, in the first run only. */
 static void compare_outputs(struct verifier *verifier, struct trial *trial,
                             const struct reference_value *quantised, const struct reference_value *floats) {
+    const struct reference_value *unquantised = floats ? run_unquantised(verifier, trial, floats) : NULL;
     for (size_t i = 0; i < verifier->graph->outputs.count; i++) {
         const struct output *output = &verifier->graph->outputs.items[i];
         struct output_findings *found = &verifier->findings.outputs[i];
@@ -178,7 +195,7 @@ static void compare_outputs(struct verifier *verifier, struct trial *trial,
         found->by_run[trial->number] = compare(&got, &quantised[id]);
         if (!floats) continue;
         found->against_float = compare(&got, &floats[id]);
-        found->loss = compare(&quantised[id], &floats[id]);
+        found->loss = compare(&quantised[id], &unquantised[id]);
     }
 }
 
