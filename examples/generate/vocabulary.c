@@ -110,7 +110,7 @@ static void explain_bus_error(int number) {
         "error: the vocabulary's file shrank or became unreadable while it was in use\n";
     (void)number;
     (void)!write(STDERR_FILENO, message, sizeof message - 1);
-    ending_pause();
+    ending_pause(); // NOLINT(bugprone-signal-handler): it only calls poll, which is safe.
     _Exit(1);
 }
 

@@ -56,7 +56,7 @@ static void keep_first_finding(void *user, size_t job, const struct npu_finding 
 static uint8_t *copy_buffers(const struct trace *trace) {
     size_t size = 1;
     for (size_t i = 0; i < trace->buffer_count; i++) size += trace->buffers[i].size;
-    uint8_t *copy = malloc(size), *next = copy;
+    uint8_t *copy = calloc(size, 1), *next = copy;
     for (size_t i = 0; copy && i < trace->buffer_count; i++)
         next = mempcpy(next, trace->buffers[i].bytes, trace->buffers[i].size);
     return copy;

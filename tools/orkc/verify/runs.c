@@ -46,8 +46,9 @@ static int64_t id_limit(const struct node *user, int operand, const int64_t *dim
 
 /* One more than the last position that the operation can take. */
 static int64_t position_limit(const struct node *user, int operand, const int64_t *dims) {
-    if (user->op == OP_STORE && operand == 2)
-        return max_i64(1, user->shape.axes[0].factor - extent_at(user->operands[1]->shape.axes[0], dims) + 1);
+    const struct node *stored = user->op == OP_STORE ? user->operands[1] : NULL;
+    if (stored && operand == 2)
+        return max_i64(1, user->shape.axes[0].factor - extent_at(stored->shape.axes[0], dims) + 1);
     bool takes_any = (user->op == OP_ROPE && operand == 1) || (user->op == OP_ATTENTION && operand == 3);
     return takes_any ? INT32_MAX : 0;
 }
