@@ -148,7 +148,7 @@ bool npu_stream_walk(const struct npu_task *task, enum npu_stream stream, struct
 }
 
 /* An offset is linear in the group and in the place within it, so its extremes lie at the corners. */
-static void widen_by_axis(const struct npu_axis *axis, int64_t *low, int64_t *high) {
+void npu_widen_by_axis(const struct npu_axis *axis, int64_t *low, int64_t *high) {
     int64_t last = axis->count - 1, last_start = last - last % axis->group, least = 0, most = 0;
     const int64_t corners[] = {axis->group - 1, last_start - axis->group, last_start - 1, last_start, last};
     for (size_t i = 0; i < sizeof corners / sizeof *corners; i++) {
@@ -165,8 +165,8 @@ void npu_walk_span(const struct npu_walk *walk, int64_t *begin, int64_t *end) {
     int64_t low = 0, high = 0;
     if (walk->width && walk->lines.count && walk->surfaces.count) {
         high = walk->width;
-        widen_by_axis(&walk->surfaces, &low, &high);
-        widen_by_axis(&walk->lines, &low, &high);
+        npu_widen_by_axis(&walk->surfaces, &low, &high);
+        npu_widen_by_axis(&walk->lines, &low, &high);
     }
     *begin = low * NPU_ATOM_BYTES;
     *end = high * NPU_ATOM_BYTES;

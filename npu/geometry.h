@@ -31,6 +31,9 @@ static inline int64_t npu_axis_offset(const struct npu_axis *axis, int64_t index
     return index / axis->group * axis->group_stride + index % axis->group * axis->stride;
 }
 
+/* Adds the axis's least offset to `low`, and its greatest to `high`. */
+void npu_widen_by_axis(const struct npu_axis *axis, int64_t *low, int64_t *high);
+
 static inline int64_t npu_divide_up(int64_t value, int64_t unit) {
     return (value + unit - 1) / unit;
 }

@@ -17,8 +17,9 @@ static bool has_even_step(const struct npu_axis *axis, int64_t step) {
     return within_groups && (axis->count <= axis->group || axis->group_stride == axis->group * step);
 }
 
-bool npu_region_runs(const struct npu_region *region, bool (*visit)(void *user, int64_t begin, int64_t end),
-                     void *user) {
+/* It may leave out runs that lie outside the atoms from `first` to `end`. */
+static bool runs_near(const struct npu_region *region, int64_t first, int64_t end,
+                      bool (*visit)(void *user, int64_t begin, int64_t end), void *user) {
     if (!npu_region_atoms(region)) return false;
     struct npu_axis inner = region->walk.lines, outer = region->walk.surfaces;
     int64_t length = region->walk.width;
@@ -32,14 +33,22 @@ bool npu_region_runs(const struct npu_region *region, bool (*visit)(void *user, 
         if (has_even_step(&outer, length))
             return visit(user, region->origin, region->origin + length * outer.count);
     }
+    int64_t low = 0, high = length;
+    npu_widen_by_axis(&inner, &low, &high);
     for (int64_t i = 0; i < outer.count; i++) {
         int64_t start = region->origin + npu_axis_offset(&outer, i);
+        if (start + high <= first || start + low >= end) continue;
         for (int64_t j = 0; j < inner.count; j++) {
             int64_t begin = j ? start + npu_axis_offset(&inner, j) : start;
             if (visit(user, begin, begin + length)) return true;
         }
     }
     return false;
+}
+
+bool npu_region_runs(const struct npu_region *region, bool (*visit)(void *user, int64_t begin, int64_t end),
+                     void *user) {
+    return runs_near(region, INT64_MIN, INT64_MAX, visit, user);
 }
 
 static bool axes_equal(const struct npu_axis *a, const struct npu_axis *b) {
@@ -79,15 +88,15 @@ static bool visit_bits(void *user, int64_t begin, int64_t end) {
 }
 
 void npu_atom_set_add(struct npu_atom_set *set, const struct npu_region *region) {
-    npu_region_runs(region, visit_bits, &(struct set_visit){set, SET_ADD});
+    runs_near(region, set->begin, set->end, visit_bits, &(struct set_visit){set, SET_ADD});
 }
 
 void npu_atom_set_remove(struct npu_atom_set *set, const struct npu_region *region) {
-    npu_region_runs(region, visit_bits, &(struct set_visit){set, SET_REMOVE});
+    runs_near(region, set->begin, set->end, visit_bits, &(struct set_visit){set, SET_REMOVE});
 }
 
 bool npu_atom_set_meets(const struct npu_atom_set *set, const struct npu_region *region) {
-    return npu_region_runs(region, visit_bits, &(struct set_visit){set, SET_TEST});
+    return runs_near(region, set->begin, set->end, visit_bits, &(struct set_visit){set, SET_TEST});
 }
 
 bool npu_regions_overlap(const struct npu_region *a, const struct npu_region *b) {
