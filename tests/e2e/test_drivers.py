@@ -38,6 +38,11 @@ def run(tools, blob, outputs, device, *flags, status=0, **extra):
     return done.stderr, [file.read_bytes() for file in files if file.exists()]
 
 
+def runs_at_full_size(tools):
+    """CI runs the large programs once. Under the sanitizers they would take minutes more."""
+    return os.environ.get("CI") and "ORK_SANITIZE:BOOL=ON" not in (tools.build / "CMakeCache.txt").read_text()
+
+
 def assert_devices_agree(tools, source, defines=()):
     blob = tools.compile(source, *[f"-D{define}" for define in defines])
     text = source.read_text()
@@ -64,15 +69,15 @@ def test_each_shared_program_gives_the_same_bytes_everywhere(tools, shared):
     assert sources
     for source in sources:
         small = SMALL.get(source.stem, [])
-        assert_devices_agree(tools, source, [] if os.environ.get("CI") else small)
+        assert_devices_agree(tools, source, [] if runs_at_full_size(tools) else small)
         for variant in VARIANTS.get(source.stem, []):
             assert_devices_agree(tools, source, small + variant)
 
 
 def test_a_long_product_fits_rockets_time_limit(tools):
     """Its MACs alone take a second there; the strict kernel aborts on a job near 500 ms."""
-    if not os.environ.get("CI"):
-        pytest.skip("103 GMAC; runs when CI is set")
+    if not runs_at_full_size(tools):
+        pytest.skip("103 GMAC; runs when CI is set, in a build without sanitizers")
     source = tools.write("input x : f16[3072, 4096]\nweight w : f16[8192, 4096] = random(1)\n"
                          "output y = silu(linear(bound(x, 1), w))\n")
     run(tools, tools.compile(source, "--cores=1"), [], "rocket")
