@@ -60,7 +60,8 @@ def test_f16_token_by_token(tools, folder, ids, reference, figure):
 
 
 # The limits for quantised types are not goals. They lie a little above what plain rounding loses on this model.
-@pytest.mark.parametrize("kind, limit", [("f16", MOST_F16_DIVERGENCE), ("i8", 0.06), ("i4", 1.3), ("i4g32", 0.5)])
+@pytest.mark.parametrize("kind, limit", [("f16", MOST_F16_DIVERGENCE), ("i8", 0.06), ("i4", 1.3), ("i4g32", 0.5),
+                                         ("i4g128", 0.9)])
 def test_in_chunks(tools, folder, ids, reference, figure, kind, limit):
     blob = compile_for_every_row(tools, folder, f"-DW={kind}")
     found = agreement(logits_of(tools, blob, in_chunks(ids, CHUNK), reference.shape[1]), reference)
