@@ -6,12 +6,13 @@ Each figure is the least CPU time of three runs.
 """
 
 import argparse
-import resource
 import subprocess
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from large_model import children_cpu_seconds
+from plans import ROOT
+
 RUNS = 3
 
 # Each source with its smaller N.
@@ -41,15 +42,11 @@ PROMPT_WORDS = 2000
 
 
 def cpu_seconds(*command: str | Path) -> float:
-    def used() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
     times = []
     for _ in range(RUNS):
-        start = used()
+        start = children_cpu_seconds()
         subprocess.run(command, capture_output=True, check=True)
-        times.append(used() - start)
+        times.append(children_cpu_seconds() - start)
     return min(times)
 
 

@@ -1,5 +1,6 @@
 #include "ir/pool.h"
 
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,6 +68,14 @@ void pool_free(struct pool *pool) {
         free(pool->blocks);
         pool->blocks = next;
     }
+}
+
+static void keep_item(void *item) {
+    (void)item;
+}
+
+void search_tree_free(void *root) {
+    tdestroy(root, keep_item);
 }
 
 void *vec_reserve(struct pool *pool, void *items, size_t needed, size_t *capacity, size_t size) {

@@ -19,6 +19,8 @@ char *pool_printf(struct pool *pool, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 char *pool_vprintf(struct pool *pool, const char *format, va_list arguments) __attribute__((returns_nonnull));
 void pool_free(struct pool *pool);
+/* Frees a tree of tsearch, and leaves the items, which a pool or an array owns. */
+void search_tree_free(void *root);
 
 #define POOL_NEW(pool, type) ((type *)pool_array(pool, 1, sizeof(type)))
 #define POOL_ARRAY(pool, type, count) ((type *)pool_array(pool, count, sizeof(type)))

@@ -133,14 +133,10 @@ static void quantize(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
     const float *values = evaluation->operands[0].floats;
     if (!evaluation->quantising || !evaluation->quantising->losses || !values) return;
-    double errors = 0, squares = 0;
-    for (int64_t i = 0; i < evaluation->result.count; i++) {
-        double error = (double)evaluation->result.integers[i] * node->scale - values[i];
-        if (!isfinite(error)) continue;
-        errors += error * error;
-        squares += (double)values[i] * values[i];
-    }
-    evaluation->quantising->losses[node->id] = squares > 0 ? sqrt(errors / squares) : 0;
+    struct loss loss = {0};
+    for (int64_t i = 0; i < evaluation->result.count; i++)
+        loss_add(&loss, (double)evaluation->result.integers[i] * node->scale, values[i]);
+    evaluation->quantising->losses[node->id] = loss_relative(loss);
 }
 
 static bool embed(const struct evaluation *evaluation) {

@@ -39,6 +39,14 @@ const float *quantised_rows(const struct evaluation *evaluation);
 void quantise_kernel_in_place(const struct evaluation *evaluation, int64_t kernel, float *values,
                               int64_t count);
 
+/* A relative L2 error, summed value by value. Errors that are not finite are left out. */
+struct loss {
+    double error_squares, squares;
+};
+
+void loss_add(struct loss *loss, double got, double wanted);
+double loss_relative(struct loss loss);
+
 /* reference_rows.c */
 void reference_norm(const struct evaluation *evaluation);
 void reference_softmax(const struct evaluation *evaluation);

@@ -120,14 +120,10 @@ static double loss_of(const struct evaluation *quantised) {
     plain.result.count = rows * n;
     plain.result.floats = POOL_ARRAY(plain.scratch, float, plain.result.count);
     multiply(&plain);
-    double errors = 0, squares = 0;
-    for (int64_t i = 0; i < plain.result.count; i++) {
-        double wanted = plain.result.floats[i], error = quantised->result.floats[i] - wanted;
-        if (!isfinite(error)) continue;
-        errors += error * error;
-        squares += wanted * wanted;
-    }
-    return squares > 0 ? sqrt(errors / squares) : 0;
+    struct loss loss = {0};
+    for (int64_t i = 0; i < plain.result.count; i++)
+        loss_add(&loss, quantised->result.floats[i], plain.result.floats[i]);
+    return loss_relative(loss);
 }
 
 bool reference_product(const struct evaluation *evaluation) {

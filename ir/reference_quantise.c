@@ -56,3 +56,14 @@ const float *quantised_rows(const struct evaluation *evaluation) {
     }
     return rows;
 }
+
+void loss_add(struct loss *loss, double got, double wanted) {
+    double error = got - wanted;
+    if (!isfinite(error)) return;
+    loss->error_squares += error * error;
+    loss->squares += wanted * wanted;
+}
+
+double loss_relative(struct loss loss) {
+    return loss.squares > 0 ? sqrt(loss.error_squares / loss.squares) : 0;
+}

@@ -168,10 +168,6 @@ static int compare_ranges(const void *left, const void *right) {
     return a->offset + a->bytes <= b->offset ? -1 : b->offset + b->bytes <= a->offset;
 }
 
-static void keep_interval(void *interval) {
-    (void)interval;
-}
-
 /* Goes through time with a search tree of the live ranges. */
 bool offsets_overlap(struct interval *intervals, size_t count) {
     struct pool pool = {0};
@@ -186,7 +182,7 @@ bool offsets_overlap(struct interval *intervals, size_t count) {
         const struct interval *const *found = tsearch(&intervals[i], &live, compare_ranges);
         overlap = found && *found != &intervals[i];
     }
-    tdestroy(live, keep_interval);
+    search_tree_free(live);
     pool_free(&pool);
     return overlap;
 }

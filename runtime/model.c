@@ -61,20 +61,25 @@ void model_sort_names(ork_model *model) {
     }
 }
 
-/* An application may go through thousands of tensors by name, so those are found by bisection. */
-static bool search_name(struct name_list names, const char *name, size_t *index) {
-    size_t low = 0, high = name_count(names.model, names.kind);
-    bool sorted = names.kind == NAME_INPUT || names.kind == NAME_OUTPUT;
-    while (low < high) {
-        size_t place = sorted ? (low + high) / 2 : low;
-        *index = sorted ? sorted_indexes(names)[place] : place;
+static bool bisect_names(struct name_list names, const char *name, size_t *index) {
+    for (size_t low = 0, high = name_count(names.model, names.kind); low < high;) {
+        size_t middle = (low + high) / 2;
+        *index = sorted_indexes(names)[middle];
         int order = strcmp(name, name_at(names.model, names.kind, *index));
         if (order == 0) return true;
-        if (sorted && order < 0)
-            high = place;
+        if (order < 0)
+            high = middle;
         else
-            low = place + 1;
+            low = middle + 1;
     }
+    return false;
+}
+
+/* An application may go through thousands of tensors by name, so those are kept sorted. */
+static bool search_name(struct name_list names, const char *name, size_t *index) {
+    if (names.kind == NAME_INPUT || names.kind == NAME_OUTPUT) return bisect_names(names, name, index);
+    for (*index = 0; *index < name_count(names.model, names.kind); ++*index)
+        if (strcmp(name_at(names.model, names.kind, *index), name) == 0) return true;
     return false;
 }
 

@@ -58,10 +58,6 @@ static int compare_texts(const void *left, const void *right) {
     return strcmp(left, right);
 }
 
-static void keep_text(void *text) {
-    (void)text;
-}
-
 static int take_file(struct command *command, const char *option, const char *argument) {
     struct named_file named;
     if (!named_file_parse(&command->pool, argument, &named))
@@ -228,7 +224,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < command.outputs.count; i++) output_discard(&command.outputs.items[i].file);
     ork_model_free(command.model);
     ork_device_close(command.device);
-    tdestroy(command.destinations, keep_text);
+    search_tree_free(command.destinations);
     pool_free(&command.pool);
     return status;
 }

@@ -23,10 +23,6 @@ static int compare_places(const void *left, const void *right) {
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-static void keep_place(void *place) {
-    (void)place;
-}
-
 static int32_t table_rows_at(const struct id_search *search, uint32_t arena, uint64_t offset) {
     const struct id_place *const *found =
         tfind(&(struct id_place){arena, offset, 0}, &search->places, compare_places);
@@ -68,6 +64,6 @@ int32_t *gathered_table_rows(const ork_model *model, struct pool *pool) {
         const struct blob_tensor *input = &blob->tensors[model->tensor_order[i]];
         if (input->type == ORK_I32) rows[i] = table_rows_at(&search, input->arena, input->offset);
     }
-    tdestroy(search.places, keep_place);
+    search_tree_free(search.places);
     return rows;
 }

@@ -179,23 +179,20 @@ static json_t *describe_output(const struct judge *judge, const struct output *o
 static void warn_of_overflows(const struct judge *judge) {
     const struct findings *findings = judge->findings;
     /* The outputs that suffer come first, so that no overflow of theirs is called harmless. */
-    for (int suffers = 1; suffers >= 0; suffers--) {
-        for (size_t i = 0; i < judge->graph->outputs.count; i++) {
-            const struct output *output = &judge->graph->outputs.items[i];
-            const struct node *overflow = judge->lineages[output->value->id].first_overflow;
-            struct tally tally = {findings->outputs[i].by_run, findings->runs.count};
-            if ((tally_total(tally).not_finite > 0) != suffers || !is_first_mention(judge, overflow))
-                continue;
-            if (suffers)
-                diag_warning(
-                    judge->diag, overflow->span,
-                    "'%s' overflows f16, and output '%s' holds NaN or infinities, in the reference too",
-                    name_of(overflow), output->name);
-            else
-                diag_warning(judge->diag, overflow->span,
-                             "'%s' overflows f16, though with these inputs no output suffers",
-                             name_of(overflow));
-        }
+    for (size_t i = 0; i < judge->graph->outputs.count; i++) {
+        const struct output *output = &judge->graph->outputs.items[i];
+        const struct node *overflow = judge->lineages[output->value->id].first_overflow;
+        struct tally tally = {findings->outputs[i].by_run, findings->runs.count};
+        if (tally_total(tally).not_finite && is_first_mention(judge, overflow))
+            diag_warning(judge->diag, overflow->span,
+                         "'%s' overflows f16, and output '%s' holds NaN or infinities, in the reference too",
+                         name_of(overflow), output->name);
+    }
+    VEC_EACH (output, &judge->graph->outputs) {
+        const struct node *overflow = judge->lineages[output.value->id].first_overflow;
+        if (is_first_mention(judge, overflow))
+            diag_warning(judge->diag, overflow->span,
+                         "'%s' overflows f16, though with these inputs no output suffers", name_of(overflow));
     }
 }
 

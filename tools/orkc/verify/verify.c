@@ -155,11 +155,13 @@ static struct reference_value *run_reference(const struct verifier *verifier, st
 /* What the loss is measured against. `floats` still has the rounding and clipping of each `quantize`. */
 static const struct reference_value *run_unquantised(const struct verifier *verifier, struct trial *trial,
                                                      const struct reference_value *floats) {
+    bool has_quantize = false;
+    VEC_EACH (node, &verifier->graph->nodes) has_quantize |= node->op == OP_QUANTIZE;
+    if (!has_quantize) return floats;
     struct reference_run reference = prepare_reference(verifier, trial);
-    VEC_EACH (node, &verifier->graph->nodes) reference.skips_quantize |= node->op == OP_QUANTIZE;
-    bool differs = reference.skips_quantize &&
-                   reference_evaluate(verifier->graph, &reference, &trial->pool, &(struct diag){0});
-    return differs ? reference.values : floats;
+    reference.skips_quantize = true;
+    return reference_evaluate(verifier->graph, &reference, &trial->pool, &(struct diag){0}) ? reference.values
+                                                                                            : floats;
 }
 
 static void keep_states(struct verifier *verifier, const struct reference_value *values) {
