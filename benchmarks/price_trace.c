@@ -1,6 +1,6 @@
 /* Prices the recorded tasks of any project: price_trace DIR... prints a line for each job of each trace. */
+#include "lab/trace/trace.h"
 #include "npu/cost.h"
-#include "npu/trace.h"
 
 #include <inttypes.h>
 #include <stdio.h>

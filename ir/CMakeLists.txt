@@ -1,20 +1,18 @@
 add_library(ork_ir STATIC
-  data.c
-  diag.c
-  graph.c
-  graph_print.c
-  graph_verify.c
-  pool.c
-  reference.c
-  reference_product.c
-  reference_quantise.c
-  reference_rows.c
-  schedule.c
-  schedule_names.c
-  schedule_print.c
-  schedule_verify.c
-  shape.c
+  graph/data.c
+  graph/graph.c
+  graph/print.c
+  graph/verify.c
+  graph/reference.c
+  graph/reference_product.c
+  graph/reference_quantise.c
+  graph/reference_rows.c
+  schedule/schedule.c
+  schedule/names.c
+  schedule/print.c
+  schedule/verify.c
+  graph/shape.c
 )
-target_link_libraries(ork_ir PUBLIC m)
+target_link_libraries(ork_ir PUBLIC ork_base m)
 # Its inner loop is unrolled into vector registers only at this level.
-set_source_files_properties(reference_product.c reference_quantise.c reference_rows.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(graph/reference_product.c graph/reference_quantise.c graph/reference_rows.c PROPERTIES COMPILE_OPTIONS -O3)

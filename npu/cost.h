@@ -2,8 +2,8 @@
 #ifndef ORK_NPU_COST_H
 #define ORK_NPU_COST_H
 
+#include "npu/rk3588/task.h"
 #include "npu/target.h"
-#include "npu/task.h"
 
 /* What one task does. An operand that a reuse bit serves counts no bytes. */
 struct task_work {

@@ -2,7 +2,7 @@
 #ifndef ORK_NPU_TARGET_H
 #define ORK_NPU_TARGET_H
 
-#include "npu/registers.h"
+#include "npu/rk3588/registers.h"
 
 enum npu_mode { NPU_MODE_STREAM, NPU_MODE_BATCH, NPU_MODE_COUNT };
 enum npu_driver { NPU_DRIVER_RKNPU, NPU_DRIVER_ROCKET, NPU_DRIVER_COUNT };

@@ -29,7 +29,7 @@
     TIME(name ".submit_us", submit_us[code]), TIME(name ".launch_us", launch_us[code]), \
         FLAG("costs." name ".parallel_lanes", costs.parallel_lanes[code])
 
-/* The bounds are those of the register fields and of npu/rules/, which checks every emitted task. */
+/* The bounds are those of the register fields and of npu/rk3588/rules/, which checks every emitted task. */
 const struct setting target_settings[] = {
     {.path = "format", .kind = SETTING_FORMAT, .step = 1, .min = 1, .max = TARGET_FORMAT},
     {.path = "name", .kind = SETTING_NAME},

@@ -19,7 +19,7 @@ enum { TARGET_FORMAT = 1, MAX_SETTINGS = 128 };
 extern const struct setting target_settings[];
 extern const size_t target_setting_count;
 
-/* The text of npu/targets/rk3588.yaml. */
+/* The text of npu/rk3588/rk3588.yaml. */
 extern const char target_rk3588_text[];
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef ORK_PASSES_PASSES_H
 #define ORK_PASSES_PASSES_H
 
-#include "ir/schedule.h"
+#include "ir/schedule/schedule.h"
 
 #define MODE_AUTO NPU_MODE_COUNT
 

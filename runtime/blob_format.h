@@ -4,7 +4,7 @@
 #ifndef ORK_RUNTIME_BLOB_FORMAT_H
 #define ORK_RUNTIME_BLOB_FORMAT_H
 
-#include "npu/registers.h"
+#include "npu/rk3588/registers.h"
 
 #include <ork/runtime.h>
 

@@ -1,6 +1,6 @@
 /* Proves from their registers that a blob's tasks touch only its own arenas. On rknpu the address space is
  * shared with other processes, and the chip checks nothing. */
-#include "npu/geometry.h"
+#include "npu/rk3588/geometry.h"
 #include "runtime/blob_check.h"
 
 #include <inttypes.h>

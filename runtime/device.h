@@ -2,7 +2,7 @@
 #ifndef ORK_RUNTIME_DEVICE_H
 #define ORK_RUNTIME_DEVICE_H
 
-#include "npu/registers.h"
+#include "npu/rk3588/registers.h"
 
 #include <ork/runtime.h>
 #include <sys/types.h>

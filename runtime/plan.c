@@ -1,5 +1,5 @@
 /* Does at load time all that a submit needs: relocated commands, lanes, buffer lists and cache ranges. */
-#include "npu/task.h"
+#include "npu/rk3588/task.h"
 #include "runtime/blob_check.h"
 #include "runtime/model.h"
 

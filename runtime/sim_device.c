@@ -1,5 +1,5 @@
 /* libork-sim: the simulator behind the device interface. Any finding fails the run. */
-#include "npu/sim/machine.h"
+#include "npu/rk3588/sim/machine.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 

@@ -1,7 +1,7 @@
 #include "runtime/trace_regions.h"
 
-#include "npu/geometry.h"
-#include "npu/half.h"
+#include "base/half.h"
+#include "npu/rk3588/geometry.h"
 
 #include <errno.h>
 #include <math.h>

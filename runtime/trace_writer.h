@@ -4,7 +4,7 @@
 #ifndef ORK_RUNTIME_TRACE_WRITER_H
 #define ORK_RUNTIME_TRACE_WRITER_H
 
-#include "npu/task.h"
+#include "npu/rk3588/task.h"
 
 struct trace_writer_buffer {
     const char *name; /* Any text; numbers are added if two are the same. */

@@ -1,6 +1,6 @@
 /* ork-selftest: every form on a device against the simulator, and one report to attach to a bug. */
+#include "lab/selftest/selftest.h"
 #include "runtime/device.h"
-#include "tools/selftest/selftest.h"
 #include "tools/support/device_choice.h"
 #include "tools/support/output_file.h"
 #include "tools/support/process.h"

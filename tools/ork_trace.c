@@ -1,9 +1,9 @@
 /* ork-trace: replays, lists, checks and compares traces. */
+#include "lab/trace/commands.h"
 #include "runtime/device.h"
 #include "tools/support/device_choice.h"
 #include "tools/support/output_file.h"
 #include "tools/support/process.h"
-#include "tools/trace/commands.h"
 
 #include <dirent.h>
 #include <getopt.h>

@@ -1,8 +1,8 @@
 /* GGUF's quantised blocks. Each struct is a block as it lies in the file, and holds only bytes, so that it
  * needs no alignment. The order of the multiplications is part of the format: it fixes the last bit. */
+#include "base/half.h"
+#include "base/pool.h"
 #include "frontend/weights/encoding.h"
-#include "ir/pool.h"
-#include "npu/half.h"
 
 typedef uint8_t half[2];
 

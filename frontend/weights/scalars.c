@@ -1,7 +1,7 @@
 /* Encodings of one value at a time. */
+#include "base/half.h"
+#include "base/pool.h"
 #include "frontend/weights/encoding.h"
-#include "ir/pool.h"
-#include "npu/half.h"
 
 #define SCALARS(X) /* name, stored as, conversion, is an integer */ \
     X(F64, double, , false)                                         \

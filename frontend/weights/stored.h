@@ -3,7 +3,7 @@
 #define ORK_FRONTEND_WEIGHTS_STORED_H
 
 #include "frontend/weights/encoding.h"
-#include "ir/data.h"
+#include "ir/graph/data.h"
 
 /* Small enough that no size in bytes overflows. */
 #define MAX_STORED_VALUES ((int64_t)1 << 48)

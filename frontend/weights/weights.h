@@ -2,8 +2,8 @@
 #ifndef ORK_FRONTEND_WEIGHTS_WEIGHTS_H
 #define ORK_FRONTEND_WEIGHTS_WEIGHTS_H
 
-#include "ir/data.h"
-#include "ir/diag.h"
+#include "base/diag.h"
+#include "ir/graph/data.h"
 
 struct weight_file;
 

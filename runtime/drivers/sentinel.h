@@ -3,7 +3,7 @@
 #ifndef ORK_RUNTIME_DRIVERS_SENTINEL_H
 #define ORK_RUNTIME_DRIVERS_SENTINEL_H
 
-#include "npu/task.h"
+#include "npu/rk3588/task.h"
 
 enum {
     SENTINEL_WORDS = 126, /* With the trailer. */

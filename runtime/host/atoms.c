@@ -1,6 +1,6 @@
 #include "runtime/host/atoms.h"
 
-#include "npu/half.h"
+#include "base/half.h"
 
 enum { I4_MIN = -8, I4_MAX = 7 };
 

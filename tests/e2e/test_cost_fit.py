@@ -24,7 +24,7 @@ def test_half_is_held_out_and_shares_no_weights_with_the_rest(halves):
 
 
 def test_target_holds_the_constants_that_the_fitted_half_gives(tools, halves):
-    costs = yaml.safe_load((tools.root / "npu/targets/rk3588.yaml").read_text())["costs"]
+    costs = yaml.safe_load((tools.root / "npu/rk3588/rk3588.yaml").read_text())["costs"]
     costs |= {f"host.{name}": value for name, value in costs["host"].items()}
     constants = fit_cost.fit(halves[0], tools.build)
     assert constants == pytest.approx({name: costs[name] for name in constants}, rel=0.01)

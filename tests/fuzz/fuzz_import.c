@@ -1,5 +1,5 @@
 /* The importer: the input is a GGUF file, or else a folder's config.json. */
-#include "frontend/import/import.h"
+#include "frontend/models/import.h"
 #include "tests/fuzz/weight_fuzz.h"
 
 #include <unistd.h>

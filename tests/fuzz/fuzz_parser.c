@@ -1,5 +1,5 @@
 /* Any bytes as a source: refused with one error, or a sound graph that prints and, if small, evaluates. */
-#include "ir/reference.h"
+#include "ir/graph/reference.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/built_graph.h"
 

@@ -1,7 +1,7 @@
 #include "tests/runtime/sample_blob.h"
 
-#include "npu/geometry.h"
-#include "npu/half.h"
+#include "base/half.h"
+#include "npu/rk3588/geometry.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef ORK_TESTS_RUNTIME_SAMPLE_CHECKS_H
 #define ORK_TESTS_RUNTIME_SAMPLE_CHECKS_H
 
-#include "npu/half.h"
+#include "base/half.h"
 #include "tests/runtime/sample_blob.h"
 #include "tests/unit/unit.h"
 

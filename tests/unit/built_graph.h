@@ -2,7 +2,7 @@
 #ifndef ORK_TESTS_UNIT_BUILT_GRAPH_H
 #define ORK_TESTS_UNIT_BUILT_GRAPH_H
 
-#include "frontend/frontend.h"
+#include "frontend/lang/frontend.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
-ork_unit_test(forms ork_backend ork_traces)
+ork_unit_test(forms ork_compiler ork_traces)
 ork_unit_test(offsets ork_passes)
-ork_unit_test(emitted_rules ork_backend ork_frontend)
+ork_unit_test(emitted_rules ork_compiler ork_frontend)
 
 # Driven by e2e/test_programs.py.
 add_executable(feed_tokens ${PROJECT_SOURCE_DIR}/tests/e2e/feed_tokens.c)

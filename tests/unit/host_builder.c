@@ -1,6 +1,6 @@
 #include "tests/unit/host_builder.h"
 
-#include "npu/half.h"
+#include "base/half.h"
 
 #include <math.h>
 #include <stdlib.h>

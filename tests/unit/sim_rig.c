@@ -1,6 +1,6 @@
 #include "tests/unit/sim_rig.h"
 
-#include "npu/half.h"
+#include "base/half.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef ORK_TESTS_UNIT_SIM_RIG_H
 #define ORK_TESTS_UNIT_SIM_RIG_H
 
-#include "npu/sim/machine.h"
+#include "npu/rk3588/sim/machine.h"
 
 /* Addresses. The second buffer starts at RIG_FAR, where the first ends. */
 enum {

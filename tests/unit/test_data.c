@@ -1,4 +1,4 @@
-#include "ir/data.h"
+#include "ir/graph/data.h"
 #include "tests/unit/unit.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* The DPU's stages, on values worked out by hand. */
-#include "npu/half.h"
+#include "base/half.h"
 #include "tests/unit/sim_test.h"
 
 #define VALUES(...) (const double[]){__VA_ARGS__}, sizeof((const double[]){__VA_ARGS__}) / sizeof(double)

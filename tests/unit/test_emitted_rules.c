@@ -1,6 +1,6 @@
 /* Every compile checks its own words, so a schedule that a pass has got wrong never becomes a blob. */
-#include "backend/compile.h"
-#include "frontend/frontend.h"
+#include "compiler/compile.h"
+#include "frontend/lang/frontend.h"
 #include "tests/unit/unit.h"
 
 #include <sys/mman.h>

@@ -1,6 +1,6 @@
 /* What the executor asks of a device: syncs, lists, overlap, stepping, and what it says when the device
  * fails. */
-#include "npu/task.h"
+#include "npu/rk3588/task.h"
 #include "runtime/load.h"
 #include "runtime/model.h"
 #include "runtime/worker.h"

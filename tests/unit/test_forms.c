@@ -1,12 +1,12 @@
 /* Ties each recorded form to its trace: at the trace's shape, the emitter gives the trace's register values.
  */
-#include "backend/compile.h"
-#include "backend/emit.h"
-#include "backend/forms.h"
-#include "ir/schedule.h"
-#include "npu/half.h"
-#include "npu/print.h"
-#include "npu/trace.h"
+#include "backend/rk3588/emit.h"
+#include "backend/rk3588/forms.h"
+#include "base/half.h"
+#include "compiler/compile.h"
+#include "ir/schedule/schedule.h"
+#include "lab/trace/trace.h"
+#include "npu/rk3588/print.h"
 #include "tests/unit/unit.h"
 
 /* Only compared by address. */

@@ -1,5 +1,5 @@
 /* KERNEL_ROWS: its arithmetic, against the same in doubles. */
-#include "npu/half.h"
+#include "base/half.h"
 #include "tests/unit/host_expect.h"
 
 #include <float.h>

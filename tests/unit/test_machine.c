@@ -1,5 +1,5 @@
 /* Products, CBUF and the register groups: above all what no trace exercises. */
-#include "npu/half.h"
+#include "base/half.h"
 #include "tests/unit/sim_test.h"
 
 #include <fenv.h>

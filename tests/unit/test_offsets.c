@@ -1,5 +1,5 @@
 #include "passes/compiler.h"
-#include "passes/offsets.h"
+#include "passes/schedule/offsets.h"
 #include "tests/unit/unit.h"
 
 static void buffers_share_bytes_only_when_their_lives_do_not_meet(void **state) {

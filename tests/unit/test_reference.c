@@ -1,5 +1,5 @@
 /* The reference interpreter, against values worked out from each operation's definition. */
-#include "ir/reference.h"
+#include "ir/graph/reference.h"
 #include "tests/unit/built_graph.h"
 #include "tests/unit/unit.h"
 

@@ -1,8 +1,8 @@
 /* What ork-selftest says of a device that finishes its work but gets a value wrong. */
+#include "lab/selftest/selftest.h"
 #include "runtime/device.h"
 #include "tests/runtime/scratch_folder.h"
 #include "tests/unit/unit.h"
-#include "tools/selftest/selftest.h"
 
 #include <ork/sim.h>
 #include <sys/stat.h>

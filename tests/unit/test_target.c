@@ -143,7 +143,7 @@ static void every_setting_refuses_values_outside_its_range(void **state) {
 static void names_and_paths_are_told_apart(void **state) {
     (void)state;
     struct target target, expected = built_in();
-    assert_true(target_load(ORK_SOURCE_DIR "/npu/targets/rk3588.yaml", &target, error, sizeof error));
+    assert_true(target_load(ORK_SOURCE_DIR "/npu/rk3588/rk3588.yaml", &target, error, sizeof error));
     assert_memory_equal(&target, &expected, sizeof target);
     assert_false(target_load("rk3576", &target, error, sizeof error));
     assert_non_null(strstr(error, "RK3576 is not supported"));

@@ -1,5 +1,5 @@
 /* What looks at a window of pixels: padding, image input and pooling. */
-#include "npu/half.h"
+#include "base/half.h"
 #include "tests/unit/sim_test.h"
 
 /* Two rows, of which the first is padding. */

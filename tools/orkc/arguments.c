@@ -1,6 +1,6 @@
 #include "tools/orkc/arguments.h"
 
-#include "backend/listing.h"
+#include "backend/inspect/listing.h"
 
 #include <getopt.h>
 #include <stdlib.h>

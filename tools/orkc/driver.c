@@ -1,11 +1,11 @@
 #include "tools/orkc/driver.h"
 
-#include "backend/compile.h"
-#include "backend/listing.h"
-#include "backend/report.h"
-#include "frontend/import/import.h"
+#include "backend/inspect/listing.h"
+#include "backend/inspect/report.h"
+#include "compiler/compile.h"
+#include "compiler/verify/verify.h"
+#include "frontend/models/import.h"
 #include "tools/orkc/progress.h"
-#include "tools/orkc/verify/verify.h"
 #include "tools/support/output_file.h"
 
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #ifndef ORK_TOOLS_SUPPORT_ID_INPUTS_H
 #define ORK_TOOLS_SUPPORT_ID_INPUTS_H
 
-#include "ir/pool.h"
+#include "base/pool.h"
 
 #include <ork/runtime.h>
 

@@ -3,7 +3,7 @@
 #ifndef ORK_TOOLS_SUPPORT_OUTPUT_FILE_H
 #define ORK_TOOLS_SUPPORT_OUTPUT_FILE_H
 
-#include "ir/diag.h"
+#include "base/diag.h"
 
 struct output_file {
     FILE *stream; /* Seekable and readable, whatever the path is. */

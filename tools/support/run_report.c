@@ -1,6 +1,6 @@
 #include "tools/support/run_report.h"
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "tools/support/tensor_io.h"
 
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef ORK_TOOLS_SUPPORT_RUN_REPORT_H
 #define ORK_TOOLS_SUPPORT_RUN_REPORT_H
 
-#include "ir/diag.h"
+#include "base/diag.h"
 
 #include <ork/runtime.h>
 

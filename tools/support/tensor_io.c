@@ -1,6 +1,6 @@
 #include "tools/support/tensor_io.h"
 
-#include "npu/half.h"
+#include "base/half.h"
 #include "runtime/model.h"
 #include "tools/support/id_inputs.h"
 

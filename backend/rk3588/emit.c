@@ -1,0 +1,89 @@
+#include "backend/rk3588/emit.h"
+
+#include "backend/rk3588/emitter.h"
+#include "backend/rk3588/forms.h"
+
+#include <inttypes.h>
+
+static void note_overflow(struct emitter *emitter, enum npu_field field, int64_t value) {
+    if (emitter->overflowed) return;
+    emitter->overflowed = true;
+    emitter->overflowed_field = field;
+    emitter->overflowed_value = value;
+}
+
+void emit_field(struct emitter *emitter, enum npu_field field, int64_t value) {
+    if (!npu_set(&emitter->regs, field, value)) note_overflow(emitter, field, value);
+}
+
+void emit_signed_field(struct emitter *emitter, enum npu_field field, int64_t value) {
+    if (!npu_set_signed(&emitter->regs, field, value)) note_overflow(emitter, field, value);
+}
+
+void emit_address(struct emitter *emitter, enum npu_field field, const struct tile *tile,
+                  int64_t extra_bytes) {
+    emit_field(emitter, field, tile->offset + extra_bytes);
+    emitter->buffer_of[npu_fields[field].reg] = tile->buffer;
+}
+
+/* Registers outlive tasks, jobs and processes, so a task writes all of each block that it enables,
+ * but for those that the kernel owns or that hang the chip. */
+static bool in_body(const struct task *task, enum npu_register reg) {
+    enum { FIRST_SETTING = 0x00c, BLOCK_SPAN = 0x1000 };
+    if (npu_registers[reg].offset % BLOCK_SPAN < FIRST_SETTING) return false;
+    if (reg == REG_CNA_CLK_GATE || reg == REG_CORE_MAC_GATING) return false;
+    enum npu_block block = npu_registers[reg].block;
+    return block == NPU_DPU || block == NPU_RDMA ||
+           (task->form.is_product && (block == NPU_CNA || block == NPU_CORE));
+}
+
+static void write_register(const struct emitter *emitter, enum npu_register reg,
+                           struct emitted_task *emitted) {
+    if (emitter->buffer_of[reg]) {
+        emitted->addresses[emitted->address_count].word = emitted->word_count;
+        emitted->addresses[emitted->address_count++].buffer = emitter->buffer_of[reg];
+    }
+    emitted->words[emitted->word_count++] = npu_word(reg, emitter->regs.value[reg]);
+}
+
+static void write_table(struct emitter *emitter, struct emitted_task *emitted) {
+    for (int half = 0; half < 2; half++) {
+        SET(DPU_LUT_ACCESS_TYPE, 1);
+        SET(DPU_LUT_TABLE_ID, half);
+        write_register(emitter, REG_DPU_LUT_ACCESS_CFG, emitted);
+        for (int i = 0; i < NPU_TABLE_ENTRIES; i++) {
+            int32_t sign_extended = emitter->task->table->entries[half][i];
+            emitted->words[emitted->word_count++] =
+                npu_word(REG_DPU_LUT_ACCESS_DATA, (uint32_t)sign_extended);
+        }
+    }
+}
+
+static void write_words(struct emitter *emitter, struct emitted_task *emitted) {
+    const struct task *task = emitter->task;
+    emitted->word_count = emitted->address_count = 0;
+    write_register(emitter, REG_DPU_S_POINTER, emitted);
+    write_register(emitter, REG_RDMA_S_POINTER, emitted);
+    for (enum npu_register reg = 0; reg < NPU_REGISTER_COUNT; reg++) {
+        if (task->loads_table && reg == REG_DPU_LUT_ACCESS_CFG)
+            write_table(emitter, emitted);
+        else if (in_body(task, reg) && !(task->loads_table && reg == REG_DPU_LUT_ACCESS_DATA))
+            write_register(emitter, reg, emitted);
+    }
+}
+
+bool emit_task(const struct target *target, const struct task *task, struct emitted_task *emitted,
+               struct diag *diag) {
+    struct emitter emitter = {.target = target, .task = task};
+    if (task->form.is_product) emit_product(&emitter);
+    emit_output_stage(&emitter);
+    if (emitter.overflowed)
+        return DIAG_FAIL(diag, task->span, "a task of form %s needs %" PRId64 " in %s, which holds %d bits",
+                         form_name(&task->form).text, emitter.overflowed_value,
+                         npu_field_name(emitter.overflowed_field),
+                         npu_fields[emitter.overflowed_field].width);
+    write_words(&emitter, emitted);
+    emitted->enable = task->form.is_product ? NPU_ENABLE_CONVOLUTION : NPU_ENABLE_DPU_ALONE;
+    emitted->data_banks = (int)npu_get(&emitter.regs, CNA_DATA_BANK);
+    return true;
+}

@@ -1,0 +1,111 @@
+/* The DPU's arithmetic: BS, BN, EW or the table, and the output converter. */
+#include "backend/rk3588/emitter.h"
+#include "base/half.h"
+
+enum alu_algorithm { ALU_MAX = 0, ALU_MIN = 1, ALU_ADD = 2, ALU_DIVIDE = 3, ALU_SUBTRACT = 4 };
+enum { OPERAND_16_BITS = 2, OPERAND_32_BITS = 3, OPERAND_EACH_PIXEL = 1 };
+enum { TABLE_HALVES_BY_SIGN = 2 };
+
+static bool has(const struct emitter *emitter, enum form_feature feature) {
+    return (emitter->task->form.features & feature) != 0;
+}
+
+/* (x + a) * m for each channel, then ReLU. */
+static void emit_bs(struct emitter *emitter) {
+    bool multiplies = has(emitter, FORM_REQUANTISE), adds = multiplies || has(emitter, FORM_BIAS);
+    bool relu = has(emitter, FORM_EARLY_RELU);
+    SET(DPU_BS_BYPASS, !adds && !relu);
+    SET(DPU_BS_ALU_BYPASS, !adds);
+    SET(DPU_BS_MUL_BYPASS, !multiplies);
+    SET(DPU_BS_RELU_BYPASS, !relu);
+    if (adds) {
+        SET(DPU_BS_ALU_ALGO, ALU_ADD);
+        SET(DPU_BS_ALU_SRC, 1);
+    }
+    if (multiplies) {
+        SET(DPU_BS_MUL_SRC, 1);
+        SET(DPU_BS_MUL_SHIFT_VALUE, emitter->task->requantise_shift);
+        SET(DPU_BS_MUL_SHIFT_VALUE_NEG, emitter->task->requantise_shift);
+    }
+}
+
+/* x * m + a, which is the table's index. */
+static void emit_bn(struct emitter *emitter) {
+    const struct task *task = emitter->task;
+    bool indexes = has(emitter, FORM_TABLE);
+    SET(DPU_BN_BYPASS, !indexes);
+    SET(DPU_BN_ALU_BYPASS, !indexes);
+    SET(DPU_BN_MUL_BYPASS, !indexes);
+    SET(DPU_BN_RELU_BYPASS, 1);
+    if (!indexes) return;
+    SET(DPU_BN_ALU_ALGO, ALU_ADD);
+    SET(DPU_BN_MUL_OPERAND, task->form.input == NPU_FP16 ? f16_from_float(task->table->gain) : 1);
+    SET(DPU_BN_ALU_OPERAND, task->form.input == NPU_FP16 ? float_bits(task->table->addend) : 0);
+}
+
+static void emit_ew_operation(struct emitter *emitter) {
+    static const enum alu_algorithm algorithms[] = {[FORM_ADD] = ALU_ADD,
+                                                    [FORM_SUBTRACT] = ALU_SUBTRACT,
+                                                    [FORM_DIVIDE] = ALU_DIVIDE,
+                                                    [FORM_MIN] = ALU_MIN,
+                                                    [FORM_MAX] = ALU_MAX};
+    const struct form *form = &emitter->task->form;
+    bool wide = form->input == NPU_INT32, multiplies = form->operation == FORM_MULTIPLY;
+    SET(DPU_EW_DATA_MODE, OPERAND_EACH_PIXEL);
+    SET(DPU_EDATA_SIZE, wide ? OPERAND_32_BITS : OPERAND_16_BITS);
+    SET(DPU_EW_OP_SRC, 1);
+    SET(DPU_EW_OP_TYPE, multiplies);
+    if (!multiplies) SET(DPU_EW_ALU_ALGO, algorithms[form->operation]);
+    /* The other setting of this bit drops the operand or hangs. */
+    SET(DPU_EW_OP_CVT_BYPASS, wide || multiplies || form->operation == FORM_DIVIDE);
+}
+
+static void emit_ew(struct emitter *emitter) {
+    const struct form *form = &emitter->task->form;
+    bool table = has(emitter, FORM_TABLE);
+    SET(DPU_EW_OP_CVT_SCALE, 1);
+    SET(DPU_EW_LUT_BYPASS, !table);
+    SET(DPU_EW_RELU_BYPASS, !has(emitter, FORM_LATE_RELU));
+    if (form->operation != FORM_NO_OPERAND) {
+        emit_ew_operation(emitter);
+        return;
+    }
+    SET(DPU_EW_BYPASS, !table);
+    SET(DPU_EW_OP_CVT_BYPASS, 1);
+    /* The recorded fp16 tables leave this bit clear, and the int8 ones set it. */
+    SET(DPU_EW_OP_BYPASS, !table || form->input != NPU_FP16);
+}
+
+/* LE serves the negative indexes and LO the rest; both are flat beyond their ends. */
+static void emit_table_geometry(struct emitter *emitter) {
+    SET(DPU_LUT_HYBRID_PRIORITY, 1);
+    SET(DPU_LUT_OFLOW_PRIORITY, 1);
+    SET(DPU_LUT_LO_LE_MUX, TABLE_HALVES_BY_SIGN);
+    SET(DPU_LUT_LE_INDEX_SELECT, TABLE_STEP_BITS);
+    SET(DPU_LUT_LO_INDEX_SELECT, TABLE_STEP_BITS);
+    SET_SIGNED(DPU_LUT_LE_START, -TABLE_REACH);
+    SET(DPU_LUT_LO_END, TABLE_REACH);
+}
+
+static void emit_converter(struct emitter *emitter) {
+    const struct task *task = emitter->task;
+    bool narrow_float = task->form.output == NPU_FP16 || task->form.output == NPU_BF16;
+    SET(DPU_OUT_CVT_SCALE, 1);
+    SET(DPU_FP32TOFP16_EN, narrow_float && task->form.operation != FORM_DIVIDE);
+    if (!has(emitter, FORM_TABLE)) return;
+    if (!narrow_float) {
+        SET(DPU_OUT_CVT_SHIFT, task->table->shift);
+        return;
+    }
+    SET(DPU_CVT_TYPE, 1);
+    SET_SIGNED(DPU_OUT_CVT_OFFSET, task->table->offset);
+    SET(DPU_MINUS_EXP, task->table->shift);
+}
+
+void emit_stages(struct emitter *emitter) {
+    emit_bs(emitter);
+    emit_bn(emitter);
+    emit_ew(emitter);
+    emit_converter(emitter);
+    if (emitter->task->job_has_table) emit_table_geometry(emitter);
+}

@@ -1,0 +1,5 @@
+add_library(ork_base STATIC
+  diag.c
+  map.c
+  pool.c
+)

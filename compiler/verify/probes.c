@@ -1,0 +1,55 @@
+#include "compiler/verify/probes.h"
+
+#include "ir/graph/reference.h"
+#include "passes/passes.h"
+
+#include <string.h>
+
+bool *find_roundings(const struct graph *graph) {
+    bool *probed = POOL_ARRAY(graph->pool, bool, graph->nodes.count);
+    bool *live = POOL_ARRAY(graph->pool, bool, graph->nodes.count);
+    VEC_EACH (output, &graph->outputs) live[output.value->id] = true;
+    for (size_t id = graph->nodes.count; id-- > 0;) {
+        const struct node *node = graph->nodes.items[id];
+        if (!live[id] && node->op != OP_STORE) continue;
+        for (int i = 0; i < MAX_OPERANDS; i++)
+            if (node->operands[i]) live[node->operands[i]->id] = true;
+        /* An input is the same on both sides, and so is its rounding. */
+        if (!node->operands[0] || node->operands[0]->op == OP_INPUT) continue;
+        if (rounds_to_integers(node)) probed[id] = true;
+        if (quantises_rows(node)) probed[node->operands[0]->id] = true;
+    }
+    return probed;
+}
+
+bool *find_layers(const struct graph *graph, const struct program *program) {
+    bool *probed = POOL_ARRAY(graph->pool, bool, graph->nodes.count);
+    const struct schedule *largest = program->schedules.items[program->schedules.count - 1];
+    VEC_EACH (operation, &largest->operations)
+        if (operation->on_npu)
+            probed[node_origin(operation->purposes.items[operation->purposes.count - 1].node)->id] = true;
+    return probed;
+}
+
+struct graph with_probes(const struct graph *graph, const bool *wanted) {
+    struct graph probed = *graph;
+    memset(&probed.outputs, 0, sizeof probed.outputs);
+    VEC_EACH (output, &graph->outputs) VEC_PUSH(probed.pool, &probed.outputs, output);
+    VEC_EACH (node, &probed.nodes)
+        if (wanted[node->id])
+            VEC_PUSH(probed.pool, &probed.outputs,
+                     (struct output){pool_printf(probed.pool, "\x01%zu", node->id), node, node->span});
+    return probed;
+}
+
+const char *layer_label(struct pool *pool, const struct node *node) {
+    const struct node *product = node;
+    while (product->op != OP_LINEAR && product->operands[0] &&
+           (op_infos[product->op].traits & TRAIT_ELEMENTWISE || product->op == OP_QUANTIZE))
+        product = product->operands[0];
+    const char *label = pool_printf(pool, "%s%s%s", node->name ? node->name : "", node->name ? " = " : "",
+                                    op_infos[node->op].name);
+    return product->op == OP_LINEAR
+               ? pool_printf(pool, "%s (%s)", label, product->operands[1]->weight.data->name)
+               : label;
+}

@@ -1,0 +1,18 @@
+/* A probe is a further output, which shows a value from inside the blob. Only values that exist anyway are
+ * probed, so nothing that was fused comes apart. */
+#ifndef ORK_COMPILER_VERIFY_PROBES_H
+#define ORK_COMPILER_VERIFY_PROBES_H
+
+#include "ir/schedule/schedule.h"
+
+/* Both are by node id. The values that show how the blob rounded to integers; and the results of the NPU. */
+bool *find_roundings(const struct graph *graph);
+bool *find_layers(const struct graph *graph, const struct program *program);
+
+/* The graph, with a probe after its outputs for each node that is wanted, in source order. */
+struct graph with_probes(const struct graph *graph, const bool *wanted);
+
+/* "h = silu (layers.0.gate.weight)" */
+const char *layer_label(struct pool *pool, const struct node *node);
+
+#endif

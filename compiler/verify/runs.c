@@ -1,0 +1,213 @@
+#include "compiler/verify/runs.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+struct planner {
+    const struct graph *graph;
+    const struct program *program;
+    const struct node **inputs;
+    bool *is_position; /* By input index. */
+    run_list runs;
+};
+
+static const struct node **list_inputs(const struct graph *graph) {
+    const struct node **inputs = POOL_ARRAY(graph->pool, const struct node *, graph->nodes.count + 1);
+    size_t count = 0;
+    VEC_EACH (node, &graph->nodes)
+        if (node->op == OP_INPUT) inputs[count++] = node;
+    return inputs;
+}
+
+/* By node id: the least of the limits that `limit_of` gives where the value is used, be that after it has
+ * been moved. 0 stands for none. */
+static int64_t *trace_limits(const struct graph *graph, const int64_t dims[MAX_DIMS], struct pool *pool,
+                             int64_t (*limit_of)(const struct node *user, int operand, const int64_t *dims)) {
+    int64_t *limits = POOL_ARRAY(pool, int64_t, graph->nodes.count);
+    for (size_t id = graph->nodes.count; id-- > 0;) {
+        const struct node *node = graph->nodes.items[id];
+        bool passes_on = (op_infos[node->op].traits & TRAIT_MOVES) || node->op == OP_CAST ||
+                         (node->op == OP_STORE && node->type == ORK_I32);
+        for (int i = 0; i < MAX_OPERANDS; i++) {
+            if (!node->operands[i]) continue;
+            int64_t limit = limit_of(node, i, dims), *known = &limits[node->operands[i]->id];
+            if (!limit && passes_on) limit = limits[id];
+            if (limit && (!*known || limit < *known)) *known = limit;
+        }
+    }
+    return limits;
+}
+
+/* A table whose rows vary has at least its factor of them. */
+static int64_t id_limit(const struct node *user, int operand, const int64_t *dims) {
+    (void)dims;
+    return user->op == OP_EMBED && operand == 1 ? user->operands[0]->shape.axes[0].factor : 0;
+}
+
+/* One more than the last position that the operation can take. */
+static int64_t position_limit(const struct node *user, int operand, const int64_t *dims) {
+    const struct node *stored = user->op == OP_STORE ? user->operands[1] : NULL;
+    if (stored && operand == 2)
+        return max_i64(1, user->shape.axes[0].factor - extent_at(stored->shape.axes[0], dims) + 1);
+    bool takes_any = (user->op == OP_ROPE && operand == 1) || (user->op == OP_ATTENTION && operand == 3);
+    return takes_any ? INT32_MAX : 0;
+}
+
+int32_t *find_table_rows(const struct graph *graph) {
+    const int64_t *limits = trace_limits(graph, NULL, graph->pool, id_limit);
+    int32_t *rows = POOL_ARRAY(graph->pool, int32_t, graph->nodes.count), *next = rows;
+    VEC_EACH (node, &graph->nodes)
+        if (node->op == OP_INPUT) *next++ = node->type == ORK_I32 ? (int32_t)limits[node->id] : 0;
+    return rows;
+}
+
+/* Each axis with a dim is cut short or repeated. It also starts `shift` further on, so that a result that an
+ * earlier run left behind is not the right one. */
+static void *resize_input(const struct planner *planner, size_t index, const int64_t dims[MAX_DIMS],
+                          int64_t shift) {
+    const struct node *input = planner->inputs[index];
+    const struct run *first = &planner->runs.items[0];
+    int64_t count = shape_count_at(&input->shape, dims);
+    size_t size = type_bytes(input->type);
+    char *bytes = pool_array(planner->graph->pool, count, size);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t from = 0, stride = 1, rest = i;
+        for (int axis = input->shape.rank; axis-- > 0;) {
+            struct extent extent = input->shape.axes[axis];
+            int64_t length = extent_at(extent, dims), old_length = extent_at(extent, first->dims);
+            from +=
+                (rest % length + (extent.dim == NO_DIM ? 0 : shift * extent.factor)) % old_length * stride;
+            stride *= old_length;
+            rest /= length;
+        }
+        memcpy(bytes + i * size, (const char *)first->inputs[index] + from * size, size);
+    }
+    return bytes;
+}
+
+/* How far a run moves a position on: the most rows that it stores. */
+static int64_t rows_stored(const struct graph *graph, const int64_t dims[MAX_DIMS]) {
+    int64_t rows = 0;
+    VEC_EACH (node, &graph->nodes)
+        if (node->op == OP_STORE) rows = max_i64(rows, extent_at(node->operands[1]->shape.axes[0], dims));
+    return rows;
+}
+
+static int64_t first_position(const struct planner *planner, const struct run *run) {
+    for (size_t i = 0; planner->inputs[i]; i++)
+        if (planner->is_position[i]) return *(const int32_t *)run->inputs[i];
+    return -1;
+}
+
+/* Positions lie `advance` beyond those of the run before, or as near to that as the states allow. */
+static void add_run(struct planner *planner, const int64_t dims[MAX_DIMS], int64_t advance) {
+    struct pool *pool = planner->graph->pool, scratch = {0};
+    const int64_t *limits = trace_limits(planner->graph, dims, &scratch, position_limit);
+    const struct run *last = &planner->runs.items[planner->runs.count - 1];
+    struct run run = {.inputs = POOL_ARRAY(pool, void *, planner->program->inputs.count)};
+    memcpy(run.dims, dims, sizeof run.dims);
+    for (size_t i = 0; planner->inputs[i]; i++) {
+        run.inputs[i] = resize_input(planner, i, dims, (int64_t)planner->runs.count);
+        if (!planner->is_position[i]) continue;
+        int64_t wanted = max_i64(0, *(const int32_t *)last->inputs[i] + advance);
+        *(int32_t *)run.inputs[i] = (int32_t)min_i64(wanted, limits[planner->inputs[i]->id] - 1);
+    }
+    run.position = first_position(planner, &run);
+    VEC_PUSH(pool, &planner->runs, run);
+    pool_free(&scratch);
+}
+
+static void add_next_run(struct planner *planner, const int64_t dims[MAX_DIMS]) {
+    add_run(planner, dims, rows_stored(planner->graph, planner->runs.items[planner->runs.count - 1].dims));
+}
+
+/* As the runtime chooses. */
+static const struct schedule *schedule_for(const struct program *program, const int64_t dims[MAX_DIMS]) {
+    VEC_EACH (schedule, &program->schedules) {
+        bool holds = true;
+        for (int dim = 0; dim < MAX_DIMS; dim++) holds &= dims[dim] <= schedule->limit[dim];
+        if (holds) return schedule;
+    }
+    return NULL;
+}
+
+static int64_t least_size(const struct program *program, const struct schedule *schedule, int dim) {
+    int64_t below = 0;
+    VEC_EACH (other, &program->schedules)
+        if (other->limit[dim] < schedule->limit[dim]) below = max_i64(below, other->limit[dim]);
+    return below + 1;
+}
+
+/* One short of the limits, which reaches every tile and leaves some padding. The schedules for several dims
+ * are so many that those where two dims pass 1 get their least sizes instead. */
+static void choose_dims(const struct program *program, const struct schedule *schedule,
+                        int64_t dims[MAX_DIMS]) {
+    int growing = 0;
+    for (int dim = 0; dim < MAX_DIMS; dim++) growing += schedule->limit[dim] > 1;
+    for (int dim = 0; dim < MAX_DIMS; dim++) {
+        int64_t least = least_size(program, schedule, dim);
+        dims[dim] = growing > 1 ? least : max_i64(least, schedule->limit[dim] - 1);
+    }
+}
+
+static bool is_covered(const struct planner *planner, const struct schedule *schedule,
+                       const struct guard *guard) {
+    VEC_EACH (run, &planner->runs)
+        if (schedule_for(planner->program, run.dims) == schedule && guard->low <= run.position &&
+            run.position <= guard->high)
+            return true;
+    return false;
+}
+
+static void add_attention_versions(struct planner *planner, const struct schedule *schedule) {
+    int64_t dims[MAX_DIMS];
+    for (int dim = 0; dim < MAX_DIMS; dim++) dims[dim] = least_size(planner->program, schedule, dim);
+    VEC_EACH (operation, &schedule->operations) {
+        const struct guard *guard = operation->guard;
+        int64_t position = planner->runs.items[planner->runs.count - 1].position;
+        if (!guard || position < 0 || is_covered(planner, schedule, guard)) continue;
+        add_run(planner, dims, max_i64(guard->low, 0) - position);
+        /* The states may have no room at that position. */
+        if (!is_covered(planner, schedule, guard)) planner->runs.count--;
+    }
+}
+
+static bool has_state(const struct graph *graph) {
+    VEC_EACH (node, &graph->nodes)
+        if (node->op == OP_STORE) return true;
+    return false;
+}
+
+run_list plan_runs(const struct graph *graph, const struct program *program, struct run first) {
+    struct planner planner = {
+        graph, program, list_inputs(graph), POOL_ARRAY(graph->pool, bool, program->inputs.count), {0}};
+    const int64_t *limits = trace_limits(graph, first.dims, graph->pool, position_limit);
+    for (size_t i = 0; planner.inputs[i]; i++) {
+        const struct node *input = planner.inputs[i];
+        planner.is_position[i] =
+            limits[input->id] && input->type == ORK_I32 && shape_largest_count(graph, &input->shape) == 1;
+    }
+    first.position = first_position(&planner, &first);
+    VEC_PUSH(graph->pool, &planner.runs, first);
+    const struct schedule *smallest = program->schedules.items[0];
+    for (size_t i = program->schedules.count; i-- > 0;) {
+        const struct schedule *schedule = program->schedules.items[i];
+        /* With a state, the smallest schedule always has to follow another run. */
+        if (schedule == schedule_for(program, first.dims) && !(schedule == smallest && has_state(graph)))
+            continue;
+        int64_t dims[MAX_DIMS];
+        choose_dims(program, schedule, dims);
+        add_next_run(&planner, dims);
+    }
+    add_attention_versions(&planner, program->schedules.items[program->schedules.count - 1]);
+    return planner.runs;
+}
+
+const char *run_text(const struct graph *graph, const struct run *run) {
+    const char *text = "";
+    for (int dim = 0; dim < graph->dim_count; dim++)
+        text = pool_printf(graph->pool, "%s%s %s = %" PRId64, text, dim ? "," : " at", graph->dims[dim].name,
+                           run->dims[dim]);
+    if (run->position < 0) return text;
+    return pool_printf(graph->pool, "%s %s position %" PRId64, text, *text ? "and" : "at", run->position);
+}

@@ -1,0 +1,28 @@
+/* The runs that --verify makes, and their inputs. The first is the user's, at the sizes of the given files or
+ * else at the bounds. The others take every schedule in turn, largest first, so a language model decodes
+ * after a prefill; and then each version of an attention that the largest schedule has for other positions.
+ */
+#ifndef ORK_COMPILER_VERIFY_RUNS_H
+#define ORK_COMPILER_VERIFY_RUNS_H
+
+#include "ir/schedule/schedule.h"
+
+struct run {
+    int64_t dims[MAX_DIMS];
+    int64_t position; /* Of the first input that is one; -1 if there is none. */
+    void **inputs;    /* By input index. */
+};
+
+typedef VEC(struct run) run_list;
+
+/* By input index: the rows of the smallest table that it holds ids of, or 0. */
+int32_t *find_table_rows(const struct graph *graph);
+
+/* The later runs take their inputs from the first's, so that those suit the model as well as the user's do.
+ */
+run_list plan_runs(const struct graph *graph, const struct program *program, struct run first);
+
+/* " at T = 4 and position 128", or "" for a model with no dims and no position. */
+const char *run_text(const struct graph *graph, const struct run *run);
+
+#endif

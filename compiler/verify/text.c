@@ -1,0 +1,50 @@
+/* The result of --verify as text. It reads the JSON, so that the two always agree. */
+#include "compiler/verify/verify.h"
+
+static double real_of(const json_t *entry, const char *key) {
+    return json_real_value(json_object_get(entry, key));
+}
+
+static void print_name(FILE *stream, const json_t *entry) {
+    fprintf(stream, "%s, line %lld", json_string_value(json_object_get(entry, "name")),
+            json_integer_value(json_object_get(entry, "line")));
+}
+
+static void print_comparison(FILE *stream, const json_t *entry, const char *kind) {
+    fprintf(stream, "%s ", kind);
+    print_name(stream, entry);
+    json_int_t mismatches = json_integer_value(json_object_get(entry, "non_finite_mismatches"));
+    const json_t *compared = json_object_get(entry, "compared");
+    if (compared && json_integer_value(compared) == 0)
+        fputs(": nothing was compared", stream);
+    else
+        fprintf(stream, ": max error %.4g, relative L2 error %.4g (values up to %.4g)",
+                real_of(entry, "max_error"), real_of(entry, "relative_l2_error"),
+                real_of(entry, "max_value"));
+    if (mismatches) fprintf(stream, ", leaving out %lld that are NaN or infinite on one side", mismatches);
+    fputc('\n', stream);
+}
+
+static void print_output(FILE *stream, const json_t *entry) {
+    print_comparison(stream, entry, "output");
+    if (json_integer_value(json_object_get(entry, "compared")) == 0) return;
+    fprintf(stream, "  arithmetic error in the worst run: %.4g, where the limit is %g\n",
+            real_of(entry, "arithmetic_error"), real_of(entry, "arithmetic_limit"));
+    const json_t *layer = json_object_get(entry, "worst_layer");
+    if (!layer) return;
+    fprintf(stream, "  loss to quantisation: %.4g; the worst layer, with %.4g, is ",
+            real_of(entry, "quantisation_loss"), real_of(layer, "loss"));
+    print_name(stream, layer);
+    fputc('\n', stream);
+}
+
+void print_errors(FILE *stream, const json_t *errors) {
+    const json_t *layers = json_object_get(errors, "layers"), *outputs = json_object_get(errors, "outputs");
+    if (!outputs) return;
+    size_t runs = json_array_size(json_object_get(errors, "runs"));
+    fprintf(stream, "The blob on the simulator, against the fp32 reference, in %zu run%s:\n", runs,
+            runs == 1 ? "" : "s");
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        print_comparison(stream, json_array_get(layers, i), "layer");
+    for (size_t i = 0; i < json_array_size(outputs); i++) print_output(stream, json_array_get(outputs, i));
+}

@@ -1,0 +1,33 @@
+/* From what the runs found to each output's figures, errors and warnings. An output is judged by the values
+ * that it is computed from, and by no others. */
+#ifndef ORK_COMPILER_VERIFY_VERDICT_H
+#define ORK_COMPILER_VERIFY_VERDICT_H
+
+#include "compiler/verify/compare.h"
+#include "compiler/verify/runs.h"
+
+#include <jansson.h>
+
+struct output_findings {
+    struct comparison against_float; /* The blob against the float reference, in the first run. */
+    struct comparison loss;          /* The quantising reference against that, in the first run. */
+    struct comparison *by_run;       /* The blob against the quantising reference. */
+};
+
+struct findings {
+    run_list runs;
+    struct output_findings *outputs;
+    /* By node id. */
+    bool *overflows;
+    double *losses;
+};
+
+/* Appends an entry for each output to `list`. False if one of them fails. */
+bool judge_outputs(const struct graph *graph, const struct program *program, const struct findings *findings,
+                   json_t *list, struct diag *diag);
+
+/* The figures that outputs and layers have in common. */
+json_t *describe_comparison(const char *name, const struct output *output,
+                            const struct comparison *comparison);
+
+#endif

@@ -1,0 +1,333 @@
+/* Makes each run on the blob and on the reference, and keeps how far apart they were. */
+#include "compiler/verify/verify.h"
+
+#include "compiler/compile.h"
+#include "compiler/verify/probes.h"
+#include "compiler/verify/verdict.h"
+#include "runtime/load.h"
+#include "tools/support/output_file.h"
+
+#include <math.h>
+#include <ork/sim.h>
+#include <unistd.h>
+
+/* The same program with probes. */
+struct probed_blob {
+    struct graph graph;
+    ork_model *model; /* NULL if there is nothing to probe. */
+};
+
+struct verifier {
+    const struct verification *what;
+    const struct graph *graph;
+    struct diag *diag;
+    ork_device *device;
+    ork_model *model;
+    struct probed_blob roundings;
+    const float *(*fixed_scales)[2];
+    struct reference_value *states; /* By node id: what the reference has left in each. */
+    struct findings findings;
+    json_t *run_list, *layer_list;
+};
+
+/* What lasts for one run. */
+struct trial {
+    size_t number;
+    const struct run *run;
+    struct pool pool;
+};
+
+static bool succeeded(const struct verifier *verifier, ork_status status) {
+    return status == ORK_OK || DIAG_FAIL(verifier->diag, NO_SPAN, "%s", ork_error_message());
+}
+
+static bool load(const struct verifier *verifier, int fd, ork_model **model) {
+    struct blob_source source = {.fd = fd, .size = lseek(fd, 0, SEEK_END)};
+    return succeeded(verifier, model_load(verifier->device, &source, load_options_from_environment(), model));
+}
+
+static bool load_probed(const struct verifier *verifier, const bool *wanted, struct probed_blob *probed) {
+    *probed = (struct probed_blob){.graph = with_probes(verifier->graph, wanted)};
+    if (probed->graph.outputs.count == verifier->graph->outputs.count) return true;
+    struct compile_options options = *verifier->what->options;
+    options.dump_after = NULL;
+    struct output_file file = {0};
+    struct program program;
+    bool loaded = output_open(&file, NULL, verifier->diag) &&
+                  compile_graph(&probed->graph, &options,
+                                &(struct blob_sink){.fd = fileno(file.stream), .name = "a temporary file"},
+                                &program, verifier->diag) &&
+                  load(verifier, fileno(file.stream), &probed->model);
+    output_discard(&file);
+    return loaded;
+}
+
+static struct reference_value widen(struct pool *pool, ork_type type, int64_t count, const void *bytes) {
+    struct reference_value value = {.count = count};
+    if (type_is_float(type)) {
+        value.floats = POOL_ARRAY(pool, float, count);
+        for (int64_t i = 0; i < count; i++) value.floats[i] = (float)element_at(type, bytes, i);
+    } else {
+        value.integers = POOL_ARRAY(pool, int32_t, count);
+        for (int64_t i = 0; i < count; i++) value.integers[i] = (int32_t)element_at(type, bytes, i);
+    }
+    return value;
+}
+
+static ork_status run_blob(const struct verifier *verifier, ork_model *model, const struct run *run) {
+    const struct program *program = verifier->what->program;
+    ork_status status = ORK_OK;
+    for (int dim = 0; dim < program->graph->dim_count && status == ORK_OK; dim++)
+        status = ork_set_dim(model, program->graph->dims[dim].name, run->dims[dim]);
+    for (size_t i = 0; i < program->inputs.count && status == ORK_OK; i++) {
+        const struct node *node = program->inputs.items[i].node;
+        size_t size = shape_count_at(&node->shape, run->dims) * type_bytes(node->type);
+        status = ork_set_input(model, node->name, run->inputs[i], size);
+    }
+    return status == ORK_OK ? ork_run(model) : status;
+}
+
+/* After a good run, which is all that ork_get_output needs. */
+static struct reference_value read_output(const ork_model *model, const struct output *output,
+                                          struct trial *trial) {
+    const struct node *node = output->value;
+    int64_t count = shape_count_at(&node->shape, trial->run->dims);
+    struct pool scratch = {0};
+    void *bytes = pool_array(&scratch, count, type_bytes(node->type));
+    ork_get_output(model, output->name, bytes, count * type_bytes(node->type));
+    struct reference_value value = widen(&trial->pool, node->type, count, bytes);
+    pool_free(&scratch);
+    return value;
+}
+
+/* `values` gets what each probe shows, by node id. */
+static ork_status run_probed(const struct verifier *verifier, const struct probed_blob *probed,
+                             struct trial *trial, struct reference_value **values) {
+    *values = POOL_ARRAY(&trial->pool, struct reference_value, verifier->graph->nodes.count);
+    ork_status status = probed->model ? run_blob(verifier, probed->model, trial->run) : ORK_OK;
+    for (size_t i = verifier->graph->outputs.count; status == ORK_OK && i < probed->graph.outputs.count;
+         i++) {
+        const struct output *probe = &probed->graph.outputs.items[i];
+        (*values)[probe->value->id] = read_output(probed->model, probe, trial);
+    }
+    return status;
+}
+
+static bool check_promises(const struct reference_run *reference, struct diag *diag) {
+    const struct node *broken = reference->broken_bound;
+    if (!broken) return true;
+    const struct reference_value *value = &reference->values[broken->id];
+    double largest = 0;
+    for (int64_t i = 0; value->floats && i < value->count; i++)
+        largest = fmax(largest, fabsf(value->floats[i]));
+    return DIAG_FAIL(diag, broken->span, "this bound of %g does not hold: the value's magnitude reaches %g",
+                     broken->number, largest);
+}
+
+static struct reference_run prepare_reference(const struct verifier *verifier, struct trial *trial) {
+    const struct graph *graph = verifier->graph;
+    struct reference_run reference = {
+        .values = POOL_ARRAY(&trial->pool, struct reference_value, graph->nodes.count)};
+    memcpy(reference.dims, trial->run->dims, sizeof reference.dims);
+    void *const *input = trial->run->inputs;
+    VEC_EACH (node, &graph->nodes) {
+        if (node->op == OP_STATE) reference.values[node->id] = verifier->states[node->id];
+        if (node->op == OP_INPUT)
+            reference.values[node->id] =
+                widen(&trial->pool, node->type, shape_count_at(&node->shape, reference.dims), *input++);
+    }
+    return reference;
+}
+
+/* The values of all nodes, or NULL. Only the first run's failure is reported: the user did not choose the
+ * others' inputs. */
+static struct reference_value *run_reference(const struct verifier *verifier, struct trial *trial,
+                                             const struct reference_quantising *quantising) {
+    const struct graph *graph = verifier->graph;
+    struct reference_run reference = prepare_reference(verifier, trial);
+    reference.quantising = quantising;
+    struct diag *diag = trial->number == 0 ? verifier->diag : &(struct diag){0};
+    return reference_evaluate(graph, &reference, &trial->pool, diag) && check_promises(&reference, diag)
+               ? reference.values
+               : NULL;
+}
+
+/* What the loss is measured against. `floats` still has the rounding and clipping of each `quantize`. */
+static const struct reference_value *run_unquantised(const struct verifier *verifier, struct trial *trial,
+                                                     const struct reference_value *floats) {
+    bool has_quantize = false;
+    VEC_EACH (node, &verifier->graph->nodes) has_quantize |= node->op == OP_QUANTIZE;
+    if (!has_quantize) return floats;
+    struct reference_run reference = prepare_reference(verifier, trial);
+    reference.skips_quantize = true;
+    return reference_evaluate(verifier->graph, &reference, &trial->pool, &(struct diag){0}) ? reference.values
+                                                                                            : floats;
+}
+
+static void keep_states(struct verifier *verifier, const struct reference_value *values) {
+    struct pool scratch = {0};
+    const struct node **states = POOL_ARRAY(&scratch, const struct node *, verifier->graph->nodes.count);
+    VEC_EACH (node, &verifier->graph->nodes) {
+        if (node->op == OP_STATE) states[node->id] = node;
+        if (node->op != OP_STORE) continue;
+        states[node->id] = states[node->operands[0]->id];
+        struct reference_value *kept = &verifier->states[states[node->id]->id];
+        const struct reference_value *stored = &values[node->id];
+        kept->count = stored->count;
+        if (stored->floats) {
+            if (!kept->floats) kept->floats = POOL_ARRAY(verifier->graph->pool, float, kept->count);
+            memcpy(kept->floats, stored->floats, kept->count * sizeof *kept->floats);
+        } else {
+            if (!kept->integers) kept->integers = POOL_ARRAY(verifier->graph->pool, int32_t, kept->count);
+            memcpy(kept->integers, stored->integers, kept->count * sizeof *kept->integers);
+        }
+    }
+    pool_free(&scratch);
+}
+
+/* `floats` are the float reference's values, in the first run only. */
+static void compare_outputs(struct verifier *verifier, struct trial *trial,
+                            const struct reference_value *quantised, const struct reference_value *floats) {
+    const struct reference_value *unquantised = floats ? run_unquantised(verifier, trial, floats) : NULL;
+    for (size_t i = 0; i < verifier->graph->outputs.count; i++) {
+        const struct output *output = &verifier->graph->outputs.items[i];
+        struct output_findings *found = &verifier->findings.outputs[i];
+        struct reference_value got = read_output(verifier->model, output, trial);
+        size_t id = output->value->id;
+        found->by_run[trial->number] = compare(&got, &quantised[id]);
+        if (!floats) continue;
+        found->against_float = compare(&got, &floats[id]);
+        found->loss = compare(&quantised[id], &unquantised[id]);
+    }
+}
+
+static bool compare_layers(struct verifier *verifier, struct trial *trial,
+                           const struct reference_value *floats) {
+    struct probed_blob layers;
+    struct reference_value *in_blob = NULL;
+    bool ran = load_probed(verifier, find_layers(verifier->graph, verifier->what->program), &layers) &&
+               succeeded(verifier, run_probed(verifier, &layers, trial, &in_blob));
+    for (size_t i = verifier->graph->outputs.count; ran && i < layers.graph.outputs.count; i++) {
+        const struct output *probe = &layers.graph.outputs.items[i];
+        struct comparison comparison = compare(&in_blob[probe->value->id], &floats[probe->value->id]);
+        const char *label = layer_label(verifier->graph->pool, probe->value);
+        json_array_append_new(verifier->layer_list, describe_comparison(label, probe, &comparison));
+    }
+    ork_model_free(layers.model);
+    return ran;
+}
+
+static void list_run(struct verifier *verifier, const struct run *run) {
+    json_t *dims = json_object(), *entry = json_pack("{s:o}", "dims", dims);
+    for (int dim = 0; dim < verifier->graph->dim_count; dim++)
+        json_object_set_new(dims, verifier->graph->dims[dim].name, json_integer(run->dims[dim]));
+    if (run->position >= 0) json_object_set_new(entry, "position", json_integer(run->position));
+    json_array_append_new(verifier->run_list, entry);
+}
+
+static bool quantises(const struct graph *graph) {
+    VEC_EACH (node, &graph->nodes)
+        if (quantises_rows(node) || rounds_to_integers(node) || node_is_quantised_weight(node)) return true;
+    return false;
+}
+
+/* Puts all three sides back to the states that they start with. */
+static void leave_out(struct verifier *verifier, const struct run *run) {
+    diag_warning(verifier->diag, NO_SPAN,
+                 "the run%s is left out, since its inputs break a bound, or pass a table or a state",
+                 run_text(verifier->graph, run));
+    memset(verifier->states, 0, verifier->graph->nodes.count * sizeof *verifier->states);
+    ork_reset_state(verifier->model);
+    if (verifier->roundings.model) ork_reset_state(verifier->roundings.model);
+}
+
+/* The reference's complaint comes before the blob's, since the simulator also refuses an index beyond a table
+ * that relies on a broken promise, and explains it less well. */
+static bool make_run(struct verifier *verifier, struct trial *trial) {
+    const struct graph *graph = verifier->graph;
+    bool is_first = trial->number == 0;
+    const struct reference_value *floats = is_first ? run_reference(verifier, trial, NULL) : NULL;
+    if (is_first && !floats) return false;
+    struct reference_value *in_blob;
+    ork_status status = run_probed(verifier, &verifier->roundings, trial, &in_blob);
+    if (status == ORK_OK) status = run_blob(verifier, verifier->model, trial->run);
+
+    struct reference_quantising quantising = {verifier->fixed_scales, in_blob,
+                                              is_first ? verifier->findings.losses : NULL};
+    const struct reference_value *quantised =
+        is_first && !quantises(graph) ? floats : run_reference(verifier, trial, &quantising);
+    if (!quantised && !is_first) leave_out(verifier, trial->run);
+    if (!quantised) return !is_first;
+    if (status != ORK_OK)
+        return DIAG_FAIL(verifier->diag, NO_SPAN, "the run%s failed: %s", run_text(graph, trial->run),
+                         ork_error_message());
+
+    list_run(verifier, trial->run);
+    compare_outputs(verifier, trial, quantised, floats);
+    VEC_EACH (node, &graph->nodes) verifier->findings.overflows[node->id] |= quantised[node->id].overflows;
+    keep_states(verifier, quantised);
+    return !is_first || !verifier->what->each_layer || compare_layers(verifier, trial, floats);
+}
+
+static bool plan(struct verifier *verifier) {
+    const struct graph *graph = verifier->graph;
+    struct input_request request = {verifier->what->inputs, verifier->what->input_count,
+                                    find_table_rows(graph)};
+    struct run first = {.dims = {1, 1, 1, 1}};
+    if (!inputs_set(verifier->model, &request, graph->pool, verifier->diag, &first.inputs)) return false;
+    for (int dim = 0; dim < graph->dim_count; dim++) {
+        ork_dim_info info = {.size = sizeof info};
+        if (!succeeded(verifier, ork_dim_at(verifier->model, dim, &info))) return false;
+        first.dims[dim] = info.value;
+    }
+    struct findings *findings = &verifier->findings;
+    *findings =
+        (struct findings){.runs = plan_runs(graph, verifier->what->program, first),
+                          .outputs = POOL_ARRAY(graph->pool, struct output_findings, graph->outputs.count),
+                          .overflows = POOL_ARRAY(graph->pool, bool, graph->nodes.count),
+                          .losses = POOL_ARRAY(graph->pool, double, graph->nodes.count)};
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        findings->outputs[i].by_run = POOL_ARRAY(graph->pool, struct comparison, findings->runs.count);
+    return true;
+}
+
+static bool make_runs(struct verifier *verifier) {
+    const struct graph *graph = verifier->graph;
+    verifier->states = POOL_ARRAY(graph->pool, struct reference_value, graph->nodes.count);
+    verifier->fixed_scales = pool_array(graph->pool, graph->nodes.count, sizeof *verifier->fixed_scales);
+    VEC_EACH (node, &verifier->what->program->graph->nodes)
+        for (int is_kn = 0; is_kn < 2; is_kn++)
+            verifier->fixed_scales[node_origin(node)->id][is_kn] = weight_fixed_scales(node, is_kn);
+    bool going = true;
+    for (size_t i = 0; going && i < verifier->findings.runs.count; i++) {
+        struct trial trial = {.number = i, .run = &verifier->findings.runs.items[i]};
+        going = make_run(verifier, &trial);
+        pool_free(&trial.pool);
+    }
+    return going;
+}
+
+bool verify_blob(const struct verification *verification, int blob_fd, json_t *errors, struct diag *diag) {
+    struct verifier verifier = {.what = verification,
+                                .graph = verification->graph,
+                                .diag = diag,
+                                .run_list = json_array(),
+                                .layer_list = json_array()};
+    bool passed = succeeded(&verifier, ork_sim_open(&verifier.device)) &&
+                  load(&verifier, blob_fd, &verifier.model) && plan(&verifier) &&
+                  load_probed(&verifier, find_roundings(verifier.graph), &verifier.roundings) &&
+                  make_runs(&verifier);
+    if (passed) {
+        json_t *outputs = json_array();
+        passed = judge_outputs(verifier.graph, verification->program, &verifier.findings, outputs, diag);
+        json_object_set(errors, "runs", verifier.run_list);
+        json_object_set_new(errors, "outputs", outputs);
+        if (verification->each_layer) json_object_set(errors, "layers", verifier.layer_list);
+    }
+    json_decref(verifier.run_list);
+    json_decref(verifier.layer_list);
+    ork_model_free(verifier.roundings.model);
+    ork_model_free(verifier.model);
+    ork_device_close(verifier.device);
+    return passed;
+}

@@ -1,0 +1,25 @@
+/* --verify: the blob on the simulator, against the graph on the reference interpreter. */
+#ifndef ORK_COMPILER_VERIFY_VERIFY_H
+#define ORK_COMPILER_VERIFY_VERIFY_H
+
+#include "passes/passes.h"
+#include "tools/support/tensor_io.h"
+
+#include <jansson.h>
+
+struct verification {
+    const struct graph *graph;
+    const struct program *program;
+    const struct compile_options *options;
+    const struct named_file *inputs;
+    size_t input_count;
+    bool each_layer;
+};
+
+/* `errors` gets the arrays "runs", "outputs" and, if asked for, "layers". False if it could not run, or a
+ * check failed. */
+bool verify_blob(const struct verification *verification, int blob_fd, json_t *errors, struct diag *diag);
+
+void print_errors(FILE *stream, const json_t *errors);
+
+#endif

@@ -1,0 +1,65 @@
+#include "frontend/lang/builtin.h"
+
+#include <float.h>
+
+const struct builtin builtins[] = {
+    {"linear", OP_LINEAR, lower_linear, 2, {"x", "w", "bias", "act"}},
+    {"min", OP_MIN, lower_elementwise, 2, {"a", "b"}},
+    {"max", OP_MAX, lower_elementwise, 2, {"a", "b"}},
+    {"relu", OP_RELU, lower_elementwise, 1, {"x"}},
+    {"silu", OP_SILU, lower_elementwise, 1, {"x"}},
+    {"gelu", OP_GELU, lower_elementwise, 1, {"x"}},
+    {"gelu_tanh", OP_GELU_TANH, lower_elementwise, 1, {"x"}},
+    {"sigmoid", OP_SIGMOID, lower_elementwise, 1, {"x"}},
+    {"tanh", OP_TANH, lower_elementwise, 1, {"x"}},
+    {"exp", OP_EXP, lower_elementwise, 1, {"x"}},
+    {"sqrt", OP_SQRT, lower_elementwise, 1, {"x"}},
+    {"rsqrt", OP_RSQRT, lower_elementwise, 1, {"x"}},
+    {"floor", OP_NUMBER, lower_floor, 1, {"x"}},
+    {"ceil", OP_NUMBER, lower_ceil, 1, {"x"}},
+    {"listed", OP_NUMBER, lower_listed, 2, {"n", "list", "below"}},
+    {"rmsnorm", OP_RMSNORM, lower_norm, 2, {"x", "g", "eps"}},
+    {"layernorm", OP_LAYERNORM, lower_norm, 3, {"x", "g", "b", "eps"}},
+    {"l2norm", OP_L2NORM, lower_norm, 1, {"x", "eps"}},
+    {"softmax", OP_SOFTMAX, lower_softmax, 1, {"x"}},
+    {"sum", OP_SUM, lower_reduction, 2, {"x", "axis"}},
+    {"mean", OP_MEAN, lower_reduction, 2, {"x", "axis"}},
+    {"reshape", OP_RESHAPE, lower_reshape, 2, {"x", "shape"}},
+    {"transpose", OP_TRANSPOSE, lower_transpose, 1, {"x", "axes"}},
+    {"slice", OP_SLICE, lower_slice, 2, {"x", "axis", "start", "end"}},
+    {"concat", OP_CONCAT, lower_concat, 3, {"a", "b", "axis"}},
+    {"cast", OP_CAST, lower_cast, 2, {"x", "type"}},
+    {"embed", OP_EMBED, lower_embed, 2, {"table", "ids"}},
+    {"store", OP_STORE, lower_store, 3, {"state", "rows", "pos"}},
+    {"rope", OP_ROPE, lower_rope, 2, {"x", "pos", "head", "base", "pairs", "factors"}},
+    {"attention", OP_ATTENTION, lower_attention, 3, {"q", "k", "v", "head", "causal", "scale", "mask"}},
+    {"quantize", OP_QUANTIZE, lower_quantize, 2, {"x", "scale"}},
+    {"bound", OP_BOUND, lower_bound, 2, {"x", "limit"}},
+};
+
+const size_t builtin_count = COUNT_OF(builtins);
+
+const char *argument_role(struct expander *ex, const struct call *call, int index) {
+    return pool_printf(ex->pool, "'%s' of %s", call->builtin->parameters[index], call->builtin->name);
+}
+
+bool positive_argument(struct expander *ex, const struct call *call, int index, bool may_be_zero,
+                       double *number) {
+    const struct value *argument = &call->arguments[index];
+    if (!is_given(argument)) return true;
+    const char *role = argument_role(ex, call, index);
+    if (!to_number(ex, argument, role, number)) return false;
+    if ((*number >= FLT_MIN && *number <= FLT_MAX) || (may_be_zero && *number == 0)) return true;
+    return FAIL(ex, argument->span, "%s must be %sa positive number within f32's range, not %s", role,
+                may_be_zero ? "0 or " : "", number_text(ex, *number));
+}
+
+bool to_axis(struct expander *ex, const struct value *value, const struct value *of, int *axis) {
+    int rank = of->tensor.node->shape.rank;
+    int64_t index;
+    if (!to_integer(ex, value, "an axis", INT32_MIN, INT32_MAX, &index)) return false;
+    if (index < -rank || index >= rank)
+        return FAIL(ex, value->span, "%s has no axis %d", describe(ex, of), (int)index);
+    *axis = (int)(index < 0 ? index + rank : index);
+    return true;
+}

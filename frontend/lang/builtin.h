@@ -1,0 +1,61 @@
+/* The operations that a source can call. Each checks its arguments and appends its nodes. */
+#ifndef ORK_FRONTEND_LANG_BUILTIN_H
+#define ORK_FRONTEND_LANG_BUILTIN_H
+
+#include "frontend/lang/expand.h"
+
+enum { MAX_BUILTIN_PARAMETERS = 7 };
+
+struct call {
+    const struct builtin *builtin;
+    struct span span;
+    struct value arguments[MAX_BUILTIN_PARAMETERS]; /* In the parameters' order; VALUE_NONE if left out. */
+};
+
+typedef bool lower_function(struct expander *ex, const struct call *call, struct value *result);
+
+struct builtin {
+    const char *name;
+    enum op_kind op;
+    lower_function *lower;
+    size_t required;
+    const char *parameters[MAX_BUILTIN_PARAMETERS];
+};
+
+extern const struct builtin builtins[];
+extern const size_t builtin_count;
+
+static inline bool is_given(const struct value *argument) {
+    return argument->kind != VALUE_NONE;
+}
+
+/* "'axis' of sum", as a message calls an argument. */
+const char *argument_role(struct expander *ex, const struct call *call, int index);
+/* An optional number that is positive, or 0 if `may_be_zero`, as an f32. Left out, it leaves `number` alone.
+ */
+bool positive_argument(struct expander *ex, const struct call *call, int index, bool may_be_zero,
+                       double *number);
+/* An axis of `of`; a negative one counts from the end. */
+bool to_axis(struct expander *ex, const struct value *value, const struct value *of, int *axis);
+
+/* lower_arithmetic.c. `right` is NULL for an operation with one operand. */
+bool apply_elementwise(struct expander *ex, enum op_kind op, struct span span, const struct value *left,
+                       const struct value *right, struct value *result);
+lower_function lower_elementwise, lower_floor, lower_ceil, lower_norm, lower_softmax, lower_reduction,
+    lower_cast, lower_quantize, lower_bound;
+
+/* listed.c */
+lower_function lower_listed;
+
+/* lower_product.c */
+bool apply_product(struct expander *ex, struct span span, const struct value *left, const struct value *right,
+                   struct value *result);
+lower_function lower_linear;
+
+/* lower_shape.c */
+lower_function lower_reshape, lower_transpose, lower_slice, lower_concat;
+
+/* lower_sequence.c */
+lower_function lower_embed, lower_store, lower_rope, lower_attention;
+
+#endif

@@ -1,0 +1,188 @@
+/* Inputs, states and weights. */
+#include "frontend/lang/expand.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { CHECKED_AT_ONCE = 4096 };
+
+struct declaration {
+    const char *name;
+    struct span span;
+    struct declared_type type;
+    struct shape shape;
+};
+
+static bool open_weights(struct expander *ex, const char *path, struct span span) {
+    ex->weights = table_get(&ex->open_files, path);
+    if (ex->weights) return true;
+    ex->weights = weight_file_open(ex->files, path, ex->diag, span);
+    table_set(ex->pool, &ex->open_files, path, ex->weights);
+    return ex->weights != NULL;
+}
+
+static bool open_replacement(struct expander *ex, const char *replaced, struct span span) {
+    if (!table_get(&ex->replaced_files, replaced) && ex->replaced_files.count == 1)
+        diag_warning(ex->diag, span,
+                     "the program names several weight files, and --weights replaces them all");
+    table_set(ex->pool, &ex->replaced_files, replaced, (void *)replaced);
+    return open_weights(ex, ex->options->weights_path, NO_SPAN);
+}
+
+bool declare_weights(struct expander *ex, const struct statement *statement) {
+    struct value value;
+    const char *path;
+    if (!evaluate(ex, statement->value, &value) || !to_string(ex, &value, "a weight file's path", &path))
+        return false;
+    if (ex->options->weights_path) return open_replacement(ex, path, value.span);
+    if (!*path) return FAIL(ex, value.span, "the path of the weight file is empty");
+    const char *folder = ex->source->path, *slash = strrchr(folder, '/');
+    if (slash && path[0] != '/') path = pool_printf(ex->pool, "%.*s/%s", (int)(slash - folder), folder, path);
+    return open_weights(ex, path, value.span);
+}
+
+struct node *random_as_integers(struct expander *ex, const struct tensor *tensor) {
+    struct random_weight *random = tensor->random;
+    if (random->integers) return random->integers;
+    const struct node *floats = tensor->node;
+    const struct tensor_data *data = floats->weight.data;
+    int32_t high = type_largest_integer(floats->type);
+    data = data_random_integers(ex->pool, data->name, data->rank, data->shape, random->seed, -high - 1, high);
+    random->integers = emit_weight(ex, floats->type, data, floats->span);
+    random->integers->name = floats->name;
+    return random->integers;
+}
+
+static bool random_weight(struct expander *ex, const struct declaration *declared, const struct expr *call,
+                          struct value *value) {
+    struct value argument;
+    int64_t seed, sizes[ORK_MAX_RANK];
+    if (call->count != 1 || (call->first->keyword && strcmp(call->first->keyword->text, "seed") != 0))
+        return FAIL(ex, here(ex, call->span), "random takes one argument, its seed, as in random(1)");
+    if (!evaluate(ex, call->first->expr, &argument) ||
+        !to_integer(ex, &argument, "a seed", 0, INT64_C(1) << 53, &seed))
+        return false;
+    int rank = declared->shape.rank;
+    for (int i = 0; i < rank; i++) sizes[i] = declared->shape.axes[i].factor;
+    double variance = rank ? 1 / (double)sizes[rank - 1] : 1;
+    const struct tensor_data *data =
+        data_random_floats(ex->pool, declared->name, rank, sizes, seed, variance);
+    ork_type type = declared->type.element;
+    if (type == ORK_I32)
+        data = data_random_integers(ex->pool, declared->name, rank, sizes, seed, INT32_MIN, INT32_MAX);
+    *value = tensor_value(emit_weight(ex, type, data, declared->span));
+    if (node_is_quantised_weight(value->tensor.node)) {
+        value->tensor.random = POOL_NEW(ex->pool, struct random_weight);
+        value->tensor.random->seed = seed;
+    }
+    return true;
+}
+
+static bool check_shape(struct expander *ex, const struct declaration *declared,
+                        const struct tensor_data *data) {
+    struct shape found = {.rank = data->rank};
+    for (int i = 0; i < data->rank; i++) found.axes[i] = constant_extent(data->shape[i]);
+    if (shape_equal(&found, &declared->shape)) return true;
+    diag_error(ex->diag, declared->span,
+               "'%s' is declared with the shape %s, but the tensor '%s' has the shape %s", declared->name,
+               shape_text(ex->graph, &declared->shape), data->name, shape_text(ex->graph, &found));
+    if (found.rank == 2 && shape_equal(&(struct shape){2, {found.axes[1], found.axes[0]}}, &declared->shape))
+        diag_hint(ex->diag, "declare it as it is stored: linear(x, w) takes [N, K], and x @ w takes [K, N]");
+    return false;
+}
+
+static bool check_integers(struct expander *ex, const struct declaration *declared,
+                           const struct tensor_data *data) {
+    int32_t high = type_largest_integer(declared->type.element), low = -high - 1, values[CHECKED_AT_ONCE];
+    for (int64_t first = 0, total = data_count(data); first < total; first += CHECKED_AT_ONCE) {
+        int64_t count = min_i64(CHECKED_AT_ONCE, total - first);
+        data->read_integers(data, first, count, values);
+        for (int64_t i = 0; i < count; i++) {
+            bool saturated = data->wide_value && (values[i] == INT32_MIN || values[i] == INT32_MAX);
+            double value = saturated ? data->wide_value(data, first + i) : values[i];
+            if (value < low || value > high)
+                return FAIL(ex, declared->span,
+                            "the tensor '%s' holds %.0f at index %" PRId64 ", but %s is from %d to %d",
+                            data->name, value, first + i, type_name(declared->type.element), low, high);
+        }
+    }
+    return true;
+}
+
+static bool check_type(struct expander *ex, const struct declaration *declared,
+                       const struct tensor_data *data) {
+    ork_type type = declared->type.element;
+    if (type == ORK_I32 && !data->is_integer)
+        return FAIL(ex, declared->span, "'%s' is declared i32, but the tensor '%s' holds floats",
+                    declared->name, data->name);
+    if (type_is_float(type) || !data->is_integer) return true;
+    if (declared->type.group)
+        return FAIL(
+            ex, declared->span,
+            "the tensor '%s' holds integers, which are taken as they are and have no groups; declare it %s",
+            data->name, type_name(type));
+    return check_integers(ex, declared, data);
+}
+
+static bool named_weight(struct expander *ex, const struct declaration *declared, const struct expr *expr,
+                         struct value *value) {
+    struct value name;
+    if (!evaluate(ex, expr, &name)) return false;
+    if (name.kind != VALUE_STRING)
+        return WRONG_KIND(ex, &name, "a weight's value", "a tensor's name in quotes, or random(seed)");
+    if (!ex->weights && !ex->options->weights_path)
+        return FAIL_WITH_HINT(ex, name.span,
+                              "write weights \"model.safetensors\" above it, or pass --weights",
+                              "there is no weight file to take '%s' from", name.string);
+    if (!ex->weights && !open_weights(ex, ex->options->weights_path, NO_SPAN)) return false;
+    const struct tensor_data *data = weight_file_tensor(ex->weights, name.string, ex->diag, name.span);
+    if (!data || !check_shape(ex, declared, data) || !check_type(ex, declared, data)) return false;
+    warn_of_unfinished_download(data, ex->diag, name.span);
+    *value = tensor_value(emit_weight(ex, declared->type.element, data, declared->span));
+    return true;
+}
+
+static bool read_declaration(struct expander *ex, const struct statement *statement,
+                             struct declaration *declared) {
+    *declared = (struct declaration){.name = statement->name->text, .span = here(ex, statement->name->span)};
+    struct value type = {.kind = VALUE_TYPE, .span = here(ex, statement->type->span)}, shape;
+    if (!look_up_type(ex, statement->type, &type.type) || !evaluate(ex, statement->shape, &shape) ||
+        !to_shape(ex, &shape, &declared->shape))
+        return false;
+    declared->type = type.type;
+    if (statement->kind != STATEMENT_WEIGHT && !to_element_type(ex, &type, &declared->type.element))
+        return false;
+    if (shape_largest_count(ex->graph, &declared->shape) > MAX_ELEMENTS)
+        return FAIL(ex, shape.span, "%s is too large: it passes the limit of %d elements",
+                    shape_text(ex->graph, &declared->shape), MAX_ELEMENTS);
+    for (int i = 0; statement->kind != STATEMENT_INPUT && i < declared->shape.rank; i++)
+        if (declared->shape.axes[i].dim != NO_DIM)
+            return FAIL(ex, shape.list.items[i].span,
+                        "the shape of a %s is fixed, so it cannot hold the dim '%s'",
+                        statement->kind == STATEMENT_STATE ? "state" : "weight",
+                        ex->graph->dims[declared->shape.axes[i].dim].name);
+    return true;
+}
+
+bool declare_tensor(struct expander *ex, const struct statement *statement) {
+    struct declaration declared;
+    struct value value;
+    if (!read_declaration(ex, statement, &declared)) return false;
+    if (statement->kind == STATEMENT_WEIGHT) {
+        bool is_random = statement->value->kind == EXPR_CALL && strcmp(statement->value->text, "random") == 0;
+        if (!(is_random ? random_weight : named_weight)(ex, &declared, statement->value, &value))
+            return false;
+        value.tensor.node->weight.group = declared.type.group;
+    } else if (statement->kind == STATEMENT_STATE) {
+        value = new_contents(
+            ex, emit(ex, OP_STATE, declared.type.element, declared.shape, declared.span, NULL, NULL), NULL);
+    } else {
+        if (!claim_name(ex, &ex->input_names, "input", statement->name, &declared.name)) return false;
+        value = tensor_value(
+            emit(ex, OP_INPUT, declared.type.element, declared.shape, declared.span, NULL, NULL));
+    }
+    value.tensor.node->name = declared.name;
+    bind_name(ex, declared.name, value);
+    return true;
+}

@@ -1,0 +1,177 @@
+/* Expansion runs the program at compile time: numbers, strings, `fn`, `for` and `if` are evaluated, and each
+ * operation on tensors is checked and appended to the graph. It stops at the first error. */
+#ifndef ORK_FRONTEND_LANG_EXPAND_H
+#define ORK_FRONTEND_LANG_EXPAND_H
+
+#include "base/map.h"
+#include "frontend/lang/frontend.h"
+#include "frontend/lang/syntax.h"
+
+enum {
+    MAX_DEPTH = 1000, /* Of expressions, blocks and calls together. */
+    MAX_STEPS = 5000000,
+    MAX_NODES = 500000,
+    MAX_STRING_BYTES = 64 << 10,
+    MAX_PARAMETERS = 64,
+};
+
+enum value_kind { VALUE_NONE, VALUE_NUMBER, VALUE_SIZE, VALUE_STRING, VALUE_TYPE, VALUE_LIST, VALUE_TENSOR };
+
+struct declared_type {
+    ork_type element;
+    int64_t group;
+};
+
+/* A `random` weight of an integer type is floats or integers, as each use needs. */
+struct random_weight {
+    uint64_t seed;
+    struct node *integers; /* Made when first needed. */
+};
+
+/* A state's contents, from its STATE or a STORE until the next store overwrites them. */
+struct contents {
+    struct node *node, *next_store;
+    struct node *copy; /* Made before that store, if they are used after it. */
+    struct contents **latest;
+    int64_t declared_at; /* The step of expansion that declared the state. */
+};
+
+struct tensor {
+    struct node *node;
+    struct contents *contents; /* Of a state, or of a store's result. */
+    bool is_state;             /* Its name goes on to mean the latest contents. */
+    struct random_weight *random;
+    bool transposed; /* A weight of rank 2, whose transpose a product gets for nothing. */
+};
+
+struct value {
+    enum value_kind kind;
+    struct span span; /* Of the expression that gave it. */
+    const char *name; /* If that expression is a name. */
+    union {
+        double number;
+        struct extent size; /* Always with a dim. */
+        const char *string;
+        struct declared_type type;
+        struct {
+            const struct value *items;
+            size_t count;
+        } list;
+        struct tensor tensor;
+    };
+};
+
+/* Without recursion a function has one call at a time, so it can own the scope of that call. */
+struct function {
+    const struct statement *definition;
+    const char **parameters;
+    const char *frame_text;
+    struct table locals;
+    size_t calls; /* A local that an earlier call bound is out of scope. */
+    bool running;
+    struct value result; /* VALUE_NONE until it returns. */
+};
+
+struct expander {
+    struct pool *pool;
+    struct diag *diag;
+    struct graph *graph;
+    const struct source *source;
+    const struct frontend_options *options;
+    struct weight_files *files;
+    struct weight_file *weights; /* Where named weights now come from. */
+    struct table globals, functions, defines, open_files, replaced_files, input_names, output_names,
+        meta_keys;
+    struct function *function; /* NULL at the top level. */
+    const struct frame *frame;
+    int depth;
+    int64_t steps;
+    bool overgrown; /* `emit` has reported a limit. */
+};
+
+#define FAIL(ex, span, ...) DIAG_FAIL((ex)->diag, span, __VA_ARGS__)
+#define FAIL_WITH_HINT(ex, span, hint, ...) \
+    (diag_error((ex)->diag, span, __VA_ARGS__), diag_hint((ex)->diag, "%s", hint), false)
+
+/* scope.c */
+/* A span of the tree, with the calls and loops that are being expanded. */
+struct span here(const struct expander *ex, struct span span);
+/* Counts work against MAX_STEPS. */
+bool spend(struct expander *ex, int64_t steps, struct span span);
+/* Counts a step and a level of depth; on success the caller later decrements `depth`. */
+bool descend(struct expander *ex, struct span span);
+void bind_name(struct expander *ex, const char *name, struct value value);
+bool look_up(struct expander *ex, const struct expr *name, struct value *value);
+bool look_up_type(struct expander *ex, const struct expr *name, struct declared_type *type);
+/* Hints at the nearest candidate, if one is near. */
+bool suggest(struct expander *ex, const char *name, const char *const *candidates, size_t count);
+
+/* expression.c and call.c. Only a call that is a statement may give VALUE_NONE. */
+bool evaluate(struct expander *ex, const struct expr *expr, struct value *value);
+bool evaluate_call(struct expander *ex, const struct expr *call, struct value *value);
+bool define_function(struct expander *ex, const struct statement *definition);
+
+/* operator.c */
+bool apply_operator(struct expander *ex, enum operator_kind joiner, struct span span,
+                    const struct value *left, const struct value *right, struct value *result);
+
+/* statement.c and declaration.c */
+bool expand_block(struct expander *ex, const struct statement *first);
+/* The name, or string, of an input, an output or a meta key, which must not be `taken` yet. */
+bool claim_name(struct expander *ex, struct table *taken, const char *what, const struct expr *expr,
+                const char **name);
+bool declare_tensor(struct expander *ex, const struct statement *statement);
+bool declare_weights(struct expander *ex, const struct statement *statement);
+/* The WEIGHT that a tensor with `random` set is in an exact product. */
+struct node *random_as_integers(struct expander *ex, const struct tensor *tensor);
+
+/* define.c */
+bool read_defines(struct expander *ex, const struct syntax *syntax);
+/* Replaces the value of a const, a type or a dim's bound, if -D names it. */
+bool apply_define(struct expander *ex, const struct statement *declaration, struct value *value);
+
+/* value.c. `role` says in a message what the value is for: "'axis'", "a size". */
+struct value number_value(double number);
+struct value tensor_value(struct node *node);
+const char *number_text(struct expander *ex, double number);
+/* "'x' (f16[M, 64])", "the number 3" */
+const char *describe(struct expander *ex, const struct value *value);
+void report_wrong_kind(struct expander *ex, const struct value *value, const char *role, const char *wanted);
+#define WRONG_KIND(...) (report_wrong_kind(__VA_ARGS__), false)
+bool to_number(struct expander *ex, const struct value *value, const char *role, double *number);
+bool to_integer(struct expander *ex, const struct value *value, const char *role, int64_t low, int64_t high,
+                int64_t *integer);
+bool to_extent(struct expander *ex, const struct value *value, struct extent *extent);
+bool to_shape(struct expander *ex, const struct value *value, struct shape *shape);
+bool to_string(struct expander *ex, const struct value *value, const char *role, const char **string);
+/* The value as it reads inside a string. */
+bool to_text(struct expander *ex, const struct value *value, const char **text);
+/* A type without a group. */
+bool to_element_type(struct expander *ex, const struct value *value, ork_type *type);
+
+/* tensor.c */
+/* Appends a node. Past a limit it also reports an error and sets `overgrown`, which `evaluate` checks. */
+struct node *emit(struct expander *ex, enum op_kind op, ork_type type, struct shape shape, struct span span,
+                  struct node *first, struct node *second);
+/* A TRAIT_MOVES operation on `operand`. */
+struct node *emit_move(struct expander *ex, enum op_kind op, struct node *operand, struct shape shape,
+                       struct span span);
+struct node *emit_cast(struct expander *ex, struct node *operand, ork_type type, struct span span);
+struct node *emit_weight(struct expander *ex, ork_type type, const struct tensor_data *data,
+                         struct span span);
+/* An i32 WEIGHT of one element, with a rank of 0 or 1. */
+struct node *emit_integer(struct expander *ex, int32_t integer, const char *what, int rank, struct span span);
+/* The value of a STATE, or of the STORE that follows `earlier`. */
+struct value new_contents(struct expander *ex, struct node *node, struct contents *earlier);
+struct shape tensor_shape(const struct tensor *tensor);
+bool to_tensor(struct expander *ex, const struct value *value, const char *role, struct node **node);
+/* Applies a scale; refuses integers that have none. */
+bool to_floats(struct expander *ex, const struct value *value, const char *role, struct node **node);
+/* The same, where a number will do too. */
+bool to_operand(struct expander *ex, const struct value *value, const char *role, struct node **node);
+/* Floats of shape [length], to go with the last axis of `partner`. */
+bool to_row(struct expander *ex, const struct value *value, const char *role, const struct value *partner,
+            struct extent length, struct node **node);
+bool to_position(struct expander *ex, const struct value *value, const char *role, struct node **node);
+
+#endif

@@ -1,0 +1,100 @@
+/* Evaluates expressions. */
+#include "frontend/lang/builtin.h"
+
+#include <string.h>
+
+/* What is kept costs steps too, so that the limit on steps also limits memory. */
+enum { BYTES_A_STEP = 16 };
+
+static bool evaluate_string(struct expander *ex, const struct expr *expr, struct value *value) {
+    struct span span = here(ex, expr->span);
+    const char **pieces = POOL_ARRAY(ex->pool, const char *, expr->count);
+    size_t count = 0, length = 0;
+    for (const struct item *item = expr->first; item; item = item->next, count++) {
+        struct value piece;
+        if (!evaluate(ex, item->expr, &piece) || !to_text(ex, &piece, &pieces[count])) return false;
+        length += strlen(pieces[count]);
+        if (length > MAX_STRING_BYTES)
+            return FAIL(ex, span, "this string is longer than the limit of %d bytes", MAX_STRING_BYTES);
+    }
+    char *text = POOL_ARRAY(ex->pool, char, length + 1), *end = text;
+    for (size_t i = 0; i < count; i++) end = stpcpy(end, pieces[i]);
+    *value = (struct value){.kind = VALUE_STRING, .string = text};
+    return spend(ex, (int64_t)(count + length / BYTES_A_STEP), span);
+}
+
+static bool evaluate_list(struct expander *ex, const struct expr *expr, struct value *value) {
+    if (!spend(ex, (int64_t)(expr->count * sizeof *value / BYTES_A_STEP), here(ex, expr->span))) return false;
+    struct value *element = POOL_ARRAY(ex->pool, struct value, expr->count);
+    *value = (struct value){.kind = VALUE_LIST, .list = {element, expr->count}};
+    for (const struct item *item = expr->first; item; item = item->next, element++) {
+        if (!evaluate(ex, item->expr, element)) return false;
+        if (element->kind != VALUE_NUMBER && element->kind != VALUE_SIZE)
+            return WRONG_KIND(ex, element, "an element of a list", "a number or a size");
+    }
+    return true;
+}
+
+/* && and || evaluate their right side only where the left does not decide. */
+static bool evaluate_logic(struct expander *ex, const struct item *right, struct value *value) {
+    const char *role = right->joiner == OPERATOR_AND ? "each side of '&&'" : "each side of '||'";
+    double truth;
+    if (!to_number(ex, value, role, &truth)) return false;
+    if ((truth != 0) == (right->joiner == OPERATOR_AND))
+        if (!evaluate(ex, right->expr, value) || !to_number(ex, value, role, &truth)) return false;
+    *value = number_value(truth != 0);
+    return spend(ex, 1, here(ex, right->joiner_span));
+}
+
+static bool evaluate_chain(struct expander *ex, const struct expr *expr, struct value *value) {
+    if (!evaluate(ex, expr->first->expr, value)) return false;
+    for (const struct item *item = expr->first->next; item; item = item->next) {
+        struct value left = *value, right;
+        if (item->joiner == OPERATOR_AND || item->joiner == OPERATOR_OR) {
+            if (!evaluate_logic(ex, item, value)) return false;
+        } else if (!evaluate(ex, item->expr, &right) ||
+                   !apply_operator(ex, item->joiner, here(ex, item->joiner_span), &left, &right, value) ||
+                   ex->overgrown) {
+            return false;
+        }
+        value->span = span_join(left.span, item->expr->span);
+    }
+    return true;
+}
+
+static bool evaluate_unary(struct expander *ex, const struct expr *expr, struct value *value) {
+    struct value operand;
+    if (!evaluate(ex, expr->first->expr, &operand)) return false;
+    if (expr->kind == EXPR_NEGATE)
+        return apply_elementwise(ex, OP_NEGATE, here(ex, expr->span), &operand, NULL, value);
+    double truth;
+    if (!to_number(ex, &operand, "the operand of '!'", &truth)) return false;
+    *value = number_value(truth == 0);
+    return true;
+}
+
+static bool evaluate_kind(struct expander *ex, const struct expr *expr, struct value *value) {
+    switch (expr->kind) {
+    case EXPR_NUMBER: *value = number_value(expr->number); return true;
+    case EXPR_TEXT: *value = (struct value){.kind = VALUE_STRING, .string = expr->text}; return true;
+    case EXPR_STRING: return evaluate_string(ex, expr, value);
+    case EXPR_NAME: return look_up(ex, expr, value);
+    case EXPR_LIST: return evaluate_list(ex, expr, value);
+    case EXPR_CALL:
+        if (!evaluate_call(ex, expr, value)) return false;
+        return value->kind != VALUE_NONE ||
+               FAIL(ex, here(ex, expr->span), "'%s' ends without a 'return', so it gives no value",
+                    expr->text);
+    case EXPR_CHAIN: return evaluate_chain(ex, expr, value);
+    default: return evaluate_unary(ex, expr, value);
+    }
+}
+
+bool evaluate(struct expander *ex, const struct expr *expr, struct value *value) {
+    *value = (struct value){0};
+    if (!descend(ex, here(ex, expr->span)) || !evaluate_kind(ex, expr, value)) return false;
+    ex->depth--;
+    value->span = here(ex, expr->span);
+    if (expr->kind != EXPR_NAME) value->name = NULL;
+    return !ex->overgrown;
+}

@@ -1,0 +1,101 @@
+/* The binary operators, on numbers, sizes, strings, types and tensors. */
+#include "frontend/lang/builtin.h"
+
+#include <math.h>
+#include <string.h>
+
+static bool test_equality(struct expander *ex, struct span span, const struct value *a, const struct value *b,
+                          bool *equal) {
+    if (a->kind == b->kind && a->kind == VALUE_STRING) {
+        *equal = strcmp(a->string, b->string) == 0;
+        return spend(ex, (int64_t)strlen(a->string) / 256, span);
+    }
+    if (a->kind != b->kind || a->kind != VALUE_TYPE)
+        return FAIL_WITH_HINT(ex, span, "comparisons are made at compile time, of numbers, strings or types",
+                              "cannot compare %s with %s", describe(ex, a), describe(ex, b));
+    *equal = a->type.element == b->type.element && a->type.group == b->type.group;
+    return true;
+}
+
+static bool compare(struct expander *ex, enum operator_kind joiner, struct span span,
+                    const struct value *left, const struct value *right, struct value *result) {
+    bool holds = false, numbers = left->kind == VALUE_NUMBER && right->kind == VALUE_NUMBER;
+    if (!numbers && (joiner == OPERATOR_EQUAL || joiner == OPERATOR_UNEQUAL)) {
+        if (!test_equality(ex, span, left, right, &holds)) return false;
+        *result = number_value(holds == (joiner == OPERATOR_EQUAL));
+        return true;
+    }
+    double a, b;
+    const char *role = "each side of a comparison";
+    if (!to_number(ex, left, role, &a) || !to_number(ex, right, role, &b)) return false;
+    switch (joiner) {
+    case OPERATOR_EQUAL: holds = a == b; break;
+    case OPERATOR_UNEQUAL: holds = a != b; break;
+    case OPERATOR_LESS: holds = a < b; break;
+    case OPERATOR_AT_MOST: holds = a <= b; break;
+    case OPERATOR_GREATER: holds = a > b; break;
+    default: holds = a >= b; break;
+    }
+    *result = number_value(holds);
+    return true;
+}
+
+/* It has the divisor's sign, so that (i - 1) % N counts round. */
+static bool take_remainder(struct expander *ex, struct span span, const struct value *left,
+                           const struct value *right, struct value *result) {
+    double a, b;
+    const char *role = "each side of '%'";
+    if (!to_number(ex, left, role, &a) || !to_number(ex, right, role, &b)) return false;
+    if (b == 0) return FAIL(ex, span, "division by zero");
+    double rest = fmod(a, b);
+    *result = number_value(rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest);
+    return true;
+}
+
+/* One side is a run-time size, and the other a size or a number. */
+static bool combine_sizes(struct expander *ex, enum op_kind op, struct span span, const struct value *left,
+                          const struct value *right, struct value *result) {
+    bool left_dim = left->kind == VALUE_SIZE, right_dim = right->kind == VALUE_SIZE;
+    bool allowed = left_dim && right_dim && left->size.dim == right->size.dim;
+    if (op == OP_MULTIPLY) allowed = left_dim != right_dim;
+    if (op == OP_DIVIDE) allowed = !right_dim;
+    if (!allowed)
+        return FAIL_WITH_HINT(ex, span, "a size is a constant, or a constant times one dim",
+                              "cannot %s %s and %s", op_infos[op].name, describe(ex, left),
+                              describe(ex, right));
+    struct value factor = number_value(op_evaluate(op, left_dim ? (double)left->size.factor : left->number,
+                                                   right_dim ? (double)right->size.factor : right->number));
+    factor.span = span;
+    *result = (struct value){.kind = VALUE_SIZE, .size.dim = left_dim ? left->size.dim : right->size.dim};
+    return to_integer(ex, &factor, "the factor of a dim", 1, MAX_ELEMENTS, &result->size.factor);
+}
+
+static bool is_size_or_number(const struct value *value) {
+    return value->kind == VALUE_SIZE || value->kind == VALUE_NUMBER;
+}
+
+static bool calculate(struct expander *ex, enum op_kind op, struct span span, const struct value *left,
+                      const struct value *right, struct value *result) {
+    if (op == OP_DIVIDE && is_size_or_number(left) && right->kind == VALUE_NUMBER && right->number == 0)
+        return FAIL(ex, span, "division by zero");
+    if (is_size_or_number(left) && is_size_or_number(right) &&
+        (left->kind == VALUE_SIZE || right->kind == VALUE_SIZE))
+        return combine_sizes(ex, op, span, left, right, result);
+    if (op == OP_ADD && left->kind == VALUE_STRING)
+        return FAIL_WITH_HINT(ex, span, "join strings as in \"{prefix}.weight\"", "cannot add %s and %s",
+                              describe(ex, left), describe(ex, right));
+    return apply_elementwise(ex, op, span, left, right, result);
+}
+
+bool apply_operator(struct expander *ex, enum operator_kind joiner, struct span span,
+                    const struct value *left, const struct value *right, struct value *result) {
+    switch (joiner) {
+    case OPERATOR_ADD: return calculate(ex, OP_ADD, span, left, right, result);
+    case OPERATOR_SUBTRACT: return calculate(ex, OP_SUBTRACT, span, left, right, result);
+    case OPERATOR_MULTIPLY: return calculate(ex, OP_MULTIPLY, span, left, right, result);
+    case OPERATOR_DIVIDE: return calculate(ex, OP_DIVIDE, span, left, right, result);
+    case OPERATOR_REMAINDER: return take_remainder(ex, span, left, right, result);
+    case OPERATOR_PRODUCT: return apply_product(ex, span, left, right, result);
+    default: return compare(ex, joiner, span, left, right, result);
+    }
+}

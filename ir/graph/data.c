@@ -1,0 +1,133 @@
+#include "ir/graph/data.h"
+
+#include <math.h>
+#include <string.h>
+
+struct held_data {
+    struct tensor_data data;
+    const void *values;
+};
+
+/* Element i is a hash of the seed and i, so any piece can be made without the ones before it. */
+struct random_data {
+    struct tensor_data data;
+    uint64_t key;
+    float step;     /* Half the distance between two neighbouring floats of the distribution. */
+    int32_t low;    /* Of integers. */
+    uint64_t range; /* How many different integers there are. */
+};
+
+enum { FLOAT_LEVEL_BITS = 23 };
+
+int64_t data_count(const struct tensor_data *data) {
+    int64_t count = 1;
+    for (int axis = 0; axis < data->rank; axis++) count *= data->shape[axis];
+    return count;
+}
+
+static struct tensor_data describe(const char *name, int rank, const int64_t *shape) {
+    struct tensor_data data = {.name = name, .rank = rank};
+    for (int axis = 0; axis < rank; axis++) data.shape[axis] = shape[axis];
+    return data;
+}
+
+/* Floats and int32s alike. */
+static void copy_held(const struct tensor_data *data, int64_t first, int64_t count, void *values) {
+    const int32_t *words = ((const struct held_data *)data)->values;
+    if (count) memcpy(values, words + first, count * sizeof *words);
+}
+
+static void read_held_floats(const struct tensor_data *data, int64_t first, int64_t count, float *values) {
+    copy_held(data, first, count, values);
+}
+
+static void read_held_integers(const struct tensor_data *data, int64_t first, int64_t count,
+                               int32_t *values) {
+    copy_held(data, first, count, values);
+}
+
+static void read_held_integers_as_floats(const struct tensor_data *data, int64_t first, int64_t count,
+                                         float *values) {
+    const int32_t *integers = ((const struct held_data *)data)->values;
+    for (int64_t i = 0; i < count; i++) values[i] = (float)integers[first + i];
+}
+
+static struct tensor_data *hold(struct pool *pool, struct tensor_data data, const void *values) {
+    struct held_data *held = POOL_NEW(pool, struct held_data);
+    *held = (struct held_data){data, values};
+    return &held->data;
+}
+
+struct tensor_data *data_from_floats(struct pool *pool, const char *name, int rank, const int64_t *shape,
+                                     const float *values) {
+    struct tensor_data *data = hold(pool, describe(name, rank, shape), values);
+    data->read = read_held_floats;
+    return data;
+}
+
+struct tensor_data *data_from_integers(struct pool *pool, const char *name, int rank, const int64_t *shape,
+                                       const int32_t *values) {
+    struct tensor_data *data = hold(pool, describe(name, rank, shape), values);
+    data->is_integer = true;
+    data->read = read_held_integers_as_floats;
+    data->read_integers = read_held_integers;
+    return data;
+}
+
+/* Output number `index` of SplitMix64. Blobs depend on these values: they must never change. */
+static inline uint64_t random_bits(uint64_t key, uint64_t index) {
+    uint64_t bits = key + (index + 1) * 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
+
+static void read_random_floats(const struct tensor_data *data, int64_t first, int64_t count, float *values) {
+    const struct random_data random = *(const struct random_data *)data;
+    for (int64_t i = 0; i < count; i++) {
+        /* Odd numbers either side of zero: exact as floats, so the product is the only rounding. */
+        int32_t level = (int32_t)(random_bits(random.key, first + i) >> (64 - FLOAT_LEVEL_BITS));
+        values[i] = (float)(2 * level + 1 - (1 << FLOAT_LEVEL_BITS)) * random.step;
+    }
+}
+
+static inline int32_t random_integer(const struct random_data *random, int64_t index) {
+    return (int32_t)(random->low + (int64_t)((random_bits(random->key, index) >> 32) * random->range >> 32));
+}
+
+static void read_random_integers(const struct tensor_data *data, int64_t first, int64_t count,
+                                 int32_t *values) {
+    const struct random_data random = *(const struct random_data *)data;
+    for (int64_t i = 0; i < count; i++) values[i] = random_integer(&random, first + i);
+}
+
+static void read_random_integers_as_floats(const struct tensor_data *data, int64_t first, int64_t count,
+                                           float *values) {
+    const struct random_data random = *(const struct random_data *)data;
+    for (int64_t i = 0; i < count; i++) values[i] = (float)random_integer(&random, first + i);
+}
+
+static struct random_data *new_random(struct pool *pool, struct tensor_data data, uint64_t seed) {
+    struct random_data *random = POOL_NEW(pool, struct random_data);
+    *random = (struct random_data){.data = data, .key = random_bits(seed, 0)};
+    return random;
+}
+
+struct tensor_data *data_random_floats(struct pool *pool, const char *name, int rank, const int64_t *shape,
+                                       uint64_t seed, double variance) {
+    struct random_data *random = new_random(pool, describe(name, rank, shape), seed);
+    random->step = (float)(sqrt(3 * variance) / (1 << FLOAT_LEVEL_BITS));
+    random->data.read = read_random_floats;
+    return &random->data;
+}
+
+struct tensor_data *data_random_integers(struct pool *pool, const char *name, int rank, const int64_t *shape,
+                                         uint64_t seed, int32_t low, int32_t high) {
+    struct random_data *random = new_random(pool, describe(name, rank, shape), seed);
+    random->low = low;
+    random->range = (uint64_t)((int64_t)high - low + 1);
+    random->data.is_integer = true;
+    random->data.read = read_random_integers_as_floats;
+    random->data.read_integers = read_random_integers;
+    return &random->data;
+}

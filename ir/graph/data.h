@@ -1,0 +1,37 @@
+/* The values of a weight, read piece by piece, so that a model never has to fit in memory. */
+#ifndef ORK_IR_GRAPH_DATA_H
+#define ORK_IR_GRAPH_DATA_H
+
+#include "base/pool.h"
+
+#include <ork/runtime.h>
+
+struct tensor_data {
+    const char *name; /* As a message should call it. */
+    int rank;
+    int64_t shape[ORK_MAX_RANK];
+    bool is_integer;
+    /* `count` values from flat row-major index `first` on. Both are safe from several threads at once. */
+    void (*read)(const struct tensor_data *data, int64_t first, int64_t count, float *values);
+    /* Only if `is_integer`; exact, where a float is not. Values beyond int32 saturate. */
+    void (*read_integers)(const struct tensor_data *data, int64_t first, int64_t count, int32_t *values);
+    /* Only if values can lie beyond int32 or f32: one of them, as it is. */
+    double (*wide_value)(const struct tensor_data *data, int64_t index);
+};
+
+int64_t data_count(const struct tensor_data *data);
+
+/* Both keep the pointer. */
+struct tensor_data *data_from_floats(struct pool *pool, const char *name, int rank, const int64_t *shape,
+                                     const float *values);
+struct tensor_data *data_from_integers(struct pool *pool, const char *name, int rank, const int64_t *shape,
+                                       const int32_t *values);
+
+/* The same on every machine. Floats are uniform about 0 with the given variance; integers are uniform over
+ * low..high. */
+struct tensor_data *data_random_floats(struct pool *pool, const char *name, int rank, const int64_t *shape,
+                                       uint64_t seed, double variance);
+struct tensor_data *data_random_integers(struct pool *pool, const char *name, int rank, const int64_t *shape,
+                                         uint64_t seed, int32_t low, int32_t high);
+
+#endif

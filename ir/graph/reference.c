@@ -1,0 +1,298 @@
+#include "ir/graph/reference_ops.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+/* The smallest magnitude that rounds to infinity in f16. */
+static const float F16_OVERFLOW = 65520;
+
+int64_t broadcast_index(const struct array *whole, const struct array *part, int ignored, int64_t index) {
+    if (ignored == 0 && part->count == whole->count) return index;
+    int64_t result = 0, stride = 1;
+    for (int axis = -1 - ignored; axis >= -part->rank; axis--) {
+        int64_t size = size_from_end(whole, axis), own_size = size_from_end(part, axis);
+        if (own_size > 1) result += index % size * stride;
+        stride *= own_size;
+        index /= size;
+    }
+    return result;
+}
+
+/* The elements that one step along `axis` passes. */
+static int64_t stride_of(const struct array *array, int axis) {
+    int64_t stride = 1;
+    for (int i = axis + 1; i < array->rank; i++) stride *= array->sizes[i];
+    return stride;
+}
+
+static void copy(const struct array *to, int64_t at, const struct array *from, int64_t first, int64_t count) {
+    if (to->floats)
+        memcpy(to->floats + at, from->floats + first, count * sizeof *to->floats);
+    else
+        memcpy(to->integers + at, from->integers + first, count * sizeof *to->integers);
+}
+
+static void read_weight(const struct array *to, int64_t at, const struct node *weight, int64_t first,
+                        int64_t count) {
+    const struct tensor_data *data = weight->weight.data;
+    if (to->floats)
+        data->read(data, first, count, to->floats + at);
+    else
+        data->read_integers(data, first, count, to->integers + at);
+}
+
+static void elementwise(const struct evaluation *evaluation) {
+    const struct array *a = &evaluation->operands[0], *b = &evaluation->operands[1],
+                       *result = &evaluation->result;
+    for (int64_t i = 0; i < result->count; i++)
+        result->floats[i] =
+            (float)op_evaluate(evaluation->node->op, a->floats[broadcast_index(result, a, 0, i)],
+                               b->count ? b->floats[broadcast_index(result, b, 0, i)] : 0);
+}
+
+static void reduce(const struct evaluation *evaluation) {
+    const struct array *x = &evaluation->operands[0], *result = &evaluation->result;
+    int axis = evaluation->node->along.axis;
+    int64_t length = x->sizes[axis], inner = stride_of(x, axis);
+    for (int64_t i = 0; i < result->count; i++) {
+        double sum = 0;
+        for (int64_t j = 0; j < length; j++) sum += x->floats[(i / inner * length + j) * inner + i % inner];
+        result->floats[i] = (float)(evaluation->node->op == OP_MEAN ? sum / (double)length : sum);
+    }
+}
+
+static void transpose(const struct evaluation *evaluation) {
+    const struct array *x = &evaluation->operands[0], *result = &evaluation->result;
+    for (int64_t i = 0; i < result->count; i++) {
+        int64_t from = 0, rest = i;
+        for (int axis = result->rank - 1; axis >= 0; axis--) {
+            from += rest % result->sizes[axis] * stride_of(x, evaluation->node->permutation[axis]);
+            rest /= result->sizes[axis];
+        }
+        copy(result, i, x, from, 1);
+    }
+}
+
+/* `length` places along `axis`, for each index of the axes before it. */
+static void copy_along(int axis, const struct array *to, int64_t at, const struct array *from, int64_t first,
+                       int64_t length) {
+    int64_t inner = stride_of(to, axis), outer = to->count / inner / to->sizes[axis];
+    for (int64_t i = 0; i < outer; i++)
+        copy(to, (i * to->sizes[axis] + at) * inner, from, (i * from->sizes[axis] + first) * inner,
+             length * inner);
+}
+
+static void slice(const struct evaluation *evaluation) {
+    const struct array *x = &evaluation->operands[0], *result = &evaluation->result;
+    int axis = evaluation->node->along.axis;
+    int64_t start = evaluation->node->along.start;
+    if (evaluation->node->along.start_scales)
+        start *= x->sizes[axis] / evaluation->node->operands[0]->shape.axes[axis].factor;
+    copy_along(axis, result, 0, x, start < 0 ? x->sizes[axis] + start : start, result->sizes[axis]);
+}
+
+static void concat(const struct evaluation *evaluation) {
+    const struct array *a = &evaluation->operands[0], *b = &evaluation->operands[1];
+    int axis = evaluation->node->along.axis;
+    copy_along(axis, &evaluation->result, 0, a, 0, a->sizes[axis]);
+    copy_along(axis, &evaluation->result, a->sizes[axis], b, 0, b->sizes[axis]);
+}
+
+static int32_t round_to(ork_type type, double value) {
+    double largest = type_largest_integer(type);
+    return isnan(value) ? 0 : (int32_t)fmin(fmax(rint(value), -largest - 1), largest);
+}
+
+bool rounds_to_integers(const struct node *node) {
+    return (node->op == OP_QUANTIZE || node->op == OP_CAST) && type_is_float(node->operands[0]->type) &&
+           !type_is_float(node->type);
+}
+
+/* CAST, QUANTIZE and BOUND. */
+static void convert(const struct evaluation *evaluation) {
+    const struct node *node = evaluation->node;
+    const struct array *x = &evaluation->operands[0], *result = &evaluation->result;
+    float scale = node->operands[0]->scale;
+    bool may_follow = evaluation->quantising && rounds_to_integers(node);
+    const int32_t *in_blob = may_follow ? evaluation->quantising->in_blob[node->id].integers : NULL;
+    for (int64_t i = 0; i < result->count; i++) {
+        double value = x->floats ? (double)x->floats[i] : (double)x->integers[i];
+        if (node->op == OP_QUANTIZE) value = (float)value / node->scale;
+        if (result->floats)
+            result->floats[i] = (float)(scale != 0 ? value * scale : value);
+        else if (in_blob && fabs(value - in_blob[i]) < 1)
+            result->integers[i] = in_blob[i];
+        else
+            result->integers[i] = round_to(node->type, value);
+    }
+}
+
+static void quantize(const struct evaluation *evaluation) {
+    convert(evaluation);
+    const struct node *node = evaluation->node;
+    const float *values = evaluation->operands[0].floats;
+    if (!evaluation->quantising || !evaluation->quantising->losses || !values) return;
+    struct loss loss = {0};
+    for (int64_t i = 0; i < evaluation->result.count; i++)
+        loss_add(&loss, (double)evaluation->result.integers[i] * node->scale, values[i]);
+    evaluation->quantising->losses[node->id] = loss_relative(loss);
+}
+
+static bool embed(const struct evaluation *evaluation) {
+    const struct node *node = evaluation->node;
+    const struct array *table = &evaluation->operands[0], *ids = &evaluation->operands[1];
+    int64_t rows = table->sizes[0], columns = table->sizes[1];
+    for (int64_t i = 0; i < ids->count; i++) {
+        int64_t id = ids->integers[i];
+        if (id < 0 || id >= rows)
+            return DIAG_FAIL(evaluation->diag, node->span,
+                             "the id %" PRId64 " is outside a table of %" PRId64 " rows", id, rows);
+        if (node->operands[0]->op == OP_WEIGHT)
+            read_weight(&evaluation->result, i * columns, node->operands[0], id * columns, columns);
+        else
+            copy(&evaluation->result, i * columns, table, id * columns, columns);
+    }
+    return true;
+}
+
+static bool store(const struct evaluation *evaluation) {
+    const struct array *state = &evaluation->operands[0], *rows = &evaluation->operands[1];
+    int64_t position = evaluation->operands[2].integers[0];
+    if (position < 0 || position + rows->sizes[0] > state->sizes[0])
+        return DIAG_FAIL(evaluation->diag, evaluation->node->span,
+                         "%" PRId64 " rows at position %" PRId64 " do not fit in a state of %" PRId64 " rows",
+                         rows->sizes[0], position, state->sizes[0]);
+    copy(&evaluation->result, 0, state, 0, state->count);
+    copy_along(0, &evaluation->result, position, rows, 0, rows->sizes[0]);
+    return true;
+}
+
+static bool compute(const struct evaluation *evaluation) {
+    const struct node *node = evaluation->node;
+    const struct array *result = &evaluation->result;
+    switch (node->op) {
+    case OP_INPUT:
+    case OP_STATE: break;
+    case OP_WEIGHT: read_weight(result, 0, node, 0, result->count); break;
+    case OP_NUMBER: result->floats[0] = (float)node->number; break;
+    case OP_LINEAR:
+    case OP_MATMUL: return reference_product(evaluation);
+    case OP_RMSNORM:
+    case OP_LAYERNORM:
+    case OP_L2NORM: reference_norm(evaluation); break;
+    case OP_SOFTMAX: reference_softmax(evaluation); break;
+    case OP_ROPE: reference_rope(evaluation); break;
+    case OP_ATTENTION: reference_attention(evaluation); break;
+    case OP_SUM:
+    case OP_MEAN: reduce(evaluation); break;
+    case OP_RESHAPE: copy(result, 0, &evaluation->operands[0], 0, result->count); break;
+    case OP_TRANSPOSE: transpose(evaluation); break;
+    case OP_SLICE: slice(evaluation); break;
+    case OP_CONCAT: concat(evaluation); break;
+    case OP_QUANTIZE: quantize(evaluation); break;
+    case OP_CAST:
+    case OP_BOUND: convert(evaluation); break;
+    case OP_EMBED: return embed(evaluation);
+    case OP_STORE: return store(evaluation);
+    default: elementwise(evaluation); break;
+    }
+    return true;
+}
+
+static struct array array_of(const struct reference_run *run, const struct node *node) {
+    if (!node) return (struct array){0};
+    const struct reference_value *value = &run->values[node->id];
+    struct array array = {.rank = node->shape.rank,
+                          .count = shape_count_at(&node->shape, run->dims),
+                          .floats = value->floats,
+                          .integers = value->integers};
+    for (int i = 0; i < array.rank; i++) array.sizes[i] = extent_at(node->shape.axes[i], run->dims);
+    return array;
+}
+
+/* NaNs are passed over. */
+static float largest_magnitude(const struct array *array, bool only_finite) {
+    float largest = 0;
+    for (int64_t i = 0; array->floats && i < array->count; i++) {
+        float magnitude = fabsf(array->floats[i]);
+        if (magnitude > largest && (!only_finite || isfinite(magnitude))) largest = magnitude;
+    }
+    return largest;
+}
+
+/* An infinity that was given, as in a mask, is no overflow, and nor is one that comes from it. */
+static bool overflows_f16(const struct evaluation *evaluation) {
+    if (largest_magnitude(&evaluation->result, false) < F16_OVERFLOW) return false;
+    if (largest_magnitude(&evaluation->result, true) >= F16_OVERFLOW) return true;
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (isinf(largest_magnitude(&evaluation->operands[i], false))) return false;
+    return evaluation->node->operands[0] != NULL;
+}
+
+/* A product that runs in f16 narrows its operands, whatever their types; so may an attention its queries. */
+static bool narrows_past_f16(const struct evaluation *evaluation) {
+    const struct node *node = evaluation->node;
+    if (node->op == OP_ATTENTION)
+        return node->operands[0]->type == ORK_F32 && node->operands[1]->type == ORK_F16 &&
+               node->operands[2]->type == ORK_F16 &&
+               largest_magnitude(&evaluation->operands[0], true) >= F16_OVERFLOW;
+    if (node->op != OP_LINEAR && node->op != OP_MATMUL) return false;
+    ork_type left = node->operands[0]->type, right = node->operands[1]->type;
+    if (!type_is_float(right) || right == ORK_BF16 || (node->op == OP_MATMUL && left == ORK_BF16))
+        return false;
+    return largest_magnitude(&evaluation->operands[0], true) >= F16_OVERFLOW ||
+           largest_magnitude(&evaluation->operands[1], true) >= F16_OVERFLOW;
+}
+
+static bool evaluate_node(const struct node *node, struct reference_run *run, struct pool *pool,
+                          struct diag *diag) {
+    struct reference_value *value = &run->values[node->id];
+    bool is_float = type_is_float(node->type) || (run->skips_quantize && node->scale != 0);
+    bool is_filled = is_float ? value->floats != NULL : value->integers != NULL;
+    int64_t count = shape_count_at(&node->shape, run->dims);
+    if (node->op == OP_INPUT || (node->op == OP_STATE && is_filled)) {
+        if (!is_filled || value->count != count)
+            return DIAG_FAIL(diag, node->span, "'%s' needs %" PRId64 " values", node->name, count);
+    } else {
+        *value = (struct reference_value){.count = count,
+                                          .floats = is_float ? POOL_ARRAY(pool, float, count) : NULL,
+                                          .integers = is_float ? NULL : POOL_ARRAY(pool, int32_t, count)};
+    }
+
+    struct pool scratch = {0};
+    struct evaluation evaluation = {.node = node,
+                                    .result = array_of(run, node),
+                                    .quantising = run->quantising,
+                                    .scratch = &scratch,
+                                    .diag = diag};
+    for (int i = 0; i < MAX_OPERANDS; i++) evaluation.operands[i] = array_of(run, node->operands[i]);
+    bool computed = compute(&evaluation);
+    pool_free(&scratch);
+    value->overflows = (node->type == ORK_F16 && overflows_f16(&evaluation)) || narrows_past_f16(&evaluation);
+    if (!run->broken_bound && node->op == OP_BOUND &&
+        largest_magnitude(&evaluation.result, false) > (float)node->number)
+        run->broken_bound = node;
+    return computed;
+}
+
+static bool is_streamed(const struct node *user, int operand) {
+    return ((user->op == OP_LINEAR || user->op == OP_MATMUL) && operand == 1) ||
+           (user->op == OP_EMBED && operand == 0);
+}
+
+bool reference_evaluate(const struct graph *graph, struct reference_run *run, struct pool *pool,
+                        struct diag *diag) {
+    bool *needed_whole = POOL_ARRAY(pool, bool, graph->nodes.count);
+    VEC_EACH (output, &graph->outputs) needed_whole[output.value->id] = true;
+    VEC_EACH (node, &graph->nodes) {
+        for (int i = 0; i < MAX_OPERANDS; i++)
+            if (node->operands[i] && !is_streamed(node, i)) needed_whole[node->operands[i]->id] = true;
+    }
+    run->broken_bound = NULL;
+    VEC_EACH (node, &graph->nodes) {
+        if ((node->op != OP_WEIGHT || needed_whole[node->id]) && !evaluate_node(node, run, pool, diag))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,56 @@
+/* What the files of the reference interpreter share. */
+#ifndef ORK_IR_GRAPH_REFERENCE_OPS_H
+#define ORK_IR_GRAPH_REFERENCE_OPS_H
+
+#include "ir/graph/reference.h"
+
+/* A value with its sizes at the run's dims. */
+struct array {
+    int rank;
+    int64_t sizes[ORK_MAX_RANK], count;
+    float *floats;
+    int32_t *integers;
+};
+
+/* One node's evaluation. The result is zeroed. An absent operand has a count of 0; a streamed one has sizes
+ * but may have no elements. */
+struct evaluation {
+    const struct node *node;
+    struct array operands[MAX_OPERANDS], result;
+    const struct reference_quantising *quantising;
+    struct pool *scratch;
+    struct diag *diag;
+};
+
+/* Axis -1 is the last; an axis before the first has size 1, as in broadcasting. */
+static inline int64_t size_from_end(const struct array *array, int axis) {
+    return array->rank + axis < 0 ? 1 : array->sizes[array->rank + axis];
+}
+
+/* The flat index in `part` of what flat `index` of `whole` gets by broadcasting. Both are taken without their
+ * last `ignored` axes. */
+int64_t broadcast_index(const struct array *whole, const struct array *part, int ignored, int64_t index);
+
+/* reference_product.c */
+bool reference_product(const struct evaluation *evaluation);
+
+/* reference_quantise.c. Both give the values that the integers stand for. */
+const float *quantised_rows(const struct evaluation *evaluation);
+void quantise_kernel_in_place(const struct evaluation *evaluation, int64_t kernel, float *values,
+                              int64_t count);
+
+/* A relative L2 error, summed value by value. Errors that are not finite are left out. */
+struct loss {
+    double error_squares, squares;
+};
+
+void loss_add(struct loss *loss, double got, double wanted);
+double loss_relative(struct loss loss);
+
+/* reference_rows.c */
+void reference_norm(const struct evaluation *evaluation);
+void reference_softmax(const struct evaluation *evaluation);
+void reference_rope(const struct evaluation *evaluation);
+void reference_attention(const struct evaluation *evaluation);
+
+#endif

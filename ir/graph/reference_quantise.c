@@ -1,0 +1,69 @@
+/* The quantisation of a product's operands, as docs/language.md defines it. It shares no code with the packer
+ * or the host kernels, so a mistake there cannot hide here. */
+#include "ir/graph/reference_ops.h"
+
+#include <math.h>
+#include <string.h>
+
+bool quantises_rows(const struct node *node) {
+    return node->op == OP_LINEAR && type_is_float(node->operands[0]->type) &&
+           !type_is_float(node->operands[1]->type);
+}
+
+/* The first value of the largest magnitude, or else the first NaN. */
+static float extreme_of(const float *values, int64_t count) {
+    float extreme = 0;
+    for (int64_t i = 0; i < count && !isnan(extreme); i++)
+        if (!(fabsf(values[i]) <= fabsf(extreme))) extreme = values[i];
+    return extreme;
+}
+
+static void round_to_scale(float *values, int64_t count, float scale, float highest) {
+    for (int64_t i = 0; i < count; i++) {
+        float level = scale == 0 ? 0 : rintf(values[i] / scale);
+        values[i] = (level > highest ? highest : level) * scale;
+    }
+}
+
+void quantise_kernel_in_place(const struct evaluation *evaluation, int64_t kernel, float *values,
+                              int64_t count) {
+    const struct node *weight = evaluation->node->operands[1];
+    const float *fixed =
+        evaluation->quantising->fixed_scales[weight->id][evaluation->node->product.right_is_kn];
+    int64_t group = weight->weight.group ? weight->weight.group : count;
+    for (int64_t first = 0; first < count; first += group) {
+        int64_t length = min_i64(group, count - first);
+        float extreme = extreme_of(values + first, length);
+        float scale = weight->type == ORK_I4 ? extreme / -8 : fabsf(extreme) / 127;
+        if (fixed) scale = fixed[kernel];
+        round_to_scale(values + first, length, isnormal(scale) ? scale : 0,
+                       (float)type_largest_integer(weight->type));
+    }
+}
+
+const float *quantised_rows(const struct evaluation *evaluation) {
+    const struct array *own = &evaluation->operands[0];
+    const struct reference_value *blob = &evaluation->quantising->in_blob[evaluation->node->operands[0]->id];
+    float levels = (float)type_largest_integer(evaluation->node->product.activation);
+    float *rows = POOL_ARRAY(evaluation->scratch, float, own->count);
+    int64_t length = size_from_end(own, -1);
+    for (int64_t first = 0; first < own->count; first += length) {
+        bool follows_blob = blob->count && isfinite(extreme_of(blob->floats + first, length));
+        const float *source = (follows_blob ? blob->floats : own->floats) + first;
+        float *row = memcpy(rows + first, source, length * sizeof *row);
+        round_to_scale(row, length, fabsf(extreme_of(row, length)) / levels, levels);
+        for (int64_t i = 0; follows_blob && i < length; i++) row[i] += own->floats[first + i] - source[i];
+    }
+    return rows;
+}
+
+void loss_add(struct loss *loss, double got, double wanted) {
+    double error = got - wanted;
+    if (!isfinite(error)) return;
+    loss->error_squares += error * error;
+    loss->squares += wanted * wanted;
+}
+
+double loss_relative(struct loss loss) {
+    return loss.squares > 0 ? sqrt(loss.error_squares / loss.squares) : 0;
+}

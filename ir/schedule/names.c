@@ -1,0 +1,87 @@
+/* What the parts of a schedule are called in dumps, listings and reports. */
+#include "ir/schedule/schedule.h"
+
+const char *host_type_name(enum host_type type) {
+    if (type == HOST_I16) return "i16";
+    return type == HOST_I4_PACKED ? "i4x2" : type_name((ork_type)type);
+}
+
+const char *row_op_name(enum row_op op) {
+    static const char *const names[ROW_OP_END] = {[ROW_LOAD] = "load",
+                                                  [ROW_CONSTANT] = "constant",
+                                                  [ROW_GATHER] = "gather",
+                                                  [ROW_SUM] = "sum_partials",
+                                                  [ROW_STORE] = "store",
+                                                  [ROW_STORE_AT] = "store_at",
+                                                  [ROW_STORE_NIBBLES] = "store_nibbles",
+                                                  [ROW_CAST] = "cast",
+                                                  [ROW_QUANTISE] = "quantise",
+                                                  [ROW_QUANTISE_ROW] = "quantise_row",
+                                                  [ROW_ADD] = "add",
+                                                  [ROW_SUBTRACT] = "subtract",
+                                                  [ROW_MULTIPLY] = "multiply",
+                                                  [ROW_DIVIDE] = "divide",
+                                                  [ROW_MIN] = "min",
+                                                  [ROW_MAX] = "max",
+                                                  [ROW_NEGATE] = "negate",
+                                                  [ROW_RELU] = "relu",
+                                                  [ROW_SILU] = "silu",
+                                                  [ROW_GELU] = "gelu",
+                                                  [ROW_GELU_TANH] = "gelu_tanh",
+                                                  [ROW_SIGMOID] = "sigmoid",
+                                                  [ROW_TANH] = "tanh",
+                                                  [ROW_EXP] = "exp",
+                                                  [ROW_SQRT] = "sqrt",
+                                                  [ROW_RSQRT] = "rsqrt",
+                                                  [ROW_RMSNORM] = "rmsnorm",
+                                                  [ROW_LAYERNORM] = "layernorm",
+                                                  [ROW_L2NORM] = "l2norm",
+                                                  [ROW_SOFTMAX] = "softmax",
+                                                  [ROW_ROPE] = "rope"};
+    return names[op];
+}
+
+const char *host_kernel_name(enum host_kernel kernel) {
+    static const char *const names[KERNEL_END] = {
+        [KERNEL_ROWS] = "rows", [KERNEL_COPY] = "copy",           [KERNEL_REDUCE] = "reduce",
+        [KERNEL_PACK] = "pack", [KERNEL_ATTENTION] = "attention", [KERNEL_CHECK] = "check"};
+    return names[kernel];
+}
+
+const char *arena_kind_name(enum blob_arena_kind kind) {
+    static const char *const names[ARENA_KIND_COUNT] = {
+        [ARENA_WEIGHTS] = "weights",   [ARENA_SCRATCH] = "scratch",     [ARENA_TO_NPU] = "to_npu",
+        [ARENA_FROM_NPU] = "from_npu", [ARENA_CONSTANTS] = "constants", [ARENA_HOST] = "host",
+        [ARENA_STATE] = "state"};
+    return names[kind];
+}
+
+const char *layout_name(enum npu_layout layout) {
+    static const char *const names[NPU_LAYOUT_COUNT] = {
+        [NPU_LAYOUT_ROWS] = "rows", [NPU_LAYOUT_CUBE] = "cube", [NPU_LAYOUT_PANEL] = "panel"};
+    return names[layout];
+}
+
+const char *mode_name(enum npu_mode mode) {
+    return mode == NPU_MODE_BATCH ? "batch" : "stream";
+}
+
+const char *split_name(enum split split) {
+    static const char *const names[SPLIT_COUNT] = {
+        [SPLIT_NONE] = "none", [SPLIT_ROWS] = "M", [SPLIT_COLUMNS] = "N", [SPLIT_SLICES] = "K"};
+    return names[split];
+}
+
+const char *operation_text(struct pool *pool, const struct operation *operation) {
+    const char *text = "";
+    VEC_EACH (purpose, &operation->purposes)
+        text = pool_printf(pool, "%s%s%s", text, *text ? ", " : "", purpose.what);
+    return text;
+}
+
+const char *operation_name(const struct operation *operation) {
+    const char *name = "";
+    VEC_EACH (purpose, &operation->purposes)
+        if (purpose.node->name && !purpose.prepares) name = purpose.node->name;
+    return name;
+}

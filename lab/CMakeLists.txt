@@ -1,0 +1,11 @@
+add_library(ork_traces STATIC trace/migrate.c trace/read.c trace/replay.c)
+target_link_libraries(ork_traces PUBLIC ork_machine PkgConfig::YAML)
+
+add_library(ork_replay STATIC trace/listing.c trace/on_device.c trace/verdicts.c)
+target_link_libraries(ork_replay PUBLIC ork_tool_support ork_traces)
+
+add_library(ork_selftest STATIC
+  selftest/build.c selftest/cases.c selftest/measure.c selftest/measure_host.c selftest/run.c selftest/tuning.c)
+target_link_libraries(ork_selftest PUBLIC ork_replay ork_compiler)
+
+add_subdirectory(vnpu)

@@ -1,0 +1,146 @@
+/* ork-trace dump and diff. */
+#include "lab/trace/commands.h"
+#include "npu/rk3588/print.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct symbols {
+    const struct trace *trace;
+    const uint64_t *words;
+    char text[TRACE_MESSAGE_SIZE];
+};
+
+static const char *name_address(struct symbols *symbols, uint32_t address) {
+    const struct trace_buffer *buffer = trace_buffer_at(symbols->trace, address, 1);
+    if (!buffer) return NULL;
+    snprintf(symbols->text, sizeof symbols->text, "%s + 0x%" PRIx32, buffer->name, address - buffer->address);
+    return symbols->text;
+}
+
+/* An address of 0 is nearly always a register that is not in use. */
+static const char *name_word(void *user, size_t index) {
+    struct symbols *symbols = user;
+    uint64_t word = symbols->words[index];
+    bool link = npu_word_target(word) == NPU_TARGET_PC && npu_word_offset(word) == NPU_PC_BASE_ADDRESS;
+    if (!npu_word_value(word) || !(link || npu_register_is_address(npu_word_register(word)))) return NULL;
+    return name_address(symbols, npu_word_value(word));
+}
+
+void dump_trace(const struct trace *trace) {
+    if (*trace->what) printf("%s\n", trace->what);
+    for (const struct trace_buffer *buffer = trace->buffers; buffer < trace->buffers + trace->buffer_count;
+         buffer++)
+        printf("buffer %s: %zu bytes at 0x%08" PRIx32 "\n", buffer->name, buffer->size, buffer->address);
+    for (size_t index = 0; index < trace->job_count; index++) {
+        const struct trace_job *job = &trace->jobs[index];
+        printf("job %zu: core %d, %s, ping-pong %s\n", index, job->core,
+               job->chained ? "chained" : "each task started by itself", job->pingpong ? "on" : "off");
+        for (size_t i = 0; i < job->task_count; i++) {
+            const struct trace_task *task = &job->tasks[i];
+            struct symbols symbols = {.trace = trace, .words = task->words};
+            printf("  task %zu: %" PRIu32 " words at %s\n", i, task->word_count,
+                   name_address(&symbols, task->address));
+            npu_print_words(stdout, task->words, task->word_count, "    ", name_word, &symbols);
+        }
+    }
+}
+
+struct place {
+    size_t job, task, *differences;
+};
+
+static void start_difference(const struct place *place) {
+    printf("job %zu, task %zu: ", place->job, place->task);
+    ++*place->differences;
+}
+
+static void diff_register(const struct place *place, const struct npu_regs *a, const struct npu_regs *b,
+                          enum npu_register reg) {
+    const char *block = npu_block_name(npu_registers[reg].block);
+    uint32_t unnamed = a->value[reg] ^ b->value[reg];
+    for (enum npu_field field = 0; field < NPU_FIELD_COUNT; field++) {
+        if (npu_fields[field].reg != reg || npu_get(a, field) == npu_get(b, field)) continue;
+        unnamed &= ~(npu_field_max(field) << npu_fields[field].low);
+        char left[NPU_FIELD_TEXT_SIZE], right[NPU_FIELD_TEXT_SIZE];
+        start_difference(place);
+        printf("%s.%s: %s -> %s\n", block, npu_field_name(field), npu_field_text(a, field, left),
+               npu_field_text(b, field, right));
+    }
+    if (!unnamed) return;
+    start_difference(place);
+    printf("%s.%s, unnamed bits: 0x%" PRIx32 " -> 0x%" PRIx32 "\n", block, npu_register_name(reg),
+           a->value[reg] & unnamed, b->value[reg] & unnamed);
+}
+
+static void diff_words(const struct place *place, const char *what, uint32_t a, uint32_t b) {
+    if (a == b) return;
+    start_difference(place);
+    printf("words %s: %" PRIu32 " -> %" PRIu32 "\n", what, a, b);
+}
+
+/* Links differ with addresses and lengths, so only what one fails to fetch is compared. */
+static uint32_t words_missed(const struct trace_job *job, size_t index, const struct npu_task *task) {
+    if (!job->chained || index + 1 == job->task_count) return 0;
+    const struct trace_task *next = &job->tasks[index + 1];
+    uint32_t fetched = task->next_address == next->address ? task->next_words : 0;
+    return fetched < next->word_count ? next->word_count - fetched : 0;
+}
+
+static void diff_task(const struct place *place, const struct npu_task *a, const struct npu_task *b) {
+    diff_words(place, "that name no register", a->stray_words, b->stray_words);
+    if (a->enable != b->enable) {
+        start_difference(place);
+        printf("enable mask: 0x%" PRIx32 " -> 0x%" PRIx32 "\n", a->enable, b->enable);
+    }
+    if (a->table_writes != b->table_writes || a->table_hash != b->table_hash) {
+        start_difference(place);
+        printf("the table's entries differ: %" PRIu32 " -> %" PRIu32 " are loaded\n", a->table_writes,
+               b->table_writes);
+    }
+    for (enum npu_register reg = 0; reg < NPU_REGISTER_COUNT; reg++) {
+        if (a->regs.value[reg] == b->regs.value[reg] || npu_register_is_address(reg) ||
+            reg == REG_DPU_LUT_ACCESS_DATA)
+            continue;
+        if (npu_block_enabled(a->enable & b->enable, npu_registers[reg].block))
+            diff_register(place, &a->regs, &b->regs, reg);
+    }
+}
+
+static void diff_count(const char *what, size_t job, size_t a, size_t b, size_t *differences) {
+    if (a == b) return;
+    printf("job %zu: %s: %zu -> %zu\n", job, what, a, b);
+    ++*differences;
+}
+
+static void diff_job(size_t job, const struct trace_job *a, const struct trace_job *b,
+                     const struct npu_task *left, const struct npu_task *right, size_t *differences) {
+    diff_count("core", job, a->core, b->core, differences);
+    diff_count("ping-pong", job, a->pingpong, b->pingpong, differences);
+    diff_count("tasks", job, a->task_count, b->task_count, differences);
+    if (a->task_count > 1 && b->task_count > 1)
+        diff_count("chained", job, a->chained, b->chained, differences);
+    for (size_t task = 0; task < a->task_count && task < b->task_count; task++) {
+        struct place place = {job, task, differences};
+        diff_task(&place, &left[task], &right[task]);
+        diff_words(&place, "of the next task that the link misses", words_missed(a, task, &left[task]),
+                   words_missed(b, task, &right[task]));
+    }
+}
+
+bool diff_traces(const struct trace *a, const struct trace *b, size_t *differences) {
+    size_t count;
+    struct npu_task *left = trace_decode(a, &count), *right = trace_decode(b, &count);
+    bool decoded = left && right;
+    *differences = a->job_count != b->job_count;
+    if (*differences) printf("jobs: %zu -> %zu\n", a->job_count, b->job_count);
+    size_t left_first = 0, right_first = 0;
+    for (size_t job = 0; decoded && job < a->job_count && job < b->job_count; job++) {
+        diff_job(job, &a->jobs[job], &b->jobs[job], left + left_first, right + right_first, differences);
+        left_first += a->jobs[job].task_count;
+        right_first += b->jobs[job].task_count;
+    }
+    free(left);
+    free(right);
+    return decoded;
+}

@@ -1,0 +1,28 @@
+/* Recordings from the first release's simulator, whose expected values can be one step of a table too high.
+ */
+#include "lab/trace/trace.h"
+
+#include <string.h>
+
+bool trace_has_old_rounding(const char *folder, const struct trace *simulated) {
+    char message[TRACE_MESSAGE_SIZE];
+    struct trace again;
+    if (!simulated->may_be_from_first_release || trace_compare(simulated, message) ||
+        !trace_load(folder, &again, message))
+        return false;
+    struct sim_machine *machine = sim_create();
+    if (machine) sim_round_tables_to_nearest(machine);
+    bool matches =
+        machine && trace_simulate(&again, machine, NULL, NULL, message) && trace_compare(&again, message);
+    sim_destroy(machine);
+    trace_free(&again);
+    return matches;
+}
+
+void trace_expect_results(struct trace *trace, const struct trace *simulated) {
+    for (size_t i = 0; i < trace->expectation_count; i++) {
+        const struct trace_expectation *region = &simulated->expectations[i];
+        memcpy(trace->expectations[i].bytes, region->buffer->bytes + region->offset,
+               region->count * npu_precision_bits(region->type) / 8);
+    }
+}

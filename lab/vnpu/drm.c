@@ -1,0 +1,83 @@
+/* The requests that DRM answers for every driver. */
+#include "lab/vnpu/file.h"
+#include "lab/vnpu/settings.h"
+
+#include <drm.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+/* `length` comes in as the room and goes out as the whole length. No NUL is written. */
+static bool give_text(const char *text, char *to, __kernel_size_t *length) {
+    size_t room = *length;
+    *length = strlen(text);
+    return !to || copy_to_program((uintptr_t)to, text, room < *length ? room : *length);
+}
+
+static int get_version(struct file *file, void *argument) {
+    struct drm_version *version = argument;
+    struct node *node = file->node;
+    bool rknpu = node->kind == NODE_NPU && settings()->driver == NPU_DRIVER_RKNPU, old = has_fault(FAULT_OLD);
+    version->version_major = 0;
+    version->version_minor = !rknpu ? 0 : old ? 8 : 9;
+    version->version_patchlevel = !rknpu ? 0 : old ? 3 : 8;
+    if (version->name && version->name_len > 0) node->name_was_read = true;
+    bool copied = give_text(node->text, version->name, &version->name_len) &&
+                  give_text("0", version->date, &version->date_len) &&
+                  give_text("orkc virtual kernel", version->desc, &version->desc_len);
+    return copied ? 0 : -EFAULT;
+}
+
+/* Empty, as it is until a master asks for SET_VERSION. libdrm's drmOpen takes any other as a node in use. */
+static int get_unique(struct file *file, void *argument) {
+    (void)file;
+    ((struct drm_unique *)argument)->unique_len = 0;
+    return 0;
+}
+
+static int get_capability(struct file *file, void *argument) {
+    (void)file;
+    struct drm_get_cap *capability = argument;
+    if (capability->capability != DRM_CAP_PRIME) return -EOPNOTSUPP;
+    capability->value = DRM_PRIME_CAP_IMPORT | DRM_PRIME_CAP_EXPORT;
+    return 0;
+}
+
+static int close_handle(struct file *file, void *argument) {
+    return handle_close(file, ((struct drm_gem_close *)argument)->handle);
+}
+
+/* Rockchip's runtime, and programs modelled on it, name each buffer and never use the name. */
+static int name_handle(struct file *file, void *argument) {
+    struct drm_gem_flink *flink = argument;
+    const struct buffer *buffer = handle_buffer(file, flink->handle);
+    if (buffer) flink->name = buffer->id;
+    return buffer ? 0 : -ENOENT;
+}
+
+static int export_handle(struct file *file, void *argument) {
+    struct drm_prime_handle *prime = argument;
+    if (prime->flags & ~(DRM_CLOEXEC | DRM_RDWR)) return -EINVAL;
+    struct buffer *buffer = handle_buffer(file, prime->handle);
+    int fd = buffer ? file_open(NULL, buffer, prime->flags & DRM_CLOEXEC) : -ENOENT;
+    if (fd >= 0) prime->fd = fd;
+    return fd < 0 ? fd : 0;
+}
+
+/* The buffer stays in the address space that it was made in. */
+static int import_fd(struct file *file, void *argument) {
+    struct drm_prime_handle *prime = argument;
+    const struct file *source = file_of(prime->fd);
+    if (!source || !source->exported) return fcntl(prime->fd, F_GETFD) < 0 ? -EBADF : -EINVAL;
+    for (prime->handle = file->handles.count; prime->handle > 0; prime->handle--)
+        if (handle_buffer(file, prime->handle) == source->exported) return 0;
+    source->exported->references++;
+    return handle_add(file, source->exported, &prime->handle);
+}
+
+const struct request drm_requests[] = {
+    {DRM_IOCTL_VERSION, get_version},          {DRM_IOCTL_GET_UNIQUE, get_unique},
+    {DRM_IOCTL_GET_CAP, get_capability},       {DRM_IOCTL_GEM_CLOSE, close_handle},
+    {DRM_IOCTL_GEM_FLINK, name_handle},        {DRM_IOCTL_PRIME_HANDLE_TO_FD, export_handle},
+    {DRM_IOCTL_PRIME_FD_TO_HANDLE, import_fd}, {0},
+};

@@ -1,0 +1,62 @@
+/* Open files, their handles, and the requests that the two drivers answer. All under the kernel's lock. */
+#ifndef ORK_LAB_VNPU_FILE_H
+#define ORK_LAB_VNPU_FILE_H
+
+#include "lab/vnpu/memory.h"
+#include "lab/vnpu/nodes.h"
+
+struct file {
+    struct node *node; /* NULL for an exported buffer. */
+    struct buffer *exported;
+    int peer;                      /* The other end of the program's descriptor. */
+    LIST(struct buffer *) handles; /* Handle h is item h - 1, or NULL. */
+    /* rocket only. */
+    struct space *space;
+    struct queued_submit *queue;
+    int64_t last_job_ns; /* When a job last ended. */
+};
+
+/* Returns the program's descriptor, or a negated errno. */
+int file_open(struct node *node, struct buffer *exported, bool close_on_exec);
+
+/* NULL unless the descriptor is ours. */
+struct file *file_of(int fd);
+
+/* Ends each file that has lost its last descriptor, and returns how many are left. */
+size_t file_collect(void);
+void file_each(void (*visit)(struct file *file));
+
+/* Buffers that were still open when their file was closed. */
+size_t file_abandoned_buffers(void);
+
+/* Takes over one reference, even if it fails. Returns 0 or -ENOMEM. */
+int handle_add(struct file *file, struct buffer *buffer, uint32_t *handle);
+/* NULL for an unknown handle. */
+struct buffer *handle_buffer(const struct file *file, uint32_t handle);
+/* Returns 0 or -EINVAL. */
+int handle_close(struct file *file, uint32_t handle);
+
+/* Both are false for a bad pointer. */
+bool copy_from_program(void *to, uint64_t from, size_t size);
+bool copy_to_program(uint64_t to, const void *from, size_t size);
+
+/* A handler gets its whole struct, and returns what the ioctl does, or a negated errno. */
+struct request {
+    uint32_t number;
+    int (*handle)(struct file *file, void *argument);
+};
+
+/* Each list ends with a number of 0. */
+extern const struct request drm_requests[], rknpu_requests[], rocket_requests[];
+
+int rknpu_submit(struct file *file, void *argument);
+struct space *rknpu_domain(uint32_t id);
+/* The live buffer with this kernel pointer, or NULL. */
+struct buffer *rknpu_object(uint64_t object);
+
+/* Before a buffer's handle is closed, or with NULL the whole file. */
+void rocket_before_close(struct file *file, const struct buffer *buffer);
+/* Whether a job ended so recently that the kernel may not have freed it yet. */
+bool rocket_job_lingers(const struct file *file);
+
+#endif

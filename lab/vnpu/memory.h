@@ -1,0 +1,73 @@
+/* NPU address spaces and their buffers. Under the kernel's lock, but for the simulator's threads, which may
+ * look buffers up and call cache_check while it is held for them. */
+#ifndef ORK_LAB_VNPU_MEMORY_H
+#define ORK_LAB_VNPU_MEMORY_H
+
+#include "lab/vnpu/list.h"
+
+#include <stdint.h>
+
+enum { PAGE_BYTES = 4096 };
+
+#define SPACE_BYTES (UINT64_C(1) << 32)
+
+/* How the running job names a buffer. */
+enum listing { UNLISTED, LISTED_AS_INPUT, LISTED_AS_OUTPUT };
+
+struct buffer {
+    struct space *space;
+    uint64_t address, size;
+    uint64_t map_offset;
+    uint32_t id, rknpu_flags;
+    int references;
+    int fd;             /* The pages that the program maps. */
+    uint8_t *cpu, *npu; /* The same, unless the cache is modelled. */
+    uint8_t *shadow;    /* See cache.c. */
+    _Atomic bool *in_shadow;
+    bool in_pool, unmappable;
+    enum listing listing;
+};
+
+struct space {
+    uint8_t *window;               /* Each buffer's NPU bytes lie at its address in here. */
+    LIST(struct buffer *) buffers; /* By rising address. */
+    bool abandoned;                /* It is freed with its last buffer. */
+};
+
+struct buffer_request {
+    uint64_t size;
+    uint64_t top;       /* Addresses are handed out downward from here; if 0, upward from 0. */
+    uint64_t bottom;    /* With `top`: the lowest address to hand out. */
+    uint64_t alignment; /* With `top`: of the address; 0 asks for a page. */
+    bool cached, zeroed;
+};
+
+/* Returns 0, ENOSPC if the space is full, or ENOMEM. The buffer starts with one reference. */
+int buffer_create(struct space *space, const struct buffer_request *request, struct buffer **buffer);
+void buffer_release(struct buffer *buffer);
+
+/* The buffer that holds an address, or NULL. */
+struct buffer *space_find(const struct space *space, uint64_t address);
+
+/* NULL unless all of the range is mapped. As with an IOMMU, it may run on into a neighbouring buffer. */
+uint8_t *space_map(const struct space *space, uint64_t address, uint64_t size);
+
+/* For a space from calloc, when its owner goes. */
+void space_abandon(struct space *space);
+
+size_t live_buffer_count(void);
+
+/* How many mappings of buffers the program holds. */
+size_t live_mapping_count(void);
+
+/* Moves a descriptor of our own out of the program's way, and out of its allowance. */
+int hide_fd(int fd);
+
+/* The CPU's cache. Each does nothing to a buffer with one copy, and cuts the range to the buffer. */
+bool cache_is_dirty(const struct buffer *buffer, uint64_t offset, uint64_t size);
+void cache_write_back(struct buffer *buffer, uint64_t offset, uint64_t size);
+void cache_invalidate(struct buffer *buffer, uint64_t offset, uint64_t size);
+/* Before the NPU reads or writes. */
+void cache_check(struct buffer *buffer, uint64_t offset, uint64_t size, bool write);
+
+#endif

@@ -1,0 +1,308 @@
+/* Linux's rocket driver, as released in 6.18. */
+#include "npu/abi/rocket.h"
+#include "lab/vnpu/file.h"
+#include "lab/vnpu/report.h"
+#include "lab/vnpu/settings.h"
+#include "lab/vnpu/submission.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { NEAR_LIMIT_US = ROCKET_JOB_LIMIT_US * 9 / 10, STUCK_WAITS = 2, TICKS_LEFT = 250 };
+
+/* How long a finished job stays unfreed. No one has measured it; a kernel's work queue often takes this long.
+ */
+enum { JOB_LINGERS_NS = 1000000 };
+
+struct job_buffers {
+    struct buffer **items; /* The inputs, then the outputs. */
+    size_t count, input_count;
+};
+
+struct queued_submit {
+    struct queued_submit *next;
+    struct sim_job *jobs;
+    struct job_buffers *buffers;
+    size_t count;
+    bool stuck; /* Its jobs never run, and the first waits for it expire. */
+    int expired_waits;
+};
+
+static int64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static void mark_listed(const struct job_buffers *buffers, bool listed) {
+    for (size_t i = 0; i < buffers->count; i++)
+        buffers->items[i]->listing = !listed                    ? UNLISTED
+                                     : i < buffers->input_count ? LISTED_AS_INPUT
+                                                                : LISTED_AS_OUTPUT;
+}
+
+static void free_job(struct sim_job *job, struct job_buffers *buffers) {
+    free((void *)job->starts);
+    free(buffers->items);
+    *job = (struct sim_job){0};
+    *buffers = (struct job_buffers){0};
+}
+
+static void free_submit(struct queued_submit *submit) {
+    for (size_t i = 0; i < submit->count; i++) free_job(&submit->jobs[i], &submit->buffers[i]);
+    free(submit->jobs);
+    free(submit->buffers);
+    free(submit);
+}
+
+static bool run_job(struct submission *submission, struct queued_submit *submit, size_t index) {
+    struct sim_job *job = &submit->jobs[index];
+    bool completes = true;
+    for (size_t i = 0; i < job->start_count && completes; i++) {
+        uint32_t enable = submission_last_enable(submission, index, i);
+        if (!enable || enable & NPU_ENABLE_DPU) continue;
+        violation(KERNEL_TASK,
+                  "task %zu has enable mask %#x; only the DPU can complete a task, so the job times out and "
+                  "its later tasks never run",
+                  i, enable);
+        job->start_count = i + 1;
+        completes = false;
+    }
+    struct sim_result result;
+    mark_listed(&submit->buffers[index], true);
+    completes &= submission_run(submission, index, 1, &result);
+    mark_listed(&submit->buffers[index], false);
+    uint64_t us = result.cycles / ROCKET_CLOCK_MHZ + job->start_count * ROCKET_TASK_US;
+    if (us >= NEAR_LIMIT_US)
+        violation(KERNEL_TASK,
+                  "a job of %zu tasks is modelled to take at least %" PRIu64 " ms at 200 MHz; the kernel "
+                  "silently cancels one after 500",
+                  job->start_count, us / 1000);
+    return completes;
+}
+
+static void run_submit(struct file *file, struct queued_submit *submit) {
+    struct submission submission = {.space = file->space, .jobs = submit->jobs, .job_count = submit->count};
+    if (submit->stuck || submit->count == 0) return;
+    if (!submission_begin(&submission)) {
+        say("error: out of memory, so a submit was dropped");
+        return;
+    }
+    bool finished = true;
+    for (size_t i = 0; i < submit->count; i++) finished &= run_job(&submission, submit, i);
+    submission_end(&submission, finished);
+}
+
+/* Runs the file's queue up to and with `last`. */
+static void run_through(struct file *file, const struct queued_submit *last) {
+    for (bool done = !last; !done;) {
+        struct queued_submit *submit = file->queue;
+        file->queue = submit->next;
+        done = submit == last;
+        run_submit(file, submit);
+        free_submit(submit);
+        file->last_job_ns = now_ns();
+    }
+}
+
+/* The last pending submit that lists a buffer, or only those that write it. NULL stands for any buffer. */
+static struct queued_submit *last_user(const struct file *file, const struct buffer *buffer, bool as_output) {
+    struct queued_submit *last = NULL;
+    for (struct queued_submit *submit = file->queue; submit; submit = submit->next)
+        for (const struct job_buffers *job = submit->buffers; job < submit->buffers + submit->count; job++)
+            for (size_t i = as_output ? job->input_count : 0; i < job->count; i++)
+                if (!buffer || job->items[i] == buffer) last = submit;
+    return last;
+}
+
+void rocket_before_close(struct file *file, const struct buffer *buffer) {
+    const struct queued_submit *user = last_user(file, buffer, false);
+    if (user)
+        violation(KERNEL_LIFETIME, "%s while a job is pending; wait with PREP_BO first",
+                  buffer ? "a buffer is freed" : "the fd is closed");
+    while (!buffer && file->queue) run_through(file, file->queue);
+    if (buffer) run_through(file, user);
+}
+
+bool rocket_job_lingers(const struct file *file) {
+    return !file->queue && file->last_job_ns && now_ns() - file->last_job_ns < JOB_LINGERS_NS;
+}
+
+static bool have_space(struct file *file) {
+    if (!file->space) file->space = calloc(1, sizeof *file->space);
+    return file->space != NULL;
+}
+
+static int create_bo(struct file *file, void *argument) {
+    struct rocket_create_bo *create = argument;
+    if (create->size == 0) {
+        violation(KERNEL_ADDRESS_SPACE, "CREATE_BO of size 0 can crash an early kernel");
+        return -EINVAL;
+    }
+    struct buffer *buffer = NULL;
+    struct buffer_request request = {.size = create->size, .cached = true};
+    int error = have_space(file) ? buffer_create(file->space, &request, &buffer) : ENOMEM;
+    if (error == ENOSPC)
+        violation(KERNEL_ADDRESS_SPACE, "CREATE_BO passes this fd's 4 GiB, which can crash an early kernel");
+    if (error) return -ENOMEM;
+    create->address = buffer->address;
+    create->offset = buffer->map_offset;
+    return handle_add(file, buffer, &create->handle);
+}
+
+static const char *read_tasks(const struct rocket_job *given, struct sim_job *job) {
+    if (given->task_count == 0) return "it has no tasks";
+    if (given->task_stride < sizeof(struct rocket_task)) return "its task_struct_size is under 8";
+    struct sim_start *starts = calloc(given->task_count, sizeof *starts);
+    job->starts = starts;
+    if (!starts) return "there is no memory for its tasks";
+    for (; job->start_count < given->task_count; job->start_count++) {
+        struct rocket_task task;
+        if (!copy_from_program(&task, given->tasks + job->start_count * given->task_stride, sizeof task))
+            return "its task pointer is bad";
+        if (task.word_count == 0) return "a task's regcmd_count is 0";
+        starts[job->start_count] = make_start(task.address, task.word_count, 1);
+    }
+    return NULL;
+}
+
+static const char *read_buffers(const struct file *file, const struct rocket_job *given,
+                                struct job_buffers *buffers) {
+    size_t count = (size_t)given->input_count + given->output_count;
+    buffers->input_count = given->input_count;
+    buffers->items = calloc(count + 1, sizeof *buffers->items);
+    if (!buffers->items) return "there is no memory for its handles";
+    for (size_t i = 0; i < count; i++) {
+        uint32_t handle;
+        uint64_t from = i < given->input_count
+                            ? given->input_handles + i * sizeof handle
+                            : given->output_handles + (i - given->input_count) * sizeof handle;
+        if (!copy_from_program(&handle, from, sizeof handle)) return "a handle pointer is bad";
+        struct buffer *buffer = handle_buffer(file, handle);
+        if (!buffer) {
+            violation(KERNEL_ADDRESS_SPACE, "a job lists handle %u, which is not one of this fd's", handle);
+            return "it lists an unknown handle";
+        }
+        if (buffer->listing != UNLISTED) return "it lists a buffer twice";
+        buffer->listing = LISTED_AS_INPUT;
+        buffers->items[buffers->count++] = buffer;
+    }
+    return NULL;
+}
+
+static void add_job(const struct file *file, const struct rocket_job *given, int core,
+                    struct queued_submit *submit) {
+    struct sim_job *job = &submit->jobs[submit->count];
+    struct job_buffers *buffers = &submit->buffers[submit->count];
+    /* Each task has a start of its own, so no task's registers are fetched while another runs. */
+    *job = (struct sim_job){.core = core, .pingpong = false};
+    const char *flaw = read_tasks(given, job);
+    if (!flaw) flaw = read_buffers(file, given, buffers);
+    mark_listed(buffers, false);
+    if (flaw) {
+        violation(KERNEL_JOB, "a job is dropped, though SUBMIT succeeds, and an unfixed kernel may crash: %s",
+                  flaw);
+        free_job(job, buffers);
+        return;
+    }
+    if (given->flags)
+        violation(KERNEL_TASK, "a job has flags %#x, which a stock kernel ignores", given->flags);
+    if (given->output_count == 0) violation(KERNEL_JOB, "a job lists no output, so nothing can wait for it");
+    submit->count++;
+}
+
+static int read_submit(const struct file *file, const struct rocket_submit *request,
+                       struct queued_submit *submit) {
+    submit->jobs = calloc(request->job_count, sizeof *submit->jobs);
+    submit->buffers = calloc(request->job_count, sizeof *submit->buffers);
+    if (!submit->jobs || !submit->buffers) return -ENOMEM;
+    int core = settings()->strict ? (int)random_below(has_fault(FAULT_TWO_CORES) ? 2 : NPU_MAX_CORES) : 0;
+    for (uint64_t i = 0; i < request->job_count; i++) {
+        struct rocket_job job = {0};
+        size_t size = request->job_stride < sizeof job ? request->job_stride : sizeof job;
+        if (!copy_from_program(&job, request->jobs + i * request->job_stride, size)) return -EFAULT;
+        add_job(file, &job, core, submit);
+    }
+    return 0;
+}
+
+static void press_control_c(void) {
+    sigset_t blocked;
+    struct sigaction action;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    sigaction(SIGINT, NULL, &action);
+    if (!sigismember(&blocked, SIGINT) && action.sa_handler == SIG_DFL)
+        violation(KERNEL_LIFETIME, "SIGINT ends the program, which closes the fd while a job is pending");
+    kill(getpid(), SIGINT);
+}
+
+static int submit_jobs(struct file *file, void *argument) {
+    const struct rocket_submit *request = argument;
+    if (request->job_count == 0) return 0;
+    if (request->reserved || request->job_stride < ROCKET_STOCK_JOB_BYTES) return -EINVAL;
+    struct queued_submit *submit = have_space(file) ? calloc(1, sizeof *submit) : NULL;
+    if (!submit) return -ENOMEM;
+    int result = read_submit(file, request, submit);
+    if (result < 0) {
+        free_submit(submit);
+        return result;
+    }
+    submit->stuck = fault_is_due(FAULT_STUCK);
+    struct queued_submit **end = &file->queue;
+    while (*end) end = &(*end)->next;
+    *end = submit;
+    if (fault_is_due(FAULT_INTERRUPT)) press_control_c();
+    /* When strict, a job runs as late as it may: when something waits for it. */
+    if (!settings()->strict && !submit->stuck) run_through(file, submit);
+    return 0;
+}
+
+static int wait_for_writers(struct file *file, const struct buffer *buffer, int64_t deadline_ns) {
+    bool expired = deadline_ns <= now_ns();
+    if (expired && deadline_ns > 0 && deadline_ns / 1000000000 < now_ns() / 1000000000 - 1)
+        warn_of(KERNEL_DEADLINE,
+                "PREP_BO's timeout_ns lies in the past; it is a time on CLOCK_MONOTONIC, not a duration");
+    struct queued_submit *writer = last_user(file, buffer, true);
+    if (!writer) return 0;
+    if (writer->stuck && writer->expired_waits++ < STUCK_WAITS) return expired ? -EBUSY : -ETIMEDOUT;
+    if (!expired && random_below(4) == 0) return -EINTR;
+    run_through(file, writer); /* Even for a poll, so that a later one succeeds. */
+    if (expired) return -EBUSY;
+    return random_below(2) ? TICKS_LEFT : 0;
+}
+
+static int prepare_bo(struct file *file, void *argument) {
+    const struct rocket_prep_bo *request = argument;
+    struct buffer *buffer = handle_buffer(file, request->handle);
+    if (request->reserved) return -EINVAL;
+    if (!buffer) return -ENOENT;
+    int result = wait_for_writers(file, buffer, request->deadline_ns);
+    /* After EBUSY the job counts as unfinished, so its results stay unseen. */
+    if (result != -EBUSY) cache_invalidate(buffer, 0, buffer->size);
+    return result;
+}
+
+static int finish_bo(struct file *file, void *argument) {
+    const struct rocket_fini_bo *request = argument;
+    struct buffer *buffer = handle_buffer(file, request->handle);
+    if (request->reserved) return -EINVAL;
+    if (!buffer) return -ENOENT;
+    if (last_user(file, buffer, false) && cache_is_dirty(buffer, 0, buffer->size))
+        violation(KERNEL_PENDING,
+                  "the CPU changed the buffer at %#" PRIx64 " while a job that lists it is pending; "
+                  "PREP_BO waits only for jobs that write a buffer",
+                  buffer->address);
+    cache_write_back(buffer, 0, buffer->size);
+    return 0;
+}
+
+const struct request rocket_requests[] = {
+    {ROCKET_CREATE_BO, create_bo},
+    {ROCKET_SUBMIT, submit_jobs},
+    {ROCKET_PREP_BO, prepare_bo},
+    {ROCKET_FINI_BO, finish_bo},
+    {0},
+};

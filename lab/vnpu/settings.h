@@ -1,0 +1,78 @@
+/* The ORK_VNPU variables, read once. */
+#ifndef ORK_LAB_VNPU_SETTINGS_H
+#define ORK_LAB_VNPU_SETTINGS_H
+
+#include "npu/target.h"
+
+enum strictness {
+    STRICT_OFF,
+    STRICT_KERNEL, /* A broken rule of the kernel's contract ends the program. */
+    STRICT_ALL,    /* So do a broken rule for tasks, and a leak. */
+};
+
+/* The words of ORK_VNPU_FAULT. */
+#define VNPU_FAULTS(X) /* id, word, largest value or 0 if it takes none */ \
+    X(IOCTL, "ioctl", UINT32_MAX)                                          \
+    X(ERRNO, "errno", 133)                                                 \
+    X(ALLOC, "alloc", UINT32_MAX)                                          \
+    X(FULL, "full", UINT32_MAX)                                            \
+    X(MMAP, "mmap", UINT32_MAX)                                            \
+    X(TIMEOUT, "timeout", UINT32_MAX)                                      \
+    X(HANG, "hang", UINT32_MAX)                                            \
+    X(RESET, "reset", UINT32_MAX)                                          \
+    X(STUCK, "stuck", UINT32_MAX)                                          \
+    X(INTERRUPT, "interrupt", UINT32_MAX)                                  \
+    X(SIGNAL, "signal", 0)                                                 \
+    X(ABSENT, "absent", 0)                                                 \
+    X(DENIED, "denied", 0)                                                 \
+    X(MISC, "misc", 0)                                                     \
+    X(OLD, "old", 0)                                                       \
+    X(VERSION_0_9_6, "0.9.6", 0)                                           \
+    X(LARGEST, "largest", 4096)                                            \
+    X(CACHED, "cached", 4096)                                              \
+    X(RAM, "ram", 1 << 20)                                                 \
+    X(SWAP, "swap", 1 << 20)                                               \
+    X(NO_ZERO, "no-zero", 0)                                               \
+    X(NO_IOMMU, "no-iommu", 0)                                             \
+    X(TWO_CORES, "two-cores", 0)                                           \
+    X(CHIP, "chip", 9999)                                                  \
+    X(NODE, "node", 15)                                                    \
+    X(POOL, "pool", 4096)                                                  \
+    X(SEED, "seed", UINT32_MAX)
+
+#define VNPU_FAULT_ENUM(id, word, largest) FAULT_##id,
+enum fault { VNPU_FAULTS(VNPU_FAULT_ENUM) FAULT_COUNT };
+
+struct settings {
+    bool enabled, stats;
+    enum npu_driver driver;
+    enum strictness strict;
+    char *record; /* An absolute path, or NULL. */
+    bool has[FAULT_COUNT];
+    uint32_t value[FAULT_COUNT];
+};
+
+/* Ends the program with status 2 if a variable makes no sense. */
+const struct settings *settings(void);
+
+static inline bool has_fault(enum fault fault) {
+    return settings()->has[fault];
+}
+
+static inline uint32_t fault_value(enum fault fault, uint32_t otherwise) {
+    return has_fault(fault) ? settings()->value[fault] : otherwise;
+}
+
+/* For the words whose values are in MiB. */
+static inline uint64_t fault_bytes(enum fault fault, uint64_t otherwise) {
+    return has_fault(fault) ? (uint64_t)settings()->value[fault] << 20 : otherwise;
+}
+
+/* The rest need the kernel's lock. Counts one more event of a kind, and says whether it is the one to fail.
+ */
+bool fault_is_due(enum fault fault);
+
+/* The same sequence in every run with the same seed. */
+uint32_t random_below(uint32_t limit);
+
+#endif

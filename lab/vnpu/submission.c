@@ -1,0 +1,168 @@
+#include "lab/vnpu/submission.h"
+
+#include "lab/vnpu/report.h"
+#include "lab/vnpu/settings.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static struct sim_machine *machine;
+static struct target target;
+
+static bool is_rocket(void) {
+    return settings()->driver == NPU_DRIVER_ROCKET;
+}
+
+static uint8_t *map_memory(void *user, uint32_t address, uint64_t size, bool write) {
+    (void)write;
+    return space_map(((struct submission *)user)->space, address, size);
+}
+
+static void check_listing(const struct buffer *buffer, bool write) {
+    if (write && buffer->listing != LISTED_AS_OUTPUT)
+        violation(KERNEL_JOB, "a job writes the buffer at %#" PRIx64 " without listing it as an output",
+                  buffer->address);
+    else if (buffer->listing == UNLISTED)
+        violation(KERNEL_JOB, "a job reads the buffer at %#" PRIx64 " without listing it", buffer->address);
+}
+
+static void touch_memory(void *user, int core, uint32_t address, uint32_t size, bool write) {
+    (void)core;
+    struct buffer *buffer = space_find(((struct submission *)user)->space, address);
+    if (!buffer) return;
+    if (is_rocket()) check_listing(buffer, write);
+    cache_check(buffer, address - buffer->address, size, write);
+}
+
+static void observe_finding(void *user, int core, const struct npu_finding *finding) {
+    (void)user;
+    report_finding(core, finding);
+}
+
+static void observe_task(void *user, int core, uint32_t address, const struct npu_task *task) {
+    (void)address;
+    struct submission *submission = user;
+    struct task_work work = cost_task_work(task);
+    cost_add_task(&target, &work, &submission->costs[core]);
+    record_task(submission, task);
+}
+
+static bool power_up(void) {
+    char error[256];
+    if (!target.cores && !target_load("rk3588", &target, error, sizeof error)) {
+        target.cores = 0;
+        return false;
+    }
+    if (!machine) machine = sim_create();
+    return machine != NULL;
+}
+
+void chip_reset(void) {
+    if (machine) sim_destroy(machine);
+    machine = NULL;
+}
+
+static void free_submission(struct submission *submission) {
+    free(submission->tasks.items);
+    free(submission->last_enables.items);
+    free(submission->fetched);
+}
+
+bool submission_begin(struct submission *submission) {
+    if (!power_up() || !fetch_commands(submission)) {
+        free_submission(submission);
+        return false;
+    }
+    totals.submits++;
+    record_begin(submission);
+    return true;
+}
+
+/* Cuts a job short before the task that is to hang, if it has that one. `cut` takes the start that it is in.
+ */
+static bool inject_hang(struct sim_job *job, struct sim_start *cut) {
+    for (size_t i = 0; has_fault(FAULT_HANG) && i < job->start_count; i++) {
+        for (uint32_t task = 0; task < job->starts[i].task_count; task++) {
+            if (!fault_is_due(FAULT_HANG)) continue;
+            memcpy(cut, job->starts, (i + 1) * sizeof *cut);
+            cut[i].task_count = task;
+            job->starts = cut;
+            job->start_count = i + (task > 0);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void report_failure(int core, const struct sim_result *result) {
+    uint64_t submit = totals.submits - 1;
+    if (result->outcome == SIM_FAULT)
+        violation(KERNEL_ACCESS, "submit %" PRIu64 ", core %d faults, and the job times out: %s", submit,
+                  core, result->message);
+    else if (result->outcome == SIM_UNMODELLED)
+        violation(KERNEL_STATE,
+                  "submit %" PRIu64 ", core %d cannot be simulated, and is made to time out: %s", submit,
+                  core, result->message);
+    else if (is_rocket())
+        violation(KERNEL_SILENT_TIMEOUT, "submit %" PRIu64 " hangs, and the kernel will report success: %s",
+                  submit, result->message);
+    else
+        warn_of(KERNEL_CHAIN, "submit %" PRIu64 ", core %d hangs, and the job times out: %s", submit, core,
+                result->message);
+}
+
+/* Another process's job, or a power-down, may come before any job; and no core is sure to start first. */
+static void simulate(struct submission *submission, const struct sim_job *jobs, size_t count,
+                     struct sim_result *results) {
+    bool strict = settings()->strict;
+    size_t shift = strict ? random_below(count) : 0;
+    struct sim_job shifted[NPU_MAX_CORES];
+    struct sim_result outcomes[NPU_MAX_CORES];
+    for (size_t i = 0; i < count; i++) {
+        shifted[(i + shift) % count] = jobs[i];
+        if (strict) sim_scramble(machine, jobs[i].core, random_below(UINT32_MAX));
+    }
+    struct sim_memory memory = {map_memory, strict || is_rocket() ? touch_memory : NULL, submission};
+    struct sim_observer observer = {observe_finding, observe_task, submission};
+    sim_run(machine, &memory, shifted, count, &observer, outcomes);
+    for (size_t i = 0; i < count; i++) results[i] = outcomes[(i + shift) % count];
+}
+
+bool submission_run(struct submission *submission, size_t first, size_t count, struct sim_result *results) {
+    memset(results, 0, count * sizeof *results);
+    if (count == 0 || fault_is_due(FAULT_TIMEOUT)) return false;
+    struct sim_job jobs[NPU_MAX_CORES];
+    struct sim_start *cuts[NPU_MAX_CORES] = {0};
+    bool finished = true;
+    for (size_t i = 0; i < count; i++) {
+        jobs[i] = submission->jobs[first + i];
+        if (has_fault(FAULT_HANG)) cuts[i] = calloc(jobs[i].start_count, sizeof *cuts[i]);
+        if (cuts[i] && inject_hang(&jobs[i], cuts[i])) finished = false;
+    }
+    simulate(submission, jobs, count, results);
+    for (size_t i = 0; i < count; i++) {
+        free(cuts[i]);
+        totals.tasks += results[i].tasks_done;
+        totals.macs += results[i].macs;
+        totals.bytes_read += results[i].bytes_read;
+        totals.bytes_written += results[i].bytes_written;
+        if (results[i].outcome == SIM_DONE) continue;
+        report_failure(jobs[i].core, &results[i]);
+        finished = false;
+    }
+    return finished;
+}
+
+double submission_end(struct submission *submission, bool finished) {
+    record_end(submission, finished);
+    free_submission(submission);
+    struct lane_cost lanes[NPU_MAX_CORES];
+    int count = 0;
+    for (int core = 0; core < NPU_MAX_CORES; core++)
+        if (submission->costs[core].tasks) lanes[count++] = submission->costs[core];
+    if (count == 0) return 0;
+    double us = cost_submit_us(&target, settings()->driver, lanes, count);
+    totals.modelled_us += us;
+    totals.roofline_us += cost_submit_roofline_us(lanes, count);
+    return us;
+}

@@ -1,0 +1,50 @@
+/* One submit's way through the chip, for either driver. Under the kernel's lock. */
+#ifndef ORK_LAB_VNPU_SUBMISSION_H
+#define ORK_LAB_VNPU_SUBMISSION_H
+
+#include "lab/vnpu/memory.h"
+#include "npu/cost.h"
+#include "npu/rk3588/sim/machine.h"
+#include "runtime/trace_writer.h"
+
+struct submission {
+    struct space *space;
+    const struct sim_job *jobs;
+    size_t job_count;
+
+    /* What the command fetcher will meet, job after job. */
+    LIST(struct trace_writer_task) tasks;
+    LIST(uint32_t) last_enables; /* Of each start; 0 if its chain breaks off. */
+    struct fetched_job {
+        size_t first_task, task_count, first_start;
+    } * fetched;
+
+    struct lane_cost costs[NPU_MAX_CORES];
+    struct recording *recording;
+};
+
+/* What the kernel's writes to the command fetcher come to. */
+struct sim_start make_start(uint64_t address, uint64_t word_count, uint32_t task_count);
+
+/* Set the first three members. Checks the commands and starts any recording. False without memory. */
+bool submission_begin(struct submission *submission);
+
+uint32_t submission_last_enable(const struct submission *submission, size_t job, size_t start);
+
+/* Runs jobs at once, on distinct cores. False if one never raises its interrupt. */
+bool submission_run(struct submission *submission, size_t first, size_t count, struct sim_result *results);
+
+/* Returns the modelled time, in microseconds. */
+double submission_end(struct submission *submission, bool finished);
+
+void chip_reset(void);
+
+/* In commands.c. Fills `tasks`, `last_enables` and `fetched`; false without memory. */
+bool fetch_commands(struct submission *submission);
+
+/* In record.c. Each does nothing without ORK_VNPU_RECORD. */
+void record_begin(struct submission *submission);
+void record_task(struct submission *submission, const struct npu_task *task);
+void record_end(struct submission *submission, bool finished);
+
+#endif

@@ -1,0 +1,83 @@
+/* The DPU's output converter. */
+#include "base/half.h"
+#include "npu/rk3588/sim/core.h"
+
+#include <math.h>
+
+enum {
+    F16_FRACTION_BITS = 10,
+    F16_EXPONENT_MASK = 0x1f,
+    F16_EXPONENT_BITS = F16_EXPONENT_MASK << F16_FRACTION_BITS
+};
+
+static void report_wrap(struct sim_core *core, float whole, uint16_t written) {
+    if (core->dpu.wrap_reported) return;
+    core->dpu.wrap_reported = true;
+    if (whole == 0)
+        npu_report(&core->checker, RULE_ZERO_TO_FP16, NPU_RISKY, DPU_OUT_CVT_OFFSET,
+                   "an integer 0 is converted to fp16, which the chip writes as %g", f16_to_float(written));
+    else
+        npu_report(&core->checker, RULE_FP16_EXPONENT, NPU_RISKY, DPU_MINUS_EXP,
+                   "the integer %g leaves fp16's range as it is scaled, and the chip writes %g", whole,
+                   f16_to_float(written));
+}
+
+/* The chip narrows each whole number to fp16, and then takes `minus_exponent` from the five exponent bits,
+ * modulo 32. A number that lands on the exponent 0 is off by 2^-15 at most; one that passes it wraps. */
+static void scale_as_fp16(struct sim_core *core, int minus_exponent, int channels) {
+    float *values = core->dpu.values.real;
+    uint16_t *halves = core->dpu.packed_bits;
+    int64_t count = core->dpu.pixel_count * SIM_STRIP;
+    core->kernels->to_f16(values, count, halves);
+    for (int64_t i = 0; i < count; i++) {
+        int before = halves[i] >> F16_FRACTION_BITS & F16_EXPONENT_MASK, after = before - minus_exponent;
+        halves[i] = (halves[i] & ~F16_EXPONENT_BITS) | (after & F16_EXPONENT_MASK) << F16_FRACTION_BITS;
+        if ((after < 0 || before == F16_EXPONENT_MASK) && i % SIM_STRIP < channels)
+            report_wrap(core, values[i], halves[i]);
+    }
+    core->kernels->from_f16(halves, count, values);
+}
+
+/* Takes whole numbers, held as floats, to their output scale. */
+static void apply_minus_exponent(struct sim_core *core, int channels) {
+    int minus_exponent = (int)npu_get(&core->task.regs, DPU_MINUS_EXP);
+    if (minus_exponent == 0) return;
+    if (npu_get(&core->task.regs, DPU_OUT_PRECISION) == NPU_FP16) {
+        scale_as_fp16(core, minus_exponent, channels);
+        return;
+    }
+    const float scale = ldexpf(1, -minus_exponent);
+    for (int64_t i = 0; i < core->dpu.pixel_count * SIM_STRIP; i++) core->dpu.values.real[i] *= scale;
+}
+
+/* Floats are only narrowed, which the writer does, unless they are a table's entries. */
+static void convert_real(struct sim_core *core, int channels) {
+    const struct npu_regs *regs = &core->task.regs;
+    if (!npu_uses_table(regs) || !npu_get(regs, DPU_CVT_TYPE)) return;
+    float offset = (float)npu_get_signed(regs, DPU_OUT_CVT_OFFSET);
+    for (int64_t i = 0; i < core->dpu.pixel_count * SIM_STRIP; i++) core->dpu.values.real[i] += offset;
+    apply_minus_exponent(core, channels);
+}
+
+static void convert_whole(struct sim_core *core, int channels) {
+    const struct npu_regs *regs = &core->task.regs;
+    union sim_block *values = &core->dpu.values;
+    int64_t count = core->dpu.pixel_count * SIM_STRIP;
+    int64_t scale = npu_get_signed(regs, DPU_OUT_CVT_SCALE),
+            offset = npu_get_signed(regs, DPU_OUT_CVT_OFFSET);
+    int shift = (int)npu_get(regs, DPU_OUT_CVT_SHIFT);
+    bool ties_away = npu_get(regs, DPU_CVT_ROUND);
+    if (npu_is_float(npu_get(regs, DPU_OUT_PRECISION))) {
+        for (int64_t i = 0; i < count; i++)
+            values->real[i] = (float)(sim_shift(values->whole[i] * scale, shift, ties_away) + offset);
+        apply_minus_exponent(core, channels);
+    } else if (scale != 1 || shift || offset) {
+        for (int64_t i = 0; i < count; i++)
+            values->whole[i] = sim_saturate32(sim_shift(values->whole[i] * scale, shift, ties_away) + offset);
+    }
+}
+
+bool sim_convert(struct sim_core *core, int channels) {
+    (core->dpu.floating ? convert_real : convert_whole)(core, channels);
+    return core->dpu.floating || npu_is_float(npu_get(&core->task.regs, DPU_OUT_PRECISION));
+}

@@ -1,0 +1,135 @@
+/* One simulated core, as its blocks see it. A task reaches them only if the checker found nothing in it that
+ * hangs or is unknown, and with all its streams mapped; they rely on both. */
+#ifndef ORK_NPU_RK3588_SIM_CORE_H
+#define ORK_NPU_RK3588_SIM_CORE_H
+
+#include "npu/rk3588/register_file.h"
+#include "npu/rk3588/sim/kernels.h"
+#include "npu/rk3588/sim/machine.h"
+#include "npu/rk3588/stages.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    SIM_CHUNK = 256, /* Pixels that go through the pipeline together. */
+    SIM_BLOCK_VALUES = SIM_CHUNK * SIM_STRIP,
+    SIM_ROW_BYTES =
+        640 << 10, /* For a chunk's widened feature; holds the deepest row, and fits a level-2 cache. */
+    SIM_PANEL_STEPS = 128,
+    SIM_CBUF_BYTES = NPU_BANKS * NPU_BANK_BYTES,
+};
+
+/* A strip of channels for a chunk of pixels, as [pixel][SIM_STRIP]. */
+union sim_block {
+    float real[SIM_BLOCK_VALUES];
+    int32_t whole[SIM_BLOCK_VALUES];
+};
+
+struct sim_stream {
+    bool active;
+    struct npu_region region;
+    uint8_t *origin; /* The host address of the region's origin. */
+};
+
+/* Half of the look-up table, with the registers that place it. */
+struct sim_table_half {
+    const int16_t *entries;
+    int64_t start, span;
+    int index_bits;
+    struct sim_table_end {
+        int32_t scale;
+        int shift;
+        bool doubtful;
+        enum npu_field field;
+    } below, above;
+};
+
+/* What the DPU keeps while a task runs. */
+struct sim_dpu {
+    bool floating, table_reported, wrap_reported;
+    struct sim_table_half halves[2];
+    int64_t first_pixel, pixel_count;
+    /* Where each pixel of the chunk lies in a surface, in bytes. */
+    int64_t main_offsets[SIM_CHUNK], operand_offsets[SIM_CHUNK], output_offsets[SIM_CHUNK];
+    _Alignas(64) union sim_block values, operand;
+    union {
+        uint8_t packed[2 * SIM_BLOCK_VALUES];
+        int16_t packed_halves[SIM_BLOCK_VALUES];
+        uint16_t packed_bits[SIM_BLOCK_VALUES];
+    };
+};
+
+struct sim_core {
+    struct npu_register_file registers;
+    int16_t table[2][NPU_TABLE_ENTRIES];
+    uint32_t table_access; /* LUT_ACCESS_CFG, whose address counts up. */
+    _Alignas(64) uint8_t cbuf[SIM_CBUF_BYTES];
+
+    bool rounds_tables_to_nearest;
+    const struct sim_kernels *kernels;
+    struct npu_checker checker;
+    struct npu_task task;
+    struct sim_stream streams[NPU_STREAM_COUNT];
+    struct sim_dpu dpu;
+    _Alignas(64) uint8_t rows[SIM_ROW_BYTES];
+    double panel[SIM_PANEL_STEPS * SIM_STRIP], sums[SIM_BLOCK_VALUES];
+};
+
+static inline uint8_t *sim_surface(const struct sim_stream *stream, int64_t surface) {
+    return stream->origin + npu_axis_offset(&stream->region.walk.surfaces, surface) * NPU_ATOM_BYTES;
+}
+
+/* The bytes from the start of a surface to a pixel. */
+static inline int64_t sim_pixel_offset(const struct npu_walk *walk, int64_t y, int64_t x) {
+    return (npu_axis_offset(&walk->lines, y) + x) * NPU_ATOM_BYTES;
+}
+
+static inline int32_t sim_saturate(int64_t value, int32_t least, int32_t most) {
+    return (int32_t)(value < least ? least : value > most ? most : value);
+}
+
+static inline int32_t sim_saturate32(int64_t value) {
+    return sim_saturate(value, INT32_MIN, INT32_MAX);
+}
+
+/* Rounds to nearest; ties go to even, or away from zero. `value` must lie within 2^62. */
+static inline int64_t sim_shift(int64_t value, int shift, bool ties_away) {
+    if (shift == 0 || shift > 62) return shift ? 0 : value;
+    int64_t up_on_a_tie = ties_away ? value >= 0 : (value >> shift) & 1;
+    return (value + (INT64_C(1) << (shift - 1)) - 1 + up_on_a_tie) >> shift;
+}
+
+/* One element of 8 or 16 bits. */
+double sim_element(const uint8_t *bytes, enum npu_precision type, int64_t index);
+
+void sim_run_convolution(struct sim_core *core);
+void sim_run_dpu_alone(struct sim_core *core);
+void sim_run_pooling(struct sim_core *core);
+
+/* The DPU's part of a task: start once, then for each chunk of pixels select it, and finish each strip of it.
+ */
+void sim_dpu_start(struct sim_core *core);
+void sim_dpu_select(struct sim_core *core, int64_t first_pixel, int64_t count);
+/* Takes `dpu.values` through every stage and into memory. */
+void sim_dpu_finish(struct sim_core *core, int64_t first_channel);
+/* The output converter, on `dpu.values`. Tells whether they are floats afterwards. Channels from `channels`
+ * on are padding, and raise no finding. */
+bool sim_convert(struct sim_core *core, int channels);
+/* What the DPU adds to each weight of a kernel. */
+int32_t sim_weight_offset(const struct sim_core *core, int64_t channel);
+
+/* The DPU's streams, for the selected chunk. */
+void sim_read_strip(struct sim_core *core, enum npu_stream stream, enum npu_precision type,
+                    int64_t first_channel, union sim_block *block);
+/* `dpu.values` holds floats if `real`, and otherwise integers, which saturate. */
+void sim_write_strip(struct sim_core *core, int64_t first_channel, bool real);
+
+void sim_table_load(struct sim_core *core, const uint64_t *words, size_t count);
+void sim_table_start(struct sim_core *core);
+/* Replaces indexes in `dpu.values` by entries, as floats or integers as they were. Channels from `channels`
+ * on are padding, and raise no finding. */
+void sim_table_apply(struct sim_core *core, int channels);
+
+#endif

@@ -1,0 +1,241 @@
+/* The DPU's stages: BS, BN, and EW or the table. */
+#include "base/half.h"
+#include "npu/rk3588/sim/core.h"
+
+#include <math.h>
+
+/* A bias record: 8 addends, 8 weight offsets, 8 multipliers. */
+enum { RECORD_CHANNELS = 8, RECORD_OFFSETS = 32, RECORD_MULTIPLIERS = 48 };
+
+/* The operands of BS or BN for one strip, as raw bits. */
+struct affine {
+    bool adds, subtracts, multiplies, multiplies_first;
+    uint32_t addends[SIM_STRIP];
+    uint16_t multipliers[SIM_STRIP];
+};
+
+/* Leaves `value` alone for a channel beyond the vector. */
+static void read_bias(const struct sim_core *core, int64_t channel, int part, void *value, int64_t size) {
+    const struct sim_stream *bias = &core->streams[NPU_STREAM_BIAS];
+    int64_t offset = channel * size;
+    if (npu_get(&core->task.regs, RDMA_BRDMA_DATA_USE) == NPU_BIAS_RECORDS)
+        offset = channel / RECORD_CHANNELS * NPU_BIAS_RECORD_BYTES + part + channel % RECORD_CHANNELS * size;
+    if (offset < bias->region.walk.width * NPU_ATOM_BYTES) memcpy(value, bias->origin + offset, size);
+}
+
+int32_t sim_weight_offset(const struct sim_core *core, int64_t channel) {
+    int16_t offset = (int16_t)npu_get_signed(&core->task.regs, DPU_OW_OP);
+    if (npu_get(&core->task.regs, DPU_OW_SRC))
+        read_bias(core, channel, RECORD_OFFSETS, &offset, sizeof offset);
+    return offset;
+}
+
+static void read_affine(const struct sim_core *core, const struct npu_affine_fields *fields,
+                        int64_t first_channel, struct affine *stage) {
+    const struct npu_regs *regs = &core->task.regs;
+    stage->adds = npu_stage_adds(regs, fields);
+    stage->subtracts = npu_get(regs, fields->algorithm) == NPU_SUBTRACT;
+    stage->multiplies = npu_stage_multiplies(regs, fields);
+    stage->multiplies_first = fields == &npu_bn_fields;
+    uint32_t addend = npu_get(regs, fields->addend), multiplier = npu_get(regs, fields->multiplier);
+    bool reads_addends = stage->adds && npu_get(regs, fields->addend_source);
+    bool reads_multipliers = stage->multiplies && npu_get(regs, fields->multiplier_source);
+    for (int i = 0; i < SIM_STRIP; i++) {
+        stage->addends[i] = addend;
+        stage->multipliers[i] = (uint16_t)multiplier;
+        if (reads_addends) read_bias(core, first_channel + i, 0, &stage->addends[i], sizeof *stage->addends);
+        if (reads_multipliers)
+            read_bias(core, first_channel + i, RECORD_MULTIPLIERS, &stage->multipliers[i],
+                      sizeof *stage->multipliers);
+    }
+}
+
+/* Adding -0 and multiplying by 1 change nothing, so one loop serves every setting. */
+static void run_real_affine(struct sim_core *core, const struct affine *stage) {
+    float before[SIM_STRIP], factor[SIM_STRIP], after[SIM_STRIP];
+    core->kernels->from_f16(stage->multipliers, SIM_STRIP, factor);
+    for (int i = 0; i < SIM_STRIP; i++) {
+        float addend = float_from_bits(stage->addends[i]);
+        addend = !stage->adds ? -0.0f : stage->subtracts ? -addend : addend;
+        before[i] = stage->multiplies_first ? -0.0f : addend;
+        after[i] = stage->multiplies_first ? addend : -0.0f;
+        if (!stage->multiplies) factor[i] = 1;
+    }
+    float *values = core->dpu.values.real;
+    for (int64_t pixel = 0; pixel < core->dpu.pixel_count; pixel++, values += SIM_STRIP)
+        for (int i = 0; i < SIM_STRIP; i++) values[i] = (values[i] + before[i]) * factor[i] + after[i];
+}
+
+static void run_whole_affine(struct sim_dpu *dpu, const struct affine *stage, int shift, int negative_shift) {
+    int64_t factor[SIM_STRIP], term[SIM_STRIP];
+    for (int i = 0; i < SIM_STRIP; i++) {
+        int64_t addend = stage->adds ? (int32_t)stage->addends[i] : 0;
+        factor[i] = stage->multiplies ? (int16_t)stage->multipliers[i] : 1;
+        term[i] = (stage->subtracts ? -addend : addend) * (stage->multiplies_first ? 1 : factor[i]);
+    }
+    int32_t *values = dpu->values.whole;
+    for (int64_t i = 0; i < dpu->pixel_count * SIM_STRIP; i++) {
+        int64_t value = values[i] * factor[i % SIM_STRIP] + term[i % SIM_STRIP];
+        values[i] = sim_saturate32(sim_shift(value, value < 0 ? negative_shift : shift, false));
+    }
+}
+
+static void run_relu(struct sim_core *core, enum npu_field bypass, enum npu_field limited,
+                     enum npu_field ceiling) {
+    const struct npu_regs *regs = &core->task.regs;
+    if (npu_get(regs, bypass)) return;
+    union sim_block *values = &core->dpu.values;
+    int64_t count = core->dpu.pixel_count * SIM_STRIP;
+    if (core->dpu.floating) {
+        float most = npu_get(regs, limited) ? float_from_bits(npu_get(regs, ceiling)) : INFINITY;
+        for (int64_t i = 0; i < count; i++) {
+            float value = values->real[i] <= 0 ? 0 : values->real[i];
+            values->real[i] = value > most ? most : value;
+        }
+    } else {
+        int32_t most = npu_get(regs, limited) ? npu_get_signed(regs, ceiling) : INT32_MAX;
+        for (int64_t i = 0; i < count; i++) values->whole[i] = MIN(MAX(values->whole[i], 0), most);
+    }
+}
+
+static void run_affine(struct sim_core *core, const struct npu_affine_fields *fields, int64_t first_channel) {
+    const struct npu_regs *regs = &core->task.regs;
+    if (npu_get(regs, fields->bypass)) return;
+    struct affine stage;
+    read_affine(core, fields, first_channel, &stage);
+    if (core->dpu.floating)
+        run_real_affine(core, &stage);
+    else
+        run_whole_affine(&core->dpu, &stage, (int)npu_get(regs, fields->shift),
+                         (int)npu_get(regs, fields->negative_shift));
+    run_relu(core, fields->relu_bypass, fields->relux, fields->ceiling);
+}
+
+/* The divider is not IEEE's. Zeros and infinities take the numerator's sign alone, and a quotient is cut
+ * three bits below the last of the output's type before it is rounded. */
+static float divide(float x, float e, enum npu_precision output) {
+    enum { GUARD_BITS = 3, F16_LEAST_EXPONENT = -14 };
+    bool both_plus_zero = float_bits(x) == 0 && float_bits(e) == 0;
+    if (isnan(x) || isnan(e) || both_plus_zero) return NAN;
+    if (e == 0 || isinf(x)) return copysignf(INFINITY, x);
+    if (x == 0 || isinf(e)) return copysignf(0, x);
+    double quotient = (double)x / e;
+    int fraction_bits = output == NPU_FP16 ? 10 : output == NPU_BF16 ? 7 : 23, exponent = ilogb(quotient);
+    if (output == NPU_FP16) exponent = MAX(exponent, F16_LEAST_EXPONENT);
+    double unit = ldexp(1, exponent - fraction_bits - GUARD_BITS);
+    return (float)(trunc(quotient / unit) * unit);
+}
+
+static void combine_real(enum npu_operation operation, float *restrict x, const float *restrict e,
+                         int64_t count) {
+    switch (operation) {
+    case NPU_MAX:
+        for (int64_t i = 0; i < count; i++) x[i] = isnan(e[i]) || e[i] > x[i] ? e[i] : x[i];
+        break;
+    case NPU_MIN:
+        for (int64_t i = 0; i < count; i++) x[i] = isnan(e[i]) || e[i] < x[i] ? e[i] : x[i];
+        break;
+    case NPU_ADD:
+        for (int64_t i = 0; i < count; i++) x[i] += e[i];
+        break;
+    case NPU_SUBTRACT:
+        for (int64_t i = 0; i < count; i++) x[i] -= e[i];
+        break;
+    default:
+        for (int64_t i = 0; i < count; i++) x[i] *= e[i];
+    }
+}
+
+static int64_t combine_whole(enum npu_operation operation, int64_t x, int64_t e) {
+    switch (operation) {
+    case NPU_MAX: return MAX(x, e);
+    case NPU_MIN: return MIN(x, e);
+    case NPU_ADD: return x + e;
+    case NPU_SUBTRACT: return x - e;
+    default: return x * e;
+    }
+}
+
+static void run_real_operation(struct sim_core *core, enum npu_operation operation, int bits,
+                               int64_t first_channel) {
+    struct sim_dpu *dpu = &core->dpu;
+    int64_t count = dpu->pixel_count * SIM_STRIP;
+    enum npu_precision half = npu_get(&core->task.regs, DPU_PROC_PRECISION) == NPU_BF16 ? NPU_BF16 : NPU_FP16;
+    sim_read_strip(core, NPU_STREAM_OPERAND, bits == 32 ? NPU_FP32 : half, first_channel, &dpu->operand);
+    /* A multiplier is 16 bits wide even in a slot of 32. */
+    if (operation == NPU_MULTIPLY && bits == 32)
+        for (int64_t i = 0; i < count; i++)
+            dpu->operand.real[i] = f16_to_float((uint16_t)dpu->operand.whole[i]);
+    if (operation != NPU_DIVIDE) {
+        combine_real(operation, dpu->values.real, dpu->operand.real, count);
+        return;
+    }
+    enum npu_precision output = npu_get(&core->task.regs, DPU_OUT_PRECISION);
+    for (int64_t i = 0; i < count; i++)
+        dpu->values.real[i] = divide(dpu->values.real[i], dpu->operand.real[i], output);
+}
+
+static void run_whole_operation(struct sim_core *core, enum npu_operation operation, int bits,
+                                int64_t first_channel) {
+    const struct npu_regs *regs = &core->task.regs;
+    struct sim_dpu *dpu = &core->dpu;
+    int64_t count = dpu->pixel_count * SIM_STRIP;
+    int32_t *values = dpu->values.whole, *operand = dpu->operand.whole;
+    sim_read_strip(core, NPU_STREAM_OPERAND,
+                   bits == 8    ? NPU_INT8
+                   : bits == 16 ? NPU_INT16
+                                : NPU_INT32,
+                   first_channel, &dpu->operand);
+    if (!npu_get(regs, DPU_EW_OP_CVT_BYPASS)) {
+        int64_t offset = npu_get_signed(regs, DPU_EW_OP_CVT_OFFSET),
+                scale = npu_get_signed(regs, DPU_EW_OP_CVT_SCALE);
+        int shift = (int)npu_get(regs, DPU_EW_OP_CVT_SHIFT);
+        bool ties_away = npu_get(regs, DPU_EW_CVT_ROUND);
+        for (int64_t i = 0; i < count; i++)
+            operand[i] = sim_saturate32(sim_shift((operand[i] + offset) * scale, shift, ties_away));
+    }
+    if (operation == NPU_MULTIPLY)
+        for (int64_t i = 0; i < count; i++) operand[i] = (int16_t)operand[i];
+    for (int64_t i = 0; i < count; i++)
+        values[i] = sim_saturate32(combine_whole(operation, values[i], operand[i]));
+}
+
+static void run_ew(struct sim_core *core, int64_t first_channel, int channels) {
+    const struct npu_regs *regs = &core->task.regs;
+    if (npu_get(regs, DPU_EW_BYPASS)) return;
+    enum npu_operation operation = npu_ew_operation(regs);
+    int bits = 4 << npu_get(regs, DPU_EDATA_SIZE);
+    if (npu_uses_table(regs))
+        sim_table_apply(core, channels);
+    else if (operation != NPU_NO_OPERATION)
+        (core->dpu.floating ? run_real_operation : run_whole_operation)(core, operation, bits, first_channel);
+    run_relu(core, DPU_EW_RELU_BYPASS, DPU_EW_RELUX_EN, DPU_EW_RELUX_CMP_DAT);
+}
+
+void sim_dpu_start(struct sim_core *core) {
+    core->dpu.floating = npu_is_float(npu_get(&core->task.regs, DPU_PROC_PRECISION));
+    core->dpu.table_reported = core->dpu.wrap_reported = false;
+    if (npu_uses_table(&core->task.regs)) sim_table_start(core);
+}
+
+void sim_dpu_finish(struct sim_core *core, int64_t first_channel) {
+    int channels = (int)MIN(SIM_STRIP, npu_get_size(&core->task.regs, DPU_CHANNEL) - first_channel);
+    run_affine(core, &npu_bs_fields, first_channel);
+    run_affine(core, &npu_bn_fields, first_channel);
+    run_ew(core, first_channel, channels);
+    sim_write_strip(core, first_channel, sim_convert(core, channels));
+}
+
+void sim_run_dpu_alone(struct sim_core *core) {
+    const struct npu_regs *regs = &core->task.regs;
+    int64_t pixels = npu_dpu_pixels(regs);
+    sim_dpu_start(core);
+    for (int64_t first = 0; first < pixels; first += SIM_CHUNK) {
+        sim_dpu_select(core, first, MIN(SIM_CHUNK, pixels - first));
+        for (int64_t channel = 0; channel < npu_get_size(regs, DPU_CHANNEL); channel += SIM_STRIP) {
+            sim_read_strip(core, NPU_STREAM_MAIN, npu_get(regs, RDMA_IN_PRECISION), channel,
+                           &core->dpu.values);
+            sim_dpu_finish(core, channel);
+        }
+    }
+}

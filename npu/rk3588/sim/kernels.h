@@ -1,0 +1,39 @@
+/* The simulator's inner loops, built once for each instruction set. All builds give the same bits: products
+ * are exact in the type that they are summed in, and each sum takes its terms in the same order. */
+#ifndef ORK_NPU_RK3588_SIM_KERNELS_H
+#define ORK_NPU_RK3588_SIM_KERNELS_H
+
+#include "npu/rk3588/registers.h"
+
+/* Kernels, and then channels, are taken this many at a time. */
+enum { SIM_STRIP = 16 };
+
+/* int4 and int8 multiply as pairs of int16 into int32 sums, and a step is such a pair. The other types
+ * multiply as doubles, and a step is one of them. */
+static inline bool sim_multiplies_pairs(enum npu_precision type) {
+    return type == NPU_INT4 || type == NPU_INT8;
+}
+
+struct sim_kernels {
+    const char *name;
+    /* Turns whole channel groups into steps. */
+    void (*widen)(enum npu_precision type, const uint8_t *from, size_t groups, void *steps);
+    /* Turns `count` slabs, `stride` bytes apart, each one channel group of SIM_STRIP kernels, into
+     * [step][SIM_STRIP]. */
+    void (*pack)(enum npu_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel);
+    /* Each sums rows[row][step] * panel[step][k] over the steps, and adds that to sums[row][k]. `pitch`
+     * counts steps. multiply_floats rounds its sum to fp32 first. */
+    void (*multiply_floats)(const double *rows, size_t pitch, size_t count, const double *panel, size_t steps,
+                            float *sums);
+    void (*multiply_doubles)(const double *rows, size_t pitch, size_t count, const double *panel,
+                             size_t steps, double *sums);
+    void (*multiply_pairs)(const int32_t *rows, size_t pitch, size_t count, const int32_t *panel,
+                           size_t steps, int32_t *sums);
+    /* Counts are multiples of SIM_STRIP. */
+    void (*from_f16)(const void *from, size_t count, float *to);
+    void (*to_f16)(const float *from, size_t count, void *to);
+};
+
+extern const struct sim_kernels sim_kernels_portable, sim_kernels_avx2, sim_kernels_avx512;
+
+#endif

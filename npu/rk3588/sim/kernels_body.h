@@ -1,0 +1,184 @@
+/* The loops of kernels.h over a few primitives. The including file defines the vector types `words` (LANES of
+ * int32), `floats` and `doubles`, the tile heights, KERNELS and KERNELS_NAME, and these:
+ *   load_f16, load_i16, load_u8, load_i8_pairs, store_f16, store_doubles, add_product, add_pair_products,
+ * transpose */
+#include "npu/rk3588/geometry.h"
+
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+typedef uint32_t unsigned_words __attribute__((vector_size(sizeof(words))));
+typedef int16_t shorts __attribute__((vector_size(sizeof(words))));
+
+enum {
+    DOUBLE_LANES = LANES / 2,
+    WORD_VECTORS = SIM_STRIP / LANES,
+    DOUBLE_VECTORS = SIM_STRIP / DOUBLE_LANES
+};
+
+INLINE words load_words(const void *from) {
+    words value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+INLINE doubles load_doubles(const double *from) {
+    doubles value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+/* Each byte goes to both halves of a word, from where a shift up and a shift down pick one nibble each. */
+INLINE words load_i4_pairs(const uint8_t *from) {
+    unsigned_words bytes = (unsigned_words)load_u8(from);
+    return (words)((shorts)(bytes << 12 | bytes << 24) >> 12);
+}
+
+/* LANES steps, from step `first` of a channel group on: pairs of int16, or the bits of floats. */
+INLINE words load_steps(enum npu_precision type, const uint8_t *group, size_t first) {
+    enum { TF32_BITS = ~0x1fff };
+    switch (type) {
+    case NPU_INT4: return load_i4_pairs(group + first);
+    case NPU_INT8: return load_i8_pairs(group + 2 * first);
+    case NPU_INT16: return (words) __builtin_convertvector(load_i16(group + 2 * first), floats);
+    case NPU_FP16: return (words)load_f16(group + 2 * first);
+    case NPU_BF16: return (words)((unsigned_words)load_i16(group + 2 * first) << 16);
+    default: return load_words(group + 4 * first) & TF32_BITS;
+    }
+}
+
+INLINE void store_steps(enum npu_precision type, void *to, size_t index, words steps) {
+    if (sim_multiplies_pairs(type))
+        memcpy((int32_t *)to + index, &steps, sizeof steps);
+    else
+        store_doubles((double *)to + index, (floats)steps);
+}
+
+INLINE size_t group_steps(enum npu_precision type) {
+    return npu_channel_group(type) / (sim_multiplies_pairs(type) ? 2 : 1);
+}
+
+INLINE size_t group_bytes(enum npu_precision type) {
+    return type == NPU_INT4 ? 16 : type == NPU_INT8 ? 32 : 64;
+}
+
+INLINE void widen_as(enum npu_precision type, const uint8_t *from, size_t groups, void *steps) {
+    for (size_t group = 0; group < groups; group++)
+        for (size_t first = 0; first < group_steps(type); first += LANES)
+            store_steps(type, steps, group * group_steps(type) + first,
+                        load_steps(type, from + group * group_bytes(type), first));
+}
+
+INLINE void pack_square(enum npu_precision type, const uint8_t *kernels, size_t first, void *panel,
+                        size_t index) {
+    words square[LANES];
+    UNROLL for (size_t i = 0; i < LANES; i++) square[i] =
+        load_steps(type, kernels + i * group_bytes(type), first);
+    transpose(square);
+    UNROLL for (size_t i = 0; i < LANES; i++) store_steps(type, panel, index + i * SIM_STRIP, square[i]);
+}
+
+INLINE void pack_as(enum npu_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel) {
+    enum { CACHE_LINE = 64, SLABS_AHEAD = 4 };
+    for (size_t slab = 0; slab < count; slab++, slabs += stride) {
+        for (size_t byte = 0; byte < SIM_STRIP * group_bytes(type); byte += CACHE_LINE)
+            __builtin_prefetch(slabs + SLABS_AHEAD * stride + byte);
+        for (size_t first = 0; first < group_steps(type); first += LANES)
+            for (size_t kernel = 0; kernel < SIM_STRIP; kernel += LANES)
+                pack_square(type, slabs + kernel * group_bytes(type), first, panel,
+                            (slab * group_steps(type) + first) * SIM_STRIP + kernel);
+    }
+}
+
+/* A copy of the loop for each type. */
+#define FOR_TYPE(type, function, ...)                        \
+    switch (type) {                                          \
+    case NPU_INT4: function(NPU_INT4, __VA_ARGS__); break;   \
+    case NPU_INT8: function(NPU_INT8, __VA_ARGS__); break;   \
+    case NPU_INT16: function(NPU_INT16, __VA_ARGS__); break; \
+    case NPU_FP16: function(NPU_FP16, __VA_ARGS__); break;   \
+    case NPU_BF16: function(NPU_BF16, __VA_ARGS__); break;   \
+    default: function(NPU_TF32, __VA_ARGS__); break;         \
+    }
+
+static void widen(enum npu_precision type, const uint8_t *from, size_t groups, void *steps) {
+    FOR_TYPE(type, widen_as, from, groups, steps)
+}
+
+static void pack(enum npu_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel) {
+    FOR_TYPE(type, pack_as, slabs, stride, count, panel);
+}
+
+INLINE void add_to_floats(float *sums, doubles terms) {
+    typedef float narrow_floats __attribute__((vector_size(sizeof(doubles) / 2)));
+    narrow_floats total;
+    memcpy(&total, sums, sizeof total);
+    total += __builtin_convertvector(terms, narrow_floats);
+    memcpy(sums, &total, sizeof total);
+}
+
+INLINE void add_to_doubles(double *sums, doubles terms) {
+    doubles total = load_doubles(sums) + terms;
+    memcpy(sums, &total, sizeof total);
+}
+
+INLINE void add_to_words(int32_t *sums, words terms) {
+    words total = load_words(sums) + terms;
+    memcpy(sums, &total, sizeof total);
+}
+
+/* Defines NAME over a tile of sums that stays in registers: HEIGHT rows, then 4, 2 and 1 for what is left. */
+// clang-format off
+#define DEFINE_MULTIPLY(NAME, SCALAR, SUM, VECTOR, VECTORS, HEIGHT, LOAD, ADD, ADD_TO_SUMS)               \
+    typedef SCALAR NAME##_scalar;                                                                         \
+    typedef SUM NAME##_sum;                                                                               \
+    INLINE size_t NAME##_tiles(size_t height, size_t row, const NAME##_scalar *rows, size_t pitch,        \
+                               size_t count, const NAME##_scalar *panel, size_t steps, NAME##_sum *sums) { \
+        const size_t lanes = SIM_STRIP / (VECTORS);                                                       \
+        for (; row + height <= count; row += height) {                                                    \
+            VECTOR tile[HEIGHT][VECTORS];                                                                 \
+            UNROLL for (size_t r = 0; r < height; r++)                                                    \
+                UNROLL for (size_t v = 0; v < (VECTORS); v++)                                             \
+                    tile[r][v] = (VECTOR){0};                                                             \
+            for (size_t step = 0; step < steps; step++)                                                   \
+                UNROLL for (size_t r = 0; r < height; r++)                                                \
+                    UNROLL for (size_t v = 0; v < (VECTORS); v++)                                         \
+                        tile[r][v] = ADD(tile[r][v], LOAD(panel + step * SIM_STRIP + v * lanes),          \
+                                         rows[(row + r) * pitch + step]);                                 \
+            UNROLL for (size_t r = 0; r < height; r++)                                                    \
+                UNROLL for (size_t v = 0; v < (VECTORS); v++)                                             \
+                    ADD_TO_SUMS(sums + (row + r) * SIM_STRIP + v * lanes, tile[r][v]);                    \
+        }                                                                                                 \
+        return row;                                                                                       \
+    }                                                                                                     \
+    static void NAME(const NAME##_scalar *rows, size_t pitch, size_t count, const NAME##_scalar *panel,   \
+                     size_t steps, NAME##_sum *sums) {                                                    \
+        size_t row = NAME##_tiles(HEIGHT, 0, rows, pitch, count, panel, steps, sums);                     \
+        if ((HEIGHT) > 4) row = NAME##_tiles(4, row, rows, pitch, count, panel, steps, sums);             \
+        if ((HEIGHT) > 2) row = NAME##_tiles(2, row, rows, pitch, count, panel, steps, sums);             \
+        NAME##_tiles(1, row, rows, pitch, count, panel, steps, sums);                                     \
+    }
+
+DEFINE_MULTIPLY(multiply_floats, double, float, doubles, DOUBLE_VECTORS, DOUBLE_ROWS, load_doubles,
+                add_product, add_to_floats)
+DEFINE_MULTIPLY(multiply_doubles, double, double, doubles, DOUBLE_VECTORS, DOUBLE_ROWS, load_doubles,
+                add_product, add_to_doubles)
+DEFINE_MULTIPLY(multiply_pairs, int32_t, int32_t, words, WORD_VECTORS, PAIR_ROWS, load_words,
+                add_pair_products, add_to_words)
+
+static void from_f16(const void *from, size_t count, float *to) {
+    for (size_t i = 0; i < count; i += LANES) {
+        floats values = load_f16((const uint8_t *)from + 2 * i);
+        memcpy(to + i, &values, sizeof values);
+    }
+}
+// clang-format on
+
+static void to_f16(const float *from, size_t count, void *to) {
+    for (size_t i = 0; i < count; i += LANES) store_f16((uint8_t *)to + 2 * i, (floats)load_words(from + i));
+}
+
+const struct sim_kernels KERNELS = {KERNELS_NAME,     widen,          pack,     multiply_floats,
+                                    multiply_doubles, multiply_pairs, from_f16, to_f16};
