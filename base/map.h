@@ -1,22 +1,33 @@
-/* A hash table from names to pointers. Starts zeroed. */
+/* A hash map from keys of any bytes to pointers. It starts zeroed, and lives in a pool. */
 #ifndef ORK_BASE_MAP_H
 #define ORK_BASE_MAP_H
 
 #include "base/pool.h"
 
-struct table_entry {
-    const char *name; /* NULL in an empty slot. */
+#include <string.h>
+
+struct map_slot {
+    const void *key; /* NULL in an empty slot. */
+    size_t key_size;
     void *value;
 };
 
-struct table {
-    struct table_entry *slots;
+struct map {
+    struct map_slot *slots;
     size_t count, capacity;
 };
 
-/* NULL if the name is absent. */
-void *table_get(const struct table *table, const char *name);
-/* Keeps both pointers. */
-void table_set(struct pool *pool, struct table *table, const char *name, void *value);
+/* NULL if the key is absent. */
+void *map_get(const struct map *map, const void *key, size_t key_size);
+/* The map keeps both pointers, so the key must not change afterwards. */
+void map_set(struct pool *pool, struct map *map, const void *key, size_t key_size, void *value);
+
+static inline void *map_get_name(const struct map *map, const char *name) {
+    return map_get(map, name, strlen(name));
+}
+
+static inline void map_set_name(struct pool *pool, struct map *map, const char *name, void *value) {
+    map_set(pool, map, name, strlen(name), value);
+}
 
 #endif

@@ -3,6 +3,8 @@
 #ifndef ORK_BASE_POOL_H
 #define ORK_BASE_POOL_H
 
+#include "base/numbers.h"
+
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -53,23 +55,5 @@ void *vec_reserve(struct pool *pool, void *items, size_t needed, size_t *capacit
         for (__typeof__(*(vec)->items) item = (item##_go = 0, (vec)->items[item##_index]); !item##_go;     \
              item##_go = 1)
 // NOLINTEND(bugprone-macro-parentheses)
-
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-
-static inline int64_t divide_up(int64_t value, int64_t unit) {
-    return (value + unit - 1) / unit;
-}
-
-static inline int64_t round_up(int64_t value, int64_t unit) {
-    return divide_up(value, unit) * unit;
-}
-
-static inline int64_t min_i64(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static inline int64_t max_i64(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
 
 #endif

@@ -18,11 +18,11 @@ enum {
     VOCABULARY = 151936
 };
 
-static struct view_spec dense(enum host_type type, uint32_t rows, uint32_t columns) {
+static struct view_spec dense(ork_type type, uint32_t rows, uint32_t columns) {
     return (struct view_spec){type, .rows = rows, .columns = columns};
 }
 
-static struct view_spec cube(enum host_type type, uint32_t rows, uint32_t columns) {
+static struct view_spec cube(ork_type type, uint32_t rows, uint32_t columns) {
     return (struct view_spec){type, .rows = rows, .columns = columns, .panel_rows = rows};
 }
 
@@ -33,25 +33,25 @@ static uint8_t add_result(struct builder *b, struct view_spec spec) {
 
 /* Into register 0, and out as the next product's input. */
 static void add_quantised_store(struct builder *b, uint32_t rows, uint32_t columns) {
-    struct row_instruction *quantise = add_op(b, ROW_QUANTISE_ROW, HOST_I8, 0, columns);
+    struct row_instruction *quantise = add_op(b, ROW_QUANTISE_ROW, ORK_I8, 0, columns);
     quantise->count = 127;
-    quantise->view[0] = add_result(b, dense(HOST_F32, rows, 1));
-    add_store(b, 0, add_result(b, cube(HOST_I8, rows, columns)));
+    quantise->view[0] = add_result(b, dense(ORK_F32, rows, 1));
+    add_store(b, 0, add_result(b, cube(ORK_I8, rows, columns)));
 }
 
 static void add_dequantised(struct builder *b, uint8_t result, uint32_t rows, uint32_t columns) {
-    struct row_instruction *sum = add_op(b, ROW_SUM, HOST_F32, result, columns);
+    struct row_instruction *sum = add_op(b, ROW_SUM, ORK_F32, result, columns);
     sum->count = 1;
-    sum->view[0] = add_random(b, cube(HOST_I32, rows, columns), 1e5);
-    sum->view[2] = add_random(b, dense(HOST_F32, 1, columns), 1e-4);
-    add_load(b, result + 1, add_random(b, dense(HOST_F32, rows, 1), 1))->columns = fixed(columns);
-    add_op(b, ROW_MULTIPLY, HOST_F16, result, columns)->b = result + 1;
+    sum->view[0] = add_random(b, cube(ORK_I32, rows, columns), 1e5);
+    sum->view[2] = add_random(b, dense(ORK_F32, 1, columns), 1e-4);
+    add_load(b, result + 1, add_random(b, dense(ORK_F32, rows, 1), 1))->columns = fixed(columns);
+    add_op(b, ROW_MULTIPLY, ORK_F16, result, columns)->b = result + 1;
 }
 
 static struct builder *norm_and_quantise(uint32_t rows) {
     struct builder *b = builder_new_rows(rows);
-    add_load(b, 0, add_random(b, dense(HOST_F32, rows, WIDTH), 3));
-    add_op(b, ROW_RMSNORM, HOST_F32, 0, WIDTH)->view[0] = add_random(b, dense(HOST_F32, 1, WIDTH), 1);
+    add_load(b, 0, add_random(b, dense(ORK_F32, rows, WIDTH), 3));
+    add_op(b, ROW_RMSNORM, ORK_F32, 0, WIDTH)->view[0] = add_random(b, dense(ORK_F32, 1, WIDTH), 1);
     add_quantised_store(b, rows, WIDTH);
     return b;
 }
@@ -59,9 +59,9 @@ static struct builder *norm_and_quantise(uint32_t rows) {
 static struct builder *gate_and_quantise(uint32_t rows) {
     struct builder *b = builder_new_rows(rows);
     add_dequantised(b, 0, rows, HIDDEN);
-    add_op(b, ROW_SILU, HOST_F16, 0, HIDDEN);
+    add_op(b, ROW_SILU, ORK_F16, 0, HIDDEN);
     add_dequantised(b, 1, rows, HIDDEN);
-    add_op(b, ROW_MULTIPLY, HOST_F16, 0, HIDDEN)->b = 1;
+    add_op(b, ROW_MULTIPLY, ORK_F16, 0, HIDDEN)->b = 1;
     add_quantised_store(b, rows, HIDDEN);
     return b;
 }
@@ -69,49 +69,49 @@ static struct builder *gate_and_quantise(uint32_t rows) {
 static struct builder *norm_and_rope(uint32_t rows) {
     struct builder *b = builder_new_rows(rows);
     add_dequantised(b, 0, rows, WIDTH);
-    struct row_instruction *norm = add_op(b, ROW_RMSNORM, HOST_F16, 0, WIDTH),
-                           *rope = add_op(b, ROW_ROPE, HOST_F16, 0, WIDTH);
+    struct row_instruction *norm = add_op(b, ROW_RMSNORM, ORK_F16, 0, WIDTH),
+                           *rope = add_op(b, ROW_ROPE, ORK_F16, 0, WIDTH);
     norm->count = rope->count = HEAD;
-    norm->view[0] = add_random(b, dense(HOST_F32, 1, HEAD), 1);
+    norm->view[0] = add_random(b, dense(ORK_F32, 1, HEAD), 1);
     rope->view[0] = add_integer(b, CONTEXT / 2);
-    rope->view[1] = add_random(b, dense(HOST_F32, 1, HEAD / 2), 1);
+    rope->view[1] = add_random(b, dense(ORK_F32, 1, HEAD / 2), 1);
     rope->period = fixed(rows);
-    add_store(b, 0, add_result(b, dense(HOST_F16, rows, WIDTH)));
+    add_store(b, 0, add_result(b, dense(ORK_F16, rows, WIDTH)));
     return b;
 }
 
 static struct builder *int4_groups(uint32_t rows) {
     struct builder *b = builder_new_rows(rows);
-    struct view_spec partials = cube(HOST_I16, 2 * rows, WIDTH);
+    struct view_spec partials = cube(ORK_I16, 2 * rows, WIDTH);
     partials.planes = WIDTH / 128;
-    struct row_instruction *sum = add_op(b, ROW_SUM, HOST_F32, 0, WIDTH);
+    struct row_instruction *sum = add_op(b, ROW_SUM, ORK_F32, 0, WIDTH);
     sum->count = 1;
     sum->flags = ROW_NIBBLES;
     sum->view[0] = add_random(b, partials, 2000);
-    sum->view[1] = add_random(b, dense(HOST_I32, partials.planes, WIDTH), 2000);
-    sum->view[2] = add_random(b, dense(HOST_F32, partials.planes, WIDTH), 1e-4);
-    add_store(b, 0, add_result(b, dense(HOST_F32, rows, WIDTH)));
+    sum->view[1] = add_random(b, dense(ORK_I32, partials.planes, WIDTH), 2000);
+    sum->view[2] = add_random(b, dense(ORK_F32, partials.planes, WIDTH), 1e-4);
+    add_store(b, 0, add_result(b, dense(ORK_F32, rows, WIDTH)));
     return b;
 }
 
 static struct builder *logits(uint32_t rows) {
     struct builder *b = builder_new_rows(rows);
     add_dequantised(b, 0, rows, VOCABULARY);
-    add_store(b, 0, add_result(b, dense(HOST_F32, rows, VOCABULARY)));
+    add_store(b, 0, add_result(b, dense(ORK_F32, rows, VOCABULARY)));
     return b;
 }
 
 static struct builder *copy_to_cube(uint32_t rows) {
-    struct builder *b = builder_new(KERNEL_COPY);
+    struct builder *b = builder_new(ROUTINE_COPY);
     struct host_walk walk = {.stride = {fixed(1)}};
     b->copy = (struct host_copy){.rank = 1, .shape = {fixed(rows * WIDTH)}, .from = walk, .to = walk};
-    add_random(b, dense(HOST_F16, rows, WIDTH), 1);
-    add_result(b, cube(HOST_F16, rows, WIDTH));
+    add_random(b, dense(ORK_F16, rows, WIDTH), 1);
+    add_result(b, cube(ORK_F16, rows, WIDTH));
     return b;
 }
 
 static struct builder *pack_values(uint32_t keys) {
-    struct builder *b = builder_new(KERNEL_PACK);
+    struct builder *b = builder_new(ROUTINE_PACK);
     b->pack = (struct host_pack){.batch_rank = 1,
                                  .batch_shape = {fixed(KEY_HEADS)},
                                  .batch_stride = {fixed(HEAD)},
@@ -124,18 +124,18 @@ static struct builder *pack_values(uint32_t keys) {
                                  .padded_channels = keys,
                                  .slice_channels = keys,
                                  .kernel_group = 16};
-    add_random(b, dense(HOST_F16, keys, KEY_HEADS * HEAD), 1);
-    add_result(b, dense(HOST_F16, 1, keys * KEY_HEADS * HEAD));
+    add_random(b, dense(ORK_F16, keys, KEY_HEADS * HEAD), 1);
+    add_result(b, dense(ORK_F16, 1, keys * KEY_HEADS * HEAD));
     return b;
 }
 
 /* The last `rows` queries of a context that has `keys`. */
 static struct builder *attention(uint32_t rows, uint32_t keys) {
-    struct builder *b = builder_new(KERNEL_ATTENTION);
-    add_random(b, dense(HOST_F16, rows, WIDTH), 1);
-    add_random(b, dense(HOST_F16, keys, KEY_HEADS * HEAD), 1);
-    add_random(b, dense(HOST_F16, keys, KEY_HEADS * HEAD), 1);
-    add_result(b, dense(HOST_F16, rows, WIDTH));
+    struct builder *b = builder_new(ROUTINE_ATTENTION);
+    add_random(b, dense(ORK_F16, rows, WIDTH), 1);
+    add_random(b, dense(ORK_F16, keys, KEY_HEADS * HEAD), 1);
+    add_random(b, dense(ORK_F16, keys, KEY_HEADS * HEAD), 1);
+    add_result(b, dense(ORK_F16, rows, WIDTH));
     b->attention = (struct host_attention){fixed(1),    fixed(rows), fixed(keys),   HEAD,
                                            QUERY_HEADS, KEY_HEADS,   .scale = 0.1f, .mask_view = NO_VIEW};
     b->attention.position_view = add_integer(b, (int32_t)(keys - rows));

@@ -35,9 +35,9 @@ static bool set_clock(struct plan *plan, const uint64_t *number) {
 }
 
 static bool add_tasks(struct plan *plan, const uint64_t *number) {
-    if (number[0] >= NPU_MAX_CORES || number[2] >= NPU_PRECISION_COUNT) return false;
+    if (number[0] >= NPU_MAX_CORES || number[2] >= RK3588_PRECISION_COUNT) return false;
     struct task_work work = {
-        .precision = (enum npu_precision)number[2],
+        .precision = (enum rk3588_precision)number[2],
         .macs = number[3],
         .feature_bytes = number[4],
         .weight_bytes = number[5],

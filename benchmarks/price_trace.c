@@ -8,7 +8,7 @@
 
 /* Each job is priced as a submit of its own, by the driver that starts tasks in the way that it does. */
 static void print_jobs(const struct target *target, const char *folder, const struct trace *trace,
-                       const struct npu_task *task) {
+                       const struct rk3588_task *task) {
     for (size_t index = 0; index < trace->job_count; index++) {
         const struct trace_job *job = &trace->jobs[index];
         struct lane_cost lane = {0};
@@ -32,7 +32,7 @@ static bool price_folder(const struct target *target, const char *folder) {
         return false;
     }
     size_t count;
-    struct npu_task *tasks = trace_decode(&trace, &count);
+    struct rk3588_task *tasks = trace_decode(&trace, &count);
     bool decoded = tasks;
     if (decoded)
         print_jobs(target, folder, &trace, tasks);

@@ -11,16 +11,21 @@ enum { ROUNDS = 5, MOST_TASKS = 64, WEIGHT_BYTES = 192 << 20, PATTERN_BYTES = 1 
 enum extra { PLAIN, ADD, TABLE, REQUANTISE };
 
 static const struct work {
-    enum npu_precision input, output;
+    enum rk3588_precision input, output;
     int m, k, n; /* With a K of 0, the DPU alone. */
     enum extra extra;
 } works[] = {
-    {NPU_FP16, NPU_FP16, 128, 1024, 1024, PLAIN},  {NPU_BF16, NPU_BF16, 128, 1024, 1024, PLAIN},
-    {NPU_INT8, NPU_INT32, 128, 2048, 1024, PLAIN}, {NPU_INT4, NPU_INT16, 128, 480, 2048, PLAIN},
-    {NPU_FP16, NPU_FP16, 128, 256, 1024, TABLE},   {NPU_INT8, NPU_INT8, 128, 256, 1024, REQUANTISE},
-    {NPU_FP16, NPU_FP16, 1, 2048, 768, PLAIN},     {NPU_INT8, NPU_INT32, 1, 2048, 1536, PLAIN},
-    {NPU_INT4, NPU_INT16, 2, 480, 8128, PLAIN},    {NPU_FP16, NPU_FP16, 128, 0, 1024, ADD},
-    {NPU_FP16, NPU_FP16, 1, 32, 16, PLAIN},
+    {RK3588_FP16, RK3588_FP16, 128, 1024, 1024, PLAIN},
+    {RK3588_BF16, RK3588_BF16, 128, 1024, 1024, PLAIN},
+    {RK3588_INT8, RK3588_INT32, 128, 2048, 1024, PLAIN},
+    {RK3588_INT4, RK3588_INT16, 128, 480, 2048, PLAIN},
+    {RK3588_FP16, RK3588_FP16, 128, 256, 1024, TABLE},
+    {RK3588_INT8, RK3588_INT8, 128, 256, 1024, REQUANTISE},
+    {RK3588_FP16, RK3588_FP16, 1, 2048, 768, PLAIN},
+    {RK3588_INT8, RK3588_INT32, 1, 2048, 1536, PLAIN},
+    {RK3588_INT4, RK3588_INT16, 2, 480, 8128, PLAIN},
+    {RK3588_FP16, RK3588_FP16, 128, 0, 1024, ADD},
+    {RK3588_FP16, RK3588_FP16, 1, 32, 16, PLAIN},
 };
 
 static double cpu_seconds(void) {
@@ -30,13 +35,13 @@ static double cpu_seconds(void) {
 }
 
 static struct rig_task make_task(const struct work *work, size_t index) {
-    static int16_t table[2 * NPU_TABLE_ENTRIES];
+    static int16_t table[2 * RK3588_TABLE_ENTRIES];
     for (size_t i = 0; i < sizeof table / sizeof *table; i++) table[i] = (int16_t)(1 + i);
     struct rig_task task = work->k ? rig_product(work->input, work->output, work->m, work->k, work->n)
                                    : rig_copy(work->input, work->m, work->n);
     /* Each task has its own weights, so that large ones come from memory as a model's do. */
     rig_set(&task, CNA_DECOMPRESS_ADDR0,
-            (int64_t)(RIG_WEIGHTS + index * npu_get(&task.regs, CNA_WEIGHT_BYTES)));
+            (int64_t)(RIG_WEIGHTS + index * rk3588_get(&task.regs, CNA_WEIGHT_BYTES)));
     if (work->extra == ADD) rig_add_operand(&task, 0x108202c0);
     if (work->extra == TABLE) rig_add_table(&task, index ? NULL : table);
     if (work->extra == REQUANTISE) rig_set(&task, DPU_OUT_CVT_SHIFT, 12);
@@ -67,12 +72,12 @@ int main(void) {
     printf("%-32s", "GMAC/s (us a task)");
     for (size_t path = 0; sim_code_path(path); path++) printf("%20s", sim_code_path(path)->name);
     for (const struct work *work = works; work < works + sizeof works / sizeof *works; work++) {
-        size_t elements = (size_t)PATTERN_BYTES * 8 / npu_precision_bits(work->input);
+        size_t elements = (size_t)PATTERN_BYTES * 8 / rk3588_precision_bits(work->input);
         rig_fill(rig, RIG_FEATURE, work->input, elements);
         for (size_t at = 0; at < WEIGHT_BYTES; at += PATTERN_BYTES)
             memcpy(rig->memory + RIG_WEIGHTS + at, rig->memory + RIG_FEATURE, PATTERN_BYTES);
         char name[64];
-        snprintf(name, sizeof name, "%s %d x %d x %d%s", npu_precision_name(work->input), work->m, work->k,
+        snprintf(name, sizeof name, "%s %d x %d x %d%s", rk3588_precision_name(work->input), work->m, work->k,
                  work->n, extras[work->extra]);
         printf("\n%-32s", name);
         for (size_t path = 0; sim_code_path(path); path++) {

@@ -19,38 +19,40 @@ static double transfer_us(double bytes, double gbps) {
     return bytes / (gbps * ns_per_us);
 }
 
-static uint64_t count_macs(const struct npu_regs *regs) {
+static uint64_t count_macs(const struct rk3588_regs *regs) {
     enum { CONV_DEPTHWISE = 3 };
-    uint64_t outputs = (npu_get(regs, CORE_DATAOUT_WIDTH) + 1ULL) * (npu_get(regs, CORE_DATAOUT_HEIGHT) + 1);
-    uint64_t taps = (uint64_t)npu_get(regs, CNA_WEIGHT_WIDTH) * npu_get(regs, CNA_WEIGHT_HEIGHT);
-    uint64_t kernels = npu_get(regs, CNA_CONV_MODE) == CONV_DEPTHWISE ? 1 : npu_get(regs, CNA_WEIGHT_KERNELS);
-    return outputs * taps * npu_get(regs, CNA_DATAIN_CHANNEL) * kernels;
+    uint64_t outputs =
+        (rk3588_get(regs, CORE_DATAOUT_WIDTH) + 1ULL) * (rk3588_get(regs, CORE_DATAOUT_HEIGHT) + 1);
+    uint64_t taps = (uint64_t)rk3588_get(regs, CNA_WEIGHT_WIDTH) * rk3588_get(regs, CNA_WEIGHT_HEIGHT);
+    uint64_t kernels =
+        rk3588_get(regs, CNA_CONV_MODE) == CONV_DEPTHWISE ? 1 : rk3588_get(regs, CNA_WEIGHT_KERNELS);
+    return outputs * taps * rk3588_get(regs, CNA_DATAIN_CHANNEL) * kernels;
 }
 
 /* The rows layout is a writer one pixel wide whose surfaces lie side by side. */
-static uint32_t row_pitch_bytes(const struct npu_regs *regs) {
-    bool is_rows = npu_get(regs, DPU_WIDTH_WDMA) == 0 && npu_get(regs, DPU_HEIGHT_WDMA) > 0 &&
-                   npu_get(regs, DPU_DST_SURF_STRIDE) == 1;
-    return is_rows ? (npu_get(regs, DPU_NOTCH_ADDR_0) + 1) * NPU_ATOM_BYTES : 0;
+static uint32_t row_pitch_bytes(const struct rk3588_regs *regs) {
+    bool is_rows = rk3588_get(regs, DPU_WIDTH_WDMA) == 0 && rk3588_get(regs, DPU_HEIGHT_WDMA) > 0 &&
+                   rk3588_get(regs, DPU_DST_SURF_STRIDE) == 1;
+    return is_rows ? (rk3588_get(regs, DPU_NOTCH_ADDR_0) + 1) * NPU_ATOM_BYTES : 0;
 }
 
-struct task_work cost_task_work(const struct npu_task *task) {
-    const struct npu_regs *regs = &task->regs;
-    bool convolves = task->enable & NPU_ENABLE_CNA;
+struct task_work cost_task_work(const struct rk3588_task *task) {
+    const struct rk3588_regs *regs = &task->regs;
+    bool convolves = task->enable & RK3588_ENABLE_CNA;
     struct task_work work = {
-        .precision = npu_get(regs, convolves ? CNA_PROC_PRECISION : DPU_PROC_PRECISION),
+        .precision = rk3588_get(regs, convolves ? CNA_PROC_PRECISION : DPU_PROC_PRECISION),
         .macs = convolves ? count_macs(regs) : 0,
-        .row_pitch_bytes = task->enable & NPU_ENABLE_DPU ? row_pitch_bytes(regs) : 0,
-        .loads_table = task->table_writes >= NPU_TABLE_ENTRIES,
+        .row_pitch_bytes = task->enable & RK3588_ENABLE_DPU ? row_pitch_bytes(regs) : 0,
+        .loads_table = task->table_writes >= RK3588_TABLE_ENTRIES,
     };
-    struct npu_access accesses[NPU_STREAM_COUNT];
-    int count = npu_task_accesses(task, accesses);
+    struct rk3588_access accesses[RK3588_STREAM_COUNT];
+    int count = rk3588_task_accesses(task, accesses);
     for (int i = 0; i < count; i++) {
         uint64_t bytes = accesses[i].bytes;
         switch (accesses[i].stream) {
-        case NPU_STREAM_FEATURE: work.feature_bytes = npu_get(regs, CNA_DATA_REUSE) ? 0 : bytes; break;
-        case NPU_STREAM_WEIGHTS: work.weight_bytes = npu_get(regs, CNA_WEIGHT_REUSE) ? 0 : bytes; break;
-        case NPU_STREAM_OUTPUT: work.written_bytes = bytes; break;
+        case RK3588_STREAM_FEATURE: work.feature_bytes = rk3588_get(regs, CNA_DATA_REUSE) ? 0 : bytes; break;
+        case RK3588_STREAM_WEIGHTS: work.weight_bytes = rk3588_get(regs, CNA_WEIGHT_REUSE) ? 0 : bytes; break;
+        case RK3588_STREAM_OUTPUT: work.written_bytes = bytes; break;
         default: work.operand_bytes += bytes; break;
         }
     }
@@ -58,14 +60,14 @@ struct task_work cost_task_work(const struct npu_task *task) {
 }
 
 /* The target lists only the types that the compiler emits; other projects' programs use two more. */
-static double macs_per_cycle(const struct target *target, enum npu_precision precision) {
+static double macs_per_cycle(const struct target *target, enum rk3588_precision precision) {
     if (target->types[precision].macs_per_cycle) return target->types[precision].macs_per_cycle;
-    return target->types[NPU_FP16].macs_per_cycle * 16.0 / npu_precision_bits(precision);
+    return target->types[RK3588_FP16].macs_per_cycle * 16.0 / rk3588_precision_bits(precision);
 }
 
-static double peak_macs_per_cycle(enum npu_precision precision) {
+static double peak_macs_per_cycle(enum rk3588_precision precision) {
     enum { OPERAND_BITS_A_CYCLE = 8192 };
-    return (double)OPERAND_BITS_A_CYCLE / npu_precision_bits(precision);
+    return (double)OPERAND_BITS_A_CYCLE / rk3588_precision_bits(precision);
 }
 
 static double write_us(const struct target_costs *costs, const struct task_work *work) {

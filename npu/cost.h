@@ -7,7 +7,7 @@
 
 /* What one task does. An operand that a reuse bit serves counts no bytes. */
 struct task_work {
-    enum npu_precision precision;
+    enum rk3588_precision precision;
     uint64_t macs;
     uint64_t feature_bytes, weight_bytes;
     uint64_t operand_bytes; /* Read by the DPU. */
@@ -16,7 +16,7 @@ struct task_work {
     bool loads_table;
 };
 
-struct task_work cost_task_work(const struct npu_task *task);
+struct task_work cost_task_work(const struct rk3588_task *task);
 
 /* The tasks of one core in one submit, added up. */
 struct lane_cost {

@@ -292,7 +292,7 @@ static bool check_combinations(struct reader *reader) {
         return fail(reader, line_of(reader, &target->min_operand_rows, &target->max_rows),
                     "limits.min_operand_rows (%d) is above limits.max_rows (%d)", target->min_operand_rows,
                     target->max_rows);
-    for (enum npu_precision code = 0; code < NPU_PRECISION_COUNT; code++) {
+    for (enum rk3588_precision code = 0; code < RK3588_PRECISION_COUNT; code++) {
         const struct target_type *type = &target->types[code];
         const bool *stream = &type->modes[NPU_MODE_STREAM].allowed,
                    *batch = &type->modes[NPU_MODE_BATCH].allowed;

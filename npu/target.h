@@ -56,7 +56,7 @@ struct target {
     int min_operand_rows; /* Of a product that takes a tensor in its output stage. */
     int max_dpu_channels; /* Of a task for the DPU alone. */
     uint64_t address_space_bytes, max_arena_bytes, weight_arena_bytes;
-    struct target_type types[NPU_PRECISION_COUNT];
+    struct target_type types[RK3588_PRECISION_COUNT];
     struct target_costs costs;
 };
 

@@ -6,7 +6,7 @@
 
 /* How a product's operands and sums are represented. */
 struct product_types {
-    enum host_type feature, sums;
+    ork_type feature, sums;
     int row_levels; /* A float row is quantised to this many levels each side of 0; or 0. */
     bool nibbles;   /* An int8 row goes in as two int4 rows. */
     bool direct;    /* The NPU writes the result itself, rather than sums that the host finishes. */
@@ -93,7 +93,7 @@ static inline bool may_derive(const struct compiler *compiler) {
 struct storage *new_storage(struct compiler *compiler, enum blob_arena_kind kind, int64_t bytes,
                             struct span span);
 /* Without data; the caller adds that. */
-struct weights *new_weights(struct compiler *compiler, enum npu_precision precision, int64_t kernels,
+struct weights *new_weights(struct compiler *compiler, enum rk3588_precision precision, int64_t kernels,
                             int64_t channels, struct span span);
 /* Gives constant weights their storage, in as many parts as it takes for each to fit an arena. */
 void store_weights(struct compiler *compiler, struct weights *weights);

@@ -4,7 +4,8 @@
 #ifndef ORK_RUNTIME_BLOB_FORMAT_H
 #define ORK_RUNTIME_BLOB_FORMAT_H
 
-#include "npu/rk3588/registers.h"
+#include "base/type.h"
+#include "npu/npu.h"
 
 #include <ork/runtime.h>
 

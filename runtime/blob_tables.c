@@ -13,9 +13,7 @@ int blob_axis_dim(struct blob_size axis) {
 }
 
 uint64_t blob_tensor_bytes(const struct blob_tensor *tensor, const uint32_t dims[BLOB_MAX_DIMS]) {
-    static const uint8_t element_bytes[] = {
-        [ORK_F32] = 4, [ORK_F16] = 2, [ORK_BF16] = 2, [ORK_I32] = 4, [ORK_I8] = 1, [ORK_I4] = 1};
-    uint64_t bytes = element_bytes[tensor->type];
+    uint64_t bytes = type_bytes(tensor->type);
     for (uint32_t axis = 0; axis < tensor->rank; axis++) {
         int dim = blob_axis_dim(tensor->shape[axis]);
         uint64_t size = (uint64_t)tensor->shape[axis].factor * (dim < 0 ? 1 : dims[dim]);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum {
-    MAX_TASK_WORDS = NPU_REGISTER_COUNT + 2 * (NPU_TABLE_ENTRIES + 1),
+    MAX_TASK_WORDS = RK3588_REGISTER_COUNT + 2 * (RK3588_TABLE_ENTRIES + 1),
     POINTER_PINGPONG = 0xe, /* Any other value could start the task from another's registers. */
     UNUSED_ARENA_BYTES = 32 << 20,
 };
@@ -24,13 +24,13 @@ static const uint8_t address_registers[] = {
 
 struct checker {
     struct blob *blob;
-    uint32_t field_bits[NPU_REGISTER_COUNT];
-    bool forbidden[NPU_REGISTER_COUNT], holds_address[NPU_REGISTER_COUNT];
+    uint32_t field_bits[RK3588_REGISTER_COUNT];
+    bool forbidden[RK3588_REGISTER_COUNT], holds_address[RK3588_REGISTER_COUNT];
     uint64_t words_checked;
     /* Of the task at hand. */
     const struct blob_task *task;
-    struct npu_task decoded;
-    uint32_t arena_of[NPU_REGISTER_COUNT];
+    struct rk3588_task decoded;
+    uint32_t arena_of[RK3588_REGISTER_COUNT];
 };
 
 /* The caller adds the step and the task. */
@@ -43,7 +43,7 @@ static ork_status check_entry(struct checker *checker) {
         !blob_has_string(blob, task->origin.file))
         return REFUSE("has texts outside the strings");
     if ((task->flags & ~TASK_MAY_START_JOB) || task->reserved) return REFUSE("has an unknown flag");
-    if (task->enable != NPU_ENABLE_CONVOLUTION && task->enable != NPU_ENABLE_DPU_ALONE)
+    if (task->enable != RK3588_ENABLE_CONVOLUTION && task->enable != RK3588_ENABLE_DPU_ALONE)
         return REFUSE("has the unsupported enable mask %#x", task->enable);
     if (task->word_count > MAX_TASK_WORDS ||
         !range_fits(task->first_word, task->word_count, blob->word_count))
@@ -55,57 +55,58 @@ static ork_status check_entry(struct checker *checker) {
     return ORK_OK;
 }
 
-static bool may_write(const struct checker *checker, enum npu_register reg) {
-    return !checker->forbidden[reg] && npu_block_enabled(checker->task->enable, npu_registers[reg].block);
+static bool may_write(const struct checker *checker, enum rk3588_register reg) {
+    return !checker->forbidden[reg] &&
+           rk3588_block_enabled(checker->task->enable, rk3588_registers[reg].block);
 }
 
 /* A block's registers go to the group that its pointer selects, so the pointer comes first. */
-static bool is_in_order(const bool written[NPU_REGISTER_COUNT], enum npu_register reg, uint32_t value) {
+static bool is_in_order(const bool written[RK3588_REGISTER_COUNT], enum rk3588_register reg, uint32_t value) {
     if (reg == REG_DPU_S_POINTER || reg == REG_RDMA_S_POINTER)
         return value == POINTER_PINGPONG && !written[reg];
-    if (npu_registers[reg].block == NPU_DPU && !written[REG_DPU_S_POINTER]) return false;
-    if (npu_registers[reg].block == NPU_RDMA && !written[REG_RDMA_S_POINTER]) return false;
+    if (rk3588_registers[reg].block == RK3588_DPU && !written[REG_DPU_S_POINTER]) return false;
+    if (rk3588_registers[reg].block == RK3588_RDMA && !written[REG_RDMA_S_POINTER]) return false;
     return !written[reg] || reg == REG_DPU_LUT_ACCESS_CFG || reg == REG_DPU_LUT_ACCESS_DATA;
 }
 
 /* Each register of the enabled blocks just once, since an inherited value could point anywhere. */
 static ork_status check_words(struct checker *checker) {
     const struct blob_task *task = checker->task;
-    struct npu_task *decoded = &checker->decoded;
-    *decoded = (struct npu_task){.enable = task->enable};
+    struct rk3588_task *decoded = &checker->decoded;
+    *decoded = (struct rk3588_task){.enable = task->enable};
     for (uint32_t i = 0; i < task->word_count; i++) {
         uint64_t word = checker->blob->words[task->first_word + i];
-        enum npu_register reg = npu_word_register(word);
-        uint32_t value = npu_word_value(word);
-        if (reg == NPU_REGISTER_COUNT || !may_write(checker, reg))
+        enum rk3588_register reg = rk3588_word_register(word);
+        uint32_t value = rk3588_word_value(word);
+        if (reg == RK3588_REGISTER_COUNT || !may_write(checker, reg))
             return REFUSE("has the word %#018" PRIx64 ", which writes no register that it may write", word);
         if (!is_in_order(decoded->written, reg, value))
             return REFUSE("writes register %#x twice, or without its block's pointer at 0xe",
-                          npu_word_offset(word));
+                          rk3588_word_offset(word));
         if (value & ~checker->field_bits[reg])
-            return REFUSE("sets bits of unknown effect in register %#x", npu_word_offset(word));
+            return REFUSE("sets bits of unknown effect in register %#x", rk3588_word_offset(word));
         decoded->regs.value[reg] = value;
         decoded->written[reg] = true;
     }
-    for (enum npu_register reg = 0; reg < NPU_REGISTER_COUNT; reg++)
+    for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++)
         if (may_write(checker, reg) && !decoded->written[reg])
-            return REFUSE("does not write register %#x", npu_registers[reg].offset);
+            return REFUSE("does not write register %#x", rk3588_registers[reg].offset);
     return ORK_OK;
 }
 
 static ork_status check_features(const struct checker *checker, bool starts_lane) {
-    const struct npu_regs *regs = &checker->decoded.regs;
+    const struct rk3588_regs *regs = &checker->decoded.regs;
     int64_t expected;
-    enum npu_field field = npu_unknown_feature(&checker->decoded);
-    if (field != NPU_FIELD_COUNT)
+    enum rk3588_field field = rk3588_unknown_feature(&checker->decoded);
+    if (field != RK3588_FIELD_COUNT)
         return REFUSE("turns on a feature of unknown reach in register %#x",
-                      npu_registers[npu_fields[field].reg].offset);
-    field = npu_contradicting_size(&checker->decoded, &expected);
-    if (field != NPU_FIELD_COUNT)
+                      rk3588_registers[rk3588_fields[field].reg].offset);
+    field = rk3588_contradicting_size(&checker->decoded, &expected);
+    if (field != RK3588_FIELD_COUNT)
         return REFUSE("contradicts its own sizes in register %#x",
-                      npu_registers[npu_fields[field].reg].offset);
+                      rk3588_registers[rk3588_fields[field].reg].offset);
     if ((starts_lane || (checker->task->flags & TASK_MAY_START_JOB)) &&
-        (npu_get(regs, CNA_DATA_REUSE) || npu_get(regs, CNA_WEIGHT_REUSE)))
+        (rk3588_get(regs, CNA_DATA_REUSE) || rk3588_get(regs, CNA_WEIGHT_REUSE)))
         return REFUSE("reuses what another job left in CBUF");
     return ORK_OK;
 }
@@ -119,28 +120,29 @@ static ork_status check_relocations(struct checker *checker) {
         if (relocation->word >= task->word_count || (i > 0 && relocation->word <= relocation[-1].word))
             return REFUSE("has a relocation outside its words, or out of order");
         uint64_t word = blob->words[task->first_word + relocation->word];
-        enum npu_register reg = npu_word_register(word);
+        enum rk3588_register reg = rk3588_word_register(word);
         if (!checker->holds_address[reg])
-            return REFUSE("relocates register %#x, which holds no address", npu_word_offset(word));
+            return REFUSE("relocates register %#x, which holds no address", rk3588_word_offset(word));
         if (relocation->arena >= blob->arena_count ||
             !arena_is_on_device(blob->arenas[relocation->arena].kind))
             return REFUSE("has a relocation into no arena of the NPU's");
-        if (npu_word_value(word) % NPU_ATOM_BYTES ||
-            npu_word_value(word) > blob->arenas[relocation->arena].size)
+        if (rk3588_word_value(word) % NPU_ATOM_BYTES ||
+            rk3588_word_value(word) > blob->arenas[relocation->arena].size)
             return REFUSE("has an address in register %#x that is misaligned or outside its arena",
-                          npu_word_offset(word));
+                          rk3588_word_offset(word));
         checker->arena_of[reg] = relocation->arena;
     }
     return ORK_OK;
 }
 
-static void count_work(const struct npu_regs *regs, const struct npu_access *access,
+static void count_work(const struct rk3588_regs *regs, const struct rk3588_access *access,
                        struct blob_footprint *footprint) {
-    if (access->stream == NPU_STREAM_WEIGHTS)
-        footprint->macs += npu_dpu_pixels(regs) * (access->bytes * 8 / npu_get_bits(regs, CNA_IN_PRECISION));
-    bool reused = (access->stream == NPU_STREAM_FEATURE && npu_get(regs, CNA_DATA_REUSE)) ||
-                  (access->stream == NPU_STREAM_WEIGHTS && npu_get(regs, CNA_WEIGHT_REUSE));
-    if (access->stream == NPU_STREAM_OUTPUT)
+    if (access->stream == RK3588_STREAM_WEIGHTS)
+        footprint->macs +=
+            rk3588_dpu_pixels(regs) * (access->bytes * 8 / rk3588_get_bits(regs, CNA_IN_PRECISION));
+    bool reused = (access->stream == RK3588_STREAM_FEATURE && rk3588_get(regs, CNA_DATA_REUSE)) ||
+                  (access->stream == RK3588_STREAM_WEIGHTS && rk3588_get(regs, CNA_WEIGHT_REUSE));
+    if (access->stream == RK3588_STREAM_OUTPUT)
         footprint->bytes_written += access->bytes;
     else if (!reused)
         footprint->bytes_read += access->bytes;
@@ -148,14 +150,14 @@ static void count_work(const struct npu_regs *regs, const struct npu_access *acc
 
 static ork_status check_accesses(const struct checker *checker, struct blob_footprint *footprint) {
     struct blob *blob = checker->blob;
-    struct npu_access accesses[NPU_STREAM_COUNT];
-    int count = npu_task_accesses(&checker->decoded, accesses);
+    struct rk3588_access accesses[RK3588_STREAM_COUNT];
+    int count = rk3588_task_accesses(&checker->decoded, accesses);
     for (int i = 0; i < count; i++) {
-        const struct npu_access *access = &accesses[i];
-        uint32_t index = checker->arena_of[access->base], offset = npu_registers[access->base].offset;
+        const struct rk3588_access *access = &accesses[i];
+        uint32_t index = checker->arena_of[access->base], offset = rk3588_registers[access->base].offset;
         if (index == BLOB_NONE) return REFUSE("uses the address in register %#x with no relocation", offset);
         const struct blob_arena *arena = &blob->arenas[index];
-        bool written = access->stream == NPU_STREAM_OUTPUT;
+        bool written = access->stream == RK3588_STREAM_OUTPUT;
         if (access->begin >= access->end) return REFUSE("moves no bytes through register %#x", offset);
         if (access->begin < 0 || access->end > (int64_t)arena->size)
             return REFUSE("reaches outside its arena: register %#x spans bytes %" PRId64 " to %" PRId64
@@ -238,8 +240,8 @@ static ork_status check_arenas_are_used(const struct blob *blob) {
 }
 
 static void describe_registers(struct checker *checker) {
-    for (enum npu_field field = 0; field < NPU_FIELD_COUNT; field++)
-        checker->field_bits[npu_fields[field].reg] |= npu_field_max(field) << npu_fields[field].low;
+    for (enum rk3588_field field = 0; field < RK3588_FIELD_COUNT; field++)
+        checker->field_bits[rk3588_fields[field].reg] |= rk3588_field_max(field) << rk3588_fields[field].low;
     checker->field_bits[REG_DPU_LUT_ACCESS_DATA] = UINT32_MAX; /* Entries are sign-extended. */
     for (size_t i = 0; i < sizeof forbidden_registers; i++) checker->forbidden[forbidden_registers[i]] = true;
     for (size_t i = 0; i < sizeof address_registers; i++) checker->holds_address[address_registers[i]] = true;
@@ -247,7 +249,7 @@ static void describe_registers(struct checker *checker) {
 
 ork_status blob_check_tasks(struct blob *blob) {
     blob->footprints = calloc(blob->step_count + 1, sizeof *blob->footprints);
-    blob->uses = calloc(blob->task_count * NPU_STREAM_COUNT + 1, sizeof *blob->uses);
+    blob->uses = calloc(blob->task_count * RK3588_STREAM_COUNT + 1, sizeof *blob->uses);
     if (!blob->footprints || !blob->uses) return BLOB_NO_MEMORY();
     struct checker checker = {.blob = blob};
     describe_registers(&checker);

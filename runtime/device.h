@@ -91,8 +91,8 @@ static inline void device_write_trailers(const struct device_buffer *commands,
     for (uint32_t i = 0; i < count; i++) {
         uint64_t *end = (uint64_t *)(commands->cpu + tasks[i].offset) + tasks[i].word_count;
         const struct device_task *next = linked && i + 1 < count ? &tasks[i + 1] : NULL;
-        npu_write_trailer(end - NPU_TRAILER_WORDS, tasks[i].enable,
-                          next ? commands->address + next->offset : 0, next ? next->word_count : 0);
+        rk3588_write_trailer(end - RK3588_TRAILER_WORDS, tasks[i].enable,
+                             next ? commands->address + next->offset : 0, next ? next->word_count : 0);
     }
 }
 

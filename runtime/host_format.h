@@ -5,33 +5,19 @@
 
 #include "runtime/blob_format.h"
 
-enum host_kernel {
-    KERNEL_ROWS = 1,      /* struct host_rows, then its instructions */
-    KERNEL_COPY = 2,      /* struct host_copy */
-    KERNEL_REDUCE = 3,    /* struct host_reduce */
-    KERNEL_PACK = 4,      /* struct host_pack */
-    KERNEL_ATTENTION = 5, /* struct host_attention */
-    KERNEL_CHECK = 6,     /* struct host_check */
-    KERNEL_END
+enum host_routine {
+    ROUTINE_ROWS = 1,      /* struct host_rows, then its instructions */
+    ROUTINE_COPY = 2,      /* struct host_copy */
+    ROUTINE_REDUCE = 3,    /* struct host_reduce */
+    ROUTINE_PACK = 4,      /* struct host_pack */
+    ROUTINE_ATTENTION = 5, /* struct host_attention */
+    ROUTINE_CHECK = 6,     /* struct host_check */
+    ROUTINE_END
 };
 
 /* Followed by `view_count` views, then `argument_bytes` (a multiple of 8) of the kernel's arguments. */
 struct host_call {
     uint32_t kernel, view_count, argument_bytes, reserved;
-};
-
-/* The first six are ork_type's. HOST_I4 takes a byte an element; HOST_I4_PACKED has the even one in the low
- * nibble. */
-enum host_type {
-    HOST_F32,
-    HOST_F16,
-    HOST_BF16,
-    HOST_I32,
-    HOST_I8,
-    HOST_I4,
-    HOST_I16,
-    HOST_I4_PACKED,
-    HOST_TYPE_COUNT
 };
 
 enum { VIEW_WRITTEN = 1, HOST_MAX_VIEWS = 64, NO_VIEW = 0xff };
@@ -58,7 +44,7 @@ struct host_view {
     uint32_t strip_columns;
 };
 
-/* KERNEL_ROWS runs a small program once for each row, so that a chain of operations is one pass over memory.
+/* ROUTINE_ROWS runs a small program once for each row, so that a chain of operations is one pass over memory.
  * A register holds one row, of floats or of int32 as the `type` of the instruction that set it says; a float
  * result is rounded to that type. `result` may be one of the operands. Operands have the result's columns
  * unless said. `a`, `b` and `c` are registers, and v0 to v2 the entries of `view`. */

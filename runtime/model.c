@@ -211,8 +211,6 @@ int model_changed_dim(const ork_model *model, const struct blob_tensor *tensor,
 }
 
 static ork_status check_bytes(const ork_model *model, const struct blob_tensor *tensor, size_t bytes) {
-    static const char type_names[][5] = {[ORK_F32] = "f32", [ORK_F16] = "f16", [ORK_BF16] = "bf16",
-                                         [ORK_I32] = "i32", [ORK_I8] = "i8",   [ORK_I4] = "i4"};
     if (bytes == blob_tensor_bytes(tensor, model->dims)) return ORK_OK;
     ork_tensor_info info = describe_tensor(model, tensor);
     char shape[LIST_BYTES] = "";
@@ -220,7 +218,7 @@ static ork_status check_bytes(const ork_model *model, const struct blob_tensor *
         used += snprintf(shape + used, sizeof shape - used, "%s%" PRId64, axis ? ", " : "", info.shape[axis]);
     return ork_fail(ORK_ERROR_ARGUMENT, "%s '%s' is %s[%s]%s, which takes %zu bytes, not %zu",
                     kind_words[tensor->role == TENSOR_INPUT ? NAME_INPUT : NAME_OUTPUT], info.name,
-                    type_names[info.type], shape, model->blob->dim_count ? " at the current dims" : "",
+                    type_name(info.type), shape, model->blob->dim_count ? " at the current dims" : "",
                     info.bytes, bytes);
 }
 

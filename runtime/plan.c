@@ -27,18 +27,18 @@ static void put_word(struct word_sink *sink, uint64_t word) {
     sink->count++;
 }
 
-static bool writes(uint64_t word, enum npu_register reg) {
-    return npu_word_offset(word) == npu_registers[reg].offset;
+static bool writes(uint64_t word, enum rk3588_register reg) {
+    return rk3588_word_offset(word) == rk3588_registers[reg].offset;
 }
 
 static bool is_table_word(uint64_t word) {
     return writes(word, REG_DPU_LUT_ACCESS_CFG) || writes(word, REG_DPU_LUT_ACCESS_DATA);
 }
 
-static uint64_t without_field(uint64_t word, enum npu_field field) {
-    enum npu_register reg = npu_fields[field].reg;
+static uint64_t without_field(uint64_t word, enum rk3588_field field) {
+    enum rk3588_register reg = rk3588_fields[field].reg;
     if (!writes(word, reg)) return word;
-    return npu_word(reg, npu_word_value(word) & ~(npu_field_max(field) << npu_fields[field].low));
+    return rk3588_word(reg, rk3588_word_value(word) & ~(rk3588_field_max(field) << rk3588_fields[field].low));
 }
 
 /* `table` is the task whose upload this one must repeat to run alone, or NULL. */
@@ -53,7 +53,7 @@ static void put_task(const ork_model *model, const struct blob_task *task, const
                                                : NULL;
         if (relocation && relocation->word == i) {
             uint32_t address = model_arena(model, relocation->arena)->buffer.address;
-            word = npu_word(npu_word_register(word), address + npu_word_value(word));
+            word = rk3588_word(rk3588_word_register(word), address + rk3588_word_value(word));
             relocated++;
         }
         if (model->program->stepping)
@@ -72,10 +72,11 @@ static void put_task(const ork_model *model, const struct blob_task *task, const
 /* For stepping: follows which task of a lane loaded the table last, and gives it if this task looks it up. */
 static const struct blob_task *table_for(const struct blob *blob, const struct blob_task *task,
                                          const struct blob_task **loaded) {
-    struct npu_task decoded;
-    npu_decode(blob->words + task->first_word, task->word_count, NULL, &decoded);
+    struct rk3588_task decoded;
+    rk3588_decode(blob->words + task->first_word, task->word_count, NULL, &decoded);
     if (decoded.table_writes) *loaded = task;
-    bool looks_up = !npu_get(&decoded.regs, DPU_EW_BYPASS) && !npu_get(&decoded.regs, DPU_EW_LUT_BYPASS);
+    bool looks_up =
+        !rk3588_get(&decoded.regs, DPU_EW_BYPASS) && !rk3588_get(&decoded.regs, DPU_EW_LUT_BYPASS);
     return looks_up ? *loaded : NULL;
 }
 
@@ -91,7 +92,7 @@ static void put_lane(ork_model *model, uint32_t first, uint32_t count, uint64_t 
             put_task(model, task, stepping ? table_for(model->blob, task, &loaded) : NULL, &sink);
         else
             sink.count = task->word_count;
-        uint32_t words = sink.count + NPU_TRAILER_WORDS;
+        uint32_t words = sink.count + RK3588_TRAILER_WORDS;
         model->plan.tasks[i] = (struct device_task){.offset = *bytes,
                                                     .word_count = words,
                                                     .enable = task->enable,

@@ -43,7 +43,7 @@ static ork_status gather_buffers(const ork_model *model, const struct device_sub
 }
 
 static bool links_onward(const struct device_buffer *commands, const struct device_task *task) {
-    return ((const uint64_t *)(commands->cpu + task->offset))[task->word_count - NPU_TRAILER_WORDS] != 0;
+    return ((const uint64_t *)(commands->cpu + task->offset))[task->word_count - RK3588_TRAILER_WORDS] != 0;
 }
 
 /* A job for each lane, or for each chain where the device cut a lane. Without chains, lanes share one core.

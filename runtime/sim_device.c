@@ -30,7 +30,7 @@ struct run {
     const struct sim_device *device;
     const struct device_submit *submit;
     bool found[NPU_MAX_CORES];
-    struct npu_finding first[NPU_MAX_CORES];
+    struct rk3588_finding first[NPU_MAX_CORES];
 };
 
 /* How many mappings start at or below `address`. */
@@ -153,7 +153,7 @@ static uint8_t *map(void *user, uint32_t address, uint64_t size, bool write) {
     return allowed && offset + size <= mapping->size ? mapping->bytes + offset : NULL;
 }
 
-static void keep_first_finding(void *user, int core, const struct npu_finding *finding) {
+static void keep_first_finding(void *user, int core, const struct rk3588_finding *finding) {
     struct run *run = user;
     if (!run->found[core]) run->first[core] = *finding;
     run->found[core] = true;
@@ -168,7 +168,7 @@ static ork_status judge(const struct run *run, int core, const struct sim_result
         return ork_fail(result->outcome == SIM_HANG ? ORK_ERROR_TIMEOUT : ORK_ERROR_DEVICE,
                         "the simulator stopped at lane %u, %s", lane, result->message);
     char text[sizeof result->message];
-    npu_finding_text(&run->first[core], text, sizeof text);
+    rk3588_finding_text(&run->first[core], text, sizeof text);
     return ork_fail(ORK_ERROR_DEVICE, "a board might get this wrong: lane %u, task %zu: %s", lane, task,
                     text);
 }

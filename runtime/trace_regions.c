@@ -15,9 +15,10 @@ static const struct {
 } elements[] = {[ELEMENT_I8] = {"i8", 1},   [ELEMENT_I16] = {"i16", 2},   [ELEMENT_I32] = {"i32", 4},
                 [ELEMENT_F16] = {"f16", 2}, [ELEMENT_BF16] = {"bf16", 2}, [ELEMENT_F32] = {"f32", 4}};
 
-static const uint8_t element_of[NPU_PRECISION_COUNT] = {
-    [NPU_INT8] = ELEMENT_I8,   [NPU_INT16] = ELEMENT_I16, [NPU_FP16] = ELEMENT_F16, [NPU_BF16] = ELEMENT_BF16,
-    [NPU_INT32] = ELEMENT_I32, [NPU_FP32] = ELEMENT_F32,  [NPU_INT4] = ELEMENT_I8,  [NPU_TF32] = ELEMENT_F32};
+static const uint8_t element_of[RK3588_PRECISION_COUNT] = {
+    [RK3588_INT8] = ELEMENT_I8,   [RK3588_INT16] = ELEMENT_I16, [RK3588_FP16] = ELEMENT_F16,
+    [RK3588_BF16] = ELEMENT_BF16, [RK3588_INT32] = ELEMENT_I32, [RK3588_FP32] = ELEMENT_F32,
+    [RK3588_INT4] = ELEMENT_I8,   [RK3588_TF32] = ELEMENT_F32};
 
 /* Atoms of the buffer, from the first that a task wrote to the last. */
 struct span {
@@ -33,19 +34,20 @@ struct painting {
 };
 
 /* False if the task writes nothing in this buffer. */
-static bool paint_task(struct painting *painting, const struct npu_task *task, struct span *span) {
-    struct npu_walk walk;
-    if (!npu_stream_walk(task, NPU_STREAM_OUTPUT, &walk)) return false;
+static bool paint_task(struct painting *painting, const struct rk3588_task *task, struct span *span) {
+    struct rk3588_walk walk;
+    if (!rk3588_stream_walk(task, RK3588_STREAM_OUTPUT, &walk)) return false;
     int64_t base = (int64_t)task->regs.value[walk.base] - painting->buffer->address, begin, end;
-    npu_walk_span(&walk, &begin, &end);
+    rk3588_walk_span(&walk, &begin, &end);
     if (base + begin < 0 || base + end > (int64_t)painting->atom_count * NPU_ATOM_BYTES) return false;
-    enum npu_field precision = walk.base == REG_PPU_DST_BASE_ADDR ? PPU_PROC_PRECISION : DPU_OUT_PRECISION;
+    enum rk3588_field precision = walk.base == REG_PPU_DST_BASE_ADDR ? PPU_PROC_PRECISION : DPU_OUT_PRECISION;
     *span = (struct span){(base + begin) / NPU_ATOM_BYTES, (base + end) / NPU_ATOM_BYTES,
-                          element_of[npu_get(&task->regs, precision)]};
+                          element_of[rk3588_get(&task->regs, precision)]};
     for (int64_t surface = 0; surface < walk.surfaces.count; surface++) {
-        uint8_t *atoms = painting->atoms + base / NPU_ATOM_BYTES + npu_axis_offset(&walk.surfaces, surface);
+        uint8_t *atoms =
+            painting->atoms + base / NPU_ATOM_BYTES + rk3588_axis_offset(&walk.surfaces, surface);
         for (int64_t line = 0; line < walk.lines.count; line++)
-            memset(atoms + npu_axis_offset(&walk.lines, line), span->element, walk.width);
+            memset(atoms + rk3588_axis_offset(&walk.lines, line), span->element, walk.width);
     }
     return true;
 }
@@ -96,7 +98,7 @@ static int compare_spans(const void *left, const void *right) {
     return (a->begin > b->begin) - (a->begin < b->begin);
 }
 
-int trace_find_regions(const struct trace_writer_buffer *buffer, const struct npu_task *tasks,
+int trace_find_regions(const struct trace_writer_buffer *buffer, const struct rk3588_task *tasks,
                        size_t task_count, int (*found)(void *user, const struct trace_region *region),
                        void *user) {
     struct painting painting = {.buffer = buffer, .atom_count = buffer->size / NPU_ATOM_BYTES};

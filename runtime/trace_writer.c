@@ -317,7 +317,7 @@ static int copy_old_text(const struct draft *draft) {
     return error;
 }
 
-static int put_expectations(struct draft *draft, const struct npu_task *tasks, size_t task_count) {
+static int put_expectations(struct draft *draft, const struct rk3588_task *tasks, size_t task_count) {
     /* The application's locale may write a decimal comma. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain) return ENOMEM;
@@ -333,20 +333,20 @@ static int put_expectations(struct draft *draft, const struct npu_task *tasks, s
 }
 
 static void decode_task(const struct trace_writer_submit *submit, struct trace_writer_task place,
-                        struct npu_task *task) {
+                        struct rk3588_task *task) {
     for (size_t i = 0; i < submit->buffer_count; i++) {
         const struct trace_writer_buffer *buffer = &submit->buffers[i];
         uint64_t offset = (uint64_t)place.address - buffer->address;
         if (offset < buffer->size && offset % sizeof(uint64_t) == 0 &&
             place.word_count <= (buffer->size - offset) / sizeof(uint64_t))
-            npu_decode((const uint64_t *)(buffer->bytes + offset), place.word_count, NULL, task);
+            rk3588_decode((const uint64_t *)(buffer->bytes + offset), place.word_count, NULL, task);
     }
 }
 
-static struct npu_task *decode_tasks(const struct trace_writer_submit *submit, size_t *count) {
+static struct rk3588_task *decode_tasks(const struct trace_writer_submit *submit, size_t *count) {
     *count = 0;
     for (size_t i = 0; i < submit->job_count; i++) *count += submit->jobs[i].task_count;
-    struct npu_task *tasks = calloc(*count + 1, sizeof *tasks), *next = tasks;
+    struct rk3588_task *tasks = calloc(*count + 1, sizeof *tasks), *next = tasks;
     for (size_t i = 0; tasks && i < submit->job_count; i++)
         for (size_t t = 0; t < submit->jobs[i].task_count; t++)
             decode_task(submit, submit->jobs[i].tasks[t], next++);
@@ -354,11 +354,11 @@ static struct npu_task *decode_tasks(const struct trace_writer_submit *submit, s
 }
 
 int trace_writer_finish(const struct trace_writer *writer, const struct trace_writer_submit *submit,
-                        const struct npu_task *tasks, size_t task_count) {
+                        const struct rk3588_task *tasks, size_t task_count) {
     char path[PATH_MAX];
     int error = folder_path(writer, submit->number, path);
     if (error) return error;
-    struct npu_task *decoded = NULL;
+    struct rk3588_task *decoded = NULL;
     if (!tasks) tasks = decoded = decode_tasks(submit, &task_count);
     if (!tasks) return ENOMEM;
     struct draft draft;

@@ -50,6 +50,6 @@ int trace_writer_begin(struct trace_writer *writer, struct trace_writer_submit *
  * `tasks` are the tasks that ran, each core's in order, with what they inherited. If that is NULL they are
  * decoded from the buffers, and must write all their registers. */
 int trace_writer_finish(const struct trace_writer *writer, const struct trace_writer_submit *submit,
-                        const struct npu_task *tasks, size_t task_count);
+                        const struct rk3588_task *tasks, size_t task_count);
 
 #endif

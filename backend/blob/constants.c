@@ -86,7 +86,7 @@ static void report_fault(struct pool *pool, const struct work *work, const struc
         return;
     }
     const char *type =
-        storage->weights ? npu_precision_name(storage->weights->precision) : type_name(storage->type);
+        storage->weights ? rk3588_precision_name(storage->weights->precision) : type_name(storage->type);
     diag_error(diag, storage->span, "tensor '%s' has %g at [%s], which is too large for %s", data->name,
                value, place, type);
     if (strcmp(type, "f16") == 0 && isfinite(fault->value)) diag_hint(diag, "bf16 has the range of f32");

@@ -133,7 +133,7 @@ static void reserve_words(struct image *image, const struct program *program) {
             for (int lane = 0; lane < step->lane_count; lane++)
                 for (size_t i = 0; i < step->lanes[lane].tasks.count; i++)
                     words +=
-                        step->lanes[lane].tasks.items[i].loads_table ? MAX_TASK_WORDS : NPU_REGISTER_COUNT;
+                        step->lanes[lane].tasks.items[i].loads_table ? MAX_TASK_WORDS : RK3588_REGISTER_COUNT;
     VEC_RESERVE(image->pool, &image->words, words);
 }
 

@@ -55,11 +55,11 @@ static void encode_rows(struct pool *pool, struct call *call, const struct host_
 static void encode_arguments(struct pool *pool, struct call *call, const struct host_operation *host,
                              byte_list *arguments) {
     switch (host->kernel) {
-    case KERNEL_ROWS: encode_rows(pool, call, host, arguments); break;
-    case KERNEL_COPY: append_bytes(pool, arguments, &host->copy, sizeof host->copy); break;
-    case KERNEL_REDUCE: append_bytes(pool, arguments, &host->reduce, sizeof host->reduce); break;
-    case KERNEL_ATTENTION: append_bytes(pool, arguments, &host->attention, sizeof host->attention); break;
-    case KERNEL_PACK: {
+    case ROUTINE_ROWS: encode_rows(pool, call, host, arguments); break;
+    case ROUTINE_COPY: append_bytes(pool, arguments, &host->copy, sizeof host->copy); break;
+    case ROUTINE_REDUCE: append_bytes(pool, arguments, &host->reduce, sizeof host->reduce); break;
+    case ROUTINE_ATTENTION: append_bytes(pool, arguments, &host->attention, sizeof host->attention); break;
+    case ROUTINE_PACK: {
         struct host_pack pack = host->pack;
         pack.slice_channels = (uint32_t)host->packs->slice;
         append_bytes(pool, arguments, &pack, sizeof pack);

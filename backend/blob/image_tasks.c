@@ -29,12 +29,12 @@ static bool is_inside_a_buffer(void *user, int64_t begin, int64_t end) {
     return false;
 }
 
-static void report_finding(void *user, const struct npu_finding *finding) {
+static void report_finding(void *user, const struct rk3588_finding *finding) {
     struct lane_check *check = user;
     if (check->failed) return;
     check->failed = true;
     char text[2 * sizeof finding->message];
-    npu_finding_text(finding, text, sizeof text);
+    rk3588_finding_text(finding, text, sizeof text);
     diag_error(check->image->diag, check->task->span, "a task of form %s would break a rule of the chip: %s",
                form_name(&check->task->form).text, text);
     diag_hint(check->image->diag,
@@ -42,7 +42,8 @@ static void report_finding(void *user, const struct npu_finding *finding) {
 }
 
 static uint64_t add_to_value(uint64_t word, int64_t amount) {
-    return npu_word(npu_register_at(npu_word_offset(word)), npu_word_value(word) + (uint32_t)amount);
+    return rk3588_word(rk3588_register_at(rk3588_word_offset(word)),
+                       rk3588_word_value(word) + (uint32_t)amount);
 }
 
 static void store_task(struct image *image, const struct task *task, const struct emitted_task *emitted,
@@ -72,35 +73,35 @@ static void store_task(struct image *image, const struct task *task, const struc
 }
 
 static void decode_as_loaded(const struct image *image, const struct emitted_task *emitted,
-                             struct npu_task *decoded) {
-    uint64_t words[MAX_TASK_WORDS + NPU_TRAILER_WORDS];
+                             struct rk3588_task *decoded) {
+    uint64_t words[MAX_TASK_WORDS + RK3588_TRAILER_WORDS];
     memcpy(words, emitted->words, emitted->word_count * sizeof *words);
     for (size_t i = 0; i < emitted->address_count; i++) {
         size_t word = emitted->addresses[i].word;
         words[word] = add_to_value(words[word], trial_address(image, emitted->addresses[i].buffer));
     }
-    npu_write_trailer(words + emitted->word_count, emitted->enable, 0, 0);
-    npu_decode(words, emitted->word_count + NPU_TRAILER_WORDS, NULL, decoded);
+    rk3588_write_trailer(words + emitted->word_count, emitted->enable, 0, 0);
+    rk3588_decode(words, emitted->word_count + RK3588_TRAILER_WORDS, NULL, decoded);
 }
 
 bool image_add_lane(struct image *image, const struct schedule *schedule, struct step *step, int lane_index) {
     struct lane *lane = &step->lanes[lane_index];
     struct emitted_task emitted;
     struct lane_check check = {.image = image, .schedule = schedule, .emitted = &emitted};
-    struct npu_rule_context context = {.pingpong = step->pingpong,
-                                       .is_mapped = is_inside_a_buffer,
-                                       .report = report_finding,
-                                       .user = &check};
+    struct rk3588_rule_context context = {.pingpong = step->pingpong,
+                                          .is_mapped = is_inside_a_buffer,
+                                          .report = report_finding,
+                                          .user = &check};
     /* A driver may run the lane as one job, or start a new one wherever that is allowed. */
-    struct npu_checker whole = {.context = &context}, piece = whole;
+    struct rk3588_checker whole = {.context = &context}, piece = whole;
     for (size_t i = 0; i < lane->tasks.count && !check.failed; i++) {
         const struct task *task = check.task = &lane->tasks.items[i];
         if (!emit_task(image->target, task, &emitted, image->diag)) return false;
-        struct npu_task decoded;
+        struct rk3588_task decoded;
         decode_as_loaded(image, &emitted, &decoded);
-        if (task->may_start_job) piece = (struct npu_checker){.context = &context};
-        npu_check_task(&whole, &decoded);
-        npu_check_task(&piece, &decoded);
+        if (task->may_start_job) piece = (struct rk3588_checker){.context = &context};
+        rk3588_check_task(&whole, &decoded);
+        rk3588_check_task(&piece, &decoded);
 
         struct task_work work = cost_task_work(&decoded);
         double before_us = lane->cost.us;

@@ -7,13 +7,13 @@
 #include <math.h>
 
 /* The least magnitude that becomes infinite in the type. */
-static uint32_t overflow_bits(enum npu_precision precision) {
-    if (precision == NPU_FP16) return float_bits(65520.0f);
-    return precision == NPU_BF16 ? 0x7f7f8000 : float_bits(INFINITY);
+static uint32_t overflow_bits(enum rk3588_precision precision) {
+    if (precision == RK3588_FP16) return float_bits(65520.0f);
+    return precision == RK3588_BF16 ? 0x7f7f8000 : float_bits(INFINITY);
 }
 
 /* The index of the first value that is NaN, infinite or too large; -1 if there is none. */
-static int64_t find_unfit(const float *values, int64_t count, enum npu_precision precision) {
+static int64_t find_unfit(const float *values, int64_t count, enum rk3588_precision precision) {
     int32_t limit = (int32_t)overflow_bits(precision), any = 0;
     for (int64_t i = 0; i < count; i++) any |= (int32_t)(float_bits(values[i]) & INT32_MAX) >= limit;
     for (int64_t i = 0; any && i < count; i++)
@@ -21,9 +21,9 @@ static int64_t find_unfit(const float *values, int64_t count, enum npu_precision
     return -1;
 }
 
-static void narrow_floats(const float *values, int64_t count, enum npu_precision precision,
+static void narrow_floats(const float *values, int64_t count, enum rk3588_precision precision,
                           uint16_t *halves) {
-    if (precision == NPU_BF16)
+    if (precision == RK3588_BF16)
         for (int64_t i = 0; i < count; i++) halves[i] = bf16_from_float(values[i]);
     else
         for (int64_t i = 0; i < count; i++) halves[i] = f16_from_float(values[i]);
@@ -49,7 +49,7 @@ static bool pack_integers(struct packer *packer, const struct piece *piece, stru
 
 static bool pack_floats(struct packer *packer, const struct piece *piece, struct piece_fault *fault) {
     const struct storage *storage = piece->storage;
-    enum npu_precision precision = host_type_precision((enum host_type)storage->type);
+    enum rk3588_precision precision = host_type_precision(storage->type);
     float *values = VEC_RESERVE(&packer->pool, &packer->values, piece->count);
     storage->data->read(storage->data, piece->first, piece->count, values);
     int64_t unfit = find_unfit(values, piece->count, precision);
@@ -57,7 +57,7 @@ static bool pack_floats(struct packer *packer, const struct piece *piece, struct
         *fault = (struct piece_fault){.index = piece->first + unfit, .value = values[unfit]};
         return false;
     }
-    if (precision == NPU_FP32)
+    if (precision == RK3588_FP32)
         return write_part(packer, storage, piece->first * 4, values, piece->count * 4, fault);
     uint16_t *halves = (uint16_t *)VEC_RESERVE(&packer->pool, &packer->narrow, piece->count * 2);
     narrow_floats(values, piece->count, precision, halves);
@@ -69,7 +69,7 @@ static bool pack_floats(struct packer *packer, const struct piece *piece, struct
 static void narrow_kernels(struct packer *packer, const struct piece *piece, int64_t real) {
     const struct weights *weights = piece->storage->weights;
     int64_t padded = piece->count;
-    bool floats = weights->precision == NPU_FP16 || weights->precision == NPU_BF16;
+    bool floats = weights->precision == RK3588_FP16 || weights->precision == RK3588_BF16;
     int64_t row_bytes = weights->padded_channels * (floats ? 2 : 1), groups = weights_group_count(weights);
     uint8_t *rows =
         memset(VEC_RESERVE(&packer->pool, &packer->narrow, padded * row_bytes), 0, padded * row_bytes);
@@ -86,10 +86,10 @@ static void narrow_kernels(struct packer *packer, const struct piece *piece, int
 }
 
 /* One kernel's group of channels. The even int4 element is the low nibble. */
-static uint8_t *pack_channel_group(enum npu_precision precision, const uint8_t *rows, int64_t element,
+static uint8_t *pack_channel_group(enum rk3588_precision precision, const uint8_t *rows, int64_t element,
                                    uint8_t *out) {
-    if (precision == NPU_INT8) return mempcpy(out, rows + element, CHANNEL_GROUP);
-    if (precision != NPU_INT4) return mempcpy(out, rows + 2 * element, 2 * (size_t)CHANNEL_GROUP);
+    if (precision == RK3588_INT8) return mempcpy(out, rows + element, CHANNEL_GROUP);
+    if (precision != RK3588_INT4) return mempcpy(out, rows + 2 * element, 2 * (size_t)CHANNEL_GROUP);
     for (int i = 0; i < CHANNEL_GROUP; i += 2)
         *out++ = (uint8_t)((rows[element + i] & 15) | rows[element + i + 1] << 4);
     return out;

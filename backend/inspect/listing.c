@@ -90,7 +90,7 @@ static const char *address_symbol(void *user, size_t word) {
         const char *name = blob_string(blob, blob->arenas[relocation->arena].name);
         int length = (int)min_i64(32, (int64_t)strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_"));
         snprintf(symbols->text, sizeof symbols->text, "%.*s+0x%x", length, name,
-                 npu_word_value(blob->words[symbols->task->first_word + word]));
+                 rk3588_word_value(blob->words[symbols->task->first_word + word]));
         return symbols->text;
     }
     return NULL;
@@ -107,8 +107,8 @@ static void print_task(FILE *stream, const struct blob *blob, const struct blob_
     fprintf(stream, "\n    enable 0x%x, %u words%s\n", task->enable, task->word_count,
             task->flags & TASK_MAY_START_JOB ? ", may start a job" : "");
     struct task_symbols symbols = {.blob = blob, .task = task};
-    npu_print_words(stream, blob->words + task->first_word, task->word_count, "      ", address_symbol,
-                    &symbols);
+    rk3588_print_words(stream, blob->words + task->first_word, task->word_count, "      ", address_symbol,
+                       &symbols);
 }
 
 static void print_submit(FILE *stream, const struct blob *blob, const struct blob_step *step) {

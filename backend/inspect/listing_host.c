@@ -6,7 +6,7 @@
 
 static void print_view(FILE *stream, const struct blob *blob, const struct host_view *view, uint32_t index) {
     fprintf(stream, "    v%u %s %s[", index, view->flags & VIEW_WRITTEN ? "writes" : "reads ",
-            host_type_name(view->type));
+            type_name(view->type));
     if (!size_is_one(view->batches)) {
         print_blob_size(stream, blob, view->batches);
         fputs(", ", stream);
@@ -34,7 +34,7 @@ static void print_instruction(FILE *stream, const struct row_instruction *instru
     enum row_op op = instruction->op;
     fputs("    ", stream);
     if (op < ROW_STORE || op > ROW_STORE_NIBBLES)
-        fprintf(stream, "r%u : %s = ", instruction->result, host_type_name(instruction->type));
+        fprintf(stream, "r%u : %s = ", instruction->result, type_name(instruction->type));
     fputs(row_op_name(op), stream);
     for (int i = 0; i < register_operands(op); i++)
         fprintf(stream, " r%u", i ? instruction->b : instruction->a);
@@ -49,9 +49,9 @@ static void print_instruction(FILE *stream, const struct row_instruction *instru
 void print_host_call(FILE *stream, const struct blob *blob, uint32_t offset) {
     const struct host_call *call = (const struct host_call *)(blob->host + offset);
     const struct host_view *views = (const struct host_view *)(call + 1);
-    fprintf(stream, "    kernel %s\n", host_kernel_name(call->kernel));
+    fprintf(stream, "    kernel %s\n", host_routine_name(call->kernel));
     for (uint32_t i = 0; i < call->view_count; i++) print_view(stream, blob, &views[i], i);
-    if (call->kernel != KERNEL_ROWS) return;
+    if (call->kernel != ROUTINE_ROWS) return;
     const struct host_rows *rows = (const struct host_rows *)(views + call->view_count);
     const struct row_instruction *instructions = (const struct row_instruction *)(rows + 1);
     for (uint32_t i = 0; i < rows->instruction_count; i++) print_instruction(stream, &instructions[i]);

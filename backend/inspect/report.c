@@ -50,7 +50,7 @@ static void add_npu_facts(const struct reporter *reporter, const struct npu_oper
     struct lane_cost total = {0};
     for (int lane = 0; lane < NPU_MAX_CORES; lane++) cost_add_lane(&total, &npu->cost[lane], 1);
     if (npu->weights) {
-        set_text(layer, "type", npu_precision_name(npu->weights->precision));
+        set_text(layer, "type", rk3588_precision_name(npu->weights->precision));
         set_text(layer, "mode", mode_name(npu->tiling.mode));
         set_text(layer, "mode_reason", describe_mode_choice(reporter->pool, npu));
         set_count(layer, "slices", weights_slice_count(npu->weights, npu->tiling.slice));

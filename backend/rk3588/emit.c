@@ -5,45 +5,45 @@
 
 #include <inttypes.h>
 
-static void note_overflow(struct emitter *emitter, enum npu_field field, int64_t value) {
+static void note_overflow(struct emitter *emitter, enum rk3588_field field, int64_t value) {
     if (emitter->overflowed) return;
     emitter->overflowed = true;
     emitter->overflowed_field = field;
     emitter->overflowed_value = value;
 }
 
-void emit_field(struct emitter *emitter, enum npu_field field, int64_t value) {
-    if (!npu_set(&emitter->regs, field, value)) note_overflow(emitter, field, value);
+void emit_field(struct emitter *emitter, enum rk3588_field field, int64_t value) {
+    if (!rk3588_set(&emitter->regs, field, value)) note_overflow(emitter, field, value);
 }
 
-void emit_signed_field(struct emitter *emitter, enum npu_field field, int64_t value) {
-    if (!npu_set_signed(&emitter->regs, field, value)) note_overflow(emitter, field, value);
+void emit_signed_field(struct emitter *emitter, enum rk3588_field field, int64_t value) {
+    if (!rk3588_set_signed(&emitter->regs, field, value)) note_overflow(emitter, field, value);
 }
 
-void emit_address(struct emitter *emitter, enum npu_field field, const struct tile *tile,
+void emit_address(struct emitter *emitter, enum rk3588_field field, const struct tile *tile,
                   int64_t extra_bytes) {
     emit_field(emitter, field, tile->offset + extra_bytes);
-    emitter->buffer_of[npu_fields[field].reg] = tile->buffer;
+    emitter->buffer_of[rk3588_fields[field].reg] = tile->buffer;
 }
 
 /* Registers outlive tasks, jobs and processes, so a task writes all of each block that it enables,
  * but for those that the kernel owns or that hang the chip. */
-static bool in_body(const struct task *task, enum npu_register reg) {
+static bool in_body(const struct task *task, enum rk3588_register reg) {
     enum { FIRST_SETTING = 0x00c, BLOCK_SPAN = 0x1000 };
-    if (npu_registers[reg].offset % BLOCK_SPAN < FIRST_SETTING) return false;
+    if (rk3588_registers[reg].offset % BLOCK_SPAN < FIRST_SETTING) return false;
     if (reg == REG_CNA_CLK_GATE || reg == REG_CORE_MAC_GATING) return false;
-    enum npu_block block = npu_registers[reg].block;
-    return block == NPU_DPU || block == NPU_RDMA ||
-           (task->form.is_product && (block == NPU_CNA || block == NPU_CORE));
+    enum rk3588_block block = rk3588_registers[reg].block;
+    return block == RK3588_DPU || block == RK3588_RDMA ||
+           (task->form.is_product && (block == RK3588_CNA || block == RK3588_CORE));
 }
 
-static void write_register(const struct emitter *emitter, enum npu_register reg,
+static void write_register(const struct emitter *emitter, enum rk3588_register reg,
                            struct emitted_task *emitted) {
     if (emitter->buffer_of[reg]) {
         emitted->addresses[emitted->address_count].word = emitted->word_count;
         emitted->addresses[emitted->address_count++].buffer = emitter->buffer_of[reg];
     }
-    emitted->words[emitted->word_count++] = npu_word(reg, emitter->regs.value[reg]);
+    emitted->words[emitted->word_count++] = rk3588_word(reg, emitter->regs.value[reg]);
 }
 
 static void write_table(struct emitter *emitter, struct emitted_task *emitted) {
@@ -51,10 +51,10 @@ static void write_table(struct emitter *emitter, struct emitted_task *emitted) {
         SET(DPU_LUT_ACCESS_TYPE, 1);
         SET(DPU_LUT_TABLE_ID, half);
         write_register(emitter, REG_DPU_LUT_ACCESS_CFG, emitted);
-        for (int i = 0; i < NPU_TABLE_ENTRIES; i++) {
+        for (int i = 0; i < RK3588_TABLE_ENTRIES; i++) {
             int32_t sign_extended = emitter->task->table->entries[half][i];
             emitted->words[emitted->word_count++] =
-                npu_word(REG_DPU_LUT_ACCESS_DATA, (uint32_t)sign_extended);
+                rk3588_word(REG_DPU_LUT_ACCESS_DATA, (uint32_t)sign_extended);
         }
     }
 }
@@ -64,7 +64,7 @@ static void write_words(struct emitter *emitter, struct emitted_task *emitted) {
     emitted->word_count = emitted->address_count = 0;
     write_register(emitter, REG_DPU_S_POINTER, emitted);
     write_register(emitter, REG_RDMA_S_POINTER, emitted);
-    for (enum npu_register reg = 0; reg < NPU_REGISTER_COUNT; reg++) {
+    for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
         if (task->loads_table && reg == REG_DPU_LUT_ACCESS_CFG)
             write_table(emitter, emitted);
         else if (in_body(task, reg) && !(task->loads_table && reg == REG_DPU_LUT_ACCESS_DATA))
@@ -80,10 +80,10 @@ bool emit_task(const struct target *target, const struct task *task, struct emit
     if (emitter.overflowed)
         return DIAG_FAIL(diag, task->span, "a task of form %s needs %" PRId64 " in %s, which holds %d bits",
                          form_name(&task->form).text, emitter.overflowed_value,
-                         npu_field_name(emitter.overflowed_field),
-                         npu_fields[emitter.overflowed_field].width);
+                         rk3588_field_name(emitter.overflowed_field),
+                         rk3588_fields[emitter.overflowed_field].width);
     write_words(&emitter, emitted);
-    emitted->enable = task->form.is_product ? NPU_ENABLE_CONVOLUTION : NPU_ENABLE_DPU_ALONE;
-    emitted->data_banks = (int)npu_get(&emitter.regs, CNA_DATA_BANK);
+    emitted->enable = task->form.is_product ? RK3588_ENABLE_CONVOLUTION : RK3588_ENABLE_DPU_ALONE;
+    emitted->data_banks = (int)rk3588_get(&emitter.regs, CNA_DATA_BANK);
     return true;
 }

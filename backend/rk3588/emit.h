@@ -4,7 +4,7 @@
 
 #include "ir/schedule/task.h"
 
-enum { MAX_TASK_WORDS = NPU_REGISTER_COUNT + 2 * (NPU_TABLE_ENTRIES + 1), MAX_TASK_ADDRESSES = 6 };
+enum { MAX_TASK_WORDS = RK3588_REGISTER_COUNT + 2 * (RK3588_TABLE_ENTRIES + 1), MAX_TASK_ADDRESSES = 6 };
 
 struct emitted_task {
     uint64_t words[MAX_TASK_WORDS]; /* Without a trailer. */

@@ -41,7 +41,7 @@ static void emit_cube(struct emitter *emitter) {
 static int64_t group_surfaces(const struct emitter *emitter) {
     const struct form *form = &emitter->task->form;
     if (!form->is_product) return 1;
-    return emitter->target->types[form->input].kernel_group * npu_precision_bits(form->output) /
+    return emitter->target->types[form->input].kernel_group * rk3588_precision_bits(form->output) /
            (8 * NPU_ATOM_BYTES);
 }
 
@@ -60,7 +60,7 @@ static void emit_writer(struct emitter *emitter) {
     SET(DPU_SIZE_E_1, surfaces - 1);
     SET(DPU_SIZE_E_2, surfaces - 1);
     /* The int8 programs that set QD_EN also let the weight offset, which is 0, through. */
-    SET(DPU_OD_BYPASS, !(task->form.input == NPU_INT8 && npu_get(&emitter->regs, CORE_QD_EN)));
+    SET(DPU_OD_BYPASS, !(task->form.input == RK3588_INT8 && rk3588_get(&emitter->regs, CORE_QD_EN)));
     emit_address(emitter, DPU_DST_BASE_ADDR, &task->output, 0);
 }
 
@@ -74,7 +74,7 @@ static void emit_operand_stream(struct emitter *emitter) {
     SET(RDMA_ERDMA_DISABLE, task->form.operation == FORM_NO_OPERAND);
     if (task->form.operation == FORM_NO_OPERAND) return;
     SET(RDMA_ERDMA_DATA_MODE, ERDMA_EACH_PIXEL);
-    SET(RDMA_ERDMA_DATA_SIZE, npu_get(&emitter->regs, DPU_EDATA_SIZE));
+    SET(RDMA_ERDMA_DATA_SIZE, rk3588_get(&emitter->regs, DPU_EDATA_SIZE));
     SET(RDMA_EW_SURF_STRIDE, task->rows);
     emit_address(emitter, RDMA_EW_BASE_ADDR, &task->operand,
                  task->form.is_product ? task->rows * NPU_ATOM_BYTES : 0);
@@ -85,7 +85,7 @@ static void emit_main_stream_alone(struct emitter *emitter) {
     emit_reader_precision(emitter);
     SET(DPU_FLYING_MODE, 1);
     SET(RDMA_FLYING_MODE, 1);
-    SET(RDMA_MRDMA_FP16TOFP32_EN, task->form.input == NPU_FP16 && task->form.operation != FORM_DIVIDE);
+    SET(RDMA_MRDMA_FP16TOFP32_EN, task->form.input == RK3588_FP16 && task->form.operation != FORM_DIVIDE);
     emit_address(emitter, RDMA_SRC_BASE_ADDR, &task->input, 0);
 }
 
@@ -103,7 +103,7 @@ static void emit_main_stream_behind_product(struct emitter *emitter) {
     if (task->form.features & FORM_BIAS)
         emit_reader_precision(emitter);
     else
-        SET(RDMA_MRDMA_FP16TOFP32_EN, task->form.output == NPU_FP16);
+        SET(RDMA_MRDMA_FP16TOFP32_EN, task->form.output == RK3588_FP16);
 }
 
 static void emit_channel_stream(struct emitter *emitter) {

@@ -83,8 +83,9 @@ static void emit_bypassed_converter(struct emitter *emitter) {
  * trace. */
 static bool wants_qd(const struct form *form) {
     bool from_cube = form->input_layout == NPU_LAYOUT_CUBE;
-    if (form->input == NPU_INT8 || form->input == NPU_INT4) return !from_cube || form->output == NPU_INT8;
-    return from_cube || form->output == NPU_FP32;
+    if (form->input == RK3588_INT8 || form->input == RK3588_INT4)
+        return !from_cube || form->output == RK3588_INT8;
+    return from_cube || form->output == RK3588_FP32;
 }
 
 void emit_product(struct emitter *emitter) {

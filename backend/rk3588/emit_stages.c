@@ -39,8 +39,8 @@ static void emit_bn(struct emitter *emitter) {
     SET(DPU_BN_RELU_BYPASS, 1);
     if (!indexes) return;
     SET(DPU_BN_ALU_ALGO, ALU_ADD);
-    SET(DPU_BN_MUL_OPERAND, task->form.input == NPU_FP16 ? f16_from_float(task->table->gain) : 1);
-    SET(DPU_BN_ALU_OPERAND, task->form.input == NPU_FP16 ? float_bits(task->table->addend) : 0);
+    SET(DPU_BN_MUL_OPERAND, task->form.input == RK3588_FP16 ? f16_from_float(task->table->gain) : 1);
+    SET(DPU_BN_ALU_OPERAND, task->form.input == RK3588_FP16 ? float_bits(task->table->addend) : 0);
 }
 
 static void emit_ew_operation(struct emitter *emitter) {
@@ -50,7 +50,7 @@ static void emit_ew_operation(struct emitter *emitter) {
                                                     [FORM_MIN] = ALU_MIN,
                                                     [FORM_MAX] = ALU_MAX};
     const struct form *form = &emitter->task->form;
-    bool wide = form->input == NPU_INT32, multiplies = form->operation == FORM_MULTIPLY;
+    bool wide = form->input == RK3588_INT32, multiplies = form->operation == FORM_MULTIPLY;
     SET(DPU_EW_DATA_MODE, OPERAND_EACH_PIXEL);
     SET(DPU_EDATA_SIZE, wide ? OPERAND_32_BITS : OPERAND_16_BITS);
     SET(DPU_EW_OP_SRC, 1);
@@ -73,7 +73,7 @@ static void emit_ew(struct emitter *emitter) {
     SET(DPU_EW_BYPASS, !table);
     SET(DPU_EW_OP_CVT_BYPASS, 1);
     /* The recorded fp16 tables leave this bit clear, and the int8 ones set it. */
-    SET(DPU_EW_OP_BYPASS, !table || form->input != NPU_FP16);
+    SET(DPU_EW_OP_BYPASS, !table || form->input != RK3588_FP16);
 }
 
 /* LE serves the negative indexes and LO the rest; both are flat beyond their ends. */
@@ -89,7 +89,7 @@ static void emit_table_geometry(struct emitter *emitter) {
 
 static void emit_converter(struct emitter *emitter) {
     const struct task *task = emitter->task;
-    bool narrow_float = task->form.output == NPU_FP16 || task->form.output == NPU_BF16;
+    bool narrow_float = task->form.output == RK3588_FP16 || task->form.output == RK3588_BF16;
     SET(DPU_OUT_CVT_SCALE, 1);
     SET(DPU_FP32TOFP16_EN, narrow_float && task->form.operation != FORM_DIVIDE);
     if (!has(emitter, FORM_TABLE)) return;

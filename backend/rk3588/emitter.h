@@ -7,17 +7,17 @@
 struct emitter {
     const struct target *target;
     const struct task *task;
-    struct npu_regs regs;
-    const struct buffer *buffer_of[NPU_REGISTER_COUNT]; /* For the registers that hold addresses. */
+    struct rk3588_regs regs;
+    const struct buffer *buffer_of[RK3588_REGISTER_COUNT]; /* For the registers that hold addresses. */
     /* The first value that did not fit, so that the emitters need not check each one. */
     bool overflowed;
-    enum npu_field overflowed_field;
+    enum rk3588_field overflowed_field;
     int64_t overflowed_value;
 };
 
-void emit_field(struct emitter *emitter, enum npu_field field, int64_t value);
-void emit_signed_field(struct emitter *emitter, enum npu_field field, int64_t value);
-void emit_address(struct emitter *emitter, enum npu_field field, const struct tile *tile,
+void emit_field(struct emitter *emitter, enum rk3588_field field, int64_t value);
+void emit_signed_field(struct emitter *emitter, enum rk3588_field field, int64_t value);
+void emit_address(struct emitter *emitter, enum rk3588_field field, const struct tile *tile,
                   int64_t extra_bytes);
 
 /* CNA and CORE. */

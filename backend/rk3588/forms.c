@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#define PRODUCT(in, out, from, to)                                                                 \
-    .is_product = true, .input = NPU_##in, .output = NPU_##out, .input_layout = NPU_LAYOUT_##from, \
+#define PRODUCT(in, out, from, to)                                                                       \
+    .is_product = true, .input = RK3588_##in, .output = RK3588_##out, .input_layout = NPU_LAYOUT_##from, \
     .output_layout = NPU_LAYOUT_##to
-#define ELTWISE(type)                                                           \
-    .input = NPU_##type, .output = NPU_##type, .input_layout = NPU_LAYOUT_CUBE, \
+#define ELTWISE(type)                                                                 \
+    .input = RK3588_##type, .output = RK3588_##type, .input_layout = NPU_LAYOUT_CUBE, \
     .output_layout = NPU_LAYOUT_CUBE
 
 const struct recorded_form recorded_forms[] = {
@@ -67,8 +67,8 @@ static const char *table_word(const struct form *form) {
 static void name_product(const struct form *form, struct form_name *name) {
     static const char *const layouts[] = {
         [NPU_LAYOUT_ROWS] = "rows", [NPU_LAYOUT_CUBE] = "cube", [NPU_LAYOUT_PANEL] = "panel"};
-    append(name, "matmul.", npu_precision_name(form->input));
-    if (form->output == NPU_FP32) append(name, "-", npu_precision_name(form->output));
+    append(name, "matmul.", rk3588_precision_name(form->input));
+    if (form->output == RK3588_FP32) append(name, "-", rk3588_precision_name(form->output));
     append(name, ".", form->mode == NPU_MODE_BATCH ? "batch" : "stream");
     if (form->input_layout != NPU_LAYOUT_CUBE || form->output_layout != NPU_LAYOUT_CUBE) {
         append(name, ".", layouts[form->input_layout]);
@@ -88,7 +88,7 @@ struct form_name form_name(const struct form *form) {
     } else {
         const char *other = form->features & FORM_TABLE ? table_word(form) : "relu";
         append(&name, "eltwise.", form->operation ? operation_names[form->operation] : other);
-        append(&name, ".", npu_precision_name(form->input));
+        append(&name, ".", rk3588_precision_name(form->input));
     }
     if (form->features & FORM_LATE_RELU) append(&name, "+", "relu");
     if (form->features & FORM_DATA_REUSE) append(&name, "+", "reuse");

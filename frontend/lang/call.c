@@ -124,7 +124,7 @@ static bool report_unknown_operation(struct expander *ex, const struct expr *cal
     diag_error(ex->diag, span, "unknown operation '%s'", call->text);
     VEC(const char *) candidates = {0};
     for (size_t i = 0; i < ex->functions.capacity; i++)
-        if (ex->functions.slots[i].name) VEC_PUSH(ex->pool, &candidates, ex->functions.slots[i].name);
+        if (ex->functions.slots[i].key) VEC_PUSH(ex->pool, &candidates, ex->functions.slots[i].key);
     for (size_t i = 0; i < builtin_count; i++) VEC_PUSH(ex->pool, &candidates, builtins[i].name);
     VEC_PUSH(ex->pool, &candidates, "random");
     suggest(ex, call->text, candidates.items, candidates.count);
@@ -133,7 +133,7 @@ static bool report_unknown_operation(struct expander *ex, const struct expr *cal
 
 /* The program's functions come first, so that a new operation never breaks an old source. */
 bool evaluate_call(struct expander *ex, const struct expr *call, struct value *value) {
-    struct function *function = table_get(&ex->functions, call->text);
+    struct function *function = map_get_name(&ex->functions, call->text);
     if (function) return call_function(ex, call, function, value);
     for (size_t i = 0; i < builtin_count; i++)
         if (strcmp(builtins[i].name, call->text) == 0) return call_builtin(ex, call, &builtins[i], value);
@@ -145,7 +145,7 @@ bool define_function(struct expander *ex, const struct statement *definition) {
     struct span span = here(ex, name->span);
     if (ex->function)
         return FAIL(ex, span, "a fn cannot be defined inside another; move it to the top level");
-    const struct function *earlier = table_get(&ex->functions, name->text);
+    const struct function *earlier = map_get_name(&ex->functions, name->text);
     if (earlier && earlier->definition == definition) return true;
     if (earlier)
         return FAIL(ex, span, "the fn '%s' is also defined on line %u", name->text,
@@ -165,6 +165,6 @@ bool define_function(struct expander *ex, const struct statement *definition) {
                             item->expr->text);
         function->parameters[count++] = item->expr->text;
     }
-    table_set(ex->pool, &ex->functions, name->text, function);
+    map_set_name(ex->pool, &ex->functions, name->text, function);
     return true;
 }

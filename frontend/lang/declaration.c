@@ -15,18 +15,18 @@ struct declaration {
 };
 
 static bool open_weights(struct expander *ex, const char *path, struct span span) {
-    ex->weights = table_get(&ex->open_files, path);
+    ex->weights = map_get_name(&ex->open_files, path);
     if (ex->weights) return true;
     ex->weights = weight_file_open(ex->files, path, ex->diag, span);
-    table_set(ex->pool, &ex->open_files, path, ex->weights);
+    map_set_name(ex->pool, &ex->open_files, path, ex->weights);
     return ex->weights != NULL;
 }
 
 static bool open_replacement(struct expander *ex, const char *replaced, struct span span) {
-    if (!table_get(&ex->replaced_files, replaced) && ex->replaced_files.count == 1)
+    if (!map_get_name(&ex->replaced_files, replaced) && ex->replaced_files.count == 1)
         diag_warning(ex->diag, span,
                      "the program names several weight files, and --weights replaces them all");
-    table_set(ex->pool, &ex->replaced_files, replaced, (void *)replaced);
+    map_set_name(ex->pool, &ex->replaced_files, replaced, (void *)replaced);
     return open_weights(ex, ex->options->weights_path, NO_SPAN);
 }
 

@@ -11,7 +11,7 @@ struct define {
     struct span value;
     struct expr *parsed; /* A define inside a fn is applied at each call. */
     bool is_global;      /* The name is declared outside any fn, so a fn's own const only hides it. */
-    struct table firsts; /* Its first declaration in each fn, or under "" in the top level. */
+    struct map firsts;   /* Its first declaration in each fn, or under "" in the top level. */
 };
 
 static struct span part_of(const struct source *source, size_t offset, size_t length) {
@@ -53,7 +53,7 @@ static bool read_define(struct expander *ex, const struct syntax *syntax, const 
     }
     VEC_EACH (declared, &syntax->outside_functions) define->is_global |= strcmp(declared->text, name) == 0;
     define->value = part_of(&define->source, value_offset, strlen(equals + 1));
-    table_set(ex->pool, &ex->defines, name, define);
+    map_set_name(ex->pool, &ex->defines, name, define);
     return true;
 }
 
@@ -81,13 +81,14 @@ static const char *kind_text(enum value_kind kind) {
 static bool applies_to(struct expander *ex, struct define *define, const struct statement *declaration) {
     if (ex->function && define->is_global) return false;
     const char *scope = ex->function ? ex->function->definition->name->text : "";
-    if (!table_get(&define->firsts, scope)) table_set(ex->pool, &define->firsts, scope, (void *)declaration);
-    return table_get(&define->firsts, scope) == declaration;
+    if (!map_get_name(&define->firsts, scope))
+        map_set_name(ex->pool, &define->firsts, scope, (void *)declaration);
+    return map_get_name(&define->firsts, scope) == declaration;
 }
 
 bool apply_define(struct expander *ex, const struct statement *declaration, struct value *value) {
     const char *name = declaration->name->text;
-    struct define *define = table_get(&ex->defines, name);
+    struct define *define = map_get_name(&ex->defines, name);
     if (!define || !applies_to(ex, define, declaration)) return true;
     enum value_kind kind = value->kind;
     if (kind == VALUE_STRING) return take_text(ex, define, value);

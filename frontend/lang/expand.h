@@ -66,7 +66,7 @@ struct function {
     const struct statement *definition;
     const char **parameters;
     const char *frame_text;
-    struct table locals;
+    struct map locals;
     size_t calls; /* A local that an earlier call bound is out of scope. */
     bool running;
     struct value result; /* VALUE_NONE until it returns. */
@@ -80,8 +80,7 @@ struct expander {
     const struct frontend_options *options;
     struct weight_files *files;
     struct weight_file *weights; /* Where named weights now come from. */
-    struct table globals, functions, defines, open_files, replaced_files, input_names, output_names,
-        meta_keys;
+    struct map globals, functions, defines, open_files, replaced_files, input_names, output_names, meta_keys;
     struct function *function; /* NULL at the top level. */
     const struct frame *frame;
     int depth;
@@ -118,7 +117,7 @@ bool apply_operator(struct expander *ex, enum operator_kind joiner, struct span 
 /* statement.c and declaration.c */
 bool expand_block(struct expander *ex, const struct statement *first);
 /* The name, or string, of an input, an output or a meta key, which must not be `taken` yet. */
-bool claim_name(struct expander *ex, struct table *taken, const char *what, const struct expr *expr,
+bool claim_name(struct expander *ex, struct map *taken, const char *what, const struct expr *expr,
                 const char **name);
 bool declare_tensor(struct expander *ex, const struct statement *statement);
 bool declare_weights(struct expander *ex, const struct statement *statement);

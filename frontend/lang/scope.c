@@ -40,18 +40,18 @@ bool suggest(struct expander *ex, const char *name, const char *const *candidate
 }
 
 void bind_name(struct expander *ex, const char *name, struct value value) {
-    struct table *scope = ex->function ? &ex->function->locals : &ex->globals;
-    struct binding *binding = table_get(scope, name);
+    struct map *scope = ex->function ? &ex->function->locals : &ex->globals;
+    struct binding *binding = map_get_name(scope, name);
     if (!binding) {
         binding = POOL_NEW(ex->pool, struct binding);
-        table_set(ex->pool, scope, name, binding);
+        map_set_name(ex->pool, scope, name, binding);
     }
     *binding = (struct binding){value, ex->function ? ex->function->calls : 0};
 }
 
 static const struct value *find(const struct expander *ex, const char *name) {
-    const struct binding *binding = ex->function ? table_get(&ex->function->locals, name) : NULL;
-    if (!binding || binding->call != ex->function->calls) binding = table_get(&ex->globals, name);
+    const struct binding *binding = ex->function ? map_get_name(&ex->function->locals, name) : NULL;
+    if (!binding || binding->call != ex->function->calls) binding = map_get_name(&ex->globals, name);
     return binding ? &binding->value : NULL;
 }
 
@@ -84,10 +84,10 @@ static bool report_unknown(struct expander *ex, const char *name, struct span sp
         return FAIL_WITH_HINT(ex, span, TYPES_HINT, "the type %s is not supported", name);
     diag_error(ex->diag, span, "unknown %s '%s'", want_type ? "type" : "name", name);
     VEC(const char *) candidates = {0};
-    const struct table *scopes[] = {ex->function ? &ex->function->locals : NULL, &ex->globals};
+    const struct map *scopes[] = {ex->function ? &ex->function->locals : NULL, &ex->globals};
     for (size_t i = 0; i < COUNT_OF(scopes); i++) {
         for (size_t slot = 0; scopes[i] && slot < scopes[i]->capacity; slot++) {
-            const char *candidate = scopes[i]->slots[slot].name;
+            const char *candidate = scopes[i]->slots[slot].key;
             const struct value *value = candidate ? find(ex, candidate) : NULL;
             if (value && (!want_type || value->kind == VALUE_TYPE))
                 VEC_PUSH(ex->pool, &candidates, candidate);

@@ -49,14 +49,14 @@ static bool expand_dim(struct expander *ex, const struct statement *statement) {
     return true;
 }
 
-bool claim_name(struct expander *ex, struct table *taken, const char *what, const struct expr *expr,
+bool claim_name(struct expander *ex, struct map *taken, const char *what, const struct expr *expr,
                 const char **name) {
     struct span span = here(ex, expr->span);
     struct value value = {.string = expr->text};
     if (expr->kind == EXPR_STRING && !evaluate(ex, expr, &value)) return false;
     *name = value.string;
     if (!**name) return FAIL(ex, span, "the name of this %s is empty", what);
-    const struct expr *earlier = table_get(taken, *name);
+    const struct expr *earlier = map_get_name(taken, *name);
     if (earlier) {
         diag_error(ex->diag, span, "the %s '%s' is already declared, on line %u", what, *name,
                    earlier->span.line);
@@ -64,7 +64,7 @@ bool claim_name(struct expander *ex, struct table *taken, const char *what, cons
             diag_hint(ex->diag, "in a loop or a fn, make each name differ, as in \"%s.{i}\"", *name);
         return false;
     }
-    table_set(ex->pool, taken, *name, (void *)expr);
+    map_set_name(ex->pool, taken, *name, (void *)expr);
     return true;
 }
 
@@ -111,7 +111,7 @@ static bool check_dropped_store(struct expander *ex, const struct expr *call) {
 static bool expand_call(struct expander *ex, const struct expr *call) {
     struct value unused;
     if (!evaluate_call(ex, call, &unused)) return false;
-    if (table_get(&ex->functions, call->text)) return true;
+    if (map_get_name(&ex->functions, call->text)) return true;
     if (strcmp(call->text, "store") == 0) return check_dropped_store(ex, call);
     return FAIL(ex, here(ex, call->span), "the result of %s is not used; give it a name, as in y = %s(...)",
                 call->text, call->text);

@@ -33,25 +33,6 @@ bool node_is_quantised_weight(const struct node *node) {
     return node->op == OP_WEIGHT && !type_is_float(node->type) && !node->weight.data->is_integer;
 }
 
-const char *type_name(ork_type type) {
-    static const char *const names[] = {[ORK_F32] = "f32", [ORK_F16] = "f16", [ORK_BF16] = "bf16",
-                                        [ORK_I32] = "i32", [ORK_I8] = "i8",   [ORK_I4] = "i4"};
-    return names[type];
-}
-
-bool type_is_float(ork_type type) {
-    return type == ORK_F32 || type == ORK_F16 || type == ORK_BF16;
-}
-
-int type_bytes(ork_type type) {
-    if (type == ORK_F32 || type == ORK_I32) return 4;
-    return type_is_float(type) ? 2 : 1;
-}
-
-int32_t type_largest_integer(ork_type type) {
-    return type == ORK_I4 ? 7 : type == ORK_I8 ? INT8_MAX : INT32_MAX;
-}
-
 const char *extent_text(const struct graph *graph, struct extent extent) {
     if (extent.dim == NO_DIM) return pool_printf(graph->pool, "%" PRId64, extent.factor);
     if (extent.factor == 1) return graph->dims[extent.dim].name;

@@ -3,6 +3,7 @@
 #define ORK_IR_GRAPH_GRAPH_H
 
 #include "base/diag.h"
+#include "base/type.h"
 #include "ir/graph/data.h"
 
 enum { MAX_DIMS = 4, NO_DIM = -1, MAX_OPERANDS = 5 };
@@ -159,12 +160,6 @@ void graph_move_last_before(struct graph *graph, const struct node *other);
 void graph_print(const struct graph *graph, FILE *stream);
 /* Reports a broken invariant as an internal error that names `after`. */
 bool graph_verify(const struct graph *graph, struct diag *diag, const char *after);
-
-const char *type_name(ork_type type);
-bool type_is_float(ork_type type);
-int type_bytes(ork_type type); /* As the caller sees it, so 1 for i4. */
-/* Of an integer type; the smallest is one less than its negative. */
-int32_t type_largest_integer(ork_type type);
 
 bool extent_equal(struct extent a, struct extent b);
 bool shape_equal(const struct shape *a, const struct shape *b);

@@ -1,11 +1,6 @@
 /* What the parts of a schedule are called in dumps, listings and reports. */
 #include "ir/schedule/schedule.h"
 
-const char *host_type_name(enum host_type type) {
-    if (type == HOST_I16) return "i16";
-    return type == HOST_I4_PACKED ? "i4x2" : type_name((ork_type)type);
-}
-
 const char *row_op_name(enum row_op op) {
     static const char *const names[ROW_OP_END] = {[ROW_LOAD] = "load",
                                                   [ROW_CONSTANT] = "constant",
@@ -41,10 +36,10 @@ const char *row_op_name(enum row_op op) {
     return names[op];
 }
 
-const char *host_kernel_name(enum host_kernel kernel) {
-    static const char *const names[KERNEL_END] = {
-        [KERNEL_ROWS] = "rows", [KERNEL_COPY] = "copy",           [KERNEL_REDUCE] = "reduce",
-        [KERNEL_PACK] = "pack", [KERNEL_ATTENTION] = "attention", [KERNEL_CHECK] = "check"};
+const char *host_routine_name(enum host_routine kernel) {
+    static const char *const names[ROUTINE_END] = {
+        [ROUTINE_ROWS] = "rows", [ROUTINE_COPY] = "copy",           [ROUTINE_REDUCE] = "reduce",
+        [ROUTINE_PACK] = "pack", [ROUTINE_ATTENTION] = "attention", [ROUTINE_CHECK] = "check"};
     return names[kernel];
 }
 

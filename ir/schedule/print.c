@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 static void print_buffer(const struct schedule *schedule, const struct buffer *buffer, FILE *stream) {
-    fprintf(stream, "  b%zu \"%s\" : %s[", buffer->id, buffer->name, host_type_name(buffer->type));
+    fprintf(stream, "  b%zu \"%s\" : %s[", buffer->id, buffer->name, type_name(buffer->type));
     if (!size_is_one(buffer->batches))
         fprintf(stream, "%" PRId64 ", ", size_at(buffer->batches, schedule->limit));
     fprintf(stream, "%" PRId64 ", %" PRId64 "]", size_at(buffer->rows, schedule->limit),

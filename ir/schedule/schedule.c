@@ -87,17 +87,11 @@ void schedule_link(struct pool *pool, struct schedule *schedule) {
     schedule->operations.count = kept;
 }
 
-int host_type_bits(enum host_type type) {
-    static const int bits[HOST_TYPE_COUNT] = {
-        [HOST_F32] = 32, [HOST_F16] = 16, [HOST_BF16] = 16, [HOST_I32] = 32,
-        [HOST_I8] = 8,   [HOST_I4] = 8,   [HOST_I16] = 16,  [HOST_I4_PACKED] = 4};
-    return bits[type];
-}
-
-enum npu_precision host_type_precision(enum host_type type) {
-    static const enum npu_precision precisions[HOST_TYPE_COUNT] = {
-        [HOST_F32] = NPU_FP32, [HOST_F16] = NPU_FP16, [HOST_BF16] = NPU_BF16, [HOST_I32] = NPU_INT32,
-        [HOST_I8] = NPU_INT8,  [HOST_I4] = NPU_INT8,  [HOST_I16] = NPU_INT16, [HOST_I4_PACKED] = NPU_INT4};
+enum rk3588_precision host_type_precision(ork_type type) {
+    static const enum rk3588_precision precisions[TYPE_COUNT] = {
+        [ORK_F32] = RK3588_FP32,  [ORK_F16] = RK3588_FP16,      [ORK_BF16] = RK3588_BF16,
+        [ORK_I32] = RK3588_INT32, [ORK_I8] = RK3588_INT8,       [ORK_I4] = RK3588_INT8,
+        [ORK_I16] = RK3588_INT16, [ORK_I4_PACKED] = RK3588_INT4};
     return precisions[type];
 }
 
@@ -112,7 +106,7 @@ int64_t buffer_bytes(const struct buffer *buffer, const int64_t limit[MAX_DIMS])
     int64_t rows = buffer->padded_rows ? buffer->padded_rows : size_at(buffer->rows, limit);
     int64_t columns = buffer->tiled ? buffer->padded_columns : size_at(buffer->columns, limit);
     int64_t matrices = saturating_product(buffer->planes, size_at(buffer->batches, limit));
-    return saturating_product(saturating_product(matrices, rows), columns * host_type_bits(buffer->type) / 8);
+    return saturating_product(saturating_product(matrices, rows), columns * type_bits(buffer->type) / 8);
 }
 
 int64_t buffer_row_columns(const struct buffer *buffer, int64_t column) {
@@ -123,7 +117,7 @@ int64_t buffer_row_columns(const struct buffer *buffer, int64_t column) {
 
 int64_t weights_bytes(const struct weights *weights) {
     return saturating_product(weights->padded_kernels,
-                              weights->padded_channels * npu_precision_bits(weights->precision) / 8);
+                              weights->padded_channels * rk3588_precision_bits(weights->precision) / 8);
 }
 
 int64_t weights_part_kernels(const struct weights *weights, int64_t first_kernel) {

@@ -42,7 +42,7 @@ enum { MAX_WEIGHT_PARTS = 64 };
 struct weights {
     const struct tensor_data *data; /* NULL if the host packs a computed value. */
     bool is_kn;
-    enum npu_precision precision;
+    enum rk3588_precision precision;
     int64_t kernels, channels, padded_kernels, padded_channels, kernel_group;
     int64_t scale_group; /* Channels that share a scale: padded_channels if all do. */
     int64_t max_slice;
@@ -61,7 +61,7 @@ struct weights {
 struct buffer {
     size_t id;
     const char *name;
-    enum host_type type;
+    ork_type type;
     struct blob_size batches, rows, columns;
     struct storage *storage; /* NULL if the schedule owns the bytes. */
     bool tiled;              /* In atoms, rather than dense. */
@@ -99,8 +99,8 @@ struct row_step {
 typedef VEC(struct row_step *) row_program;
 
 struct host_operation {
-    enum host_kernel kernel;
-    struct view views[6]; /* In the kernel's order; KERNEL_ROWS has its own in its steps. */
+    enum host_routine kernel;
+    struct view views[6]; /* In the kernel's order; ROUTINE_ROWS has its own in its steps. */
     int view_count, written_view;
     struct blob_size rows;
     row_program program;
@@ -256,15 +256,13 @@ int row_program_allocate(const row_program *program);
 /* Drops merged operations, renumbers the rest, and lists each buffer's readers and writers. */
 void schedule_link(struct pool *pool, struct schedule *schedule);
 
-int host_type_bits(enum host_type type);
-const char *host_type_name(enum host_type type);
 const char *row_op_name(enum row_op op);
-const char *host_kernel_name(enum host_kernel kernel);
+const char *host_routine_name(enum host_routine kernel);
 const char *arena_kind_name(enum blob_arena_kind kind);
 const char *layout_name(enum npu_layout layout);
 const char *mode_name(enum npu_mode mode);
 const char *split_name(enum split split);
-enum npu_precision host_type_precision(enum host_type type);
+enum rk3588_precision host_type_precision(ork_type type);
 
 int64_t buffer_bytes(const struct buffer *buffer, const int64_t limit[MAX_DIMS]);
 /* Of the strip that holds `column`. */

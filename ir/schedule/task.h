@@ -29,7 +29,7 @@ enum form_feature {
 /* A kind of task: all that decides its registers, apart from shapes, addresses and table parameters. */
 struct form {
     uint8_t is_product;                  /* Otherwise the DPU alone, on cubes. */
-    uint8_t input, output;               /* enum npu_precision */
+    uint8_t input, output;               /* enum rk3588_precision */
     uint8_t input_layout, output_layout; /* enum npu_layout */
     uint8_t mode;                        /* enum npu_mode */
     uint8_t operation;                   /* enum form_operation */
@@ -45,7 +45,7 @@ struct table {
     float gain, addend;
     int offset, shift;
     bool changes_sign;
-    int16_t entries[2][NPU_TABLE_ENTRIES];
+    int16_t entries[2][RK3588_TABLE_ENTRIES];
 };
 
 struct buffer;

@@ -11,7 +11,7 @@
 /* No task uses the fence. It is there so that both neighbours of the output show a stray write. */
 enum part { COMMANDS, INPUT, WEIGHTS, BIAS, OPERAND, OUTPUT, FENCE, PART_COUNT };
 enum { PART_SPACING = 1 << 28, UNWRITTEN = 0xaa, GUARD_BYTES = 256, PAGE_BYTES = 4096, MULTIPLIER_BITS = 12 };
-enum { TASK_BYTES = (MAX_TASK_WORDS + NPU_TRAILER_WORDS + 1) / 2 * NPU_ATOM_BYTES };
+enum { TASK_BYTES = (MAX_TASK_WORDS + RK3588_TRAILER_WORDS + 1) / 2 * NPU_ATOM_BYTES };
 
 struct builder {
     const struct target *target;
@@ -29,18 +29,18 @@ static uint32_t next_random(struct builder *builder) {
 }
 
 /* Floats lie within `reach` of `middle`. Integers span their range, and int32 a quarter of it. */
-static void fill(struct builder *builder, enum part part, enum npu_precision type, float middle,
+static void fill(struct builder *builder, enum part part, enum rk3588_precision type, float middle,
                  float reach) {
     const struct trace_buffer *buffer = &builder->trace->buffers[part];
-    size_t step = type == NPU_FP16 || type == NPU_BF16 ? 2 : 4;
+    size_t step = type == RK3588_FP16 || type == RK3588_BF16 ? 2 : 4;
     for (size_t at = 0; at < buffer->size; at += step) {
         uint32_t bits = next_random(builder);
         float value = middle + (float)(int32_t)bits * 0x1p-31f * reach;
-        if (type == NPU_INT32) bits = (uint32_t)((int32_t)bits / 4);
-        if (npu_is_float(type))
-            bits = type == NPU_FP16   ? f16_from_float(value)
-                   : type == NPU_BF16 ? bf16_from_float(value)
-                                      : float_bits(value);
+        if (type == RK3588_INT32) bits = (uint32_t)((int32_t)bits / 4);
+        if (rk3588_is_float(type))
+            bits = type == RK3588_FP16   ? f16_from_float(value)
+                   : type == RK3588_BF16 ? bf16_from_float(value)
+                                         : float_bits(value);
         if (step == 2)
             memcpy(buffer->bytes + at, &bits, 2);
         else
@@ -66,7 +66,7 @@ static void fill_records(struct builder *builder) {
 
 /* tanh, or for floats that keep their sign the sigmoid: flat at both ends, and never 0 on the way to fp16. */
 static void make_table(const struct form *form, struct table *table) {
-    bool whole = form->output == NPU_INT8, changes_sign = form->features & FORM_SIGNED_TABLE;
+    bool whole = form->output == RK3588_INT8, changes_sign = form->features & FORM_SIGNED_TABLE;
     *table = (struct table){.gain = 2048,
                             .addend = -0.0f,
                             .offset = changes_sign ? -16384 : 1,
@@ -74,7 +74,7 @@ static void make_table(const struct form *form, struct table *table) {
                                      : changes_sign ? 14
                                                     : 15};
     for (int half = 0; half < 2; half++) {
-        for (int i = 0; i < NPU_TABLE_ENTRIES; i++) {
+        for (int i = 0; i < RK3588_TABLE_ENTRIES; i++) {
             double value = tanh((i * TABLE_STEP - (half ? 0 : TABLE_REACH)) / (double)table->gain) * 16383;
             if (changes_sign) value = half ? fmax(value, 1) : fmin(value, -1);
             table->entries[half][i] = (int16_t)lrint(whole ? 2 * value : value + 16384);
@@ -88,12 +88,12 @@ static void fill_data(struct builder *builder) {
     fill(builder, INPUT, form->input, 0, 1);
     /* Sums then have a deviation of about 1. */
     if (form->is_product) fill(builder, WEIGHTS, form->input, 0, 3 / sqrtf((float)builder->item->channels));
-    if (form->features & FORM_BIAS) fill(builder, BIAS, NPU_FP32, 0, 1);
+    if (form->features & FORM_BIAS) fill(builder, BIAS, RK3588_FP32, 0, 1);
     if (form->features & FORM_REQUANTISE) fill_records(builder);
     if (form->features & FORM_TABLE) make_table(form, &builder->table);
     fill(builder, OPERAND, form->output, divides ? 2 : 0, 1);
-    if (form->input == NPU_INT32)
-        fill(builder, OUTPUT, NPU_INT32, 0, 0);
+    if (form->input == RK3588_INT32)
+        fill(builder, OUTPUT, RK3588_INT32, 0, 0);
     else
         memset(builder->trace->buffers[OUTPUT].bytes, UNWRITTEN, builder->trace->buffers[OUTPUT].size);
     memset(builder->trace->buffers[FENCE].bytes, UNWRITTEN, builder->trace->buffers[FENCE].size);
@@ -137,7 +137,7 @@ static struct task make_task(const struct builder *builder, int core, int index)
     };
     if (!index) task.form.features &= ~FORM_DATA_REUSE;
     /* The compiler adds int32 partial sums in place. */
-    if (item->form.input == NPU_INT32) task.input = task.output;
+    if (item->form.input == RK3588_INT32) task.input = task.output;
     if (item->sequel && index % 2) {
         task.input = tile_at(builder, OUTPUT, slot - 1, NPU_LAYOUT_CUBE);
         task.form.is_product = item->sequel == SEQUEL_PRODUCT;
@@ -159,9 +159,9 @@ static bool emit_job(const struct builder *builder, struct trace_job *job) {
         size_t offset = (size_t)(job->core * builder->chain + index) * TASK_BYTES;
         uint64_t *words = (void *)(commands->bytes + offset);
         memcpy(words, emitted.words, emitted.word_count * sizeof *words);
-        npu_write_trailer(words + emitted.word_count, emitted.enable, next.address, next.word_count);
+        rk3588_write_trailer(words + emitted.word_count, emitted.enable, next.address, next.word_count);
         next = job->tasks[index] =
-            (struct trace_task){commands->address + offset, emitted.word_count + NPU_TRAILER_WORDS, words};
+            (struct trace_task){commands->address + offset, emitted.word_count + RK3588_TRAILER_WORDS, words};
     }
     return true;
 }
@@ -169,15 +169,15 @@ static bool emit_job(const struct builder *builder, struct trace_job *job) {
 /* A board's float sums may differ in their last bits, and what its int8 table does is only inferred. */
 static struct trace_expectation expectation_for(const struct form *form, const struct trace_buffer *output,
                                                 int64_t bytes) {
-    double tolerance = form->output == NPU_FP16   ? 0x1p-9
-                       : form->output == NPU_BF16 ? 0x1p-7
-                       : form->output == NPU_FP32 ? 0x1p-14
-                                                  : 0;
+    double tolerance = form->output == RK3588_FP16   ? 0x1p-9
+                       : form->output == RK3588_BF16 ? 0x1p-7
+                       : form->output == RK3588_FP32 ? 0x1p-14
+                                                     : 0;
     return (struct trace_expectation){
         .buffer = output,
-        .count = bytes * 8 / npu_precision_bits(form->output),
+        .count = bytes * 8 / rk3588_precision_bits(form->output),
         .type = form->output,
-        .atol = form->output == NPU_INT8 && (form->features & FORM_TABLE) ? 1 : tolerance,
+        .atol = form->output == RK3588_INT8 && (form->features & FORM_TABLE) ? 1 : tolerance,
         .rtol = tolerance,
         .bytes = malloc(output->size)};
 }
@@ -223,7 +223,7 @@ bool build_case(const struct target *target, const struct test_case *item, struc
                        [INPUT] = item->rows * channel_bytes(form->input, form->is_product ? item->channels
                                                                                           : item->kernels),
                        [WEIGHTS] = item->kernels * channel_bytes(form->input, item->channels),
-                       [BIAS] = item->kernels * NPU_BIAS_RECORD_BYTES / 8,
+                       [BIAS] = item->kernels * RK3588_BIAS_RECORD_BYTES / 8,
                        [OPERAND] = form->operation || item->sequel ? result_bytes : 0,
                        [OUTPUT] = result_bytes},
         .chain = item->tasks * (item->sequel ? 2 : 1)};

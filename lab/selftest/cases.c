@@ -51,7 +51,7 @@ static void fit_product(const struct target *target, const struct edge *edge, st
     }
     if (form->output_layout == NPU_LAYOUT_PANEL)
         kernels =
-            min_i64(kernels, NOTCH_LIMIT / unit * NPU_ATOM_BYTES * 8 / npu_precision_bits(form->output));
+            min_i64(kernels, NOTCH_LIMIT / unit * NPU_ATOM_BYTES * 8 / rk3588_precision_bits(form->output));
     item->kernels = kernels / type->kernel_group * type->kernel_group;
 }
 
@@ -86,9 +86,9 @@ static bool stages_can_occur(const struct form *form) {
     bool table = features & FORM_TABLE;
     if (((features & FORM_SIGNED_TABLE) && !table) || (table && form->operation)) return false;
     if ((features & FORM_LATE_RELU) && (!form->is_product || form->operation != FORM_ADD)) return false;
-    if (form->output == NPU_INT8)
+    if (form->output == RK3588_INT8)
         return (features & ~(FORM_EARLY_RELU | FORM_TABLE)) == FORM_REQUANTISE && !form->operation;
-    if (form->output != NPU_FP16) return !features && !form->operation;
+    if (form->output != RK3588_FP16) return !features && !form->operation;
     if (features & FORM_REQUANTISE) return false;
     if (form->is_product)
         return form->operation != FORM_SUBTRACT && form->operation != FORM_DIVIDE &&
@@ -98,15 +98,16 @@ static bool stages_can_occur(const struct form *form) {
 
 static bool layouts_can_occur(const struct target *target, const struct form *form) {
     if (form->input_layout == NPU_LAYOUT_CUBE && form->output_layout == NPU_LAYOUT_CUBE) return true;
-    if (form->operation || !form->is_product || form->input == NPU_INT4) return false;
+    if (form->operation || !form->is_product || form->input == RK3588_INT4) return false;
     return form->input_layout != NPU_LAYOUT_PANEL || target->types[form->input].panel8_channels;
 }
 
 /* Every type, operation and set of features, in the layouts and the way of reuse of `frame`. */
 static void run_derived_in(struct selftest *test, struct form frame) {
-    static const uint8_t types[][2] = {{NPU_FP16, NPU_FP16}, {NPU_FP16, NPU_FP32},  {NPU_BF16, NPU_FP32},
-                                       {NPU_BF16, NPU_BF16}, {NPU_INT8, NPU_INT32}, {NPU_INT8, NPU_INT8},
-                                       {NPU_INT4, NPU_INT16}};
+    static const uint8_t types[][2] = {{RK3588_FP16, RK3588_FP16},  {RK3588_FP16, RK3588_FP32},
+                                       {RK3588_BF16, RK3588_FP32},  {RK3588_BF16, RK3588_BF16},
+                                       {RK3588_INT8, RK3588_INT32}, {RK3588_INT8, RK3588_INT8},
+                                       {RK3588_INT4, RK3588_INT16}};
     for (size_t type = 0; type < (frame.is_product ? COUNT_OF(types) : 1); type++) {
         for (unsigned features = 0; features < FORM_DATA_REUSE; features++) {
             for (unsigned operation = FORM_NO_OPERAND; operation <= FORM_MAX; operation++) {
@@ -142,8 +143,8 @@ static void run_derived(struct selftest *test) {
  * timed out, and so have chains that mix table tasks with other DPU tasks. */
 static void run_dependent(struct selftest *test) {
     const struct form product = {
-        true, NPU_FP16, NPU_FP16, NPU_LAYOUT_CUBE, NPU_LAYOUT_CUBE, .mode = NPU_MODE_STREAM};
-    const struct form table = {false,           NPU_FP16,        NPU_FP16,
+        true, RK3588_FP16, RK3588_FP16, NPU_LAYOUT_CUBE, NPU_LAYOUT_CUBE, .mode = NPU_MODE_STREAM};
+    const struct form table = {false,           RK3588_FP16,     RK3588_FP16,
                                NPU_LAYOUT_CUBE, NPU_LAYOUT_CUBE, .features = FORM_TABLE};
     struct form product_with_table = product;
     product_with_table.features = FORM_TABLE;

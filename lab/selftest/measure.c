@@ -9,9 +9,11 @@
 
 enum { ROUNDS = 5, MANY = 64 };
 
-static struct test_case product(enum npu_precision input, int64_t rows, int64_t channels, int64_t kernels,
+static struct test_case product(enum rk3588_precision input, int64_t rows, int64_t channels, int64_t kernels,
                                 int tasks) {
-    enum npu_precision output = input == NPU_INT8 ? NPU_INT32 : input == NPU_INT4 ? NPU_INT16 : input;
+    enum rk3588_precision output = input == RK3588_INT8   ? RK3588_INT32
+                                   : input == RK3588_INT4 ? RK3588_INT16
+                                                          : input;
     return (struct test_case){
         {true, input, output, NPU_LAYOUT_CUBE, NPU_LAYOUT_CUBE, .mode = NPU_MODE_STREAM},
         rows,
@@ -44,12 +46,12 @@ static double measure_overheads(struct selftest *test) {
     const struct target_costs *costs = &test->target.costs;
     enum npu_driver driver =
         test->device && strcmp(test->device->ops->name, "rocket") == 0 ? NPU_DRIVER_ROCKET : NPU_DRIVER_RKNPU;
-    double submit_us = time_us(test, product(NPU_FP16, 4, 32, 16, 1));
+    double submit_us = time_us(test, product(RK3588_FP16, 4, 32, 16, 1));
     say_figure(test, "submit_us", submit_us, costs->submit_us[driver]);
-    double chain_us = time_us(test, product(NPU_FP16, 4, 32, 16, 1 + MANY));
+    double chain_us = time_us(test, product(RK3588_FP16, 4, 32, 16, 1 + MANY));
     say_figure(test, "task_us + launch_us", (chain_us - submit_us) / MANY,
                costs->task_us + costs->launch_us[driver]);
-    struct test_case loading = product(NPU_FP16, 4, 32, 16, 1 + MANY);
+    struct test_case loading = product(RK3588_FP16, 4, 32, 16, 1 + MANY);
     loading.form.features = FORM_TABLE;
     loading.reloads_table = true;
     say_figure(test, "table_us", (time_us(test, loading) - chain_us) / (1 + MANY), costs->table_us);
@@ -59,16 +61,16 @@ static double measure_overheads(struct selftest *test) {
 /* Returns the rate for int8, in MACs a microsecond. */
 static double measure_macs(struct selftest *test, double submit_us) {
     enum { ROWS = 256, CHANNELS = 512, KERNELS = 1024, TASKS = 2 };
-    static const enum npu_precision types[] = {NPU_FP16, NPU_INT8, NPU_INT4};
+    static const enum rk3588_precision types[] = {RK3588_FP16, RK3588_INT8, RK3588_INT4};
     const struct target_costs *costs = &test->target.costs;
     double int8_rate = NAN;
     for (size_t i = 0; i < COUNT_OF(types); i++) {
-        int64_t channels = CHANNELS * 16 / npu_precision_bits(types[i]);
+        int64_t channels = CHANNELS * 16 / rk3588_precision_bits(types[i]);
         double us = time_us(test, product(types[i], ROWS, channels, KERNELS, TASKS)) - submit_us;
         double rate = (double)channels * ROWS * KERNELS * TASKS / us;
         say_figure(test, "mac_efficiency x clock_mhz", rate / test->target.types[types[i]].macs_per_cycle,
                    costs->mac_efficiency * costs->clock_mhz);
-        if (types[i] == NPU_INT8) int8_rate = rate;
+        if (types[i] == RK3588_INT8) int8_rate = rate;
     }
     return int8_rate;
 }
@@ -82,15 +84,16 @@ static void measure_memory(struct selftest *test, double submit_us, double mac_r
         WRITTEN_KERNELS = 8160
     };
     const struct target_costs *costs = &test->target.costs;
-    struct test_case reading = product(NPU_INT8, 1, READ_CHANNELS, READ_KERNELS, 1);
-    struct test_case writing = product(NPU_INT8, WRITTEN_ROWS, 32, WRITTEN_KERNELS, 1);
+    struct test_case reading = product(RK3588_INT8, 1, READ_CHANNELS, READ_KERNELS, 1);
+    struct test_case writing = product(RK3588_INT8, WRITTEN_ROWS, 32, WRITTEN_KERNELS, 1);
     const double read_kb = READ_CHANNELS * READ_KERNELS / 1e3, row_bytes = WRITTEN_KERNELS * 4.0;
     double read_us = time_us(test, reading) - submit_us;
     say_figure(test, "read_gbps", read_kb / read_us, costs->read_gbps);
     double cube_us = time_us(test, writing) - submit_us;
     say_figure(test, "write_gbps", WRITTEN_ROWS * row_bytes / 1e3 / cube_us, costs->write_gbps);
     /* The same weights with more rows, whose MACs would still fit in the time of the reading. */
-    double busy_us = time_us(test, product(NPU_INT8, BUSY_ROWS, READ_CHANNELS, READ_KERNELS, 1)) - submit_us;
+    double busy_us =
+        time_us(test, product(RK3588_INT8, BUSY_ROWS, READ_CHANNELS, READ_KERNELS, 1)) - submit_us;
     double writing_us = cube_us * BUSY_ROWS * READ_KERNELS / (WRITTEN_ROWS * WRITTEN_KERNELS);
     say_figure(test, "unhidden_share",
                (busy_us - read_us - writing_us) / (BUSY_ROWS * read_kb * 1e3 / mac_rate),

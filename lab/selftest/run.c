@@ -46,10 +46,10 @@ static void name_case(const char *phase, const struct test_case *item, char name
     if (item->cores > 1) snprintf(name + used, NAME_SIZE - used, ", on %d cores", item->cores);
 }
 
-static void keep_first_finding(void *user, size_t job, const struct npu_finding *finding) {
+static void keep_first_finding(void *user, size_t job, const struct rk3588_finding *finding) {
     (void)job;
     char *text = user;
-    if (!*text) npu_finding_text(finding, text, TRACE_MESSAGE_SIZE);
+    if (!*text) rk3588_finding_text(finding, text, TRACE_MESSAGE_SIZE);
 }
 
 /* All of a trace's buffers, one after another. NULL without memory. */
@@ -72,7 +72,7 @@ static bool has_no_stray_write(const struct trace *trace, const uint8_t *initial
     const struct trace_expectation *results = trace->expectations;
     for (size_t i = 0; i < trace->buffer_count; initial += trace->buffers[i++].size) {
         const struct trace_buffer *buffer = &trace->buffers[i];
-        size_t at = buffer == results->buffer ? results->count * npu_precision_bits(results->type) / 8 : 0;
+        size_t at = buffer == results->buffer ? results->count * rk3588_precision_bits(results->type) / 8 : 0;
         if (memcmp(buffer->bytes + at, initial + at, buffer->size - at) == 0) continue;
         while (buffer->bytes[at] == initial[at]) at++;
         snprintf(message, TRACE_MESSAGE_SIZE, "a stray write changed byte %zu of '%s', outside the results",

@@ -22,9 +22,11 @@ static const char *name_address(struct symbols *symbols, uint32_t address) {
 static const char *name_word(void *user, size_t index) {
     struct symbols *symbols = user;
     uint64_t word = symbols->words[index];
-    bool link = npu_word_target(word) == NPU_TARGET_PC && npu_word_offset(word) == NPU_PC_BASE_ADDRESS;
-    if (!npu_word_value(word) || !(link || npu_register_is_address(npu_word_register(word)))) return NULL;
-    return name_address(symbols, npu_word_value(word));
+    bool link =
+        rk3588_word_target(word) == RK3588_TARGET_PC && rk3588_word_offset(word) == RK3588_PC_BASE_ADDRESS;
+    if (!rk3588_word_value(word) || !(link || rk3588_register_is_address(rk3588_word_register(word))))
+        return NULL;
+    return name_address(symbols, rk3588_word_value(word));
 }
 
 void dump_trace(const struct trace *trace) {
@@ -41,7 +43,7 @@ void dump_trace(const struct trace *trace) {
             struct symbols symbols = {.trace = trace, .words = task->words};
             printf("  task %zu: %" PRIu32 " words at %s\n", i, task->word_count,
                    name_address(&symbols, task->address));
-            npu_print_words(stdout, task->words, task->word_count, "    ", name_word, &symbols);
+            rk3588_print_words(stdout, task->words, task->word_count, "    ", name_word, &symbols);
         }
     }
 }
@@ -55,21 +57,21 @@ static void start_difference(const struct place *place) {
     ++*place->differences;
 }
 
-static void diff_register(const struct place *place, const struct npu_regs *a, const struct npu_regs *b,
-                          enum npu_register reg) {
-    const char *block = npu_block_name(npu_registers[reg].block);
+static void diff_register(const struct place *place, const struct rk3588_regs *a, const struct rk3588_regs *b,
+                          enum rk3588_register reg) {
+    const char *block = rk3588_block_name(rk3588_registers[reg].block);
     uint32_t unnamed = a->value[reg] ^ b->value[reg];
-    for (enum npu_field field = 0; field < NPU_FIELD_COUNT; field++) {
-        if (npu_fields[field].reg != reg || npu_get(a, field) == npu_get(b, field)) continue;
-        unnamed &= ~(npu_field_max(field) << npu_fields[field].low);
-        char left[NPU_FIELD_TEXT_SIZE], right[NPU_FIELD_TEXT_SIZE];
+    for (enum rk3588_field field = 0; field < RK3588_FIELD_COUNT; field++) {
+        if (rk3588_fields[field].reg != reg || rk3588_get(a, field) == rk3588_get(b, field)) continue;
+        unnamed &= ~(rk3588_field_max(field) << rk3588_fields[field].low);
+        char left[RK3588_FIELD_TEXT_SIZE], right[RK3588_FIELD_TEXT_SIZE];
         start_difference(place);
-        printf("%s.%s: %s -> %s\n", block, npu_field_name(field), npu_field_text(a, field, left),
-               npu_field_text(b, field, right));
+        printf("%s.%s: %s -> %s\n", block, rk3588_field_name(field), rk3588_field_text(a, field, left),
+               rk3588_field_text(b, field, right));
     }
     if (!unnamed) return;
     start_difference(place);
-    printf("%s.%s, unnamed bits: 0x%" PRIx32 " -> 0x%" PRIx32 "\n", block, npu_register_name(reg),
+    printf("%s.%s, unnamed bits: 0x%" PRIx32 " -> 0x%" PRIx32 "\n", block, rk3588_register_name(reg),
            a->value[reg] & unnamed, b->value[reg] & unnamed);
 }
 
@@ -80,14 +82,14 @@ static void diff_words(const struct place *place, const char *what, uint32_t a, 
 }
 
 /* Links differ with addresses and lengths, so only what one fails to fetch is compared. */
-static uint32_t words_missed(const struct trace_job *job, size_t index, const struct npu_task *task) {
+static uint32_t words_missed(const struct trace_job *job, size_t index, const struct rk3588_task *task) {
     if (!job->chained || index + 1 == job->task_count) return 0;
     const struct trace_task *next = &job->tasks[index + 1];
     uint32_t fetched = task->next_address == next->address ? task->next_words : 0;
     return fetched < next->word_count ? next->word_count - fetched : 0;
 }
 
-static void diff_task(const struct place *place, const struct npu_task *a, const struct npu_task *b) {
+static void diff_task(const struct place *place, const struct rk3588_task *a, const struct rk3588_task *b) {
     diff_words(place, "that name no register", a->stray_words, b->stray_words);
     if (a->enable != b->enable) {
         start_difference(place);
@@ -98,11 +100,11 @@ static void diff_task(const struct place *place, const struct npu_task *a, const
         printf("the table's entries differ: %" PRIu32 " -> %" PRIu32 " are loaded\n", a->table_writes,
                b->table_writes);
     }
-    for (enum npu_register reg = 0; reg < NPU_REGISTER_COUNT; reg++) {
-        if (a->regs.value[reg] == b->regs.value[reg] || npu_register_is_address(reg) ||
+    for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
+        if (a->regs.value[reg] == b->regs.value[reg] || rk3588_register_is_address(reg) ||
             reg == REG_DPU_LUT_ACCESS_DATA)
             continue;
-        if (npu_block_enabled(a->enable & b->enable, npu_registers[reg].block))
+        if (rk3588_block_enabled(a->enable & b->enable, rk3588_registers[reg].block))
             diff_register(place, &a->regs, &b->regs, reg);
     }
 }
@@ -114,7 +116,7 @@ static void diff_count(const char *what, size_t job, size_t a, size_t b, size_t 
 }
 
 static void diff_job(size_t job, const struct trace_job *a, const struct trace_job *b,
-                     const struct npu_task *left, const struct npu_task *right, size_t *differences) {
+                     const struct rk3588_task *left, const struct rk3588_task *right, size_t *differences) {
     diff_count("core", job, a->core, b->core, differences);
     diff_count("ping-pong", job, a->pingpong, b->pingpong, differences);
     diff_count("tasks", job, a->task_count, b->task_count, differences);
@@ -130,7 +132,7 @@ static void diff_job(size_t job, const struct trace_job *a, const struct trace_j
 
 bool diff_traces(const struct trace *a, const struct trace *b, size_t *differences) {
     size_t count;
-    struct npu_task *left = trace_decode(a, &count), *right = trace_decode(b, &count);
+    struct rk3588_task *left = trace_decode(a, &count), *right = trace_decode(b, &count);
     bool decoded = left && right;
     *differences = a->job_count != b->job_count;
     if (*differences) printf("jobs: %zu -> %zu\n", a->job_count, b->job_count);

@@ -23,6 +23,6 @@ void trace_expect_results(struct trace *trace, const struct trace *simulated) {
     for (size_t i = 0; i < trace->expectation_count; i++) {
         const struct trace_expectation *region = &simulated->expectations[i];
         memcpy(trace->expectations[i].bytes, region->buffer->bytes + region->offset,
-               region->count * npu_precision_bits(region->type) / 8);
+               region->count * rk3588_precision_bits(region->type) / 8);
     }
 }

@@ -15,7 +15,7 @@
 struct replay {
     struct trace *trace;
     ork_device *device;
-    struct npu_task *decoded;
+    struct rk3588_task *decoded;
     struct device_task *tasks; /* In the same order. */
     struct device_buffer commands, *buffers, **listed;
     struct device_submit *submits;
@@ -28,49 +28,49 @@ double now_us(void) {
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
-static uint64_t relocate(const struct replay *replay, uint64_t word, enum npu_register reg) {
+static uint64_t relocate(const struct replay *replay, uint64_t word, enum rk3588_register reg) {
     const struct trace_buffer *buffer =
-        npu_register_is_address(reg) ? trace_buffer_at(replay->trace, npu_word_value(word), 1) : NULL;
+        rk3588_register_is_address(reg) ? trace_buffer_at(replay->trace, rk3588_word_value(word), 1) : NULL;
     if (!buffer) return word;
-    return npu_word(reg, replay->buffers[buffer - replay->trace->buffers].address +
-                             (npu_word_value(word) - buffer->address));
+    return rk3588_word(reg, replay->buffers[buffer - replay->trace->buffers].address +
+                                (rk3588_word_value(word) - buffer->address));
 }
 
 /* The mainline driver starts DPU_RDMA with every convolution, and hangs unless it is told to read nothing. */
-static void add_idle_rdma(struct npu_task *task) {
-    struct npu_regs *regs = &task->regs;
-    task->enable |= NPU_ENABLE_RDMA;
-    for (enum npu_register reg = REG_RDMA_S_POINTER; reg <= REG_RDMA_EW_SURF_NOTCH; reg++) {
+static void add_idle_rdma(struct rk3588_task *task) {
+    struct rk3588_regs *regs = &task->regs;
+    task->enable |= RK3588_ENABLE_RDMA;
+    for (enum rk3588_register reg = REG_RDMA_S_POINTER; reg <= REG_RDMA_EW_SURF_NOTCH; reg++) {
         regs->value[reg] = 0;
         task->written[reg] = false;
     }
     regs->value[REG_RDMA_S_POINTER] = regs->value[REG_DPU_S_POINTER];
     regs->value[REG_RDMA_WEIGHT] = 0x01010101;
-    npu_set(regs, RDMA_WIDTH, npu_get(regs, DPU_WIDTH));
-    npu_set(regs, RDMA_HEIGHT, npu_get(regs, DPU_HEIGHT));
-    npu_set(regs, RDMA_CHANNEL, npu_get(regs, DPU_CHANNEL));
-    npu_set(regs, RDMA_BURST_LEN, npu_get(regs, DPU_BURST_LEN));
-    npu_set(regs, RDMA_MRDMA_DISABLE, 1);
-    npu_set(regs, RDMA_ERDMA_DISABLE, 1);
+    rk3588_set(regs, RDMA_WIDTH, rk3588_get(regs, DPU_WIDTH));
+    rk3588_set(regs, RDMA_HEIGHT, rk3588_get(regs, DPU_HEIGHT));
+    rk3588_set(regs, RDMA_CHANNEL, rk3588_get(regs, DPU_CHANNEL));
+    rk3588_set(regs, RDMA_BURST_LEN, rk3588_get(regs, DPU_BURST_LEN));
+    rk3588_set(regs, RDMA_MRDMA_DISABLE, 1);
+    rk3588_set(regs, RDMA_ERDMA_DISABLE, 1);
 }
 
 /* A device's registers hold whatever ran last, so what the task inherits on the simulator is written out too.
  * The device adds its own trailer. */
 static struct device_task copy_task(const struct replay *replay, const uint64_t *from,
-                                    const struct npu_task *decoded, size_t offset) {
+                                    const struct rk3588_task *decoded, size_t offset) {
     uint64_t *start = (uint64_t *)(replay->commands.cpu + offset), *next = start;
     for (uint32_t i = 0; i < decoded->word_count; i++) {
-        enum npu_register reg = npu_word_register(from[i]);
-        if (reg != NPU_REGISTER_COUNT) *next++ = relocate(replay, from[i], reg);
+        enum rk3588_register reg = rk3588_word_register(from[i]);
+        if (reg != RK3588_REGISTER_COUNT) *next++ = relocate(replay, from[i], reg);
     }
-    for (enum npu_register reg = 0; reg < NPU_REGISTER_COUNT; reg++) {
+    for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
         bool opens_table = reg == REG_DPU_LUT_ACCESS_CFG || reg == REG_DPU_LUT_ACCESS_DATA;
-        if (!decoded->written[reg] && npu_register_is_required(reg) &&
-            npu_block_enabled(decoded->enable, npu_registers[reg].block))
-            *next++ = relocate(replay, npu_word(reg, opens_table ? 0 : decoded->regs.value[reg]), reg);
+        if (!decoded->written[reg] && rk3588_register_is_required(reg) &&
+            rk3588_block_enabled(decoded->enable, rk3588_registers[reg].block))
+            *next++ = relocate(replay, rk3588_word(reg, opens_table ? 0 : decoded->regs.value[reg]), reg);
     }
     struct device_task task = {.offset = (uint32_t)offset,
-                               .word_count = next - start + NPU_TRAILER_WORDS,
+                               .word_count = next - start + RK3588_TRAILER_WORDS,
                                .enable = decoded->enable};
     /* A cautious guess: 256 MACs or 8 bytes a cycle, one after the other. */
     struct task_work work = cost_task_work(decoded);
@@ -79,16 +79,17 @@ static struct device_task copy_task(const struct replay *replay, const uint64_t 
     return task;
 }
 
-static size_t task_room(const struct npu_task *task) {
-    return roundup((task->word_count + NPU_REGISTER_COUNT + NPU_TRAILER_WORDS) * sizeof(uint64_t),
+static size_t task_room(const struct rk3588_task *task) {
+    return roundup((task->word_count + RK3588_REGISTER_COUNT + RK3588_TRAILER_WORDS) * sizeof(uint64_t),
                    NPU_ATOM_BYTES);
 }
 
-static bool touches_output(const struct npu_task *task, const struct npu_task *writer) {
-    struct npu_region output, region;
-    if (!npu_stream_region(writer, NPU_STREAM_OUTPUT, &output)) return false;
-    for (enum npu_stream stream = 0; stream < NPU_STREAM_COUNT; stream++)
-        if (npu_stream_region(task, stream, &region) && npu_regions_overlap(&output, &region)) return true;
+static bool touches_output(const struct rk3588_task *task, const struct rk3588_task *writer) {
+    struct rk3588_region output, region;
+    if (!rk3588_stream_region(writer, RK3588_STREAM_OUTPUT, &output)) return false;
+    for (enum rk3588_stream stream = 0; stream < RK3588_STREAM_COUNT; stream++)
+        if (rk3588_stream_region(task, stream, &region) && rk3588_regions_overlap(&output, &region))
+            return true;
     return false;
 }
 
@@ -98,8 +99,8 @@ static bool can_join(const struct replay *replay, const struct device_submit *su
     enum { MOST_PAIRS = 1 << 20 };
     size_t earliest = submit->lanes->tasks - replay->tasks;
     if ((first - earliest) * count > MOST_PAIRS) return false;
-    for (const struct npu_task *a = replay->decoded + earliest; a < replay->decoded + first; a++)
-        for (const struct npu_task *b = replay->decoded + first; b < replay->decoded + first + count; b++)
+    for (const struct rk3588_task *a = replay->decoded + earliest; a < replay->decoded + first; a++)
+        for (const struct rk3588_task *b = replay->decoded + first; b < replay->decoded + first + count; b++)
             if (touches_output(a, b) || touches_output(b, a)) return false;
     return true;
 }
@@ -146,8 +147,9 @@ static ork_status upload(struct replay *replay) {
         memcpy(buffer->cpu, trace->buffers[i].bytes, trace->buffers[i].size);
         TRY(device->ops->to_device(device, buffer, 0, trace->buffers[i].size));
     }
-    for (struct npu_task *task = replay->decoded; task < replay->decoded + task_count; task++) {
-        if (strcmp(device->ops->name, "rocket") == 0 && !(task->enable & (NPU_ENABLE_RDMA | NPU_ENABLE_PPU)))
+    for (struct rk3588_task *task = replay->decoded; task < replay->decoded + task_count; task++) {
+        if (strcmp(device->ops->name, "rocket") == 0 &&
+            !(task->enable & (RK3588_ENABLE_RDMA | RK3588_ENABLE_PPU)))
             add_idle_rdma(task);
         command_bytes += task_room(task);
     }

@@ -237,9 +237,9 @@ static void read_expectation(struct reader *reader, const yaml_node_t *node,
     const char *name = text(reader, node, "buffer", NULL), *type = text(reader, node, "type", NULL);
     for (size_t i = 0; i < reader->trace->buffer_count; i++)
         if (strcmp(reader->trace->buffers[i].name, name) == 0) expected->buffer = &reader->trace->buffers[i];
-    while (expected->type < NPU_INT4 && strcmp(npu_precision_name(expected->type), type) != 0)
+    while (expected->type < RK3588_INT4 && strcmp(rk3588_precision_name(expected->type), type) != 0)
         expected->type++;
-    if (expected->type == NPU_INT4)
+    if (expected->type == RK3588_INT4)
         fail(reader, mark, "the type '%.40s' is none of i8, i16, i32, f16, bf16 and f32", type);
     if (!expected->buffer) fail(reader, mark, "no buffer is named '%.40s'", name);
     if (!expected->buffer || reader->failed) return;
@@ -249,7 +249,7 @@ static void read_expectation(struct reader *reader, const yaml_node_t *node,
     const char *file = text(reader, node, "file", NULL), *mask = text(reader, node, "mask", "");
     uint64_t room = MIN(expected->buffer->size - expected->offset, WINDOW - reader->expected_bytes);
     size_t size = read_file(reader, mark, file, room, &expected->bytes),
-           element = MAX(npu_precision_bits(expected->type) / 8, 1);
+           element = MAX(rk3588_precision_bits(expected->type) / 8, 1);
     reader->expected_bytes += size;
     expected->count = size / element;
     if (size % element || !size)

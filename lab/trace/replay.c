@@ -28,14 +28,14 @@ static uint8_t *map(void *user, uint32_t address, uint64_t size, bool write) {
 }
 
 struct listener {
-    void (*finding)(void *user, size_t job, const struct npu_finding *finding);
+    void (*finding)(void *user, size_t job, const struct rk3588_finding *finding);
     void *user;
     size_t job;
     const struct trace_task *listed; /* The task that should come next. */
     bool strayed;
 };
 
-static void follow_task(void *user, int core, uint32_t address, const struct npu_task *task) {
+static void follow_task(void *user, int core, uint32_t address, const struct rk3588_task *task) {
     (void)core;
     struct listener *listener = user;
     listener->strayed |=
@@ -43,14 +43,14 @@ static void follow_task(void *user, int core, uint32_t address, const struct npu
     listener->listed++;
 }
 
-static void pass_finding(void *user, int core, const struct npu_finding *finding) {
+static void pass_finding(void *user, int core, const struct rk3588_finding *finding) {
     (void)core;
     const struct listener *listener = user;
     if (listener->finding) listener->finding(listener->user, listener->job, finding);
 }
 
 bool trace_simulate(struct trace *trace, struct sim_machine *machine,
-                    void (*finding)(void *user, size_t job, const struct npu_finding *finding), void *user,
+                    void (*finding)(void *user, size_t job, const struct rk3588_finding *finding), void *user,
                     char message[TRACE_MESSAGE_SIZE]) {
     static const char *const outcomes[] = {
         [SIM_FAULT] = "faults", [SIM_HANG] = "hangs", [SIM_UNMODELLED] = "is not modelled"};
@@ -82,16 +82,16 @@ bool trace_simulate(struct trace *trace, struct sim_machine *machine,
     return true;
 }
 
-static double element(const uint8_t *bytes, enum npu_precision type, size_t index) {
-    size_t size = npu_precision_bits(type) / 8;
+static double element(const uint8_t *bytes, enum rk3588_precision type, size_t index) {
+    size_t size = rk3588_precision_bits(type) / 8;
     uint32_t bits = 0;
     memcpy(&bits, bytes + index * size, size);
     switch (type) {
-    case NPU_INT8: return (int8_t)bits;
-    case NPU_INT16: return (int16_t)bits;
-    case NPU_INT32: return (int32_t)bits;
-    case NPU_FP16: return f16_to_float((uint16_t)bits);
-    case NPU_BF16: return bf16_to_float((uint16_t)bits);
+    case RK3588_INT8: return (int8_t)bits;
+    case RK3588_INT16: return (int16_t)bits;
+    case RK3588_INT32: return (int32_t)bits;
+    case RK3588_FP16: return f16_to_float((uint16_t)bits);
+    case RK3588_BF16: return bf16_to_float((uint16_t)bits);
     default: return float_from_bits(bits);
     }
 }
@@ -119,21 +119,22 @@ bool trace_compare(const struct trace *trace, char message[TRACE_MESSAGE_SIZE]) 
             message, TRACE_MESSAGE_SIZE,
             "%zu of %zu values in '%.100s' are wrong; the first, at byte %zu, is %.10g and should be %.10g",
             wrong, compared, expected->buffer->name,
-            expected->offset + first * npu_precision_bits(expected->type) / 8,
+            expected->offset + first * rk3588_precision_bits(expected->type) / 8,
             element(bytes, expected->type, first), element(expected->bytes, expected->type, first));
         return false;
     }
     return true;
 }
 
-struct npu_task *trace_decode(const struct trace *trace, size_t *count) {
-    struct npu_register_file files[NPU_MAX_CORES];
-    for (int core = 0; core < NPU_MAX_CORES; core++) npu_register_file_reset(&files[core]);
+struct rk3588_task *trace_decode(const struct trace *trace, size_t *count) {
+    struct rk3588_register_file files[NPU_MAX_CORES];
+    for (int core = 0; core < NPU_MAX_CORES; core++) rk3588_register_file_reset(&files[core]);
     *count = 0;
     for (size_t i = 0; i < trace->job_count; i++) *count += trace->jobs[i].task_count;
-    struct npu_task *tasks = calloc(*count + 1, sizeof *tasks), *next = tasks;
+    struct rk3588_task *tasks = calloc(*count + 1, sizeof *tasks), *next = tasks;
     for (const struct trace_job *job = trace->jobs; tasks && job < trace->jobs + trace->job_count; job++)
         for (size_t i = 0; i < job->task_count; i++)
-            npu_register_file_run(&files[job->core], job->tasks[i].words, job->tasks[i].word_count, next++);
+            rk3588_register_file_run(&files[job->core], job->tasks[i].words, job->tasks[i].word_count,
+                                     next++);
     return tasks;
 }

@@ -29,7 +29,7 @@ struct trace_job {
 struct trace_expectation {
     const struct trace_buffer *buffer;
     size_t offset, count; /* Bytes; elements. */
-    enum npu_precision type;
+    enum rk3588_precision type;
     double atol, rtol;
     uint8_t *bytes, *mask; /* The mask may be NULL. */
 };
@@ -52,7 +52,7 @@ struct trace_buffer *trace_buffer_at(const struct trace *trace, uint32_t address
 
 /* Runs the jobs in order on a machine, in the trace's own buffers. False if one does not finish. */
 bool trace_simulate(struct trace *trace, struct sim_machine *machine,
-                    void (*finding)(void *user, size_t job, const struct npu_finding *finding), void *user,
+                    void (*finding)(void *user, size_t job, const struct rk3588_finding *finding), void *user,
                     char message[TRACE_MESSAGE_SIZE]);
 
 /* Whether the buffers now hold what the trace expects. */
@@ -65,6 +65,6 @@ bool trace_has_old_rounding(const char *folder, const struct trace *simulated);
 void trace_expect_results(struct trace *trace, const struct trace *simulated);
 
 /* Every task in order, with what it inherits. The caller frees the array; NULL without memory. */
-struct npu_task *trace_decode(const struct trace *trace, size_t *count);
+struct rk3588_task *trace_decode(const struct trace *trace, size_t *count);
 
 #endif

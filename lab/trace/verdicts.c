@@ -6,11 +6,11 @@
 
 struct findings {
     const char *folder; /* If not NULL, each finding is printed. */
-    const char *rules[NPU_RULE_COUNT];
+    const char *rules[RK3588_RULE_COUNT];
     size_t rule_count, count;
 };
 
-static void take_finding(void *user, size_t job, const struct npu_finding *finding) {
+static void take_finding(void *user, size_t job, const struct rk3588_finding *finding) {
     struct findings *findings = user;
     size_t i = 0;
     while (i < findings->rule_count && findings->rules[i] != finding->rule) i++;
@@ -18,7 +18,7 @@ static void take_finding(void *user, size_t job, const struct npu_finding *findi
     findings->count++;
     if (!findings->folder) return;
     char text[TRACE_MESSAGE_SIZE];
-    npu_finding_text(finding, text, sizeof text);
+    rk3588_finding_text(finding, text, sizeof text);
     printf("%s: job %zu, task %zu: %s\n", findings->folder, job, finding->task, text);
 }
 

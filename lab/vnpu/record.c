@@ -21,7 +21,7 @@ struct recording {
     struct reach *reaches; /* One for each buffer of the space. */
     struct trace_writer_buffer *buffers;
     struct trace_writer_job *jobs;
-    LIST(struct npu_task) tasks_run;
+    LIST(struct rk3588_task) tasks_run;
     bool lost_task;
     char what[WHAT_BYTES];
 };
@@ -56,14 +56,14 @@ static void add_task_reach(const struct space *space, struct reach *reaches, str
     const uint8_t *words = space_map(space, place.address, size);
     if (!words || place.address % NPU_ATOM_BYTES) return;
     /* A short task inherits registers. It shows by reaching elsewhere when it inherits other values. */
-    struct npu_regs ones;
-    struct npu_task task, other;
-    struct npu_access accesses[NPU_STREAM_COUNT], others[NPU_STREAM_COUNT];
+    struct rk3588_regs ones;
+    struct rk3588_task task, other;
+    struct rk3588_access accesses[RK3588_STREAM_COUNT], others[RK3588_STREAM_COUNT];
     memset(&ones, 0xff, sizeof ones);
-    npu_decode((const uint64_t *)words, place.word_count, NULL, &task);
-    npu_decode((const uint64_t *)words, place.word_count, &ones, &other);
-    int count = npu_task_accesses(&task, accesses);
-    bool known = count == npu_task_accesses(&other, others);
+    rk3588_decode((const uint64_t *)words, place.word_count, NULL, &task);
+    rk3588_decode((const uint64_t *)words, place.word_count, &ones, &other);
+    int count = rk3588_task_accesses(&task, accesses);
+    bool known = count == rk3588_task_accesses(&other, others);
     for (int i = 0; i < count && known; i++) {
         known = accesses[i].begin == others[i].begin && accesses[i].end == others[i].end;
         add_reach(space, reaches, accesses[i].begin, accesses[i].end);
@@ -124,7 +124,7 @@ void record_begin(struct submission *submission) {
     give_up(error);
 }
 
-void record_task(struct submission *submission, const struct npu_task *task) {
+void record_task(struct submission *submission, const struct rk3588_task *task) {
     struct recording *recording = submission->recording;
     if (recording && !LIST_ADD(&recording->tasks_run, *task)) recording->lost_task = true;
 }

@@ -61,8 +61,8 @@ void warn_of(enum kernel_rule rule, const char *format, ...) {
     va_end(arguments);
 }
 
-void report_finding(int core, const struct npu_finding *finding) {
-    if (strcmp(finding->rule, npu_rule_name(RULE_CORE_CONFLICT)) == 0) {
+void report_finding(int core, const struct rk3588_finding *finding) {
+    if (strcmp(finding->rule, rk3588_rule_name(RULE_CORE_CONFLICT)) == 0) {
         violation(KERNEL_RACE, "submit %" PRIu64 ", core %d, task %zu: %s", totals.submits - 1, core,
                   finding->task, finding->message);
         return;
@@ -70,7 +70,7 @@ void report_finding(int core, const struct npu_finding *finding) {
     bool fatal = settings()->strict == STRICT_ALL;
     if (!fatal && !is_first_of_kind(finding->rule)) return;
     char text[MESSAGE_BYTES];
-    npu_finding_text(finding, text, sizeof text);
+    rk3588_finding_text(finding, text, sizeof text);
     say("%s: task rule: submit %" PRIu64 ", core %d, task %zu: %s", fatal ? "VIOLATION" : "warning",
         totals.submits - 1, core, finding->task, text);
     if (fatal) abort();

@@ -34,7 +34,7 @@ void violation(enum kernel_rule rule, const char *format, ...) __attribute__((fo
 void warn_of(enum kernel_rule rule, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* A broken rule for tasks; each rule is printed once. Aborts under STRICT_ALL. */
-void report_finding(int core, const struct npu_finding *finding);
+void report_finding(int core, const struct rk3588_finding *finding);
 
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -95,7 +95,7 @@ static int plan_core(const struct rknpu_submit *request, const struct buffer *ar
     for (size_t i = 0; i < batches; i++) {
         const struct rknpu_task *first = &entries[i * RKNPU_MAX_CHAIN];
         uint32_t left = slot.count - i * RKNPU_MAX_CHAIN;
-        starts[i] = make_start(first->address, (uint64_t)first->body_words + NPU_TRAILER_WORDS,
+        starts[i] = make_start(first->address, (uint64_t)first->body_words + RK3588_TRAILER_WORDS,
                                left < RKNPU_MAX_CHAIN ? left : RKNPU_MAX_CHAIN);
     }
     plan->last_entries[plan->count] = &entries[slot.count - 1];
@@ -106,14 +106,14 @@ static int plan_core(const struct rknpu_submit *request, const struct buffer *ar
 /* Whether the kernel's handler ever sees the interrupt that a batch's last entry waits for. */
 static bool interrupt_arrives(const struct rknpu_task *entry, uint32_t enable) {
     static const uint32_t convolution_stages[] = {0x3, 0xc, 0x30, 0xc0};
-    uint32_t last_stage = enable & NPU_ENABLE_PPU ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU;
+    uint32_t last_stage = enable & RK3588_ENABLE_PPU ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU;
     if (entry->interrupt_mask == last_stage) return true;
     violation(KERNEL_CHAIN,
               "a batch's last entry has int_mask %#x, but its task (enable mask %#x) ends with %#x; the job "
               "ends too soon or never",
               entry->interrupt_mask, enable, last_stage);
     for (size_t i = 0; i < sizeof convolution_stages / sizeof *convolution_stages; i++)
-        if (entry->interrupt_mask == convolution_stages[i]) return enable & NPU_ENABLE_CNA;
+        if (entry->interrupt_mask == convolution_stages[i]) return enable & RK3588_ENABLE_CNA;
     return false;
 }
 

@@ -63,7 +63,7 @@ static bool run_job(struct submission *submission, struct queued_submit *submit,
     bool completes = true;
     for (size_t i = 0; i < job->start_count && completes; i++) {
         uint32_t enable = submission_last_enable(submission, index, i);
-        if (!enable || enable & NPU_ENABLE_DPU) continue;
+        if (!enable || enable & RK3588_ENABLE_DPU) continue;
         violation(KERNEL_TASK,
                   "task %zu has enable mask %#x; only the DPU can complete a task, so the job times out and "
                   "its later tasks never run",

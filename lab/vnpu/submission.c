@@ -34,12 +34,12 @@ static void touch_memory(void *user, int core, uint32_t address, uint32_t size, 
     cache_check(buffer, address - buffer->address, size, write);
 }
 
-static void observe_finding(void *user, int core, const struct npu_finding *finding) {
+static void observe_finding(void *user, int core, const struct rk3588_finding *finding) {
     (void)user;
     report_finding(core, finding);
 }
 
-static void observe_task(void *user, int core, uint32_t address, const struct npu_task *task) {
+static void observe_task(void *user, int core, uint32_t address, const struct rk3588_task *task) {
     (void)address;
     struct submission *submission = user;
     struct task_work work = cost_task_work(task);

@@ -44,7 +44,7 @@ bool fetch_commands(struct submission *submission);
 
 /* In record.c. Each does nothing without ORK_VNPU_RECORD. */
 void record_begin(struct submission *submission);
-void record_task(struct submission *submission, const struct npu_task *task);
+void record_task(struct submission *submission, const struct rk3588_task *task);
 void record_end(struct submission *submission, bool finished);
 
 #endif

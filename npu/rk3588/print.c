@@ -7,7 +7,7 @@
 
 enum style { STYLE_UNSIGNED, STYLE_SIGNED, STYLE_PRECISION, STYLE_ADDEND, STYLE_MULTIPLIER, STYLE_ADDRESS };
 
-static const uint8_t styles[NPU_FIELD_COUNT] = {
+static const uint8_t styles[RK3588_FIELD_COUNT] = {
     [CNA_PROC_PRECISION] = STYLE_PRECISION,
     [CNA_IN_PRECISION] = STYLE_PRECISION,
     [CORE_PROC_PRECISION] = STYLE_PRECISION,
@@ -51,26 +51,26 @@ static const uint8_t styles[NPU_FIELD_COUNT] = {
     [PPU_RDMA_SRC_BASE_ADDR] = STYLE_ADDRESS,
 };
 
-bool npu_register_is_address(enum npu_register reg) {
-    for (enum npu_field field = 0; field < NPU_FIELD_COUNT; field++)
-        if (styles[field] == STYLE_ADDRESS && npu_fields[field].reg == reg) return true;
+bool rk3588_register_is_address(enum rk3588_register reg) {
+    for (enum rk3588_field field = 0; field < RK3588_FIELD_COUNT; field++)
+        if (styles[field] == STYLE_ADDRESS && rk3588_fields[field].reg == reg) return true;
     return false;
 }
 
-const char *npu_field_text(const struct npu_regs *regs, enum npu_field field,
-                           char text[NPU_FIELD_TEXT_SIZE]) {
-    uint32_t value = npu_get(regs, field);
+const char *rk3588_field_text(const struct rk3588_regs *regs, enum rk3588_field field,
+                              char text[RK3588_FIELD_TEXT_SIZE]) {
+    uint32_t value = rk3588_get(regs, field);
     enum style style = styles[field];
-    bool floating = npu_is_float(npu_get(regs, DPU_PROC_PRECISION));
-    if (style == STYLE_PRECISION) return npu_precision_name(value);
+    bool floating = rk3588_is_float(rk3588_get(regs, DPU_PROC_PRECISION));
+    if (style == STYLE_PRECISION) return rk3588_precision_name(value);
     if (style == STYLE_UNSIGNED)
-        snprintf(text, NPU_FIELD_TEXT_SIZE, "%" PRIu32, value);
+        snprintf(text, RK3588_FIELD_TEXT_SIZE, "%" PRIu32, value);
     else if (style == STYLE_ADDRESS)
-        snprintf(text, NPU_FIELD_TEXT_SIZE, "0x%08" PRIx32, value << npu_fields[field].low);
+        snprintf(text, RK3588_FIELD_TEXT_SIZE, "0x%08" PRIx32, value << rk3588_fields[field].low);
     else if (style == STYLE_SIGNED || !floating)
-        snprintf(text, NPU_FIELD_TEXT_SIZE, "%" PRId32, npu_get_signed(regs, field));
+        snprintf(text, RK3588_FIELD_TEXT_SIZE, "%" PRId32, rk3588_get_signed(regs, field));
     else
-        snprintf(text, NPU_FIELD_TEXT_SIZE, "%.9g",
+        snprintf(text, RK3588_FIELD_TEXT_SIZE, "%.9g",
                  style == STYLE_ADDEND ? float_from_bits(value) : f16_to_float(value));
     return text;
 }
@@ -84,7 +84,7 @@ struct printer {
     const char *indent;
     const char *(*symbol)(void *user, size_t word_index);
     void *user;
-    struct npu_regs regs;
+    struct rk3588_regs regs;
 };
 
 static const char *symbol_of(const struct printer *printer, size_t index) {
@@ -97,22 +97,22 @@ static void print_name(const struct printer *printer, const char *block, const c
     fprintf(printer->stream, "%s%-*s ", printer->indent, NAME_COLUMNS, whole);
 }
 
-static void print_register_name(const struct printer *printer, enum npu_register reg) {
-    print_name(printer, npu_block_name(npu_registers[reg].block), npu_register_name(reg));
+static void print_register_name(const struct printer *printer, enum rk3588_register reg) {
+    print_name(printer, rk3588_block_name(rk3588_registers[reg].block), rk3588_register_name(reg));
 }
 
 /* A precision of 0 is int8, which is worth saying. */
-static void print_fields(const struct printer *printer, enum npu_register reg) {
+static void print_fields(const struct printer *printer, enum rk3588_register reg) {
     uint32_t unnamed = printer->regs.value[reg];
     const char *gap = "  ";
-    for (enum npu_field field = 0; field < NPU_FIELD_COUNT; field++) {
-        if (npu_fields[field].reg != reg) continue;
-        unnamed &= ~(npu_field_max(field) << npu_fields[field].low);
+    for (enum rk3588_field field = 0; field < RK3588_FIELD_COUNT; field++) {
+        if (rk3588_fields[field].reg != reg) continue;
+        unnamed &= ~(rk3588_field_max(field) << rk3588_fields[field].low);
         if (styles[field] == STYLE_ADDRESS) continue;
-        if (!npu_get(&printer->regs, field) && styles[field] != STYLE_PRECISION) continue;
-        char text[NPU_FIELD_TEXT_SIZE];
-        fprintf(printer->stream, "%s%s=%s", gap, npu_field_name(field),
-                npu_field_text(&printer->regs, field, text));
+        if (!rk3588_get(&printer->regs, field) && styles[field] != STYLE_PRECISION) continue;
+        char text[RK3588_FIELD_TEXT_SIZE];
+        fprintf(printer->stream, "%s%s=%s", gap, rk3588_field_name(field),
+                rk3588_field_text(&printer->regs, field, text));
         gap = " ";
     }
     if (unnamed) fprintf(printer->stream, "%sunnamed=0x%" PRIx32, gap, unnamed);
@@ -121,47 +121,48 @@ static void print_fields(const struct printer *printer, enum npu_register reg) {
 static size_t print_table_run(const struct printer *printer, size_t first) {
     size_t end = first;
     int least = INT16_MAX, most = INT16_MIN, entry = 0;
-    for (; end < printer->count && npu_word_register(printer->words[end]) == REG_DPU_LUT_ACCESS_DATA; end++) {
-        entry = (int16_t)npu_word_value(printer->words[end]);
+    for (; end < printer->count && rk3588_word_register(printer->words[end]) == REG_DPU_LUT_ACCESS_DATA;
+         end++) {
+        entry = (int16_t)rk3588_word_value(printer->words[end]);
         if (entry < least) least = entry;
         if (entry > most) most = entry;
     }
     print_register_name(printer, REG_DPU_LUT_ACCESS_DATA);
     fprintf(printer->stream, "%zu entries of %s: first %d, last %d, least %d, greatest %d\n", end - first,
-            npu_get(&printer->regs, DPU_LUT_TABLE_ID) ? "LO" : "LE",
-            (int16_t)npu_word_value(printer->words[first]), entry, least, most);
+            rk3588_get(&printer->regs, DPU_LUT_TABLE_ID) ? "LO" : "LE",
+            (int16_t)rk3588_word_value(printer->words[first]), entry, least, most);
     return end - first;
 }
 
-static bool has_precision(enum npu_register reg) {
-    for (enum npu_field field = 0; field < NPU_FIELD_COUNT; field++)
-        if (styles[field] == STYLE_PRECISION && npu_fields[field].reg == reg) return true;
+static bool has_precision(enum rk3588_register reg) {
+    for (enum rk3588_field field = 0; field < RK3588_FIELD_COUNT; field++)
+        if (styles[field] == STYLE_PRECISION && rk3588_fields[field].reg == reg) return true;
     return false;
 }
 
 /* How many words from `first` on write 0 to the registers that follow each other from `reg` on. */
-static size_t zero_run(const struct printer *printer, size_t first, enum npu_register reg) {
+static size_t zero_run(const struct printer *printer, size_t first, enum rk3588_register reg) {
     size_t length = 0;
-    while (first + length < printer->count && reg + length < NPU_REGISTER_COUNT &&
-           npu_registers[reg + length].block == npu_registers[reg].block &&
-           printer->words[first + length] == npu_word(reg + length, 0) && !has_precision(reg + length) &&
+    while (first + length < printer->count && reg + length < RK3588_REGISTER_COUNT &&
+           rk3588_registers[reg + length].block == rk3588_registers[reg].block &&
+           printer->words[first + length] == rk3588_word(reg + length, 0) && !has_precision(reg + length) &&
            !symbol_of(printer, first + length))
         length++;
     return length;
 }
 
-static size_t print_register(struct printer *printer, size_t index, enum npu_register reg) {
-    if (reg == REG_DPU_LUT_ACCESS_DATA && npu_get(&printer->regs, DPU_LUT_ACCESS_TYPE))
+static size_t print_register(struct printer *printer, size_t index, enum rk3588_register reg) {
+    if (reg == REG_DPU_LUT_ACCESS_DATA && rk3588_get(&printer->regs, DPU_LUT_ACCESS_TYPE))
         return print_table_run(printer, index);
     print_register_name(printer, reg);
     size_t zeros = zero_run(printer, index, reg);
     if (zeros > 2) {
         for (size_t i = 0; i < zeros; i++) printer->regs.value[reg + i] = 0;
         fprintf(printer->stream, "0x00000000  and the next %zu, through %s\n", zeros - 1,
-                npu_register_name(reg + zeros - 1));
+                rk3588_register_name(reg + zeros - 1));
         return zeros;
     }
-    printer->regs.value[reg] = npu_word_value(printer->words[index]);
+    printer->regs.value[reg] = rk3588_word_value(printer->words[index]);
     const char *symbol = symbol_of(printer, index);
     if (symbol) {
         fputs(symbol, printer->stream);
@@ -175,36 +176,36 @@ static size_t print_register(struct printer *printer, size_t index, enum npu_reg
 
 static void print_control(const struct printer *printer, size_t index) {
     uint64_t word = printer->words[index];
-    uint32_t value = npu_word_value(word);
-    bool to_pc = npu_word_target(word) == NPU_TARGET_PC;
+    uint32_t value = rk3588_word_value(word);
+    bool to_pc = rk3588_word_target(word) == RK3588_TARGET_PC;
     const char *symbol = symbol_of(printer, index);
-    if (npu_word_is_enable(word)) {
+    if (rk3588_word_is_enable(word)) {
         print_name(printer, "PC", "OPERATION_ENABLE");
         fprintf(printer->stream, "0x%08" PRIx32 " ", value);
-        for (enum npu_block block = 0; block < NPU_BLOCK_COUNT; block++)
-            if (npu_block_enabled(value, block)) fprintf(printer->stream, " %s", npu_block_name(block));
+        for (enum rk3588_block block = 0; block < RK3588_BLOCK_COUNT; block++)
+            if (rk3588_block_enabled(value, block)) fprintf(printer->stream, " %s", rk3588_block_name(block));
         fputc('\n', printer->stream);
-    } else if (to_pc && npu_word_offset(word) == NPU_PC_BASE_ADDRESS) {
+    } else if (to_pc && rk3588_word_offset(word) == RK3588_PC_BASE_ADDRESS) {
         print_name(printer, "PC", "BASE_ADDRESS");
         if (symbol)
             fprintf(printer->stream, "%s\n", symbol);
         else
             fprintf(printer->stream, "0x%08" PRIx32 "\n", value);
-    } else if (to_pc && npu_word_offset(word) == NPU_PC_REGISTER_AMOUNTS) {
+    } else if (to_pc && rk3588_word_offset(word) == RK3588_PC_REGISTER_AMOUNTS) {
         print_name(printer, "PC", "REGISTER_AMOUNTS");
         fprintf(printer->stream, "0x%08" PRIx32 "\n", value);
-    } else if (!npu_word_is_padding(word)) {
+    } else if (!rk3588_word_is_padding(word)) {
         fprintf(printer->stream, "%s%-*s 0x%016" PRIx64 "\n", printer->indent, NAME_COLUMNS, "(no register)",
                 word);
     }
 }
 
-void npu_print_words(FILE *stream, const uint64_t *words, size_t count, const char *indent,
-                     const char *(*symbol)(void *user, size_t word_index), void *user) {
+void rk3588_print_words(FILE *stream, const uint64_t *words, size_t count, const char *indent,
+                        const char *(*symbol)(void *user, size_t word_index), void *user) {
     struct printer printer = {stream, words, count, indent, symbol, user, {{0}}};
     for (size_t index = 0; index < count;) {
-        enum npu_register reg = npu_word_register(words[index]);
-        if (reg == NPU_REGISTER_COUNT)
+        enum rk3588_register reg = rk3588_word_register(words[index]);
+        if (reg == RK3588_REGISTER_COUNT)
             print_control(&printer, index++);
         else
             index += print_register(&printer, index, reg);

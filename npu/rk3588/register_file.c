@@ -4,8 +4,8 @@
 
 enum { STAGE_BYPASSED = 0x53, EW_BYPASSED = 0x383, POINTERS_CLEARED = 0x30 };
 
-void npu_register_file_reset(struct npu_register_file *file) {
-    *file = (struct npu_register_file){0};
+void rk3588_register_file_reset(struct rk3588_register_file *file) {
+    *file = (struct rk3588_register_file){0};
     for (int group = 0; group < 2; group++) {
         uint32_t *value = file->groups[group].value;
         value[REG_DPU_BS_CFG] = value[REG_DPU_BN_CFG] = STAGE_BYPASSED;
@@ -16,23 +16,23 @@ void npu_register_file_reset(struct npu_register_file *file) {
 
 /* No one knows what a board holds in these before their first write, only that programs which never write
  * them work. */
-static void default_output(const bool ever_written[NPU_REGISTER_COUNT], struct npu_regs *regs) {
-    if (!ever_written[REG_DPU_OUT_CVT_SCALE]) npu_set(regs, DPU_FP32TOFP16_EN, npu_must_narrow(regs));
-    if (!ever_written[REG_DPU_WDMA_SIZE_0]) npu_set(regs, DPU_CHANNEL_WDMA, npu_get(regs, DPU_CHANNEL));
+static void default_output(const bool ever_written[RK3588_REGISTER_COUNT], struct rk3588_regs *regs) {
+    if (!ever_written[REG_DPU_OUT_CVT_SCALE]) rk3588_set(regs, DPU_FP32TOFP16_EN, rk3588_must_narrow(regs));
+    if (!ever_written[REG_DPU_WDMA_SIZE_0]) rk3588_set(regs, DPU_CHANNEL_WDMA, rk3588_get(regs, DPU_CHANNEL));
     if (!ever_written[REG_DPU_WDMA_SIZE_1]) {
-        npu_set(regs, DPU_WIDTH_WDMA, npu_get(regs, DPU_WIDTH));
-        npu_set(regs, DPU_HEIGHT_WDMA, npu_get(regs, DPU_HEIGHT));
+        rk3588_set(regs, DPU_WIDTH_WDMA, rk3588_get(regs, DPU_WIDTH));
+        rk3588_set(regs, DPU_HEIGHT_WDMA, rk3588_get(regs, DPU_HEIGHT));
     }
 }
 
-void npu_register_file_run(struct npu_register_file *file, const uint64_t *words, size_t count,
-                           struct npu_task *task) {
+void rk3588_register_file_run(struct rk3588_register_file *file, const uint64_t *words, size_t count,
+                              struct rk3588_task *task) {
     /* Each block starts with S_STATUS, then S_POINTER. */
-    static const uint16_t first[NPU_BLOCK_COUNT + 1] = {
-        REG_CNA_S_STATUS, REG_CORE_S_STATUS,     REG_DPU_S_STATUS,  REG_RDMA_S_STATUS,
-        REG_PPU_S_STATUS, REG_PPU_RDMA_S_STATUS, NPU_REGISTER_COUNT};
-    npu_decode(words, count, NULL, task);
-    for (enum npu_block block = 0; block < NPU_BLOCK_COUNT; block++) {
+    static const uint16_t first[RK3588_BLOCK_COUNT + 1] = {
+        REG_CNA_S_STATUS, REG_CORE_S_STATUS,     REG_DPU_S_STATUS,     REG_RDMA_S_STATUS,
+        REG_PPU_S_STATUS, REG_PPU_RDMA_S_STATUS, RK3588_REGISTER_COUNT};
+    rk3588_decode(words, count, NULL, task);
+    for (enum rk3588_block block = 0; block < RK3588_BLOCK_COUNT; block++) {
         bool stays = (task->regs.value[first[block] + 1] & POINTERS_CLEARED) == POINTERS_CLEARED;
         int group = file->next[block] ^ stays;
         uint32_t *held = file->groups[group].value;
@@ -41,8 +41,8 @@ void npu_register_file_run(struct npu_register_file *file, const uint64_t *words
             task->regs.value[reg] = held[reg];
             file->ever_written[group][reg] |= task->written[reg];
         }
-        if (npu_block_enabled(task->enable, block)) file->next[block] = !group;
-        if (block != NPU_DPU) continue;
+        if (rk3588_block_enabled(task->enable, block)) file->next[block] = !group;
+        if (block != RK3588_DPU) continue;
         default_output(file->ever_written[group], &task->regs);
         /* The table's settings exist only once. */
         for (int reg = REG_DPU_LUT_ACCESS_CFG; reg <= REG_DPU_LUT_LO_SLOPE_SHIFT; reg++)

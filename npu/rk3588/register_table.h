@@ -6,7 +6,7 @@
 #define ORK_NPU_RK3588_REGISTER_TABLE_H
 
 // clang-format off
-#define NPU_REGISTERS(X) /* block, name, offset; in rising order */ \
+#define RK3588_REGISTERS(X) /* block, name, offset; in rising order */ \
     X(CNA, S_STATUS, 0x1000) \
     X(CNA, S_POINTER, 0x1004) \
     X(CNA, OPERATION_ENABLE, 0x1008) \
@@ -173,7 +173,7 @@
     X(PPU_RDMA, DATA_FORMAT, 0x7030) \
     X(PPU_RDMA, UNNAMED_7038, 0x7038)
 
-#define NPU_FIELDS(X) /* block, register, name, low bit, width; in register order */ \
+#define RK3588_FIELDS(X) /* block, register, name, low bit, width; in register order */ \
     X(CNA, S_STATUS, STATUS_1, 16, 2) \
     X(CNA, S_STATUS, STATUS_0, 0, 2) \
     X(CNA, S_POINTER, EXECUTER, 16, 1) \

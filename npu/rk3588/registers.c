@@ -1,42 +1,42 @@
 #include "npu/rk3588/registers.h"
 
-#define REGISTER_INFO(block, name, offset) {offset, NPU_##block},
-const struct npu_register_info npu_registers[NPU_REGISTER_COUNT] = {NPU_REGISTERS(REGISTER_INFO)};
+#define REGISTER_INFO(block, name, offset) {offset, RK3588_##block},
+const struct rk3588_register_info rk3588_registers[RK3588_REGISTER_COUNT] = {RK3588_REGISTERS(REGISTER_INFO)};
 
 #define FIELD_INFO(block, reg, name, low, width) {REG_##block##_##reg, low, width},
-const struct npu_field_info npu_fields[NPU_FIELD_COUNT] = {NPU_FIELDS(FIELD_INFO)};
+const struct rk3588_field_info rk3588_fields[RK3588_FIELD_COUNT] = {RK3588_FIELDS(FIELD_INFO)};
 
-bool npu_set(struct npu_regs *regs, enum npu_field field, int64_t value) {
-    const struct npu_field_info *info = &npu_fields[field];
-    uint32_t max = npu_field_max(field);
+bool rk3588_set(struct rk3588_regs *regs, enum rk3588_field field, int64_t value) {
+    const struct rk3588_field_info *info = &rk3588_fields[field];
+    uint32_t max = rk3588_field_max(field);
     if (value < 0 || value > max) return false;
     regs->value[info->reg] = (regs->value[info->reg] & ~(max << info->low)) | (uint32_t)value << info->low;
     return true;
 }
 
-bool npu_set_signed(struct npu_regs *regs, enum npu_field field, int64_t value) {
-    int64_t max = npu_field_max(field) >> 1;
+bool rk3588_set_signed(struct rk3588_regs *regs, enum rk3588_field field, int64_t value) {
+    int64_t max = rk3588_field_max(field) >> 1;
     if (value < -max - 1 || value > max) return false;
-    return npu_set(regs, field, value & npu_field_max(field));
+    return rk3588_set(regs, field, value & rk3588_field_max(field));
 }
 
-enum npu_register npu_register_at(uint32_t offset) {
-    int low = 0, high = NPU_REGISTER_COUNT;
+enum rk3588_register rk3588_register_at(uint32_t offset) {
+    int low = 0, high = RK3588_REGISTER_COUNT;
     while (low < high) {
         int middle = (low + high) / 2;
-        if (npu_registers[middle].offset == offset) return middle;
-        if (npu_registers[middle].offset < offset)
+        if (rk3588_registers[middle].offset == offset) return middle;
+        if (rk3588_registers[middle].offset < offset)
             low = middle + 1;
         else
             high = middle;
     }
-    return NPU_REGISTER_COUNT;
+    return RK3588_REGISTER_COUNT;
 }
 
-int npu_precision_bits(enum npu_precision precision) {
-    static const uint8_t bits[NPU_PRECISION_COUNT] = {
-        [NPU_INT8] = 8,   [NPU_INT16] = 16, [NPU_FP16] = 16, [NPU_BF16] = 16,
-        [NPU_INT32] = 32, [NPU_FP32] = 32,  [NPU_INT4] = 4,  [NPU_TF32] = 32};
+int rk3588_precision_bits(enum rk3588_precision precision) {
+    static const uint8_t bits[RK3588_PRECISION_COUNT] = {
+        [RK3588_INT8] = 8,   [RK3588_INT16] = 16, [RK3588_FP16] = 16, [RK3588_BF16] = 16,
+        [RK3588_INT32] = 32, [RK3588_FP32] = 32,  [RK3588_INT4] = 4,  [RK3588_TF32] = 32};
     return bits[precision];
 }
 
@@ -44,17 +44,18 @@ static uint64_t make_word(uint64_t target, uint64_t offset, uint64_t value) {
     return target << 48 | value << 16 | offset;
 }
 
-uint64_t npu_word(enum npu_register reg, uint32_t value) {
-    static const uint16_t targets[NPU_BLOCK_COUNT] = {
-        [NPU_CNA] = 0x0201,  [NPU_CORE] = 0x0801, [NPU_DPU] = 0x1001,
-        [NPU_RDMA] = 0x2001, [NPU_PPU] = 0x4001,  [NPU_PPU_RDMA] = 0x8001};
-    return make_word(targets[npu_registers[reg].block], npu_registers[reg].offset, value);
+uint64_t rk3588_word(enum rk3588_register reg, uint32_t value) {
+    static const uint16_t targets[RK3588_BLOCK_COUNT] = {
+        [RK3588_CNA] = 0x0201,  [RK3588_CORE] = 0x0801, [RK3588_DPU] = 0x1001,
+        [RK3588_RDMA] = 0x2001, [RK3588_PPU] = 0x4001,  [RK3588_PPU_RDMA] = 0x8001};
+    return make_word(targets[rk3588_registers[reg].block], rk3588_registers[reg].offset, value);
 }
 
-void npu_write_trailer(uint64_t trailer[NPU_TRAILER_WORDS], uint32_t enable, uint32_t next_address,
-                       uint32_t next_words) {
-    trailer[0] = next_words ? make_word(NPU_TARGET_PC, NPU_PC_BASE_ADDRESS, next_address) : 0;
-    trailer[1] = make_word(NPU_TARGET_PC, NPU_PC_REGISTER_AMOUNTS, next_words ? (next_words + 1) / 2 - 1 : 0);
-    trailer[2] = make_word(NPU_TARGET_SYNC, 0, 0);
-    trailer[3] = make_word(NPU_TARGET_ENABLE, NPU_PC_OPERATION_ENABLE, enable);
+void rk3588_write_trailer(uint64_t trailer[RK3588_TRAILER_WORDS], uint32_t enable, uint32_t next_address,
+                          uint32_t next_words) {
+    trailer[0] = next_words ? make_word(RK3588_TARGET_PC, RK3588_PC_BASE_ADDRESS, next_address) : 0;
+    trailer[1] =
+        make_word(RK3588_TARGET_PC, RK3588_PC_REGISTER_AMOUNTS, next_words ? (next_words + 1) / 2 - 1 : 0);
+    trailer[2] = make_word(RK3588_TARGET_SYNC, 0, 0);
+    trailer[3] = make_word(RK3588_TARGET_ENABLE, RK3588_PC_OPERATION_ENABLE, enable);
 }

@@ -2,127 +2,141 @@
 #ifndef ORK_NPU_RK3588_REGISTERS_H
 #define ORK_NPU_RK3588_REGISTERS_H
 
+#include "npu/npu.h"
 #include "npu/rk3588/register_table.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-enum npu_block { NPU_CNA, NPU_CORE, NPU_DPU, NPU_RDMA, NPU_PPU, NPU_PPU_RDMA, NPU_BLOCK_COUNT };
-
-#define NPU_REGISTER_ENUM(block, name, offset) REG_##block##_##name,
-enum npu_register { NPU_REGISTERS(NPU_REGISTER_ENUM) NPU_REGISTER_COUNT };
-
-#define NPU_FIELD_ENUM(block, reg, name, low, width) block##_##name,
-enum npu_field { NPU_FIELDS(NPU_FIELD_ENUM) NPU_FIELD_COUNT };
-
-enum npu_precision {
-    NPU_INT8 = 0,
-    NPU_INT16 = 1,
-    NPU_FP16 = 2,
-    NPU_BF16 = 3,
-    NPU_INT32 = 4,
-    NPU_FP32 = 5,
-    NPU_INT4 = 6,
-    NPU_TF32 = 7,
-    NPU_PRECISION_COUNT
+enum rk3588_block {
+    RK3588_CNA,
+    RK3588_CORE,
+    RK3588_DPU,
+    RK3588_RDMA,
+    RK3588_PPU,
+    RK3588_PPU_RDMA,
+    RK3588_BLOCK_COUNT
 };
 
-enum npu_enable_mask {
-    NPU_ENABLE_CNA = 0x01,
-    NPU_ENABLE_CORE = 0x04,
-    NPU_ENABLE_DPU = 0x08,
-    NPU_ENABLE_RDMA = 0x10,
-    NPU_ENABLE_PPU = 0x20,
-    NPU_ENABLE_PPU_RDMA = 0x40,
-    NPU_ENABLE_CONVOLUTION = NPU_ENABLE_CNA | NPU_ENABLE_CORE | NPU_ENABLE_DPU | NPU_ENABLE_RDMA,
-    NPU_ENABLE_DPU_ALONE = NPU_ENABLE_DPU | NPU_ENABLE_RDMA,
-    NPU_ENABLE_POOLING = NPU_ENABLE_PPU | NPU_ENABLE_PPU_RDMA,
+#define RK3588_REGISTER_ENUM(block, name, offset) REG_##block##_##name,
+enum rk3588_register { RK3588_REGISTERS(RK3588_REGISTER_ENUM) RK3588_REGISTER_COUNT };
+
+#define RK3588_FIELD_ENUM(block, reg, name, low, width) block##_##name,
+enum rk3588_field { RK3588_FIELDS(RK3588_FIELD_ENUM) RK3588_FIELD_COUNT };
+
+enum rk3588_precision {
+    RK3588_INT8 = 0,
+    RK3588_INT16 = 1,
+    RK3588_FP16 = 2,
+    RK3588_BF16 = 3,
+    RK3588_INT32 = 4,
+    RK3588_FP32 = 5,
+    RK3588_INT4 = 6,
+    RK3588_TF32 = 7,
+    RK3588_PRECISION_COUNT
+};
+
+enum rk3588_enable_mask {
+    RK3588_ENABLE_CNA = 0x01,
+    RK3588_ENABLE_CORE = 0x04,
+    RK3588_ENABLE_DPU = 0x08,
+    RK3588_ENABLE_RDMA = 0x10,
+    RK3588_ENABLE_PPU = 0x20,
+    RK3588_ENABLE_PPU_RDMA = 0x40,
+    RK3588_ENABLE_CONVOLUTION =
+        RK3588_ENABLE_CNA | RK3588_ENABLE_CORE | RK3588_ENABLE_DPU | RK3588_ENABLE_RDMA,
+    RK3588_ENABLE_DPU_ALONE = RK3588_ENABLE_DPU | RK3588_ENABLE_RDMA,
+    RK3588_ENABLE_POOLING = RK3588_ENABLE_PPU | RK3588_ENABLE_PPU_RDMA,
 };
 
 enum {
-    NPU_MAX_CORES = 3,
-    NPU_ATOM_BYTES = 16,
-    NPU_TRAILER_WORDS = 4,
-    NPU_TABLE_ENTRIES = 513, /* In each half: LE, then LO. */
+    RK3588_TRAILER_WORDS = 4,
+    RK3588_TABLE_ENTRIES = 513, /* In each half: LE, then LO. */
 };
 
-struct npu_register_info {
+struct rk3588_register_info {
     uint16_t offset;
     uint8_t block;
 };
 
-struct npu_field_info {
+struct rk3588_field_info {
     uint16_t reg;
     uint8_t low, width;
 };
 
-extern const struct npu_register_info npu_registers[NPU_REGISTER_COUNT];
-extern const struct npu_field_info npu_fields[NPU_FIELD_COUNT];
+extern const struct rk3588_register_info rk3588_registers[RK3588_REGISTER_COUNT];
+extern const struct rk3588_field_info rk3588_fields[RK3588_FIELD_COUNT];
 
 /* One value for every register. */
-struct npu_regs {
-    uint32_t value[NPU_REGISTER_COUNT];
+struct rk3588_regs {
+    uint32_t value[RK3588_REGISTER_COUNT];
 };
 
-static inline uint32_t npu_field_max(enum npu_field field) {
-    return UINT32_MAX >> (32 - npu_fields[field].width);
+static inline uint32_t rk3588_field_max(enum rk3588_field field) {
+    return UINT32_MAX >> (32 - rk3588_fields[field].width);
 }
 
-static inline uint32_t npu_get(const struct npu_regs *regs, enum npu_field field) {
-    return (regs->value[npu_fields[field].reg] >> npu_fields[field].low) & npu_field_max(field);
+static inline uint32_t rk3588_get(const struct rk3588_regs *regs, enum rk3588_field field) {
+    return (regs->value[rk3588_fields[field].reg] >> rk3588_fields[field].low) & rk3588_field_max(field);
 }
 
-static inline int32_t npu_get_signed(const struct npu_regs *regs, enum npu_field field) {
-    int unused = 32 - npu_fields[field].width;
-    return (int32_t)(npu_get(regs, field) << unused) >> unused;
+static inline int32_t rk3588_get_signed(const struct rk3588_regs *regs, enum rk3588_field field) {
+    int unused = 32 - rk3588_fields[field].width;
+    return (int32_t)(rk3588_get(regs, field) << unused) >> unused;
 }
 
 /* Both return false, and change nothing, if the value does not fit the field. */
-bool npu_set(struct npu_regs *regs, enum npu_field field, int64_t value);
-bool npu_set_signed(struct npu_regs *regs, enum npu_field field, int64_t value);
+bool rk3588_set(struct rk3588_regs *regs, enum rk3588_field field, int64_t value);
+bool rk3588_set_signed(struct rk3588_regs *regs, enum rk3588_field field, int64_t value);
 
-/* The register at an offset, or NPU_REGISTER_COUNT. */
-enum npu_register npu_register_at(uint32_t offset);
+/* The register at an offset, or RK3588_REGISTER_COUNT. */
+enum rk3588_register rk3588_register_at(uint32_t offset);
 
-int npu_precision_bits(enum npu_precision precision);
+int rk3588_precision_bits(enum rk3588_precision precision);
 
 /* A word is target << 48 | value << 16 | offset. */
-uint64_t npu_word(enum npu_register reg, uint32_t value);
+uint64_t rk3588_word(enum rk3588_register reg, uint32_t value);
 
-static inline uint16_t npu_word_target(uint64_t word) {
+static inline uint16_t rk3588_word_target(uint64_t word) {
     return (uint16_t)(word >> 48);
 }
 
-static inline uint32_t npu_word_value(uint64_t word) {
+static inline uint32_t rk3588_word_value(uint64_t word) {
     return (uint32_t)(word >> 16);
 }
 
-static inline uint16_t npu_word_offset(uint64_t word) {
+static inline uint16_t rk3588_word_offset(uint64_t word) {
     return (uint16_t)word;
 }
 
 /* The trailer's words. */
-enum { NPU_TARGET_PC = 0x0101, NPU_TARGET_SYNC = 0x0041, NPU_TARGET_ENABLE = 0x0081 };
-enum { NPU_PC_OPERATION_ENABLE = 0x0008, NPU_PC_BASE_ADDRESS = 0x0010, NPU_PC_REGISTER_AMOUNTS = 0x0014 };
+enum { RK3588_TARGET_PC = 0x0101, RK3588_TARGET_SYNC = 0x0041, RK3588_TARGET_ENABLE = 0x0081 };
+enum {
+    RK3588_PC_OPERATION_ENABLE = 0x0008,
+    RK3588_PC_BASE_ADDRESS = 0x0010,
+    RK3588_PC_REGISTER_AMOUNTS = 0x0014
+};
 
-static inline bool npu_word_is_enable(uint64_t word) {
-    return npu_word_target(word) == NPU_TARGET_ENABLE && npu_word_offset(word) == NPU_PC_OPERATION_ENABLE;
+static inline bool rk3588_word_is_enable(uint64_t word) {
+    return rk3588_word_target(word) == RK3588_TARGET_ENABLE &&
+           rk3588_word_offset(word) == RK3588_PC_OPERATION_ENABLE;
 }
 
 /* The words that working programs put in a trailer to no known effect. */
-static inline bool npu_word_is_padding(uint64_t word) {
-    return word << 16 == 0 && (npu_word_target(word) <= 1 || npu_word_target(word) == NPU_TARGET_SYNC);
+static inline bool rk3588_word_is_padding(uint64_t word) {
+    return word << 16 == 0 &&
+           (rk3588_word_target(word) <= 1 || rk3588_word_target(word) == RK3588_TARGET_SYNC);
 }
 
 /* Ends a task. `next_words` counts the next task with its trailer; 0 leaves the task unlinked. */
-void npu_write_trailer(uint64_t trailer[NPU_TRAILER_WORDS], uint32_t enable, uint32_t next_address,
-                       uint32_t next_words);
+void rk3588_write_trailer(uint64_t trailer[RK3588_TRAILER_WORDS], uint32_t enable, uint32_t next_address,
+                          uint32_t next_words);
 
 /* In names.c, which the runtime leaves out. Names carry no block prefix. */
-const char *npu_block_name(enum npu_block block);
-const char *npu_register_name(enum npu_register reg);
-const char *npu_field_name(enum npu_field field);
-const char *npu_precision_name(enum npu_precision precision);
+const char *rk3588_block_name(enum rk3588_block block);
+const char *rk3588_register_name(enum rk3588_register reg);
+const char *rk3588_field_name(enum rk3588_field field);
+const char *rk3588_precision_name(enum rk3588_precision precision);
 
 #endif

@@ -7,7 +7,7 @@
 
 /* The names are stable, and docs/chip.md says what each rule asks. The last five need values or several
  * cores, so only the simulator checks them. */
-#define NPU_RULES(X)                    \
+#define RK3588_RULES(X)                 \
     X(MODELLED, "modelled-values")      \
     X(FIELD_LIMITS, "field-limits")     \
     X(SIZES_AGREE, "sizes-agree")       \
@@ -37,63 +37,63 @@
     X(FP16_EXPONENT, "fp16-exponent")   \
     X(CORE_CONFLICT, "core-conflict")
 
-#define NPU_RULE_ENUM(id, name) RULE_##id,
-enum npu_rule { NPU_RULES(NPU_RULE_ENUM) NPU_RULE_COUNT };
+#define RK3588_RULE_ENUM(id, name) RULE_##id,
+enum rk3588_rule { RK3588_RULES(RK3588_RULE_ENUM) RK3588_RULE_COUNT };
 
-const char *npu_rule_name(enum npu_rule rule);
+const char *rk3588_rule_name(enum rk3588_rule rule);
 
-enum npu_effect {
-    NPU_RISKY,   /* The task runs as its registers say, but a board may not agree. */
-    NPU_HANGS,   /* A board is known, or certain, not to finish it. */
-    NPU_UNKNOWN, /* Nobody knows what it computes. */
+enum rk3588_effect {
+    RK3588_RISKY,   /* The task runs as its registers say, but a board may not agree. */
+    RK3588_HANGS,   /* A board is known, or certain, not to finish it. */
+    RK3588_UNKNOWN, /* Nobody knows what it computes. */
 };
 
-struct npu_finding {
-    size_t task;          /* Counted within the job. */
-    const char *rule;     /* A short, stable name. */
-    enum npu_field field; /* NPU_FIELD_COUNT if no single field is at fault. */
+struct rk3588_finding {
+    size_t task;             /* Counted within the job. */
+    const char *rule;        /* A short, stable name. */
+    enum rk3588_field field; /* RK3588_FIELD_COUNT if no single field is at fault. */
     char message[256];
-    enum npu_effect effect;
+    enum rk3588_effect effect;
 };
 
 /* "BLOCK.FIELD: message [rule]", without the task. */
-void npu_finding_text(const struct npu_finding *finding, char *text, size_t size);
+void rk3588_finding_text(const struct rk3588_finding *finding, char *text, size_t size);
 
-struct npu_rule_context {
+struct rk3588_rule_context {
     bool pingpong;
     /* Optional: whether all of [begin, end) is mapped. */
     bool (*is_mapped)(void *user, int64_t begin, int64_t end);
-    void (*report)(void *user, const struct npu_finding *finding);
+    void (*report)(void *user, const struct rk3588_finding *finding);
     void *user;
 };
 
 /* Whether a task that enables the register's block must write it. */
-bool npu_register_is_required(enum npu_register reg);
+bool rk3588_register_is_required(enum rk3588_register reg);
 
 /* What CBUF holds of one operand. */
-struct npu_held {
+struct rk3588_held {
     bool valid;
-    struct npu_region region;
+    struct rk3588_region region;
     uint32_t format[3];
 };
 
 /* The same a task at a time: start each job with all but `context` zero. */
-struct npu_checker {
-    const struct npu_rule_context *context;
+struct rk3588_checker {
+    const struct rk3588_rule_context *context;
     size_t index, findings;
-    struct npu_held feature, weights;
+    struct rk3588_held feature, weights;
     uint32_t bank_split;
     bool table_loaded, table_settings_seen, table_fault_waits;
     uint64_t table_hash;
     uint32_t table_settings[REG_DPU_LUT_LO_SLOPE_SHIFT - REG_DPU_LUT_CFG + 1];
     size_t table_fault_task;
-    enum npu_register table_fault_register;
+    enum rk3588_register table_fault_register;
 };
 
-void npu_check_task(struct npu_checker *checker, const struct npu_task *task);
+void rk3588_check_task(struct rk3588_checker *checker, const struct rk3588_task *task);
 
 /* Reports a finding about the task at `checker->index`. */
-void npu_report(struct npu_checker *checker, enum npu_rule rule, enum npu_effect effect, enum npu_field field,
-                const char *format, ...) __attribute__((format(printf, 5, 6)));
+void rk3588_report(struct rk3588_checker *checker, enum rk3588_rule rule, enum rk3588_effect effect,
+                   enum rk3588_field field, const char *format, ...) __attribute__((format(printf, 5, 6)));
 
 #endif

@@ -3,25 +3,26 @@
 #include <string.h>
 #include <sys/param.h>
 
-bool npu_stream_region(const struct npu_task *task, enum npu_stream stream, struct npu_region *region) {
-    if (!npu_stream_walk(task, stream, &region->walk)) return false;
-    npu_walk_span(&region->walk, &region->begin, &region->end);
+bool rk3588_stream_region(const struct rk3588_task *task, enum rk3588_stream stream,
+                          struct rk3588_region *region) {
+    if (!rk3588_stream_walk(task, stream, &region->walk)) return false;
+    rk3588_walk_span(&region->walk, &region->begin, &region->end);
     region->origin = task->regs.value[region->walk.base] / NPU_ATOM_BYTES;
     region->begin = region->origin + region->begin / NPU_ATOM_BYTES;
     region->end = region->origin + region->end / NPU_ATOM_BYTES;
     return true;
 }
 
-static bool has_even_step(const struct npu_axis *axis, int64_t step) {
+static bool has_even_step(const struct rk3588_axis *axis, int64_t step) {
     bool within_groups = axis->count == 1 || axis->group == 1 || axis->stride == step;
     return within_groups && (axis->count <= axis->group || axis->group_stride == axis->group * step);
 }
 
 /* It may leave out runs that lie outside the atoms from `first` to `end`. */
-static bool runs_near(const struct npu_region *region, int64_t first, int64_t end,
+static bool runs_near(const struct rk3588_region *region, int64_t first, int64_t end,
                       bool (*visit)(void *user, int64_t begin, int64_t end), void *user) {
-    if (!npu_region_atoms(region)) return false;
-    struct npu_axis inner = region->walk.lines, outer = region->walk.surfaces;
+    if (!rk3588_region_atoms(region)) return false;
+    struct rk3588_axis inner = region->walk.lines, outer = region->walk.surfaces;
     int64_t length = region->walk.width;
     if (inner.count == 1 || (outer.count > 1 && has_even_step(&outer, length))) {
         inner = region->walk.surfaces;
@@ -34,43 +35,43 @@ static bool runs_near(const struct npu_region *region, int64_t first, int64_t en
             return visit(user, region->origin, region->origin + length * outer.count);
     }
     int64_t low = 0, high = length;
-    npu_widen_by_axis(&inner, &low, &high);
+    rk3588_widen_by_axis(&inner, &low, &high);
     for (int64_t i = 0; i < outer.count; i++) {
-        int64_t start = region->origin + npu_axis_offset(&outer, i);
+        int64_t start = region->origin + rk3588_axis_offset(&outer, i);
         if (start + high <= first || start + low >= end) continue;
         for (int64_t j = 0; j < inner.count; j++) {
-            int64_t begin = j ? start + npu_axis_offset(&inner, j) : start;
+            int64_t begin = j ? start + rk3588_axis_offset(&inner, j) : start;
             if (visit(user, begin, begin + length)) return true;
         }
     }
     return false;
 }
 
-bool npu_region_runs(const struct npu_region *region, bool (*visit)(void *user, int64_t begin, int64_t end),
-                     void *user) {
+bool rk3588_region_runs(const struct rk3588_region *region,
+                        bool (*visit)(void *user, int64_t begin, int64_t end), void *user) {
     return runs_near(region, INT64_MIN, INT64_MAX, visit, user);
 }
 
-static bool axes_equal(const struct npu_axis *a, const struct npu_axis *b) {
+static bool axes_equal(const struct rk3588_axis *a, const struct rk3588_axis *b) {
     if (a->count != b->count) return false;
     if (a->count <= 1 || memcmp(a, b, sizeof *a) == 0) return true;
-    int64_t step = npu_axis_offset(a, 1);
+    int64_t step = rk3588_axis_offset(a, 1);
     return has_even_step(a, step) && has_even_step(b, step);
 }
 
-bool npu_regions_equal(const struct npu_region *a, const struct npu_region *b) {
+bool rk3588_regions_equal(const struct rk3588_region *a, const struct rk3588_region *b) {
     return a->origin == b->origin && a->walk.width == b->walk.width &&
            axes_equal(&a->walk.lines, &b->walk.lines) && axes_equal(&a->walk.surfaces, &b->walk.surfaces);
 }
 
 struct set_visit {
-    const struct npu_atom_set *set;
+    const struct rk3588_atom_set *set;
     enum { SET_ADD, SET_REMOVE, SET_TEST } action;
 };
 
 static bool visit_bits(void *user, int64_t begin, int64_t end) {
     const struct set_visit *visit = user;
-    const struct npu_atom_set *set = visit->set;
+    const struct rk3588_atom_set *set = visit->set;
     int64_t first = MAX(begin, set->begin) - set->begin, last = MIN(end, set->end) - set->begin - 1;
     if (first > last) return false;
     for (int64_t word = first / 64; word <= last / 64; word++) {
@@ -87,31 +88,31 @@ static bool visit_bits(void *user, int64_t begin, int64_t end) {
     return false;
 }
 
-void npu_atom_set_add(struct npu_atom_set *set, const struct npu_region *region) {
+void rk3588_atom_set_add(struct rk3588_atom_set *set, const struct rk3588_region *region) {
     runs_near(region, set->begin, set->end, visit_bits, &(struct set_visit){set, SET_ADD});
 }
 
-void npu_atom_set_remove(struct npu_atom_set *set, const struct npu_region *region) {
+void rk3588_atom_set_remove(struct rk3588_atom_set *set, const struct rk3588_region *region) {
     runs_near(region, set->begin, set->end, visit_bits, &(struct set_visit){set, SET_REMOVE});
 }
 
-bool npu_atom_set_meets(const struct npu_atom_set *set, const struct npu_region *region) {
+bool rk3588_atom_set_meets(const struct rk3588_atom_set *set, const struct rk3588_region *region) {
     return runs_near(region, set->begin, set->end, visit_bits, &(struct set_visit){set, SET_TEST});
 }
 
-bool npu_regions_overlap(const struct npu_region *a, const struct npu_region *b) {
+bool rk3588_regions_overlap(const struct rk3588_region *a, const struct rk3588_region *b) {
     enum { WINDOW = 1 << 17, MOST_VISITS = 1 << 28 };
     int64_t begin = MAX(a->begin, b->begin), end = MIN(a->end, b->end);
     if (begin >= end) return false;
-    if (npu_region_atoms(a) + npu_region_atoms(b) > MOST_VISITS / npu_divide_up(end - begin, WINDOW))
+    if (rk3588_region_atoms(a) + rk3588_region_atoms(b) > MOST_VISITS / rk3588_divide_up(end - begin, WINDOW))
         return true;
     /* A window at a time, so that checking a task allocates nothing. */
     uint64_t bits[WINDOW / 64];
     for (; begin < end; begin += WINDOW) {
-        struct npu_atom_set set = {bits, begin, MIN(end, begin + WINDOW)};
-        memset(bits, 0, npu_divide_up(set.end - set.begin, 64) * sizeof *bits);
-        npu_atom_set_add(&set, a);
-        if (npu_atom_set_meets(&set, b)) return true;
+        struct rk3588_atom_set set = {bits, begin, MIN(end, begin + WINDOW)};
+        memset(bits, 0, rk3588_divide_up(set.end - set.begin, 64) * sizeof *bits);
+        rk3588_atom_set_add(&set, a);
+        if (rk3588_atom_set_meets(&set, b)) return true;
     }
     return false;
 }

@@ -35,9 +35,9 @@ static float extreme_value(const float *values, int64_t count, bool with_sign) {
 }
 
 /* int8 uses -127..127. int4 has too few levels to waste one, so its extreme value goes to -8. */
-static float group_scale(enum npu_precision precision, const float *values, int64_t count) {
-    float extreme = extreme_value(values, count, precision == NPU_INT4);
-    float scale = precision == NPU_INT4 ? extreme / -8 : extreme / 127;
+static float group_scale(enum rk3588_precision precision, const float *values, int64_t count) {
+    float extreme = extreme_value(values, count, precision == RK3588_INT4);
+    float scale = precision == RK3588_INT4 ? extreme / -8 : extreme / 127;
     return isnormal(scale) ? scale : 0;
 }
 
@@ -62,7 +62,7 @@ void quantise_kernel(const struct weights *weights, int64_t kernel, const float 
         if (*scales == 0)
             memset(levels + first, 0, count);
         else
-            round_to_levels(values + first, count, *scales, weights->precision == NPU_INT4 ? 7 : 127,
+            round_to_levels(values + first, count, *scales, weights->precision == RK3588_INT4 ? 7 : 127,
                             levels + first);
     }
 }

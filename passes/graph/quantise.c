@@ -23,7 +23,7 @@ struct storage *new_storage(struct compiler *compiler, enum blob_arena_kind kind
     return storage;
 }
 
-struct weights *new_weights(struct compiler *compiler, enum npu_precision precision, int64_t kernels,
+struct weights *new_weights(struct compiler *compiler, enum rk3588_precision precision, int64_t kernels,
                             int64_t channels, struct span span) {
     const struct target_type *type = &compiler->target->types[precision];
     struct weights *weights = POOL_NEW(compiler->pool, struct weights);
@@ -72,8 +72,8 @@ static struct weights *packing_of(struct compiler *compiler, const struct node *
     struct weights **slot = &facts_of(weight)->packings[is_kn];
     if (*slot) return *slot;
     const struct tensor_data *data = weight->weight.data;
-    enum npu_precision precision =
-        weight->type == ORK_I4 ? NPU_INT4 : host_type_precision((enum host_type)weight->type);
+    enum rk3588_precision precision =
+        weight->type == ORK_I4 ? RK3588_INT4 : host_type_precision(weight->type);
     struct weights *weights = *slot =
         new_weights(compiler, precision, data->shape[is_kn], data->shape[!is_kn], weight->span);
     weights->data = data;
@@ -88,20 +88,20 @@ static struct weights *packing_of(struct compiler *compiler, const struct node *
 
 static struct product_types float_types(struct compiler *compiler, const struct node *node,
                                         ork_type runs_in) {
-    struct product_types types = {.feature = (enum host_type)runs_in, .sums = HOST_F32};
+    struct product_types types = {.feature = runs_in, .sums = ORK_F32};
     struct blob_size channels = shape_columns(&node->operands[0]->shape);
     bool bf16_suits = may_derive(compiler) && !node->operands[2] && channels.factor <= BF16_DIRECT_CHANNELS;
     if (node->type == runs_in && (runs_in == ORK_F16 || bf16_suits) &&
         can_finish_sums(compiler, host_type_precision(types.feature), channels))
         types.sums = types.feature;
-    types.direct = types.sums != HOST_F32;
+    types.direct = types.sums != ORK_F32;
     return types;
 }
 
 static struct product_types integer_types(const struct node *node, bool int4_weights) {
     ork_type input = node->operands[0]->type;
-    struct product_types types = {.feature = int4_weights ? HOST_I4_PACKED : HOST_I8,
-                                  .sums = int4_weights ? HOST_I16 : HOST_I32};
+    struct product_types types = {.feature = int4_weights ? ORK_I4_PACKED : ORK_I8,
+                                  .sums = int4_weights ? ORK_I16 : ORK_I32};
     if (type_is_float(input)) {
         input = node->product.activation;
         types.row_levels = input == ORK_I4 ? 7 : 127;
@@ -116,7 +116,7 @@ static void plan_bias(struct compiler *compiler, const struct node *node) {
     if (!bias || !facts->types.direct) return;
     if (bias->op != OP_WEIGHT || !may_derive(compiler)) {
         /* The host adds it, to fp32 sums: a bias can cancel a sum that fp16 could not hold. */
-        facts->types = (struct product_types){.feature = facts->types.feature, .sums = HOST_F32};
+        facts->types = (struct product_types){.feature = facts->types.feature, .sums = ORK_F32};
         return;
     }
     facts->bias = new_storage(compiler, ARENA_WEIGHTS, facts->weights->padded_kernels * 4, bias->span);
@@ -167,7 +167,7 @@ static bool prove_kernel(void *user, int64_t kernel, const float *values) {
 }
 
 static void limit_int4_slice(struct weights *weights) {
-    if (weights->precision != NPU_INT4 || weights->max_slice <= INT4_SAFE_SLICE) return;
+    if (weights->precision != RK3588_INT4 || weights->max_slice <= INT4_SAFE_SLICE) return;
     struct pool pool = {0};
     struct saturation_proof proof = {
         weights, POOL_ARRAY(&pool, int8_t, weights->padded_channels),
@@ -177,7 +177,7 @@ static void limit_int4_slice(struct weights *weights) {
     pool_free(&pool);
 }
 
-static int64_t packed_bytes(const struct graph *graph) {
+static int64_t all_weight_bytes(const struct graph *graph) {
     int64_t bytes = 0;
     VEC_EACH (node, &graph->nodes)
         for (int is_kn = 0; is_kn < 2; is_kn++)
@@ -191,7 +191,7 @@ bool quantise(struct compiler *compiler) {
         if (node->op == OP_MATMUL) plan_matmul(compiler, node);
     }
     /* Before any weight is read. */
-    if (!check_window(compiler, packed_bytes(&compiler->graph))) return false;
+    if (!check_window(compiler, all_weight_bytes(&compiler->graph))) return false;
     VEC_EACH (node, &compiler->graph.nodes) {
         for (int is_kn = 0; is_kn < 2; is_kn++)
             if (facts_of(node)->packings[is_kn]) limit_int4_slice(facts_of(node)->packings[is_kn]);

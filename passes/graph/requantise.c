@@ -108,8 +108,8 @@ static bool suits_output_stage(struct compiler *compiler, const struct node *pro
     const struct node *input = product->operands[0], *bias = product->operands[2];
     const struct weights *weights = facts_of(product)->weights;
     if (type_is_float(input->type) || is_state(input) || (bias && bias->op != OP_WEIGHT)) return false;
-    return weights->precision == NPU_INT8 && weights_group_count(weights) == 1 &&
-           can_finish_sums(compiler, NPU_INT8, shape_columns(&input->shape));
+    return weights->precision == RK3588_INT8 && weights_group_count(weights) == 1 &&
+           can_finish_sums(compiler, RK3588_INT8, shape_columns(&input->shape));
 }
 
 void plan_requantisation(struct compiler *compiler, const struct node *quantize) {

@@ -8,7 +8,7 @@ static const char *size_text(struct compiler *compiler, int64_t bytes) {
 }
 
 /* How many more bytes the packed weights take now than they would in `precision`. */
-static int64_t saving_in(const struct graph *graph, enum npu_precision precision) {
+static int64_t saving_in(const struct graph *graph, enum rk3588_precision precision) {
     int64_t saving = 0;
     VEC_EACH (node, &graph->nodes) {
         for (int is_kn = 0; is_kn < 2; is_kn++) {
@@ -29,8 +29,8 @@ bool check_window(struct compiler *compiler, int64_t bytes) {
                "this model needs %s of NPU memory, but only %s of the NPU's 4 GiB address window "
                "can be had",
                size_text(compiler, bytes), size_text(compiler, window));
-    int64_t in_i8 = bytes - saving_in(&compiler->graph, NPU_INT8),
-            in_i4 = bytes - saving_in(&compiler->graph, NPU_INT4);
+    int64_t in_i8 = bytes - saving_in(&compiler->graph, RK3588_INT8),
+            in_i4 = bytes - saving_in(&compiler->graph, RK3588_INT4);
     if (in_i8 <= window)
         diag_hint(compiler->diag,
                   "it would fit with i8 weights (%s) or i4 weights (%s), for example by -D W=i8",

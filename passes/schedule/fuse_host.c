@@ -6,7 +6,7 @@
 enum { MOST_STEPS = 64, MOST_REGISTERS = 8, MOST_VIEWS = 48 };
 
 static bool is_rows(const struct operation *operation) {
-    return !operation->on_npu && operation->host.kernel == KERNEL_ROWS;
+    return !operation->on_npu && operation->host.kernel == ROUTINE_ROWS;
 }
 
 static bool is_plain_load(const struct row_step *step) {
@@ -160,7 +160,7 @@ static void skip_copy(struct pool *pool, struct operation *copy) {
     struct view from = program->items[0]->views[0], to = program->items[1]->views[0];
     const struct buffer *source = from.buffer;
     bool same_values =
-        source->type == to.buffer->type || (source->type == HOST_F32 && to.buffer->type <= HOST_BF16);
+        source->type == to.buffer->type || (source->type == ORK_F32 && to.buffer->type <= ORK_BF16);
     if (source->storage || source->tiled || source->readers.count != 1 || !same_values ||
         !size_equal(source->columns, from.columns))
         return;

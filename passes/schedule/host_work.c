@@ -4,7 +4,7 @@
 static void count_bytes(struct host_work *work, struct view view, int64_t elements) {
     const struct buffer *buffer = view.buffer;
     enum npu_layout layout = buffer->tiled && buffer->panel_rows != 1 ? buffer->layout : NPU_LAYOUT_ROWS;
-    work->bytes[layout] += elements * buffer->planes * host_type_bits(buffer->type) / 8;
+    work->bytes[layout] += elements * buffer->planes * type_bits(buffer->type) / 8;
 }
 
 static int64_t view_elements(struct view view, const int64_t limit[MAX_DIMS]) {
@@ -59,10 +59,10 @@ static void count_attention(struct host_work *work, const struct host_operation 
 }
 
 static int64_t elements_read(const struct host_operation *host, const int64_t limit[MAX_DIMS]) {
-    if (host->kernel == KERNEL_PACK)
+    if (host->kernel == ROUTINE_PACK)
         return host->pack.padded_batches * size_at(host->pack.kernels, limit) *
                size_at(host->pack.channels, limit);
-    if (host->kernel != KERNEL_COPY) return view_elements(host->views[0], limit);
+    if (host->kernel != ROUTINE_COPY) return view_elements(host->views[0], limit);
     int64_t elements = 1;
     for (uint32_t axis = 0; axis < host->copy.rank; axis++)
         elements *= size_at(host->copy.shape[axis], limit);
@@ -73,19 +73,19 @@ struct host_work host_work_of(const struct operation *operation, const int64_t l
                               int64_t position) {
     const struct host_operation *host = &operation->host;
     struct host_work work = {0};
-    if (host->kernel == KERNEL_ROWS) {
+    if (host->kernel == ROUTINE_ROWS) {
         work.pieces = size_at(host->rows, limit);
         VEC_EACH (step, &host->program) count_row_step(&work, step, (int64_t)work.pieces, limit);
-    } else if (host->kernel == KERNEL_ATTENTION) {
+    } else if (host->kernel == ROUTINE_ATTENTION) {
         count_attention(&work, host, limit, position);
     } else {
         int64_t elements = elements_read(host, limit);
-        work.simple_ops = host->kernel == KERNEL_REDUCE ? elements : 0;
+        work.simple_ops = host->kernel == ROUTINE_REDUCE ? elements : 0;
         work.pieces = size_at(host->views[0].rows, limit);
         count_bytes(&work, host->views[0], elements);
         if (host->view_count > 1)
             count_bytes(&work, host->views[1],
-                        host->kernel == KERNEL_COPY ? elements : view_elements(host->views[1], limit));
+                        host->kernel == ROUTINE_COPY ? elements : view_elements(host->views[1], limit));
     }
     return work;
 }

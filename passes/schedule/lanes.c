@@ -16,7 +16,7 @@ struct filler {
 
 static struct tile tile_of(struct buffer *buffer, const struct schedule *schedule,
                            const struct tile_visit *visit, int64_t plane, int64_t first_column) {
-    int64_t bits = host_type_bits(buffer->type), batches = size_at(buffer->batches, schedule->limit);
+    int64_t bits = type_bits(buffer->type), batches = size_at(buffer->batches, schedule->limit);
     int64_t in_strip = buffer->strip_columns ? first_column % buffer->strip_columns : first_column;
     int64_t row_bytes = buffer_row_columns(buffer, first_column) * bits / 8;
     int64_t strip_offset =

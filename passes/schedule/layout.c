@@ -19,7 +19,7 @@ static bool reads_as_feature(const struct target *target, const struct npu_opera
     const struct buffer *input = npu->input;
     if (input->layout == NPU_LAYOUT_CUBE) return true;
     /* int4 is known to work only from cubes with their rows down. */
-    if (!npu->weights || npu->weights->precision == NPU_INT4) return false;
+    if (!npu->weights || npu->weights->precision == RK3588_INT4) return false;
     if (input->layout == NPU_LAYOUT_ROWS) return true;
     const struct target_type *type = &target->types[npu->weights->precision];
     int64_t most_channels = input->panel_rows == 8 ? type->panel8_channels : type->panel16_channels;
@@ -30,9 +30,9 @@ static bool reads_as_feature(const struct target *target, const struct npu_opera
 static bool writes_as_output(const struct npu_operation *npu) {
     const struct buffer *output = npu->output;
     if (output->layout == NPU_LAYOUT_CUBE) return true;
-    int64_t row_atoms = buffer_row_columns(output, 0) * host_type_bits(output->type) / (8 * NPU_ATOM_BYTES);
-    return output->type != HOST_I16 && npu->tiling.rows % output->panel_rows == 0 &&
-           output->panel_rows * (row_atoms - 1) < npu_field_max(DPU_NOTCH_ADDR_0);
+    int64_t row_atoms = buffer_row_columns(output, 0) * type_bits(output->type) / (8 * NPU_ATOM_BYTES);
+    return output->type != ORK_I16 && npu->tiling.rows % output->panel_rows == 0 &&
+           output->panel_rows * (row_atoms - 1) < rk3588_field_max(DPU_NOTCH_ADDR_0);
 }
 
 /* With the buffers' present layouts; infinity if it cannot use them. */
@@ -93,7 +93,7 @@ static void apply(struct npu_operation *npu, const struct arrangement *arrangeme
  * each. This is the widest strip that costs nothing extra and divides the lanes' shares; 0 if there is no use
  * for one. */
 static int64_t strip_width(const struct target *target, const struct npu_operation *npu) {
-    int64_t free_columns = (int64_t)target->costs.free_row_bytes * 8 / host_type_bits(npu->output->type);
+    int64_t free_columns = (int64_t)target->costs.free_row_bytes * 8 / type_bits(npu->output->type);
     if (npu->output->npu_readers || npu->output->padded_columns <= free_columns) return 0;
     int64_t unit = kernel_unit(npu), width = min_i64(npu->tiling.kernels, free_columns) / unit * unit;
     while (width && npu->tiling.split == SPLIT_COLUMNS && lane_kernels(npu, &npu->tiling) % width)

@@ -18,7 +18,7 @@ static void lower_check(struct lowering *lowering, const struct node *node) {
     operation->purposes.items[0].prepares = true;
     operation->after = lowering->last_check;
     operation->host = (struct host_operation){
-        .kernel = KERNEL_CHECK, .views = {indexes}, .view_count = 1, .written_view = -1, .check = check};
+        .kernel = ROUTINE_CHECK, .views = {indexes}, .view_count = 1, .written_view = -1, .check = check};
     lowering->last_check = operation;
 }
 
@@ -28,8 +28,7 @@ static void lower_outputs(struct lowering *lowering, const size_t *first_output,
     for (size_t link = first_output[node->id]; link; link = next_output[link - 1]) {
         const struct port *port = &program->outputs.items[link - 1];
         struct view from = flat_view(lowering, node);
-        struct buffer *to =
-            stored_buffer(lowering, port->storage, (enum host_type)node->type, from.rows, from.columns);
+        struct buffer *to = stored_buffer(lowering, port->storage, node->type, from.rows, from.columns);
         to->name = port->name;
         add_row_copy(lowering, from, whole_view(to), "output", "the caller reads it dense");
     }

@@ -29,7 +29,7 @@ static void add_host_version(const struct attention *attention) {
         node->operands[4] ? flat_view(attention->lowering, node->operands[4]) : (struct view){0};
     const char *reason = attention->lowering->schedule->placements[node->id].reason;
     struct host_operation *host =
-        add_host(attention->lowering, KERNEL_ATTENTION, "attention",
+        add_host(attention->lowering, ROUTINE_ATTENTION, "attention",
                  reason ? reason : "the host is modelled as quicker for so few keys");
     host->views[0] = attention->queries;
     host->views[1] = attention->keys;
@@ -71,7 +71,7 @@ static void add_head_transpose(const struct attention *attention, struct view fr
     swapped.stride[2] = by_query.stride[1];
     copy.from = heads_first ? swapped : dense_walk(4, copy.shape);
     copy.to = heads_first ? dense_walk(4, copy.shape) : swapped;
-    set_copy(add_host(attention->lowering, KERNEL_COPY, heads_first ? "split heads" : "join heads",
+    set_copy(add_host(attention->lowering, ROUTINE_COPY, heads_first ? "split heads" : "join heads",
                       "the NPU cannot gather"),
              from, to, &copy);
 }
@@ -104,7 +104,7 @@ static struct buffer *multiply_by_cache(const struct attention *attention, struc
     struct weights *weights;
     struct buffer *packed = add_pack(attention->lowering, by_values ? attention->values : attention->keys,
                                      attention->position, pack, input->type, &weights);
-    return add_product(attention->lowering, input, packed, weights, HOST_F32, pack.kernels)->output;
+    return add_product(attention->lowering, input, packed, weights, ORK_F32, pack.kernels)->output;
 }
 
 static struct row_step *load_mask(const struct attention *attention, struct rows_builder *builder) {
@@ -115,18 +115,17 @@ static struct row_step *load_mask(const struct attention *attention, struct rows
     scores.axes[rank - 1] = node->shape.axes[rank - 2];
     scores.axes[rank - 2] = (struct extent){attention->shape.query_heads, NO_DIM};
     scores.axes[rank] = keys->axes[keys->rank - 2];
-    return row_load(builder, mask, &scores, (enum host_type)mask->type);
+    return row_load(builder, mask, &scores, mask->type);
 }
 
-static struct buffer *add_softmax(const struct attention *attention, struct buffer *scores,
-                                  enum host_type type) {
+static struct buffer *add_softmax(const struct attention *attention, struct buffer *scores, ork_type type) {
     struct rows_builder builder = {.lowering = attention->lowering};
-    struct row_step *value = row_sum(&builder, scores, HOST_F32);
-    value = row_apply(&builder, ROW_MULTIPLY, HOST_F32, value,
+    struct row_step *value = row_sum(&builder, scores, ORK_F32);
+    value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value,
                       row_constant(&builder, attention->node->attention.scale, scores->columns));
     if (attention->node->operands[4])
-        value = row_apply(&builder, ROW_ADD, HOST_F32, value, load_mask(attention, &builder));
-    value = row_apply(&builder, ROW_SOFTMAX, HOST_F32, value, NULL);
+        value = row_apply(&builder, ROW_ADD, ORK_F32, value, load_mask(attention, &builder));
+    value = row_apply(&builder, ROW_SOFTMAX, ORK_F32, value, NULL);
     value->views[0] = attention->position;
     value->instruction.period = attention->shape.queries;
     struct view shares =
@@ -139,15 +138,15 @@ static struct buffer *add_softmax(const struct attention *attention, struct buff
 static void add_npu_version(const struct attention *attention, struct blob_size keys) {
     struct lowering *lowering = attention->lowering;
     const struct attention_shape *shape = &attention->shape;
-    enum host_type type = HOST_F16;
+    ork_type type = ORK_F16;
     for (int i = 0; i < 3; i++)
-        if (attention->node->operands[i]->type == ORK_BF16) type = HOST_BF16;
+        if (attention->node->operands[i]->type == ORK_BF16) type = ORK_BF16;
     struct buffer *queries = tiled_buffer(lowering, type, size_scaled(shape->batches, shape->key_heads),
                                           size_scaled(shape->queries, shape->query_heads / shape->key_heads),
                                           size_constant(shape->head));
     add_head_transpose(attention, attention->queries, whole_view(queries), true);
     struct buffer *shares = add_softmax(attention, multiply_by_cache(attention, queries, keys, false), type);
-    struct view mixed = add_up_slices(lowering, multiply_by_cache(attention, shares, keys, true), HOST_F32);
+    struct view mixed = add_up_slices(lowering, multiply_by_cache(attention, shares, keys, true), ORK_F32);
     add_head_transpose(attention, mixed, attention->result, false);
 }
 

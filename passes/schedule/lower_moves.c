@@ -18,7 +18,7 @@ static void lower_concat(struct lowering *lowering, const struct node *node) {
             copy.to.start = size_times(size_of_extent(node->operands[0]->shape.axes[node->along.axis]),
                                        copy.to.stride[node->along.axis]);
         struct view from = flat_view(lowering, node->operands[part]);
-        set_copy(add_host_for_node(lowering, KERNEL_COPY), from, result, &copy);
+        set_copy(add_host_for_node(lowering, ROUTINE_COPY), from, result, &copy);
     }
 }
 
@@ -54,14 +54,14 @@ void lower_move(struct lowering *lowering, const struct node *node) {
     struct host_copy copy = plain_copy(&node->shape);
     if (node->op != OP_RESHAPE) copy.from = source_walk(node);
     struct view to = result_view(lowering);
-    set_copy(add_host_for_node(lowering, KERNEL_COPY), from, to, &copy);
+    set_copy(add_host_for_node(lowering, ROUTINE_COPY), from, to, &copy);
 }
 
 void lower_reduce(struct lowering *lowering, const struct node *node) {
     const struct shape *shape = &node->operands[0]->shape;
     int axis = node->along.axis;
     struct view from = flat_view(lowering, node->operands[0]), to = result_view(lowering);
-    struct host_operation *host = add_host_for_node(lowering, KERNEL_REDUCE);
+    struct host_operation *host = add_host_for_node(lowering, ROUTINE_REDUCE);
     host->views[0] = from;
     host->views[1] = to;
     host->view_count = 2;

@@ -5,7 +5,7 @@
 
 static const char staging_reason[] = "the NPU reads only tiles of its own";
 static const char wide_sums_reason[] = "the NPU leaves a wide sum for each slice of K";
-static const struct product_types f16_tiles = {.feature = HOST_F16, .sums = HOST_F16, .direct = true};
+static const struct product_types f16_tiles = {.feature = ORK_F16, .sums = ORK_F16, .direct = true};
 
 static bool same_feature(const struct product_types *a, const struct product_types *b) {
     return a->feature == b->feature && a->row_levels == b->row_levels && a->nibbles == b->nibbles;
@@ -17,11 +17,10 @@ static struct feature stage_feature(struct lowering *lowering, const struct node
                                     const struct product_types *types) {
     struct rows_builder builder = {.lowering = lowering};
     struct feature feature = {.types = *types};
-    struct row_step *value = row_load(&builder, node, shape, (enum host_type)node->type);
+    struct row_step *value = row_load(&builder, node, shape, node->type);
     if (types->row_levels) {
-        feature.row_scales = dense_buffer(lowering, HOST_F32, shape_rows(shape), size_constant(1));
-        value =
-            row_apply(&builder, ROW_QUANTISE_ROW, types->row_levels == 7 ? HOST_I4 : HOST_I8, value, NULL);
+        feature.row_scales = dense_buffer(lowering, ORK_F32, shape_rows(shape), size_constant(1));
+        value = row_apply(&builder, ROW_QUANTISE_ROW, types->row_levels == 7 ? ORK_I4 : ORK_I8, value, NULL);
         value->instruction.count = types->row_levels;
         value->views[0] = whole_view(feature.row_scales);
     }
@@ -60,7 +59,7 @@ static const struct feature *feature_of(struct lowering *lowering, const struct 
     return lowered->features = feature;
 }
 
-static struct npu_operation *add_npu(struct lowering *lowering, struct buffer *input, enum host_type type,
+static struct npu_operation *add_npu(struct lowering *lowering, struct buffer *input, ork_type type,
                                      struct blob_size columns) {
     struct operation *operation = add_operation(lowering, op_infos[lowering->node->op].name, NULL);
     operation->on_npu = true;
@@ -70,24 +69,24 @@ static struct npu_operation *add_npu(struct lowering *lowering, struct buffer *i
 }
 
 struct npu_operation *add_product(struct lowering *lowering, struct buffer *input, struct buffer *packed,
-                                  struct weights *weights, enum host_type sums, struct blob_size columns) {
+                                  struct weights *weights, ork_type sums, struct blob_size columns) {
     struct npu_operation *npu = add_npu(lowering, input, sums, columns);
     VEC_PUSH(lowering->pool, &npu->packed, packed);
     npu->weights = weights;
-    npu->keeps_partials = sums == HOST_F32 || sums == HOST_I32 || sums == HOST_I16;
+    npu->keeps_partials = sums == ORK_F32 || sums == ORK_I32 || sums == ORK_I16;
     npu->output->padded_columns = weights->padded_kernels;
     return npu;
 }
 
 static struct buffer *constant_buffer(struct lowering *lowering, struct storage *storage, const char *name) {
     struct buffer *buffer =
-        stored_buffer(lowering, storage, HOST_I8, size_constant(1), size_constant(storage->bytes));
+        stored_buffer(lowering, storage, ORK_I8, size_constant(1), size_constant(storage->bytes));
     buffer->name = name;
     return buffer;
 }
 
 static struct npu_operation *add_constant_product(struct lowering *lowering, struct buffer *input,
-                                                  struct weights *weights, enum host_type sums) {
+                                                  struct weights *weights, ork_type sums) {
     const char *name = weights->data->name;
     struct buffer *first = constant_buffer(lowering, weights->parts.items[0], name);
     struct npu_operation *npu =
@@ -97,13 +96,13 @@ static struct npu_operation *add_constant_product(struct lowering *lowering, str
     return npu;
 }
 
-struct row_step *row_sum(struct rows_builder *builder, struct buffer *partials, enum host_type type) {
+struct row_step *row_sum(struct rows_builder *builder, struct buffer *partials, ork_type type) {
     struct row_step *sum = row_source(builder, ROW_SUM, type, partials->columns);
     sum->views[0] = whole_view(partials);
     return sum;
 }
 
-struct view add_up_slices(struct lowering *lowering, struct buffer *partials, enum host_type type) {
+struct view add_up_slices(struct lowering *lowering, struct buffer *partials, ork_type type) {
     struct view slices = whole_view(partials),
                 sums = whole_view(dense_buffer(lowering, type, slices.rows, slices.columns));
     struct rows_builder builder = {.lowering = lowering};
@@ -113,26 +112,26 @@ struct view add_up_slices(struct lowering *lowering, struct buffer *partials, en
 }
 
 static struct view side_table_view(struct lowering *lowering, const struct weights *weights,
-                                   struct storage *storage, enum host_type type) {
+                                   struct storage *storage, ork_type type) {
     struct buffer *buffer =
         stored_buffer(lowering, storage, type, size_constant(weights_group_count(weights)),
                       size_constant(weights->kernels));
-    buffer->name = type == HOST_F32 ? "weight scales" : "weight sums";
+    buffer->name = type == ORK_F32 ? "weight scales" : "weight sums";
     return whole_view(buffer);
 }
 
 static struct row_step *sum_partials(struct rows_builder *builder, const struct node *node,
                                      const struct npu_operation *npu) {
     const struct weights *weights = npu->weights;
-    bool exact = npu->output->type != HOST_F32 && !weights->scales;
-    struct row_step *sum = row_sum(builder, npu->output, exact ? HOST_I32 : HOST_F32);
+    bool exact = npu->output->type != ORK_F32 && !weights->scales;
+    struct row_step *sum = row_sum(builder, npu->output, exact ? ORK_I32 : ORK_F32);
     if (facts_of(node)->types.nibbles) {
         sum->instruction.flags = ROW_NIBBLES;
-        sum->views[1] = side_table_view(builder->lowering, weights, weights->offsets, HOST_I32);
+        sum->views[1] = side_table_view(builder->lowering, weights, weights->offsets, ORK_I32);
     }
     if (weights->scales)
-        sum->views[2] = side_table_view(builder->lowering, weights, weights->scales, HOST_F32);
-    return exact && node->type != ORK_I32 ? row_apply(builder, ROW_CAST, HOST_F32, sum, NULL) : sum;
+        sum->views[2] = side_table_view(builder->lowering, weights, weights->scales, ORK_F32);
+    return exact && node->type != ORK_I32 ? row_apply(builder, ROW_CAST, ORK_F32, sum, NULL) : sum;
 }
 
 static double fixed_scale(const struct node *node) {
@@ -149,20 +148,20 @@ static void finish_product(struct lowering *lowering, const struct node *node,
     struct row_step *value = sum_partials(&builder, node, npu);
     struct blob_size columns = value->instruction.columns;
     if (row_scales) {
-        struct row_step *scale = row_load_view(&builder, whole_view(row_scales), HOST_F32);
+        struct row_step *scale = row_load_view(&builder, whole_view(row_scales), ORK_F32);
         scale->instruction.columns = columns;
-        value = row_apply(&builder, ROW_MULTIPLY, HOST_F32, value, scale);
+        value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value, scale);
     }
     double scale = fixed_scale(node->operands[0]) * fixed_scale(node->operands[1]);
     if (scale != 1)
-        value = row_apply(&builder, ROW_MULTIPLY, HOST_F32, value, row_constant(&builder, scale, columns));
+        value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value, row_constant(&builder, scale, columns));
     const struct node *bias = node->operands[2];
     if (bias)
-        value = row_apply(&builder, ROW_ADD, HOST_F32, value,
-                          row_load(&builder, bias, &node->shape, (enum host_type)bias->type));
+        value =
+            row_apply(&builder, ROW_ADD, ORK_F32, value, row_load(&builder, bias, &node->shape, bias->type));
     value->instruction.type = node->type;
     row_store(&builder, value, result_view(lowering));
-    bool dequantises = npu->output->type != HOST_F32 && node->type != ORK_I32;
+    bool dequantises = npu->output->type != ORK_F32 && node->type != ORK_I32;
     add_rows(&builder, shape_rows(&node->shape), dequantises ? "dequantise" : "sum partials",
              dequantises ? "the NPU leaves integer sums" : wide_sums_reason);
 }
@@ -181,7 +180,7 @@ static void lower_requantised(struct lowering *lowering, const struct node *node
     const struct facts *product = facts_of(plan->product);
     lowering->node = plan->product;
     struct buffer *input = feature_of(lowering, plan->product->operands[0], &product->types)->buffer;
-    struct npu_operation *npu = add_constant_product(lowering, input, product->weights, HOST_I8);
+    struct npu_operation *npu = add_constant_product(lowering, input, product->weights, ORK_I8);
     npu->bias = constant_buffer(lowering, plan->channels, "addends and multipliers");
     npu->requantises = true;
     npu->requantise_shift = plan->shift;
@@ -201,7 +200,7 @@ static void lower_requantised(struct lowering *lowering, const struct node *node
 }
 
 struct buffer *add_pack(struct lowering *lowering, struct view source, struct view position,
-                        struct host_pack pack, enum host_type type, struct weights **weights) {
+                        struct host_pack pack, ork_type type, struct weights **weights) {
     const int64_t *limit = lowering->schedule->limit;
     *weights = new_weights(lowering->compiler, host_type_precision(type), size_at(pack.kernels, limit),
                            size_at(pack.channels, limit), lowering->node->span);
@@ -215,7 +214,7 @@ struct buffer *add_pack(struct lowering *lowering, struct view source, struct vi
         size_scaled(size_scaled(size_constant(batches), pack.padded_kernels), pack.padded_channels);
     struct buffer *packed = dense_buffer(lowering, type, size_constant(1), elements);
     struct host_operation *host =
-        add_host(lowering, KERNEL_PACK, "pack", "the NPU reads its right side only as packed weights");
+        add_host(lowering, ROUTINE_PACK, "pack", "the NPU reads its right side only as packed weights");
     host->views[0] = source;
     host->views[1] = whole_view(packed);
     host->views[2] = position;
@@ -275,7 +274,7 @@ static struct weights *ones_for(struct lowering *lowering, const struct node *no
     float *ones = POOL_ARRAY(lowering->pool, float, length);
     for (int64_t i = 0; i < length; i++) ones[i] = node->op == OP_MEAN ? 1.0f / (float)length : 1;
     struct weights *weights = facts->weights =
-        new_weights(lowering->compiler, NPU_FP16, 1, length, node->span);
+        new_weights(lowering->compiler, RK3588_FP16, 1, length, node->span);
     weights->data = data_from_floats(lowering->pool, "ones", 2, (const int64_t[]){1, length}, ones);
     store_weights(lowering->compiler, weights);
     return weights;
@@ -286,8 +285,8 @@ static void lower_sum(struct lowering *lowering, const struct node *node) {
     struct weights *ones = ones_for(lowering, node);
     bool whole = sums_in_one_slice(lowering->compiler, node);
     if (whole) ones->slice = ones->padded_channels;
-    struct buffer *sums = add_constant_product(lowering, input, ones, whole ? HOST_F16 : HOST_F32)->output;
-    lowering->values[node->id].view = whole ? whole_view(sums) : add_up_slices(lowering, sums, HOST_F16);
+    struct buffer *sums = add_constant_product(lowering, input, ones, whole ? ORK_F16 : ORK_F32)->output;
+    lowering->values[node->id].view = whole ? whole_view(sums) : add_up_slices(lowering, sums, ORK_F16);
 }
 
 static struct buffer *stage_operand(struct lowering *lowering, const struct node *node, int main) {
@@ -309,7 +308,7 @@ static void lower_elementwise(struct lowering *lowering, const struct node *node
     if (!first_is_main) elementwise_stage(lowering->compiler, node, 1, &stage);
     struct buffer *input = feature_of(lowering, node->operands[!first_is_main], &f16_tiles)->buffer;
     if (stage.kind == STAGE_OPERAND) stage.operand = stage_operand(lowering, node, !first_is_main);
-    struct npu_operation *npu = add_npu(lowering, input, HOST_F16, input->columns);
+    struct npu_operation *npu = add_npu(lowering, input, ORK_F16, input->columns);
     npu->stages[npu->stage_count++] = stage;
     lowering->values[node->id].view = whole_view(npu->output);
 }

@@ -1,7 +1,7 @@
 /* Operations that the host does a row at a time. */
 #include "passes/schedule/lower.h"
 
-struct row_step *row_source(struct rows_builder *builder, enum row_op op, enum host_type type,
+struct row_step *row_source(struct rows_builder *builder, enum row_op op, ork_type type,
                             struct blob_size columns) {
     struct row_step *step = POOL_NEW(builder->lowering->pool, struct row_step);
     step->instruction = (struct row_instruction){.op = op, .type = type, .columns = columns};
@@ -9,8 +9,8 @@ struct row_step *row_source(struct rows_builder *builder, enum row_op op, enum h
     return step;
 }
 
-struct row_step *row_apply(struct rows_builder *builder, enum row_op op, enum host_type type,
-                           struct row_step *a, struct row_step *b) {
+struct row_step *row_apply(struct rows_builder *builder, enum row_op op, ork_type type, struct row_step *a,
+                           struct row_step *b) {
     struct row_step *step = row_source(builder, op, type, a->instruction.columns);
     step->a = a;
     step->b = b;
@@ -18,19 +18,19 @@ struct row_step *row_apply(struct rows_builder *builder, enum row_op op, enum ho
 }
 
 struct row_step *row_constant(struct rows_builder *builder, double value, struct blob_size columns) {
-    struct row_step *step = row_source(builder, ROW_CONSTANT, HOST_F32, columns);
+    struct row_step *step = row_source(builder, ROW_CONSTANT, ORK_F32, columns);
     step->instruction.value = (float)value;
     return step;
 }
 
-struct row_step *row_load_view(struct rows_builder *builder, struct view view, enum host_type type) {
+struct row_step *row_load_view(struct rows_builder *builder, struct view view, ork_type type) {
     struct row_step *step = row_source(builder, ROW_LOAD, type, view.columns);
     step->views[0] = view;
     return step;
 }
 
 struct row_step *row_load(struct rows_builder *builder, const struct node *node, const struct shape *shape,
-                          enum host_type type) {
+                          ork_type type) {
     if (node->op == OP_NUMBER) return row_constant(builder, node->number, shape_columns(shape));
     struct row_step *step = row_load_view(builder, matrix_view(builder->lowering, node), type);
     struct row_instruction *load = &step->instruction;
@@ -52,7 +52,7 @@ struct row_step *row_store(struct rows_builder *builder, struct row_step *value,
 }
 
 void add_rows(struct rows_builder *builder, struct blob_size rows, const char *what, const char *reason) {
-    struct host_operation *host = add_host(builder->lowering, KERNEL_ROWS, what, reason);
+    struct host_operation *host = add_host(builder->lowering, ROUTINE_ROWS, what, reason);
     host->rows = rows;
     host->program = builder->program;
 }
@@ -66,15 +66,15 @@ void add_row_copy(struct lowering *lowering, struct view from, struct view to, c
 
 static struct row_step *load_operand(struct rows_builder *builder, const struct node *node, int operand) {
     const struct node *value = node->operands[operand];
-    return value ? row_load(builder, value, &node->shape, (enum host_type)value->type) : NULL;
+    return value ? row_load(builder, value, &node->shape, value->type) : NULL;
 }
 
 static struct row_step *cast_step(struct rows_builder *builder, const struct node *node) {
     const struct node *value = node->operands[0];
-    enum host_type type = (enum host_type)node->type;
+    ork_type type = node->type;
     if (!type_is_float(node->type) || value->scale == 0)
         return row_apply(builder, ROW_CAST, type, load_operand(builder, node, 0), NULL);
-    struct row_step *counts = row_load(builder, value, &node->shape, HOST_F32);
+    struct row_step *counts = row_load(builder, value, &node->shape, ORK_F32);
     return row_apply(builder, ROW_MULTIPLY, type, counts,
                      row_constant(builder, value->scale, counts->instruction.columns));
 }
@@ -82,7 +82,7 @@ static struct row_step *cast_step(struct rows_builder *builder, const struct nod
 static struct row_step *gather_step(struct rows_builder *builder, const struct node *node) {
     struct view table = matrix_view(builder->lowering, node->operands[0]),
                 ids = flat_view(builder->lowering, node->operands[1]);
-    struct row_step *step = row_source(builder, ROW_GATHER, (enum host_type)node->type, table.columns);
+    struct row_step *step = row_source(builder, ROW_GATHER, node->type, table.columns);
     step->views[0] = table;
     step->views[1] = ids;
     return step;
@@ -132,7 +132,7 @@ static struct row_step *compute_step(struct rows_builder *builder, const struct 
     struct row_step *a = load_operand(builder, node, 0);
     struct row_step *b =
         op_infos[node->op].traits & TRAIT_ELEMENTWISE ? load_operand(builder, node, 1) : NULL;
-    struct row_step *step = row_apply(builder, row_ops[node->op], (enum host_type)node->type, a, b);
+    struct row_step *step = row_apply(builder, row_ops[node->op], node->type, a, b);
     set_attributes(builder->lowering, node, step);
     return step;
 }

@@ -1,6 +1,6 @@
 #include "passes/schedule/lower.h"
 
-struct buffer *dense_buffer(struct lowering *lowering, enum host_type type, struct blob_size rows,
+struct buffer *dense_buffer(struct lowering *lowering, ork_type type, struct blob_size rows,
                             struct blob_size columns) {
     struct buffer *buffer = POOL_NEW(lowering->pool, struct buffer);
     const struct node *node = lowering->node;
@@ -16,7 +16,7 @@ struct buffer *dense_buffer(struct lowering *lowering, enum host_type type, stru
     return buffer;
 }
 
-struct buffer *tiled_buffer(struct lowering *lowering, enum host_type type, struct blob_size batches,
+struct buffer *tiled_buffer(struct lowering *lowering, ork_type type, struct blob_size batches,
                             struct blob_size rows, struct blob_size columns) {
     struct buffer *buffer = dense_buffer(lowering, type, rows, columns);
     buffer->batches = batches;
@@ -26,7 +26,7 @@ struct buffer *tiled_buffer(struct lowering *lowering, enum host_type type, stru
     return buffer;
 }
 
-struct buffer *stored_buffer(struct lowering *lowering, struct storage *storage, enum host_type type,
+struct buffer *stored_buffer(struct lowering *lowering, struct storage *storage, ork_type type,
                              struct blob_size rows, struct blob_size columns) {
     struct buffer *buffer = dense_buffer(lowering, type, rows, columns);
     buffer->storage = storage;
@@ -61,9 +61,8 @@ static struct storage *storage_of_leaf(struct lowering *lowering, const struct n
 struct view flat_view(struct lowering *lowering, const struct node *node) {
     struct view *view = &lowering->values[node->id].view;
     if (view->buffer) return *view;
-    struct buffer *buffer =
-        stored_buffer(lowering, storage_of_leaf(lowering, node), (enum host_type)node->type,
-                      shape_rows(&node->shape), shape_columns(&node->shape));
+    struct buffer *buffer = stored_buffer(lowering, storage_of_leaf(lowering, node), node->type,
+                                          shape_rows(&node->shape), shape_columns(&node->shape));
     buffer->name = node_label(node);
     return *view = whole_view(buffer);
 }
@@ -91,7 +90,7 @@ struct view view_as(struct lowering *lowering, const struct node *node, struct b
     struct host_copy copy = {.rank = 2, .shape = {rows, columns}};
     copy.from = copy.to = dense_walk(2, copy.shape);
     struct view dense = whole_view(dense_buffer(lowering, view.buffer->type, rows, columns));
-    set_copy(add_host(lowering, KERNEL_COPY, "reshape", "the NPU cannot change the length of a row"), view,
+    set_copy(add_host(lowering, ROUTINE_COPY, "reshape", "the NPU cannot change the length of a row"), view,
              dense, &copy);
     return dense;
 }
@@ -102,8 +101,8 @@ struct view matrix_view(struct lowering *lowering, const struct node *node) {
 
 struct view result_view(struct lowering *lowering) {
     const struct node *node = lowering->node;
-    struct buffer *buffer = dense_buffer(lowering, (enum host_type)node->type, shape_rows(&node->shape),
-                                         shape_columns(&node->shape));
+    struct buffer *buffer =
+        dense_buffer(lowering, node->type, shape_rows(&node->shape), shape_columns(&node->shape));
     return lowering->values[node->id].view = whole_view(buffer);
 }
 
@@ -121,7 +120,7 @@ struct operation *last_operation(const struct lowering *lowering) {
     return lowering->schedule->operations.items[lowering->schedule->operations.count - 1];
 }
 
-struct host_operation *add_host(struct lowering *lowering, enum host_kernel kernel, const char *what,
+struct host_operation *add_host(struct lowering *lowering, enum host_routine kernel, const char *what,
                                 const char *reason) {
     struct host_operation *host = &add_operation(lowering, what, reason)->host;
     host->kernel = kernel;
@@ -129,7 +128,7 @@ struct host_operation *add_host(struct lowering *lowering, enum host_kernel kern
     return host;
 }
 
-struct host_operation *add_host_for_node(struct lowering *lowering, enum host_kernel kernel) {
+struct host_operation *add_host_for_node(struct lowering *lowering, enum host_routine kernel) {
     const struct node *node = lowering->node;
     return add_host(lowering, kernel, op_infos[node->op].name,
                     lowering->schedule->placements[node->id].reason);

@@ -138,7 +138,7 @@ static bool stage_is_cheaper(const struct placer *placer, const struct node *nod
                                                  : 1,
         tasks = stage->kind == STAGE_GATE ? 2 : 1;
     double npu_us = spread_work_us(compiler,
-                                   (struct task_work){.precision = NPU_FP16,
+                                   (struct task_work){.precision = RK3588_FP16,
                                                       .operand_bytes = streams * bytes,
                                                       .written_bytes = tasks * bytes,
                                                       .loads_table = stage->table != NULL},
@@ -199,7 +199,7 @@ bool sums_in_one_slice(struct compiler *compiler, const struct node *sum) {
     enum { LONGEST_ROW = 1024 }; /* Longer ones would force short tiles on the product that makes them. */
     int64_t length = shape_columns(&sum->operands[0]->shape).factor;
     return length <= LONGEST_ROW &&
-           fits_one_slice(compiler, new_weights(compiler, NPU_FP16, 1, length, NO_SPAN));
+           fits_one_slice(compiler, new_weights(compiler, RK3588_FP16, 1, length, NO_SPAN));
 }
 
 static const char *place_sum(struct placer *placer, const struct node *node) {
@@ -209,7 +209,7 @@ static const char *place_sum(struct placer *placer, const struct node *node) {
     int64_t count = shape_count_at(&operand->shape, placer->schedule->limit),
             rows = shape_count_at(&node->shape, placer->schedule->limit);
     int64_t written = rows * CHANNEL_GROUP * 2;
-    struct task_work product = {.precision = NPU_FP16,
+    struct task_work product = {.precision = RK3588_FP16,
                                 .macs = count * CHANNEL_GROUP,
                                 .feature_bytes = 2 * count,
                                 .weight_bytes =
@@ -269,7 +269,7 @@ static void place_node(struct placer *placer, const struct node *node) {
 
 static bool takes_tiles(struct placer *placer, const struct node *node, int operand) {
     if (node->op == OP_LINEAR || node->op == OP_MATMUL)
-        return operand == 0 && facts_of(node)->types.feature == HOST_F16 &&
+        return operand == 0 && facts_of(node)->types.feature == ORK_F16 &&
                (node->op == OP_LINEAR || !is_batched(node));
     if (!state_of(placer, node)->leads_to_npu || node->type != ORK_F16) return false;
     struct stage stage;

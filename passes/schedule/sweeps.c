@@ -73,7 +73,7 @@ static int ride_on_slices(const struct npu_operation *npu, struct sweep *first, 
     return taken + 1;
 }
 
-static struct sweep dpu_sweep(enum npu_precision precision, struct span span) {
+static struct sweep dpu_sweep(enum rk3588_precision precision, struct span span) {
     return (struct sweep){.form = {.input = precision,
                                    .output = precision,
                                    .input_layout = NPU_LAYOUT_CUBE,
@@ -102,7 +102,7 @@ static void add_tail(struct sweeps *sweeps, int first_stage, bool gated[]) {
     for (int i = first_stage; i < npu->stage_count; i++) {
         const struct stage *stage = &npu->stages[i];
         struct sweep *sweep = &sweeps->tail[sweeps->tail_count++];
-        *sweep = dpu_sweep(NPU_FP16, stage->span);
+        *sweep = dpu_sweep(RK3588_FP16, stage->span);
         if (stage->kind == STAGE_RELU) sweep->form.features = FORM_EARLY_RELU;
         if (stage->kind == STAGE_OPERAND) add_operand(sweep, stage);
         if (stage->reversed) {
@@ -113,7 +113,7 @@ static void add_tail(struct sweeps *sweeps, int first_stage, bool gated[]) {
         if (stage->kind == STAGE_GATE) {
             gated[sweeps->tail_count] = true;
             sweep = &sweeps->tail[sweeps->tail_count++];
-            *sweep = dpu_sweep(NPU_FP16, stage->span);
+            *sweep = dpu_sweep(RK3588_FP16, stage->span);
             sweep->form.operation = FORM_MULTIPLY;
         }
     }
@@ -172,7 +172,7 @@ struct sweep sweep_at(const struct sweeps *sweeps, int64_t index) {
         return index < sweeps->slices ? slice_sweep(sweeps, index) : sweeps->tail[index - sweeps->slices];
     if (index == 0 || index % 2) return slice_sweep(sweeps, (index + 1) / 2);
     /* The one task that may write what it reads. */
-    struct sweep add = dpu_sweep(NPU_INT32, sweeps->operation->span);
+    struct sweep add = dpu_sweep(RK3588_INT32, sweeps->operation->span);
     add.form.operation = FORM_ADD;
     add.input.slot = add.output.slot = SLOT_OUTPUT;
     add.operand.slot = SLOT_SCRATCH;
@@ -189,8 +189,8 @@ static int plan_product(const struct compiler *compiler, struct sweeps *sweeps) 
     if (sweeps->slices == 1) return ride_on_lone_slice(npu, takes_operand, &sweeps->first);
     sweeps->scratch_count = !npu->keeps_partials || sweeps->tiling->dpu_adds_partials;
     if (npu->keeps_partials) return 0;
-    return npu->output->type == HOST_F16 && takes_operand ? ride_on_slices(npu, &sweeps->first, &sweeps->last)
-                                                          : -1;
+    return npu->output->type == ORK_F16 && takes_operand ? ride_on_slices(npu, &sweeps->first, &sweeps->last)
+                                                         : -1;
 }
 
 /* Operands from memory are known to work only as cubes, behind a product that reads a cube. */

@@ -41,7 +41,7 @@ static double gate_value(enum op_kind op, double x) {
  * one that changes sign at 0 stays at -1 or less in the lower half and 1 or more in the upper. */
 static void fill_float_table(struct table *table, enum op_kind op, bool gate) {
     for (int half = 0; half < 2; half++) {
-        for (int entry = 0; entry < NPU_TABLE_ENTRIES; entry++) {
+        for (int entry = 0; entry < RK3588_TABLE_ENTRIES; entry++) {
             double x = input_of_entry(table, half, entry);
             double level = rint(ldexp(gate ? gate_value(op, x) : op_evaluate(op, x, 0), table->shift));
             level = table->changes_sign && half == 0 ? fmin(level, -1) : fmax(level, 1);
@@ -153,7 +153,7 @@ static bool is_flat_beyond(enum op_kind op, double end, double scale) {
 static double interpolation_error(const struct table *table, enum op_kind op, double scale) {
     double worst = 0;
     for (int half = 0; half < 2; half++) {
-        for (int entry = 0; entry + 1 < NPU_TABLE_ENTRIES; entry++) {
+        for (int entry = 0; entry + 1 < RK3588_TABLE_ENTRIES; entry++) {
             double low = ldexp(table->entries[half][entry], -table->shift),
                    high = ldexp(table->entries[half][entry + 1], -table->shift);
             double exact = exact_count(op, input_of_entry(table, half, entry + 0.5), scale);
@@ -177,7 +177,7 @@ struct table *requantising_table(struct pool *pool, enum op_kind op, double scal
     table->gain = (float)TABLE_REACH / (float)range;
     table->shift = COUNT_FRACTION_BITS;
     for (int half = 0; half < 2; half++)
-        for (int entry = 0; entry < NPU_TABLE_ENTRIES; entry++)
+        for (int entry = 0; entry < RK3588_TABLE_ENTRIES; entry++)
             table->entries[half][entry] = (int16_t)rint(
                 ldexp(exact_count(op, input_of_entry(table, half, entry), scale), table->shift));
     return interpolation_error(table, op, scale) <= tolerance ? table : NULL;

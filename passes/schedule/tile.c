@@ -196,7 +196,7 @@ static void report_no_tiling(struct tiler *tiler, struct run region, int64_t row
     for (size_t i = region.count; i-- > 0;)
         if (!option_for(tiler, region.items[i], rows, EACH_ITS_BEST)->feasible) operation = region.items[i];
     const struct weights *weights = operation->npu.weights;
-    const char *type = npu_precision_name(weights ? weights->precision : NPU_FP16);
+    const char *type = rk3588_precision_name(weights ? weights->precision : RK3588_FP16);
     struct diag *diag = tiler->compiler->diag;
     if (weights && options->mode != MODE_AUTO &&
         !options->target.types[weights->precision].modes[options->mode].allowed) {

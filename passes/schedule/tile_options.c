@@ -26,7 +26,7 @@ struct tiling_memo {
     struct tiling_options *buckets[1 << 14];
 };
 
-static bool mode_is_allowed(const struct compiler *compiler, enum npu_precision precision,
+static bool mode_is_allowed(const struct compiler *compiler, enum rk3588_precision precision,
                             enum npu_mode mode) {
     const struct compile_options *options = compiler->options;
     if (!compiler->target->types[precision].modes[mode].allowed) return false;
@@ -35,7 +35,7 @@ static bool mode_is_allowed(const struct compiler *compiler, enum npu_precision 
            !compiler->target->types[precision].modes[NPU_MODE_STREAM].allowed;
 }
 
-static const char *sole_mode_reason(const struct compiler *compiler, enum npu_precision precision) {
+static const char *sole_mode_reason(const struct compiler *compiler, enum rk3588_precision precision) {
     const struct target_mode *modes = compiler->target->types[precision].modes;
     if (compiler->options->mode != MODE_AUTO) return "forced by --mode";
     if (!modes[NPU_MODE_STREAM].allowed || !modes[NPU_MODE_BATCH].allowed)
@@ -90,11 +90,11 @@ bool fits_one_slice(const struct compiler *compiler, const struct weights *weigh
 }
 
 static bool can_add_slices(const struct compiler *compiler, const struct weights *weights) {
-    return weights->precision == NPU_FP16 &&
+    return weights->precision == RK3588_FP16 &&
            longest_slice(compiler, weights, operand_height(compiler->target));
 }
 
-bool can_finish_sums(struct compiler *compiler, enum npu_precision precision, struct blob_size channels) {
+bool can_finish_sums(struct compiler *compiler, enum rk3588_precision precision, struct blob_size channels) {
     const struct weights *weights = new_weights(compiler, precision, 1, channels.factor, NO_SPAN);
     return can_add_slices(compiler, weights) ||
            (size_is_constant(channels) && fits_one_slice(compiler, weights));
@@ -118,11 +118,11 @@ static double host_reading_us(const struct compiler *compiler, const struct sche
     int64_t rows = size_at(output->rows, schedule->limit),
             batches = size_at(output->batches, schedule->limit);
     int64_t in_row = output_planes(npu, tiling) * output->padded_columns,
-            row_bytes = in_row * host_type_bits(output->type) / 8;
+            row_bytes = in_row * type_bits(output->type) / 8;
     struct host_work work = {.simple_ops = batches * rows * (in_row - output->padded_columns),
                              .pieces = batches * rows};
     /* The layout pass can turn these sums into rows, unless the DPU adds them or they come from int4. */
-    bool stays_cube = tiling->dpu_adds_partials || output->type == HOST_I16;
+    bool stays_cube = tiling->dpu_adds_partials || output->type == ORK_I16;
     work.bytes[stays_cube ? NPU_LAYOUT_CUBE : NPU_LAYOUT_ROWS] = batches * rows * row_bytes;
     return cost_host_us(compiler->target, &work) +
            cost_sync_us(compiler->target, batches * round_up(rows, tiling->rows) * row_bytes);
@@ -145,7 +145,7 @@ static int64_t host_row_bytes(const struct schedule *schedule, const struct npu_
     for (size_t i = 0; i < COUNT_OF(ends); i++)
         if (passes_to_or_from_host(ends[i]))
             bytes += size_at(ends[i]->batches, schedule->limit) * size_at(ends[i]->rows, schedule->limit) *
-                     ends[i]->padded_columns * host_type_bits(ends[i]->type) / 8;
+                     ends[i]->padded_columns * type_bits(ends[i]->type) / 8;
     return bytes;
 }
 
@@ -223,7 +223,7 @@ static void consider_slice(const struct compiler *compiler, const struct schedul
     tiling.kernels = most_kernels(compiler->target, weights, tiling.mode, tiling.rows, tiling.slice);
     if (!tiling.kernels) return;
     consider(compiler, schedule, operation, tiling, best);
-    tiling.dpu_adds_partials = operation->npu.output->type == HOST_I32 && compiler->options->optimise &&
+    tiling.dpu_adds_partials = operation->npu.output->type == ORK_I32 && compiler->options->optimise &&
                                tiling.slice < weights->padded_channels &&
                                weights->scale_group == weights->padded_channels &&
                                weights->padded_channels <= MOST_INT32_CHANNELS;

@@ -30,7 +30,7 @@ static inline int64_t operand_height(const struct target *target) {
 bool fits_one_slice(const struct compiler *compiler, const struct weights *weights);
 /* Whether the target lets a product of this K leave whole sums: in one slice, or in fp16 by adding slices up.
  */
-bool can_finish_sums(struct compiler *compiler, enum npu_precision precision, struct blob_size channels);
+bool can_finish_sums(struct compiler *compiler, enum rk3588_precision precision, struct blob_size channels);
 /* A weight is packed once, so one that several products use takes a slice that suits them all; 0 if none
  * fits. */
 int64_t shared_slice(const struct compiler *compiler, const struct weights *weights);

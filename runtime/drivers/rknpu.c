@@ -166,9 +166,9 @@ static ork_status link_lane(const struct rknpu_device *rknpu, const struct devic
 static struct rknpu_task make_entry(const struct device_buffer *commands, const struct device_task *task) {
     return (struct rknpu_task){
         .enable = task->enable,
-        .interrupt_mask = task->enable & NPU_ENABLE_PPU ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU,
+        .interrupt_mask = task->enable & RK3588_ENABLE_PPU ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU,
         .interrupt_clear = RKNPU_INTERRUPT_ALL,
-        .body_words = task->word_count - NPU_TRAILER_WORDS,
+        .body_words = task->word_count - RK3588_TRAILER_WORDS,
         .address = commands->address + task->offset,
     };
 }

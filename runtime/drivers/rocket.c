@@ -170,7 +170,7 @@ static uint32_t job_length(const struct device_lane *lane, uint32_t first) {
 
 static ork_status count_lane(const struct device_lane *lane, size_t *jobs) {
     for (uint32_t t = 0; t < lane->count; t++)
-        if (!(lane->tasks[t].enable & NPU_ENABLE_DPU))
+        if (!(lane->tasks[t].enable & RK3588_ENABLE_DPU))
             return ork_fail(ORK_ERROR_DEVICE,
                             "rocket cannot complete a task without the DPU, such as pooling; use rknpu");
     for (uint32_t first = 0, length; first < lane->count; first += length, ++*jobs) {
@@ -237,9 +237,9 @@ static void list_tasks(const struct device_buffer *commands, const struct device
     for (uint32_t t = 0; t < count; t++)
         list[t] = (struct rocket_task){commands->address + tasks[t].offset, tasks[t].word_count};
 
-    struct npu_task last;
-    npu_decode((const uint64_t *)(commands->cpu + tasks[count - 1].offset), tasks[count - 1].word_count, NULL,
-               &last);
+    struct rk3588_task last;
+    rk3588_decode((const uint64_t *)(commands->cpu + tasks[count - 1].offset), tasks[count - 1].word_count,
+                  NULL, &last);
     size_t offset = SENTINEL_OPERAND_BYTES + model->job_count * SENTINEL_BYTES;
     sentinel_write_task((uint64_t *)(model->sentinels.cpu + offset), model->sentinels.address, result, &last);
     list[count] = (struct rocket_task){model->sentinels.address + offset, SENTINEL_WORDS};

@@ -9,8 +9,8 @@ enum { ALTERNATE_GROUPS = 0xe, LONGEST_BURST = 15, WRITE_TO_MEMORY = 2, BANKS = 
 static const struct {
     uint16_t field, value;
 } settings[] = {
-    {CNA_IN_PRECISION, NPU_FP16},
-    {CNA_PROC_PRECISION, NPU_FP16},
+    {CNA_IN_PRECISION, RK3588_FP16},
+    {CNA_PROC_PRECISION, RK3588_FP16},
     {CNA_FEATURE_GRAINS, ROWS + 1},
     {CNA_CONV_X_STRIDE, 1},
     {CNA_CONV_Y_STRIDE, 1},
@@ -41,15 +41,15 @@ static const struct {
     {CNA_DMA_WIDTH, 1},
     {CNA_DMA_HEIGHT, ROWS},
     {CNA_DMA_CHANNEL, CHANNELS},
-    {CORE_PROC_PRECISION, NPU_FP16},
+    {CORE_PROC_PRECISION, RK3588_FP16},
     {CORE_QD_EN, 1},
     {CORE_DATAOUT_HEIGHT, ROWS - 1},
     {CORE_DATAOUT_CHANNEL, KERNELS - 1},
     {DPU_BURST_LEN, LONGEST_BURST},
     {DPU_OUTPUT_MODE, WRITE_TO_MEMORY},
-    {DPU_IN_PRECISION, NPU_FP16},
-    {DPU_PROC_PRECISION, NPU_FP16},
-    {DPU_OUT_PRECISION, NPU_FP16},
+    {DPU_IN_PRECISION, RK3588_FP16},
+    {DPU_PROC_PRECISION, RK3588_FP16},
+    {DPU_OUT_PRECISION, RK3588_FP16},
     {DPU_DST_SURF_STRIDE, ROWS},
     {DPU_HEIGHT, ROWS - 1},
     {DPU_ORIG_CHANNEL, KERNELS - 1},
@@ -107,20 +107,20 @@ void sentinel_write_operands(uint8_t operands[SENTINEL_OPERAND_BYTES]) {
 }
 
 void sentinel_write_task(uint64_t words[SENTINEL_WORDS], uint32_t operands, uint32_t result,
-                         const struct npu_task *before) {
-    struct npu_regs regs = {.value = {[REG_DPU_S_POINTER] = ALTERNATE_GROUPS,
-                                      [REG_RDMA_S_POINTER] = ALTERNATE_GROUPS,
-                                      [REG_CNA_FEATURE_DATA_ADDR] = operands,
-                                      [REG_CNA_DCOMP_ADDR0] = operands,
-                                      [REG_DPU_DST_BASE_ADDR] = result}};
+                         const struct rk3588_task *before) {
+    struct rk3588_regs regs = {.value = {[REG_DPU_S_POINTER] = ALTERNATE_GROUPS,
+                                         [REG_RDMA_S_POINTER] = ALTERNATE_GROUPS,
+                                         [REG_CNA_FEATURE_DATA_ADDR] = operands,
+                                         [REG_CNA_DCOMP_ADDR0] = operands,
+                                         [REG_DPU_DST_BASE_ADDR] = result}};
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
-        npu_set(&regs, settings[i].field, settings[i].value);
+        rk3588_set(&regs, settings[i].field, settings[i].value);
     for (int reg = REG_DPU_LUT_CFG; reg <= REG_DPU_LUT_LO_SLOPE_SHIFT; reg++)
         regs.value[reg] = before->regs.value[reg];
     for (size_t i = 0; i < sizeof written_ranges / sizeof *written_ranges; i++)
         for (int reg = written_ranges[i].first; reg <= written_ranges[i].last; reg++)
-            *words++ = npu_word(reg, regs.value[reg]);
-    npu_write_trailer(words, NPU_ENABLE_CONVOLUTION, 0, 0);
+            *words++ = rk3588_word(reg, regs.value[reg]);
+    rk3588_write_trailer(words, RK3588_ENABLE_CONVOLUTION, 0, 0);
 }
 
 bool sentinel_has_run(const uint8_t result[SENTINEL_RESULT_BYTES]) {

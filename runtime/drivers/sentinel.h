@@ -16,7 +16,7 @@ void sentinel_write_operands(uint8_t operands[SENTINEL_OPERAND_BYTES]);
 
 /* `before` is the job's last task. Both register groups share the table's settings, so they are kept. */
 void sentinel_write_task(uint64_t words[SENTINEL_WORDS], uint32_t operands, uint32_t result,
-                         const struct npu_task *before);
+                         const struct rk3588_task *before);
 
 /* A result is cleared to zeros before its job. */
 bool sentinel_has_run(const uint8_t result[SENTINEL_RESULT_BYTES]);

@@ -27,25 +27,25 @@ INLINE void store_nibbles(lane *lanes, i16x8 pairs) {
     store_i8(lanes, (i8x16)(even | odd));
 }
 
-INLINE void read_atom(enum host_type type, i32x4 atom, lane *lanes) {
+INLINE void read_atom(ork_type type, i32x4 atom, lane *lanes) {
     f32x4 reals[2];
     i32x4 words[2];
     i16x8 pairs[2];
     switch (type) {
-    case HOST_F16:
+    case ORK_F16:
         widen_f16((i16x8)atom, reals);
         store(lanes, reals[0]);
         store(lanes + LANES, reals[1]);
         break;
-    case HOST_BF16:
+    case ORK_BF16:
         widen_i16((i16x8)atom, words);
         store_bits(lanes, (i32x4)((u32x4)words[0] << 16));
         store_bits(lanes + LANES, (i32x4)((u32x4)words[1] << 16));
         break;
-    case HOST_I16: store_i16(lanes, (i16x8)atom); break;
-    case HOST_I8:
-    case HOST_I4: store_i8(lanes, (i8x16)atom); break;
-    case HOST_I4_PACKED:
+    case ORK_I16: store_i16(lanes, (i16x8)atom); break;
+    case ORK_I8:
+    case ORK_I4: store_i8(lanes, (i8x16)atom); break;
+    case ORK_I4_PACKED:
         widen_i8((i8x16)atom, pairs);
         store_nibbles(lanes, pairs[0]);
         store_nibbles(lanes + 4 * LANES, pairs[1]);
@@ -73,22 +73,22 @@ INLINE i16x8 load_nibbles(const lane *lanes) {
     return (pairs & 0xf) | ((pairs >> 4) & ~0xf);
 }
 
-INLINE i32x4 make_atom(enum host_type type, const lane *lanes) {
+INLINE i32x4 make_atom(ork_type type, const lane *lanes) {
     switch (type) {
-    case HOST_F16: return (i32x4)narrow_to_f16(load(lanes), load(lanes + LANES));
-    case HOST_BF16:
+    case ORK_F16: return (i32x4)narrow_to_f16(load(lanes), load(lanes + LANES));
+    case ORK_BF16:
         return (i32x4)narrow_to_i16((i32x4)round_to_bf16(load(lanes)) >> 16,
                                     (i32x4)round_to_bf16(load(lanes + LANES)) >> 16);
-    case HOST_I16: return (i32x4)load_i16(lanes);
-    case HOST_I8: return (i32x4)load_i8(lanes);
-    case HOST_I4: return (i32x4)load_i4(lanes);
-    case HOST_I4_PACKED: return (i32x4)narrow_to_i8(load_nibbles(lanes), load_nibbles(lanes + 4 * LANES));
+    case ORK_I16: return (i32x4)load_i16(lanes);
+    case ORK_I8: return (i32x4)load_i8(lanes);
+    case ORK_I4: return (i32x4)load_i4(lanes);
+    case ORK_I4_PACKED: return (i32x4)narrow_to_i8(load_nibbles(lanes), load_nibbles(lanes + 4 * LANES));
     default: return load_bits(lanes);
     }
 }
 
 /* `type` is a constant here, so that each type gets loops of its own. */
-INLINE void move_runs(enum host_type type, struct atom_runs runs, lane *lanes, enum direction direction) {
+INLINE void move_runs(ork_type type, struct atom_runs runs, lane *lanes, enum direction direction) {
     size_t bytes = runs.length * ATOM_BYTES;
     size_t prefetched = bytes <= SHORT_RUN_BYTES && bytes < runs.run_bytes ? bytes : 0;
     for (size_t run = 0; run < runs.runs; run++) {
@@ -105,16 +105,15 @@ INLINE void move_runs(enum host_type type, struct atom_runs runs, lane *lanes, e
     }
 }
 
-void host_atoms_move(enum host_type type, const struct atom_runs *runs, lane *lanes,
-                     enum direction direction) {
+void host_atoms_move(ork_type type, const struct atom_runs *runs, lane *lanes, enum direction direction) {
     switch (type) {
-    case HOST_F16: move_runs(HOST_F16, *runs, lanes, direction); break;
-    case HOST_BF16: move_runs(HOST_BF16, *runs, lanes, direction); break;
-    case HOST_I16: move_runs(HOST_I16, *runs, lanes, direction); break;
-    case HOST_I8: move_runs(HOST_I8, *runs, lanes, direction); break;
-    case HOST_I4: move_runs(HOST_I4, *runs, lanes, direction); break;
-    case HOST_I4_PACKED: move_runs(HOST_I4_PACKED, *runs, lanes, direction); break;
-    default: move_runs(HOST_I32, *runs, lanes, direction);
+    case ORK_F16: move_runs(ORK_F16, *runs, lanes, direction); break;
+    case ORK_BF16: move_runs(ORK_BF16, *runs, lanes, direction); break;
+    case ORK_I16: move_runs(ORK_I16, *runs, lanes, direction); break;
+    case ORK_I8: move_runs(ORK_I8, *runs, lanes, direction); break;
+    case ORK_I4: move_runs(ORK_I4, *runs, lanes, direction); break;
+    case ORK_I4_PACKED: move_runs(ORK_I4_PACKED, *runs, lanes, direction); break;
+    default: move_runs(ORK_I32, *runs, lanes, direction);
     }
 }
 
@@ -122,16 +121,16 @@ static int32_t signed_field(uint32_t bits, unsigned width) {
     return (int32_t)(bits << (32 - width)) >> (32 - width);
 }
 
-static lane read_element(enum host_type type, const uint8_t *memory, size_t index) {
+static lane read_element(ork_type type, const uint8_t *memory, size_t index) {
     const uint8_t *at = memory + bytes_of(type, index);
     lane value;
     switch (type) {
-    case HOST_F16: return (lane){.real = f16_to_float(at[0] | at[1] << 8)};
-    case HOST_BF16: return (lane){.real = bf16_to_float(at[0] | at[1] << 8)};
-    case HOST_I16: return (lane){.integer = signed_field(at[0] | at[1] << 8, 16)};
-    case HOST_I8:
-    case HOST_I4: return (lane){.integer = signed_field(*at, 8)};
-    case HOST_I4_PACKED: return (lane){.integer = signed_field(*at >> index % 2 * 4, 4)};
+    case ORK_F16: return (lane){.real = f16_to_float(at[0] | at[1] << 8)};
+    case ORK_BF16: return (lane){.real = bf16_to_float(at[0] | at[1] << 8)};
+    case ORK_I16: return (lane){.integer = signed_field(at[0] | at[1] << 8, 16)};
+    case ORK_I8:
+    case ORK_I4: return (lane){.integer = signed_field(*at, 8)};
+    case ORK_I4_PACKED: return (lane){.integer = signed_field(*at >> index % 2 * 4, 4)};
     default: memcpy(&value, at, sizeof value); return value;
     }
 }
@@ -140,23 +139,23 @@ static int32_t saturate(int32_t value, int32_t high) {
     return value > high ? high : value < -high - 1 ? -high - 1 : value;
 }
 
-static void write_element(enum host_type type, uint8_t *memory, size_t index, lane value) {
+static void write_element(ork_type type, uint8_t *memory, size_t index, lane value) {
     uint8_t *at = memory + bytes_of(type, index);
     unsigned shift = index % 2 * 4;
     switch (type) {
-    case HOST_F16: memcpy(at, &(uint16_t){f16_from_float(value.real)}, 2); break;
-    case HOST_BF16: memcpy(at, &(uint16_t){bf16_from_float(value.real)}, 2); break;
-    case HOST_I16: memcpy(at, &(int16_t){saturate(value.integer, INT16_MAX)}, 2); break;
-    case HOST_I8: *at = saturate(value.integer, INT8_MAX); break;
-    case HOST_I4: *at = saturate(value.integer, I4_MAX); break;
-    case HOST_I4_PACKED:
+    case ORK_F16: memcpy(at, &(uint16_t){f16_from_float(value.real)}, 2); break;
+    case ORK_BF16: memcpy(at, &(uint16_t){bf16_from_float(value.real)}, 2); break;
+    case ORK_I16: memcpy(at, &(int16_t){saturate(value.integer, INT16_MAX)}, 2); break;
+    case ORK_I8: *at = saturate(value.integer, INT8_MAX); break;
+    case ORK_I4: *at = saturate(value.integer, I4_MAX); break;
+    case ORK_I4_PACKED:
         *at = (*at & ~(0xf << shift)) | (saturate(value.integer, I4_MAX) & 0xf) << shift;
         break;
     default: memcpy(at, &value, sizeof value);
     }
 }
 
-void host_elements_move(enum host_type type, uint8_t *memory, size_t first, size_t count, lane *lanes,
+void host_elements_move(ork_type type, uint8_t *memory, size_t first, size_t count, lane *lanes,
                         enum direction direction) {
     if (direction == TO_LANES)
         for (size_t i = 0; i < count; i++) lanes[i] = read_element(type, memory, first + i);

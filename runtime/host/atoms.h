@@ -9,16 +9,16 @@ enum { ATOM_BYTES = 16, ATOM_MAX_LANES = 32 };
 enum direction { TO_LANES, FROM_LANES };
 
 /* An atom has 2 to this power elements. */
-INLINE unsigned atom_shift(enum host_type type) {
-    static const uint8_t shifts[HOST_TYPE_COUNT] = {
-        [HOST_F32] = 2, [HOST_I32] = 2, [HOST_F16] = 3, [HOST_BF16] = 3,
-        [HOST_I16] = 3, [HOST_I8] = 4,  [HOST_I4] = 4,  [HOST_I4_PACKED] = 5,
+INLINE unsigned atom_shift(ork_type type) {
+    static const uint8_t shifts[TYPE_COUNT] = {
+        [ORK_F32] = 2, [ORK_I32] = 2, [ORK_F16] = 3, [ORK_BF16] = 3,
+        [ORK_I16] = 3, [ORK_I8] = 4,  [ORK_I4] = 4,  [ORK_I4_PACKED] = 5,
     };
     return shifts[type];
 }
 
 /* The whole bytes that so many elements take. */
-INLINE size_t bytes_of(enum host_type type, size_t elements) {
+INLINE size_t bytes_of(ork_type type, size_t elements) {
     return elements * ATOM_BYTES >> atom_shift(type);
 }
 
@@ -32,11 +32,10 @@ struct atom_runs {
 };
 
 /* Floats round to nearest and integers saturate. */
-void host_atoms_move(enum host_type type, const struct atom_runs *runs, lane *lanes,
-                     enum direction direction);
+void host_atoms_move(ork_type type, const struct atom_runs *runs, lane *lanes, enum direction direction);
 
 /* The same for `count` elements from element `first` of `memory`, touching no other. */
-void host_elements_move(enum host_type type, uint8_t *memory, size_t first, size_t count, lane *lanes,
+void host_elements_move(ork_type type, uint8_t *memory, size_t first, size_t count, lane *lanes,
                         enum direction direction);
 
 #endif

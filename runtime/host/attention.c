@@ -1,4 +1,4 @@
-/* KERNEL_ATTENTION. A "row" is one head of one query. The rows that share a key head go through its keys
+/* ROUTINE_ATTENTION. A "row" is one head of one query. The rows that share a key head go through its keys
  * together, a block at a time, each keeping a running softmax, so keys and values are fetched once for many
  * rows and no scratch grows with their number. A row's arithmetic does not depend on which rows it is with.
  */
@@ -287,7 +287,7 @@ static void attend(const void *context, size_t index, lane *scratch) {
 }
 
 static bool is_dense_f16(const struct view *view) {
-    return view->type == HOST_F16 && !view->panel_rows;
+    return view->type == ORK_F16 && !view->panel_rows;
 }
 
 /* As many rows in an item as leaves work for every thread. */

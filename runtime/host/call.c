@@ -22,7 +22,7 @@ static void resolve_view(const struct host_view *stored, const uint32_t *dims, s
     view->planes = stored->planes;
     view->panel_rows = stored->panel_rows;
     if (!view->panel_rows) {
-        view->plane_bytes = bytes_of(view->type, view->elements + (view->type == HOST_I4_PACKED));
+        view->plane_bytes = bytes_of(view->type, view->elements + (view->type == ORK_I4_PACKED));
         return;
     }
     view->padded_batches = stored->padded_batches;
@@ -119,14 +119,14 @@ static const struct kernel {
     size_t argument_bytes; /* At least. */
     kernel_check *check;
     kernel_run *run;
-} kernels[KERNEL_END] = {
-    [KERNEL_ROWS] = {"rows", sizeof(struct host_rows), host_rows_check, host_rows_run},
-    [KERNEL_COPY] = {"copy", sizeof(struct host_copy), host_copy_check, host_copy_run},
-    [KERNEL_REDUCE] = {"reduce", sizeof(struct host_reduce), host_reduce_check, host_reduce_run},
-    [KERNEL_PACK] = {"pack", sizeof(struct host_pack), host_pack_check, host_pack_run},
-    [KERNEL_ATTENTION] = {"attention", sizeof(struct host_attention), host_attention_check,
-                          host_attention_run},
-    [KERNEL_CHECK] = {"check", sizeof(struct host_check), indexes_check, indexes_run},
+} kernels[ROUTINE_END] = {
+    [ROUTINE_ROWS] = {"rows", sizeof(struct host_rows), host_rows_check, host_rows_run},
+    [ROUTINE_COPY] = {"copy", sizeof(struct host_copy), host_copy_check, host_copy_run},
+    [ROUTINE_REDUCE] = {"reduce", sizeof(struct host_reduce), host_reduce_check, host_reduce_run},
+    [ROUTINE_PACK] = {"pack", sizeof(struct host_pack), host_pack_check, host_pack_run},
+    [ROUTINE_ATTENTION] = {"attention", sizeof(struct host_attention), host_attention_check,
+                           host_attention_run},
+    [ROUTINE_CHECK] = {"check", sizeof(struct host_check), indexes_check, indexes_run},
 };
 
 static size_t view_bytes(const struct view *view) {
@@ -179,7 +179,7 @@ static ork_status check_views(const struct host_call *header, const struct host_
     const struct host_view *stored = (const struct host_view *)(header + 1);
     for (unsigned i = 0; i < header->view_count; i++) {
         REQUIRE(stored[i].arena < arena_count, "view %u is in unknown arena %u", i, stored[i].arena);
-        REQUIRE(stored[i].type < HOST_TYPE_COUNT, "view %u has unknown type %u", i, stored[i].type);
+        REQUIRE(stored[i].type < TYPE_COUNT, "view %u has unknown type %u", i, stored[i].type);
         REQUIRE(!(stored[i].flags & ~VIEW_WRITTEN), "view %u has unknown flags %#x", i, stored[i].flags);
     }
     struct call call;
@@ -218,7 +218,7 @@ ork_status host_call_check(const struct host_call *call, size_t available, const
                            size_t arena_count, const uint32_t limit[BLOB_MAX_DIMS], size_t *scratch_bytes) {
     REQUIRE((uintptr_t)call % _Alignof(struct host_view) == 0, "a host call is misaligned");
     REQUIRE(available >= sizeof *call, "a host call is truncated");
-    REQUIRE(call->kernel < KERNEL_END && kernels[call->kernel].run, "unknown host kernel %u", call->kernel);
+    REQUIRE(call->kernel < ROUTINE_END && kernels[call->kernel].run, "unknown host kernel %u", call->kernel);
     REQUIRE(call->view_count <= HOST_MAX_VIEWS, "a host call has %u views; the limit is %d", call->view_count,
             HOST_MAX_VIEWS);
     REQUIRE(call->argument_bytes % 8 == 0 && call->argument_bytes >= kernels[call->kernel].argument_bytes,

@@ -46,19 +46,19 @@ INLINE size_t reach(size_t count, size_t stride) {
 
 /* What a kernel asks of a view: a set of types, and how it is used. */
 enum view_need {
-    NEED_F32 = 1 << HOST_F32,
-    NEED_I32 = 1 << HOST_I32,
-    NEED_FLOAT = NEED_F32 | 1 << HOST_F16 | 1 << HOST_BF16,
-    NEED_ANY = (1 << HOST_TYPE_COUNT) - 1,
+    NEED_F32 = 1 << ORK_F32,
+    NEED_I32 = 1 << ORK_I32,
+    NEED_FLOAT = NEED_F32 | 1 << ORK_F16 | 1 << ORK_BF16,
+    NEED_ANY = (1 << TYPE_COUNT) - 1,
     NEED_INTEGER = NEED_ANY & ~NEED_FLOAT,
-    NEED_WRITTEN = 1 << HOST_TYPE_COUNT,
+    NEED_WRITTEN = 1 << TYPE_COUNT,
     NEED_DENSE = NEED_WRITTEN << 1,
     MAY_HAVE_PLANES = NEED_WRITTEN << 2,
     MAY_BE_ABSENT = NEED_WRITTEN << 3,
 };
 
 /* Floats for a float type, and integers for an integer type. */
-INLINE unsigned need_kind_of(enum host_type type) {
+INLINE unsigned need_kind_of(ork_type type) {
     return is_float(type) ? NEED_FLOAT : NEED_INTEGER;
 }
 

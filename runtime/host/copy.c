@@ -1,4 +1,4 @@
-/* KERNEL_COPY. The walk is brought to as few axes as it can have, and its last two are moved in tiles. */
+/* ROUTINE_COPY. The walk is brought to as few axes as it can have, and its last two are moved in tiles. */
 #include "runtime/host/call.h"
 
 enum { TILE_LANES = 4096, TILE_ROWS = 16, TRANSPOSED_TILE_ROWS = 32, MAX_AXES = ORK_MAX_RANK + 2 };
@@ -113,7 +113,7 @@ static void choose_tiles(struct copy *copy) {
     split_at_rows(copy, &copy->to, copy->axes[0].to);
     choose_row_axis(copy);
     struct axis columns = copy->axes[0], rows = copy->axes[1];
-    copy->plain_bytes = copy->from.type == copy->to.type && copy->to.type != HOST_I4_PACKED &&
+    copy->plain_bytes = copy->from.type == copy->to.type && copy->to.type != ORK_I4_PACKED &&
                         !copy->from.panel_rows && !copy->to.panel_rows && columns.from == 1 &&
                         columns.to == 1;
     size_t wanted_rows = smaller(rows.size, columns.from == 1 ? TILE_ROWS : TRANSPOSED_TILE_ROWS);
@@ -169,15 +169,15 @@ ork_status host_copy_run(const struct call *call, struct host_pool *pool) {
     REQUIRE(writes_each_once(&copy), "host kernel copy: at these dims it would write an element twice");
     /* Moved as integers, 16-bit floats keep their bits and cost less. */
     if (copy.from.type == copy.to.type && bytes_of(copy.to.type, 1) == 2)
-        copy.from.type = copy.to.type = HOST_I16;
+        copy.from.type = copy.to.type = ORK_I16;
     choose_tiles(&copy);
     host_begin_writing(call);
     size_t tiles =
         copy.elements / (copy.axes[0].size * copy.axes[1].size) * copy.row_tiles * copy.column_tiles;
     /* A walk over packed nibbles may put the halves of one byte in any two tiles. */
-    size_t cost = copy.to.type == HOST_I4_PACKED ? 0
-                  : copy.plain_bytes             ? copy.elements / 2
-                                                 : 2 * copy.elements;
+    size_t cost = copy.to.type == ORK_I4_PACKED ? 0
+                  : copy.plain_bytes            ? copy.elements / 2
+                                                : 2 * copy.elements;
     host_pool_run(pool, copy_tile, &copy, tiles, cost);
     return ORK_OK;
 }

@@ -9,18 +9,15 @@ void host_lanes_fill(lane *lanes, size_t count, lane value) {
     for (size_t i = 0; i < count; i += LANES) store_bits(lanes + i, splat_integer(value.integer));
 }
 
-static void cast_to_integer(lane *to, const lane *from, size_t count, bool from_float, enum host_type type) {
-    int32_t high = type == HOST_I32   ? INT32_MAX
-                   : type == HOST_I16 ? INT16_MAX
-                   : type == HOST_I8  ? INT8_MAX
-                                      : 7;
+static void cast_to_integer(lane *to, const lane *from, size_t count, bool from_float, ork_type type) {
+    int32_t high = type == ORK_I32 ? INT32_MAX : type == ORK_I16 ? INT16_MAX : type == ORK_I8 ? INT8_MAX : 7;
     for (size_t i = 0; i < count; i += LANES) {
         i32x4 whole = from_float ? to_integer(load(from + i)) : load_bits(from + i);
         store_bits(to + i, clamp_integer(whole, -high - 1, high));
     }
 }
 
-void host_lanes_cast(lane *to, const lane *from, size_t count, bool from_float, enum host_type type) {
+void host_lanes_cast(lane *to, const lane *from, size_t count, bool from_float, ork_type type) {
     if (!is_float(type)) {
         cast_to_integer(to, from, count, from_float, type);
         return;
@@ -29,9 +26,9 @@ void host_lanes_cast(lane *to, const lane *from, size_t count, bool from_float, 
         for (size_t i = 0; i < count; i += LANES) store(to + i, to_float(load_bits(from + i)));
         from = to;
     }
-    if (type == HOST_F16)
+    if (type == ORK_F16)
         for (size_t i = 0; i < count; i += LANES) store(to + i, round_to_f16(load(from + i)));
-    else if (type == HOST_BF16)
+    else if (type == ORK_BF16)
         for (size_t i = 0; i < count; i += LANES) store(to + i, round_to_bf16(load(from + i)));
     else if (to != from)
         memcpy(to, from, count * sizeof *to);

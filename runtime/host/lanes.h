@@ -30,14 +30,14 @@ INLINE size_t clamp_count(int64_t value, size_t limit) {
     return value < 0 ? 0 : smaller((size_t)value, limit);
 }
 
-INLINE bool is_float(enum host_type type) {
-    return type <= HOST_BF16;
+INLINE bool is_float(ork_type type) {
+    return type <= ORK_BF16;
 }
 
 void host_lanes_fill(lane *lanes, size_t count, lane value);
 
 /* From floats, or from integers if not `from_float`, to the nearest values that `type` has. */
-void host_lanes_cast(lane *to, const lane *from, size_t count, bool from_float, enum host_type type);
+void host_lanes_cast(lane *to, const lane *from, size_t count, bool from_float, ork_type type);
 
 /* Both give NaN if there is one. */
 float host_lanes_max(const lane *lanes, size_t count);

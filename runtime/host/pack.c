@@ -1,4 +1,4 @@
-/* KERNEL_PACK: lays a computed tensor out as the NPU wants a product's weights. */
+/* ROUTINE_PACK: lays a computed tensor out as the NPU wants a product's weights. */
 #include "runtime/host/call.h"
 
 enum { CHANNEL_GROUP = 32, MAX_KERNEL_GROUP = 64, LIMIT_VIEW = 2 };
@@ -48,7 +48,7 @@ ork_status host_pack_check(const struct call *call, const uint32_t limit[BLOB_MA
     *scratch = MAX_KERNEL_GROUP * CHANNEL_GROUP;
     if (stored->limit != PACK_ALL) TRY(host_need_view(call, LIMIT_VIEW, NEED_I32));
     TRY(host_need_view(call, 0, NEED_ANY));
-    unsigned types = is_float(pack.from->type) ? NEED_FLOAT & ~NEED_F32 : 1u << HOST_I8;
+    unsigned types = is_float(pack.from->type) ? NEED_FLOAT & ~NEED_F32 : 1u << ORK_I8;
     return host_need_elements(
         call, 1, types | NEED_WRITTEN | NEED_DENSE,
         times(stored->padded_batches, (size_t)stored->padded_kernels * stored->padded_channels));
@@ -105,7 +105,7 @@ ork_status host_pack_run(const struct call *call, struct host_pool *pool) {
     }
     /* Moved as integers, 16-bit floats keep their bits and cost less. */
     struct view from = *pack.from, to = *pack.to;
-    if (from.type == to.type && is_float(to.type)) from.type = to.type = HOST_I16;
+    if (from.type == to.type && is_float(to.type)) from.type = to.type = ORK_I16;
     pack.from = &from;
     pack.to = &to;
     host_begin_writing(call);

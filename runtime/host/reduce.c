@@ -1,4 +1,4 @@
-/* KERNEL_REDUCE. A tile is summed in floats, and the tiles' sums in doubles. */
+/* ROUTINE_REDUCE. A tile is summed in floats, and the tiles' sums in doubles. */
 #include "runtime/host/call.h"
 
 enum { TILE_ROWS = 16, TILE_COLUMNS = 256 };

@@ -1,4 +1,4 @@
-/* Cuts a KERNEL_ROWS program's work into tiles, and runs its loads and stores. */
+/* Cuts a ROUTINE_ROWS program's work into tiles, and runs its loads and stores. */
 #include "runtime/host/rows.h"
 
 enum {
@@ -103,7 +103,7 @@ static void store_nibbles(const struct row_step *step) {
     host_view_move(step->view[0], 2 * step->row, step->column, both, FROM_LANES);
 }
 
-static void cast_block(struct block to, struct block from, bool from_float, enum host_type type) {
+static void cast_block(struct block to, struct block from, bool from_float, ork_type type) {
     if (to.stride == round_up(to.columns, LANES))
         host_lanes_cast(to.lanes, from.lanes, to.rows * to.stride, from_float, type);
     else
@@ -113,7 +113,7 @@ static void cast_block(struct block to, struct block from, bool from_float, enum
 
 static void execute(const struct row_step *step, bool from_float) {
     const struct row_instruction *in = step->instruction;
-    enum host_type type = HOST_F32; /* What the operation leaves in the result. */
+    ork_type type = ORK_F32; /* What the operation leaves in the result. */
     switch (in->op) {
     case ROW_STORE:
     case ROW_STORE_AT:
@@ -132,7 +132,7 @@ static void execute(const struct row_step *step, bool from_float) {
         break;
     case ROW_SUM:
         host_row_sum(step);
-        if (in->type == HOST_I32) return;
+        if (in->type == ORK_I32) return;
         break;
     case ROW_QUANTISE:
     case ROW_QUANTISE_ROW: host_row_quantise(step); break;
@@ -143,7 +143,7 @@ static void execute(const struct row_step *step, bool from_float) {
     case ROW_ROPE: host_row_rope(step); break;
     default: host_row_arithmetic(step);
     }
-    if (type != in->type && !(is_float(type) && in->type == HOST_F32))
+    if (type != in->type && !(is_float(type) && in->type == ORK_F32))
         cast_block(step->result, step->result, is_float(type), in->type);
 }
 

@@ -1,4 +1,4 @@
-/* KERNEL_ROWS. The program is run for a tile at a time, a few rows by a few hundred columns, so that its
+/* ROUTINE_ROWS. The program is run for a tile at a time, a few rows by a few hundred columns, so that its
  * registers stay in the first-level cache and an instruction is decoded once for many elements. */
 #ifndef ORK_RUNTIME_HOST_ROWS_H
 #define ORK_RUNTIME_HOST_ROWS_H

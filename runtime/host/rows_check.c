@@ -1,4 +1,4 @@
-/* Checks a KERNEL_ROWS program, following the type and width of each register. */
+/* Checks a ROUTINE_ROWS program, following the type and width of each register. */
 #include "runtime/host/rows.h"
 
 struct checker {
@@ -9,7 +9,7 @@ struct checker {
     uint64_t stored;      /* A bit for each view. */
     struct register_state {
         size_t columns; /* 0 while unset. */
-        enum host_type type;
+        ork_type type;
     } registers[ROW_MAX_REGISTERS];
 };
 
@@ -92,10 +92,10 @@ static ork_status check_sum(const struct checker *checker, const struct row_inst
     const struct call *call = checker->call;
     bool nibbles = in->flags & ROW_NIBBLES;
     bool may_be_float = is_float(in->type) && !nibbles && in->view[1] == NO_VIEW;
-    unsigned need = NEED_I32 | 1u << HOST_I16 | (may_be_float ? NEED_F32 : 0) | MAY_HAVE_PLANES;
+    unsigned need = NEED_I32 | 1u << ORK_I16 | (may_be_float ? NEED_F32 : 0) | MAY_HAVE_PLANES;
     TRY(host_need_matrix(call, in->view[0], need, checker->rows * (nibbles ? 2 : 1), columns));
     REQUIRE(in->count, "a group has no planes");
-    REQUIRE(is_float(in->type) || (in->type == HOST_I32 && in->view[2] == NO_VIEW),
+    REQUIRE(is_float(in->type) || (in->type == ORK_I32 && in->view[2] == NO_VIEW),
             "an integer sum must be an i32, with no scale");
     size_t groups = pieces(call->views[in->view[0]].planes, in->count);
     TRY(host_need_matrix(call, in->view[1], NEED_I32 | MAY_BE_ABSENT, groups, columns));
@@ -151,7 +151,7 @@ static ork_status check_operation(struct checker *checker, const struct row_inst
 static ork_status check_instruction(struct checker *checker, const struct row_instruction *in,
                                     size_t *widest) {
     REQUIRE(in->op >= ROW_LOAD && in->op < ROW_OP_END, "unknown operation %u", in->op);
-    REQUIRE(in->type < HOST_TYPE_COUNT, "unknown type %u", in->type);
+    REQUIRE(in->type < TYPE_COUNT, "unknown type %u", in->type);
     REQUIRE(!(in->flags & ~(ROW_NIBBLES | ROW_ADJACENT_PAIRS)), "unknown flags %#x", in->flags);
     if (is_store(in->op)) return check_store(checker, in);
     size_t columns = size_of(checker->call, in->columns);

@@ -1,4 +1,4 @@
-/* The arithmetic of KERNEL_ROWS: element-wise operations, quantisation, norms, softmax and RoPE. */
+/* The arithmetic of ROUTINE_ROWS: element-wise operations, quantisation, norms, softmax and RoPE. */
 #include "runtime/host/rows.h"
 #include "runtime/host/vector_math.h"
 

@@ -42,7 +42,7 @@ static i32x4 add_planes(const struct row_step *step, const struct group *group, 
     read_plane(step->view[0], group->first_plane, row, step->column, group->total);
     for (size_t plane = 1; plane < group->planes; plane++) {
         read_plane(step->view[0], group->first_plane + plane, row, step->column, next);
-        if (step->view[0]->type == HOST_F32)
+        if (step->view[0]->type == ORK_F32)
             for (size_t i = 0; i < count; i += LANES) store(total + i, load(total + i) + load(spare + i));
         else
             for (size_t i = 0; i < count; i += LANES)
@@ -80,7 +80,7 @@ INLINE i32x4 add_group_as(struct block result, struct group group, bool from_flo
 
 static bool cannot_overflow(const struct row_step *step, const struct group *group) {
     if (!has_view(step, 1) && !(step->instruction->flags & ROW_NIBBLES)) return true;
-    if (step->view[0]->type != HOST_I16 || group->planes > MAX_SAFE_PLANES) return false;
+    if (step->view[0]->type != ORK_I16 || group->planes > MAX_SAFE_PLANES) return false;
     u32x4 large = {0};
     for (size_t i = 0; i < step->result.columns; i += LANES)
         large |= (u32x4)load_bits(group->offsets + i) + (1U << 30);
@@ -88,8 +88,8 @@ static bool cannot_overflow(const struct row_step *step, const struct group *gro
 }
 
 static i32x4 add_group(const struct row_step *step, const struct group *group) {
-    bool nibbles = step->instruction->flags & ROW_NIBBLES, to_i32 = step->instruction->type == HOST_I32;
-    if (step->view[0]->type == HOST_F32) return add_group_as(step->result, *group, true, false, false);
+    bool nibbles = step->instruction->flags & ROW_NIBBLES, to_i32 = step->instruction->type == ORK_I32;
+    if (step->view[0]->type == ORK_F32) return add_group_as(step->result, *group, true, false, false);
     if (to_i32 || !cannot_overflow(step, group))
         return add_group_as(step->result, *group, false, nibbles, to_i32);
     /* With its result unused, the checks are compiled away. */
@@ -123,7 +123,7 @@ static lane sum_wide(const struct row_step *step, size_t row, size_t column) {
         exact += sum;
         scaled += (float)sum * (has_view(step, 2) ? read_one(step->view[2], 0, group, column).real : 1);
     }
-    if (step->instruction->type != HOST_I32) return (lane){.real = scaled};
+    if (step->instruction->type != ORK_I32) return (lane){.real = scaled};
     if (exact < INT32_MIN || exact > INT32_MAX) atomic_store(step->overflow, exact);
     return (lane){.integer = (int32_t)exact};
 }

@@ -9,7 +9,7 @@ struct band {
 };
 
 /* The block's columns lie within one atom of each row. */
-static void move_edge(enum host_type type, struct band band, size_t column, struct block block,
+static void move_edge(ork_type type, struct band band, size_t column, struct block block,
                       enum direction direction) {
     size_t atom = column >> atom_shift(type), first = column - (atom << atom_shift(type));
     for (size_t row = 0; row < block.rows; row++)
@@ -17,7 +17,7 @@ static void move_edge(enum host_type type, struct band band, size_t column, stru
                            block.columns, block_row(block, row), direction);
 }
 
-static void move_band(enum host_type type, struct band band, size_t column, struct block block,
+static void move_band(ork_type type, struct band band, size_t column, struct block block,
                       enum direction direction) {
     size_t shift = atom_shift(type), atom_lanes = (size_t)1 << shift;
     size_t head = smaller(-column & (atom_lanes - 1), block.columns);
@@ -39,7 +39,7 @@ static void move_band(enum host_type type, struct band band, size_t column, stru
 
 static void move_dense(const struct view *view, size_t start, size_t row_step, struct block block,
                        enum direction direction) {
-    if (view->type != HOST_I4_PACKED) {
+    if (view->type != ORK_I4_PACKED) {
         struct band band = {view->base + bytes_of(view->type, start), bytes_of(view->type, row_step),
                             ATOM_BYTES};
         move_band(view->type, band, 0, block, direction);
@@ -159,9 +159,9 @@ int32_t host_view_integer(const struct view *view, size_t index) {
 }
 
 /* Zeroes an atom from element `first` on. */
-static void zero_atom_tail(enum host_type type, uint8_t *atom, size_t first) {
+static void zero_atom_tail(ork_type type, uint8_t *atom, size_t first) {
     size_t kept = bytes_of(type, first);
-    if (type == HOST_I4_PACKED && first % 2) atom[kept++] &= 0xf;
+    if (type == ORK_I4_PACKED && first % 2) atom[kept++] &= 0xf;
     memset(atom + kept, 0, ATOM_BYTES - kept);
 }
 

@@ -6,7 +6,7 @@
 
 struct view {
     uint8_t *base;
-    enum host_type type;
+    ork_type type;
     size_t height, columns, elements; /* `height` counts the rows of all batches. */
     size_t batch_rows, plane_bytes, planes;
     size_t panel_rows, padded_batches, padded_rows, row_atoms; /* Only `panel_rows` is set if that is 0. */
@@ -50,7 +50,7 @@ void host_view_zero_padding(const struct view *view);
 
 /* Rows of such a view may start in the middle of a byte, so only one thread may write it. */
 INLINE bool rows_share_bytes(const struct view *view) {
-    return view->type == HOST_I4_PACKED && !view->panel_rows && view->columns % 2;
+    return view->type == ORK_I4_PACKED && !view->panel_rows && view->columns % 2;
 }
 
 #endif

@@ -41,10 +41,10 @@ static ork_status write_tasks(struct work *work) {
     TRY(ops->allocate(work->device, (size_t)lanes * tasks * TASK_BYTES, &work->commands));
     sentinel_write_operands(work->operands.cpu);
     for (uint32_t i = 0; i < lanes * tasks; i++) {
-        work->tasks[i] = (struct device_task){i * TASK_BYTES, SENTINEL_WORDS, NPU_ENABLE_CONVOLUTION, cycles,
-                                              i % tasks % cut_every == 0};
+        work->tasks[i] = (struct device_task){i * TASK_BYTES, SENTINEL_WORDS, RK3588_ENABLE_CONVOLUTION,
+                                              cycles, i % tasks % cut_every == 0};
         sentinel_write_task((uint64_t *)(work->commands.cpu + work->tasks[i].offset), work->operands.address,
-                            work->results.address + i * SENTINEL_RESULT_BYTES, &(struct npu_task){0});
+                            work->results.address + i * SENTINEL_RESULT_BYTES, &(struct rk3588_task){0});
     }
     return ops->to_device(work->device, &work->operands, 0, work->operands.size);
 }

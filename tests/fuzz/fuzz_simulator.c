@@ -1,20 +1,20 @@
 /* Input: records of 6 bytes. Each either starts another legal task, or changes a field of the current one.
  * The chain must run without harm, alike on the fastest and the portable code, and stay within what
- * npu_task_accesses says. */
+ * rk3588_task_accesses says. */
 #include "tests/unit/sim_rig.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { RECORD = 6, MOST_TASKS = 4, KINDS = 12, MEMORY = 1 << 16, MOST_CYCLES = 1 << 13 };
-enum { TOGGLE_WRITE = NPU_FIELD_COUNT, SET_ENABLE, FIRST_KIND };
+enum { TOGGLE_WRITE = RK3588_FIELD_COUNT, SET_ENABLE, FIRST_KIND };
 
-static int16_t table[2 * NPU_TABLE_ENTRIES];
+static int16_t table[2 * RK3588_TABLE_ENTRIES];
 static uint32_t initial_memory[MEMORY / sizeof(uint32_t)];
 
 /* Mostly small numbers in any float type, with the odd huge one or NaN. */
 __attribute__((constructor)) static void make_data(void) {
-    for (int i = 0; i < 2 * NPU_TABLE_ENTRIES; i++) table[i] = (int16_t)(i * i);
+    for (int i = 0; i < 2 * RK3588_TABLE_ENTRIES; i++) table[i] = (int16_t)(i * i);
     for (uint32_t i = 0; i < MEMORY / sizeof(uint32_t); i++)
         initial_memory[i] = i * 2654435761U & (i % 64 ? 0xbfffbfff : UINT32_MAX);
 }
@@ -22,20 +22,20 @@ __attribute__((constructor)) static void make_data(void) {
 struct world {
     uint8_t *data;
     uint64_t commands[MOST_TASKS][RIG_MOST_WORDS];
-    struct npu_access accesses[NPU_STREAM_COUNT];
+    struct rk3588_access accesses[RK3588_STREAM_COUNT];
     int access_count;
 };
 
 static struct rig_task legal_task(uint32_t kind, uint32_t sizes) {
-    static const enum npu_precision types[][2] = {{NPU_FP16, NPU_FP16},  {NPU_INT8, NPU_INT32},
-                                                  {NPU_INT4, NPU_INT16}, {NPU_BF16, NPU_FP32},
-                                                  {NPU_TF32, NPU_FP32},  {NPU_INT16, NPU_INT32}};
+    static const enum rk3588_precision types[][2] = {
+        {RK3588_FP16, RK3588_FP16}, {RK3588_INT8, RK3588_INT32}, {RK3588_INT4, RK3588_INT16},
+        {RK3588_BF16, RK3588_FP32}, {RK3588_TF32, RK3588_FP32},  {RK3588_INT16, RK3588_INT32}};
     int m = 1 + (int)(sizes & 15), k = 32 << (sizes >> 4 & 1), n = 64;
     struct rig_task task = kind < 6    ? rig_product(types[kind][0], types[kind][1], m, k, n)
                            : kind == 6 ? rig_pooling(2 * m)
-                                       : rig_copy(kind < 9    ? NPU_FP16
-                                                  : kind == 9 ? NPU_INT8
-                                                              : NPU_INT32,
+                                       : rig_copy(kind < 9    ? RK3588_FP16
+                                                  : kind == 9 ? RK3588_INT8
+                                                              : RK3588_INT32,
                                                   m, k);
     if (sizes & 0x20) rig_add_operand(&task, kind == 9 ? 0x904202c0 : kind > 9 ? 0x10c203c0 : 0x108202c0);
     if (sizes & 0x40) rig_add_table(&task, table);
@@ -46,7 +46,7 @@ static struct rig_task legal_task(uint32_t kind, uint32_t sizes) {
         rig_set(&task, RDMA_BS_BASE_ADDR, RIG_BIAS);
     }
     if (kind == 0 && (sizes & 0x100)) {
-        const enum npu_field modes[] = {CNA_CONV_MODE, DPU_CONV_MODE, RDMA_CONV_MODE};
+        const enum rk3588_field modes[] = {CNA_CONV_MODE, DPU_CONV_MODE, RDMA_CONV_MODE};
         for (size_t i = 0; i < 3; i++) rig_set(&task, modes[i], 3);
         rig_set(&task, CORE_DW_EN, 1);
         rig_set(&task, CNA_WEIGHT_KERNELS, 1);
@@ -63,11 +63,11 @@ static size_t read_tasks(const uint8_t *data, size_t size, struct rig_task *task
         if (what >= FIRST_KIND || !count) continue;
         struct rig_task *task = &tasks[count - 1];
         if (what == TOGGLE_WRITE)
-            task->written[value % NPU_REGISTER_COUNT] ^= true;
+            task->written[value % RK3588_REGISTER_COUNT] ^= true;
         else if (what == SET_ENABLE)
             task->enable = value;
         else
-            rig_set(task, what, value & npu_field_max(what));
+            rig_set(task, what, value & rk3588_field_max(what));
     }
     return count;
 }
@@ -82,18 +82,18 @@ static uint8_t *map(void *user, uint32_t address, uint64_t size, bool write) {
     return address % RIG_FEATURE + size <= MEMORY ? world->data + address % RIG_FEATURE : NULL;
 }
 
-static void note_task(void *user, int core, uint32_t address, const struct npu_task *task) {
+static void note_task(void *user, int core, uint32_t address, const struct rk3588_task *task) {
     (void)core, (void)address;
     struct world *world = user;
-    world->access_count = npu_task_accesses(task, world->accesses);
+    world->access_count = rk3588_task_accesses(task, world->accesses);
 }
 
 static void check_touch(void *user, int core, uint32_t address, uint32_t size, bool write) {
     (void)core;
     const struct world *world = user;
-    for (const struct npu_access *access = world->accesses; access < world->accesses + world->access_count;
+    for (const struct rk3588_access *access = world->accesses; access < world->accesses + world->access_count;
          access++)
-        if (write == (access->stream == NPU_STREAM_OUTPUT) && address >= access->begin &&
+        if (write == (access->stream == RK3588_STREAM_OUTPUT) && address >= access->begin &&
             (int64_t)address + size <= access->end)
             return;
     if (write || address >= RIG_FEATURE) abort();

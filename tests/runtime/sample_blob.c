@@ -45,7 +45,7 @@ static struct blob_step add_call(struct builder *builder, uint32_t kernel, const
 
 static struct host_view dense(uint32_t arena, uint64_t offset, struct blob_size rows, uint32_t columns) {
     return (struct host_view){.arena = arena,
-                              .type = HOST_F16,
+                              .type = ORK_F16,
                               .offset = offset,
                               .batches = SIZE(1),
                               .rows = rows,
@@ -63,7 +63,7 @@ static struct host_view npu_rows(uint32_t arena, uint32_t rows, uint32_t columns
 
 static struct host_view position(void) {
     struct host_view view = dense(IN_HOST, POS_AT, SIZE(1), 1);
-    view.type = HOST_I32;
+    view.type = ORK_I32;
     return view;
 }
 
@@ -75,20 +75,20 @@ static struct blob_step add_copy(struct builder *builder, struct host_view from,
         struct host_rows rows;
         struct row_instruction load, store;
     } program = {{from.rows, 2, 1},
-                 {.op = ROW_LOAD, .type = HOST_F16, .view = {0, NO_VIEW, NO_VIEW}, .columns = from.columns},
+                 {.op = ROW_LOAD, .type = ORK_F16, .view = {0, NO_VIEW, NO_VIEW}, .columns = from.columns},
                  {.op = store,
-                  .type = HOST_F16,
+                  .type = ORK_F16,
                   .view = {1, store == ROW_STORE_AT ? 2 : NO_VIEW, NO_VIEW},
                   .columns = from.columns}};
     const struct host_view views[] = {from, to, position()};
-    return add_call(builder, KERNEL_ROWS, views, store == ROW_STORE_AT ? 3 : 2, &program, sizeof program);
+    return add_call(builder, ROUTINE_ROWS, views, store == ROW_STORE_AT ? 3 : 2, &program, sizeof program);
 }
 
 /* An fp16 product of rows by some of the kernels, into a tile of wider rows. */
-static struct npu_regs product(uint32_t rows, uint32_t first_kernel, uint32_t kernels) {
+static struct rk3588_regs product(uint32_t rows, uint32_t first_kernel, uint32_t kernels) {
     const uint32_t settings[][2] = {{CNA_GROUP_LINE_OFF, 1},
-                                    {CNA_PROC_PRECISION, NPU_FP16},
-                                    {CNA_IN_PRECISION, NPU_FP16},
+                                    {CNA_PROC_PRECISION, RK3588_FP16},
+                                    {CNA_IN_PRECISION, RK3588_FP16},
                                     {CNA_FEATURE_GRAINS, rows + 1},
                                     {CNA_CONV_X_STRIDE, 1},
                                     {CNA_CONV_Y_STRIDE, 1},
@@ -111,13 +111,13 @@ static struct npu_regs product(uint32_t rows, uint32_t first_kernel, uint32_t ke
                                     {CNA_DMA_HEIGHT, rows},
                                     {CNA_DMA_CHANNEL, SAMPLE_K},
                                     {CNA_DECOMPRESS_ADDR0, first_kernel * ROW_BYTES},
-                                    {CORE_PROC_PRECISION, NPU_FP16},
+                                    {CORE_PROC_PRECISION, RK3588_FP16},
                                     {CORE_QD_EN, 1},
                                     {CORE_DATAOUT_HEIGHT, rows - 1},
                                     {CORE_DATAOUT_CHANNEL, kernels - 1},
-                                    {DPU_OUT_PRECISION, NPU_FP16},
-                                    {DPU_IN_PRECISION, NPU_FP16},
-                                    {DPU_PROC_PRECISION, NPU_FP16},
+                                    {DPU_OUT_PRECISION, RK3588_FP16},
+                                    {DPU_IN_PRECISION, RK3588_FP16},
+                                    {DPU_PROC_PRECISION, RK3588_FP16},
                                     {DPU_DST_BASE_ADDR, first_kernel * 2},
                                     {DPU_DST_SURF_STRIDE, 1},
                                     {DPU_HEIGHT, rows - 1},
@@ -130,43 +130,43 @@ static struct npu_regs product(uint32_t rows, uint32_t first_kernel, uint32_t ke
                                     {DPU_SURF_ADD, 2},
                                     {RDMA_HEIGHT, rows - 1},
                                     {RDMA_CHANNEL, kernels - 1}};
-    struct npu_regs regs = {{[REG_CNA_CVT_CON0] = 0xb,
-                             [REG_CNA_CVT_CON1] = 0x10000,
-                             [REG_CNA_CVT_CON2] = 0x10000,
-                             [REG_CNA_CVT_CON3] = 0x10000,
-                             [REG_CNA_CVT_CON4] = 0x10000,
-                             [REG_CNA_DMA_CON0] = 0xf000f,
-                             [REG_DPU_FEATURE_MODE_CFG] = 0x1e4,
-                             [REG_DPU_BS_CFG] = 0x53,
-                             [REG_DPU_BS_OW_CFG] = 0x126,
-                             [REG_DPU_BN_CFG] = 0x53,
-                             [REG_DPU_EW_CFG] = 0x383,
-                             [REG_DPU_EW_CVT_SCALE_VALUE] = 1,
-                             [REG_DPU_OUT_CVT_SCALE] = 0x10001,
-                             [REG_RDMA_ERDMA_CFG] = 1,
-                             [REG_RDMA_FEATURE_MODE_CFG] = 0x7818,
-                             [REG_RDMA_WEIGHT] = 0x01010101}};
+    struct rk3588_regs regs = {{[REG_CNA_CVT_CON0] = 0xb,
+                                [REG_CNA_CVT_CON1] = 0x10000,
+                                [REG_CNA_CVT_CON2] = 0x10000,
+                                [REG_CNA_CVT_CON3] = 0x10000,
+                                [REG_CNA_CVT_CON4] = 0x10000,
+                                [REG_CNA_DMA_CON0] = 0xf000f,
+                                [REG_DPU_FEATURE_MODE_CFG] = 0x1e4,
+                                [REG_DPU_BS_CFG] = 0x53,
+                                [REG_DPU_BS_OW_CFG] = 0x126,
+                                [REG_DPU_BN_CFG] = 0x53,
+                                [REG_DPU_EW_CFG] = 0x383,
+                                [REG_DPU_EW_CVT_SCALE_VALUE] = 1,
+                                [REG_DPU_OUT_CVT_SCALE] = 0x10001,
+                                [REG_RDMA_ERDMA_CFG] = 1,
+                                [REG_RDMA_FEATURE_MODE_CFG] = 0x7818,
+                                [REG_RDMA_WEIGHT] = 0x01010101}};
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
-        if (!npu_set(&regs, settings[i][0], settings[i][1])) abort();
+        if (!rk3588_set(&regs, settings[i][0], settings[i][1])) abort();
     return regs;
 }
 
-static void add_task(const struct builder *builder, uint32_t index, const struct npu_regs *regs) {
+static void add_task(const struct builder *builder, uint32_t index, const struct rk3588_regs *regs) {
     enum { FIRST_SETTING = 0xc, BLOCK_SPAN = 0x1000, POINTER = 0xe };
     struct sample *sample = builder->sample;
     struct blob_task *task = &sample->tasks[index];
     *task = (struct blob_task){.first_word = index * SAMPLE_TASK_WORDS,
                                .first_relocation = index * SAMPLE_TASK_RELOCATIONS,
-                               .enable = NPU_ENABLE_CONVOLUTION,
-                               .flags = npu_get(regs, CNA_DATA_REUSE) ? 0 : TASK_MAY_START_JOB,
+                               .enable = RK3588_ENABLE_CONVOLUTION,
+                               .flags = rk3588_get(regs, CNA_DATA_REUSE) ? 0 : TASK_MAY_START_JOB,
                                .cycles = 100,
                                .form = builder->form,
                                .origin = {builder->file, 17}};
     uint64_t *words = sample->words + task->first_word;
-    words[task->word_count++] = npu_word(REG_DPU_S_POINTER, POINTER);
-    words[task->word_count++] = npu_word(REG_RDMA_S_POINTER, POINTER);
-    for (enum npu_register reg = 0; reg < REG_PPU_S_STATUS; reg++) {
-        if (npu_registers[reg].offset % BLOCK_SPAN < FIRST_SETTING || reg == REG_CNA_CLK_GATE ||
+    words[task->word_count++] = rk3588_word(REG_DPU_S_POINTER, POINTER);
+    words[task->word_count++] = rk3588_word(REG_RDMA_S_POINTER, POINTER);
+    for (enum rk3588_register reg = 0; reg < REG_PPU_S_STATUS; reg++) {
+        if (rk3588_registers[reg].offset % BLOCK_SPAN < FIRST_SETTING || reg == REG_CNA_CLK_GATE ||
             reg == REG_CORE_MAC_GATING)
             continue;
         uint32_t arena = reg == REG_CNA_FEATURE_DATA_ADDR ? IN_TO_NPU
@@ -176,7 +176,7 @@ static void add_task(const struct builder *builder, uint32_t index, const struct
         if (arena != BLOB_NONE)
             sample->relocations[task->first_relocation + task->relocation_count++] =
                 (struct blob_relocation){task->word_count, arena};
-        words[task->word_count++] = npu_word(reg, regs->value[reg]);
+        words[task->word_count++] = rk3588_word(reg, regs->value[reg]);
     }
     if (task->word_count != SAMPLE_TASK_WORDS) abort();
 }
@@ -185,16 +185,16 @@ static void add_schedule(struct builder *builder, uint32_t index, uint32_t rows)
     struct sample *sample = builder->sample;
     sample->schedules[index] = (struct blob_schedule){{rows, 1, 1, 1}, index * SAMPLE_STEPS, SAMPLE_STEPS};
     for (uint32_t task = 0; task < SAMPLE_TASKS; task++) {
-        struct npu_regs regs =
+        struct rk3588_regs regs =
             product(rows, task * KERNEL_GROUP, task == 2 ? 2 * KERNEL_GROUP : KERNEL_GROUP);
-        npu_set(&regs, CNA_DATA_REUSE, task == 1);
+        rk3588_set(&regs, CNA_DATA_REUSE, task == 1);
         add_task(builder, index * SAMPLE_TASKS + task, &regs);
     }
     struct blob_step *steps = sample->steps + index * SAMPLE_STEPS;
     const struct host_view x = dense(IN_HOST, X_AT, TIMES_M(1), SAMPLE_K), pos = position();
     const struct host_view cache = dense(IN_STATE, 0, SIZE(SAMPLE_CACHE_ROWS), SAMPLE_K);
     const struct host_check check = {TIMES_M(1), SIZE(SAMPLE_CACHE_ROWS), CHECK_POSITION, 0};
-    steps[AT_CHECK] = add_call(builder, KERNEL_CHECK, &pos, 1, &check, sizeof check);
+    steps[AT_CHECK] = add_call(builder, ROUTINE_CHECK, &pos, 1, &check, sizeof check);
     steps[AT_COPY_IN] = add_copy(builder, x, npu_rows(IN_TO_NPU, rows, SAMPLE_K), ROW_STORE);
     steps[AT_SUBMIT] = (struct blob_step){.kind = STEP_SUBMIT,
                                           .flags = STEP_PINGPONG,
@@ -270,19 +270,19 @@ void sample_make(struct sample *sample) {
     repair_checksums(sample, sizeof *sample);
 }
 
-uint64_t *sample_word(struct sample *sample, int task, enum npu_register reg) {
+uint64_t *sample_word(struct sample *sample, int task, enum rk3588_register reg) {
     uint64_t *word = sample->words + sample->tasks[task].first_word;
-    while (npu_word_register(*word) != reg) word++;
+    while (rk3588_word_register(*word) != reg) word++;
     return word;
 }
 
-void sample_set_field(struct sample *sample, int task, enum npu_field field, uint32_t value) {
-    enum npu_register reg = npu_fields[field].reg;
+void sample_set_field(struct sample *sample, int task, enum rk3588_field field, uint32_t value) {
+    enum rk3588_register reg = rk3588_fields[field].reg;
     uint64_t *word = sample_word(sample, task, reg);
-    struct npu_regs regs = {0};
-    regs.value[reg] = npu_word_value(*word);
-    if (!npu_set(&regs, field, value)) abort();
-    *word = npu_word(reg, regs.value[reg]);
+    struct rk3588_regs regs = {0};
+    regs.value[reg] = rk3588_word_value(*word);
+    if (!rk3588_set(&regs, field, value)) abort();
+    *word = rk3588_word(reg, regs.value[reg]);
 }
 
 struct host_view *sample_views(struct sample *sample, int step) {

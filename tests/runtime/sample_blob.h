@@ -10,6 +10,7 @@
 #ifndef ORK_TESTS_RUNTIME_SAMPLE_BLOB_H
 #define ORK_TESTS_RUNTIME_SAMPLE_BLOB_H
 
+#include "npu/rk3588/registers.h"
 #include "runtime/host_format.h"
 #include "tests/runtime/damaged_blob.h"
 
@@ -44,8 +45,8 @@ void sample_make(struct sample *sample);
 float sample_weight(int kernel, int channel);
 
 /* The word of a task that writes a register. */
-uint64_t *sample_word(struct sample *sample, int task, enum npu_register reg);
-void sample_set_field(struct sample *sample, int task, enum npu_field field, uint32_t value);
+uint64_t *sample_word(struct sample *sample, int task, enum rk3588_register reg);
+void sample_set_field(struct sample *sample, int task, enum rk3588_field field, uint32_t value);
 /* The views of a host step. */
 struct host_view *sample_views(struct sample *sample, int step);
 

@@ -11,11 +11,11 @@ static void *allocate(size_t bytes, int fill) {
     return memset(memory, fill, bytes);
 }
 
-struct builder *builder_new(enum host_kernel kernel) {
-    static const uint32_t argument_bytes[KERNEL_END] = {
-        [KERNEL_ROWS] = sizeof(struct host_rows),           [KERNEL_COPY] = sizeof(struct host_copy),
-        [KERNEL_REDUCE] = sizeof(struct host_reduce),       [KERNEL_PACK] = sizeof(struct host_pack),
-        [KERNEL_ATTENTION] = sizeof(struct host_attention), [KERNEL_CHECK] = sizeof(struct host_check),
+struct builder *builder_new(enum host_routine kernel) {
+    static const uint32_t argument_bytes[ROUTINE_END] = {
+        [ROUTINE_ROWS] = sizeof(struct host_rows),           [ROUTINE_COPY] = sizeof(struct host_copy),
+        [ROUTINE_REDUCE] = sizeof(struct host_reduce),       [ROUTINE_PACK] = sizeof(struct host_pack),
+        [ROUTINE_ATTENTION] = sizeof(struct host_attention), [ROUTINE_CHECK] = sizeof(struct host_check),
     };
     struct builder *builder = allocate(sizeof *builder, 0);
     builder->header = (struct host_call){.kernel = kernel, .argument_bytes = argument_bytes[kernel]};
@@ -24,7 +24,7 @@ struct builder *builder_new(enum host_kernel kernel) {
 }
 
 struct builder *builder_new_rows(uint32_t rows) {
-    struct builder *builder = builder_new(KERNEL_ROWS);
+    struct builder *builder = builder_new(ROUTINE_ROWS);
     builder->rows.rows = fixed(rows);
     return builder;
 }
@@ -32,11 +32,6 @@ struct builder *builder_new_rows(uint32_t rows) {
 void builder_free(struct builder *builder) {
     for (size_t i = 0; i < HOST_MAX_VIEWS; i++) free(builder->arenas[i].base);
     free(builder);
-}
-
-size_t type_bits(enum host_type type) {
-    static const size_t bits[HOST_TYPE_COUNT] = {32, 16, 16, 32, 8, 8, 16, 4};
-    return bits[type];
 }
 
 static uint32_t padded(uint32_t size, uint32_t multiple, bool slack) {
@@ -74,25 +69,25 @@ uint32_t random_below(uint32_t end) {
     return (uint32_t)((state >> 32) * end >> 32);
 }
 
-static double largest_integer(enum host_type type) {
-    return type == HOST_I4 ? 7 : ldexp(1, (int)type_bits(type) - 1) - 1;
+static double largest_integer(ork_type type) {
+    return type == ORK_I4 ? 7 : ldexp(1, (int)type_bits(type) - 1) - 1;
 }
 
 uint8_t add_random(struct builder *builder, struct view_spec spec, double range) {
     uint8_t view = add_view(builder, spec);
-    if (spec.type > HOST_BF16) range = fmin(range, largest_integer(spec.type) + 1);
+    if (spec.type > ORK_BF16) range = fmin(range, largest_integer(spec.type) + 1);
     size_t count = element_count(builder, view) * builder->views[view].planes;
     for (size_t i = 0; i < count; i++) set(builder, view, i, range * (random_below(1U << 31) * 0x1p-30 - 1));
     return view;
 }
 
 uint8_t add_integer(struct builder *builder, int32_t value) {
-    uint8_t view = add_view(builder, (struct view_spec){.type = HOST_I32, .rows = 1, .columns = 1});
+    uint8_t view = add_view(builder, (struct view_spec){.type = ORK_I32, .rows = 1, .columns = 1});
     set(builder, view, 0, value);
     return view;
 }
 
-struct row_instruction *add_op(struct builder *builder, enum row_op op, enum host_type type, uint8_t result,
+struct row_instruction *add_op(struct builder *builder, enum row_op op, ork_type type, uint8_t result,
                                uint32_t columns) {
     struct row_instruction *instruction = &builder->code[builder->rows.instruction_count++];
     *instruction = (struct row_instruction){.op = op,
@@ -157,33 +152,33 @@ size_t bit_offset(const struct builder *builder, uint8_t view, size_t index) {
 }
 
 double get(const struct builder *builder, uint8_t view, size_t index) {
-    enum host_type type = builder->views[view].type;
+    ork_type type = builder->views[view].type;
     size_t bit = bit_offset(builder, view, index), unused = 32 - type_bits(type);
     uint32_t word = 0;
     memcpy(&word, builder->arenas[view].base + bit / 8, (type_bits(type) + 7) / 8);
-    if (type == HOST_F32) return float_from_bits(word);
-    if (type == HOST_F16) return f16_to_float(word);
-    if (type == HOST_BF16) return bf16_to_float(word);
+    if (type == ORK_F32) return float_from_bits(word);
+    if (type == ORK_F16) return f16_to_float(word);
+    if (type == ORK_BF16) return bf16_to_float(word);
     return (int32_t)(word >> bit % 8 << unused) >> unused;
 }
 
 void set(struct builder *builder, uint8_t view, size_t index, double value) {
-    enum host_type type = builder->views[view].type;
+    ork_type type = builder->views[view].type;
     size_t bit = bit_offset(builder, view, index);
     uint8_t *at = builder->arenas[view].base + bit / 8;
-    uint32_t word = type == HOST_F32    ? float_bits((float)value)
-                    : type == HOST_F16  ? f16_from_float((float)value)
-                    : type == HOST_BF16 ? bf16_from_float((float)value)
-                                        : (uint32_t)(int32_t)nearest(type, value);
-    if (type == HOST_I4_PACKED) word = (*at & 0xf0 >> bit % 8) | (word & 0xf) << bit % 8;
+    uint32_t word = type == ORK_F32    ? float_bits((float)value)
+                    : type == ORK_F16  ? f16_from_float((float)value)
+                    : type == ORK_BF16 ? bf16_from_float((float)value)
+                                       : (uint32_t)(int32_t)nearest(type, value);
+    if (type == ORK_I4_PACKED) word = (*at & 0xf0 >> bit % 8) | (word & 0xf) << bit % 8;
     memcpy(at, &word, (type_bits(type) + 7) / 8);
 }
 
-double nearest(enum host_type type, double value) {
-    if (type > HOST_BF16)
+double nearest(ork_type type, double value) {
+    if (type > ORK_BF16)
         return isnan(value) ? 0 : fmax(-largest_integer(type) - 1, fmin(largest_integer(type), rint(value)));
     if (!isfinite(value) || value == 0) return value;
-    int digits = type == HOST_F32 ? 24 : type == HOST_F16 ? 11 : 8, top = type == HOST_F16 ? 15 : 127;
+    int digits = type == ORK_F32 ? 24 : type == ORK_F16 ? 11 : 8, top = type == ORK_F16 ? 15 : 127;
     int exponent = ilogb(value) > 1 - top ? ilogb(value) : 1 - top;
     double step = ldexp(1, exponent - digits + 1), rounded = rint(value / step) * step;
     return fabs(rounded) >= ldexp(1, top + 1) ? copysign(INFINITY, value) : rounded;

@@ -28,7 +28,7 @@ struct builder {
 
 /* A view at the limit. With `panel_rows`, `slack` adds padding on every axis beyond what is needed. */
 struct view_spec {
-    enum host_type type;
+    ork_type type;
     uint32_t batches, rows, columns, panel_rows, planes; /* 0 batches or planes means 1. */
     bool written, slack;
     uint32_t strip_atoms;
@@ -43,7 +43,7 @@ static inline struct blob_size times_dim(uint32_t factor) {
     return (struct blob_size){.factor = factor, .power = {1}};
 }
 
-struct builder *builder_new(enum host_kernel kernel);
+struct builder *builder_new(enum host_routine kernel);
 struct builder *builder_new_rows(uint32_t rows);
 void builder_free(struct builder *builder);
 
@@ -53,7 +53,7 @@ uint8_t add_random(struct builder *builder, struct view_spec spec, double range)
 uint8_t add_integer(struct builder *builder, int32_t value);
 
 /* The instruction has no views yet, and `result` is also its operand a. */
-struct row_instruction *add_op(struct builder *builder, enum row_op op, enum host_type type, uint8_t result,
+struct row_instruction *add_op(struct builder *builder, enum row_op op, ork_type type, uint8_t result,
                                uint32_t columns);
 /* Both take the view's type and columns. */
 struct row_instruction *add_load(struct builder *builder, uint8_t result, uint8_t view);
@@ -68,10 +68,9 @@ double get(const struct builder *builder, uint8_t view, size_t index);
 void set(struct builder *builder, uint8_t view, size_t index, double value);
 /* Where the element starts in the view's arena. */
 size_t bit_offset(const struct builder *builder, uint8_t view, size_t index);
-size_t type_bits(enum host_type type);
 
 /* The value of `type` that is nearest; ties go to even, and integers saturate. */
-double nearest(enum host_type type, double value);
+double nearest(ork_type type, double value);
 
 uint32_t random_below(uint32_t end);
 

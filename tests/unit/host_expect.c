@@ -4,7 +4,7 @@
 
 const uint32_t layouts[LAYOUT_COUNT] = {0, 1, 8, 16, 37};
 
-struct view_spec any_layout(enum host_type type, uint32_t rows, uint32_t columns, bool written) {
+struct view_spec any_layout(ork_type type, uint32_t rows, uint32_t columns, bool written) {
     uint32_t batches = rows % 3 == 0 && random_below(2) ? 3 : 1;
     struct view_spec spec = {type, batches, rows / batches, columns, .written = written};
     spec.panel_rows = layouts[random_below(LAYOUT_COUNT)];
@@ -13,8 +13,8 @@ struct view_spec any_layout(enum host_type type, uint32_t rows, uint32_t columns
     return spec;
 }
 
-enum host_type any_float(void) {
-    return (enum host_type)random_below(HOST_BF16 + 1);
+ork_type any_float(void) {
+    return random_below(ORK_BF16 + 1);
 }
 
 static void expect_message(const char *words) {
@@ -106,7 +106,7 @@ void expect_refusal(struct builder *builder, const char *words) {
 
 void expect_element(const struct builder *builder, uint8_t view, size_t index, double expected,
                     double tolerance) {
-    enum host_type type = builder->views[view].type;
+    ork_type type = builder->views[view].type;
     double actual = get(builder, view, index);
     if (!isfinite(expected)) tolerance = 0;
     double low = nearest(type, expected - tolerance), high = nearest(type, expected + tolerance);

@@ -14,8 +14,8 @@ enum { LAYOUT_COUNT = 5 };
 extern const uint32_t layouts[LAYOUT_COUNT];
 
 /* A view of a seeded layout and padding. */
-struct view_spec any_layout(enum host_type type, uint32_t rows, uint32_t columns, bool written);
-enum host_type any_float(void);
+struct view_spec any_layout(ork_type type, uint32_t rows, uint32_t columns, bool written);
+ork_type any_float(void);
 
 /* The call is accepted and runs, gives the same bytes on several threads as on one, and zeroes its padding.
  */

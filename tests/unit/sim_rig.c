@@ -28,13 +28,13 @@ void rig_destroy(struct rig *rig) {
     free(rig);
 }
 
-void rig_set(struct rig_task *task, enum npu_field field, int64_t value) {
-    require(value < 0 ? npu_set_signed(&task->regs, field, value) : npu_set(&task->regs, field, value),
-            npu_field_name(field));
+void rig_set(struct rig_task *task, enum rk3588_field field, int64_t value) {
+    require(value < 0 ? rk3588_set_signed(&task->regs, field, value) : rk3588_set(&task->regs, field, value),
+            rk3588_field_name(field));
 }
 
 struct setting {
-    enum npu_field field;
+    enum rk3588_field field;
     int64_t value;
 };
 
@@ -45,18 +45,18 @@ struct setting {
             rig_set(task, settings[i].field, settings[i].value);        \
     } while (0)
 
-static void write_range(struct rig_task *task, enum npu_register first, enum npu_register last) {
-    for (enum npu_register reg = first; reg <= last; reg++) task->written[reg] = true;
+static void write_range(struct rig_task *task, enum rk3588_register first, enum rk3588_register last) {
+    for (enum rk3588_register reg = first; reg <= last; reg++) task->written[reg] = true;
 }
 
-static void alternate_groups(struct rig_task *task, enum npu_register pointer) {
+static void alternate_groups(struct rig_task *task, enum rk3588_register pointer) {
     task->written[pointer] = true;
     task->regs.value[pointer] = 0xe;
 }
 
-static struct rig_task dpu_task(enum npu_precision processing, enum npu_precision output, int m, int n,
+static struct rig_task dpu_task(enum rk3588_precision processing, enum rk3588_precision output, int m, int n,
                                 int group) {
-    struct rig_task task = {.enable = NPU_ENABLE_DPU_ALONE};
+    struct rig_task task = {.enable = RK3588_ENABLE_DPU_ALONE};
     alternate_groups(&task, REG_DPU_S_POINTER);
     alternate_groups(&task, REG_RDMA_S_POINTER);
     write_range(&task, REG_DPU_FEATURE_MODE_CFG, REG_DPU_LUT_LO_SLOPE_SHIFT);
@@ -71,21 +71,21 @@ static struct rig_task dpu_task(enum npu_precision processing, enum npu_precisio
             {DPU_CHANNEL_WDMA, n - 1}, {RDMA_CHANNEL, n - 1}, {DPU_SIZE_E_0, group - 1},
             {DPU_SIZE_E_1, group - 1}, {DPU_SIZE_E_2, group - 1}, {DPU_OD_BYPASS, 1},
             {DPU_EW_OP_CVT_SCALE, 1}, {DPU_OUT_CVT_SCALE, 1},
-            {DPU_FP32TOFP16_EN, output == NPU_FP16 || output == NPU_BF16}, {RDMA_ERDMA_DISABLE, 1},
+            {DPU_FP32TOFP16_EN, output == RK3588_FP16 || output == RK3588_BF16}, {RDMA_ERDMA_DISABLE, 1},
             {RDMA_BURST_LEN, 15});
     return task;
 }
 
-static int kernel_group(enum npu_precision type) {
-    return type == NPU_INT4 ? 64 : type == NPU_INT8 ? 32 : 16;
+static int kernel_group(enum rk3588_precision type) {
+    return type == RK3588_INT4 ? 64 : type == RK3588_INT8 ? 32 : 16;
 }
 
-struct rig_task rig_product(enum npu_precision input, enum npu_precision output, int m, int k, int n) {
-    struct rig_task task = dpu_task(input == NPU_TF32 ? NPU_FP32 : input, output, m, n,
-                                    kernel_group(input) * npu_precision_bits(output) / 128);
-    int row_bytes = k * npu_precision_bits(input) / 8, entries = (row_bytes + 63) / 64,
+struct rig_task rig_product(enum rk3588_precision input, enum rk3588_precision output, int m, int k, int n) {
+    struct rig_task task = dpu_task(input == RK3588_TF32 ? RK3588_FP32 : input, output, m, n,
+                                    kernel_group(input) * rk3588_precision_bits(output) / 128);
+    int row_bytes = k * rk3588_precision_bits(input) / 8, entries = (row_bytes + 63) / 64,
         banks = (m * entries + 511) / 512;
-    task.enable = NPU_ENABLE_CONVOLUTION;
+    task.enable = RK3588_ENABLE_CONVOLUTION;
     write_range(&task, REG_CNA_CONV_CON1, REG_CNA_PAD_CON1);
     write_range(&task, REG_CORE_MISC_CFG, REG_CORE_UNNAMED_3030);
     task.written[REG_CNA_CLK_GATE] = false;
@@ -105,16 +105,16 @@ struct rig_task rig_product(enum npu_precision input, enum npu_precision output,
     return task;
 }
 
-struct rig_task rig_copy(enum npu_precision type, int m, int n) {
+struct rig_task rig_copy(enum rk3588_precision type, int m, int n) {
     struct rig_task task = dpu_task(type, type, m, n, 1);
     SET_ALL(&task, {DPU_FLYING_MODE, 1}, {RDMA_FLYING_MODE, 1}, {RDMA_IN_PRECISION, type},
             {RDMA_PROC_PRECISION, type}, {RDMA_SRC_BASE_ADDR, RIG_FEATURE},
-            {RDMA_MRDMA_FP16TOFP32_EN, type == NPU_FP16});
+            {RDMA_MRDMA_FP16TOFP32_EN, type == RK3588_FP16});
     return task;
 }
 
 struct rig_task rig_pooling(int side) {
-    struct rig_task task = {.enable = NPU_ENABLE_POOLING};
+    struct rig_task task = {.enable = RK3588_ENABLE_POOLING};
     alternate_groups(&task, REG_PPU_S_POINTER);
     alternate_groups(&task, REG_PPU_RDMA_S_POINTER);
     write_range(&task, REG_PPU_DATA_CUBE_IN_WIDTH, REG_PPU_MISC_CTRL);
@@ -125,18 +125,18 @@ struct rig_task rig_pooling(int side) {
             {PPU_CUBE_OUT_HEIGHT, side / 2 - 1}, {PPU_CUBE_OUT_CHANNEL, 7}, {PPU_FLYING_MODE, 1},
             {PPU_POOLING_METHOD, 1}, {PPU_KERNEL_WIDTH, 1}, {PPU_KERNEL_HEIGHT, 1},
             {PPU_KERNEL_STRIDE_WIDTH, 1}, {PPU_KERNEL_STRIDE_HEIGHT, 1}, {PPU_DST_BASE_ADDR, RIG_OUTPUT / 16},
-            {PPU_PROC_PRECISION, NPU_FP16}, {PPU_BURST_LEN, 3}, {PPU_RDMA_SRC_BASE_ADDR, RIG_FEATURE},
+            {PPU_PROC_PRECISION, RK3588_FP16}, {PPU_BURST_LEN, 3}, {PPU_RDMA_SRC_BASE_ADDR, RIG_FEATURE},
             {PPU_RDMA_SRC_LINE_STRIDE, side}, {PPU_RDMA_IN_PRECISION, 2});
     return task;
 }
 
 void rig_add_operand(struct rig_task *task, uint32_t configuration) {
-    int64_t plane = npu_get(&task->regs, DPU_HEIGHT) + 1;
+    int64_t plane = rk3588_get(&task->regs, DPU_HEIGHT) + 1;
     task->regs.value[REG_DPU_EW_CFG] = configuration;
     SET_ALL(task, {RDMA_ERDMA_DISABLE, 0}, {RDMA_ERDMA_DATA_MODE, 1},
-            {RDMA_ERDMA_DATA_SIZE, npu_get(&task->regs, DPU_EDATA_SIZE)}, {RDMA_EW_SURF_STRIDE, plane},
+            {RDMA_ERDMA_DATA_SIZE, rk3588_get(&task->regs, DPU_EDATA_SIZE)}, {RDMA_EW_SURF_STRIDE, plane},
             {RDMA_EW_BASE_ADDR, RIG_OPERAND});
-    if (task->enable == NPU_ENABLE_CONVOLUTION)
+    if (task->enable == RK3588_ENABLE_CONVOLUTION)
         SET_ALL(task, {RDMA_MRDMA_DISABLE, 0}, {RDMA_COMB_USE, 5}, {RDMA_SRC_BASE_ADDR, RIG_OPERAND},
                 {RDMA_EW_BASE_ADDR, RIG_OPERAND + 16 * plane}, {RDMA_SURF_NOTCH_ADDR, plane},
                 {RDMA_EW_SURF_NOTCH, plane});
@@ -152,18 +152,18 @@ void rig_add_table(struct rig_task *task, const int16_t *entries) {
 
 size_t rig_words(const struct rig_task *task, uint64_t words[RIG_MOST_WORDS]) {
     size_t count = 0;
-    for (enum npu_register reg = 0; reg < NPU_REGISTER_COUNT; reg++) {
+    for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
         bool access = reg == REG_DPU_LUT_ACCESS_CFG || reg == REG_DPU_LUT_ACCESS_DATA;
         if (task->written[reg] && !(access && task->table))
-            words[count++] = npu_word(reg, task->regs.value[reg]);
+            words[count++] = rk3588_word(reg, task->regs.value[reg]);
     }
-    for (int i = 0; task->table && i < 2 * NPU_TABLE_ENTRIES; i++) {
-        if (i % NPU_TABLE_ENTRIES == 0)
-            words[count++] = npu_word(REG_DPU_LUT_ACCESS_CFG, i ? 0x30000 : 0x20000);
-        words[count++] = npu_word(REG_DPU_LUT_ACCESS_DATA, (uint32_t)task->table[i]);
+    for (int i = 0; task->table && i < 2 * RK3588_TABLE_ENTRIES; i++) {
+        if (i % RK3588_TABLE_ENTRIES == 0)
+            words[count++] = rk3588_word(REG_DPU_LUT_ACCESS_CFG, i ? 0x30000 : 0x20000);
+        words[count++] = rk3588_word(REG_DPU_LUT_ACCESS_DATA, (uint32_t)task->table[i]);
     }
-    npu_write_trailer(words + count, task->enable, 0, 0);
-    return count + NPU_TRAILER_WORDS;
+    rk3588_write_trailer(words + count, task->enable, 0, 0);
+    return count + RK3588_TRAILER_WORDS;
 }
 
 /* Backwards, since each trailer names the next task's length. */
@@ -174,8 +174,8 @@ struct sim_start rig_chain(struct rig *rig, const struct rig_task *tasks, size_t
             rig->next_commands = RIG_COMMANDS;
         uint64_t *words = (uint64_t *)(rig->memory + rig->next_commands);
         size_t length = rig_words(&tasks[count], words);
-        npu_write_trailer(words + length - NPU_TRAILER_WORDS, tasks[count].enable, start.address,
-                          start.word_count);
+        rk3588_write_trailer(words + length - RK3588_TRAILER_WORDS, tasks[count].enable, start.address,
+                             start.word_count);
         start.address = rig->next_commands;
         start.word_count = (uint32_t)length;
         rig->next_commands += (length + 1) / 2 * NPU_ATOM_BYTES;
@@ -193,7 +193,7 @@ static void touch(void *user, int core, uint32_t address, uint32_t size, bool wr
     if (core == 0 && address >= RIG_FEATURE) ((struct rig *)user)->touched[write] += size;
 }
 
-static void keep_finding(void *user, int core, const struct npu_finding *finding) {
+static void keep_finding(void *user, int core, const struct rk3588_finding *finding) {
     (void)core;
     struct rig *rig = user;
     if (rig->finding_count < RIG_MOST_FINDINGS) rig->findings[rig->finding_count++] = *finding;
@@ -214,47 +214,47 @@ void rig_run(struct rig *rig, const struct rig_task *tasks, size_t count) {
     rig_run_starts(rig, &start, 1);
 }
 
-const struct npu_finding *rig_finding(const struct rig *rig, const char *rule) {
+const struct rk3588_finding *rig_finding(const struct rig *rig, const char *rule) {
     for (size_t i = 0; i < rig->finding_count; i++)
         if (strcmp(rig->findings[i].rule, rule) == 0) return &rig->findings[i];
     return NULL;
 }
 
-size_t rig_cube_index(enum npu_precision type, int rows, int row, int channel) {
-    size_t atom = 128 / npu_precision_bits(type);
+size_t rig_cube_index(enum rk3588_precision type, int rows, int row, int channel) {
+    size_t atom = 128 / rk3588_precision_bits(type);
     return (channel / atom * rows + row) * atom + channel % atom;
 }
 
-size_t rig_weight_index(enum npu_precision type, int channels, int kernel, int channel) {
-    size_t g = kernel_group(type), j = type == NPU_TF32 ? 16 : 32;
+size_t rig_weight_index(enum rk3588_precision type, int channels, int kernel, int channel) {
+    size_t g = kernel_group(type), j = type == RK3588_TF32 ? 16 : 32;
     return kernel / g * g * channels + (channel / j * g + kernel % g) * j + channel % j;
 }
 
-void rig_put(struct rig *rig, uint32_t address, enum npu_precision type, size_t index, double value) {
-    uint8_t *at = rig->memory + address + index * npu_precision_bits(type) / 8;
+void rig_put(struct rig *rig, uint32_t address, enum rk3588_precision type, size_t index, double value) {
+    uint8_t *at = rig->memory + address + index * rk3588_precision_bits(type) / 8;
     uint32_t bits;
     switch (type) {
-    case NPU_INT4:
+    case RK3588_INT4:
         *at = index % 2 ? (*at & 0x0f) | ((int)value & 0xf) << 4 : (*at & 0xf0) | ((int)value & 0xf);
         return;
-    case NPU_FP16: bits = f16_from_float((float)value); break;
-    case NPU_BF16: bits = bf16_from_float((float)value); break;
-    case NPU_FP32:
-    case NPU_TF32: bits = float_bits((float)value); break;
+    case RK3588_FP16: bits = f16_from_float((float)value); break;
+    case RK3588_BF16: bits = bf16_from_float((float)value); break;
+    case RK3588_FP32:
+    case RK3588_TF32: bits = float_bits((float)value); break;
     default: bits = (uint32_t)(int32_t)value;
     }
-    memcpy(at, &bits, npu_precision_bits(type) / 8);
+    memcpy(at, &bits, rk3588_precision_bits(type) / 8);
 }
 
-double rig_get(const struct rig *rig, uint32_t address, enum npu_precision type, size_t index) {
-    int width = npu_precision_bits(type);
+double rig_get(const struct rig *rig, uint32_t address, enum rk3588_precision type, size_t index) {
+    int width = rk3588_precision_bits(type);
     uint32_t bits = 0;
     memcpy(&bits, rig->memory + address + index * width / 8, (width + 7) / 8);
     switch (type) {
-    case NPU_FP16: return f16_to_float((uint16_t)bits);
-    case NPU_BF16: return bf16_to_float((uint16_t)bits);
-    case NPU_FP32: return float_from_bits(bits);
-    case NPU_TF32: return float_from_bits(bits >> 13 << 13);
+    case RK3588_FP16: return f16_to_float((uint16_t)bits);
+    case RK3588_BF16: return bf16_to_float((uint16_t)bits);
+    case RK3588_FP32: return float_from_bits(bits);
+    case RK3588_TF32: return float_from_bits(bits >> 13 << 13);
     default: return (int32_t)(bits >> index * width % 8 << (32 - width)) >> (32 - width);
     }
 }
@@ -264,10 +264,10 @@ uint32_t rig_random(struct rig *rig) {
     return (uint32_t)(rig->random >> 32);
 }
 
-void rig_fill(struct rig *rig, uint32_t address, enum npu_precision type, size_t count) {
-    bool integer = type == NPU_INT4 || type == NPU_INT8 || type == NPU_INT16 || type == NPU_INT32;
+void rig_fill(struct rig *rig, uint32_t address, enum rk3588_precision type, size_t count) {
+    bool integer = type == RK3588_INT4 || type == RK3588_INT8 || type == RK3588_INT16 || type == RK3588_INT32;
     for (size_t i = 0; i < count; i++) {
         int32_t bits = (int32_t)rig_random(rig);
-        rig_put(rig, address, type, i, integer ? bits >> (32 - npu_precision_bits(type)) : bits * 0x1p-31);
+        rig_put(rig, address, type, i, integer ? bits >> (32 - rk3588_precision_bits(type)) : bits * 0x1p-31);
     }
 }

@@ -19,8 +19,8 @@ enum {
 enum { RIG_MOST_FINDINGS = 64, RIG_MOST_WORDS = 1400 };
 
 struct rig_task {
-    struct npu_regs regs;
-    bool written[NPU_REGISTER_COUNT];
+    struct rk3588_regs regs;
+    bool written[RK3588_REGISTER_COUNT];
     uint32_t enable;
     const int16_t *table; /* LE, then LO; NULL to load none. */
 };
@@ -32,7 +32,7 @@ struct rig {
     uint32_t next_commands;
     uint64_t random;
     struct sim_result result; /* Of the last run's first job. */
-    struct npu_finding findings[RIG_MOST_FINDINGS];
+    struct rk3588_finding findings[RIG_MOST_FINDINGS];
     size_t finding_count;
     uint64_t touched[2]; /* Bytes read and written. */
 };
@@ -41,12 +41,12 @@ struct rig *rig_create(void);
 void rig_destroy(struct rig *rig);
 
 /* Aborts if the value does not fit. A negative one is stored as signed. */
-void rig_set(struct rig_task *task, enum npu_field field, int64_t value);
+void rig_set(struct rig_task *task, enum rk3588_field field, int64_t value);
 
 /* [M, K] x [K, N] from a cube with rows down at RIG_FEATURE into one at RIG_OUTPUT. */
-struct rig_task rig_product(enum npu_precision input, enum npu_precision output, int m, int k, int n);
+struct rig_task rig_product(enum rk3588_precision input, enum rk3588_precision output, int m, int k, int n);
 /* The DPU alone copies a cube of M x N from RIG_FEATURE to RIG_OUTPUT. */
-struct rig_task rig_copy(enum npu_precision type, int m, int n);
+struct rig_task rig_copy(enum rk3588_precision type, int m, int n);
 /* A 2 x 2 maximum, in steps of 2, over `side` x `side` pixels of one fp16 surface. */
 struct rig_task rig_pooling(int side);
 
@@ -65,15 +65,15 @@ void rig_run_starts(struct rig *rig, const struct sim_start *starts, size_t coun
 void rig_run(struct rig *rig, const struct rig_task *tasks, size_t count);
 
 /* The last run's first finding under a rule, or NULL. */
-const struct npu_finding *rig_finding(const struct rig *rig, const char *rule);
+const struct rk3588_finding *rig_finding(const struct rig *rig, const char *rule);
 
 /* Elements of a cube of `rows`, and of packed weights, by index from their start. */
-size_t rig_cube_index(enum npu_precision type, int rows, int row, int channel);
-size_t rig_weight_index(enum npu_precision type, int channels, int kernel, int channel);
-void rig_put(struct rig *rig, uint32_t address, enum npu_precision type, size_t index, double value);
-double rig_get(const struct rig *rig, uint32_t address, enum npu_precision type, size_t index);
+size_t rig_cube_index(enum rk3588_precision type, int rows, int row, int channel);
+size_t rig_weight_index(enum rk3588_precision type, int channels, int kernel, int channel);
+void rig_put(struct rig *rig, uint32_t address, enum rk3588_precision type, size_t index, double value);
+double rig_get(const struct rig *rig, uint32_t address, enum rk3588_precision type, size_t index);
 /* Integers over their range; floats from -1 to 1. */
-void rig_fill(struct rig *rig, uint32_t address, enum npu_precision type, size_t count);
+void rig_fill(struct rig *rig, uint32_t address, enum rk3588_precision type, size_t count);
 uint32_t rig_random(struct rig *rig);
 
 #endif

@@ -32,11 +32,11 @@ static inline void run_clean(struct rig *rig, const struct rig_task *tasks, size
     assert_clean(rig);
 }
 
-static inline void assert_found(const struct rig *rig, const char *rule, enum npu_field field) {
+static inline void assert_found(const struct rig *rig, const char *rule, enum rk3588_field field) {
     for (size_t i = 0; i < rig->finding_count; i++)
         if (strcmp(rig->findings[i].rule, rule) == 0 && rig->findings[i].field == field) return;
     fail_msg("no %s finding for %s; the first of %zu is: %s", rule,
-             field == NPU_FIELD_COUNT ? "the task" : npu_field_name(field), rig->finding_count,
+             field == RK3588_FIELD_COUNT ? "the task" : rk3588_field_name(field), rig->finding_count,
              rig->finding_count ? rig->findings[0].message : "");
 }
 

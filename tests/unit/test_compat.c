@@ -79,11 +79,11 @@ static void version_1_holds_each_of_its_kernels_and_instructions(void **state) {
         const struct host_rows *rows =
             (const void *)((const struct host_view *)(call + 1) + call->view_count);
         kernels |= UINT64_C(1) << call->kernel;
-        for (uint32_t i = 0; call->kernel == KERNEL_ROWS && i < rows->instruction_count; i++)
+        for (uint32_t i = 0; call->kernel == ROUTINE_ROWS && i < rows->instruction_count; i++)
             instructions |= UINT64_C(1) << ((const struct row_instruction *)(rows + 1))[i].op;
     }
     assert_int_equal(blob.header.version, 1);
-    assert_int_equal(kernels, (UINT64_C(2) << KERNEL_CHECK) - 2);
+    assert_int_equal(kernels, (UINT64_C(2) << ROUTINE_CHECK) - 2);
     assert_int_equal(instructions, (UINT64_C(2) << ROW_ROPE) - 2);
     blob_free(&blob);
     close(source.fd);

@@ -48,23 +48,23 @@ static void the_sentinel_is_a_recorded_task(void **state) {
     assert_non_null(file);
     assert_int_equal(fread(recorded, sizeof recorded, 1, file), 1);
     fclose(file);
-    struct npu_task task;
-    npu_decode(recorded, SENTINEL_WORDS, NULL, &task);
+    struct rk3588_task task;
+    rk3588_decode(recorded, SENTINEL_WORDS, NULL, &task);
     uint32_t operands = task.regs.value[REG_CNA_FEATURE_DATA_ADDR];
     for (size_t i = 0; i < SENTINEL_WORDS; i++)
-        if (npu_word_register(recorded[i]) == REG_CNA_DCOMP_ADDR0)
-            recorded[i] = npu_word(REG_CNA_DCOMP_ADDR0, operands);
+        if (rk3588_word_register(recorded[i]) == REG_CNA_DCOMP_ADDR0)
+            recorded[i] = rk3588_word(REG_CNA_DCOMP_ADDR0, operands);
     sentinel_write_task(words, operands, task.regs.value[REG_DPU_DST_BASE_ADDR], &task);
     assert_memory_equal(words, recorded, sizeof words);
 }
 
 static void the_sentinel_keeps_the_table_settings_and_loads_no_table(void **state) {
     (void)state;
-    struct npu_task before, sentinel;
+    struct rk3588_task before, sentinel;
     memset(&before.regs, 0x11, sizeof before.regs);
     uint64_t words[SENTINEL_WORDS];
     sentinel_write_task(words, 0, 0, &before);
-    npu_decode(words, SENTINEL_WORDS, NULL, &sentinel);
+    rk3588_decode(words, SENTINEL_WORDS, NULL, &sentinel);
     for (int reg = REG_DPU_LUT_CFG; reg <= REG_DPU_LUT_LO_SLOPE_SHIFT; reg++)
         assert_int_equal(sentinel.regs.value[reg], 0x11111111);
     assert_int_equal(sentinel.regs.value[REG_DPU_LUT_ACCESS_CFG], 0);

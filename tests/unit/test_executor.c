@@ -64,11 +64,11 @@ static void near_ranges_share_a_sync_and_far_ones_do_not(void **state) {
     assert_run_logs(4, "clean 0+1048576 run invalidate 0+1048576 ");
 }
 
-static struct npu_task decode(const struct device_submit *submit, uint32_t lane, uint32_t index) {
+static struct rk3588_task decode(const struct device_submit *submit, uint32_t lane, uint32_t index) {
     const struct device_task *task = &submit->lanes[lane].tasks[index];
-    struct npu_task decoded;
+    struct rk3588_task decoded;
     assert_int_equal(task->offset % NPU_ATOM_BYTES, 0);
-    npu_decode((const uint64_t *)(submit->commands->cpu + task->offset), task->word_count, NULL, &decoded);
+    rk3588_decode((const uint64_t *)(submit->commands->cpu + task->offset), task->word_count, NULL, &decoded);
     assert_int_equal(decoded.word_count, task->word_count);
     return decoded;
 }
@@ -83,7 +83,7 @@ static void a_clone_shares_the_weights_and_relocates_the_rest(void **state) {
     assert_true(ours->pingpong && ours->lane_count == 2 && ours->read_count == 2 && ours->written_count == 1);
     assert_ptr_equal(ours->read[0], theirs->read[0]);
     assert_ptr_not_equal(ours->written[0], theirs->written[0]);
-    struct npu_task task = decode(theirs, 1, 0);
+    struct rk3588_task task = decode(theirs, 1, 0);
     assert_int_equal(task.regs.value[REG_CNA_DCOMP_ADDR0], ours->read[0]->address + 2048);
     assert_int_equal(task.regs.value[REG_CNA_FEATURE_DATA_ADDR], theirs->read[1]->address);
     assert_int_equal(task.regs.value[REG_DPU_DST_BASE_ADDR], theirs->written[0]->address + 64);
@@ -208,11 +208,11 @@ static void the_workers_error_becomes_the_callers(void **state) {
 static void stepping_submits_each_task_alone_without_reuse(void **state) {
     (void)state;
     load(true, false);
-    struct npu_task task = decode(model->plan.submits, 0, 1);
-    assert_true(npu_get(&task.regs, CNA_DATA_REUSE));
+    struct rk3588_task task = decode(model->plan.submits, 0, 1);
+    assert_true(rk3588_get(&task.regs, CNA_DATA_REUSE));
     load(true, true);
     task = decode(&model->plan.submits[1], 0, 0);
-    assert_true(!npu_get(&task.regs, CNA_DATA_REUSE) && task.next_words == 0);
+    assert_true(!rk3588_get(&task.regs, CNA_DATA_REUSE) && task.next_words == 0);
     assert_run_logs(1, "clean 0+256 run run run invalidate 0+512 ");
     device.failing_call = device.calls + 3;
     assert_fails(ork_run(model), ORK_ERROR_DEVICE,

@@ -12,22 +12,23 @@
 /* Only compared by address. */
 static struct buffer any_buffer;
 
-static struct npu_task recorded_task(const struct recorded_form *record, struct table *table) {
+static struct rk3588_task recorded_task(const struct recorded_form *record, struct table *table) {
     char folder[512], message[TRACE_MESSAGE_SIZE];
     snprintf(folder, sizeof folder, "%s/traces/%s", ORK_SHARED, record->trace);
     struct trace trace;
     if (!trace_load(folder, &trace, message)) fail_msg("%s", message);
-    struct npu_task task = {0};
+    struct rk3588_task task = {0};
     int index = 0;
     for (size_t job = 0; job < trace.job_count; job++) {
         for (size_t i = 0; i < trace.jobs[job].task_count; i++) {
             const struct trace_task *words = &trace.jobs[job].tasks[i];
             if (index++ != record->task) continue;
-            npu_decode(words->words, words->word_count, NULL, &task);
+            rk3588_decode(words->words, words->word_count, NULL, &task);
             for (uint32_t word = 0, entry = 0; task.table_writes && word < words->word_count; word++) {
-                if (npu_register_at(npu_word_offset(words->words[word])) != REG_DPU_LUT_ACCESS_DATA) continue;
-                table->entries[entry / NPU_TABLE_ENTRIES % 2][entry % NPU_TABLE_ENTRIES] =
-                    (int16_t)npu_word_value(words->words[word]);
+                if (rk3588_register_at(rk3588_word_offset(words->words[word])) != REG_DPU_LUT_ACCESS_DATA)
+                    continue;
+                table->entries[entry / RK3588_TABLE_ENTRIES % 2][entry % RK3588_TABLE_ENTRIES] =
+                    (int16_t)rk3588_word_value(words->words[word]);
                 entry++;
             }
         }
@@ -37,26 +38,26 @@ static struct npu_task recorded_task(const struct recorded_form *record, struct 
     return task;
 }
 
-static struct task task_at_shape_of(const struct form *form, const struct npu_regs *regs,
+static struct task task_at_shape_of(const struct form *form, const struct rk3588_regs *regs,
                                     struct table *table) {
     struct task task = {.form = *form,
-                        .rows = (npu_get(regs, DPU_WIDTH) + 1) * (npu_get(regs, DPU_HEIGHT) + 1),
-                        .channels = npu_get(regs, CNA_DATAIN_CHANNEL),
-                        .kernels = npu_get(regs, DPU_CHANNEL) + 1,
+                        .rows = (rk3588_get(regs, DPU_WIDTH) + 1) * (rk3588_get(regs, DPU_HEIGHT) + 1),
+                        .channels = rk3588_get(regs, CNA_DATAIN_CHANNEL),
+                        .kernels = rk3588_get(regs, DPU_CHANNEL) + 1,
                         .reuses_weights = form->mode == NPU_MODE_BATCH};
     task.input.buffer = task.weights.buffer = task.operand.buffer = task.output.buffer = &any_buffer;
-    task.input.panel_rows = npu_get(regs, CNA_DATAIN_WIDTH);
+    task.input.panel_rows = rk3588_get(regs, CNA_DATAIN_WIDTH);
     if (form->input_layout != NPU_LAYOUT_CUBE)
-        task.input.row_atoms = npu_get(regs, CNA_LINE_STRIDE) / task.input.panel_rows;
+        task.input.row_atoms = rk3588_get(regs, CNA_LINE_STRIDE) / task.input.panel_rows;
     /* A program of one surface may leave the stride out. */
     task.output.panel_rows =
-        npu_get(regs, DPU_DST_SURF_STRIDE) ? npu_get(regs, DPU_DST_SURF_STRIDE) : task.rows;
-    task.output.row_atoms = npu_get(regs, DPU_NOTCH_ADDR_0) / task.output.panel_rows + 1;
+        rk3588_get(regs, DPU_DST_SURF_STRIDE) ? rk3588_get(regs, DPU_DST_SURF_STRIDE) : task.rows;
+    task.output.row_atoms = rk3588_get(regs, DPU_NOTCH_ADDR_0) / task.output.panel_rows + 1;
     if (form->features & FORM_TABLE) {
-        table->gain = f16_to_float(npu_get(regs, DPU_BN_MUL_OPERAND));
-        table->addend = float_from_bits(npu_get(regs, DPU_BN_ALU_OPERAND));
-        table->offset = npu_get_signed(regs, DPU_OUT_CVT_OFFSET);
-        table->shift = (int)npu_get(regs, DPU_MINUS_EXP);
+        table->gain = f16_to_float(rk3588_get(regs, DPU_BN_MUL_OPERAND));
+        table->addend = float_from_bits(rk3588_get(regs, DPU_BN_ALU_OPERAND));
+        table->offset = rk3588_get_signed(regs, DPU_OUT_CVT_OFFSET);
+        table->shift = (int)rk3588_get(regs, DPU_MINUS_EXP);
         task.table = table;
         task.loads_table = task.job_has_table = true;
     }
@@ -64,8 +65,8 @@ static struct task task_at_shape_of(const struct form *form, const struct npu_re
 }
 
 /* The one trace of a fused table is a 1x1 convolution over 10 x 6 pixels, where a product has 1 x 60. */
-static bool arranges_pixels(enum npu_register reg) {
-    static const enum npu_register registers[] = {
+static bool arranges_pixels(enum rk3588_register reg) {
+    static const enum rk3588_register registers[] = {
         REG_CNA_CONV_CON2,        REG_CNA_DATA_SIZE0,       REG_CNA_DATA_SIZE2,    REG_CNA_CBUF_CON1,
         REG_CNA_DMA_CON1,         REG_CNA_DMA_CON2,         REG_CNA_FC_DATA_SIZE0, REG_CORE_DATAOUT_SIZE_0,
         REG_DPU_DATA_CUBE_WIDTH,  REG_DPU_DATA_CUBE_HEIGHT, REG_DPU_WDMA_SIZE_1,   REG_RDMA_DATA_CUBE_WIDTH,
@@ -77,31 +78,32 @@ static bool arranges_pixels(enum npu_register reg) {
 
 static int count_differences(const struct recorded_form *record, const struct form *form, bool print) {
     struct table table = {0};
-    struct npu_task wanted = recorded_task(record, &table), got;
+    struct rk3588_task wanted = recorded_task(record, &table), got;
     struct task task = task_at_shape_of(&record->form, &wanted.regs, &table);
     task.form = *form;
     struct compile_options options = default_compile_options();
     struct emitted_task emitted;
     assert_true(emit_task(&options.target, &task, &emitted, &(struct diag){.stream = stderr}));
-    npu_decode(emitted.words, emitted.word_count, NULL, &got);
+    rk3588_decode(emitted.words, emitted.word_count, NULL, &got);
 
     bool is_image = form->is_product && form->input_layout == NPU_LAYOUT_CUBE &&
-                    npu_get(&wanted.regs, CNA_DATAIN_WIDTH) > 1;
+                    rk3588_get(&wanted.regs, CNA_DATAIN_WIDTH) > 1;
     /* Every convolution of ours also enables DPU_RDMA. */
     int differences =
-        emitted.enable != (wanted.enable | NPU_ENABLE_RDMA) || got.table_hash != wanted.table_hash;
-    for (enum npu_register reg = 0; reg < NPU_REGISTER_COUNT; reg++) {
-        if (!wanted.written[reg] || npu_register_is_address(reg) || (is_image && arranges_pixels(reg)))
+        emitted.enable != (wanted.enable | RK3588_ENABLE_RDMA) || got.table_hash != wanted.table_hash;
+    for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
+        if (!wanted.written[reg] || rk3588_register_is_address(reg) || (is_image && arranges_pixels(reg)))
             continue;
         if (got.written[reg] && got.regs.value[reg] == wanted.regs.value[reg]) continue;
         if (print)
-            print_error("%s: %s is 0x%x, but 0x%x in %s\n", form_name(form).text, npu_register_name(reg),
+            print_error("%s: %s is 0x%x, but 0x%x in %s\n", form_name(form).text, rk3588_register_name(reg),
                         got.regs.value[reg], wanted.regs.value[reg], record->trace);
         differences++;
     }
     if (form->is_product && form->operation != FORM_NO_OPERAND)
-        differences += npu_get(&got.regs, RDMA_EW_BASE_ADDR) - npu_get(&got.regs, RDMA_SRC_BASE_ADDR) !=
-                       npu_get(&wanted.regs, RDMA_EW_BASE_ADDR) - npu_get(&wanted.regs, RDMA_SRC_BASE_ADDR);
+        differences +=
+            rk3588_get(&got.regs, RDMA_EW_BASE_ADDR) - rk3588_get(&got.regs, RDMA_SRC_BASE_ADDR) !=
+            rk3588_get(&wanted.regs, RDMA_EW_BASE_ADDR) - rk3588_get(&wanted.regs, RDMA_SRC_BASE_ADDR);
     return differences;
 }
 
@@ -128,7 +130,7 @@ static void the_comparison_sees_one_more_feature(void **state) {
     }
 }
 
-static struct npu_regs emit_alone(struct form form, int requantise_shift) {
+static struct rk3588_regs emit_alone(struct form form, int requantise_shift) {
     struct tile tile = {.buffer = &any_buffer, .panel_rows = 16};
     struct task task = {.form = form,
                         .rows = 16,
@@ -144,22 +146,24 @@ static struct npu_regs emit_alone(struct form form, int requantise_shift) {
     struct compile_options options = default_compile_options();
     struct emitted_task emitted;
     assert_true(emit_task(&options.target, &task, &emitted, &(struct diag){.stream = stderr}));
-    struct npu_task decoded;
-    npu_decode(emitted.words, emitted.word_count, NULL, &decoded);
+    struct rk3588_task decoded;
+    rk3588_decode(emitted.words, emitted.word_count, NULL, &decoded);
     return decoded.regs;
 }
 
 /* Boards' owners report these values, though no trace has them in these forms. */
 static void derived_forms_use_the_reported_words(void **state) {
     (void)state;
-    struct npu_regs regs = emit_alone(
-        (struct form){.is_product = true, .input = NPU_FP16, .output = NPU_FP16, .features = FORM_BIAS}, 0);
+    struct rk3588_regs regs = emit_alone(
+        (struct form){.is_product = true, .input = RK3588_FP16, .output = RK3588_FP16, .features = FORM_BIAS},
+        0);
     assert_int_equal(regs.value[REG_DPU_BS_CFG], 0x20150);
     assert_int_equal(regs.value[REG_RDMA_BRDMA_CFG], 2);
     assert_int_equal(regs.value[REG_RDMA_FEATURE_MODE_CFG], 0x17850);
 
     regs = emit_alone(
-        (struct form){.is_product = true, .input = NPU_INT8, .output = NPU_INT8, .features = FORM_REQUANTISE},
+        (struct form){
+            .is_product = true, .input = RK3588_INT8, .output = RK3588_INT8, .features = FORM_REQUANTISE},
         21);
     assert_int_equal(regs.value[REG_DPU_BS_CFG], 0x20140);
     assert_int_equal(regs.value[REG_RDMA_BRDMA_CFG], 0xe);
@@ -167,9 +171,10 @@ static void derived_forms_use_the_reported_words(void **state) {
     assert_int_equal(regs.value[REG_DPU_DATA_FORMAT], 21 << 4);
     assert_int_equal(regs.value[REG_DPU_BS_OW_CFG], 0x124);
 
-    regs = emit_alone((struct form){.input = NPU_FP16, .output = NPU_FP16, .operation = FORM_SUBTRACT}, 0);
+    regs =
+        emit_alone((struct form){.input = RK3588_FP16, .output = RK3588_FP16, .operation = FORM_SUBTRACT}, 0);
     assert_int_equal(regs.value[REG_DPU_EW_CFG], 0x108402c0);
-    regs = emit_alone((struct form){.input = NPU_FP16, .output = NPU_FP16, .operation = FORM_MIN}, 0);
+    regs = emit_alone((struct form){.input = RK3588_FP16, .output = RK3588_FP16, .operation = FORM_MIN}, 0);
     assert_int_equal(regs.value[REG_DPU_EW_CFG], 0x108102c0);
 }
 

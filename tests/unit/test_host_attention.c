@@ -1,4 +1,4 @@
-/* KERNEL_ATTENTION, against the same in doubles. */
+/* ROUTINE_ATTENTION, against the same in doubles. */
 #include "tests/unit/host_expect.h"
 
 enum { Q, K, V, RESULT, MAX_KEYS = 1200 };
@@ -9,7 +9,7 @@ struct sizes {
 
 /* With `cache`, keys and values are dense f16, as a state is. */
 static struct builder *build(struct sizes s, bool cache) {
-    struct builder *b = builder_new(KERNEL_ATTENTION);
+    struct builder *b = builder_new(ROUTINE_ATTENTION);
     b->attention = (struct host_attention){fixed(s.batches),
                                            fixed(s.queries),
                                            fixed(s.keys),
@@ -22,12 +22,12 @@ static struct builder *build(struct sizes s, bool cache) {
     add_random(b, any_layout(any_float(), s.batches * s.queries, s.query_heads * s.head, false), 3);
     for (int view = K; view <= V; view++) {
         struct view_spec spec =
-            any_layout(cache ? HOST_F16 : any_float(), s.batches * s.keys, s.key_heads * s.head, false);
+            any_layout(cache ? ORK_F16 : any_float(), s.batches * s.keys, s.key_heads * s.head, false);
         if (cache) spec.panel_rows = 0;
         add_random(b, spec, 2);
     }
     add_view(b,
-             any_layout(cache ? HOST_F32 : any_float(), s.batches * s.queries, s.query_heads * s.head, true));
+             any_layout(cache ? ORK_F32 : any_float(), s.batches * s.queries, s.query_heads * s.head, true));
     return b;
 }
 

@@ -16,17 +16,17 @@ enum { LOAD, OPERATION, STORE };
 /* Six rows of eight through one operation that can take a gain and a position. */
 static struct builder *program(enum row_op op) {
     struct builder *b = builder_new_rows(6);
-    add_load(b, 0, add_random(b, (struct view_spec){HOST_F16, 1, 6, 8, .panel_rows = 4}, 1));
-    struct row_instruction *in = add_op(b, op, HOST_F16, 0, 8);
-    add_store(b, 0, add_view(b, (struct view_spec){HOST_F32, 1, 6, 8, .written = true}));
-    in->view[0] = in->view[1] = add_random(b, (struct view_spec){HOST_F32, .rows = 1, .columns = 4}, 1);
+    add_load(b, 0, add_random(b, (struct view_spec){ORK_F16, 1, 6, 8, .panel_rows = 4}, 1));
+    struct row_instruction *in = add_op(b, op, ORK_F16, 0, 8);
+    add_store(b, 0, add_view(b, (struct view_spec){ORK_F32, 1, 6, 8, .written = true}));
+    in->view[0] = in->view[1] = add_random(b, (struct view_spec){ORK_F32, .rows = 1, .columns = 4}, 1);
     add_integer(b, 0);
     in->count = 4;
     in->period = fixed(6);
     if (op == ROW_ROPE) in->count = 8;
     if (op == ROW_ROPE || op == ROW_SOFTMAX) in->view[0] = POSITION;
     if (op == ROW_QUANTISE_ROW)
-        in->view[0] = add_view(b, (struct view_spec){HOST_F32, 1, 6, 1, .written = true});
+        in->view[0] = add_view(b, (struct view_spec){ORK_F32, 1, 6, 1, .written = true});
     expect_run(b);
     return b;
 }
@@ -38,7 +38,7 @@ static struct builder *relu(void) {
 static void damaged_headers_are_refused(void **state) {
     (void)state;
     REFUSED(relu(), b->header.kernel = 0, "unknown host kernel 0");
-    REFUSED(relu(), b->header.kernel = KERNEL_END, "unknown host kernel");
+    REFUSED(relu(), b->header.kernel = ROUTINE_END, "unknown host kernel");
     REFUSED(relu(), b->header.argument_bytes = 8, "cannot have 8 bytes of arguments");
     REFUSED(relu(), b->header.argument_bytes += 4, "bytes of arguments");
     REFUSED(relu(), b->limit[2] = 0, "limit is 0");
@@ -61,7 +61,7 @@ static void damaged_views_are_refused(void **state) {
     (void)state;
     const struct blob_size enormous = {UINT32_MAX, {255, 255, 255, 255}};
     REFUSED(relu(), b->views[X].arena = 4, "unknown arena 4");
-    REFUSED(relu(), b->views[X].type = HOST_TYPE_COUNT, "unknown type");
+    REFUSED(relu(), b->views[X].type = TYPE_COUNT, "unknown type");
     REFUSED(relu(), b->views[X].flags = 2, "unknown flags");
     REFUSED(relu(), b->views[X].offset = 8, "misaligned");
     REFUSED(relu(), b->views[X].offset = 16, "128 bytes at 16, is outside its arena of 128");
@@ -105,13 +105,13 @@ static void damaged_programs_are_refused(void **state) {
     REFUSED(relu(), b->code[OPERATION].columns = fixed(7), "has 8 columns, but must have 7");
     REFUSED(program(ROW_CONSTANT), b->code[OPERATION].columns = fixed(1U << 30),
             "cannot have 1073741824 columns");
-    REFUSED(relu(), b->code[OPERATION].type = HOST_I8, "must be a float");
-    REFUSED(relu(), b->code[LOAD].type = HOST_I32, "view 0 has the wrong type");
-    REFUSED(relu(), b->code[LOAD].type = b->views[X].type = HOST_I16, "register 0 holds the wrong type");
-    REFUSED(program(ROW_CAST), b->code[OPERATION].type = HOST_I32, "view 1 has the wrong type");
+    REFUSED(relu(), b->code[OPERATION].type = ORK_I8, "must be a float");
+    REFUSED(relu(), b->code[LOAD].type = ORK_I32, "view 0 has the wrong type");
+    REFUSED(relu(), b->code[LOAD].type = b->views[X].type = ORK_I16, "register 0 holds the wrong type");
+    REFUSED(program(ROW_CAST), b->code[OPERATION].type = ORK_I32, "view 1 has the wrong type");
     REFUSED(relu(), b->code[STORE].op = ROW_STORE_NIBBLES, "register 0 holds the wrong type");
     REFUSED(relu(), add_store(b, 0, Y), "written twice");
-    REFUSED(relu(), add_view(b, any_layout(HOST_F32, 1, 99, true)), "marked as written, but is not");
+    REFUSED(relu(), add_view(b, any_layout(ORK_F32, 1, 99, true)), "marked as written, but is not");
     REFUSED(relu(), b->code[LOAD].broadcast = 1, "rank 0 cannot have broadcast");
     REFUSED(relu(), (b->code[LOAD].broadcast = 1, b->code[LOAD].rank = ORK_MAX_RANK), "rank 6");
     REFUSED(relu(), b->code[LOAD].broadcast = b->code[LOAD].rank = 1, "its shape has 0 rows");
@@ -133,18 +133,18 @@ static void damaged_operands_are_refused(void **state) {
     REFUSED(relu(), (b->code[STORE].op = ROW_STORE_AT, b->code[STORE].view[1] = GAIN), "wrong type");
     REFUSED(relu(),
             (b->code[STORE].op = ROW_STORE_AT, b->code[STORE].view[1] = POSITION,
-             b->code[STORE].view[0] = add_view(b, (struct view_spec){HOST_F16, 1, 9, 8, 1, .written = true})),
+             b->code[STORE].view[0] = add_view(b, (struct view_spec){ORK_F16, 1, 9, 8, 1, .written = true})),
             "must be dense");
 }
 
 static struct builder *sum(void) {
     struct builder *b = builder_new_rows(2);
-    struct row_instruction *in = add_op(b, ROW_SUM, HOST_F32, 0, 8);
+    struct row_instruction *in = add_op(b, ROW_SUM, ORK_F32, 0, 8);
     in->count = 2;
-    in->view[0] = add_random(b, (struct view_spec){HOST_I32, 1, 2, 8, .planes = 3}, 9);
-    add_store(b, 0, add_view(b, any_layout(HOST_F32, 2, 8, true)));
-    in->view[1] = add_random(b, any_layout(HOST_I32, 2, 8, false), 9);
-    in->view[2] = add_random(b, any_layout(HOST_F32, 2, 8, false), 9);
+    in->view[0] = add_random(b, (struct view_spec){ORK_I32, 1, 2, 8, .planes = 3}, 9);
+    add_store(b, 0, add_view(b, any_layout(ORK_F32, 2, 8, true)));
+    in->view[1] = add_random(b, any_layout(ORK_I32, 2, 8, false), 9);
+    in->view[2] = add_random(b, any_layout(ORK_F32, 2, 8, false), 9);
     expect_run(b);
     return b;
 }
@@ -154,9 +154,9 @@ static void damaged_sums_are_refused(void **state) {
     REFUSED(sum(), b->code[0].count = 0, "no planes");
     REFUSED(sum(), b->code[0].count = 1, "must be 3 x 8");
     REFUSED(sum(), b->code[0].flags = ROW_NIBBLES, "must be 4 x 8");
-    REFUSED(sum(), b->code[0].type = HOST_I32, "with no scale");
-    REFUSED(sum(), b->views[0].type = HOST_F32, "view 0 has the wrong type");
-    REFUSED(sum(), b->views[3].type = HOST_I32, "view 3 has the wrong type");
+    REFUSED(sum(), b->code[0].type = ORK_I32, "with no scale");
+    REFUSED(sum(), b->views[0].type = ORK_F32, "view 0 has the wrong type");
+    REFUSED(sum(), b->views[3].type = ORK_I32, "view 3 has the wrong type");
 }
 
 static void sizes_must_agree_at_every_dim(void **state) {
@@ -181,15 +181,15 @@ static void scratch_is_bounded(void **state) {
 }
 
 /* A good call of another kernel, with all its views 32 x 32. */
-static struct builder *other(enum host_kernel kernel) {
+static struct builder *other(enum host_routine kernel) {
     struct builder *b = builder_new(kernel);
     struct blob_size one = fixed(1), side = fixed(32);
-    int inputs = kernel == KERNEL_ATTENTION ? 3 : 1;
+    int inputs = kernel == ROUTINE_ATTENTION ? 3 : 1;
     for (int i = 0; i <= inputs; i++)
-        add_random(b, (struct view_spec){HOST_F16, 1, 32, 32, .written = i == inputs}, 1);
-    if (kernel == KERNEL_COPY) b->copy = (struct host_copy){.rank = 1, .shape = {side}, .to.stride = {one}};
-    if (kernel == KERNEL_REDUCE) b->reduce = (struct host_reduce){side, one, side, .mean = 0};
-    if (kernel == KERNEL_PACK)
+        add_random(b, (struct view_spec){ORK_F16, 1, 32, 32, .written = i == inputs}, 1);
+    if (kernel == ROUTINE_COPY) b->copy = (struct host_copy){.rank = 1, .shape = {side}, .to.stride = {one}};
+    if (kernel == ROUTINE_REDUCE) b->reduce = (struct host_reduce){side, one, side, .mean = 0};
+    if (kernel == ROUTINE_PACK)
         b->pack = (struct host_pack){.kernels = side,
                                      .channels = side,
                                      .padded_batches = 1,
@@ -197,7 +197,7 @@ static struct builder *other(enum host_kernel kernel) {
                                      .padded_channels = 32,
                                      .slice_channels = 32,
                                      .kernel_group = 16};
-    if (kernel == KERNEL_ATTENTION)
+    if (kernel == ROUTINE_ATTENTION)
         b->attention =
             (struct host_attention){one, side, side, 8, 4, 4, .position_view = NO_VIEW, .mask_view = NO_VIEW};
     expect_run(b);
@@ -206,41 +206,41 @@ static struct builder *other(enum host_kernel kernel) {
 
 static void damaged_moves_are_refused(void **state) {
     (void)state;
-    REFUSED(other(KERNEL_COPY), b->copy.rank = 7, "rank is 7");
-    REFUSED(other(KERNEL_COPY), b->copy.shape[0] = fixed(0), "cannot copy 0");
-    REFUSED(other(KERNEL_COPY), b->views[1].type = HOST_I16, "wrong type");
-    REFUSED(other(KERNEL_COPY), b->header.view_count = 1, "view 1 is named");
-    REFUSED(other(KERNEL_COPY), (b->limit[0] = 2, b->copy.from.back = (struct blob_size){1, {99}}),
+    REFUSED(other(ROUTINE_COPY), b->copy.rank = 7, "rank is 7");
+    REFUSED(other(ROUTINE_COPY), b->copy.shape[0] = fixed(0), "cannot copy 0");
+    REFUSED(other(ROUTINE_COPY), b->views[1].type = ORK_I16, "wrong type");
+    REFUSED(other(ROUTINE_COPY), b->header.view_count = 1, "view 1 is named");
+    REFUSED(other(ROUTINE_COPY), (b->limit[0] = 2, b->copy.from.back = (struct blob_size){1, {99}}),
             "too large");
-    REFUSED(other(KERNEL_REDUCE), b->reduce.length = fixed(2), "must have 2048");
-    REFUSED(other(KERNEL_REDUCE), (b->reduce.length = fixed(2), b->reduce.inner = fixed(16)),
+    REFUSED(other(ROUTINE_REDUCE), b->reduce.length = fixed(2), "must have 2048");
+    REFUSED(other(ROUTINE_REDUCE), (b->reduce.length = fixed(2), b->reduce.inner = fixed(16)),
             "must have 512");
-    REFUSED(other(KERNEL_REDUCE), b->views[0].type = HOST_I16, "wrong type");
-    REFUSED(other(KERNEL_PACK), b->pack.batch_rank = 7, "rank is 7");
-    REFUSED(other(KERNEL_PACK), b->pack.batch_rank = 1, "packs nothing");
-    REFUSED(other(KERNEL_PACK), b->pack.limit = 3, "unknown limit");
-    REFUSED(other(KERNEL_PACK), b->pack.limit = PACK_LIMIT_KERNELS, "view 2 is named");
-    REFUSED(other(KERNEL_PACK), b->pack.kernel_group = 0, "groups of 0");
-    REFUSED(other(KERNEL_PACK), b->pack.kernel_group = 24, "groups of 24");
-    REFUSED(other(KERNEL_PACK), b->pack.slice_channels = 0, "slices of 0");
-    REFUSED(other(KERNEL_PACK), b->pack.slice_channels = 48, "slices of 48");
-    REFUSED(other(KERNEL_PACK), b->pack.kernels = fixed(33), "larger than its padded size");
-    REFUSED(other(KERNEL_PACK), b->pack.padded_batches = 2, "must have 2048");
-    REFUSED(other(KERNEL_PACK), b->views[1].type = HOST_I8, "wrong type");
-    REFUSED(builder_new(KERNEL_CHECK), b->check.subject = 2, "unknown subject");
-    REFUSED(builder_new(KERNEL_CHECK), add_view(b, any_layout(HOST_F32, 1, 1, false)), "wrong type");
+    REFUSED(other(ROUTINE_REDUCE), b->views[0].type = ORK_I16, "wrong type");
+    REFUSED(other(ROUTINE_PACK), b->pack.batch_rank = 7, "rank is 7");
+    REFUSED(other(ROUTINE_PACK), b->pack.batch_rank = 1, "packs nothing");
+    REFUSED(other(ROUTINE_PACK), b->pack.limit = 3, "unknown limit");
+    REFUSED(other(ROUTINE_PACK), b->pack.limit = PACK_LIMIT_KERNELS, "view 2 is named");
+    REFUSED(other(ROUTINE_PACK), b->pack.kernel_group = 0, "groups of 0");
+    REFUSED(other(ROUTINE_PACK), b->pack.kernel_group = 24, "groups of 24");
+    REFUSED(other(ROUTINE_PACK), b->pack.slice_channels = 0, "slices of 0");
+    REFUSED(other(ROUTINE_PACK), b->pack.slice_channels = 48, "slices of 48");
+    REFUSED(other(ROUTINE_PACK), b->pack.kernels = fixed(33), "larger than its padded size");
+    REFUSED(other(ROUTINE_PACK), b->pack.padded_batches = 2, "must have 2048");
+    REFUSED(other(ROUTINE_PACK), b->views[1].type = ORK_I8, "wrong type");
+    REFUSED(builder_new(ROUTINE_CHECK), b->check.subject = 2, "unknown subject");
+    REFUSED(builder_new(ROUTINE_CHECK), add_view(b, any_layout(ORK_F32, 1, 1, false)), "wrong type");
 }
 
 static void damaged_attention_is_refused(void **state) {
     (void)state;
-    REFUSED(other(KERNEL_ATTENTION), b->attention.key_heads = 0, "cannot share 0");
-    REFUSED(other(KERNEL_ATTENTION), b->attention.key_heads = 3, "cannot share 3");
-    REFUSED(other(KERNEL_ATTENTION), b->attention.key_heads = 2, "must be 32 x 16");
-    REFUSED(other(KERNEL_ATTENTION), b->attention.head = 0, "must be 32 x 0");
-    REFUSED(other(KERNEL_ATTENTION), b->attention.keys = fixed(33), "must be 33 x 32");
-    REFUSED(other(KERNEL_ATTENTION), b->attention.position_view = 0, "wrong type");
-    REFUSED(other(KERNEL_ATTENTION), b->attention.mask_view = 3, "marked as written");
-    struct builder *b = other(KERNEL_ATTENTION);
+    REFUSED(other(ROUTINE_ATTENTION), b->attention.key_heads = 0, "cannot share 0");
+    REFUSED(other(ROUTINE_ATTENTION), b->attention.key_heads = 3, "cannot share 3");
+    REFUSED(other(ROUTINE_ATTENTION), b->attention.key_heads = 2, "must be 32 x 16");
+    REFUSED(other(ROUTINE_ATTENTION), b->attention.head = 0, "must be 32 x 0");
+    REFUSED(other(ROUTINE_ATTENTION), b->attention.keys = fixed(33), "must be 33 x 32");
+    REFUSED(other(ROUTINE_ATTENTION), b->attention.position_view = 0, "wrong type");
+    REFUSED(other(ROUTINE_ATTENTION), b->attention.mask_view = 3, "marked as written");
+    struct builder *b = other(ROUTINE_ATTENTION);
     for (int i = 0; i < 4; i++) {
         b->views[i].rows = b->attention.queries = b->attention.keys = fixed(1U << 24);
         b->arenas[i].size = UINT64_MAX;

@@ -1,4 +1,4 @@
-/* KERNEL_ROWS: its arithmetic, against the same in doubles. */
+/* ROUTINE_ROWS: its arithmetic, against the same in doubles. */
 #include "base/half.h"
 #include "tests/unit/host_expect.h"
 
@@ -10,8 +10,7 @@ static const double specials[] = {0,       -0.0,     1,     -1,   INFINITY, -INF
                                   FLT_MAX, -FLT_MAX, 1e-40, 88.7, 88.8,     -103};
 
 /* Loads view X, applies `op` in place and stores view Y. */
-static struct builder *build_op(enum row_op op, enum host_type from, enum host_type to, uint32_t rows,
-                                uint32_t columns) {
+static struct builder *build_op(enum row_op op, ork_type from, ork_type to, uint32_t rows, uint32_t columns) {
     struct builder *b = builder_new_rows(rows);
     struct view_spec x = any_layout(from, rows, columns, false), y = any_layout(to, rows, columns, true);
     if (columns > 5000) x.panel_rows = y.panel_rows = 1;
@@ -49,11 +48,11 @@ static double exact(enum row_op op, double a, double b) {
 static void binary_operations_round_once(void **state) {
     (void)state;
     for (int op = ROW_ADD; op <= ROW_MAX; op++)
-        for (int type = HOST_F32; type <= HOST_BF16; type++) {
+        for (int type = ORK_F32; type <= ORK_BF16; type++) {
             struct builder *b = builder_new_rows(9);
             uint8_t x = add_random(b, any_layout(any_float(), 9, 43, false), 300);
             uint8_t y = add_random(b, any_layout(any_float(), 9, 43, false), 300);
-            uint8_t z = add_view(b, any_layout(HOST_F32, 9, 43, true));
+            uint8_t z = add_view(b, any_layout(ORK_F32, 9, 43, true));
             for (size_t i = 0; i < COUNT(specials) * COUNT(specials); i++) {
                 set(b, x, i, specials[i / COUNT(specials)]);
                 set(b, y, i, specials[i % COUNT(specials)]);
@@ -67,7 +66,7 @@ static void binary_operations_round_once(void **state) {
             expect_run(b);
             for (size_t i = 0; i < 9 * 43; i++)
                 expect_element(b, z, i,
-                               nearest(type, nearest(HOST_F32, exact(op, get(b, x, i), get(b, y, i)))), 0);
+                               nearest(type, nearest(ORK_F32, exact(op, get(b, x, i), get(b, y, i)))), 0);
             builder_free(b);
         }
 }
@@ -76,7 +75,7 @@ static void activations_are_accurate_for_every_input(void **state) {
     (void)state;
     enum { SAMPLES = 40000 };
     for (int op = ROW_NEGATE; op <= ROW_RSQRT; op++) {
-        struct builder *b = build_op(op, HOST_F32, HOST_F32, 1, SAMPLES);
+        struct builder *b = build_op(op, ORK_F32, ORK_F32, 1, SAMPLES);
         for (size_t i = 0; i < SAMPLES; i++)
             set(b, X, i,
                 i < COUNT(specials) ? specials[i]
@@ -95,7 +94,7 @@ static void activations_are_accurate_for_every_input(void **state) {
 
 static void quantise_divides_by_a_fixed_scale(void **state) {
     (void)state;
-    struct builder *b = build_op(ROW_QUANTISE, HOST_F16, HOST_I8, 7, 101);
+    struct builder *b = build_op(ROW_QUANTISE, ORK_F16, ORK_I8, 7, 101);
     b->code[1].value = 0.023f;
     for (size_t i = 0; i < COUNT(specials); i++) set(b, X, i, specials[i]);
     expect_run(b);
@@ -103,9 +102,9 @@ static void quantise_divides_by_a_fixed_scale(void **state) {
     builder_free(b);
 }
 
-static void check_quantised_rows(enum host_type type, uint32_t levels, uint32_t rows, uint32_t columns) {
+static void check_quantised_rows(ork_type type, uint32_t levels, uint32_t rows, uint32_t columns) {
     struct builder *b = build_op(ROW_QUANTISE_ROW, any_float(), type, rows, columns);
-    uint8_t scales = add_view(b, any_layout(HOST_F32, rows, 1, true));
+    uint8_t scales = add_view(b, any_layout(ORK_F32, rows, 1, true));
     b->code[1].view[0] = scales;
     b->code[1].count = levels;
     for (size_t i = 0; i < columns; i++) set(b, X, i, 0);
@@ -126,10 +125,10 @@ static void check_quantised_rows(enum host_type type, uint32_t levels, uint32_t 
 
 static void quantise_row_finds_each_rows_scale(void **state) {
     (void)state;
-    check_quantised_rows(HOST_I8, 127, 30, 1027);
-    check_quantised_rows(HOST_I8, 127, 4, 9001);
-    check_quantised_rows(HOST_I8, 127, 99, 1);
-    check_quantised_rows(HOST_I4_PACKED, 7, 9, 75);
+    check_quantised_rows(ORK_I8, 127, 30, 1027);
+    check_quantised_rows(ORK_I8, 127, 4, 9001);
+    check_quantised_rows(ORK_I8, 127, 99, 1);
+    check_quantised_rows(ORK_I4_PACKED, 7, 9, 75);
 }
 
 static void expect_normalised(const struct builder *b, size_t start, size_t length) {
@@ -160,7 +159,7 @@ static void norms_work_on_rows_and_on_runs(void **state) {
         for (size_t c = 0; c < COUNT(cases); c++) {
             uint32_t length = cases[c].run ? cases[c].run : cases[c].columns;
             struct builder *b =
-                build_op(op, HOST_F32, c < 4 ? any_float() : HOST_F32, cases[c].rows, cases[c].columns);
+                build_op(op, ORK_F32, c < 4 ? any_float() : ORK_F32, cases[c].rows, cases[c].columns);
             for (size_t i = 0; i < element_count(b, X); i++)
                 set(b, X, i, get(b, X, i) * cases[c].factor + cases[c].offset);
             b->code[1].count = cases[c].run;
@@ -190,7 +189,7 @@ static void softmax_is_stable(void **state) {
     static const uint32_t widths[] = {1, 6, 131, 20001};
     for (size_t w = 0; w < COUNT(widths); w++) {
         uint32_t columns = widths[w];
-        struct builder *b = build_op(ROW_SOFTMAX, HOST_F32, any_float(), 5, columns);
+        struct builder *b = build_op(ROW_SOFTMAX, ORK_F32, any_float(), 5, columns);
         for (size_t i = 0; i < columns; i++) {
             set(b, X, i, -INFINITY);
             set(b, X, columns + i, get(b, X, columns + i) + 5000);
@@ -207,7 +206,7 @@ static void causal_softmax_ignores_later_columns(void **state) {
     (void)state;
     static const int32_t positions[] = {0, 13, -3, 38, INT32_MAX, INT32_MIN};
     for (size_t p = 0; p < COUNT(positions); p++) {
-        struct builder *b = build_op(ROW_SOFTMAX, HOST_F16, HOST_F16, 21, 41);
+        struct builder *b = build_op(ROW_SOFTMAX, ORK_F16, ORK_F16, 21, 41);
         b->code[1].view[0] = add_integer(b, positions[p]);
         b->code[1].period = fixed(7);
         for (int64_t i = 0; i < 21 * 41; i++)
@@ -222,7 +221,7 @@ static void causal_softmax_ignores_later_columns(void **state) {
 static void check_rope(uint32_t head, bool adjacent, int32_t position) {
     uint32_t columns = 9 * head, pairs = head / 2;
     struct builder *b = build_op(ROW_ROPE, any_float(), any_float(), 18, columns);
-    uint8_t frequencies = add_view(b, (struct view_spec){HOST_F32, .rows = 1, .columns = pairs});
+    uint8_t frequencies = add_view(b, (struct view_spec){ORK_F32, .rows = 1, .columns = pairs});
     for (size_t i = 0; i < pairs; i++) set(b, frequencies, i, pow(10000, -(double)i / pairs));
     struct row_instruction *rope = &b->code[1];
     rope->view[0] = add_integer(b, position);
@@ -260,11 +259,11 @@ static void every_processor_gives_the_same_bits(void **state) {
     enum { COLUMNS = 1001 };
     uint32_t digest = 0;
     for (int op = ROW_SILU; op <= ROW_SOFTMAX; op++) {
-        struct builder *b = build_op(op, HOST_F32, HOST_F32, 3, COLUMNS);
+        struct builder *b = build_op(op, ORK_F32, ORK_F32, 3, COLUMNS);
         int lowest = op == ROW_SQRT || op == ROW_RSQRT ? 0 : -1500;
         for (int i = 0; i < 3 * COLUMNS; i++) set(b, X, i, (i + lowest) / 97.0);
         if (op == ROW_RMSNORM || op == ROW_LAYERNORM) {
-            uint8_t gain = add_view(b, (struct view_spec){HOST_F16, .rows = 1, .columns = COLUMNS});
+            uint8_t gain = add_view(b, (struct view_spec){ORK_F16, .rows = 1, .columns = COLUMNS});
             for (int i = 0; i < COLUMNS; i++) set(b, gain, i, i / 300.0);
             b->code[1].view[0] = b->code[1].view[1] = gain;
         }

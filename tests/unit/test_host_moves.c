@@ -1,10 +1,10 @@
-/* KERNEL_COPY, KERNEL_REDUCE, KERNEL_PACK and KERNEL_CHECK. */
+/* ROUTINE_COPY, ROUTINE_REDUCE, ROUTINE_PACK and ROUTINE_CHECK. */
 #include "tests/unit/host_expect.h"
 
 enum { FROM, TO };
 
 /* So many elements, split into rows and columns in any way. */
-static struct view_spec any_split(enum host_type type, uint32_t elements, bool written) {
+static struct view_spec any_split(ork_type type, uint32_t elements, bool written) {
     uint32_t columns = 1 + random_below(elements < 600 ? elements : 600);
     while (elements % columns) columns--;
     return any_layout(type, elements / columns, columns, written);
@@ -54,13 +54,12 @@ static void copy_follows_any_walk_and_spares_the_rest(void **state) {
     (void)state;
     static const uint32_t longest[ORK_MAX_RANK + 1] = {1, 5000, 90, 14, 6, 3, 3};
     for (uint32_t round = 0; round < 280; round++) {
-        struct builder *b = builder_new(KERNEL_COPY);
+        struct builder *b = builder_new(ROUTINE_COPY);
         b->copy.rank = round % (ORK_MAX_RANK + 1);
         for (size_t axis = 0; axis < b->copy.rank; axis++)
             b->copy.shape[axis] = fixed(1 + random_below(longest[b->copy.rank]));
-        enum host_type from = random_below(HOST_TYPE_COUNT), to = from;
-        if (round % 3)
-            to = from <= HOST_BF16 ? any_float() : HOST_I32 + random_below(HOST_TYPE_COUNT - HOST_I32);
+        ork_type from = random_below(TYPE_COUNT), to = from;
+        if (round % 3) to = from <= ORK_BF16 ? any_float() : ORK_I32 + random_below(TYPE_COUNT - ORK_I32);
         add_random(b, any_split(from, make_walk(&b->copy, &b->copy.from, true), false), 200);
         add_random(b, any_split(to, make_walk(&b->copy, &b->copy.to, false), true), 200);
         check_copy(b);
@@ -70,9 +69,9 @@ static void copy_follows_any_walk_and_spares_the_rest(void **state) {
 static void copy_changes_layouts_and_transposes_on_threads(void **state) {
     (void)state;
     for (uint32_t round = 0; round < 2 * LAYOUT_COUNT; round++) {
-        struct builder *b = builder_new(KERNEL_COPY);
+        struct builder *b = builder_new(ROUTINE_COPY);
         bool turned = round % 2;
-        add_random(b, (struct view_spec){HOST_F16, 1, 150, 290, .panel_rows = layouts[round / 2]}, 9);
+        add_random(b, (struct view_spec){ORK_F16, 1, 150, 290, .panel_rows = layouts[round / 2]}, 9);
         add_view(b, any_layout(any_float(), turned ? 290 : 150, turned ? 150 : 290, true));
         b->copy = (struct host_copy){
             .rank = 2, .shape = {fixed(150), fixed(290)}, .from.stride = {fixed(290), fixed(1)}};
@@ -83,9 +82,9 @@ static void copy_changes_layouts_and_transposes_on_threads(void **state) {
 
 static void a_slice_from_the_end_follows_the_dim(void **state) {
     (void)state;
-    struct builder *b = builder_new(KERNEL_COPY);
-    add_random(b, (struct view_spec){HOST_F32, .rows = 8, .columns = 5}, 9);
-    add_view(b, (struct view_spec){HOST_F32, 1, 2, 5, 8, .written = true});
+    struct builder *b = builder_new(ROUTINE_COPY);
+    add_random(b, (struct view_spec){ORK_F32, .rows = 8, .columns = 5}, 9);
+    add_view(b, (struct view_spec){ORK_F32, 1, 2, 5, 8, .written = true});
     b->views[FROM].rows = times_dim(1);
     b->limit[0] = 8;
     b->copy = (struct host_copy){.rank = 1,
@@ -108,7 +107,7 @@ static void reduce_sums_any_axis(void **state) {
                                         {5, 1, 3}, {3, 37, 530},  {1, 9000, 2}};
     for (size_t c = 0; c < 2 * COUNT(cases); c++) {
         uint32_t outer = cases[c / 2][0], length = cases[c / 2][1], inner = cases[c / 2][2];
-        struct builder *b = builder_new(KERNEL_REDUCE);
+        struct builder *b = builder_new(ROUTINE_REDUCE);
         b->reduce = (struct host_reduce){fixed(outer), fixed(length), fixed(inner), .mean = c % 2};
         add_random(b, any_split(any_float(), outer * length * inner, false), 3);
         add_view(b, any_split(any_float(), outer * inner, true));
@@ -126,8 +125,8 @@ static void reduce_sums_any_axis(void **state) {
 enum { KERNELS = 45, CHANNELS = 70, PADDED_BATCHES = 7, PADDED_KERNELS = 96, PADDED_CHANNELS = 160 };
 
 /* Two matrices, each used by three batches. */
-static struct builder *build_pack(enum host_type from, enum host_type to, bool transposed) {
-    struct builder *b = builder_new(KERNEL_PACK);
+static struct builder *build_pack(ork_type from, ork_type to, bool transposed) {
+    struct builder *b = builder_new(ROUTINE_PACK);
     b->pack = (struct host_pack){.batch_rank = 2,
                                  .batch_shape = {fixed(2), fixed(3)},
                                  .batch_stride = {fixed(KERNELS * CHANNELS), fixed(0)},
@@ -140,7 +139,7 @@ static struct builder *build_pack(enum host_type from, enum host_type to, bool t
                                  .padded_kernels = PADDED_KERNELS,
                                  .padded_channels = PADDED_CHANNELS,
                                  .slice_channels = 32 * (1 + random_below(6)),
-                                 .kernel_group = to == HOST_I8 ? 32 : 16};
+                                 .kernel_group = to == ORK_I8 ? 32 : 16};
     add_random(b, any_split(from, 2 * KERNELS * CHANNELS, false), 100);
     add_view(
         b, (struct view_spec){to, 1, 1, PADDED_BATCHES * PADDED_KERNELS * PADDED_CHANNELS, .written = true});
@@ -164,16 +163,16 @@ static void expect_group(const struct builder *b, size_t batch, size_t slice, si
 static void pack_lays_weights_out_for_the_npu(void **state) {
     (void)state;
     static const struct {
-        enum host_type from, to;
+        ork_type from, to;
         enum host_pack_limit limit;
         int32_t position;
         int64_t ends[2];
     } cases[] = {
-        {HOST_F16, HOST_F16, PACK_ALL, 0, {KERNELS, CHANNELS}},
-        {HOST_F32, HOST_BF16, PACK_LIMIT_KERNELS, 13, {17, CHANNELS}},
-        {HOST_I8, HOST_I8, PACK_LIMIT_CHANNELS, 31, {KERNELS, 35}},
-        {HOST_I4, HOST_I8, PACK_LIMIT_CHANNELS, INT32_MAX, {KERNELS, CHANNELS}},
-        {HOST_BF16, HOST_F16, PACK_LIMIT_KERNELS, -9, {0, 0}},
+        {ORK_F16, ORK_F16, PACK_ALL, 0, {KERNELS, CHANNELS}},
+        {ORK_F32, ORK_BF16, PACK_LIMIT_KERNELS, 13, {17, CHANNELS}},
+        {ORK_I8, ORK_I8, PACK_LIMIT_CHANNELS, 31, {KERNELS, 35}},
+        {ORK_I4, ORK_I8, PACK_LIMIT_CHANNELS, INT32_MAX, {KERNELS, CHANNELS}},
+        {ORK_BF16, ORK_F16, PACK_LIMIT_KERNELS, -9, {0, 0}},
     };
     for (size_t c = 0; c < 2 * COUNT(cases); c++) {
         struct builder *b = build_pack(cases[c / 2].from, cases[c / 2].to, c % 2);
@@ -194,8 +193,8 @@ static void pack_lays_weights_out_for_the_npu(void **state) {
 
 static void check_names_the_value_and_the_limit(void **state) {
     (void)state;
-    struct builder *b = builder_new(KERNEL_CHECK);
-    uint8_t ids = add_view(b, any_layout(HOST_I32, 3, 5, false));
+    struct builder *b = builder_new(ROUTINE_CHECK);
+    uint8_t ids = add_view(b, any_layout(ORK_I32, 3, 5, false));
     for (size_t i = 0; i < 15; i++) set(b, ids, i, (double)i);
     b->check = (struct host_check){fixed(1), fixed(15), .subject = CHECK_ID};
     expect_run(b);

@@ -169,33 +169,33 @@ static void host_calls_stay_in_the_arenas_that_they_may_use(void **state) {
     REFUSED(sample.arenas[IN_FROM_NPU].kind = ARENA_SCRATCH, "step 4: ");
     REFUSED(sample_views(&sample, AT_STORE)[1].offset = 16, "step 3: ");
     REFUSED(sample.schedules[0].limit[0]++, "step 1: ");
-    REFUSED(sample.host[0] += KERNEL_END, "newer than this runtime: step 0: ");
+    REFUSED(sample.host[0] += ROUTINE_END, "newer than this runtime: step 0: ");
 }
 
 static void tasks_write_just_their_own_registers(void **state) {
     (void)state;
     struct blob_task *task = &sample.tasks[1];
-    uint64_t trailer[NPU_TRAILER_WORDS];
-    npu_write_trailer(trailer, NPU_ENABLE_CONVOLUTION, 0x1000, 126);
-    for (int i = 0; i < NPU_TRAILER_WORDS; i++)
+    uint64_t trailer[RK3588_TRAILER_WORDS];
+    rk3588_write_trailer(trailer, RK3588_ENABLE_CONVOLUTION, 0x1000, 126);
+    for (int i = 0; i < RK3588_TRAILER_WORDS; i++)
         REFUSED(WORD(1, REG_CNA_PAD_CON1) = trailer[i], "step 2, task 1 has the word");
     REFUSED(task->form = BLOB_NONE, "texts");
     REFUSED(task->flags = 2, "unknown flag");
-    REFUSED(task->enable = NPU_ENABLE_POOLING, "enable mask 0x60");
-    REFUSED(task->enable = NPU_ENABLE_DPU_ALONE, "no register that it may write");
+    REFUSED(task->enable = RK3588_ENABLE_POOLING, "enable mask 0x60");
+    REFUSED(task->enable = RK3588_ENABLE_DPU_ALONE, "no register that it may write");
     REFUSED(task->first_word = UINT32_MAX, "words outside");
     REFUSED((sample.tasks[LAST_TASK].first_word = 0, SECTION_OF(SECTION_WORDS).size -= 8),
             "shares its words");
     REFUSED(task->word_count--, "does not write register 0x506c");
     REFUSED(WORD(1, REG_CNA_PAD_CON1) = 0, "no register that it may write");
     REFUSED(WORD(1, REG_CNA_PAD_CON1) ^= UINT64_C(1) << 60, "no register that it may write");
-    REFUSED(WORD(1, REG_CNA_PAD_CON1) = npu_word(REG_CNA_S_POINTER, 0xe), "no register that it may write");
-    REFUSED(WORD(1, REG_CNA_PAD_CON1) = npu_word(REG_DPU_OPERATION_ENABLE, 1),
+    REFUSED(WORD(1, REG_CNA_PAD_CON1) = rk3588_word(REG_CNA_S_POINTER, 0xe), "no register that it may write");
+    REFUSED(WORD(1, REG_CNA_PAD_CON1) = rk3588_word(REG_DPU_OPERATION_ENABLE, 1),
             "no register that it may write");
-    REFUSED(WORD(1, REG_RDMA_WEIGHT) = npu_word(REG_DPU_DST_BASE_ADDR, 0), "register 0x4020 twice");
+    REFUSED(WORD(1, REG_RDMA_WEIGHT) = rk3588_word(REG_DPU_DST_BASE_ADDR, 0), "register 0x4020 twice");
     REFUSED(SET_FIELD(1, DPU_POINTER, 1), "pointer at 0xe");
-    REFUSED(WORD(1, REG_DPU_S_POINTER) = npu_word(REG_DPU_BS_CFG, 0x53), "pointer at 0xe");
-    REFUSED(WORD(1, REG_CNA_PAD_CON0) = npu_word(REG_CNA_PAD_CON0, 0x100),
+    REFUSED(WORD(1, REG_DPU_S_POINTER) = rk3588_word(REG_DPU_BS_CFG, 0x53), "pointer at 0xe");
+    REFUSED(WORD(1, REG_CNA_PAD_CON0) = rk3588_word(REG_CNA_PAD_CON0, 0x100),
             "bits of unknown effect in register 0x1068");
     REFUSED(SET_FIELD(1, CNA_DECOMP_CONTROL, 1), "unknown reach in register 0x1100");
     REFUSED(SET_FIELD(1, DPU_TP_EN, 1), "unknown reach in register 0x400c");

@@ -61,7 +61,7 @@ static bool second_takes_place_of_first(int64_t first_height, int64_t second_hei
     struct operation operations[2];
     for (size_t i = 0; i < COUNT_OF(operations); i++) {
         results[i] =
-            (struct buffer){.type = HOST_F16, .panel_rows = 1, .padded_rows = 192, .padded_columns = 32};
+            (struct buffer){.type = ORK_F16, .panel_rows = 1, .padded_rows = 192, .padded_columns = 32};
         struct tiling tiling = {.rows = i ? second_height : first_height, .split = SPLIT_ROWS, .lanes = 3};
         operations[i] =
             (struct operation){.index = i, .on_npu = true, .npu = {.output = &results[i], .tiling = tiling}};

@@ -3,15 +3,16 @@
 
 #include <stdio.h>
 
-static const int16_t flat_table[2 * NPU_TABLE_ENTRIES], other_table[2 * NPU_TABLE_ENTRIES] = {[700] = 1};
+static const int16_t flat_table[2 * RK3588_TABLE_ENTRIES],
+    other_table[2 * RK3588_TABLE_ENTRIES] = {[700] = 1};
 
 enum base { F16, I8, FUSED_ADD, ALONE_F16, ALONE_I32, POOLING };
 
 static struct rig_task base_task(enum base base) {
-    struct rig_task task = rig_product(NPU_FP16, NPU_FP16, 16, 64, 32);
-    if (base == I8) task = rig_product(NPU_INT8, NPU_INT32, 16, 64, 32);
-    if (base == ALONE_F16) task = rig_copy(NPU_FP16, 16, 32);
-    if (base == ALONE_I32) task = rig_copy(NPU_INT32, 16, 32);
+    struct rig_task task = rig_product(RK3588_FP16, RK3588_FP16, 16, 64, 32);
+    if (base == I8) task = rig_product(RK3588_INT8, RK3588_INT32, 16, 64, 32);
+    if (base == ALONE_F16) task = rig_copy(RK3588_FP16, 16, 32);
+    if (base == ALONE_I32) task = rig_copy(RK3588_INT32, 16, 32);
     if (base == POOLING) task = rig_pooling(4);
     if (base == FUSED_ADD || base == ALONE_F16) rig_add_operand(&task, EW_ADD_F16);
     if (base == ALONE_I32) rig_add_operand(&task, EW_ADD_32);
@@ -20,11 +21,11 @@ static struct rig_task base_task(enum base base) {
 
 static const struct {
     enum base base;
-    enum npu_field field;
+    enum rk3588_field field;
     int64_t value;
     const char *rule;
     enum sim_outcome outcome;
-    enum npu_field blamed; /* If not the field that was changed. */
+    enum rk3588_field blamed; /* If not the field that was changed. */
 } breaks[] = {
     {F16, CNA_DATAIN_HEIGHT, 0, "field-limits", SIM_HANG, 0},
     {F16, CNA_DATAIN_HEIGHT, 1023, "field-limits", SIM_DONE, 0},
@@ -77,8 +78,8 @@ static const struct {
     {FUSED_ADD, RDMA_ERDMA_DATA_MODE, 0, "ew-settings", SIM_UNMODELLED, 0},
     {FUSED_ADD, DPU_EW_LUT_BYPASS, 0, "ew-settings", SIM_UNMODELLED, DPU_EW_OP_BYPASS},
     {FUSED_ADD, DPU_EDATA_SIZE, 3, "type-combinations", SIM_HANG, 0},
-    {ALONE_I32, DPU_OUT_PRECISION, NPU_INT8, "type-combinations", SIM_HANG, 0},
-    {I8, DPU_OUT_PRECISION, NPU_FP16, "type-combinations", SIM_HANG, 0},
+    {ALONE_I32, DPU_OUT_PRECISION, RK3588_INT8, "type-combinations", SIM_HANG, 0},
+    {I8, DPU_OUT_PRECISION, RK3588_FP16, "type-combinations", SIM_HANG, 0},
     {F16, DPU_FP32TOFP16_EN, 0, "narrowing", SIM_HANG, 0},
     {F16, CNA_FEATURE_BASE_ADDR, RIG_OUTPUT + 1008, "no-overlap", SIM_DONE, 0},
     {FUSED_ADD, RDMA_SRC_BASE_ADDR, RIG_OUTPUT, "no-overlap", SIM_DONE, 0},
@@ -87,7 +88,7 @@ static const struct {
     {F16, CNA_DECONV, 1, "modelled-values", SIM_UNMODELLED, 0},
     {F16, CNA_DECOMP_CONTROL, 1, "modelled-values", SIM_UNMODELLED, 0},
     {F16, DPU_TP_ORG_EN, 1, "modelled-values", SIM_UNMODELLED, 0},
-    {F16, CORE_PROC_PRECISION, NPU_INT8, "modelled-values", SIM_UNMODELLED, 0},
+    {F16, CORE_PROC_PRECISION, RK3588_INT8, "modelled-values", SIM_UNMODELLED, 0},
     {ALONE_F16, DPU_EW_ALU_ALGO, 7, "modelled-values", SIM_UNMODELLED, 0},
     {ALONE_F16, DPU_EW_EQUAL_EN, 1, "modelled-values", SIM_UNMODELLED, 0},
     {F16, CNA_ARGB_IN, 10, "modelled-values", SIM_UNMODELLED, 0},
@@ -109,9 +110,11 @@ static void one_wrong_field_is_caught(void **state) {
     }
 }
 
-static struct rig_task reshaped(enum npu_precision type, int width, int height, int k) {
-    struct rig_task task = rig_product(type, type == NPU_FP16 ? NPU_FP16 : NPU_INT16, width * height, k, 64);
-    int line_bytes = width * k * npu_precision_bits(type) / 8, banks = (height * line_bytes + 32767) / 32768;
+static struct rig_task reshaped(enum rk3588_precision type, int width, int height, int k) {
+    struct rig_task task =
+        rig_product(type, type == RK3588_FP16 ? RK3588_FP16 : RK3588_INT16, width * height, k, 64);
+    int line_bytes = width * k * rk3588_precision_bits(type) / 8,
+        banks = (height * line_bytes + 32767) / 32768;
     const int64_t values[][2] = {{CNA_DATAIN_WIDTH, width},           {CNA_DMA_WIDTH, width},
                                  {CNA_DATAOUT_WIDTH, width},          {CORE_DATAOUT_WIDTH, width - 1},
                                  {CNA_DATAIN_HEIGHT, height},         {CNA_DMA_HEIGHT, height},
@@ -124,7 +127,7 @@ static struct rig_task reshaped(enum npu_precision type, int width, int height, 
 }
 
 static void limit_holds(struct rig *rig, struct rig_task at, struct rig_task past, const char *rule,
-                        enum npu_field field) {
+                        enum rk3588_field field) {
     run_clean(rig, &at, 1);
     rig_run(rig, &past, 1);
     assert_found(rig, rule, field);
@@ -133,34 +136,35 @@ static void limit_holds(struct rig *rig, struct rig_task at, struct rig_task pas
 static void limits_are_exact(void **state) {
     struct rig *rig = *state;
     const char *tested = "tested-shapes";
-    limit_holds(rig, reshaped(NPU_FP16, 64, 1, 1024), reshaped(NPU_FP16, 65, 1, 1024), tested, CNA_DATA_BANK);
-    limit_holds(rig, reshaped(NPU_INT8, 128, 1, 64), reshaped(NPU_INT8, 129, 1, 64), tested,
+    limit_holds(rig, reshaped(RK3588_FP16, 64, 1, 1024), reshaped(RK3588_FP16, 65, 1, 1024), tested,
+                CNA_DATA_BANK);
+    limit_holds(rig, reshaped(RK3588_INT8, 128, 1, 64), reshaped(RK3588_INT8, 129, 1, 64), tested,
                 CNA_DATAIN_WIDTH);
-    limit_holds(rig, reshaped(NPU_FP16, 8, 2, 1024), reshaped(NPU_FP16, 8, 2, 1056), tested,
+    limit_holds(rig, reshaped(RK3588_FP16, 8, 2, 1024), reshaped(RK3588_FP16, 8, 2, 1056), tested,
                 CNA_DATAIN_CHANNEL);
-    limit_holds(rig, reshaped(NPU_FP16, 8, 3, 1024), reshaped(NPU_FP16, 8, 4, 1024), "feature-grains",
+    limit_holds(rig, reshaped(RK3588_FP16, 8, 3, 1024), reshaped(RK3588_FP16, 8, 4, 1024), "feature-grains",
                 CNA_FEATURE_GRAINS);
-    limit_holds(rig, reshaped(NPU_INT8, 1, 4, 4096), reshaped(NPU_INT8, 1, 5, 4096), tested,
+    limit_holds(rig, reshaped(RK3588_INT8, 1, 4, 4096), reshaped(RK3588_INT8, 1, 5, 4096), tested,
                 CNA_DATAIN_CHANNEL);
-    limit_holds(rig, reshaped(NPU_INT4, 5, 1, 256), reshaped(NPU_INT4, 5, 1, 224), "feature-banks",
+    limit_holds(rig, reshaped(RK3588_INT4, 5, 1, 256), reshaped(RK3588_INT4, 5, 1, 224), "feature-banks",
                 CNA_DATA_ENTRIES);
-    limit_holds(rig, rig_product(NPU_TF32, NPU_FP32, 1, 2816, 16),
-                rig_product(NPU_TF32, NPU_FP32, 1, 4112, 16), tested, CNA_DATAIN_CHANNEL);
-    limit_holds(rig, rig_product(NPU_FP16, NPU_FP16, 1, 5632, 16),
-                rig_product(NPU_FP16, NPU_FP16, 1, 5664, 16), "weight-banks", CNA_WEIGHT_BANK);
-    limit_holds(rig, rig_product(NPU_FP16, NPU_FP16, 160, 1024, 32),
-                rig_product(NPU_FP16, NPU_FP16, 176, 1024, 32), "weight-banks", CNA_WEIGHT_BANK);
+    limit_holds(rig, rig_product(RK3588_TF32, RK3588_FP32, 1, 2816, 16),
+                rig_product(RK3588_TF32, RK3588_FP32, 1, 4112, 16), tested, CNA_DATAIN_CHANNEL);
+    limit_holds(rig, rig_product(RK3588_FP16, RK3588_FP16, 1, 5632, 16),
+                rig_product(RK3588_FP16, RK3588_FP16, 1, 5664, 16), "weight-banks", CNA_WEIGHT_BANK);
+    limit_holds(rig, rig_product(RK3588_FP16, RK3588_FP16, 160, 1024, 32),
+                rig_product(RK3588_FP16, RK3588_FP16, 176, 1024, 32), "weight-banks", CNA_WEIGHT_BANK);
     assert_int_equal(rig->result.outcome, SIM_HANG);
     run_clean(rig,
-              (struct rig_task[]){rig_product(NPU_FP16, NPU_FP16, 1022, 32, 16),
-                                  rig_product(NPU_FP16, NPU_FP16, 1, 32, 4096),
-                                  rig_product(NPU_INT8, NPU_INT32, 1, 32, 8160)},
+              (struct rig_task[]){rig_product(RK3588_FP16, RK3588_FP16, 1022, 32, 16),
+                                  rig_product(RK3588_FP16, RK3588_FP16, 1, 32, 4096),
+                                  rig_product(RK3588_INT8, RK3588_INT32, 1, 32, 8160)},
               3);
 }
 
 static void a_line_ends_at_entry_2047(void **state) {
     struct rig *rig = *state;
-    struct rig_task at = reshaped(NPU_FP16, 89, 1, 24 * 32), past = reshaped(NPU_FP16, 90, 1, 24 * 32);
+    struct rig_task at = reshaped(RK3588_FP16, 89, 1, 24 * 32), past = reshaped(RK3588_FP16, 90, 1, 24 * 32);
     rig_run(rig, &at, 1);
     assert_int_equal(rig->result.outcome, SIM_DONE);
     assert_null(rig_finding(rig, "line-length"));
@@ -171,8 +175,8 @@ static void a_line_ends_at_entry_2047(void **state) {
 
 static void one_weight_bank_hangs_only_when_a_group_fills_it(void **state) {
     struct rig *rig = *state;
-    struct rig_task roomy = rig_product(NPU_FP16, NPU_FP16, 176, 992, 16),
-                    full = rig_product(NPU_FP16, NPU_FP16, 176, 1024, 16);
+    struct rig_task roomy = rig_product(RK3588_FP16, RK3588_FP16, 176, 992, 16),
+                    full = rig_product(RK3588_FP16, RK3588_FP16, 176, 1024, 16);
     rig_run(rig, &roomy, 1);
     assert_found(rig, "weight-banks", CNA_WEIGHT_BANK);
     assert_int_equal(rig->result.outcome, SIM_DONE);
@@ -183,9 +187,9 @@ static void one_weight_bank_hangs_only_when_a_group_fills_it(void **state) {
 /* The strides suit a group of 8 surfaces, so only SIZE_E itself is wrong. */
 static void int16_with_the_writer_of_int8_gives_no_results(void **state) {
     struct rig *rig = *state;
-    struct rig_task task = rig_product(NPU_INT16, NPU_INT32, 4, 32, 32);
+    struct rig_task task = rig_product(RK3588_INT16, RK3588_INT32, 4, 32, 32);
     run_clean(rig, &task, 1);
-    for (enum npu_field size = DPU_SIZE_E_2; size <= DPU_SIZE_E_0; size++) rig_set(&task, size, 7);
+    for (enum rk3588_field size = DPU_SIZE_E_2; size <= DPU_SIZE_E_0; size++) rig_set(&task, size, 7);
     rig_set(&task, DPU_SURF_ADD, 8 * 4);
     rig_run(rig, &task, 1);
     assert_found(rig, "writer-groups", DPU_SIZE_E_0);
@@ -205,20 +209,21 @@ static void pooling_may_enable_its_own_reader(void **state) {
 
 /* 171 rows of 160 int8 channels are 27360 bytes, but each takes three entries of 64. */
 static void banks_count_entries_not_bytes(void **state) {
-    struct rig_task past = rig_product(NPU_INT8, NPU_INT32, 171, 160, 32);
+    struct rig_task past = rig_product(RK3588_INT8, RK3588_INT32, 171, 160, 32);
     rig_set(&past, CNA_DATA_BANK, 1);
     rig_set(&past, CNA_WEIGHT_BANK, 11);
-    limit_holds(*state, rig_product(NPU_INT8, NPU_INT32, 170, 160, 32), past, "feature-banks", CNA_DATA_BANK);
+    limit_holds(*state, rig_product(RK3588_INT8, RK3588_INT32, 170, 160, 32), past, "feature-banks",
+                CNA_DATA_BANK);
 }
 
 static void register_lists_are_checked(void **state) {
-    static const enum npu_register forbidden[] = {REG_CNA_S_POINTER, REG_CORE_S_POINTER,
-                                                  REG_DPU_S_STATUS,  REG_RDMA_OPERATION_ENABLE,
-                                                  REG_CNA_CLK_GATE,  REG_CORE_MAC_GATING};
+    static const enum rk3588_register forbidden[] = {REG_CNA_S_POINTER, REG_CORE_S_POINTER,
+                                                     REG_DPU_S_STATUS,  REG_RDMA_OPERATION_ENABLE,
+                                                     REG_CNA_CLK_GATE,  REG_CORE_MAC_GATING};
     struct rig *rig = *state;
     const struct rig_task whole = base_task(F16);
     run_clean(rig, (struct rig_task[]){whole, whole}, 2);
-    for (enum npu_register reg = 0; reg < NPU_REGISTER_COUNT; reg++) {
+    for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
         struct rig_task task = whole;
         task.written[reg] = false;
         rig_run(rig, &task, 1);
@@ -232,14 +237,14 @@ static void register_lists_are_checked(void **state) {
         assert_int_equal(rig->result.outcome, SIM_HANG);
     }
     struct rig_task task = whole;
-    task.enable &= ~NPU_ENABLE_RDMA;
+    task.enable &= ~RK3588_ENABLE_RDMA;
     rig_run(rig, &task, 1);
-    assert_found(rig, "all-registers", NPU_FIELD_COUNT);
+    assert_found(rig, "all-registers", RK3588_FIELD_COUNT);
 }
 
 static void reuse_needs_the_same_bytes_and_banks(void **state) {
     struct rig *rig = *state;
-    struct rig_task first = base_task(F16), again = first, copy = rig_copy(NPU_FP16, 1, 8);
+    struct rig_task first = base_task(F16), again = first, copy = rig_copy(RK3588_FP16, 1, 8);
     rig_set(&again, CNA_WEIGHT_REUSE, 1);
     run_clean(rig, (struct rig_task[]){first, again, copy, again}, 4);
 
@@ -259,7 +264,7 @@ static void reuse_needs_the_same_bytes_and_banks(void **state) {
 
 static void interleaved_streams_do_not_overlap(void **state) {
     struct rig *rig = *state;
-    struct rig_task task = rig_product(NPU_FP16, NPU_FP16, 8, 32, 32);
+    struct rig_task task = rig_product(RK3588_FP16, RK3588_FP16, 8, 32, 32);
     rig_set(&task, CNA_SURF_STRIDE, 16 - 4);
     rig_set(&task, DPU_DST_SURF_STRIDE, 16);
     rig_set(&task, DPU_SURF_ADD, 32);
@@ -279,7 +284,7 @@ static void interleaved_streams_do_not_overlap(void **state) {
  * on. */
 static struct rig_task step_with_idle_operand(int rows) {
     enum { F16_INFINITY = 0x7c00, F32_ONE = 0x3f800000 };
-    struct rig_task task = rig_copy(NPU_FP16, rows, 8);
+    struct rig_task task = rig_copy(RK3588_FP16, rows, 8);
     rig_add_operand(&task, EW_ADD_F16);
     rig_set(&task, DPU_EW_BYPASS, 1);
     rig_set(&task, DPU_BN_BYPASS, 0);
@@ -294,11 +299,11 @@ static struct rig_task step_with_idle_operand(int rows) {
 static void an_idle_operand_hangs_past_one_atom(void **state) {
     struct rig *rig = *state;
     struct rig_task one = step_with_idle_operand(1), two = step_with_idle_operand(2);
-    for (int i = 0; i < 8; i++) rig_put(rig, RIG_FEATURE, NPU_FP16, i, i - 3.5);
+    for (int i = 0; i < 8; i++) rig_put(rig, RIG_FEATURE, RK3588_FP16, i, i - 3.5);
     rig_run(rig, &one, 1);
     assert_int_equal(rig->result.outcome, SIM_DONE);
     assert_found(rig, "operand-dma", RDMA_ERDMA_DISABLE);
-    for (int i = 0; i < 8; i++) assert_same(rig_get(rig, RIG_OUTPUT, NPU_FP16, i), i >= 4);
+    for (int i = 0; i < 8; i++) assert_same(rig_get(rig, RIG_OUTPUT, RK3588_FP16, i), i >= 4);
     rig_run(rig, &two, 1);
     assert_int_equal(rig->result.outcome, SIM_HANG);
     assert_found(rig, "operand-dma", RDMA_ERDMA_DISABLE);
@@ -306,7 +311,7 @@ static void an_idle_operand_hangs_past_one_atom(void **state) {
 
 static void a_job_has_one_table(void **state) {
     struct rig *rig = *state;
-    struct rig_task load = rig_copy(NPU_INT8, 4, 16), use = load, plain = load, other = load;
+    struct rig_task load = rig_copy(RK3588_INT8, 4, 16), use = load, plain = load, other = load;
     rig_add_table(&load, flat_table);
     rig_add_table(&other, other_table);
     rig_add_table(&use, NULL);
@@ -337,12 +342,13 @@ static void unmapped_memory_is_caught(void **state) {
     struct rig *rig = *state;
     struct rig_task task = base_task(F16);
     uint64_t words[RIG_MOST_WORDS];
-    struct npu_task decoded;
-    npu_decode(words, rig_words(&task, words), NULL, &decoded);
-    struct npu_checker anywhere = {.context = &(struct npu_rule_context){0}},
-                       bounded = {.context = &(struct npu_rule_context){.is_mapped = below_the_weights}};
-    npu_check_task(&anywhere, &decoded);
-    npu_check_task(&bounded, &decoded);
+    struct rk3588_task decoded;
+    rk3588_decode(words, rig_words(&task, words), NULL, &decoded);
+    struct rk3588_checker anywhere = {.context = &(struct rk3588_rule_context){0}},
+                          bounded = {.context =
+                                         &(struct rk3588_rule_context){.is_mapped = below_the_weights}};
+    rk3588_check_task(&anywhere, &decoded);
+    rk3588_check_task(&bounded, &decoded);
     assert_int_equal(anywhere.findings, 0);
     assert_int_equal(bounded.findings, 1);
 
@@ -363,13 +369,13 @@ static void broken_chains_hang(void **state) {
     const struct sim_start starts[] = {unlinked, cut};
     for (size_t i = 0; i < 2; i++) {
         rig_run_starts(rig, &starts[i], 1);
-        assert_found(rig, "chain", NPU_FIELD_COUNT);
+        assert_found(rig, "chain", RK3588_FIELD_COUNT);
         assert_int_equal(rig->result.outcome, SIM_HANG);
         assert_int_equal(rig->result.tasks_done, 1 - i);
     }
-    uint64_t *trailer = (uint64_t *)(rig->memory + whole.address) + whole.word_count - NPU_TRAILER_WORDS;
+    uint64_t *trailer = (uint64_t *)(rig->memory + whole.address) + whole.word_count - RK3588_TRAILER_WORDS;
     rig_words(&task, (uint64_t *)(rig->memory + RIG_FAR));
-    npu_write_trailer(trailer, task.enable, RIG_FAR, whole.word_count);
+    rk3588_write_trailer(trailer, task.enable, RIG_FAR, whole.word_count);
     rig_run_starts(rig, &unlinked, 1);
     assert_non_null(strstr(rig->result.message, "another buffer"));
     rig_run_starts(rig, &whole, 1);
@@ -378,10 +384,10 @@ static void broken_chains_hang(void **state) {
 
 static void cores_must_not_share_what_one_writes(void **state) {
     struct rig *rig = *state;
-    struct rig_task upper = rig_product(NPU_FP16, NPU_FP16, 64, 512, 512);
+    struct rig_task upper = rig_product(RK3588_FP16, RK3588_FP16, 64, 512, 512);
     rig_set(&upper, DPU_DST_SURF_STRIDE, 128);
     rig_set(&upper, DPU_SURF_ADD, 256);
-    struct rig_task lower = upper, clashing = upper, reading = rig_copy(NPU_FP16, 1, 8);
+    struct rig_task lower = upper, clashing = upper, reading = rig_copy(RK3588_FP16, 1, 8);
     rig_set(&lower, DPU_DST_BASE_ADDR, RIG_OUTPUT + 64 * 16);
     rig_set(&clashing, DPU_DST_BASE_ADDR, RIG_OUTPUT + 63 * 16);
     rig_set(&reading, DPU_DST_BASE_ADDR, RIG_BIAS);
@@ -392,7 +398,7 @@ static void cores_must_not_share_what_one_writes(void **state) {
         strstr(rig_finding(rig, "core-conflict")->message, "reads memory that task 0 of core 0 writes"));
     rig_run_starts(rig, (struct sim_start[]){rig_chain(rig, &upper, 1), rig_chain(rig, &clashing, 1)}, 2);
     assert_int_equal(rig->finding_count, 1);
-    assert_found(rig, "core-conflict", NPU_FIELD_COUNT);
+    assert_found(rig, "core-conflict", RK3588_FIELD_COUNT);
     rig_run_starts(rig,
                    (struct sim_start[]){rig_chain(rig, &upper, 1), rig_chain(rig, &lower, 1),
                                         rig_chain(rig, &bystander, 1)},
@@ -407,10 +413,10 @@ static void the_manual_has_every_rule(void **state) {
     assert_non_null(file);
     assert_true(fread(page, 1, sizeof page - 1, file) > 0);
     fclose(file);
-    for (enum npu_rule rule = 0; rule < NPU_RULE_COUNT; rule++) {
+    for (enum rk3588_rule rule = 0; rule < RK3588_RULE_COUNT; rule++) {
         char row[64];
-        snprintf(row, sizeof row, "\n| `%s`", npu_rule_name(rule));
-        if (!strstr(page, row)) fail_msg("%s is missing", npu_rule_name(rule));
+        snprintf(row, sizeof row, "\n| `%s`", rk3588_rule_name(rule));
+        if (!strstr(page, row)) fail_msg("%s is missing", rk3588_rule_name(rule));
     }
 }
 

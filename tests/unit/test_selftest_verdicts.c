@@ -10,8 +10,8 @@
 enum { F16_LAST_PLACE = 1, F16_TOP_OF_EXPONENT = 0x4000 };
 
 static const struct test_case product = {.form = {.is_product = true,
-                                                  .input = NPU_FP16,
-                                                  .output = NPU_FP16,
+                                                  .input = RK3588_FP16,
+                                                  .output = RK3588_FP16,
                                                   .input_layout = NPU_LAYOUT_CUBE,
                                                   .output_layout = NPU_LAYOUT_CUBE,
                                                   .mode = NPU_MODE_STREAM},
@@ -142,7 +142,7 @@ static void settings_that_slow_a_board_are_named(void **state) {
               "NPU interrupt 42: affinity to CPUs 6\n");
 }
 
-static void ignore_finding(void *user, size_t job, const struct npu_finding *finding) {
+static void ignore_finding(void *user, size_t job, const struct rk3588_finding *finding) {
     (void)user, (void)job, (void)finding;
 }
 

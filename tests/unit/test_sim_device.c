@@ -24,7 +24,7 @@ static void build(struct program *program, ork_device *device, bool relay) {
     program->submit = (struct device_submit){&program->commands, .lane_count = NPU_MAX_CORES,
                                              .written = &program->written, .written_count = 1};
     for (uint32_t lane = 0; lane < NPU_MAX_CORES; lane++) {
-        struct rig_task task = rig_copy(NPU_INT8, 1, 16);
+        struct rig_task task = rig_copy(RK3588_INT8, 1, 16);
         rig_set(&task, DPU_OUT_CVT_OFFSET, 1);
         rig_set(&task, RDMA_SRC_BASE_ADDR, program->data.address + (relay ? 16 * lane : 0));
         rig_set(&task, DPU_DST_BASE_ADDR, program->data.address + 16 * (lane + 1));

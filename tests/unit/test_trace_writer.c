@@ -115,15 +115,16 @@ static void a_trace_that_cannot_be_written_leaves_nothing(void **state) {
 }
 
 /* The first of the sample's tasks writes two atoms of each of four rows that are eight atoms long. */
-static struct npu_task strided_task(void) {
-    struct npu_task task;
+static struct rk3588_task strided_task(void) {
+    struct rk3588_task task;
     sample_make(&sample);
-    npu_decode(sample.words, SAMPLE_TASK_WORDS, NULL, &task);
-    task.enable = NPU_ENABLE_CONVOLUTION;
+    rk3588_decode(sample.words, SAMPLE_TASK_WORDS, NULL, &task);
+    task.enable = RK3588_ENABLE_CONVOLUTION;
     return task;
 }
 
-static void record(const char *folder, const uint16_t *values, const struct npu_task *tasks, size_t count) {
+static void record(const char *folder, const uint16_t *values, const struct rk3588_task *tasks,
+                   size_t count) {
     const struct trace_writer_buffer buffer = {"out", 0, 4 * SAMPLE_N * sizeof *values,
                                                (const uint8_t *)values, false};
     struct trace_writer_submit submit = {.buffers = &buffer, .buffer_count = 1};
@@ -137,7 +138,7 @@ static void masks_leave_out_gaps_and_values_that_are_not_finite(void **state) {
     uint16_t values[4 * SAMPLE_N] = {[0] = 0x7c00, [1] = 0xfe00};
     values[SAMPLE_N + 15] = f16_from_float(-512);
     values[SAMPLE_N + 16] = f16_from_float(60000);
-    struct npu_task task = strided_task();
+    struct rk3588_task task = strided_task();
     record(*state, values, &task, 1);
     assert_says(
         *state, "0000/trace.yaml",
@@ -152,8 +153,8 @@ static void masks_leave_out_gaps_and_values_that_are_not_finite(void **state) {
 
 static void the_last_task_to_write_a_place_gives_its_type(void **state) {
     const uint16_t values[4 * SAMPLE_N] = {[0] = 0x7bff, [8] = 0x3c00};
-    struct npu_task tasks[] = {strided_task(), strided_task()};
-    npu_set(&tasks[1].regs, DPU_OUT_PRECISION, NPU_INT8); /* One atom of each row. */
+    struct rk3588_task tasks[] = {strided_task(), strided_task()};
+    rk3588_set(&tasks[1].regs, DPU_OUT_PRECISION, RK3588_INT8); /* One atom of each row. */
     record(*state, values, tasks, 2);
     assert_says(*state, "0000/trace.yaml", "offset: 0, file: expect0.bin, type: i8, atol: 0.000000000e+00,");
     assert_says(*state, "0000/trace.yaml",

@@ -39,9 +39,9 @@ static void note_ids(struct id_search *search, const struct host_view *ids, int3
 
 static void note_call(struct id_search *search, const struct host_call *call) {
     const struct host_view *views = (const void *)(call + 1);
-    if (call->kernel == KERNEL_COPY && views[1].type == HOST_I32)
+    if (call->kernel == ROUTINE_COPY && views[1].type == ORK_I32)
         note_ids(search, &views[0], table_rows_at(search, views[1].arena, views[1].offset));
-    if (call->kernel != KERNEL_ROWS) return;
+    if (call->kernel != ROUTINE_ROWS) return;
     const struct host_rows *program = (const void *)(views + call->view_count);
     const struct row_instruction *instructions = (const void *)(program + 1);
     /* A table whose rows vary has at least its factor of them. */

@@ -10,24 +10,24 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-void check_convolution(struct npu_checker *checker, const struct npu_task *task);
-void check_dpu(struct npu_checker *checker, const struct npu_task *task);
-void check_pooling(struct npu_checker *checker, const struct npu_task *task);
+void check_convolution(struct rk3588_checker *checker, const struct rk3588_task *task);
+void check_dpu(struct rk3588_checker *checker, const struct rk3588_task *task);
+void check_pooling(struct rk3588_checker *checker, const struct rk3588_task *task);
 /* What depends on the tasks before: reuse, and the table. */
-void check_sequence(struct npu_checker *checker, const struct npu_task *task);
+void check_sequence(struct rk3588_checker *checker, const struct rk3588_task *task);
 
 /* Reports a value whose effect nobody knows, if `condition` holds. */
-void check_unknown_if(struct npu_checker *checker, const struct npu_task *task, bool condition,
-                      enum npu_field field);
+void check_unknown_if(struct rk3588_checker *checker, const struct rk3588_task *task, bool condition,
+                      enum rk3588_field field);
 
 /* Reports a field that does not hold `expected`. */
-void check_value(struct npu_checker *checker, const struct npu_task *task, enum npu_rule rule,
-                 enum npu_effect effect, enum npu_field field, int64_t expected);
+void check_value(struct rk3588_checker *checker, const struct rk3588_task *task, enum rk3588_rule rule,
+                 enum rk3588_effect effect, enum rk3588_field field, int64_t expected);
 
-/* The lowest field of a register that has one of `bits`, to name in a finding; or NPU_FIELD_COUNT. */
-enum npu_field field_of_bits(enum npu_register reg, uint32_t bits);
+/* The lowest field of a register that has one of `bits`, to name in a finding; or RK3588_FIELD_COUNT. */
+enum rk3588_field field_of_bits(enum rk3588_register reg, uint32_t bits);
 
-static inline enum npu_field field_of_register(enum npu_register reg) {
+static inline enum rk3588_field field_of_register(enum rk3588_register reg) {
     return field_of_bits(reg, UINT32_MAX);
 }
 

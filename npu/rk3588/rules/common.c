@@ -6,24 +6,24 @@
 #include <stdio.h>
 
 #define RULE_NAME(id, name) name,
-const char *npu_rule_name(enum npu_rule rule) {
-    static const char *const names[NPU_RULE_COUNT] = {NPU_RULES(RULE_NAME)};
+const char *rk3588_rule_name(enum rk3588_rule rule) {
+    static const char *const names[RK3588_RULE_COUNT] = {RK3588_RULES(RULE_NAME)};
     return names[rule];
 }
 
-void npu_finding_text(const struct npu_finding *finding, char *text, size_t size) {
-    if (finding->field == NPU_FIELD_COUNT) {
+void rk3588_finding_text(const struct rk3588_finding *finding, char *text, size_t size) {
+    if (finding->field == RK3588_FIELD_COUNT) {
         snprintf(text, size, "%s [%s]", finding->message, finding->rule);
         return;
     }
-    const char *block = npu_block_name(npu_registers[npu_fields[finding->field].reg].block);
-    snprintf(text, size, "%s.%s: %s [%s]", block, npu_field_name(finding->field), finding->message,
+    const char *block = rk3588_block_name(rk3588_registers[rk3588_fields[finding->field].reg].block);
+    snprintf(text, size, "%s.%s: %s [%s]", block, rk3588_field_name(finding->field), finding->message,
              finding->rule);
 }
 
-void npu_report(struct npu_checker *checker, enum npu_rule rule, enum npu_effect effect, enum npu_field field,
-                const char *format, ...) {
-    struct npu_finding finding = {checker->index, npu_rule_name(rule), field, "", effect};
+void rk3588_report(struct rk3588_checker *checker, enum rk3588_rule rule, enum rk3588_effect effect,
+                   enum rk3588_field field, const char *format, ...) {
+    struct rk3588_finding finding = {checker->index, rk3588_rule_name(rule), field, "", effect};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(finding.message, sizeof finding.message, format, arguments);
@@ -32,71 +32,72 @@ void npu_report(struct npu_checker *checker, enum npu_rule rule, enum npu_effect
     if (checker->context->report) checker->context->report(checker->context->user, &finding);
 }
 
-void check_unknown_if(struct npu_checker *checker, const struct npu_task *task, bool condition,
-                      enum npu_field field) {
+void check_unknown_if(struct rk3588_checker *checker, const struct rk3588_task *task, bool condition,
+                      enum rk3588_field field) {
     if (!condition) return;
-    char text[NPU_FIELD_TEXT_SIZE];
-    npu_report(checker, RULE_MODELLED, NPU_UNKNOWN, field, "the effect of %s here is not known",
-               npu_field_text(&task->regs, field, text));
+    char text[RK3588_FIELD_TEXT_SIZE];
+    rk3588_report(checker, RULE_MODELLED, RK3588_UNKNOWN, field, "the effect of %s here is not known",
+                  rk3588_field_text(&task->regs, field, text));
 }
 
-void check_value(struct npu_checker *checker, const struct npu_task *task, enum npu_rule rule,
-                 enum npu_effect effect, enum npu_field field, int64_t expected) {
-    uint32_t value = npu_get(&task->regs, field);
+void check_value(struct rk3588_checker *checker, const struct rk3588_task *task, enum rk3588_rule rule,
+                 enum rk3588_effect effect, enum rk3588_field field, int64_t expected) {
+    uint32_t value = rk3588_get(&task->regs, field);
     if (value != expected)
-        npu_report(checker, rule, effect, field, "is %" PRIu32 " and must be %" PRId64, value, expected);
+        rk3588_report(checker, rule, effect, field, "is %" PRIu32 " and must be %" PRId64, value, expected);
 }
 
-enum npu_field field_of_bits(enum npu_register reg, uint32_t bits) {
-    for (enum npu_field field = NPU_FIELD_COUNT; field-- > 0;)
-        if (npu_fields[field].reg == reg && (bits >> npu_fields[field].low & npu_field_max(field)))
+enum rk3588_field field_of_bits(enum rk3588_register reg, uint32_t bits) {
+    for (enum rk3588_field field = RK3588_FIELD_COUNT; field-- > 0;)
+        if (rk3588_fields[field].reg == reg && (bits >> rk3588_fields[field].low & rk3588_field_max(field)))
             return field;
-    return NPU_FIELD_COUNT;
+    return RK3588_FIELD_COUNT;
 }
 
-static bool is_forbidden(enum npu_register reg) {
+static bool is_forbidden(enum rk3588_register reg) {
     enum { STATUS = 0, OPERATION_ENABLE = 8, WITHIN_BLOCK = 0xfff };
     /* Pooling tasks that write this one have run on a board. */
     if (reg == REG_PPU_RDMA_OPERATION_ENABLE) return false;
-    int offset = npu_registers[reg].offset & WITHIN_BLOCK;
+    int offset = rk3588_registers[reg].offset & WITHIN_BLOCK;
     return offset == STATUS || offset == OPERATION_ENABLE || reg == REG_CNA_S_POINTER ||
            reg == REG_CORE_S_POINTER || reg == REG_CNA_CLK_GATE || reg == REG_CORE_MAC_GATING;
 }
 
-bool npu_register_is_required(enum npu_register reg) {
+bool rk3588_register_is_required(enum rk3588_register reg) {
     return !is_forbidden(reg) && reg != REG_PPU_RDMA_OPERATION_ENABLE && reg != REG_PPU_RDMA_UNNAMED_7038;
 }
 
-static void check_register_list(struct npu_checker *checker, const struct npu_task *task) {
-    enum npu_register first_missing = 0;
+static void check_register_list(struct rk3588_checker *checker, const struct rk3588_task *task) {
+    enum rk3588_register first_missing = 0;
     int missing = 0;
-    for (enum npu_register reg = 0; reg < NPU_REGISTER_COUNT; reg++) {
-        enum npu_block block = npu_registers[reg].block;
+    for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
+        enum rk3588_block block = rk3588_registers[reg].block;
         if (is_forbidden(reg)) {
             if (task->written[reg])
-                npu_report(checker, RULE_FORBIDDEN, NPU_HANGS, field_of_register(reg),
-                           "no task may write %s.%s", npu_block_name(block), npu_register_name(reg));
-        } else if (!task->written[reg] && npu_block_enabled(task->enable, block) &&
-                   npu_register_is_required(reg) && missing++ == 0) {
+                rk3588_report(checker, RULE_FORBIDDEN, RK3588_HANGS, field_of_register(reg),
+                              "no task may write %s.%s", rk3588_block_name(block), rk3588_register_name(reg));
+        } else if (!task->written[reg] && rk3588_block_enabled(task->enable, block) &&
+                   rk3588_register_is_required(reg) && missing++ == 0) {
             first_missing = reg;
         }
     }
     if (missing)
-        npu_report(checker, RULE_COMPLETE, NPU_RISKY, field_of_register(first_missing),
-                   "%s.%s and %d more registers are not written, and keep an earlier task's values",
-                   npu_block_name(npu_registers[first_missing].block), npu_register_name(first_missing),
-                   missing - 1);
+        rk3588_report(checker, RULE_COMPLETE, RK3588_RISKY, field_of_register(first_missing),
+                      "%s.%s and %d more registers are not written, and keep an earlier task's values",
+                      rk3588_block_name(rk3588_registers[first_missing].block),
+                      rk3588_register_name(first_missing), missing - 1);
     if (task->stray_words)
-        npu_report(checker, RULE_FORBIDDEN, NPU_RISKY, NPU_FIELD_COUNT,
-                   "%" PRIu32 " words name no register, or the wrong block for theirs", task->stray_words);
-    if ((task->enable & NPU_ENABLE_CNA) && !(task->enable & NPU_ENABLE_RDMA))
-        npu_report(checker, RULE_COMPLETE, NPU_RISKY, NPU_FIELD_COUNT, "a convolution must enable RDMA too");
+        rk3588_report(checker, RULE_FORBIDDEN, RK3588_RISKY, RK3588_FIELD_COUNT,
+                      "%" PRIu32 " words name no register, or the wrong block for theirs", task->stray_words);
+    if ((task->enable & RK3588_ENABLE_CNA) && !(task->enable & RK3588_ENABLE_RDMA))
+        rk3588_report(checker, RULE_COMPLETE, RK3588_RISKY, RK3588_FIELD_COUNT,
+                      "a convolution must enable RDMA too");
 }
 
-static void check_fixed_values(struct npu_checker *checker, const struct npu_task *task) {
+static void check_fixed_values(struct rk3588_checker *checker, const struct rk3588_task *task) {
     enum { ALTERNATE_GROUPS = 0xe };
     static const struct {
-        enum npu_register reg;
+        enum rk3588_register reg;
         uint32_t value;
     } fixed[] = {
         {REG_DPU_S_POINTER, ALTERNATE_GROUPS},
@@ -112,93 +113,96 @@ static void check_fixed_values(struct npu_checker *checker, const struct npu_tas
         {REG_RDMA_WEIGHT, 0x01010101},
     };
     for (size_t i = 0; i < COUNT_OF(fixed); i++) {
-        enum npu_register reg = fixed[i].reg;
+        enum rk3588_register reg = fixed[i].reg;
         if (task->written[reg] && task->regs.value[reg] != fixed[i].value)
-            npu_report(checker, RULE_FIXED_VALUES, NPU_RISKY,
-                       field_of_bits(reg, task->regs.value[reg] ^ fixed[i].value),
-                       "%s is 0x%" PRIx32 " and must be 0x%" PRIx32, npu_register_name(reg),
-                       task->regs.value[reg], fixed[i].value);
+            rk3588_report(checker, RULE_FIXED_VALUES, RK3588_RISKY,
+                          field_of_bits(reg, task->regs.value[reg] ^ fixed[i].value),
+                          "%s is 0x%" PRIx32 " and must be 0x%" PRIx32, rk3588_register_name(reg),
+                          task->regs.value[reg], fixed[i].value);
     }
 }
 
 /* Some contradictions fall under a rule of their own. */
-static void check_sizes(struct npu_checker *checker, const struct npu_task *task) {
+static void check_sizes(struct rk3588_checker *checker, const struct rk3588_task *task) {
     int64_t expected;
-    enum npu_field field = npu_contradicting_size(task, &expected);
-    if (field == NPU_FIELD_COUNT) return;
-    enum npu_register reg = npu_fields[field].reg;
+    enum rk3588_field field = rk3588_contradicting_size(task, &expected);
+    if (field == RK3588_FIELD_COUNT) return;
+    enum rk3588_register reg = rk3588_fields[field].reg;
     bool of_writer = reg == REG_DPU_BS_OW_CFG || reg == REG_DPU_DATA_CUBE_NOTCH_ADDR;
     bool of_dma = reg >= REG_RDMA_DATA_CUBE_WIDTH && reg <= REG_RDMA_DATA_CUBE_CHANNEL;
     check_value(checker, task,
                 of_writer ? RULE_WRITER
                 : of_dma  ? RULE_DMA
                           : RULE_SIZES_AGREE,
-                NPU_RISKY, field, expected);
+                RK3588_RISKY, field, expected);
 }
 
-static bool adds_in_place(const struct npu_task *task, const struct npu_region *read,
-                          const struct npu_region *output) {
-    return task->enable == NPU_ENABLE_DPU_ALONE && npu_ew_operation(&task->regs) == NPU_ADD &&
-           npu_regions_equal(read, output);
+static bool adds_in_place(const struct rk3588_task *task, const struct rk3588_region *read,
+                          const struct rk3588_region *output) {
+    return task->enable == RK3588_ENABLE_DPU_ALONE && rk3588_ew_operation(&task->regs) == RK3588_ADD &&
+           rk3588_regions_equal(read, output);
 }
 
-static void check_address(struct npu_checker *checker, const struct npu_task *task,
-                          const struct npu_region *region) {
-    const struct npu_rule_context *context = checker->context;
-    enum npu_register base = region->walk.base;
+static void check_address(struct rk3588_checker *checker, const struct rk3588_task *task,
+                          const struct rk3588_region *region) {
+    const struct rk3588_rule_context *context = checker->context;
+    enum rk3588_register base = region->walk.base;
     int64_t begin = region->begin * NPU_ATOM_BYTES, end = region->end * NPU_ATOM_BYTES;
     if (task->regs.value[base] % NPU_ATOM_BYTES)
-        npu_report(checker, RULE_ADDRESSES, NPU_UNKNOWN, field_of_register(base),
-                   "0x%08" PRIx32 " is no multiple of 16", task->regs.value[base]);
+        rk3588_report(checker, RULE_ADDRESSES, RK3588_UNKNOWN, field_of_register(base),
+                      "0x%08" PRIx32 " is no multiple of 16", task->regs.value[base]);
     else if (context->is_mapped && begin < end && !context->is_mapped(context->user, begin, end))
-        npu_report(checker, RULE_ADDRESSES, NPU_HANGS, field_of_register(base),
-                   "no one buffer holds the %" PRId64 " bytes that 0x%08" PRIx32 " leads to", end - begin,
-                   task->regs.value[base]);
+        rk3588_report(checker, RULE_ADDRESSES, RK3588_HANGS, field_of_register(base),
+                      "no one buffer holds the %" PRId64 " bytes that 0x%08" PRIx32 " leads to", end - begin,
+                      task->regs.value[base]);
 }
 
-static void check_memory(struct npu_checker *checker, const struct npu_task *task) {
-    struct npu_region output, read;
-    if (!npu_stream_region(task, NPU_STREAM_OUTPUT, &output)) return;
+static void check_memory(struct rk3588_checker *checker, const struct rk3588_task *task) {
+    struct rk3588_region output, read;
+    if (!rk3588_stream_region(task, RK3588_STREAM_OUTPUT, &output)) return;
     check_address(checker, task, &output);
-    for (enum npu_stream stream = 0; stream < NPU_STREAM_OUTPUT; stream++) {
-        if (!npu_stream_region(task, stream, &read)) continue;
+    for (enum rk3588_stream stream = 0; stream < RK3588_STREAM_OUTPUT; stream++) {
+        if (!rk3588_stream_region(task, stream, &read)) continue;
         check_address(checker, task, &read);
-        if (!adds_in_place(task, &read, &output) && npu_regions_overlap(&output, &read))
-            npu_report(checker, RULE_OVERLAP, NPU_RISKY, field_of_register(read.walk.base),
-                       "the task writes memory that it reads through this address");
+        if (!adds_in_place(task, &read, &output) && rk3588_regions_overlap(&output, &read))
+            rk3588_report(checker, RULE_OVERLAP, RK3588_RISKY, field_of_register(read.walk.base),
+                          "the task writes memory that it reads through this address");
     }
     if (task->next_address % NPU_ATOM_BYTES)
-        npu_report(checker, RULE_ADDRESSES, NPU_RISKY, NPU_FIELD_COUNT,
-                   "the link to 0x%08" PRIx32 " is no multiple of 16", task->next_address);
+        rk3588_report(checker, RULE_ADDRESSES, RK3588_RISKY, RK3588_FIELD_COUNT,
+                      "the link to 0x%08" PRIx32 " is no multiple of 16", task->next_address);
 }
 
-void check_pooling(struct npu_checker *checker, const struct npu_task *task) {
+void check_pooling(struct rk3588_checker *checker, const struct rk3588_task *task) {
     enum { LAST_METHOD = 2 };
-    const struct npu_regs *regs = &task->regs;
-    enum npu_precision type = npu_get(regs, PPU_PROC_PRECISION);
-    check_unknown_if(checker, task, type != NPU_INT8 && type != NPU_INT16 && type != NPU_FP16,
+    const struct rk3588_regs *regs = &task->regs;
+    enum rk3588_precision type = rk3588_get(regs, PPU_PROC_PRECISION);
+    check_unknown_if(checker, task, type != RK3588_INT8 && type != RK3588_INT16 && type != RK3588_FP16,
                      PPU_PROC_PRECISION);
-    check_unknown_if(checker, task, 4 << npu_get(regs, PPU_RDMA_IN_PRECISION) != npu_precision_bits(type),
+    check_unknown_if(checker, task,
+                     4 << rk3588_get(regs, PPU_RDMA_IN_PRECISION) != rk3588_precision_bits(type),
                      PPU_RDMA_IN_PRECISION);
-    check_unknown_if(checker, task, npu_get(regs, PPU_POOLING_METHOD) > LAST_METHOD, PPU_POOLING_METHOD);
+    check_unknown_if(checker, task, rk3588_get(regs, PPU_POOLING_METHOD) > LAST_METHOD, PPU_POOLING_METHOD);
     int64_t expected;
-    enum npu_field field = npu_contradicting_size(task, &expected);
-    if (field != NPU_FIELD_COUNT) check_value(checker, task, RULE_SIZES_AGREE, NPU_HANGS, field, expected);
+    enum rk3588_field field = rk3588_contradicting_size(task, &expected);
+    if (field != RK3588_FIELD_COUNT)
+        check_value(checker, task, RULE_SIZES_AGREE, RK3588_HANGS, field, expected);
 }
 
-void npu_check_task(struct npu_checker *checker, const struct npu_task *task) {
+void rk3588_check_task(struct rk3588_checker *checker, const struct rk3588_task *task) {
     if (!task->enable) {
-        npu_report(checker, RULE_CHAIN, NPU_HANGS, NPU_FIELD_COUNT, "the task's words enable no block");
-    } else if (!npu_enable_is_known(task->enable)) {
-        npu_report(checker, RULE_MODELLED, NPU_UNKNOWN, NPU_FIELD_COUNT,
-                   "the effect of the enable mask 0x%" PRIx32 " is not known", task->enable);
+        rk3588_report(checker, RULE_CHAIN, RK3588_HANGS, RK3588_FIELD_COUNT,
+                      "the task's words enable no block");
+    } else if (!rk3588_enable_is_known(task->enable)) {
+        rk3588_report(checker, RULE_MODELLED, RK3588_UNKNOWN, RK3588_FIELD_COUNT,
+                      "the effect of the enable mask 0x%" PRIx32 " is not known", task->enable);
     } else {
-        enum npu_field unknown = npu_unknown_feature(task);
-        check_unknown_if(checker, task, unknown != NPU_FIELD_COUNT, unknown);
+        enum rk3588_field unknown = rk3588_unknown_feature(task);
+        check_unknown_if(checker, task, unknown != RK3588_FIELD_COUNT, unknown);
         check_register_list(checker, task);
         check_fixed_values(checker, task);
-        if (task->enable & NPU_ENABLE_CNA) check_convolution(checker, task);
-        if (task->enable & NPU_ENABLE_DPU) {
+        if (task->enable & RK3588_ENABLE_CNA) check_convolution(checker, task);
+        if (task->enable & RK3588_ENABLE_DPU) {
             check_dpu(checker, task);
             check_sizes(checker, task);
         } else {

@@ -4,211 +4,222 @@
 #include <sys/param.h>
 
 struct shape {
-    enum npu_precision type;
+    enum rk3588_precision type;
     int64_t width, height, channels, kernels, taps, row_bytes, atoms;
     bool depthwise, image, across, panel;
 };
 
-static struct shape read_shape(const struct npu_regs *regs) {
-    struct shape shape = {.type = npu_get(regs, CNA_IN_PRECISION),
-                          .width = npu_get(regs, CNA_DATAIN_WIDTH),
-                          .height = npu_get(regs, CNA_DATAIN_HEIGHT),
-                          .channels = npu_get(regs, CNA_DATAIN_CHANNEL),
-                          .kernels = npu_get(regs, CNA_WEIGHT_KERNELS),
-                          .taps = (int64_t)npu_get(regs, CNA_WEIGHT_WIDTH) * npu_get(regs, CNA_WEIGHT_HEIGHT),
-                          .depthwise = npu_is_depthwise(regs),
-                          .image = npu_reads_image(regs)};
-    shape.row_bytes = npu_divide_up(shape.channels * npu_precision_bits(shape.type), 8);
-    shape.atoms = npu_divide_up(shape.row_bytes, NPU_ATOM_BYTES);
+static struct shape read_shape(const struct rk3588_regs *regs) {
+    struct shape shape = {.type = rk3588_get(regs, CNA_IN_PRECISION),
+                          .width = rk3588_get(regs, CNA_DATAIN_WIDTH),
+                          .height = rk3588_get(regs, CNA_DATAIN_HEIGHT),
+                          .channels = rk3588_get(regs, CNA_DATAIN_CHANNEL),
+                          .kernels = rk3588_get(regs, CNA_WEIGHT_KERNELS),
+                          .taps = (int64_t)rk3588_get(regs, CNA_WEIGHT_WIDTH) *
+                                  rk3588_get(regs, CNA_WEIGHT_HEIGHT),
+                          .depthwise = rk3588_is_depthwise(regs),
+                          .image = rk3588_reads_image(regs)};
+    shape.row_bytes = rk3588_divide_up(shape.channels * rk3588_precision_bits(shape.type), 8);
+    shape.atoms = rk3588_divide_up(shape.row_bytes, NPU_ATOM_BYTES);
     if (shape.image) return shape;
     shape.across = shape.height == 1 && shape.width > 1;
     shape.panel =
-        shape.height > 1 && (shape.width == 8 || shape.width == 16) && npu_get(regs, CNA_GROUP_LINE_OFF);
+        shape.height > 1 && (shape.width == 8 || shape.width == 16) && rk3588_get(regs, CNA_GROUP_LINE_OFF);
     return shape;
 }
 
-static bool check_not_empty(struct npu_checker *checker, const struct npu_regs *regs) {
-    static const enum npu_field sizes[] = {CNA_DATAIN_WIDTH,  CNA_DATAIN_HEIGHT, CNA_DATAIN_CHANNEL,
-                                           CNA_WEIGHT_WIDTH,  CNA_WEIGHT_HEIGHT, CNA_WEIGHT_KERNELS,
-                                           CNA_CONV_X_STRIDE, CNA_CONV_Y_STRIDE};
+static bool check_not_empty(struct rk3588_checker *checker, const struct rk3588_regs *regs) {
+    static const enum rk3588_field sizes[] = {CNA_DATAIN_WIDTH,  CNA_DATAIN_HEIGHT, CNA_DATAIN_CHANNEL,
+                                              CNA_WEIGHT_WIDTH,  CNA_WEIGHT_HEIGHT, CNA_WEIGHT_KERNELS,
+                                              CNA_CONV_X_STRIDE, CNA_CONV_Y_STRIDE};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        if (npu_get(regs, sizes[i])) continue;
-        npu_report(checker, RULE_FIELD_LIMITS, NPU_HANGS, sizes[i],
-                   "is 0: never written, or too large and wrapped");
+        if (rk3588_get(regs, sizes[i])) continue;
+        rk3588_report(checker, RULE_FIELD_LIMITS, RK3588_HANGS, sizes[i],
+                      "is 0: never written, or too large and wrapped");
         return false;
     }
     return true;
 }
 
-static void check_types(struct npu_checker *checker, const struct npu_task *task, const struct shape *shape) {
+static void check_types(struct rk3588_checker *checker, const struct rk3588_task *task,
+                        const struct shape *shape) {
     enum { MOST_PRODUCTS = 65536 };
-    const struct npu_regs *regs = &task->regs;
-    check_unknown_if(checker, task, shape->type == NPU_INT32 || shape->type == NPU_FP32, CNA_IN_PRECISION);
-    check_unknown_if(checker, task, npu_get(regs, CNA_PROC_PRECISION) != shape->type, CNA_PROC_PRECISION);
-    check_unknown_if(checker, task, npu_get(regs, CORE_PROC_PRECISION) != shape->type, CORE_PROC_PRECISION);
-    check_unknown_if(checker, task, npu_get(regs, CORE_DW_EN) != shape->depthwise, CORE_DW_EN);
-    check_unknown_if(checker, task, npu_get(regs, DPU_CONV_MODE) != npu_get(regs, CNA_CONV_MODE),
+    const struct rk3588_regs *regs = &task->regs;
+    check_unknown_if(checker, task, shape->type == RK3588_INT32 || shape->type == RK3588_FP32,
+                     CNA_IN_PRECISION);
+    check_unknown_if(checker, task, rk3588_get(regs, CNA_PROC_PRECISION) != shape->type, CNA_PROC_PRECISION);
+    check_unknown_if(checker, task, rk3588_get(regs, CORE_PROC_PRECISION) != shape->type,
+                     CORE_PROC_PRECISION);
+    check_unknown_if(checker, task, rk3588_get(regs, CORE_DW_EN) != shape->depthwise, CORE_DW_EN);
+    check_unknown_if(checker, task, rk3588_get(regs, DPU_CONV_MODE) != rk3588_get(regs, CNA_CONV_MODE),
                      DPU_CONV_MODE);
     check_unknown_if(checker, task,
-                     npu_is_float(npu_get(regs, DPU_PROC_PRECISION)) != npu_is_float(shape->type),
+                     rk3588_is_float(rk3588_get(regs, DPU_PROC_PRECISION)) != rk3588_is_float(shape->type),
                      DPU_PROC_PRECISION);
     check_unknown_if(checker, task, shape->depthwise && shape->kernels != 1, CNA_WEIGHT_KERNELS);
-    check_unknown_if(checker, task, shape->depthwise && (shape->type == NPU_INT4 || shape->type == NPU_TF32),
+    check_unknown_if(checker, task,
+                     shape->depthwise && (shape->type == RK3588_INT4 || shape->type == RK3588_TF32),
                      CNA_IN_PRECISION);
     bool too_deep = !shape->depthwise && shape->taps * roundup(shape->channels, 32) > MOST_PRODUCTS;
-    check_unknown_if(checker, task, too_deep || (shape->type == NPU_INT4 && shape->channels % 2),
+    check_unknown_if(checker, task, too_deep || (shape->type == RK3588_INT4 && shape->channels % 2),
                      CNA_DATAIN_CHANNEL);
 }
 
-static void check_output_side(struct npu_checker *checker, const struct npu_regs *regs, enum npu_field output,
-                              int64_t input, enum npu_field stride, enum npu_field padding) {
-    int64_t last_start = (int64_t)npu_get(regs, output) * npu_get(regs, stride) - npu_get(regs, padding);
-    if (last_start >= input + npu_field_max(padding))
-        npu_report(checker, RULE_SIZES_AGREE, NPU_HANGS, output,
-                   "%" PRId64 " results cannot come from %" PRId64 " inputs", npu_get_size(regs, output),
-                   input);
+static void check_output_side(struct rk3588_checker *checker, const struct rk3588_regs *regs,
+                              enum rk3588_field output, int64_t input, enum rk3588_field stride,
+                              enum rk3588_field padding) {
+    int64_t last_start =
+        (int64_t)rk3588_get(regs, output) * rk3588_get(regs, stride) - rk3588_get(regs, padding);
+    if (last_start >= input + rk3588_field_max(padding))
+        rk3588_report(checker, RULE_SIZES_AGREE, RK3588_HANGS, output,
+                      "%" PRId64 " results cannot come from %" PRId64 " inputs",
+                      rk3588_get_size(regs, output), input);
 }
 
-static void check_counts(struct npu_checker *checker, const struct npu_regs *regs,
+static void check_counts(struct rk3588_checker *checker, const struct rk3588_regs *regs,
                          const struct shape *shape) {
     enum { MOST_LINES = 1022, KERNEL_LIMIT = 8192, MOST_FP16_KERNELS = 4096 };
     if (shape->height > MOST_LINES)
-        npu_report(checker, RULE_FIELD_LIMITS, NPU_RISKY, CNA_DATAIN_HEIGHT,
-                   "%" PRId64 " lines are more than %d", shape->height, MOST_LINES);
+        rk3588_report(checker, RULE_FIELD_LIMITS, RK3588_RISKY, CNA_DATAIN_HEIGHT,
+                      "%" PRId64 " lines are more than %d", shape->height, MOST_LINES);
     check_output_side(checker, regs, CORE_DATAOUT_WIDTH, shape->width, CNA_CONV_X_STRIDE, CNA_PAD_LEFT);
     check_output_side(checker, regs, CORE_DATAOUT_HEIGHT, shape->height, CNA_CONV_Y_STRIDE, CNA_PAD_TOP);
-    int64_t pixels = npu_get_size(regs, CORE_DATAOUT_WIDTH) * npu_get_size(regs, CORE_DATAOUT_HEIGHT);
-    if (pixels != npu_dpu_pixels(regs))
-        npu_report(checker, RULE_SIZES_AGREE, NPU_HANGS, DPU_WIDTH,
-                   "the DPU's cube has %" PRId64 " pixels, but CORE sends %" PRId64, npu_dpu_pixels(regs),
-                   pixels);
+    int64_t pixels = rk3588_get_size(regs, CORE_DATAOUT_WIDTH) * rk3588_get_size(regs, CORE_DATAOUT_HEIGHT);
+    if (pixels != rk3588_dpu_pixels(regs))
+        rk3588_report(checker, RULE_SIZES_AGREE, RK3588_HANGS, DPU_WIDTH,
+                      "the DPU's cube has %" PRId64 " pixels, but CORE sends %" PRId64,
+                      rk3588_dpu_pixels(regs), pixels);
     if (shape->depthwise) return;
 
-    int group = npu_kernel_group(shape->type);
+    int group = rk3588_kernel_group(shape->type);
     if (shape->kernels % group)
-        npu_report(checker, RULE_WHOLE_GROUPS, NPU_RISKY, CNA_WEIGHT_KERNELS,
-                   "%" PRId64 " kernels are not whole groups of %d", shape->kernels, group);
-    else if (shape->kernels != npu_get_size(regs, DPU_CHANNEL))
-        npu_report(checker, RULE_SIZES_AGREE, NPU_RISKY, DPU_CHANNEL,
-                   "the DPU takes %" PRId64 " channels from %" PRId64 " kernels",
-                   npu_get_size(regs, DPU_CHANNEL), shape->kernels);
+        rk3588_report(checker, RULE_WHOLE_GROUPS, RK3588_RISKY, CNA_WEIGHT_KERNELS,
+                      "%" PRId64 " kernels are not whole groups of %d", shape->kernels, group);
+    else if (shape->kernels != rk3588_get_size(regs, DPU_CHANNEL))
+        rk3588_report(checker, RULE_SIZES_AGREE, RK3588_RISKY, DPU_CHANNEL,
+                      "the DPU takes %" PRId64 " channels from %" PRId64 " kernels",
+                      rk3588_get_size(regs, DPU_CHANNEL), shape->kernels);
     if (shape->image && shape->row_bytes != NPU_ATOM_BYTES)
-        npu_report(checker, RULE_WHOLE_GROUPS, NPU_RISKY, CNA_DATAIN_CHANNEL,
-                   "%" PRId64 " channels are not the one atom that an image's pixel fills", shape->channels);
-    else if (!shape->image && shape->channels % npu_channel_group(shape->type))
-        npu_report(checker, RULE_WHOLE_GROUPS, NPU_RISKY, CNA_DATAIN_CHANNEL,
-                   "%" PRId64 " channels are not whole groups of %d", shape->channels,
-                   npu_channel_group(shape->type));
-    int most = shape->type == NPU_FP16 ? MOST_FP16_KERNELS : KERNEL_LIMIT - 1;
+        rk3588_report(checker, RULE_WHOLE_GROUPS, RK3588_RISKY, CNA_DATAIN_CHANNEL,
+                      "%" PRId64 " channels are not the one atom that an image's pixel fills",
+                      shape->channels);
+    else if (!shape->image && shape->channels % rk3588_channel_group(shape->type))
+        rk3588_report(checker, RULE_WHOLE_GROUPS, RK3588_RISKY, CNA_DATAIN_CHANNEL,
+                      "%" PRId64 " channels are not whole groups of %d", shape->channels,
+                      rk3588_channel_group(shape->type));
+    int most = shape->type == RK3588_FP16 ? MOST_FP16_KERNELS : KERNEL_LIMIT - 1;
     if (shape->kernels > most)
-        npu_report(checker, RULE_TASK_WIDTH, NPU_RISKY, CNA_WEIGHT_KERNELS,
-                   "%" PRId64 " kernels are more than %d", shape->kernels, most);
+        rk3588_report(checker, RULE_TASK_WIDTH, RK3588_RISKY, CNA_WEIGHT_KERNELS,
+                      "%" PRId64 " kernels are more than %d", shape->kernels, most);
 }
 
-enum { ENTRY_ATOMS = NPU_ENTRY_BYTES / NPU_ATOM_BYTES };
+enum { ENTRY_ATOMS = RK3588_ENTRY_BYTES / NPU_ATOM_BYTES };
 
 /* Pixels share entries for one or two spare atoms, but three cost as much as four. */
-static int64_t line_entries(const struct npu_regs *regs, const struct shape *shape) {
+static int64_t line_entries(const struct rk3588_regs *regs, const struct shape *shape) {
     int64_t spare = shape->atoms % ENTRY_ATOMS,
-            unshared = shape->width * npu_divide_up(shape->atoms, ENTRY_ATOMS);
-    int64_t entries = spare == 3 ? unshared : npu_divide_up(shape->width * shape->atoms, ENTRY_ATOMS);
-    if (shape->type != NPU_INT4 || !shape->across) return entries;
+            unshared = shape->width * rk3588_divide_up(shape->atoms, ENTRY_ATOMS);
+    int64_t entries = spare == 3 ? unshared : rk3588_divide_up(shape->width * shape->atoms, ENTRY_ATOMS);
+    if (shape->type != RK3588_INT4 || !shape->across) return entries;
     /* int4 rows across share none. A single line of 8 can also be a panel, which does. */
-    bool one_panel =
-        shape->width == 8 && npu_get(regs, CNA_GROUP_LINE_OFF) && entries == npu_get(regs, CNA_DATA_ENTRIES);
+    bool one_panel = shape->width == 8 && rk3588_get(regs, CNA_GROUP_LINE_OFF) &&
+                     entries == rk3588_get(regs, CNA_DATA_ENTRIES);
     return one_panel ? entries : unshared;
 }
 
-static void check_line_length(struct npu_checker *checker, const struct shape *shape) {
+static void check_line_length(struct rk3588_checker *checker, const struct shape *shape) {
     enum { LAST_OFFSET = 2047 };
-    int64_t offset = (npu_divide_up(shape->atoms, ENTRY_ATOMS) - 1) * shape->width;
+    int64_t offset = (rk3588_divide_up(shape->atoms, ENTRY_ATOMS) - 1) * shape->width;
     if (offset > LAST_OFFSET)
-        npu_report(checker, RULE_LINE_LENGTH, NPU_UNKNOWN, CNA_DATAIN_WIDTH,
-                   "a line's last channels start at entry %" PRId64
-                   "; past %d, a board reads them from the wrong place",
-                   offset, LAST_OFFSET);
+        rk3588_report(checker, RULE_LINE_LENGTH, RK3588_UNKNOWN, CNA_DATAIN_WIDTH,
+                      "a line's last channels start at entry %" PRId64
+                      "; past %d, a board reads them from the wrong place",
+                      offset, LAST_OFFSET);
 }
 
-static void check_feature_banks(struct npu_checker *checker, const struct npu_task *task,
+static void check_feature_banks(struct rk3588_checker *checker, const struct rk3588_task *task,
                                 const struct shape *shape) {
-    const struct npu_regs *regs = &task->regs;
+    const struct rk3588_regs *regs = &task->regs;
     /* For an image, DATA_ENTRIES counts the pixels of all its lines. */
-    int64_t entries = shape->image ? shape->height * npu_image_line_pixels(regs) : line_entries(regs, shape);
-    int64_t line_bytes = shape->image ? npu_image_line_bytes(regs) : entries * NPU_ENTRY_BYTES;
-    int64_t needed = npu_divide_up(shape->height * line_bytes, NPU_BANK_BYTES),
-            banks = npu_get(regs, CNA_DATA_BANK);
-    check_value(checker, task, RULE_FEATURE_BANKS, NPU_RISKY, CNA_DATA_ENTRIES, entries);
-    if (npu_get(regs, CNA_FC_DATA_BANK))
-        npu_report(checker, RULE_FEATURE_BANKS, NPU_UNKNOWN, CNA_FC_DATA_BANK,
-                   "is %" PRIu32 "; with any value but 0, a board gives wrong results",
-                   npu_get(regs, CNA_FC_DATA_BANK));
-    bool holds_a_line =
-        shape->width * roundup(shape->row_bytes, NPU_ATOM_BYTES) <= MIN(banks, NPU_BANKS) * NPU_BANK_BYTES;
+    int64_t entries =
+        shape->image ? shape->height * rk3588_image_line_pixels(regs) : line_entries(regs, shape);
+    int64_t line_bytes = shape->image ? rk3588_image_line_bytes(regs) : entries * RK3588_ENTRY_BYTES;
+    int64_t needed = rk3588_divide_up(shape->height * line_bytes, RK3588_BANK_BYTES),
+            banks = rk3588_get(regs, CNA_DATA_BANK);
+    check_value(checker, task, RULE_FEATURE_BANKS, RK3588_RISKY, CNA_DATA_ENTRIES, entries);
+    if (rk3588_get(regs, CNA_FC_DATA_BANK))
+        rk3588_report(checker, RULE_FEATURE_BANKS, RK3588_UNKNOWN, CNA_FC_DATA_BANK,
+                      "is %" PRIu32 "; with any value but 0, a board gives wrong results",
+                      rk3588_get(regs, CNA_FC_DATA_BANK));
+    bool holds_a_line = shape->width * roundup(shape->row_bytes, NPU_ATOM_BYTES) <=
+                        MIN(banks, RK3588_BANKS) * RK3588_BANK_BYTES;
     if (needed > banks || !holds_a_line)
-        npu_report(checker, RULE_FEATURE_BANKS, holds_a_line ? NPU_RISKY : NPU_HANGS, CNA_DATA_BANK,
-                   "the feature needs %" PRId64 " banks and has %" PRId64, needed, banks);
-    if (banks + npu_get(regs, CNA_WEIGHT_BANK) != NPU_BANKS)
-        npu_report(checker, RULE_FEATURE_BANKS, NPU_RISKY, CNA_WEIGHT_BANK,
-                   "%" PRId64 " data banks and %" PRIu32 " weight banks do not make %d", banks,
-                   npu_get(regs, CNA_WEIGHT_BANK), NPU_BANKS);
+        rk3588_report(checker, RULE_FEATURE_BANKS, holds_a_line ? RK3588_RISKY : RK3588_HANGS, CNA_DATA_BANK,
+                      "the feature needs %" PRId64 " banks and has %" PRId64, needed, banks);
+    if (banks + rk3588_get(regs, CNA_WEIGHT_BANK) != RK3588_BANKS)
+        rk3588_report(checker, RULE_FEATURE_BANKS, RK3588_RISKY, CNA_WEIGHT_BANK,
+                      "%" PRId64 " data banks and %" PRIu32 " weight banks do not make %d", banks,
+                      rk3588_get(regs, CNA_WEIGHT_BANK), RK3588_BANKS);
 }
 
-static void check_grains(struct npu_checker *checker, const struct npu_task *task,
+static void check_grains(struct rk3588_checker *checker, const struct rk3588_task *task,
                          const struct shape *shape) {
     enum { BUFFERED_BYTES = 65536 };
-    int64_t grains = npu_get(&task->regs, CNA_FEATURE_GRAINS), whole = shape->height + 1;
+    int64_t grains = rk3588_get(&task->regs, CNA_FEATURE_GRAINS), whole = shape->height + 1;
     int64_t line_bytes = shape->width * shape->row_bytes;
-    int64_t capped = MIN(whole, roundup(npu_divide_up(BUFFERED_BYTES, line_bytes), 2));
+    int64_t capped = MIN(whole, roundup(rk3588_divide_up(BUFFERED_BYTES, line_bytes), 2));
     /* Whether the quotient is rounded before it is made even differs from source to source. */
     int64_t capped_low = MIN(whole, roundup(BUFFERED_BYTES / line_bytes, 2));
     if (shape->depthwise || (shape->width > 1 && grains && grains >= capped_low && grains <= capped)) return;
-    check_value(checker, task, RULE_GRAINS, NPU_RISKY, CNA_FEATURE_GRAINS, shape->panel ? capped : whole);
+    check_value(checker, task, RULE_GRAINS, RK3588_RISKY, CNA_FEATURE_GRAINS, shape->panel ? capped : whole);
 }
 
-static void check_weight_banks(struct npu_checker *checker, const struct npu_regs *regs,
+static void check_weight_banks(struct rk3588_checker *checker, const struct rk3588_regs *regs,
                                const struct shape *shape) {
-    int64_t banks = MIN(npu_get(regs, CNA_WEIGHT_BANK), NPU_BANKS), room = banks * NPU_BANK_BYTES;
-    int64_t group = npu_kernel_group_bytes(regs), all = npu_kernel_bytes(regs) * shape->kernels;
+    int64_t banks = MIN(rk3588_get(regs, CNA_WEIGHT_BANK), RK3588_BANKS), room = banks * RK3588_BANK_BYTES;
+    int64_t group = rk3588_kernel_group_bytes(regs), all = rk3588_kernel_bytes(regs) * shape->kernels;
     if (banks >= 2 && room >= 2 * group) return;
     /* A kernel of several taps needs only a bank beyond one group, or room for all the weights. */
-    if (shape->taps > 1 && (room >= all || room >= roundup(group, NPU_BANK_BYTES) + NPU_BANK_BYTES)) return;
-    if (npu_get(regs, CNA_WEIGHT_REUSE) && room < MIN(group, all))
-        npu_report(checker, RULE_REUSE, NPU_UNKNOWN, CNA_WEIGHT_REUSE,
-                   "the banks do not hold even one kernel group");
+    if (shape->taps > 1 && (room >= all || room >= roundup(group, RK3588_BANK_BYTES) + RK3588_BANK_BYTES))
+        return;
+    if (rk3588_get(regs, CNA_WEIGHT_REUSE) && room < MIN(group, all))
+        rk3588_report(checker, RULE_REUSE, RK3588_UNKNOWN, CNA_WEIGHT_REUSE,
+                      "the banks do not hold even one kernel group");
     /* Many working programs get by with less. fp16 has hung where one of at most two groups filled the banks
      * exactly, and where a group of several taps did not fit them. */
     bool filled_exactly = room == group && all >= group && all <= 2 * group;
     bool overfilled = shape->taps > 1 && room < MIN(group, all);
-    bool hangs = banks == 0 || (shape->type == NPU_FP16 && (filled_exactly || overfilled));
-    npu_report(checker, RULE_WEIGHT_BANKS, hangs ? NPU_HANGS : NPU_RISKY, CNA_WEIGHT_BANK,
-               "is %" PRId64 " and must be at least %" PRId64 ", for two kernel groups of %" PRId64 " bytes",
-               banks, MAX(2, npu_divide_up(2 * group, NPU_BANK_BYTES)), group);
+    bool hangs = banks == 0 || (shape->type == RK3588_FP16 && (filled_exactly || overfilled));
+    rk3588_report(checker, RULE_WEIGHT_BANKS, hangs ? RK3588_HANGS : RK3588_RISKY, CNA_WEIGHT_BANK,
+                  "is %" PRId64 " and must be at least %" PRId64 ", for two kernel groups of %" PRId64
+                  " bytes",
+                  banks, MAX(2, rk3588_divide_up(2 * group, RK3588_BANK_BYTES)), group);
 }
 
-static void check_at_most(struct npu_checker *checker, const struct npu_regs *regs, enum npu_field field,
-                          int64_t most, const char *where) {
-    if (npu_get(regs, field) > most)
-        npu_report(checker, RULE_ENVELOPE, NPU_RISKY, field,
-                   "is %" PRIu32 ", but at most %" PRId64 " is known to work %s", npu_get(regs, field), most,
-                   where);
+static void check_at_most(struct rk3588_checker *checker, const struct rk3588_regs *regs,
+                          enum rk3588_field field, int64_t most, const char *where) {
+    if (rk3588_get(regs, field) > most)
+        rk3588_report(checker, RULE_ENVELOPE, RK3588_RISKY, field,
+                      "is %" PRIu32 ", but at most %" PRId64 " is known to work %s", rk3588_get(regs, field),
+                      most, where);
 }
 
-static void check_envelope(struct npu_checker *checker, const struct npu_regs *regs,
+static void check_envelope(struct rk3588_checker *checker, const struct rk3588_regs *regs,
                            const struct shape *shape) {
-    bool integer = !npu_is_float(shape->type);
+    bool integer = !rk3588_is_float(shape->type);
     if (shape->across) check_at_most(checker, regs, CNA_DATA_BANK, 4, "with rows across");
     if (shape->across && integer)
         check_at_most(checker, regs, CNA_DATAIN_WIDTH, 128, "with integer rows across");
     if (shape->panel)
         check_at_most(checker, regs, CNA_DATAIN_CHANNEL,
-                      shape->width * 2048 / npu_precision_bits(shape->type), "in such panels");
+                      shape->width * 2048 / rk3588_precision_bits(shape->type), "in such panels");
     if (integer && shape->width * shape->height > 4)
         check_at_most(checker, regs, CNA_DATAIN_CHANNEL, 2048, "for over 4 integer rows");
-    if (shape->type == NPU_TF32) check_at_most(checker, regs, CNA_DATAIN_CHANNEL, 4096, "for tf32");
+    if (shape->type == RK3588_TF32) check_at_most(checker, regs, CNA_DATAIN_CHANNEL, 4096, "for tf32");
 }
 
-void check_convolution(struct npu_checker *checker, const struct npu_task *task) {
-    const struct npu_regs *regs = &task->regs;
+void check_convolution(struct rk3588_checker *checker, const struct rk3588_task *task) {
+    const struct rk3588_regs *regs = &task->regs;
     if (!check_not_empty(checker, regs)) return;
     struct shape shape = read_shape(regs);
     check_types(checker, task, &shape);

@@ -3,17 +3,17 @@
 
 #include <string.h>
 
-static void check_reuse(struct npu_checker *checker, const struct npu_task *task, enum npu_stream stream,
-                        bool same_split) {
-    const struct npu_regs *regs = &task->regs;
-    bool weights = stream == NPU_STREAM_WEIGHTS;
-    struct npu_held *held = weights ? &checker->weights : &checker->feature;
-    enum npu_field bit = weights ? CNA_WEIGHT_REUSE : CNA_DATA_REUSE;
-    struct npu_held wanted = {true,
-                              .format = {npu_get(regs, CNA_IN_PRECISION), npu_get(regs, CNA_DATAIN_CHANNEL),
-                                         regs->value[weights ? REG_CNA_WEIGHT_SIZE2 : REG_CNA_CBUF_CON1]}};
-    npu_stream_region(task, stream, &wanted.region);
-    if (!npu_get(regs, bit)) {
+static void check_reuse(struct rk3588_checker *checker, const struct rk3588_task *task,
+                        enum rk3588_stream stream, bool same_split) {
+    const struct rk3588_regs *regs = &task->regs;
+    bool weights = stream == RK3588_STREAM_WEIGHTS;
+    struct rk3588_held *held = weights ? &checker->weights : &checker->feature;
+    enum rk3588_field bit = weights ? CNA_WEIGHT_REUSE : CNA_DATA_REUSE;
+    struct rk3588_held wanted = {
+        true, .format = {rk3588_get(regs, CNA_IN_PRECISION), rk3588_get(regs, CNA_DATAIN_CHANNEL),
+                         regs->value[weights ? REG_CNA_WEIGHT_SIZE2 : REG_CNA_CBUF_CON1]}};
+    rk3588_stream_region(task, stream, &wanted.region);
+    if (!rk3588_get(regs, bit)) {
         *held = wanted;
         return;
     }
@@ -22,66 +22,68 @@ static void check_reuse(struct npu_checker *checker, const struct npu_task *task
         fault = "no earlier task of this job left these bytes in CBUF, or they have been written since";
     else if (!same_split)
         fault = "the bank split differs from that of the task before";
-    else if (!npu_regions_equal(&held->region, &wanted.region) ||
+    else if (!rk3588_regions_equal(&held->region, &wanted.region) ||
              memcmp(held->format, wanted.format, sizeof wanted.format) != 0)
         fault = "the task before left other bytes in CBUF";
-    else if (weights && npu_region_atoms(&wanted.region) * NPU_ATOM_BYTES >
-                            (int64_t)npu_get(regs, CNA_WEIGHT_BANK) * NPU_BANK_BYTES)
+    else if (weights && rk3588_region_atoms(&wanted.region) * NPU_ATOM_BYTES >
+                            (int64_t)rk3588_get(regs, CNA_WEIGHT_BANK) * RK3588_BANK_BYTES)
         fault = "the weights do not fit their banks, so only the last of them are still there";
-    else if (weights && npu_get(regs, CNA_DATA_REUSE))
+    else if (weights && rk3588_get(regs, CNA_DATA_REUSE))
         fault = "no working program sets both reuse bits";
-    if (fault) npu_report(checker, RULE_REUSE, NPU_RISKY, bit, "%s", fault);
+    if (fault) rk3588_report(checker, RULE_REUSE, RK3588_RISKY, bit, "%s", fault);
 }
 
-static void follow_cbuf(struct npu_checker *checker, const struct npu_task *task) {
-    if (task->enable & NPU_ENABLE_CNA) {
-        uint32_t split = npu_get(&task->regs, CNA_WEIGHT_BANK) << 4 | npu_get(&task->regs, CNA_DATA_BANK);
-        check_reuse(checker, task, NPU_STREAM_FEATURE, split == checker->bank_split);
-        check_reuse(checker, task, NPU_STREAM_WEIGHTS, split == checker->bank_split);
+static void follow_cbuf(struct rk3588_checker *checker, const struct rk3588_task *task) {
+    if (task->enable & RK3588_ENABLE_CNA) {
+        uint32_t split =
+            rk3588_get(&task->regs, CNA_WEIGHT_BANK) << 4 | rk3588_get(&task->regs, CNA_DATA_BANK);
+        check_reuse(checker, task, RK3588_STREAM_FEATURE, split == checker->bank_split);
+        check_reuse(checker, task, RK3588_STREAM_WEIGHTS, split == checker->bank_split);
         checker->bank_split = split;
     }
-    struct npu_region output;
-    npu_stream_region(task, NPU_STREAM_OUTPUT, &output);
-    struct npu_held *const both[] = {&checker->feature, &checker->weights};
+    struct rk3588_region output;
+    rk3588_stream_region(task, RK3588_STREAM_OUTPUT, &output);
+    struct rk3588_held *const both[] = {&checker->feature, &checker->weights};
     for (size_t i = 0; i < COUNT_OF(both); i++)
-        if (both[i]->valid && npu_regions_overlap(&output, &both[i]->region)) both[i]->valid = false;
+        if (both[i]->valid && rk3588_regions_overlap(&output, &both[i]->region)) both[i]->valid = false;
 }
 
-/* The register by which a task would spoil a table in its job, or NPU_REGISTER_COUNT. */
-static enum npu_register spoiling_register(struct npu_checker *checker, const struct npu_task *task) {
+/* The register by which a task would spoil a table in its job, or RK3588_REGISTER_COUNT. */
+static enum rk3588_register spoiling_register(struct rk3588_checker *checker,
+                                              const struct rk3588_task *task) {
     const uint32_t *settings = &task->regs.value[REG_DPU_LUT_CFG];
     if (!checker->table_settings_seen)
         memcpy(checker->table_settings, settings, sizeof checker->table_settings);
     checker->table_settings_seen = true;
     for (size_t i = 0; i < COUNT_OF(checker->table_settings); i++)
         if (settings[i] != checker->table_settings[i]) return REG_DPU_LUT_CFG + i;
-    for (enum npu_register reg = REG_DPU_LUT_ACCESS_CFG; reg <= REG_DPU_LUT_ACCESS_DATA; reg++)
+    for (enum rk3588_register reg = REG_DPU_LUT_ACCESS_CFG; reg <= REG_DPU_LUT_ACCESS_DATA; reg++)
         if (!task->table_writes && (!task->written[reg] || task->regs.value[reg])) return reg;
-    return NPU_REGISTER_COUNT;
+    return RK3588_REGISTER_COUNT;
 }
 
-static void check_table_load(struct npu_checker *checker, const struct npu_task *task) {
+static void check_table_load(struct rk3588_checker *checker, const struct rk3588_task *task) {
     if (checker->context->pingpong)
-        npu_report(checker, RULE_TABLE_JOB, NPU_RISKY, DPU_LUT_ACCESS_TYPE,
-                   "a job that loads a table must run with ping-pong off");
-    if (task->table_writes != 2 * NPU_TABLE_ENTRIES)
-        npu_report(checker, RULE_TABLE_JOB, NPU_RISKY, DPU_LUT_ACCESS_DATA,
-                   "%" PRIu32 " entries are loaded, not %d", task->table_writes, 2 * NPU_TABLE_ENTRIES);
+        rk3588_report(checker, RULE_TABLE_JOB, RK3588_RISKY, DPU_LUT_ACCESS_TYPE,
+                      "a job that loads a table must run with ping-pong off");
+    if (task->table_writes != 2 * RK3588_TABLE_ENTRIES)
+        rk3588_report(checker, RULE_TABLE_JOB, RK3588_RISKY, DPU_LUT_ACCESS_DATA,
+                      "%" PRIu32 " entries are loaded, not %d", task->table_writes, 2 * RK3588_TABLE_ENTRIES);
     if (checker->table_loaded && task->table_hash != checker->table_hash)
-        npu_report(checker, RULE_TABLE_JOB, NPU_RISKY, DPU_LUT_ACCESS_DATA,
-                   "the job has already loaded another table");
+        rk3588_report(checker, RULE_TABLE_JOB, RK3588_RISKY, DPU_LUT_ACCESS_DATA,
+                      "the job has already loaded another table");
     checker->table_loaded = true;
     checker->table_hash = task->table_hash;
 }
 
-static void follow_table(struct npu_checker *checker, const struct npu_task *task) {
+static void follow_table(struct rk3588_checker *checker, const struct rk3588_task *task) {
     if (task->table_writes) check_table_load(checker, task);
-    if (npu_uses_table(&task->regs) && !checker->table_loaded)
-        npu_report(checker, RULE_TABLE_JOB, NPU_RISKY, DPU_EW_LUT_BYPASS,
-                   "the table is used, but this job has not loaded it");
+    if (rk3588_uses_table(&task->regs) && !checker->table_loaded)
+        rk3588_report(checker, RULE_TABLE_JOB, RK3588_RISKY, DPU_EW_LUT_BYPASS,
+                      "the table is used, but this job has not loaded it");
     /* A fault before the load counts only once the load comes. */
-    enum npu_register reg = spoiling_register(checker, task);
-    if (reg != NPU_REGISTER_COUNT && !checker->table_fault_waits) {
+    enum rk3588_register reg = spoiling_register(checker, task);
+    if (reg != RK3588_REGISTER_COUNT && !checker->table_fault_waits) {
         checker->table_fault_waits = true;
         checker->table_fault_task = checker->index;
         checker->table_fault_register = reg;
@@ -89,12 +91,13 @@ static void follow_table(struct npu_checker *checker, const struct npu_task *tas
     if (!checker->table_loaded || !checker->table_fault_waits) return;
     checker->table_fault_waits = false;
     reg = checker->table_fault_register;
-    npu_report(checker, RULE_TABLE_JOB, NPU_RISKY, field_of_register(reg),
-               "in a job with a table, task %zu must write %s %s", checker->table_fault_task,
-               npu_register_name(reg), reg >= REG_DPU_LUT_CFG ? "as the job's first task does" : "as 0");
+    rk3588_report(checker, RULE_TABLE_JOB, RK3588_RISKY, field_of_register(reg),
+                  "in a job with a table, task %zu must write %s %s", checker->table_fault_task,
+                  rk3588_register_name(reg),
+                  reg >= REG_DPU_LUT_CFG ? "as the job's first task does" : "as 0");
 }
 
-void check_sequence(struct npu_checker *checker, const struct npu_task *task) {
+void check_sequence(struct rk3588_checker *checker, const struct rk3588_task *task) {
     follow_cbuf(checker, task);
-    if (task->enable & NPU_ENABLE_DPU) follow_table(checker, task);
+    if (task->enable & RK3588_ENABLE_DPU) follow_table(checker, task);
 }

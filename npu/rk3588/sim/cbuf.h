@@ -7,7 +7,7 @@
 
 struct sim_operands {
     const struct sim_core *core;
-    enum npu_precision type;
+    enum rk3588_precision type;
     int bits;
     int64_t channels, stored_channels, kernels, taps;
     int64_t width, height, output_width, kernel_width;

@@ -14,12 +14,13 @@ static void report_wrap(struct sim_core *core, float whole, uint16_t written) {
     if (core->dpu.wrap_reported) return;
     core->dpu.wrap_reported = true;
     if (whole == 0)
-        npu_report(&core->checker, RULE_ZERO_TO_FP16, NPU_RISKY, DPU_OUT_CVT_OFFSET,
-                   "an integer 0 is converted to fp16, which the chip writes as %g", f16_to_float(written));
+        rk3588_report(&core->checker, RULE_ZERO_TO_FP16, RK3588_RISKY, DPU_OUT_CVT_OFFSET,
+                      "an integer 0 is converted to fp16, which the chip writes as %g",
+                      f16_to_float(written));
     else
-        npu_report(&core->checker, RULE_FP16_EXPONENT, NPU_RISKY, DPU_MINUS_EXP,
-                   "the integer %g leaves fp16's range as it is scaled, and the chip writes %g", whole,
-                   f16_to_float(written));
+        rk3588_report(&core->checker, RULE_FP16_EXPONENT, RK3588_RISKY, DPU_MINUS_EXP,
+                      "the integer %g leaves fp16's range as it is scaled, and the chip writes %g", whole,
+                      f16_to_float(written));
 }
 
 /* The chip narrows each whole number to fp16, and then takes `minus_exponent` from the five exponent bits,
@@ -40,9 +41,9 @@ static void scale_as_fp16(struct sim_core *core, int minus_exponent, int channel
 
 /* Takes whole numbers, held as floats, to their output scale. */
 static void apply_minus_exponent(struct sim_core *core, int channels) {
-    int minus_exponent = (int)npu_get(&core->task.regs, DPU_MINUS_EXP);
+    int minus_exponent = (int)rk3588_get(&core->task.regs, DPU_MINUS_EXP);
     if (minus_exponent == 0) return;
-    if (npu_get(&core->task.regs, DPU_OUT_PRECISION) == NPU_FP16) {
+    if (rk3588_get(&core->task.regs, DPU_OUT_PRECISION) == RK3588_FP16) {
         scale_as_fp16(core, minus_exponent, channels);
         return;
     }
@@ -52,22 +53,22 @@ static void apply_minus_exponent(struct sim_core *core, int channels) {
 
 /* Floats are only narrowed, which the writer does, unless they are a table's entries. */
 static void convert_real(struct sim_core *core, int channels) {
-    const struct npu_regs *regs = &core->task.regs;
-    if (!npu_uses_table(regs) || !npu_get(regs, DPU_CVT_TYPE)) return;
-    float offset = (float)npu_get_signed(regs, DPU_OUT_CVT_OFFSET);
+    const struct rk3588_regs *regs = &core->task.regs;
+    if (!rk3588_uses_table(regs) || !rk3588_get(regs, DPU_CVT_TYPE)) return;
+    float offset = (float)rk3588_get_signed(regs, DPU_OUT_CVT_OFFSET);
     for (int64_t i = 0; i < core->dpu.pixel_count * SIM_STRIP; i++) core->dpu.values.real[i] += offset;
     apply_minus_exponent(core, channels);
 }
 
 static void convert_whole(struct sim_core *core, int channels) {
-    const struct npu_regs *regs = &core->task.regs;
+    const struct rk3588_regs *regs = &core->task.regs;
     union sim_block *values = &core->dpu.values;
     int64_t count = core->dpu.pixel_count * SIM_STRIP;
-    int64_t scale = npu_get_signed(regs, DPU_OUT_CVT_SCALE),
-            offset = npu_get_signed(regs, DPU_OUT_CVT_OFFSET);
-    int shift = (int)npu_get(regs, DPU_OUT_CVT_SHIFT);
-    bool ties_away = npu_get(regs, DPU_CVT_ROUND);
-    if (npu_is_float(npu_get(regs, DPU_OUT_PRECISION))) {
+    int64_t scale = rk3588_get_signed(regs, DPU_OUT_CVT_SCALE),
+            offset = rk3588_get_signed(regs, DPU_OUT_CVT_OFFSET);
+    int shift = (int)rk3588_get(regs, DPU_OUT_CVT_SHIFT);
+    bool ties_away = rk3588_get(regs, DPU_CVT_ROUND);
+    if (rk3588_is_float(rk3588_get(regs, DPU_OUT_PRECISION))) {
         for (int64_t i = 0; i < count; i++)
             values->real[i] = (float)(sim_shift(values->whole[i] * scale, shift, ties_away) + offset);
         apply_minus_exponent(core, channels);
@@ -79,5 +80,5 @@ static void convert_whole(struct sim_core *core, int channels) {
 
 bool sim_convert(struct sim_core *core, int channels) {
     (core->dpu.floating ? convert_real : convert_whole)(core, channels);
-    return core->dpu.floating || npu_is_float(npu_get(&core->task.regs, DPU_OUT_PRECISION));
+    return core->dpu.floating || rk3588_is_float(rk3588_get(&core->task.regs, DPU_OUT_PRECISION));
 }

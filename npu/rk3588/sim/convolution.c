@@ -19,15 +19,15 @@ struct product {
 };
 
 /* A channel group of the padding that surrounds the feature. */
-static void fill_padding(const struct npu_regs *regs, enum npu_precision type,
+static void fill_padding(const struct rk3588_regs *regs, enum rk3588_precision type,
                          uint8_t padding[MOST_GROUP_BYTES]) {
     enum { DEPTHWISE_QUIRK_CHANNELS = 32 };
-    uint32_t value = type == NPU_BF16 || type == NPU_TF32 ? 0 : npu_get(regs, CNA_PAD_VALUE);
-    if (type == NPU_INT4) value = (value & 0xf) * 0x11;
+    uint32_t value = type == RK3588_BF16 || type == RK3588_TF32 ? 0 : rk3588_get(regs, CNA_PAD_VALUE);
+    if (type == RK3588_INT4) value = (value & 0xf) * 0x11;
     /* A depthwise task reads the second byte for the odd int8 channels in the first half of a group. */
-    int two_byte_end = npu_precision_bits(type) == 16 ? MOST_GROUP_BYTES
-                       : npu_is_depthwise(regs)       ? DEPTHWISE_QUIRK_CHANNELS
-                                                      : 0;
+    int two_byte_end = rk3588_precision_bits(type) == 16 ? MOST_GROUP_BYTES
+                       : rk3588_is_depthwise(regs)       ? DEPTHWISE_QUIRK_CHANNELS
+                                                         : 0;
     for (int i = 0; i < MOST_GROUP_BYTES; i++)
         padding[i] = (uint8_t)(i % 2 && i < two_byte_end ? value >> 8 : value);
 }
@@ -49,7 +49,7 @@ static void widen_tap(const struct product *product, const uint8_t *input, uint8
 
 static void widen_rows(struct product *product, int64_t first_pixel, int64_t count) {
     int64_t slab_bytes = product->group_steps * product->step_bytes;
-    bool sums = npu_offsets_weights(&product->core->task);
+    bool sums = rk3588_offsets_weights(&product->core->task);
     for (int64_t i = 0; i < count; i++) {
         uint8_t *row = product->core->rows + i * product->row_bytes;
         for (int64_t tap = 0; tap < product->in.taps; tap++)
@@ -73,7 +73,7 @@ struct strip {
 };
 
 static struct strip find_strip(const struct product *product, int64_t first_kernel) {
-    int64_t size = npu_kernel_group(product->in.type), start = first_kernel - first_kernel % size;
+    int64_t size = rk3588_kernel_group(product->in.type), start = first_kernel - first_kernel % size;
     return (struct strip){sim_kernel_group(&product->in, start * product->kernel_bytes),
                           MIN(size, product->in.kernels - start), first_kernel - start,
                           MIN(SIM_STRIP, product->in.kernels - first_kernel)};
@@ -156,7 +156,7 @@ static void offset_weights(const struct product *product, int64_t first_kernel, 
 
 static void sum_strip(const struct product *product, int64_t first_kernel, int64_t count) {
     struct sim_core *core = product->core;
-    bool wide = product->in.type == NPU_INT16;
+    bool wide = product->in.type == RK3588_INT16;
     memset(&core->dpu.values, 0, count * SIM_STRIP * sizeof *core->dpu.values.whole);
     if (first_kernel >= product->in.kernels) return;
     struct strip strip = find_strip(product, first_kernel);
@@ -164,7 +164,7 @@ static void sum_strip(const struct product *product, int64_t first_kernel, int64
     multiply_strip(product, &strip, count);
     if (wide) saturate_sums(core, count);
     clear_spare_channels(core, count, strip.count);
-    if (npu_offsets_weights(&core->task)) offset_weights(product, first_kernel, strip.count, count);
+    if (rk3588_offsets_weights(&core->task)) offset_weights(product, first_kernel, strip.count, count);
 }
 
 /* The first step of the last slab from which on every weight is 0. */
@@ -187,7 +187,7 @@ static int64_t first_not_finite(const double *row, int64_t first, int64_t end) {
 
 /* A row whose own values are not finite is lost anyway; one that only its padding spoils is a fault. */
 static void check_padding(struct product *product, int64_t first_pixel, int64_t count) {
-    if (!npu_is_float(product->in.type) || product->in.taps != 1) return;
+    if (!rk3588_is_float(product->in.type) || product->in.taps != 1) return;
     int64_t end = product->groups * product->group_steps, last = end - product->group_steps, padded = -1;
     for (int64_t i = 0; i < count && !product->padding_reported; i++) {
         const double *row = (const void *)(product->core->rows + i * product->row_bytes);
@@ -196,10 +196,10 @@ static void check_padding(struct product *product, int64_t first_pixel, int64_t 
         if (padded < 0) padded = first_padded_step(product);
         if (padded == 0 || channel < last + padded) continue;
         product->padding_reported = true;
-        npu_report(&product->core->checker, RULE_FINITE_PADDING, NPU_RISKY, CNA_FEATURE_BASE_ADDR,
-                   "channel %" PRId64 " of pixel %" PRId64
-                   " only pads the row, but is not finite, and so spoils it",
-                   channel, first_pixel + i);
+        rk3588_report(&product->core->checker, RULE_FINITE_PADDING, RK3588_RISKY, CNA_FEATURE_BASE_ADDR,
+                      "channel %" PRId64 " of pixel %" PRId64
+                      " only pads the row, but is not finite, and so spoils it",
+                      channel, first_pixel + i);
     }
 }
 
@@ -217,7 +217,7 @@ static void sum_depthwise_strip(const struct product *product, int64_t first_cha
         double weights[SIM_STRIP];
         for (int64_t i = 0; i < channels; i++) {
             weights[i] = sim_element(kernels, in->type, tap * tap_channels + first_channel - start + i);
-            if (npu_offsets_weights(&core->task)) weights[i] += sim_weight_offset(core, first_channel + i);
+            if (rk3588_offsets_weights(&core->task)) weights[i] += sim_weight_offset(core, first_channel + i);
         }
         for (int64_t pixel = 0; pixel < count; pixel++) {
             const uint8_t *input = sim_tap_input(in, core->dpu.first_pixel + pixel, tap);
@@ -236,12 +236,12 @@ static void sum_depthwise_strip(const struct product *product, int64_t first_cha
 
 static void plan_product(struct sim_core *core, struct product *product) {
     const struct sim_operands *in = &product->in;
-    int64_t group = npu_channel_group(in->type);
+    int64_t group = rk3588_channel_group(in->type);
     product->core = core;
     product->pairs = sim_multiplies_pairs(in->type);
     product->padding_reported = false;
     product->whole_groups = in->channels / group;
-    product->groups = npu_divide_up(in->channels, group);
+    product->groups = rk3588_divide_up(in->channels, group);
     product->group_bytes = group * in->bits / 8;
     product->last_bytes = in->channels % group * in->bits / 8;
     product->last_stored_bytes = (in->stored_channels - product->whole_groups * group) * in->bits / 8;
@@ -249,19 +249,19 @@ static void plan_product(struct sim_core *core, struct product *product) {
     product->step_bytes = product->pairs ? sizeof(int32_t) : sizeof(double);
     /* An odd number of cache lines keeps the rows of a tile out of each other's cache sets. */
     product->row_bytes = product->groups * in->taps * product->group_steps * product->step_bytes | CACHE_LINE;
-    product->kernel_bytes = npu_kernel_bytes(&core->task.regs);
+    product->kernel_bytes = rk3588_kernel_bytes(&core->task.regs);
     fill_padding(&core->task.regs, in->type, product->padding);
 }
 
 void sim_run_convolution(struct sim_core *core) {
     enum { TILE_ROWS = 8 };
-    const struct npu_regs *regs = &core->task.regs;
+    const struct rk3588_regs *regs = &core->task.regs;
     struct product product;
     sim_load_operands(core, &product.in);
     plan_product(core, &product);
     sim_dpu_start(core);
-    bool depthwise = npu_is_depthwise(regs);
-    int64_t pixels = npu_dpu_pixels(regs),
+    bool depthwise = rk3588_is_depthwise(regs);
+    int64_t pixels = rk3588_dpu_pixels(regs),
             chunk = depthwise ? SIM_CHUNK : MIN(SIM_CHUNK, SIM_ROW_BYTES / product.row_bytes);
     if (chunk > TILE_ROWS) chunk -= chunk % TILE_ROWS;
     for (int64_t first = 0; first < pixels; first += chunk) {
@@ -271,7 +271,7 @@ void sim_run_convolution(struct sim_core *core) {
             widen_rows(&product, first, count);
             check_padding(&product, first, count);
         }
-        for (int64_t channel = 0; channel < npu_get_size(regs, DPU_CHANNEL); channel += SIM_STRIP) {
+        for (int64_t channel = 0; channel < rk3588_get_size(regs, DPU_CHANNEL); channel += SIM_STRIP) {
             if (depthwise)
                 sum_depthwise_strip(&product, channel);
             else

@@ -18,7 +18,7 @@ enum {
     SIM_ROW_BYTES =
         640 << 10, /* For a chunk's widened feature; holds the deepest row, and fits a level-2 cache. */
     SIM_PANEL_STEPS = 128,
-    SIM_CBUF_BYTES = NPU_BANKS * NPU_BANK_BYTES,
+    SIM_CBUF_BYTES = RK3588_BANKS * RK3588_BANK_BYTES,
 };
 
 /* A strip of channels for a chunk of pixels, as [pixel][SIM_STRIP]. */
@@ -29,7 +29,7 @@ union sim_block {
 
 struct sim_stream {
     bool active;
-    struct npu_region region;
+    struct rk3588_region region;
     uint8_t *origin; /* The host address of the region's origin. */
 };
 
@@ -42,7 +42,7 @@ struct sim_table_half {
         int32_t scale;
         int shift;
         bool doubtful;
-        enum npu_field field;
+        enum rk3588_field field;
     } below, above;
 };
 
@@ -62,28 +62,28 @@ struct sim_dpu {
 };
 
 struct sim_core {
-    struct npu_register_file registers;
-    int16_t table[2][NPU_TABLE_ENTRIES];
+    struct rk3588_register_file registers;
+    int16_t table[2][RK3588_TABLE_ENTRIES];
     uint32_t table_access; /* LUT_ACCESS_CFG, whose address counts up. */
     _Alignas(64) uint8_t cbuf[SIM_CBUF_BYTES];
 
     bool rounds_tables_to_nearest;
     const struct sim_kernels *kernels;
-    struct npu_checker checker;
-    struct npu_task task;
-    struct sim_stream streams[NPU_STREAM_COUNT];
+    struct rk3588_checker checker;
+    struct rk3588_task task;
+    struct sim_stream streams[RK3588_STREAM_COUNT];
     struct sim_dpu dpu;
     _Alignas(64) uint8_t rows[SIM_ROW_BYTES];
     double panel[SIM_PANEL_STEPS * SIM_STRIP], sums[SIM_BLOCK_VALUES];
 };
 
 static inline uint8_t *sim_surface(const struct sim_stream *stream, int64_t surface) {
-    return stream->origin + npu_axis_offset(&stream->region.walk.surfaces, surface) * NPU_ATOM_BYTES;
+    return stream->origin + rk3588_axis_offset(&stream->region.walk.surfaces, surface) * NPU_ATOM_BYTES;
 }
 
 /* The bytes from the start of a surface to a pixel. */
-static inline int64_t sim_pixel_offset(const struct npu_walk *walk, int64_t y, int64_t x) {
-    return (npu_axis_offset(&walk->lines, y) + x) * NPU_ATOM_BYTES;
+static inline int64_t sim_pixel_offset(const struct rk3588_walk *walk, int64_t y, int64_t x) {
+    return (rk3588_axis_offset(&walk->lines, y) + x) * NPU_ATOM_BYTES;
 }
 
 static inline int32_t sim_saturate(int64_t value, int32_t least, int32_t most) {
@@ -102,7 +102,7 @@ static inline int64_t sim_shift(int64_t value, int shift, bool ties_away) {
 }
 
 /* One element of 8 or 16 bits. */
-double sim_element(const uint8_t *bytes, enum npu_precision type, int64_t index);
+double sim_element(const uint8_t *bytes, enum rk3588_precision type, int64_t index);
 
 void sim_run_convolution(struct sim_core *core);
 void sim_run_dpu_alone(struct sim_core *core);
@@ -121,7 +121,7 @@ bool sim_convert(struct sim_core *core, int channels);
 int32_t sim_weight_offset(const struct sim_core *core, int64_t channel);
 
 /* The DPU's streams, for the selected chunk. */
-void sim_read_strip(struct sim_core *core, enum npu_stream stream, enum npu_precision type,
+void sim_read_strip(struct sim_core *core, enum rk3588_stream stream, enum rk3588_precision type,
                     int64_t first_channel, union sim_block *block);
 /* `dpu.values` holds floats if `real`, and otherwise integers, which saturate. */
 void sim_write_strip(struct sim_core *core, int64_t first_channel, bool real);

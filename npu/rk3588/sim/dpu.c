@@ -16,30 +16,31 @@ struct affine {
 
 /* Leaves `value` alone for a channel beyond the vector. */
 static void read_bias(const struct sim_core *core, int64_t channel, int part, void *value, int64_t size) {
-    const struct sim_stream *bias = &core->streams[NPU_STREAM_BIAS];
+    const struct sim_stream *bias = &core->streams[RK3588_STREAM_BIAS];
     int64_t offset = channel * size;
-    if (npu_get(&core->task.regs, RDMA_BRDMA_DATA_USE) == NPU_BIAS_RECORDS)
-        offset = channel / RECORD_CHANNELS * NPU_BIAS_RECORD_BYTES + part + channel % RECORD_CHANNELS * size;
+    if (rk3588_get(&core->task.regs, RDMA_BRDMA_DATA_USE) == RK3588_BIAS_RECORDS)
+        offset =
+            channel / RECORD_CHANNELS * RK3588_BIAS_RECORD_BYTES + part + channel % RECORD_CHANNELS * size;
     if (offset < bias->region.walk.width * NPU_ATOM_BYTES) memcpy(value, bias->origin + offset, size);
 }
 
 int32_t sim_weight_offset(const struct sim_core *core, int64_t channel) {
-    int16_t offset = (int16_t)npu_get_signed(&core->task.regs, DPU_OW_OP);
-    if (npu_get(&core->task.regs, DPU_OW_SRC))
+    int16_t offset = (int16_t)rk3588_get_signed(&core->task.regs, DPU_OW_OP);
+    if (rk3588_get(&core->task.regs, DPU_OW_SRC))
         read_bias(core, channel, RECORD_OFFSETS, &offset, sizeof offset);
     return offset;
 }
 
-static void read_affine(const struct sim_core *core, const struct npu_affine_fields *fields,
+static void read_affine(const struct sim_core *core, const struct rk3588_affine_fields *fields,
                         int64_t first_channel, struct affine *stage) {
-    const struct npu_regs *regs = &core->task.regs;
-    stage->adds = npu_stage_adds(regs, fields);
-    stage->subtracts = npu_get(regs, fields->algorithm) == NPU_SUBTRACT;
-    stage->multiplies = npu_stage_multiplies(regs, fields);
-    stage->multiplies_first = fields == &npu_bn_fields;
-    uint32_t addend = npu_get(regs, fields->addend), multiplier = npu_get(regs, fields->multiplier);
-    bool reads_addends = stage->adds && npu_get(regs, fields->addend_source);
-    bool reads_multipliers = stage->multiplies && npu_get(regs, fields->multiplier_source);
+    const struct rk3588_regs *regs = &core->task.regs;
+    stage->adds = rk3588_stage_adds(regs, fields);
+    stage->subtracts = rk3588_get(regs, fields->algorithm) == RK3588_SUBTRACT;
+    stage->multiplies = rk3588_stage_multiplies(regs, fields);
+    stage->multiplies_first = fields == &rk3588_bn_fields;
+    uint32_t addend = rk3588_get(regs, fields->addend), multiplier = rk3588_get(regs, fields->multiplier);
+    bool reads_addends = stage->adds && rk3588_get(regs, fields->addend_source);
+    bool reads_multipliers = stage->multiplies && rk3588_get(regs, fields->multiplier_source);
     for (int i = 0; i < SIM_STRIP; i++) {
         stage->addends[i] = addend;
         stage->multipliers[i] = (uint16_t)multiplier;
@@ -80,65 +81,69 @@ static void run_whole_affine(struct sim_dpu *dpu, const struct affine *stage, in
     }
 }
 
-static void run_relu(struct sim_core *core, enum npu_field bypass, enum npu_field limited,
-                     enum npu_field ceiling) {
-    const struct npu_regs *regs = &core->task.regs;
-    if (npu_get(regs, bypass)) return;
+static void run_relu(struct sim_core *core, enum rk3588_field bypass, enum rk3588_field limited,
+                     enum rk3588_field ceiling) {
+    const struct rk3588_regs *regs = &core->task.regs;
+    if (rk3588_get(regs, bypass)) return;
     union sim_block *values = &core->dpu.values;
     int64_t count = core->dpu.pixel_count * SIM_STRIP;
     if (core->dpu.floating) {
-        float most = npu_get(regs, limited) ? float_from_bits(npu_get(regs, ceiling)) : INFINITY;
+        float most = rk3588_get(regs, limited) ? float_from_bits(rk3588_get(regs, ceiling)) : INFINITY;
         for (int64_t i = 0; i < count; i++) {
             float value = values->real[i] <= 0 ? 0 : values->real[i];
             values->real[i] = value > most ? most : value;
         }
     } else {
-        int32_t most = npu_get(regs, limited) ? npu_get_signed(regs, ceiling) : INT32_MAX;
+        int32_t most = rk3588_get(regs, limited) ? rk3588_get_signed(regs, ceiling) : INT32_MAX;
         for (int64_t i = 0; i < count; i++) values->whole[i] = MIN(MAX(values->whole[i], 0), most);
     }
 }
 
-static void run_affine(struct sim_core *core, const struct npu_affine_fields *fields, int64_t first_channel) {
-    const struct npu_regs *regs = &core->task.regs;
-    if (npu_get(regs, fields->bypass)) return;
+static void run_affine(struct sim_core *core, const struct rk3588_affine_fields *fields,
+                       int64_t first_channel) {
+    const struct rk3588_regs *regs = &core->task.regs;
+    if (rk3588_get(regs, fields->bypass)) return;
     struct affine stage;
     read_affine(core, fields, first_channel, &stage);
     if (core->dpu.floating)
         run_real_affine(core, &stage);
     else
-        run_whole_affine(&core->dpu, &stage, (int)npu_get(regs, fields->shift),
-                         (int)npu_get(regs, fields->negative_shift));
+        run_whole_affine(&core->dpu, &stage, (int)rk3588_get(regs, fields->shift),
+                         (int)rk3588_get(regs, fields->negative_shift));
     run_relu(core, fields->relu_bypass, fields->relux, fields->ceiling);
 }
 
 /* The divider is not IEEE's. Zeros and infinities take the numerator's sign alone, and a quotient is cut
  * three bits below the last of the output's type before it is rounded. */
-static float divide(float x, float e, enum npu_precision output) {
+static float divide(float x, float e, enum rk3588_precision output) {
     enum { GUARD_BITS = 3, F16_LEAST_EXPONENT = -14 };
     bool both_plus_zero = float_bits(x) == 0 && float_bits(e) == 0;
     if (isnan(x) || isnan(e) || both_plus_zero) return NAN;
     if (e == 0 || isinf(x)) return copysignf(INFINITY, x);
     if (x == 0 || isinf(e)) return copysignf(0, x);
     double quotient = (double)x / e;
-    int fraction_bits = output == NPU_FP16 ? 10 : output == NPU_BF16 ? 7 : 23, exponent = ilogb(quotient);
-    if (output == NPU_FP16) exponent = MAX(exponent, F16_LEAST_EXPONENT);
+    int fraction_bits = output == RK3588_FP16   ? 10
+                        : output == RK3588_BF16 ? 7
+                                                : 23,
+        exponent = ilogb(quotient);
+    if (output == RK3588_FP16) exponent = MAX(exponent, F16_LEAST_EXPONENT);
     double unit = ldexp(1, exponent - fraction_bits - GUARD_BITS);
     return (float)(trunc(quotient / unit) * unit);
 }
 
-static void combine_real(enum npu_operation operation, float *restrict x, const float *restrict e,
+static void combine_real(enum rk3588_operation operation, float *restrict x, const float *restrict e,
                          int64_t count) {
     switch (operation) {
-    case NPU_MAX:
+    case RK3588_MAX:
         for (int64_t i = 0; i < count; i++) x[i] = isnan(e[i]) || e[i] > x[i] ? e[i] : x[i];
         break;
-    case NPU_MIN:
+    case RK3588_MIN:
         for (int64_t i = 0; i < count; i++) x[i] = isnan(e[i]) || e[i] < x[i] ? e[i] : x[i];
         break;
-    case NPU_ADD:
+    case RK3588_ADD:
         for (int64_t i = 0; i < count; i++) x[i] += e[i];
         break;
-    case NPU_SUBTRACT:
+    case RK3588_SUBTRACT:
         for (int64_t i = 0; i < count; i++) x[i] -= e[i];
         break;
     default:
@@ -146,94 +151,96 @@ static void combine_real(enum npu_operation operation, float *restrict x, const 
     }
 }
 
-static int64_t combine_whole(enum npu_operation operation, int64_t x, int64_t e) {
+static int64_t combine_whole(enum rk3588_operation operation, int64_t x, int64_t e) {
     switch (operation) {
-    case NPU_MAX: return MAX(x, e);
-    case NPU_MIN: return MIN(x, e);
-    case NPU_ADD: return x + e;
-    case NPU_SUBTRACT: return x - e;
+    case RK3588_MAX: return MAX(x, e);
+    case RK3588_MIN: return MIN(x, e);
+    case RK3588_ADD: return x + e;
+    case RK3588_SUBTRACT: return x - e;
     default: return x * e;
     }
 }
 
-static void run_real_operation(struct sim_core *core, enum npu_operation operation, int bits,
+static void run_real_operation(struct sim_core *core, enum rk3588_operation operation, int bits,
                                int64_t first_channel) {
     struct sim_dpu *dpu = &core->dpu;
     int64_t count = dpu->pixel_count * SIM_STRIP;
-    enum npu_precision half = npu_get(&core->task.regs, DPU_PROC_PRECISION) == NPU_BF16 ? NPU_BF16 : NPU_FP16;
-    sim_read_strip(core, NPU_STREAM_OPERAND, bits == 32 ? NPU_FP32 : half, first_channel, &dpu->operand);
+    enum rk3588_precision half =
+        rk3588_get(&core->task.regs, DPU_PROC_PRECISION) == RK3588_BF16 ? RK3588_BF16 : RK3588_FP16;
+    sim_read_strip(core, RK3588_STREAM_OPERAND, bits == 32 ? RK3588_FP32 : half, first_channel,
+                   &dpu->operand);
     /* A multiplier is 16 bits wide even in a slot of 32. */
-    if (operation == NPU_MULTIPLY && bits == 32)
+    if (operation == RK3588_MULTIPLY && bits == 32)
         for (int64_t i = 0; i < count; i++)
             dpu->operand.real[i] = f16_to_float((uint16_t)dpu->operand.whole[i]);
-    if (operation != NPU_DIVIDE) {
+    if (operation != RK3588_DIVIDE) {
         combine_real(operation, dpu->values.real, dpu->operand.real, count);
         return;
     }
-    enum npu_precision output = npu_get(&core->task.regs, DPU_OUT_PRECISION);
+    enum rk3588_precision output = rk3588_get(&core->task.regs, DPU_OUT_PRECISION);
     for (int64_t i = 0; i < count; i++)
         dpu->values.real[i] = divide(dpu->values.real[i], dpu->operand.real[i], output);
 }
 
-static void run_whole_operation(struct sim_core *core, enum npu_operation operation, int bits,
+static void run_whole_operation(struct sim_core *core, enum rk3588_operation operation, int bits,
                                 int64_t first_channel) {
-    const struct npu_regs *regs = &core->task.regs;
+    const struct rk3588_regs *regs = &core->task.regs;
     struct sim_dpu *dpu = &core->dpu;
     int64_t count = dpu->pixel_count * SIM_STRIP;
     int32_t *values = dpu->values.whole, *operand = dpu->operand.whole;
-    sim_read_strip(core, NPU_STREAM_OPERAND,
-                   bits == 8    ? NPU_INT8
-                   : bits == 16 ? NPU_INT16
-                                : NPU_INT32,
+    sim_read_strip(core, RK3588_STREAM_OPERAND,
+                   bits == 8    ? RK3588_INT8
+                   : bits == 16 ? RK3588_INT16
+                                : RK3588_INT32,
                    first_channel, &dpu->operand);
-    if (!npu_get(regs, DPU_EW_OP_CVT_BYPASS)) {
-        int64_t offset = npu_get_signed(regs, DPU_EW_OP_CVT_OFFSET),
-                scale = npu_get_signed(regs, DPU_EW_OP_CVT_SCALE);
-        int shift = (int)npu_get(regs, DPU_EW_OP_CVT_SHIFT);
-        bool ties_away = npu_get(regs, DPU_EW_CVT_ROUND);
+    if (!rk3588_get(regs, DPU_EW_OP_CVT_BYPASS)) {
+        int64_t offset = rk3588_get_signed(regs, DPU_EW_OP_CVT_OFFSET),
+                scale = rk3588_get_signed(regs, DPU_EW_OP_CVT_SCALE);
+        int shift = (int)rk3588_get(regs, DPU_EW_OP_CVT_SHIFT);
+        bool ties_away = rk3588_get(regs, DPU_EW_CVT_ROUND);
         for (int64_t i = 0; i < count; i++)
             operand[i] = sim_saturate32(sim_shift((operand[i] + offset) * scale, shift, ties_away));
     }
-    if (operation == NPU_MULTIPLY)
+    if (operation == RK3588_MULTIPLY)
         for (int64_t i = 0; i < count; i++) operand[i] = (int16_t)operand[i];
     for (int64_t i = 0; i < count; i++)
         values[i] = sim_saturate32(combine_whole(operation, values[i], operand[i]));
 }
 
 static void run_ew(struct sim_core *core, int64_t first_channel, int channels) {
-    const struct npu_regs *regs = &core->task.regs;
-    if (npu_get(regs, DPU_EW_BYPASS)) return;
-    enum npu_operation operation = npu_ew_operation(regs);
-    int bits = 4 << npu_get(regs, DPU_EDATA_SIZE);
-    if (npu_uses_table(regs))
+    const struct rk3588_regs *regs = &core->task.regs;
+    if (rk3588_get(regs, DPU_EW_BYPASS)) return;
+    enum rk3588_operation operation = rk3588_ew_operation(regs);
+    int bits = 4 << rk3588_get(regs, DPU_EDATA_SIZE);
+    if (rk3588_uses_table(regs))
         sim_table_apply(core, channels);
-    else if (operation != NPU_NO_OPERATION)
+    else if (operation != RK3588_NO_OPERATION)
         (core->dpu.floating ? run_real_operation : run_whole_operation)(core, operation, bits, first_channel);
     run_relu(core, DPU_EW_RELU_BYPASS, DPU_EW_RELUX_EN, DPU_EW_RELUX_CMP_DAT);
 }
 
 void sim_dpu_start(struct sim_core *core) {
-    core->dpu.floating = npu_is_float(npu_get(&core->task.regs, DPU_PROC_PRECISION));
+    core->dpu.floating = rk3588_is_float(rk3588_get(&core->task.regs, DPU_PROC_PRECISION));
     core->dpu.table_reported = core->dpu.wrap_reported = false;
-    if (npu_uses_table(&core->task.regs)) sim_table_start(core);
+    if (rk3588_uses_table(&core->task.regs)) sim_table_start(core);
 }
 
 void sim_dpu_finish(struct sim_core *core, int64_t first_channel) {
-    int channels = (int)MIN(SIM_STRIP, npu_get_size(&core->task.regs, DPU_CHANNEL) - first_channel);
-    run_affine(core, &npu_bs_fields, first_channel);
-    run_affine(core, &npu_bn_fields, first_channel);
+    int channels = (int)MIN(SIM_STRIP, rk3588_get_size(&core->task.regs, DPU_CHANNEL) - first_channel);
+    run_affine(core, &rk3588_bs_fields, first_channel);
+    run_affine(core, &rk3588_bn_fields, first_channel);
     run_ew(core, first_channel, channels);
     sim_write_strip(core, first_channel, sim_convert(core, channels));
 }
 
 void sim_run_dpu_alone(struct sim_core *core) {
-    const struct npu_regs *regs = &core->task.regs;
-    int64_t pixels = npu_dpu_pixels(regs);
+    const struct rk3588_regs *regs = &core->task.regs;
+    int64_t pixels = rk3588_dpu_pixels(regs);
     sim_dpu_start(core);
     for (int64_t first = 0; first < pixels; first += SIM_CHUNK) {
         sim_dpu_select(core, first, MIN(SIM_CHUNK, pixels - first));
-        for (int64_t channel = 0; channel < npu_get_size(regs, DPU_CHANNEL); channel += SIM_STRIP) {
-            sim_read_strip(core, NPU_STREAM_MAIN, npu_get(regs, RDMA_IN_PRECISION), channel,
+        for (int64_t channel = 0; channel < rk3588_get_size(regs, DPU_CHANNEL); channel += SIM_STRIP) {
+            sim_read_strip(core, RK3588_STREAM_MAIN, rk3588_get(regs, RDMA_IN_PRECISION), channel,
                            &core->dpu.values);
             sim_dpu_finish(core, channel);
         }

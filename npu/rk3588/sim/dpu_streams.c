@@ -6,7 +6,7 @@
 
 static void fill_offsets(const struct sim_stream *stream, int64_t first, int64_t count, int64_t *offsets) {
     if (!stream->active) return;
-    const struct npu_walk *walk = &stream->region.walk;
+    const struct rk3588_walk *walk = &stream->region.walk;
     int64_t x = first % walk->width, line_bytes = walk->lines.group_stride * NPU_ATOM_BYTES;
     int64_t line = first / walk->width * line_bytes;
     for (int64_t i = 0; i < count; i++) {
@@ -21,24 +21,24 @@ void sim_dpu_select(struct sim_core *core, int64_t first_pixel, int64_t count) {
     struct sim_dpu *dpu = &core->dpu;
     dpu->first_pixel = first_pixel;
     dpu->pixel_count = count;
-    fill_offsets(&core->streams[NPU_STREAM_MAIN], first_pixel, count, dpu->main_offsets);
-    fill_offsets(&core->streams[NPU_STREAM_OPERAND], first_pixel, count, dpu->operand_offsets);
-    fill_offsets(&core->streams[NPU_STREAM_OUTPUT], first_pixel, count, dpu->output_offsets);
+    fill_offsets(&core->streams[RK3588_STREAM_MAIN], first_pixel, count, dpu->main_offsets);
+    fill_offsets(&core->streams[RK3588_STREAM_OPERAND], first_pixel, count, dpu->operand_offsets);
+    fill_offsets(&core->streams[RK3588_STREAM_OUTPUT], first_pixel, count, dpu->output_offsets);
 }
 
 /* Brings one surface into `to`, whose pixels are `pitch` bytes apart. Surfaces past the cube are 0. */
-static void gather_surface(struct sim_core *core, enum npu_stream stream, int64_t surface, uint8_t *to,
+static void gather_surface(struct sim_core *core, enum rk3588_stream stream, int64_t surface, uint8_t *to,
                            size_t pitch) {
     static const uint8_t zeros[NPU_ATOM_BYTES];
     const struct sim_dpu *dpu = &core->dpu;
-    const struct npu_regs *regs = &core->task.regs;
-    bool per_channel = stream == NPU_STREAM_OPERAND && !npu_get(regs, RDMA_ERDMA_DATA_MODE);
-    if (npu_get(regs, RDMA_COMB_USE)) {
-        stream = surface % 2 ? NPU_STREAM_OPERAND : NPU_STREAM_MAIN;
+    const struct rk3588_regs *regs = &core->task.regs;
+    bool per_channel = stream == RK3588_STREAM_OPERAND && !rk3588_get(regs, RDMA_ERDMA_DATA_MODE);
+    if (rk3588_get(regs, RDMA_COMB_USE)) {
+        stream = surface % 2 ? RK3588_STREAM_OPERAND : RK3588_STREAM_MAIN;
         surface /= 2;
     }
     const struct sim_stream *source = &core->streams[stream];
-    const struct npu_walk *walk = &source->region.walk;
+    const struct rk3588_walk *walk = &source->region.walk;
     int64_t count = dpu->pixel_count;
     if (per_channel || surface >= walk->surfaces.count) {
         const uint8_t *atom =
@@ -46,26 +46,26 @@ static void gather_surface(struct sim_core *core, enum npu_stream stream, int64_
         for (int64_t i = 0; i < count; i++) memcpy(to + i * pitch, atom, NPU_ATOM_BYTES);
         return;
     }
-    const int64_t *offsets = stream == NPU_STREAM_MAIN ? dpu->main_offsets : dpu->operand_offsets;
+    const int64_t *offsets = stream == RK3588_STREAM_MAIN ? dpu->main_offsets : dpu->operand_offsets;
     const uint8_t *from = sim_surface(source, surface);
     for (int64_t i = 0; i < count; i++) memcpy(to + i * pitch, from + offsets[i], NPU_ATOM_BYTES);
 }
 
-void sim_read_strip(struct sim_core *core, enum npu_stream stream, enum npu_precision type,
+void sim_read_strip(struct sim_core *core, enum rk3588_stream stream, enum rk3588_precision type,
                     int64_t first_channel, union sim_block *block) {
-    size_t size = npu_precision_bits(type) / 8, count = core->dpu.pixel_count * SIM_STRIP;
+    size_t size = rk3588_precision_bits(type) / 8, count = core->dpu.pixel_count * SIM_STRIP;
     uint8_t *bytes = size == 4 ? (uint8_t *)block : core->dpu.packed;
     /* A strip has as many surfaces as an element has bytes. */
     for (size_t i = 0; i < size; i++)
         gather_surface(core, stream, (int64_t)(first_channel / SIM_STRIP * size + i),
                        bytes + i * NPU_ATOM_BYTES, size * NPU_ATOM_BYTES);
     const int16_t *halves = core->dpu.packed_halves;
-    if (type == NPU_FP16) core->kernels->from_f16(bytes, count, block->real);
-    if (type == NPU_BF16)
+    if (type == RK3588_FP16) core->kernels->from_f16(bytes, count, block->real);
+    if (type == RK3588_BF16)
         for (size_t i = 0; i < count; i++) block->real[i] = bf16_to_float(halves[i]);
-    if (type == NPU_INT16)
+    if (type == RK3588_INT16)
         for (size_t i = 0; i < count; i++) block->whole[i] = halves[i];
-    if (type == NPU_INT8)
+    if (type == RK3588_INT8)
         for (size_t i = 0; i < count; i++) block->whole[i] = (bytes[i] ^ 0x80) - 0x80;
 }
 
@@ -87,24 +87,24 @@ static void write_dividers_nans(struct sim_dpu *dpu, size_t count) {
         if (isnan(dpu->values.real[i])) dpu->packed_bits[i] = DIVIDERS_NAN;
 }
 
-static const uint8_t *pack_values(struct sim_core *core, enum npu_precision type, bool real) {
+static const uint8_t *pack_values(struct sim_core *core, enum rk3588_precision type, bool real) {
     struct sim_dpu *dpu = &core->dpu;
     union sim_block *values = &dpu->values;
     size_t count = dpu->pixel_count * SIM_STRIP;
-    if (real) settle_floats(values, count, !npu_is_float(type));
+    if (real) settle_floats(values, count, !rk3588_is_float(type));
     switch (type) {
-    case NPU_FP16:
+    case RK3588_FP16:
         core->kernels->to_f16(values->real, count, dpu->packed);
-        if (npu_ew_operation(&core->task.regs) == NPU_DIVIDE) write_dividers_nans(dpu, count);
+        if (rk3588_ew_operation(&core->task.regs) == RK3588_DIVIDE) write_dividers_nans(dpu, count);
         break;
-    case NPU_BF16:
+    case RK3588_BF16:
         for (size_t i = 0; i < count; i++) dpu->packed_halves[i] = (int16_t)bf16_from_float(values->real[i]);
         break;
-    case NPU_INT16:
+    case RK3588_INT16:
         for (size_t i = 0; i < count; i++)
             dpu->packed_halves[i] = (int16_t)MAX(INT16_MIN, MIN(values->whole[i], INT16_MAX));
         break;
-    case NPU_INT8:
+    case RK3588_INT8:
         for (size_t i = 0; i < count; i++)
             dpu->packed[i] = (uint8_t)MAX(INT8_MIN, MIN(values->whole[i], INT8_MAX));
         break;
@@ -115,10 +115,10 @@ static const uint8_t *pack_values(struct sim_core *core, enum npu_precision type
 
 /* The writer starts a new group whenever its own shape is full, whatever the number of pixels. */
 static void scatter_regrouped(struct sim_core *core, int64_t surface, const uint8_t *from, size_t pitch) {
-    const struct sim_stream *output = &core->streams[NPU_STREAM_OUTPUT];
-    const struct npu_walk *walk = &output->region.walk;
+    const struct sim_stream *output = &core->streams[RK3588_STREAM_OUTPUT];
+    const struct rk3588_walk *walk = &output->region.walk;
     int64_t group = walk->surfaces.group, shape = walk->width * walk->lines.count;
-    int64_t place = surface / group * npu_dpu_pixels(&core->task.regs) + core->dpu.first_pixel;
+    int64_t place = surface / group * rk3588_dpu_pixels(&core->task.regs) + core->dpu.first_pixel;
     for (int64_t i = 0; i < core->dpu.pixel_count; i++, place++) {
         uint8_t *to = sim_surface(output, place / shape * group + surface % group);
         memcpy(to + sim_pixel_offset(walk, place % shape / walk->width, place % walk->width),
@@ -127,16 +127,17 @@ static void scatter_regrouped(struct sim_core *core, int64_t surface, const uint
 }
 
 void sim_write_strip(struct sim_core *core, int64_t first_channel, bool real) {
-    const struct npu_regs *regs = &core->task.regs;
-    const struct sim_stream *output = &core->streams[NPU_STREAM_OUTPUT];
-    const struct npu_walk *walk = &output->region.walk;
-    enum npu_precision type = npu_get(regs, DPU_OUT_PRECISION);
-    int64_t size = npu_precision_bits(type) / 8, first = first_channel / SIM_STRIP * size,
+    const struct rk3588_regs *regs = &core->task.regs;
+    const struct sim_stream *output = &core->streams[RK3588_STREAM_OUTPUT];
+    const struct rk3588_walk *walk = &output->region.walk;
+    enum rk3588_precision type = rk3588_get(regs, DPU_OUT_PRECISION);
+    int64_t size = rk3588_precision_bits(type) / 8, first = first_channel / SIM_STRIP * size,
             count = core->dpu.pixel_count;
-    int64_t end = MIN(first + size, npu_surfaces(npu_get_size(regs, DPU_CHANNEL), npu_precision_bits(type)));
+    int64_t end =
+        MIN(first + size, rk3588_surfaces(rk3588_get_size(regs, DPU_CHANNEL), rk3588_precision_bits(type)));
     const uint8_t *from = pack_values(core, type, real);
     size_t pitch = size * NPU_ATOM_BYTES;
-    bool regrouped = walk->width * walk->lines.count != npu_dpu_pixels(regs);
+    bool regrouped = walk->width * walk->lines.count != rk3588_dpu_pixels(regs);
     for (int64_t surface = first; surface < end; surface++, from += NPU_ATOM_BYTES) {
         if (regrouped) {
             scatter_regrouped(core, surface, from, pitch);
@@ -148,11 +149,11 @@ void sim_write_strip(struct sim_core *core, int64_t first_channel, bool real) {
     }
 }
 
-double sim_element(const uint8_t *bytes, enum npu_precision type, int64_t index) {
-    if (type == NPU_INT8) return (int8_t)bytes[index];
+double sim_element(const uint8_t *bytes, enum rk3588_precision type, int64_t index) {
+    if (type == RK3588_INT8) return (int8_t)bytes[index];
     uint16_t half;
     memcpy(&half, bytes + 2 * index, sizeof half);
-    return type == NPU_INT16  ? (float)(int16_t)half
-           : type == NPU_FP16 ? f16_to_float(half)
-                              : bf16_to_float(half);
+    return type == RK3588_INT16  ? (float)(int16_t)half
+           : type == RK3588_FP16 ? f16_to_float(half)
+                                 : bf16_to_float(half);
 }

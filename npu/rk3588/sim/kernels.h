@@ -10,17 +10,17 @@ enum { SIM_STRIP = 16 };
 
 /* int4 and int8 multiply as pairs of int16 into int32 sums, and a step is such a pair. The other types
  * multiply as doubles, and a step is one of them. */
-static inline bool sim_multiplies_pairs(enum npu_precision type) {
-    return type == NPU_INT4 || type == NPU_INT8;
+static inline bool sim_multiplies_pairs(enum rk3588_precision type) {
+    return type == RK3588_INT4 || type == RK3588_INT8;
 }
 
 struct sim_kernels {
     const char *name;
     /* Turns whole channel groups into steps. */
-    void (*widen)(enum npu_precision type, const uint8_t *from, size_t groups, void *steps);
+    void (*widen)(enum rk3588_precision type, const uint8_t *from, size_t groups, void *steps);
     /* Turns `count` slabs, `stride` bytes apart, each one channel group of SIM_STRIP kernels, into
      * [step][SIM_STRIP]. */
-    void (*pack)(enum npu_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel);
+    void (*pack)(enum rk3588_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel);
     /* Each sums rows[row][step] * panel[step][k] over the steps, and adds that to sums[row][k]. `pitch`
      * counts steps. multiply_floats rounds its sum to fp32 first. */
     void (*multiply_floats)(const double *rows, size_t pitch, size_t count, const double *panel, size_t steps,

@@ -37,41 +37,41 @@ INLINE words load_i4_pairs(const uint8_t *from) {
 }
 
 /* LANES steps, from step `first` of a channel group on: pairs of int16, or the bits of floats. */
-INLINE words load_steps(enum npu_precision type, const uint8_t *group, size_t first) {
+INLINE words load_steps(enum rk3588_precision type, const uint8_t *group, size_t first) {
     enum { TF32_BITS = ~0x1fff };
     switch (type) {
-    case NPU_INT4: return load_i4_pairs(group + first);
-    case NPU_INT8: return load_i8_pairs(group + 2 * first);
-    case NPU_INT16: return (words) __builtin_convertvector(load_i16(group + 2 * first), floats);
-    case NPU_FP16: return (words)load_f16(group + 2 * first);
-    case NPU_BF16: return (words)((unsigned_words)load_i16(group + 2 * first) << 16);
+    case RK3588_INT4: return load_i4_pairs(group + first);
+    case RK3588_INT8: return load_i8_pairs(group + 2 * first);
+    case RK3588_INT16: return (words) __builtin_convertvector(load_i16(group + 2 * first), floats);
+    case RK3588_FP16: return (words)load_f16(group + 2 * first);
+    case RK3588_BF16: return (words)((unsigned_words)load_i16(group + 2 * first) << 16);
     default: return load_words(group + 4 * first) & TF32_BITS;
     }
 }
 
-INLINE void store_steps(enum npu_precision type, void *to, size_t index, words steps) {
+INLINE void store_steps(enum rk3588_precision type, void *to, size_t index, words steps) {
     if (sim_multiplies_pairs(type))
         memcpy((int32_t *)to + index, &steps, sizeof steps);
     else
         store_doubles((double *)to + index, (floats)steps);
 }
 
-INLINE size_t group_steps(enum npu_precision type) {
-    return npu_channel_group(type) / (sim_multiplies_pairs(type) ? 2 : 1);
+INLINE size_t group_steps(enum rk3588_precision type) {
+    return rk3588_channel_group(type) / (sim_multiplies_pairs(type) ? 2 : 1);
 }
 
-INLINE size_t group_bytes(enum npu_precision type) {
-    return type == NPU_INT4 ? 16 : type == NPU_INT8 ? 32 : 64;
+INLINE size_t group_bytes(enum rk3588_precision type) {
+    return type == RK3588_INT4 ? 16 : type == RK3588_INT8 ? 32 : 64;
 }
 
-INLINE void widen_as(enum npu_precision type, const uint8_t *from, size_t groups, void *steps) {
+INLINE void widen_as(enum rk3588_precision type, const uint8_t *from, size_t groups, void *steps) {
     for (size_t group = 0; group < groups; group++)
         for (size_t first = 0; first < group_steps(type); first += LANES)
             store_steps(type, steps, group * group_steps(type) + first,
                         load_steps(type, from + group * group_bytes(type), first));
 }
 
-INLINE void pack_square(enum npu_precision type, const uint8_t *kernels, size_t first, void *panel,
+INLINE void pack_square(enum rk3588_precision type, const uint8_t *kernels, size_t first, void *panel,
                         size_t index) {
     words square[LANES];
     UNROLL for (size_t i = 0; i < LANES; i++) square[i] =
@@ -80,7 +80,8 @@ INLINE void pack_square(enum npu_precision type, const uint8_t *kernels, size_t 
     UNROLL for (size_t i = 0; i < LANES; i++) store_steps(type, panel, index + i * SIM_STRIP, square[i]);
 }
 
-INLINE void pack_as(enum npu_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel) {
+INLINE void pack_as(enum rk3588_precision type, const uint8_t *slabs, size_t stride, size_t count,
+                    void *panel) {
     enum { CACHE_LINE = 64, SLABS_AHEAD = 4 };
     for (size_t slab = 0; slab < count; slab++, slabs += stride) {
         for (size_t byte = 0; byte < SIM_STRIP * group_bytes(type); byte += CACHE_LINE)
@@ -93,21 +94,21 @@ INLINE void pack_as(enum npu_precision type, const uint8_t *slabs, size_t stride
 }
 
 /* A copy of the loop for each type. */
-#define FOR_TYPE(type, function, ...)                        \
-    switch (type) {                                          \
-    case NPU_INT4: function(NPU_INT4, __VA_ARGS__); break;   \
-    case NPU_INT8: function(NPU_INT8, __VA_ARGS__); break;   \
-    case NPU_INT16: function(NPU_INT16, __VA_ARGS__); break; \
-    case NPU_FP16: function(NPU_FP16, __VA_ARGS__); break;   \
-    case NPU_BF16: function(NPU_BF16, __VA_ARGS__); break;   \
-    default: function(NPU_TF32, __VA_ARGS__); break;         \
+#define FOR_TYPE(type, function, ...)                              \
+    switch (type) {                                                \
+    case RK3588_INT4: function(RK3588_INT4, __VA_ARGS__); break;   \
+    case RK3588_INT8: function(RK3588_INT8, __VA_ARGS__); break;   \
+    case RK3588_INT16: function(RK3588_INT16, __VA_ARGS__); break; \
+    case RK3588_FP16: function(RK3588_FP16, __VA_ARGS__); break;   \
+    case RK3588_BF16: function(RK3588_BF16, __VA_ARGS__); break;   \
+    default: function(RK3588_TF32, __VA_ARGS__); break;            \
     }
 
-static void widen(enum npu_precision type, const uint8_t *from, size_t groups, void *steps) {
+static void widen(enum rk3588_precision type, const uint8_t *from, size_t groups, void *steps) {
     FOR_TYPE(type, widen_as, from, groups, steps)
 }
 
-static void pack(enum npu_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel) {
+static void pack(enum rk3588_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel) {
     FOR_TYPE(type, pack_as, slabs, stride, count, panel);
 }
 

@@ -51,14 +51,15 @@ struct sim_machine *sim_create(void) {
     machine->allocation = allocation;
     machine->task_limit = SIM_TASK_LIMIT;
     pthread_mutex_init(&machine->observer_lock, NULL);
-    for (int core = 0; core < NPU_MAX_CORES; core++) npu_register_file_reset(&machine->cores[core].registers);
+    for (int core = 0; core < NPU_MAX_CORES; core++)
+        rk3588_register_file_reset(&machine->cores[core].registers);
     sim_use_code_path(machine, sim_code_path(0));
     return machine;
 }
 
 bool sim_reserve(struct sim_machine *machine, size_t tasks) {
     for (int core = 0; core < NPU_MAX_CORES; core++)
-        if (!sim_log_reserve(&machine->logs[core], tasks * NPU_STREAM_COUNT)) return false;
+        if (!sim_log_reserve(&machine->logs[core], tasks * RK3588_STREAM_COUNT)) return false;
     for (int i = 0; i < NPU_MAX_CORES - 1; i++)
         if (!sim_standby_start(&machine->standbys[i])) return false;
     return true;
@@ -133,7 +134,8 @@ void sim_run(struct sim_machine *machine, const struct sim_memory *memory, const
     fesetenv(FE_DFL_ENV);
     run_together(machine->standbys, runners, count);
     fesetenv(&callers);
-    if (count > 1) sim_find_conflicts(runners, count, &(struct npu_atom_set){machine->written, 0, ALL_ATOMS});
+    if (count > 1)
+        sim_find_conflicts(runners, count, &(struct rk3588_atom_set){machine->written, 0, ALL_ATOMS});
 }
 
 static void fill_with_junk(void *memory, size_t size, uint64_t seed) {
@@ -147,8 +149,8 @@ static void fill_with_junk(void *memory, size_t size, uint64_t seed) {
 
 void sim_scramble(struct sim_machine *machine, int core, uint64_t seed) {
     struct sim_core *state = &machine->cores[core];
-    struct npu_register_file *registers = &state->registers;
-    npu_register_file_reset(registers);
+    struct rk3588_register_file *registers = &state->registers;
+    rk3588_register_file_reset(registers);
     fill_with_junk(registers->groups, sizeof registers->groups, seed);
     fill_with_junk(state->table, sizeof state->table, seed);
     fill_with_junk(state->cbuf, sizeof state->cbuf, seed);

@@ -49,9 +49,9 @@ struct sim_result {
 
 /* Optional hooks. Calls are made one at a time. */
 struct sim_observer {
-    void (*finding)(void *user, int core, const struct npu_finding *finding);
+    void (*finding)(void *user, int core, const struct rk3588_finding *finding);
     /* Each task before it runs, with what it inherits filled in. */
-    void (*task)(void *user, int core, uint32_t address, const struct npu_task *task);
+    void (*task)(void *user, int core, uint32_t address, const struct rk3588_task *task);
     void *user;
 };
 

@@ -17,13 +17,13 @@ __attribute__((format(printf, 3, 4))) static bool stop(struct sim_runner *runner
     return false;
 }
 
-static void take_finding(void *user, const struct npu_finding *finding) {
+static void take_finding(void *user, const struct rk3588_finding *finding) {
     struct sim_runner *runner = user;
     runner->result->findings++;
-    if (finding->effect != NPU_RISKY) {
+    if (finding->effect != RK3588_RISKY) {
         char text[sizeof runner->result->message];
-        npu_finding_text(finding, text, sizeof text);
-        stop(runner, finding->effect == NPU_HANGS ? SIM_HANG : SIM_UNMODELLED, "%s", text);
+        rk3588_finding_text(finding, text, sizeof text);
+        stop(runner, finding->effect == RK3588_HANGS ? SIM_HANG : SIM_UNMODELLED, "%s", text);
     }
     if (!runner->observer || !runner->observer->finding) return;
     pthread_mutex_lock(runner->observer_lock);
@@ -33,8 +33,8 @@ static void take_finding(void *user, const struct npu_finding *finding) {
 
 void sim_runner_start(struct sim_runner *runner) {
     *runner->result = (struct sim_result){.outcome = SIM_DONE};
-    runner->rules = (struct npu_rule_context){runner->job->pingpong, NULL, take_finding, runner};
-    runner->core->checker = (struct npu_checker){.context = &runner->rules};
+    runner->rules = (struct rk3588_rule_context){runner->job->pingpong, NULL, take_finding, runner};
+    runner->core->checker = (struct rk3588_checker){.context = &runner->rules};
     if (runner->log) runner->log->count = 0;
 }
 
@@ -44,13 +44,13 @@ static uint8_t *map(const struct sim_runner *runner, int64_t begin, int64_t end,
 }
 
 static bool break_chain(struct sim_runner *runner, const char *why) {
-    npu_report(&runner->core->checker, RULE_CHAIN, NPU_HANGS, NPU_FIELD_COUNT, "%s", why);
+    rk3588_report(&runner->core->checker, RULE_CHAIN, RK3588_HANGS, RK3588_FIELD_COUNT, "%s", why);
     return false;
 }
 
 static bool fetch_words(struct sim_runner *runner) {
     const struct sim_start *start = &runner->job->starts[runner->start];
-    const struct npu_task *before = &runner->core->task;
+    const struct rk3588_task *before = &runner->core->task;
     bool first = runner->started++ == 0;
     uint32_t address = first ? start->address : before->next_address;
     int64_t count = first ? start->word_count : before->next_words;
@@ -63,7 +63,7 @@ static bool fetch_words(struct sim_runner *runner) {
     runner->words = (const void *)map(runner, address, end, false);
     if (!runner->words)
         return stop(runner, SIM_FAULT, "no buffer holds its %" PRId64 " words at 0x%08" PRIx32 " [%s]", count,
-                    address, npu_rule_name(RULE_ADDRESSES));
+                    address, rk3588_rule_name(RULE_ADDRESSES));
     if (!first &&
         !map(runner, MIN(address, runner->address), (int64_t)MAX(address, runner->address) + 1, false))
         return break_chain(runner, "the chain leads into another buffer");
@@ -71,68 +71,69 @@ static bool fetch_words(struct sim_runner *runner) {
     if (runner->memory->touch)
         runner->memory->touch(runner->memory->user, runner->job->core, address, (uint32_t)(end - address),
                               false);
-    npu_register_file_run(&runner->core->registers, runner->words, count, &runner->core->task);
+    rk3588_register_file_run(&runner->core->registers, runner->words, count, &runner->core->task);
     return true;
 }
 
-static bool is_fetched(const struct npu_regs *regs, enum npu_stream stream) {
-    if (stream == NPU_STREAM_FEATURE) return !npu_get(regs, CNA_DATA_REUSE);
-    return stream != NPU_STREAM_WEIGHTS || !npu_get(regs, CNA_WEIGHT_REUSE);
+static bool is_fetched(const struct rk3588_regs *regs, enum rk3588_stream stream) {
+    if (stream == RK3588_STREAM_FEATURE) return !rk3588_get(regs, CNA_DATA_REUSE);
+    return stream != RK3588_STREAM_WEIGHTS || !rk3588_get(regs, CNA_WEIGHT_REUSE);
 }
 
 static bool map_streams(struct sim_runner *runner) {
-    static const char *const names[NPU_STREAM_COUNT] = {"feature", "weights", "input", "bias",
-                                                        "norm",    "operand", "output"};
+    static const char *const names[RK3588_STREAM_COUNT] = {"feature", "weights", "input", "bias",
+                                                           "norm",    "operand", "output"};
     struct sim_core *core = runner->core;
-    for (enum npu_stream index = 0; index < NPU_STREAM_COUNT; index++) {
+    for (enum rk3588_stream index = 0; index < RK3588_STREAM_COUNT; index++) {
         struct sim_stream *stream = &core->streams[index];
-        const struct npu_region *region = &stream->region;
+        const struct rk3588_region *region = &stream->region;
         stream->active = is_fetched(&core->task.regs, index) &&
-                         npu_stream_region(&core->task, index, &stream->region) &&
+                         rk3588_stream_region(&core->task, index, &stream->region) &&
                          region->begin < region->end;
         if (!stream->active) continue;
         int64_t begin = region->begin * NPU_ATOM_BYTES, end = region->end * NPU_ATOM_BYTES;
-        uint8_t *bytes = map(runner, begin, end, index == NPU_STREAM_OUTPUT);
+        uint8_t *bytes = map(runner, begin, end, index == RK3588_STREAM_OUTPUT);
         if (!bytes)
             return stop(runner, SIM_FAULT,
                         "%s.%s: no buffer holds all of the %s, %" PRId64 " bytes around 0x%08" PRIx32 " [%s]",
-                        npu_block_name(npu_registers[region->walk.base].block),
-                        npu_register_name(region->walk.base), names[index], end - begin,
-                        core->task.regs.value[region->walk.base], npu_rule_name(RULE_ADDRESSES));
+                        rk3588_block_name(rk3588_registers[region->walk.base].block),
+                        rk3588_register_name(region->walk.base), names[index], end - begin,
+                        core->task.regs.value[region->walk.base], rk3588_rule_name(RULE_ADDRESSES));
         stream->origin = bytes + (region->origin - region->begin) * NPU_ATOM_BYTES;
     }
     return true;
 }
 
-static uint64_t count_macs(const struct npu_task *task) {
-    const struct npu_regs *regs = &task->regs;
-    if (!(task->enable & NPU_ENABLE_CNA)) return 0;
-    return npu_dpu_pixels(regs) * npu_get(regs, CNA_WEIGHT_WIDTH) * npu_get(regs, CNA_WEIGHT_HEIGHT) *
-           npu_get(regs, CNA_DATAIN_CHANNEL) * npu_get(regs, CNA_WEIGHT_KERNELS);
+static uint64_t count_macs(const struct rk3588_task *task) {
+    const struct rk3588_regs *regs = &task->regs;
+    if (!(task->enable & RK3588_ENABLE_CNA)) return 0;
+    return rk3588_dpu_pixels(regs) * rk3588_get(regs, CNA_WEIGHT_WIDTH) *
+           rk3588_get(regs, CNA_WEIGHT_HEIGHT) * rk3588_get(regs, CNA_DATAIN_CHANNEL) *
+           rk3588_get(regs, CNA_WEIGHT_KERNELS);
 }
 
 static uint64_t count_cycles(const struct sim_core *core) {
     enum { BITS_A_CYCLE = 8192 };
-    if (!(core->task.enable & NPU_ENABLE_CNA))
-        return npu_region_atoms(&core->streams[NPU_STREAM_OUTPUT].region);
-    return npu_divide_up((int64_t)count_macs(&core->task),
-                         BITS_A_CYCLE / npu_get_bits(&core->task.regs, CNA_IN_PRECISION));
+    if (!(core->task.enable & RK3588_ENABLE_CNA))
+        return rk3588_region_atoms(&core->streams[RK3588_STREAM_OUTPUT].region);
+    return rk3588_divide_up((int64_t)count_macs(&core->task),
+                            BITS_A_CYCLE / rk3588_get_bits(&core->task.regs, CNA_IN_PRECISION));
 }
 
 /* A measure of the simulator's own effort, in about the unit of a cycle. */
 static uint64_t count_work(const struct sim_core *core) {
-    const struct npu_regs *regs = &core->task.regs;
+    const struct rk3588_regs *regs = &core->task.regs;
     uint64_t work = count_cycles(core);
-    if (core->task.enable & NPU_ENABLE_PPU)
-        work *= npu_get_size(regs, PPU_KERNEL_WIDTH) * npu_get_size(regs, PPU_KERNEL_HEIGHT);
-    if (core->task.enable & NPU_ENABLE_CNA) {
-        int64_t taps =
-            npu_dpu_pixels(regs) * npu_get(regs, CNA_WEIGHT_WIDTH) * npu_get(regs, CNA_WEIGHT_HEIGHT);
-        int64_t strips = npu_divide_up(npu_get_size(regs, DPU_CHANNEL), SIM_STRIP);
-        work = MAX(work, (uint64_t)(taps * (strips + npu_get(regs, CNA_DATAIN_CHANNEL) / SIM_STRIP)));
+    if (core->task.enable & RK3588_ENABLE_PPU)
+        work *= rk3588_get_size(regs, PPU_KERNEL_WIDTH) * rk3588_get_size(regs, PPU_KERNEL_HEIGHT);
+    if (core->task.enable & RK3588_ENABLE_CNA) {
+        int64_t taps = rk3588_dpu_pixels(regs) * rk3588_get(regs, CNA_WEIGHT_WIDTH) *
+                       rk3588_get(regs, CNA_WEIGHT_HEIGHT);
+        int64_t strips = rk3588_divide_up(rk3588_get_size(regs, DPU_CHANNEL), SIM_STRIP);
+        work = MAX(work, (uint64_t)(taps * (strips + rk3588_get(regs, CNA_DATAIN_CHANNEL) / SIM_STRIP)));
     }
-    for (enum npu_stream stream = 0; stream < NPU_STREAM_COUNT; stream++)
-        if (core->streams[stream].active) work += npu_region_atoms(&core->streams[stream].region);
+    for (enum rk3588_stream stream = 0; stream < RK3588_STREAM_COUNT; stream++)
+        if (core->streams[stream].active) work += rk3588_region_atoms(&core->streams[stream].region);
     return work;
 }
 
@@ -145,7 +146,7 @@ static bool fetch_task(struct sim_runner *runner) {
         runner->observer->task(runner->observer->user, runner->job->core, runner->address, &core->task);
         pthread_mutex_unlock(runner->observer_lock);
     }
-    npu_check_task(&core->checker, &core->task);
+    rk3588_check_task(&core->checker, &core->task);
     /* Findings about its values still belong to this task. */
     core->checker.index = runner->result->tasks_done;
     if (runner->result->outcome != SIM_DONE || !map_streams(runner)) return false;
@@ -189,12 +190,13 @@ static bool log_access(struct sim_access_log *log, struct sim_access access) {
 
 static bool account_streams(struct sim_runner *runner) {
     struct sim_result *result = runner->result;
-    for (enum npu_stream stream = 0; stream < NPU_STREAM_COUNT; stream++) {
+    for (enum rk3588_stream stream = 0; stream < RK3588_STREAM_COUNT; stream++) {
         if (!runner->core->streams[stream].active) continue;
-        const struct npu_region *region = &runner->core->streams[stream].region;
-        bool write = stream == NPU_STREAM_OUTPUT;
-        *(write ? &result->bytes_written : &result->bytes_read) += npu_region_atoms(region) * NPU_ATOM_BYTES;
-        if (runner->memory->touch) npu_region_runs(region, touch_run, &(struct toucher){runner, write});
+        const struct rk3588_region *region = &runner->core->streams[stream].region;
+        bool write = stream == RK3588_STREAM_OUTPUT;
+        *(write ? &result->bytes_written : &result->bytes_read) +=
+            rk3588_region_atoms(region) * NPU_ATOM_BYTES;
+        if (runner->memory->touch) rk3588_region_runs(region, touch_run, &(struct toucher){runner, write});
         if (runner->log && !log_access(runner->log, (struct sim_access){*region, result->tasks_done, write}))
             return stop(runner, SIM_FAULT, "the simulator is out of memory");
     }
@@ -207,9 +209,9 @@ static bool run_task(struct sim_runner *runner) {
     if (!account_streams(runner)) return false;
     if (core->task.written[REG_DPU_LUT_ACCESS_CFG] || core->task.written[REG_DPU_LUT_ACCESS_DATA])
         sim_table_load(core, runner->words, core->task.word_count);
-    if (core->task.enable & NPU_ENABLE_CNA)
+    if (core->task.enable & RK3588_ENABLE_CNA)
         sim_run_convolution(core);
-    else if (core->task.enable & NPU_ENABLE_DPU)
+    else if (core->task.enable & RK3588_ENABLE_DPU)
         sim_run_dpu_alone(core);
     else
         sim_run_pooling(core);

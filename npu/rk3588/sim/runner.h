@@ -7,7 +7,7 @@
 #include <pthread.h>
 
 struct sim_access {
-    struct npu_region region;
+    struct rk3588_region region;
     size_t task;
     bool write;
 };
@@ -31,7 +31,7 @@ struct sim_runner {
     uint64_t task_limit;
     struct sim_result *result;
 
-    struct npu_rule_context rules;
+    struct rk3588_rule_context rules;
     size_t start;     /* Of the job's starts, the current one. */
     uint32_t started; /* Tasks fetched since then. */
     uint32_t address;
@@ -48,6 +48,6 @@ bool sim_runner_advance(struct sim_runner *runner, uint64_t budget);
 
 /* Reports, through each runner's checker, tasks that touch what another runner's tasks write. `written` spans
  * all of memory, and is empty before and after. */
-void sim_find_conflicts(struct sim_runner *runners, size_t count, struct npu_atom_set *written);
+void sim_find_conflicts(struct sim_runner *runners, size_t count, struct rk3588_atom_set *written);
 
 #endif

@@ -5,21 +5,21 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { LE, LO, INTERVALS = NPU_TABLE_ENTRIES - 1 };
+enum { LE, LO, INTERVALS = RK3588_TABLE_ENTRIES - 1 };
 
 void sim_table_load(struct sim_core *core, const uint64_t *words, size_t count) {
-    const uint32_t address_mask = npu_field_max(DPU_LUT_ADDR);
+    const uint32_t address_mask = rk3588_field_max(DPU_LUT_ADDR);
     const uint64_t value_bits = (uint64_t)UINT32_MAX << 16;
-    const uint64_t configure = npu_word(REG_DPU_LUT_ACCESS_CFG, 0),
-                   store = npu_word(REG_DPU_LUT_ACCESS_DATA, 0);
+    const uint64_t configure = rk3588_word(REG_DPU_LUT_ACCESS_CFG, 0),
+                   store = rk3588_word(REG_DPU_LUT_ACCESS_DATA, 0);
     for (size_t i = 0; i < count; i++) {
         uint32_t access = core->table_access, address = access & address_mask;
-        if ((words[i] & ~value_bits) == configure) core->table_access = npu_word_value(words[i]);
-        if ((words[i] & ~value_bits) != store || !(access >> npu_fields[DPU_LUT_ACCESS_TYPE].low & 1))
+        if ((words[i] & ~value_bits) == configure) core->table_access = rk3588_word_value(words[i]);
+        if ((words[i] & ~value_bits) != store || !(access >> rk3588_fields[DPU_LUT_ACCESS_TYPE].low & 1))
             continue;
-        if (address >= NPU_TABLE_ENTRIES) continue;
-        core->table[access >> npu_fields[DPU_LUT_TABLE_ID].low & 1][address] =
-            (int16_t)npu_word_value(words[i]);
+        if (address >= RK3588_TABLE_ENTRIES) continue;
+        core->table[access >> rk3588_fields[DPU_LUT_TABLE_ID].low & 1][address] =
+            (int16_t)rk3588_word_value(words[i]);
         core->table_access++;
     }
 }
@@ -32,30 +32,31 @@ static bool is_flat(const int16_t *entries, int64_t end, int inwards) {
     return true;
 }
 
-static struct sim_table_end read_end(const struct npu_regs *regs, enum npu_field scale, enum npu_field shift,
-                                     bool flat) {
-    bool proved = scale == DPU_LUT_LO_SLOPE_OFLOW_SCALE && npu_get(regs, DPU_PROC_PRECISION) == NPU_FP32;
-    return (struct sim_table_end){npu_get_signed(regs, scale), (int)npu_get(regs, shift),
-                                  npu_get(regs, scale) ? !proved : !flat, scale};
+static struct sim_table_end read_end(const struct rk3588_regs *regs, enum rk3588_field scale,
+                                     enum rk3588_field shift, bool flat) {
+    bool proved =
+        scale == DPU_LUT_LO_SLOPE_OFLOW_SCALE && rk3588_get(regs, DPU_PROC_PRECISION) == RK3588_FP32;
+    return (struct sim_table_end){rk3588_get_signed(regs, scale), (int)rk3588_get(regs, shift),
+                                  rk3588_get(regs, scale) ? !proved : !flat, scale};
 }
 
 void sim_table_start(struct sim_core *core) {
     static const struct {
-        enum npu_field start, end, index_bits, below_scale, below_shift, above_scale, above_shift;
+        enum rk3588_field start, end, index_bits, below_scale, below_shift, above_scale, above_shift;
     } fields[] = {
         [LE] = {DPU_LUT_LE_START, DPU_LUT_LE_END, DPU_LUT_LE_INDEX_SELECT, DPU_LUT_LE_SLOPE_UFLOW_SCALE,
                 DPU_LUT_LE_SLOPE_UFLOW_SHIFT, DPU_LUT_LE_SLOPE_OFLOW_SCALE, DPU_LUT_LE_SLOPE_OFLOW_SHIFT},
         [LO] = {DPU_LUT_LO_START, DPU_LUT_LO_END, DPU_LUT_LO_INDEX_SELECT, DPU_LUT_LO_SLOPE_UFLOW_SCALE,
                 DPU_LUT_LO_SLOPE_UFLOW_SHIFT, DPU_LUT_LO_SLOPE_OFLOW_SCALE, DPU_LUT_LO_SLOPE_OFLOW_SHIFT},
     };
-    const struct npu_regs *regs = &core->task.regs;
+    const struct rk3588_regs *regs = &core->task.regs;
     for (int i = LE; i <= LO; i++) {
         struct sim_table_half *half = &core->dpu.halves[i];
         half->entries = core->table[i];
-        half->start = npu_get_signed(regs, fields[i].start);
-        half->index_bits = (int)npu_get(regs, fields[i].index_bits);
+        half->start = rk3588_get_signed(regs, fields[i].start);
+        half->index_bits = (int)rk3588_get(regs, fields[i].index_bits);
         half->span = (int64_t)INTERVALS << half->index_bits;
-        int64_t declared = npu_get_signed(regs, fields[i].end) - half->start;
+        int64_t declared = rk3588_get_signed(regs, fields[i].end) - half->start;
         if (declared > 0 && declared < half->span) half->span = declared;
         half->below =
             read_end(regs, fields[i].below_scale, fields[i].below_shift, is_flat(half->entries, 0, 1));
@@ -84,10 +85,10 @@ static int32_t extrapolate(struct sim_core *core, const struct sim_table_half *h
     int64_t edge = offset < 0 ? 0 : half->span;
     if (report && end->doubtful && !core->dpu.table_reported) {
         core->dpu.table_reported = true;
-        npu_report(&core->checker, RULE_TABLE_RANGE, NPU_RISKY, end->field,
-                   "the table index %" PRId64 " lies beyond the end at %" PRId64 ", where %s",
-                   half->start + offset, half->start + edge,
-                   end->scale ? "no board has confirmed this slope" : "the entries are still changing");
+        rk3588_report(&core->checker, RULE_TABLE_RANGE, RK3588_RISKY, end->field,
+                      "the table index %" PRId64 " lies beyond the end at %" PRId64 ", where %s",
+                      half->start + offset, half->start + edge,
+                      end->scale ? "no board has confirmed this slope" : "the entries are still changing");
     }
     int64_t at_edge = interpolate(core, half, edge);
     int64_t scaled = at_edge * (INT64_C(1) << end->shift) + (offset - edge) * end->scale;
@@ -106,7 +107,7 @@ static inline int32_t look_up(struct sim_core *core, int64_t index, bool report)
 
 void sim_table_apply(struct sim_core *core, int channels) {
     union sim_block *values = &core->dpu.values;
-    const float limit = npu_get(&core->task.regs, DPU_PROC_PRECISION) == NPU_FP16 ? F16_MAX : 0x1p31f;
+    const float limit = rk3588_get(&core->task.regs, DPU_PROC_PRECISION) == RK3588_FP16 ? F16_MAX : 0x1p31f;
     for (int64_t i = 0; i < core->dpu.pixel_count * SIM_STRIP; i++) {
         bool in_use = i % SIM_STRIP < channels;
         if (!core->dpu.floating) {
