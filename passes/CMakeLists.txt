@@ -3,6 +3,7 @@ add_library(ork_passes STATIC
   graph/kernel_rows.c
   graph/quantise.c
   graph/requantise.c
+  graph/rewrite.c
   graph/simplify.c
   graph/window.c
   passes.c

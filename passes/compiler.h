@@ -2,6 +2,7 @@
 #ifndef ORK_PASSES_COMPILER_H
 #define ORK_PASSES_COMPILER_H
 
+#include "passes/graph/rewrite.h"
 #include "passes/passes.h"
 
 /* How a product's operands and sums are represented. */
@@ -20,19 +21,12 @@ struct requantisation {
     struct storage *channels;
 };
 
-/* How large a value's elements are. Either figure is infinity where nothing is known. */
-struct magnitude {
-    double bound;   /* Proved or promised: none is larger. */
-    double typical; /* An estimate of their root mean square. It only ever chooses between right forms. */
-};
-
 /* A node of the passes' copy of the graph, and what they have learnt about it. */
 struct facts {
     struct node node;
-    const struct node *origin;
     int uses;
-    struct magnitude magnitude; /* Worked out only where an activation needs it. */
-    bool absorbed;              /* Into a later node's requantisation. */
+    struct range magnitude; /* Worked out only where an activation needs it. */
+    bool absorbed;          /* Into a later node's requantisation. */
     struct storage *storage;
     struct weights *packings[2]; /* Of a weight, by right_is_kn. */
     struct weights *weights;     /* Of a LINEAR, and of a sum done as a product with ones. */
@@ -60,8 +54,6 @@ struct compiler {
 };
 
 /* On the graph, once. */
-bool simplify(struct compiler *compiler);
-bool bound_ranges(struct compiler *compiler);
 bool quantise(struct compiler *compiler);
 
 /* On each schedule, largest first. */
@@ -75,15 +67,6 @@ bool allocate_arenas(struct compiler *compiler, struct schedule *schedule);
 
 /* Adds the empty schedules to the program. */
 void build_ladder(struct compiler *compiler);
-
-/* Drops nodes that nothing needs, and counts the uses of the rest. */
-void sweep_graph(struct graph *graph);
-/* Makes the users of each node with a replacement, by node id, use that instead. */
-void replace_nodes(struct graph *graph, struct node *const *replacements);
-
-static inline bool is_state(const struct node *node) {
-    return node->op == OP_STATE || node->op == OP_STORE;
-}
 
 /* Whether derived forms and fusion are both allowed. */
 static inline bool may_derive(const struct compiler *compiler) {

@@ -1,14 +1,7 @@
 /* The only place that knows the passes' order, so that each gets dumping and verifying. */
 #include "passes/compiler.h"
 
-static const struct {
-    const char *name;
-    bool (*run)(struct compiler *compiler);
-} graph_passes[] = {
-    {"simplify", simplify},
-    {"bound", bound_ranges},
-    {"quantise", quantise},
-};
+static const char *const graph_passes[] = {"simplify", "bound", "quantise"};
 
 static const struct {
     const char *name;
@@ -24,13 +17,13 @@ static const struct {
 };
 
 const char *pass_name(size_t index) {
-    if (index < COUNT_OF(graph_passes)) return graph_passes[index].name;
+    if (index < COUNT_OF(graph_passes)) return graph_passes[index];
     index -= COUNT_OF(graph_passes);
     return index < COUNT_OF(schedule_passes) ? schedule_passes[index].name : NULL;
 }
 
 const struct node *node_origin(const struct node *node) {
-    return facts_of(node)->origin;
+    return node->origin;
 }
 
 const float *weight_fixed_scales(const struct node *weight, bool is_kn) {
@@ -46,29 +39,31 @@ static bool begin_dump(const struct compile_options *options, const char *pass) 
     return true;
 }
 
-static void copy_graph(const struct graph *original, struct graph *copy) {
-    *copy = (struct graph){.pool = original->pool, .dim_count = original->dim_count};
-    memcpy(copy->dims, original->dims, sizeof copy->dims);
-    VEC_EACH (node, &original->nodes) {
-        struct facts *facts = POOL_NEW(copy->pool, struct facts);
-        facts->node = *node;
-        facts->origin = node;
-        VEC_PUSH(copy->pool, &copy->nodes, &facts->node);
+static void attach_facts(struct graph *graph, const struct range *ranges) {
+    const int *uses = graph_count_uses(graph->pool, graph);
+    VEC_EACH (node, &graph->nodes) {
+        struct facts *facts = POOL_NEW(graph->pool, struct facts);
+        *facts = (struct facts){.node = *node, .uses = uses[node->id], .magnitude = ranges[node->id]};
+        graph->nodes.items[node->id] = &facts->node;
     }
-    VEC_EACH (output, &original->outputs) VEC_PUSH(copy->pool, &copy->outputs, output);
-    VEC_EACH (meta, &original->meta) VEC_PUSH(copy->pool, &copy->meta, meta);
-    replace_nodes(copy, copy->nodes.items);
+    replace_nodes(graph, graph->nodes.items);
+}
+
+static bool end_graph_pass(struct compiler *compiler, const char *name, const struct range *ranges) {
+    if (begin_dump(compiler->options, name))
+        graph_print(&compiler->graph, compiler->options->dump, ranges ? annotate_range : NULL, ranges);
+    /* After the dump, so that broken IR can be read. */
+    return graph_verify(&compiler->graph, compiler->diag, name);
 }
 
 static bool run_graph_passes(struct compiler *compiler) {
-    for (size_t i = 0; i < COUNT_OF(graph_passes); i++) {
-        if (!graph_passes[i].run(compiler)) return false;
-        if (begin_dump(compiler->options, graph_passes[i].name))
-            graph_print(&compiler->graph, compiler->options->dump);
-        /* After the dump, so that broken IR can be read. */
-        if (!graph_verify(&compiler->graph, compiler->diag, graph_passes[i].name)) return false;
-    }
-    return true;
+    struct graph *graph = &compiler->graph;
+    if (!simplify(graph, compiler->options->optimise, compiler->diag)) return false;
+    if (!end_graph_pass(compiler, "simplify", NULL)) return false;
+    const struct range *ranges = bound_ranges(graph, may_derive(compiler));
+    if (!end_graph_pass(compiler, "bound", ranges)) return false;
+    attach_facts(graph, ranges);
+    return quantise(compiler) && end_graph_pass(compiler, "quantise", NULL);
 }
 
 static bool run_schedule_passes(struct compiler *compiler, struct schedule *schedule) {
@@ -89,7 +84,7 @@ bool passes_run(const struct graph *graph, const struct compile_options *options
                                   .options = options,
                                   .target = &options->target,
                                   .program = program};
-    copy_graph(graph, &compiler->graph);
+    compiler->graph = *graph_copy(graph);
     *program = (struct program){.graph = &compiler->graph};
     if (!run_graph_passes(compiler)) return false;
     build_ladder(compiler);

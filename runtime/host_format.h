@@ -48,48 +48,88 @@ struct host_view {
  * A register holds one row, of floats or of int32 as the `type` of the instruction that set it says; a float
  * result is rounded to that type. `result` may be one of the operands. Operands have the result's columns
  * unless said. `a`, `b` and `c` are registers, and v0 to v2 the entries of `view`. */
-enum row_op {
-    ROW_LOAD = 1,     /* A row of v0, by `broadcast`; a view of one column fills the register. An integer view
-                         may be loaded as a float type. */
-    ROW_CONSTANT = 2, /* `value` in every column. */
-    ROW_GATHER = 3,   /* The row of v0 that the i32 at this row's flat index in v1 names. */
-    ROW_SUM = 4,      /* The sum of v0's planes (i16, i32 or f32). See below. */
-    ROW_STORE =
-        5, /* a into this row of v0, which is a float view for floats and an integer view for integers. */
-    ROW_STORE_AT = 6, /* The same into row `row + v1[0]` of a dense v0. */
-    ROW_STORE_NIBBLES =
-        7,        /* int8 values a, as int4 rows of v0: a >> 4 in row 2r, and (a & 15) - 8 in row 2r + 1. */
-    ROW_CAST = 8, /* a in `type`. To an integer: nearest, ties to even, saturated; NaN gives 0. */
-    ROW_QUANTISE = 9,      /* a / value, cast to `type`. */
-    ROW_QUANTISE_ROW = 10, /* The same by this row's scale, max |a| / `count`, which goes to v0 (f32, one
-                              column). A row with an infinity or a NaN gives zeros and the scale NaN. */
-    ROW_ADD = 11,
-    ROW_SUBTRACT = 12,
-    ROW_MULTIPLY = 13,
-    ROW_DIVIDE = 14,
-    ROW_MIN = 15,
-    ROW_MAX = 16,
-    ROW_NEGATE = 17,
-    ROW_RELU = 18,
-    ROW_SILU = 19,
-    ROW_GELU = 20,
-    ROW_GELU_TANH = 21,
-    ROW_SIGMOID = 22,
-    ROW_TANH = 23,
-    ROW_EXP = 24,
-    ROW_SQRT = 25,
-    ROW_RSQRT = 26,
-    /* The norms work on each run of `count` columns, or the whole row for 0, with `value` as epsilon.
-     * Gain and shift are views of one row of that length. */
-    ROW_RMSNORM = 27,   /* a / sqrt(mean(a^2) + value) * v0 */
-    ROW_LAYERNORM = 28, /* (a - mean) / sqrt(variance + value) * v0 + v1 */
-    ROW_L2NORM = 29,    /* a / sqrt(sum(a^2) + value) */
-    ROW_SOFTMAX = 30, /* With v0, columns past v0[0] + row % period take no part, whatever they hold, and give
-                         0. A row that is all minus infinity gives zeros. */
-    ROW_ROPE =
-        31, /* Turns each head of `count` columns by (v0[0] + row % period) * v1[pair], v1 being f32. */
-    ROW_OP_END
+#define ROW_OPS(X) /* id, stored number, name, register operands, traits */                                 \
+    /* A row of v0, by `broadcast`; a view of one column fills the register. An integer view may be loaded  \
+     * as a float type. */                                                                                  \
+    X(LOAD, 1, "load", 0, ROW_MOVES_ONLY)                                                                   \
+    /* `value` in every column. */                                                                          \
+    X(CONSTANT, 2, "constant", 0, ROW_MOVES_ONLY)                                                           \
+    /* The row of v0 that the i32 at this row's flat index in v1 names. */                                  \
+    X(GATHER, 3, "gather", 0, ROW_MOVES_ONLY)                                                               \
+    /* The sum of v0's planes (i16, i32 or f32). See below. */                                              \
+    X(SUM, 4, "sum_partials", 0, ROW_MOVES_ONLY)                                                            \
+    /* a into this row of v0, which is a float view for floats and an integer view for integers. */         \
+    X(STORE, 5, "store", 1, ROW_STORES | ROW_WRITES_VIEW | ROW_MOVES_ONLY)                                  \
+    /* The same into row `row + v1[0]` of a dense v0. */                                                    \
+    X(STORE_AT, 6, "store_at", 1, ROW_STORES | ROW_WRITES_VIEW | ROW_MOVES_ONLY)                            \
+    /* int8 values a, as int4 rows of v0: a >> 4 in row 2r, and (a & 15) - 8 in row 2r + 1. */              \
+    X(STORE_NIBBLES, 7, "store_nibbles", 1, ROW_STORES | ROW_WRITES_VIEW)                                   \
+    /* a in `type`. To an integer: nearest, ties to even, saturated; NaN gives 0. */                        \
+    X(CAST, 8, "cast", 1, 0)                                                                                \
+    /* a / value, cast to `type`. */                                                                        \
+    X(QUANTISE, 9, "quantise", 1, 0)                                                                        \
+    /* The same by this row's scale, max |a| / `count`, which goes to v0 (f32, one column). A row with an   \
+     * infinity or a NaN gives zeros and the scale NaN. */                                                  \
+    X(QUANTISE_ROW, 10, "quantise_row", 1, ROW_WRITES_VIEW | ROW_TWO_PASSES)                                \
+    /* The norms work on each run of `count` columns, or the whole row for 0, with `value` as epsilon. Gain \
+     * and shift are views of one row of that length. This one is a / sqrt(mean(a^2) + value) * v0. */      \
+    X(RMSNORM, 27, "rmsnorm", 1, ROW_TWO_PASSES)                                                            \
+    /* (a - mean) / sqrt(variance + value) * v0 + v1 */                                                     \
+    X(LAYERNORM, 28, "layernorm", 1, ROW_TWO_PASSES)                                                        \
+    /* a / sqrt(sum(a^2) + value) */                                                                        \
+    X(L2NORM, 29, "l2norm", 1, ROW_TWO_PASSES)                                                              \
+    /* With v0, columns past v0[0] + row % period take no part, whatever they hold, and give 0. A row that  \
+     * is all minus infinity gives zeros. */                                                                \
+    X(SOFTMAX, 30, "softmax", 1, ROW_TWO_PASSES | ROW_TRANSCENDENTAL)                                       \
+    /* Turns each head of `count` columns by (v0[0] + row % period) * v1[pair], v1 being f32. */            \
+    X(ROPE, 31, "rope", 1, ROW_TWO_PASSES)                                                                  \
+    ROW_ARITHMETIC_OPS(X)
+
+/* The row ops that take floats and give a float, each column by itself, and use no view. */
+#define ROW_ARITHMETIC_OPS(X)                            \
+    X(ADD, 11, "add", 2, 0)                              \
+    X(SUBTRACT, 12, "subtract", 2, 0)                    \
+    X(MULTIPLY, 13, "multiply", 2, 0)                    \
+    X(DIVIDE, 14, "divide", 2, 0)                        \
+    X(MIN, 15, "min", 2, 0)                              \
+    X(MAX, 16, "max", 2, 0)                              \
+    X(NEGATE, 17, "negate", 1, 0)                        \
+    X(RELU, 18, "relu", 1, 0)                            \
+    X(SILU, 19, "silu", 1, ROW_TRANSCENDENTAL)           \
+    X(GELU, 20, "gelu", 1, ROW_TRANSCENDENTAL)           \
+    X(GELU_TANH, 21, "gelu_tanh", 1, ROW_TRANSCENDENTAL) \
+    X(SIGMOID, 22, "sigmoid", 1, ROW_TRANSCENDENTAL)     \
+    X(TANH, 23, "tanh", 1, ROW_TRANSCENDENTAL)           \
+    X(EXP, 24, "exp", 1, ROW_TRANSCENDENTAL)             \
+    X(SQRT, 25, "sqrt", 1, 0)                            \
+    X(RSQRT, 26, "rsqrt", 1, 0)
+
+enum row_op_traits {
+    ROW_STORES = 1,         /* It sets no register. */
+    ROW_WRITES_VIEW = 2,    /* It writes v0. */
+    ROW_MOVES_ONLY = 4,     /* Its time is that of the bytes that it reads or writes. */
+    ROW_TRANSCENDENTAL = 8, /* Each element takes an exponential, or as much work. */
+    ROW_TWO_PASSES = 16,    /* It needs all of a row before it can give any column. */
 };
+
+#define ROW_OP_NUMBER(id, number, ...) ROW_##id = (number),
+enum row_op { ROW_OPS(ROW_OP_NUMBER) };
+
+struct row_op_info {
+    char name[14];
+    uint8_t registers; /* How many of `a` and `b` it reads. */
+    uint8_t traits;
+};
+
+/* By stored number. The numbers run from 1 without a gap, and the compiler warns of one that is used twice.
+ */
+#define ROW_OP_INFO(id, number, ...) [number] = {__VA_ARGS__},
+static const struct row_op_info row_op_infos[] = {ROW_OPS(ROW_OP_INFO)};
+
+enum { ROW_OP_END = sizeof row_op_infos / sizeof *row_op_infos };
+
+/* For a `switch`: ROW_ARITHMETIC_OPS(ROW_OP_CASE) is a label for each of those. */
+#define ROW_OP_CASE(id, ...) case ROW_##id:
 
 /* ROW_SUM takes the planes in groups of `count`. In each it adds them; with ROW_NIBBLES as 16 * row 2r + row
  * 2r + 1. Optional v1 (i32) is then added and optional v2 (f32) multiplied; both have a row for each group.

@@ -53,7 +53,7 @@ static void add_tensor(struct image *image, const struct port *port, enum blob_t
                                  .type = node->type,
                                  .rank = node->shape.rank,
                                  .arena = port->storage->arena->index,
-                                 .scale = node->scale,
+                                 .scale = node->quantisation.scale,
                                  .offset = port->storage->offset};
     for (int axis = 0; axis < node->shape.rank; axis++)
         tensor.shape[axis] = size_of_extent(node->shape.axes[axis]);

@@ -173,7 +173,7 @@ bool declare_tensor(struct expander *ex, const struct statement *statement) {
         bool is_random = statement->value->kind == EXPR_CALL && strcmp(statement->value->text, "random") == 0;
         if (!(is_random ? random_weight : named_weight)(ex, &declared, statement->value, &value))
             return false;
-        value.tensor.node->weight.group = declared.type.group;
+        value.tensor.node->quantisation.group = declared.type.group;
     } else if (statement->kind == STATEMENT_STATE) {
         value = new_contents(
             ex, emit(ex, OP_STATE, declared.type.element, declared.shape, declared.span, NULL, NULL), NULL);

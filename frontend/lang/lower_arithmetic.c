@@ -9,7 +9,7 @@ static bool fold_numbers(struct expander *ex, enum op_kind op, struct span span,
                          struct value *result) {
     *result = number_value(op_evaluate(op, a, b));
     if (isfinite(result->number)) return true;
-    if (op_infos[op].operands == 1)
+    if (op_infos[op].operand_count == 1)
         return FAIL(ex, span, "%s(%s) is not a finite number", op_infos[op].name, number_text(ex, a));
     return FAIL(ex, span, "to %s %g and %g gives a number that is too large", op_infos[op].name, a, b);
 }
@@ -22,7 +22,8 @@ bool apply_elementwise(struct expander *ex, enum op_kind op, struct span span, c
     struct node *a, *b = NULL;
     if (!to_operand(ex, left, role, &a)) return false;
     /* Through f16, a scaled value could overflow though the result's type holds it. */
-    if (right && left->kind == VALUE_TENSOR && right->kind == VALUE_TENSOR && right->tensor.node->scale != 0)
+    if (right && left->kind == VALUE_TENSOR && right->kind == VALUE_TENSOR &&
+        right->tensor.node->quantisation.scale != 0)
         b = emit_cast(ex, right->tensor.node, a->type, right->span);
     else if (right && !to_operand(ex, right, role, &b))
         return false;
@@ -67,12 +68,12 @@ bool lower_norm(struct expander *ex, const struct call *call, struct value *resu
     enum op_kind op = call->builtin->op;
     struct node *x, *rows[2] = {0};
     if (!rows_argument(ex, call, &x)) return false;
-    for (int i = 1; i < op_infos[op].operands; i++)
+    for (int i = 1; i < op_infos[op].operand_count; i++)
         if (!to_row(ex, &call->arguments[i], i == 1 ? "the gain" : "the shift", &call->arguments[0],
                     axis_from_end(&x->shape, -1), &rows[i - 1]))
             return false;
     double epsilon = op == OP_L2NORM ? L2NORM_EPSILON : NORM_EPSILON;
-    if (!positive_argument(ex, call, op_infos[op].operands, true, &epsilon)) return false;
+    if (!positive_argument(ex, call, op_infos[op].operand_count, true, &epsilon)) return false;
     struct node *node = emit(ex, op, x->type, x->shape, call->span, x, rows[0]);
     node->operands[2] = rows[1];
     node->norm.epsilon = (float)epsilon;
@@ -123,7 +124,7 @@ bool lower_quantize(struct expander *ex, const struct call *call, struct value *
         !positive_argument(ex, call, 1, false, &scale))
         return false;
     *result = tensor_value(emit(ex, OP_QUANTIZE, ORK_I8, x->shape, call->span, x, NULL));
-    result->tensor.node->scale = (float)scale;
+    result->tensor.node->quantisation.scale = (float)scale;
     return true;
 }
 

@@ -12,7 +12,7 @@ struct product {
 };
 
 static bool is_unscaled_integer(const struct node *node) {
-    return !type_is_float(node->type) && node->scale == 0 && !node_is_quantised_weight(node);
+    return !type_is_float(node->type) && node->quantisation.scale == 0 && !node_is_quantised_weight(node);
 }
 
 static bool refuse(struct expander *ex, const struct product *product, const char *reason, const char *hint) {
@@ -57,8 +57,10 @@ static bool choose_type(struct expander *ex, struct product *product) {
     if (is_unscaled_integer(left) || (product->op == OP_MATMUL && is_unscaled_integer(right)))
         return refuse(ex, product, "one side is floats, and the other integers with no scale",
                       "convert the integers with cast(..., f16), or give both sides an integer type");
-    if (left->scale != 0) product->left = emit_cast(ex, left, ORK_F16, product->left_value->span);
-    if (right->scale != 0) product->right = emit_cast(ex, right, ORK_F16, product->right_value->span);
+    if (left->quantisation.scale != 0)
+        product->left = emit_cast(ex, left, ORK_F16, product->left_value->span);
+    if (right->quantisation.scale != 0)
+        product->right = emit_cast(ex, right, ORK_F16, product->right_value->span);
     product->type = product->left->type;
     return true;
 }

@@ -8,8 +8,23 @@
 
 static const double DEFAULT_ROPE_BASE = 10000;
 
-enum { ROPE_X, ROPE_POSITION, ROPE_HEAD, ROPE_BASE, ROPE_PAIRS, ROPE_FACTORS };
-enum { QUERIES, KEYS, VALUES, ATTENTION_HEAD, ATTENTION_CAUSAL, ATTENTION_SCALE, ATTENTION_MASK };
+enum {
+    ROPE_X_ARGUMENT,
+    ROPE_POSITION_ARGUMENT,
+    ROPE_HEAD_ARGUMENT,
+    ROPE_BASE_ARGUMENT,
+    ROPE_PAIRS_ARGUMENT,
+    ROPE_FACTORS_ARGUMENT
+};
+enum {
+    QUERIES,
+    KEYS,
+    VALUES,
+    ATTENTION_HEAD_ARGUMENT,
+    ATTENTION_CAUSAL_ARGUMENT,
+    ATTENTION_SCALE_ARGUMENT,
+    ATTENTION_MASK_ARGUMENT
+};
 
 bool lower_embed(struct expander *ex, const struct call *call, struct value *result) {
     struct node *table, *ids;
@@ -21,7 +36,7 @@ bool lower_embed(struct expander *ex, const struct call *call, struct value *res
     if (ids->type != ORK_I32) return WRONG_KIND(ex, &call->arguments[1], argument_role(ex, call, 1), "i32");
     if (ids->shape.rank == ORK_MAX_RANK)
         return FAIL(ex, call->span, "the result would pass the limit of %d axes", ORK_MAX_RANK);
-    if (table->scale != 0) table = emit_cast(ex, table, ORK_F16, call->arguments[0].span);
+    if (table->quantisation.scale != 0) table = emit_cast(ex, table, ORK_F16, call->arguments[0].span);
     struct shape shape = ids->shape;
     shape.axes[shape.rank++] = table->shape.axes[1];
     *result = tensor_value(emit(ex, OP_EMBED, table->type, shape, call->span, table, ids));
@@ -34,10 +49,10 @@ static bool check_store(struct expander *ex, const struct call *call, const stru
     const char *reason = NULL;
     if (!shape_equal_off_axis(&state->shape, &rows->shape, 0))
         reason = "they must agree in all axes but the first";
-    else if (type_is_float(state->type) ? !type_is_float(rows->type) && rows->scale == 0
+    else if (type_is_float(state->type) ? !type_is_float(rows->type) && rows->quantisation.scale == 0
                                         : rows->type != state->type)
         reason = "their types differ; cast the rows";
-    else if (!type_is_float(state->type) && rows->scale != 0)
+    else if (!type_is_float(state->type) && rows->quantisation.scale != 0)
         reason = "a state keeps no scale; drop it with cast(rows, i8)";
     else if ((position->kind == VALUE_NUMBER ? position->number : 0) + (double)rows->shape.axes[0].factor >
              (double)state->shape.axes[0].factor)
@@ -114,9 +129,10 @@ static bool has_factor_for_each(const struct value *factors, int64_t pairs) {
 
 static bool make_frequencies(struct expander *ex, const struct call *call, int64_t pairs,
                              struct node **node) {
-    const struct value *factors = &call->arguments[ROPE_FACTORS];
+    const struct value *factors = &call->arguments[ROPE_FACTORS_ARGUMENT];
     double base = DEFAULT_ROPE_BASE;
-    if (!positive_argument(ex, call, ROPE_BASE, false, &base) || !spend(ex, pairs, call->span)) return false;
+    if (!positive_argument(ex, call, ROPE_BASE_ARGUMENT, false, &base) || !spend(ex, pairs, call->span))
+        return false;
     if (is_given(factors) && !has_factor_for_each(factors, pairs))
         return FAIL(ex, factors->span,
                     "'factors' of rope must be a list or a float weight of %" PRId64
@@ -137,18 +153,21 @@ static bool make_frequencies(struct expander *ex, const struct call *call, int64
 }
 
 bool lower_rope(struct expander *ex, const struct call *call, struct value *result) {
-    const struct value *pairs = &call->arguments[ROPE_PAIRS];
+    const struct value *pairs = &call->arguments[ROPE_PAIRS_ARGUMENT];
     struct node *x, *position, *frequencies;
     int64_t head;
-    if (!head_argument(ex, call, ROPE_HEAD, &head) || !heads_argument(ex, call, ROPE_X, &head, &x) ||
-        !to_position(ex, &call->arguments[ROPE_POSITION], argument_role(ex, call, ROPE_POSITION), &position))
+    if (!head_argument(ex, call, ROPE_HEAD_ARGUMENT, &head) ||
+        !heads_argument(ex, call, ROPE_X_ARGUMENT, &head, &x) ||
+        !to_position(ex, &call->arguments[ROPE_POSITION_ARGUMENT],
+                     argument_role(ex, call, ROPE_POSITION_ARGUMENT), &position))
         return false;
     if (head % 2)
         return FAIL(ex, call->span, "rope turns pairs, so its head must be even, not %" PRId64, head);
     const char *pairing = pairs->kind == VALUE_STRING ? pairs->string : is_given(pairs) ? "" : "half";
     bool adjacent = strcmp(pairing, "adjacent") == 0;
     if (!adjacent && strcmp(pairing, "half") != 0)
-        return WRONG_KIND(ex, pairs, argument_role(ex, call, ROPE_PAIRS), "\"half\" or \"adjacent\"");
+        return WRONG_KIND(ex, pairs, argument_role(ex, call, ROPE_PAIRS_ARGUMENT),
+                          "\"half\" or \"adjacent\"");
     if (!make_frequencies(ex, call, head / 2, &frequencies)) return false;
     struct node *node = emit(ex, OP_ROPE, x->type, x->shape, call->span, x, position);
     node->operands[2] = frequencies;
@@ -176,8 +195,8 @@ static bool check_attention(struct expander *ex, const struct call *call, struct
 
 static bool to_mask(struct expander *ex, const struct call *call, struct node *const operands[3],
                     int64_t head, struct node **mask) {
-    const struct value *argument = &call->arguments[ATTENTION_MASK];
-    if (!to_floats(ex, argument, argument_role(ex, call, ATTENTION_MASK), mask)) return false;
+    const struct value *argument = &call->arguments[ATTENTION_MASK_ARGUMENT];
+    if (!to_floats(ex, argument, argument_role(ex, call, ATTENTION_MASK_ARGUMENT), mask)) return false;
     const struct shape *q = &operands[QUERIES]->shape;
     struct extent heads = constant_extent(axis_from_end(q, -1).factor / head);
     struct shape scores = {3, {heads, axis_from_end(q, -2), axis_from_end(&operands[KEYS]->shape, -2)}};
@@ -200,18 +219,21 @@ static bool to_mask(struct expander *ex, const struct call *call, struct node *c
 }
 
 bool lower_attention(struct expander *ex, const struct call *call, struct value *result) {
-    const struct value *causal = &call->arguments[ATTENTION_CAUSAL];
+    const struct value *causal = &call->arguments[ATTENTION_CAUSAL_ARGUMENT];
     struct node *operands[3], *position = NULL, *mask = NULL;
     int64_t head;
-    if (!head_argument(ex, call, ATTENTION_HEAD, &head)) return false;
+    if (!head_argument(ex, call, ATTENTION_HEAD_ARGUMENT, &head)) return false;
     for (int i = QUERIES; i <= VALUES; i++)
         if (!heads_argument(ex, call, i, &head, &operands[i])) return false;
     double factor = 1 / sqrt((double)head);
-    if (!check_attention(ex, call, operands) || !positive_argument(ex, call, ATTENTION_SCALE, true, &factor))
+    if (!check_attention(ex, call, operands) ||
+        !positive_argument(ex, call, ATTENTION_SCALE_ARGUMENT, true, &factor))
         return false;
-    if (is_given(causal) && !to_position(ex, causal, argument_role(ex, call, ATTENTION_CAUSAL), &position))
+    if (is_given(causal) &&
+        !to_position(ex, causal, argument_role(ex, call, ATTENTION_CAUSAL_ARGUMENT), &position))
         return false;
-    if (is_given(&call->arguments[ATTENTION_MASK]) && !to_mask(ex, call, operands, head, &mask)) return false;
+    if (is_given(&call->arguments[ATTENTION_MASK_ARGUMENT]) && !to_mask(ex, call, operands, head, &mask))
+        return false;
 
     struct node *q = operands[QUERIES];
     struct node *node = emit(ex, OP_ATTENTION, q->type, q->shape, call->span, q, operands[KEYS]);

@@ -194,12 +194,13 @@ bool lower_slice(struct expander *ex, const struct call *call, struct value *res
 
 /* Brings both to the first one's type, where that loses no meaning. */
 static bool unify_types(struct expander *ex, const struct call *call, struct node **a, struct node **b) {
-    if ((*a)->type == (*b)->type && (*a)->scale == (*b)->scale) return true;
-    if ((!type_is_float((*a)->type) && (*a)->scale == 0) || (!type_is_float((*b)->type) && (*b)->scale == 0))
+    if ((*a)->type == (*b)->type && (*a)->quantisation.scale == (*b)->quantisation.scale) return true;
+    if ((!type_is_float((*a)->type) && (*a)->quantisation.scale == 0) ||
+        (!type_is_float((*b)->type) && (*b)->quantisation.scale == 0))
         return FAIL_WITH_HINT(ex, call->span, "cast one to the other's type",
                               "cannot join %s and %s: their types differ", describe(ex, &call->arguments[0]),
                               describe(ex, &call->arguments[1]));
-    if ((*a)->scale != 0) *a = emit_cast(ex, *a, ORK_F16, call->arguments[0].span);
+    if ((*a)->quantisation.scale != 0) *a = emit_cast(ex, *a, ORK_F16, call->arguments[0].span);
     if ((*b)->type != (*a)->type) *b = emit_cast(ex, *b, (*a)->type, call->arguments[1].span);
     return true;
 }

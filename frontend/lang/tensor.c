@@ -24,7 +24,7 @@ struct node *emit(struct expander *ex, enum op_kind op, ork_type type, struct sh
 struct node *emit_move(struct expander *ex, enum op_kind op, struct node *operand, struct shape shape,
                        struct span span) {
     struct node *node = emit(ex, op, operand->type, shape, span, operand, NULL);
-    node->scale = operand->scale;
+    node->quantisation.scale = operand->quantisation.scale;
     return node;
 }
 
@@ -97,7 +97,7 @@ bool to_tensor(struct expander *ex, const struct value *value, const char *role,
 
 bool to_floats(struct expander *ex, const struct value *value, const char *role, struct node **node) {
     if (!to_tensor(ex, value, role, node)) return false;
-    if ((*node)->scale != 0) *node = emit_cast(ex, *node, ORK_F16, value->span);
+    if ((*node)->quantisation.scale != 0) *node = emit_cast(ex, *node, ORK_F16, value->span);
     if (type_is_float((*node)->type)) return true;
     diag_error(ex->diag, value->span, "%s must be floats, not %s", role, describe(ex, value));
     diag_hint(ex->diag, "convert integers with cast(%s, f32)", value->name ? value->name : "...");

@@ -35,7 +35,9 @@ static const char *tensor_text(struct expander *ex, const struct tensor *tensor)
     struct node shown = *tensor->node;
     shown.shape = tensor_shape(tensor);
     const char *text = node_type_text(ex->graph, &shown);
-    return shown.scale == 0 ? text : pool_printf(ex->pool, "%s with scale %g", text, shown.scale);
+    return shown.quantisation.scale == 0
+               ? text
+               : pool_printf(ex->pool, "%s with scale %g", text, shown.quantisation.scale);
 }
 
 static const char *describe_unnamed(struct expander *ex, const struct value *value) {

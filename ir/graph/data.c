@@ -17,12 +17,55 @@ struct random_data {
     uint64_t range; /* How many different integers there are. */
 };
 
-enum { FLOAT_LEVEL_BITS = 23 };
+enum {
+    FLOAT_LEVEL_BITS = 23, /* As many as an f32 holds exactly, with a sign. */
+    FILTERS_AT_ONCE = 64,  /* Enough columns that a read of a [K, N] matrix takes whole cache lines. */
+};
 
 int64_t data_count(const struct tensor_data *data) {
     int64_t count = 1;
     for (int axis = 0; axis < data->rank; axis++) count *= data->shape[axis];
     return count;
+}
+
+float *data_read_all(struct pool *pool, const struct tensor_data *data) {
+    float *values = POOL_ARRAY(pool, float, data_count(data));
+    data->read(data, 0, data_count(data), values);
+    return values;
+}
+
+void data_read_filters(const struct tensor_data *data, bool is_kn, int64_t first, int64_t count,
+                       float *values) {
+    int64_t filters = data->shape[is_kn];
+    int64_t channels = data->shape[!is_kn];
+    if (!is_kn) {
+        data->read(data, first * channels, count * channels, values);
+        return;
+    }
+    for (int64_t start = 0; start < count; start += FILTERS_AT_ONCE) {
+        int64_t width = min_i64(FILTERS_AT_ONCE, count - start);
+        for (int64_t channel = 0; channel < channels; channel++) {
+            float line[FILTERS_AT_ONCE];
+            data->read(data, channel * filters + first + start, width, line);
+            for (int64_t i = 0; i < width; i++) values[(start + i) * channels + channel] = line[i];
+        }
+    }
+}
+
+bool data_each_filter(const struct tensor_data *data, bool is_kn,
+                      bool (*visit)(void *user, int64_t filter, const float *values), void *user) {
+    int64_t filters = data->shape[is_kn];
+    int64_t channels = data->shape[!is_kn];
+    struct pool scratch = {0};
+    float *values = POOL_ARRAY(&scratch, float, min_i64(FILTERS_AT_ONCE, filters) * channels);
+    bool going = true;
+    for (int64_t filter = 0; going && filter < filters; filter++) {
+        if (filter % FILTERS_AT_ONCE == 0)
+            data_read_filters(data, is_kn, filter, min_i64(FILTERS_AT_ONCE, filters - filter), values);
+        going = visit(user, filter, values + filter % FILTERS_AT_ONCE * channels);
+    }
+    pool_free(&scratch);
+    return going;
 }
 
 static struct tensor_data describe(const char *name, int rank, const int64_t *shape) {

@@ -21,6 +21,17 @@ struct tensor_data {
 
 int64_t data_count(const struct tensor_data *data);
 
+/* All of the values, as floats. */
+float *data_read_all(struct pool *pool, const struct tensor_data *data);
+
+/* Of a matrix, whose filters are its columns if `is_kn` and otherwise its rows: reads filters `first` to
+ * `first + count - 1`, one after another. */
+void data_read_filters(const struct tensor_data *data, bool is_kn, int64_t first, int64_t count,
+                       float *values);
+/* Calls `visit` for each filter in turn, until it returns false. Returns whether it never did. */
+bool data_each_filter(const struct tensor_data *data, bool is_kn,
+                      bool (*visit)(void *user, int64_t filter, const float *values), void *user);
+
 /* Both keep the pointer. */
 struct tensor_data *data_from_floats(struct pool *pool, const char *name, int rank, const int64_t *shape,
                                      const float *values);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define GRAPH_OP_INFO(id, spelling, operands, traits) [OP_##id] = {spelling, operands, traits},
+#define GRAPH_OP_INFO(id, ...) [OP_##id] = {__VA_ARGS__},
 const struct op_info op_infos[OP_COUNT] = {GRAPH_OPS(GRAPH_OP_INFO)};
 
 struct node *graph_add(struct graph *graph, enum op_kind op, ork_type type, struct shape shape,
@@ -48,8 +48,9 @@ const char *shape_text(const struct graph *graph, const struct shape *shape) {
 
 const char *node_type_text(const struct graph *graph, const struct node *node) {
     const char *shape = shape_text(graph, &node->shape);
-    if (node->op == OP_WEIGHT && node->weight.group)
-        return pool_printf(graph->pool, "%sg%" PRId64 "%s", type_name(node->type), node->weight.group, shape);
+    if (node->op == OP_WEIGHT && node->quantisation.group)
+        return pool_printf(graph->pool, "%sg%" PRId64 "%s", type_name(node->type), node->quantisation.group,
+                           shape);
     return pool_printf(graph->pool, "%s%s", type_name(node->type), shape);
 }
 

@@ -5,8 +5,9 @@
 #include "base/diag.h"
 #include "base/type.h"
 #include "ir/graph/data.h"
+#include "ir/graph/ops.h"
 
-enum { MAX_DIMS = 4, NO_DIM = -1, MAX_OPERANDS = 5 };
+enum { MAX_DIMS = 4, NO_DIM = -1 };
 
 /* Of any one value, with every dim at its bound. */
 #define MAX_ELEMENTS INT32_MAX
@@ -23,65 +24,13 @@ struct shape {
     struct extent axes[ORK_MAX_RANK];
 };
 
-enum op_traits {
-    TRAIT_ELEMENTWISE = 1, /* Floats only; operands broadcast to the result and may be of any float type. */
-    TRAIT_ROWWISE = 2,     /* Floats only; each row of the result comes from that row of operand 0. */
-    TRAIT_MOVES = 4,       /* Only moves elements: operands have the result's type and scale. */
+/* What the integers of a value stand for. With `type` and `shape` it makes up the value's type. */
+struct quantisation {
+    float scale; /* Of an i8 value from `quantize`, which stands for its integers times this; otherwise 0. */
+    /* Of a quantised weight, whose scales the compiler chooses: how many channels share one. It is a multiple
+     * of 32, or 0 for all of them. */
+    int64_t group;
 };
-
-/* An optional operand is NULL when absent. A position is one i32; an id is an i32. */
-#define GRAPH_OPS(X) /* id, spelling, operands, traits */                                                   \
-    X(INPUT, "input", 0, 0)                                                                                 \
-    X(WEIGHT, "weight", 0, 0)                                                                               \
-    X(STATE, "state", 0, 0)                                                                                 \
-    X(NUMBER, "number", 0, 0) /* f32, rank 0 */                                                             \
-    X(LINEAR, "linear", 3, 0) /* x, a WEIGHT of rank 2, optional float bias [N] */                          \
-    X(MATMUL, "matmul", 2, 0) /* Any other product: ranks of 2 or more; both float, or both i8 or i4 */     \
-    X(ADD, "add", 2, TRAIT_ELEMENTWISE)                                                                     \
-    X(SUBTRACT, "subtract", 2, TRAIT_ELEMENTWISE)                                                           \
-    X(MULTIPLY, "multiply", 2, TRAIT_ELEMENTWISE)                                                           \
-    X(DIVIDE, "divide", 2, TRAIT_ELEMENTWISE)                                                               \
-    X(MIN, "min", 2, TRAIT_ELEMENTWISE)                                                                     \
-    X(MAX, "max", 2, TRAIT_ELEMENTWISE)                                                                     \
-    X(NEGATE, "negate", 1, TRAIT_ELEMENTWISE)                                                               \
-    X(RELU, "relu", 1, TRAIT_ELEMENTWISE)                                                                   \
-    X(SILU, "silu", 1, TRAIT_ELEMENTWISE)                                                                   \
-    X(GELU, "gelu", 1, TRAIT_ELEMENTWISE)                                                                   \
-    X(GELU_TANH, "gelu_tanh", 1, TRAIT_ELEMENTWISE)                                                         \
-    X(SIGMOID, "sigmoid", 1, TRAIT_ELEMENTWISE)                                                             \
-    X(TANH, "tanh", 1, TRAIT_ELEMENTWISE)                                                                   \
-    X(EXP, "exp", 1, TRAIT_ELEMENTWISE)                                                                     \
-    X(SQRT, "sqrt", 1, TRAIT_ELEMENTWISE)                                                                   \
-    X(RSQRT, "rsqrt", 1, TRAIT_ELEMENTWISE)                                                                 \
-    X(RMSNORM, "rmsnorm", 2, TRAIT_ROWWISE)     /* x, gain */                                               \
-    X(LAYERNORM, "layernorm", 3, TRAIT_ROWWISE) /* x, gain, shift */                                        \
-    X(L2NORM, "l2norm", 1, TRAIT_ROWWISE)                                                                   \
-    X(SOFTMAX, "softmax", 1, TRAIT_ROWWISE)                                                                 \
-    X(ROPE, "rope", 3, TRAIT_ROWWISE) /* x, position, an f32 WEIGHT of each pair's frequency */             \
-    X(SUM, "sum", 1, 0)                                                                                     \
-    X(MEAN, "mean", 1, 0)                                                                                   \
-    X(RESHAPE, "reshape", 1, TRAIT_MOVES)                                                                   \
-    X(TRANSPOSE, "transpose", 1, TRAIT_MOVES)                                                               \
-    X(SLICE, "slice", 1, TRAIT_MOVES)                                                                       \
-    X(CONCAT, "concat", 2, TRAIT_MOVES)                                                                     \
-    X(CAST, "cast", 1,                                                                                      \
-      0) /* To a float type it applies the operand's scale; to an integer type it drops it. */              \
-    X(EMBED, "embed", 2, 0)         /* table of rank 2, ids */                                              \
-    X(STORE, "store", 3, 0)         /* the STATE or its latest STORE, rows, position; it writes in place */ \
-    X(ATTENTION, "attention", 5, 0) /* q, k, v, optional position, optional mask */                         \
-    X(QUANTIZE, "quantize", 1, 0)                                                                           \
-    X(BOUND, "bound", 1, 0)
-
-#define GRAPH_OP_ENUM(id, spelling, operands, traits) OP_##id,
-enum op_kind { GRAPH_OPS(GRAPH_OP_ENUM) OP_COUNT };
-
-struct op_info {
-    const char *name;
-    int operands;
-    unsigned traits;
-};
-
-extern const struct op_info op_infos[OP_COUNT];
 
 struct node {
     enum op_kind op;
@@ -89,14 +38,14 @@ struct node {
     struct node *operands[MAX_OPERANDS];
     ork_type type;
     struct shape shape;
-    float scale;      /* Of an i8 value from `quantize`; otherwise 0. */
+    struct quantisation quantisation;
     const char *name; /* What the source first bound it to, or NULL. */
     struct span span;
+    const struct node *origin; /* In a copy of a graph, the original's node that this one stands for. */
     union {
         /* An integer type with float data is quantised, and is only ever operand 1 of a LINEAR. */
         struct {
             const struct tensor_data *data;
-            int64_t group; /* Channels that share a scale: a multiple of 32, or 0 for all of them. */
         } weight;
         double number; /* NUMBER's value; BOUND's limit. */
         struct {
@@ -157,7 +106,10 @@ struct node *graph_add(struct graph *graph, enum op_kind op, ork_type type, stru
 /* The last node must use nothing from `other` on. */
 void graph_move_last_before(struct graph *graph, const struct node *other);
 
-void graph_print(const struct graph *graph, FILE *stream);
+/* `annotate`, unless it is NULL, appends a pass's findings to a node's line. It writes the space before them.
+ */
+void graph_print(const struct graph *graph, FILE *stream,
+                 void (*annotate)(const void *user, const struct node *node, FILE *stream), const void *user);
 /* Reports a broken invariant as an internal error that names `after`. */
 bool graph_verify(const struct graph *graph, struct diag *diag, const char *after);
 
@@ -193,6 +145,15 @@ static inline struct extent slice_start(const struct node *slice) {
     return (struct extent){slice->along.start, dim};
 }
 
+static inline bool node_has_trait(const struct node *node, unsigned traits) {
+    return op_infos[node->op].traits & traits;
+}
+
+/* A state as it was declared, or after a store. Both lie in the same memory. */
+static inline bool node_is_state(const struct node *node) {
+    return node->op == OP_STATE || node->op == OP_STORE;
+}
+
 /* A float tensor that is declared i8 or i4. */
 bool node_is_quantised_weight(const struct node *node);
 
@@ -200,8 +161,5 @@ bool node_is_quantised_weight(const struct node *node);
 const char *extent_text(const struct graph *graph, struct extent extent);
 const char *shape_text(const struct graph *graph, const struct shape *shape);
 const char *node_type_text(const struct graph *graph, const struct node *node);
-
-/* The exact value of a TRAIT_ELEMENTWISE operation; `b` is ignored by those with one operand. */
-double op_evaluate(enum op_kind op, double a, double b);
 
 #endif

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 static void print_operands(const struct node *node, FILE *stream) {
-    int count = op_infos[node->op].operands;
+    int count = op_infos[node->op].operand_count;
     while (count > 0 && !node->operands[count - 1]) count--;
     for (int i = 0; i < count; i++) {
         fputs(i ? ", " : " ", stream);
@@ -63,7 +63,9 @@ static void print_attributes(const struct graph *graph, const struct node *node,
     }
 }
 
-void graph_print(const struct graph *graph, FILE *stream) {
+void graph_print(const struct graph *graph, FILE *stream,
+                 void (*annotate)(const void *user, const struct node *node, FILE *stream),
+                 const void *user) {
     for (int i = 0; i < graph->dim_count; i++)
         fprintf(stream, "dim %s <= %" PRId64 "\n", graph->dims[i].name, graph->dims[i].bound);
     VEC_EACH (meta, &graph->meta) fprintf(stream, "meta \"%s\" = \"%s\"\n", meta.key, meta.value);
@@ -72,7 +74,8 @@ void graph_print(const struct graph *graph, FILE *stream) {
         print_operands(node, stream);
         print_attributes(graph, node, stream);
         fprintf(stream, " : %s", node_type_text(graph, node));
-        if (node->scale != 0) fprintf(stream, " * %g", node->scale);
+        if (node->quantisation.scale != 0) fprintf(stream, " * %g", node->quantisation.scale);
+        if (annotate) annotate(user, node, stream);
         if (node->name) fprintf(stream, "  # %s", node->name);
         fputc('\n', stream);
     }

@@ -113,12 +113,12 @@ bool rounds_to_integers(const struct node *node) {
 static void convert(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
     const struct array *x = &evaluation->operands[0], *result = &evaluation->result;
-    float scale = node->operands[0]->scale;
+    float scale = node->operands[0]->quantisation.scale;
     bool may_follow = evaluation->quantising && rounds_to_integers(node);
     const int32_t *in_blob = may_follow ? evaluation->quantising->in_blob[node->id].integers : NULL;
     for (int64_t i = 0; i < result->count; i++) {
         double value = x->floats ? (double)x->floats[i] : (double)x->integers[i];
-        if (node->op == OP_QUANTIZE) value = (float)value / node->scale;
+        if (node->op == OP_QUANTIZE) value = (float)value / node->quantisation.scale;
         if (result->floats)
             result->floats[i] = (float)(scale != 0 ? value * scale : value);
         else if (in_blob && fabs(value - in_blob[i]) < 1)
@@ -135,7 +135,7 @@ static void quantize(const struct evaluation *evaluation) {
     if (!evaluation->quantising || !evaluation->quantising->losses || !values) return;
     struct loss loss = {0};
     for (int64_t i = 0; i < evaluation->result.count; i++)
-        loss_add(&loss, (double)evaluation->result.integers[i] * node->scale, values[i]);
+        loss_add(&loss, (double)evaluation->result.integers[i] * node->quantisation.scale, values[i]);
     evaluation->quantising->losses[node->id] = loss_relative(loss);
 }
 
@@ -248,7 +248,7 @@ static bool narrows_past_f16(const struct evaluation *evaluation) {
 static bool evaluate_node(const struct node *node, struct reference_run *run, struct pool *pool,
                           struct diag *diag) {
     struct reference_value *value = &run->values[node->id];
-    bool is_float = type_is_float(node->type) || (run->skips_quantize && node->scale != 0);
+    bool is_float = type_is_float(node->type) || (run->skips_quantize && node->quantisation.scale != 0);
     bool is_filled = is_float ? value->floats != NULL : value->integers != NULL;
     int64_t count = shape_count_at(&node->shape, run->dims);
     if (node->op == OP_INPUT || (node->op == OP_STATE && is_filled)) {

@@ -81,7 +81,7 @@ static bool multiply_matrices(const struct product *product, int64_t batch, int6
 }
 
 static double scale_of(const struct node *node) {
-    return node->scale != 0 ? node->scale : 1;
+    return node->quantisation.scale != 0 ? node->quantisation.scale : 1;
 }
 
 static bool multiply(const struct evaluation *evaluation) {

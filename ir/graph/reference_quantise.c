@@ -30,7 +30,7 @@ void quantise_kernel_in_place(const struct evaluation *evaluation, int64_t kerne
     const struct node *weight = evaluation->node->operands[1];
     const float *fixed =
         evaluation->quantising->fixed_scales[weight->id][evaluation->node->product.right_is_kn];
-    int64_t group = weight->weight.group ? weight->weight.group : count;
+    int64_t group = weight->quantisation.group ? weight->quantisation.group : count;
     for (int64_t first = 0; first < count; first += group) {
         int64_t length = min_i64(group, count - first);
         float extreme = extreme_of(values + first, length);

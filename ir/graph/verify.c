@@ -51,7 +51,8 @@ static const char *check_value(const struct graph *graph, const struct node *nod
     }
     REQUIRE(shape_largest_count(graph, &node->shape) <= MAX_ELEMENTS, "it has too many elements");
     bool may_have_scale = node->op == OP_QUANTIZE || op_infos[node->op].traits & TRAIT_MOVES;
-    REQUIRE(node->scale == 0 || (may_have_scale && node->type == ORK_I8), "it cannot have a scale");
+    REQUIRE(node->quantisation.scale == 0 || (may_have_scale && node->type == ORK_I8),
+            "it cannot have a scale");
     return NULL;
 }
 
@@ -60,15 +61,16 @@ static const char *check_operands(const struct graph *graph, const struct node *
     const struct op_info *info = &op_infos[node->op];
     for (int i = 0; i < MAX_OPERANDS; i++) {
         const struct node *operand = node->operands[i];
-        REQUIRE(operand || i >= info->operands || is_optional(node->op, i), "an operand is missing");
+        REQUIRE(operand || i >= info->operand_count || is_optional(node->op, i), "an operand is missing");
         if (!operand) continue;
-        REQUIRE(i < info->operands, "it has too many operands");
+        REQUIRE(i < info->operand_count, "it has too many operands");
         REQUIRE(in_graph(graph, operand) && operand->id < node->id, "an operand does not come before it");
         REQUIRE(!overwritten[operand->id], "it reads a state as it was before a store");
         REQUIRE(!node_is_quantised_weight(operand) || (node->op == OP_LINEAR && i == 1),
                 "only the right of a linear may be a quantised weight");
         if (info->traits & TRAIT_MOVES)
-            REQUIRE(operand->type == node->type && operand->scale == node->scale, WRONG_TYPE);
+            REQUIRE(operand->type == node->type && operand->quantisation.scale == node->quantisation.scale,
+                    WRONG_TYPE);
         if (info->traits & TRAIT_ELEMENTWISE || (info->traits & TRAIT_ROWWISE && i == 0))
             REQUIRE(type_is_float(operand->type) && type_is_float(node->type), "it takes and gives floats");
     }
@@ -84,7 +86,8 @@ static const char *check_weight(const struct graph *graph, const struct node *no
             "its data has another size");
     bool quantised = node_is_quantised_weight(node);
     REQUIRE(!quantised || is_narrow_integer(node->type), "only i8 and i4 are quantised");
-    REQUIRE(node->weight.group == 0 || (quantised && node->weight.group > 0 && node->weight.group % 32 == 0),
+    REQUIRE(node->quantisation.group == 0 ||
+                (quantised && node->quantisation.group > 0 && node->quantisation.group % 32 == 0),
             "a group is a multiple of 32 channels of a quantised weight");
     return NULL;
 }
@@ -122,7 +125,8 @@ static const char *check_product(const struct node *node) {
     }
     REQUIRE(float_left || !float_right, "it multiplies integers by floats");
     REQUIRE(left->type != ORK_I32 && right->type != ORK_I32, "no product runs in i32");
-    bool exact = !float_left && left->scale == 0 && right->scale == 0 && !node_is_quantised_weight(right);
+    bool exact = !float_left && left->quantisation.scale == 0 && right->quantisation.scale == 0 &&
+                 !node_is_quantised_weight(right);
     REQUIRE(exact ? node->type == ORK_I32 : type_is_float(node->type), WRONG_TYPE);
     const char *broken = check_product_shape(node);
     if (broken || !bias) return broken;
@@ -145,7 +149,7 @@ static const char *check_norm(const struct node *node) {
         length = constant_extent(node->norm.segment);
     }
     REQUIRE(node->norm.epsilon >= 0, "its epsilon is negative");
-    for (int i = 1; i < op_infos[node->op].operands; i++)
+    for (int i = 1; i < op_infos[node->op].operand_count; i++)
         REQUIRE(is_float_vector(node->operands[i], length), "its gain or shift is not a row of floats");
     return NULL;
 }
@@ -206,7 +210,7 @@ static const char *check_concat(const struct node *node) {
 
 static const char *check_embed(const struct node *node) {
     const struct node *table = node->operands[0], *ids = node->operands[1];
-    REQUIRE(table->shape.rank == 2 && table->scale == 0 && ids->type == ORK_I32,
+    REQUIRE(table->shape.rank == 2 && table->quantisation.scale == 0 && ids->type == ORK_I32,
             "it takes a table of rank 2 without a scale, and i32 ids");
     REQUIRE(type_is_float(table->type) == type_is_float(node->type), WRONG_TYPE);
     REQUIRE(node->shape.rank == ids->shape.rank + 1, WRONG_SHAPE);
@@ -219,7 +223,7 @@ static const char *check_embed(const struct node *node) {
 static const char *check_store(const struct graph *graph, const struct node *node) {
     const struct node *state = node->operands[0], *rows = node->operands[1];
     REQUIRE(state->op == OP_STATE || state->op == OP_STORE, "it writes to what is no state");
-    REQUIRE(node->type == state->type && rows->scale == 0, WRONG_TYPE);
+    REQUIRE(node->type == state->type && rows->quantisation.scale == 0, WRONG_TYPE);
     REQUIRE(type_is_float(state->type) ? type_is_float(rows->type) : rows->type == state->type, WRONG_TYPE);
     REQUIRE(shape_equal(&node->shape, &state->shape) && shape_equal_off_axis(&state->shape, &rows->shape, 0),
             WRONG_SHAPE);
@@ -263,7 +267,8 @@ static const char *check_conversion(const struct node *node) {
     const struct node *x = node->operands[0];
     REQUIRE(shape_equal(&x->shape, &node->shape), WRONG_SHAPE);
     REQUIRE(node->op == OP_CAST || type_is_float(x->type), "it takes floats");
-    if (node->op == OP_QUANTIZE) REQUIRE(node->scale > 0 && isfinite(node->scale), "it has no scale");
+    if (node->op == OP_QUANTIZE)
+        REQUIRE(node->quantisation.scale > 0 && isfinite(node->quantisation.scale), "it has no scale");
     if (node->op == OP_BOUND) REQUIRE(type_is_float(node->type) && node->number >= 0, "it bounds no float");
     return NULL;
 }

@@ -2,38 +2,7 @@
 #include "ir/schedule/schedule.h"
 
 const char *row_op_name(enum row_op op) {
-    static const char *const names[ROW_OP_END] = {[ROW_LOAD] = "load",
-                                                  [ROW_CONSTANT] = "constant",
-                                                  [ROW_GATHER] = "gather",
-                                                  [ROW_SUM] = "sum_partials",
-                                                  [ROW_STORE] = "store",
-                                                  [ROW_STORE_AT] = "store_at",
-                                                  [ROW_STORE_NIBBLES] = "store_nibbles",
-                                                  [ROW_CAST] = "cast",
-                                                  [ROW_QUANTISE] = "quantise",
-                                                  [ROW_QUANTISE_ROW] = "quantise_row",
-                                                  [ROW_ADD] = "add",
-                                                  [ROW_SUBTRACT] = "subtract",
-                                                  [ROW_MULTIPLY] = "multiply",
-                                                  [ROW_DIVIDE] = "divide",
-                                                  [ROW_MIN] = "min",
-                                                  [ROW_MAX] = "max",
-                                                  [ROW_NEGATE] = "negate",
-                                                  [ROW_RELU] = "relu",
-                                                  [ROW_SILU] = "silu",
-                                                  [ROW_GELU] = "gelu",
-                                                  [ROW_GELU_TANH] = "gelu_tanh",
-                                                  [ROW_SIGMOID] = "sigmoid",
-                                                  [ROW_TANH] = "tanh",
-                                                  [ROW_EXP] = "exp",
-                                                  [ROW_SQRT] = "sqrt",
-                                                  [ROW_RSQRT] = "rsqrt",
-                                                  [ROW_RMSNORM] = "rmsnorm",
-                                                  [ROW_LAYERNORM] = "layernorm",
-                                                  [ROW_L2NORM] = "l2norm",
-                                                  [ROW_SOFTMAX] = "softmax",
-                                                  [ROW_ROPE] = "rope"};
-    return names[op];
+    return row_op_infos[op].name;
 }
 
 const char *host_routine_name(enum host_routine kernel) {

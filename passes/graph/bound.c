@@ -1,9 +1,7 @@
 /* Proves how large the input of each SiLU, GELU and tanh can be, and estimates how large it usually is. A
  * table is fitted to that proof, or to the promise of a `bound`, and is used only if it is fine enough for
  * the usual values. */
-#include "passes/compiler.h"
-#include "passes/graph/kernel_rows.h"
-#include "passes/schedule/tables.h"
+#include "passes/graph/rewrite.h"
 
 #include <math.h>
 
@@ -15,15 +13,15 @@ static double rounding_margin(ork_type type) {
     return type == ORK_BF16 ? 1 + 0x1p-7 : 1 + 0x1p-10;
 }
 
-static double bound_of(const struct node *node) {
-    return node ? facts_of(node)->magnitude.bound : 0;
+static double bound_of(const struct range *ranges, const struct node *node) {
+    return node ? ranges[node->id].bound : 0;
 }
 
-static double typical_of(const struct node *node) {
-    return node ? facts_of(node)->magnitude.typical : 0;
+static double typical_of(const struct range *ranges, const struct node *node) {
+    return node ? ranges[node->id].typical : 0;
 }
 
-static struct magnitude measure_weight(const struct node *weight) {
+static struct range measure_weight(const struct node *weight) {
     const struct tensor_data *data = weight->weight.data;
     float values[1024];
     double largest = 0, squares = 0;
@@ -35,14 +33,13 @@ static struct magnitude measure_weight(const struct node *weight) {
             squares += (double)values[i] * values[i];
         }
     }
-    return (struct magnitude){largest * rounding_margin(weight->type),
-                              sqrt(squares / (double)data_count(data))};
+    return (struct range){largest * rounding_margin(weight->type), sqrt(squares / (double)data_count(data))};
 }
 
 static double columns_at_most(const struct graph *graph, const struct node *node) {
     int64_t bounds[MAX_DIMS] = {0};
     for (int dim = 0; dim < graph->dim_count; dim++) bounds[dim] = graph->dims[dim].bound;
-    return (double)size_at(shape_columns(&node->shape), bounds);
+    return (double)extent_at(axis_from_end(&node->shape, -1), bounds);
 }
 
 /* The Euclidean length of a row once it is normalised, before any gain. */
@@ -78,42 +75,42 @@ static bool bound_kernel(void *user, int64_t kernel, const float *values) {
     return true;
 }
 
-static bool read_norm(struct compiler *compiler, const struct node *norm, struct product_proof *proof) {
+static bool read_norm(const struct graph *graph, const struct node *norm, struct product_proof *proof) {
     if ((norm->op != OP_RMSNORM && norm->op != OP_LAYERNORM && norm->op != OP_L2NORM) || norm->norm.segment)
         return false;
     const struct node *gain = norm->operands[1], *shift = norm->operands[2];
     if ((gain && gain->op != OP_WEIGHT) || (shift && shift->op != OP_WEIGHT)) return false;
-    proof->length = normalised_length(&compiler->graph, norm);
-    proof->gain = gain ? read_floats(compiler->pool, gain->weight.data) : NULL;
-    proof->shift = shift ? read_floats(compiler->pool, shift->weight.data) : NULL;
+    proof->length = normalised_length(graph, norm);
+    proof->gain = gain ? data_read_all(graph->pool, gain->weight.data) : NULL;
+    proof->shift = shift ? data_read_all(graph->pool, shift->weight.data) : NULL;
     return true;
 }
 
-static struct magnitude measure_linear(struct compiler *compiler, const struct node *node) {
+static struct range measure_linear(const struct graph *graph, const struct range *ranges,
+                                   const struct node *node) {
     const struct node *input = node->operands[0], *weight = node->operands[1];
     if (weight->type != ORK_F16)
-        return (struct magnitude){INFINITY, type_is_float(input->type) ? typical_of(input) : presumed_size};
+        return (struct range){INFINITY,
+                              type_is_float(input->type) ? typical_of(ranges, input) : presumed_size};
     const struct tensor_data *data = weight->weight.data;
     bool is_kn = node->product.right_is_kn;
-    struct weights weights = {
-        .data = data, .is_kn = is_kn, .kernels = data->shape[is_kn], .channels = data->shape[!is_kn]};
-    struct product_proof proof = {.channels = weights.channels, .input_bound = bound_of(input)};
+    struct product_proof proof = {.channels = data->shape[!is_kn], .input_bound = bound_of(ranges, input)};
     const struct node *norm =
         input->op == OP_CAST && input->operands[0]->type == ORK_F32 && input->type == ORK_F16
             ? input->operands[0]
             : input;
     bool narrow_gain =
-        read_norm(compiler, norm, &proof) && norm->operands[1] && norm->operands[1]->type == ORK_BF16;
-    each_kernel(&weights, bound_kernel, &proof);
+        read_norm(graph, norm, &proof) && norm->operands[1] && norm->operands[1]->type == ORK_BF16;
+    data_each_filter(data, is_kn, bound_kernel, &proof);
     double margin = rounding_margin(input->type) * rounding_margin(narrow_gain ? ORK_BF16 : ORK_F16);
-    double typical_sum = typical_of(input) * sqrt(proof.weight_squares / (double)weights.kernels);
+    double typical_sum = typical_of(ranges, input) * sqrt(proof.weight_squares / (double)data->shape[is_kn]);
     double bound =
-        isfinite(proof.input_bound) ? proof.bound * margin + bound_of(node->operands[2]) : INFINITY;
-    return (struct magnitude){bound, hypot(typical_sum, typical_of(node->operands[2]))};
+        isfinite(proof.input_bound) ? proof.bound * margin + bound_of(ranges, node->operands[2]) : INFINITY;
+    return (struct range){bound, hypot(typical_sum, typical_of(ranges, node->operands[2]))};
 }
 
-static double bound_node(struct compiler *compiler, const struct node *node) {
-    double a = bound_of(node->operands[0]), b = bound_of(node->operands[1]),
+static double bound_node(const struct graph *graph, const struct range *ranges, const struct node *node) {
+    double a = bound_of(ranges, node->operands[0]), b = bound_of(ranges, node->operands[1]),
            margin = rounding_margin(node->type);
     switch (node->op) {
     case OP_BOUND: return fmin(a, node->number);
@@ -138,7 +135,7 @@ static double bound_node(struct compiler *compiler, const struct node *node) {
     case OP_L2NORM: return 1;
     case OP_RMSNORM:
     case OP_LAYERNORM:
-        return (normalised_length(&compiler->graph, node) * b + bound_of(node->operands[2])) * margin;
+        return (normalised_length(graph, node) * b + bound_of(ranges, node->operands[2])) * margin;
     case OP_CAST:
         return type_is_float(node->type) && type_is_float(node->operands[0]->type) ? a * margin : INFINITY;
     default: return INFINITY;
@@ -146,8 +143,8 @@ static double bound_node(struct compiler *compiler, const struct node *node) {
 }
 
 /* Operands are taken to be independent of each other. Too small an estimate costs only time. */
-static double typical_node(const struct compiler *compiler, const struct node *node) {
-    double a = typical_of(node->operands[0]), b = typical_of(node->operands[1]);
+static double typical_node(const struct graph *graph, const struct range *ranges, const struct node *node) {
+    double a = typical_of(ranges, node->operands[0]), b = typical_of(ranges, node->operands[1]);
     switch (node->op) {
     case OP_NUMBER: return fabs(node->number);
     case OP_ADD:
@@ -170,22 +167,23 @@ static double typical_node(const struct compiler *compiler, const struct node *n
     case OP_TRANSPOSE:
     case OP_SLICE:
     case OP_CAST: return a;
-    case OP_L2NORM: return 1 / sqrt(columns_at_most(&compiler->graph, node));
-    case OP_SOFTMAX: return 1 / columns_at_most(&compiler->graph, node);
+    case OP_L2NORM: return 1 / sqrt(columns_at_most(graph, node));
+    case OP_SOFTMAX: return 1 / columns_at_most(graph, node);
     case OP_RMSNORM:
-    case OP_LAYERNORM: return hypot(b, typical_of(node->operands[2]));
+    case OP_LAYERNORM: return hypot(b, typical_of(ranges, node->operands[2]));
     default: return presumed_size;
     }
 }
 
-static struct magnitude measure(struct compiler *compiler, const struct node *node) {
-    struct magnitude found;
+static struct range measure_node(const struct graph *graph, const struct range *ranges,
+                                 const struct node *node) {
+    struct range found;
     if (node->op == OP_WEIGHT)
         found = measure_weight(node);
     else if (node->op == OP_LINEAR)
-        found = measure_linear(compiler, node);
+        found = measure_linear(graph, ranges, node);
     else
-        found = (struct magnitude){bound_node(compiler, node), typical_node(compiler, node)};
+        found = (struct range){bound_node(graph, ranges, node), typical_node(graph, ranges, node)};
     if (isnan(found.bound)) found.bound = INFINITY;
     found.typical = fmin(found.typical, found.bound);
     return found;
@@ -203,12 +201,11 @@ static bool needs_operand(const struct node *node, int operand) {
     }
 }
 
-static bool *find_wanted(struct compiler *compiler) {
-    const struct graph *graph = &compiler->graph;
-    bool *wanted = POOL_ARRAY(compiler->pool, bool, graph->nodes.count);
-    for (size_t id = graph->nodes.count; id-- > 0 && may_derive(compiler);) {
+static bool *find_wanted(const struct graph *graph, bool measure) {
+    bool *wanted = POOL_ARRAY(graph->pool, bool, graph->nodes.count);
+    for (size_t id = graph->nodes.count; id-- > 0 && measure;) {
         const struct node *node = graph->nodes.items[id];
-        if (node->type == ORK_F16 && is_table_function(node->op) && node->op != OP_SIGMOID)
+        if (node->type == ORK_F16 && node_has_trait(node, TRAIT_CURVE) && node->op != OP_SIGMOID)
             wanted[node->operands[0]->id] = true;
         for (int i = 0; i < MAX_OPERANDS && wanted[id]; i++)
             if (node->operands[i] && needs_operand(node, i)) wanted[node->operands[i]->id] = true;
@@ -217,30 +214,44 @@ static bool *find_wanted(struct compiler *compiler) {
 }
 
 /* A promise is about the value itself, so it passes to the operand, and the `bound` can go. */
-static void remove_promises(struct compiler *compiler) {
-    struct graph *graph = &compiler->graph;
-    struct node **replacements = POOL_ARRAY(compiler->pool, struct node *, graph->nodes.count);
+static void remove_promises(struct graph *graph, struct range *ranges) {
+    struct node **replacements = POOL_ARRAY(graph->pool, struct node *, graph->nodes.count);
     VEC_EACH (node, &graph->nodes) {
         if (node->op != OP_BOUND) continue;
         struct node *operand = node->operands[0];
         if (replacements[operand->id]) operand = replacements[operand->id];
-        if (is_state(operand)) {
+        if (node_is_state(operand)) {
             node->op = OP_CAST; /* Still a copy, since the state may change. */
             continue;
         }
-        facts_of(operand)->magnitude = (struct magnitude){fmin(bound_of(operand), bound_of(node)),
-                                                          fmin(typical_of(operand), typical_of(node))};
+        ranges[operand->id] = (struct range){fmin(bound_of(ranges, operand), bound_of(ranges, node)),
+                                             fmin(typical_of(ranges, operand), typical_of(ranges, node))};
         replacements[node->id] = operand;
     }
     replace_nodes(graph, replacements);
-    sweep_graph(graph);
 }
 
-bool bound_ranges(struct compiler *compiler) {
-    const bool *wanted = find_wanted(compiler);
-    const struct magnitude unknown = {INFINITY, INFINITY};
-    VEC_EACH (node, &compiler->graph.nodes)
-        facts_of(node)->magnitude = wanted[node->id] ? measure(compiler, node) : unknown;
-    remove_promises(compiler);
-    return true;
+const struct range *bound_ranges(struct graph *graph, bool measure) {
+    const bool *wanted = find_wanted(graph, measure);
+    const struct range unknown = {INFINITY, INFINITY};
+    size_t count = graph->nodes.count;
+    struct range *ranges = POOL_ARRAY(graph->pool, struct range, count);
+    struct node **before = POOL_ARRAY(graph->pool, struct node *, count);
+    VEC_EACH (node, &graph->nodes) {
+        ranges[node->id] = wanted[node->id] ? measure_node(graph, ranges, node) : unknown;
+        before[node->id] = node;
+    }
+    remove_promises(graph, ranges);
+    sweep_graph(graph);
+    /* The nodes that are left keep their order. */
+    size_t kept = 0;
+    for (size_t id = 0; id < count && kept < graph->nodes.count; id++)
+        if (before[id] == graph->nodes.items[kept]) ranges[kept++] = ranges[id];
+    return ranges;
+}
+
+void annotate_range(const void *ranges, const struct node *node, FILE *stream) {
+    struct range range = ((const struct range *)ranges)[node->id];
+    if (isinf(range.bound) && isinf(range.typical)) return;
+    fprintf(stream, " {bound = %.4g, typical = %.4g}", range.bound, range.typical);
 }

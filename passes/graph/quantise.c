@@ -80,7 +80,8 @@ static struct weights *packing_of(struct compiler *compiler, const struct node *
     weights->is_kn = is_kn;
     store_weights(compiler, weights);
     if (type_is_float(weight->type) || data->is_integer) return weights;
-    if (weight->weight.group) weights->scale_group = min_i64(weights->scale_group, weight->weight.group);
+    if (weight->quantisation.group)
+        weights->scale_group = min_i64(weights->scale_group, weight->quantisation.group);
     weights->max_slice = min_i64(weights->max_slice, weights->scale_group);
     weights->scales = side_table(compiler, weights);
     return weights;

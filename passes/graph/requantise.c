@@ -67,7 +67,8 @@ static bool encode_channels(struct compiler *compiler, struct requantisation *pl
                                       POOL_ARRAY(compiler->pool, float, weights->kernels),
                                       POOL_ARRAY(compiler->pool, double, weights->kernels)};
     each_kernel(weights, measure_kernel, &channels);
-    double per_sum = (input->scale ? input->scale : 1) * units.per_real, largest = 0;
+    double per_sum = (input->quantisation.scale ? input->quantisation.scale : 1) * units.per_real,
+           largest = 0;
     for (int64_t n = 0; n < weights->kernels; n++) largest = fmax(largest, channels.scales[n] * per_sum);
     if (!(largest <= INT16_MAX)) return false;
     while (plan->shift < MAX_SHIFT && ldexp(largest, plan->shift + 1) <= INT16_MAX) plan->shift++;
@@ -107,7 +108,7 @@ static bool suits_output_stage(struct compiler *compiler, const struct node *pro
     if (product->op != OP_LINEAR || facts_of(product)->uses != 1) return false;
     const struct node *input = product->operands[0], *bias = product->operands[2];
     const struct weights *weights = facts_of(product)->weights;
-    if (type_is_float(input->type) || is_state(input) || (bias && bias->op != OP_WEIGHT)) return false;
+    if (type_is_float(input->type) || node_is_state(input) || (bias && bias->op != OP_WEIGHT)) return false;
     return weights->precision == RK3588_INT8 && weights_group_count(weights) == 1 &&
            can_finish_sums(compiler, RK3588_INT8, shape_columns(&input->shape));
 }
@@ -121,10 +122,10 @@ void plan_requantisation(struct compiler *compiler, const struct node *quantize)
     }
     if (!suits_output_stage(compiler, plan.product)) return;
     if (plan.activation && plan.activation->op != OP_RELU) {
-        plan.table = requantising_table(compiler->pool, plan.activation->op, quantize->scale);
+        plan.table = requantising_table(compiler->pool, plan.activation->op, quantize->quantisation.scale);
         if (!plan.table) return;
     }
-    if (!encode_channels(compiler, &plan, units_of(plan.table, quantize->scale))) return;
+    if (!encode_channels(compiler, &plan, units_of(plan.table, quantize->quantisation.scale))) return;
     facts_of(plan.product)->absorbed = true;
     if (plan.activation) facts_of(plan.activation)->absorbed = true;
     facts_of(quantize)->requantisation =

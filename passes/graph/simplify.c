@@ -1,51 +1,20 @@
 /* Rewrites that leave every value as it was, and give the later passes less to do. */
-#include "passes/compiler.h"
-
-void replace_nodes(struct graph *graph, struct node *const *replacements) {
-    VEC_EACH (node, &graph->nodes)
-        for (int i = 0; i < MAX_OPERANDS; i++)
-            if (node->operands[i] && replacements[node->operands[i]->id])
-                node->operands[i] = replacements[node->operands[i]->id];
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        struct output *output = &graph->outputs.items[i];
-        if (replacements[output->value->id]) output->value = replacements[output->value->id];
-    }
-}
-
-static bool is_needed(const struct node *node) {
-    return facts_of(node)->uses || node->op == OP_INPUT || is_state(node);
-}
-
-void sweep_graph(struct graph *graph) {
-    VEC_EACH (node, &graph->nodes) facts_of(node)->uses = 0;
-    VEC_EACH (output, &graph->outputs) facts_of(output.value)->uses++;
-    for (size_t id = graph->nodes.count; id-- > 0;) {
-        const struct node *node = graph->nodes.items[id];
-        for (int i = 0; i < MAX_OPERANDS && is_needed(node); i++)
-            if (node->operands[i]) facts_of(node->operands[i])->uses++;
-    }
-    size_t kept = 0;
-    VEC_EACH (node, &graph->nodes) {
-        if (!is_needed(node)) continue;
-        node->id = kept;
-        graph->nodes.items[kept++] = node;
-    }
-    graph->nodes.count = kept;
-}
+#include "passes/graph/rewrite.h"
 
 /* A state is written in place, so a use of it cannot be moved later; nor can a copy of it be dropped. */
 static bool can_read_later(const struct node *node) {
     for (int i = 0; i < MAX_OPERANDS; i++)
-        if (node->operands[i] && is_state(node->operands[i])) return false;
+        if (node->operands[i] && node_is_state(node->operands[i])) return false;
     return true;
 }
 
-static bool is_private(const struct node *node) {
-    return facts_of(node)->uses == 1 && can_read_later(node);
+static bool is_private(const struct node *node, const int *uses) {
+    return uses[node->id] == 1 && can_read_later(node);
 }
 
 static bool same_value_type(const struct node *a, const struct node *b) {
-    return a->type == b->type && a->scale == b->scale && shape_equal(&a->shape, &b->shape);
+    return a->type == b->type && a->quantisation.scale == b->quantisation.scale &&
+           shape_equal(&a->shape, &b->shape);
 }
 
 /* The earlier node that a cast or a reshape merely repeats, if any. */
@@ -55,7 +24,7 @@ static struct node *repeated_node(const struct node *node) {
     bool undone = operand->op == OP_RESHAPE ||
                   (operand->op == OP_CAST && operand->type == ORK_F32 && type_is_float(node->type));
     if (undone && !same_value_type(node, operand)) operand = operand->operands[0];
-    return same_value_type(node, operand) && !is_state(operand) ? operand : NULL;
+    return same_value_type(node, operand) && !node_is_state(operand) ? operand : NULL;
 }
 
 /* Makes `node` compute what `model` does, keeping its own identity, type and shape. */
@@ -63,19 +32,20 @@ static void become(struct node *node, const struct node *model) {
     struct node kept = *node;
     *node = *model;
     node->id = kept.id;
+    node->origin = kept.origin;
     node->shape = kept.shape;
     if (kept.name) node->name = kept.name;
 }
 
 /* linear(x, w) + b is linear(x, w, b). */
-static void fold_bias(struct node *node) {
+static void fold_bias(struct node *node, const int *uses) {
     for (int side = 0; side < 2 && node->op == OP_ADD; side++) {
         struct node *product = node->operands[side], *bias = node->operands[1 - side];
-        if (product->op != OP_LINEAR || product->operands[2] || !is_private(product) ||
+        if (product->op != OP_LINEAR || product->operands[2] || !is_private(product, uses) ||
             !same_value_type(node, product))
             continue;
         if (bias->op != OP_WEIGHT || bias->shape.rank != 1 ||
-            !size_equal(shape_columns(&bias->shape), shape_columns(&node->shape)))
+            !extent_equal(bias->shape.axes[0], axis_from_end(&node->shape, -1)))
             continue;
         become(node, product);
         node->operands[2] = bias;
@@ -83,16 +53,17 @@ static void fold_bias(struct node *node) {
 }
 
 /* A norm of each head, written between two reshapes, is a norm of runs within the row. */
-static void fold_segments(struct node *node) {
+static void fold_segments(struct node *node, const int *uses) {
     if (node->op != OP_RESHAPE) return;
     const struct node *norm = node->operands[0];
     if (norm->op != OP_RMSNORM && norm->op != OP_LAYERNORM && norm->op != OP_L2NORM) return;
     const struct node *split = norm->operands[0];
-    if (!is_private(norm) || norm->norm.segment || split->op != OP_RESHAPE || !can_read_later(split)) return;
-    struct blob_size segment = shape_columns(&norm->shape), row = shape_columns(&node->shape);
-    if (!shape_equal(&split->operands[0]->shape, &node->shape) || !size_is_constant(segment) ||
-        row.factor % segment.factor)
+    if (!is_private(norm, uses) || norm->norm.segment || split->op != OP_RESHAPE || !can_read_later(split))
         return;
+    if (!shape_equal(&split->operands[0]->shape, &node->shape)) return;
+    struct extent segment = axis_from_end(&norm->shape, -1);
+    int64_t row = node->shape.rank ? axis_from_end(&node->shape, -1).factor : 1;
+    if (segment.dim != NO_DIM || row % segment.factor) return;
     become(node, norm);
     node->operands[0] = split->operands[0];
     node->norm.segment = segment.factor;
@@ -113,9 +84,8 @@ static void fold_transpose(struct node *node) {
     node->product.right_is_kn = !node->product.right_is_kn;
 }
 
-static void drop_repeats(struct compiler *compiler) {
-    struct graph *graph = &compiler->graph;
-    struct node **replacements = POOL_ARRAY(compiler->pool, struct node *, graph->nodes.count);
+static void drop_repeats(struct graph *graph) {
+    struct node **replacements = POOL_ARRAY(graph->pool, struct node *, graph->nodes.count);
     VEC_EACH (node, &graph->nodes) {
         struct node *earlier = repeated_node(node);
         if (earlier) replacements[node->id] = replacements[earlier->id] ? replacements[earlier->id] : earlier;
@@ -123,16 +93,18 @@ static void drop_repeats(struct compiler *compiler) {
     replace_nodes(graph, replacements);
 }
 
-bool simplify(struct compiler *compiler) {
-    if (compiler->options->optimise) {
-        drop_repeats(compiler);
-        sweep_graph(&compiler->graph);
-        VEC_EACH (node, &compiler->graph.nodes) {
-            fold_bias(node);
-            fold_segments(node);
+bool simplify(struct graph *graph, bool optimise, struct diag *diag) {
+    (void)diag;
+    if (optimise) {
+        drop_repeats(graph);
+        sweep_graph(graph);
+        const int *uses = graph_count_uses(graph->pool, graph);
+        VEC_EACH (node, &graph->nodes) {
+            fold_bias(node, uses);
+            fold_segments(node, uses);
             fold_transpose(node);
         }
     }
-    sweep_graph(&compiler->graph);
+    sweep_graph(graph);
     return true;
 }

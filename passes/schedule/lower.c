@@ -35,7 +35,7 @@ static void lower_outputs(struct lowering *lowering, const size_t *first_output,
 }
 
 static void lower_node(struct lowering *lowering, const struct node *node) {
-    if (!op_infos[node->op].operands || facts_of(node)->absorbed) return;
+    if (!op_infos[node->op].operand_count || facts_of(node)->absorbed) return;
     if (node->op == OP_ATTENTION)
         lower_attention_versions(lowering, node);
     else if (lowering->schedule->placements[node->id].on_npu)

@@ -47,7 +47,7 @@ void lower_move(struct lowering *lowering, const struct node *node) {
     }
     struct view from = flat_view(lowering, node->operands[0]);
     /* A reshape is a new view of the same bytes, unless a store may change them. */
-    if (node->op == OP_RESHAPE && !is_state(node->operands[0])) {
+    if (node->op == OP_RESHAPE && !node_is_state(node->operands[0])) {
         lowering->values[node->id].view = from;
         return;
     }

@@ -135,7 +135,7 @@ static struct row_step *sum_partials(struct rows_builder *builder, const struct 
 }
 
 static double fixed_scale(const struct node *node) {
-    return node->scale == 0 ? 1 : node->scale;
+    return node->quantisation.scale == 0 ? 1 : node->quantisation.scale;
 }
 
 static void finish_product(struct lowering *lowering, const struct node *node,

@@ -72,11 +72,11 @@ static struct row_step *load_operand(struct rows_builder *builder, const struct 
 static struct row_step *cast_step(struct rows_builder *builder, const struct node *node) {
     const struct node *value = node->operands[0];
     ork_type type = node->type;
-    if (!type_is_float(node->type) || value->scale == 0)
+    if (!type_is_float(node->type) || value->quantisation.scale == 0)
         return row_apply(builder, ROW_CAST, type, load_operand(builder, node, 0), NULL);
     struct row_step *counts = row_load(builder, value, &node->shape, ORK_F32);
     return row_apply(builder, ROW_MULTIPLY, type, counts,
-                     row_constant(builder, value->scale, counts->instruction.columns));
+                     row_constant(builder, value->quantisation.scale, counts->instruction.columns));
 }
 
 static struct row_step *gather_step(struct rows_builder *builder, const struct node *node) {
@@ -100,39 +100,17 @@ static void set_attributes(struct lowering *lowering, const struct node *node, s
         instruction->flags = node->rope.adjacent ? ROW_ADJACENT_PAIRS : 0;
         instruction->period = shape_span(&node->shape, node->shape.rank - 2, node->shape.rank - 1);
     } else if (node->op == OP_QUANTIZE) {
-        instruction->value = node->scale;
+        instruction->value = node->quantisation.scale;
     }
 }
 
 static struct row_step *compute_step(struct rows_builder *builder, const struct node *node) {
-    static const enum row_op row_ops[OP_COUNT] = {[OP_ADD] = ROW_ADD,
-                                                  [OP_SUBTRACT] = ROW_SUBTRACT,
-                                                  [OP_MULTIPLY] = ROW_MULTIPLY,
-                                                  [OP_DIVIDE] = ROW_DIVIDE,
-                                                  [OP_MIN] = ROW_MIN,
-                                                  [OP_MAX] = ROW_MAX,
-                                                  [OP_NEGATE] = ROW_NEGATE,
-                                                  [OP_RELU] = ROW_RELU,
-                                                  [OP_SILU] = ROW_SILU,
-                                                  [OP_GELU] = ROW_GELU,
-                                                  [OP_GELU_TANH] = ROW_GELU_TANH,
-                                                  [OP_SIGMOID] = ROW_SIGMOID,
-                                                  [OP_TANH] = ROW_TANH,
-                                                  [OP_EXP] = ROW_EXP,
-                                                  [OP_SQRT] = ROW_SQRT,
-                                                  [OP_RSQRT] = ROW_RSQRT,
-                                                  [OP_RMSNORM] = ROW_RMSNORM,
-                                                  [OP_LAYERNORM] = ROW_LAYERNORM,
-                                                  [OP_L2NORM] = ROW_L2NORM,
-                                                  [OP_SOFTMAX] = ROW_SOFTMAX,
-                                                  [OP_ROPE] = ROW_ROPE,
-                                                  [OP_QUANTIZE] = ROW_QUANTISE};
     if (node->op == OP_CAST) return cast_step(builder, node);
     if (node->op == OP_EMBED) return gather_step(builder, node);
     struct row_step *a = load_operand(builder, node, 0);
     struct row_step *b =
         op_infos[node->op].traits & TRAIT_ELEMENTWISE ? load_operand(builder, node, 1) : NULL;
-    struct row_step *step = row_apply(builder, row_ops[node->op], node->type, a, b);
+    struct row_step *step = row_apply(builder, op_infos[node->op].row_op, node->type, a, b);
     set_attributes(builder->lowering, node, step);
     return step;
 }

@@ -290,11 +290,11 @@ bool place(struct compiler *compiler, struct schedule *schedule) {
             if (takes_tiles(&placer, node, i)) state_of(&placer, node->operands[i])->leads_to_npu = true;
     }
     VEC_EACH (node, &graph->nodes) {
-        if (node->op == OP_RESHAPE && !is_state(node->operands[0])) {
+        if (node->op == OP_RESHAPE && !node_is_state(node->operands[0])) {
             state_of(&placer, node)->resident_columns =
                 state_of(&placer, node->operands[0])->resident_columns;
             state_of(&placer, node)->phase = state_of(&placer, node->operands[0])->phase;
-        } else if (op_infos[node->op].operands) {
+        } else if (op_infos[node->op].operand_count) {
             place_node(&placer, node);
         }
     }

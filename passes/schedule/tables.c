@@ -91,7 +91,7 @@ static double fitted_range(double bound, double widest) {
     return range;
 }
 
-static bool resolves(double range, struct magnitude input) {
+static bool resolves(double range, struct range input) {
     return range / TABLE_REACH * steps_in_typical_input <= input.typical;
 }
 
@@ -115,7 +115,7 @@ bool activation_stage(struct compiler *compiler, const struct node *node, struct
         stage->table = float_table(compiler, node->op, false, level_range(node->op));
         return true;
     }
-    struct magnitude input = facts_of(node->operands[0])->magnitude;
+    struct range input = facts_of(node->operands[0])->magnitude;
     bool levels_off = node->op == OP_TANH;
     double range = fitted_range(input.bound, levels_off ? level_range(node->op) : widest_range);
     if (may_derive(compiler) && (levels_off || input.bound <= range) && resolves(range, input)) {

@@ -2,13 +2,13 @@
 #include "ir/schedule/cbuf.h"
 #include "passes/schedule/sweeps.h"
 
-struct range {
+struct task_range {
     int64_t first, end;
 };
 
 struct walk {
     const struct sweeps *sweeps;
-    struct range tiles, sweep_range, kernels; /* Row tiles are counted through all batches. */
+    struct task_range tiles, sweep_range, kernels; /* Row tiles are counted through all batches. */
     int64_t tiles_in_batch;
     void (*visit)(void *user, const struct tile_visit *tile);
     void *user;
@@ -40,9 +40,10 @@ int64_t lane_kernels(const struct npu_operation *npu, const struct tiling *tilin
         kernel_unit(npu));
 }
 
-static struct range share(struct range whole, int64_t part, int64_t parts) {
+static struct task_range share(struct task_range whole, int64_t part, int64_t parts) {
     int64_t length = whole.end - whole.first;
-    return (struct range){whole.first + length * part / parts, whole.first + length * (part + 1) / parts};
+    return (struct task_range){whole.first + length * part / parts,
+                               whole.first + length * (part + 1) / parts};
 }
 
 static void visit_tile(const struct walk *walk, const struct sweep *sweep, int64_t row_tile, int64_t strip) {
@@ -92,8 +93,8 @@ static void finish_walk(struct walk walk, void (*visit)(void *user, const struct
     /* What a mode holds in CBUF changes in the outer loops: a stream's rows, or a batch's strip of weights.
      */
     bool streams = tiling->mode == NPU_MODE_STREAM;
-    struct range strips = {0, divide_up(walk.kernels.end - walk.kernels.first, tiling->kernels)},
-                 outer = streams ? walk.tiles : strips, inner = streams ? strips : walk.tiles;
+    struct task_range strips = {0, divide_up(walk.kernels.end - walk.kernels.first, tiling->kernels)},
+                      outer = streams ? walk.tiles : strips, inner = streams ? strips : walk.tiles;
     for (int64_t held = outer.first; held < outer.end; held++) {
         for (int64_t index = walk.sweep_range.first; index < walk.sweep_range.end; index++) {
             struct sweep sweep = sweep_at(sweeps, index);

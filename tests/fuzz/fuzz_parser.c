@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         abort();
     }
     if (built->accepted) {
-        graph_print(&built->graph, built->diag.stream);
+        graph_print(&built->graph, built->diag.stream, NULL, NULL);
         evaluate_if_small(built);
     }
     built_free(built);

@@ -64,13 +64,13 @@ static void the_structure_is_checked(void **state) {
 static void types_are_checked(void **state) {
     (void)state;
     BREAKS(named("total")->type = ORK_I32, "floats");
-    BREAKS(named("total")->scale = 1, "cannot have a scale");
-    BREAKS(named("flat")->scale = 1, "its type");
-    BREAKS(named("small")->scale = 0, "no scale");
+    BREAKS(named("total")->quantisation.scale = 1, "cannot have a scale");
+    BREAKS(named("flat")->quantisation.scale = 1, "its type");
+    BREAKS(named("small")->quantisation.scale = 0, "no scale");
     BREAKS(named("product")->type = ORK_I32, "its type");
     BREAKS(named("product")->product.activation = ORK_F16, "activations");
     BREAKS(named("w")->type = ORK_F32, "f32");
-    BREAKS(named("w")->weight.group = 48, "multiple of 32");
+    BREAKS(named("w")->quantisation.group = 48, "multiple of 32");
     BREAKS(named("turned")->operands[1] = named("x"), "position");
     BREAKS(named("stored")->operands[0] = named("x"), "no state");
     BREAKS(named("row")->operands[1] = named("x"), "i32 ids");

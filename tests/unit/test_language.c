@@ -23,7 +23,7 @@ static char *split(char *text, const char *separator, size_t kept) {
 
 static const char *outcome(const char *bytes, size_t size, struct frontend_options options) {
     struct built_graph *built = build_bytes(bytes, size, options);
-    if (built->accepted) graph_print(&built->graph, built->diag.stream);
+    if (built->accepted) graph_print(&built->graph, built->diag.stream, NULL, NULL);
     assert_int_equal(built->diag.errors, !built->accepted);
     const char *text = pool_printf(&pool, "%s", built_messages(built));
     built_free(built);

@@ -194,8 +194,8 @@ static bool check_position(struct driver *driver) {
 static void warn_of_groups(const struct driver *driver) {
     VEC_EACH (node, &driver->graph.nodes) {
         const struct node *weight = node->op == OP_LINEAR ? node->operands[1] : NULL;
-        if (!weight || weight->op != OP_WEIGHT || !weight->weight.group) continue;
-        int64_t group = weight->weight.group;
+        if (!weight || weight->op != OP_WEIGHT || !weight->quantisation.group) continue;
+        int64_t group = weight->quantisation.group;
         int64_t groups = divide_up(axis_from_end(&node->operands[0]->shape, -1).factor, group);
         if (groups == 1) continue;
         diag_warning(driver->diag, weight->span,

@@ -1,0 +1,24 @@
+/* The passes that work on the graph alone. They know nothing of a chip or a schedule. */
+#ifndef ORK_PASSES_GRAPH_GRAPH_PASSES_H
+#define ORK_PASSES_GRAPH_GRAPH_PASSES_H
+
+#include "ir/graph/graph.h"
+#include "ir/graph/range.h"
+
+/* A copy for the passes to rewrite, in the same pool. Each of its nodes has an `origin`. */
+struct graph *graph_copy(const struct graph *original);
+
+/* Drops what no output needs and, if `optimise`, rewrites the rest so that the later passes have less to do.
+ */
+bool simplify(struct graph *graph, bool optimise, struct diag *diag);
+
+/* Removes each `bound`, and gives the range of every value that is left, by node id. Only the inputs of
+ * TRAIT_CURVE ops, and what those come from, are measured; without `measure`, nothing is. */
+const struct range *bound_ranges(struct graph *graph, bool measure);
+/* An `annotate` for graph_print, whose `user` is what bound_ranges gave. */
+void annotate_range(const void *ranges, const struct node *node, FILE *stream);
+
+/* By node id, how many operands and outputs each node is. */
+int *graph_count_uses(struct pool *pool, const struct graph *graph);
+
+#endif
