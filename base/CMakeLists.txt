@@ -3,3 +3,7 @@ add_library(ork_base STATIC
   map.c
   pool.c
 )
+
+# Apart, since npu/ uses it without the pool and the diagnostics.
+add_library(ork_spelling STATIC spelling.c)
+target_link_libraries(ork_base PUBLIC ork_spelling)

@@ -1,11 +1,9 @@
 #include "base/diag.h"
 
-#include <ctype.h>
 #include <string.h>
 
 /* A long line is shown as a window about the caret, and a long chain of calls by its two ends. */
 enum { BYTES_BEFORE_CARET = 100, BYTES_AFTER_CARET = 100, FRAMES_AT_EACH_END = 6 };
-enum { LONGEST_COMPARED_NAME = 255 };
 
 static const char BOLD[] = "\033[1m", RED[] = "\033[1;31m", GREEN[] = "\033[1;32m", YELLOW[] = "\033[1;33m",
                   CYAN[] = "\033[1;36m", PLAIN[] = "\033[0m";
@@ -130,42 +128,4 @@ void diag_hint(struct diag *diag, const char *format, ...) {
     va_start(arguments, format);
     report(diag, NO_SPAN, CYAN, "hint", format, arguments);
     va_end(arguments);
-}
-
-static bool same_letter(char a, char b) {
-    return tolower((unsigned char)a) == tolower((unsigned char)b);
-}
-
-/* Insertions, deletions, replacements and swaps of neighbours, ignoring case. */
-static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
-    int rows[3][LONGEST_COMPARED_NAME + 1] = {0};
-    for (int j = 0; j <= b_length; j++) rows[0][j] = j;
-    for (int i = 1; i <= a_length; i++) {
-        int *row = rows[i % 3];
-        const int *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
-        row[0] = i;
-        for (int j = 1; j <= b_length; j++) {
-            row[j] =
-                min_i64(min_i64(above[j], row[j - 1]) + 1, above[j - 1] + !same_letter(a[i - 1], b[j - 1]));
-            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]))
-                row[j] = min_i64(row[j], two_above[j - 2] + 1);
-        }
-    }
-    return rows[a_length % 3][b_length];
-}
-
-const char *nearest_name(const char *name, const char *const *candidates, size_t count) {
-    int length = (int)strnlen(name, LONGEST_COMPARED_NAME + 1);
-    if (length > LONGEST_COMPARED_NAME) return NULL;
-    const char *nearest = NULL;
-    int allowed = (length + 1) / 3;
-    for (size_t i = 0; i < count && allowed >= 0; i++) {
-        int other = (int)strnlen(candidates[i], LONGEST_COMPARED_NAME + 1);
-        if (other > LONGEST_COMPARED_NAME || other > length + allowed || other < length - allowed) continue;
-        int distance = edit_distance(name, length, candidates[i], other);
-        if (distance > allowed) continue;
-        nearest = candidates[i];
-        allowed = distance - 1;
-    }
-    return nearest;
 }

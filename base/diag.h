@@ -47,7 +47,4 @@ void diag_hint(struct diag *diag, const char *format, ...) __attribute__((format
 /* An error, as an expression that is false. */
 #define DIAG_FAIL(diag, span, ...) (diag_error(diag, span, __VA_ARGS__), false)
 
-/* The candidate that `name` is most likely a misspelling of, or NULL if none is near. */
-const char *nearest_name(const char *name, const char *const *candidates, size_t count);
-
 #endif

@@ -16,7 +16,7 @@ if(NOT ORK_RUNTIME_ONLY)
   string(REGEX REPLACE "(..)" "\\\\x\\1" text "${text}")
   configure_file(built_in_target.c.in built_in_target.c @ONLY)
   target_sources(ork_npu PRIVATE target.c target_settings.c cost.c ${CMAKE_CURRENT_BINARY_DIR}/built_in_target.c)
-  target_link_libraries(ork_npu PUBLIC PkgConfig::YAML)
+  target_link_libraries(ork_npu PUBLIC ork_spelling PkgConfig::YAML)
 endif()
 
 add_library(ork_machine_objects OBJECT

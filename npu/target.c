@@ -2,9 +2,9 @@
  * followed. */
 #include "npu/target.h"
 
+#include "base/spelling.h"
 #include "npu/target_settings.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -116,21 +116,6 @@ static bool advance(struct reader *reader) {
     return true;
 }
 
-static size_t edit_distance(const char *a, const char *b, size_t b_length) {
-    size_t row[MAX_PATH + 1];
-    for (size_t j = 0; j <= b_length; j++) row[j] = j;
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= b_length; j++) {
-            size_t replaced = diagonal + (tolower(*a) != b[j - 1]);
-            size_t shifted = 1 + (row[j] < row[j - 1] ? row[j] : row[j - 1]);
-            diagonal = row[j];
-            row[j] = replaced < shifted ? replaced : shifted;
-        }
-    }
-    return row[b_length];
-}
-
 /* The nearest of all settings and sections is the one whose last key is nearest, this section's first. */
 static bool fail_unknown(struct reader *reader, const char *section, const char *path) {
     const char *nearest = "";
@@ -140,7 +125,9 @@ static bool fail_unknown(struct reader *reader, const char *section, const char 
         for (size_t start = 0, length = 0; start < strlen(known); start += length + 1) {
             length = strcspn(known + start, ".");
             bool elsewhere = start != strlen(section) || strncmp(known, section, start) != 0;
-            size_t distance = 2 * edit_distance(reader->word, known + start, length) + 3 * elsewhere;
+            size_t distance =
+                2 * edit_distance(reader->word, (int)strlen(reader->word), known + start, (int)length) +
+                3 * elsewhere;
             if (distance >= least) continue;
             least = distance;
             nearest = known;

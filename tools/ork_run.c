@@ -1,4 +1,5 @@
 /* ork-run: runs a blob on .npy files. */
+#include "base/spelling.h"
 #include "runtime/load.h"
 #include "runtime/model.h"
 #include "tools/support/device_choice.h"

@@ -6,6 +6,7 @@
 %{
 #include "frontend/lang/parser.h"
 #include "frontend/lang/text.h"
+#include "base/spelling.h"
 
 #include <math.h>
 

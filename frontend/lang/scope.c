@@ -1,4 +1,5 @@
 /* Names, and the limits on expansion. */
+#include "base/spelling.h"
 #include "frontend/lang/expand.h"
 
 #include <ctype.h>

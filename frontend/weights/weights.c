@@ -1,4 +1,5 @@
 /* Opening files and finding tensors in them, whatever the format. */
+#include "base/spelling.h"
 #include "frontend/weights/format.h"
 
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 #include "tools/orkc/arguments.h"
 
 #include "backend/inspect/listing.h"
+#include "base/spelling.h"
 
 #include <getopt.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 #include "tools/support/tensor_io.h"
 
 #include "base/half.h"
+#include "base/spelling.h"
 #include "runtime/model.h"
 #include "tools/support/id_inputs.h"
 
