@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Sequence
 
 ROOT = Path(__file__).resolve().parents[1]
-PRECISION_CODES = {"int8": 0, "fp16": 2, "int4": 6}
+TYPE_CODES = {"fp16": 1, "int8": 4, "int4": 5}  # As ork_type numbers them.
 BITS = {"int8": 8, "fp16": 16, "int4": 4}
 KERNEL_GROUPS = {"int8": 32, "fp16": 16, "int4": 64}
 DRIVER_CODES = {"rknpu": 0, "rocket": 1}
@@ -64,7 +64,7 @@ class Plan:
     def submit(self, ioctls: int = 1) -> None:
         """Runs the waiting tasks. Several `ioctls`, one from each core's thread, cost the time of one."""
         for (core, dtype, task), count in self.waiting.items():
-            self._write("tasks", core, count, PRECISION_CODES[dtype], *astuple(task))
+            self._write("tasks", core, count, TYPE_CODES[dtype], *astuple(task))
         self.waiting.clear()
         self._write("submit", DRIVER_CODES[self.driver], self.on_device)
         self.submits += ioctls

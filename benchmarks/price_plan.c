@@ -5,7 +5,7 @@
  * benchmarks/plans.py writes the input, one command a line:
  *
  *   clock MHZ                                      holds until `end`
- *   tasks CORE COUNT PRECISION MACS FEATURE WEIGHTS OPERANDS WRITTEN PITCH TABLE
+ *   tasks CORE COUNT TYPE MACS FEATURE WEIGHTS OPERANDS WRITTEN PITCH TABLE
  *   submit DRIVER TIMED_ON_DEVICE                  runs the tasks given since the last one
  *   host ROWS CUBE PANEL SIMPLE FUNCTIONS PIECES BESIDE
  *   sync BYTES BESIDE                              BESIDE: while the next submit runs
@@ -35,9 +35,9 @@ static bool set_clock(struct plan *plan, const uint64_t *number) {
 }
 
 static bool add_tasks(struct plan *plan, const uint64_t *number) {
-    if (number[0] >= NPU_MAX_CORES || number[2] >= RK3588_PRECISION_COUNT) return false;
+    if (number[0] >= NPU_MAX_CORES || number[2] >= TYPE_COUNT) return false;
     struct task_work work = {
-        .precision = (enum rk3588_precision)number[2],
+        .type = (ork_type)number[2],
         .macs = number[3],
         .feature_bytes = number[4],
         .weight_bytes = number[5],

@@ -1,6 +1,7 @@
 /* Prices the recorded tasks of any project: price_trace DIR... prints a line for each job of each trace. */
 #include "lab/trace/trace.h"
 #include "npu/cost.h"
+#include "npu/rk3588/work.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@ static void print_jobs(const struct target *target, const char *folder, const st
         const struct trace_job *job = &trace->jobs[index];
         struct lane_cost lane = {0};
         for (size_t i = 0; i < job->task_count; i++) {
-            struct task_work work = cost_task_work(task++);
+            struct task_work work = rk3588_task_work(task++);
             cost_add_task(target, &work, &lane);
         }
         enum npu_driver driver = job->chained || job->task_count == 1 ? NPU_DRIVER_RKNPU : NPU_DRIVER_ROCKET;

@@ -2,12 +2,11 @@
 #ifndef ORK_NPU_COST_H
 #define ORK_NPU_COST_H
 
-#include "npu/rk3588/task.h"
 #include "npu/target.h"
 
 /* What one task does. An operand that a reuse bit serves counts no bytes. */
 struct task_work {
-    enum rk3588_precision precision;
+    ork_type type; /* Of the operands; int4 is ORK_I4. */
     uint64_t macs;
     uint64_t feature_bytes, weight_bytes;
     uint64_t operand_bytes; /* Read by the DPU. */
@@ -15,8 +14,6 @@ struct task_work {
     uint32_t row_pitch_bytes; /* Of an output of several rows in the rows layout; otherwise 0. */
     bool loads_table;
 };
-
-struct task_work cost_task_work(const struct rk3588_task *task);
 
 /* The tasks of one core in one submit, added up. */
 struct lane_cost {

@@ -15,12 +15,9 @@
 
 enum { MAX_FILE_BYTES = 64 << 10, TAB_WIDTH = 8, MAX_WORD = 48, MAX_PATH = 2 * MAX_WORD };
 
-static const char built_in_name[] = "rk3588";
-static const char rk3576_refusal[] =
-    "the RK3576 is not supported yet: its registers differ; the only target is rk3588";
-
 struct reader {
     const char *path;
+    const struct target_schema *schema;
     struct target *target;
     char *error;
     size_t error_size;
@@ -120,8 +117,8 @@ static bool advance(struct reader *reader) {
 static bool fail_unknown(struct reader *reader, const char *section, const char *path) {
     const char *nearest = "";
     size_t nearest_length = 0, least = SIZE_MAX;
-    for (size_t i = 0; i < target_setting_count; i++) {
-        const char *known = target_settings[i].path;
+    for (size_t i = 0; i < reader->schema->setting_count; i++) {
+        const char *known = reader->schema->settings[i].path;
         for (size_t start = 0, length = 0; start < strlen(known); start += length + 1) {
             length = strcspn(known + start, ".");
             bool elsewhere = start != strlen(section) || strncmp(known, section, start) != 0;
@@ -151,8 +148,8 @@ static bool read_number(struct reader *reader, const struct setting *setting, do
                     reader->word, TARGET_FORMAT);
     bool inside = *value >= setting->min && *value <= setting->max;
     if (!inside && setting->min == setting->max)
-        return fail(reader, reader->line, "%s cannot be %s: the RK3588's encoder needs %.10g", setting->path,
-                    reader->word, setting->min);
+        return fail(reader, reader->line, "%s cannot be %s: the %s's encoder needs %.10g", setting->path,
+                    reader->word, reader->schema->title, setting->min);
     if (!inside)
         return fail(reader, reader->line, "%s cannot be %s: it must be from %.10g to %.10g", setting->path,
                     reader->word, setting->min, setting->max);
@@ -175,16 +172,17 @@ static bool read_flag(struct reader *reader, const struct setting *setting, bool
 }
 
 static bool read_name(struct reader *reader) {
-    if (strcasecmp(reader->word, "rk3576") == 0) return fail(reader, reader->line, "%s", rk3576_refusal);
-    if (strcasecmp(reader->word, built_in_name) != 0)
+    const char *refusal = target_refusal(reader->word);
+    if (refusal) return fail(reader, reader->line, "%s", refusal);
+    if (strcasecmp(reader->word, reader->schema->name) != 0)
         return fail(reader, reader->line, "name is the chip to encode for, and must be %s, not '%s'",
-                    built_in_name, reader->word);
-    snprintf(reader->target->name, sizeof reader->target->name, "%s", built_in_name);
+                    reader->schema->name, reader->word);
+    snprintf(reader->target->name, sizeof reader->target->name, "%s", reader->schema->name);
     return true;
 }
 
 static bool read_setting(struct reader *reader, size_t index) {
-    const struct setting *setting = &target_settings[index];
+    const struct setting *setting = &reader->schema->settings[index];
     size_t line = reader->line;
     if (reader->set_on[index])
         return fail(reader, line, "%s is set twice; the first time is on line %zu", setting->path,
@@ -206,11 +204,12 @@ static bool read_setting(struct reader *reader, size_t index) {
     return true;
 }
 
-/* The setting at `path`, or else the first one in the section at `path`, or else target_setting_count. */
-static size_t find_setting(const char *path) {
+/* The setting at `path`, or else the first one in the section at `path`, or else
+ * reader->schema->setting_count. */
+static size_t find_setting(const struct reader *reader, const char *path) {
     size_t index = 0, length = strlen(path);
-    for (; index < target_setting_count; index++) {
-        const char *known = target_settings[index].path;
+    for (; index < reader->schema->setting_count; index++) {
+        const char *known = reader->schema->settings[index].path;
         if (strncmp(known, path, length) == 0 && (known[length] == '\0' || known[length] == '.')) break;
     }
     return index;
@@ -225,9 +224,9 @@ static bool read_section(struct reader *reader, const char *section) {
         if (reader->type != YAML_SCALAR_EVENT) return fail(reader, line, "expected the name of a setting");
         char path[MAX_PATH], inner[MAX_PATH + 1];
         snprintf(path, sizeof path, "%s%s", section, reader->word);
-        size_t index = find_setting(path);
-        if (index == target_setting_count) return fail_unknown(reader, section, path);
-        if (strcmp(target_settings[index].path, path) == 0) {
+        size_t index = find_setting(reader, path);
+        if (index == reader->schema->setting_count) return fail_unknown(reader, section, path);
+        if (strcmp(reader->schema->settings[index].path, path) == 0) {
             if (!read_setting(reader, index)) return false;
             continue;
         }
@@ -239,7 +238,7 @@ static bool read_section(struct reader *reader, const char *section) {
         if (reader->type == YAML_SCALAR_EVENT && !reader->word[0]) continue;
         if (reader->type != YAML_MAPPING_START_EVENT)
             return fail(reader, line, "%s is a section, with settings such as %s", path,
-                        target_settings[index].path);
+                        reader->schema->settings[index].path);
         snprintf(inner, sizeof inner, "%s.", path);
         if (!read_section(reader, inner)) return false;
     }
@@ -258,15 +257,15 @@ static bool read_document(struct reader *reader) {
     } while (reader->type == YAML_DOCUMENT_END_EVENT);
     if (reader->type != YAML_STREAM_END_EVENT)
         return fail(reader, reader->line, "a target file holds one YAML document");
-    return reader->set_on[find_setting("format")] ||
+    return reader->set_on[find_setting(reader, "format")] ||
            fail(reader, 1, "format is missing; add 'format: %d'", TARGET_FORMAT);
 }
 
 /* The later of the lines that set two members of the target. */
 static size_t line_of(const struct reader *reader, const void *first, const void *second) {
     size_t line = 1;
-    for (size_t i = 0; i < target_setting_count; i++) {
-        const void *member = (char *)reader->target + target_settings[i].offset;
+    for (size_t i = 0; i < reader->schema->setting_count; i++) {
+        const void *member = (char *)reader->target + reader->schema->settings[i].offset;
         if ((member == first || member == second) && reader->set_on[i] > line) line = reader->set_on[i];
     }
     return line;
@@ -279,7 +278,7 @@ static bool check_combinations(struct reader *reader) {
         return fail(reader, line_of(reader, &target->min_operand_rows, &target->max_rows),
                     "limits.min_operand_rows (%d) is above limits.max_rows (%d)", target->min_operand_rows,
                     target->max_rows);
-    for (enum rk3588_precision code = 0; code < RK3588_PRECISION_COUNT; code++) {
+    for (int code = 0; code < TYPE_COUNT; code++) {
         const struct target_type *type = &target->types[code];
         const bool *stream = &type->modes[NPU_MODE_STREAM].allowed,
                    *batch = &type->modes[NPU_MODE_BATCH].allowed;
@@ -308,26 +307,30 @@ static bool read_text(struct reader *reader, const char *text, size_t size) {
     return good;
 }
 
-static bool load_built_in(struct target *target, char *error, size_t error_size) {
+static bool load_built_in(const struct target_schema *schema, struct target *target, char *error,
+                          size_t error_size) {
     memset(target, 0, sizeof *target);
     struct reader reader = {
-        .path = built_in_name, .target = target, .error = error, .error_size = error_size};
-    if (!read_text(&reader, target_rk3588_text, strlen(target_rk3588_text))) return false;
-    for (size_t i = 0; i < target_setting_count; i++)
-        if (!reader.set_on[i]) return fail(&reader, 1, "%s is missing", target_settings[i].path);
+        .path = schema->name, .schema = schema, .target = target, .error = error, .error_size = error_size};
+    if (!read_text(&reader, schema->text, strlen(schema->text))) return false;
+    for (size_t i = 0; i < schema->setting_count; i++)
+        if (!reader.set_on[i]) return fail(&reader, 1, "%s is missing", schema->settings[i].path);
     return true;
 }
 
 bool target_parse(const char *path, const char *text, size_t size, struct target *target, char *error,
                   size_t error_size) {
-    struct reader reader = {.path = path, .target = target, .error = error, .error_size = error_size};
-    return load_built_in(target, error, error_size) && read_text(&reader, text, size);
+    const struct target_schema *schema = target_default_schema();
+    struct reader reader = {
+        .path = path, .schema = schema, .target = target, .error = error, .error_size = error_size};
+    return load_built_in(schema, target, error, error_size) && read_text(&reader, text, size);
 }
 
 bool target_load(const char *name, struct target *target, char *error, size_t error_size) {
-    if (strcasecmp(name, built_in_name) == 0) return load_built_in(target, error, error_size);
-    if (strcasecmp(name, "rk3576") == 0) {
-        snprintf(error, error_size, "%s", rk3576_refusal);
+    const struct target_schema *schema = target_find_schema(name);
+    if (schema) return load_built_in(schema, target, error, error_size);
+    if (target_refusal(name)) {
+        snprintf(error, error_size, "%s", target_refusal(name));
         return false;
     }
     FILE *file = fopen(name, "rb");
@@ -338,7 +341,7 @@ bool target_load(const char *name, struct target *target, char *error, size_t er
         good = target_parse(name, text, size, target, error, error_size);
     else
         snprintf(error, error_size, "%s: %s; a target is %s or a YAML file", name, strerror(errno),
-                 built_in_name);
+                 target_default_schema()->name);
     if (file) fclose(file);
     free(text);
     return good;

@@ -2,7 +2,10 @@
 #ifndef ORK_NPU_TARGET_H
 #define ORK_NPU_TARGET_H
 
-#include "npu/rk3588/registers.h"
+#include "base/type.h"
+#include "npu/npu.h"
+
+#include <stddef.h>
 
 enum npu_mode { NPU_MODE_STREAM, NPU_MODE_BATCH, NPU_MODE_COUNT };
 enum npu_driver { NPU_DRIVER_RKNPU, NPU_DRIVER_ROCKET, NPU_DRIVER_COUNT };
@@ -14,11 +17,11 @@ struct target_mode {
     int weight_banks; /* Batch only: the most that the held weights may fill. */
 };
 
-/* Products of one input type. */
+/* Products of one input type. All is 0 for a type that the compiler emits no products of. */
 struct target_type {
     int macs_per_cycle; /* On one core. */
-    int kernel_group, channel_group;
-    int max_kernels, max_channels;         /* N and K of one task. */
+    int filter_group, channel_group;
+    int max_filters, max_channels;         /* N and K of one task. */
     int panel8_channels, panel16_channels; /* The largest K in each panel layout; 0 forbids it. */
     struct target_mode modes[NPU_MODE_COUNT];
 };
@@ -56,11 +59,12 @@ struct target {
     int min_operand_rows; /* Of a product that takes a tensor in its output stage. */
     int max_dpu_channels; /* Of a task for the DPU alone. */
     uint64_t address_space_bytes, max_arena_bytes, weight_arena_bytes;
-    struct target_type types[RK3588_PRECISION_COUNT];
+    struct target_type types[TYPE_COUNT]; /* By ork_type, with int4 under ORK_I4. */
     struct target_costs costs;
 };
 
-/* `name` is a built-in target or a file. On failure `error` reads "file:line: what is wrong". */
+/* `name` is a built-in target or a file. On failure `error` reads "file:line: what is wrong", and errno
+ * is ENOMEM if, and only if, memory ran out. */
 bool target_load(const char *name, struct target *target, char *error, size_t error_size);
 
 /* The same for a file's text. Settings that it leaves out keep the built-in target's values. */

@@ -1,4 +1,4 @@
-/* The settings of a target file: where each is stored, and what the RK3588's encoder can honour. */
+/* The settings of a target file: where each is stored, and which values a chip allows. */
 #ifndef ORK_NPU_TARGET_SETTINGS_H
 #define ORK_NPU_TARGET_SETTINGS_H
 
@@ -16,10 +16,22 @@ struct setting {
 
 enum { TARGET_FORMAT = 1, MAX_SETTINGS = 128 };
 
-extern const struct setting target_settings[];
-extern const size_t target_setting_count;
+/* What the reader needs to know of a chip. */
+struct target_schema {
+    const char *name;  /* As --target and the setting `name` give it. */
+    const char *title; /* As messages give it. */
+    const char *text;  /* The built-in target, which has every setting. */
+    const struct setting *settings;
+    size_t setting_count;
+};
 
-/* The text of npu/rk3588/rk3588.yaml. */
-extern const char target_rk3588_text[];
+/* The chip that a target file describes. */
+const struct target_schema *target_default_schema(void);
+
+/* The chip of that name, in any case, or NULL. */
+const struct target_schema *target_find_schema(const char *name);
+
+/* Why there is no schema for a chip that exists, or NULL for any other name. */
+const char *target_refusal(const char *name);
 
 #endif

@@ -5,6 +5,7 @@
 #include "backend/rk3588/emit.h"
 #include "backend/rk3588/forms.h"
 #include "npu/rk3588/rules.h"
+#include "npu/rk3588/work.h"
 
 struct lane_check {
     const struct image *image;
@@ -103,7 +104,7 @@ bool image_add_lane(struct image *image, const struct schedule *schedule, struct
         rk3588_check_task(&whole, &decoded);
         rk3588_check_task(&piece, &decoded);
 
-        struct task_work work = cost_task_work(&decoded);
+        struct task_work work = rk3588_task_work(&decoded);
         double before_us = lane->cost.us;
         cost_add_task(image->target, &work, &lane->cost);
         cost_add_task(image->target, &work, &task->operation->npu.cost[lane_index]);

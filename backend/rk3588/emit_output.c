@@ -41,8 +41,8 @@ static void emit_cube(struct emitter *emitter) {
 static int64_t group_surfaces(const struct emitter *emitter) {
     const struct form *form = &emitter->task->form;
     if (!form->is_product) return 1;
-    return emitter->target->types[form->input].kernel_group * rk3588_precision_bits(form->output) /
-           (8 * NPU_ATOM_BYTES);
+    return emitter->target->types[rk3588_type_of(form->input)].filter_group *
+           rk3588_precision_bits(form->output) / (8 * NPU_ATOM_BYTES);
 }
 
 static void emit_writer(struct emitter *emitter) {

@@ -3,6 +3,7 @@
 #define ORK_IR_SCHEDULE_CBUF_H
 
 #include "base/pool.h"
+#include "npu/rk3588/registers.h"
 #include "npu/target.h"
 
 static inline int64_t channel_bytes(enum rk3588_precision precision, int64_t channels) {
@@ -24,7 +25,8 @@ static inline int64_t cbuf_data_banks(const struct target *target, enum rk3588_p
 /* Weights stream through room for two kernel groups. */
 static inline int64_t cbuf_least_weight_banks(const struct target *target, enum rk3588_precision precision,
                                               int64_t channels) {
-    int64_t two_groups = 2 * target->types[precision].kernel_group * channel_bytes(precision, channels);
+    int64_t two_groups =
+        2 * target->types[rk3588_type_of(precision)].filter_group * channel_bytes(precision, channels);
     return max_i64(target->min_weight_banks, divide_up(two_groups, target->bank_bytes));
 }
 

@@ -7,6 +7,7 @@
 #include "ir/schedule/size.h"
 #include "ir/schedule/task.h"
 #include "npu/cost.h"
+#include "npu/rk3588/task.h"
 #include "runtime/host_format.h"
 
 /* Channels come in groups of this many, for every type. */

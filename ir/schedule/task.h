@@ -3,6 +3,7 @@
 #define ORK_IR_SCHEDULE_TASK_H
 
 #include "base/diag.h"
+#include "npu/rk3588/registers.h"
 #include "npu/target.h"
 
 enum form_operation {

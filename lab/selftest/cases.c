@@ -24,7 +24,7 @@ static bool has_panel(const struct form *form) {
 static void fit_product(const struct target *target, const struct edge *edge, struct test_case *item) {
     enum { NOTCH_LIMIT = 8190 };
     const struct form *form = &item->form;
-    const struct target_type *type = &target->types[form->input];
+    const struct target_type *type = &target->types[rk3588_type_of(form->input)];
     const struct target_mode *mode = &type->modes[form->mode];
     int64_t unit = has_panel(form) ? item->panel_rows : 1,
             width = form->input_layout == NPU_LAYOUT_PANEL ? unit : 1;
@@ -42,7 +42,7 @@ static void fit_product(const struct target *target, const struct edge *edge, st
     item->channels = channels;
     item->rows = min_i64(round_up(edge->rows + least_rows - 1, unit), most_rows);
 
-    int64_t kernels = min_i64(edge->groups * type->kernel_group, type->max_kernels);
+    int64_t kernels = min_i64(edge->groups * type->filter_group, type->max_filters);
     if (form->mode == NPU_MODE_BATCH) {
         int64_t banks =
             target->banks - cbuf_data_banks(target, form->input, width, item->rows / width, channels);
@@ -52,7 +52,7 @@ static void fit_product(const struct target *target, const struct edge *edge, st
     if (form->output_layout == NPU_LAYOUT_PANEL)
         kernels =
             min_i64(kernels, NOTCH_LIMIT / unit * NPU_ATOM_BYTES * 8 / rk3588_precision_bits(form->output));
-    item->kernels = kernels / type->kernel_group * type->kernel_group;
+    item->kernels = kernels / type->filter_group * type->filter_group;
 }
 
 static struct test_case fit(const struct target *target, const struct form *form, const struct edge *edge,
@@ -99,7 +99,8 @@ static bool stages_can_occur(const struct form *form) {
 static bool layouts_can_occur(const struct target *target, const struct form *form) {
     if (form->input_layout == NPU_LAYOUT_CUBE && form->output_layout == NPU_LAYOUT_CUBE) return true;
     if (form->operation || !form->is_product || form->input == RK3588_INT4) return false;
-    return form->input_layout != NPU_LAYOUT_PANEL || target->types[form->input].panel8_channels;
+    return form->input_layout != NPU_LAYOUT_PANEL ||
+           target->types[rk3588_type_of(form->input)].panel8_channels;
 }
 
 /* Every type, operation and set of features, in the layouts and the way of reuse of `frame`. */

@@ -68,7 +68,8 @@ static double measure_macs(struct selftest *test, double submit_us) {
         int64_t channels = CHANNELS * 16 / rk3588_precision_bits(types[i]);
         double us = time_us(test, product(types[i], ROWS, channels, KERNELS, TASKS)) - submit_us;
         double rate = (double)channels * ROWS * KERNELS * TASKS / us;
-        say_figure(test, "mac_efficiency x clock_mhz", rate / test->target.types[types[i]].macs_per_cycle,
+        say_figure(test, "mac_efficiency x clock_mhz",
+                   rate / test->target.types[rk3588_type_of(types[i])].macs_per_cycle,
                    costs->mac_efficiency * costs->clock_mhz);
         if (types[i] == RK3588_INT8) int8_rate = rate;
     }

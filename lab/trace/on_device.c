@@ -2,6 +2,7 @@
 
 #include "npu/cost.h"
 #include "npu/rk3588/print.h"
+#include "npu/rk3588/work.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "tools/support/process.h"
@@ -73,7 +74,7 @@ static struct device_task copy_task(const struct replay *replay, const uint64_t 
                                .word_count = next - start + RK3588_TRAILER_WORDS,
                                .enable = decoded->enable};
     /* A cautious guess: 256 MACs or 8 bytes a cycle, one after the other. */
-    struct task_work work = cost_task_work(decoded);
+    struct task_work work = rk3588_task_work(decoded);
     uint64_t bytes = work.feature_bytes + work.weight_bytes + work.operand_bytes + work.written_bytes;
     task.cycles = (uint32_t)MIN(work.macs / 256 + bytes / 8, UINT32_MAX);
     return task;

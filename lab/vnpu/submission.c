@@ -2,6 +2,7 @@
 
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/settings.h"
+#include "npu/rk3588/work.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -42,7 +43,7 @@ static void observe_finding(void *user, int core, const struct rk3588_finding *f
 static void observe_task(void *user, int core, uint32_t address, const struct rk3588_task *task) {
     (void)address;
     struct submission *submission = user;
-    struct task_work work = cost_task_work(task);
+    struct task_work work = rk3588_task_work(task);
     cost_add_task(&target, &work, &submission->costs[core]);
     record_task(submission, task);
 }

@@ -5,6 +5,7 @@
 #include "lab/vnpu/memory.h"
 #include "npu/cost.h"
 #include "npu/rk3588/sim/machine.h"
+#include "npu/rk3588/task.h"
 #include "runtime/trace_writer.h"
 
 struct submission {

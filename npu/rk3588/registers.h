@@ -2,6 +2,7 @@
 #ifndef ORK_NPU_RK3588_REGISTERS_H
 #define ORK_NPU_RK3588_REGISTERS_H
 
+#include "base/type.h"
 #include "npu/npu.h"
 #include "npu/rk3588/register_table.h"
 
@@ -25,6 +26,7 @@ enum rk3588_register { RK3588_REGISTERS(RK3588_REGISTER_ENUM) RK3588_REGISTER_CO
 #define RK3588_FIELD_ENUM(block, reg, name, low, width) block##_##name,
 enum rk3588_field { RK3588_FIELDS(RK3588_FIELD_ENUM) RK3588_FIELD_COUNT };
 
+/* The code of an element type in a register field. */
 enum rk3588_precision {
     RK3588_INT8 = 0,
     RK3588_INT16 = 1,
@@ -94,6 +96,23 @@ bool rk3588_set_signed(struct rk3588_regs *regs, enum rk3588_field field, int64_
 enum rk3588_register rk3588_register_at(uint32_t offset);
 
 int rk3588_precision_bits(enum rk3588_precision precision);
+
+/* Both int4 types give RK3588_INT4. */
+static inline enum rk3588_precision rk3588_precision_of(ork_type type) {
+    static const uint8_t codes[TYPE_COUNT] = {
+        [ORK_F32] = RK3588_FP32,  [ORK_F16] = RK3588_FP16,      [ORK_BF16] = RK3588_BF16,
+        [ORK_I32] = RK3588_INT32, [ORK_I16] = RK3588_INT16,     [ORK_I8] = RK3588_INT8,
+        [ORK_I4] = RK3588_INT4,   [ORK_I4_PACKED] = RK3588_INT4};
+    return (enum rk3588_precision)codes[type];
+}
+
+/* The inverse. int4 gives ORK_I4, and tf32 gives ORK_F32, which is how it lies in memory. */
+static inline ork_type rk3588_type_of(enum rk3588_precision precision) {
+    static const uint8_t types[RK3588_PRECISION_COUNT] = {
+        [RK3588_INT8] = ORK_I8,   [RK3588_INT16] = ORK_I16, [RK3588_FP16] = ORK_F16, [RK3588_BF16] = ORK_BF16,
+        [RK3588_INT32] = ORK_I32, [RK3588_FP32] = ORK_F32,  [RK3588_INT4] = ORK_I4,  [RK3588_TF32] = ORK_F32};
+    return (ork_type)types[precision];
+}
 
 /* A word is target << 48 | value << 16 | offset. */
 uint64_t rk3588_word(enum rk3588_register reg, uint32_t value);

@@ -25,16 +25,16 @@ struct storage *new_storage(struct compiler *compiler, enum blob_arena_kind kind
 
 struct weights *new_weights(struct compiler *compiler, enum rk3588_precision precision, int64_t kernels,
                             int64_t channels, struct span span) {
-    const struct target_type *type = &compiler->target->types[precision];
+    const struct target_type *type = &compiler->target->types[rk3588_type_of(precision)];
     struct weights *weights = POOL_NEW(compiler->pool, struct weights);
     *weights = (struct weights){
         .precision = precision,
         .kernels = kernels,
         .channels = channels,
         /* Whole channel groups too, so that the result can be the next product's input as it lies. */
-        .padded_kernels = round_up(kernels, max_i64(type->kernel_group, CHANNEL_GROUP)),
+        .padded_kernels = round_up(kernels, max_i64(type->filter_group, CHANNEL_GROUP)),
         .padded_channels = round_up(channels, CHANNEL_GROUP),
-        .kernel_group = type->kernel_group,
+        .kernel_group = type->filter_group,
         .span = span,
     };
     weights->part_kernels = weights->padded_kernels;

@@ -21,7 +21,7 @@ static bool reads_as_feature(const struct target *target, const struct npu_opera
     /* int4 is known to work only from cubes with their rows down. */
     if (!npu->weights || npu->weights->precision == RK3588_INT4) return false;
     if (input->layout == NPU_LAYOUT_ROWS) return true;
-    const struct target_type *type = &target->types[npu->weights->precision];
+    const struct target_type *type = &target->types[rk3588_type_of(npu->weights->precision)];
     int64_t most_channels = input->panel_rows == 8 ? type->panel8_channels : type->panel16_channels;
     return npu->tiling.rows % input->panel_rows == 0 && npu->tiling.slice == input->padded_columns &&
            npu->tiling.slice <= most_channels;

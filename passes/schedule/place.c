@@ -138,7 +138,7 @@ static bool stage_is_cheaper(const struct placer *placer, const struct node *nod
                                                  : 1,
         tasks = stage->kind == STAGE_GATE ? 2 : 1;
     double npu_us = spread_work_us(compiler,
-                                   (struct task_work){.precision = RK3588_FP16,
+                                   (struct task_work){.type = ORK_F16,
                                                       .operand_bytes = streams * bytes,
                                                       .written_bytes = tasks * bytes,
                                                       .loads_table = stage->table != NULL},
@@ -209,7 +209,7 @@ static const char *place_sum(struct placer *placer, const struct node *node) {
     int64_t count = shape_count_at(&operand->shape, placer->schedule->limit),
             rows = shape_count_at(&node->shape, placer->schedule->limit);
     int64_t written = rows * CHANNEL_GROUP * 2;
-    struct task_work product = {.precision = RK3588_FP16,
+    struct task_work product = {.type = ORK_F16,
                                 .macs = count * CHANNEL_GROUP,
                                 .feature_bytes = 2 * count,
                                 .weight_bytes =

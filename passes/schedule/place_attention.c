@@ -36,12 +36,12 @@ static double npu_us(const struct compiler *compiler, const struct attention_wor
     int64_t head = round_up(work->head, CHANNEL_GROUP), keys = round_up(work->keys, CHANNEL_GROUP);
     int64_t rows = work->matrices * work->rows, scores = rows * keys,
             packed = 2 * work->matrices * keys * head;
-    struct task_work scoring = {.precision = RK3588_FP16,
+    struct task_work scoring = {.type = ORK_F16,
                                 .macs = scores * head,
                                 .feature_bytes = 2 * rows * head,
                                 .weight_bytes = packed,
                                 .written_bytes = 4 * scores};
-    struct task_work mixing = {.precision = RK3588_FP16,
+    struct task_work mixing = {.type = ORK_F16,
                                .macs = scores * head,
                                .feature_bytes = 2 * scores,
                                .weight_bytes = packed,

@@ -199,12 +199,12 @@ static void report_no_tiling(struct tiler *tiler, struct run region, int64_t row
     const char *type = rk3588_precision_name(weights ? weights->precision : RK3588_FP16);
     struct diag *diag = tiler->compiler->diag;
     if (weights && options->mode != MODE_AUTO &&
-        !options->target.types[weights->precision].modes[options->mode].allowed) {
+        !options->target.types[rk3588_type_of(weights->precision)].modes[options->mode].allowed) {
         diag_error(diag, operation->span, "target %s does not allow %s mode for %s products",
                    options->target.name, mode_name(options->mode), type);
     } else if (weights && options->recorded_only &&
                (options->mode == NPU_MODE_BATCH ||
-                !options->target.types[weights->precision].modes[NPU_MODE_STREAM].allowed)) {
+                !options->target.types[rk3588_type_of(weights->precision)].modes[NPU_MODE_STREAM].allowed)) {
         diag_error(diag, operation->span, "no recorded form runs this %s product in batch mode", type);
         diag_hint(diag, "use --forms=all, or --mode=stream with a target that allows it");
     } else {

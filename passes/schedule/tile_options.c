@@ -29,14 +29,14 @@ struct tiling_memo {
 static bool mode_is_allowed(const struct compiler *compiler, enum rk3588_precision precision,
                             enum npu_mode mode) {
     const struct compile_options *options = compiler->options;
-    if (!compiler->target->types[precision].modes[mode].allowed) return false;
+    if (!compiler->target->types[rk3588_type_of(precision)].modes[mode].allowed) return false;
     if (options->mode != MODE_AUTO) return mode == options->mode;
     return options->optimise || mode == NPU_MODE_STREAM ||
-           !compiler->target->types[precision].modes[NPU_MODE_STREAM].allowed;
+           !compiler->target->types[rk3588_type_of(precision)].modes[NPU_MODE_STREAM].allowed;
 }
 
 static const char *sole_mode_reason(const struct compiler *compiler, enum rk3588_precision precision) {
-    const struct target_mode *modes = compiler->target->types[precision].modes;
+    const struct target_mode *modes = compiler->target->types[rk3588_type_of(precision)].modes;
     if (compiler->options->mode != MODE_AUTO) return "forced by --mode";
     if (!modes[NPU_MODE_STREAM].allowed || !modes[NPU_MODE_BATCH].allowed)
         return "the target allows no other for this type";
@@ -46,13 +46,13 @@ static const char *sole_mode_reason(const struct compiler *compiler, enum rk3588
 /* The most kernels that a task of this height and slice can take in the mode; 0 if it does not fit CBUF. */
 static int64_t most_kernels(const struct target *target, const struct weights *weights, enum npu_mode mode,
                             int64_t rows, int64_t slice) {
-    const struct target_type *type = &target->types[weights->precision];
+    const struct target_type *type = &target->types[rk3588_type_of(weights->precision)];
     int64_t data_banks = cbuf_data_banks(target, weights->precision, 1, rows, slice),
             weight_banks = target->banks - data_banks;
     if (data_banks > type->modes[mode].data_banks ||
         weight_banks < cbuf_least_weight_banks(target, weights->precision, slice))
         return 0;
-    int64_t kernels = type->max_kernels, unit = max_i64(CHANNEL_GROUP, weights->kernel_group);
+    int64_t kernels = type->max_filters, unit = max_i64(CHANNEL_GROUP, weights->kernel_group);
     if (mode == NPU_MODE_BATCH)
         kernels = min_i64(kernels, min_i64(weight_banks, type->modes[mode].weight_banks) *
                                        target->bank_bytes / channel_bytes(weights->precision, slice));

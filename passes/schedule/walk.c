@@ -141,7 +141,7 @@ static void price_tile(void *user, const struct tile_visit *tile) {
     struct pricing *pricing = user;
     const struct form *form = &tile->sweep->form;
     int64_t rows = pricing->sweeps->tiling->rows, bytes = rows * channel_bytes(form->output, tile->kernels);
-    struct task_work work = {.precision = form->input,
+    struct task_work work = {.type = rk3588_type_of(form->input),
                              .written_bytes = bytes,
                              .loads_table = tile->sweep->table && !pricing->table_loaded};
     work.operand_bytes = bytes * (!form->is_product + (form->operation != FORM_NO_OPERAND));

@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if (strncmp(error, "f:", 2) != 0 || error[2] < '1' || error[2] > '9' || strchr(error, '\n')) abort();
         return 0;
     }
-    struct task_work work = {RK3588_FP16, 1 << 30, 1 << 18, 1 << 22, 1 << 10, 1 << 20, 1 << 16, true};
+    struct task_work work = {ORK_F16, 1 << 30, 1 << 18, 1 << 22, 1 << 10, 1 << 20, 1 << 16, true};
     struct host_work pass = {{1 << 20, 1 << 20, 1 << 20}, 1000, 1000, 1000, 8};
     struct lane_cost lane = {0};
     cost_add_task(&target, &work, &lane);

@@ -1,4 +1,5 @@
 #include "npu/cost.h"
+#include "npu/rk3588/work.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>
@@ -35,20 +36,20 @@ static struct lane_cost lane_of(struct task_work work, int count) {
 static void task_is_overhead_plus_the_longer_part_and_some_of_the_shorter(void **state) {
     (void)state;
     /* 100 us of MACs, 20 us of reading and 20 of writing. */
-    struct task_work work = {RK3588_FP16, 12800000, 50000, 100000, 50000, 100000, 0, false};
+    struct task_work work = {ORK_F16, 12800000, 50000, 100000, 50000, 100000, 0, false};
     struct lane_cost lane = lane_of(work, 1);
     assert_us(lane.us, 1 + 100 + 0.25 * 40);
     assert_us(lane.mac_us, 110);
     assert_us(lane.overhead_us + lane.memory_us, 1);
     assert_int_equal(lane.bytes_read, 200000);
 
-    work.precision = RK3588_INT4;
+    work.type = ORK_I4;
     work.loads_table = true;
     lane = lane_of(work, 1);
     assert_us(lane.us, 3 + 40 + 0.25 * 25);
     assert_us(lane.memory_us, 46.25);
 
-    work.precision = RK3588_TF32;
+    work.type = rk3588_type_of(RK3588_TF32);
     assert_us(lane_of(work, 1).us, 3 + 200 + 0.25 * 40);
 }
 
@@ -72,7 +73,7 @@ static void cores_share_the_memory_and_rocket_runs_them_in_turn(void **state) {
 static void roofline_ignores_the_target(void **state) {
     (void)state;
     struct lane_cost lanes[3] = {
-        lane_of((struct task_work){RK3588_INT8, 102400000, 11000, 0, 0, 0, 32768, true}, 2)};
+        lane_of((struct task_work){ORK_I8, 102400000, 11000, 0, 0, 0, 32768, true}, 2)};
     assert_us(cost_submit_roofline_us(lanes, 3), 30 + 2 * 101);
     lanes[0] = lanes[1] = lanes[2] =
         lane_of((struct task_work){.feature_bytes = 143000, .written_bytes = 143000}, 1);
@@ -114,14 +115,14 @@ static struct task_work recorded_work(const char *trace, size_t first) {
     fclose(file);
     struct rk3588_task task;
     rk3588_decode(words + first, count - first, NULL, &task);
-    return cost_task_work(&task);
+    return rk3588_task_work(&task);
 }
 
 static void recorded_tasks_give_the_work_of_their_shapes(void **state) {
     (void)state;
     need_shared();
     struct task_work work = recorded_work("ork-i8-128x256x32", 0);
-    assert_int_equal(work.precision, RK3588_INT8);
+    assert_int_equal(work.type, ORK_I8);
     assert_int_equal(work.macs, 128 * 256 * 32);
     assert_int_equal(work.feature_bytes, 128 * 256);
     assert_int_equal(work.weight_bytes, 256 * 32);

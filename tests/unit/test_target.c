@@ -1,5 +1,5 @@
+#include "npu/rk3588/target.h"
 #include "npu/target.h"
-#include "npu/target_settings.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>
@@ -34,9 +34,9 @@ static void built_in_target_is_the_rk3588(void **state) {
     struct target target = built_in();
     assert_string_equal(target.name, "rk3588");
     assert_int_equal(target.cores * target.banks * target.bank_bytes, 3 * 384 * 1024);
-    assert_int_equal(target.types[RK3588_INT8].max_kernels, 8160);
-    assert_int_equal(target.types[RK3588_INT4].modes[NPU_MODE_BATCH].weight_banks, 2);
-    assert_false(target.types[RK3588_TF32].modes[NPU_MODE_STREAM].allowed);
+    assert_int_equal(target.types[ORK_I8].max_filters, 8160);
+    assert_int_equal(target.types[ORK_I4].modes[NPU_MODE_BATCH].weight_banks, 2);
+    assert_false(target.types[ORK_F32].modes[NPU_MODE_STREAM].allowed);
     assert_true(target.max_arena_bytes < 1ULL << 31 && target.address_space_bytes < 1ULL << 32);
 }
 
@@ -44,7 +44,7 @@ static void file_changes_only_what_it_names(void **state) {
     (void)state;
     struct target expected = built_in();
     expected.cores = 2;
-    expected.types[RK3588_INT4].modes[NPU_MODE_BATCH].allowed = false;
+    expected.types[ORK_I4].modes[NPU_MODE_BATCH].allowed = false;
     expected.costs.clock_mhz = 612.5;
     expected.max_arena_bytes = 1000000;
     struct target target = parsed("format: 1\ncores: 2\ntypes:\n  int4: {batch: {allowed: No}}\nlimits:\n"
@@ -128,8 +128,8 @@ static void nesting_and_size_are_bounded(void **state) {
 
 static void every_setting_refuses_values_outside_its_range(void **state) {
     (void)state;
-    for (size_t i = 0; i < target_setting_count; i++) {
-        const struct setting *setting = &target_settings[i];
+    for (size_t i = 0; i < rk3588_target_schema.setting_count; i++) {
+        const struct setting *setting = &rk3588_target_schema.settings[i];
         if (setting->kind < SETTING_INT) continue;
         double values[] = {setting->min - 1, setting->max + 1};
         for (int side = 0; side < 2; side++) {

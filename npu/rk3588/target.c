@@ -1,4 +1,7 @@
-#include "npu/target_settings.h"
+/* The settings of a target file, and the values that the RK3588's encoder can honour. */
+#include "npu/rk3588/target.h"
+
+#include "base/numbers.h"
 
 #define SETTING(path, kind, step, member, min, max) \
     { path, kind, step, offsetof(struct target, member), min, max }
@@ -10,27 +13,27 @@
 #define TIME(path, member) COST(path, member, 0, 1e6)
 #define RATE(path, member) COST(path, member, 0.001, 1e4)
 
-#define OF_TYPE(name, code, member, min, max, step) \
-    WHOLE(name "." #member, types[code].member, min, max, step)
-#define MODE(name, code, mode)                              \
-    FLAG(name ".allowed", types[code].modes[mode].allowed), \
-        WHOLE(name ".data_banks", types[code].modes[mode].data_banks, 1, 10, 1)
-#define TYPE(name, code, group, kernels, channels, panel8)                                                \
-    OF_TYPE(name, code, macs_per_cycle, 1, 65536, 1), OF_TYPE(name, code, kernel_group, group, group, 1), \
-        OF_TYPE(name, code, channel_group, 32, 32, 1),                                                    \
-        OF_TYPE(name, code, max_kernels, (group) < 32 ? 32 : (group), kernels, group),                    \
-        OF_TYPE(name, code, max_channels, 32, channels, 32),                                              \
-        OF_TYPE(name, code, panel8_channels, 0, panel8, 32),                                              \
-        OF_TYPE(name, code, panel16_channels, 0, 2 * (panel8), 32),                                       \
-        MODE(name ".stream", code, NPU_MODE_STREAM), MODE(name ".batch", code, NPU_MODE_BATCH),           \
-        WHOLE(name ".batch.weight_banks", types[code].modes[NPU_MODE_BATCH].weight_banks, 1, 11, 1)
+#define OF_TYPE(path, type, member, min, max, step) WHOLE(path, types[type].member, min, max, step)
+#define MODE(name, type, mode)                              \
+    FLAG(name ".allowed", types[type].modes[mode].allowed), \
+        OF_TYPE(name ".data_banks", type, modes[mode].data_banks, 1, 10, 1)
+#define TYPE(name, type, group, filters, channels, panel8)                                            \
+    OF_TYPE(name ".macs_per_cycle", type, macs_per_cycle, 1, 65536, 1),                               \
+        OF_TYPE(name ".kernel_group", type, filter_group, group, group, 1),                           \
+        OF_TYPE(name ".channel_group", type, channel_group, 32, 32, 1),                               \
+        OF_TYPE(name ".max_kernels", type, max_filters, (group) < 32 ? 32 : (group), filters, group), \
+        OF_TYPE(name ".max_channels", type, max_channels, 32, channels, 32),                          \
+        OF_TYPE(name ".panel8_channels", type, panel8_channels, 0, panel8, 32),                       \
+        OF_TYPE(name ".panel16_channels", type, panel16_channels, 0, 2 * (panel8), 32),               \
+        MODE(name ".stream", type, NPU_MODE_STREAM), MODE(name ".batch", type, NPU_MODE_BATCH),       \
+        OF_TYPE(name ".batch.weight_banks", type, modes[NPU_MODE_BATCH].weight_banks, 1, 11, 1)
 
 #define DRIVER(name, code)                                                              \
     TIME(name ".submit_us", submit_us[code]), TIME(name ".launch_us", launch_us[code]), \
         FLAG("costs." name ".parallel_lanes", costs.parallel_lanes[code])
 
 /* The bounds are those of the register fields and of npu/rk3588/rules/, which checks every emitted task. */
-const struct setting target_settings[] = {
+static const struct setting settings[] = {
     {.path = "format", .kind = SETTING_FORMAT, .step = 1, .min = 1, .max = TARGET_FORMAT},
     {.path = "name", .kind = SETTING_NAME},
     WHOLE("cores", cores, 1, NPU_MAX_CORES, 1),
@@ -44,10 +47,10 @@ const struct setting target_settings[] = {
     BYTES("memory.address_space_bytes", address_space_bytes, 1 << 20, 1ULL << 32),
     BYTES("memory.max_arena_bytes", max_arena_bytes, 1 << 16, (1ULL << 31) - 4096),
     BYTES("memory.weight_arena_bytes", weight_arena_bytes, 1 << 16, (1ULL << 31) - 4096),
-    TYPE("types.fp16", RK3588_FP16, 16, 4096, 8192, 1024),
-    TYPE("types.bf16", RK3588_BF16, 16, 4096, 8192, 0),
-    TYPE("types.int8", RK3588_INT8, 32, 8160, 2048, 2048),
-    TYPE("types.int4", RK3588_INT4, 64, 8128, 2048, 0),
+    TYPE("types.fp16", ORK_F16, 16, 4096, 8192, 1024),
+    TYPE("types.bf16", ORK_BF16, 16, 4096, 8192, 0),
+    TYPE("types.int8", ORK_I8, 32, 8160, 2048, 2048),
+    TYPE("types.int4", ORK_I4, 64, 8128, 2048, 0),
     COST("clock_mhz", clock_mhz, 1, 1e4),
     COST("mac_efficiency", mac_efficiency, 0.01, 1),
     COST("unhidden_share", unhidden_share, 0, 1),
@@ -75,5 +78,12 @@ const struct setting target_settings[] = {
     TIME("host.mac_ns", host_mac_ns),
 };
 
-const size_t target_setting_count = sizeof target_settings / sizeof target_settings[0];
-_Static_assert(sizeof target_settings / sizeof target_settings[0] <= MAX_SETTINGS, "raise MAX_SETTINGS");
+_Static_assert(COUNT_OF(settings) <= MAX_SETTINGS, "raise MAX_SETTINGS");
+
+const struct target_schema rk3588_target_schema = {
+    .name = "rk3588",
+    .title = "RK3588",
+    .text = rk3588_target_text,
+    .settings = settings,
+    .setting_count = COUNT_OF(settings),
+};
