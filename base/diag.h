@@ -27,21 +27,39 @@ struct frame {
     const char *what; /* "in the call of 'project'" */
 };
 
+enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITY_HINT };
+
+/* Its texts last only as long as the call that delivers it. */
+struct diagnostic {
+    enum severity severity;
+    const char *file; /* NULL if it is about no file. */
+    uint32_t line;    /* These two count from 1; 0 if unknown. */
+    uint32_t column;
+    const char *message;
+    const char
+        *text; /* Whole lines: the place, the message, the line with a caret, and the chain of calls. */
+};
+
+/* With neither a callback nor a stream it only counts. */
 struct diag {
-    FILE *stream; /* NULL only counts the errors. */
+    void (*deliver)(void *user, const struct diagnostic *diagnostic);
+    void *user;
+    FILE *stream; /* Gets each diagnostic's text; for the commands. */
     bool colour;
-    int errors, warnings;
+    int errors;
+    int warnings;
     bool hides_hint; /* The message that a hint would follow was not shown. */
 };
 
 #define NO_SPAN ((struct span){0})
 
-/* Prints the place, the message, the line with a caret, and the chain of calls. */
 void diag_error(struct diag *diag, struct span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 /* Only the first few are shown, since a program may have thousands of outputs with one flaw. */
 void diag_warning(struct diag *diag, struct span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+void diag_note(struct diag *diag, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* A way out of the error or the warning before it. */
 void diag_hint(struct diag *diag, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* An error, as an expression that is false. */

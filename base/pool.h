@@ -1,5 +1,5 @@
 /* The compiler's memory: a pool that is freed whole, and growing arrays inside it.
- * Running out of memory ends the process with a message and status 1. */
+ * An allocation never returns NULL: without memory it unwinds to the thread's innermost pool_try. */
 #ifndef ORK_BASE_POOL_H
 #define ORK_BASE_POOL_H
 
@@ -10,9 +10,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Starts zeroed. */
+/* Starts zeroed. Only one thread at a time may use it. */
 struct pool {
-    struct pool_block *blocks;
+    struct pool_contents *contents;
 };
 
 /* Zeroed, and aligned for any type. */
@@ -20,7 +20,19 @@ void *pool_array(struct pool *pool, size_t count, size_t size) __attribute__((re
 char *pool_printf(struct pool *pool, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 char *pool_vprintf(struct pool *pool, const char *format, va_list arguments) __attribute__((returns_nonnull));
+/* Calls `function` when the pool is freed or unwound, the latest first, while all pools' memory and the stack
+ * are still there. If even noting that fails, it calls it at once and unwinds. So this is the way to own a
+ * file, a mapping or a library's object. `function` must neither allocate from a pool nor free one. */
+void pool_defer(struct pool *pool, void (*function)(void *argument), void *argument);
 void pool_free(struct pool *pool);
+
+/* Calls `function`, and returns false if it ran out of memory. Then every pool whose first use was inside the
+ * call is gone, and its struct must not be touched again. After a success such a pool belongs to no call.
+ * Entry points use guard_run, which also sets the locale and the rounding mode. */
+bool pool_try(void (*function)(void *argument), void *argument);
+/* For code that sees a library's allocation fail. Outside any pool_try it aborts. */
+_Noreturn void pool_out_of_memory(void);
+
 /* Frees a tree of tsearch, and leaves the items, which a pool or an array owns. */
 void search_tree_free(void *root);
 

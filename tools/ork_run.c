@@ -213,8 +213,7 @@ static bool run(struct command *command) {
     return true;
 }
 
-int main(int argc, char **argv) {
-    process_start();
+static int run_command(int argc, char **argv) {
     struct command command = {.diag = {.stream = stderr, .colour = isatty(STDERR_FILENO)},
                               .device_name = "auto",
                               .load = load_options_from_environment(),
@@ -228,4 +227,8 @@ int main(int argc, char **argv) {
     search_tree_free(command.destinations);
     pool_free(&command.pool);
     return status;
+}
+
+int main(int argc, char **argv) {
+    return process_run(run_command, argc, argv);
 }

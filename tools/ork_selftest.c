@@ -143,8 +143,11 @@ static int run(int argc, char **argv) {
     return status;
 }
 
-int main(int argc, char **argv) {
-    process_start();
+static int run_command(int argc, char **argv) {
     int status = run(argc, argv);
     return output_finish_stdout(&(struct diag){.stream = stderr}) ? status : FAILED;
+}
+
+int main(int argc, char **argv) {
+    return process_run(run_command, argc, argv);
 }

@@ -148,10 +148,13 @@ static int run(struct pool *pool, int argc, char **argv) {
     return replays ? replay(traces.items, count, device ? device : "sim") : other(traces.items, count);
 }
 
-int main(int argc, char **argv) {
-    process_start();
+static int run_command(int argc, char **argv) {
     struct pool pool = {0};
     int status = run(&pool, argc, argv);
     pool_free(&pool);
     return output_finish_stdout(&(struct diag){.stream = stderr}) ? status : FAILED;
+}
+
+int main(int argc, char **argv) {
+    return process_run(run_command, argc, argv);
 }

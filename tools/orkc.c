@@ -6,8 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-int main(int argc, char **argv) {
-    process_start();
+static int run_command(int argc, char **argv) {
     struct pool pool = {0};
     struct diag diag = {.stream = stderr, .colour = isatty(STDERR_FILENO)};
     struct arguments arguments;
@@ -16,4 +15,8 @@ int main(int argc, char **argv) {
     if (status == EXIT_SUCCESS && !output_finish_stdout(&diag)) status = EXIT_FAILURE;
     pool_free(&pool);
     return status;
+}
+
+int main(int argc, char **argv) {
+    return process_run(run_command, argc, argv);
 }

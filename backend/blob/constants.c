@@ -1,4 +1,5 @@
 #include "backend/blob/pack.h"
+#include "base/guard.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -22,6 +23,7 @@ struct worker {
     struct work *work;
     pthread_t thread;
     bool reports_progress;
+    bool lacked_memory;
     size_t failed_piece; /* SIZE_MAX if none has. */
     struct piece_fault fault;
 };
@@ -48,7 +50,7 @@ static void add_pieces(struct pool *pool, struct work *work, const struct storag
                  (struct piece){storage, storage->first_kernel + first, min_i64(step, total - first)});
 }
 
-static void *work_on_pieces(void *argument) {
+static void work_on_pieces(void *argument) {
     struct worker *worker = argument;
     struct work *work = worker->work;
     struct packer packer = {.sink = work->sink, .positions = work->positions};
@@ -62,6 +64,15 @@ static void *work_on_pieces(void *argument) {
         work->stopped = true;
     }
     pool_free(&packer.pool);
+}
+
+static void note_lack_of_memory(struct worker *worker) {
+    worker->lacked_memory = true;
+    worker->work->stopped = true;
+}
+
+static void *run_worker(void *worker) {
+    if (!guard_run(work_on_pieces, worker)) note_lack_of_memory(worker);
     return NULL;
 }
 
@@ -105,9 +116,10 @@ bool write_constants(const struct program *program, const int64_t *positions, co
                              (int64_t)work.pieces.count / 16),
             started = 1;
     while (started < wanted &&
-           pthread_create(&workers[started].thread, NULL, work_on_pieces, &workers[started]) == 0)
+           pthread_create(&workers[started].thread, NULL, run_worker, &workers[started]) == 0)
         started++;
-    work_on_pieces(&workers[0]);
+    /* This thread must not unwind past the others, which use its stack. */
+    if (!pool_try(work_on_pieces, &workers[0])) note_lack_of_memory(&workers[0]);
     /* Every piece before a failed one was taken before it, so the first fault is the same with any number of
      * threads. */
     const struct worker *first = &workers[0];
@@ -116,6 +128,8 @@ bool write_constants(const struct program *program, const int64_t *positions, co
         if (workers[i].failed_piece < first->failed_piece) first = &workers[i];
     }
     if (sink->progress) sink->progress(sink->user, 1);
+    for (int i = 0; i < started; i++)
+        if (workers[i].lacked_memory) pool_out_of_memory();
     if (work.stopped) report_fault(&pool, &work, first, diag);
     pool_free(&pool);
     return !work.stopped;

@@ -78,6 +78,25 @@ void process_start(void) {
     sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = explain_bus_error, .sa_flags = SA_SIGINFO}, NULL);
 }
 
+struct invocation {
+    int (*command)(int argc, char **argv);
+    int argc;
+    char **argv;
+    int status;
+};
+
+static void invoke(void *argument) {
+    struct invocation *invocation = argument;
+    invocation->status = invocation->command(invocation->argc, invocation->argv);
+}
+
+int process_run(int (*command)(int argc, char **argv), int argc, char **argv) {
+    process_start();
+    struct invocation invocation = {command, argc, argv, EXIT_FAILURE};
+    if (!pool_try(invoke, &invocation)) fputs("error: out of memory\n", stderr);
+    return invocation.status;
+}
+
 const char *process_remove_at_end(const char *path) {
     size_t size = strlen(path) + 1;
     struct doomed_file *file = malloc(sizeof *file + size);

@@ -7,6 +7,9 @@
 /* Every command calls this first. Afterwards no file can take the place of a closed standard stream, and a
  * write past the file size limit fails as on a full disk. */
 void process_start(void);
+/* A command's main(): process_start, and then `command`. Running out of memory gives a message and status 1.
+ */
+int process_run(int (*command)(int argc, char **argv), int argc, char **argv);
 
 /* Removes the file, if it is still there when the process ends, be that by a signal. Returns a copy of the
  * path that lasts until then, or NULL without memory. */

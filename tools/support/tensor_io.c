@@ -244,9 +244,8 @@ static void fill_seeded(const struct binding *binding, size_t index, void *bytes
         element_set(info->type, bytes, 0, 0);
         element_set(info->type, bytes, count - 1, high);
     }
-    fprintf(binding->diag->stream,
-            "note: input '%s' was not given, so it is filled with seeded values, as %s[%s]\n", info->name,
-            types[info->type].name, sizes_text(binding->pool, info->rank, info->shape));
+    diag_note(binding->diag, "input '%s' was not given, so it is filled with seeded values, as %s[%s]",
+              info->name, types[info->type].name, sizes_text(binding->pool, info->rank, info->shape));
 }
 
 static bool set_input(struct binding *binding, size_t index, void **bytes) {

@@ -1,0 +1,1 @@
+ork_unit_test(pool ork_base)
