@@ -70,7 +70,8 @@ int main(void) {
     static const char *const extras[] = {"", ", add", ", table", ", to i8"};
     struct rig *rig = rig_create();
     printf("%-32s", "GMAC/s (us a task)");
-    for (size_t path = 0; sim_code_path(path); path++) printf("%20s", sim_code_path(path)->name);
+    for (size_t path = 0; rk3588_sim_code_path(path); path++)
+        printf("%20s", rk3588_sim_code_path(path)->name);
     for (const struct work *work = works; work < works + sizeof works / sizeof *works; work++) {
         size_t elements = (size_t)PATTERN_BYTES * 8 / rk3588_precision_bits(work->input);
         rig_fill(rig, RIG_FEATURE, work->input, elements);
@@ -80,8 +81,8 @@ int main(void) {
         snprintf(name, sizeof name, "%s %d x %d x %d%s", rk3588_precision_name(work->input), work->m, work->k,
                  work->n, extras[work->extra]);
         printf("\n%-32s", name);
-        for (size_t path = 0; sim_code_path(path); path++) {
-            sim_use_code_path(rig->machine, sim_code_path(path));
+        for (size_t path = 0; rk3588_sim_code_path(path); path++) {
+            rk3588_sim_use_code_path(rig->machine, rk3588_sim_code_path(path));
             double seconds = seconds_a_task(rig, work);
             printf("%10.1f (%7.1f)", (double)work->m * work->k * work->n / seconds * 1e-9, seconds * 1e6);
         }

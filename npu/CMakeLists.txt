@@ -27,7 +27,7 @@ add_library(ork_machine_objects OBJECT
   rk3588/sim/convolution.c
   rk3588/sim/dpu.c
   rk3588/sim/dpu_streams.c
-  rk3588/sim/kernels_portable.c
+  rk3588/sim/loops_portable.c
   rk3588/sim/machine.c
   rk3588/sim/pooling.c
   rk3588/sim/runner.c
@@ -37,9 +37,9 @@ add_library(ork_machine_objects OBJECT
 # Whole language models run on the simulator, so its loops are vectorised in every kind of build.
 target_compile_options(ork_machine_objects PRIVATE -O3 -fno-trapping-math)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  target_sources(ork_machine_objects PRIVATE rk3588/sim/kernels_avx2.c rk3588/sim/kernels_avx512.c)
-  set_source_files_properties(rk3588/sim/kernels_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  set_source_files_properties(rk3588/sim/kernels_avx512.c
+  target_sources(ork_machine_objects PRIVATE rk3588/sim/loops_avx2.c rk3588/sim/loops_avx512.c)
+  set_source_files_properties(rk3588/sim/loops_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  set_source_files_properties(rk3588/sim/loops_avx512.c
     PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512dq")
 endif()
 add_library(ork_machine STATIC $<TARGET_OBJECTS:ork_machine_objects>)

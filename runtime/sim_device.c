@@ -20,7 +20,7 @@ struct mapping {
 
 struct sim_device {
     struct ork_device base;
-    struct sim_machine *machine;
+    struct rk3588_sim_machine *machine;
     pthread_mutex_t lock;     /* Held through a run: the chip is one, and its memory must stay put. */
     struct mapping *mappings; /* By rising address. */
     size_t mapping_count;
@@ -121,7 +121,7 @@ static ork_status prepare(ork_device *base, struct device_submit *submits, size_
             if (submit->lane_count > 1) longest_beside_another = MAX(longest_beside_another, lane->count);
         }
     pthread_mutex_lock(&device->lock);
-    bool reserved = !longest_beside_another || sim_reserve(device->machine, longest_beside_another);
+    bool reserved = !longest_beside_another || rk3588_sim_reserve(device->machine, longest_beside_another);
     pthread_mutex_unlock(&device->lock);
     return reserved ? ORK_OK
                     : ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the simulator's threads and logs");
@@ -190,8 +190,8 @@ static ork_status run_round(struct sim_device *device, const struct device_submi
         count++;
     }
     struct run run = {.device = device, .submit = submit};
-    sim_run(device->machine, &(struct sim_memory){map, NULL, &run}, jobs, count,
-            &(struct sim_observer){keep_first_finding, NULL, &run}, results);
+    rk3588_sim_run(device->machine, &(struct sim_memory){map, NULL, &run}, jobs, count,
+                   &(struct rk3588_sim_observer){keep_first_finding, NULL, &run}, results);
     for (uint32_t i = 0; i < count; i++) TRY(judge(&run, jobs[i].core, &results[i], first + i, failure));
     return ORK_OK;
 }
@@ -212,7 +212,7 @@ static void close_device(ork_device *base) {
     for (size_t i = 0; i < device->mapping_count; i++)
         munmap(device->mappings[i].bytes, device->mappings[i].size);
     free(device->mappings);
-    sim_destroy(device->machine);
+    rk3588_sim_destroy(device->machine);
     pthread_mutex_destroy(&device->lock);
     free(device);
 }
@@ -236,7 +236,7 @@ ork_status ork_sim_open_with(const ork_device_options *options, ork_device **dev
                         whole.core_mask);
     if (!whole.core_mask) whole.core_mask = ALL_CORES;
     struct sim_device *sim = calloc(1, sizeof *sim);
-    if (sim) sim->machine = sim_create();
+    if (sim) sim->machine = rk3588_sim_create();
     if (!sim || !sim->machine) {
         free(sim);
         return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the simulator");

@@ -135,10 +135,10 @@ static int run(int argc, char **argv) {
         return DONE;
     }
     if (test.device->options.core_mask) test.cores = __builtin_popcount(test.device->options.core_mask);
-    test.machine = sim_create();
+    test.machine = rk3588_sim_create();
     if (!test.machine) fputs("ork-selftest: no memory for the simulator\n", stderr);
     status = test.machine ? run_with_report(&test, report) : FAILED;
-    sim_destroy(test.machine);
+    rk3588_sim_destroy(test.machine);
     ork_device_close(test.device);
     return status;
 }

@@ -83,7 +83,7 @@ static bool has_no_stray_write(const struct trace *trace, const uint8_t *initial
 }
 
 /* Fills in the expectation, and leaves the buffers as they were. */
-static bool simulate(struct sim_machine *machine, struct trace *trace, const uint8_t *initial,
+static bool simulate(struct rk3588_sim_machine *machine, struct trace *trace, const uint8_t *initial,
                      char *message) {
     const struct trace_buffer *output = trace->expectations->buffer;
     char finding[TRACE_MESSAGE_SIZE] = "";

@@ -21,7 +21,7 @@ struct test_case {
 struct selftest {
     struct target target;
     ork_device *device;
-    struct sim_machine *machine; /* For the expected results. */
+    struct rk3588_sim_machine *machine; /* For the expected results. */
     const char *only, *trace_folder;
     FILE *report;
     bool lists, durable, stopped;

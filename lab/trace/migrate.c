@@ -10,11 +10,11 @@ bool trace_has_old_rounding(const char *folder, const struct trace *simulated) {
     if (!simulated->may_be_from_first_release || trace_compare(simulated, message) ||
         !trace_load(folder, &again, message))
         return false;
-    struct sim_machine *machine = sim_create();
-    if (machine) sim_round_tables_to_nearest(machine);
+    struct rk3588_sim_machine *machine = rk3588_sim_create();
+    if (machine) rk3588_sim_round_tables_to_nearest(machine);
     bool matches =
         machine && trace_simulate(&again, machine, NULL, NULL, message) && trace_compare(&again, message);
-    sim_destroy(machine);
+    rk3588_sim_destroy(machine);
     trace_free(&again);
     return matches;
 }

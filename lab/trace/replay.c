@@ -49,7 +49,7 @@ static void pass_finding(void *user, int core, const struct rk3588_finding *find
     if (listener->finding) listener->finding(listener->user, listener->job, finding);
 }
 
-bool trace_simulate(struct trace *trace, struct sim_machine *machine,
+bool trace_simulate(struct trace *trace, struct rk3588_sim_machine *machine,
                     void (*finding)(void *user, size_t job, const struct rk3588_finding *finding), void *user,
                     char message[TRACE_MESSAGE_SIZE]) {
     static const char *const outcomes[] = {
@@ -67,9 +67,9 @@ bool trace_simulate(struct trace *trace, struct sim_machine *machine,
                                            job->chained ? job->task_count : 1};
         struct sim_result result;
         struct listener listener = {finding, user, index, job->tasks, false};
-        sim_run(machine, &(struct sim_memory){map, NULL, trace},
-                &(struct sim_job){job->core, job->pingpong, starts, count}, 1,
-                &(struct sim_observer){pass_finding, follow_task, &listener}, &result);
+        rk3588_sim_run(machine, &(struct sim_memory){map, NULL, trace},
+                       &(struct sim_job){job->core, job->pingpong, starts, count}, 1,
+                       &(struct rk3588_sim_observer){pass_finding, follow_task, &listener}, &result);
         free(starts);
         if (result.outcome != SIM_DONE)
             snprintf(message, TRACE_MESSAGE_SIZE, "job %zu %s at %s", index, outcomes[result.outcome],

@@ -51,7 +51,7 @@ void trace_free(struct trace *trace);
 struct trace_buffer *trace_buffer_at(const struct trace *trace, uint32_t address, uint64_t size);
 
 /* Runs the jobs in order on a machine, in the trace's own buffers. False if one does not finish. */
-bool trace_simulate(struct trace *trace, struct sim_machine *machine,
+bool trace_simulate(struct trace *trace, struct rk3588_sim_machine *machine,
                     void (*finding)(void *user, size_t job, const struct rk3588_finding *finding), void *user,
                     char message[TRACE_MESSAGE_SIZE]);
 

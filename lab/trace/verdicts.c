@@ -26,10 +26,10 @@ static void take_finding(void *user, size_t job, const struct rk3588_finding *fi
 static bool simulate_folder(const char *folder, struct trace *trace, struct findings *findings,
                             char *message) {
     if (!trace_load(folder, trace, message)) return false;
-    struct sim_machine *machine = sim_create();
+    struct rk3588_sim_machine *machine = rk3588_sim_create();
     if (!machine) snprintf(message, TRACE_MESSAGE_SIZE, "no memory for the simulator");
     bool finished = machine && trace_simulate(trace, machine, take_finding, findings, message);
-    sim_destroy(machine);
+    rk3588_sim_destroy(machine);
     return finished;
 }
 

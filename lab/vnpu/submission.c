@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static struct sim_machine *machine;
+static struct rk3588_sim_machine *machine;
 static struct target target;
 
 static bool is_rocket(void) {
@@ -54,12 +54,12 @@ static bool power_up(void) {
         target.cores = 0;
         return false;
     }
-    if (!machine) machine = sim_create();
+    if (!machine) machine = rk3588_sim_create();
     return machine != NULL;
 }
 
 void chip_reset(void) {
-    if (machine) sim_destroy(machine);
+    if (machine) rk3588_sim_destroy(machine);
     machine = NULL;
 }
 
@@ -121,11 +121,11 @@ static void simulate(struct submission *submission, const struct sim_job *jobs, 
     struct sim_result outcomes[NPU_MAX_CORES];
     for (size_t i = 0; i < count; i++) {
         shifted[(i + shift) % count] = jobs[i];
-        if (strict) sim_scramble(machine, jobs[i].core, random_below(UINT32_MAX));
+        if (strict) rk3588_sim_scramble(machine, jobs[i].core, random_below(UINT32_MAX));
     }
     struct sim_memory memory = {map_memory, strict || is_rocket() ? touch_memory : NULL, submission};
-    struct sim_observer observer = {observe_finding, observe_task, submission};
-    sim_run(machine, &memory, shifted, count, &observer, outcomes);
+    struct rk3588_sim_observer observer = {observe_finding, observe_task, submission};
+    rk3588_sim_run(machine, &memory, shifted, count, &observer, outcomes);
     for (size_t i = 0; i < count; i++) results[i] = outcomes[(i + shift) % count];
 }
 

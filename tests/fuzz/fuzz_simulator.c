@@ -99,10 +99,10 @@ static void check_touch(void *user, int core, uint32_t address, uint32_t size, b
     if (write || address >= RIG_FEATURE) abort();
 }
 
-static uint8_t *run(const struct rig_task *tasks, size_t count, const struct sim_kernels *path) {
-    static struct sim_machine *machine;
+static uint8_t *run(const struct rig_task *tasks, size_t count, const struct rk3588_sim_loops *path) {
+    static struct rk3588_sim_machine *machine;
     static struct world world;
-    if (!machine) machine = sim_create();
+    if (!machine) machine = rk3588_sim_create();
     world.data = malloc(MEMORY);
     if (!machine || !world.data) abort();
     memcpy(world.data, initial_memory, MEMORY);
@@ -110,20 +110,21 @@ static uint8_t *run(const struct rig_task *tasks, size_t count, const struct sim
     for (size_t i = 0; i < count; i++)
         starts[i] =
             (struct sim_start){i * sizeof *world.commands, rig_words(&tasks[i], world.commands[i]), 1};
-    sim_scramble(machine, 0, 1);
-    sim_limit_tasks(machine, MOST_CYCLES);
-    sim_use_code_path(machine, path);
+    rk3588_sim_scramble(machine, 0, 1);
+    rk3588_sim_limit_tasks(machine, MOST_CYCLES);
+    rk3588_sim_use_code_path(machine, path);
     struct sim_result result;
-    sim_run(machine, &(struct sim_memory){map, check_touch, &world},
-            &(struct sim_job){0, false, starts, count}, 1, &(struct sim_observer){NULL, note_task, &world},
-            &result);
+    rk3588_sim_run(machine, &(struct sim_memory){map, check_touch, &world},
+                   &(struct sim_job){0, false, starts, count}, 1,
+                   &(struct rk3588_sim_observer){NULL, note_task, &world}, &result);
     return world.data;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct rig_task tasks[MOST_TASKS];
     size_t count = read_tasks(data, size, tasks);
-    uint8_t *fast = run(tasks, count, sim_code_path(0)), *portable = run(tasks, count, &sim_kernels_portable);
+    uint8_t *fast = run(tasks, count, rk3588_sim_code_path(0)),
+            *portable = run(tasks, count, &rk3588_sim_loops_portable);
     if (memcmp(fast, portable, MEMORY) != 0) abort();
     free(fast);
     free(portable);

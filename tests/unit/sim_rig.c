@@ -15,7 +15,7 @@ static void require(bool condition, const char *what) {
 struct rig *rig_create(void) {
     struct rig *rig = calloc(1, sizeof *rig);
     require(rig, "out of memory");
-    rig->machine = sim_create();
+    rig->machine = rk3588_sim_create();
     rig->memory = mmap(NULL, RIG_END, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(rig->machine && rig->memory != MAP_FAILED, "out of memory");
     rig->next_commands = RIG_COMMANDS;
@@ -23,7 +23,7 @@ struct rig *rig_create(void) {
 }
 
 void rig_destroy(struct rig *rig) {
-    sim_destroy(rig->machine);
+    rk3588_sim_destroy(rig->machine);
     munmap(rig->memory, RIG_END);
     free(rig);
 }
@@ -204,8 +204,8 @@ void rig_run_starts(struct rig *rig, const struct sim_start *starts, size_t coun
     struct sim_result results[NPU_MAX_CORES];
     for (size_t i = 0; i < count; i++) jobs[i] = (struct sim_job){(int)i, rig->pingpong, &starts[i], 1};
     rig->finding_count = rig->touched[0] = rig->touched[1] = 0;
-    sim_run(rig->machine, &(struct sim_memory){map, touch, rig}, jobs, count,
-            &(struct sim_observer){keep_finding, NULL, rig}, results);
+    rk3588_sim_run(rig->machine, &(struct sim_memory){map, touch, rig}, jobs, count,
+                   &(struct rk3588_sim_observer){keep_finding, NULL, rig}, results);
     rig->result = results[0];
 }
 

@@ -26,7 +26,7 @@ struct rig_task {
 };
 
 struct rig {
-    struct sim_machine *machine;
+    struct rk3588_sim_machine *machine;
     uint8_t *memory; /* From address 0. */
     bool pingpong;
     uint32_t next_commands;

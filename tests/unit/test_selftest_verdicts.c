@@ -48,7 +48,7 @@ static ptrdiff_t result_index(const struct target *target) {
 
 /* Returns the tallies, and puts the report in `text`. */
 static struct selftest run_flawed(const char *folder, uint16_t bits, char text[TRACE_MESSAGE_SIZE]) {
-    struct selftest test = {.trace_folder = folder, .cores = 1, .machine = sim_create()};
+    struct selftest test = {.trace_folder = folder, .cores = 1, .machine = rk3588_sim_create()};
     assert_true(target_load("rk3588", &test.target, text, TRACE_MESSAGE_SIZE));
     assert_int_equal(ork_sim_open(&test.device), ORK_OK);
     flaw.sound = test.device->ops;
@@ -60,7 +60,7 @@ static struct selftest run_flawed(const char *folder, uint16_t bits, char text[T
     test.report = fmemopen(text, TRACE_MESSAGE_SIZE, "w");
     run_case(&test, "recorded", &product, 1);
     fclose(test.report);
-    sim_destroy(test.machine);
+    rk3588_sim_destroy(test.machine);
     assert_int_equal(ork_device_close(test.device), ORK_OK);
     return test;
 }
@@ -153,10 +153,10 @@ static void the_saved_trace_expects_the_right_value_and_does_not_start_with_it(v
     struct trace trace;
     assert_true(trace_load(folder, &trace, text));
     assert_false(trace_compare(&trace, text));
-    struct sim_machine *machine = sim_create();
+    struct rk3588_sim_machine *machine = rk3588_sim_create();
     assert_true(trace_simulate(&trace, machine, ignore_finding, NULL, text));
     assert_true(trace_compare(&trace, text));
-    sim_destroy(machine);
+    rk3588_sim_destroy(machine);
     trace_free(&trace);
 }
 

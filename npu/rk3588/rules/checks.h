@@ -3,32 +3,31 @@
 #ifndef ORK_NPU_RK3588_RULES_CHECKS_H
 #define ORK_NPU_RK3588_RULES_CHECKS_H
 
+#include "base/numbers.h"
 #include "npu/rk3588/rules.h"
 #include "npu/rk3588/stages.h"
 
 #include <inttypes.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-
-void check_convolution(struct rk3588_checker *checker, const struct rk3588_task *task);
-void check_dpu(struct rk3588_checker *checker, const struct rk3588_task *task);
-void check_pooling(struct rk3588_checker *checker, const struct rk3588_task *task);
+void rk3588_check_convolution(struct rk3588_checker *checker, const struct rk3588_task *task);
+void rk3588_check_dpu(struct rk3588_checker *checker, const struct rk3588_task *task);
+void rk3588_check_pooling(struct rk3588_checker *checker, const struct rk3588_task *task);
 /* What depends on the tasks before: reuse, and the table. */
-void check_sequence(struct rk3588_checker *checker, const struct rk3588_task *task);
+void rk3588_check_sequence(struct rk3588_checker *checker, const struct rk3588_task *task);
 
 /* Reports a value whose effect nobody knows, if `condition` holds. */
-void check_unknown_if(struct rk3588_checker *checker, const struct rk3588_task *task, bool condition,
-                      enum rk3588_field field);
+void rk3588_check_unknown_if(struct rk3588_checker *checker, const struct rk3588_task *task, bool condition,
+                             enum rk3588_field field);
 
 /* Reports a field that does not hold `expected`. */
-void check_value(struct rk3588_checker *checker, const struct rk3588_task *task, enum rk3588_rule rule,
-                 enum rk3588_effect effect, enum rk3588_field field, int64_t expected);
+void rk3588_check_value(struct rk3588_checker *checker, const struct rk3588_task *task, enum rk3588_rule rule,
+                        enum rk3588_effect effect, enum rk3588_field field, int64_t expected);
 
 /* The lowest field of a register that has one of `bits`, to name in a finding; or RK3588_FIELD_COUNT. */
-enum rk3588_field field_of_bits(enum rk3588_register reg, uint32_t bits);
+enum rk3588_field rk3588_field_of_bits(enum rk3588_register reg, uint32_t bits);
 
 static inline enum rk3588_field field_of_register(enum rk3588_register reg) {
-    return field_of_bits(reg, UINT32_MAX);
+    return rk3588_field_of_bits(reg, UINT32_MAX);
 }
 
 #endif

@@ -32,22 +32,22 @@ void rk3588_report(struct rk3588_checker *checker, enum rk3588_rule rule, enum r
     if (checker->context->report) checker->context->report(checker->context->user, &finding);
 }
 
-void check_unknown_if(struct rk3588_checker *checker, const struct rk3588_task *task, bool condition,
-                      enum rk3588_field field) {
+void rk3588_check_unknown_if(struct rk3588_checker *checker, const struct rk3588_task *task, bool condition,
+                             enum rk3588_field field) {
     if (!condition) return;
     char text[RK3588_FIELD_TEXT_SIZE];
     rk3588_report(checker, RULE_MODELLED, RK3588_UNKNOWN, field, "the effect of %s here is not known",
                   rk3588_field_text(&task->regs, field, text));
 }
 
-void check_value(struct rk3588_checker *checker, const struct rk3588_task *task, enum rk3588_rule rule,
-                 enum rk3588_effect effect, enum rk3588_field field, int64_t expected) {
+void rk3588_check_value(struct rk3588_checker *checker, const struct rk3588_task *task, enum rk3588_rule rule,
+                        enum rk3588_effect effect, enum rk3588_field field, int64_t expected) {
     uint32_t value = rk3588_get(&task->regs, field);
     if (value != expected)
         rk3588_report(checker, rule, effect, field, "is %" PRIu32 " and must be %" PRId64, value, expected);
 }
 
-enum rk3588_field field_of_bits(enum rk3588_register reg, uint32_t bits) {
+enum rk3588_field rk3588_field_of_bits(enum rk3588_register reg, uint32_t bits) {
     for (enum rk3588_field field = RK3588_FIELD_COUNT; field-- > 0;)
         if (rk3588_fields[field].reg == reg && (bits >> rk3588_fields[field].low & rk3588_field_max(field)))
             return field;
@@ -116,7 +116,7 @@ static void check_fixed_values(struct rk3588_checker *checker, const struct rk35
         enum rk3588_register reg = fixed[i].reg;
         if (task->written[reg] && task->regs.value[reg] != fixed[i].value)
             rk3588_report(checker, RULE_FIXED_VALUES, RK3588_RISKY,
-                          field_of_bits(reg, task->regs.value[reg] ^ fixed[i].value),
+                          rk3588_field_of_bits(reg, task->regs.value[reg] ^ fixed[i].value),
                           "%s is 0x%" PRIx32 " and must be 0x%" PRIx32, rk3588_register_name(reg),
                           task->regs.value[reg], fixed[i].value);
     }
@@ -130,11 +130,11 @@ static void check_sizes(struct rk3588_checker *checker, const struct rk3588_task
     enum rk3588_register reg = rk3588_fields[field].reg;
     bool of_writer = reg == REG_DPU_BS_OW_CFG || reg == REG_DPU_DATA_CUBE_NOTCH_ADDR;
     bool of_dma = reg >= REG_RDMA_DATA_CUBE_WIDTH && reg <= REG_RDMA_DATA_CUBE_CHANNEL;
-    check_value(checker, task,
-                of_writer ? RULE_WRITER
-                : of_dma  ? RULE_DMA
-                          : RULE_SIZES_AGREE,
-                RK3588_RISKY, field, expected);
+    rk3588_check_value(checker, task,
+                       of_writer ? RULE_WRITER
+                       : of_dma  ? RULE_DMA
+                                 : RULE_SIZES_AGREE,
+                       RK3588_RISKY, field, expected);
 }
 
 static bool adds_in_place(const struct rk3588_task *task, const struct rk3588_region *read,
@@ -173,20 +173,21 @@ static void check_memory(struct rk3588_checker *checker, const struct rk3588_tas
                       "the link to 0x%08" PRIx32 " is no multiple of 16", task->next_address);
 }
 
-void check_pooling(struct rk3588_checker *checker, const struct rk3588_task *task) {
+void rk3588_check_pooling(struct rk3588_checker *checker, const struct rk3588_task *task) {
     enum { LAST_METHOD = 2 };
     const struct rk3588_regs *regs = &task->regs;
     enum rk3588_precision type = rk3588_get(regs, PPU_PROC_PRECISION);
-    check_unknown_if(checker, task, type != RK3588_INT8 && type != RK3588_INT16 && type != RK3588_FP16,
-                     PPU_PROC_PRECISION);
-    check_unknown_if(checker, task,
-                     4 << rk3588_get(regs, PPU_RDMA_IN_PRECISION) != rk3588_precision_bits(type),
-                     PPU_RDMA_IN_PRECISION);
-    check_unknown_if(checker, task, rk3588_get(regs, PPU_POOLING_METHOD) > LAST_METHOD, PPU_POOLING_METHOD);
+    rk3588_check_unknown_if(checker, task, type != RK3588_INT8 && type != RK3588_INT16 && type != RK3588_FP16,
+                            PPU_PROC_PRECISION);
+    rk3588_check_unknown_if(checker, task,
+                            4 << rk3588_get(regs, PPU_RDMA_IN_PRECISION) != rk3588_precision_bits(type),
+                            PPU_RDMA_IN_PRECISION);
+    rk3588_check_unknown_if(checker, task, rk3588_get(regs, PPU_POOLING_METHOD) > LAST_METHOD,
+                            PPU_POOLING_METHOD);
     int64_t expected;
     enum rk3588_field field = rk3588_contradicting_size(task, &expected);
     if (field != RK3588_FIELD_COUNT)
-        check_value(checker, task, RULE_SIZES_AGREE, RK3588_HANGS, field, expected);
+        rk3588_check_value(checker, task, RULE_SIZES_AGREE, RK3588_HANGS, field, expected);
 }
 
 void rk3588_check_task(struct rk3588_checker *checker, const struct rk3588_task *task) {
@@ -198,18 +199,18 @@ void rk3588_check_task(struct rk3588_checker *checker, const struct rk3588_task 
                       "the effect of the enable mask 0x%" PRIx32 " is not known", task->enable);
     } else {
         enum rk3588_field unknown = rk3588_unknown_feature(task);
-        check_unknown_if(checker, task, unknown != RK3588_FIELD_COUNT, unknown);
+        rk3588_check_unknown_if(checker, task, unknown != RK3588_FIELD_COUNT, unknown);
         check_register_list(checker, task);
         check_fixed_values(checker, task);
-        if (task->enable & RK3588_ENABLE_CNA) check_convolution(checker, task);
+        if (task->enable & RK3588_ENABLE_CNA) rk3588_check_convolution(checker, task);
         if (task->enable & RK3588_ENABLE_DPU) {
-            check_dpu(checker, task);
+            rk3588_check_dpu(checker, task);
             check_sizes(checker, task);
         } else {
-            check_pooling(checker, task);
+            rk3588_check_pooling(checker, task);
         }
         check_memory(checker, task);
-        check_sequence(checker, task);
+        rk3588_check_sequence(checker, task);
     }
     checker->index++;
 }

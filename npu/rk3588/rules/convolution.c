@@ -45,24 +45,25 @@ static void check_types(struct rk3588_checker *checker, const struct rk3588_task
                         const struct shape *shape) {
     enum { MOST_PRODUCTS = 65536 };
     const struct rk3588_regs *regs = &task->regs;
-    check_unknown_if(checker, task, shape->type == RK3588_INT32 || shape->type == RK3588_FP32,
-                     CNA_IN_PRECISION);
-    check_unknown_if(checker, task, rk3588_get(regs, CNA_PROC_PRECISION) != shape->type, CNA_PROC_PRECISION);
-    check_unknown_if(checker, task, rk3588_get(regs, CORE_PROC_PRECISION) != shape->type,
-                     CORE_PROC_PRECISION);
-    check_unknown_if(checker, task, rk3588_get(regs, CORE_DW_EN) != shape->depthwise, CORE_DW_EN);
-    check_unknown_if(checker, task, rk3588_get(regs, DPU_CONV_MODE) != rk3588_get(regs, CNA_CONV_MODE),
-                     DPU_CONV_MODE);
-    check_unknown_if(checker, task,
-                     rk3588_is_float(rk3588_get(regs, DPU_PROC_PRECISION)) != rk3588_is_float(shape->type),
-                     DPU_PROC_PRECISION);
-    check_unknown_if(checker, task, shape->depthwise && shape->kernels != 1, CNA_WEIGHT_KERNELS);
-    check_unknown_if(checker, task,
-                     shape->depthwise && (shape->type == RK3588_INT4 || shape->type == RK3588_TF32),
-                     CNA_IN_PRECISION);
+    rk3588_check_unknown_if(checker, task, shape->type == RK3588_INT32 || shape->type == RK3588_FP32,
+                            CNA_IN_PRECISION);
+    rk3588_check_unknown_if(checker, task, rk3588_get(regs, CNA_PROC_PRECISION) != shape->type,
+                            CNA_PROC_PRECISION);
+    rk3588_check_unknown_if(checker, task, rk3588_get(regs, CORE_PROC_PRECISION) != shape->type,
+                            CORE_PROC_PRECISION);
+    rk3588_check_unknown_if(checker, task, rk3588_get(regs, CORE_DW_EN) != shape->depthwise, CORE_DW_EN);
+    rk3588_check_unknown_if(checker, task, rk3588_get(regs, DPU_CONV_MODE) != rk3588_get(regs, CNA_CONV_MODE),
+                            DPU_CONV_MODE);
+    rk3588_check_unknown_if(
+        checker, task, rk3588_is_float(rk3588_get(regs, DPU_PROC_PRECISION)) != rk3588_is_float(shape->type),
+        DPU_PROC_PRECISION);
+    rk3588_check_unknown_if(checker, task, shape->depthwise && shape->kernels != 1, CNA_WEIGHT_KERNELS);
+    rk3588_check_unknown_if(checker, task,
+                            shape->depthwise && (shape->type == RK3588_INT4 || shape->type == RK3588_TF32),
+                            CNA_IN_PRECISION);
     bool too_deep = !shape->depthwise && shape->taps * roundup(shape->channels, 32) > MOST_PRODUCTS;
-    check_unknown_if(checker, task, too_deep || (shape->type == RK3588_INT4 && shape->channels % 2),
-                     CNA_DATAIN_CHANNEL);
+    rk3588_check_unknown_if(checker, task, too_deep || (shape->type == RK3588_INT4 && shape->channels % 2),
+                            CNA_DATAIN_CHANNEL);
 }
 
 static void check_output_side(struct rk3588_checker *checker, const struct rk3588_regs *regs,
@@ -146,7 +147,7 @@ static void check_feature_banks(struct rk3588_checker *checker, const struct rk3
     int64_t line_bytes = shape->image ? rk3588_image_line_bytes(regs) : entries * RK3588_ENTRY_BYTES;
     int64_t needed = rk3588_divide_up(shape->height * line_bytes, RK3588_BANK_BYTES),
             banks = rk3588_get(regs, CNA_DATA_BANK);
-    check_value(checker, task, RULE_FEATURE_BANKS, RK3588_RISKY, CNA_DATA_ENTRIES, entries);
+    rk3588_check_value(checker, task, RULE_FEATURE_BANKS, RK3588_RISKY, CNA_DATA_ENTRIES, entries);
     if (rk3588_get(regs, CNA_FC_DATA_BANK))
         rk3588_report(checker, RULE_FEATURE_BANKS, RK3588_UNKNOWN, CNA_FC_DATA_BANK,
                       "is %" PRIu32 "; with any value but 0, a board gives wrong results",
@@ -171,7 +172,8 @@ static void check_grains(struct rk3588_checker *checker, const struct rk3588_tas
     /* Whether the quotient is rounded before it is made even differs from source to source. */
     int64_t capped_low = MIN(whole, roundup(BUFFERED_BYTES / line_bytes, 2));
     if (shape->depthwise || (shape->width > 1 && grains && grains >= capped_low && grains <= capped)) return;
-    check_value(checker, task, RULE_GRAINS, RK3588_RISKY, CNA_FEATURE_GRAINS, shape->panel ? capped : whole);
+    rk3588_check_value(checker, task, RULE_GRAINS, RK3588_RISKY, CNA_FEATURE_GRAINS,
+                       shape->panel ? capped : whole);
 }
 
 static void check_weight_banks(struct rk3588_checker *checker, const struct rk3588_regs *regs,
@@ -218,7 +220,7 @@ static void check_envelope(struct rk3588_checker *checker, const struct rk3588_r
     if (shape->type == RK3588_TF32) check_at_most(checker, regs, CNA_DATAIN_CHANNEL, 4096, "for tf32");
 }
 
-void check_convolution(struct rk3588_checker *checker, const struct rk3588_task *task) {
+void rk3588_check_convolution(struct rk3588_checker *checker, const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
     if (!check_not_empty(checker, regs)) return;
     struct shape shape = read_shape(regs);

@@ -19,9 +19,9 @@ static void check_limits(struct rk3588_checker *checker, const struct rk3588_tas
     if (is_alone(task) && rk3588_get_size(regs, DPU_WIDTH) > WIDEST_ALONE)
         rk3588_report(checker, RULE_TASK_WIDTH, RK3588_RISKY, DPU_WIDTH,
                       "%" PRId64 " pixels are more than %d", rk3588_get_size(regs, DPU_WIDTH), WIDEST_ALONE);
-    check_value(checker, task, RULE_FIXED_VALUES, RK3588_RISKY, DPU_BURST_LEN, LONGEST_BURST);
+    rk3588_check_value(checker, task, RULE_FIXED_VALUES, RK3588_RISKY, DPU_BURST_LEN, LONGEST_BURST);
     if (task->enable & RK3588_ENABLE_RDMA)
-        check_value(checker, task, RULE_FIXED_VALUES, RK3588_RISKY, RDMA_BURST_LEN, LONGEST_BURST);
+        rk3588_check_value(checker, task, RULE_FIXED_VALUES, RK3588_RISKY, RDMA_BURST_LEN, LONGEST_BURST);
 }
 
 /* The surfaces that the writer gets at a time. */
@@ -41,9 +41,10 @@ static void check_writer(struct rk3588_checker *checker, const struct rk3588_tas
     /* CORE sends a whole kernel group whatever SIZE_E says. With another value a board leaves results
      * unwritten. */
     bool direct = !is_alone(task) && !rk3588_is_depthwise(regs);
-    check_value(checker, task, RULE_WRITER, direct ? RK3588_UNKNOWN : RK3588_RISKY, DPU_SIZE_E_0, group - 1);
-    check_value(checker, task, RULE_WRITER, RK3588_RISKY, DPU_SURF_ADD,
-                group * rk3588_get(regs, DPU_DST_SURF_STRIDE));
+    rk3588_check_value(checker, task, RULE_WRITER, direct ? RK3588_UNKNOWN : RK3588_RISKY, DPU_SIZE_E_0,
+                       group - 1);
+    rk3588_check_value(checker, task, RULE_WRITER, RK3588_RISKY, DPU_SURF_ADD,
+                       group * rk3588_get(regs, DPU_DST_SURF_STRIDE));
 
     /* A smaller writer starts new groups, which is how some programs batch int4 rows. */
     int64_t width = rk3588_get_size(regs, DPU_WIDTH_WDMA), height = rk3588_get_size(regs, DPU_HEIGHT_WDMA);
@@ -69,12 +70,13 @@ static void check_affine_stage(struct rk3588_checker *checker, const struct rk35
     const struct rk3588_regs *regs = &task->regs;
     uint32_t algorithm = rk3588_get(regs, stage->algorithm);
     bool multiplies = rk3588_stage_multiplies(regs, stage);
-    check_unknown_if(checker, task,
-                     rk3588_stage_adds(regs, stage) && algorithm != RK3588_ADD &&
-                         algorithm != RK3588_SUBTRACT,
-                     stage->algorithm);
-    check_unknown_if(checker, task, multiplies && rk3588_get(regs, stage->prelu), stage->prelu);
-    check_unknown_if(checker, task, multiplies && rk3588_get(regs, stage->shift_source), stage->shift_source);
+    rk3588_check_unknown_if(checker, task,
+                            rk3588_stage_adds(regs, stage) && algorithm != RK3588_ADD &&
+                                algorithm != RK3588_SUBTRACT,
+                            stage->algorithm);
+    rk3588_check_unknown_if(checker, task, multiplies && rk3588_get(regs, stage->prelu), stage->prelu);
+    rk3588_check_unknown_if(checker, task, multiplies && rk3588_get(regs, stage->shift_source),
+                            stage->shift_source);
 }
 
 static void check_table_settings(struct rk3588_checker *checker, const struct rk3588_task *task) {
@@ -84,12 +86,13 @@ static void check_table_settings(struct rk3588_checker *checker, const struct rk
         rk3588_report(checker, RULE_MODELLED, RK3588_UNKNOWN, DPU_LUT_LO_LE_MUX,
                       "LUT_CFG is 0x%" PRIx32 ", and only the effect of 0x68 is known",
                       regs->value[REG_DPU_LUT_CFG]);
-    check_unknown_if(checker, task, rk3588_get(regs, DPU_LUT_LE_INDEX_SELECT) > MOST_INDEX_BITS,
-                     DPU_LUT_LE_INDEX_SELECT);
-    check_unknown_if(checker, task, rk3588_get(regs, DPU_LUT_LO_INDEX_SELECT) > MOST_INDEX_BITS,
-                     DPU_LUT_LO_INDEX_SELECT);
+    rk3588_check_unknown_if(checker, task, rk3588_get(regs, DPU_LUT_LE_INDEX_SELECT) > MOST_INDEX_BITS,
+                            DPU_LUT_LE_INDEX_SELECT);
+    rk3588_check_unknown_if(checker, task, rk3588_get(regs, DPU_LUT_LO_INDEX_SELECT) > MOST_INDEX_BITS,
+                            DPU_LUT_LO_INDEX_SELECT);
     bool rescales = rk3588_is_float(rk3588_get(regs, DPU_PROC_PRECISION)) && rk3588_get(regs, DPU_CVT_TYPE);
-    check_unknown_if(checker, task, rescales && rk3588_get(regs, DPU_OUT_CVT_SCALE) != 1, DPU_OUT_CVT_SCALE);
+    rk3588_check_unknown_if(checker, task, rescales && rk3588_get(regs, DPU_OUT_CVT_SCALE) != 1,
+                            DPU_OUT_CVT_SCALE);
     if (rk3588_ew_operation(regs) != RK3588_NO_OPERATION)
         rk3588_report(checker, RULE_EW_WORD, RK3588_UNKNOWN, DPU_EW_OP_BYPASS,
                       "EW takes an operand or the table, never both");
@@ -104,27 +107,27 @@ static void check_operation(struct rk3588_checker *checker, const struct rk3588_
     bool floating = rk3588_is_float(rk3588_get(regs, DPU_PROC_PRECISION));
     uint32_t size = rk3588_get(regs, DPU_EDATA_SIZE);
     for (size_t i = 0; i < COUNT_OF(unknown); i++)
-        check_unknown_if(checker, task, rk3588_get(regs, unknown[i]), unknown[i]);
+        rk3588_check_unknown_if(checker, task, rk3588_get(regs, unknown[i]), unknown[i]);
     bool selects = operation == RK3588_MAX || operation == RK3588_MIN;
-    check_unknown_if(checker, task, rk3588_get(regs, DPU_EW_EQUAL_EN) && !selects, DPU_EW_EQUAL_EN);
-    check_unknown_if(checker, task, !rk3588_get(regs, DPU_EW_OP_SRC), DPU_EW_OP_SRC);
-    check_unknown_if(checker, task, rk3588_get(regs, DPU_EW_DATA_MODE) > 1, DPU_EW_DATA_MODE);
-    check_unknown_if(checker, task, size < (floating ? BITS_16 : BITS_8), DPU_EDATA_SIZE);
+    rk3588_check_unknown_if(checker, task, rk3588_get(regs, DPU_EW_EQUAL_EN) && !selects, DPU_EW_EQUAL_EN);
+    rk3588_check_unknown_if(checker, task, !rk3588_get(regs, DPU_EW_OP_SRC), DPU_EW_OP_SRC);
+    rk3588_check_unknown_if(checker, task, rk3588_get(regs, DPU_EW_DATA_MODE) > 1, DPU_EW_DATA_MODE);
+    rk3588_check_unknown_if(checker, task, size < (floating ? BITS_16 : BITS_8), DPU_EDATA_SIZE);
     bool known = operation == RK3588_MULTIPLY ||
                  (operation <= RK3588_SUBTRACT && (floating || operation != RK3588_DIVIDE));
-    check_unknown_if(checker, task, !known, DPU_EW_ALU_ALGO);
+    rk3588_check_unknown_if(checker, task, !known, DPU_EW_ALU_ALGO);
 
     /* With the other setting of the bypass, a board drops the operand or hangs. */
     bool bypass =
         size == BITS_32 || (floating && (operation == RK3588_MULTIPLY || operation == RK3588_DIVIDE));
-    check_value(checker, task, RULE_EW_WORD, floating || size != BITS_16 ? RK3588_HANGS : RK3588_RISKY,
-                DPU_EW_OP_CVT_BYPASS, bypass);
-    check_value(checker, task, RULE_EW_WORD, RK3588_RISKY, DPU_EW_DATA_MODE, 1);
+    rk3588_check_value(checker, task, RULE_EW_WORD, floating || size != BITS_16 ? RK3588_HANGS : RK3588_RISKY,
+                       DPU_EW_OP_CVT_BYPASS, bypass);
+    rk3588_check_value(checker, task, RULE_EW_WORD, RK3588_RISKY, DPU_EW_DATA_MODE, 1);
     bool either_type_works = !floating && (size == BITS_16 || (size == BITS_8 && is_alone(task)));
     if (!either_type_works)
-        check_value(checker, task, RULE_EW_WORD, RK3588_RISKY, DPU_EW_CVT_TYPE, size == BITS_8);
+        rk3588_check_value(checker, task, RULE_EW_WORD, RK3588_RISKY, DPU_EW_CVT_TYPE, size == BITS_8);
     if (operation == RK3588_DIVIDE)
-        check_value(checker, task, RULE_EW_WORD, RK3588_RISKY, RDMA_MRDMA_FP16TOFP32_EN, 0);
+        rk3588_check_value(checker, task, RULE_EW_WORD, RK3588_RISKY, RDMA_MRDMA_FP16TOFP32_EN, 0);
     bool takes_vector = is_alone(task) && (operation == RK3588_MULTIPLY || operation == RK3588_ADD);
     if (!rk3588_get(regs, RDMA_ERDMA_DATA_MODE) && !takes_vector)
         rk3588_report(checker, RULE_EW_WORD, RK3588_UNKNOWN, RDMA_ERDMA_DATA_MODE,
@@ -139,21 +142,23 @@ static void check_types(struct rk3588_checker *checker, const struct rk3588_task
     enum rk3588_precision output = rk3588_get(regs, DPU_OUT_PRECISION),
                           processing = rk3588_get(regs, DPU_PROC_PRECISION);
     enum rk3588_precision input = rk3588_get(regs, is_alone(task) ? RDMA_IN_PRECISION : CNA_IN_PRECISION);
-    check_unknown_if(checker, task, output == RK3588_INT4 || output == RK3588_TF32, DPU_OUT_PRECISION);
-    check_unknown_if(checker, task, rk3588_get(regs, DPU_OFFSET_PEND), DPU_OFFSET_PEND);
-    check_unknown_if(checker, task, !rk3588_is_float(processing) && output == RK3588_BF16, DPU_OUT_PRECISION);
-    check_unknown_if(checker, task,
-                     !rk3588_is_float(processing) && output != RK3588_FP16 && rk3588_get(regs, DPU_MINUS_EXP),
-                     DPU_MINUS_EXP);
+    rk3588_check_unknown_if(checker, task, output == RK3588_INT4 || output == RK3588_TF32, DPU_OUT_PRECISION);
+    rk3588_check_unknown_if(checker, task, rk3588_get(regs, DPU_OFFSET_PEND), DPU_OFFSET_PEND);
+    rk3588_check_unknown_if(checker, task, !rk3588_is_float(processing) && output == RK3588_BF16,
+                            DPU_OUT_PRECISION);
+    rk3588_check_unknown_if(checker, task,
+                            !rk3588_is_float(processing) && output != RK3588_FP16 &&
+                                rk3588_get(regs, DPU_MINUS_EXP),
+                            DPU_MINUS_EXP);
     if (rk3588_ew_operation(regs) == RK3588_DIVIDE)
-        check_value(checker, task, RULE_NARROWING, RK3588_RISKY, DPU_FP32TOFP16_EN, 0);
+        rk3588_check_value(checker, task, RULE_NARROWING, RK3588_RISKY, DPU_FP32TOFP16_EN, 0);
     else if (rk3588_must_narrow(regs))
-        check_value(checker, task, RULE_NARROWING, RK3588_HANGS, DPU_FP32TOFP16_EN, 1);
+        rk3588_check_value(checker, task, RULE_NARROWING, RK3588_HANGS, DPU_FP32TOFP16_EN, 1);
 
     if (is_alone(task)) {
         bool usable = input != RK3588_INT4 && input != RK3588_TF32 &&
                       rk3588_is_float(input) == rk3588_is_float(processing);
-        check_unknown_if(checker, task, !usable, RDMA_IN_PRECISION);
+        rk3588_check_unknown_if(checker, task, !usable, RDMA_IN_PRECISION);
     }
     bool hangs =
         (input == RK3588_INT16 && output == RK3588_FP16) || (input == RK3588_INT32 && output == RK3588_INT8);
@@ -195,8 +200,8 @@ static void check_bias_streams(struct rk3588_checker *checker, const struct rk35
     bool addends = rk3588_stage_adds(regs, &rk3588_bs_fields) && rk3588_get(regs, DPU_BS_ALU_SRC);
     check_stream(checker, RDMA_BRDMA_DATA_USE, use, records || addends);
     if (use && (records || addends))
-        check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_BRDMA_DATA_USE,
-                    records ? RK3588_BIAS_RECORDS : RK3588_BIAS_ADDENDS);
+        rk3588_check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_BRDMA_DATA_USE,
+                           records ? RK3588_BIAS_RECORDS : RK3588_BIAS_ADDENDS);
     if ((rdma && rk3588_get(regs, RDMA_NRDMA_DATA_USE)) ||
         (rk3588_stage_adds(regs, &rk3588_bn_fields) && rk3588_get(regs, DPU_BN_ALU_SRC)) ||
         (rk3588_stage_multiplies(regs, &rk3588_bn_fields) && rk3588_get(regs, DPU_BN_MUL_SRC)))
@@ -210,28 +215,30 @@ static void check_streams(struct rk3588_checker *checker, const struct rk3588_ta
     bool operand = rk3588_ew_operation(regs) != RK3588_NO_OPERATION && rk3588_get(regs, DPU_EW_OP_SRC);
     bool main_on = rdma && !rk3588_get(regs, RDMA_MRDMA_DISABLE),
          operand_on = rdma && !rk3588_get(regs, RDMA_ERDMA_DISABLE);
-    check_value(checker, task, RULE_DMA, RK3588_HANGS, DPU_FLYING_MODE, alone);
+    rk3588_check_value(checker, task, RULE_DMA, RK3588_HANGS, DPU_FLYING_MODE, alone);
     check_stream(checker, RDMA_MRDMA_DISABLE, main_on, alone || operand);
     check_operand_stream(checker, task, operand_on, operand);
     check_bias_streams(checker, task);
     if (!rdma) return;
-    check_value(checker, task, RULE_DMA, RK3588_RISKY, RDMA_FLYING_MODE, alone);
+    rk3588_check_value(checker, task, RULE_DMA, RK3588_RISKY, RDMA_FLYING_MODE, alone);
     if (main_on)
-        check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_COMB_USE, alone ? 0 : RK3588_SHARED_OPERAND);
+        rk3588_check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_COMB_USE,
+                           alone ? 0 : RK3588_SHARED_OPERAND);
     if (operand_on && operand)
-        check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_ERDMA_DATA_SIZE,
-                    rk3588_get(regs, DPU_EDATA_SIZE));
+        rk3588_check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_ERDMA_DATA_SIZE,
+                           rk3588_get(regs, DPU_EDATA_SIZE));
     if (!operand_on && regs->value[REG_RDMA_ERDMA_CFG] != 1)
         rk3588_report(checker, RULE_FIXED_VALUES, RK3588_RISKY, RDMA_ERDMA_DISABLE,
                       "an unused ERDMA_CFG must be just 1");
     if (main_on || operand_on || rk3588_get(regs, RDMA_BRDMA_DATA_USE)) {
-        check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_WIDTH, rk3588_get(regs, DPU_WIDTH));
-        check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_HEIGHT, rk3588_get(regs, DPU_HEIGHT));
-        check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_CHANNEL, rk3588_get(regs, DPU_CHANNEL));
+        rk3588_check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_WIDTH, rk3588_get(regs, DPU_WIDTH));
+        rk3588_check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_HEIGHT, rk3588_get(regs, DPU_HEIGHT));
+        rk3588_check_value(checker, task, RULE_DMA, RK3588_HANGS, RDMA_CHANNEL,
+                           rk3588_get(regs, DPU_CHANNEL));
     }
 }
 
-void check_dpu(struct rk3588_checker *checker, const struct rk3588_task *task) {
+void rk3588_check_dpu(struct rk3588_checker *checker, const struct rk3588_task *task) {
     check_limits(checker, task);
     check_types(checker, task);
     check_writer(checker, task);

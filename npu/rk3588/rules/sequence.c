@@ -97,7 +97,7 @@ static void follow_table(struct rk3588_checker *checker, const struct rk3588_tas
                   reg >= REG_DPU_LUT_CFG ? "as the job's first task does" : "as 0");
 }
 
-void check_sequence(struct rk3588_checker *checker, const struct rk3588_task *task) {
+void rk3588_check_sequence(struct rk3588_checker *checker, const struct rk3588_task *task) {
     follow_cbuf(checker, task);
     if (task->enable & RK3588_ENABLE_DPU) follow_table(checker, task);
 }

@@ -48,7 +48,7 @@ static void load_weights(struct sim_core *core, struct sim_operands *operands) {
     if (all >= ring) memcpy(banks + wrapped, operands->weights + all - ring, ring - wrapped);
 }
 
-void sim_load_operands(struct sim_core *core, struct sim_operands *operands) {
+void rk3588_sim_load_operands(struct sim_core *core, struct sim_operands *operands) {
     const struct rk3588_regs *regs = &core->task.regs;
     *operands = (struct sim_operands){
         .core = core,
@@ -75,7 +75,7 @@ void sim_load_operands(struct sim_core *core, struct sim_operands *operands) {
     load_weights(core, operands);
 }
 
-const uint8_t *sim_tap_input(const struct sim_operands *operands, int64_t pixel, int64_t tap) {
+const uint8_t *rk3588_sim_tap_input(const struct sim_operands *operands, int64_t pixel, int64_t tap) {
     const struct rk3588_regs *regs = &operands->core->task.regs;
     int64_t y =
         pixel / operands->output_width * rk3588_get(regs, CNA_CONV_Y_STRIDE) - rk3588_get(regs, CNA_PAD_TOP);

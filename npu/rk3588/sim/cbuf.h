@@ -19,10 +19,10 @@ struct sim_operands {
 };
 
 /* Fetches what the task does not reuse. */
-void sim_load_operands(struct sim_core *core, struct sim_operands *operands);
+void rk3588_sim_load_operands(struct sim_core *core, struct sim_operands *operands);
 
 /* The channels of the input pixel that a tap of an output pixel meets, or NULL where that is padding. */
-const uint8_t *sim_tap_input(const struct sim_operands *operands, int64_t pixel, int64_t tap);
+const uint8_t *rk3588_sim_tap_input(const struct sim_operands *operands, int64_t pixel, int64_t tap);
 
 /* The kernel group that starts `offset` bytes into the weights. */
 static inline const uint8_t *sim_kernel_group(const struct sim_operands *operands, int64_t offset) {

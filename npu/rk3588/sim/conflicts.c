@@ -27,7 +27,7 @@ static void check_reader(struct sim_runner *runner, const struct sim_runner *wri
     }
 }
 
-void sim_find_conflicts(struct sim_runner *runners, size_t count, struct rk3588_atom_set *written) {
+void rk3588_sim_find_conflicts(struct sim_runner *runners, size_t count, struct rk3588_atom_set *written) {
     for (const struct sim_runner *writer = runners; writer < runners + count; writer++) {
         const struct sim_access *entries = writer->log->entries;
         int64_t begin = INT64_MAX, end = 0;

@@ -78,7 +78,7 @@ static void convert_whole(struct sim_core *core, int channels) {
     }
 }
 
-bool sim_convert(struct sim_core *core, int channels) {
+bool rk3588_sim_convert(struct sim_core *core, int channels) {
     (core->dpu.floating ? convert_real : convert_whole)(core, channels);
     return core->dpu.floating || rk3588_is_float(rk3588_get(&core->task.regs, DPU_OUT_PRECISION));
 }

@@ -33,7 +33,7 @@ static void fill_padding(const struct rk3588_regs *regs, enum rk3588_precision t
 }
 
 static void widen_tap(const struct product *product, const uint8_t *input, uint8_t *to) {
-    const struct sim_kernels *kernels = product->core->kernels;
+    const struct rk3588_sim_loops *kernels = product->core->kernels;
     int64_t slab_bytes = product->group_steps * product->step_bytes, group = 0;
     if (input && product->in.taps == 1) {
         group = product->whole_groups;
@@ -53,7 +53,8 @@ static void widen_rows(struct product *product, int64_t first_pixel, int64_t cou
     for (int64_t i = 0; i < count; i++) {
         uint8_t *row = product->core->rows + i * product->row_bytes;
         for (int64_t tap = 0; tap < product->in.taps; tap++)
-            widen_tap(product, sim_tap_input(&product->in, first_pixel + i, tap), row + tap * slab_bytes);
+            widen_tap(product, rk3588_sim_tap_input(&product->in, first_pixel + i, tap),
+                      row + tap * slab_bytes);
         int32_t sum = 0;
         for (int64_t at = 0; sums && at < product->groups * product->in.taps * slab_bytes;
              at += sizeof(int16_t)) {
@@ -82,7 +83,7 @@ static struct strip find_strip(const struct product *product, int64_t first_kern
 /* A slab is one channel group at one tap. */
 static void pack_slabs(const struct product *product, const struct strip *strip, int64_t first,
                        int64_t count) {
-    const struct sim_kernels *kernels = product->core->kernels;
+    const struct rk3588_sim_loops *kernels = product->core->kernels;
     uint8_t *panel = (uint8_t *)product->core->panel;
     int64_t whole_slabs = product->whole_groups * product->in.taps,
             stride = strip->group_kernels * product->group_bytes;
@@ -146,7 +147,7 @@ static void offset_weights(const struct product *product, int64_t first_kernel, 
                            int64_t count) {
     int32_t *sums = product->core->dpu.values.whole;
     for (int64_t kernel = 0; kernel < kernels; kernel++) {
-        int64_t offset = sim_weight_offset(product->core, first_kernel + kernel);
+        int64_t offset = rk3588_sim_weight_offset(product->core, first_kernel + kernel);
         for (int64_t i = 0; offset && i < count; i++) {
             int32_t *sum = &sums[i * SIM_STRIP + kernel];
             *sum = sim_saturate(*sum + offset * product->row_sums[i], INT32_MIN, INT32_MAX);
@@ -216,14 +217,16 @@ static void sum_depthwise_strip(const struct product *product, int64_t first_cha
         const uint8_t *kernels = sim_kernel_group(in, start * in->taps * size);
         double weights[SIM_STRIP];
         for (int64_t i = 0; i < channels; i++) {
-            weights[i] = sim_element(kernels, in->type, tap * tap_channels + first_channel - start + i);
-            if (rk3588_offsets_weights(&core->task)) weights[i] += sim_weight_offset(core, first_channel + i);
+            weights[i] =
+                rk3588_sim_element(kernels, in->type, tap * tap_channels + first_channel - start + i);
+            if (rk3588_offsets_weights(&core->task))
+                weights[i] += rk3588_sim_weight_offset(core, first_channel + i);
         }
         for (int64_t pixel = 0; pixel < count; pixel++) {
-            const uint8_t *input = sim_tap_input(in, core->dpu.first_pixel + pixel, tap);
+            const uint8_t *input = rk3588_sim_tap_input(in, core->dpu.first_pixel + pixel, tap);
             input = input ? input + first_channel * size : product->padding + (first_channel - start) * size;
             for (int64_t i = 0; i < channels; i++) {
-                double term = weights[i] * sim_element(input, in->type, i);
+                double term = weights[i] * rk3588_sim_element(input, in->type, i);
                 if (core->dpu.floating)
                     core->dpu.values.real[pixel * SIM_STRIP + i] += (float)term;
                 else
@@ -253,20 +256,20 @@ static void plan_product(struct sim_core *core, struct product *product) {
     fill_padding(&core->task.regs, in->type, product->padding);
 }
 
-void sim_run_convolution(struct sim_core *core) {
+void rk3588_sim_run_convolution(struct sim_core *core) {
     enum { TILE_ROWS = 8 };
     const struct rk3588_regs *regs = &core->task.regs;
     struct product product;
-    sim_load_operands(core, &product.in);
+    rk3588_sim_load_operands(core, &product.in);
     plan_product(core, &product);
-    sim_dpu_start(core);
+    rk3588_sim_dpu_start(core);
     bool depthwise = rk3588_is_depthwise(regs);
     int64_t pixels = rk3588_dpu_pixels(regs),
             chunk = depthwise ? SIM_CHUNK : MIN(SIM_CHUNK, SIM_ROW_BYTES / product.row_bytes);
     if (chunk > TILE_ROWS) chunk -= chunk % TILE_ROWS;
     for (int64_t first = 0; first < pixels; first += chunk) {
         int64_t count = MIN(chunk, pixels - first);
-        sim_dpu_select(core, first, count);
+        rk3588_sim_dpu_select(core, first, count);
         if (!depthwise) {
             widen_rows(&product, first, count);
             check_padding(&product, first, count);
@@ -276,7 +279,7 @@ void sim_run_convolution(struct sim_core *core) {
                 sum_depthwise_strip(&product, channel);
             else
                 sum_strip(&product, channel, count);
-            sim_dpu_finish(core, channel);
+            rk3588_sim_dpu_finish(core, channel);
         }
     }
 }

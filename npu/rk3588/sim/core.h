@@ -4,7 +4,7 @@
 #define ORK_NPU_RK3588_SIM_CORE_H
 
 #include "npu/rk3588/register_file.h"
-#include "npu/rk3588/sim/kernels.h"
+#include "npu/rk3588/sim/loops.h"
 #include "npu/rk3588/sim/machine.h"
 #include "npu/rk3588/stages.h"
 
@@ -68,7 +68,7 @@ struct sim_core {
     _Alignas(64) uint8_t cbuf[SIM_CBUF_BYTES];
 
     bool rounds_tables_to_nearest;
-    const struct sim_kernels *kernels;
+    const struct rk3588_sim_loops *kernels;
     struct rk3588_checker checker;
     struct rk3588_task task;
     struct sim_stream streams[RK3588_STREAM_COUNT];
@@ -102,34 +102,34 @@ static inline int64_t sim_shift(int64_t value, int shift, bool ties_away) {
 }
 
 /* One element of 8 or 16 bits. */
-double sim_element(const uint8_t *bytes, enum rk3588_precision type, int64_t index);
+double rk3588_sim_element(const uint8_t *bytes, enum rk3588_precision type, int64_t index);
 
-void sim_run_convolution(struct sim_core *core);
-void sim_run_dpu_alone(struct sim_core *core);
-void sim_run_pooling(struct sim_core *core);
+void rk3588_sim_run_convolution(struct sim_core *core);
+void rk3588_sim_run_dpu_alone(struct sim_core *core);
+void rk3588_sim_run_pooling(struct sim_core *core);
 
 /* The DPU's part of a task: start once, then for each chunk of pixels select it, and finish each strip of it.
  */
-void sim_dpu_start(struct sim_core *core);
-void sim_dpu_select(struct sim_core *core, int64_t first_pixel, int64_t count);
+void rk3588_sim_dpu_start(struct sim_core *core);
+void rk3588_sim_dpu_select(struct sim_core *core, int64_t first_pixel, int64_t count);
 /* Takes `dpu.values` through every stage and into memory. */
-void sim_dpu_finish(struct sim_core *core, int64_t first_channel);
+void rk3588_sim_dpu_finish(struct sim_core *core, int64_t first_channel);
 /* The output converter, on `dpu.values`. Tells whether they are floats afterwards. Channels from `channels`
  * on are padding, and raise no finding. */
-bool sim_convert(struct sim_core *core, int channels);
+bool rk3588_sim_convert(struct sim_core *core, int channels);
 /* What the DPU adds to each weight of a kernel. */
-int32_t sim_weight_offset(const struct sim_core *core, int64_t channel);
+int32_t rk3588_sim_weight_offset(const struct sim_core *core, int64_t channel);
 
 /* The DPU's streams, for the selected chunk. */
-void sim_read_strip(struct sim_core *core, enum rk3588_stream stream, enum rk3588_precision type,
-                    int64_t first_channel, union sim_block *block);
+void rk3588_sim_read_strip(struct sim_core *core, enum rk3588_stream stream, enum rk3588_precision type,
+                           int64_t first_channel, union sim_block *block);
 /* `dpu.values` holds floats if `real`, and otherwise integers, which saturate. */
-void sim_write_strip(struct sim_core *core, int64_t first_channel, bool real);
+void rk3588_sim_write_strip(struct sim_core *core, int64_t first_channel, bool real);
 
-void sim_table_load(struct sim_core *core, const uint64_t *words, size_t count);
-void sim_table_start(struct sim_core *core);
+void rk3588_sim_table_load(struct sim_core *core, const uint64_t *words, size_t count);
+void rk3588_sim_table_start(struct sim_core *core);
 /* Replaces indexes in `dpu.values` by entries, as floats or integers as they were. Channels from `channels`
  * on are padding, and raise no finding. */
-void sim_table_apply(struct sim_core *core, int channels);
+void rk3588_sim_table_apply(struct sim_core *core, int channels);
 
 #endif

@@ -24,7 +24,7 @@ static void read_bias(const struct sim_core *core, int64_t channel, int part, vo
     if (offset < bias->region.walk.width * NPU_ATOM_BYTES) memcpy(value, bias->origin + offset, size);
 }
 
-int32_t sim_weight_offset(const struct sim_core *core, int64_t channel) {
+int32_t rk3588_sim_weight_offset(const struct sim_core *core, int64_t channel) {
     int16_t offset = (int16_t)rk3588_get_signed(&core->task.regs, DPU_OW_OP);
     if (rk3588_get(&core->task.regs, DPU_OW_SRC))
         read_bias(core, channel, RECORD_OFFSETS, &offset, sizeof offset);
@@ -167,8 +167,8 @@ static void run_real_operation(struct sim_core *core, enum rk3588_operation oper
     int64_t count = dpu->pixel_count * SIM_STRIP;
     enum rk3588_precision half =
         rk3588_get(&core->task.regs, DPU_PROC_PRECISION) == RK3588_BF16 ? RK3588_BF16 : RK3588_FP16;
-    sim_read_strip(core, RK3588_STREAM_OPERAND, bits == 32 ? RK3588_FP32 : half, first_channel,
-                   &dpu->operand);
+    rk3588_sim_read_strip(core, RK3588_STREAM_OPERAND, bits == 32 ? RK3588_FP32 : half, first_channel,
+                          &dpu->operand);
     /* A multiplier is 16 bits wide even in a slot of 32. */
     if (operation == RK3588_MULTIPLY && bits == 32)
         for (int64_t i = 0; i < count; i++)
@@ -188,11 +188,11 @@ static void run_whole_operation(struct sim_core *core, enum rk3588_operation ope
     struct sim_dpu *dpu = &core->dpu;
     int64_t count = dpu->pixel_count * SIM_STRIP;
     int32_t *values = dpu->values.whole, *operand = dpu->operand.whole;
-    sim_read_strip(core, RK3588_STREAM_OPERAND,
-                   bits == 8    ? RK3588_INT8
-                   : bits == 16 ? RK3588_INT16
-                                : RK3588_INT32,
-                   first_channel, &dpu->operand);
+    rk3588_sim_read_strip(core, RK3588_STREAM_OPERAND,
+                          bits == 8    ? RK3588_INT8
+                          : bits == 16 ? RK3588_INT16
+                                       : RK3588_INT32,
+                          first_channel, &dpu->operand);
     if (!rk3588_get(regs, DPU_EW_OP_CVT_BYPASS)) {
         int64_t offset = rk3588_get_signed(regs, DPU_EW_OP_CVT_OFFSET),
                 scale = rk3588_get_signed(regs, DPU_EW_OP_CVT_SCALE);
@@ -213,36 +213,36 @@ static void run_ew(struct sim_core *core, int64_t first_channel, int channels) {
     enum rk3588_operation operation = rk3588_ew_operation(regs);
     int bits = 4 << rk3588_get(regs, DPU_EDATA_SIZE);
     if (rk3588_uses_table(regs))
-        sim_table_apply(core, channels);
+        rk3588_sim_table_apply(core, channels);
     else if (operation != RK3588_NO_OPERATION)
         (core->dpu.floating ? run_real_operation : run_whole_operation)(core, operation, bits, first_channel);
     run_relu(core, DPU_EW_RELU_BYPASS, DPU_EW_RELUX_EN, DPU_EW_RELUX_CMP_DAT);
 }
 
-void sim_dpu_start(struct sim_core *core) {
+void rk3588_sim_dpu_start(struct sim_core *core) {
     core->dpu.floating = rk3588_is_float(rk3588_get(&core->task.regs, DPU_PROC_PRECISION));
     core->dpu.table_reported = core->dpu.wrap_reported = false;
-    if (rk3588_uses_table(&core->task.regs)) sim_table_start(core);
+    if (rk3588_uses_table(&core->task.regs)) rk3588_sim_table_start(core);
 }
 
-void sim_dpu_finish(struct sim_core *core, int64_t first_channel) {
+void rk3588_sim_dpu_finish(struct sim_core *core, int64_t first_channel) {
     int channels = (int)MIN(SIM_STRIP, rk3588_get_size(&core->task.regs, DPU_CHANNEL) - first_channel);
     run_affine(core, &rk3588_bs_fields, first_channel);
     run_affine(core, &rk3588_bn_fields, first_channel);
     run_ew(core, first_channel, channels);
-    sim_write_strip(core, first_channel, sim_convert(core, channels));
+    rk3588_sim_write_strip(core, first_channel, rk3588_sim_convert(core, channels));
 }
 
-void sim_run_dpu_alone(struct sim_core *core) {
+void rk3588_sim_run_dpu_alone(struct sim_core *core) {
     const struct rk3588_regs *regs = &core->task.regs;
     int64_t pixels = rk3588_dpu_pixels(regs);
-    sim_dpu_start(core);
+    rk3588_sim_dpu_start(core);
     for (int64_t first = 0; first < pixels; first += SIM_CHUNK) {
-        sim_dpu_select(core, first, MIN(SIM_CHUNK, pixels - first));
+        rk3588_sim_dpu_select(core, first, MIN(SIM_CHUNK, pixels - first));
         for (int64_t channel = 0; channel < rk3588_get_size(regs, DPU_CHANNEL); channel += SIM_STRIP) {
-            sim_read_strip(core, RK3588_STREAM_MAIN, rk3588_get(regs, RDMA_IN_PRECISION), channel,
-                           &core->dpu.values);
-            sim_dpu_finish(core, channel);
+            rk3588_sim_read_strip(core, RK3588_STREAM_MAIN, rk3588_get(regs, RDMA_IN_PRECISION), channel,
+                                  &core->dpu.values);
+            rk3588_sim_dpu_finish(core, channel);
         }
     }
 }

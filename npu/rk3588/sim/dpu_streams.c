@@ -17,7 +17,7 @@ static void fill_offsets(const struct sim_stream *stream, int64_t first, int64_t
     }
 }
 
-void sim_dpu_select(struct sim_core *core, int64_t first_pixel, int64_t count) {
+void rk3588_sim_dpu_select(struct sim_core *core, int64_t first_pixel, int64_t count) {
     struct sim_dpu *dpu = &core->dpu;
     dpu->first_pixel = first_pixel;
     dpu->pixel_count = count;
@@ -51,8 +51,8 @@ static void gather_surface(struct sim_core *core, enum rk3588_stream stream, int
     for (int64_t i = 0; i < count; i++) memcpy(to + i * pitch, from + offsets[i], NPU_ATOM_BYTES);
 }
 
-void sim_read_strip(struct sim_core *core, enum rk3588_stream stream, enum rk3588_precision type,
-                    int64_t first_channel, union sim_block *block) {
+void rk3588_sim_read_strip(struct sim_core *core, enum rk3588_stream stream, enum rk3588_precision type,
+                           int64_t first_channel, union sim_block *block) {
     size_t size = rk3588_precision_bits(type) / 8, count = core->dpu.pixel_count * SIM_STRIP;
     uint8_t *bytes = size == 4 ? (uint8_t *)block : core->dpu.packed;
     /* A strip has as many surfaces as an element has bytes. */
@@ -126,7 +126,7 @@ static void scatter_regrouped(struct sim_core *core, int64_t surface, const uint
     }
 }
 
-void sim_write_strip(struct sim_core *core, int64_t first_channel, bool real) {
+void rk3588_sim_write_strip(struct sim_core *core, int64_t first_channel, bool real) {
     const struct rk3588_regs *regs = &core->task.regs;
     const struct sim_stream *output = &core->streams[RK3588_STREAM_OUTPUT];
     const struct rk3588_walk *walk = &output->region.walk;
@@ -149,7 +149,7 @@ void sim_write_strip(struct sim_core *core, int64_t first_channel, bool real) {
     }
 }
 
-double sim_element(const uint8_t *bytes, enum rk3588_precision type, int64_t index) {
+double rk3588_sim_element(const uint8_t *bytes, enum rk3588_precision type, int64_t index) {
     if (type == RK3588_INT8) return (int8_t)bytes[index];
     uint16_t half;
     memcpy(&half, bytes + 2 * index, sizeof half);

@@ -6,7 +6,7 @@
 #define ALL_ATOMS ((INT64_C(1) << 32) / NPU_ATOM_BYTES)
 
 /* Only the pages that are used ever become real memory. */
-struct sim_machine {
+struct rk3588_sim_machine {
     struct sim_core cores[NPU_MAX_CORES];
     struct sim_access_log logs[NPU_MAX_CORES];
     struct sim_standby standbys[NPU_MAX_CORES - 1];
@@ -17,55 +17,55 @@ struct sim_machine {
     uint64_t written[ALL_ATOMS / 64];
 };
 
-const struct sim_kernels *sim_code_path(size_t index) {
-    const struct sim_kernels *paths[3];
+const struct rk3588_sim_loops *rk3588_sim_code_path(size_t index) {
+    const struct rk3588_sim_loops *paths[3];
     size_t count = 0;
 #ifdef __x86_64__
     /* Every processor with AVX2 and FMA has F16C too. */
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
-        paths[count++] = &sim_kernels_avx512;
-    if (avx2) paths[count++] = &sim_kernels_avx2;
+        paths[count++] = &rk3588_sim_loops_avx512;
+    if (avx2) paths[count++] = &rk3588_sim_loops_avx2;
 #endif
-    paths[count++] = &sim_kernels_portable;
+    paths[count++] = &rk3588_sim_loops_portable;
     return index < count ? paths[index] : NULL;
 }
 
-void sim_use_code_path(struct sim_machine *machine, const struct sim_kernels *path) {
+void rk3588_sim_use_code_path(struct rk3588_sim_machine *machine, const struct rk3588_sim_loops *path) {
     for (int core = 0; core < NPU_MAX_CORES; core++) machine->cores[core].kernels = path;
 }
 
-void sim_limit_tasks(struct sim_machine *machine, uint64_t cycles) {
+void rk3588_sim_limit_tasks(struct rk3588_sim_machine *machine, uint64_t cycles) {
     machine->task_limit = cycles;
 }
 
-void sim_round_tables_to_nearest(struct sim_machine *machine) {
+void rk3588_sim_round_tables_to_nearest(struct rk3588_sim_machine *machine) {
     for (int core = 0; core < NPU_MAX_CORES; core++) machine->cores[core].rounds_tables_to_nearest = true;
 }
 
-struct sim_machine *sim_create(void) {
-    const size_t alignment = _Alignof(struct sim_machine);
-    uint8_t *allocation = calloc(1, sizeof(struct sim_machine) + alignment);
+struct rk3588_sim_machine *rk3588_sim_create(void) {
+    const size_t alignment = _Alignof(struct rk3588_sim_machine);
+    uint8_t *allocation = calloc(1, sizeof(struct rk3588_sim_machine) + alignment);
     if (!allocation) return NULL;
-    struct sim_machine *machine = (void *)(allocation + -(uintptr_t)allocation % alignment);
+    struct rk3588_sim_machine *machine = (void *)(allocation + -(uintptr_t)allocation % alignment);
     machine->allocation = allocation;
     machine->task_limit = SIM_TASK_LIMIT;
     pthread_mutex_init(&machine->observer_lock, NULL);
     for (int core = 0; core < NPU_MAX_CORES; core++)
         rk3588_register_file_reset(&machine->cores[core].registers);
-    sim_use_code_path(machine, sim_code_path(0));
+    rk3588_sim_use_code_path(machine, rk3588_sim_code_path(0));
     return machine;
 }
 
-bool sim_reserve(struct sim_machine *machine, size_t tasks) {
+bool rk3588_sim_reserve(struct rk3588_sim_machine *machine, size_t tasks) {
     for (int core = 0; core < NPU_MAX_CORES; core++)
-        if (!sim_log_reserve(&machine->logs[core], tasks * RK3588_STREAM_COUNT)) return false;
+        if (!rk3588_sim_log_reserve(&machine->logs[core], tasks * RK3588_STREAM_COUNT)) return false;
     for (int i = 0; i < NPU_MAX_CORES - 1; i++)
         if (!sim_standby_start(&machine->standbys[i])) return false;
     return true;
 }
 
-void sim_destroy(struct sim_machine *machine) {
+void rk3588_sim_destroy(struct rk3588_sim_machine *machine) {
     if (!machine) return;
     for (int i = 0; i < NPU_MAX_CORES - 1; i++) sim_standby_stop(&machine->standbys[i]);
     for (int core = 0; core < NPU_MAX_CORES; core++) free(machine->logs[core].entries);
@@ -83,7 +83,7 @@ static bool on_distinct_cores(const struct sim_job *jobs, size_t count) {
 }
 
 static void *finish_job(void *runner) {
-    sim_runner_advance(runner, UINT64_MAX);
+    rk3588_sim_runner_advance(runner, UINT64_MAX);
     return NULL;
 }
 
@@ -94,7 +94,7 @@ static void run_together(struct sim_standby *standbys, struct sim_runner *runner
     size_t thread_count = 0, given = 0;
     struct sim_runner *waiting = NULL;
     for (size_t i = 0; i < count; i++) {
-        if (sim_runner_advance(&runners[i], WORK_OF_A_THREAD)) continue;
+        if (rk3588_sim_runner_advance(&runners[i], WORK_OF_A_THREAD)) continue;
         if (waiting && standbys[given].started)
             sim_standby_give(&standbys[given++], waiting);
         else if (waiting && pthread_create(&threads[thread_count], NULL, finish_job, waiting) == 0)
@@ -108,8 +108,9 @@ static void run_together(struct sim_standby *standbys, struct sim_runner *runner
     for (size_t i = 0; i < thread_count; i++) pthread_join(threads[i], NULL);
 }
 
-void sim_run(struct sim_machine *machine, const struct sim_memory *memory, const struct sim_job *jobs,
-             size_t count, const struct sim_observer *observer, struct sim_result *results) {
+void rk3588_sim_run(struct rk3588_sim_machine *machine, const struct sim_memory *memory,
+                    const struct sim_job *jobs, size_t count, const struct rk3588_sim_observer *observer,
+                    struct sim_result *results) {
     if (!on_distinct_cores(jobs, count)) {
         for (size_t i = 0; i < count; i++)
             results[i] = (struct sim_result){
@@ -126,7 +127,7 @@ void sim_run(struct sim_machine *machine, const struct sim_memory *memory, const
                                          .log = count > 1 ? &machine->logs[jobs[i].core] : NULL,
                                          .task_limit = machine->task_limit,
                                          .result = &results[i]};
-        sim_runner_start(&runners[i]);
+        rk3588_sim_runner_start(&runners[i]);
     }
     /* The chip knows nothing of how the calling thread rounds. */
     fenv_t callers;
@@ -135,7 +136,7 @@ void sim_run(struct sim_machine *machine, const struct sim_memory *memory, const
     run_together(machine->standbys, runners, count);
     fesetenv(&callers);
     if (count > 1)
-        sim_find_conflicts(runners, count, &(struct rk3588_atom_set){machine->written, 0, ALL_ATOMS});
+        rk3588_sim_find_conflicts(runners, count, &(struct rk3588_atom_set){machine->written, 0, ALL_ATOMS});
 }
 
 static void fill_with_junk(void *memory, size_t size, uint64_t seed) {
@@ -147,7 +148,7 @@ static void fill_with_junk(void *memory, size_t size, uint64_t seed) {
         memcpy((uint8_t *)memory + done, junk, MIN(sizeof junk, size - done));
 }
 
-void sim_scramble(struct sim_machine *machine, int core, uint64_t seed) {
+void rk3588_sim_scramble(struct rk3588_sim_machine *machine, int core, uint64_t seed) {
     struct sim_core *state = &machine->cores[core];
     struct rk3588_register_file *registers = &state->registers;
     rk3588_register_file_reset(registers);

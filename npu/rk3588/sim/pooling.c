@@ -33,8 +33,8 @@ static double pool_channel(const struct sim_core *core, int64_t surface, int cha
     for (int64_t y = top; y < top + rk3588_get_size(regs, PPU_KERNEL_HEIGHT); y++) {
         for (int64_t x = left; x < left + rk3588_get_size(regs, PPU_KERNEL_WIDTH); x++) {
             bool inside = y >= 0 && y < walk->lines.count && x >= 0 && x < walk->width;
-            double value = inside ? sim_element(plane + sim_pixel_offset(walk, y, x), type, channel)
-                                  : sim_element(padding, type, 0);
+            double value = inside ? rk3588_sim_element(plane + sim_pixel_offset(walk, y, x), type, channel)
+                                  : rk3588_sim_element(padding, type, 0);
             if (method == AVERAGE)
                 result += value;
             else if (inside && (isnan(value) || (method == MAXIMUM ? value > result : value < result)))
@@ -50,7 +50,7 @@ static uint16_t encode(enum rk3588_precision type, double value) {
     return (uint16_t)lrint(fmax(-most - 1, fmin(value, most)));
 }
 
-void sim_run_pooling(struct sim_core *core) {
+void rk3588_sim_run_pooling(struct sim_core *core) {
     const struct rk3588_regs *regs = &core->task.regs;
     const struct sim_stream *output = &core->streams[RK3588_STREAM_OUTPUT];
     const struct rk3588_walk *walk = &output->region.walk;

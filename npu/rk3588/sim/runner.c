@@ -31,7 +31,7 @@ static void take_finding(void *user, const struct rk3588_finding *finding) {
     pthread_mutex_unlock(runner->observer_lock);
 }
 
-void sim_runner_start(struct sim_runner *runner) {
+void rk3588_sim_runner_start(struct sim_runner *runner) {
     *runner->result = (struct sim_result){.outcome = SIM_DONE};
     runner->rules = (struct rk3588_rule_context){runner->job->pingpong, NULL, take_finding, runner};
     runner->core->checker = (struct rk3588_checker){.context = &runner->rules};
@@ -171,7 +171,7 @@ static bool touch_run(void *user, int64_t begin, int64_t end) {
     return false;
 }
 
-bool sim_log_reserve(struct sim_access_log *log, size_t count) {
+bool rk3588_sim_log_reserve(struct sim_access_log *log, size_t count) {
     enum { FIRST_CAPACITY = 1024 };
     if (count <= log->capacity) return true;
     size_t capacity = MAX(MAX(2 * log->capacity, FIRST_CAPACITY), count);
@@ -183,7 +183,7 @@ bool sim_log_reserve(struct sim_access_log *log, size_t count) {
 }
 
 static bool log_access(struct sim_access_log *log, struct sim_access access) {
-    if (!sim_log_reserve(log, log->count + 1)) return false;
+    if (!rk3588_sim_log_reserve(log, log->count + 1)) return false;
     log->entries[log->count++] = access;
     return true;
 }
@@ -208,13 +208,13 @@ static bool run_task(struct sim_runner *runner) {
     struct sim_result *result = runner->result;
     if (!account_streams(runner)) return false;
     if (core->task.written[REG_DPU_LUT_ACCESS_CFG] || core->task.written[REG_DPU_LUT_ACCESS_DATA])
-        sim_table_load(core, runner->words, core->task.word_count);
+        rk3588_sim_table_load(core, runner->words, core->task.word_count);
     if (core->task.enable & RK3588_ENABLE_CNA)
-        sim_run_convolution(core);
+        rk3588_sim_run_convolution(core);
     else if (core->task.enable & RK3588_ENABLE_DPU)
-        sim_run_dpu_alone(core);
+        rk3588_sim_run_dpu_alone(core);
     else
-        sim_run_pooling(core);
+        rk3588_sim_run_pooling(core);
     result->macs += count_macs(&core->task);
     result->cycles += count_cycles(core);
     result->last_enable = core->task.enable;
@@ -222,7 +222,7 @@ static bool run_task(struct sim_runner *runner) {
     return true;
 }
 
-bool sim_runner_advance(struct sim_runner *runner, uint64_t budget) {
+bool rk3588_sim_runner_advance(struct sim_runner *runner, uint64_t budget) {
     enum { WORK_OF_A_TASK = 256 };
     while (runner->start < runner->job->start_count) {
         if (!runner->fetched && runner->started == runner->job->starts[runner->start].task_count) {

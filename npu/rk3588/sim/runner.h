@@ -19,13 +19,13 @@ struct sim_access_log {
 };
 
 /* Makes room for `count` entries in all. False without memory. */
-bool sim_log_reserve(struct sim_access_log *log, size_t count);
+bool rk3588_sim_log_reserve(struct sim_access_log *log, size_t count);
 
 struct sim_runner {
     struct sim_core *core;
     const struct sim_job *job;
     const struct sim_memory *memory;
-    const struct sim_observer *observer;
+    const struct rk3588_sim_observer *observer;
     pthread_mutex_t *observer_lock;
     struct sim_access_log *log; /* May be NULL. */
     uint64_t task_limit;
@@ -41,13 +41,13 @@ struct sim_runner {
 };
 
 /* The caller fills in the members down to `result`, and zeroes the rest. */
-void sim_runner_start(struct sim_runner *runner);
+void rk3588_sim_runner_start(struct sim_runner *runner);
 
 /* Runs tasks while their work, in cycles, stays within `budget`. Returns whether the job has ended. */
-bool sim_runner_advance(struct sim_runner *runner, uint64_t budget);
+bool rk3588_sim_runner_advance(struct sim_runner *runner, uint64_t budget);
 
 /* Reports, through each runner's checker, tasks that touch what another runner's tasks write. `written` spans
  * all of memory, and is empty before and after. */
-void sim_find_conflicts(struct sim_runner *runners, size_t count, struct rk3588_atom_set *written);
+void rk3588_sim_find_conflicts(struct sim_runner *runners, size_t count, struct rk3588_atom_set *written);
 
 #endif

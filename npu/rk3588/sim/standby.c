@@ -7,7 +7,7 @@
 
 static bool finish_waiting_job(struct sim_standby *standby) {
     struct sim_runner *runner = atomic_exchange(&standby->waiting, NULL);
-    if (runner) sim_runner_advance(runner, UINT64_MAX);
+    if (runner) rk3588_sim_runner_advance(runner, UINT64_MAX);
     return runner != NULL;
 }
 

@@ -7,7 +7,7 @@
 
 enum { LE, LO, INTERVALS = RK3588_TABLE_ENTRIES - 1 };
 
-void sim_table_load(struct sim_core *core, const uint64_t *words, size_t count) {
+void rk3588_sim_table_load(struct sim_core *core, const uint64_t *words, size_t count) {
     const uint32_t address_mask = rk3588_field_max(DPU_LUT_ADDR);
     const uint64_t value_bits = (uint64_t)UINT32_MAX << 16;
     const uint64_t configure = rk3588_word(REG_DPU_LUT_ACCESS_CFG, 0),
@@ -40,7 +40,7 @@ static struct sim_table_end read_end(const struct rk3588_regs *regs, enum rk3588
                                   rk3588_get(regs, scale) ? !proved : !flat, scale};
 }
 
-void sim_table_start(struct sim_core *core) {
+void rk3588_sim_table_start(struct sim_core *core) {
     static const struct {
         enum rk3588_field start, end, index_bits, below_scale, below_shift, above_scale, above_shift;
     } fields[] = {
@@ -105,7 +105,7 @@ static inline int32_t look_up(struct sim_core *core, int64_t index, bool report)
                                                : extrapolate(core, half, offset, report);
 }
 
-void sim_table_apply(struct sim_core *core, int channels) {
+void rk3588_sim_table_apply(struct sim_core *core, int channels) {
     union sim_block *values = &core->dpu.values;
     const float limit = rk3588_get(&core->task.regs, DPU_PROC_PRECISION) == RK3588_FP16 ? F16_MAX : 0x1p31f;
     for (int64_t i = 0; i < core->dpu.pixel_count * SIM_STRIP; i++) {

@@ -181,5 +181,5 @@ static void to_f16(const float *from, size_t count, void *to) {
     for (size_t i = 0; i < count; i += LANES) store_f16((uint8_t *)to + 2 * i, (floats)load_words(from + i));
 }
 
-const struct sim_kernels KERNELS = {KERNELS_NAME,     widen,          pack,     multiply_floats,
-                                    multiply_doubles, multiply_pairs, from_f16, to_f16};
+const struct rk3588_sim_loops KERNELS = {KERNELS_NAME,     widen,          pack,     multiply_floats,
+                                         multiply_doubles, multiply_pairs, from_f16, to_f16};

@@ -1,9 +1,9 @@
 /* The inner loops with AVX-512 F, BW and DQ. */
-#include "npu/rk3588/sim/kernels.h"
+#include "npu/rk3588/sim/loops.h"
 
 #include <immintrin.h>
 
-#define KERNELS sim_kernels_avx512
+#define KERNELS rk3588_sim_loops_avx512
 #define KERNELS_NAME "avx512"
 enum { LANES = 16, DOUBLE_ROWS = 8, PAIR_ROWS = 8 };
 
@@ -60,4 +60,4 @@ static inline __attribute__((always_inline)) void transpose(words square[LANES])
     }
 }
 
-#include "npu/rk3588/sim/kernels_body.h"
+#include "npu/rk3588/sim/loops_body.h"

@@ -1,9 +1,9 @@
 /* The inner loops with AVX2, FMA and F16C. */
-#include "npu/rk3588/sim/kernels.h"
+#include "npu/rk3588/sim/loops.h"
 
 #include <immintrin.h>
 
-#define KERNELS sim_kernels_avx2
+#define KERNELS rk3588_sim_loops_avx2
 #define KERNELS_NAME "avx2"
 enum { LANES = 8, DOUBLE_ROWS = 3, PAIR_ROWS = 5 };
 
@@ -66,4 +66,4 @@ static inline __attribute__((always_inline)) void transpose(words square[LANES])
     }
 }
 
-#include "npu/rk3588/sim/kernels_body.h"
+#include "npu/rk3588/sim/loops_body.h"

@@ -1,7 +1,7 @@
 /* The simulator's inner loops, built once for each instruction set. All builds give the same bits: products
  * are exact in the type that they are summed in, and each sum takes its terms in the same order. */
-#ifndef ORK_NPU_RK3588_SIM_KERNELS_H
-#define ORK_NPU_RK3588_SIM_KERNELS_H
+#ifndef ORK_NPU_RK3588_SIM_LOOPS_H
+#define ORK_NPU_RK3588_SIM_LOOPS_H
 
 #include "npu/rk3588/registers.h"
 
@@ -14,7 +14,7 @@ static inline bool sim_multiplies_pairs(enum rk3588_precision type) {
     return type == RK3588_INT4 || type == RK3588_INT8;
 }
 
-struct sim_kernels {
+struct rk3588_sim_loops {
     const char *name;
     /* Turns whole channel groups into steps. */
     void (*widen)(enum rk3588_precision type, const uint8_t *from, size_t groups, void *steps);
@@ -34,6 +34,7 @@ struct sim_kernels {
     void (*to_f16)(const float *from, size_t count, void *to);
 };
 
-extern const struct sim_kernels sim_kernels_portable, sim_kernels_avx2, sim_kernels_avx512;
+extern const struct rk3588_sim_loops rk3588_sim_loops_portable, rk3588_sim_loops_avx2,
+    rk3588_sim_loops_avx512;
 
 #endif

@@ -1,8 +1,8 @@
 /* The inner loops on the compiler's own 16-byte vectors, for any processor. */
 #include "base/half.h"
-#include "npu/rk3588/sim/kernels.h"
+#include "npu/rk3588/sim/loops.h"
 
-#define KERNELS sim_kernels_portable
+#define KERNELS rk3588_sim_loops_portable
 #define KERNELS_NAME "portable"
 enum { LANES = 4, DOUBLE_ROWS = 2, PAIR_ROWS = 3 };
 
@@ -65,4 +65,4 @@ static inline void transpose(words square[LANES]) {
     square[3] = (words){a[3], b[3], c[3], d[3]};
 }
 
-#include "npu/rk3588/sim/kernels_body.h"
+#include "npu/rk3588/sim/loops_body.h"
