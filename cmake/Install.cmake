@@ -28,7 +28,7 @@ function(ork_install_pkg_config name description requires private_libraries)
 endfunction()
 
 ork_seal(ork ork_static)
-ork_seal(ork-sim ork_sim_static $<TARGET_OBJECTS:ork_registers>)
+ork_seal(ork-sim ork_sim_static $<TARGET_OBJECTS:ork_registers> $<TARGET_OBJECTS:ork_handoff>)
 ork_install_pkg_config(ork "Runs compiled models on the Rockchip RK3588 NPU" "" "-ldrm -lm -pthread")
 ork_install_pkg_config(ork-sim "A simulated RK3588 NPU for libork" "ork = ${PROJECT_VERSION}" "-lm -pthread")
 

@@ -1,5 +1,6 @@
 # The part that the runtime uses too.
-add_library(ork_registers OBJECT rk3588/registers.c rk3588/geometry.c rk3588/task.c)
+add_library(ork_registers OBJECT region.c rk3588/registers.c rk3588/geometry.c rk3588/task.c)
+add_library(ork_handoff OBJECT ${PROJECT_SOURCE_DIR}/base/handoff.c)
 
 # Objects, so that the static libork-sim can hold them too.
 add_library(ork_rules OBJECT rk3588/names.c rk3588/print.c rk3588/register_file.c rk3588/runs.c
@@ -31,7 +32,6 @@ add_library(ork_machine_objects OBJECT
   rk3588/sim/machine.c
   rk3588/sim/pooling.c
   rk3588/sim/runner.c
-  rk3588/sim/standby.c
   rk3588/sim/table.c
 )
 # Whole language models run on the simulator, so its loops are vectorised in every kind of build.
@@ -42,5 +42,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   set_source_files_properties(rk3588/sim/loops_avx512.c
     PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512dq")
 endif()
-add_library(ork_machine STATIC $<TARGET_OBJECTS:ork_machine_objects>)
+add_library(ork_machine STATIC $<TARGET_OBJECTS:ork_machine_objects> $<TARGET_OBJECTS:ork_handoff>)
 target_link_libraries(ork_machine PUBLIC ork_npu Threads::Threads)

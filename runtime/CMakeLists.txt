@@ -34,7 +34,9 @@ add_library(ork_objects OBJECT
 )
 target_link_libraries(ork_objects PRIVATE PkgConfig::LIBDRM)
 
-set(objects $<TARGET_OBJECTS:ork_objects> $<TARGET_OBJECTS:ork_trace_writer> $<TARGET_OBJECTS:ork_registers>)
+# Both libraries hold these, since neither exports them.
+set(common_objects $<TARGET_OBJECTS:ork_registers> $<TARGET_OBJECTS:ork_handoff>)
+set(objects $<TARGET_OBJECTS:ork_objects> $<TARGET_OBJECTS:ork_trace_writer> ${common_objects})
 # ork_static shows its insides to the commands and tests; cmake/Install.cmake makes the public libork.a from it.
 add_library(ork_static STATIC ${objects})
 add_library(ork_shared SHARED ${objects})
@@ -47,7 +49,7 @@ add_library(ork_trace_writer OBJECT trace_regions.c trace_writer.c)
 
 set(sim_sources sim_device.c $<TARGET_OBJECTS:ork_machine_objects> $<TARGET_OBJECTS:ork_rules>)
 add_library(ork_sim_static STATIC ${sim_sources})
-add_library(ork_sim_shared SHARED ${sim_sources} $<TARGET_OBJECTS:ork_registers>)
+add_library(ork_sim_shared SHARED ${sim_sources} ${common_objects})
 set_target_properties(ork_sim_shared PROPERTIES
   OUTPUT_NAME ork-sim VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_libraries(ork_sim_static PUBLIC ork_static)

@@ -44,10 +44,9 @@ static bool paint_task(struct painting *painting, const struct rk3588_task *task
     *span = (struct span){(base + begin) / NPU_ATOM_BYTES, (base + end) / NPU_ATOM_BYTES,
                           element_of[rk3588_get(&task->regs, precision)]};
     for (int64_t surface = 0; surface < walk.surfaces.count; surface++) {
-        uint8_t *atoms =
-            painting->atoms + base / NPU_ATOM_BYTES + rk3588_axis_offset(&walk.surfaces, surface);
+        uint8_t *atoms = painting->atoms + base / NPU_ATOM_BYTES + npu_axis_offset(&walk.surfaces, surface);
         for (int64_t line = 0; line < walk.lines.count; line++)
-            memset(atoms + rk3588_axis_offset(&walk.lines, line), span->element, walk.width);
+            memset(atoms + npu_axis_offset(&walk.lines, line), span->element, walk.width);
     }
     return true;
 }

@@ -2,8 +2,8 @@
 
 #include <sys/param.h>
 
-static struct rk3588_axis plain_axis(int64_t count, int64_t stride) {
-    return (struct rk3588_axis){count, 1, stride, 0};
+static struct npu_axis plain_axis(int64_t count, int64_t stride) {
+    return (struct npu_axis){count, 1, stride, 0};
 }
 
 static bool dense_walk(enum rk3588_register base, int64_t bytes, struct rk3588_walk *walk) {
@@ -158,26 +158,12 @@ bool rk3588_stream_walk(const struct rk3588_task *task, enum rk3588_stream strea
     }
 }
 
-/* An offset is linear in the group and in the place within it, so its extremes lie at the corners. */
-void rk3588_widen_by_axis(const struct rk3588_axis *axis, int64_t *low, int64_t *high) {
-    int64_t last = axis->count - 1, last_start = last - last % axis->group, least = 0, most = 0;
-    const int64_t corners[] = {axis->group - 1, last_start - axis->group, last_start - 1, last_start, last};
-    for (size_t i = 0; i < sizeof corners / sizeof *corners; i++) {
-        if (corners[i] < 0 || corners[i] > last) continue;
-        int64_t offset = rk3588_axis_offset(axis, corners[i]);
-        if (offset < least) least = offset;
-        if (offset > most) most = offset;
-    }
-    *low += least;
-    *high += most;
-}
-
 void rk3588_walk_span(const struct rk3588_walk *walk, int64_t *begin, int64_t *end) {
     int64_t low = 0, high = 0;
     if (walk->width && walk->lines.count && walk->surfaces.count) {
         high = walk->width;
-        rk3588_widen_by_axis(&walk->surfaces, &low, &high);
-        rk3588_widen_by_axis(&walk->lines, &low, &high);
+        npu_widen_by_axis(&walk->surfaces, &low, &high);
+        npu_widen_by_axis(&walk->lines, &low, &high);
     }
     *begin = low * NPU_ATOM_BYTES;
     *end = high * NPU_ATOM_BYTES;

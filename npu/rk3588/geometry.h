@@ -2,6 +2,7 @@
 #ifndef ORK_NPU_RK3588_GEOMETRY_H
 #define ORK_NPU_RK3588_GEOMETRY_H
 
+#include "npu/region.h"
 #include "npu/rk3588/task.h"
 
 enum {
@@ -15,24 +16,17 @@ enum {
     RK3588_BIAS_RECORD_BYTES = 64,
 };
 
-/* `count` positions in groups of `group`. Strides count atoms. */
-struct rk3588_axis {
-    int64_t count, group, group_stride, stride;
-};
-
 /* Atom s of pixel (y, x) lies at the offset of s in `surfaces`, plus that of y in `lines`, plus x. */
 struct rk3588_walk {
     enum rk3588_register base;
-    struct rk3588_axis surfaces, lines;
+    struct npu_axis surfaces, lines;
     int64_t width;
 };
 
-static inline int64_t rk3588_axis_offset(const struct rk3588_axis *axis, int64_t index) {
-    return index / axis->group * axis->group_stride + index % axis->group * axis->stride;
+/* The walk from the atom `origin` on. */
+static inline struct npu_region rk3588_walk_region(const struct rk3588_walk *walk, int64_t origin) {
+    return (struct npu_region){origin, walk->surfaces, walk->lines, walk->width};
 }
-
-/* Adds the axis's least offset to `low`, and its greatest to `high`. */
-void rk3588_widen_by_axis(const struct rk3588_axis *axis, int64_t *low, int64_t *high);
 
 static inline int64_t rk3588_divide_up(int64_t value, int64_t unit) {
     return (value + unit - 1) / unit;

@@ -13,38 +13,10 @@ bool rk3588_stream_region(const struct rk3588_task *task, enum rk3588_stream str
     return true;
 }
 
-static bool has_even_step(const struct rk3588_axis *axis, int64_t step) {
-    bool within_groups = axis->count == 1 || axis->group == 1 || axis->stride == step;
-    return within_groups && (axis->count <= axis->group || axis->group_stride == axis->group * step);
-}
-
-/* It may leave out runs that lie outside the atoms from `first` to `end`. */
-static bool runs_near(const struct rk3588_region *region, int64_t first, int64_t end,
-                      bool (*visit)(void *user, int64_t begin, int64_t end), void *user) {
-    if (!rk3588_region_atoms(region)) return false;
-    struct rk3588_axis inner = region->walk.lines, outer = region->walk.surfaces;
-    int64_t length = region->walk.width;
-    if (inner.count == 1 || (outer.count > 1 && has_even_step(&outer, length))) {
-        inner = region->walk.surfaces;
-        outer = region->walk.lines;
-    }
-    if (has_even_step(&inner, length)) {
-        length *= inner.count;
-        inner.count = 1;
-        if (has_even_step(&outer, length))
-            return visit(user, region->origin, region->origin + length * outer.count);
-    }
-    int64_t low = 0, high = length;
-    rk3588_widen_by_axis(&inner, &low, &high);
-    for (int64_t i = 0; i < outer.count; i++) {
-        int64_t start = region->origin + rk3588_axis_offset(&outer, i);
-        if (start + high <= first || start + low >= end) continue;
-        for (int64_t j = 0; j < inner.count; j++) {
-            int64_t begin = j ? start + rk3588_axis_offset(&inner, j) : start;
-            if (visit(user, begin, begin + length)) return true;
-        }
-    }
-    return false;
+static bool runs_near(const struct rk3588_region *region, int64_t first, int64_t end, npu_run_visitor *visit,
+                      void *user) {
+    struct npu_region atoms = rk3588_walk_region(&region->walk, region->origin);
+    return npu_region_runs(&atoms, first, end, visit, user);
 }
 
 bool rk3588_region_runs(const struct rk3588_region *region,
@@ -52,11 +24,11 @@ bool rk3588_region_runs(const struct rk3588_region *region,
     return runs_near(region, INT64_MIN, INT64_MAX, visit, user);
 }
 
-static bool axes_equal(const struct rk3588_axis *a, const struct rk3588_axis *b) {
+static bool axes_equal(const struct npu_axis *a, const struct npu_axis *b) {
     if (a->count != b->count) return false;
     if (a->count <= 1 || memcmp(a, b, sizeof *a) == 0) return true;
-    int64_t step = rk3588_axis_offset(a, 1);
-    return has_even_step(a, step) && has_even_step(b, step);
+    int64_t step = npu_axis_offset(a, 1);
+    return npu_axis_has_step(a, step) && npu_axis_has_step(b, step);
 }
 
 bool rk3588_regions_equal(const struct rk3588_region *a, const struct rk3588_region *b) {

@@ -78,12 +78,12 @@ struct sim_core {
 };
 
 static inline uint8_t *sim_surface(const struct sim_stream *stream, int64_t surface) {
-    return stream->origin + rk3588_axis_offset(&stream->region.walk.surfaces, surface) * NPU_ATOM_BYTES;
+    return stream->origin + npu_axis_offset(&stream->region.walk.surfaces, surface) * NPU_ATOM_BYTES;
 }
 
 /* The bytes from the start of a surface to a pixel. */
 static inline int64_t sim_pixel_offset(const struct rk3588_walk *walk, int64_t y, int64_t x) {
-    return (rk3588_axis_offset(&walk->lines, y) + x) * NPU_ATOM_BYTES;
+    return (npu_axis_offset(&walk->lines, y) + x) * NPU_ATOM_BYTES;
 }
 
 static inline int32_t sim_saturate(int64_t value, int32_t least, int32_t most) {

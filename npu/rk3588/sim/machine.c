@@ -1,4 +1,5 @@
-#include "npu/rk3588/sim/standby.h"
+#include "base/handoff.h"
+#include "npu/rk3588/sim/runner.h"
 
 #include <fenv.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 struct rk3588_sim_machine {
     struct sim_core cores[NPU_MAX_CORES];
     struct sim_access_log logs[NPU_MAX_CORES];
-    struct sim_standby standbys[NPU_MAX_CORES - 1];
+    struct handoff handoffs[NPU_MAX_CORES - 1];
     uint64_t task_limit;
     pthread_mutex_t observer_lock;
     void *allocation;
@@ -57,17 +58,21 @@ struct rk3588_sim_machine *rk3588_sim_create(void) {
     return machine;
 }
 
+static void finish_handed_job(void *runner) {
+    rk3588_sim_runner_advance(runner, UINT64_MAX);
+}
+
 bool rk3588_sim_reserve(struct rk3588_sim_machine *machine, size_t tasks) {
     for (int core = 0; core < NPU_MAX_CORES; core++)
         if (!rk3588_sim_log_reserve(&machine->logs[core], tasks * RK3588_STREAM_COUNT)) return false;
     for (int i = 0; i < NPU_MAX_CORES - 1; i++)
-        if (!sim_standby_start(&machine->standbys[i])) return false;
+        if (handoff_start(&machine->handoffs[i], finish_handed_job, 0) != 0) return false;
     return true;
 }
 
 void rk3588_sim_destroy(struct rk3588_sim_machine *machine) {
     if (!machine) return;
-    for (int i = 0; i < NPU_MAX_CORES - 1; i++) sim_standby_stop(&machine->standbys[i]);
+    for (int i = 0; i < NPU_MAX_CORES - 1; i++) handoff_stop(&machine->handoffs[i]);
     for (int core = 0; core < NPU_MAX_CORES; core++) free(machine->logs[core].entries);
     pthread_mutex_destroy(&machine->observer_lock);
     free(machine->allocation);
@@ -88,15 +93,15 @@ static void *finish_job(void *runner) {
 }
 
 /* A job that ends sooner than a thread would start gets none, and the last long one keeps the caller's. */
-static void run_together(struct sim_standby *standbys, struct sim_runner *runners, size_t count) {
+static void run_together(struct handoff *handoffs, struct sim_runner *runners, size_t count) {
     enum { WORK_OF_A_THREAD = 8192 };
     pthread_t threads[NPU_MAX_CORES];
     size_t thread_count = 0, given = 0;
     struct sim_runner *waiting = NULL;
     for (size_t i = 0; i < count; i++) {
         if (rk3588_sim_runner_advance(&runners[i], WORK_OF_A_THREAD)) continue;
-        if (waiting && standbys[given].started)
-            sim_standby_give(&standbys[given++], waiting);
+        if (waiting && handoffs[given].started)
+            handoff_give(&handoffs[given++], waiting);
         else if (waiting && pthread_create(&threads[thread_count], NULL, finish_job, waiting) == 0)
             thread_count++;
         else if (waiting)
@@ -104,7 +109,7 @@ static void run_together(struct sim_standby *standbys, struct sim_runner *runner
         waiting = &runners[i];
     }
     if (waiting) finish_job(waiting);
-    for (size_t i = 0; i < given; i++) sim_standby_wait(&standbys[i]);
+    for (size_t i = 0; i < given; i++) handoff_wait(&handoffs[i]);
     for (size_t i = 0; i < thread_count; i++) pthread_join(threads[i], NULL);
 }
 
@@ -133,7 +138,7 @@ void rk3588_sim_run(struct rk3588_sim_machine *machine, const struct sim_memory 
     fenv_t callers;
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
-    run_together(machine->standbys, runners, count);
+    run_together(machine->handoffs, runners, count);
     fesetenv(&callers);
     if (count > 1)
         rk3588_sim_find_conflicts(runners, count, &(struct rk3588_atom_set){machine->written, 0, ALL_ATOMS});
