@@ -2,10 +2,13 @@
  * followed. */
 #include "npu/target.h"
 
+#include "base/numbers.h"
 #include "base/spelling.h"
+#include "npu/target_refused.h"
 #include "npu/target_settings.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,16 +16,30 @@
 #include <strings.h>
 #include <yaml.h>
 
-enum { MAX_FILE_BYTES = 64 << 10, TAB_WIDTH = 8, MAX_WORD = 48, MAX_PATH = 2 * MAX_WORD };
+/* Over ten times the built-in target, which has every setting. */
+enum { MAX_FILE_BYTES = 64 << 10 };
+/* Room for the longest setting with all its keys joined by dots, and for that after a section's name. */
+enum { MAX_WORD = 48, MAX_PATH = 2 * MAX_WORD };
+/* A suggestion from another section must be nearer by two edits to win over one from this section. */
+enum { COST_OF_AN_EDIT = 2, COST_OF_ANOTHER_SECTION = 3 };
 
-struct reader {
+/* One file, and how reading it went. */
+struct target_file {
     const char *path;
     const struct target_schema *schema;
-    struct target *target;
+    bool is_built_in; /* Then it must give every setting. */
+    bool has_tabs;
+    bool out_of_memory;
     char *error;
     size_t error_size;
+};
+
+/* One pass of libyaml over a text. */
+struct target_reader {
+    struct target_file *file;
+    const struct target_schema *schema;
+    struct target *target;
     yaml_parser_t parser;
-    bool has_tabs;
     /* The current event; `word` is a scalar's text. */
     yaml_event_type_t type;
     size_t line;
@@ -30,79 +47,50 @@ struct reader {
     size_t set_on[MAX_SETTINGS]; /* The line that gave each setting, or 0. */
 };
 
-__attribute__((format(printf, 3, 4))) static bool fail(struct reader *reader, size_t line, const char *format,
-                                                       ...) {
+static bool fail_file(struct target_file *file, size_t line, const char *message) {
+    snprintf(file->error, file->error_size, "%s:%zu: %s", file->path, line, message);
+    return false;
+}
+
+static bool fail_memory(struct target_file *file) {
+    file->out_of_memory = true;
+    return fail_file(file, 1, "out of memory");
+}
+
+__attribute__((format(printf, 3, 4))) static bool fail(struct target_reader *reader, size_t line,
+                                                       const char *format, ...) {
     char message[256];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    snprintf(reader->error, reader->error_size, "%s:%zu: %s", reader->path, line, message);
-    return false;
+    return fail_file(reader->file, line, message);
 }
 
-static bool starts_with(const char *text, size_t size, const char *prefix) {
-    return size >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
+static bool fail_in_parser(struct target_reader *reader) {
+    const yaml_parser_t *parser = &reader->parser;
+    if (!parser->problem) return fail_memory(reader->file);
+    const char *hint = reader->file->has_tabs ? "; are tabs and spaces mixed in the indentation?" : "";
+    return fail(reader, parser->problem_mark.line + 1, "not valid YAML: %s%s", parser->problem, hint);
 }
 
-static const char *describe_stray(const char *text, size_t size) {
-    static const char *const curly[] = {"\u2018", "\u2019", "\u201c", "\u201d", "\u201e",
-                                        "\x91",   "\x92",   "\x93",   "\x94"};
-    for (size_t i = 0; i < sizeof curly / sizeof curly[0]; i++)
-        if (starts_with(text, size, curly[i])) return "a curly quote; use a straight one, or none";
-    if (starts_with(text, size, "\u00a0")) return "a no-break space; use a plain space";
-    if ((unsigned char)*text < 0x80) return "a control character; is this a text file?";
-    return "a character that is not ASCII; those may only stand in comments";
-}
-
-/* Gives libyaml plain ASCII with the same lines: no byte-order mark, comments or tabs, which YAML forbids in
- * indentation. `plain` has room for TAB_WIDTH bytes for each one of `text`, and a terminator. */
-static bool make_plain(struct reader *reader, const char *text, size_t size, char *plain) {
-    if (starts_with(text, size, "\xff\xfe") || starts_with(text, size, "\xfe\xff") ||
-        (size >= 2 && !text[0] != !text[1]))
-        return fail(reader, 1, "the file is in UTF-16; save it as UTF-8");
-    size_t line = 1, column = 0;
-    bool in_comment = false;
-    for (size_t i = starts_with(text, size, "\ufeff") ? strlen("\ufeff") : 0; i < size; i++) {
-        unsigned char c = (unsigned char)text[i];
-        if (c == '\r' && i + 1 < size && text[i + 1] == '\n') continue;
-        if (c == '\r' || c == '\n') {
-            *plain++ = '\n';
-            line++;
-            column = 0;
-            in_comment = false;
-        } else if (in_comment || (c == '#' && (column == 0 || plain[-1] == ' '))) {
-            in_comment = true;
-        } else if (c == '\t') {
-            reader->has_tabs = true;
-            do *plain++ = ' ';
-            while (++column % TAB_WIDTH);
-        } else if (c < ' ' || c > '~') {
-            return fail(reader, line, "%s", describe_stray(text + i, size - i));
-        } else {
-            *plain++ = (char)c;
-            column++;
-        }
+/* A scalar can hold any byte, and the word may be shown in a message. */
+static void keep_word(struct target_reader *reader, const unsigned char *text, size_t length) {
+    if (length >= MAX_WORD) length = MAX_WORD - 1;
+    for (size_t i = 0; i < length; i++) {
+        bool printable = text[i] >= ' ' && text[i] <= '~';
+        reader->word[i] = (char)(printable ? text[i] : '?');
     }
-    *plain = '\0';
-    return true;
+    reader->word[length] = '\0';
 }
 
-static bool advance(struct reader *reader) {
+static bool advance(struct target_reader *reader) {
     yaml_event_t event;
-    if (!yaml_parser_parse(&reader->parser, &event))
-        return fail(reader, reader->parser.problem_mark.line + 1, "not valid YAML: %s%s",
-                    reader->parser.problem ? reader->parser.problem : "out of memory",
-                    reader->has_tabs ? "; are tabs and spaces mixed in the indentation?" : "");
+    if (!yaml_parser_parse(&reader->parser, &event)) return fail_in_parser(reader);
     reader->type = event.type;
     reader->line = event.start_mark.line + 1;
     size_t length = event.type == YAML_SCALAR_EVENT ? event.data.scalar.length : 0;
-    /* A quoted scalar's escapes can give any byte, and the word may be shown in a message. */
-    for (size_t i = 0; i < length && i < MAX_WORD - 1; i++) {
-        unsigned char c = event.data.scalar.value[i];
-        reader->word[i] = c < ' ' || c > '~' ? '?' : (char)c;
-    }
-    reader->word[length < MAX_WORD ? length : MAX_WORD - 1] = '\0';
+    keep_word(reader, length ? event.data.scalar.value : NULL, length);
     yaml_event_delete(&event);
     if (length >= MAX_WORD)
         return fail(reader, reader->line, "'%s...' is too long for a name or a value", reader->word);
@@ -114,29 +102,33 @@ static bool advance(struct reader *reader) {
 }
 
 /* The nearest of all settings and sections is the one whose last key is nearest, this section's first. */
-static bool fail_unknown(struct reader *reader, const char *section, const char *path) {
+static bool fail_unknown(struct target_reader *reader, const char *section, const char *path) {
     const char *nearest = "";
-    size_t nearest_length = 0, least = SIZE_MAX;
+    size_t nearest_length = 0;
+    int least = INT_MAX;
     for (size_t i = 0; i < reader->schema->setting_count; i++) {
         const char *known = reader->schema->settings[i].path;
-        for (size_t start = 0, length = 0; start < strlen(known); start += length + 1) {
-            length = strcspn(known + start, ".");
+        size_t start = 0;
+        while (start < strlen(known)) {
+            size_t length = strcspn(known + start, ".");
+            int edits = edit_distance(reader->word, (int)strlen(reader->word), known + start, (int)length);
             bool elsewhere = start != strlen(section) || strncmp(known, section, start) != 0;
-            size_t distance =
-                2 * edit_distance(reader->word, (int)strlen(reader->word), known + start, (int)length) +
-                3 * elsewhere;
-            if (distance >= least) continue;
-            least = distance;
-            nearest = known;
-            nearest_length = start + length;
+            int cost = COST_OF_AN_EDIT * edits + (elsewhere ? COST_OF_ANOTHER_SECTION : 0);
+            if (cost < least) {
+                least = cost;
+                nearest = known;
+                nearest_length = start + length;
+            }
+            start += length + 1;
         }
     }
     return fail(reader, reader->line, "unknown setting '%s'; the nearest is '%.*s'", path,
                 (int)nearest_length, nearest);
 }
 
-static bool read_number(struct reader *reader, const struct setting *setting, double *value) {
-    char digits[MAX_WORD], *end = digits;
+static bool read_number(struct target_reader *reader, const struct setting *setting, double *value) {
+    char digits[MAX_WORD];
+    char *end = digits;
     for (const char *c = reader->word; *c; c++)
         if (*c != '_') *end++ = *c;
     *end = '\0';
@@ -161,9 +153,9 @@ static bool read_number(struct reader *reader, const struct setting *setting, do
     return true;
 }
 
-static bool read_flag(struct reader *reader, const struct setting *setting, bool *flag) {
+static bool read_flag(struct target_reader *reader, const struct setting *setting, bool *flag) {
     static const char *const spellings[] = {"false", "true", "no", "yes", "off", "on"};
-    for (size_t i = 0; i < sizeof spellings / sizeof spellings[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
         if (strcasecmp(reader->word, spellings[i]) != 0) continue;
         *flag = i % 2;
         return true;
@@ -171,7 +163,7 @@ static bool read_flag(struct reader *reader, const struct setting *setting, bool
     return fail(reader, reader->line, "%s must be true or false, not '%s'", setting->path, reader->word);
 }
 
-static bool read_name(struct reader *reader) {
+static bool read_name(struct target_reader *reader) {
     const char *refusal = target_refusal(reader->word);
     if (refusal) return fail(reader, reader->line, "%s", refusal);
     if (strcasecmp(reader->word, reader->schema->name) != 0)
@@ -181,7 +173,7 @@ static bool read_name(struct reader *reader) {
     return true;
 }
 
-static bool read_setting(struct reader *reader, size_t index) {
+static bool read_setting(struct target_reader *reader, size_t index) {
     const struct setting *setting = &reader->schema->settings[index];
     size_t line = reader->line;
     if (reader->set_on[index])
@@ -206,8 +198,9 @@ static bool read_setting(struct reader *reader, size_t index) {
 
 /* The setting at `path`, or else the first one in the section at `path`, or else
  * reader->schema->setting_count. */
-static size_t find_setting(const struct reader *reader, const char *path) {
-    size_t index = 0, length = strlen(path);
+static size_t find_setting(const struct target_reader *reader, const char *path) {
+    size_t length = strlen(path);
+    size_t index = 0;
     for (; index < reader->schema->setting_count; index++) {
         const char *known = reader->schema->settings[index].path;
         if (strncmp(known, path, length) == 0 && (known[length] == '\0' || known[length] == '.')) break;
@@ -216,13 +209,13 @@ static size_t find_setting(const struct reader *reader, const char *path) {
 }
 
 /* Reads to the end of a mapping. `section` is empty or ends in a dot. */
-static bool read_section(struct reader *reader, const char *section) {
+static bool read_section(struct target_reader *reader, const char *section) {
     size_t opened_on[MAX_SETTINGS] = {0}; /* For each section within, under its first setting. */
     while (advance(reader)) {
         if (reader->type == YAML_MAPPING_END_EVENT) return true;
         size_t line = reader->line;
         if (reader->type != YAML_SCALAR_EVENT) return fail(reader, line, "expected the name of a setting");
-        char path[MAX_PATH], inner[MAX_PATH + 1];
+        char path[MAX_PATH];
         snprintf(path, sizeof path, "%s%s", section, reader->word);
         size_t index = find_setting(reader, path);
         if (index == reader->schema->setting_count) return fail_unknown(reader, section, path);
@@ -239,13 +232,14 @@ static bool read_section(struct reader *reader, const char *section) {
         if (reader->type != YAML_MAPPING_START_EVENT)
             return fail(reader, line, "%s is a section, with settings such as %s", path,
                         reader->schema->settings[index].path);
+        char inner[MAX_PATH + 1];
         snprintf(inner, sizeof inner, "%s.", path);
         if (!read_section(reader, inner)) return false;
     }
     return false;
 }
 
-static bool read_document(struct reader *reader) {
+static bool read_document(struct target_reader *reader) {
     do {
         if (!advance(reader)) return false;
     } while (reader->type == YAML_STREAM_START_EVENT || reader->type == YAML_DOCUMENT_START_EVENT);
@@ -257,12 +251,13 @@ static bool read_document(struct reader *reader) {
     } while (reader->type == YAML_DOCUMENT_END_EVENT);
     if (reader->type != YAML_STREAM_END_EVENT)
         return fail(reader, reader->line, "a target file holds one YAML document");
-    return reader->set_on[find_setting(reader, "format")] ||
-           fail(reader, 1, "format is missing; add 'format: %d'", TARGET_FORMAT);
+    if (!reader->set_on[find_setting(reader, "format")])
+        return fail(reader, 1, "format is missing; add 'format: %d'", TARGET_FORMAT);
+    return true;
 }
 
 /* The later of the lines that set two members of the target. */
-static size_t line_of(const struct reader *reader, const void *first, const void *second) {
+static size_t line_of(const struct target_reader *reader, const void *first, const void *second) {
     size_t line = 1;
     for (size_t i = 0; i < reader->schema->setting_count; i++) {
         const void *member = (char *)reader->target + reader->schema->settings[i].offset;
@@ -272,7 +267,7 @@ static size_t line_of(const struct reader *reader, const void *first, const void
 }
 
 /* Settings that are each possible, but not together. */
-static bool check_combinations(struct reader *reader) {
+static bool check_combinations(struct target_reader *reader) {
     const struct target *target = reader->target;
     if (target->min_operand_rows > target->max_rows)
         return fail(reader, line_of(reader, &target->min_operand_rows, &target->max_rows),
@@ -280,8 +275,8 @@ static bool check_combinations(struct reader *reader) {
                     target->max_rows);
     for (int code = 0; code < TYPE_COUNT; code++) {
         const struct target_type *type = &target->types[code];
-        const bool *stream = &type->modes[NPU_MODE_STREAM].allowed,
-                   *batch = &type->modes[NPU_MODE_BATCH].allowed;
+        const bool *stream = &type->modes[NPU_MODE_STREAM].allowed;
+        const bool *batch = &type->modes[NPU_MODE_BATCH].allowed;
         if (type->macs_per_cycle && !*stream && !*batch)
             return fail(reader, line_of(reader, stream, batch),
                         "this leaves a type no mode; allow stream or batch");
@@ -289,60 +284,108 @@ static bool check_combinations(struct reader *reader) {
     return true;
 }
 
-static bool read_text(struct reader *reader, const char *text, size_t size) {
-    if (size > MAX_FILE_BYTES)
-        return fail(reader, 1, "a target file may have at most %d KiB", MAX_FILE_BYTES >> 10);
-    char *plain = malloc(size * TAB_WIDTH + 1);
-    if (!plain || !yaml_parser_initialize(&reader->parser)) {
-        free(plain);
-        return fail(reader, 1, "out of memory");
-    }
-    bool good = make_plain(reader, text, size, plain);
-    if (good) {
-        yaml_parser_set_input_string(&reader->parser, (const unsigned char *)plain, strlen(plain));
-        good = read_document(reader) && check_combinations(reader);
-    }
-    yaml_parser_delete(&reader->parser);
-    free(plain);
+static bool check_complete(struct target_reader *reader) {
+    for (size_t i = 0; i < reader->schema->setting_count; i++)
+        if (!reader->set_on[i]) return fail(reader, 1, "%s is missing", reader->schema->settings[i].path);
+    return true;
+}
+
+/* Changes `target` only if the whole text is good. */
+static bool read_yaml(struct target_file *file, const char *text, size_t size, struct target *target) {
+    struct target changed;
+    memcpy(&changed, target, sizeof changed);
+    struct target_reader reader = {.file = file, .schema = file->schema, .target = &changed};
+    if (!yaml_parser_initialize(&reader.parser)) return fail_memory(file);
+    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, size);
+    bool good = read_document(&reader) && check_combinations(&reader);
+    if (good && file->is_built_in) good = check_complete(&reader);
+    yaml_parser_delete(&reader.parser);
+    if (good) memcpy(target, &changed, sizeof changed);
     return good;
+}
+
+static bool read_refused(struct target_file *file, const char *text, size_t size, struct target *target) {
+    char *ascii = target_text_as_ascii(text, size);
+    if (!ascii) return fail_memory(file);
+    file->has_tabs = memchr(text, '\t', size) != NULL;
+    bool good = read_yaml(file, ascii, strlen(ascii), target);
+    free(ascii);
+    if (good || file->out_of_memory) return good;
+    size_t line;
+    const char *stray = target_text_stray(text, size, &line);
+    if (stray) fail_file(file, line, stray);
+    return false;
+}
+
+static bool read_text(struct target_file *file, const char *text, size_t size, struct target *target) {
+    if (size > MAX_FILE_BYTES) {
+        snprintf(file->error, file->error_size, "%s:1: a target file may have at most %d KiB", file->path,
+                 MAX_FILE_BYTES >> 10);
+        return false;
+    }
+    if (read_yaml(file, text, size, target)) return true;
+    return !file->out_of_memory && read_refused(file, text, size, target);
+}
+
+static bool read_and_set_errno(struct target_file *file, const char *text, size_t size,
+                               struct target *target) {
+    if (read_text(file, text, size, target)) return true;
+    errno = file->out_of_memory ? ENOMEM : EINVAL;
+    return false;
 }
 
 static bool load_built_in(const struct target_schema *schema, struct target *target, char *error,
                           size_t error_size) {
+    struct target_file file = {.path = schema->name,
+                               .schema = schema,
+                               .is_built_in = true,
+                               .error = error,
+                               .error_size = error_size};
     memset(target, 0, sizeof *target);
-    struct reader reader = {
-        .path = schema->name, .schema = schema, .target = target, .error = error, .error_size = error_size};
-    if (!read_text(&reader, schema->text, strlen(schema->text))) return false;
-    for (size_t i = 0; i < schema->setting_count; i++)
-        if (!reader.set_on[i]) return fail(&reader, 1, "%s is missing", schema->settings[i].path);
-    return true;
+    return read_and_set_errno(&file, schema->text, strlen(schema->text), target);
 }
 
 bool target_parse(const char *path, const char *text, size_t size, struct target *target, char *error,
                   size_t error_size) {
-    const struct target_schema *schema = target_default_schema();
-    struct reader reader = {
-        .path = path, .schema = schema, .target = target, .error = error, .error_size = error_size};
-    return load_built_in(schema, target, error, error_size) && read_text(&reader, text, size);
+    struct target_file file = {
+        .path = path, .schema = target_default_schema(), .error = error, .error_size = error_size};
+    if (!load_built_in(file.schema, target, error, error_size)) return false;
+    return read_and_set_errno(&file, text, size, target);
+}
+
+/* Reads one byte more than a target may have, to tell a file that is too long. Returns 0 or an errno value.
+ */
+static int read_file(const char *path, char *text, size_t *size) {
+    FILE *stream = fopen(path, "rbe");
+    if (!stream) return errno;
+    *size = fread(text, 1, MAX_FILE_BYTES + 1, stream);
+    int problem = ferror(stream) ? errno : 0;
+    fclose(stream);
+    return problem;
+}
+
+static bool load_file(const char *path, struct target *target, char *error, size_t error_size) {
+    char *text = malloc(MAX_FILE_BYTES + 1);
+    size_t size = 0;
+    int problem = text ? read_file(path, text, &size) : ENOMEM;
+    if (problem == ENOMEM)
+        snprintf(error, error_size, "%s: out of memory", path);
+    else if (problem)
+        snprintf(error, error_size, "%s: %s; a target is %s or a YAML file", path, strerror(problem),
+                 target_default_schema()->name);
+    else if (!target_parse(path, text, size, target, error, error_size))
+        problem = errno;
+    free(text);
+    errno = problem;
+    return problem == 0;
 }
 
 bool target_load(const char *name, struct target *target, char *error, size_t error_size) {
     const struct target_schema *schema = target_find_schema(name);
     if (schema) return load_built_in(schema, target, error, error_size);
-    if (target_refusal(name)) {
-        snprintf(error, error_size, "%s", target_refusal(name));
-        return false;
-    }
-    FILE *file = fopen(name, "rb");
-    char *text = file ? malloc(MAX_FILE_BYTES + 1) : NULL;
-    size_t size = text ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
-    bool good = text && !ferror(file);
-    if (good)
-        good = target_parse(name, text, size, target, error, error_size);
-    else
-        snprintf(error, error_size, "%s: %s; a target is %s or a YAML file", name, strerror(errno),
-                 target_default_schema()->name);
-    if (file) fclose(file);
-    free(text);
-    return good;
+    const char *refusal = target_refusal(name);
+    if (!refusal) return load_file(name, target, error, error_size);
+    snprintf(error, error_size, "%s", refusal);
+    errno = EINVAL;
+    return false;
 }

@@ -65,6 +65,19 @@ static void text_may_be_saved_in_any_usual_way(void **state) {
         assert_true(parsed(texts[i]).costs.clock_mhz == 600);
 }
 
+static void comments_may_hold_any_bytes(void **state) {
+    (void)state;
+    static const char text[] = "format: 1 # \0 \x7f \x93\ncores: 2 # one\u2028two\n";
+    struct target target;
+    assert_true(target_parse("t.yaml", text, sizeof text - 1, &target, error, sizeof error));
+    assert_int_equal(target.cores, 2);
+    expect_refusal("# caf\xe9\nformat: 1\ncores: 4 # \u201cmany\u201d\n", ":3: cores cannot be 4");
+    expect_refusal("# caf\xe9\nformat: 1\ncores: \x93"
+                   "2\x94\n",
+                   ":3: a curly quote");
+    expect_refusal("format: 1\n\xe9 cores\n: 2\n", ":2: a character that is not ASCII");
+}
+
 static void mistakes_are_named_with_their_line(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -160,6 +173,7 @@ int main(void) {
         cmocka_unit_test(built_in_target_is_the_rk3588),
         cmocka_unit_test(file_changes_only_what_it_names),
         cmocka_unit_test(text_may_be_saved_in_any_usual_way),
+        cmocka_unit_test(comments_may_hold_any_bytes),
         cmocka_unit_test(mistakes_are_named_with_their_line),
         cmocka_unit_test(nesting_and_size_are_bounded),
         cmocka_unit_test(every_setting_refuses_values_outside_its_range),
