@@ -1,5 +1,5 @@
 /* Prices the recorded tasks of any project: price_trace DIR... prints a line for each job of each trace. */
-#include "lab/trace/trace.h"
+#include "lab/trace/rk3588/trace.h"
 #include "npu/cost.h"
 #include "npu/rk3588/work.h"
 
@@ -33,7 +33,7 @@ static bool price_folder(const struct target *target, const char *folder) {
         return false;
     }
     size_t count;
-    struct rk3588_task *tasks = trace_decode(&trace, &count);
+    struct rk3588_task *tasks = rk3588_trace_decode(&trace, &count);
     bool decoded = tasks;
     if (decoded)
         print_jobs(target, folder, &trace, tasks);

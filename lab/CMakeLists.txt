@@ -1,4 +1,5 @@
-add_library(ork_traces STATIC trace/migrate.c trace/read.c trace/replay.c)
+add_library(ork_traces STATIC trace/chips.c trace/contents.c trace/migrate.c trace/read.c
+  trace/rk3588/chip.c trace/rk3588/listing.c trace/rk3588/relocate.c trace/rk3588/simulate.c)
 target_link_libraries(ork_traces PUBLIC ork_machine PkgConfig::YAML)
 
 add_library(ork_replay STATIC trace/listing.c trace/on_device.c trace/verdicts.c)

@@ -176,7 +176,7 @@ static struct trace_expectation expectation_for(const struct form *form, const s
     return (struct trace_expectation){
         .buffer = output,
         .count = bytes * 8 / rk3588_precision_bits(form->output),
-        .type = form->output,
+        .type = rk3588_type_of(form->output),
         .atol = form->output == RK3588_INT8 && (form->features & FORM_TABLE) ? 1 : tolerance,
         .rtol = tolerance,
         .bytes = malloc(output->size)};

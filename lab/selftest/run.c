@@ -72,7 +72,7 @@ static bool has_no_stray_write(const struct trace *trace, const uint8_t *initial
     const struct trace_expectation *results = trace->expectations;
     for (size_t i = 0; i < trace->buffer_count; initial += trace->buffers[i++].size) {
         const struct trace_buffer *buffer = &trace->buffers[i];
-        size_t at = buffer == results->buffer ? results->count * rk3588_precision_bits(results->type) / 8 : 0;
+        size_t at = buffer == results->buffer ? results->count * type_bytes(results->type) : 0;
         if (memcmp(buffer->bytes + at, initial + at, buffer->size - at) == 0) continue;
         while (buffer->bytes[at] == initial[at]) at++;
         snprintf(message, TRACE_MESSAGE_SIZE, "a stray write changed byte %zu of '%s', outside the results",
@@ -87,7 +87,7 @@ static bool simulate(struct rk3588_sim_machine *machine, struct trace *trace, co
                      char *message) {
     const struct trace_buffer *output = trace->expectations->buffer;
     char finding[TRACE_MESSAGE_SIZE] = "";
-    bool finished = trace_simulate(trace, machine, keep_first_finding, finding, message) &&
+    bool finished = rk3588_trace_simulate(trace, machine, keep_first_finding, finding, message) &&
                     has_no_stray_write(trace, initial, message);
     memcpy(trace->expectations->bytes, output->bytes, output->size);
     restore_buffers(trace, initial);

@@ -3,7 +3,7 @@
 #define ORK_LAB_SELFTEST_SELFTEST_H
 
 #include "backend/rk3588/forms.h"
-#include "lab/trace/trace.h"
+#include "lab/trace/rk3588/trace.h"
 
 #include <ork/runtime.h>
 

@@ -1,33 +1,10 @@
 /* ork-trace dump and diff. */
+#include "lab/trace/chip.h"
 #include "lab/trace/commands.h"
-#include "npu/rk3588/print.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
-
-struct symbols {
-    const struct trace *trace;
-    const uint64_t *words;
-    char text[TRACE_MESSAGE_SIZE];
-};
-
-static const char *name_address(struct symbols *symbols, uint32_t address) {
-    const struct trace_buffer *buffer = trace_buffer_at(symbols->trace, address, 1);
-    if (!buffer) return NULL;
-    snprintf(symbols->text, sizeof symbols->text, "%s + 0x%" PRIx32, buffer->name, address - buffer->address);
-    return symbols->text;
-}
-
-/* An address of 0 is nearly always a register that is not in use. */
-static const char *name_word(void *user, size_t index) {
-    struct symbols *symbols = user;
-    uint64_t word = symbols->words[index];
-    bool link =
-        rk3588_word_target(word) == RK3588_TARGET_PC && rk3588_word_offset(word) == RK3588_PC_BASE_ADDRESS;
-    if (!rk3588_word_value(word) || !(link || rk3588_register_is_address(rk3588_word_register(word))))
-        return NULL;
-    return name_address(symbols, rk3588_word_value(word));
-}
 
 void dump_trace(const struct trace *trace) {
     if (*trace->what) printf("%s\n", trace->what);
@@ -40,109 +17,48 @@ void dump_trace(const struct trace *trace) {
                job->chained ? "chained" : "each task started by itself", job->pingpong ? "on" : "off");
         for (size_t i = 0; i < job->task_count; i++) {
             const struct trace_task *task = &job->tasks[i];
-            struct symbols symbols = {.trace = trace, .words = task->words};
-            printf("  task %zu: %" PRIu32 " words at %s\n", i, task->word_count,
-                   name_address(&symbols, task->address));
-            rk3588_print_words(stdout, task->words, task->word_count, "    ", name_word, &symbols);
+            const struct trace_buffer *buffer = trace_buffer_at(trace, task->address, 0);
+            printf("  task %zu: %" PRIu32 " words at %s + 0x%" PRIx32 "\n", i, task->word_count, buffer->name,
+                   task->address - buffer->address);
+            trace_default_chip()->print_task(trace, task);
         }
     }
 }
 
-struct place {
-    size_t job, task, *differences;
-};
-
-static void start_difference(const struct place *place) {
-    printf("job %zu, task %zu: ", place->job, place->task);
-    ++*place->differences;
-}
-
-static void diff_register(const struct place *place, const struct rk3588_regs *a, const struct rk3588_regs *b,
-                          enum rk3588_register reg) {
-    const char *block = rk3588_block_name(rk3588_registers[reg].block);
-    uint32_t unnamed = a->value[reg] ^ b->value[reg];
-    for (enum rk3588_field field = 0; field < RK3588_FIELD_COUNT; field++) {
-        if (rk3588_fields[field].reg != reg || rk3588_get(a, field) == rk3588_get(b, field)) continue;
-        unnamed &= ~(rk3588_field_max(field) << rk3588_fields[field].low);
-        char left[RK3588_FIELD_TEXT_SIZE], right[RK3588_FIELD_TEXT_SIZE];
-        start_difference(place);
-        printf("%s.%s: %s -> %s\n", block, rk3588_field_name(field), rk3588_field_text(a, field, left),
-               rk3588_field_text(b, field, right));
-    }
-    if (!unnamed) return;
-    start_difference(place);
-    printf("%s.%s, unnamed bits: 0x%" PRIx32 " -> 0x%" PRIx32 "\n", block, rk3588_register_name(reg),
-           a->value[reg] & unnamed, b->value[reg] & unnamed);
-}
-
-static void diff_words(const struct place *place, const char *what, uint32_t a, uint32_t b) {
-    if (a == b) return;
-    start_difference(place);
-    printf("words %s: %" PRIu32 " -> %" PRIu32 "\n", what, a, b);
-}
-
-/* Links differ with addresses and lengths, so only what one fails to fetch is compared. */
-static uint32_t words_missed(const struct trace_job *job, size_t index, const struct rk3588_task *task) {
-    if (!job->chained || index + 1 == job->task_count) return 0;
-    const struct trace_task *next = &job->tasks[index + 1];
-    uint32_t fetched = task->next_address == next->address ? task->next_words : 0;
-    return fetched < next->word_count ? next->word_count - fetched : 0;
-}
-
-static void diff_task(const struct place *place, const struct rk3588_task *a, const struct rk3588_task *b) {
-    diff_words(place, "that name no register", a->stray_words, b->stray_words);
-    if (a->enable != b->enable) {
-        start_difference(place);
-        printf("enable mask: 0x%" PRIx32 " -> 0x%" PRIx32 "\n", a->enable, b->enable);
-    }
-    if (a->table_writes != b->table_writes || a->table_hash != b->table_hash) {
-        start_difference(place);
-        printf("the table's entries differ: %" PRIu32 " -> %" PRIu32 " are loaded\n", a->table_writes,
-               b->table_writes);
-    }
-    for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
-        if (a->regs.value[reg] == b->regs.value[reg] || rk3588_register_is_address(reg) ||
-            reg == REG_DPU_LUT_ACCESS_DATA)
-            continue;
-        if (rk3588_block_enabled(a->enable & b->enable, rk3588_registers[reg].block))
-            diff_register(place, &a->regs, &b->regs, reg);
-    }
-}
-
-static void diff_count(const char *what, size_t job, size_t a, size_t b, size_t *differences) {
-    if (a == b) return;
+/* Returns how many differences it printed. */
+static size_t diff_count(const char *what, size_t job, size_t a, size_t b) {
+    if (a == b) return 0;
     printf("job %zu: %s: %zu -> %zu\n", job, what, a, b);
-    ++*differences;
+    return 1;
 }
 
-static void diff_job(size_t job, const struct trace_job *a, const struct trace_job *b,
-                     const struct rk3588_task *left, const struct rk3588_task *right, size_t *differences) {
-    diff_count("core", job, a->core, b->core, differences);
-    diff_count("ping-pong", job, a->pingpong, b->pingpong, differences);
-    diff_count("tasks", job, a->task_count, b->task_count, differences);
+static size_t diff_job(size_t job, const struct trace_job *a, const struct trace_job *b) {
+    size_t differences = diff_count("core", job, a->core, b->core);
+    differences += diff_count("ping-pong", job, a->pingpong, b->pingpong);
+    differences += diff_count("tasks", job, a->task_count, b->task_count);
     if (a->task_count > 1 && b->task_count > 1)
-        diff_count("chained", job, a->chained, b->chained, differences);
-    for (size_t task = 0; task < a->task_count && task < b->task_count; task++) {
-        struct place place = {job, task, differences};
-        diff_task(&place, &left[task], &right[task]);
-        diff_words(&place, "of the next task that the link misses", words_missed(a, task, &left[task]),
-                   words_missed(b, task, &right[task]));
-    }
+        differences += diff_count("chained", job, a->chained, b->chained);
+    return differences;
 }
 
 bool diff_traces(const struct trace *a, const struct trace *b, size_t *differences) {
+    const struct trace_chip *chip = trace_default_chip();
     size_t count;
-    struct rk3588_task *left = trace_decode(a, &count), *right = trace_decode(b, &count);
-    bool decoded = left && right;
+    void *tasks[2];
+    tasks[0] = chip->decode(a, NULL, &count);
+    tasks[1] = chip->decode(b, NULL, &count);
+    bool decoded = tasks[0] && tasks[1];
     *differences = a->job_count != b->job_count;
     if (*differences) printf("jobs: %zu -> %zu\n", a->job_count, b->job_count);
-    size_t left_first = 0, right_first = 0;
+    size_t first[2] = {0, 0};
     for (size_t job = 0; decoded && job < a->job_count && job < b->job_count; job++) {
-        diff_job(job, &a->jobs[job], &b->jobs[job], left + left_first, right + right_first, differences);
-        left_first += a->jobs[job].task_count;
-        right_first += b->jobs[job].task_count;
+        const struct trace_job *jobs[2] = {&a->jobs[job], &b->jobs[job]};
+        *differences += diff_job(job, jobs[0], jobs[1]);
+        *differences += chip->diff_tasks(job, jobs, tasks, first);
+        first[0] += jobs[0]->task_count;
+        first[1] += jobs[1]->task_count;
     }
-    free(left);
-    free(right);
+    free(tasks[0]);
+    free(tasks[1]);
     return decoded;
 }

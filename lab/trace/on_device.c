@@ -1,8 +1,7 @@
+/* Runs a trace through the device interface. */
 #include "lab/trace/on_device.h"
 
-#include "npu/cost.h"
-#include "npu/rk3588/print.h"
-#include "npu/rk3588/work.h"
+#include "lab/trace/chip.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "tools/support/process.h"
@@ -10,15 +9,17 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <time.h>
 
-struct replay {
+struct device_replay {
     struct trace *trace;
     ork_device *device;
-    struct rk3588_task *decoded;
+    const struct trace_chip *chip;
+    void *decoded;
     struct device_task *tasks; /* In the same order. */
-    struct device_buffer commands, *buffers, **listed;
+    struct device_buffer commands;
+    struct device_buffer *buffers;
+    struct device_buffer **listed;
     struct device_submit *submits;
     size_t allocated, submit_count;
 };
@@ -29,87 +30,25 @@ double now_us(void) {
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
-static uint64_t relocate(const struct replay *replay, uint64_t word, enum rk3588_register reg) {
-    const struct trace_buffer *buffer =
-        rk3588_register_is_address(reg) ? trace_buffer_at(replay->trace, rk3588_word_value(word), 1) : NULL;
-    if (!buffer) return word;
-    return rk3588_word(reg, replay->buffers[buffer - replay->trace->buffers].address +
-                                (rk3588_word_value(word) - buffer->address));
-}
-
-/* The mainline driver starts DPU_RDMA with every convolution, and hangs unless it is told to read nothing. */
-static void add_idle_rdma(struct rk3588_task *task) {
-    struct rk3588_regs *regs = &task->regs;
-    task->enable |= RK3588_ENABLE_RDMA;
-    for (enum rk3588_register reg = REG_RDMA_S_POINTER; reg <= REG_RDMA_EW_SURF_NOTCH; reg++) {
-        regs->value[reg] = 0;
-        task->written[reg] = false;
-    }
-    regs->value[REG_RDMA_S_POINTER] = regs->value[REG_DPU_S_POINTER];
-    regs->value[REG_RDMA_WEIGHT] = 0x01010101;
-    rk3588_set(regs, RDMA_WIDTH, rk3588_get(regs, DPU_WIDTH));
-    rk3588_set(regs, RDMA_HEIGHT, rk3588_get(regs, DPU_HEIGHT));
-    rk3588_set(regs, RDMA_CHANNEL, rk3588_get(regs, DPU_CHANNEL));
-    rk3588_set(regs, RDMA_BURST_LEN, rk3588_get(regs, DPU_BURST_LEN));
-    rk3588_set(regs, RDMA_MRDMA_DISABLE, 1);
-    rk3588_set(regs, RDMA_ERDMA_DISABLE, 1);
-}
-
-/* A device's registers hold whatever ran last, so what the task inherits on the simulator is written out too.
- * The device adds its own trailer. */
-static struct device_task copy_task(const struct replay *replay, const uint64_t *from,
-                                    const struct rk3588_task *decoded, size_t offset) {
-    uint64_t *start = (uint64_t *)(replay->commands.cpu + offset), *next = start;
-    for (uint32_t i = 0; i < decoded->word_count; i++) {
-        enum rk3588_register reg = rk3588_word_register(from[i]);
-        if (reg != RK3588_REGISTER_COUNT) *next++ = relocate(replay, from[i], reg);
-    }
-    for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
-        bool opens_table = reg == REG_DPU_LUT_ACCESS_CFG || reg == REG_DPU_LUT_ACCESS_DATA;
-        if (!decoded->written[reg] && rk3588_register_is_required(reg) &&
-            rk3588_block_enabled(decoded->enable, rk3588_registers[reg].block))
-            *next++ = relocate(replay, rk3588_word(reg, opens_table ? 0 : decoded->regs.value[reg]), reg);
-    }
-    struct device_task task = {.offset = (uint32_t)offset,
-                               .word_count = next - start + RK3588_TRAILER_WORDS,
-                               .enable = decoded->enable};
-    /* A cautious guess: 256 MACs or 8 bytes a cycle, one after the other. */
-    struct task_work work = rk3588_task_work(decoded);
-    uint64_t bytes = work.feature_bytes + work.weight_bytes + work.operand_bytes + work.written_bytes;
-    task.cycles = (uint32_t)MIN(work.macs / 256 + bytes / 8, UINT32_MAX);
-    return task;
-}
-
-static size_t task_room(const struct rk3588_task *task) {
-    return roundup((task->word_count + RK3588_REGISTER_COUNT + RK3588_TRAILER_WORDS) * sizeof(uint64_t),
-                   NPU_ATOM_BYTES);
-}
-
-static bool touches_output(const struct rk3588_task *task, const struct rk3588_task *writer) {
-    struct rk3588_region output, region;
-    if (!rk3588_stream_region(writer, RK3588_STREAM_OUTPUT, &output)) return false;
-    for (enum rk3588_stream stream = 0; stream < RK3588_STREAM_COUNT; stream++)
-        if (rk3588_stream_region(task, stream, &region) && rk3588_regions_overlap(&output, &region))
-            return true;
-    return false;
-}
-
 /* Whether the `count` tasks from `first` on may run beside the submit's own, which lie just before them. */
-static bool can_join(const struct replay *replay, const struct device_submit *submit, size_t first,
+static bool can_join(const struct device_replay *replay, const struct device_submit *submit, size_t first,
                      size_t count) {
+    /* Each pair is compared, so beyond this a submit of its own is the quicker way. */
     enum { MOST_PAIRS = 1 << 20 };
     size_t earliest = submit->lanes->tasks - replay->tasks;
     if ((first - earliest) * count > MOST_PAIRS) return false;
-    for (const struct rk3588_task *a = replay->decoded + earliest; a < replay->decoded + first; a++)
-        for (const struct rk3588_task *b = replay->decoded + first; b < replay->decoded + first + count; b++)
-            if (touches_output(a, b) || touches_output(b, a)) return false;
+    for (size_t earlier = earliest; earlier < first; earlier++)
+        for (size_t later = first; later < first + count; later++)
+            if (replay->chip->tasks_conflict(replay->decoded, earlier, later)) return false;
     return true;
 }
 
-static void build_submits(struct replay *replay) {
+static void build_submits(struct device_replay *replay) {
     const struct trace *trace = replay->trace;
     struct device_submit *submit = NULL;
-    size_t next = 0, offset = 0;
+    struct trace_relocation relocation = {trace, replay->buffers};
+    size_t next = 0;
+    size_t offset = 0;
     memset(replay->commands.cpu, 0, replay->commands.size);
     for (const struct trace_job *job = trace->jobs; job < trace->jobs + trace->job_count; job++) {
         if (!submit || job->core <= job[-1].core || job->pingpong != submit->pingpong ||
@@ -123,18 +62,19 @@ static void build_submits(struct replay *replay) {
         submit->lanes[submit->lane_count++] =
             (struct device_lane){&replay->tasks[next], (uint32_t)job->task_count};
         for (size_t i = 0; i < job->task_count; i++, next++) {
-            replay->tasks[next] = copy_task(replay, job->tasks[i].words, &replay->decoded[next], offset);
+            replay->tasks[next] = replay->chip->copy_task(replay->decoded, next, job->tasks[i].words,
+                                                          &relocation, replay->commands.cpu, offset);
             replay->tasks[next].may_start_job = i == 0;
-            offset += task_room(&replay->decoded[next]);
+            offset += replay->chip->task_bytes(replay->decoded, next);
         }
     }
 }
 
-static ork_status upload(struct replay *replay) {
+static ork_status upload(struct device_replay *replay) {
     const struct trace *trace = replay->trace;
     ork_device *device = replay->device;
-    size_t task_count, command_bytes = 0;
-    replay->decoded = trace_decode(trace, &task_count);
+    size_t task_count;
+    replay->decoded = replay->chip->decode(trace, device->ops->name, &task_count);
     replay->tasks = calloc(task_count, sizeof *replay->tasks);
     replay->buffers = calloc(trace->buffer_count, sizeof *replay->buffers);
     replay->listed = calloc(trace->buffer_count, sizeof *replay->listed);
@@ -142,24 +82,21 @@ static ork_status upload(struct replay *replay) {
     if (!replay->decoded || !replay->tasks || !replay->buffers || !replay->listed || !replay->submits)
         return ork_fail(ORK_ERROR_NO_MEMORY, "out of memory");
     for (size_t i = 0; i < trace->buffer_count; i++) {
-        struct device_buffer *buffer = replay->listed[i] = &replay->buffers[i];
+        struct device_buffer *buffer = &replay->buffers[i];
+        replay->listed[i] = buffer;
         TRY(device->ops->allocate(device, trace->buffers[i].size, buffer));
         replay->allocated++;
         memcpy(buffer->cpu, trace->buffers[i].bytes, trace->buffers[i].size);
         TRY(device->ops->to_device(device, buffer, 0, trace->buffers[i].size));
     }
-    for (struct rk3588_task *task = replay->decoded; task < replay->decoded + task_count; task++) {
-        if (strcmp(device->ops->name, "rocket") == 0 &&
-            !(task->enable & (RK3588_ENABLE_RDMA | RK3588_ENABLE_PPU)))
-            add_idle_rdma(task);
-        command_bytes += task_room(task);
-    }
+    size_t command_bytes = 0;
+    for (size_t i = 0; i < task_count; i++) command_bytes += replay->chip->task_bytes(replay->decoded, i);
     TRY(device->ops->allocate(device, command_bytes, &replay->commands));
     build_submits(replay);
     return ORK_OK;
 }
 
-static ork_status run_submits(struct replay *replay) {
+static ork_status run_submits(struct device_replay *replay) {
     size_t first_job = 0;
     for (size_t i = 0; i < replay->submit_count; first_job += replay->submits[i++].lane_count) {
         struct device_failure failure = {0};
@@ -176,7 +113,7 @@ static ork_status run_submits(struct replay *replay) {
     return ORK_OK;
 }
 
-static ork_status run_rounds(struct replay *replay, int rounds, double *best_us) {
+static ork_status run_rounds(struct device_replay *replay, int rounds, double *best_us) {
     const struct trace *trace = replay->trace;
     ork_device *device = replay->device;
     TRY(device->ops->to_device(device, &replay->commands, 0, replay->commands.size));
@@ -193,7 +130,7 @@ static ork_status run_rounds(struct replay *replay, int rounds, double *best_us)
 }
 
 ork_status replay_on_device(struct trace *trace, ork_device *device, int rounds, double *best_us) {
-    struct replay replay = {.trace = trace, .device = device};
+    struct device_replay replay = {.trace = trace, .device = device, .chip = trace_default_chip()};
     ork_status status = upload(&replay);
     if (status == ORK_OK) status = device->ops->prepare(device, replay.submits, replay.submit_count);
     if (status == ORK_OK) {

@@ -3,7 +3,10 @@
 #ifndef ORK_LAB_TRACE_TRACE_H
 #define ORK_LAB_TRACE_TRACE_H
 
-#include "npu/rk3588/sim/machine.h"
+#include "base/type.h"
+#include "npu/npu.h"
+
+#include <stddef.h>
 
 enum { TRACE_MESSAGE_SIZE = 512 };
 
@@ -29,7 +32,7 @@ struct trace_job {
 struct trace_expectation {
     const struct trace_buffer *buffer;
     size_t offset, count; /* Bytes; elements. */
-    enum rk3588_precision type;
+    ork_type type;        /* Not int4. */
     double atol, rtol;
     uint8_t *bytes, *mask; /* The mask may be NULL. */
 };
@@ -50,11 +53,6 @@ void trace_free(struct trace *trace);
 /* The buffer that holds all of [address, address + size), or NULL. */
 struct trace_buffer *trace_buffer_at(const struct trace *trace, uint32_t address, uint64_t size);
 
-/* Runs the jobs in order on a machine, in the trace's own buffers. False if one does not finish. */
-bool trace_simulate(struct trace *trace, struct rk3588_sim_machine *machine,
-                    void (*finding)(void *user, size_t job, const struct rk3588_finding *finding), void *user,
-                    char message[TRACE_MESSAGE_SIZE]);
-
 /* Whether the buffers now hold what the trace expects. */
 bool trace_compare(const struct trace *trace, char message[TRACE_MESSAGE_SIZE]);
 
@@ -63,8 +61,5 @@ bool trace_compare(const struct trace *trace, char message[TRACE_MESSAGE_SIZE]);
 bool trace_has_old_rounding(const char *folder, const struct trace *simulated);
 /* Replaces the expected values with what `simulated`, a load of the same folder, holds there. */
 void trace_expect_results(struct trace *trace, const struct trace *simulated);
-
-/* Every task in order, with what it inherits. The caller frees the array; NULL without memory. */
-struct rk3588_task *trace_decode(const struct trace *trace, size_t *count);
 
 #endif

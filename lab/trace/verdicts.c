@@ -1,36 +1,32 @@
 /* ork-trace replay and check. */
+#include "lab/trace/chip.h"
 #include "lab/trace/commands.h"
 #include "lab/trace/on_device.h"
 
 #include <stdio.h>
 
-struct findings {
+struct trace_findings {
     const char *folder; /* If not NULL, each finding is printed. */
-    const char *rules[RK3588_RULE_COUNT];
+    const char *rules[TRACE_MOST_RULES];
     size_t rule_count, count;
 };
 
-static void take_finding(void *user, size_t job, const struct rk3588_finding *finding) {
-    struct findings *findings = user;
+static void take_finding(void *user, const struct trace_finding *finding) {
+    struct trace_findings *findings = user;
     size_t i = 0;
     while (i < findings->rule_count && findings->rules[i] != finding->rule) i++;
     if (i == findings->rule_count) findings->rules[findings->rule_count++] = finding->rule;
     findings->count++;
-    if (!findings->folder) return;
-    char text[TRACE_MESSAGE_SIZE];
-    rk3588_finding_text(finding, text, sizeof text);
-    printf("%s: job %zu, task %zu: %s\n", findings->folder, job, finding->task, text);
+    if (findings->folder)
+        printf("%s: job %zu, task %zu: %s\n", findings->folder, finding->job, finding->task, finding->text);
 }
 
 /* Leaves the trace loaded, or empty. */
-static bool simulate_folder(const char *folder, struct trace *trace, struct findings *findings,
+static bool simulate_folder(const char *folder, struct trace *trace, struct trace_findings *findings,
                             char *message) {
     if (!trace_load(folder, trace, message)) return false;
-    struct rk3588_sim_machine *machine = rk3588_sim_create();
-    if (!machine) snprintf(message, TRACE_MESSAGE_SIZE, "no memory for the simulator");
-    bool finished = machine && trace_simulate(trace, machine, take_finding, findings, message);
-    rk3588_sim_destroy(machine);
-    return finished;
+    struct trace_simulation how = {.finding = take_finding, .user = findings};
+    return trace_default_chip()->simulate(trace, &how, message);
 }
 
 static bool run_again_on_device(const char *folder, struct trace *trace, bool migrates, ork_device *device,
@@ -47,7 +43,7 @@ static bool run_again_on_device(const char *folder, struct trace *trace, bool mi
 
 bool replay_folder(const char *folder, ork_device *device) {
     struct trace trace;
-    struct findings findings = {0};
+    struct trace_findings findings = {0};
     char message[TRACE_MESSAGE_SIZE];
     /* The name comes first, so that a hang leaves it on the screen. */
     printf("%s: ", folder);
@@ -56,8 +52,8 @@ bool replay_folder(const char *folder, ork_device *device) {
     bool finished = simulate_folder(folder, &trace, &findings, message);
     bool migrates = finished && trace_has_old_rounding(folder, &trace);
     if (migrates) trace_expect_results(&trace, &trace);
-    bool passed = finished && (!device || run_again_on_device(folder, &trace, migrates, device, message)) &&
-                  trace_compare(&trace, message);
+    if (finished && device) finished = run_again_on_device(folder, &trace, migrates, device, message);
+    bool passed = finished && trace_compare(&trace, message);
     if (passed && migrates)
         fputs("ok, once corrected for the simulator that recorded it, which rounded tables to nearest",
               stdout);
@@ -74,7 +70,7 @@ bool replay_folder(const char *folder, ork_device *device) {
 
 bool check_folder(const char *folder) {
     struct trace trace;
-    struct findings findings = {.folder = folder};
+    struct trace_findings findings = {.folder = folder};
     char message[TRACE_MESSAGE_SIZE];
     bool finished = simulate_folder(folder, &trace, &findings, message);
     if (!finished)

@@ -1,7 +1,7 @@
 /* ORK_VNPU_RECORD: a trace of each submit, with the buffers that it reaches. */
+#include "lab/vnpu/chip.h"
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/settings.h"
-#include "lab/vnpu/submission.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -21,7 +21,8 @@ struct recording {
     struct reach *reaches; /* One for each buffer of the space. */
     struct trace_writer_buffer *buffers;
     struct trace_writer_job *jobs;
-    LIST(struct rk3588_task) tasks_run;
+    const struct space *space;
+    LIST(uint8_t) tasks_run; /* Counted in tasks, each of the chip's `decoded_task_bytes`. */
     bool lost_task;
     char what[WHAT_BYTES];
 };
@@ -36,10 +37,14 @@ static void give_up(int error) {
     if (settings()->strict) abort();
 }
 
-static void add_reach(const struct space *space, struct reach *reaches, int64_t begin, int64_t end) {
+static void add_reach(void *user, int64_t begin, int64_t end) {
+    struct recording *recording = user;
+    const struct space *space = recording->space;
+    struct reach *reaches = recording->reaches;
     for (size_t i = 0; i < space->buffers.count; i++) {
         const struct buffer *buffer = space->buffers.items[i];
-        int64_t first = (int64_t)buffer->address, last = first + (int64_t)buffer->size;
+        int64_t first = (int64_t)buffer->address;
+        int64_t last = first + (int64_t)buffer->size;
         if (begin >= last || end <= first) continue;
         if (buffer->size > WHOLE_BUFFER_BYTES && begin > first) first = begin / PAGE_BYTES * PAGE_BYTES;
         if (buffer->size > WHOLE_BUFFER_BYTES && end < last)
@@ -49,32 +54,20 @@ static void add_reach(const struct space *space, struct reach *reaches, int64_t 
     }
 }
 
-static void add_task_reach(const struct space *space, struct reach *reaches, struct trace_writer_task place) {
+static void add_task_reach(struct recording *recording, struct trace_writer_task place) {
     /* The fetcher reads pairs of words. */
     int64_t size = ((int64_t)place.word_count + 1) / 2 * 2 * (int64_t)sizeof(uint64_t);
-    add_reach(space, reaches, place.address, place.address + size);
-    const uint8_t *words = space_map(space, place.address, size);
+    add_reach(recording, place.address, place.address + size);
+    const uint8_t *words = space_map(recording->space, place.address, size);
     if (!words || place.address % NPU_ATOM_BYTES) return;
-    /* A short task inherits registers. It shows by reaching elsewhere when it inherits other values. */
-    struct rk3588_regs ones;
-    struct rk3588_task task, other;
-    struct rk3588_access accesses[RK3588_STREAM_COUNT], others[RK3588_STREAM_COUNT];
-    memset(&ones, 0xff, sizeof ones);
-    rk3588_decode((const uint64_t *)words, place.word_count, NULL, &task);
-    rk3588_decode((const uint64_t *)words, place.word_count, &ones, &other);
-    int count = rk3588_task_accesses(&task, accesses);
-    bool known = count == rk3588_task_accesses(&other, others);
-    for (int i = 0; i < count && known; i++) {
-        known = accesses[i].begin == others[i].begin && accesses[i].end == others[i].end;
-        add_reach(space, reaches, accesses[i].begin, accesses[i].end);
-    }
-    if (!known) add_reach(space, reaches, 0, SPACE_BYTES);
+    if (!vnpu_chip()->task_reach((const uint64_t *)words, place.word_count, add_reach, recording))
+        add_reach(recording, 0, SPACE_BYTES);
 }
 
 static void list_buffers(const struct submission *submission, struct recording *recording) {
     const struct space *space = submission->space;
     for (size_t i = 0; i < submission->tasks.count; i++)
-        add_task_reach(space, recording->reaches, submission->tasks.items[i]);
+        add_task_reach(recording, submission->tasks.items[i]);
     for (size_t i = 0; i < space->buffers.count; i++) {
         struct reach *reach = &recording->reaches[i];
         if (reach->end == 0) continue;
@@ -89,6 +82,7 @@ static void list_buffers(const struct submission *submission, struct recording *
 
 static int write_trace(const struct submission *submission, struct recording *recording) {
     size_t buffer_count = submission->space->buffers.count + 1;
+    recording->space = submission->space;
     recording->reaches = calloc(buffer_count, sizeof *recording->reaches);
     recording->buffers = calloc(buffer_count, sizeof *recording->buffers);
     recording->jobs = calloc(submission->job_count, sizeof *recording->jobs);
@@ -124,9 +118,19 @@ void record_begin(struct submission *submission) {
     give_up(error);
 }
 
-void record_task(struct submission *submission, const struct rk3588_task *task) {
+void record_task(struct submission *submission, const void *decoded) {
     struct recording *recording = submission->recording;
-    if (recording && !LIST_ADD(&recording->tasks_run, *task)) recording->lost_task = true;
+    if (!recording) return;
+    size_t size = vnpu_chip()->decoded_task_bytes;
+    size_t count = recording->tasks_run.count;
+    recording->tasks_run.items =
+        list_grown(recording->tasks_run.items, count, &recording->tasks_run.capacity, size);
+    if (count == recording->tasks_run.capacity) {
+        recording->lost_task = true;
+        return;
+    }
+    memcpy(recording->tasks_run.items + count * size, decoded, size);
+    recording->tasks_run.count++;
 }
 
 void record_end(struct submission *submission, bool finished) {
@@ -134,8 +138,8 @@ void record_end(struct submission *submission, bool finished) {
     if (!recording) return;
     int error = recording->lost_task ? ENOMEM : 0;
     if (finished && !error)
-        error = trace_writer_finish(writer, &recording->trace, recording->tasks_run.items,
-                                    recording->tasks_run.count);
+        error = vnpu_chip()->finish_trace(writer, &recording->trace, recording->tasks_run.items,
+                                          recording->tasks_run.count);
     if (error) give_up(error);
     free(recording->reaches);
     free(recording->buffers);

@@ -1,3 +1,4 @@
+/* Warnings, violations and the totals at exit. */
 #include "lab/vnpu/report.h"
 
 #include "lab/vnpu/settings.h"
@@ -10,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MESSAGE_BYTES = 640, MAX_KINDS = 256 };
+enum { MAX_KINDS = 256 }; /* More than there are formats and rules. */
 
 struct totals totals;
 
@@ -20,7 +21,7 @@ static size_t kind_count, warning_count;
 
 /* One write and no stdio buffer, so that lines of several threads stay whole and survive an abort. */
 void say(const char *format, ...) {
-    char message[2 * MESSAGE_BYTES];
+    char message[2 * REPORT_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
@@ -41,7 +42,7 @@ static bool is_first_of_kind(const char *kind) {
 
 static void report_rule(bool fatal, enum kernel_rule rule, const char *format, va_list arguments) {
     if (!fatal && !is_first_of_kind(format)) return;
-    char message[MESSAGE_BYTES];
+    char message[REPORT_MESSAGE_BYTES];
     vsnprintf(message, sizeof message, format, arguments);
     say("%s: kernel rule %d: %s", fatal ? "VIOLATION" : "warning", rule, message);
     if (fatal) abort();
@@ -61,18 +62,16 @@ void warn_of(enum kernel_rule rule, const char *format, ...) {
     va_end(arguments);
 }
 
-void report_finding(int core, const struct rk3588_finding *finding) {
-    if (strcmp(finding->rule, rk3588_rule_name(RULE_CORE_CONFLICT)) == 0) {
-        violation(KERNEL_RACE, "submit %" PRIu64 ", core %d, task %zu: %s", totals.submits - 1, core,
-                  finding->task, finding->message);
-        return;
-    }
+void report_race(int core, size_t task, const char *message) {
+    violation(KERNEL_RACE, "submit %" PRIu64 ", core %d, task %zu: %s", totals.submits - 1, core, task,
+              message);
+}
+
+void report_finding(int core, size_t task, const char *rule, const char *text) {
     bool fatal = settings()->strict == STRICT_ALL;
-    if (!fatal && !is_first_of_kind(finding->rule)) return;
-    char text[MESSAGE_BYTES];
-    rk3588_finding_text(finding, text, sizeof text);
+    if (!fatal && !is_first_of_kind(rule)) return;
     say("%s: task rule: submit %" PRIu64 ", core %d, task %zu: %s", fatal ? "VIOLATION" : "warning",
-        totals.submits - 1, core, finding->task, text);
+        totals.submits - 1, core, task, text);
     if (fatal) abort();
 }
 
@@ -90,9 +89,10 @@ void report_at_exit(struct leaks leaks) {
             TENTHS(totals.modelled_us), TENTHS(totals.roofline_us), totals.ioctls, warning_count,
             leaks.buffers, leaks.mappings, leaks.fds);
     if (settings()->strict == STRICT_OFF || leaks.buffers + leaks.mappings + leaks.fds == 0) return;
-    (settings()->strict == STRICT_ALL ? violation : warn_of)(
-        KERNEL_LIFETIME, "the program leaked %zu buffers, %zu mappings and %zu fds", leaks.buffers,
-        leaks.mappings, leaks.fds);
+    void (*report)(enum kernel_rule, const char *, ...) =
+        settings()->strict == STRICT_ALL ? violation : warn_of;
+    report(KERNEL_LIFETIME, "the program leaked %zu buffers, %zu mappings and %zu fds", leaks.buffers,
+           leaks.mappings, leaks.fds);
 }
 
 void report_after_fork(void) {

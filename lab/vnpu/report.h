@@ -2,7 +2,11 @@
 #ifndef ORK_LAB_VNPU_REPORT_H
 #define ORK_LAB_VNPU_REPORT_H
 
-#include "npu/rk3588/rules.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { REPORT_MESSAGE_BYTES = 640 };
 
 /* As docs/vnpu.md numbers them. */
 enum kernel_rule {
@@ -34,7 +38,10 @@ void violation(enum kernel_rule rule, const char *format, ...) __attribute__((fo
 void warn_of(enum kernel_rule rule, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* A broken rule for tasks; each rule is printed once. Aborts under STRICT_ALL. */
-void report_finding(int core, const struct rk3588_finding *finding);
+void report_finding(int core, size_t task, const char *rule, const char *text);
+
+/* A task that touches what another core writes. */
+void report_race(int core, size_t task, const char *message);
 
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -1,9 +1,9 @@
 /* Rockchip's rknpu driver: its queries and its memory. */
 #include "npu/abi/rknpu.h"
+#include "lab/vnpu/chip.h"
 #include "lab/vnpu/file.h"
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/settings.h"
-#include "lab/vnpu/submission.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -60,7 +60,7 @@ static int act(struct file *file, void *argument) {
     case RKNPU_RESET:
         violation(KERNEL_SUBMIT,
                   "ACTION 6 resets all cores, which takes over 100 ms and breaks other processes' jobs");
-        chip_reset();
+        vnpu_chip()->power_down();
         return 0;
     case RKNPU_CLEAR_TRAFFIC: /* This chip has no traffic counters. */
     case RKNPU_GET_DATA_WRITTEN:

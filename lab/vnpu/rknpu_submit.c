@@ -1,8 +1,8 @@
 /* rknpu's SUBMIT: from slots and task entries to what the kernel writes into each core's registers. */
+#include "lab/vnpu/chip.h"
 #include "lab/vnpu/file.h"
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/settings.h"
-#include "lab/vnpu/submission.h"
 #include "npu/abi/rknpu.h"
 
 #include <errno.h>
@@ -95,7 +95,7 @@ static int plan_core(const struct rknpu_submit *request, const struct buffer *ar
     for (size_t i = 0; i < batches; i++) {
         const struct rknpu_task *first = &entries[i * RKNPU_MAX_CHAIN];
         uint32_t left = slot.count - i * RKNPU_MAX_CHAIN;
-        starts[i] = make_start(first->address, (uint64_t)first->body_words + RK3588_TRAILER_WORDS,
+        starts[i] = make_start(first->address, (uint64_t)first->body_words + vnpu_chip()->trailer_words,
                                left < RKNPU_MAX_CHAIN ? left : RKNPU_MAX_CHAIN);
     }
     plan->last_entries[plan->count] = &entries[slot.count - 1];
@@ -106,14 +106,14 @@ static int plan_core(const struct rknpu_submit *request, const struct buffer *ar
 /* Whether the kernel's handler ever sees the interrupt that a batch's last entry waits for. */
 static bool interrupt_arrives(const struct rknpu_task *entry, uint32_t enable) {
     static const uint32_t convolution_stages[] = {0x3, 0xc, 0x30, 0xc0};
-    uint32_t last_stage = enable & RK3588_ENABLE_PPU ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU;
+    uint32_t last_stage = enable & vnpu_chip()->enables_pooling ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU;
     if (entry->interrupt_mask == last_stage) return true;
     violation(KERNEL_CHAIN,
               "a batch's last entry has int_mask %#x, but its task (enable mask %#x) ends with %#x; the job "
               "ends too soon or never",
               entry->interrupt_mask, enable, last_stage);
     for (size_t i = 0; i < sizeof convolution_stages / sizeof *convolution_stages; i++)
-        if (entry->interrupt_mask == convolution_stages[i]) return enable & RK3588_ENABLE_CNA;
+        if (entry->interrupt_mask == convolution_stages[i]) return enable & vnpu_chip()->enables_convolution;
     return false;
 }
 
@@ -141,7 +141,7 @@ static int run_plan(struct rknpu_submit *request, struct space *space, const str
     double us = submission_end(&submission, finished);
     if (!finished) {
         request->tasks_done = task_counter(&plan->jobs[0], &results[0]);
-        chip_reset();
+        vnpu_chip()->power_down();
         return -ETIMEDOUT;
     }
     request->tasks_done = request->task_count;
@@ -158,7 +158,7 @@ static int injected_error(void) {
     if (has_fault(FAULT_OLD) && has_fault(FAULT_SIGNAL) && !sigismember(&blocked, SIGALRM)) return -EINTR;
     if (!fault_is_due(FAULT_RESET)) return 0;
     usleep(RESET_US);
-    chip_reset();
+    vnpu_chip()->power_down();
     return -EINVAL;
 }
 

@@ -1,9 +1,9 @@
 /* Linux's rocket driver, as released in 6.18. */
 #include "npu/abi/rocket.h"
+#include "lab/vnpu/chip.h"
 #include "lab/vnpu/file.h"
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/settings.h"
-#include "lab/vnpu/submission.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -63,7 +63,7 @@ static bool run_job(struct submission *submission, struct queued_submit *submit,
     bool completes = true;
     for (size_t i = 0; i < job->start_count && completes; i++) {
         uint32_t enable = submission_last_enable(submission, index, i);
-        if (!enable || enable & RK3588_ENABLE_DPU) continue;
+        if (!enable || enable & vnpu_chip()->enables_dpu) continue;
         violation(KERNEL_TASK,
                   "task %zu has enable mask %#x; only the DPU can complete a task, so the job times out and "
                   "its later tasks never run",

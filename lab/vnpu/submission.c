@@ -1,13 +1,13 @@
+/* Runs a submit's jobs on the chip, with the faults that the settings ask for, and counts its work. */
 #include "lab/vnpu/submission.h"
 
+#include "lab/vnpu/chip.h"
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/settings.h"
-#include "npu/rk3588/work.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static struct rk3588_sim_machine *machine;
 static struct target target;
 
 static bool is_rocket(void) {
@@ -35,32 +35,19 @@ static void touch_memory(void *user, int core, uint32_t address, uint32_t size, 
     cache_check(buffer, address - buffer->address, size, write);
 }
 
-static void observe_finding(void *user, int core, const struct rk3588_finding *finding) {
-    (void)user;
-    report_finding(core, finding);
-}
-
-static void observe_task(void *user, int core, uint32_t address, const struct rk3588_task *task) {
-    (void)address;
-    struct submission *submission = user;
-    struct task_work work = rk3588_task_work(task);
-    cost_add_task(&target, &work, &submission->costs[core]);
-    record_task(submission, task);
+void submission_add_task(struct submission *submission, int core, const struct task_work *work,
+                         const void *decoded) {
+    cost_add_task(&target, work, &submission->costs[core]);
+    record_task(submission, decoded);
 }
 
 static bool power_up(void) {
     char error[256];
-    if (!target.cores && !target_load("rk3588", &target, error, sizeof error)) {
+    if (!target.cores && !target_load(vnpu_chip()->target, &target, error, sizeof error)) {
         target.cores = 0;
         return false;
     }
-    if (!machine) machine = rk3588_sim_create();
-    return machine != NULL;
-}
-
-void chip_reset(void) {
-    if (machine) rk3588_sim_destroy(machine);
-    machine = NULL;
+    return vnpu_chip()->power_up();
 }
 
 static void free_submission(struct submission *submission) {
@@ -121,11 +108,10 @@ static void simulate(struct submission *submission, const struct sim_job *jobs, 
     struct sim_result outcomes[NPU_MAX_CORES];
     for (size_t i = 0; i < count; i++) {
         shifted[(i + shift) % count] = jobs[i];
-        if (strict) rk3588_sim_scramble(machine, jobs[i].core, random_below(UINT32_MAX));
+        if (strict) vnpu_chip()->scramble(jobs[i].core, random_below(UINT32_MAX));
     }
     struct sim_memory memory = {map_memory, strict || is_rocket() ? touch_memory : NULL, submission};
-    struct rk3588_sim_observer observer = {observe_finding, observe_task, submission};
-    rk3588_sim_run(machine, &memory, shifted, count, &observer, outcomes);
+    vnpu_chip()->run(submission, &memory, shifted, count, outcomes);
     for (size_t i = 0; i < count; i++) results[i] = outcomes[(i + shift) % count];
 }
 

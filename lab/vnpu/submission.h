@@ -4,8 +4,7 @@
 
 #include "lab/vnpu/memory.h"
 #include "npu/cost.h"
-#include "npu/rk3588/sim/machine.h"
-#include "npu/rk3588/task.h"
+#include "npu/sim_job.h"
 #include "runtime/trace_writer.h"
 
 struct submission {
@@ -35,17 +34,19 @@ uint32_t submission_last_enable(const struct submission *submission, size_t job,
 /* Runs jobs at once, on distinct cores. False if one never raises its interrupt. */
 bool submission_run(struct submission *submission, size_t first, size_t count, struct sim_result *results);
 
+/* For the chip to call before a task runs. `decoded` is the task in the chip's own form. */
+void submission_add_task(struct submission *submission, int core, const struct task_work *work,
+                         const void *decoded);
+
 /* Returns the modelled time, in microseconds. */
 double submission_end(struct submission *submission, bool finished);
-
-void chip_reset(void);
 
 /* In commands.c. Fills `tasks`, `last_enables` and `fetched`; false without memory. */
 bool fetch_commands(struct submission *submission);
 
 /* In record.c. Each does nothing without ORK_VNPU_RECORD. */
 void record_begin(struct submission *submission);
-void record_task(struct submission *submission, const struct rk3588_task *task);
+void record_task(struct submission *submission, const void *decoded);
 void record_end(struct submission *submission, bool finished);
 
 #endif

@@ -5,7 +5,7 @@
 #include "base/half.h"
 #include "compiler/compile.h"
 #include "ir/schedule/schedule.h"
-#include "lab/trace/trace.h"
+#include "lab/trace/rk3588/trace.h"
 #include "npu/rk3588/print.h"
 #include "tests/unit/unit.h"
 

@@ -154,7 +154,7 @@ static void the_saved_trace_expects_the_right_value_and_does_not_start_with_it(v
     assert_true(trace_load(folder, &trace, text));
     assert_false(trace_compare(&trace, text));
     struct rk3588_sim_machine *machine = rk3588_sim_create();
-    assert_true(trace_simulate(&trace, machine, ignore_finding, NULL, text));
+    assert_true(rk3588_trace_simulate(&trace, machine, ignore_finding, NULL, text));
     assert_true(trace_compare(&trace, text));
     rk3588_sim_destroy(machine);
     trace_free(&trace);
