@@ -1,7 +1,12 @@
 add_library(ork_ir STATIC
+  graph/builder.c
   graph/data.c
   graph/graph.c
+  graph/ops.c
   graph/print.c
+  graph/range.c
+  graph/refusal.c
+  graph/rules.c
   graph/verify.c
   graph/reference.c
   graph/reference_product.c

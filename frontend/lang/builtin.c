@@ -1,20 +1,11 @@
+/* The operations that a source can call, and the kinds of argument that several of them take. */
 #include "frontend/lang/builtin.h"
 
 #include <float.h>
 
-const struct builtin builtins[] = {
+/* The element-wise ones come from the op table. */
+static const struct builtin builtins[] = {
     {"linear", OP_LINEAR, lower_linear, 2, {"x", "w", "bias", "act"}},
-    {"min", OP_MIN, lower_elementwise, 2, {"a", "b"}},
-    {"max", OP_MAX, lower_elementwise, 2, {"a", "b"}},
-    {"relu", OP_RELU, lower_elementwise, 1, {"x"}},
-    {"silu", OP_SILU, lower_elementwise, 1, {"x"}},
-    {"gelu", OP_GELU, lower_elementwise, 1, {"x"}},
-    {"gelu_tanh", OP_GELU_TANH, lower_elementwise, 1, {"x"}},
-    {"sigmoid", OP_SIGMOID, lower_elementwise, 1, {"x"}},
-    {"tanh", OP_TANH, lower_elementwise, 1, {"x"}},
-    {"exp", OP_EXP, lower_elementwise, 1, {"x"}},
-    {"sqrt", OP_SQRT, lower_elementwise, 1, {"x"}},
-    {"rsqrt", OP_RSQRT, lower_elementwise, 1, {"x"}},
     {"floor", OP_NUMBER, lower_floor, 1, {"x"}},
     {"ceil", OP_NUMBER, lower_ceil, 1, {"x"}},
     {"listed", OP_NUMBER, lower_listed, 2, {"n", "list", "below"}},
@@ -37,13 +28,28 @@ const struct builtin builtins[] = {
     {"bound", OP_BOUND, lower_bound, 2, {"x", "limit"}},
 };
 
-const size_t builtin_count = COUNT_OF(builtins);
+static bool is_called_by_name(enum op_kind op) {
+    return op_infos[op].traits & TRAIT_ELEMENTWISE && !(op_infos[op].traits & TRAIT_OPERATOR);
+}
 
-const char *argument_role(struct expander *ex, const struct call *call, int index) {
+builtin_list list_builtins(struct pool *pool) {
+    builtin_list list = {0};
+    for (enum op_kind op = 0; op < OP_COUNT; op++) {
+        if (!is_called_by_name(op)) continue;
+        const struct op_info *info = &op_infos[op];
+        struct builtin builtin = {info->name, op, lower_elementwise, (size_t)info->operand_count, {0}};
+        for (int i = 0; i < info->operand_count; i++) builtin.parameters[i] = info->operand_names[i];
+        VEC_PUSH(pool, &list, builtin);
+    }
+    for (size_t i = 0; i < COUNT_OF(builtins); i++) VEC_PUSH(pool, &list, builtins[i]);
+    return list;
+}
+
+const char *argument_role(struct expander *ex, const struct builtin_call *call, int index) {
     return pool_printf(ex->pool, "'%s' of %s", call->builtin->parameters[index], call->builtin->name);
 }
 
-bool positive_argument(struct expander *ex, const struct call *call, int index, bool may_be_zero,
+bool positive_argument(struct expander *ex, const struct builtin_call *call, int index, bool may_be_zero,
                        double *number) {
     const struct value *argument = &call->arguments[index];
     if (!is_given(argument)) return true;

@@ -6,13 +6,13 @@
 
 enum { MAX_BUILTIN_PARAMETERS = 7 };
 
-struct call {
+struct builtin_call {
     const struct builtin *builtin;
     struct span span;
     struct value arguments[MAX_BUILTIN_PARAMETERS]; /* In the parameters' order; VALUE_NONE if left out. */
 };
 
-typedef bool lower_function(struct expander *ex, const struct call *call, struct value *result);
+typedef bool lower_function(struct expander *ex, const struct builtin_call *call, struct value *result);
 
 struct builtin {
     const char *name;
@@ -22,18 +22,17 @@ struct builtin {
     const char *parameters[MAX_BUILTIN_PARAMETERS];
 };
 
-extern const struct builtin builtins[];
-extern const size_t builtin_count;
+builtin_list list_builtins(struct pool *pool);
 
 static inline bool is_given(const struct value *argument) {
     return argument->kind != VALUE_NONE;
 }
 
 /* "'axis' of sum", as a message calls an argument. */
-const char *argument_role(struct expander *ex, const struct call *call, int index);
+const char *argument_role(struct expander *ex, const struct builtin_call *call, int index);
 /* An optional number that is positive, or 0 if `may_be_zero`, as an f32. Left out, it leaves `number` alone.
  */
-bool positive_argument(struct expander *ex, const struct call *call, int index, bool may_be_zero,
+bool positive_argument(struct expander *ex, const struct builtin_call *call, int index, bool may_be_zero,
                        double *number);
 /* An axis of `of`; a negative one counts from the end. */
 bool to_axis(struct expander *ex, const struct value *value, const struct value *of, int *axis);

@@ -69,7 +69,7 @@ static bool call_builtin(struct expander *ex, const struct expr *expr, const str
     struct signature signature = {builtin->name, builtin->parameters, 0, builtin->required};
     while (signature.count < MAX_BUILTIN_PARAMETERS && builtin->parameters[signature.count])
         signature.count++;
-    struct call call = {.builtin = builtin, .span = here(ex, expr->span)};
+    struct builtin_call call = {.builtin = builtin, .span = here(ex, expr->span)};
     return match_arguments(ex, expr, &signature, call.arguments) && builtin->lower(ex, &call, result);
 }
 
@@ -125,7 +125,7 @@ static bool report_unknown_operation(struct expander *ex, const struct expr *cal
     VEC(const char *) candidates = {0};
     for (size_t i = 0; i < ex->functions.capacity; i++)
         if (ex->functions.slots[i].key) VEC_PUSH(ex->pool, &candidates, ex->functions.slots[i].key);
-    for (size_t i = 0; i < builtin_count; i++) VEC_PUSH(ex->pool, &candidates, builtins[i].name);
+    VEC_EACH (builtin, &ex->builtins) VEC_PUSH(ex->pool, &candidates, builtin.name);
     VEC_PUSH(ex->pool, &candidates, "random");
     suggest(ex, call->text, candidates.items, candidates.count);
     return false;
@@ -135,8 +135,10 @@ static bool report_unknown_operation(struct expander *ex, const struct expr *cal
 bool evaluate_call(struct expander *ex, const struct expr *call, struct value *value) {
     struct function *function = map_get_name(&ex->functions, call->text);
     if (function) return call_function(ex, call, function, value);
-    for (size_t i = 0; i < builtin_count; i++)
-        if (strcmp(builtins[i].name, call->text) == 0) return call_builtin(ex, call, &builtins[i], value);
+    for (size_t i = 0; i < ex->builtins.count; i++) {
+        const struct builtin *builtin = &ex->builtins.items[i];
+        if (strcmp(builtin->name, call->text) == 0) return call_builtin(ex, call, builtin, value);
+    }
     return report_unknown_operation(ex, call);
 }
 

@@ -5,8 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { CHECKED_AT_ONCE = 4096 };
-
 struct declaration {
     const char *name;
     struct span span;
@@ -42,16 +40,54 @@ bool declare_weights(struct expander *ex, const struct statement *statement) {
     return open_weights(ex, path, value.span);
 }
 
-struct node *random_as_integers(struct expander *ex, const struct tensor *tensor) {
+bool random_as_integers(struct expander *ex, const struct tensor_value *tensor, struct node **node) {
     struct random_weight *random = tensor->random;
-    if (random->integers) return random->integers;
-    const struct node *floats = tensor->node;
-    const struct tensor_data *data = floats->weight.data;
-    int32_t high = type_largest_integer(floats->type);
-    data = data_random_integers(ex->pool, data->name, data->rank, data->shape, random->seed, -high - 1, high);
-    random->integers = emit_weight(ex, floats->type, data, floats->span);
-    random->integers->name = floats->name;
-    return random->integers;
+    if (!random->integers) {
+        const struct node *floats = tensor->node;
+        const struct tensor_data *data = floats->weight.data;
+        int32_t high = type_largest_integer(floats->type);
+        data = data_random_integers(ex->pool, data->name, data->rank, data->shape, random->seed, -high - 1,
+                                    high);
+        if (!emit_weight(ex, floats->type, data, floats->span, &random->integers)) return false;
+        random->integers->name = floats->name;
+    }
+    *node = random->integers;
+    return true;
+}
+
+static bool refuse_integer(struct expander *ex, const struct declaration *declared,
+                           const struct tensor_data *data) {
+    int32_t high = type_largest_integer(declared->type.element);
+    double value = 0;
+    int64_t index = data_find_unfit_integer(data, high, &value);
+    return FAIL(ex, declared->span,
+                "the tensor '%s' holds %.0f at index %" PRId64 ", but %s is from %d to %d", data->name, value,
+                index, type_name(declared->type.element), -high - 1, high);
+}
+
+static bool add_weight(struct expander *ex, const struct declaration *declared,
+                       const struct tensor_data *data, struct value *value) {
+    struct node request = {.op = OP_WEIGHT,
+                           .type = declared->type.element,
+                           .quantisation.group = declared->type.group,
+                           .name = declared->name,
+                           .span = declared->span,
+                           .weight.data = data};
+    struct node *node;
+    struct refusal refusal = builder_add(&ex->builder, &request, &node);
+    *value = tensor_value(node);
+    switch (refusal.reason) {
+    case REFUSED_FLOATS_AS_I32:
+        return FAIL(ex, declared->span, "'%s' is declared i32, but the tensor '%s' holds floats",
+                    declared->name, data->name);
+    case REFUSED_GROUP:
+        return FAIL(
+            ex, declared->span,
+            "the tensor '%s' holds integers, which are taken as they are and have no groups; declare it %s",
+            data->name, type_name(request.type));
+    case REFUSED_INTEGER_RANGE: return refuse_integer(ex, declared, data);
+    default: return report_refusal(ex, &request, refusal);
+    }
 }
 
 static bool random_weight(struct expander *ex, const struct declaration *declared, const struct expr *call,
@@ -71,7 +107,7 @@ static bool random_weight(struct expander *ex, const struct declaration *declare
     ork_type type = declared->type.element;
     if (type == ORK_I32)
         data = data_random_integers(ex->pool, declared->name, rank, sizes, seed, INT32_MIN, INT32_MAX);
-    *value = tensor_value(emit_weight(ex, type, data, declared->span));
+    if (!add_weight(ex, declared, data, value)) return false;
     if (node_is_quantised_weight(value->tensor.node)) {
         value->tensor.random = POOL_NEW(ex->pool, struct random_weight);
         value->tensor.random->seed = seed;
@@ -92,39 +128,6 @@ static bool check_shape(struct expander *ex, const struct declaration *declared,
     return false;
 }
 
-static bool check_integers(struct expander *ex, const struct declaration *declared,
-                           const struct tensor_data *data) {
-    int32_t high = type_largest_integer(declared->type.element), low = -high - 1, values[CHECKED_AT_ONCE];
-    for (int64_t first = 0, total = data_count(data); first < total; first += CHECKED_AT_ONCE) {
-        int64_t count = min_i64(CHECKED_AT_ONCE, total - first);
-        data->read_integers(data, first, count, values);
-        for (int64_t i = 0; i < count; i++) {
-            bool saturated = data->wide_value && (values[i] == INT32_MIN || values[i] == INT32_MAX);
-            double value = saturated ? data->wide_value(data, first + i) : values[i];
-            if (value < low || value > high)
-                return FAIL(ex, declared->span,
-                            "the tensor '%s' holds %.0f at index %" PRId64 ", but %s is from %d to %d",
-                            data->name, value, first + i, type_name(declared->type.element), low, high);
-        }
-    }
-    return true;
-}
-
-static bool check_type(struct expander *ex, const struct declaration *declared,
-                       const struct tensor_data *data) {
-    ork_type type = declared->type.element;
-    if (type == ORK_I32 && !data->is_integer)
-        return FAIL(ex, declared->span, "'%s' is declared i32, but the tensor '%s' holds floats",
-                    declared->name, data->name);
-    if (type_is_float(type) || !data->is_integer) return true;
-    if (declared->type.group)
-        return FAIL(
-            ex, declared->span,
-            "the tensor '%s' holds integers, which are taken as they are and have no groups; declare it %s",
-            data->name, type_name(type));
-    return check_integers(ex, declared, data);
-}
-
 static bool named_weight(struct expander *ex, const struct declaration *declared, const struct expr *expr,
                          struct value *value) {
     struct value name;
@@ -137,9 +140,8 @@ static bool named_weight(struct expander *ex, const struct declaration *declared
                               "there is no weight file to take '%s' from", name.string);
     if (!ex->weights && !open_weights(ex, ex->options->weights_path, NO_SPAN)) return false;
     const struct tensor_data *data = weight_file_tensor(ex->weights, name.string, ex->diag, name.span);
-    if (!data || !check_shape(ex, declared, data) || !check_type(ex, declared, data)) return false;
+    if (!data || !check_shape(ex, declared, data) || !add_weight(ex, declared, data, value)) return false;
     warn_of_unfinished_download(data, ex->diag, name.span);
-    *value = tensor_value(emit_weight(ex, declared->type.element, data, declared->span));
     return true;
 }
 
@@ -165,24 +167,32 @@ static bool read_declaration(struct expander *ex, const struct statement *statem
     return true;
 }
 
+static bool add_input_or_state(struct expander *ex, const struct statement *statement,
+                               struct declaration *declared, struct value *value) {
+    bool is_input = statement->kind == STATEMENT_INPUT;
+    if (is_input && !claim_name(ex, &ex->input_names, "input", statement->name, &declared->name))
+        return false;
+    struct node request = {.op = is_input ? OP_INPUT : OP_STATE,
+                           .type = declared->type.element,
+                           .shape = declared->shape,
+                           .name = declared->name,
+                           .span = declared->span};
+    if (!emit_value(ex, &request, value)) return false;
+    if (!is_input) *value = new_contents(ex, value->tensor.node, NULL);
+    return true;
+}
+
 bool declare_tensor(struct expander *ex, const struct statement *statement) {
     struct declaration declared;
     struct value value;
     if (!read_declaration(ex, statement, &declared)) return false;
-    if (statement->kind == STATEMENT_WEIGHT) {
-        bool is_random = statement->value->kind == EXPR_CALL && strcmp(statement->value->text, "random") == 0;
-        if (!(is_random ? random_weight : named_weight)(ex, &declared, statement->value, &value))
-            return false;
-        value.tensor.node->quantisation.group = declared.type.group;
-    } else if (statement->kind == STATEMENT_STATE) {
-        value = new_contents(
-            ex, emit(ex, OP_STATE, declared.type.element, declared.shape, declared.span, NULL, NULL), NULL);
-    } else {
-        if (!claim_name(ex, &ex->input_names, "input", statement->name, &declared.name)) return false;
-        value = tensor_value(
-            emit(ex, OP_INPUT, declared.type.element, declared.shape, declared.span, NULL, NULL));
-    }
-    value.tensor.node->name = declared.name;
-    bind_name(ex, declared.name, value);
-    return true;
+    bool added;
+    if (statement->kind != STATEMENT_WEIGHT)
+        added = add_input_or_state(ex, statement, &declared, &value);
+    else if (statement->value->kind == EXPR_CALL && strcmp(statement->value->text, "random") == 0)
+        added = random_weight(ex, &declared, statement->value, &value);
+    else
+        added = named_weight(ex, &declared, statement->value, &value);
+    if (added) bind_name(ex, declared.name, value);
+    return added;
 }

@@ -1,16 +1,17 @@
 /* Expansion runs the program at compile time: numbers, strings, `fn`, `for` and `if` are evaluated, and each
- * operation on tensors is checked and appended to the graph. It stops at the first error. */
+ * operation on tensors goes to the graph's builder, whose refusals it words for a source. It stops at the
+ * first error. */
 #ifndef ORK_FRONTEND_LANG_EXPAND_H
 #define ORK_FRONTEND_LANG_EXPAND_H
 
 #include "base/map.h"
 #include "frontend/lang/frontend.h"
 #include "frontend/lang/syntax.h"
+#include "ir/graph/builder.h"
 
 enum {
     MAX_DEPTH = 1000, /* Of expressions, blocks and calls together. */
     MAX_STEPS = 5000000,
-    MAX_NODES = 500000,
     MAX_STRING_BYTES = 64 << 10,
     MAX_PARAMETERS = 64,
 };
@@ -36,7 +37,7 @@ struct contents {
     int64_t declared_at; /* The step of expansion that declared the state. */
 };
 
-struct tensor {
+struct tensor_value {
     struct node *node;
     struct contents *contents; /* Of a state, or of a store's result. */
     bool is_state;             /* Its name goes on to mean the latest contents. */
@@ -57,7 +58,7 @@ struct value {
             const struct value *items;
             size_t count;
         } list;
-        struct tensor tensor;
+        struct tensor_value tensor;
     };
 };
 
@@ -72,20 +73,26 @@ struct function {
     struct value result; /* VALUE_NONE until it returns. */
 };
 
+typedef struct {
+    struct builtin *items;
+    size_t count, capacity;
+} builtin_list;
+
 struct expander {
     struct pool *pool;
     struct diag *diag;
     struct graph *graph;
+    struct graph_builder builder; /* Of that graph. */
     const struct source *source;
     const struct frontend_options *options;
     struct weight_files *files;
     struct weight_file *weights; /* Where named weights now come from. */
     struct map globals, functions, defines, open_files, replaced_files, input_names, output_names, meta_keys;
+    builtin_list builtins;
     struct function *function; /* NULL at the top level. */
     const struct frame *frame;
     int depth;
     int64_t steps;
-    bool overgrown; /* `emit` has reported a limit. */
 };
 
 #define FAIL(ex, span, ...) DIAG_FAIL((ex)->diag, span, __VA_ARGS__)
@@ -122,7 +129,7 @@ bool claim_name(struct expander *ex, struct map *taken, const char *what, const 
 bool declare_tensor(struct expander *ex, const struct statement *statement);
 bool declare_weights(struct expander *ex, const struct statement *statement);
 /* The WEIGHT that a tensor with `random` set is in an exact product. */
-struct node *random_as_integers(struct expander *ex, const struct tensor *tensor);
+bool random_as_integers(struct expander *ex, const struct tensor_value *tensor, struct node **node);
 
 /* define.c */
 bool read_defines(struct expander *ex, const struct syntax *syntax);
@@ -149,20 +156,26 @@ bool to_text(struct expander *ex, const struct value *value, const char **text);
 bool to_element_type(struct expander *ex, const struct value *value, ork_type *type);
 
 /* tensor.c */
-/* Appends a node. Past a limit it also reports an error and sets `overgrown`, which `evaluate` checks. */
-struct node *emit(struct expander *ex, enum op_kind op, ork_type type, struct shape shape, struct span span,
-                  struct node *first, struct node *second);
-/* A TRAIT_MOVES operation on `operand`. */
-struct node *emit_move(struct expander *ex, enum op_kind op, struct node *operand, struct shape shape,
-                       struct span span);
-struct node *emit_cast(struct expander *ex, struct node *operand, ork_type type, struct span span);
-struct node *emit_weight(struct expander *ex, ork_type type, const struct tensor_data *data,
-                         struct span span);
+/* Reports a refusal for which the caller has no words of its own, and gives false; or true if there was none.
+ */
+bool report_refusal(struct expander *ex, const struct node *request, struct refusal refusal);
+/* Why the builder would refuse a request, which it completes if it would not. */
+enum refusal_reason objection(const struct expander *ex, struct node *request);
+bool emit(struct expander *ex, struct node *request, struct node **node);
+bool emit_value(struct expander *ex, struct node *request, struct value *result);
+/* Both replace `*node` by the result. */
+bool emit_cast(struct expander *ex, struct node **node, ork_type type, struct span span);
+bool emit_reshape(struct expander *ex, struct node **node, struct shape shape, struct span span);
+bool emit_weight(struct expander *ex, ork_type type, const struct tensor_data *data, struct span span,
+                 struct node **node);
 /* An i32 WEIGHT of one element, with a rank of 0 or 1. */
-struct node *emit_integer(struct expander *ex, int32_t integer, const char *what, int rank, struct span span);
+bool emit_integer(struct expander *ex, int32_t integer, const char *what, int rank, struct span span,
+                  struct node **node);
 /* The value of a STATE, or of the STORE that follows `earlier`. */
 struct value new_contents(struct expander *ex, struct node *node, struct contents *earlier);
-struct shape tensor_shape(const struct tensor *tensor);
+/* Floats, or integers with a scale. */
+bool stands_for_floats(const struct node *node);
+struct shape tensor_shape(const struct tensor_value *tensor);
 bool to_tensor(struct expander *ex, const struct value *value, const char *role, struct node **node);
 /* Applies a scale; refuses integers that have none. */
 bool to_floats(struct expander *ex, const struct value *value, const char *role, struct node **node);

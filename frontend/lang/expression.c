@@ -53,8 +53,7 @@ static bool evaluate_chain(struct expander *ex, const struct expr *expr, struct 
         if (item->joiner == OPERATOR_AND || item->joiner == OPERATOR_OR) {
             if (!evaluate_logic(ex, item, value)) return false;
         } else if (!evaluate(ex, item->expr, &right) ||
-                   !apply_operator(ex, item->joiner, here(ex, item->joiner_span), &left, &right, value) ||
-                   ex->overgrown) {
+                   !apply_operator(ex, item->joiner, here(ex, item->joiner_span), &left, &right, value)) {
             return false;
         }
         value->span = span_join(left.span, item->expr->span);
@@ -96,5 +95,5 @@ bool evaluate(struct expander *ex, const struct expr *expr, struct value *value)
     ex->depth--;
     value->span = here(ex, expr->span);
     if (expr->kind != EXPR_NAME) value->name = NULL;
-    return !ex->overgrown;
+    return true;
 }

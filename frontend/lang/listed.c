@@ -46,7 +46,7 @@ static bool search_items(struct expander *ex, struct search *search) {
     return true;
 }
 
-bool lower_listed(struct expander *ex, const struct call *call, struct value *result) {
+bool lower_listed(struct expander *ex, const struct builtin_call *call, struct value *result) {
     const struct value *list = &call->arguments[LIST], *below = &call->arguments[BELOW];
     struct search search = {.list = list, .below = INFINITY};
     if (!to_number(ex, &call->arguments[NUMBER], argument_role(ex, call, NUMBER), &search.wanted))

@@ -16,52 +16,58 @@ enum {
     ROPE_PAIRS_ARGUMENT,
     ROPE_FACTORS_ARGUMENT
 };
+/* The queries, the keys and the values come first, as they do among the operands. */
 enum {
-    QUERIES,
-    KEYS,
-    VALUES,
-    ATTENTION_HEAD_ARGUMENT,
+    ATTENTION_HEAD_ARGUMENT = ATTENTION_VALUES + 1,
     ATTENTION_CAUSAL_ARGUMENT,
     ATTENTION_SCALE_ARGUMENT,
     ATTENTION_MASK_ARGUMENT
 };
 
-bool lower_embed(struct expander *ex, const struct call *call, struct value *result) {
-    struct node *table, *ids;
-    if (!to_tensor(ex, &call->arguments[0], argument_role(ex, call, 0), &table) ||
-        !to_tensor(ex, &call->arguments[1], argument_role(ex, call, 1), &ids))
+/* For an operation whose first arguments are its operands. */
+static bool take_operand(struct expander *ex, const struct builtin_call *call, int index,
+                         struct node *request) {
+    return to_tensor(ex, &call->arguments[index], argument_role(ex, call, index), &request->operands[index]);
+}
+
+bool lower_embed(struct expander *ex, const struct builtin_call *call, struct value *result) {
+    const struct value *table = &call->arguments[EMBED_TABLE];
+    struct node request = {.op = OP_EMBED, .span = call->span};
+    if (!take_operand(ex, call, EMBED_TABLE, &request) || !take_operand(ex, call, EMBED_IDS, &request))
         return false;
-    if (table->shape.rank != 2)
-        return WRONG_KIND(ex, &call->arguments[0], argument_role(ex, call, 0), "a matrix, [rows, columns]");
-    if (ids->type != ORK_I32) return WRONG_KIND(ex, &call->arguments[1], argument_role(ex, call, 1), "i32");
-    if (ids->shape.rank == ORK_MAX_RANK)
+    if (request.operands[EMBED_TABLE]->quantisation.scale != 0 &&
+        !emit_cast(ex, &request.operands[EMBED_TABLE], ORK_F16, table->span))
+        return false;
+    switch (objection(ex, &request)) {
+    case REFUSED_TABLE:
+        return WRONG_KIND(ex, table, argument_role(ex, call, EMBED_TABLE), "a matrix, [rows, columns]");
+    case REFUSED_IDS:
+        return WRONG_KIND(ex, &call->arguments[EMBED_IDS], argument_role(ex, call, EMBED_IDS), "i32");
+    case REFUSED_RANK:
         return FAIL(ex, call->span, "the result would pass the limit of %d axes", ORK_MAX_RANK);
-    if (table->quantisation.scale != 0) table = emit_cast(ex, table, ORK_F16, call->arguments[0].span);
-    struct shape shape = ids->shape;
-    shape.axes[shape.rank++] = table->shape.axes[1];
-    *result = tensor_value(emit(ex, OP_EMBED, table->type, shape, call->span, table, ids));
-    return true;
+    default: return emit_value(ex, &request, result);
+    }
 }
 
-static bool check_store(struct expander *ex, const struct call *call, const struct node *state,
-                        const struct node *rows) {
-    const struct value *position = &call->arguments[2];
-    const char *reason = NULL;
-    if (!shape_equal_off_axis(&state->shape, &rows->shape, 0))
-        reason = "they must agree in all axes but the first";
-    else if (type_is_float(state->type) ? !type_is_float(rows->type) && rows->quantisation.scale == 0
-                                        : rows->type != state->type)
-        reason = "their types differ; cast the rows";
-    else if (!type_is_float(state->type) && rows->quantisation.scale != 0)
-        reason = "a state keeps no scale; drop it with cast(rows, i8)";
-    else if ((position->kind == VALUE_NUMBER ? position->number : 0) + (double)rows->shape.axes[0].factor >
-             (double)state->shape.axes[0].factor)
-        reason = "the rows would reach past its end";
-    return !reason || FAIL(ex, call->span, "cannot store %s in %s: %s", describe(ex, &call->arguments[1]),
-                           describe(ex, &call->arguments[0]), reason);
+/* NULL if there is none, or none that the source's author could mend in the call. */
+static const char *reason_against_store(struct expander *ex, const struct builtin_call *call,
+                                        struct node *request) {
+    static const char past_end[] = "the rows would reach past its end";
+    switch (objection(ex, request)) {
+    case REFUSED_STORE_AXES: return "they must agree in all axes but the first";
+    case REFUSED_STORE_TYPE: return "their types differ; cast the rows";
+    case REFUSED_STORE_SCALE: return "a state keeps no scale; drop it with cast(rows, i8)";
+    case REFUSED_STORE_END: return past_end;
+    case NOT_REFUSED: break;
+    default: return NULL;
+    }
+    /* Any other position is checked in each run. */
+    const struct value *position = &call->arguments[STORE_POSITION];
+    int64_t room = request->shape.axes[0].factor - request->operands[STORE_ROWS]->shape.axes[0].factor;
+    return position->kind == VALUE_NUMBER && position->number > (double)room ? past_end : NULL;
 }
 
-bool lower_store(struct expander *ex, const struct call *call, struct value *result) {
+bool lower_store(struct expander *ex, const struct builtin_call *call, struct value *result) {
     const struct value *target = &call->arguments[0];
     if (target->kind != VALUE_TENSOR || !target->tensor.contents)
         return WRONG_KIND(ex, target, "what store writes to", "a state");
@@ -70,36 +76,44 @@ bool lower_store(struct expander *ex, const struct call *call, struct value *res
         return FAIL_WITH_HINT(ex, target->span, "give store the state's own name",
                               "%s is what a state held before the store on line %u", describe(ex, target),
                               target->tensor.contents->next_store->span.line);
-    struct node *state = latest->node, *rows, *position;
-    if (!to_tensor(ex, &call->arguments[1], argument_role(ex, call, 1), &rows) ||
-        !to_position(ex, &call->arguments[2], argument_role(ex, call, 2), &position) ||
-        !check_store(ex, call, state, rows))
+    struct node request = {.op = OP_STORE, .operands[STORE_STATE] = latest->node, .span = call->span};
+    const struct value *given_rows = &call->arguments[STORE_ROWS];
+    if (!take_operand(ex, call, STORE_ROWS, &request) ||
+        !to_position(ex, &call->arguments[STORE_POSITION], argument_role(ex, call, STORE_POSITION),
+                     &request.operands[STORE_POSITION]))
         return false;
-    if (rows->type != state->type) rows = emit_cast(ex, rows, state->type, call->arguments[1].span);
-    struct node *node = emit(ex, OP_STORE, state->type, state->shape, call->span, state, rows);
-    node->operands[2] = position;
+    struct node **rows = &request.operands[STORE_ROWS];
+    ork_type type = latest->node->type;
+    bool converts = type_is_float(type) && stands_for_floats(*rows) && (*rows)->type != type;
+    if (converts && !emit_cast(ex, rows, type, given_rows->span)) return false;
+    const char *reason = reason_against_store(ex, call, &request);
+    if (reason)
+        return FAIL(ex, call->span, "cannot store %s in %s: %s", describe(ex, given_rows),
+                    describe(ex, target), reason);
+    struct node *node;
+    if (!emit(ex, &request, &node)) return false;
     *result = new_contents(ex, node, latest);
     return true;
 }
 
 /* An argument of shape [..., rows, heads * head]. A `head` of 0 becomes the whole row. */
-static bool heads_argument(struct expander *ex, const struct call *call, int index, int64_t *head,
+static bool heads_argument(struct expander *ex, const struct builtin_call *call, int index, int64_t *head,
                            struct node **node) {
     const struct value *argument = &call->arguments[index];
     const char *role = argument_role(ex, call, index);
     if (!to_floats(ex, argument, role, node)) return false;
     const struct shape *shape = &(*node)->shape;
-    if (shape->rank < 2 || axis_from_end(shape, -1).dim != NO_DIM)
+    if (*head == 0 && shape->rank > 0) *head = axis_from_end(shape, -1).factor;
+    enum refusal_reason reason = check_heads(shape, *head);
+    if (reason == REFUSED_HEAD_ROWS)
         return FAIL(ex, argument->span,
                     "%s must be [..., rows, heads * head], with no dim in the last axis, not %s", role,
                     describe(ex, argument));
-    if (*head == 0) *head = axis_from_end(shape, -1).factor;
-    if (axis_from_end(shape, -1).factor % *head == 0) return true;
-    return FAIL(ex, argument->span, "the rows of %s are not whole heads of %" PRId64, describe(ex, argument),
-                *head);
+    return !reason || FAIL(ex, argument->span, "the rows of %s are not whole heads of %" PRId64,
+                           describe(ex, argument), *head);
 }
 
-static bool head_argument(struct expander *ex, const struct call *call, int index, int64_t *head) {
+static bool head_argument(struct expander *ex, const struct builtin_call *call, int index, int64_t *head) {
     *head = 0;
     return !is_given(&call->arguments[index]) ||
            to_integer(ex, &call->arguments[index], argument_role(ex, call, index), 1, MAX_ELEMENTS, head);
@@ -127,7 +141,7 @@ static bool has_factor_for_each(const struct value *factors, int64_t pairs) {
            shape_equal(&node->shape, &(struct shape){1, {constant_extent(pairs)}});
 }
 
-static bool make_frequencies(struct expander *ex, const struct call *call, int64_t pairs,
+static bool make_frequencies(struct expander *ex, const struct builtin_call *call, int64_t pairs,
                              struct node **node) {
     const struct value *factors = &call->arguments[ROPE_FACTORS_ARGUMENT];
     double base = DEFAULT_ROPE_BASE;
@@ -147,101 +161,92 @@ static bool make_frequencies(struct expander *ex, const struct call *call, int64
             return FAIL(ex, call->span, "the frequency of pair %" PRId64 " is too large for f32", pair);
         frequencies[pair] = (float)frequency;
     }
-    *node = emit_weight(ex, ORK_F32, data_from_floats(ex->pool, "rope frequencies", 1, &pairs, frequencies),
-                        call->span);
-    return true;
+    const struct tensor_data *data = data_from_floats(ex->pool, "rope frequencies", 1, &pairs, frequencies);
+    return emit_weight(ex, ORK_F32, data, call->span, node);
 }
 
-bool lower_rope(struct expander *ex, const struct call *call, struct value *result) {
+static bool pairs_argument(struct expander *ex, const struct builtin_call *call, bool *adjacent) {
     const struct value *pairs = &call->arguments[ROPE_PAIRS_ARGUMENT];
-    struct node *x, *position, *frequencies;
-    int64_t head;
-    if (!head_argument(ex, call, ROPE_HEAD_ARGUMENT, &head) ||
-        !heads_argument(ex, call, ROPE_X_ARGUMENT, &head, &x) ||
+    if (!is_given(pairs)) return true;
+    const char *pairing = pairs->kind == VALUE_STRING ? pairs->string : "";
+    *adjacent = strcmp(pairing, "adjacent") == 0;
+    if (*adjacent || strcmp(pairing, "half") == 0) return true;
+    return WRONG_KIND(ex, pairs, argument_role(ex, call, ROPE_PAIRS_ARGUMENT), "\"half\" or \"adjacent\"");
+}
+
+bool lower_rope(struct expander *ex, const struct builtin_call *call, struct value *result) {
+    struct node request = {.op = OP_ROPE, .span = call->span, .rope = {0}};
+    struct node **operands = request.operands;
+    int64_t *head = &request.rope.head;
+    if (!head_argument(ex, call, ROPE_HEAD_ARGUMENT, head) ||
+        !heads_argument(ex, call, ROPE_X_ARGUMENT, head, &operands[OPERAND_X]) ||
         !to_position(ex, &call->arguments[ROPE_POSITION_ARGUMENT],
-                     argument_role(ex, call, ROPE_POSITION_ARGUMENT), &position))
+                     argument_role(ex, call, ROPE_POSITION_ARGUMENT), &operands[ROPE_POSITION]))
         return false;
-    if (head % 2)
-        return FAIL(ex, call->span, "rope turns pairs, so its head must be even, not %" PRId64, head);
-    const char *pairing = pairs->kind == VALUE_STRING ? pairs->string : is_given(pairs) ? "" : "half";
-    bool adjacent = strcmp(pairing, "adjacent") == 0;
-    if (!adjacent && strcmp(pairing, "half") != 0)
-        return WRONG_KIND(ex, pairs, argument_role(ex, call, ROPE_PAIRS_ARGUMENT),
-                          "\"half\" or \"adjacent\"");
-    if (!make_frequencies(ex, call, head / 2, &frequencies)) return false;
-    struct node *node = emit(ex, OP_ROPE, x->type, x->shape, call->span, x, position);
-    node->operands[2] = frequencies;
-    node->rope.head = head;
-    node->rope.adjacent = adjacent;
-    *result = tensor_value(node);
-    return true;
+    if (check_rope_heads(&operands[OPERAND_X]->shape, *head) == REFUSED_ODD_HEAD)
+        return FAIL(ex, call->span, "rope turns pairs, so its head must be even, not %" PRId64, *head);
+    if (!pairs_argument(ex, call, &request.rope.adjacent)) return false;
+    if (!make_frequencies(ex, call, *head / 2, &operands[ROPE_FREQUENCIES])) return false;
+    return emit_value(ex, &request, result);
 }
 
-static bool check_attention(struct expander *ex, const struct call *call, struct node *const operands[3]) {
-    const struct shape *q = &operands[QUERIES]->shape, *k = &operands[KEYS]->shape;
-    struct shape q_batch = shape_leading(q, q->rank - 2), k_batch = shape_leading(k, k->rank - 2);
-    const struct value *arguments = call->arguments;
-    if (!shape_equal(k, &operands[VALUES]->shape))
-        return FAIL(ex, call->span, "the keys, %s, and the values, %s, must have the same shape",
-                    describe(ex, &arguments[KEYS]), describe(ex, &arguments[VALUES]));
-    const char *reason = NULL;
-    if (!shape_equal(&q_batch, &k_batch))
-        reason = "their leading axes differ";
-    else if (axis_from_end(q, -1).factor % axis_from_end(k, -1).factor != 0)
-        reason = "the queries' heads must be a multiple of the keys'";
-    return !reason || FAIL(ex, call->span, "the queries, %s, do not go with the keys, %s: %s",
-                           describe(ex, &arguments[QUERIES]), describe(ex, &arguments[KEYS]), reason);
-}
-
-static bool to_mask(struct expander *ex, const struct call *call, struct node *const operands[3],
-                    int64_t head, struct node **mask) {
+/* A mask's axes before [heads, queries, keys] go if they are all 1. */
+static bool to_mask(struct expander *ex, const struct builtin_call *call, struct node **mask) {
     const struct value *argument = &call->arguments[ATTENTION_MASK_ARGUMENT];
     if (!to_floats(ex, argument, argument_role(ex, call, ATTENTION_MASK_ARGUMENT), mask)) return false;
-    const struct shape *q = &operands[QUERIES]->shape;
-    struct extent heads = constant_extent(axis_from_end(q, -1).factor / head);
-    struct shape scores = {3, {heads, axis_from_end(q, -2), axis_from_end(&operands[KEYS]->shape, -2)}};
-    struct shape batch = shape_leading(q, q->rank - 2), matrices = (*mask)->shape, joint;
-    struct shape leading = shape_leading(&matrices, (int)max_i64(matrices.rank - 3, 0));
-    while (matrices.rank > 3) matrices = shape_without_axis(&matrices, 0);
-
-    bool is_shared = shape_can_become(&leading, &(struct shape){0});
-    if (!shape_broadcast(&scores, &matrices, &joint) || !shape_equal(&joint, &scores))
-        return FAIL(ex, argument->span,
-                    "the mask, %s, does not broadcast to [heads, queries, keys], which is %s",
-                    describe(ex, argument), shape_text(ex->graph, &scores));
-    if (!is_shared && !shape_equal(&leading, &batch))
-        return FAIL(ex, argument->span,
-                    "before [heads, queries, keys], the mask, %s, must have all of the queries' leading "
-                    "axes, %s, or none",
-                    describe(ex, argument), shape_text(ex->graph, &batch));
-    if (is_shared && leading.rank > 0) *mask = emit_move(ex, OP_RESHAPE, *mask, matrices, argument->span);
-    return true;
+    struct shape matrices = (*mask)->shape;
+    while (matrices.rank > 3 && extent_equal(matrices.axes[0], constant_extent(1)))
+        matrices = shape_without_axis(&matrices, 0);
+    if (matrices.rank > 3 || matrices.rank == (*mask)->shape.rank) return true;
+    return emit_reshape(ex, mask, matrices, argument->span);
 }
 
-bool lower_attention(struct expander *ex, const struct call *call, struct value *result) {
-    const struct value *causal = &call->arguments[ATTENTION_CAUSAL_ARGUMENT];
-    struct node *operands[3], *position = NULL, *mask = NULL;
-    int64_t head;
-    if (!head_argument(ex, call, ATTENTION_HEAD_ARGUMENT, &head)) return false;
-    for (int i = QUERIES; i <= VALUES; i++)
-        if (!heads_argument(ex, call, i, &head, &operands[i])) return false;
-    double factor = 1 / sqrt((double)head);
-    if (!check_attention(ex, call, operands) ||
-        !positive_argument(ex, call, ATTENTION_SCALE_ARGUMENT, true, &factor))
-        return false;
-    if (is_given(causal) &&
-        !to_position(ex, causal, argument_role(ex, call, ATTENTION_CAUSAL_ARGUMENT), &position))
-        return false;
-    if (is_given(&call->arguments[ATTENTION_MASK_ARGUMENT]) && !to_mask(ex, call, operands, head, &mask))
-        return false;
+static bool refuse_keys(struct expander *ex, const struct builtin_call *call, const char *reason) {
+    return FAIL(ex, call->span, "the queries, %s, do not go with the keys, %s: %s",
+                describe(ex, &call->arguments[ATTENTION_QUERIES]),
+                describe(ex, &call->arguments[ATTENTION_KEYS]), reason);
+}
 
-    struct node *q = operands[QUERIES];
-    struct node *node = emit(ex, OP_ATTENTION, q->type, q->shape, call->span, q, operands[KEYS]);
-    node->operands[2] = operands[VALUES];
-    node->operands[3] = position;
-    node->operands[4] = mask;
-    node->attention.head = head;
-    node->attention.scale = (float)factor;
-    *result = tensor_value(node);
-    return true;
+static bool emit_attention(struct expander *ex, const struct builtin_call *call, struct node *request,
+                           struct value *result) {
+    const struct value *mask = &call->arguments[ATTENTION_MASK_ARGUMENT];
+    const struct shape *queries = &request->operands[ATTENTION_QUERIES]->shape;
+    struct shape batches = shape_leading(queries, queries->rank - 2);
+    struct shape scores = attention_scores(request);
+    switch (objection(ex, request)) {
+    case REFUSED_KEYS_AND_VALUES:
+        return FAIL(ex, call->span, "the keys, %s, and the values, %s, must have the same shape",
+                    describe(ex, &call->arguments[ATTENTION_KEYS]),
+                    describe(ex, &call->arguments[ATTENTION_VALUES]));
+    case REFUSED_LEADING_AXES: return refuse_keys(ex, call, "their leading axes differ");
+    case REFUSED_SHARED_HEADS:
+        return refuse_keys(ex, call, "the queries' heads must be a multiple of the keys'");
+    case REFUSED_MASK_SHAPE:
+        return FAIL(ex, mask->span, "the mask, %s, does not broadcast to [heads, queries, keys], which is %s",
+                    describe(ex, mask), shape_text(ex->graph, &scores));
+    case REFUSED_MASK_AXES:
+        return FAIL(ex, mask->span,
+                    "before [heads, queries, keys], the mask, %s, must have all of the queries' leading "
+                    "axes, %s, or none",
+                    describe(ex, mask), shape_text(ex->graph, &batches));
+    default: return emit_value(ex, request, result);
+    }
+}
+
+bool lower_attention(struct expander *ex, const struct builtin_call *call, struct value *result) {
+    const struct value *causal = &call->arguments[ATTENTION_CAUSAL_ARGUMENT];
+    struct node request = {.op = OP_ATTENTION, .span = call->span, .attention = {0}};
+    struct node **operands = request.operands;
+    if (!head_argument(ex, call, ATTENTION_HEAD_ARGUMENT, &request.attention.head)) return false;
+    for (int i = ATTENTION_QUERIES; i <= ATTENTION_VALUES; i++)
+        if (!heads_argument(ex, call, i, &request.attention.head, &operands[i])) return false;
+    double scale = 1 / sqrt((double)request.attention.head);
+    if (!positive_argument(ex, call, ATTENTION_SCALE_ARGUMENT, true, &scale)) return false;
+    request.attention.scale = (float)scale;
+    if (is_given(causal) && !to_position(ex, causal, argument_role(ex, call, ATTENTION_CAUSAL_ARGUMENT),
+                                         &operands[ATTENTION_POSITION]))
+        return false;
+    if (is_given(&call->arguments[ATTENTION_MASK_ARGUMENT]) && !to_mask(ex, call, &operands[ATTENTION_MASK]))
+        return false;
+    return emit_attention(ex, call, &request, result);
 }

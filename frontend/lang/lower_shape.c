@@ -61,22 +61,23 @@ static bool to_new_shape(struct expander *ex, const struct value *list, const st
     return false;
 }
 
-bool lower_reshape(struct expander *ex, const struct call *call, struct value *result) {
+bool lower_reshape(struct expander *ex, const struct builtin_call *call, struct value *result) {
     struct node *x;
     struct shape shape;
     if (!to_tensor(ex, &call->arguments[0], argument_role(ex, call, 0), &x) ||
         !to_new_shape(ex, &call->arguments[1], &x->shape, &shape))
         return false;
-    if (!shape_can_become(&x->shape, &shape))
+    struct node request = {.op = OP_RESHAPE, .operands = {x}, .shape = shape, .span = call->span};
+    if (objection(ex, &request) == REFUSED_RESHAPE)
         return FAIL(ex, call->span, "cannot reshape %s to %s: %s", describe(ex, &call->arguments[0]),
                     shape_text(ex->graph, &shape),
                     same_volume(&x->shape, &shape) ? "a dim must stay the leading factor of an axis"
                                                    : "their numbers of elements differ");
-    *result = tensor_value(emit_move(ex, OP_RESHAPE, x, shape, call->span));
-    return true;
+    return emit_value(ex, &request, result);
 }
 
-static bool to_permutation(struct expander *ex, const struct call *call, int permutation[ORK_MAX_RANK]) {
+static bool to_permutation(struct expander *ex, const struct builtin_call *call,
+                           int permutation[ORK_MAX_RANK]) {
     const struct value *x = &call->arguments[0], *axes = &call->arguments[1];
     int rank = x->tensor.node->shape.rank;
     if (!is_given(axes)) {
@@ -99,24 +100,18 @@ static bool to_permutation(struct expander *ex, const struct call *call, int per
     return true;
 }
 
-bool lower_transpose(struct expander *ex, const struct call *call, struct value *result) {
+bool lower_transpose(struct expander *ex, const struct builtin_call *call, struct value *result) {
     const struct value *operand = &call->arguments[0];
     const char *role = argument_role(ex, call, 0);
-    int permutation[ORK_MAX_RANK] = {0};
+    struct node request = {.op = OP_TRANSPOSE, .span = call->span, .permutation = {0}};
     if (operand->kind != VALUE_TENSOR) return WRONG_KIND(ex, operand, role, "a tensor");
-    if (!to_permutation(ex, call, permutation)) return false;
-    if (operand->tensor.node->op == OP_WEIGHT && operand->tensor.node->shape.rank == 2) {
+    if (!to_permutation(ex, call, request.permutation)) return false;
+    if (node_is_weight_matrix(operand->tensor.node)) {
         *result = *operand;
-        result->tensor.transposed ^= permutation[0] == 1;
+        result->tensor.transposed ^= request.permutation[0] == 1;
         return true;
     }
-    struct node *x;
-    if (!to_tensor(ex, operand, role, &x)) return false;
-    struct shape shape = x->shape;
-    for (int i = 0; i < shape.rank; i++) shape.axes[i] = x->shape.axes[permutation[i]];
-    *result = tensor_value(emit_move(ex, OP_TRANSPOSE, x, shape, call->span));
-    memcpy(result->tensor.node->permutation, permutation, sizeof permutation);
-    return true;
+    return to_tensor(ex, operand, role, &request.operands[OPERAND_X]) && emit_value(ex, &request, result);
 }
 
 /* A place along an axis: `offset`, after `base` if that has a dim. */
@@ -131,7 +126,7 @@ static struct place place_from_end(struct extent axis, int64_t offset) {
 }
 
 /* An argument that is left out leaves `place` alone. */
-static bool to_place(struct expander *ex, const struct call *call, int index, struct extent axis,
+static bool to_place(struct expander *ex, const struct builtin_call *call, int index, struct extent axis,
                      struct place *place) {
     const struct value *argument = &call->arguments[index];
     int64_t offset;
@@ -155,7 +150,7 @@ static bool distance(struct place start, struct place end, struct extent *length
            end.offset == 0;
 }
 
-bool lower_slice(struct expander *ex, const struct call *call, struct value *result) {
+bool lower_slice(struct expander *ex, const struct builtin_call *call, struct value *result) {
     const struct value *operand = &call->arguments[0];
     struct node *x;
     int axis;
@@ -175,57 +170,53 @@ bool lower_slice(struct expander *ex, const struct call *call, struct value *res
                               "the size of this slice of %s would be a dim plus or minus a constant",
                               describe(ex, operand));
     if (start_scales) start.offset = start.base.factor;
-    if ((start.offset < 0 && whole.dim == NO_DIM) || start.offset >= whole.factor ||
-        (length.factor > 0 && !slice_fits(ex->graph, whole, start.offset, length)))
-        return FAIL(ex, call->span, "this slice reaches outside axis %d of %s%s", axis, describe(ex, operand),
-                    whole.dim == NO_DIM && length.dim == NO_DIM ? ""
-                                                                : " for some run-time values of the dim");
-    if (length.factor <= 0) return FAIL(ex, call->span, "this slice of %s is empty", describe(ex, operand));
 
-    struct shape shape = x->shape;
-    shape.axes[axis] = length;
-    struct node *node = emit_move(ex, OP_SLICE, x, shape, call->span);
-    node->along.axis = axis;
-    node->along.start = start.offset;
-    node->along.start_scales = start_scales;
-    *result = tensor_value(node);
-    return true;
+    struct node request = {
+        .op = OP_SLICE, .operands = {x}, .span = call->span, .along = {axis, start.offset, start_scales}};
+    request.shape.axes[axis] = length;
+    bool has_dim = whole.dim != NO_DIM || length.dim != NO_DIM;
+    switch (objection(ex, &request)) {
+    case REFUSED_SLICE_OUTSIDE:
+        return FAIL(ex, call->span, "this slice reaches outside axis %d of %s%s", axis, describe(ex, operand),
+                    has_dim ? " for some run-time values of the dim" : "");
+    case REFUSED_SLICE_EMPTY: return FAIL(ex, call->span, "this slice of %s is empty", describe(ex, operand));
+    default: return emit_value(ex, &request, result);
+    }
 }
 
 /* Brings both to the first one's type, where that loses no meaning. */
-static bool unify_types(struct expander *ex, const struct call *call, struct node **a, struct node **b) {
-    if ((*a)->type == (*b)->type && (*a)->quantisation.scale == (*b)->quantisation.scale) return true;
-    if ((!type_is_float((*a)->type) && (*a)->quantisation.scale == 0) ||
-        (!type_is_float((*b)->type) && (*b)->quantisation.scale == 0))
-        return FAIL_WITH_HINT(ex, call->span, "cast one to the other's type",
-                              "cannot join %s and %s: their types differ", describe(ex, &call->arguments[0]),
-                              describe(ex, &call->arguments[1]));
-    if ((*a)->quantisation.scale != 0) *a = emit_cast(ex, *a, ORK_F16, call->arguments[0].span);
-    if ((*b)->type != (*a)->type) *b = emit_cast(ex, *b, (*a)->type, call->arguments[1].span);
-    return true;
+static bool unify_types(struct expander *ex, const struct builtin_call *call, struct node **a,
+                        struct node **b) {
+    if ((*a)->type == (*b)->type && quantisation_equal((*a)->quantisation, (*b)->quantisation)) return true;
+    if (!stands_for_floats(*a) || !stands_for_floats(*b)) return true;
+    if ((*a)->quantisation.scale != 0 && !emit_cast(ex, a, ORK_F16, call->arguments[0].span)) return false;
+    return (*b)->type == (*a)->type || emit_cast(ex, b, (*a)->type, call->arguments[1].span);
 }
 
-bool lower_concat(struct expander *ex, const struct call *call, struct value *result) {
-    const struct value *first = &call->arguments[0], *second = &call->arguments[1];
-    struct node *a, *b;
+bool lower_concat(struct expander *ex, const struct builtin_call *call, struct value *result) {
+    const struct value *first = &call->arguments[0];
+    const struct value *second = &call->arguments[1];
+    struct node *a;
+    struct node *b;
     int axis;
     if (!to_tensor(ex, first, argument_role(ex, call, 0), &a) ||
         !to_tensor(ex, second, argument_role(ex, call, 1), &b) ||
         !to_axis(ex, &call->arguments[2], first, &axis) || !unify_types(ex, call, &a, &b))
         return false;
-    if (!shape_equal_off_axis(&a->shape, &b->shape, axis))
+    struct node request = {.op = OP_CONCAT, .operands = {a, b}, .span = call->span, .along.axis = axis};
+    switch (objection(ex, &request)) {
+    case REFUSED_CONCAT_TYPES:
+        return FAIL_WITH_HINT(ex, call->span, "cast one to the other's type",
+                              "cannot join %s and %s: their types differ", describe(ex, first),
+                              describe(ex, second));
+    case REFUSED_CONCAT_AXES:
         return FAIL(ex, call->span, "cannot join %s and %s along axis %d: their other axes differ",
                     describe(ex, first), describe(ex, second), axis);
-    if (a->shape.axes[axis].dim != b->shape.axes[axis].dim)
+    case REFUSED_CONCAT_DIMS:
         return FAIL_WITH_HINT(
             ex, call->span, SIZES_HINT, "cannot join %s and %s along axis %d: its size would be %s + %s",
             describe(ex, first), describe(ex, second), axis, extent_text(ex->graph, a->shape.axes[axis]),
             extent_text(ex->graph, b->shape.axes[axis]));
-    struct shape shape = a->shape;
-    shape.axes[axis].factor += b->shape.axes[axis].factor;
-    struct node *node = emit_move(ex, OP_CONCAT, a, shape, call->span);
-    node->operands[1] = b;
-    node->along.axis = axis;
-    *result = tensor_value(node);
-    return true;
+    default: return emit_value(ex, &request, result);
+    }
 }

@@ -1,5 +1,5 @@
 /* Expands statements, and with them the whole program. */
-#include "frontend/lang/expand.h"
+#include "frontend/lang/builtin.h"
 
 #include <string.h>
 
@@ -35,17 +35,17 @@ static bool expand_dim(struct expander *ex, const struct statement *statement) {
     struct dim dim = {.name = statement->name->text};
     struct span span = here(ex, statement->name->span);
     if (ex->function) return FAIL(ex, span, "a dim belongs to the whole program; declare it outside any fn");
-    for (int i = 0; i < graph->dim_count; i++)
-        if (strcmp(graph->dims[i].name, dim.name) == 0)
-            return FAIL(ex, span, "the dim '%s' is declared twice", dim.name);
-    if (graph->dim_count == MAX_DIMS)
-        return FAIL(ex, span, "the program passes the limit of %d dims", MAX_DIMS);
     struct value bound;
     if (!evaluate(ex, statement->value, &bound) || !apply_define(ex, statement, &bound) ||
         !to_integer(ex, &bound, "the bound of a dim", 1, MAX_ELEMENTS, &dim.bound))
         return false;
-    bind_name(ex, dim.name, (struct value){.kind = VALUE_SIZE, .size = {1, graph->dim_count}});
-    graph->dims[graph->dim_count++] = dim;
+    struct refusal refusal = builder_add_dim(&ex->builder, dim);
+    if (refusal.reason == REFUSED_NAME_TAKEN)
+        return FAIL(ex, span, "the dim '%s' is declared twice", dim.name);
+    if (refusal.reason == REFUSED_TOO_MANY_DIMS)
+        return FAIL(ex, span, "the program passes the limit of %d dims", MAX_DIMS);
+    if (refusal.reason) return FAIL(ex, span, "this dim is refused: %s", refusal_text(ex->pool, refusal));
+    bind_name(ex, dim.name, (struct value){.kind = VALUE_SIZE, .size = {1, graph->dim_count - 1}});
     return true;
 }
 
@@ -87,8 +87,9 @@ static bool expand_output(struct expander *ex, const struct statement *statement
     if (!(value.kind == VALUE_TENSOR ? to_tensor : to_operand)(ex, &value, "an output", &output.value))
         return false;
     if (statement->name->kind == EXPR_NAME) bind_and_label(ex, output.name, value);
-    VEC_PUSH(ex->pool, &ex->graph->outputs, output);
-    return true;
+    struct refusal refusal = builder_add_output(&ex->builder, output);
+    return !refusal.reason ||
+           FAIL(ex, output.span, "this output is refused: %s", refusal_text(ex->pool, refusal));
 }
 
 static bool expand_binding(struct expander *ex, const struct statement *statement) {
@@ -187,8 +188,7 @@ static bool expand_statement(struct expander *ex, const struct statement *statem
 bool expand_block(struct expander *ex, const struct statement *first) {
     for (const struct statement *statement = first; statement && !has_returned(ex);
          statement = statement->next) {
-        if (!descend(ex, here(ex, statement->span)) || !expand_statement(ex, statement) || ex->overgrown)
-            return false;
+        if (!descend(ex, here(ex, statement->span)) || !expand_statement(ex, statement)) return false;
         ex->depth--;
     }
     return true;
@@ -199,6 +199,8 @@ bool frontend_build(const struct source *source, const struct frontend_options *
     struct expander ex = {.pool = graph->pool,
                           .diag = diag,
                           .graph = graph,
+                          .builder = {.graph = graph},
+                          .builtins = list_builtins(graph->pool),
                           .source = source,
                           .options = options,
                           .files = files};

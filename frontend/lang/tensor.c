@@ -1,57 +1,59 @@
 /* From values to the graph's nodes. */
 #include "frontend/lang/expand.h"
 
-#include <float.h>
-#include <math.h>
-
-struct node *emit(struct expander *ex, enum op_kind op, ork_type type, struct shape shape, struct span span,
-                  struct node *first, struct node *second) {
-    struct node *node = graph_add(ex->graph, op, type, shape, span);
-    node->operands[0] = first;
-    node->operands[1] = second;
-    if (ex->overgrown) return node;
-    if (ex->graph->nodes.count > MAX_NODES)
-        diag_error(ex->diag, span, "the program passes the limit of %d operations", MAX_NODES);
-    else if (shape_largest_count(ex->graph, &shape) > MAX_ELEMENTS)
-        diag_error(ex->diag, span, "%s is too large: it passes the limit of %d elements",
-                   node_type_text(ex->graph, node), MAX_ELEMENTS);
-    else
-        return node;
-    ex->overgrown = true;
-    return node;
+bool report_refusal(struct expander *ex, const struct node *request, struct refusal refusal) {
+    if (!refusal.reason) return true;
+    if (refusal.reason == REFUSED_TOO_MANY_NODES)
+        return FAIL(ex, request->span, "the program passes the limit of %d operations", MAX_NODES);
+    if (refusal.reason == REFUSED_TOO_LARGE)
+        return FAIL(ex, request->span, "%s is too large: it passes the limit of %d elements",
+                    node_type_text(ex->graph, request), MAX_ELEMENTS);
+    return FAIL(ex, request->span, "this %s is refused: %s", op_infos[request->op].name,
+                refusal_text(ex->pool, refusal));
 }
 
-struct node *emit_move(struct expander *ex, enum op_kind op, struct node *operand, struct shape shape,
-                       struct span span) {
-    struct node *node = emit(ex, op, operand->type, shape, span, operand, NULL);
-    node->quantisation.scale = operand->quantisation.scale;
-    return node;
+enum refusal_reason objection(const struct expander *ex, struct node *request) {
+    return builder_check(&ex->builder, request).reason;
 }
 
-struct node *emit_cast(struct expander *ex, struct node *operand, ork_type type, struct span span) {
-    return emit(ex, OP_CAST, type, operand->shape, span, operand, NULL);
+bool emit(struct expander *ex, struct node *request, struct node **node) {
+    return report_refusal(ex, request, builder_add(&ex->builder, request, node));
 }
 
-struct node *emit_weight(struct expander *ex, ork_type type, const struct tensor_data *data,
-                         struct span span) {
-    struct shape shape = {.rank = data->rank};
-    for (int i = 0; i < data->rank; i++) shape.axes[i] = constant_extent(data->shape[i]);
-    struct node *node = emit(ex, OP_WEIGHT, type, shape, span, NULL, NULL);
-    node->weight.data = data;
-    return node;
+bool emit_value(struct expander *ex, struct node *request, struct value *result) {
+    struct node *node;
+    if (!emit(ex, request, &node)) return false;
+    *result = tensor_value(node);
+    return true;
 }
 
-struct node *emit_integer(struct expander *ex, int32_t integer, const char *what, int rank,
-                          struct span span) {
+bool emit_cast(struct expander *ex, struct node **node, ork_type type, struct span span) {
+    return emit(ex, &(struct node){.op = OP_CAST, .operands = {*node}, .type = type, .span = span}, node);
+}
+
+bool emit_reshape(struct expander *ex, struct node **node, struct shape shape, struct span span) {
+    return emit(ex, &(struct node){.op = OP_RESHAPE, .operands = {*node}, .shape = shape, .span = span},
+                node);
+}
+
+bool emit_weight(struct expander *ex, ork_type type, const struct tensor_data *data, struct span span,
+                 struct node **node) {
+    return emit(ex, &(struct node){.op = OP_WEIGHT, .type = type, .span = span, .weight.data = data}, node);
+}
+
+bool emit_integer(struct expander *ex, int32_t integer, const char *what, int rank, struct span span,
+                  struct node **node) {
     int32_t *stored = POOL_NEW(ex->pool, int32_t);
     *stored = integer;
     const char *name = pool_printf(ex->pool, "%s %d", what, integer);
-    return emit_weight(ex, ORK_I32, data_from_integers(ex->pool, name, rank, (int64_t[]){1}, stored), span);
+    return emit_weight(ex, ORK_I32, data_from_integers(ex->pool, name, rank, (int64_t[]){1}, stored), span,
+                       node);
 }
 
 struct value new_contents(struct expander *ex, struct node *node, struct contents *earlier) {
     struct value value = tensor_value(node);
-    struct contents *contents = value.tensor.contents = POOL_NEW(ex->pool, struct contents);
+    struct contents *contents = POOL_NEW(ex->pool, struct contents);
+    value.tensor.contents = contents;
     contents->node = node;
     contents->latest = earlier ? earlier->latest : POOL_NEW(ex->pool, struct contents *);
     *contents->latest = contents;
@@ -63,21 +65,25 @@ struct value new_contents(struct expander *ex, struct node *node, struct content
 
 /* A store writes in place, so contents that are used after it are copied just before it. */
 static bool keep_contents(struct expander *ex, struct contents *contents, struct span span) {
-    enum { MOVES_IN_A_STEP = 64 };
+    enum { MOVES_IN_A_STEP = 64 }; /* Renumbering this many nodes takes as long as a step of expansion. */
     if (contents->copy) return true;
-    contents->copy = emit_cast(ex, contents->node, contents->node->type, span);
-    graph_move_last_before(ex->graph, contents->next_store);
+    struct refusal refusal = builder_copy_contents(&ex->builder, contents->node, span, &contents->copy);
+    if (!report_refusal(ex, &(struct node){.op = OP_CAST, .span = span}, refusal)) return false;
     return spend(ex, (int64_t)(ex->graph->nodes.count - contents->copy->id) / MOVES_IN_A_STEP, span);
 }
 
-struct shape tensor_shape(const struct tensor *tensor) {
+bool stands_for_floats(const struct node *node) {
+    return type_is_float(node->type) || node->quantisation.scale != 0;
+}
+
+struct shape tensor_shape(const struct tensor_value *tensor) {
     const struct shape *shape = &tensor->node->shape;
     return tensor->transposed ? (struct shape){2, {shape->axes[1], shape->axes[0]}} : *shape;
 }
 
 bool to_tensor(struct expander *ex, const struct value *value, const char *role, struct node **node) {
     if (value->kind != VALUE_TENSOR) return WRONG_KIND(ex, value, role, "a tensor");
-    const struct tensor *tensor = &value->tensor;
+    const struct tensor_value *tensor = &value->tensor;
     if (node_is_quantised_weight(tensor->node))
         return FAIL_WITH_HINT(
             ex, value->span, "declare it f16 to use it here",
@@ -88,16 +94,15 @@ bool to_tensor(struct expander *ex, const struct value *value, const char *role,
         if (!keep_contents(ex, tensor->contents, value->span)) return false;
         *node = tensor->contents->copy;
     }
-    if (tensor->transposed) {
-        *node = emit_move(ex, OP_TRANSPOSE, *node, tensor_shape(tensor), value->span);
-        (*node)->permutation[0] = 1;
-    }
-    return true;
+    if (!tensor->transposed) return true;
+    struct node request = {
+        .op = OP_TRANSPOSE, .operands = {*node}, .span = value->span, .permutation = {1, 0}};
+    return emit(ex, &request, node);
 }
 
 bool to_floats(struct expander *ex, const struct value *value, const char *role, struct node **node) {
     if (!to_tensor(ex, value, role, node)) return false;
-    if ((*node)->quantisation.scale != 0) *node = emit_cast(ex, *node, ORK_F16, value->span);
+    if ((*node)->quantisation.scale != 0) return emit_cast(ex, node, ORK_F16, value->span);
     if (type_is_float((*node)->type)) return true;
     diag_error(ex->diag, value->span, "%s must be floats, not %s", role, describe(ex, value));
     diag_hint(ex->diag, "convert integers with cast(%s, f32)", value->name ? value->name : "...");
@@ -107,17 +112,17 @@ bool to_floats(struct expander *ex, const struct value *value, const char *role,
 bool to_operand(struct expander *ex, const struct value *value, const char *role, struct node **node) {
     if (value->kind == VALUE_TENSOR) return to_floats(ex, value, role, node);
     if (value->kind != VALUE_NUMBER) return WRONG_KIND(ex, value, role, "a tensor or a number");
-    if (fabs(value->number) > FLT_MAX) return FAIL(ex, value->span, "%g is too large for f32", value->number);
-    *node = emit(ex, OP_NUMBER, ORK_F32, (struct shape){0}, value->span, NULL, NULL);
-    (*node)->number = value->number;
-    return true;
+    struct node request = {.op = OP_NUMBER, .span = value->span, .number = value->number};
+    if (objection(ex, &request) == REFUSED_NUMBER)
+        return FAIL(ex, value->span, "%g is too large for f32", value->number);
+    return emit(ex, &request, node);
 }
 
 bool to_row(struct expander *ex, const struct value *value, const char *role, const struct value *partner,
             struct extent length, struct node **node) {
     if (!to_floats(ex, value, role, node)) return false;
+    if (node_is_float_row(*node, length)) return true;
     struct shape wanted = {1, {length}};
-    if (shape_equal(&(*node)->shape, &wanted)) return true;
     return FAIL(ex, value->span, "%s must have the shape %s to go with %s, but is %s", role,
                 shape_text(ex->graph, &wanted), describe(ex, partner), describe(ex, value));
 }
@@ -126,11 +131,9 @@ bool to_position(struct expander *ex, const struct value *value, const char *rol
     if (value->kind == VALUE_NUMBER) {
         int64_t position;
         if (!to_integer(ex, value, role, 0, INT32_MAX, &position)) return false;
-        *node = emit_integer(ex, (int32_t)position, "position", 1, value->span);
-        return true;
+        return emit_integer(ex, (int32_t)position, "position", 1, value->span, node);
     }
-    bool is_one = value->kind == VALUE_TENSOR && value->tensor.node->type == ORK_I32 &&
-                  shape_can_become(&value->tensor.node->shape, &(struct shape){0});
-    if (!is_one) return WRONG_KIND(ex, value, role, "a position, which is an i32[1] or a number");
+    if (value->kind != VALUE_TENSOR || !node_is_position(value->tensor.node))
+        return WRONG_KIND(ex, value, role, "a position, which is an i32[1] or a number");
     return to_tensor(ex, value, role, node);
 }

@@ -31,7 +31,7 @@ static const char *type_text(struct expander *ex, struct declared_type type) {
     return pool_printf(ex->pool, "%sg%" PRId64, type_name(type.element), type.group);
 }
 
-static const char *tensor_text(struct expander *ex, const struct tensor *tensor) {
+static const char *tensor_text(struct expander *ex, const struct tensor_value *tensor) {
     struct node shown = *tensor->node;
     shown.shape = tensor_shape(tensor);
     const char *text = node_type_text(ex->graph, &shown);

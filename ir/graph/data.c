@@ -1,3 +1,4 @@
+/* Reads a weight's values, and makes the kinds of data that need no file. */
 #include "ir/graph/data.h"
 
 #include <math.h>
@@ -32,6 +33,22 @@ float *data_read_all(struct pool *pool, const struct tensor_data *data) {
     float *values = POOL_ARRAY(pool, float, data_count(data));
     data->read(data, 0, data_count(data), values);
     return values;
+}
+
+int64_t data_find_unfit_integer(const struct tensor_data *data, int32_t highest, double *value) {
+    if (highest == INT32_MAX && !data->wide_value) return -1;
+    int32_t values[DATA_PIECE];
+    int64_t total = data_count(data);
+    for (int64_t first = 0; first < total; first += DATA_PIECE) {
+        int64_t count = min_i64(DATA_PIECE, total - first);
+        data->read_integers(data, first, count, values);
+        for (int64_t i = 0; i < count; i++) {
+            bool saturated = data->wide_value && (values[i] == INT32_MIN || values[i] == INT32_MAX);
+            *value = saturated ? data->wide_value(data, first + i) : values[i];
+            if (*value < -highest - 1 || *value > highest) return first + i;
+        }
+    }
+    return -1;
 }
 
 void data_read_filters(const struct tensor_data *data, bool is_kn, int64_t first, int64_t count,

@@ -19,10 +19,17 @@ struct tensor_data {
     double (*wide_value)(const struct tensor_data *data, int64_t index);
 };
 
+/* How many values to read at once into an array on the stack: a page, which makes the call's own cost small.
+ */
+enum { DATA_PIECE = 1024 };
+
 int64_t data_count(const struct tensor_data *data);
 
 /* All of the values, as floats. */
 float *data_read_all(struct pool *pool, const struct tensor_data *data);
+
+/* Of integer data: the index of the first value that is not from -highest - 1 to `highest`, or -1. */
+int64_t data_find_unfit_integer(const struct tensor_data *data, int32_t highest, double *value);
 
 /* Of a matrix, whose filters are its columns if `is_kn` and otherwise its rows: reads filters `first` to
  * `first + count - 1`, one after another. */

@@ -1,4 +1,5 @@
-/* The graph says what is computed: values in SSA form, each with a type and a shape, in source order. */
+/* The graph says what is computed: values in SSA form, each with a type and a shape, in source order.
+ * ops.h lists the operations, and builder.h is the way to make a graph. */
 #ifndef ORK_IR_GRAPH_GRAPH_H
 #define ORK_IR_GRAPH_GRAPH_H
 
@@ -8,6 +9,9 @@
 #include "ir/graph/ops.h"
 
 enum { MAX_DIMS = 4, NO_DIM = -1 };
+
+/* Far more than any model has, and few enough that a runaway loop is refused within a second. */
+enum { MAX_NODES = 500000 };
 
 /* Of any one value, with every dim at its bound. */
 #define MAX_ELEMENTS INT32_MAX
@@ -31,6 +35,10 @@ struct quantisation {
      * of 32, or 0 for all of them. */
     int64_t group;
 };
+
+static inline bool quantisation_equal(struct quantisation a, struct quantisation b) {
+    return a.scale == b.scale && a.group == b.group;
+}
 
 struct node {
     enum op_kind op;
@@ -100,12 +108,6 @@ struct graph {
     int dim_count;
 };
 
-/* Appends a node without operands or attributes. */
-struct node *graph_add(struct graph *graph, enum op_kind op, ork_type type, struct shape shape,
-                       struct span span);
-/* The last node must use nothing from `other` on. */
-void graph_move_last_before(struct graph *graph, const struct node *other);
-
 /* `annotate`, unless it is NULL, appends a pass's findings to a node's line. It writes the space before them.
  */
 void graph_print(const struct graph *graph, FILE *stream,
@@ -117,6 +119,7 @@ bool extent_equal(struct extent a, struct extent b);
 bool shape_equal(const struct shape *a, const struct shape *b);
 int64_t extent_at(struct extent extent, const int64_t dims[MAX_DIMS]);
 int64_t shape_count_at(const struct shape *shape, const int64_t dims[MAX_DIMS]);
+bool shape_is_constant(const struct shape *shape);
 /* NumPy's rule; false if the shapes do not broadcast together. */
 bool shape_broadcast(const struct shape *a, const struct shape *b, struct shape *result);
 /* The first `rank` axes. */
@@ -141,7 +144,8 @@ static inline struct extent axis_from_end(const struct shape *shape, int axis) {
 }
 
 static inline struct extent slice_start(const struct node *slice) {
-    int dim = slice->along.start_scales ? slice->operands[0]->shape.axes[slice->along.axis].dim : NO_DIM;
+    int dim =
+        slice->along.start_scales ? slice->operands[OPERAND_X]->shape.axes[slice->along.axis].dim : NO_DIM;
     return (struct extent){slice->along.start, dim};
 }
 

@@ -1,12 +1,15 @@
-/* The one table of the graph's operations. */
+/* The one table of the graph's operations. The builder, the verifier, the printer, the interpreter, the
+ * passes and the language all read it, and none keeps a list of its own. */
 #ifndef ORK_IR_GRAPH_OPS_H
 #define ORK_IR_GRAPH_OPS_H
 
 #include "runtime/host_format.h"
 
+#include <stdbool.h>
+
 enum { MAX_OPERANDS = 5 };
 
-/* Indexes of `node->operands`. An optional operand is NULL when absent. */
+/* Indexes of `node->operands`. An optional operand is NULL when absent. A position is one i32. */
 enum { OPERAND_X, OPERAND_Y }; /* Of an op that has no names below. A norm's and a rope's rows are X too. */
 enum { PRODUCT_LEFT, PRODUCT_RIGHT, PRODUCT_BIAS };
 enum { NORM_GAIN = OPERAND_X + 1, NORM_SHIFT };
@@ -19,64 +22,139 @@ enum op_traits {
     TRAIT_ELEMENTWISE = 1, /* Floats only; operands broadcast to the result and may be of any float type. */
     TRAIT_ROWWISE = 2,     /* Floats only; each row of the result comes from that row of OPERAND_X. */
     TRAIT_MOVES = 4,       /* Only moves elements: operands have the result's type and quantisation. */
-    TRAIT_NORM = 8,        /* Has `node->norm`. */
+    TRAIT_NORM = 8,        /* Scales each row, or each run within a row, to a fixed size. */
     TRAIT_CURVE = 16,      /* A smooth activation, which a chip may read from a table. */
+    TRAIT_OPERATOR = 32,   /* A source writes it with a sign, and cannot call it by name. */
 };
 
-#define GRAPH_OPS(X) /* id, spelling, operands, traits, row op */                \
-    X(INPUT, "input", 0, 0, 0)                                                   \
-    X(WEIGHT, "weight", 0, 0, 0)                                                 \
-    X(STATE, "state", 0, 0, 0)                                                   \
-    X(NUMBER, "number", 0, 0, 0)                                                 \
-    X(LINEAR, "linear", 3, 0, 0)                                                 \
-    X(MATMUL, "matmul", 2, 0, 0)                                                 \
-    X(ADD, "add", 2, TRAIT_ELEMENTWISE, ROW_ADD)                                 \
-    X(SUBTRACT, "subtract", 2, TRAIT_ELEMENTWISE, ROW_SUBTRACT)                  \
-    X(MULTIPLY, "multiply", 2, TRAIT_ELEMENTWISE, ROW_MULTIPLY)                  \
-    X(DIVIDE, "divide", 2, TRAIT_ELEMENTWISE, ROW_DIVIDE)                        \
-    X(MIN, "min", 2, TRAIT_ELEMENTWISE, ROW_MIN)                                 \
-    X(MAX, "max", 2, TRAIT_ELEMENTWISE, ROW_MAX)                                 \
-    X(NEGATE, "negate", 1, TRAIT_ELEMENTWISE, ROW_NEGATE)                        \
-    X(RELU, "relu", 1, TRAIT_ELEMENTWISE, ROW_RELU)                              \
-    X(SILU, "silu", 1, TRAIT_ELEMENTWISE | TRAIT_CURVE, ROW_SILU)                \
-    X(GELU, "gelu", 1, TRAIT_ELEMENTWISE | TRAIT_CURVE, ROW_GELU)                \
-    X(GELU_TANH, "gelu_tanh", 1, TRAIT_ELEMENTWISE | TRAIT_CURVE, ROW_GELU_TANH) \
-    X(SIGMOID, "sigmoid", 1, TRAIT_ELEMENTWISE | TRAIT_CURVE, ROW_SIGMOID)       \
-    X(TANH, "tanh", 1, TRAIT_ELEMENTWISE | TRAIT_CURVE, ROW_TANH)                \
-    X(EXP, "exp", 1, TRAIT_ELEMENTWISE, ROW_EXP)                                 \
-    X(SQRT, "sqrt", 1, TRAIT_ELEMENTWISE, ROW_SQRT)                              \
-    X(RSQRT, "rsqrt", 1, TRAIT_ELEMENTWISE, ROW_RSQRT)                           \
-    X(RMSNORM, "rmsnorm", 2, TRAIT_ROWWISE | TRAIT_NORM, ROW_RMSNORM)            \
-    X(LAYERNORM, "layernorm", 3, TRAIT_ROWWISE | TRAIT_NORM, ROW_LAYERNORM)      \
-    X(L2NORM, "l2norm", 1, TRAIT_ROWWISE | TRAIT_NORM, ROW_L2NORM)               \
-    X(SOFTMAX, "softmax", 1, TRAIT_ROWWISE, ROW_SOFTMAX)                         \
-    X(ROPE, "rope", 3, TRAIT_ROWWISE, ROW_ROPE)                                  \
-    X(SUM, "sum", 1, 0, 0)                                                       \
-    X(MEAN, "mean", 1, 0, 0)                                                     \
-    X(RESHAPE, "reshape", 1, TRAIT_MOVES, 0)                                     \
-    X(TRANSPOSE, "transpose", 1, TRAIT_MOVES, 0)                                 \
-    X(SLICE, "slice", 1, TRAIT_MOVES, 0)                                         \
-    X(CONCAT, "concat", 2, TRAIT_MOVES, 0)                                       \
-    X(CAST, "cast", 1, 0, 0)                                                     \
-    X(EMBED, "embed", 2, 0, 0)                                                   \
-    X(STORE, "store", 3, 0, 0)                                                   \
-    X(ATTENTION, "attention", 5, 0, 0)                                           \
-    X(QUANTIZE, "quantize", 1, 0, ROW_QUANTISE)                                  \
-    X(BOUND, "bound", 1, 0, 0)
+/* Which member of a node's union an op uses. */
+enum op_attributes {
+    ATTRIBUTES_NONE,
+    ATTRIBUTES_WEIGHT,
+    ATTRIBUTES_NUMBER,
+    ATTRIBUTES_LIMIT, /* In `number`. */
+    ATTRIBUTES_PRODUCT,
+    ATTRIBUTES_NORM,
+    ATTRIBUTES_ROPE,
+    ATTRIBUTES_AXIS,  /* `along.axis` */
+    ATTRIBUTES_SLICE, /* All of `along`. */
+    ATTRIBUTES_PERMUTATION,
+    ATTRIBUTES_ATTENTION,
+};
 
-#define GRAPH_OP_ENUM(id, ...) OP_##id,
-enum op_kind { GRAPH_OPS(GRAPH_OP_ENUM) OP_COUNT };
+// clang-format off
+/* Each row gives: id, spelling, operands, exact value in doubles, range rule, further traits. They all have
+ * the rule infer_elementwise, and the host computes each with the row op of the same id. */
+#define ELEMENTWISE_OPS(X) \
+    X(ADD,       "add",       ("a", "b"), a + b,                     range_of_sum,         TRAIT_OPERATOR) \
+    X(SUBTRACT,  "subtract",  ("a", "b"), a - b,                     range_of_sum,         TRAIT_OPERATOR) \
+    X(MULTIPLY,  "multiply",  ("a", "b"), a * b,                     range_of_product,     TRAIT_OPERATOR) \
+    X(DIVIDE,    "divide",    ("a", "b"), a / b,                     range_of_quotient,    TRAIT_OPERATOR) \
+    X(MIN,       "min",       ("a", "b"), a < b || isnan(a) ? a : b, range_of_either,      0) \
+    X(MAX,       "max",       ("a", "b"), a > b || isnan(a) ? a : b, range_of_either,      0) \
+    X(NEGATE,    "negate",    ("x"),      -a,                        range_of_operand,     TRAIT_OPERATOR) \
+    X(RELU,      "relu",      ("x"),      a < 0 ? 0 : a,             range_of_relu,        0) \
+    X(SILU,      "silu",      ("x"),      a * sigmoid(a),            range_of_smooth_relu, TRAIT_CURVE) \
+    X(GELU,      "gelu",      ("x"),      gelu(a),                   range_of_smooth_relu, TRAIT_CURVE) \
+    X(GELU_TANH, "gelu_tanh", ("x"),      gelu_tanh(a),              range_of_smooth_relu, TRAIT_CURVE) \
+    X(SIGMOID,   "sigmoid",   ("x"),      sigmoid(a),                range_of_sigmoid,     TRAIT_CURVE) \
+    X(TANH,      "tanh",      ("x"),      tanh(a),                   range_of_tanh,        TRAIT_CURVE) \
+    X(EXP,       "exp",       ("x"),      exp(a),                    range_of_exp,         0) \
+    X(SQRT,      "sqrt",      ("x"),      sqrt(a),                   range_unknown,        0) \
+    X(RSQRT,     "rsqrt",     ("x"),      1 / sqrt(a),               range_unknown,        0)
+
+/* Each row gives: id, spelling, operands, how many of them are required, attributes; then the shape and type
+ * rule (rules.h), evaluation (reference_ops.h), range rule (range.h), traits, and the host's row op or 0. */
+#define OTHER_OPS(X) \
+    X(INPUT, "input", (), 0, NONE, \
+      infer_input, evaluate_given, range_unknown, 0, 0) \
+    X(WEIGHT, "weight", (), 0, WEIGHT, \
+      infer_weight, evaluate_weight, range_of_weight, 0, 0) \
+    X(STATE, "state", (), 0, NONE, \
+      infer_state, evaluate_given, range_unknown, 0, 0) \
+    X(NUMBER, "number", (), 0, NUMBER, \
+      infer_number, evaluate_number, range_of_number, 0, 0) \
+    /* A product whose right is a weight of rank 2, which is packed when compiled. */ \
+    X(LINEAR, "linear", ("left", "right", "bias"), 2, PRODUCT, \
+      infer_linear, evaluate_product, range_of_linear, 0, 0) \
+    /* Any other product. */ \
+    X(MATMUL, "matmul", ("left", "right"), 2, PRODUCT, \
+      infer_matmul, evaluate_product, range_unknown, 0, 0) \
+    X(RMSNORM, "rmsnorm", ("x", "gain"), 2, NORM, \
+      infer_norm, evaluate_norm, range_of_norm, TRAIT_ROWWISE | TRAIT_NORM, ROW_RMSNORM) \
+    X(LAYERNORM, "layernorm", ("x", "gain", "shift"), 3, NORM, \
+      infer_norm, evaluate_norm, range_of_norm, TRAIT_ROWWISE | TRAIT_NORM, ROW_LAYERNORM) \
+    X(L2NORM, "l2norm", ("x"), 1, NORM, \
+      infer_norm, evaluate_norm, range_of_l2norm, TRAIT_ROWWISE | TRAIT_NORM, ROW_L2NORM) \
+    X(SOFTMAX, "softmax", ("x"), 1, NONE, \
+      infer_rows, evaluate_softmax, range_of_softmax, TRAIT_ROWWISE, ROW_SOFTMAX) \
+    X(ROPE, "rope", ("x", "position", "frequencies"), 3, ROPE, \
+      infer_rope, evaluate_rope, range_unknown, TRAIT_ROWWISE, ROW_ROPE) \
+    X(SUM, "sum", ("x"), 1, AXIS, \
+      infer_reduction, evaluate_reduction, range_unknown, 0, 0) \
+    X(MEAN, "mean", ("x"), 1, AXIS, \
+      infer_reduction, evaluate_reduction, range_unknown, 0, 0) \
+    X(RESHAPE, "reshape", ("x"), 1, NONE, \
+      infer_reshape, evaluate_reshape, range_of_operand, TRAIT_MOVES, 0) \
+    X(TRANSPOSE, "transpose", ("x"), 1, PERMUTATION, \
+      infer_transpose, evaluate_transpose, range_of_operand, TRAIT_MOVES, 0) \
+    X(SLICE, "slice", ("x"), 1, SLICE, \
+      infer_slice, evaluate_slice, range_of_operand, TRAIT_MOVES, 0) \
+    X(CONCAT, "concat", ("a", "b"), 2, AXIS, \
+      infer_concat, evaluate_concat, range_of_either, TRAIT_MOVES, 0) \
+    /* To a float type it applies the operand's scale; to an integer type it drops it. */ \
+    X(CAST, "cast", ("x"), 1, NONE, \
+      infer_cast, evaluate_conversion, range_of_cast, 0, 0) \
+    X(EMBED, "embed", ("table", "ids"), 2, NONE, \
+      infer_embed, evaluate_embed, range_unknown, 0, 0) \
+    /* Its state is a STATE or that state's latest STORE. It writes in place. */ \
+    X(STORE, "store", ("state", "rows", "position"), 3, NONE, \
+      infer_store, evaluate_store, range_unknown, 0, 0) \
+    X(ATTENTION, "attention", ("queries", "keys", "values", "position", "mask"), 3, ATTENTION, \
+      infer_attention, evaluate_attention, range_unknown, 0, 0) \
+    X(QUANTIZE, "quantize", ("x"), 1, NONE, \
+      infer_quantize, evaluate_quantize, range_unknown, 0, ROW_QUANTISE) \
+    X(BOUND, "bound", ("x"), 1, LIMIT, \
+      infer_bound, evaluate_conversion, range_of_bound, 0, 0)
+// clang-format on
+
+#define OP_ENUM(id, ...) OP_##id,
+enum op_kind { OTHER_OPS(OP_ENUM) ELEMENTWISE_OPS(OP_ENUM) OP_COUNT };
+
+struct evaluation;
+struct graph;
+struct node;
+struct range;
+struct value_type;
+
+/* Marks a parameter that a rule has only because all rules of its kind do. */
+#define UNUSED __attribute__((unused))
+
+typedef struct refusal type_rule(const struct graph *graph, const struct node *node,
+                                 struct value_type *result);
+typedef bool evaluator(const struct evaluation *evaluation);
+typedef struct range range_rule(const struct graph *graph, const struct range *ranges,
+                                const struct node *node);
 
 struct op_info {
     const char *name;
-    int operand_count; /* With the optional ones. */
+    const char *operand_names[MAX_OPERANDS];
+    int operand_count;     /* With the optional ones. */
+    int required_operands; /* They come first. */
+    enum op_attributes attributes;
     unsigned traits;
     enum row_op row_op; /* What computes an element-wise op, a row-wise op or `quantize` on the host. */
+    type_rule *infer;
+    evaluator *evaluate;
+    range_rule *range;
+    double (*value)(double a, double b); /* Of an element-wise op. */
 };
 
 extern const struct op_info op_infos[OP_COUNT];
 
 /* The exact value of a TRAIT_ELEMENTWISE operation; `b` is ignored by those with one operand. */
-double op_evaluate(enum op_kind op, double a, double b);
+static inline double op_evaluate(enum op_kind op, double a, double b) {
+    return op_infos[op].value(a, b);
+}
 
 #endif

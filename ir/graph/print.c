@@ -1,7 +1,20 @@
 /* The graph as text, one value a line. */
 #include "ir/graph/graph.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <stdlib.h>
+
+/* With as few digits, from six on, as tell the number from every other. */
+static void print_number(FILE *stream, const char *before, double number, bool is_f32) {
+    char text[32];
+    for (int digits = FLT_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, number);
+        double read_back = is_f32 ? strtof(text, NULL) : strtod(text, NULL);
+        if (read_back == number) break;
+    }
+    fprintf(stream, "%s%s", before, text);
+}
 
 static void print_operands(const struct node *node, FILE *stream) {
     int count = op_infos[node->op].operand_count;
@@ -16,7 +29,8 @@ static void print_operands(const struct node *node, FILE *stream) {
 }
 
 static void print_product(const struct node *node, FILE *stream) {
-    const struct node *left = node->operands[0], *right = node->operands[1];
+    const struct node *left = node->operands[PRODUCT_LEFT];
+    const struct node *right = node->operands[PRODUCT_RIGHT];
     fprintf(stream, " {right = %s", node->product.right_is_kn ? "kn" : "nk");
     if (left && right && type_is_float(left->type) && !type_is_float(right->type))
         fprintf(stream, ", act = %s", type_name(node->product.activation));
@@ -24,43 +38,51 @@ static void print_product(const struct node *node, FILE *stream) {
 }
 
 static void print_attributes(const struct graph *graph, const struct node *node, FILE *stream) {
-    switch (node->op) {
-    case OP_WEIGHT:
+    switch (op_infos[node->op].attributes) {
+    case ATTRIBUTES_NONE: break;
+    case ATTRIBUTES_WEIGHT:
         fprintf(stream, " {%s \"%s\"}", node->weight.data->is_integer ? "integers" : "floats",
                 node->weight.data->name);
         break;
-    case OP_NUMBER: fprintf(stream, " %.9g", node->number); break;
-    case OP_BOUND: fprintf(stream, " {limit = %g}", node->number); break;
-    case OP_LINEAR:
-    case OP_MATMUL: print_product(node, stream); break;
-    case OP_RMSNORM:
-    case OP_LAYERNORM:
-    case OP_L2NORM:
-        fprintf(stream, " {eps = %g", node->norm.epsilon);
+    case ATTRIBUTES_NUMBER: print_number(stream, " ", node->number, false); break;
+    case ATTRIBUTES_LIMIT:
+        print_number(stream, " {limit = ", node->number, false);
+        fputc('}', stream);
+        break;
+    case ATTRIBUTES_PRODUCT: print_product(node, stream); break;
+    case ATTRIBUTES_NORM:
+        print_number(stream, " {eps = ", node->norm.epsilon, true);
         if (node->norm.segment) fprintf(stream, ", segment = %" PRId64, node->norm.segment);
         fputc('}', stream);
         break;
-    case OP_ROPE:
+    case ATTRIBUTES_ROPE:
         fprintf(stream, " {head = %" PRId64 ", pairs = %s}", node->rope.head,
                 node->rope.adjacent ? "adjacent" : "half");
         break;
-    case OP_SUM:
-    case OP_MEAN:
-    case OP_CONCAT: fprintf(stream, " {axis = %d}", node->along.axis); break;
-    case OP_SLICE:
+    case ATTRIBUTES_AXIS: fprintf(stream, " {axis = %d}", node->along.axis); break;
+    case ATTRIBUTES_SLICE:
         fprintf(stream, " {axis = %d, start = %s}", node->along.axis, extent_text(graph, slice_start(node)));
         break;
-    case OP_TRANSPOSE:
+    case ATTRIBUTES_PERMUTATION:
         fputs(" {axes = [", stream);
         for (int i = 0; i < node->shape.rank; i++)
             fprintf(stream, "%s%d", i ? ", " : "", node->permutation[i]);
         fputs("]}", stream);
         break;
-    case OP_ATTENTION:
-        fprintf(stream, " {head = %" PRId64 ", scale = %g}", node->attention.head, node->attention.scale);
+    case ATTRIBUTES_ATTENTION:
+        fprintf(stream, " {head = %" PRId64, node->attention.head);
+        print_number(stream, ", scale = ", node->attention.scale, true);
+        fputc('}', stream);
         break;
-    default: break;
     }
+}
+
+/* The node's name and, in the passes' copy of a graph, where it comes from: "# y, was %7, line 4". */
+static void print_comment(const struct node *node, FILE *stream) {
+    if (node->name) fprintf(stream, "  # %s", node->name);
+    if (!node->origin) return;
+    fprintf(stream, "%s was %%%zu", node->name ? "," : "  #", node->origin->id);
+    if (node->span.line) fprintf(stream, ", line %u", node->span.line);
 }
 
 void graph_print(const struct graph *graph, FILE *stream,
@@ -74,9 +96,9 @@ void graph_print(const struct graph *graph, FILE *stream,
         print_operands(node, stream);
         print_attributes(graph, node, stream);
         fprintf(stream, " : %s", node_type_text(graph, node));
-        if (node->quantisation.scale != 0) fprintf(stream, " * %g", node->quantisation.scale);
+        if (node->quantisation.scale != 0) print_number(stream, " * ", node->quantisation.scale, true);
         if (annotate) annotate(user, node, stream);
-        if (node->name) fprintf(stream, "  # %s", node->name);
+        print_comment(node, stream);
         fputc('\n', stream);
     }
     VEC_EACH (output, &graph->outputs)

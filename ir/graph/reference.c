@@ -1,3 +1,4 @@
+/* Runs a graph node by node, and evaluates the ops that only move, convert or combine single elements. */
 #include "ir/graph/reference_ops.h"
 
 #include <inttypes.h>
@@ -42,17 +43,40 @@ static void read_weight(const struct array *to, int64_t at, const struct node *w
         data->read_integers(data, first, count, to->integers + at);
 }
 
-static void elementwise(const struct evaluation *evaluation) {
-    const struct array *a = &evaluation->operands[0], *b = &evaluation->operands[1],
-                       *result = &evaluation->result;
-    for (int64_t i = 0; i < result->count; i++)
-        result->floats[i] =
-            (float)op_evaluate(evaluation->node->op, a->floats[broadcast_index(result, a, 0, i)],
-                               b->count ? b->floats[broadcast_index(result, b, 0, i)] : 0);
+/* An input's or a state's elements are there already. */
+bool evaluate_given(const struct evaluation *evaluation UNUSED) {
+    return true;
 }
 
-static void reduce(const struct evaluation *evaluation) {
-    const struct array *x = &evaluation->operands[0], *result = &evaluation->result;
+bool evaluate_weight(const struct evaluation *evaluation) {
+    read_weight(&evaluation->result, 0, evaluation->node, 0, evaluation->result.count);
+    return true;
+}
+
+bool evaluate_number(const struct evaluation *evaluation) {
+    evaluation->result.floats[0] = (float)evaluation->node->number;
+    return true;
+}
+
+bool evaluate_elementwise(const struct evaluation *evaluation) {
+    const struct array *x = &evaluation->operands[OPERAND_X];
+    const struct array *y = &evaluation->operands[OPERAND_Y];
+    const struct array *result = &evaluation->result;
+    for (int64_t i = 0; i < result->count; i++) {
+        float a = x->floats[broadcast_index(result, x, 0, i)];
+        float b = y->count ? y->floats[broadcast_index(result, y, 0, i)] : 0;
+        result->floats[i] = (float)op_evaluate(evaluation->node->op, a, b);
+    }
+    return true;
+}
+
+bool evaluate_reshape(const struct evaluation *evaluation) {
+    copy(&evaluation->result, 0, &evaluation->operands[OPERAND_X], 0, evaluation->result.count);
+    return true;
+}
+
+bool evaluate_reduction(const struct evaluation *evaluation) {
+    const struct array *x = &evaluation->operands[OPERAND_X], *result = &evaluation->result;
     int axis = evaluation->node->along.axis;
     int64_t length = x->sizes[axis], inner = stride_of(x, axis);
     for (int64_t i = 0; i < result->count; i++) {
@@ -60,10 +84,11 @@ static void reduce(const struct evaluation *evaluation) {
         for (int64_t j = 0; j < length; j++) sum += x->floats[(i / inner * length + j) * inner + i % inner];
         result->floats[i] = (float)(evaluation->node->op == OP_MEAN ? sum / (double)length : sum);
     }
+    return true;
 }
 
-static void transpose(const struct evaluation *evaluation) {
-    const struct array *x = &evaluation->operands[0], *result = &evaluation->result;
+bool evaluate_transpose(const struct evaluation *evaluation) {
+    const struct array *x = &evaluation->operands[OPERAND_X], *result = &evaluation->result;
     for (int64_t i = 0; i < result->count; i++) {
         int64_t from = 0, rest = i;
         for (int axis = result->rank - 1; axis >= 0; axis--) {
@@ -72,6 +97,7 @@ static void transpose(const struct evaluation *evaluation) {
         }
         copy(result, i, x, from, 1);
     }
+    return true;
 }
 
 /* `length` places along `axis`, for each index of the axes before it. */
@@ -83,20 +109,22 @@ static void copy_along(int axis, const struct array *to, int64_t at, const struc
              length * inner);
 }
 
-static void slice(const struct evaluation *evaluation) {
-    const struct array *x = &evaluation->operands[0], *result = &evaluation->result;
+bool evaluate_slice(const struct evaluation *evaluation) {
+    const struct array *x = &evaluation->operands[OPERAND_X], *result = &evaluation->result;
     int axis = evaluation->node->along.axis;
     int64_t start = evaluation->node->along.start;
     if (evaluation->node->along.start_scales)
-        start *= x->sizes[axis] / evaluation->node->operands[0]->shape.axes[axis].factor;
+        start *= x->sizes[axis] / evaluation->node->operands[OPERAND_X]->shape.axes[axis].factor;
     copy_along(axis, result, 0, x, start < 0 ? x->sizes[axis] + start : start, result->sizes[axis]);
+    return true;
 }
 
-static void concat(const struct evaluation *evaluation) {
-    const struct array *a = &evaluation->operands[0], *b = &evaluation->operands[1];
+bool evaluate_concat(const struct evaluation *evaluation) {
+    const struct array *a = &evaluation->operands[OPERAND_X], *b = &evaluation->operands[OPERAND_Y];
     int axis = evaluation->node->along.axis;
     copy_along(axis, &evaluation->result, 0, a, 0, a->sizes[axis]);
     copy_along(axis, &evaluation->result, a->sizes[axis], b, 0, b->sizes[axis]);
+    return true;
 }
 
 static int32_t round_to(ork_type type, double value) {
@@ -105,15 +133,15 @@ static int32_t round_to(ork_type type, double value) {
 }
 
 bool rounds_to_integers(const struct node *node) {
-    return (node->op == OP_QUANTIZE || node->op == OP_CAST) && type_is_float(node->operands[0]->type) &&
-           !type_is_float(node->type);
+    return (node->op == OP_QUANTIZE || node->op == OP_CAST) &&
+           type_is_float(node->operands[OPERAND_X]->type) && !type_is_float(node->type);
 }
 
 /* CAST, QUANTIZE and BOUND. */
-static void convert(const struct evaluation *evaluation) {
+bool evaluate_conversion(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
-    const struct array *x = &evaluation->operands[0], *result = &evaluation->result;
-    float scale = node->operands[0]->quantisation.scale;
+    const struct array *x = &evaluation->operands[OPERAND_X], *result = &evaluation->result;
+    float scale = node->operands[OPERAND_X]->quantisation.scale;
     bool may_follow = evaluation->quantising && rounds_to_integers(node);
     const int32_t *in_blob = may_follow ? evaluation->quantising->in_blob[node->id].integers : NULL;
     for (int64_t i = 0; i < result->count; i++) {
@@ -126,77 +154,47 @@ static void convert(const struct evaluation *evaluation) {
         else
             result->integers[i] = round_to(node->type, value);
     }
+    return true;
 }
 
-static void quantize(const struct evaluation *evaluation) {
-    convert(evaluation);
+bool evaluate_quantize(const struct evaluation *evaluation) {
+    evaluate_conversion(evaluation);
     const struct node *node = evaluation->node;
-    const float *values = evaluation->operands[0].floats;
-    if (!evaluation->quantising || !evaluation->quantising->losses || !values) return;
+    const float *values = evaluation->operands[OPERAND_X].floats;
+    if (!evaluation->quantising || !evaluation->quantising->losses || !values) return true;
     struct loss loss = {0};
     for (int64_t i = 0; i < evaluation->result.count; i++)
         loss_add(&loss, (double)evaluation->result.integers[i] * node->quantisation.scale, values[i]);
     evaluation->quantising->losses[node->id] = loss_relative(loss);
+    return true;
 }
 
-static bool embed(const struct evaluation *evaluation) {
+bool evaluate_embed(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
-    const struct array *table = &evaluation->operands[0], *ids = &evaluation->operands[1];
+    const struct array *table = &evaluation->operands[EMBED_TABLE], *ids = &evaluation->operands[EMBED_IDS];
     int64_t rows = table->sizes[0], columns = table->sizes[1];
     for (int64_t i = 0; i < ids->count; i++) {
         int64_t id = ids->integers[i];
         if (id < 0 || id >= rows)
             return DIAG_FAIL(evaluation->diag, node->span,
                              "the id %" PRId64 " is outside a table of %" PRId64 " rows", id, rows);
-        if (node->operands[0]->op == OP_WEIGHT)
-            read_weight(&evaluation->result, i * columns, node->operands[0], id * columns, columns);
+        if (node->operands[EMBED_TABLE]->op == OP_WEIGHT)
+            read_weight(&evaluation->result, i * columns, node->operands[EMBED_TABLE], id * columns, columns);
         else
             copy(&evaluation->result, i * columns, table, id * columns, columns);
     }
     return true;
 }
 
-static bool store(const struct evaluation *evaluation) {
-    const struct array *state = &evaluation->operands[0], *rows = &evaluation->operands[1];
-    int64_t position = evaluation->operands[2].integers[0];
+bool evaluate_store(const struct evaluation *evaluation) {
+    const struct array *state = &evaluation->operands[STORE_STATE], *rows = &evaluation->operands[STORE_ROWS];
+    int64_t position = evaluation->operands[STORE_POSITION].integers[0];
     if (position < 0 || position + rows->sizes[0] > state->sizes[0])
         return DIAG_FAIL(evaluation->diag, evaluation->node->span,
                          "%" PRId64 " rows at position %" PRId64 " do not fit in a state of %" PRId64 " rows",
                          rows->sizes[0], position, state->sizes[0]);
     copy(&evaluation->result, 0, state, 0, state->count);
     copy_along(0, &evaluation->result, position, rows, 0, rows->sizes[0]);
-    return true;
-}
-
-static bool compute(const struct evaluation *evaluation) {
-    const struct node *node = evaluation->node;
-    const struct array *result = &evaluation->result;
-    switch (node->op) {
-    case OP_INPUT:
-    case OP_STATE: break;
-    case OP_WEIGHT: read_weight(result, 0, node, 0, result->count); break;
-    case OP_NUMBER: result->floats[0] = (float)node->number; break;
-    case OP_LINEAR:
-    case OP_MATMUL: return reference_product(evaluation);
-    case OP_RMSNORM:
-    case OP_LAYERNORM:
-    case OP_L2NORM: reference_norm(evaluation); break;
-    case OP_SOFTMAX: reference_softmax(evaluation); break;
-    case OP_ROPE: reference_rope(evaluation); break;
-    case OP_ATTENTION: reference_attention(evaluation); break;
-    case OP_SUM:
-    case OP_MEAN: reduce(evaluation); break;
-    case OP_RESHAPE: copy(result, 0, &evaluation->operands[0], 0, result->count); break;
-    case OP_TRANSPOSE: transpose(evaluation); break;
-    case OP_SLICE: slice(evaluation); break;
-    case OP_CONCAT: concat(evaluation); break;
-    case OP_QUANTIZE: quantize(evaluation); break;
-    case OP_CAST:
-    case OP_BOUND: convert(evaluation); break;
-    case OP_EMBED: return embed(evaluation);
-    case OP_STORE: return store(evaluation);
-    default: elementwise(evaluation); break;
-    }
     return true;
 }
 
@@ -227,22 +225,23 @@ static bool overflows_f16(const struct evaluation *evaluation) {
     if (largest_magnitude(&evaluation->result, true) >= F16_OVERFLOW) return true;
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (isinf(largest_magnitude(&evaluation->operands[i], false))) return false;
-    return evaluation->node->operands[0] != NULL;
+    return op_infos[evaluation->node->op].operand_count > 0;
 }
 
 /* A product that runs in f16 narrows its operands, whatever their types; so may an attention its queries. */
 static bool narrows_past_f16(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
     if (node->op == OP_ATTENTION)
-        return node->operands[0]->type == ORK_F32 && node->operands[1]->type == ORK_F16 &&
-               node->operands[2]->type == ORK_F16 &&
-               largest_magnitude(&evaluation->operands[0], true) >= F16_OVERFLOW;
+        return node->operands[ATTENTION_QUERIES]->type == ORK_F32 &&
+               node->operands[ATTENTION_KEYS]->type == ORK_F16 &&
+               node->operands[ATTENTION_VALUES]->type == ORK_F16 &&
+               largest_magnitude(&evaluation->operands[ATTENTION_QUERIES], true) >= F16_OVERFLOW;
     if (node->op != OP_LINEAR && node->op != OP_MATMUL) return false;
-    ork_type left = node->operands[0]->type, right = node->operands[1]->type;
+    ork_type left = node->operands[PRODUCT_LEFT]->type, right = node->operands[PRODUCT_RIGHT]->type;
     if (!type_is_float(right) || right == ORK_BF16 || (node->op == OP_MATMUL && left == ORK_BF16))
         return false;
-    return largest_magnitude(&evaluation->operands[0], true) >= F16_OVERFLOW ||
-           largest_magnitude(&evaluation->operands[1], true) >= F16_OVERFLOW;
+    return largest_magnitude(&evaluation->operands[PRODUCT_LEFT], true) >= F16_OVERFLOW ||
+           largest_magnitude(&evaluation->operands[PRODUCT_RIGHT], true) >= F16_OVERFLOW;
 }
 
 static bool evaluate_node(const struct node *node, struct reference_run *run, struct pool *pool,
@@ -267,7 +266,7 @@ static bool evaluate_node(const struct node *node, struct reference_run *run, st
                                     .scratch = &scratch,
                                     .diag = diag};
     for (int i = 0; i < MAX_OPERANDS; i++) evaluation.operands[i] = array_of(run, node->operands[i]);
-    bool computed = compute(&evaluation);
+    bool computed = op_infos[node->op].evaluate(&evaluation);
     pool_free(&scratch);
     value->overflows = (node->type == ORK_F16 && overflows_f16(&evaluation)) || narrows_past_f16(&evaluation);
     if (!run->broken_bound && node->op == OP_BOUND &&
@@ -277,8 +276,8 @@ static bool evaluate_node(const struct node *node, struct reference_run *run, st
 }
 
 static bool is_streamed(const struct node *user, int operand) {
-    return ((user->op == OP_LINEAR || user->op == OP_MATMUL) && operand == 1) ||
-           (user->op == OP_EMBED && operand == 0);
+    return ((user->op == OP_LINEAR || user->op == OP_MATMUL) && operand == PRODUCT_RIGHT) ||
+           (user->op == OP_EMBED && operand == EMBED_TABLE);
 }
 
 bool reference_evaluate(const struct graph *graph, struct reference_run *run, struct pool *pool,

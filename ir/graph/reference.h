@@ -15,7 +15,7 @@ struct reference_value {
 
 /* Asks for the weights and rows of integer products to be quantised. All three arrays are by node id. */
 struct reference_quantising {
-    /* Of a weight, by right_is_kn: the scale of each kernel, where the compiler chose them; or NULL. */
+    /* Of a weight, by right_is_kn: the scale of each filter, where the compiler chose them; or NULL. */
     const float *(*fixed_scales)[2];
     /* What the blob computed for some nodes; the others have a count of 0. The least error in a value can tip
      * its rounding, and after a few layers two right runs differ by all of the rounding noise. So the

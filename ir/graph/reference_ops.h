@@ -31,12 +31,15 @@ static inline int64_t size_from_end(const struct array *array, int axis) {
  * last `ignored` axes. */
 int64_t broadcast_index(const struct array *whole, const struct array *part, int ignored, int64_t index);
 
-/* reference_product.c */
-bool reference_product(const struct evaluation *evaluation);
+/* The evaluations that ops.h names. One that fails has said why. */
+evaluator evaluate_given, evaluate_weight, evaluate_number, evaluate_elementwise, evaluate_reduction,
+    evaluate_reshape, evaluate_transpose, evaluate_slice, evaluate_concat, evaluate_conversion,
+    evaluate_quantize, evaluate_embed, evaluate_store, evaluate_product, evaluate_norm, evaluate_softmax,
+    evaluate_rope, evaluate_attention;
 
 /* reference_quantise.c. Both give the values that the integers stand for. */
 const float *quantised_rows(const struct evaluation *evaluation);
-void quantise_kernel_in_place(const struct evaluation *evaluation, int64_t kernel, float *values,
+void quantise_filter_in_place(const struct evaluation *evaluation, int64_t filter, float *values,
                               int64_t count);
 
 /* A relative L2 error, summed value by value. Errors that are not finite are left out. */
@@ -46,11 +49,5 @@ struct loss {
 
 void loss_add(struct loss *loss, double got, double wanted);
 double loss_relative(struct loss loss);
-
-/* reference_rows.c */
-void reference_norm(const struct evaluation *evaluation);
-void reference_softmax(const struct evaluation *evaluation);
-void reference_rope(const struct evaluation *evaluation);
-void reference_attention(const struct evaluation *evaluation);
 
 #endif

@@ -4,16 +4,19 @@
 
 #include <math.h>
 
-enum { PANEL_COLUMNS = 16, ROWS_FOR_LOSS = 8 };
+enum {
+    PANEL_COLUMNS = 16, /* As many sums as stay in vector registers. */
+    ROWS_FOR_LOSS = 8,  /* Enough for an estimate, and little beside the product itself. */
+};
 
-struct product {
+struct reference_product {
     const struct evaluation *evaluation;
     int64_t rows, k, n;
     const float *left;
     const struct tensor_data *right;
     double scale;
     bool quantises_right;
-    float *kernels;                 /* [PANEL_COLUMNS][K] */
+    float *filters;                 /* [PANEL_COLUMNS][K] */
     double (*panel)[PANEL_COLUMNS]; /* [K] */
 };
 
@@ -24,36 +27,37 @@ static const float *as_floats(const struct array *array, struct pool *pool) {
     return floats;
 }
 
-static void load_panel(const struct product *product, int64_t matrix, int64_t column, int64_t columns) {
+static void load_panel(const struct reference_product *product, int64_t matrix, int64_t column,
+                       int64_t columns) {
     const struct tensor_data *right = product->right;
     int64_t first = matrix * product->k * product->n;
     if (product->evaluation->node->product.right_is_kn) {
         for (int64_t k = 0; k < product->k; k++) {
             float line[PANEL_COLUMNS];
             right->read(right, first + k * product->n + column, columns, line);
-            for (int64_t j = 0; j < columns; j++) product->kernels[j * product->k + k] = line[j];
+            for (int64_t j = 0; j < columns; j++) product->filters[j * product->k + k] = line[j];
         }
     } else {
-        right->read(right, first + column * product->k, columns * product->k, product->kernels);
+        right->read(right, first + column * product->k, columns * product->k, product->filters);
     }
     for (int64_t j = 0; j < columns; j++) {
-        float *kernel = product->kernels + j * product->k;
+        float *filter = product->filters + j * product->k;
         if (product->quantises_right)
-            quantise_kernel_in_place(product->evaluation, column + j, kernel, product->k);
-        for (int64_t k = 0; k < product->k; k++) product->panel[k][j] = kernel[k];
+            quantise_filter_in_place(product->evaluation, column + j, filter, product->k);
+        for (int64_t k = 0; k < product->k; k++) product->panel[k][j] = filter[k];
     }
 }
 
-static void multiply_row(const struct product *product, const float *row,
+static void multiply_row(const struct reference_product *product, const float *row,
                          double sums[restrict PANEL_COLUMNS]) {
     for (int j = 0; j < PANEL_COLUMNS; j++) sums[j] = 0;
     for (int64_t k = 0; k < product->k; k++)
         for (int j = 0; j < PANEL_COLUMNS; j++) sums[j] += row[k] * product->panel[k][j];
 }
 
-static bool put_sum(const struct product *product, int64_t row, int64_t column, double sum) {
+static bool put_sum(const struct reference_product *product, int64_t row, int64_t column, double sum) {
     const struct evaluation *evaluation = product->evaluation;
-    const float *bias = evaluation->operands[2].floats;
+    const float *bias = evaluation->operands[PRODUCT_BIAS].floats;
     int64_t index = row * product->n + column;
     if (evaluation->result.floats) {
         evaluation->result.floats[index] = (float)(sum * product->scale + (bias ? bias[column] : 0));
@@ -65,7 +69,7 @@ static bool put_sum(const struct product *product, int64_t row, int64_t column, 
     return true;
 }
 
-static bool multiply_matrices(const struct product *product, int64_t batch, int64_t left_matrix,
+static bool multiply_matrices(const struct reference_product *product, int64_t batch, int64_t left_matrix,
                               int64_t right_matrix) {
     for (int64_t column = 0; column < product->n; column += PANEL_COLUMNS) {
         int64_t columns = min_i64(PANEL_COLUMNS, product->n - column);
@@ -86,22 +90,23 @@ static double scale_of(const struct node *node) {
 
 static bool multiply(const struct evaluation *evaluation) {
     struct node *const *nodes = evaluation->node->operands;
-    const struct array *left = &evaluation->operands[0], *right = &evaluation->operands[1],
-                       *result = &evaluation->result;
+    const struct array *left = &evaluation->operands[PRODUCT_LEFT],
+                       *right = &evaluation->operands[PRODUCT_RIGHT], *result = &evaluation->result;
     struct pool *scratch = evaluation->scratch;
-    struct product product = {
+    struct reference_product product = {
         .evaluation = evaluation, .k = size_from_end(left, -1), .n = size_from_end(result, -1)};
     /* With one matrix on the right, all batches of the left are one tall matrix. */
     product.rows = right->rank == 2 ? left->count / product.k : size_from_end(left, -2);
     bool quantises = evaluation->quantising != NULL;
     product.left =
         quantises && quantises_rows(evaluation->node) ? quantised_rows(evaluation) : as_floats(left, scratch);
-    product.quantises_right = quantises && node_is_quantised_weight(nodes[1]);
-    product.right = nodes[1]->op == OP_WEIGHT ? nodes[1]->weight.data
-                                              : data_from_floats(scratch, "right", right->rank, right->sizes,
-                                                                 as_floats(right, scratch));
-    product.scale = scale_of(nodes[0]) * scale_of(nodes[1]);
-    product.kernels = POOL_ARRAY(scratch, float, PANEL_COLUMNS *product.k);
+    product.quantises_right = quantises && node_is_quantised_weight(nodes[PRODUCT_RIGHT]);
+    product.right =
+        nodes[PRODUCT_RIGHT]->op == OP_WEIGHT
+            ? nodes[PRODUCT_RIGHT]->weight.data
+            : data_from_floats(scratch, "right", right->rank, right->sizes, as_floats(right, scratch));
+    product.scale = scale_of(nodes[PRODUCT_LEFT]) * scale_of(nodes[PRODUCT_RIGHT]);
+    product.filters = POOL_ARRAY(scratch, float, PANEL_COLUMNS *product.k);
     product.panel = pool_array(scratch, product.k, sizeof *product.panel);
     for (int64_t batch = 0; batch < result->count / product.n / product.rows; batch++)
         if (!multiply_matrices(&product, batch, broadcast_index(result, left, 2, batch),
@@ -112,11 +117,12 @@ static bool multiply(const struct evaluation *evaluation) {
 
 /* Multiplies the first rows again, without quantising, and compares the results. */
 static double loss_of(const struct evaluation *quantised) {
-    int64_t k = size_from_end(&quantised->operands[0], -1), n = size_from_end(&quantised->result, -1);
+    int64_t k = size_from_end(&quantised->operands[PRODUCT_LEFT], -1),
+            n = size_from_end(&quantised->result, -1);
     int64_t rows = min_i64(ROWS_FOR_LOSS, quantised->result.count / n);
     struct evaluation plain = *quantised;
     plain.quantising = NULL;
-    plain.operands[0].count = rows * k;
+    plain.operands[PRODUCT_LEFT].count = rows * k;
     plain.result.count = rows * n;
     plain.result.floats = POOL_ARRAY(plain.scratch, float, plain.result.count);
     multiply(&plain);
@@ -126,11 +132,11 @@ static double loss_of(const struct evaluation *quantised) {
     return loss_relative(loss);
 }
 
-bool reference_product(const struct evaluation *evaluation) {
+bool evaluate_product(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
     if (!multiply(evaluation)) return false;
     double *losses = evaluation->quantising ? evaluation->quantising->losses : NULL;
-    if (losses && (quantises_rows(node) || node_is_quantised_weight(node->operands[1])))
+    if (losses && (quantises_rows(node) || node_is_quantised_weight(node->operands[PRODUCT_RIGHT])))
         losses[node->id] = loss_of(evaluation);
     return true;
 }

@@ -1,13 +1,13 @@
 /* The quantisation of a product's operands, as docs/language.md defines it. It shares no code with the packer
- * or the host kernels, so a mistake there cannot hide here. */
+ * or the host routines, so a mistake there cannot hide here. */
 #include "ir/graph/reference_ops.h"
 
 #include <math.h>
 #include <string.h>
 
 bool quantises_rows(const struct node *node) {
-    return node->op == OP_LINEAR && type_is_float(node->operands[0]->type) &&
-           !type_is_float(node->operands[1]->type);
+    return node->op == OP_LINEAR && type_is_float(node->operands[PRODUCT_LEFT]->type) &&
+           !type_is_float(node->operands[PRODUCT_RIGHT]->type);
 }
 
 /* The first value of the largest magnitude, or else the first NaN. */
@@ -25,9 +25,9 @@ static void round_to_scale(float *values, int64_t count, float scale, float high
     }
 }
 
-void quantise_kernel_in_place(const struct evaluation *evaluation, int64_t kernel, float *values,
+void quantise_filter_in_place(const struct evaluation *evaluation, int64_t filter, float *values,
                               int64_t count) {
-    const struct node *weight = evaluation->node->operands[1];
+    const struct node *weight = evaluation->node->operands[PRODUCT_RIGHT];
     const float *fixed =
         evaluation->quantising->fixed_scales[weight->id][evaluation->node->product.right_is_kn];
     int64_t group = weight->quantisation.group ? weight->quantisation.group : count;
@@ -35,15 +35,16 @@ void quantise_kernel_in_place(const struct evaluation *evaluation, int64_t kerne
         int64_t length = min_i64(group, count - first);
         float extreme = extreme_of(values + first, length);
         float scale = weight->type == ORK_I4 ? extreme / -8 : fabsf(extreme) / 127;
-        if (fixed) scale = fixed[kernel];
+        if (fixed) scale = fixed[filter];
         round_to_scale(values + first, length, isnormal(scale) ? scale : 0,
                        (float)type_largest_integer(weight->type));
     }
 }
 
 const float *quantised_rows(const struct evaluation *evaluation) {
-    const struct array *own = &evaluation->operands[0];
-    const struct reference_value *blob = &evaluation->quantising->in_blob[evaluation->node->operands[0]->id];
+    const struct array *own = &evaluation->operands[PRODUCT_LEFT];
+    const struct reference_value *blob =
+        &evaluation->quantising->in_blob[evaluation->node->operands[PRODUCT_LEFT]->id];
     float levels = (float)type_largest_integer(evaluation->node->product.activation);
     float *rows = POOL_ARRAY(evaluation->scratch, float, own->count);
     int64_t length = size_from_end(own, -1);

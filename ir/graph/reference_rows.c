@@ -3,12 +3,13 @@
 
 #include <math.h>
 
-void reference_norm(const struct evaluation *evaluation) {
+bool evaluate_norm(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
-    const float *gain = evaluation->operands[1].floats, *shift = evaluation->operands[2].floats;
+    const float *gain = evaluation->operands[NORM_GAIN].floats,
+                *shift = evaluation->operands[NORM_SHIFT].floats;
     int64_t length = node->norm.segment ? node->norm.segment : size_from_end(&evaluation->result, -1);
     for (int64_t first = 0; first < evaluation->result.count; first += length) {
-        const float *x = evaluation->operands[0].floats + first;
+        const float *x = evaluation->operands[OPERAND_X].floats + first;
         double mean = 0, squares = 0;
         for (int64_t i = 0; node->op == OP_LAYERNORM && i < length; i++) mean += x[i];
         mean /= (double)length;
@@ -18,6 +19,7 @@ void reference_norm(const struct evaluation *evaluation) {
             evaluation->result.floats[first + i] =
                 (float)((x[i] - mean) / size * (gain ? gain[i] : 1) + (shift ? shift[i] : 0));
     }
+    return true;
 }
 
 /* In place. Scores that are all minus infinity give zeros. */
@@ -31,24 +33,26 @@ static void softmax(double *scores, int64_t count) {
     for (int64_t i = 0; sum != 0 && i < count; i++) scores[i] /= sum;
 }
 
-void reference_softmax(const struct evaluation *evaluation) {
+bool evaluate_softmax(const struct evaluation *evaluation) {
     int64_t length = size_from_end(&evaluation->result, -1);
     double *row = POOL_ARRAY(evaluation->scratch, double, length);
     for (int64_t first = 0; first < evaluation->result.count; first += length) {
-        for (int64_t i = 0; i < length; i++) row[i] = evaluation->operands[0].floats[first + i];
+        for (int64_t i = 0; i < length; i++) row[i] = evaluation->operands[OPERAND_X].floats[first + i];
         softmax(row, length);
         for (int64_t i = 0; i < length; i++) evaluation->result.floats[first + i] = (float)row[i];
     }
+    return true;
 }
 
-void reference_rope(const struct evaluation *evaluation) {
+bool evaluate_rope(const struct evaluation *evaluation) {
     const struct array *result = &evaluation->result;
-    const float *x = evaluation->operands[0].floats, *frequencies = evaluation->operands[2].floats;
+    const float *x = evaluation->operands[OPERAND_X].floats,
+                *frequencies = evaluation->operands[ROPE_FREQUENCIES].floats;
     int64_t head = evaluation->node->rope.head, pairs = head / 2;
     bool adjacent = evaluation->node->rope.adjacent;
     for (int64_t first = 0; first < result->count; first += head) {
         int64_t row = first / size_from_end(result, -1) % size_from_end(result, -2);
-        int64_t position = evaluation->operands[1].integers[0] + row;
+        int64_t position = evaluation->operands[ROPE_POSITION].integers[0] + row;
         for (int64_t pair = 0; pair < pairs; pair++) {
             int64_t a = first + (adjacent ? 2 * pair : pair), b = a + (adjacent ? 1 : pairs);
             double angle = (double)position * frequencies[pair];
@@ -56,6 +60,7 @@ void reference_rope(const struct evaluation *evaluation) {
             result->floats[b] = (float)(x[a] * sin(angle) + x[b] * cos(angle));
         }
     }
+    return true;
 }
 
 /* One head of one query. */
@@ -73,8 +78,9 @@ static double mask_at(const struct array *mask, struct query query, int64_t key)
 }
 
 static void attend(const struct evaluation *evaluation, struct query query, double *scores, double *sums) {
-    const struct array *q = &evaluation->operands[0], *k = &evaluation->operands[1],
-                       *position = &evaluation->operands[3];
+    const struct array *q = &evaluation->operands[ATTENTION_QUERIES],
+                       *k = &evaluation->operands[ATTENTION_KEYS],
+                       *position = &evaluation->operands[ATTENTION_POSITION];
     int64_t head = evaluation->node->attention.head, keys = size_from_end(k, -2);
     int64_t query_width = size_from_end(q, -1), key_width = size_from_end(k, -1);
     int64_t query_at = (query.batch * size_from_end(q, -2) + query.row) * query_width + query.head * head;
@@ -85,22 +91,26 @@ static void attend(const struct evaluation *evaluation, struct query query, doub
         double dot = 0;
         for (int64_t i = 0; i < head; i++)
             dot += (double)q->floats[query_at + i] * k->floats[keys_at + key * key_width + i];
-        scores[key] = dot * evaluation->node->attention.scale + mask_at(&evaluation->operands[4], query, key);
+        scores[key] = dot * evaluation->node->attention.scale +
+                      mask_at(&evaluation->operands[ATTENTION_MASK], query, key);
     }
     softmax(scores, seen);
     for (int64_t i = 0; i < head; i++) sums[i] = 0;
     for (int64_t key = 0; key < seen; key++)
         for (int64_t i = 0; i < head; i++)
-            sums[i] += scores[key] * evaluation->operands[2].floats[keys_at + key * key_width + i];
+            sums[i] +=
+                scores[key] * evaluation->operands[ATTENTION_VALUES].floats[keys_at + key * key_width + i];
     for (int64_t i = 0; i < head; i++) evaluation->result.floats[query_at + i] = (float)sums[i];
 }
 
-void reference_attention(const struct evaluation *evaluation) {
-    const struct array *q = &evaluation->operands[0];
+bool evaluate_attention(const struct evaluation *evaluation) {
+    const struct array *q = &evaluation->operands[ATTENTION_QUERIES];
     int64_t rows = size_from_end(q, -2), width = size_from_end(q, -1);
-    double *scores = POOL_ARRAY(evaluation->scratch, double, size_from_end(&evaluation->operands[1], -2));
+    double *scores =
+        POOL_ARRAY(evaluation->scratch, double, size_from_end(&evaluation->operands[ATTENTION_KEYS], -2));
     double *sums = POOL_ARRAY(evaluation->scratch, double, evaluation->node->attention.head);
     for (int64_t row = 0; row < q->count / width; row++)
         for (int64_t head = 0; head < width / evaluation->node->attention.head; head++)
             attend(evaluation, (struct query){row / rows, head, row % rows}, scores, sums);
+    return true;
 }

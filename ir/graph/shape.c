@@ -12,6 +12,12 @@ bool shape_equal(const struct shape *a, const struct shape *b) {
     return true;
 }
 
+bool shape_is_constant(const struct shape *shape) {
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->axes[i].dim != NO_DIM) return false;
+    return true;
+}
+
 int64_t extent_at(struct extent extent, const int64_t dims[MAX_DIMS]) {
     return extent.dim == NO_DIM ? extent.factor : extent.factor * dims[extent.dim];
 }
@@ -26,7 +32,8 @@ bool shape_broadcast(const struct shape *a, const struct shape *b, struct shape 
     const struct shape *shorter = a->rank < b->rank ? a : b;
     struct shape joint = a->rank < b->rank ? *b : *a;
     for (int i = 0; i < shorter->rank; i++) {
-        struct extent *axis = &joint.axes[joint.rank - shorter->rank + i], other = shorter->axes[i];
+        struct extent *axis = &joint.axes[joint.rank - shorter->rank + i];
+        struct extent other = shorter->axes[i];
         if (extent_equal(*axis, constant_extent(1))) *axis = other;
         if (!extent_equal(other, *axis) && !extent_equal(other, constant_extent(1))) return false;
     }
@@ -48,7 +55,8 @@ struct shape shape_without_axis(const struct shape *shape, int axis) {
 }
 
 bool shape_equal_off_axis(const struct shape *a, const struct shape *b, int axis) {
-    struct shape rest_a = shape_without_axis(a, axis), rest_b = shape_without_axis(b, axis);
+    struct shape rest_a = shape_without_axis(a, axis);
+    struct shape rest_b = shape_without_axis(b, axis);
     return a->rank == b->rank && axis >= 0 && axis < a->rank && shape_equal(&rest_a, &rest_b);
 }
 
@@ -82,7 +90,8 @@ static int merge_axes(const struct shape *shape, struct extent merged[ORK_MAX_RA
 }
 
 bool shape_can_become(const struct shape *from, const struct shape *to) {
-    struct extent a[ORK_MAX_RANK + 1], b[ORK_MAX_RANK + 1];
+    struct extent a[ORK_MAX_RANK + 1];
+    struct extent b[ORK_MAX_RANK + 1];
     int count = merge_axes(from, a);
     if (merge_axes(to, b) != count) return false;
     for (int i = 0; i < count; i++)

@@ -1,4 +1,5 @@
 ork_unit_test(language ork_frontend)
+ork_unit_test(graph_builder ork_ir)
 ork_unit_test(graph_verify ork_frontend)
 ork_unit_test(reference ork_frontend)
 ork_unit_test(source_mutations ork_frontend)

@@ -50,6 +50,12 @@ static void expect(const char *phrase) {
 static void the_structure_is_checked(void **state) {
     (void)state;
     BREAKS(named("total")->id = 0, "not its index");
+    BREAKS(named("total")->op = OP_COUNT, "no operation");
+    BREAKS(named("x")->name = NULL, "no name");
+    BREAKS(named("w")->weight.data = NULL, "no data");
+    BREAKS(named("x")->shape.rank = ORK_MAX_RANK + 1, "rank");
+    BREAKS(named("cache")->shape.axes[0].dim = 0, "a state has no dim");
+    BREAKS(built->graph.outputs.items[0].value = NULL, "no value of the graph");
     BREAKS(named("total")->operands[1] = NULL, "missing");
     BREAKS(named("total")->operands[2] = named("x"), "too many operands");
     BREAKS(named("total")->operands[0] = named("normed"), "does not come before");
@@ -70,6 +76,9 @@ static void types_are_checked(void **state) {
     BREAKS(named("product")->type = ORK_I32, "its type");
     BREAKS(named("product")->product.activation = ORK_F16, "activations");
     BREAKS(named("w")->type = ORK_F32, "f32");
+    BREAKS(named("normed")->type = ORK_F32, "its type is not that of f16[M, 8]");
+    BREAKS(named("flat")->quantisation.group = 32, "its type");
+    BREAKS(named("x")->type = ORK_I16, "its type is none of");
     BREAKS(named("w")->quantisation.group = 48, "multiple of 32");
     BREAKS(named("turned")->operands[1] = named("x"), "position");
     BREAKS(named("stored")->operands[0] = named("x"), "no state");

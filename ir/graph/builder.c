@@ -1,0 +1,97 @@
+/* Adds to a graph what the rules accept. */
+#include "ir/graph/builder.h"
+
+static struct refusal refusal_for(enum refusal_reason reason) {
+    return (struct refusal){reason, NULL};
+}
+
+static struct refusal complete(const struct graph *graph, const struct map *stores, struct node *request) {
+    struct value_type type;
+    request->id = graph->nodes.count;
+    struct refusal refusal = infer_node(graph, stores, request, &type);
+    if (refusal.reason && refusal.reason != REFUSED_TOO_LARGE) return refusal;
+    request->type = type.element;
+    request->shape = type.shape;
+    request->quantisation = type.quantisation;
+    if (graph->nodes.count >= MAX_NODES) return refusal_for(REFUSED_TOO_MANY_NODES);
+    return refusal;
+}
+
+static struct node *append(struct graph *graph, const struct node *request) {
+    struct node *node = POOL_NEW(graph->pool, struct node);
+    *node = *request;
+    VEC_PUSH(graph->pool, &graph->nodes, node);
+    return node;
+}
+
+/* This reads the weight, so it is done once, here, and not by the verifier. */
+static bool holds_unfit_integer(const struct node *node) {
+    if (node->op != OP_WEIGHT || type_is_float(node->type) || !node->weight.data->is_integer) return false;
+    double value;
+    return data_find_unfit_integer(node->weight.data, type_largest_integer(node->type), &value) >= 0;
+}
+
+struct refusal builder_check(const struct graph_builder *builder, struct node *request) {
+    struct refusal refusal = complete(builder->graph, &builder->stores, request);
+    if (refusal.reason) return refusal;
+    if (request->op == OP_INPUT && map_get_name(&builder->input_names, request->name))
+        return refusal_for(REFUSED_NAME_TAKEN);
+    return refusal_for(holds_unfit_integer(request) ? REFUSED_INTEGER_RANGE : NOT_REFUSED);
+}
+
+struct refusal builder_add(struct graph_builder *builder, struct node *request, struct node **node) {
+    struct pool *pool = builder->graph->pool;
+    *node = NULL;
+    struct refusal refusal = builder_check(builder, request);
+    if (refusal.reason) return refusal;
+    *node = append(builder->graph, request);
+    note_store(pool, &builder->stores, *node);
+    if (request->op == OP_INPUT) map_set_name(pool, &builder->input_names, request->name, *node);
+    return refusal;
+}
+
+static void move_last_to(struct graph *graph, size_t place) {
+    struct node **nodes = graph->nodes.items;
+    struct node *moved = nodes[graph->nodes.count - 1];
+    for (size_t id = graph->nodes.count - 1; id > place; id--) {
+        nodes[id] = nodes[id - 1];
+        nodes[id]->id = id;
+    }
+    nodes[place] = moved;
+    moved->id = place;
+}
+
+struct refusal builder_copy_contents(struct graph_builder *builder, struct node *contents, struct span span,
+                                     struct node **copy) {
+    *copy = NULL;
+    if (!contents) return refusal_for(REFUSED_MISSING_OPERAND);
+    struct node request = {.op = OP_CAST, .operands = {contents}, .type = contents->type, .span = span};
+    struct refusal refusal = complete(builder->graph, &(struct map){0}, &request);
+    if (refusal.reason) return refusal;
+    *copy = append(builder->graph, &request);
+    const struct node *store = store_after(&builder->stores, contents);
+    if (store) move_last_to(builder->graph, store->id);
+    return refusal;
+}
+
+struct refusal builder_add_dim(struct graph_builder *builder, struct dim dim) {
+    struct graph *graph = builder->graph;
+    if (!dim.name || !*dim.name) return refusal_for(REFUSED_NO_NAME);
+    for (int i = 0; i < graph->dim_count; i++)
+        if (strcmp(graph->dims[i].name, dim.name) == 0) return refusal_for(REFUSED_NAME_TAKEN);
+    if (graph->dim_count == MAX_DIMS) return refusal_for(REFUSED_TOO_MANY_DIMS);
+    if (dim.bound < 1 || dim.bound > MAX_ELEMENTS) return refusal_for(REFUSED_SIZE);
+    graph->dims[graph->dim_count++] = dim;
+    return refusal_for(NOT_REFUSED);
+}
+
+struct refusal builder_add_output(struct graph_builder *builder, struct output output) {
+    struct graph *graph = builder->graph;
+    if (!output.name || !*output.name) return refusal_for(REFUSED_NO_NAME);
+    if (map_get_name(&builder->output_names, output.name)) return refusal_for(REFUSED_NAME_TAKEN);
+    struct refusal refusal = check_output(graph, output.value);
+    if (refusal.reason) return refusal;
+    map_set_name(graph->pool, &builder->output_names, output.name, output.value);
+    VEC_PUSH(graph->pool, &graph->outputs, output);
+    return refusal;
+}

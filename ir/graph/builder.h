@@ -1,0 +1,43 @@
+/* The one way to make a graph, for every front end. It applies the rules of the op table, trusts nothing that
+ * it is given, and leaves the graph as it was when it refuses. */
+#ifndef ORK_IR_GRAPH_BUILDER_H
+#define ORK_IR_GRAPH_BUILDER_H
+
+#include "ir/graph/rules.h"
+
+/* It starts with only `graph` set, to a graph that has only its pool. It keeps the names that it is given. */
+struct graph_builder {
+    struct graph *graph;
+    struct map stores, input_names, output_names;
+};
+
+/* A request is a node that has `op`, `operands`, the op's attributes, `span`, and `name` if it has one. Some
+ * ops also need what no operand can tell:
+ *
+ *     INPUT, STATE    type and shape; an input needs a name
+ *     WEIGHT          type, and quantisation.group if it has groups
+ *     CAST            type
+ *     QUANTIZE        quantisation.scale
+ *     RESHAPE         shape
+ *     SLICE           its length, in shape.axes[along.axis]
+ *
+ * No operand is converted: a value with a scale needs a CAST before float arithmetic, and so do rows whose
+ * type is not their state's.
+ *
+ * This fills in the request's type, shape and quantisation, also for REFUSED_TOO_LARGE, and adds nothing. */
+struct refusal builder_check(const struct graph_builder *builder, struct node *request);
+
+/* Checks a request, and appends a copy of it. `*node` is NULL after a refusal. */
+struct refusal builder_add(struct graph_builder *builder, struct node *request, struct node **node);
+
+/* A store writes in place, so contents that are wanted after it have to be copied just before it. This puts
+ * that copy there, which renumbers the later nodes. For contents that are not overwritten, it appends the
+ * copy. */
+struct refusal builder_copy_contents(struct graph_builder *builder, struct node *contents, struct span span,
+                                     struct node **copy);
+
+/* The new dim is number `graph->dim_count - 1`. */
+struct refusal builder_add_dim(struct graph_builder *builder, struct dim dim);
+struct refusal builder_add_output(struct graph_builder *builder, struct output output);
+
+#endif

@@ -1,0 +1,417 @@
+/* What every node must keep to, and then the shape and type rule of each op. */
+#include "ir/graph/rules.h"
+
+#include <float.h>
+#include <math.h>
+
+/* A quantised weight's group is whole groups of the channels that an NPU multiplies at once. */
+enum { GROUP_UNIT = 32 };
+
+static const struct refusal accepted = {NOT_REFUSED, NULL};
+
+#define REQUIRE(condition, why)                                         \
+    do {                                                                \
+        if (!(condition)) return (struct refusal){REFUSED_##why, NULL}; \
+    } while (0)
+
+/* The same, where operand `index` of `node` is at fault. */
+#define REQUIRE_OF(index, condition, why)                                                                  \
+    do {                                                                                                   \
+        if (!(condition)) return (struct refusal){REFUSED_##why, op_infos[node->op].operand_names[index]}; \
+    } while (0)
+
+#define PASS_ON(call)                           \
+    do {                                        \
+        struct refusal passed_on = (call);      \
+        if (passed_on.reason) return passed_on; \
+    } while (0)
+
+static bool is_narrow_integer(ork_type type) {
+    return type == ORK_I8 || type == ORK_I4;
+}
+
+static bool is_dim_or_none(const struct graph *graph, int dim) {
+    return dim >= NO_DIM && dim < graph->dim_count;
+}
+
+static bool in_graph(const struct graph *graph, const struct node *node) {
+    return node->id < graph->nodes.count && graph->nodes.items[node->id] == node;
+}
+
+static struct refusal check_shape(const struct graph *graph, const struct shape *shape) {
+    REQUIRE(shape->rank >= 0 && shape->rank <= ORK_MAX_RANK, RANK);
+    for (int i = 0; i < shape->rank; i++)
+        REQUIRE(shape->axes[i].factor >= 1 && is_dim_or_none(graph, shape->axes[i].dim), SIZE);
+    return accepted;
+}
+
+void note_store(struct pool *pool, struct map *stores, struct node *node) {
+    if (node->op == OP_STORE)
+        map_set(pool, stores, &node->operands[STORE_STATE], sizeof(struct node *), node);
+}
+
+struct node *store_after(const struct map *stores, const struct node *contents) {
+    return node_is_state(contents) ? map_get(stores, &contents, sizeof(struct node *)) : NULL;
+}
+
+static bool takes_quantised_weight(const struct node *node, int operand) {
+    return node->op == OP_LINEAR && operand == PRODUCT_RIGHT;
+}
+
+static struct refusal check_operands(const struct graph *graph, const struct map *stores,
+                                     const struct node *node) {
+    const struct op_info *info = &op_infos[node->op];
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        const struct node *operand = node->operands[i];
+        REQUIRE_OF(i, operand || i >= info->required_operands, MISSING_OPERAND);
+        if (!operand) continue;
+        REQUIRE(i < info->operand_count, EXTRA_OPERAND);
+        REQUIRE_OF(i, in_graph(graph, operand) && operand->id < node->id, FOREIGN_OPERAND);
+        REQUIRE_OF(i, !store_after(stores, operand), OVERWRITTEN);
+    }
+    for (int i = 0; i < info->operand_count; i++)
+        if (node->operands[i] && node_is_quantised_weight(node->operands[i]))
+            REQUIRE_OF(i, takes_quantised_weight(node, i), QUANTISED_WEIGHT);
+    return accepted;
+}
+
+struct refusal infer_node(const struct graph *graph, const struct map *stores, const struct node *node,
+                          struct value_type *result) {
+    *result = (struct value_type){.element = node->type, .shape = node->shape};
+    REQUIRE((unsigned)node->op < OP_COUNT, OP);
+    PASS_ON(check_operands(graph, stores, node));
+    const struct node *first = node->operands[0];
+    if (first) *result = (struct value_type){.element = first->type, .shape = first->shape};
+    if (first && node_has_trait(node, TRAIT_MOVES)) result->quantisation = first->quantisation;
+    PASS_ON(op_infos[node->op].infer(graph, node, result));
+    REQUIRE(type_is_float(result->element) || is_narrow_integer(result->element) ||
+                result->element == ORK_I32,
+            TYPE);
+    PASS_ON(check_shape(graph, &result->shape));
+    REQUIRE(shape_largest_count(graph, &result->shape) <= MAX_ELEMENTS, TOO_LARGE);
+    return accepted;
+}
+
+struct refusal check_output(const struct graph *graph, const struct node *value) {
+    REQUIRE(value, MISSING_OPERAND);
+    REQUIRE(in_graph(graph, value), FOREIGN_OPERAND);
+    REQUIRE(!node_is_quantised_weight(value), QUANTISED_WEIGHT);
+    return accepted;
+}
+
+bool node_is_weight_matrix(const struct node *node) {
+    return node->op == OP_WEIGHT && node->shape.rank == 2;
+}
+
+bool node_is_position(const struct node *node) {
+    return node->type == ORK_I32 && shape_can_become(&node->shape, &(struct shape){0});
+}
+
+bool node_is_float_row(const struct node *node, struct extent length) {
+    return type_is_float(node->type) && node->shape.rank == 1 && extent_equal(node->shape.axes[0], length);
+}
+
+/* Values that are given. */
+
+struct refusal infer_input(const struct graph *graph UNUSED, const struct node *node,
+                           struct value_type *result UNUSED) {
+    REQUIRE(node->name && *node->name, NO_NAME);
+    return accepted;
+}
+
+struct refusal infer_weight(const struct graph *graph UNUSED, const struct node *node,
+                            struct value_type *result) {
+    const struct tensor_data *data = node->weight.data;
+    REQUIRE(data, NO_DATA);
+    REQUIRE(data->rank >= 0 && data->rank <= ORK_MAX_RANK, RANK);
+    result->shape = (struct shape){.rank = data->rank};
+    for (int i = 0; i < data->rank; i++) result->shape.axes[i] = constant_extent(data->shape[i]);
+    REQUIRE(node->type != ORK_I32 || data->is_integer, FLOATS_AS_I32);
+    bool is_quantised = is_narrow_integer(node->type) && !data->is_integer;
+    int64_t group = node->quantisation.group;
+    REQUIRE(group == 0 || (is_quantised && group > 0 && group % GROUP_UNIT == 0), GROUP);
+    result->quantisation.group = group;
+    return accepted;
+}
+
+struct refusal infer_state(const struct graph *graph, const struct node *node,
+                           struct value_type *result UNUSED) {
+    PASS_ON(check_shape(graph, &node->shape));
+    REQUIRE(shape_is_constant(&node->shape), STATE_DIM);
+    return accepted;
+}
+
+struct refusal infer_number(const struct graph *graph UNUSED, const struct node *node,
+                            struct value_type *result) {
+    REQUIRE(fabs(node->number) <= FLT_MAX, NUMBER);
+    *result = (struct value_type){.element = ORK_F32};
+    return accepted;
+}
+
+/* Arithmetic. */
+
+struct refusal infer_elementwise(const struct graph *graph UNUSED, const struct node *node,
+                                 struct value_type *result) {
+    const struct node *x = node->operands[OPERAND_X];
+    const struct node *y = node->operands[OPERAND_Y];
+    REQUIRE_OF(OPERAND_X, type_is_float(x->type), NOT_FLOAT);
+    if (!y) return accepted;
+    REQUIRE_OF(OPERAND_Y, type_is_float(y->type), NOT_FLOAT);
+    REQUIRE(shape_broadcast(&x->shape, &y->shape, &result->shape), BROADCAST);
+    if (x->op == OP_NUMBER) result->element = y->type;
+    return accepted;
+}
+
+struct refusal infer_rows(const struct graph *graph UNUSED, const struct node *node,
+                          struct value_type *result) {
+    REQUIRE_OF(OPERAND_X, type_is_float(result->element), NOT_FLOAT);
+    REQUIRE(result->shape.rank >= 1, NO_ROWS);
+    return accepted;
+}
+
+struct refusal infer_norm(const struct graph *graph, const struct node *node, struct value_type *result) {
+    PASS_ON(infer_rows(graph, node, result));
+    struct extent length = axis_from_end(&result->shape, -1);
+    if (node->norm.segment) {
+        REQUIRE(node->norm.segment > 0 && length.factor % node->norm.segment == 0, SEGMENT);
+        length = constant_extent(node->norm.segment);
+    }
+    REQUIRE(node->norm.epsilon >= 0 && isfinite(node->norm.epsilon), EPSILON);
+    for (int i = NORM_GAIN; i < op_infos[node->op].operand_count; i++)
+        REQUIRE_OF(i, node_is_float_row(node->operands[i], length), NORM_ROW);
+    return accepted;
+}
+
+static bool has_axis(const struct shape *shape, int axis) {
+    return axis >= 0 && axis < shape->rank;
+}
+
+struct refusal infer_reduction(const struct graph *graph UNUSED, const struct node *node,
+                               struct value_type *result) {
+    REQUIRE_OF(OPERAND_X, type_is_float(result->element), NOT_FLOAT);
+    REQUIRE(has_axis(&result->shape, node->along.axis), AXIS);
+    result->shape = shape_without_axis(&result->shape, node->along.axis);
+    return accepted;
+}
+
+struct refusal infer_cast(const struct graph *graph UNUSED, const struct node *node,
+                          struct value_type *result) {
+    result->element = node->type;
+    return accepted;
+}
+
+struct refusal infer_quantize(const struct graph *graph UNUSED, const struct node *node,
+                              struct value_type *result) {
+    REQUIRE_OF(OPERAND_X, type_is_float(result->element), NOT_FLOAT);
+    REQUIRE(node->quantisation.scale > 0 && isnormal(node->quantisation.scale), SCALE);
+    result->element = ORK_I8;
+    result->quantisation.scale = node->quantisation.scale;
+    return accepted;
+}
+
+struct refusal infer_bound(const struct graph *graph UNUSED, const struct node *node,
+                           struct value_type *result) {
+    REQUIRE_OF(OPERAND_X, type_is_float(result->element), NOT_FLOAT);
+    REQUIRE(node->number > 0, LIMIT);
+    return accepted;
+}
+
+/* Products. */
+
+struct product_sizes product_sizes(const struct node *product) {
+    const struct shape *right = &product->operands[PRODUCT_RIGHT]->shape;
+    bool is_kn = product->product.right_is_kn;
+    return (struct product_sizes){.left_k = axis_from_end(&product->operands[PRODUCT_LEFT]->shape, -1),
+                                  .right_k = axis_from_end(right, is_kn ? -2 : -1),
+                                  .n = axis_from_end(right, is_kn ? -1 : -2)};
+}
+
+static struct refusal infer_product_type(const struct node *node, struct value_type *result) {
+    const struct node *left = node->operands[PRODUCT_LEFT];
+    const struct node *right = node->operands[PRODUCT_RIGHT];
+    REQUIRE(left->type != ORK_I32 && right->type != ORK_I32, I32_PRODUCT);
+    if (type_is_float(left->type)) {
+        if (type_is_float(right->type)) return accepted;
+        /* Rows are quantised at run time only for a weight. */
+        REQUIRE(node->op == OP_LINEAR, MIXED_PRODUCT);
+        REQUIRE(is_narrow_integer(node->product.activation), ACTIVATION);
+        return accepted;
+    }
+    REQUIRE(!type_is_float(right->type), MIXED_PRODUCT);
+    bool has_scale =
+        left->quantisation.scale != 0 || right->quantisation.scale != 0 || node_is_quantised_weight(right);
+    result->element = has_scale ? ORK_F16 : ORK_I32;
+    return accepted;
+}
+
+struct refusal infer_linear(const struct graph *graph UNUSED, const struct node *node,
+                            struct value_type *result) {
+    const struct node *right = node->operands[PRODUCT_RIGHT];
+    const struct node *bias = node->operands[PRODUCT_BIAS];
+    REQUIRE(node_is_weight_matrix(right) && result->shape.rank >= 1, LINEAR_OPERANDS);
+    REQUIRE(right->type != ORK_F32, F32_PRODUCT);
+    PASS_ON(infer_product_type(node, result));
+    struct product_sizes sizes = product_sizes(node);
+    REQUIRE(extent_equal(sizes.left_k, sizes.right_k), K);
+    result->shape.axes[result->shape.rank - 1] = sizes.n;
+    if (!bias) return accepted;
+    REQUIRE(result->element != ORK_I32, EXACT_BIAS);
+    REQUIRE(node_is_float_row(bias, sizes.n), BIAS);
+    return accepted;
+}
+
+struct refusal infer_matmul(const struct graph *graph UNUSED, const struct node *node,
+                            struct value_type *result) {
+    const struct shape *left = &node->operands[PRODUCT_LEFT]->shape;
+    const struct shape *right = &node->operands[PRODUCT_RIGHT]->shape;
+    REQUIRE(left->rank >= 2 && right->rank >= 2, MATMUL_RANK);
+    PASS_ON(infer_product_type(node, result));
+    struct product_sizes sizes = product_sizes(node);
+    REQUIRE(extent_equal(sizes.left_k, sizes.right_k), K);
+    struct shape left_batches = shape_leading(left, left->rank - 2);
+    struct shape right_batches = shape_leading(right, right->rank - 2);
+    REQUIRE(shape_broadcast(&left_batches, &right_batches, &result->shape), BATCHES);
+    result->shape.axes[result->shape.rank++] = axis_from_end(left, -2);
+    result->shape.axes[result->shape.rank++] = sizes.n;
+    return accepted;
+}
+
+/* Moves. */
+
+struct refusal infer_reshape(const struct graph *graph, const struct node *node, struct value_type *result) {
+    PASS_ON(check_shape(graph, &node->shape));
+    REQUIRE(shape_can_become(&result->shape, &node->shape), RESHAPE);
+    result->shape = node->shape;
+    return accepted;
+}
+
+struct refusal infer_transpose(const struct graph *graph UNUSED, const struct node *node,
+                               struct value_type *result) {
+    const struct shape *from = &node->operands[OPERAND_X]->shape;
+    bool taken[ORK_MAX_RANK] = {0};
+    for (int i = 0; i < from->rank; i++) {
+        int axis = node->permutation[i];
+        REQUIRE(has_axis(from, axis) && !taken[axis], PERMUTATION);
+        taken[axis] = true;
+        result->shape.axes[i] = from->axes[axis];
+    }
+    return accepted;
+}
+
+/* Its length is the node's own size on that axis. */
+struct refusal infer_slice(const struct graph *graph, const struct node *node, struct value_type *result) {
+    REQUIRE(has_axis(&result->shape, node->along.axis), AXIS);
+    struct extent whole = result->shape.axes[node->along.axis];
+    struct extent length = node->shape.axes[node->along.axis];
+    int64_t start = node->along.start;
+    int64_t lowest_start = whole.dim == NO_DIM ? 0 : -whole.factor;
+    REQUIRE(is_dim_or_none(graph, length.dim), SIZE);
+    REQUIRE(start >= lowest_start && start < whole.factor, SLICE_OUTSIDE);
+    REQUIRE(length.factor > 0, SLICE_EMPTY);
+    REQUIRE(length.factor <= whole.factor && slice_fits(graph, whole, start, length), SLICE_OUTSIDE);
+    REQUIRE(!node->along.start_scales || (start > 0 && whole.dim != NO_DIM && length.dim == whole.dim),
+            SLICE_START);
+    result->shape.axes[node->along.axis] = length;
+    return accepted;
+}
+
+struct refusal infer_concat(const struct graph *graph UNUSED, const struct node *node,
+                            struct value_type *result) {
+    const struct node *x = node->operands[OPERAND_X];
+    const struct node *y = node->operands[OPERAND_Y];
+    int axis = node->along.axis;
+    REQUIRE(has_axis(&x->shape, axis), AXIS);
+    REQUIRE(x->type == y->type && quantisation_equal(x->quantisation, y->quantisation), CONCAT_TYPES);
+    REQUIRE(shape_equal_off_axis(&x->shape, &y->shape, axis), CONCAT_AXES);
+    REQUIRE(x->shape.axes[axis].dim == y->shape.axes[axis].dim, CONCAT_DIMS);
+    result->shape.axes[axis].factor += y->shape.axes[axis].factor;
+    return accepted;
+}
+
+/* Tokens and positions. */
+
+struct refusal infer_embed(const struct graph *graph UNUSED, const struct node *node,
+                           struct value_type *result) {
+    const struct node *table = node->operands[EMBED_TABLE];
+    const struct node *ids = node->operands[EMBED_IDS];
+    REQUIRE(table->shape.rank == 2 && table->quantisation.scale == 0, TABLE);
+    REQUIRE(ids->type == ORK_I32, IDS);
+    REQUIRE(ids->shape.rank < ORK_MAX_RANK, RANK);
+    result->shape = ids->shape;
+    result->shape.axes[result->shape.rank++] = table->shape.axes[1];
+    return accepted;
+}
+
+struct refusal infer_store(const struct graph *graph UNUSED, const struct node *node,
+                           struct value_type *result UNUSED) {
+    const struct node *state = node->operands[STORE_STATE];
+    const struct node *rows = node->operands[STORE_ROWS];
+    REQUIRE(node_is_state(state), NO_STATE);
+    REQUIRE(shape_equal_off_axis(&state->shape, &rows->shape, 0), STORE_AXES);
+    REQUIRE(rows->type == state->type, STORE_TYPE);
+    REQUIRE(rows->quantisation.scale == 0, STORE_SCALE);
+    REQUIRE(rows->shape.axes[0].factor <= state->shape.axes[0].factor, STORE_END);
+    REQUIRE(node_is_position(node->operands[STORE_POSITION]), POSITION);
+    return accepted;
+}
+
+enum refusal_reason check_heads(const struct shape *shape, int64_t head) {
+    if (shape->rank < 2 || axis_from_end(shape, -1).dim != NO_DIM) return REFUSED_HEAD_ROWS;
+    if (head <= 0 || axis_from_end(shape, -1).factor % head != 0) return REFUSED_BROKEN_HEAD;
+    return NOT_REFUSED;
+}
+
+enum refusal_reason check_rope_heads(const struct shape *shape, int64_t head) {
+    enum refusal_reason reason = check_heads(shape, head);
+    return !reason && head % 2 != 0 ? REFUSED_ODD_HEAD : reason;
+}
+
+struct refusal infer_rope(const struct graph *graph, const struct node *node, struct value_type *result) {
+    const struct node *frequencies = node->operands[ROPE_FREQUENCIES];
+    PASS_ON(infer_rows(graph, node, result));
+    PASS_ON(((struct refusal){check_rope_heads(&result->shape, node->rope.head), NULL}));
+    REQUIRE(node_is_position(node->operands[ROPE_POSITION]), POSITION);
+    REQUIRE(frequencies->op == OP_WEIGHT && frequencies->type == ORK_F32, FREQUENCIES);
+    REQUIRE(node_is_float_row(frequencies, constant_extent(node->rope.head / 2)), FREQUENCIES);
+    return accepted;
+}
+
+struct shape attention_scores(const struct node *attention) {
+    const struct shape *queries = &attention->operands[ATTENTION_QUERIES]->shape;
+    const struct shape *keys = &attention->operands[ATTENTION_KEYS]->shape;
+    struct extent heads = constant_extent(axis_from_end(queries, -1).factor / attention->attention.head);
+    return (struct shape){3, {heads, axis_from_end(queries, -2), axis_from_end(keys, -2)}};
+}
+
+static struct refusal check_mask(const struct node *node, const struct shape *batches) {
+    const struct node *mask = node->operands[ATTENTION_MASK];
+    REQUIRE_OF(ATTENTION_MASK, type_is_float(mask->type), NOT_FLOAT);
+    struct shape scores = attention_scores(node);
+    struct shape matrices = mask->shape;
+    while (matrices.rank > scores.rank) matrices = shape_without_axis(&matrices, 0);
+    struct shape joint;
+    REQUIRE(shape_broadcast(&scores, &matrices, &joint) && shape_equal(&joint, &scores), MASK_SHAPE);
+    struct shape leading = shape_leading(&mask->shape, mask->shape.rank - matrices.rank);
+    REQUIRE(leading.rank == 0 || shape_equal(&leading, batches), MASK_AXES);
+    return accepted;
+}
+
+struct refusal infer_attention(const struct graph *graph UNUSED, const struct node *node,
+                               struct value_type *result UNUSED) {
+    for (int i = ATTENTION_QUERIES; i <= ATTENTION_VALUES; i++) {
+        REQUIRE_OF(i, type_is_float(node->operands[i]->type), NOT_FLOAT);
+        enum refusal_reason reason = check_heads(&node->operands[i]->shape, node->attention.head);
+        if (reason) return (struct refusal){reason, op_infos[node->op].operand_names[i]};
+    }
+    const struct shape *queries = &node->operands[ATTENTION_QUERIES]->shape;
+    const struct shape *keys = &node->operands[ATTENTION_KEYS]->shape;
+    const struct node *position = node->operands[ATTENTION_POSITION];
+    struct shape batches = shape_leading(queries, queries->rank - 2);
+    struct shape key_batches = shape_leading(keys, keys->rank - 2);
+    REQUIRE(shape_equal(keys, &node->operands[ATTENTION_VALUES]->shape), KEYS_AND_VALUES);
+    REQUIRE(shape_equal(&batches, &key_batches), LEADING_AXES);
+    REQUIRE(axis_from_end(queries, -1).factor % axis_from_end(keys, -1).factor == 0, SHARED_HEADS);
+    REQUIRE(node->attention.scale >= 0 && isfinite(node->attention.scale), SCORE_SCALE);
+    REQUIRE(!position || node_is_position(position), POSITION);
+    return node->operands[ATTENTION_MASK] ? check_mask(node, &batches) : accepted;
+}

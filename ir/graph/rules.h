@@ -1,0 +1,50 @@
+/* The shape and type rules. The builder gives a new node the type that they infer, and the verifier checks
+ * that each node still has it. They trust a node's operands, which were checked before it, and nothing else.
+ */
+#ifndef ORK_IR_GRAPH_RULES_H
+#define ORK_IR_GRAPH_RULES_H
+
+#include "base/map.h"
+#include "ir/graph/graph.h"
+#include "ir/graph/refusal.h"
+
+struct value_type {
+    ork_type element;
+    struct shape shape;
+    struct quantisation quantisation;
+};
+
+/* Checks the node that is, or would be, number `node->id`. `stores` has what note_store put there for the
+ * nodes before it. */
+struct refusal infer_node(const struct graph *graph, const struct map *stores, const struct node *node,
+                          struct value_type *result);
+/* Whether `value` can be an output. */
+struct refusal check_output(const struct graph *graph, const struct node *value);
+
+/* If `node` is a store, notes that what it writes to can no longer be read. */
+void note_store(struct pool *pool, struct map *stores, struct node *node);
+/* The store that overwrote a state's contents, or NULL. */
+struct node *store_after(const struct map *stores, const struct node *contents);
+
+/* Parts of the rules, for a front end that has to judge an argument before it has a whole node. */
+bool node_is_weight_matrix(const struct node *node); /* What the right of a LINEAR is. */
+bool node_is_position(const struct node *node);
+bool node_is_float_row(const struct node *node, struct extent length);
+/* Whether the shape is [..., rows, heads * head]; and for a rope, whether a head is whole pairs too. */
+enum refusal_reason check_heads(const struct shape *shape, int64_t head);
+enum refusal_reason check_rope_heads(const struct shape *shape, int64_t head);
+/* [heads, queries, keys] */
+struct shape attention_scores(const struct node *attention);
+/* The sizes that the two sides of a product give to K, and that the right gives to N. */
+struct product_sizes {
+    struct extent left_k, right_k, n;
+};
+struct product_sizes product_sizes(const struct node *product);
+
+/* The rules that ops.h names. Each finds in `result` the type and shape of the first operand, or else the
+ * node's own, and changes what differs. */
+type_rule infer_input, infer_weight, infer_state, infer_number, infer_elementwise, infer_rows, infer_norm,
+    infer_rope, infer_reduction, infer_reshape, infer_transpose, infer_slice, infer_concat, infer_cast,
+    infer_embed, infer_store, infer_quantize, infer_bound, infer_linear, infer_matmul, infer_attention;
+
+#endif
