@@ -56,7 +56,7 @@ struct target {
     int cores;
     int banks, bank_bytes, entry_bytes, min_weight_banks;
     int max_rows;         /* Of one task. */
-    int min_operand_rows; /* Of a product that takes a tensor in its output stage. */
+    int min_operand_rows; /* Of a product that takes a tensor in its epilogue. */
     int max_dpu_channels; /* Of a task for the DPU alone. */
     uint64_t address_space_bytes, max_arena_bytes, weight_arena_bytes;
     struct target_type types[TYPE_COUNT]; /* By ork_type, with int4 under ORK_I4. */

@@ -89,7 +89,8 @@ static void emit(const struct vocabulary *vocabulary, struct text piece, struct 
 
 static void encode_word(const struct vocabulary *vocabulary, const struct dialect *dialect, struct text word,
                         struct ids *ids) {
-    char *spelt = allocate(word.size, 2), *end = spelt;
+    char *spelt = allocate(word.size, 2);
+    char *end = spelt;
     for (size_t i = 0; i < word.size; i++) {
         unsigned point = code_point_of((unsigned char)word.bytes[i]);
         if (point >= 0x80) *end++ = (char)(0xc0 | point >> 6);

@@ -1,10 +1,11 @@
+/* Signal and exit handlers that wait for the NPU. */
 #include "ending.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
 
-enum { PAUSE_MS = 50 };
+enum { PAUSE_MS = 50 }; /* As long as libork waits before it closes a rocket device. */
 
 static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
 
@@ -29,7 +30,8 @@ void ending_guard(const ork_device *device) {
 }
 
 ork_status ending_safe_run(ork_model *model) {
-    sigset_t held, before;
+    sigset_t held;
+    sigset_t before;
     sigemptyset(&held);
     for (size_t i = 0; guarded && i < sizeof endings / sizeof *endings; i++) sigaddset(&held, endings[i]);
     sigprocmask(SIG_BLOCK, &held, &before);

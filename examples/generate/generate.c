@@ -28,7 +28,7 @@ static const char usage[] =
     "  --tokenize         print the prompt's ids, and run nothing\n"
     "  --help, --version\n";
 
-struct options {
+struct generate_options {
     const char *blob, *vocabulary, *prompt, *ids;
     ork_driver driver;
     double tokens, temperature, seed;
@@ -69,15 +69,19 @@ static double parse_number(const char *text, bool whole) {
 }
 
 static bool parse_ids(const char *list, struct ids *ids) {
-    for (char *end; *(list += strspn(list, ", \n")); list = end) {
+    while (true) {
+        list += strspn(list, ", \n");
+        if (!*list) break;
+        char *end;
         long id = strtol(list, &end, 10);
         if (end == list || id < 0 || id > INT32_MAX) return false;
         ids_push(ids, (int32_t)id);
+        list = end;
     }
     return true;
 }
 
-static void parse_device(const char *name, struct options *options) {
+static void parse_device(const char *name, struct generate_options *options) {
     options->simulate = strcmp(name, "sim") == 0;
     options->driver = ORK_DRIVER_AUTO;
     if (strcmp(name, "rknpu") == 0) options->driver = ORK_DRIVER_RKNPU;
@@ -86,7 +90,7 @@ static void parse_device(const char *name, struct options *options) {
         bad_usage("the device must be auto, rknpu, rocket or sim, not ", name);
 }
 
-static struct options parse_options(int argc, char **argv) {
+static struct generate_options parse_options(int argc, char **argv) {
     static const struct option known[] = {
         {"vocab", required_argument, NULL, 'v'},       {"prompt", required_argument, NULL, 'p'},
         {"ids", required_argument, NULL, 'i'},         {"tokens", required_argument, NULL, 'n'},
@@ -94,8 +98,10 @@ static struct options parse_options(int argc, char **argv) {
         {"device", required_argument, NULL, 'd'},      {"print-ids", no_argument, NULL, 'I'},
         {"tokenize", no_argument, NULL, 'T'},          {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},           {0}};
-    struct options options = {.tokens = 256};
-    for (int option; (option = getopt_long(argc, argv, ":n:h", known, NULL)) != -1;) {
+    struct generate_options options = {.tokens = 256};
+    while (true) {
+        int option = getopt_long(argc, argv, ":n:h", known, NULL);
+        if (option == -1) break;
         switch (option) {
         case 'v': options.vocabulary = optarg; break;
         case 'p': options.prompt = optarg; break;
@@ -124,7 +130,7 @@ static void check(ork_status status) {
     if (status != ORK_OK) die("%s", ork_error_message());
 }
 
-static ork_device *open_device(const struct options *options) {
+static ork_device *open_device(const struct generate_options *options) {
     ork_device *device;
     if (!options->simulate) {
         ork_device_options wanted = {.size = sizeof wanted, .driver = options->driver};
@@ -176,7 +182,8 @@ static void decoder_free(struct decoder *decoder) {
 }
 
 static float widen_half(uint16_t bits) {
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    int exponent = bits >> 10 & 31;
+    int fraction = bits & 1023;
     float size = exponent ? ldexpf((float)(1024 + fraction), exponent - 25) : ldexpf((float)fraction, -24);
     if (exponent == 31) size = fraction ? NAN : INFINITY;
     return bits >> 15 ? -size : size;
@@ -215,8 +222,8 @@ static int32_t choose(const struct decoder *decoder, double temperature) {
 }
 
 /* Without a `tokenizer`, ids are printed. */
-static void continue_text(struct decoder *decoder, const struct ids *prompt, const struct options *options,
-                          struct tokenizer *tokenizer) {
+static void continue_text(struct decoder *decoder, const struct ids *prompt,
+                          const struct generate_options *options, struct tokenizer *tokenizer) {
     if (!prompt->count) die("the prompt is empty, and the model has no BOS token to start from");
     if ((int64_t)prompt->count > decoder->context)
         die("the prompt has %zu tokens, but the blob was compiled with CONTEXT = %d", prompt->count,
@@ -244,7 +251,7 @@ static void continue_text(struct decoder *decoder, const struct ids *prompt, con
 }
 
 int main(int argc, char **argv) {
-    struct options options = parse_options(argc, argv);
+    struct generate_options options = parse_options(argc, argv);
     struct tokenizer tokenizer;
     struct ids prompt = {0};
     if (options.ids && !parse_ids(options.ids, &prompt))

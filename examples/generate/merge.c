@@ -1,3 +1,4 @@
+/* Joins the best pair of neighbours until none is left. */
 #include "merge.h"
 
 #include <math.h>
@@ -6,13 +7,13 @@
 enum { NONE = -1 };
 
 /* A symbol keeps the index of its first character. One that has been joined to the one before is empty. */
-struct symbol {
+struct merge_symbol {
     struct text text;
     ptrdiff_t before, after;
 };
 
 /* It is out of date once either symbol has changed, which shows in their total size. */
-struct pair {
+struct merge_pair {
     float merit;
     ptrdiff_t left;
     size_t size;
@@ -21,19 +22,20 @@ struct pair {
 struct merger {
     const struct vocabulary *vocabulary;
     const struct merge_rules *rules;
-    struct symbol *symbols;
-    struct pair *heap; /* The best pair is first. */
+    struct merge_symbol *symbols;
+    struct merge_pair *heap; /* The best pair is first. */
     size_t pairs;
 };
 
-static bool goes_first(struct pair a, struct pair b) {
+static bool goes_first(struct merge_pair a, struct merge_pair b) {
     return a.merit != b.merit ? a.merit > b.merit : a.left < b.left;
 }
 
 static void offer_pair(struct merger *merger, ptrdiff_t left) {
     if (left == NONE || merger->symbols[left].after == NONE) return;
-    struct text a = merger->symbols[left].text, b = merger->symbols[merger->symbols[left].after].text;
-    struct pair pair = {merger->rules->merit(merger->vocabulary, a, b), left, a.size + b.size};
+    struct text a = merger->symbols[left].text;
+    struct text b = merger->symbols[merger->symbols[left].after].text;
+    struct merge_pair pair = {merger->rules->merit(merger->vocabulary, a, b), left, a.size + b.size};
     if (!(pair.merit > -INFINITY)) return;
     size_t at = merger->pairs++;
     for (; at > 0 && goes_first(pair, merger->heap[(at - 1) / 2]); at = (at - 1) / 2)
@@ -41,8 +43,10 @@ static void offer_pair(struct merger *merger, ptrdiff_t left) {
     merger->heap[at] = pair;
 }
 
-static struct pair take_best_pair(struct merger *merger) {
-    struct pair *heap = merger->heap, best = heap[0], last = heap[--merger->pairs];
+static struct merge_pair take_best_pair(struct merger *merger) {
+    struct merge_pair *heap = merger->heap;
+    struct merge_pair best = heap[0];
+    struct merge_pair last = heap[--merger->pairs];
     size_t at = 0;
     for (size_t child = 1; child < merger->pairs; child = 2 * at + 1) {
         if (child + 1 < merger->pairs && goes_first(heap[child + 1], heap[child])) child++;
@@ -54,10 +58,10 @@ static struct pair take_best_pair(struct merger *merger) {
     return best;
 }
 
-static void join(struct merger *merger, struct pair pair) {
-    struct symbol *left = &merger->symbols[pair.left];
+static void join(struct merger *merger, struct merge_pair pair) {
+    struct merge_symbol *left = &merger->symbols[pair.left];
     if (!left->text.size || left->after == NONE) return;
-    struct symbol *right = &merger->symbols[left->after];
+    struct merge_symbol *right = &merger->symbols[left->after];
     if (left->text.size + right->text.size != pair.size) return;
     left->text.size = pair.size;
     left->after = right->after;
@@ -77,7 +81,7 @@ void merge_pairs(const struct vocabulary *vocabulary, const struct merge_rules *
         struct text character = {text.bytes, character_size(text)};
         text = text_after(text, character.size);
         merger.symbols[count] =
-            (struct symbol){character, count ? count - 1 : NONE, text.size ? count + 1 : NONE};
+            (struct merge_symbol){character, count ? count - 1 : NONE, text.size ? count + 1 : NONE};
     }
     for (ptrdiff_t i = 0; i < count; i++) offer_pair(&merger, i);
     while (merger.pairs) join(&merger, take_best_pair(&merger));

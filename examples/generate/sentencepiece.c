@@ -34,7 +34,8 @@ static void emit(const struct vocabulary *vocabulary, struct text piece, struct 
 }
 
 void sentencepiece_encode(const struct vocabulary *vocabulary, struct text text, struct ids *ids) {
-    char *marked = allocate(text.size + 1, space_mark.size), *end = marked;
+    char *marked = allocate(text.size + 1, space_mark.size);
+    char *end = marked;
     if (vocabulary->adds_space != 0) end = mempcpy(end, space_mark.bytes, space_mark.size);
     for (size_t i = 0; i < text.size; i++) {
         if (text.bytes[i] == ' ')

@@ -1,3 +1,4 @@
+/* Errors, memory, text and lists of ids. */
 #include "support.h"
 
 #include "ending.h"
@@ -55,7 +56,10 @@ struct text text_after(struct text text, size_t skipped) {
 
 size_t character_size(struct text text) {
     unsigned char lead = text.bytes[0];
-    size_t size = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 1;
+    size_t size = 1;
+    if (lead >= 0xc0) size = 2;
+    if (lead >= 0xe0) size = 3;
+    if (lead >= 0xf0) size = 4;
     for (size_t i = 1; i < size; i++)
         if (i == text.size || (text.bytes[i] & 0xc0) != 0x80) return 1;
     return size;

@@ -1,3 +1,4 @@
+/* What both kinds of tokenizer share. */
 #include "tokenizer.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Reads a vocabulary from a GGUF file's metadata. */
 #include "vocabulary.h"
 
 #include "ending.h"
@@ -15,37 +16,37 @@ enum { VALUE_TEXT = 8, VALUE_LIST = 9, VALUE_TYPES = 13 };
 enum { MAX_LIST_LENGTH = 1 << 24 };
 
 /* What is left of a file to read. */
-struct cursor {
+struct metadata_cursor {
     const char *path;
     struct text rest;
 };
 
 /* A value that is no list has a count of 1. `bytes` are its items. */
-struct value {
+struct metadata_value {
     uint64_t type, count;
     struct text bytes;
 };
 
-static struct text take(struct cursor *cursor, uint64_t size) {
+static struct text take(struct metadata_cursor *cursor, uint64_t size) {
     if (size > cursor->rest.size) die("'%s' is truncated or damaged", cursor->path);
     struct text taken = {cursor->rest.bytes, size};
     cursor->rest = text_after(cursor->rest, size);
     return taken;
 }
 
-static uint64_t take_integer(struct cursor *cursor, size_t size) {
+static uint64_t take_integer(struct metadata_cursor *cursor, size_t size) {
     uint64_t value = 0;
     memcpy(&value, take(cursor, size).bytes, size);
     return value;
 }
 
-static struct text take_text(struct cursor *cursor) {
+static struct text take_text(struct metadata_cursor *cursor) {
     return take(cursor, take_integer(cursor, 8));
 }
 
-static struct value take_value(struct cursor *cursor) {
+static struct metadata_value take_value(struct metadata_cursor *cursor) {
     static const int sizes[VALUE_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
-    struct value value = {.type = take_integer(cursor, 4), .count = 1};
+    struct metadata_value value = {.type = take_integer(cursor, 4), .count = 1};
     if (value.type == VALUE_LIST) {
         value.type = take_integer(cursor, 4);
         value.count = take_integer(cursor, 8);
@@ -74,7 +75,7 @@ int32_t text_list_find(const struct text_list *list, struct text text) {
     return list->count ? *slot_of(list, text) : ABSENT;
 }
 
-static void take_text_list(struct cursor *cursor, size_t count, struct text_list *list) {
+static void take_text_list(struct metadata_cursor *cursor, size_t count, struct text_list *list) {
     if (list->items) die("'%s' has a key twice", cursor->path);
     *list = (struct text_list){.count = count, .slot_count = 2 * count + 1};
     list->items = allocate(count, sizeof *list->items);
@@ -87,11 +88,12 @@ static void take_text_list(struct cursor *cursor, size_t count, struct text_list
     }
 }
 
-static void keep(struct vocabulary *vocabulary, const char *path, struct text key, struct value value) {
+static void keep(struct vocabulary *vocabulary, const char *path, struct text key,
+                 struct metadata_value value) {
     static const struct text prefix = {"tokenizer.ggml.", sizeof "tokenizer.ggml." - 1};
     if (!text_starts_with(key, prefix)) return;
     key = text_after(key, prefix.size);
-    struct cursor items = {path, value.bytes};
+    struct metadata_cursor items = {path, value.bytes};
     if (text_is(key, "model")) vocabulary->model = take_text(&items);
     if (text_is(key, "pre")) vocabulary->pre_tokenizer = take_text(&items);
     if (text_is(key, "tokens")) take_text_list(&items, value.count, &vocabulary->pieces);
@@ -129,7 +131,7 @@ static struct text map_whole(const char *path) {
 void vocabulary_read(struct vocabulary *vocabulary, const char *path) {
     *vocabulary = (struct vocabulary){
         .file = map_whole(path), .bos = ABSENT, .unknown = ABSENT, .adds_bos = ABSENT, .adds_space = ABSENT};
-    struct cursor cursor = {path, vocabulary->file};
+    struct metadata_cursor cursor = {path, vocabulary->file};
     if (!text_is(take(&cursor, 4), "GGUF")) die("'%s' is not a GGUF file", path);
     uint64_t version = take_integer(&cursor, 4);
     if (version != 2 && version != 3)

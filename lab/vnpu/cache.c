@@ -12,32 +12,32 @@
 
 enum { LINE_BYTES = 64 };
 
-struct range {
+struct cache_range {
     uint64_t begin, end;
 };
 
-static struct range within(const struct buffer *buffer, uint64_t offset, uint64_t size) {
-    if (!buffer->shadow || offset >= buffer->size || size == 0) return (struct range){0, 0};
-    return (struct range){offset, size < buffer->size - offset ? offset + size : buffer->size};
+static struct cache_range within(const struct vnpu_buffer *buffer, uint64_t offset, uint64_t size) {
+    if (!buffer->shadow || offset >= buffer->size || size == 0) return (struct cache_range){0, 0};
+    return (struct cache_range){offset, size < buffer->size - offset ? offset + size : buffer->size};
 }
 
-static struct range whole_lines(struct range range) {
-    return (struct range){range.begin / LINE_BYTES * LINE_BYTES,
-                          (range.end + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES};
+static struct cache_range whole_lines(struct cache_range range) {
+    return (struct cache_range){range.begin / LINE_BYTES * LINE_BYTES,
+                                (range.end + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES};
 }
 
 /* The end of the part of a range that lies in the page of `at`. */
-static uint64_t page_end(uint64_t at, struct range range) {
+static uint64_t page_end(uint64_t at, struct cache_range range) {
     uint64_t end = (at / PAGE_BYTES + 1) * PAGE_BYTES;
     return end < range.end ? end : range.end;
 }
 
-static uint8_t *baseline(const struct buffer *buffer, uint64_t at) {
+static uint8_t *baseline(const struct vnpu_buffer *buffer, uint64_t at) {
     return (buffer->in_shadow[at / PAGE_BYTES] ? buffer->shadow : buffer->npu) + at;
 }
 
 /* The first dirty byte, or the range's end. */
-static uint64_t first_dirty(const struct buffer *buffer, struct range range) {
+static uint64_t first_dirty(const struct vnpu_buffer *buffer, struct cache_range range) {
     for (uint64_t at = range.begin; at < range.end; at = page_end(at, range)) {
         const uint8_t *clean = baseline(buffer, at);
         uint64_t size = page_end(at, range) - at;
@@ -48,13 +48,13 @@ static uint64_t first_dirty(const struct buffer *buffer, struct range range) {
     return range.end;
 }
 
-bool cache_is_dirty(const struct buffer *buffer, uint64_t offset, uint64_t size) {
-    struct range range = within(buffer, offset, size);
+bool cache_is_dirty(const struct vnpu_buffer *buffer, uint64_t offset, uint64_t size) {
+    struct cache_range range = within(buffer, offset, size);
     return first_dirty(buffer, range) < range.end;
 }
 
-void cache_write_back(struct buffer *buffer, uint64_t offset, uint64_t size) {
-    struct range range = whole_lines(within(buffer, offset, size));
+void cache_write_back(struct vnpu_buffer *buffer, uint64_t offset, uint64_t size) {
+    struct cache_range range = whole_lines(within(buffer, offset, size));
     for (uint64_t at = range.begin; at < range.end; at = page_end(at, range)) {
         uint64_t end = page_end(at, range);
         if (!buffer->in_shadow[at / PAGE_BYTES]) {
@@ -70,7 +70,7 @@ void cache_write_back(struct buffer *buffer, uint64_t offset, uint64_t size) {
     }
 }
 
-static void refuse_dirty(const struct buffer *buffer, struct range range, const char *event) {
+static void refuse_dirty(const struct vnpu_buffer *buffer, struct cache_range range, const char *event) {
     uint64_t dirty = first_dirty(buffer, range);
     if (dirty < range.end)
         violation(KERNEL_CACHE,
@@ -78,8 +78,9 @@ static void refuse_dirty(const struct buffer *buffer, struct range range, const 
                   dirty, buffer->address);
 }
 
-void cache_invalidate(struct buffer *buffer, uint64_t offset, uint64_t size) {
-    struct range exact = within(buffer, offset, size), range = whole_lines(exact);
+void cache_invalidate(struct vnpu_buffer *buffer, uint64_t offset, uint64_t size) {
+    struct cache_range exact = within(buffer, offset, size);
+    struct cache_range range = whole_lines(exact);
     refuse_dirty(buffer, exact, "an invalidate discards");
     /* AArch64 cleans a line that the range covers only in part. */
     cache_write_back(buffer, range.begin, exact.begin - range.begin);
@@ -95,7 +96,7 @@ void cache_invalidate(struct buffer *buffer, uint64_t offset, uint64_t size) {
     }
 }
 
-static void save_baseline(struct buffer *buffer, uint64_t page) {
+static void save_baseline(struct vnpu_buffer *buffer, uint64_t page) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* Two cores may write parts of one page. */
     pthread_mutex_lock(&lock);
     if (!buffer->in_shadow[page])
@@ -104,8 +105,8 @@ static void save_baseline(struct buffer *buffer, uint64_t page) {
     pthread_mutex_unlock(&lock);
 }
 
-void cache_check(struct buffer *buffer, uint64_t offset, uint64_t size, bool write) {
-    struct range range = within(buffer, offset, size);
+void cache_check(struct vnpu_buffer *buffer, uint64_t offset, uint64_t size, bool write) {
+    struct cache_range range = within(buffer, offset, size);
     if (!write) {
         refuse_dirty(buffer, range, "the NPU reads");
         return;

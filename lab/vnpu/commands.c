@@ -25,7 +25,7 @@ static bool fetch_task(const struct space *space, struct sim_start fetch, bool b
     size_t size = fetch.word_count * sizeof(uint64_t);
     const uint64_t *words = (const uint64_t *)space_map(space, fetch.address, size);
     if (!words) return false;
-    struct buffer *buffer = space_find(space, fetch.address);
+    struct vnpu_buffer *buffer = space_find(space, fetch.address);
     cache_check(buffer, fetch.address - buffer->address, size, false);
     *task = vnpu_chip()->check_task(words, fetch, by_link);
     return true;

@@ -14,13 +14,18 @@ static bool give_text(const char *text, char *to, __kernel_size_t *length) {
     return !to || copy_to_program((uintptr_t)to, text, room < *length ? room : *length);
 }
 
-static int get_version(struct file *file, void *argument) {
+static int get_version(struct vnpu_file *file, void *argument) {
     struct drm_version *version = argument;
-    struct node *node = file->node;
-    bool rknpu = node->kind == NODE_NPU && settings()->driver == NPU_DRIVER_RKNPU, old = has_fault(FAULT_OLD);
+    struct vnpu_node *node = file->node;
+    bool rknpu = node->kind == NODE_NPU && settings()->driver == NPU_DRIVER_RKNPU;
     version->version_major = 0;
-    version->version_minor = !rknpu ? 0 : old ? 8 : 9;
-    version->version_patchlevel = !rknpu ? 0 : old ? 3 : 8;
+    version->version_minor = 0;
+    version->version_patchlevel = 0;
+    if (rknpu) {
+        bool old = has_fault(FAULT_OLD);
+        version->version_minor = old ? 8 : 9;
+        version->version_patchlevel = old ? 3 : 8;
+    }
     if (version->name && version->name_len > 0) node->name_was_read = true;
     bool copied = give_text(node->text, version->name, &version->name_len) &&
                   give_text("0", version->date, &version->date_len) &&
@@ -29,13 +34,13 @@ static int get_version(struct file *file, void *argument) {
 }
 
 /* Empty, as it is until a master asks for SET_VERSION. libdrm's drmOpen takes any other as a node in use. */
-static int get_unique(struct file *file, void *argument) {
+static int get_unique(struct vnpu_file *file, void *argument) {
     (void)file;
     ((struct drm_unique *)argument)->unique_len = 0;
     return 0;
 }
 
-static int get_capability(struct file *file, void *argument) {
+static int get_capability(struct vnpu_file *file, void *argument) {
     (void)file;
     struct drm_get_cap *capability = argument;
     if (capability->capability != DRM_CAP_PRIME) return -EOPNOTSUPP;
@@ -43,31 +48,31 @@ static int get_capability(struct file *file, void *argument) {
     return 0;
 }
 
-static int close_handle(struct file *file, void *argument) {
+static int close_handle(struct vnpu_file *file, void *argument) {
     return handle_close(file, ((struct drm_gem_close *)argument)->handle);
 }
 
 /* Rockchip's runtime, and programs modelled on it, name each buffer and never use the name. */
-static int name_handle(struct file *file, void *argument) {
+static int name_handle(struct vnpu_file *file, void *argument) {
     struct drm_gem_flink *flink = argument;
-    const struct buffer *buffer = handle_buffer(file, flink->handle);
+    const struct vnpu_buffer *buffer = handle_buffer(file, flink->handle);
     if (buffer) flink->name = buffer->id;
     return buffer ? 0 : -ENOENT;
 }
 
-static int export_handle(struct file *file, void *argument) {
+static int export_handle(struct vnpu_file *file, void *argument) {
     struct drm_prime_handle *prime = argument;
     if (prime->flags & ~(DRM_CLOEXEC | DRM_RDWR)) return -EINVAL;
-    struct buffer *buffer = handle_buffer(file, prime->handle);
+    struct vnpu_buffer *buffer = handle_buffer(file, prime->handle);
     int fd = buffer ? file_open(NULL, buffer, prime->flags & DRM_CLOEXEC) : -ENOENT;
     if (fd >= 0) prime->fd = fd;
     return fd < 0 ? fd : 0;
 }
 
 /* The buffer stays in the address space that it was made in. */
-static int import_fd(struct file *file, void *argument) {
+static int import_fd(struct vnpu_file *file, void *argument) {
     struct drm_prime_handle *prime = argument;
-    const struct file *source = file_of(prime->fd);
+    const struct vnpu_file *source = file_of(prime->fd);
     if (!source || !source->exported) return fcntl(prime->fd, F_GETFD) < 0 ? -EBADF : -EINVAL;
     for (prime->handle = file->handles.count; prime->handle > 0; prime->handle--)
         if (handle_buffer(file, prime->handle) == source->exported) return 0;
@@ -75,7 +80,7 @@ static int import_fd(struct file *file, void *argument) {
     return handle_add(file, source->exported, &prime->handle);
 }
 
-const struct request drm_requests[] = {
+const struct vnpu_request drm_requests[] = {
     {DRM_IOCTL_VERSION, get_version},          {DRM_IOCTL_GET_UNIQUE, get_unique},
     {DRM_IOCTL_GET_CAP, get_capability},       {DRM_IOCTL_GEM_CLOSE, close_handle},
     {DRM_IOCTL_GEM_FLINK, name_handle},        {DRM_IOCTL_PRIME_HANDLE_TO_FD, export_handle},

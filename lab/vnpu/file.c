@@ -16,12 +16,12 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { MAX_FILES = 4096 };
+enum { MAX_FILES = 4096 }; /* Four times the usual limit on a process's descriptors. */
 
 /* The inodes are read without the lock; 0 marks a free slot. */
 static _Atomic ino_t inodes[MAX_FILES];
 static _Atomic size_t slots_used;
-static struct file files[MAX_FILES];
+static struct vnpu_file files[MAX_FILES];
 static size_t abandoned_buffers;
 
 /* Asks the real kernel, since fstat itself is replaced. */
@@ -33,7 +33,7 @@ static ino_t socket_inode(int fd) {
     return is_socket ? status.st_ino : 0;
 }
 
-struct file *file_of(int fd) {
+struct vnpu_file *file_of(int fd) {
     ino_t inode = slots_used > 0 && fd >= 0 ? socket_inode(fd) : 0;
     for (size_t i = 0; inode && i < slots_used; i++)
         if (inodes[i] == inode) return &files[i];
@@ -44,21 +44,21 @@ bool kernel_owns(int fd) {
     return file_of(fd) != NULL;
 }
 
-int file_open(struct node *node, struct buffer *exported, bool close_on_exec) {
+int file_open(struct vnpu_node *node, struct vnpu_buffer *exported, bool close_on_exec) {
     size_t slot = 0;
     while (slot < slots_used && inodes[slot]) slot++;
     if (slot == MAX_FILES) return -ENFILE;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return -errno;
     if (!close_on_exec) fcntl(ends[0], F_SETFD, 0);
-    files[slot] = (struct file){.node = node, .exported = exported, .peer = hide_fd(ends[1])};
+    files[slot] = (struct vnpu_file){.node = node, .exported = exported, .peer = hide_fd(ends[1])};
     if (exported) exported->references++;
     inodes[slot] = socket_inode(ends[0]);
     if (slot == slots_used) slots_used++;
     return ends[0];
 }
 
-static void end_file(struct file *file) {
+static void end_file(struct vnpu_file *file) {
     if (rocket_job_lingers(file))
         violation(KERNEL_LIFETIME,
                   "the fd is closed just after a job, which the kernel may not have freed; pause first");
@@ -72,7 +72,7 @@ static void end_file(struct file *file) {
     if (file->exported) buffer_release(file->exported);
     if (file->space) space_abandon(file->space);
     close(file->peer);
-    *file = (struct file){0};
+    *file = (struct vnpu_file){0};
 }
 
 size_t file_collect(void) {
@@ -90,7 +90,7 @@ size_t file_collect(void) {
     return left;
 }
 
-void file_each(void (*visit)(struct file *file)) {
+void file_each(void (*visit)(struct vnpu_file *file)) {
     for (size_t i = 0; i < slots_used; i++)
         if (inodes[i]) visit(&files[i]);
 }
@@ -99,7 +99,7 @@ size_t file_abandoned_buffers(void) {
     return abandoned_buffers;
 }
 
-int handle_add(struct file *file, struct buffer *buffer, uint32_t *handle) {
+int handle_add(struct vnpu_file *file, struct vnpu_buffer *buffer, uint32_t *handle) {
     /* The kernel gives the lowest free number. When strict none is given twice, so that a stale handle, or
      * another file's, names nothing. */
     static size_t handles_given;
@@ -115,12 +115,12 @@ int handle_add(struct file *file, struct buffer *buffer, uint32_t *handle) {
     return 0;
 }
 
-struct buffer *handle_buffer(const struct file *file, uint32_t handle) {
+struct vnpu_buffer *handle_buffer(const struct vnpu_file *file, uint32_t handle) {
     return handle >= 1 && handle <= file->handles.count ? file->handles.items[handle - 1] : NULL;
 }
 
-int handle_close(struct file *file, uint32_t handle) {
-    struct buffer *buffer = handle_buffer(file, handle);
+int handle_close(struct vnpu_file *file, uint32_t handle) {
+    struct vnpu_buffer *buffer = handle_buffer(file, handle);
     if (!buffer) return -EINVAL;
     rocket_before_close(file, buffer);
     file->handles.items[handle - 1] = NULL;
@@ -132,7 +132,8 @@ int handle_close(struct file *file, uint32_t handle) {
 static bool copy(void *to, const void *from, size_t size) {
     if (size == 0) return true;
     if (!to || !from) return false;
-    struct iovec target = {to, size}, source = {(void *)from, size};
+    struct iovec target = {to, size};
+    struct iovec source = {(void *)from, size};
     long copied = syscall(SYS_process_vm_readv, getpid(), &target, 1, &source, 1, 0);
     if (copied >= 0 || errno == EFAULT) return copied == (long)size;
     memcpy(to, from, size);

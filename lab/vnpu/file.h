@@ -5,11 +5,11 @@
 #include "lab/vnpu/memory.h"
 #include "lab/vnpu/nodes.h"
 
-struct file {
-    struct node *node; /* NULL for an exported buffer. */
-    struct buffer *exported;
-    int peer;                      /* The other end of the program's descriptor. */
-    LIST(struct buffer *) handles; /* Handle h is item h - 1, or NULL. */
+struct vnpu_file {
+    struct vnpu_node *node; /* NULL for an exported buffer. */
+    struct vnpu_buffer *exported;
+    int peer;                           /* The other end of the program's descriptor. */
+    LIST(struct vnpu_buffer *) handles; /* Handle h is item h - 1, or NULL. */
     /* rocket only. */
     struct space *space;
     struct queued_submit *queue;
@@ -17,46 +17,48 @@ struct file {
 };
 
 /* Returns the program's descriptor, or a negated errno. */
-int file_open(struct node *node, struct buffer *exported, bool close_on_exec);
+int file_open(struct vnpu_node *node, struct vnpu_buffer *exported, bool close_on_exec);
 
 /* NULL unless the descriptor is ours. */
-struct file *file_of(int fd);
+struct vnpu_file *file_of(int fd);
 
 /* Ends each file that has lost its last descriptor, and returns how many are left. */
 size_t file_collect(void);
-void file_each(void (*visit)(struct file *file));
+void file_each(void (*visit)(struct vnpu_file *file));
 
 /* Buffers that were still open when their file was closed. */
 size_t file_abandoned_buffers(void);
 
 /* Takes over one reference, even if it fails. Returns 0 or -ENOMEM. */
-int handle_add(struct file *file, struct buffer *buffer, uint32_t *handle);
+int handle_add(struct vnpu_file *file, struct vnpu_buffer *buffer, uint32_t *handle);
 /* NULL for an unknown handle. */
-struct buffer *handle_buffer(const struct file *file, uint32_t handle);
+struct vnpu_buffer *handle_buffer(const struct vnpu_file *file, uint32_t handle);
 /* Returns 0 or -EINVAL. */
-int handle_close(struct file *file, uint32_t handle);
+int handle_close(struct vnpu_file *file, uint32_t handle);
 
 /* Both are false for a bad pointer. */
 bool copy_from_program(void *to, uint64_t from, size_t size);
 bool copy_to_program(uint64_t to, const void *from, size_t size);
 
 /* A handler gets its whole struct, and returns what the ioctl does, or a negated errno. */
-struct request {
+struct vnpu_request {
     uint32_t number;
-    int (*handle)(struct file *file, void *argument);
+    int (*handle)(struct vnpu_file *file, void *argument);
 };
 
 /* Each list ends with a number of 0. */
-extern const struct request drm_requests[], rknpu_requests[], rocket_requests[];
+extern const struct vnpu_request drm_requests[];
+extern const struct vnpu_request rknpu_requests[];
+extern const struct vnpu_request rocket_requests[];
 
-int rknpu_submit(struct file *file, void *argument);
+int rknpu_submit(struct vnpu_file *file, void *argument);
 struct space *rknpu_domain(uint32_t id);
 /* The live buffer with this kernel pointer, or NULL. */
-struct buffer *rknpu_object(uint64_t object);
+struct vnpu_buffer *rknpu_object(uint64_t object);
 
 /* Before a buffer's handle is closed, or with NULL the whole file. */
-void rocket_before_close(struct file *file, const struct buffer *buffer);
+void rocket_before_close(struct vnpu_file *file, const struct vnpu_buffer *buffer);
 /* Whether a job ended so recently that the kernel may not have freed it yet. */
-bool rocket_job_lingers(const struct file *file);
+bool rocket_job_lingers(const struct vnpu_file *file);
 
 #endif

@@ -13,9 +13,10 @@
 
 enum { DRI_MARK = O_APPEND, ACCEL_MARK = O_APPEND | O_DSYNC };
 
-static const char DRI[] = "/dev/dri", ACCEL[] = "/dev/accel";
+static const char DRI[] = "/dev/dri";
+static const char ACCEL[] = "/dev/accel";
 
-int folder_open(const struct node *folder, int flags) {
+int folder_open(const struct vnpu_node *folder, int flags) {
     if ((flags & O_ACCMODE) != O_RDONLY) return -EISDIR;
     int mark = strcmp(folder->path, DRI) == 0 ? DRI_MARK : ACCEL_MARK;
     int fd = REAL(openat)(AT_FDCWD, "/dev", O_RDONLY | O_DIRECTORY | mark | (flags & O_CLOEXEC));
@@ -24,7 +25,8 @@ int folder_open(const struct node *folder, int flags) {
 
 /* Asks the real kernel, since the stat family is replaced. */
 static bool is_dev(int fd) {
-    struct stat held, dev;
+    struct stat held;
+    struct stat dev;
     int saved = errno;
     bool same = fd >= 0 && syscall(SYS_fstat, fd, &held) == 0 &&
                 syscall(SYS_newfstatat, AT_FDCWD, "/dev", &dev, 0) == 0 && held.st_dev == dev.st_dev &&
@@ -35,14 +37,15 @@ static bool is_dev(int fd) {
 
 static const char *marked_path(int fd) {
     int mark = fcntl(fd, F_GETFL) & ACCEL_MARK;
-    return mark == DRI_MARK ? DRI : mark == ACCEL_MARK ? ACCEL : "/dev";
+    if (mark == DRI_MARK) return DRI;
+    return mark == ACCEL_MARK ? ACCEL : "/dev";
 }
 
-const struct node *folder_of(int fd) {
+const struct vnpu_node *folder_of(int fd) {
     return is_dev(fd) ? node_at(marked_path(fd)) : NULL;
 }
 
-struct node *node_from(int folder, const char *path) {
+struct vnpu_node *node_from(int folder, const char *path) {
     if (!path || path[0] == '/' || !is_dev(folder)) return node_at(path);
     char joined[2 * NODE_PATH_BYTES];
     snprintf(joined, sizeof joined, "%s/%s", marked_path(folder), path);

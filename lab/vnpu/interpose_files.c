@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static int open_text(const struct node *node, int flags) {
+static int open_text(const struct vnpu_node *node, int flags) {
     if ((flags & O_ACCMODE) != O_RDONLY) return -EACCES;
     int fd = memfd_create("ork-vnpu-text", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
     if (fd < 0) return -errno;
@@ -20,7 +20,7 @@ static int open_text(const struct node *node, int flags) {
     return -EIO;
 }
 
-static int open_node(struct node *node, int flags) {
+static int open_node(struct vnpu_node *node, int flags) {
     if (node->kind == NODE_ABSENT) return -ENOENT;
     if (node->kind == NODE_FOLDER) return folder_open(node, flags);
     if (flags & O_DIRECTORY) return -ENOTDIR;
@@ -28,7 +28,7 @@ static int open_node(struct node *node, int flags) {
 }
 
 static int open_path(int folder, const char *path, int flags, mode_t mode) {
-    struct node *node = node_from(folder, path);
+    struct vnpu_node *node = node_from(folder, path);
     return node ? with_errno(open_node(node, flags)) : REAL(openat)(folder, path, flags, mode);
 }
 
@@ -72,10 +72,10 @@ EXPORT_AS(on_checked_openat, __openat_2);
 EXPORT_AS(on_checked_openat, __openat64_2);
 
 static FILE *on_fopen(const char *path, const char *mode) {
-    struct node *node = node_at(path);
+    struct vnpu_node *node = node_at(path);
     if (!node) return REAL(fopen)(path, mode);
-    int flags =
-        (mode[0] == 'r' && !strchr(mode, '+') ? O_RDONLY : O_RDWR) | (strchr(mode, 'e') ? O_CLOEXEC : 0);
+    int flags = mode[0] == 'r' && !strchr(mode, '+') ? O_RDONLY : O_RDWR;
+    if (strchr(mode, 'e')) flags |= O_CLOEXEC;
     int fd = with_errno(open_node(node, flags));
     FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);
     if (fd >= 0 && !stream) close(fd);
@@ -100,7 +100,8 @@ static int on_ioctl(int fd, unsigned long request, ...) {
     va_end(arguments);
     bool for_any_file = request == FIOCLEX || request == FIONCLEX || request == FIONBIO;
     if (for_any_file || !kernel_owns(fd)) return REAL(ioctl)(fd, request, argument);
-    int saved = errno, result = kernel_ioctl(fd, (uint32_t)request, argument);
+    int saved = errno;
+    int result = kernel_ioctl(fd, (uint32_t)request, argument);
     errno = saved;
     return with_errno(result);
 }

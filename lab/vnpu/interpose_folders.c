@@ -13,16 +13,16 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_LISTINGS = 64 };
+enum { MAX_LISTINGS = 64 }; /* Made-up folders open at once; a probe needs one or two. */
 
-static struct listing {
+static struct folder_listing {
     _Atomic(DIR *) stream;
-    const struct node *folder;
+    const struct vnpu_node *folder;
     size_t position;
     struct dirent entry;
 } listings[MAX_LISTINGS];
 
-static struct listing *listing_of(const DIR *stream) {
+static struct folder_listing *listing_of(const DIR *stream) {
     for (size_t i = 0; stream && i < MAX_LISTINGS; i++)
         if (listings[i].stream == stream) return &listings[i];
     return NULL;
@@ -34,7 +34,7 @@ static DIR *refuse_listing(int error) {
 }
 
 static DIR *on_fdopendir(int fd) {
-    const struct node *node = folder_of(fd);
+    const struct vnpu_node *node = folder_of(fd);
     DIR *stream = REAL(fdopendir)(fd);
     if (!node || !stream) return stream;
     for (size_t i = 0; i < MAX_LISTINGS; i++) {
@@ -50,7 +50,7 @@ static DIR *on_fdopendir(int fd) {
 EXPORT_AS(on_fdopendir, fdopendir);
 
 static DIR *on_opendir(const char *path) {
-    const struct node *node = node_at(path);
+    const struct vnpu_node *node = node_at(path);
     if (!node) return REAL(opendir)(path);
     if (node->kind != NODE_FOLDER) return refuse_listing(node->kind == NODE_ABSENT ? ENOENT : ENOTDIR);
     int fd = folder_open(node, O_RDONLY | O_CLOEXEC);
@@ -59,9 +59,9 @@ static DIR *on_opendir(const char *path) {
 EXPORT_AS(on_opendir, opendir);
 
 static struct dirent *on_readdir(DIR *stream) {
-    struct listing *listing = listing_of(stream);
+    struct folder_listing *listing = listing_of(stream);
     if (!listing) return REAL(readdir)(stream);
-    const struct node *node = node_in_folder(listing->folder, &listing->position);
+    const struct vnpu_node *node = node_in_folder(listing->folder, &listing->position);
     if (!node) return NULL;
     listing->entry =
         (struct dirent){.d_ino = node_inode(node), .d_reclen = sizeof listing->entry, .d_type = DT_CHR};
@@ -72,14 +72,14 @@ EXPORT_AS(on_readdir, readdir);
 EXPORT_AS(on_readdir, readdir64);
 
 static void on_rewinddir(DIR *stream) {
-    struct listing *listing = listing_of(stream);
+    struct folder_listing *listing = listing_of(stream);
     if (listing) listing->position = 0;
     REAL(rewinddir)(stream);
 }
 EXPORT_AS(on_rewinddir, rewinddir);
 
 static int on_closedir(DIR *stream) {
-    struct listing *listing = listing_of(stream);
+    struct folder_listing *listing = listing_of(stream);
     if (listing) listing->stream = NULL;
     return REAL(closedir)(stream);
 }
@@ -92,18 +92,19 @@ static int on_scandir(const char *path, struct dirent ***names, int (*keep)(cons
     DIR *stream = on_opendir(path);
     if (!stream) return -1;
     LIST(struct dirent *) kept = {0};
-    const struct dirent *entry;
-    while ((entry = on_readdir(stream))) {
+    bool out_of_memory = false;
+    for (const struct dirent *entry = on_readdir(stream); entry; entry = on_readdir(stream)) {
         if (keep && !keep(entry)) continue;
         struct dirent *copy = malloc(sizeof *copy);
         if (!copy || !LIST_ADD(&kept, copy)) {
             free(copy);
+            out_of_memory = true;
             break;
         }
         *copy = *entry;
     }
     on_closedir(stream);
-    if (entry) {
+    if (out_of_memory) {
         while (kept.count > 0) free(kept.items[--kept.count]);
         free(kept.items);
         return with_errno(-ENOMEM);

@@ -11,7 +11,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-static const char *stand_in(const struct node *node, const char *path) {
+static const char *stand_in(const struct vnpu_node *node, const char *path) {
     static const char *const paths[] = {[NODE_ABSENT] = "/proc/self/absent",
                                         [NODE_FOLDER] = "/dev",
                                         [NODE_TEXT] = "/proc/version",
@@ -20,15 +20,15 @@ static const char *stand_in(const struct node *node, const char *path) {
     return node ? paths[node->kind] : path;
 }
 
-static const struct node *node_of(int folder, const char *path, int flags) {
+static const struct vnpu_node *node_of(int folder, const char *path, int flags) {
     if (!(flags & AT_EMPTY_PATH) || (path && path[0])) return node_from(folder, path);
-    const struct node *node = kernel_node_of(folder);
+    const struct vnpu_node *node = kernel_node_of(folder);
     return node ? node : folder_of(folder);
 }
 
 /* Straight to the real kernel: before 2.33, glibc has no function of this name. */
 static int on_fstatat(int folder, const char *path, struct stat *status, int flags) {
-    const struct node *node = node_of(folder, path, flags);
+    const struct vnpu_node *node = node_of(folder, path, flags);
     if (syscall(SYS_newfstatat, folder, stand_in(node, path), status, flags) != 0) return -1;
     if (!node) return 0;
     status->st_ino = node_inode(node);
@@ -86,7 +86,7 @@ EXPORT_AS(on_old_fstat, __fxstat);
 EXPORT_AS(on_old_fstat, __fxstat64);
 
 static int on_statx(int folder, const char *path, int flags, unsigned mask, struct statx *status) {
-    const struct node *node = node_of(folder, path, flags);
+    const struct vnpu_node *node = node_of(folder, path, flags);
     if (REAL(statx)(folder, stand_in(node, path), flags, mask, status) != 0) return -1;
     if (!node) return 0;
     status->stx_ino = node_inode(node);
@@ -97,7 +97,7 @@ static int on_statx(int folder, const char *path, int flags, unsigned mask, stru
 EXPORT_AS(on_statx, statx);
 
 static int on_faccessat(int folder, const char *path, int mode, int flags) {
-    const struct node *node = node_from(folder, path);
+    const struct vnpu_node *node = node_from(folder, path);
     if (node && node_is_device(node) && has_fault(FAULT_DENIED) && mode != F_OK) return with_errno(-EACCES);
     return REAL(faccessat)(folder, stand_in(node, path), mode, flags);
 }

@@ -1,3 +1,4 @@
+/* Takes the lock, and sends each system call to its file. */
 #include "lab/vnpu/kernel.h"
 
 #include "lab/vnpu/file.h"
@@ -35,7 +36,7 @@ static void unlock_in_child(void) {
     unlock();
 }
 
-int kernel_open(struct node *node, int flags) {
+int kernel_open(struct vnpu_node *node, int flags) {
     if (has_fault(FAULT_DENIED)) return -EACCES;
     lock();
     file_collect();
@@ -51,24 +52,25 @@ void kernel_collect(void) {
     unlock();
 }
 
-const struct node *kernel_node_of(int fd) {
-    const struct file *file = file_of(fd);
+const struct vnpu_node *kernel_node_of(int fd) {
+    const struct vnpu_file *file = file_of(fd);
     return file ? file->node : NULL;
 }
 
 off_t kernel_lseek(int fd, int whence) {
-    const struct file *file = file_of(fd);
+    const struct vnpu_file *file = file_of(fd);
     return file && file->exported && whence == SEEK_END ? (off_t)file->exported->size : 0;
 }
 
-static const struct request *find_request(const struct request *requests, uint32_t number) {
+static const struct vnpu_request *find_request(const struct vnpu_request *requests, uint32_t number) {
     while (requests->number && _IOC_NR(requests->number) != _IOC_NR(number)) requests++;
     return requests->number ? requests : NULL;
 }
 
 /* As DRM does: the low byte picks the handler, and the caller's struct may be of any size. */
-static int call_handler(struct file *file, const struct request *request, uint32_t number, void *argument) {
-    enum { LARGEST_STRUCT = 128 };
+static int call_handler(struct vnpu_file *file, const struct vnpu_request *request, uint32_t number,
+                        void *argument) {
+    enum { LARGEST_STRUCT = 128 }; /* Of any request of the two drivers. */
     _Alignas(uint64_t) uint8_t data[LARGEST_STRUCT] = {0};
     size_t size =
         _IOC_SIZE(number) < _IOC_SIZE(request->number) ? _IOC_SIZE(number) : _IOC_SIZE(request->number);
@@ -79,10 +81,10 @@ static int call_handler(struct file *file, const struct request *request, uint32
     return result;
 }
 
-static int node_ioctl(struct file *file, uint32_t number, void *argument) {
-    const struct node *node = file->node;
+static int node_ioctl(struct vnpu_file *file, uint32_t number, void *argument) {
+    const struct vnpu_node *node = file->node;
     if (_IOC_TYPE(number) != DRM_IOCTL_BASE || !node->text[0]) return -ENOTTY;
-    const struct request *requests = drm_requests;
+    const struct vnpu_request *requests = drm_requests;
     if (_IOC_NR(number) >= DRM_COMMAND_BASE && _IOC_NR(number) < DRM_COMMAND_END) {
         if (node->kind != NODE_NPU) {
             violation(KERNEL_NAME, "request %#x went to %s, whose driver is '%s' and not the NPU's", number,
@@ -99,11 +101,11 @@ static int node_ioctl(struct file *file, uint32_t number, void *argument) {
         totals.ioctls++;
         if (fault_is_due(FAULT_IOCTL)) return -(int)fault_value(FAULT_ERRNO, EIO);
     }
-    const struct request *request = find_request(requests, number);
+    const struct vnpu_request *request = find_request(requests, number);
     return request ? call_handler(file, request, number, argument) : -EINVAL;
 }
 
-static int exported_ioctl(struct buffer *buffer, uint32_t number, void *argument) {
+static int exported_ioctl(struct vnpu_buffer *buffer, uint32_t number, void *argument) {
     struct dma_buf_sync sync;
     if (number != DMA_BUF_IOCTL_SYNC) return -ENOTTY;
     if (!copy_from_program(&sync, (uintptr_t)argument, sizeof sync)) return -EFAULT;
@@ -114,17 +116,19 @@ static int exported_ioctl(struct buffer *buffer, uint32_t number, void *argument
 
 int kernel_ioctl(int fd, uint32_t request, void *argument) {
     lock();
-    struct file *file = file_of(fd);
-    int result = !file        ? -EBADF
-                 : file->node ? node_ioctl(file, request, argument)
-                              : exported_ioctl(file->exported, request, argument);
+    struct vnpu_file *file = file_of(fd);
+    int result = -EBADF;
+    if (file && file->node)
+        result = node_ioctl(file, request, argument);
+    else if (file)
+        result = exported_ioctl(file->exported, request, argument);
     unlock();
     return result;
 }
 
-static int map_buffer(const struct file *file, void **address, size_t size, int protection, int flags,
+static int map_buffer(const struct vnpu_file *file, void **address, size_t size, int protection, int flags,
                       uint64_t offset) {
-    const struct buffer *buffer = file->exported;
+    const struct vnpu_buffer *buffer = file->exported;
     for (size_t i = 0; !buffer && i < file->handles.count; i++)
         if (file->handles.items[i] && file->handles.items[i]->map_offset == offset)
             buffer = file->handles.items[i];
@@ -144,7 +148,7 @@ static int map_buffer(const struct file *file, void **address, size_t size, int 
 
 int kernel_mmap(void **address, size_t size, int protection, int flags, int fd, off_t offset) {
     lock();
-    const struct file *file = file_of(fd);
+    const struct vnpu_file *file = file_of(fd);
     int result = file ? map_buffer(file, address, size, protection, flags, offset) : -EBADF;
     unlock();
     return result;
@@ -154,7 +158,7 @@ __attribute__((constructor)) static void start(void) {
     if (settings()->enabled) pthread_atfork(lock, unlock, unlock_in_child);
 }
 
-static void close_at_exit(struct file *file) {
+static void close_at_exit(struct vnpu_file *file) {
     /* Only a warning: a kernel first takes down the process's memory, which may be pause enough. */
     if (rocket_job_lingers(file))
         warn_of(KERNEL_LIFETIME,

@@ -10,13 +10,13 @@
 /* Whether a descriptor is one of ours. Takes no lock, and keeps errno. */
 bool kernel_owns(int fd);
 
-int kernel_open(struct node *node, int flags);
+int kernel_open(struct vnpu_node *node, int flags);
 int kernel_ioctl(int fd, uint32_t request, void *argument);
 int kernel_mmap(void **address, size_t size, int protection, int flags, int fd, off_t offset);
 off_t kernel_lseek(int fd, int whence);
 
 /* NULL for an exported buffer. */
-const struct node *kernel_node_of(int fd);
+const struct vnpu_node *kernel_node_of(int fd);
 
 /* After a close: ends each file that has lost its last descriptor. */
 void kernel_collect(void);

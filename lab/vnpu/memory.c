@@ -14,7 +14,8 @@
 
 #define MEMFD_NAME "ork-vnpu-buffer"
 
-enum { JUNK = 0xff /* NaN in every float type. */, FIRST_HIDDEN_FD = 1024 };
+enum { JUNK = 0xff };            /* NaN in every float type. */
+enum { FIRST_HIDDEN_FD = 1024 }; /* Above the descriptors that a program is likely to use. */
 enum { PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
 
 static size_t live_buffers;
@@ -46,10 +47,11 @@ static uint64_t whole_pages(uint64_t size) {
 
 /* The index of the first buffer that ends after an address. */
 static size_t position_of(const struct space *space, uint64_t address) {
-    size_t low = 0, high = space->buffers.count;
+    size_t low = 0;
+    size_t high = space->buffers.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        const struct buffer *buffer = space->buffers.items[middle];
+        const struct vnpu_buffer *buffer = space->buffers.items[middle];
         if (buffer->address + buffer->size <= address)
             low = middle + 1;
         else
@@ -58,7 +60,7 @@ static size_t position_of(const struct space *space, uint64_t address) {
     return low;
 }
 
-struct buffer *space_find(const struct space *space, uint64_t address) {
+struct vnpu_buffer *space_find(const struct space *space, uint64_t address) {
     size_t i = position_of(space, address);
     return i < space->buffers.count && space->buffers.items[i]->address <= address ? space->buffers.items[i]
                                                                                    : NULL;
@@ -68,7 +70,7 @@ uint8_t *space_map(const struct space *space, uint64_t address, uint64_t size) {
     if (size > SPACE_BYTES || (address < PAGE_BYTES && has_fault(FAULT_NO_ZERO))) return NULL;
     uint64_t reached = address;
     do {
-        const struct buffer *buffer = space_find(space, reached);
+        const struct vnpu_buffer *buffer = space_find(space, reached);
         if (!buffer) return NULL;
         reached = buffer->address + buffer->size;
     } while (reached < address + size);
@@ -77,14 +79,16 @@ uint8_t *space_map(const struct space *space, uint64_t address, uint64_t size) {
 
 /* First fit. When strict, a page is left between buffers, so that an overrun faults. */
 static bool find_room(const struct space *space, const struct buffer_request *request, uint64_t *address) {
-    uint64_t size = whole_pages(request->size), top = request->top;
+    uint64_t size = whole_pages(request->size);
+    uint64_t top = request->top;
     uint64_t guard = settings()->strict ? whole_pages(1) : 0;
+    uint64_t ceiling = top ? top : SPACE_BYTES;
     size_t count = space->buffers.count;
     for (size_t step = 0; step <= count; step++) {
         size_t gap = top ? count - step : step;
-        const struct buffer *below = gap > 0 ? space->buffers.items[gap - 1] : NULL;
+        const struct vnpu_buffer *below = gap > 0 ? space->buffers.items[gap - 1] : NULL;
         uint64_t begin = below ? below->address + below->size + guard : 0;
-        uint64_t end = gap < count ? space->buffers.items[gap]->address : (top ? top : SPACE_BYTES) + guard;
+        uint64_t end = gap < count ? space->buffers.items[gap]->address : ceiling + guard;
         if (begin + size + guard > end) continue;
         *address = top ? end - guard - size : begin;
         if (request->alignment) *address -= *address % request->alignment;
@@ -104,13 +108,14 @@ static bool has_memory_for(uint64_t size) {
     return false;
 }
 
-static bool back_buffer(struct buffer *buffer, bool two_copies) {
+static bool back_buffer(struct vnpu_buffer *buffer, bool two_copies) {
     const int access = PROT_READ | PROT_WRITE;
     uint8_t *place = buffer->space->window + buffer->address;
     buffer->fd = hide_fd(memfd_create(MEMFD_NAME, MFD_CLOEXEC));
     if (buffer->fd < 0 || ftruncate(buffer->fd, (off_t)buffer->size) != 0) return false;
     if (!two_copies) {
-        buffer->cpu = buffer->npu = map_pages(place, buffer->size, access, MAP_SHARED, buffer->fd);
+        buffer->npu = map_pages(place, buffer->size, access, MAP_SHARED, buffer->fd);
+        buffer->cpu = buffer->npu;
         return buffer->cpu != NULL;
     }
     buffer->npu = map_pages(place, buffer->size, access, PRIVATE, -1);
@@ -121,7 +126,7 @@ static bool back_buffer(struct buffer *buffer, bool two_copies) {
     return buffer->npu && buffer->cpu && buffer->shadow && buffer->in_shadow;
 }
 
-static void free_buffer(struct buffer *buffer) {
+static void free_buffer(struct vnpu_buffer *buffer) {
     if (buffer->npu) map_pages(buffer->npu, buffer->size, PROT_NONE, PRIVATE, -1);
     if (buffer->cpu && buffer->cpu != buffer->npu) munmap(buffer->cpu, buffer->size);
     if (buffer->shadow) munmap(buffer->shadow, buffer->size);
@@ -130,30 +135,31 @@ static void free_buffer(struct buffer *buffer) {
     free(buffer);
 }
 
-static bool insert(struct space *space, struct buffer *buffer) {
+static bool insert(struct space *space, struct vnpu_buffer *buffer) {
     size_t position = position_of(space, buffer->address);
     if (!LIST_ADD(&space->buffers, buffer)) return false;
-    struct buffer **place = space->buffers.items + position;
+    struct vnpu_buffer **place = space->buffers.items + position;
     memmove(place + 1, place, (space->buffers.count - 1 - position) * sizeof *place);
     *place = buffer;
     return true;
 }
 
-int buffer_create(struct space *space, const struct buffer_request *request, struct buffer **buffer) {
+int buffer_create(struct space *space, const struct buffer_request *request, struct vnpu_buffer **buffer) {
     static uint32_t last_id;
     static uint64_t next_map_offset = SPACE_BYTES;
     if (!has_memory_for(request->size)) return ENOMEM;
-    uint64_t size = whole_pages(request->size), address;
+    uint64_t size = whole_pages(request->size);
+    uint64_t address;
     if (!find_room(space, request, &address)) return ENOSPC;
     if (!space->window) space->window = map_pages(NULL, SPACE_BYTES, PROT_NONE, PRIVATE, -1);
-    struct buffer *made = space->window ? malloc(sizeof *made) : NULL;
+    struct vnpu_buffer *made = space->window ? malloc(sizeof *made) : NULL;
     if (!made) return ENOMEM;
-    *made = (struct buffer){.space = space,
-                            .address = address,
-                            .size = size,
-                            .map_offset = next_map_offset,
-                            .id = ++last_id,
-                            .references = 1};
+    *made = (struct vnpu_buffer){.space = space,
+                                 .address = address,
+                                 .size = size,
+                                 .map_offset = next_map_offset,
+                                 .id = ++last_id,
+                                 .references = 1};
     if (!back_buffer(made, request->cached && settings()->strict) || !insert(space, made)) {
         free_buffer(made);
         return ENOMEM;
@@ -176,11 +182,11 @@ static void free_if_unused(struct space *space) {
     free(space);
 }
 
-void buffer_release(struct buffer *buffer) {
+void buffer_release(struct vnpu_buffer *buffer) {
     if (--buffer->references > 0) return;
     struct space *space = buffer->space;
     size_t position = position_of(space, buffer->address);
-    struct buffer **place = space->buffers.items + position;
+    struct vnpu_buffer **place = space->buffers.items + position;
     memmove(place, place + 1, (--space->buffers.count - position) * sizeof *place);
     live_buffers--;
     live_bytes -= buffer->size;

@@ -12,9 +12,9 @@ enum { PAGE_BYTES = 4096 };
 #define SPACE_BYTES (UINT64_C(1) << 32)
 
 /* How the running job names a buffer. */
-enum listing { UNLISTED, LISTED_AS_INPUT, LISTED_AS_OUTPUT };
+enum job_listing { UNLISTED, LISTED_AS_INPUT, LISTED_AS_OUTPUT };
 
-struct buffer {
+struct vnpu_buffer {
     struct space *space;
     uint64_t address, size;
     uint64_t map_offset;
@@ -25,13 +25,13 @@ struct buffer {
     uint8_t *shadow;    /* See cache.c. */
     _Atomic bool *in_shadow;
     bool in_pool, unmappable;
-    enum listing listing;
+    enum job_listing listing;
 };
 
 struct space {
-    uint8_t *window;               /* Each buffer's NPU bytes lie at its address in here. */
-    LIST(struct buffer *) buffers; /* By rising address. */
-    bool abandoned;                /* It is freed with its last buffer. */
+    uint8_t *window;                    /* Each buffer's NPU bytes lie at its address in here. */
+    LIST(struct vnpu_buffer *) buffers; /* By rising address. */
+    bool abandoned;                     /* It is freed with its last buffer. */
 };
 
 struct buffer_request {
@@ -43,11 +43,11 @@ struct buffer_request {
 };
 
 /* Returns 0, ENOSPC if the space is full, or ENOMEM. The buffer starts with one reference. */
-int buffer_create(struct space *space, const struct buffer_request *request, struct buffer **buffer);
-void buffer_release(struct buffer *buffer);
+int buffer_create(struct space *space, const struct buffer_request *request, struct vnpu_buffer **buffer);
+void buffer_release(struct vnpu_buffer *buffer);
 
 /* The buffer that holds an address, or NULL. */
-struct buffer *space_find(const struct space *space, uint64_t address);
+struct vnpu_buffer *space_find(const struct space *space, uint64_t address);
 
 /* NULL unless all of the range is mapped. As with an IOMMU, it may run on into a neighbouring buffer. */
 uint8_t *space_map(const struct space *space, uint64_t address, uint64_t size);
@@ -64,10 +64,10 @@ size_t live_mapping_count(void);
 int hide_fd(int fd);
 
 /* The CPU's cache. Each does nothing to a buffer with one copy, and cuts the range to the buffer. */
-bool cache_is_dirty(const struct buffer *buffer, uint64_t offset, uint64_t size);
-void cache_write_back(struct buffer *buffer, uint64_t offset, uint64_t size);
-void cache_invalidate(struct buffer *buffer, uint64_t offset, uint64_t size);
+bool cache_is_dirty(const struct vnpu_buffer *buffer, uint64_t offset, uint64_t size);
+void cache_write_back(struct vnpu_buffer *buffer, uint64_t offset, uint64_t size);
+void cache_invalidate(struct vnpu_buffer *buffer, uint64_t offset, uint64_t size);
 /* Before the NPU reads or writes. */
-void cache_check(struct buffer *buffer, uint64_t offset, uint64_t size, bool write);
+void cache_check(struct vnpu_buffer *buffer, uint64_t offset, uint64_t size, bool write);
 
 #endif

@@ -1,3 +1,4 @@
+/* The made-up device nodes and sysfs files. */
 #include "lab/vnpu/nodes.h"
 
 #include "lab/vnpu/report.h"
@@ -13,11 +14,12 @@ enum { MAX_NODES = 112, DRM_MAJOR = 226, ACCEL_MAJOR = 261, MISC_MAJOR = 10, FIR
 
 static const char *const device_paths[] = {"/dev/dri", "/dev/accel", "/dev/rknpu"};
 
-static struct node nodes[MAX_NODES], absent;
+static struct vnpu_node nodes[MAX_NODES];
+static struct vnpu_node absent;
 static size_t node_count;
 
-static struct node *add_node(enum node_kind kind, const char *path, const char *text) {
-    struct node *node = &nodes[node_count++];
+static struct vnpu_node *add_node(enum node_kind kind, const char *path, const char *text) {
+    struct vnpu_node *node = &nodes[node_count++];
     node->kind = kind;
     snprintf(node->path, sizeof node->path, "%s", path);
     node->text_size = snprintf(node->text, sizeof node->text, "%s", text);
@@ -26,7 +28,8 @@ static struct node *add_node(enum node_kind kind, const char *path, const char *
 
 static void add_device(const char *prefix, unsigned minor, const char *driver, enum node_kind kind) {
     bool accel = strcmp(prefix, "accel") == 0;
-    char path[NODE_PATH_BYTES], text[NODE_TEXT_BYTES];
+    char path[NODE_PATH_BYTES];
+    char text[NODE_TEXT_BYTES];
     snprintf(path, sizeof path, "/dev/%s/%s%u", accel ? "accel" : "dri", prefix, minor);
     add_node(kind, path, driver)->device = makedev(accel ? ACCEL_MAJOR : DRM_MAJOR, minor);
     snprintf(path, sizeof path, "/sys/class/%s/%s%u/device/uevent", accel ? "accel" : "drm", prefix, minor);
@@ -40,7 +43,7 @@ static void add_drm_device(unsigned number, const char *driver, enum node_kind k
 }
 
 static void add_chip_name(const char *path) {
-    struct node *node = add_node(NODE_TEXT, path, "");
+    struct vnpu_node *node = add_node(NODE_TEXT, path, "");
     node->text_size = 1 + snprintf(node->text, sizeof node->text, "ork,virtual-board%crockchip,rk%u", '\0',
                                    fault_value(FAULT_CHIP, 3588));
 }
@@ -87,7 +90,7 @@ static bool is_within(const char *path, const char *folder) {
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
 }
 
-struct node *node_at(const char *path) {
+struct vnpu_node *node_at(const char *path) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     static atomic_flag hinted = ATOMIC_FLAG_INIT;
     char tidied[NODE_PATH_BYTES] = "";
@@ -107,14 +110,14 @@ struct node *node_at(const char *path) {
     return hidden ? &absent : NULL;
 }
 
-const struct node *node_in_folder(const struct node *folder, size_t *position) {
+const struct vnpu_node *node_in_folder(const struct vnpu_node *folder, size_t *position) {
     while (*position < node_count) {
-        const struct node *node = &nodes[(*position)++];
+        const struct vnpu_node *node = &nodes[(*position)++];
         if (node != folder && is_within(node->path, folder->path)) return node;
     }
     return NULL;
 }
 
-ino_t node_inode(const struct node *node) {
+ino_t node_inode(const struct vnpu_node *node) {
     return UINT32_MAX - (node - nodes);
 }

@@ -10,7 +10,7 @@ enum node_kind { NODE_ABSENT, NODE_FOLDER, NODE_TEXT, NODE_NPU, NODE_DECOY };
 
 enum { NODE_PATH_BYTES = 64, NODE_TEXT_BYTES = 64 };
 
-struct node {
+struct vnpu_node {
     enum node_kind kind;
     bool name_was_read; /* Under the kernel's lock. */
     char path[NODE_PATH_BYTES];
@@ -20,14 +20,14 @@ struct node {
 };
 
 /* NULL for a path that is left to the machine. */
-struct node *node_at(const char *path);
+struct vnpu_node *node_at(const char *path);
 
 /* The next node of a folder, or NULL. Start with `*position` 0. */
-const struct node *node_in_folder(const struct node *folder, size_t *position);
+const struct vnpu_node *node_in_folder(const struct vnpu_node *folder, size_t *position);
 
-ino_t node_inode(const struct node *node);
+ino_t node_inode(const struct vnpu_node *node);
 
-static inline bool node_is_device(const struct node *node) {
+static inline bool node_is_device(const struct vnpu_node *node) {
     return node->kind == NODE_NPU || node->kind == NODE_DECOY;
 }
 

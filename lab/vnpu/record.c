@@ -9,16 +9,18 @@
 #include <string.h>
 
 /* Of a buffer larger than this, a trace holds only the part that its submit reaches. */
-enum { WHOLE_BUFFER_BYTES = 64 << 20, NAME_BYTES = 24, WHAT_BYTES = 96 };
+enum { WHOLE_BUFFER_BYTES = 64 << 20 };
 
-struct reach {
+enum { NAME_BYTES = 24, WHAT_BYTES = 96 };
+
+struct buffer_reach {
     int64_t begin, end;
     char name[NAME_BYTES];
 };
 
-struct recording {
+struct vnpu_recording {
     struct trace_writer_submit trace;
-    struct reach *reaches; /* One for each buffer of the space. */
+    struct buffer_reach *reaches; /* One for each buffer of the space. */
     struct trace_writer_buffer *buffers;
     struct trace_writer_job *jobs;
     const struct space *space;
@@ -38,11 +40,11 @@ static void give_up(int error) {
 }
 
 static void add_reach(void *user, int64_t begin, int64_t end) {
-    struct recording *recording = user;
+    struct vnpu_recording *recording = user;
     const struct space *space = recording->space;
-    struct reach *reaches = recording->reaches;
+    struct buffer_reach *reaches = recording->reaches;
     for (size_t i = 0; i < space->buffers.count; i++) {
-        const struct buffer *buffer = space->buffers.items[i];
+        const struct vnpu_buffer *buffer = space->buffers.items[i];
         int64_t first = (int64_t)buffer->address;
         int64_t last = first + (int64_t)buffer->size;
         if (begin >= last || end <= first) continue;
@@ -54,7 +56,7 @@ static void add_reach(void *user, int64_t begin, int64_t end) {
     }
 }
 
-static void add_task_reach(struct recording *recording, struct trace_writer_task place) {
+static void add_task_reach(struct vnpu_recording *recording, struct trace_writer_task place) {
     /* The fetcher reads pairs of words. */
     int64_t size = ((int64_t)place.word_count + 1) / 2 * 2 * (int64_t)sizeof(uint64_t);
     add_reach(recording, place.address, place.address + size);
@@ -64,12 +66,12 @@ static void add_task_reach(struct recording *recording, struct trace_writer_task
         add_reach(recording, 0, SPACE_BYTES);
 }
 
-static void list_buffers(const struct submission *submission, struct recording *recording) {
+static void list_buffers(const struct submission *submission, struct vnpu_recording *recording) {
     const struct space *space = submission->space;
     for (size_t i = 0; i < submission->tasks.count; i++)
         add_task_reach(recording, submission->tasks.items[i]);
     for (size_t i = 0; i < space->buffers.count; i++) {
-        struct reach *reach = &recording->reaches[i];
+        struct buffer_reach *reach = &recording->reaches[i];
         if (reach->end == 0) continue;
         snprintf(reach->name, sizeof reach->name, "buffer%u", space->buffers.items[i]->id);
         recording->buffers[recording->trace.buffer_count++] =
@@ -80,7 +82,7 @@ static void list_buffers(const struct submission *submission, struct recording *
     }
 }
 
-static int write_trace(const struct submission *submission, struct recording *recording) {
+static int write_trace(const struct submission *submission, struct vnpu_recording *recording) {
     size_t buffer_count = submission->space->buffers.count + 1;
     recording->space = submission->space;
     recording->reaches = calloc(buffer_count, sizeof *recording->reaches);
@@ -119,7 +121,7 @@ void record_begin(struct submission *submission) {
 }
 
 void record_task(struct submission *submission, const void *decoded) {
-    struct recording *recording = submission->recording;
+    struct vnpu_recording *recording = submission->recording;
     if (!recording) return;
     size_t size = vnpu_chip()->decoded_task_bytes;
     size_t count = recording->tasks_run.count;
@@ -134,7 +136,7 @@ void record_task(struct submission *submission, const void *decoded) {
 }
 
 void record_end(struct submission *submission, bool finished) {
-    struct recording *recording = submission->recording;
+    struct vnpu_recording *recording = submission->recording;
     if (!recording) return;
     int error = recording->lost_task ? ENOMEM : 0;
     if (finished && !error)

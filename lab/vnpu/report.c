@@ -13,11 +13,12 @@
 
 enum { MAX_KINDS = 256 }; /* More than there are formats and rules. */
 
-struct totals totals;
+struct vnpu_totals totals;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const char *kinds_seen[MAX_KINDS];
-static size_t kind_count, warning_count;
+static size_t kind_count;
+static size_t warning_count;
 
 /* One write and no stdio buffer, so that lines of several threads stay whole and survive an abort. */
 void say(const char *format, ...) {
@@ -96,6 +97,6 @@ void report_at_exit(struct leaks leaks) {
 }
 
 void report_after_fork(void) {
-    totals = (struct totals){0};
+    totals = (struct vnpu_totals){0};
     warning_count = kind_count;
 }

@@ -46,13 +46,13 @@ void report_race(int core, size_t task, const char *message);
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Changed only under the kernel's lock. */
-struct totals {
+struct vnpu_totals {
     bool in_use; /* This process has opened the NPU. */
     uint64_t ioctls, submits, tasks, macs, bytes_read, bytes_written;
     double modelled_us, roofline_us;
 };
 
-extern struct totals totals;
+extern struct vnpu_totals totals;
 
 struct leaks {
     size_t buffers, mappings, fds;

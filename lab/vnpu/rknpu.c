@@ -26,11 +26,11 @@ struct space *rknpu_domain(uint32_t id) {
     return &domains[id];
 }
 
-static uint64_t object_of(const struct buffer *buffer) {
+static uint64_t object_of(const struct vnpu_buffer *buffer) {
     return FIRST_OBJECT + (uint64_t)buffer->id * OBJECT_BYTES;
 }
 
-struct buffer *rknpu_object(uint64_t object) {
+struct vnpu_buffer *rknpu_object(uint64_t object) {
     for (const struct space *space = domains; space < domains + RKNPU_DOMAINS; space++)
         for (size_t i = 0; i < space->buffers.count; i++)
             if (object_of(space->buffers.items[i]) == object) return space->buffers.items[i];
@@ -42,7 +42,7 @@ static uint32_t driver_version(void) {
     return has_fault(FAULT_VERSION_0_9_6) ? 906 : RKNPU_VERSION;
 }
 
-static int act(struct file *file, void *argument) {
+static int act(struct vnpu_file *file, void *argument) {
     (void)file;
     struct rknpu_action *action = argument;
     bool old = has_fault(FAULT_OLD);
@@ -75,7 +75,8 @@ static int act(struct file *file, void *argument) {
 /* The pool's size varies from board to board, so it is limited only on request. */
 static bool fits_contiguous_pool(uint64_t size) {
     if (!settings()->strict && !has_fault(FAULT_POOL) && !has_fault(FAULT_NO_IOMMU)) return true;
-    uint64_t used = 0, pool = fault_bytes(FAULT_POOL, (uint64_t)USUAL_POOL_MIB << 20);
+    uint64_t used = 0;
+    uint64_t pool = fault_bytes(FAULT_POOL, (uint64_t)USUAL_POOL_MIB << 20);
     for (const struct space *space = domains; space < domains + RKNPU_DOMAINS; space++)
         for (size_t i = 0; i < space->buffers.count; i++)
             if (space->buffers.items[i]->in_pool) used += space->buffers.items[i]->size;
@@ -91,7 +92,7 @@ static uint64_t power_of_two_from(uint64_t size) {
 /* From 0.9.7 on, flag 0x400 picks an allocator that packs ranges tightly but reclaims nothing. Linux's own
  * aligns a range to a power of two, and frees the ranges that it has cached before it gives up. */
 static int create_in_window(struct space *space, struct buffer_request request, uint32_t flags,
-                            struct buffer **buffer) {
+                            struct vnpu_buffer **buffer) {
     static bool cache_was_freed;
     if (request.size > fault_bytes(FAULT_LARGEST, UINT64_MAX)) return ENOSPC;
     bool tight = (flags & RKNPU_MEM_TIGHT_ADDRESSES) && driver_version() == RKNPU_VERSION;
@@ -104,7 +105,7 @@ static int create_in_window(struct space *space, struct buffer_request request, 
     return buffer_create(space, &request, buffer);
 }
 
-static int new_buffer(struct file *file, struct rknpu_mem_create *create, struct buffer **buffer) {
+static int new_buffer(struct vnpu_file *file, struct rknpu_mem_create *create, struct vnpu_buffer **buffer) {
     const uint32_t kinds = RKNPU_MEM_SCATTERED | RKNPU_MEM_CACHEABLE | RKNPU_MEM_KERNEL_MAPPING;
     struct space *space = rknpu_domain(create->domain);
     if (!space || create->size == 0) return -EINVAL;
@@ -113,7 +114,8 @@ static int new_buffer(struct file *file, struct rknpu_mem_create *create, struct
                   "with MEM_CREATE flags %#x the kernel reads through a cache what the program "
                   "wrote around it; add 0x2",
                   create->flags);
-    bool iommu = !has_fault(FAULT_NO_IOMMU), contiguous = !iommu || !(create->flags & RKNPU_MEM_SCATTERED);
+    bool iommu = !has_fault(FAULT_NO_IOMMU);
+    bool contiguous = !iommu || !(create->flags & RKNPU_MEM_SCATTERED);
     bool in_pool = contiguous && fits_contiguous_pool(create->size);
     if (!iommu && !in_pool) return -EINVAL;
     struct buffer_request request = {.size = create->size,
@@ -130,9 +132,9 @@ static int new_buffer(struct file *file, struct rknpu_mem_create *create, struct
     return handle_add(file, *buffer, &create->handle);
 }
 
-static int create_memory(struct file *file, void *argument) {
+static int create_memory(struct vnpu_file *file, void *argument) {
     struct rknpu_mem_create *create = argument;
-    struct buffer *buffer = handle_buffer(file, create->handle);
+    struct vnpu_buffer *buffer = handle_buffer(file, create->handle);
     int result = buffer ? 0 : new_buffer(file, create, &buffer);
     if (result < 0) return result;
     create->size = buffer->size;
@@ -142,21 +144,21 @@ static int create_memory(struct file *file, void *argument) {
     return 0;
 }
 
-static int map_memory(struct file *file, void *argument) {
+static int map_memory(struct vnpu_file *file, void *argument) {
     struct rknpu_mem_map *map = argument;
-    const struct buffer *buffer = handle_buffer(file, map->handle);
+    const struct vnpu_buffer *buffer = handle_buffer(file, map->handle);
     if (buffer) map->offset = buffer->map_offset;
     return buffer ? 0 : -ENOENT;
 }
 
-static int destroy_memory(struct file *file, void *argument) {
+static int destroy_memory(struct vnpu_file *file, void *argument) {
     return handle_close(file, ((struct rknpu_mem_destroy *)argument)->handle);
 }
 
-static int sync_memory(struct file *file, void *argument) {
+static int sync_memory(struct vnpu_file *file, void *argument) {
     (void)file;
     const struct rknpu_mem_sync *sync = argument;
-    struct buffer *buffer = rknpu_object(sync->object);
+    struct vnpu_buffer *buffer = rknpu_object(sync->object);
     if (!buffer && sync->object)
         violation(KERNEL_OBJECT,
                   "MEM_SYNC names %#" PRIx64 ", which is no live buffer's obj_addr; a kernel would crash",
@@ -171,7 +173,7 @@ static int sync_memory(struct file *file, void *argument) {
     return 0;
 }
 
-const struct request rknpu_requests[] = {
+const struct vnpu_request rknpu_requests[] = {
     {RKNPU_ACTION, act},
     {RKNPU_SUBMIT, rknpu_submit},
     {RKNPU_MEM_CREATE, create_memory},

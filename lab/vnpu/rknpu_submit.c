@@ -14,7 +14,7 @@
 
 enum { THREE_CORES = 0x7, FIRST_OF_THREE_SLOTS = 2, RESET_US = 100000 };
 
-struct plan {
+struct rknpu_jobs {
     struct sim_job jobs[NPU_MAX_CORES];
     struct rknpu_task *last_entries[NPU_MAX_CORES];
     size_t count;
@@ -59,8 +59,8 @@ static struct space *space_of(const struct rknpu_submit *request) {
     return rknpu_domain(is_object ? 0 : request->domain);
 }
 
-static struct buffer *task_array_of(const struct rknpu_submit *request) {
-    struct buffer *array = rknpu_object(request->task_object);
+static struct vnpu_buffer *task_array_of(const struct rknpu_submit *request) {
+    struct vnpu_buffer *array = rknpu_object(request->task_object);
     if (!array && request->task_object)
         violation(KERNEL_OBJECT,
                   "task_obj_addr %#" PRIx64 " is no live buffer's obj_addr; a kernel would crash",
@@ -72,8 +72,8 @@ static struct buffer *task_array_of(const struct rknpu_submit *request) {
 }
 
 /* The kernel starts each batch from its first entry, and leaves the rest to the trailers. */
-static int plan_core(const struct rknpu_submit *request, const struct buffer *array, int core,
-                     struct plan *plan) {
+static int plan_core(const struct rknpu_submit *request, const struct vnpu_buffer *array, int core,
+                     struct rknpu_jobs *plan) {
     int index = core + (request->core_mask == THREE_CORES ? FIRST_OF_THREE_SLOTS : 0);
     struct rknpu_slot slot = request->slots[index];
     if (slot.count == 0 || (uint64_t)slot.start + slot.count > array->size / sizeof(struct rknpu_task)) {
@@ -117,7 +117,7 @@ static bool interrupt_arrives(const struct rknpu_task *entry, uint32_t enable) {
     return false;
 }
 
-static bool core_finishes(const struct submission *submission, const struct plan *plan, size_t index) {
+static bool core_finishes(const struct submission *submission, const struct rknpu_jobs *plan, size_t index) {
     const struct sim_job *job = &plan->jobs[index];
     const struct rknpu_task *entry = plan->last_entries[index];
     for (size_t i = job->start_count; i-- > 0; entry -= job->starts[i].task_count)
@@ -132,7 +132,7 @@ static uint32_t task_counter(const struct sim_job *job, const struct sim_result 
     return result->tasks_done == tasks ? 0 : result->tasks_done % RKNPU_MAX_CHAIN;
 }
 
-static int run_plan(struct rknpu_submit *request, struct space *space, const struct plan *plan) {
+static int run_plan(struct rknpu_submit *request, struct space *space, const struct rknpu_jobs *plan) {
     struct submission submission = {.space = space, .jobs = plan->jobs, .job_count = plan->count};
     struct sim_result results[NPU_MAX_CORES];
     if (!submission_begin(&submission)) return -ENOMEM;
@@ -162,19 +162,19 @@ static int injected_error(void) {
     return -EINVAL;
 }
 
-int rknpu_submit(struct file *file, void *argument) {
+int rknpu_submit(struct vnpu_file *file, void *argument) {
     (void)file;
     struct rknpu_submit *request = argument;
     int result = check_flags(request);
     if (result < 0) return result;
     struct space *space = space_of(request);
-    const struct buffer *array = task_array_of(request);
+    const struct vnpu_buffer *array = task_array_of(request);
     if (!space || !array) return -EINVAL;
     /* All cores are idle, so the kernel would pick the first; under load it may be any. */
     if (request->core_mask == 0)
         request->core_mask = 1U << (settings()->strict ? random_below(core_count()) : 0);
 
-    struct plan plan = {0};
+    struct rknpu_jobs plan = {0};
     for (int core = 0; core < NPU_MAX_CORES && result == 0; core++)
         if (request->core_mask & 1U << core) result = plan_core(request, array, core, &plan);
     if (result == 0) result = injected_error();

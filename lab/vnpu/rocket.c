@@ -11,14 +11,19 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { NEAR_LIMIT_US = ROCKET_JOB_LIMIT_US * 9 / 10, STUCK_WAITS = 2, TICKS_LEFT = 250 };
+/* The modelled time is a floor, so a job that comes this near the limit is already reported. */
+enum { NEAR_LIMIT_US = ROCKET_JOB_LIMIT_US * 9 / 10 };
+/* Waits that expire on a stuck submit: more than one, so that a single retry does not hide it. */
+enum { STUCK_WAITS = 2 };
+/* A wait that succeeds may return the time that it had left. Any positive number will do. */
+enum { TICKS_LEFT = 250 };
 
 /* How long a finished job stays unfreed. No one has measured it; a kernel's work queue often takes this long.
  */
 enum { JOB_LINGERS_NS = 1000000 };
 
 struct job_buffers {
-    struct buffer **items; /* The inputs, then the outputs. */
+    struct vnpu_buffer **items; /* The inputs, then the outputs. */
     size_t count, input_count;
 };
 
@@ -38,10 +43,10 @@ static int64_t now_ns(void) {
 }
 
 static void mark_listed(const struct job_buffers *buffers, bool listed) {
-    for (size_t i = 0; i < buffers->count; i++)
-        buffers->items[i]->listing = !listed                    ? UNLISTED
-                                     : i < buffers->input_count ? LISTED_AS_INPUT
-                                                                : LISTED_AS_OUTPUT;
+    for (size_t i = 0; i < buffers->count; i++) {
+        enum job_listing role = i < buffers->input_count ? LISTED_AS_INPUT : LISTED_AS_OUTPUT;
+        buffers->items[i]->listing = listed ? role : UNLISTED;
+    }
 }
 
 static void free_job(struct sim_job *job, struct job_buffers *buffers) {
@@ -84,7 +89,7 @@ static bool run_job(struct submission *submission, struct queued_submit *submit,
     return completes;
 }
 
-static void run_submit(struct file *file, struct queued_submit *submit) {
+static void run_submit(struct vnpu_file *file, struct queued_submit *submit) {
     struct submission submission = {.space = file->space, .jobs = submit->jobs, .job_count = submit->count};
     if (submit->stuck || submit->count == 0) return;
     if (!submission_begin(&submission)) {
@@ -97,7 +102,7 @@ static void run_submit(struct file *file, struct queued_submit *submit) {
 }
 
 /* Runs the file's queue up to and with `last`. */
-static void run_through(struct file *file, const struct queued_submit *last) {
+static void run_through(struct vnpu_file *file, const struct queued_submit *last) {
     for (bool done = !last; !done;) {
         struct queued_submit *submit = file->queue;
         file->queue = submit->next;
@@ -109,7 +114,8 @@ static void run_through(struct file *file, const struct queued_submit *last) {
 }
 
 /* The last pending submit that lists a buffer, or only those that write it. NULL stands for any buffer. */
-static struct queued_submit *last_user(const struct file *file, const struct buffer *buffer, bool as_output) {
+static struct queued_submit *last_user(const struct vnpu_file *file, const struct vnpu_buffer *buffer,
+                                       bool as_output) {
     struct queued_submit *last = NULL;
     for (struct queued_submit *submit = file->queue; submit; submit = submit->next)
         for (const struct job_buffers *job = submit->buffers; job < submit->buffers + submit->count; job++)
@@ -118,7 +124,7 @@ static struct queued_submit *last_user(const struct file *file, const struct buf
     return last;
 }
 
-void rocket_before_close(struct file *file, const struct buffer *buffer) {
+void rocket_before_close(struct vnpu_file *file, const struct vnpu_buffer *buffer) {
     const struct queued_submit *user = last_user(file, buffer, false);
     if (user)
         violation(KERNEL_LIFETIME, "%s while a job is pending; wait with PREP_BO first",
@@ -127,22 +133,22 @@ void rocket_before_close(struct file *file, const struct buffer *buffer) {
     if (buffer) run_through(file, user);
 }
 
-bool rocket_job_lingers(const struct file *file) {
+bool rocket_job_lingers(const struct vnpu_file *file) {
     return !file->queue && file->last_job_ns && now_ns() - file->last_job_ns < JOB_LINGERS_NS;
 }
 
-static bool have_space(struct file *file) {
+static bool have_space(struct vnpu_file *file) {
     if (!file->space) file->space = calloc(1, sizeof *file->space);
     return file->space != NULL;
 }
 
-static int create_bo(struct file *file, void *argument) {
+static int create_bo(struct vnpu_file *file, void *argument) {
     struct rocket_create_bo *create = argument;
     if (create->size == 0) {
         violation(KERNEL_ADDRESS_SPACE, "CREATE_BO of size 0 can crash an early kernel");
         return -EINVAL;
     }
-    struct buffer *buffer = NULL;
+    struct vnpu_buffer *buffer = NULL;
     struct buffer_request request = {.size = create->size, .cached = true};
     int error = have_space(file) ? buffer_create(file->space, &request, &buffer) : ENOMEM;
     if (error == ENOSPC)
@@ -169,7 +175,7 @@ static const char *read_tasks(const struct rocket_job *given, struct sim_job *jo
     return NULL;
 }
 
-static const char *read_buffers(const struct file *file, const struct rocket_job *given,
+static const char *read_buffers(const struct vnpu_file *file, const struct rocket_job *given,
                                 struct job_buffers *buffers) {
     size_t count = (size_t)given->input_count + given->output_count;
     buffers->input_count = given->input_count;
@@ -181,7 +187,7 @@ static const char *read_buffers(const struct file *file, const struct rocket_job
                             ? given->input_handles + i * sizeof handle
                             : given->output_handles + (i - given->input_count) * sizeof handle;
         if (!copy_from_program(&handle, from, sizeof handle)) return "a handle pointer is bad";
-        struct buffer *buffer = handle_buffer(file, handle);
+        struct vnpu_buffer *buffer = handle_buffer(file, handle);
         if (!buffer) {
             violation(KERNEL_ADDRESS_SPACE, "a job lists handle %u, which is not one of this fd's", handle);
             return "it lists an unknown handle";
@@ -193,7 +199,7 @@ static const char *read_buffers(const struct file *file, const struct rocket_job
     return NULL;
 }
 
-static void add_job(const struct file *file, const struct rocket_job *given, int core,
+static void add_job(const struct vnpu_file *file, const struct rocket_job *given, int core,
                     struct queued_submit *submit) {
     struct sim_job *job = &submit->jobs[submit->count];
     struct job_buffers *buffers = &submit->buffers[submit->count];
@@ -214,12 +220,13 @@ static void add_job(const struct file *file, const struct rocket_job *given, int
     submit->count++;
 }
 
-static int read_submit(const struct file *file, const struct rocket_submit *request,
+static int read_submit(const struct vnpu_file *file, const struct rocket_submit *request,
                        struct queued_submit *submit) {
     submit->jobs = calloc(request->job_count, sizeof *submit->jobs);
     submit->buffers = calloc(request->job_count, sizeof *submit->buffers);
     if (!submit->jobs || !submit->buffers) return -ENOMEM;
-    int core = settings()->strict ? (int)random_below(has_fault(FAULT_TWO_CORES) ? 2 : NPU_MAX_CORES) : 0;
+    int cores = has_fault(FAULT_TWO_CORES) ? 2 : NPU_MAX_CORES;
+    int core = settings()->strict ? (int)random_below(cores) : 0;
     for (uint64_t i = 0; i < request->job_count; i++) {
         struct rocket_job job = {0};
         size_t size = request->job_stride < sizeof job ? request->job_stride : sizeof job;
@@ -239,7 +246,7 @@ static void press_control_c(void) {
     kill(getpid(), SIGINT);
 }
 
-static int submit_jobs(struct file *file, void *argument) {
+static int submit_jobs(struct vnpu_file *file, void *argument) {
     const struct rocket_submit *request = argument;
     if (request->job_count == 0) return 0;
     if (request->reserved || request->job_stride < ROCKET_STOCK_JOB_BYTES) return -EINVAL;
@@ -260,7 +267,7 @@ static int submit_jobs(struct file *file, void *argument) {
     return 0;
 }
 
-static int wait_for_writers(struct file *file, const struct buffer *buffer, int64_t deadline_ns) {
+static int wait_for_writers(struct vnpu_file *file, const struct vnpu_buffer *buffer, int64_t deadline_ns) {
     bool expired = deadline_ns <= now_ns();
     if (expired && deadline_ns > 0 && deadline_ns / 1000000000 < now_ns() / 1000000000 - 1)
         warn_of(KERNEL_DEADLINE,
@@ -274,9 +281,9 @@ static int wait_for_writers(struct file *file, const struct buffer *buffer, int6
     return random_below(2) ? TICKS_LEFT : 0;
 }
 
-static int prepare_bo(struct file *file, void *argument) {
+static int prepare_bo(struct vnpu_file *file, void *argument) {
     const struct rocket_prep_bo *request = argument;
-    struct buffer *buffer = handle_buffer(file, request->handle);
+    struct vnpu_buffer *buffer = handle_buffer(file, request->handle);
     if (request->reserved) return -EINVAL;
     if (!buffer) return -ENOENT;
     int result = wait_for_writers(file, buffer, request->deadline_ns);
@@ -285,9 +292,9 @@ static int prepare_bo(struct file *file, void *argument) {
     return result;
 }
 
-static int finish_bo(struct file *file, void *argument) {
+static int finish_bo(struct vnpu_file *file, void *argument) {
     const struct rocket_fini_bo *request = argument;
-    struct buffer *buffer = handle_buffer(file, request->handle);
+    struct vnpu_buffer *buffer = handle_buffer(file, request->handle);
     if (request->reserved) return -EINVAL;
     if (!buffer) return -ENOENT;
     if (last_user(file, buffer, false) && cache_is_dirty(buffer, 0, buffer->size))
@@ -299,7 +306,7 @@ static int finish_bo(struct file *file, void *argument) {
     return 0;
 }
 
-const struct request rocket_requests[] = {
+const struct vnpu_request rocket_requests[] = {
     {ROCKET_CREATE_BO, create_bo},
     {ROCKET_SUBMIT, submit_jobs},
     {ROCKET_PREP_BO, prepare_bo},

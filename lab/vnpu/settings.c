@@ -1,3 +1,4 @@
+/* Parses the ORK_VNPU variables. */
 #include "lab/vnpu/settings.h"
 
 #include <pthread.h>
@@ -13,7 +14,7 @@ static const struct {
     uint32_t largest;
 } fault_words[FAULT_COUNT] = {VNPU_FAULTS(FAULT_WORD)};
 
-static struct settings current;
+static struct vnpu_settings current;
 
 __attribute__((format(printf, 1, 2), noreturn)) static void refuse(const char *format, ...) {
     va_list arguments;
@@ -62,7 +63,8 @@ static void read_fault(const char *item, int length) {
 
 /* The program may change its directory before its first submit. */
 static char *absolute_path(const char *path) {
-    char *folder = path[0] == '/' ? NULL : getcwd(NULL, 0), *whole;
+    char *folder = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    char *whole;
     if (asprintf(&whole, "%s%s%s", folder ? folder : "", folder ? "/" : "", path) < 0)
         refuse("out of memory");
     free(folder);
@@ -70,7 +72,8 @@ static char *absolute_path(const char *path) {
 }
 
 static void read_settings(void) {
-    const char *driver = variable("ORK_VNPU"), *record = variable("ORK_VNPU_RECORD");
+    const char *driver = variable("ORK_VNPU");
+    const char *record = variable("ORK_VNPU_RECORD");
     if (!driver[0]) return;
     if (strcmp(driver, "rknpu") != 0 && strcmp(driver, "rocket") != 0)
         refuse("ORK_VNPU is '%s'; it takes rknpu or rocket", driver);
@@ -86,7 +89,7 @@ static void read_settings(void) {
     }
 }
 
-const struct settings *settings(void) {
+const struct vnpu_settings *settings(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_settings);
     return &current;

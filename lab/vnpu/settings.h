@@ -43,7 +43,7 @@ enum strictness {
 #define VNPU_FAULT_ENUM(id, word, largest) FAULT_##id,
 enum fault { VNPU_FAULTS(VNPU_FAULT_ENUM) FAULT_COUNT };
 
-struct settings {
+struct vnpu_settings {
     bool enabled, stats;
     enum npu_driver driver;
     enum strictness strict;
@@ -53,7 +53,7 @@ struct settings {
 };
 
 /* Ends the program with status 2 if a variable makes no sense. */
-const struct settings *settings(void);
+const struct vnpu_settings *settings(void);
 
 static inline bool has_fault(enum fault fault) {
     return settings()->has[fault];

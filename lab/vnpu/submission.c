@@ -19,7 +19,7 @@ static uint8_t *map_memory(void *user, uint32_t address, uint64_t size, bool wri
     return space_map(((struct submission *)user)->space, address, size);
 }
 
-static void check_listing(const struct buffer *buffer, bool write) {
+static void check_listing(const struct vnpu_buffer *buffer, bool write) {
     if (write && buffer->listing != LISTED_AS_OUTPUT)
         violation(KERNEL_JOB, "a job writes the buffer at %#" PRIx64 " without listing it as an output",
                   buffer->address);
@@ -29,7 +29,7 @@ static void check_listing(const struct buffer *buffer, bool write) {
 
 static void touch_memory(void *user, int core, uint32_t address, uint32_t size, bool write) {
     (void)core;
-    struct buffer *buffer = space_find(((struct submission *)user)->space, address);
+    struct vnpu_buffer *buffer = space_find(((struct submission *)user)->space, address);
     if (!buffer) return;
     if (is_rocket()) check_listing(buffer, write);
     cache_check(buffer, address - buffer->address, size, write);

@@ -20,7 +20,7 @@ struct submission {
     } * fetched;
 
     struct lane_cost costs[NPU_MAX_CORES];
-    struct recording *recording;
+    struct vnpu_recording *recording;
 };
 
 /* What the kernel's writes to the command fetcher come to. */

@@ -1,3 +1,4 @@
+/* The walk of each of a task's streams, from its registers. */
 #include "npu/rk3588/geometry.h"
 
 #include <sys/param.h>
@@ -55,7 +56,8 @@ static bool image_walk(const struct rk3588_regs *regs, struct rk3588_walk *walk)
 
 static bool feature_walk(const struct rk3588_regs *regs, struct rk3588_walk *walk) {
     if (rk3588_reads_image(regs)) return image_walk(regs, walk);
-    int64_t width = rk3588_get(regs, CNA_DATAIN_WIDTH), group = rk3588_get(regs, CNA_GROUP_LINE_OFF) ? 1 : 4;
+    int64_t width = rk3588_get(regs, CNA_DATAIN_WIDTH);
+    int64_t group = rk3588_get(regs, CNA_GROUP_LINE_OFF) ? 1 : 4;
     int64_t surfaces =
         rk3588_surfaces(rk3588_get(regs, CNA_DATAIN_CHANNEL), rk3588_get_bits(regs, CNA_IN_PRECISION));
     *walk = (struct rk3588_walk){
@@ -68,7 +70,8 @@ static bool feature_walk(const struct rk3588_regs *regs, struct rk3588_walk *wal
 
 static bool operand_walk(const struct rk3588_regs *regs, bool main, struct rk3588_walk *walk) {
     int64_t channels = rk3588_get_size(regs, RDMA_CHANNEL);
-    int64_t width = rk3588_get_size(regs, RDMA_WIDTH), height = rk3588_get_size(regs, RDMA_HEIGHT);
+    int64_t width = rk3588_get_size(regs, RDMA_WIDTH);
+    int64_t height = rk3588_get_size(regs, RDMA_HEIGHT);
     int operand_bits = 4 << rk3588_get(regs, RDMA_ERDMA_DATA_SIZE);
     if (!main && !rk3588_get(regs, RDMA_ERDMA_DATA_MODE))
         return dense_walk(REG_RDMA_EW_BASE_ADDR, rk3588_divide_up(channels * operand_bits, 8), walk);
@@ -96,7 +99,8 @@ static bool writer_walk(const struct rk3588_regs *regs, struct rk3588_walk *walk
     /* This many groups leave the address window at any stride but 0, and keep every product inside 63 bits.
      */
     const int64_t most_groups = INT64_C(1) << 29;
-    int64_t width = rk3588_get_size(regs, DPU_WIDTH_WDMA), height = rk3588_get_size(regs, DPU_HEIGHT_WDMA);
+    int64_t width = rk3588_get_size(regs, DPU_WIDTH_WDMA);
+    int64_t height = rk3588_get_size(regs, DPU_HEIGHT_WDMA);
     int64_t group = rk3588_get_size(regs, DPU_SIZE_E_0);
     int64_t surfaces =
         rk3588_surfaces(rk3588_get_size(regs, DPU_CHANNEL), rk3588_get_bits(regs, DPU_OUT_PRECISION));
@@ -137,7 +141,8 @@ static bool pooling_output_walk(const struct rk3588_regs *regs, struct rk3588_wa
 
 bool rk3588_stream_walk(const struct rk3588_task *task, enum rk3588_stream stream, struct rk3588_walk *walk) {
     const struct rk3588_regs *regs = &task->regs;
-    bool cna = task->enable & RK3588_ENABLE_CNA, rdma = task->enable & RK3588_ENABLE_RDMA;
+    bool cna = task->enable & RK3588_ENABLE_CNA;
+    bool rdma = task->enable & RK3588_ENABLE_RDMA;
     switch (stream) {
     case RK3588_STREAM_FEATURE: return cna && feature_walk(regs, walk);
     case RK3588_STREAM_WEIGHTS:
@@ -159,7 +164,8 @@ bool rk3588_stream_walk(const struct rk3588_task *task, enum rk3588_stream strea
 }
 
 void rk3588_walk_span(const struct rk3588_walk *walk, int64_t *begin, int64_t *end) {
-    int64_t low = 0, high = 0;
+    int64_t low = 0;
+    int64_t high = 0;
     if (walk->width && walk->lines.count && walk->surfaces.count) {
         high = walk->width;
         npu_widen_by_axis(&walk->surfaces, &low, &high);
@@ -279,8 +285,8 @@ enum rk3588_field rk3588_contradicting_size(const struct rk3588_task *task, int6
         if (rk3588_get(regs, RDMA_EW_SURF_STRIDE) != *expected) return RDMA_EW_SURF_STRIDE;
     }
     if (!(task->enable & RK3588_ENABLE_CNA)) return RK3588_FIELD_COUNT;
-    int64_t width = rk3588_get_size(regs, CORE_DATAOUT_WIDTH),
-            pixels = width * rk3588_get_size(regs, CORE_DATAOUT_HEIGHT);
+    int64_t width = rk3588_get_size(regs, CORE_DATAOUT_WIDTH);
+    int64_t pixels = width * rk3588_get_size(regs, CORE_DATAOUT_HEIGHT);
     const int64_t derived[][2] = {
         {CNA_WEIGHT_BYTES_PER_KERNEL, rk3588_kernel_bytes(regs)},
         {CNA_WEIGHT_BYTES, rk3588_kernel_bytes(regs) * rk3588_get(regs, CNA_WEIGHT_KERNELS)},

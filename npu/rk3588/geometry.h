@@ -51,9 +51,10 @@ static inline bool rk3588_is_float(enum rk3588_precision precision) {
            precision == RK3588_TF32;
 }
 
-/* Weights lie as [N / kernel group][K / channel group][height][width][kernel group][channel group]. */
+/* Weights lie as [N / filter group][K / channel group][height][width][filter group][channel group]. */
 static inline int rk3588_kernel_group(enum rk3588_precision input) {
-    return input == RK3588_INT4 ? 64 : input == RK3588_INT8 ? 32 : 16;
+    if (input == RK3588_INT4) return 64;
+    return input == RK3588_INT8 ? 32 : 16;
 }
 
 static inline int rk3588_channel_group(enum rk3588_precision input) {
@@ -76,11 +77,11 @@ int64_t rk3588_image_pixel_bytes(const struct rk3588_regs *regs);
 int64_t rk3588_image_line_pixels(const struct rk3588_regs *regs);
 int64_t rk3588_image_line_bytes(const struct rk3588_regs *regs);
 
-/* The channels that a kernel stores for each tap: those of the feature, but three spare fp16 atoms take four.
+/* The channels that a filter stores for each tap: those of the feature, but three spare fp16 atoms take four.
  */
 int64_t rk3588_stored_channels(const struct rk3588_regs *regs);
 
-/* The bytes of one kernel, by its shape. */
+/* The bytes of one filter, by its shape. */
 int64_t rk3588_kernel_bytes(const struct rk3588_regs *regs);
 
 /* False if the task does not use the stream. Where the writer's shape holds another number of pixels than the

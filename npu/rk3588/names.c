@@ -1,3 +1,4 @@
+/* The names of blocks, registers, fields and precisions. */
 #include "npu/rk3588/registers.h"
 
 const char *rk3588_block_name(enum rk3588_block block) {

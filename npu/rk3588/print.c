@@ -1,3 +1,4 @@
+/* A task's words as text. */
 #include "npu/rk3588/print.h"
 
 #include "base/half.h"
@@ -120,7 +121,9 @@ static void print_fields(const struct printer *printer, enum rk3588_register reg
 
 static size_t print_table_run(const struct printer *printer, size_t first) {
     size_t end = first;
-    int least = INT16_MAX, most = INT16_MIN, entry = 0;
+    int least = INT16_MAX;
+    int most = INT16_MIN;
+    int entry = 0;
     for (; end < printer->count && rk3588_word_register(printer->words[end]) == REG_DPU_LUT_ACCESS_DATA;
          end++) {
         entry = (int16_t)rk3588_word_value(printer->words[end]);

@@ -1,3 +1,4 @@
+/* What a task inherits from the tasks before it on its core. */
 #include "npu/rk3588/register_file.h"
 
 #include "npu/rk3588/stages.h"
@@ -8,9 +9,11 @@ void rk3588_register_file_reset(struct rk3588_register_file *file) {
     *file = (struct rk3588_register_file){0};
     for (int group = 0; group < 2; group++) {
         uint32_t *value = file->groups[group].value;
-        value[REG_DPU_BS_CFG] = value[REG_DPU_BN_CFG] = STAGE_BYPASSED;
+        value[REG_DPU_BS_CFG] = STAGE_BYPASSED;
+        value[REG_DPU_BN_CFG] = STAGE_BYPASSED;
         value[REG_DPU_EW_CFG] = EW_BYPASSED;
-        value[REG_DPU_OUT_CVT_SCALE] = value[REG_DPU_EW_CVT_SCALE_VALUE] = 1;
+        value[REG_DPU_OUT_CVT_SCALE] = 1;
+        value[REG_DPU_EW_CVT_SCALE_VALUE] = 1;
     }
 }
 

@@ -1,3 +1,4 @@
+/* Setting fields with a check of their range, and building command words. */
 #include "npu/rk3588/registers.h"
 
 #define REGISTER_INFO(block, name, offset) {offset, RK3588_##block},
@@ -21,7 +22,8 @@ bool rk3588_set_signed(struct rk3588_regs *regs, enum rk3588_field field, int64_
 }
 
 enum rk3588_register rk3588_register_at(uint32_t offset) {
-    int low = 0, high = RK3588_REGISTER_COUNT;
+    int low = 0;
+    int high = RK3588_REGISTER_COUNT;
     while (low < high) {
         int middle = (low + high) / 2;
         if (rk3588_registers[middle].offset == offset) return middle;

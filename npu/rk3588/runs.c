@@ -1,3 +1,4 @@
+/* Exact comparisons of the atoms that streams touch. */
 #include "npu/rk3588/runs.h"
 
 #include <string.h>
@@ -44,7 +45,8 @@ struct set_visit {
 static bool visit_bits(void *user, int64_t begin, int64_t end) {
     const struct set_visit *visit = user;
     const struct rk3588_atom_set *set = visit->set;
-    int64_t first = MAX(begin, set->begin) - set->begin, last = MIN(end, set->end) - set->begin - 1;
+    int64_t first = MAX(begin, set->begin) - set->begin;
+    int64_t last = MIN(end, set->end) - set->begin - 1;
     if (first > last) return false;
     for (int64_t word = first / 64; word <= last / 64; word++) {
         uint64_t mask = UINT64_MAX;
@@ -73,8 +75,10 @@ bool rk3588_atom_set_meets(const struct rk3588_atom_set *set, const struct rk358
 }
 
 bool rk3588_regions_overlap(const struct rk3588_region *a, const struct rk3588_region *b) {
+    /* A window's bitmap takes 16 KiB of stack, and the limit on visits bounds the time of a hostile task. */
     enum { WINDOW = 1 << 17, MOST_VISITS = 1 << 28 };
-    int64_t begin = MAX(a->begin, b->begin), end = MIN(a->end, b->end);
+    int64_t begin = MAX(a->begin, b->begin);
+    int64_t end = MIN(a->end, b->end);
     if (begin >= end) return false;
     if (rk3588_region_atoms(a) + rk3588_region_atoms(b) > MOST_VISITS / rk3588_divide_up(end - begin, WINDOW))
         return true;

@@ -32,8 +32,8 @@ struct rk3588_affine_fields {
             DPU_##S##_RELUX_CMP_DAT                                                                \
     }
 
-static const struct rk3588_affine_fields rk3588_bs_fields = RK3588_AFFINE_FIELDS(BS),
-                                         rk3588_bn_fields = RK3588_AFFINE_FIELDS(BN);
+static const struct rk3588_affine_fields rk3588_bs_fields = RK3588_AFFINE_FIELDS(BS);
+static const struct rk3588_affine_fields rk3588_bn_fields = RK3588_AFFINE_FIELDS(BN);
 
 static inline bool rk3588_stage_adds(const struct rk3588_regs *regs,
                                      const struct rk3588_affine_fields *stage) {
@@ -73,7 +73,7 @@ static inline bool rk3588_is_depthwise(const struct rk3588_regs *regs) {
     return rk3588_get(regs, CNA_CONV_MODE) == RK3588_MODE_DEPTHWISE;
 }
 
-/* The bytes of the kernels that stream through CBUF together. */
+/* The bytes of the filters that stream through CBUF together. */
 static inline int64_t rk3588_kernel_group_bytes(const struct rk3588_regs *regs) {
     if (rk3588_is_depthwise(regs))
         return (int64_t)rk3588_get(regs, CNA_WEIGHT_WIDTH) * rk3588_get(regs, CNA_WEIGHT_HEIGHT) *

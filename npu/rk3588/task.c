@@ -1,3 +1,4 @@
+/* Decodes a task's words, and bounds what it touches. */
 #include "npu/rk3588/task.h"
 
 #include "npu/rk3588/geometry.h"
@@ -30,7 +31,8 @@ static void store_register(struct rk3588_task *task, enum rk3588_register reg, u
 }
 
 static void decode_control(struct rk3588_task *task, uint64_t word) {
-    uint16_t target = rk3588_word_target(word), offset = rk3588_word_offset(word);
+    uint16_t target = rk3588_word_target(word);
+    uint16_t offset = rk3588_word_offset(word);
     if (target == RK3588_TARGET_PC && offset == RK3588_PC_BASE_ADDRESS) {
         task->next_address = rk3588_word_value(word);
     } else if (target == RK3588_TARGET_PC && offset == RK3588_PC_REGISTER_AMOUNTS) {

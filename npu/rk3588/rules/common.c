@@ -77,8 +77,9 @@ static void check_register_list(struct rk3588_checker *checker, const struct rk3
                 rk3588_report(checker, RULE_FORBIDDEN, RK3588_HANGS, field_of_register(reg),
                               "no task may write %s.%s", rk3588_block_name(block), rk3588_register_name(reg));
         } else if (!task->written[reg] && rk3588_block_enabled(task->enable, block) &&
-                   rk3588_register_is_required(reg) && missing++ == 0) {
-            first_missing = reg;
+                   rk3588_register_is_required(reg)) {
+            if (!missing) first_missing = reg;
+            missing++;
         }
     }
     if (missing)
@@ -130,11 +131,10 @@ static void check_sizes(struct rk3588_checker *checker, const struct rk3588_task
     enum rk3588_register reg = rk3588_fields[field].reg;
     bool of_writer = reg == REG_DPU_BS_OW_CFG || reg == REG_DPU_DATA_CUBE_NOTCH_ADDR;
     bool of_dma = reg >= REG_RDMA_DATA_CUBE_WIDTH && reg <= REG_RDMA_DATA_CUBE_CHANNEL;
-    rk3588_check_value(checker, task,
-                       of_writer ? RULE_WRITER
-                       : of_dma  ? RULE_DMA
-                                 : RULE_SIZES_AGREE,
-                       RK3588_RISKY, field, expected);
+    enum rk3588_rule rule = RULE_SIZES_AGREE;
+    if (of_dma) rule = RULE_DMA;
+    if (of_writer) rule = RULE_WRITER;
+    rk3588_check_value(checker, task, rule, RK3588_RISKY, field, expected);
 }
 
 static bool adds_in_place(const struct rk3588_task *task, const struct rk3588_region *read,
@@ -147,7 +147,8 @@ static void check_address(struct rk3588_checker *checker, const struct rk3588_ta
                           const struct rk3588_region *region) {
     const struct rk3588_rule_context *context = checker->context;
     enum rk3588_register base = region->walk.base;
-    int64_t begin = region->begin * NPU_ATOM_BYTES, end = region->end * NPU_ATOM_BYTES;
+    int64_t begin = region->begin * NPU_ATOM_BYTES;
+    int64_t end = region->end * NPU_ATOM_BYTES;
     if (task->regs.value[base] % NPU_ATOM_BYTES)
         rk3588_report(checker, RULE_ADDRESSES, RK3588_UNKNOWN, field_of_register(base),
                       "0x%08" PRIx32 " is no multiple of 16", task->regs.value[base]);
@@ -158,7 +159,8 @@ static void check_address(struct rk3588_checker *checker, const struct rk3588_ta
 }
 
 static void check_memory(struct rk3588_checker *checker, const struct rk3588_task *task) {
-    struct rk3588_region output, read;
+    struct rk3588_region output;
+    struct rk3588_region read;
     if (!rk3588_stream_region(task, RK3588_STREAM_OUTPUT, &output)) return;
     check_address(checker, task, &output);
     for (enum rk3588_stream stream = 0; stream < RK3588_STREAM_OUTPUT; stream++) {

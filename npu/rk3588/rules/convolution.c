@@ -3,22 +3,22 @@
 
 #include <sys/param.h>
 
-struct shape {
+struct task_shape {
     enum rk3588_precision type;
-    int64_t width, height, channels, kernels, taps, row_bytes, atoms;
+    int64_t width, height, channels, filters, taps, row_bytes, atoms;
     bool depthwise, image, across, panel;
 };
 
-static struct shape read_shape(const struct rk3588_regs *regs) {
-    struct shape shape = {.type = rk3588_get(regs, CNA_IN_PRECISION),
-                          .width = rk3588_get(regs, CNA_DATAIN_WIDTH),
-                          .height = rk3588_get(regs, CNA_DATAIN_HEIGHT),
-                          .channels = rk3588_get(regs, CNA_DATAIN_CHANNEL),
-                          .kernels = rk3588_get(regs, CNA_WEIGHT_KERNELS),
-                          .taps = (int64_t)rk3588_get(regs, CNA_WEIGHT_WIDTH) *
-                                  rk3588_get(regs, CNA_WEIGHT_HEIGHT),
-                          .depthwise = rk3588_is_depthwise(regs),
-                          .image = rk3588_reads_image(regs)};
+static struct task_shape read_shape(const struct rk3588_regs *regs) {
+    struct task_shape shape = {.type = rk3588_get(regs, CNA_IN_PRECISION),
+                               .width = rk3588_get(regs, CNA_DATAIN_WIDTH),
+                               .height = rk3588_get(regs, CNA_DATAIN_HEIGHT),
+                               .channels = rk3588_get(regs, CNA_DATAIN_CHANNEL),
+                               .filters = rk3588_get(regs, CNA_WEIGHT_KERNELS),
+                               .taps = (int64_t)rk3588_get(regs, CNA_WEIGHT_WIDTH) *
+                                       rk3588_get(regs, CNA_WEIGHT_HEIGHT),
+                               .depthwise = rk3588_is_depthwise(regs),
+                               .image = rk3588_reads_image(regs)};
     shape.row_bytes = rk3588_divide_up(shape.channels * rk3588_precision_bits(shape.type), 8);
     shape.atoms = rk3588_divide_up(shape.row_bytes, NPU_ATOM_BYTES);
     if (shape.image) return shape;
@@ -42,8 +42,8 @@ static bool check_not_empty(struct rk3588_checker *checker, const struct rk3588_
 }
 
 static void check_types(struct rk3588_checker *checker, const struct rk3588_task *task,
-                        const struct shape *shape) {
-    enum { MOST_PRODUCTS = 65536 };
+                        const struct task_shape *shape) {
+    enum { MOST_PRODUCTS = 65536 }; /* Of one sum: a row of more does not fit the simulator's scratch. */
     const struct rk3588_regs *regs = &task->regs;
     rk3588_check_unknown_if(checker, task, shape->type == RK3588_INT32 || shape->type == RK3588_FP32,
                             CNA_IN_PRECISION);
@@ -57,7 +57,7 @@ static void check_types(struct rk3588_checker *checker, const struct rk3588_task
     rk3588_check_unknown_if(
         checker, task, rk3588_is_float(rk3588_get(regs, DPU_PROC_PRECISION)) != rk3588_is_float(shape->type),
         DPU_PROC_PRECISION);
-    rk3588_check_unknown_if(checker, task, shape->depthwise && shape->kernels != 1, CNA_WEIGHT_KERNELS);
+    rk3588_check_unknown_if(checker, task, shape->depthwise && shape->filters != 1, CNA_WEIGHT_KERNELS);
     rk3588_check_unknown_if(checker, task,
                             shape->depthwise && (shape->type == RK3588_INT4 || shape->type == RK3588_TF32),
                             CNA_IN_PRECISION);
@@ -78,8 +78,9 @@ static void check_output_side(struct rk3588_checker *checker, const struct rk358
 }
 
 static void check_counts(struct rk3588_checker *checker, const struct rk3588_regs *regs,
-                         const struct shape *shape) {
-    enum { MOST_LINES = 1022, KERNEL_LIMIT = 8192, MOST_FP16_KERNELS = 4096 };
+                         const struct task_shape *shape) {
+    /* FEATURE_GRAINS holds lines + 1 in ten bits. A wider task can spoil the next job. */
+    enum { MOST_LINES = 1022, FILTER_LIMIT = 8192, MOST_FP16_FILTERS = 4096 };
     if (shape->height > MOST_LINES)
         rk3588_report(checker, RULE_FIELD_LIMITS, RK3588_RISKY, CNA_DATAIN_HEIGHT,
                       "%" PRId64 " lines are more than %d", shape->height, MOST_LINES);
@@ -93,13 +94,13 @@ static void check_counts(struct rk3588_checker *checker, const struct rk3588_reg
     if (shape->depthwise) return;
 
     int group = rk3588_kernel_group(shape->type);
-    if (shape->kernels % group)
+    if (shape->filters % group)
         rk3588_report(checker, RULE_WHOLE_GROUPS, RK3588_RISKY, CNA_WEIGHT_KERNELS,
-                      "%" PRId64 " kernels are not whole groups of %d", shape->kernels, group);
-    else if (shape->kernels != rk3588_get_size(regs, DPU_CHANNEL))
+                      "%" PRId64 " filters are not whole groups of %d", shape->filters, group);
+    else if (shape->filters != rk3588_get_size(regs, DPU_CHANNEL))
         rk3588_report(checker, RULE_SIZES_AGREE, RK3588_RISKY, DPU_CHANNEL,
-                      "the DPU takes %" PRId64 " channels from %" PRId64 " kernels",
-                      rk3588_get_size(regs, DPU_CHANNEL), shape->kernels);
+                      "the DPU takes %" PRId64 " channels from %" PRId64 " filters",
+                      rk3588_get_size(regs, DPU_CHANNEL), shape->filters);
     if (shape->image && shape->row_bytes != NPU_ATOM_BYTES)
         rk3588_report(checker, RULE_WHOLE_GROUPS, RK3588_RISKY, CNA_DATAIN_CHANNEL,
                       "%" PRId64 " channels are not the one atom that an image's pixel fills",
@@ -108,18 +109,18 @@ static void check_counts(struct rk3588_checker *checker, const struct rk3588_reg
         rk3588_report(checker, RULE_WHOLE_GROUPS, RK3588_RISKY, CNA_DATAIN_CHANNEL,
                       "%" PRId64 " channels are not whole groups of %d", shape->channels,
                       rk3588_channel_group(shape->type));
-    int most = shape->type == RK3588_FP16 ? MOST_FP16_KERNELS : KERNEL_LIMIT - 1;
-    if (shape->kernels > most)
+    int most = shape->type == RK3588_FP16 ? MOST_FP16_FILTERS : FILTER_LIMIT - 1;
+    if (shape->filters > most)
         rk3588_report(checker, RULE_TASK_WIDTH, RK3588_RISKY, CNA_WEIGHT_KERNELS,
-                      "%" PRId64 " kernels are more than %d", shape->kernels, most);
+                      "%" PRId64 " filters are more than %d", shape->filters, most);
 }
 
 enum { ENTRY_ATOMS = RK3588_ENTRY_BYTES / NPU_ATOM_BYTES };
 
 /* Pixels share entries for one or two spare atoms, but three cost as much as four. */
-static int64_t line_entries(const struct rk3588_regs *regs, const struct shape *shape) {
-    int64_t spare = shape->atoms % ENTRY_ATOMS,
-            unshared = shape->width * rk3588_divide_up(shape->atoms, ENTRY_ATOMS);
+static int64_t line_entries(const struct rk3588_regs *regs, const struct task_shape *shape) {
+    int64_t spare = shape->atoms % ENTRY_ATOMS;
+    int64_t unshared = shape->width * rk3588_divide_up(shape->atoms, ENTRY_ATOMS);
     int64_t entries = spare == 3 ? unshared : rk3588_divide_up(shape->width * shape->atoms, ENTRY_ATOMS);
     if (shape->type != RK3588_INT4 || !shape->across) return entries;
     /* int4 rows across share none. A single line of 8 can also be a panel, which does. */
@@ -128,7 +129,7 @@ static int64_t line_entries(const struct rk3588_regs *regs, const struct shape *
     return one_panel ? entries : unshared;
 }
 
-static void check_line_length(struct rk3588_checker *checker, const struct shape *shape) {
+static void check_line_length(struct rk3588_checker *checker, const struct task_shape *shape) {
     enum { LAST_OFFSET = 2047 };
     int64_t offset = (rk3588_divide_up(shape->atoms, ENTRY_ATOMS) - 1) * shape->width;
     if (offset > LAST_OFFSET)
@@ -139,14 +140,14 @@ static void check_line_length(struct rk3588_checker *checker, const struct shape
 }
 
 static void check_feature_banks(struct rk3588_checker *checker, const struct rk3588_task *task,
-                                const struct shape *shape) {
+                                const struct task_shape *shape) {
     const struct rk3588_regs *regs = &task->regs;
     /* For an image, DATA_ENTRIES counts the pixels of all its lines. */
     int64_t entries =
         shape->image ? shape->height * rk3588_image_line_pixels(regs) : line_entries(regs, shape);
     int64_t line_bytes = shape->image ? rk3588_image_line_bytes(regs) : entries * RK3588_ENTRY_BYTES;
-    int64_t needed = rk3588_divide_up(shape->height * line_bytes, RK3588_BANK_BYTES),
-            banks = rk3588_get(regs, CNA_DATA_BANK);
+    int64_t needed = rk3588_divide_up(shape->height * line_bytes, RK3588_BANK_BYTES);
+    int64_t banks = rk3588_get(regs, CNA_DATA_BANK);
     rk3588_check_value(checker, task, RULE_FEATURE_BANKS, RK3588_RISKY, CNA_DATA_ENTRIES, entries);
     if (rk3588_get(regs, CNA_FC_DATA_BANK))
         rk3588_report(checker, RULE_FEATURE_BANKS, RK3588_UNKNOWN, CNA_FC_DATA_BANK,
@@ -164,9 +165,10 @@ static void check_feature_banks(struct rk3588_checker *checker, const struct rk3
 }
 
 static void check_grains(struct rk3588_checker *checker, const struct rk3588_task *task,
-                         const struct shape *shape) {
+                         const struct task_shape *shape) {
     enum { BUFFERED_BYTES = 65536 };
-    int64_t grains = rk3588_get(&task->regs, CNA_FEATURE_GRAINS), whole = shape->height + 1;
+    int64_t grains = rk3588_get(&task->regs, CNA_FEATURE_GRAINS);
+    int64_t whole = shape->height + 1;
     int64_t line_bytes = shape->width * shape->row_bytes;
     int64_t capped = MIN(whole, roundup(rk3588_divide_up(BUFFERED_BYTES, line_bytes), 2));
     /* Whether the quotient is rounded before it is made even differs from source to source. */
@@ -177,23 +179,25 @@ static void check_grains(struct rk3588_checker *checker, const struct rk3588_tas
 }
 
 static void check_weight_banks(struct rk3588_checker *checker, const struct rk3588_regs *regs,
-                               const struct shape *shape) {
-    int64_t banks = MIN(rk3588_get(regs, CNA_WEIGHT_BANK), RK3588_BANKS), room = banks * RK3588_BANK_BYTES;
-    int64_t group = rk3588_kernel_group_bytes(regs), all = rk3588_kernel_bytes(regs) * shape->kernels;
+                               const struct task_shape *shape) {
+    int64_t banks = MIN(rk3588_get(regs, CNA_WEIGHT_BANK), RK3588_BANKS);
+    int64_t room = banks * RK3588_BANK_BYTES;
+    int64_t group = rk3588_kernel_group_bytes(regs);
+    int64_t all = rk3588_kernel_bytes(regs) * shape->filters;
     if (banks >= 2 && room >= 2 * group) return;
-    /* A kernel of several taps needs only a bank beyond one group, or room for all the weights. */
+    /* A filter of several taps needs only a bank beyond one group, or room for all the weights. */
     if (shape->taps > 1 && (room >= all || room >= roundup(group, RK3588_BANK_BYTES) + RK3588_BANK_BYTES))
         return;
     if (rk3588_get(regs, CNA_WEIGHT_REUSE) && room < MIN(group, all))
         rk3588_report(checker, RULE_REUSE, RK3588_UNKNOWN, CNA_WEIGHT_REUSE,
-                      "the banks do not hold even one kernel group");
+                      "the banks do not hold even one filter group");
     /* Many working programs get by with less. fp16 has hung where one of at most two groups filled the banks
      * exactly, and where a group of several taps did not fit them. */
     bool filled_exactly = room == group && all >= group && all <= 2 * group;
     bool overfilled = shape->taps > 1 && room < MIN(group, all);
     bool hangs = banks == 0 || (shape->type == RK3588_FP16 && (filled_exactly || overfilled));
     rk3588_report(checker, RULE_WEIGHT_BANKS, hangs ? RK3588_HANGS : RK3588_RISKY, CNA_WEIGHT_BANK,
-                  "is %" PRId64 " and must be at least %" PRId64 ", for two kernel groups of %" PRId64
+                  "is %" PRId64 " and must be at least %" PRId64 ", for two filter groups of %" PRId64
                   " bytes",
                   banks, MAX(2, rk3588_divide_up(2 * group, RK3588_BANK_BYTES)), group);
 }
@@ -207,23 +211,28 @@ static void check_at_most(struct rk3588_checker *checker, const struct rk3588_re
 }
 
 static void check_envelope(struct rk3588_checker *checker, const struct rk3588_regs *regs,
-                           const struct shape *shape) {
+                           const struct task_shape *shape) {
+    /* The largest values that are known to work on a board. */
+    enum { ACROSS_BANKS = 4, ACROSS_INTEGER_ROWS = 128, PANEL_BITS_A_PIXEL = 2048 };
+    enum { FEW_ROWS = 4, INTEGER_CHANNELS = 2048, TF32_CHANNELS = 4096 };
     bool integer = !rk3588_is_float(shape->type);
-    if (shape->across) check_at_most(checker, regs, CNA_DATA_BANK, 4, "with rows across");
+    if (shape->across) check_at_most(checker, regs, CNA_DATA_BANK, ACROSS_BANKS, "with rows across");
     if (shape->across && integer)
-        check_at_most(checker, regs, CNA_DATAIN_WIDTH, 128, "with integer rows across");
+        check_at_most(checker, regs, CNA_DATAIN_WIDTH, ACROSS_INTEGER_ROWS, "with integer rows across");
     if (shape->panel)
         check_at_most(checker, regs, CNA_DATAIN_CHANNEL,
-                      shape->width * 2048 / rk3588_precision_bits(shape->type), "in such panels");
-    if (integer && shape->width * shape->height > 4)
-        check_at_most(checker, regs, CNA_DATAIN_CHANNEL, 2048, "for over 4 integer rows");
-    if (shape->type == RK3588_TF32) check_at_most(checker, regs, CNA_DATAIN_CHANNEL, 4096, "for tf32");
+                      shape->width * PANEL_BITS_A_PIXEL / rk3588_precision_bits(shape->type),
+                      "in such panels");
+    if (integer && shape->width * shape->height > FEW_ROWS)
+        check_at_most(checker, regs, CNA_DATAIN_CHANNEL, INTEGER_CHANNELS, "for over 4 integer rows");
+    if (shape->type == RK3588_TF32)
+        check_at_most(checker, regs, CNA_DATAIN_CHANNEL, TF32_CHANNELS, "for tf32");
 }
 
 void rk3588_check_convolution(struct rk3588_checker *checker, const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
     if (!check_not_empty(checker, regs)) return;
-    struct shape shape = read_shape(regs);
+    struct task_shape shape = read_shape(regs);
     check_types(checker, task, &shape);
     check_counts(checker, regs, &shape);
     check_feature_banks(checker, task, &shape);

@@ -38,7 +38,7 @@ static void check_writer(struct rk3588_checker *checker, const struct rk3588_tas
     const struct rk3588_regs *regs = &task->regs;
     int bits = rk3588_get_bits(regs, DPU_OUT_PRECISION);
     int64_t group = writer_group(task);
-    /* CORE sends a whole kernel group whatever SIZE_E says. With another value a board leaves results
+    /* CORE sends a whole filter group whatever SIZE_E says. With another value a board leaves results
      * unwritten. */
     bool direct = !is_alone(task) && !rk3588_is_depthwise(regs);
     rk3588_check_value(checker, task, RULE_WRITER, direct ? RK3588_UNKNOWN : RK3588_RISKY, DPU_SIZE_E_0,
@@ -47,15 +47,16 @@ static void check_writer(struct rk3588_checker *checker, const struct rk3588_tas
                        group * rk3588_get(regs, DPU_DST_SURF_STRIDE));
 
     /* A smaller writer starts new groups, which is how some programs batch int4 rows. */
-    int64_t width = rk3588_get_size(regs, DPU_WIDTH_WDMA), height = rk3588_get_size(regs, DPU_HEIGHT_WDMA);
+    int64_t width = rk3588_get_size(regs, DPU_WIDTH_WDMA);
+    int64_t height = rk3588_get_size(regs, DPU_HEIGHT_WDMA);
     if (rk3588_dpu_pixels(regs) % (width * height)) {
         rk3588_report(checker, RULE_WRITER, RK3588_RISKY, DPU_WIDTH_WDMA,
                       "a writer of %" PRId64 " x %" PRId64 " does not fit %" PRId64 " pixels", width, height,
                       rk3588_dpu_pixels(regs));
     } else if (width * height == rk3588_dpu_pixels(regs)) {
         int64_t surfaces = rk3588_surfaces(rk3588_get_size(regs, DPU_CHANNEL), bits);
-        int64_t stride = rk3588_get(regs, DPU_DST_SURF_STRIDE),
-                line = width + rk3588_get(regs, DPU_NOTCH_ADDR_0);
+        int64_t stride = rk3588_get(regs, DPU_DST_SURF_STRIDE);
+        int64_t line = width + rk3588_get(regs, DPU_NOTCH_ADDR_0);
         bool lines_inside = stride >= (height - 1) * line + width;
         bool surfaces_inside = stride >= width && line >= (surfaces - 1) * stride + width;
         if (surfaces > 1 && !lines_inside && !surfaces_inside)
@@ -139,8 +140,8 @@ static void check_operation(struct rk3588_checker *checker, const struct rk3588_
 
 static void check_types(struct rk3588_checker *checker, const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
-    enum rk3588_precision output = rk3588_get(regs, DPU_OUT_PRECISION),
-                          processing = rk3588_get(regs, DPU_PROC_PRECISION);
+    enum rk3588_precision output = rk3588_get(regs, DPU_OUT_PRECISION);
+    enum rk3588_precision processing = rk3588_get(regs, DPU_PROC_PRECISION);
     enum rk3588_precision input = rk3588_get(regs, is_alone(task) ? RDMA_IN_PRECISION : CNA_IN_PRECISION);
     rk3588_check_unknown_if(checker, task, output == RK3588_INT4 || output == RK3588_TF32, DPU_OUT_PRECISION);
     rk3588_check_unknown_if(checker, task, rk3588_get(regs, DPU_OFFSET_PEND), DPU_OFFSET_PEND);
@@ -211,10 +212,11 @@ static void check_bias_streams(struct rk3588_checker *checker, const struct rk35
 
 static void check_streams(struct rk3588_checker *checker, const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
-    bool rdma = task->enable & RK3588_ENABLE_RDMA, alone = is_alone(task);
+    bool rdma = task->enable & RK3588_ENABLE_RDMA;
+    bool alone = is_alone(task);
     bool operand = rk3588_ew_operation(regs) != RK3588_NO_OPERATION && rk3588_get(regs, DPU_EW_OP_SRC);
-    bool main_on = rdma && !rk3588_get(regs, RDMA_MRDMA_DISABLE),
-         operand_on = rdma && !rk3588_get(regs, RDMA_ERDMA_DISABLE);
+    bool main_on = rdma && !rk3588_get(regs, RDMA_MRDMA_DISABLE);
+    bool operand_on = rdma && !rk3588_get(regs, RDMA_ERDMA_DISABLE);
     rk3588_check_value(checker, task, RULE_DMA, RK3588_HANGS, DPU_FLYING_MODE, alone);
     check_stream(checker, RDMA_MRDMA_DISABLE, main_on, alone || operand);
     check_operand_stream(checker, task, operand_on, operand);

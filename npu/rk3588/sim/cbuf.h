@@ -9,8 +9,8 @@ struct sim_operands {
     const struct sim_core *core;
     enum rk3588_precision type;
     int bits;
-    int64_t channels, stored_channels, kernels, taps;
-    int64_t width, height, output_width, kernel_width;
+    int64_t channels, stored_channels, filters, taps;
+    int64_t width, height, output_width, filter_width;
     int64_t pixel_bytes, held_lines;
     /* All the weights in memory, or if `ring_bytes` is not 0, the weight banks, around which they have
      * wrapped. */
@@ -24,8 +24,8 @@ void rk3588_sim_load_operands(struct sim_core *core, struct sim_operands *operan
 /* The channels of the input pixel that a tap of an output pixel meets, or NULL where that is padding. */
 const uint8_t *rk3588_sim_tap_input(const struct sim_operands *operands, int64_t pixel, int64_t tap);
 
-/* The kernel group that starts `offset` bytes into the weights. */
-static inline const uint8_t *sim_kernel_group(const struct sim_operands *operands, int64_t offset) {
+/* The filter group that starts `offset` bytes into the weights. */
+static inline const uint8_t *sim_filter_group(const struct sim_operands *operands, int64_t offset) {
     return operands->weights + (operands->ring_bytes ? offset % operands->ring_bytes : offset);
 }
 

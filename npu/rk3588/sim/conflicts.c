@@ -3,7 +3,8 @@
 
 static void report(struct sim_runner *runner, const struct sim_access *access,
                    const struct sim_runner *writer) {
-    const struct sim_access *write = writer->log->entries, *last = write + writer->log->count - 1;
+    const struct sim_access *write = writer->log->entries;
+    const struct sim_access *last = write + writer->log->count - 1;
     while (write < last && !(write->write && rk3588_regions_overlap(&write->region, &access->region)))
         write++;
     runner->core->checker.index = access->task;
@@ -30,7 +31,8 @@ static void check_reader(struct sim_runner *runner, const struct sim_runner *wri
 void rk3588_sim_find_conflicts(struct sim_runner *runners, size_t count, struct rk3588_atom_set *written) {
     for (const struct sim_runner *writer = runners; writer < runners + count; writer++) {
         const struct sim_access *entries = writer->log->entries;
-        int64_t begin = INT64_MAX, end = 0;
+        int64_t begin = INT64_MAX;
+        int64_t end = 0;
         for (size_t i = 0; i < writer->log->count; i++) {
             if (!entries[i].write) continue;
             rk3588_atom_set_add(written, &entries[i].region);

@@ -29,14 +29,15 @@ static void scale_as_fp16(struct sim_core *core, int minus_exponent, int channel
     float *values = core->dpu.values.real;
     uint16_t *halves = core->dpu.packed_bits;
     int64_t count = core->dpu.pixel_count * SIM_STRIP;
-    core->kernels->to_f16(values, count, halves);
+    core->loops->to_f16(values, count, halves);
     for (int64_t i = 0; i < count; i++) {
-        int before = halves[i] >> F16_FRACTION_BITS & F16_EXPONENT_MASK, after = before - minus_exponent;
+        int before = halves[i] >> F16_FRACTION_BITS & F16_EXPONENT_MASK;
+        int after = before - minus_exponent;
         halves[i] = (halves[i] & ~F16_EXPONENT_BITS) | (after & F16_EXPONENT_MASK) << F16_FRACTION_BITS;
         if ((after < 0 || before == F16_EXPONENT_MASK) && i % SIM_STRIP < channels)
             report_wrap(core, values[i], halves[i]);
     }
-    core->kernels->from_f16(halves, count, values);
+    core->loops->from_f16(halves, count, values);
 }
 
 /* Takes whole numbers, held as floats, to their output scale. */
@@ -64,8 +65,8 @@ static void convert_whole(struct sim_core *core, int channels) {
     const struct rk3588_regs *regs = &core->task.regs;
     union sim_block *values = &core->dpu.values;
     int64_t count = core->dpu.pixel_count * SIM_STRIP;
-    int64_t scale = rk3588_get_signed(regs, DPU_OUT_CVT_SCALE),
-            offset = rk3588_get_signed(regs, DPU_OUT_CVT_OFFSET);
+    int64_t scale = rk3588_get_signed(regs, DPU_OUT_CVT_SCALE);
+    int64_t offset = rk3588_get_signed(regs, DPU_OUT_CVT_OFFSET);
     int shift = (int)rk3588_get(regs, DPU_OUT_CVT_SHIFT);
     bool ties_away = rk3588_get(regs, DPU_CVT_ROUND);
     if (rk3588_is_float(rk3588_get(regs, DPU_OUT_PRECISION))) {
@@ -79,6 +80,9 @@ static void convert_whole(struct sim_core *core, int channels) {
 }
 
 bool rk3588_sim_convert(struct sim_core *core, int channels) {
-    (core->dpu.floating ? convert_real : convert_whole)(core, channels);
+    if (core->dpu.floating)
+        convert_real(core, channels);
+    else
+        convert_whole(core, channels);
     return core->dpu.floating || rk3588_is_float(rk3588_get(&core->task.regs, DPU_OUT_PRECISION));
 }

@@ -13,10 +13,12 @@
 #include <sys/param.h>
 
 enum {
-    SIM_CHUNK = 256, /* Pixels that go through the pipeline together. */
+    /* Pixels that go through the pipeline together: a strip of them is 16 KiB, and fits a level-1 cache. */
+    SIM_CHUNK = 256,
     SIM_BLOCK_VALUES = SIM_CHUNK * SIM_STRIP,
-    SIM_ROW_BYTES =
-        640 << 10, /* For a chunk's widened feature; holds the deepest row, and fits a level-2 cache. */
+    /* For a chunk's widened feature. It holds the deepest row, and fits a level-2 cache. */
+    SIM_ROW_BYTES = 640 << 10,
+    /* Steps of weights that are packed at once: 16 KiB of doubles, which stay in a level-1 cache. */
     SIM_PANEL_STEPS = 128,
     SIM_CBUF_BYTES = RK3588_BANKS * RK3588_BANK_BYTES,
 };
@@ -68,7 +70,7 @@ struct sim_core {
     _Alignas(64) uint8_t cbuf[SIM_CBUF_BYTES];
 
     bool rounds_tables_to_nearest;
-    const struct rk3588_sim_loops *kernels;
+    const struct rk3588_sim_loops *loops;
     struct rk3588_checker checker;
     struct rk3588_task task;
     struct sim_stream streams[RK3588_STREAM_COUNT];
@@ -87,7 +89,7 @@ static inline int64_t sim_pixel_offset(const struct rk3588_walk *walk, int64_t y
 }
 
 static inline int32_t sim_saturate(int64_t value, int32_t least, int32_t most) {
-    return (int32_t)(value < least ? least : value > most ? most : value);
+    return (int32_t)MAX(least, MIN(value, most));
 }
 
 static inline int32_t sim_saturate32(int64_t value) {
@@ -96,7 +98,8 @@ static inline int32_t sim_saturate32(int64_t value) {
 
 /* Rounds to nearest; ties go to even, or away from zero. `value` must lie within 2^62. */
 static inline int64_t sim_shift(int64_t value, int shift, bool ties_away) {
-    if (shift == 0 || shift > 62) return shift ? 0 : value;
+    if (shift == 0) return value;
+    if (shift > 62) return 0;
     int64_t up_on_a_tie = ties_away ? value >= 0 : (value >> shift) & 1;
     return (value + (INT64_C(1) << (shift - 1)) - 1 + up_on_a_tie) >> shift;
 }
@@ -117,7 +120,7 @@ void rk3588_sim_dpu_finish(struct sim_core *core, int64_t first_channel);
 /* The output converter, on `dpu.values`. Tells whether they are floats afterwards. Channels from `channels`
  * on are padding, and raise no finding. */
 bool rk3588_sim_convert(struct sim_core *core, int channels);
-/* What the DPU adds to each weight of a kernel. */
+/* What the DPU adds to each weight of a filter. */
 int32_t rk3588_sim_weight_offset(const struct sim_core *core, int64_t channel);
 
 /* The DPU's streams, for the selected chunk. */

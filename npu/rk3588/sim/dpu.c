@@ -8,7 +8,7 @@
 enum { RECORD_CHANNELS = 8, RECORD_OFFSETS = 32, RECORD_MULTIPLIERS = 48 };
 
 /* The operands of BS or BN for one strip, as raw bits. */
-struct affine {
+struct sim_affine {
     bool adds, subtracts, multiplies, multiplies_first;
     uint32_t addends[SIM_STRIP];
     uint16_t multipliers[SIM_STRIP];
@@ -32,13 +32,14 @@ int32_t rk3588_sim_weight_offset(const struct sim_core *core, int64_t channel) {
 }
 
 static void read_affine(const struct sim_core *core, const struct rk3588_affine_fields *fields,
-                        int64_t first_channel, struct affine *stage) {
+                        int64_t first_channel, struct sim_affine *stage) {
     const struct rk3588_regs *regs = &core->task.regs;
     stage->adds = rk3588_stage_adds(regs, fields);
     stage->subtracts = rk3588_get(regs, fields->algorithm) == RK3588_SUBTRACT;
     stage->multiplies = rk3588_stage_multiplies(regs, fields);
     stage->multiplies_first = fields == &rk3588_bn_fields;
-    uint32_t addend = rk3588_get(regs, fields->addend), multiplier = rk3588_get(regs, fields->multiplier);
+    uint32_t addend = rk3588_get(regs, fields->addend);
+    uint32_t multiplier = rk3588_get(regs, fields->multiplier);
     bool reads_addends = stage->adds && rk3588_get(regs, fields->addend_source);
     bool reads_multipliers = stage->multiplies && rk3588_get(regs, fields->multiplier_source);
     for (int i = 0; i < SIM_STRIP; i++) {
@@ -52,12 +53,15 @@ static void read_affine(const struct sim_core *core, const struct rk3588_affine_
 }
 
 /* Adding -0 and multiplying by 1 change nothing, so one loop serves every setting. */
-static void run_real_affine(struct sim_core *core, const struct affine *stage) {
-    float before[SIM_STRIP], factor[SIM_STRIP], after[SIM_STRIP];
-    core->kernels->from_f16(stage->multipliers, SIM_STRIP, factor);
+static void run_real_affine(struct sim_core *core, const struct sim_affine *stage) {
+    float before[SIM_STRIP];
+    float factor[SIM_STRIP];
+    float after[SIM_STRIP];
+    core->loops->from_f16(stage->multipliers, SIM_STRIP, factor);
     for (int i = 0; i < SIM_STRIP; i++) {
         float addend = float_from_bits(stage->addends[i]);
-        addend = !stage->adds ? -0.0f : stage->subtracts ? -addend : addend;
+        if (stage->subtracts) addend = -addend;
+        if (!stage->adds) addend = -0.0f;
         before[i] = stage->multiplies_first ? -0.0f : addend;
         after[i] = stage->multiplies_first ? addend : -0.0f;
         if (!stage->multiplies) factor[i] = 1;
@@ -67,12 +71,15 @@ static void run_real_affine(struct sim_core *core, const struct affine *stage) {
         for (int i = 0; i < SIM_STRIP; i++) values[i] = (values[i] + before[i]) * factor[i] + after[i];
 }
 
-static void run_whole_affine(struct sim_dpu *dpu, const struct affine *stage, int shift, int negative_shift) {
-    int64_t factor[SIM_STRIP], term[SIM_STRIP];
+static void run_whole_affine(struct sim_dpu *dpu, const struct sim_affine *stage, int shift,
+                             int negative_shift) {
+    int64_t factor[SIM_STRIP];
+    int64_t term[SIM_STRIP];
     for (int i = 0; i < SIM_STRIP; i++) {
         int64_t addend = stage->adds ? (int32_t)stage->addends[i] : 0;
         factor[i] = stage->multiplies ? (int16_t)stage->multipliers[i] : 1;
-        term[i] = (stage->subtracts ? -addend : addend) * (stage->multiplies_first ? 1 : factor[i]);
+        if (stage->subtracts) addend = -addend;
+        term[i] = stage->multiplies_first ? addend : addend * factor[i];
     }
     int32_t *values = dpu->values.whole;
     for (int64_t i = 0; i < dpu->pixel_count * SIM_STRIP; i++) {
@@ -103,7 +110,7 @@ static void run_affine(struct sim_core *core, const struct rk3588_affine_fields 
                        int64_t first_channel) {
     const struct rk3588_regs *regs = &core->task.regs;
     if (rk3588_get(regs, fields->bypass)) return;
-    struct affine stage;
+    struct sim_affine stage;
     read_affine(core, fields, first_channel, &stage);
     if (core->dpu.floating)
         run_real_affine(core, &stage);
@@ -111,6 +118,14 @@ static void run_affine(struct sim_core *core, const struct rk3588_affine_fields 
         run_whole_affine(&core->dpu, &stage, (int)rk3588_get(regs, fields->shift),
                          (int)rk3588_get(regs, fields->negative_shift));
     run_relu(core, fields->relu_bypass, fields->relux, fields->ceiling);
+}
+
+static int fraction_bits(enum rk3588_precision type) {
+    switch (type) {
+    case RK3588_FP16: return 10;
+    case RK3588_BF16: return 7;
+    default: return 23;
+    }
 }
 
 /* The divider is not IEEE's. Zeros and infinities take the numerator's sign alone, and a quotient is cut
@@ -122,12 +137,9 @@ static float divide(float x, float e, enum rk3588_precision output) {
     if (e == 0 || isinf(x)) return copysignf(INFINITY, x);
     if (x == 0 || isinf(e)) return copysignf(0, x);
     double quotient = (double)x / e;
-    int fraction_bits = output == RK3588_FP16   ? 10
-                        : output == RK3588_BF16 ? 7
-                                                : 23,
-        exponent = ilogb(quotient);
+    int exponent = ilogb(quotient);
     if (output == RK3588_FP16) exponent = MAX(exponent, F16_LEAST_EXPONENT);
-    double unit = ldexp(1, exponent - fraction_bits - GUARD_BITS);
+    double unit = ldexp(1, exponent - fraction_bits(output) - GUARD_BITS);
     return (float)(trunc(quotient / unit) * unit);
 }
 
@@ -182,20 +194,22 @@ static void run_real_operation(struct sim_core *core, enum rk3588_operation oper
         dpu->values.real[i] = divide(dpu->values.real[i], dpu->operand.real[i], output);
 }
 
+static enum rk3588_precision integer_of(int bits) {
+    if (bits == 8) return RK3588_INT8;
+    return bits == 16 ? RK3588_INT16 : RK3588_INT32;
+}
+
 static void run_whole_operation(struct sim_core *core, enum rk3588_operation operation, int bits,
                                 int64_t first_channel) {
     const struct rk3588_regs *regs = &core->task.regs;
     struct sim_dpu *dpu = &core->dpu;
     int64_t count = dpu->pixel_count * SIM_STRIP;
-    int32_t *values = dpu->values.whole, *operand = dpu->operand.whole;
-    rk3588_sim_read_strip(core, RK3588_STREAM_OPERAND,
-                          bits == 8    ? RK3588_INT8
-                          : bits == 16 ? RK3588_INT16
-                                       : RK3588_INT32,
-                          first_channel, &dpu->operand);
+    int32_t *values = dpu->values.whole;
+    int32_t *operand = dpu->operand.whole;
+    rk3588_sim_read_strip(core, RK3588_STREAM_OPERAND, integer_of(bits), first_channel, &dpu->operand);
     if (!rk3588_get(regs, DPU_EW_OP_CVT_BYPASS)) {
-        int64_t offset = rk3588_get_signed(regs, DPU_EW_OP_CVT_OFFSET),
-                scale = rk3588_get_signed(regs, DPU_EW_OP_CVT_SCALE);
+        int64_t offset = rk3588_get_signed(regs, DPU_EW_OP_CVT_OFFSET);
+        int64_t scale = rk3588_get_signed(regs, DPU_EW_OP_CVT_SCALE);
         int shift = (int)rk3588_get(regs, DPU_EW_OP_CVT_SHIFT);
         bool ties_away = rk3588_get(regs, DPU_EW_CVT_ROUND);
         for (int64_t i = 0; i < count; i++)
@@ -214,14 +228,17 @@ static void run_ew(struct sim_core *core, int64_t first_channel, int channels) {
     int bits = 4 << rk3588_get(regs, DPU_EDATA_SIZE);
     if (rk3588_uses_table(regs))
         rk3588_sim_table_apply(core, channels);
+    else if (operation != RK3588_NO_OPERATION && core->dpu.floating)
+        run_real_operation(core, operation, bits, first_channel);
     else if (operation != RK3588_NO_OPERATION)
-        (core->dpu.floating ? run_real_operation : run_whole_operation)(core, operation, bits, first_channel);
+        run_whole_operation(core, operation, bits, first_channel);
     run_relu(core, DPU_EW_RELU_BYPASS, DPU_EW_RELUX_EN, DPU_EW_RELUX_CMP_DAT);
 }
 
 void rk3588_sim_dpu_start(struct sim_core *core) {
     core->dpu.floating = rk3588_is_float(rk3588_get(&core->task.regs, DPU_PROC_PRECISION));
-    core->dpu.table_reported = core->dpu.wrap_reported = false;
+    core->dpu.table_reported = false;
+    core->dpu.wrap_reported = false;
     if (rk3588_uses_table(&core->task.regs)) rk3588_sim_table_start(core);
 }
 
@@ -230,7 +247,8 @@ void rk3588_sim_dpu_finish(struct sim_core *core, int64_t first_channel) {
     run_affine(core, &rk3588_bs_fields, first_channel);
     run_affine(core, &rk3588_bn_fields, first_channel);
     run_ew(core, first_channel, channels);
-    rk3588_sim_write_strip(core, first_channel, rk3588_sim_convert(core, channels));
+    bool real = rk3588_sim_convert(core, channels);
+    rk3588_sim_write_strip(core, first_channel, real);
 }
 
 void rk3588_sim_run_dpu_alone(struct sim_core *core) {

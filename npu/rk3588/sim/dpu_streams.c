@@ -7,11 +7,13 @@
 static void fill_offsets(const struct sim_stream *stream, int64_t first, int64_t count, int64_t *offsets) {
     if (!stream->active) return;
     const struct rk3588_walk *walk = &stream->region.walk;
-    int64_t x = first % walk->width, line_bytes = walk->lines.group_stride * NPU_ATOM_BYTES;
+    int64_t x = first % walk->width;
+    int64_t line_bytes = walk->lines.group_stride * NPU_ATOM_BYTES;
     int64_t line = first / walk->width * line_bytes;
     for (int64_t i = 0; i < count; i++) {
         offsets[i] = line + x * NPU_ATOM_BYTES;
-        if (++x < walk->width) continue;
+        x++;
+        if (x < walk->width) continue;
         x = 0;
         line += line_bytes;
     }
@@ -53,14 +55,15 @@ static void gather_surface(struct sim_core *core, enum rk3588_stream stream, int
 
 void rk3588_sim_read_strip(struct sim_core *core, enum rk3588_stream stream, enum rk3588_precision type,
                            int64_t first_channel, union sim_block *block) {
-    size_t size = rk3588_precision_bits(type) / 8, count = core->dpu.pixel_count * SIM_STRIP;
+    size_t size = rk3588_precision_bits(type) / 8;
+    size_t count = core->dpu.pixel_count * SIM_STRIP;
     uint8_t *bytes = size == 4 ? (uint8_t *)block : core->dpu.packed;
     /* A strip has as many surfaces as an element has bytes. */
     for (size_t i = 0; i < size; i++)
         gather_surface(core, stream, (int64_t)(first_channel / SIM_STRIP * size + i),
                        bytes + i * NPU_ATOM_BYTES, size * NPU_ATOM_BYTES);
     const int16_t *halves = core->dpu.packed_halves;
-    if (type == RK3588_FP16) core->kernels->from_f16(bytes, count, block->real);
+    if (type == RK3588_FP16) core->loops->from_f16(bytes, count, block->real);
     if (type == RK3588_BF16)
         for (size_t i = 0; i < count; i++) block->real[i] = bf16_to_float(halves[i]);
     if (type == RK3588_INT16)
@@ -94,7 +97,7 @@ static const uint8_t *pack_values(struct sim_core *core, enum rk3588_precision t
     if (real) settle_floats(values, count, !rk3588_is_float(type));
     switch (type) {
     case RK3588_FP16:
-        core->kernels->to_f16(values->real, count, dpu->packed);
+        core->loops->to_f16(values->real, count, dpu->packed);
         if (rk3588_ew_operation(&core->task.regs) == RK3588_DIVIDE) write_dividers_nans(dpu, count);
         break;
     case RK3588_BF16:
@@ -117,7 +120,8 @@ static const uint8_t *pack_values(struct sim_core *core, enum rk3588_precision t
 static void scatter_regrouped(struct sim_core *core, int64_t surface, const uint8_t *from, size_t pitch) {
     const struct sim_stream *output = &core->streams[RK3588_STREAM_OUTPUT];
     const struct rk3588_walk *walk = &output->region.walk;
-    int64_t group = walk->surfaces.group, shape = walk->width * walk->lines.count;
+    int64_t group = walk->surfaces.group;
+    int64_t shape = walk->width * walk->lines.count;
     int64_t place = surface / group * rk3588_dpu_pixels(&core->task.regs) + core->dpu.first_pixel;
     for (int64_t i = 0; i < core->dpu.pixel_count; i++, place++) {
         uint8_t *to = sim_surface(output, place / shape * group + surface % group);
@@ -131,8 +135,9 @@ void rk3588_sim_write_strip(struct sim_core *core, int64_t first_channel, bool r
     const struct sim_stream *output = &core->streams[RK3588_STREAM_OUTPUT];
     const struct rk3588_walk *walk = &output->region.walk;
     enum rk3588_precision type = rk3588_get(regs, DPU_OUT_PRECISION);
-    int64_t size = rk3588_precision_bits(type) / 8, first = first_channel / SIM_STRIP * size,
-            count = core->dpu.pixel_count;
+    int64_t size = rk3588_precision_bits(type) / 8;
+    int64_t first = first_channel / SIM_STRIP * size;
+    int64_t count = core->dpu.pixel_count;
     int64_t end =
         MIN(first + size, rk3588_surfaces(rk3588_get_size(regs, DPU_CHANNEL), rk3588_precision_bits(type)));
     const uint8_t *from = pack_values(core, type, real);
@@ -153,7 +158,6 @@ double rk3588_sim_element(const uint8_t *bytes, enum rk3588_precision type, int6
     if (type == RK3588_INT8) return (int8_t)bytes[index];
     uint16_t half;
     memcpy(&half, bytes + 2 * index, sizeof half);
-    return type == RK3588_INT16  ? (float)(int16_t)half
-           : type == RK3588_FP16 ? f16_to_float(half)
-                                 : bf16_to_float(half);
+    if (type == RK3588_INT16) return (int16_t)half;
+    return type == RK3588_FP16 ? f16_to_float(half) : bf16_to_float(half);
 }

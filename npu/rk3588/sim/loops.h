@@ -5,8 +5,11 @@
 
 #include "npu/rk3588/registers.h"
 
-/* Kernels, and then channels, are taken this many at a time. */
+/* Filters, and then channels, are taken this many at a time: the smallest filter group, and one AVX-512
+ * vector. */
 enum { SIM_STRIP = 16 };
+
+enum { SIM_CACHE_LINE = 64 };
 
 /* int4 and int8 multiply as pairs of int16 into int32 sums, and a step is such a pair. The other types
  * multiply as doubles, and a step is one of them. */
@@ -18,7 +21,7 @@ struct rk3588_sim_loops {
     const char *name;
     /* Turns whole channel groups into steps. */
     void (*widen)(enum rk3588_precision type, const uint8_t *from, size_t groups, void *steps);
-    /* Turns `count` slabs, `stride` bytes apart, each one channel group of SIM_STRIP kernels, into
+    /* Turns `count` slabs, `stride` bytes apart, each one channel group of SIM_STRIP filters, into
      * [step][SIM_STRIP]. */
     void (*pack)(enum rk3588_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel);
     /* Each sums rows[row][step] * panel[step][k] over the steps, and adds that to sums[row][k]. `pitch`
@@ -34,7 +37,8 @@ struct rk3588_sim_loops {
     void (*to_f16)(const float *from, size_t count, void *to);
 };
 
-extern const struct rk3588_sim_loops rk3588_sim_loops_portable, rk3588_sim_loops_avx2,
-    rk3588_sim_loops_avx512;
+extern const struct rk3588_sim_loops rk3588_sim_loops_portable;
+extern const struct rk3588_sim_loops rk3588_sim_loops_avx2;
+extern const struct rk3588_sim_loops rk3588_sim_loops_avx512;
 
 #endif

@@ -3,9 +3,10 @@
 
 #include <immintrin.h>
 
-#define KERNELS rk3588_sim_loops_avx2
-#define KERNELS_NAME "avx2"
-enum { LANES = 8, DOUBLE_ROWS = 3, PAIR_ROWS = 5 };
+#define LOOPS rk3588_sim_loops_avx2
+#define LOOPS_NAME "avx2"
+/* The 32-bit slots of a vector, and the rows of a tile of sums that should stay in AVX2's 16 registers. */
+enum { SLOTS = 8, DOUBLE_ROWS = 3, PAIR_ROWS = 5 };
 
 typedef int32_t words __attribute__((vector_size(32)));
 typedef __m256 floats;
@@ -45,10 +46,10 @@ static inline words add_pair_products(words sum, words weights, int32_t pair) {
 }
 
 /* Transposes the 4 x 4 squares within each half, then swaps two of them. */
-static inline __attribute__((always_inline)) void transpose(words square[LANES]) {
-    __m256i quads[LANES];
+static inline __attribute__((always_inline)) void transpose(words square[SLOTS]) {
+    __m256i quads[SLOTS];
 #pragma GCC unroll 2
-    for (int i = 0; i < LANES; i += 4) {
+    for (int i = 0; i < SLOTS; i += 4) {
         const words *in = square + i;
         __m256i low01 = _mm256_unpacklo_epi32((__m256i)in[0], (__m256i)in[1]);
         __m256i high01 = _mm256_unpackhi_epi32((__m256i)in[0], (__m256i)in[1]);

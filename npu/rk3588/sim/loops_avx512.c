@@ -3,9 +3,10 @@
 
 #include <immintrin.h>
 
-#define KERNELS rk3588_sim_loops_avx512
-#define KERNELS_NAME "avx512"
-enum { LANES = 16, DOUBLE_ROWS = 8, PAIR_ROWS = 8 };
+#define LOOPS rk3588_sim_loops_avx512
+#define LOOPS_NAME "avx512"
+/* The 32-bit slots of a vector, and the rows of a tile of sums that should stay in AVX-512's 32 registers. */
+enum { SLOTS = 16, DOUBLE_ROWS = 8, PAIR_ROWS = 8 };
 
 typedef int32_t words __attribute__((vector_size(64)));
 typedef __m512 floats;
@@ -46,17 +47,18 @@ static inline words add_pair_products(words sum, words weights, int32_t pair) {
 
 /* Interleaving the upper rows with the lower rotates an element's index by one bit, so four times transposes.
  */
-static inline __attribute__((always_inline)) void transpose(words square[LANES]) {
-    const words low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}, high = low + LANES / 2;
+static inline __attribute__((always_inline)) void transpose(words square[SLOTS]) {
+    const words low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    const words high = low + SLOTS / 2;
 #pragma GCC unroll 4
     for (int round = 0; round < 4; round++) {
-        words mixed[LANES];
+        words mixed[SLOTS];
 #pragma GCC unroll 16
-        for (int i = 0; i < LANES; i++)
+        for (int i = 0; i < SLOTS; i++)
             mixed[i] = (words)_mm512_permutex2var_epi32((__m512i)square[i / 2], (__m512i)(i % 2 ? high : low),
-                                                        (__m512i)square[i / 2 + LANES / 2]);
+                                                        (__m512i)square[i / 2 + SLOTS / 2]);
 #pragma GCC unroll 16
-        for (int i = 0; i < LANES; i++) square[i] = mixed[i];
+        for (int i = 0; i < SLOTS; i++) square[i] = mixed[i];
     }
 }
 

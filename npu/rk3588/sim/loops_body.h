@@ -1,7 +1,7 @@
-/* The loops of kernels.h over a few primitives. The including file defines the vector types `words` (LANES of
- * int32), `floats` and `doubles`, the tile heights, KERNELS and KERNELS_NAME, and these:
- *   load_f16, load_i16, load_u8, load_i8_pairs, store_f16, store_doubles, add_product, add_pair_products,
- * transpose */
+/* What loops.h declares, built on a few primitives. The including file defines the vector types `words`
+ * (SLOTS of int32), `floats` and `doubles`, the tile heights, LOOPS and LOOPS_NAME, and the functions
+ * load_f16, load_i16, load_u8, load_i8_pairs, store_f16, store_doubles, add_product, add_pair_products and
+ * transpose. */
 #include "npu/rk3588/geometry.h"
 
 #include <string.h>
@@ -13,9 +13,9 @@ typedef uint32_t unsigned_words __attribute__((vector_size(sizeof(words))));
 typedef int16_t shorts __attribute__((vector_size(sizeof(words))));
 
 enum {
-    DOUBLE_LANES = LANES / 2,
-    WORD_VECTORS = SIM_STRIP / LANES,
-    DOUBLE_VECTORS = SIM_STRIP / DOUBLE_LANES
+    DOUBLE_SLOTS = SLOTS / 2,
+    WORD_VECTORS = SIM_STRIP / SLOTS,
+    DOUBLE_VECTORS = SIM_STRIP / DOUBLE_SLOTS
 };
 
 INLINE words load_words(const void *from) {
@@ -36,7 +36,7 @@ INLINE words load_i4_pairs(const uint8_t *from) {
     return (words)((shorts)(bytes << 12 | bytes << 24) >> 12);
 }
 
-/* LANES steps, from step `first` of a channel group on: pairs of int16, or the bits of floats. */
+/* SLOTS steps, from step `first` of a channel group on: pairs of int16, or the bits of floats. */
 INLINE words load_steps(enum rk3588_precision type, const uint8_t *group, size_t first) {
     enum { TF32_BITS = ~0x1fff };
     switch (type) {
@@ -61,35 +61,37 @@ INLINE size_t group_steps(enum rk3588_precision type) {
 }
 
 INLINE size_t group_bytes(enum rk3588_precision type) {
-    return type == RK3588_INT4 ? 16 : type == RK3588_INT8 ? 32 : 64;
+    if (type == RK3588_INT4) return 16;
+    return type == RK3588_INT8 ? 32 : 64;
 }
 
 INLINE void widen_as(enum rk3588_precision type, const uint8_t *from, size_t groups, void *steps) {
     for (size_t group = 0; group < groups; group++)
-        for (size_t first = 0; first < group_steps(type); first += LANES)
+        for (size_t first = 0; first < group_steps(type); first += SLOTS)
             store_steps(type, steps, group * group_steps(type) + first,
                         load_steps(type, from + group * group_bytes(type), first));
 }
 
-INLINE void pack_square(enum rk3588_precision type, const uint8_t *kernels, size_t first, void *panel,
+INLINE void pack_square(enum rk3588_precision type, const uint8_t *filters, size_t first, void *panel,
                         size_t index) {
-    words square[LANES];
-    UNROLL for (size_t i = 0; i < LANES; i++) square[i] =
-        load_steps(type, kernels + i * group_bytes(type), first);
+    words square[SLOTS];
+    UNROLL for (size_t i = 0; i < SLOTS; i++) square[i] =
+        load_steps(type, filters + i * group_bytes(type), first);
     transpose(square);
-    UNROLL for (size_t i = 0; i < LANES; i++) store_steps(type, panel, index + i * SIM_STRIP, square[i]);
+    UNROLL for (size_t i = 0; i < SLOTS; i++) store_steps(type, panel, index + i * SIM_STRIP, square[i]);
 }
 
 INLINE void pack_as(enum rk3588_precision type, const uint8_t *slabs, size_t stride, size_t count,
                     void *panel) {
-    enum { CACHE_LINE = 64, SLABS_AHEAD = 4 };
+    /* Slabs lie too far apart for the processor's own prefetcher; a few ahead cover memory's latency. */
+    enum { SLABS_AHEAD = 4 };
     for (size_t slab = 0; slab < count; slab++, slabs += stride) {
-        for (size_t byte = 0; byte < SIM_STRIP * group_bytes(type); byte += CACHE_LINE)
+        for (size_t byte = 0; byte < SIM_STRIP * group_bytes(type); byte += SIM_CACHE_LINE)
             __builtin_prefetch(slabs + SLABS_AHEAD * stride + byte);
-        for (size_t first = 0; first < group_steps(type); first += LANES)
-            for (size_t kernel = 0; kernel < SIM_STRIP; kernel += LANES)
-                pack_square(type, slabs + kernel * group_bytes(type), first, panel,
-                            (slab * group_steps(type) + first) * SIM_STRIP + kernel);
+        for (size_t first = 0; first < group_steps(type); first += SLOTS)
+            for (size_t filter = 0; filter < SIM_STRIP; filter += SLOTS)
+                pack_square(type, slabs + filter * group_bytes(type), first, panel,
+                            (slab * group_steps(type) + first) * SIM_STRIP + filter);
     }
 }
 
@@ -137,7 +139,7 @@ INLINE void add_to_words(int32_t *sums, words terms) {
     typedef SUM NAME##_sum;                                                                               \
     INLINE size_t NAME##_tiles(size_t height, size_t row, const NAME##_scalar *rows, size_t pitch,        \
                                size_t count, const NAME##_scalar *panel, size_t steps, NAME##_sum *sums) { \
-        const size_t lanes = SIM_STRIP / (VECTORS);                                                       \
+        const size_t slots = SIM_STRIP / (VECTORS);                                                       \
         for (; row + height <= count; row += height) {                                                    \
             VECTOR tile[HEIGHT][VECTORS];                                                                 \
             UNROLL for (size_t r = 0; r < height; r++)                                                    \
@@ -146,11 +148,11 @@ INLINE void add_to_words(int32_t *sums, words terms) {
             for (size_t step = 0; step < steps; step++)                                                   \
                 UNROLL for (size_t r = 0; r < height; r++)                                                \
                     UNROLL for (size_t v = 0; v < (VECTORS); v++)                                         \
-                        tile[r][v] = ADD(tile[r][v], LOAD(panel + step * SIM_STRIP + v * lanes),          \
+                        tile[r][v] = ADD(tile[r][v], LOAD(panel + step * SIM_STRIP + v * slots),          \
                                          rows[(row + r) * pitch + step]);                                 \
             UNROLL for (size_t r = 0; r < height; r++)                                                    \
                 UNROLL for (size_t v = 0; v < (VECTORS); v++)                                             \
-                    ADD_TO_SUMS(sums + (row + r) * SIM_STRIP + v * lanes, tile[r][v]);                    \
+                    ADD_TO_SUMS(sums + (row + r) * SIM_STRIP + v * slots, tile[r][v]);                    \
         }                                                                                                 \
         return row;                                                                                       \
     }                                                                                                     \
@@ -170,7 +172,7 @@ DEFINE_MULTIPLY(multiply_pairs, int32_t, int32_t, words, WORD_VECTORS, PAIR_ROWS
                 add_pair_products, add_to_words)
 
 static void from_f16(const void *from, size_t count, float *to) {
-    for (size_t i = 0; i < count; i += LANES) {
+    for (size_t i = 0; i < count; i += SLOTS) {
         floats values = load_f16((const uint8_t *)from + 2 * i);
         memcpy(to + i, &values, sizeof values);
     }
@@ -178,8 +180,16 @@ static void from_f16(const void *from, size_t count, float *to) {
 // clang-format on
 
 static void to_f16(const float *from, size_t count, void *to) {
-    for (size_t i = 0; i < count; i += LANES) store_f16((uint8_t *)to + 2 * i, (floats)load_words(from + i));
+    for (size_t i = 0; i < count; i += SLOTS) store_f16((uint8_t *)to + 2 * i, (floats)load_words(from + i));
 }
 
-const struct rk3588_sim_loops KERNELS = {KERNELS_NAME,     widen,          pack,     multiply_floats,
-                                         multiply_doubles, multiply_pairs, from_f16, to_f16};
+const struct rk3588_sim_loops LOOPS = {
+    .name = LOOPS_NAME,
+    .widen = widen,
+    .pack = pack,
+    .multiply_floats = multiply_floats,
+    .multiply_doubles = multiply_doubles,
+    .multiply_pairs = multiply_pairs,
+    .from_f16 = from_f16,
+    .to_f16 = to_f16,
+};

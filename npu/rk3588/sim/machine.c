@@ -1,3 +1,4 @@
+/* The machine's cores and their threads. */
 #include "base/handoff.h"
 #include "npu/rk3588/sim/runner.h"
 
@@ -33,7 +34,7 @@ const struct rk3588_sim_loops *rk3588_sim_code_path(size_t index) {
 }
 
 void rk3588_sim_use_code_path(struct rk3588_sim_machine *machine, const struct rk3588_sim_loops *path) {
-    for (int core = 0; core < NPU_MAX_CORES; core++) machine->cores[core].kernels = path;
+    for (int core = 0; core < NPU_MAX_CORES; core++) machine->cores[core].loops = path;
 }
 
 void rk3588_sim_limit_tasks(struct rk3588_sim_machine *machine, uint64_t cycles) {
@@ -94,9 +95,10 @@ static void *finish_job(void *runner) {
 
 /* A job that ends sooner than a thread would start gets none, and the last long one keeps the caller's. */
 static void run_together(struct handoff *handoffs, struct sim_runner *runners, size_t count) {
-    enum { WORK_OF_A_THREAD = 8192 };
+    enum { WORK_OF_A_THREAD = 8192 }; /* An allowance for starting one, in the unit of a runner's budget. */
     pthread_t threads[NPU_MAX_CORES];
-    size_t thread_count = 0, given = 0;
+    size_t thread_count = 0;
+    size_t given = 0;
     struct sim_runner *waiting = NULL;
     for (size_t i = 0; i < count; i++) {
         if (rk3588_sim_runner_advance(&runners[i], WORK_OF_A_THREAD)) continue;

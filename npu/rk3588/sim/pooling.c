@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum method { AVERAGE, MAXIMUM, MINIMUM };
+enum pooling_method { AVERAGE, MAXIMUM, MINIMUM };
 
 /* For fp16 the field holds 65536 / side as fp16 bits, which for a side of 1 are those of infinity. */
 static double float_reciprocal(const struct rk3588_regs *regs, enum rk3588_field field) {
@@ -26,10 +26,11 @@ static double pool_channel(const struct sim_core *core, int64_t surface, int cha
     const struct sim_stream *input = &core->streams[RK3588_STREAM_MAIN];
     const struct rk3588_walk *walk = &input->region.walk;
     enum rk3588_precision type = rk3588_get(regs, PPU_PROC_PRECISION);
-    enum method method = rk3588_get(regs, PPU_POOLING_METHOD);
-    const uint8_t *plane = sim_surface(input, surface),
-                  *padding = (const uint8_t *)&regs->value[REG_PPU_PADDING_VALUE_1_CFG];
-    double result = method == AVERAGE ? 0 : method == MAXIMUM ? -INFINITY : INFINITY;
+    enum pooling_method method = rk3588_get(regs, PPU_POOLING_METHOD);
+    const uint8_t *plane = sim_surface(input, surface);
+    const uint8_t *padding = (const uint8_t *)&regs->value[REG_PPU_PADDING_VALUE_1_CFG];
+    double result = method == MAXIMUM ? -INFINITY : INFINITY;
+    if (method == AVERAGE) result = 0;
     for (int64_t y = top; y < top + rk3588_get_size(regs, PPU_KERNEL_HEIGHT); y++) {
         for (int64_t x = left; x < left + rk3588_get_size(regs, PPU_KERNEL_WIDTH); x++) {
             bool inside = y >= 0 && y < walk->lines.count && x >= 0 && x < walk->width;
@@ -58,7 +59,8 @@ void rk3588_sim_run_pooling(struct sim_core *core) {
     int size = rk3588_precision_bits(type) / 8;
     for (int64_t surface = 0; surface < walk->surfaces.count; surface++) {
         for (int64_t pixel = 0; pixel < walk->lines.count * walk->width; pixel++) {
-            int64_t y = pixel / walk->width, x = pixel % walk->width;
+            int64_t y = pixel / walk->width;
+            int64_t x = pixel % walk->width;
             int64_t top = y * rk3588_get_size(regs, PPU_KERNEL_STRIDE_HEIGHT) - rk3588_get(regs, PPU_PAD_TOP);
             int64_t left =
                 x * rk3588_get_size(regs, PPU_KERNEL_STRIDE_WIDTH) - rk3588_get(regs, PPU_PAD_LEFT);

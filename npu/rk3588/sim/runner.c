@@ -1,3 +1,4 @@
+/* Fetches a job's tasks one by one, checks and maps each, and runs it. */
 #include "npu/rk3588/sim/runner.h"
 
 #include <stdarg.h>
@@ -51,7 +52,8 @@ static bool break_chain(struct sim_runner *runner, const char *why) {
 static bool fetch_words(struct sim_runner *runner) {
     const struct sim_start *start = &runner->job->starts[runner->start];
     const struct rk3588_task *before = &runner->core->task;
-    bool first = runner->started++ == 0;
+    bool first = runner->started == 0;
+    runner->started++;
     uint32_t address = first ? start->address : before->next_address;
     int64_t count = first ? start->word_count : before->next_words;
     if (!count)
@@ -91,7 +93,8 @@ static bool map_streams(struct sim_runner *runner) {
                          rk3588_stream_region(&core->task, index, &stream->region) &&
                          region->begin < region->end;
         if (!stream->active) continue;
-        int64_t begin = region->begin * NPU_ATOM_BYTES, end = region->end * NPU_ATOM_BYTES;
+        int64_t begin = region->begin * NPU_ATOM_BYTES;
+        int64_t end = region->end * NPU_ATOM_BYTES;
         uint8_t *bytes = map(runner, begin, end, index == RK3588_STREAM_OUTPUT);
         if (!bytes)
             return stop(runner, SIM_FAULT,
@@ -113,7 +116,7 @@ static uint64_t count_macs(const struct rk3588_task *task) {
 }
 
 static uint64_t count_cycles(const struct sim_core *core) {
-    enum { BITS_A_CYCLE = 8192 };
+    enum { BITS_A_CYCLE = 8192 }; /* The peak: 1024 MACs of int8. */
     if (!(core->task.enable & RK3588_ENABLE_CNA))
         return rk3588_region_atoms(&core->streams[RK3588_STREAM_OUTPUT].region);
     return rk3588_divide_up((int64_t)count_macs(&core->task),
@@ -172,7 +175,7 @@ static bool touch_run(void *user, int64_t begin, int64_t end) {
 }
 
 bool rk3588_sim_log_reserve(struct sim_access_log *log, size_t count) {
-    enum { FIRST_CAPACITY = 1024 };
+    enum { FIRST_CAPACITY = 1024 }; /* A few hundred tasks, so that most logs never grow. */
     if (count <= log->capacity) return true;
     size_t capacity = MAX(MAX(2 * log->capacity, FIRST_CAPACITY), count);
     struct sim_access *entries = reallocarray(log->entries, capacity, sizeof *entries);
@@ -194,8 +197,11 @@ static bool account_streams(struct sim_runner *runner) {
         if (!runner->core->streams[stream].active) continue;
         const struct rk3588_region *region = &runner->core->streams[stream].region;
         bool write = stream == RK3588_STREAM_OUTPUT;
-        *(write ? &result->bytes_written : &result->bytes_read) +=
-            rk3588_region_atoms(region) * NPU_ATOM_BYTES;
+        int64_t bytes = rk3588_region_atoms(region) * NPU_ATOM_BYTES;
+        if (write)
+            result->bytes_written += bytes;
+        else
+            result->bytes_read += bytes;
         if (runner->memory->touch) rk3588_region_runs(region, touch_run, &(struct toucher){runner, write});
         if (runner->log && !log_access(runner->log, (struct sim_access){*region, result->tasks_done, write}))
             return stop(runner, SIM_FAULT, "the simulator is out of memory");
@@ -223,7 +229,7 @@ static bool run_task(struct sim_runner *runner) {
 }
 
 bool rk3588_sim_runner_advance(struct sim_runner *runner, uint64_t budget) {
-    enum { WORK_OF_A_TASK = 256 };
+    enum { WORK_OF_A_TASK = 256 }; /* An allowance for fetching and checking even the smallest task. */
     while (runner->start < runner->job->start_count) {
         if (!runner->fetched && runner->started == runner->job->starts[runner->start].task_count) {
             runner->start++;

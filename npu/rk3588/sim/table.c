@@ -10,23 +10,23 @@ enum { LE, LO, INTERVALS = RK3588_TABLE_ENTRIES - 1 };
 void rk3588_sim_table_load(struct sim_core *core, const uint64_t *words, size_t count) {
     const uint32_t address_mask = rk3588_field_max(DPU_LUT_ADDR);
     const uint64_t value_bits = (uint64_t)UINT32_MAX << 16;
-    const uint64_t configure = rk3588_word(REG_DPU_LUT_ACCESS_CFG, 0),
-                   store = rk3588_word(REG_DPU_LUT_ACCESS_DATA, 0);
+    const uint64_t configure = rk3588_word(REG_DPU_LUT_ACCESS_CFG, 0);
+    const uint64_t store = rk3588_word(REG_DPU_LUT_ACCESS_DATA, 0);
     for (size_t i = 0; i < count; i++) {
-        uint32_t access = core->table_access, address = access & address_mask;
+        uint32_t access = core->table_access;
+        uint32_t address = access & address_mask;
         if ((words[i] & ~value_bits) == configure) core->table_access = rk3588_word_value(words[i]);
-        if ((words[i] & ~value_bits) != store || !(access >> rk3588_fields[DPU_LUT_ACCESS_TYPE].low & 1))
-            continue;
-        if (address >= RK3588_TABLE_ENTRIES) continue;
-        core->table[access >> rk3588_fields[DPU_LUT_TABLE_ID].low & 1][address] =
-            (int16_t)rk3588_word_value(words[i]);
+        bool is_write = access >> rk3588_fields[DPU_LUT_ACCESS_TYPE].low & 1;
+        if ((words[i] & ~value_bits) != store || !is_write || address >= RK3588_TABLE_ENTRIES) continue;
+        uint32_t half = access >> rk3588_fields[DPU_LUT_TABLE_ID].low & 1;
+        core->table[half][address] = (int16_t)rk3588_word_value(words[i]);
         core->table_access++;
     }
 }
 
 /* Whether the entries from `end` inwards have all but stopped changing. */
 static bool is_flat(const int16_t *entries, int64_t end, int inwards) {
-    enum { FLAT_STEPS = 3 };
+    enum { FLAT_STEPS = 3 }; /* One flat step alone could be a turning point. */
     for (int step = 0; step < FLAT_STEPS; step++, end += inwards)
         if (end + inwards >= 0 && abs(entries[end] - entries[end + inwards]) > 1) return false;
     return true;
@@ -73,8 +73,10 @@ static inline int64_t drop_fraction(const struct sim_core *core, int64_t value, 
 
 static inline int32_t interpolate(const struct sim_core *core, const struct sim_table_half *half,
                                   int64_t offset) {
-    int64_t step = INT64_C(1) << half->index_bits, entry = MIN(offset >> half->index_bits, INTERVALS - 1);
-    int64_t left = half->entries[entry], right = half->entries[entry + 1];
+    int64_t step = INT64_C(1) << half->index_bits;
+    int64_t entry = MIN(offset >> half->index_bits, INTERVALS - 1);
+    int64_t left = half->entries[entry];
+    int64_t right = half->entries[entry + 1];
     return (int32_t)drop_fraction(core, left * step + (right - left) * (offset - entry * step),
                                   half->index_bits);
 }
