@@ -7,10 +7,10 @@
 #include <string.h>
 
 /* The allocator underneath is AddressSanitizer's if that is linked, and otherwise glibc's. */
-void *sanitizer_realloc(void *memory, size_t size) __asm__("__interceptor_realloc") __attribute__((weak));
-void sanitizer_free(void *memory) __asm__("__interceptor_free") __attribute__((weak));
-void *glibc_realloc(void *memory, size_t size) __asm__("__libc_realloc");
-void glibc_free(void *memory) __asm__("__libc_free");
+void *sanitizer_realloc(void *ptr, size_t size) __asm__("__interceptor_realloc") __attribute__((weak));
+void sanitizer_free(void *ptr) __asm__("__interceptor_free") __attribute__((weak));
+void *glibc_realloc(void *ptr, size_t size) __asm__("__libc_realloc");
+void glibc_free(void *ptr) __asm__("__libc_free");
 
 /* These may run before the sanitizer has started. */
 #define INTERPOSED __attribute__((visibility("default"), no_sanitize("address", "undefined"), noinline))
@@ -18,13 +18,13 @@ void glibc_free(void *memory) __asm__("__libc_free");
 static volatile long until_failure = -1; /* Negative when nothing is to fail. */
 static volatile long live_blocks;
 
-INTERPOSED void *realloc(void *memory, size_t size) {
+INTERPOSED void *realloc(void *ptr, size_t size) {
     if (until_failure >= 0 && until_failure-- == 0) {
         errno = ENOMEM;
         return NULL;
     }
-    if (!memory) live_blocks++;
-    return sanitizer_realloc ? sanitizer_realloc(memory, size) : glibc_realloc(memory, size);
+    if (!ptr) live_blocks++;
+    return sanitizer_realloc ? sanitizer_realloc(ptr, size) : glibc_realloc(ptr, size);
 }
 
 INTERPOSED void *malloc(size_t size) {
@@ -32,18 +32,18 @@ INTERPOSED void *malloc(size_t size) {
     return realloc(nothing, size);
 }
 
-INTERPOSED char *strdup(const char *text) {
-    size_t size = strlen(text) + 1;
+INTERPOSED char *strdup(const char *s) {
+    size_t size = strlen(s) + 1;
     char *copy = malloc(size);
-    return copy ? memcpy(copy, text, size) : NULL;
+    return copy ? memcpy(copy, s, size) : NULL;
 }
 
-INTERPOSED void free(void *memory) {
-    if (memory) live_blocks--;
+INTERPOSED void free(void *ptr) {
+    if (ptr) live_blocks--;
     if (sanitizer_free)
-        sanitizer_free(memory);
+        sanitizer_free(ptr);
     else
-        glibc_free(memory);
+        glibc_free(ptr);
 }
 
 /* Skips the first `skipped` allocations, and returns how many there are. `refusal` is the errno value that
