@@ -34,6 +34,8 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 ORK_VERSION="${PROJECT_VERSION}")
 # No fused multiply-adds behind our back: a blob is the same bytes on every machine.
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -ffp-contract=off -fno-math-errno)
+# A switch over a list of operations has no default, so that a forgotten one cannot be built.
+add_compile_options(-Werror=switch)
 if(ORK_WERROR)
   add_compile_options(-Werror)
 endif()

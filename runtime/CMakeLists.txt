@@ -16,7 +16,6 @@ add_library(ork_objects OBJECT
   host/call.c
   host/copy.c
   host/cpus.c
-  host/lanes.c
   host/pack.c
   host/pool.c
   host/reduce.c
@@ -24,6 +23,7 @@ add_library(ork_objects OBJECT
   host/rows_check.c
   host/rows_math.c
   host/rows_sum.c
+  host/slots.c
   host/view.c
   load.c
   model.c

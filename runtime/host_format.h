@@ -15,7 +15,7 @@ enum host_routine {
     ROUTINE_END
 };
 
-/* Followed by `view_count` views, then `argument_bytes` (a multiple of 8) of the kernel's arguments. */
+/* Followed by `view_count` views, then `argument_bytes` (a multiple of 8) of the routine's arguments. */
 struct host_call {
     uint32_t kernel, view_count, argument_bytes, reserved;
 };
@@ -30,7 +30,7 @@ enum { VIEW_WRITTEN = 1, HOST_MAX_VIEWS = 64, NO_VIEW = 0xff };
  *     [planes][strips][padded_batches][padded_rows / panel_rows][atoms of the strip][panel_rows][atom]
  *
  * That is rows for panel_rows 1, a panel for 8 or 16, and a cube for each tile for the tile's height. A
- * kernel that writes such a view also zeroes all of its padding. */
+ * routine that writes such a view also zeroes all of its padding. */
 struct host_view {
     uint32_t arena;
     uint16_t type, flags;

@@ -1,5 +1,5 @@
 /* The lexer. It tracks brackets, inside which a line goes on, and strings, which may hold expressions. */
-%option reentrant bison-bridge bison-locations extra-type="struct parser *"
+%option reentrant bison-bridge bison-locations extra-type="struct source_parser *"
 %option 8bit never-interactive nodefault noinput nounput noyywrap warn
 %x STRING
 
@@ -16,13 +16,13 @@
     yyextra->span.length = yyleng;
 #define FAIL(...) (diag_error(parser->diag, parser->span, __VA_ARGS__), TOKEN_YYerror)
 
-static int word(struct parser *parser, const char *text, struct expr **expr);
-static int number(struct parser *parser, const char *text, struct expr **expr);
-static int piece(struct parser *parser, const char *text, struct expr **expr);
-static int open_bracket(struct parser *parser, int kind);
-static bool close_bracket(struct parser *parser, int opening);
-static int innermost(const struct parser *parser);
-static int unclosed_string(struct parser *parser);
+static int word(struct source_parser *parser, const char *text, struct expr **expr);
+static int number(struct source_parser *parser, const char *text, struct expr **expr);
+static int piece(struct source_parser *parser, const char *text, struct expr **expr);
+static int open_bracket(struct source_parser *parser, int kind);
+static bool close_bracket(struct source_parser *parser, int opening);
+static int innermost(const struct source_parser *parser);
+static int unclosed_string(struct source_parser *parser);
 %}
 
 /* Text that was pasted from a web page may have no-break spaces. */
@@ -35,7 +35,7 @@ EXPONENT    [eE][-+]?{DIGITS}
 NUMBER      ({DIGITS}|{DIGITS}?"."{DIGITS}){EXPONENT}?|{DIGITS}"."{EXPONENT}
 
 %%
-    struct parser *parser = yyextra;
+    struct source_parser *parser = yyextra;
 
 {SPACE}+|{COMMENT}                  ;
 {LINE_ENDS}/"else"[^A-Za-z_0-9]     ;
@@ -120,7 +120,7 @@ static bool is_being_bound(struct span name) {
     return next < source->size && source->text[next] == '=';
 }
 
-static int word(struct parser *parser, const char *text, struct expr **expr) {
+static int word(struct source_parser *parser, const char *text, struct expr **expr) {
     if (parser->span.length > MAX_NAME_BYTES)
         return FAIL("this name is longer than the limit of %d characters", MAX_NAME_BYTES);
     if (parser->recent[1].kind == TOKEN_FOR && strcmp(text, "in") == 0) return TOKEN_IN;
@@ -133,24 +133,24 @@ static int word(struct parser *parser, const char *text, struct expr **expr) {
     return TOKEN_NAME;
 }
 
-static int number(struct parser *parser, const char *text, struct expr **expr) {
+static int number(struct source_parser *parser, const char *text, struct expr **expr) {
     *expr = expr_new(parser->pool, EXPR_NUMBER, parser->span);
     (*expr)->number = strtod(text, NULL);
     return isfinite((*expr)->number) ? TOKEN_NUMBER : FAIL("this number is too large");
 }
 
-static int piece(struct parser *parser, const char *text, struct expr **expr) {
+static int piece(struct source_parser *parser, const char *text, struct expr **expr) {
     if (!text_is_utf8(text, strlen(text))) return FAIL("this string is not UTF-8; save the file as UTF-8");
     *expr = expr_new(parser->pool, EXPR_TEXT, parser->span);
     (*expr)->text = pool_printf(parser->pool, "%s", text);
     return TOKEN_TEXT;
 }
 
-static int innermost(const struct parser *parser) {
+static int innermost(const struct source_parser *parser) {
     return parser->open_count ? parser->open[parser->open_count - 1].kind : 0;
 }
 
-static int open_bracket(struct parser *parser, int kind) {
+static int open_bracket(struct source_parser *parser, int kind) {
     if (parser->open_count == MAX_OPEN_BRACKETS)
         return FAIL("brackets are nested deeper than the limit of %d", MAX_OPEN_BRACKETS);
     parser->open[parser->open_count++] = (struct token){kind, parser->span};
@@ -158,20 +158,20 @@ static int open_bracket(struct parser *parser, int kind) {
 }
 
 /* One that does not match is left for the grammar to report. */
-static bool close_bracket(struct parser *parser, int opening) {
+static bool close_bracket(struct source_parser *parser, int opening) {
     if (innermost(parser) != opening) return false;
     parser->open_count--;
     return true;
 }
 
-static int unclosed_string(struct parser *parser) {
+static int unclosed_string(struct source_parser *parser) {
     close_bracket(parser, TOKEN_FIELD_START);
     text_report_unclosed_string(parser->diag, parser->open[parser->open_count - 1].span, parser->span);
     return TOKEN_YYerror;
 }
 
 int yylex(YYSTYPE *value, struct span *span, void *scanner) {
-    struct parser *parser = yyget_extra(scanner);
+    struct source_parser *parser = yyget_extra(scanner);
     int kind = parser->goal ? parser->goal : scan(value, span, scanner);
     parser->goal = 0;
     *span = parser->span;
@@ -180,7 +180,7 @@ int yylex(YYSTYPE *value, struct span *span, void *scanner) {
     return kind;
 }
 
-static bool parse(struct parser *parser) {
+static bool parse(struct source_parser *parser) {
     const struct source *source = parser->span.source;
     yyscan_t scanner;
     if (yylex_init_extra(parser, &scanner)) return DIAG_FAIL(parser->diag, NO_SPAN, "out of memory");
@@ -193,13 +193,13 @@ static bool parse(struct parser *parser) {
 bool parse_program(const struct source *source, struct pool *pool, struct diag *diag, struct syntax *syntax) {
     size_t start;
     if (!text_check_source(source, diag, &start)) return false;
-    struct parser parser = {.pool = pool, .diag = diag, .syntax = syntax, .goal = TOKEN_GOAL_PROGRAM};
+    struct source_parser parser = {.pool = pool, .diag = diag, .syntax = syntax, .goal = TOKEN_GOAL_PROGRAM};
     parser.span = (struct span){.source = source, .line = 1, .column = 1, .offset = start};
     return parse(&parser);
 }
 
 struct expr *parse_expression(const struct source *source, size_t offset, struct pool *pool, struct diag *diag) {
-    struct parser parser = {.pool = pool, .diag = diag, .goal = TOKEN_GOAL_EXPRESSION};
+    struct source_parser parser = {.pool = pool, .diag = diag, .goal = TOKEN_GOAL_EXPRESSION};
     parser.span = text_span_after((struct span){.source = source, .line = 1, .column = 1, .length = offset});
     return parse(&parser) ? parser.expression : NULL;
 }

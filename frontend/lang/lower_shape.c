@@ -115,34 +115,34 @@ bool lower_transpose(struct expander *ex, const struct builtin_call *call, struc
 }
 
 /* A place along an axis: `offset`, after `base` if that has a dim. */
-struct place {
+struct axis_place {
     struct extent base;
     int64_t offset;
 };
 
-static struct place place_from_end(struct extent axis, int64_t offset) {
-    if (axis.dim == NO_DIM) return (struct place){constant_extent(0), axis.factor + offset};
-    return (struct place){axis, offset};
+static struct axis_place place_from_end(struct extent axis, int64_t offset) {
+    if (axis.dim == NO_DIM) return (struct axis_place){constant_extent(0), axis.factor + offset};
+    return (struct axis_place){axis, offset};
 }
 
 /* An argument that is left out leaves `place` alone. */
 static bool to_place(struct expander *ex, const struct builtin_call *call, int index, struct extent axis,
-                     struct place *place) {
+                     struct axis_place *place) {
     const struct value *argument = &call->arguments[index];
     int64_t offset;
     if (!is_given(argument)) return true;
     if (argument->kind == VALUE_SIZE) {
-        *place = (struct place){argument->size, 0};
+        *place = (struct axis_place){argument->size, 0};
         return true;
     }
     if (!to_integer(ex, argument, argument_role(ex, call, index), -MAX_ELEMENTS, MAX_ELEMENTS, &offset))
         return false;
-    *place = offset < 0 ? place_from_end(axis, offset) : (struct place){constant_extent(0), offset};
+    *place = offset < 0 ? place_from_end(axis, offset) : (struct axis_place){constant_extent(0), offset};
     return true;
 }
 
 /* False if it is no valid size. */
-static bool distance(struct place start, struct place end, struct extent *length) {
+static bool distance(struct axis_place start, struct axis_place end, struct extent *length) {
     *length = constant_extent(end.offset - start.offset);
     if (extent_equal(start.base, end.base)) return true;
     *length = (struct extent){end.base.factor - start.base.factor, end.base.dim};
@@ -158,7 +158,7 @@ bool lower_slice(struct expander *ex, const struct builtin_call *call, struct va
         !to_axis(ex, &call->arguments[1], operand, &axis))
         return false;
     struct extent whole = x->shape.axes[axis];
-    struct place start = {constant_extent(0), 0}, end = place_from_end(whole, 0);
+    struct axis_place start = {constant_extent(0), 0}, end = place_from_end(whole, 0);
     struct extent length;
     if (!to_place(ex, call, 2, whole, &start) || !to_place(ex, call, 3, whole, &end)) return false;
     bool start_scales = call->arguments[2].kind == VALUE_SIZE;

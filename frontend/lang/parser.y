@@ -9,7 +9,7 @@
 %locations
 %expect 0
 %param {void *scanner}
-%parse-param {struct parser *parser}
+%parse-param {struct source_parser *parser}
 
 %code requires {
 #include "frontend/lang/syntax.h"
@@ -24,7 +24,7 @@ struct token {
 };
 
 /* What the lexer and the parser share. */
-struct parser {
+struct source_parser {
     struct pool *pool;
     struct diag *diag;
     struct syntax *syntax;
@@ -56,7 +56,7 @@ const char *nearest_keyword(const char *word);
 #define STATEMENT(what, where, ...) \
     new_statement(parser, (struct statement){.kind = STATEMENT_##what, .span = where, __VA_ARGS__})
 
-static struct statement *new_statement(struct parser *parser, struct statement fields) {
+static struct statement *new_statement(struct source_parser *parser, struct statement fields) {
     struct statement *statement = POOL_NEW(parser->pool, struct statement);
     *statement = fields;
     struct syntax *syntax = parser->syntax;
@@ -78,7 +78,7 @@ static struct statements followed_by(struct statements list, struct statement *s
 }
 
 /* Bison calls this only when its stack is full. */
-static void yyerror(struct span *span, void *scanner, struct parser *parser, const char *message) {
+static void yyerror(struct span *span, void *scanner, struct source_parser *parser, const char *message) {
     (void)scanner, (void)message;
     diag_error(parser->diag, *span, "the source is nested too deeply");
 }
@@ -255,7 +255,7 @@ static const char *expectation(const yypcontext_t *context, struct pool *pool) {
     return text;
 }
 
-static const char *token_text(struct parser *parser, struct token token) {
+static const char *token_text(struct source_parser *parser, struct token token) {
     return pool_printf(parser->pool, "%.*s", (int)token.span.length, token.span.source->text + token.span.offset);
 }
 
@@ -264,7 +264,7 @@ static bool is_comparison(int kind) {
            kind == TOKEN_UNEQUAL;
 }
 
-static void hint_at_syntax(struct parser *parser) {
+static void hint_at_syntax(struct source_parser *parser) {
     struct token found = parser->recent[0], before = parser->recent[1];
     /* A closing bracket has by now left the stack, if it matched. */
     struct token open = parser->open_count ? parser->open[parser->open_count - 1] : (struct token){0};
@@ -284,7 +284,7 @@ static void hint_at_syntax(struct parser *parser) {
         diag_hint(parser->diag, "in a string, {x} stands for the value of x; a plain brace is \\{");
 }
 
-static int yyreport_syntax_error(const yypcontext_t *context, void *scanner, struct parser *parser) {
+static int yyreport_syntax_error(const yypcontext_t *context, void *scanner, struct source_parser *parser) {
     (void)scanner;
     struct token found = parser->recent[0], before = parser->recent[1];
     if (before.kind == TOKEN_NAME && token_ends_statement(parser->recent[2].kind) &&

@@ -10,7 +10,7 @@ enum { GROUP_UNIT = 32 };
 
 static const char TYPES_HINT[] = "the types are f32, f16, bf16, i32, i8 and i4";
 
-struct binding {
+struct name_binding {
     struct value value;
     size_t call; /* Of a local: the call that bound it. */
 };
@@ -42,16 +42,16 @@ bool suggest(struct expander *ex, const char *name, const char *const *candidate
 
 void bind_name(struct expander *ex, const char *name, struct value value) {
     struct map *scope = ex->function ? &ex->function->locals : &ex->globals;
-    struct binding *binding = map_get_name(scope, name);
+    struct name_binding *binding = map_get_name(scope, name);
     if (!binding) {
-        binding = POOL_NEW(ex->pool, struct binding);
+        binding = POOL_NEW(ex->pool, struct name_binding);
         map_set_name(ex->pool, scope, name, binding);
     }
-    *binding = (struct binding){value, ex->function ? ex->function->calls : 0};
+    *binding = (struct name_binding){value, ex->function ? ex->function->calls : 0};
 }
 
 static const struct value *find(const struct expander *ex, const char *name) {
-    const struct binding *binding = ex->function ? map_get_name(&ex->function->locals, name) : NULL;
+    const struct name_binding *binding = ex->function ? map_get_name(&ex->function->locals, name) : NULL;
     if (!binding || binding->call != ex->function->calls) binding = map_get_name(&ex->globals, name);
     return binding ? &binding->value : NULL;
 }

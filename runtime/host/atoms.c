@@ -7,113 +7,113 @@ enum { I4_MIN = -8, I4_MAX = 7 };
 /* Short runs that lie far apart, as in a cube, defeat a processor's own prefetcher. */
 enum { SHORT_RUN_BYTES = 512, PREFETCH_RUNS = 4 };
 
-INLINE void store_i16(lane *lanes, i16x8 values) {
+INLINE void store_i16(slot *slots, i16x8 values) {
     i32x4 wide[2];
     widen_i16(values, wide);
-    store_bits(lanes, wide[0]);
-    store_bits(lanes + LANES, wide[1]);
+    store_bits(slots, wide[0]);
+    store_bits(slots + SLOTS, wide[1]);
 }
 
-INLINE void store_i8(lane *lanes, i8x16 values) {
+INLINE void store_i8(slot *slots, i8x16 values) {
     i16x8 wide[2];
     widen_i8(values, wide);
-    store_i16(lanes, wide[0]);
-    store_i16(lanes + 2 * LANES, wide[1]);
+    store_i16(slots, wide[0]);
+    store_i16(slots + 2 * SLOTS, wide[1]);
 }
 
 /* Each of the eight bytes in `pairs`, sign-extended, gives two elements. */
-INLINE void store_nibbles(lane *lanes, i16x8 pairs) {
+INLINE void store_nibbles(slot *slots, i16x8 pairs) {
     u16x8 even = (u16x8)((i16x8)((u16x8)pairs << 12) >> 12) & 0xff, odd = (u16x8)(pairs >> 4) << 8;
-    store_i8(lanes, (i8x16)(even | odd));
+    store_i8(slots, (i8x16)(even | odd));
 }
 
-INLINE void read_atom(ork_type type, i32x4 atom, lane *lanes) {
+INLINE void read_atom(ork_type type, i32x4 atom, slot *slots) {
     f32x4 reals[2];
     i32x4 words[2];
     i16x8 pairs[2];
     switch (type) {
     case ORK_F16:
         widen_f16((i16x8)atom, reals);
-        store(lanes, reals[0]);
-        store(lanes + LANES, reals[1]);
+        store(slots, reals[0]);
+        store(slots + SLOTS, reals[1]);
         break;
     case ORK_BF16:
         widen_i16((i16x8)atom, words);
-        store_bits(lanes, (i32x4)((u32x4)words[0] << 16));
-        store_bits(lanes + LANES, (i32x4)((u32x4)words[1] << 16));
+        store_bits(slots, (i32x4)((u32x4)words[0] << 16));
+        store_bits(slots + SLOTS, (i32x4)((u32x4)words[1] << 16));
         break;
-    case ORK_I16: store_i16(lanes, (i16x8)atom); break;
+    case ORK_I16: store_i16(slots, (i16x8)atom); break;
     case ORK_I8:
-    case ORK_I4: store_i8(lanes, (i8x16)atom); break;
+    case ORK_I4: store_i8(slots, (i8x16)atom); break;
     case ORK_I4_PACKED:
         widen_i8((i8x16)atom, pairs);
-        store_nibbles(lanes, pairs[0]);
-        store_nibbles(lanes + 4 * LANES, pairs[1]);
+        store_nibbles(slots, pairs[0]);
+        store_nibbles(slots + 4 * SLOTS, pairs[1]);
         break;
-    default: store_bits(lanes, atom);
+    default: store_bits(slots, atom);
     }
 }
 
-INLINE i16x8 load_i16(const lane *lanes) {
-    return narrow_to_i16(load_bits(lanes), load_bits(lanes + LANES));
+INLINE i16x8 load_i16(const slot *slots) {
+    return narrow_to_i16(load_bits(slots), load_bits(slots + SLOTS));
 }
 
-INLINE i8x16 load_i8(const lane *lanes) {
-    return narrow_to_i8(load_i16(lanes), load_i16(lanes + 2 * LANES));
+INLINE i8x16 load_i8(const slot *slots) {
+    return narrow_to_i8(load_i16(slots), load_i16(slots + 2 * SLOTS));
 }
 
-INLINE i8x16 load_i4(const lane *lanes) {
-    i8x16 values = load_i8(lanes), outside = (values < I4_MIN) | (values > I4_MAX);
+INLINE i8x16 load_i4(const slot *slots) {
+    i8x16 values = load_i8(slots), outside = (values < I4_MIN) | (values > I4_MAX);
     return (outside & ((values < 0) ^ I4_MAX)) | (~outside & values);
 }
 
 /* Sixteen elements as eight sign-extended bytes. */
-INLINE i16x8 load_nibbles(const lane *lanes) {
-    i16x8 pairs = (i16x8)load_i4(lanes);
+INLINE i16x8 load_nibbles(const slot *slots) {
+    i16x8 pairs = (i16x8)load_i4(slots);
     return (pairs & 0xf) | ((pairs >> 4) & ~0xf);
 }
 
-INLINE i32x4 make_atom(ork_type type, const lane *lanes) {
+INLINE i32x4 make_atom(ork_type type, const slot *slots) {
     switch (type) {
-    case ORK_F16: return (i32x4)narrow_to_f16(load(lanes), load(lanes + LANES));
+    case ORK_F16: return (i32x4)narrow_to_f16(load(slots), load(slots + SLOTS));
     case ORK_BF16:
-        return (i32x4)narrow_to_i16((i32x4)round_to_bf16(load(lanes)) >> 16,
-                                    (i32x4)round_to_bf16(load(lanes + LANES)) >> 16);
-    case ORK_I16: return (i32x4)load_i16(lanes);
-    case ORK_I8: return (i32x4)load_i8(lanes);
-    case ORK_I4: return (i32x4)load_i4(lanes);
-    case ORK_I4_PACKED: return (i32x4)narrow_to_i8(load_nibbles(lanes), load_nibbles(lanes + 4 * LANES));
-    default: return load_bits(lanes);
+        return (i32x4)narrow_to_i16((i32x4)round_to_bf16(load(slots)) >> 16,
+                                    (i32x4)round_to_bf16(load(slots + SLOTS)) >> 16);
+    case ORK_I16: return (i32x4)load_i16(slots);
+    case ORK_I8: return (i32x4)load_i8(slots);
+    case ORK_I4: return (i32x4)load_i4(slots);
+    case ORK_I4_PACKED: return (i32x4)narrow_to_i8(load_nibbles(slots), load_nibbles(slots + 4 * SLOTS));
+    default: return load_bits(slots);
     }
 }
 
 /* `type` is a constant here, so that each type gets loops of its own. */
-INLINE void move_runs(ork_type type, struct atom_runs runs, lane *lanes, enum direction direction) {
+INLINE void move_runs(ork_type type, struct atom_runs runs, slot *slots, enum direction direction) {
     size_t bytes = runs.length * ATOM_BYTES;
     size_t prefetched = bytes <= SHORT_RUN_BYTES && bytes < runs.run_bytes ? bytes : 0;
     for (size_t run = 0; run < runs.runs; run++) {
         uint8_t *atom = runs.memory + run * runs.run_bytes, *end = atom + bytes;
         for (size_t byte = 0; run + PREFETCH_RUNS < runs.runs && byte < prefetched; byte += CACHE_LINE)
             __builtin_prefetch(atom + PREFETCH_RUNS * runs.run_bytes + byte);
-        lane *at = lanes + run * runs.run_lanes;
-        if (direction == TO_LANES)
-            for (; atom != end; atom += ATOM_BYTES, at += runs.atom_lanes)
+        slot *at = slots + run * runs.run_slots;
+        if (direction == TO_SLOTS)
+            for (; atom != end; atom += ATOM_BYTES, at += runs.atom_slots)
                 read_atom(type, load_bits(atom), at);
         else
-            for (; atom != end; atom += ATOM_BYTES, at += runs.atom_lanes)
+            for (; atom != end; atom += ATOM_BYTES, at += runs.atom_slots)
                 store_bits(atom, make_atom(type, at));
     }
 }
 
-void host_atoms_move(ork_type type, const struct atom_runs *runs, lane *lanes, enum direction direction) {
+void host_atoms_move(ork_type type, const struct atom_runs *runs, slot *slots, enum direction direction) {
     switch (type) {
-    case ORK_F16: move_runs(ORK_F16, *runs, lanes, direction); break;
-    case ORK_BF16: move_runs(ORK_BF16, *runs, lanes, direction); break;
-    case ORK_I16: move_runs(ORK_I16, *runs, lanes, direction); break;
-    case ORK_I8: move_runs(ORK_I8, *runs, lanes, direction); break;
-    case ORK_I4: move_runs(ORK_I4, *runs, lanes, direction); break;
-    case ORK_I4_PACKED: move_runs(ORK_I4_PACKED, *runs, lanes, direction); break;
-    default: move_runs(ORK_I32, *runs, lanes, direction);
+    case ORK_F16: move_runs(ORK_F16, *runs, slots, direction); break;
+    case ORK_BF16: move_runs(ORK_BF16, *runs, slots, direction); break;
+    case ORK_I16: move_runs(ORK_I16, *runs, slots, direction); break;
+    case ORK_I8: move_runs(ORK_I8, *runs, slots, direction); break;
+    case ORK_I4: move_runs(ORK_I4, *runs, slots, direction); break;
+    case ORK_I4_PACKED: move_runs(ORK_I4_PACKED, *runs, slots, direction); break;
+    default: move_runs(ORK_I32, *runs, slots, direction);
     }
 }
 
@@ -121,16 +121,16 @@ static int32_t signed_field(uint32_t bits, unsigned width) {
     return (int32_t)(bits << (32 - width)) >> (32 - width);
 }
 
-static lane read_element(ork_type type, const uint8_t *memory, size_t index) {
+static slot read_element(ork_type type, const uint8_t *memory, size_t index) {
     const uint8_t *at = memory + bytes_of(type, index);
-    lane value;
+    slot value;
     switch (type) {
-    case ORK_F16: return (lane){.real = f16_to_float(at[0] | at[1] << 8)};
-    case ORK_BF16: return (lane){.real = bf16_to_float(at[0] | at[1] << 8)};
-    case ORK_I16: return (lane){.integer = signed_field(at[0] | at[1] << 8, 16)};
+    case ORK_F16: return (slot){.real = f16_to_float(at[0] | at[1] << 8)};
+    case ORK_BF16: return (slot){.real = bf16_to_float(at[0] | at[1] << 8)};
+    case ORK_I16: return (slot){.integer = signed_field(at[0] | at[1] << 8, 16)};
     case ORK_I8:
-    case ORK_I4: return (lane){.integer = signed_field(*at, 8)};
-    case ORK_I4_PACKED: return (lane){.integer = signed_field(*at >> index % 2 * 4, 4)};
+    case ORK_I4: return (slot){.integer = signed_field(*at, 8)};
+    case ORK_I4_PACKED: return (slot){.integer = signed_field(*at >> index % 2 * 4, 4)};
     default: memcpy(&value, at, sizeof value); return value;
     }
 }
@@ -139,7 +139,7 @@ static int32_t saturate(int32_t value, int32_t high) {
     return value > high ? high : value < -high - 1 ? -high - 1 : value;
 }
 
-static void write_element(ork_type type, uint8_t *memory, size_t index, lane value) {
+static void write_element(ork_type type, uint8_t *memory, size_t index, slot value) {
     uint8_t *at = memory + bytes_of(type, index);
     unsigned shift = index % 2 * 4;
     switch (type) {
@@ -155,10 +155,10 @@ static void write_element(ork_type type, uint8_t *memory, size_t index, lane val
     }
 }
 
-void host_elements_move(ork_type type, uint8_t *memory, size_t first, size_t count, lane *lanes,
+void host_elements_move(ork_type type, uint8_t *memory, size_t first, size_t count, slot *slots,
                         enum direction direction) {
-    if (direction == TO_LANES)
-        for (size_t i = 0; i < count; i++) lanes[i] = read_element(type, memory, first + i);
+    if (direction == TO_SLOTS)
+        for (size_t i = 0; i < count; i++) slots[i] = read_element(type, memory, first + i);
     else
-        for (size_t i = 0; i < count; i++) write_element(type, memory, first + i, lanes[i]);
+        for (size_t i = 0; i < count; i++) write_element(type, memory, first + i, slots[i]);
 }

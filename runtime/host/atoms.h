@@ -1,12 +1,12 @@
-/* Conversion between elements in memory and lanes, 16 bytes of memory at a time. */
+/* Conversion between elements in memory and slots, 16 bytes of memory at a time. */
 #ifndef ORK_RUNTIME_HOST_ATOMS_H
 #define ORK_RUNTIME_HOST_ATOMS_H
 
-#include "runtime/host/lanes.h"
+#include "runtime/host/slots.h"
 
-enum { ATOM_BYTES = 16, ATOM_MAX_LANES = 32 };
+enum { ATOM_BYTES = 16, ATOM_MAX_SLOTS = 32 };
 
-enum direction { TO_LANES, FROM_LANES };
+enum direction { TO_SLOTS, FROM_SLOTS };
 
 /* An atom has 2 to this power elements. */
 INLINE unsigned atom_shift(ork_type type) {
@@ -28,14 +28,14 @@ struct atom_runs {
     uint8_t *memory;
     size_t runs, length;
     size_t run_bytes;             /* From one run to the next, in memory. */
-    size_t run_lanes, atom_lanes; /* From one run, and one atom, to the next, in lanes. */
+    size_t run_slots, atom_slots; /* From one run, and one atom, to the next, in slots. */
 };
 
 /* Floats round to nearest and integers saturate. */
-void host_atoms_move(ork_type type, const struct atom_runs *runs, lane *lanes, enum direction direction);
+void host_atoms_move(ork_type type, const struct atom_runs *runs, slot *slots, enum direction direction);
 
 /* The same for `count` elements from element `first` of `memory`, touching no other. */
-void host_elements_move(ork_type type, uint8_t *memory, size_t first, size_t count, lane *lanes,
+void host_elements_move(ork_type type, uint8_t *memory, size_t first, size_t count, slot *slots,
                         enum direction direction);
 
 #endif

@@ -19,12 +19,12 @@ enum {
     BAND = 4,          /* Rows that are multiplied at once. */
     NARROW_BAND = 2,   /* The same when there are so few that keys are read in place. */
     ACCUMULATORS = 16, /* Vectors; half of NEON's registers. */
-    HEAD_MULTIPLE = ACCUMULATORS / BAND * LANES,
-    IN_PLACE_MULTIPLE = ACCUMULATORS / NARROW_BAND * LANES,
+    HEAD_MULTIPLE = ACCUMULATORS / BAND * SLOTS,
+    IN_PLACE_MULTIPLE = ACCUMULATORS / NARROW_BAND * SLOTS,
 };
 
-struct attention {
-    const struct view *views, *mask;
+struct attention_work {
+    const struct resolved_view *views, *mask;
     size_t batches, queries, keys, head, padded_head, key_heads, group;
     size_t mask_stride[MASK_AXES];
     size_t item_rows, row_blocks;
@@ -42,21 +42,21 @@ struct row_state {
 };
 
 /* One thread's share. */
-struct item {
-    const struct attention *attention;
+struct attention_item {
+    const struct attention_work *attention;
     size_t rows, first_key_row, column;
     struct block queries, sums, weights;
-    lane *converted;
+    slot *converted;
     struct row_state state[MAX_ROWS];
 };
 
 /* A block of keys or values, as f16 where they lie or as converted floats. */
-struct source {
+struct attention_source {
     const uint8_t *first;
     size_t stride; /* In bytes. */
 };
 
-ork_status host_attention_check(const struct call *call, const uint32_t limit[BLOB_MAX_DIMS],
+ork_status host_attention_check(const struct resolved_call *call, const uint32_t limit[BLOB_MAX_DIMS],
                                 size_t *scratch) {
     (void)limit;
     const struct host_attention *stored = call->arguments;
@@ -78,38 +78,38 @@ ork_status host_attention_check(const struct call *call, const uint32_t limit[BL
 }
 
 /* Eight elements from `column` on. */
-INLINE void load_source(const uint8_t *row, size_t column, bool half, f32x4 lanes[2]) {
+INLINE void load_source(const uint8_t *row, size_t column, bool half, f32x4 slots[2]) {
     if (half) {
-        widen_f16((i16x8)load_bits(row + column * sizeof(uint16_t)), lanes);
+        widen_f16((i16x8)load_bits(row + column * sizeof(uint16_t)), slots);
         return;
     }
-    lanes[0] = load((const lane *)row + column);
-    lanes[1] = load((const lane *)row + column + LANES);
+    slots[0] = load((const slot *)row + column);
+    slots[1] = load((const slot *)row + column + SLOTS);
 }
 
 /* The dot products of `band` rows with `count` keys, four keys at a time. `band` and `half` are constants, so
  * that the sums stay in registers. */
-INLINE void score_band(const struct item *item, size_t row, size_t band, struct source keys, size_t count,
-                       bool half) {
-    const lane *queries = block_row(item->queries, row);
+INLINE void score_band(const struct attention_item *item, size_t row, size_t band,
+                       struct attention_source keys, size_t count, bool half) {
+    const slot *queries = block_row(item->queries, row);
     size_t stride = item->queries.stride, head = item->queries.columns;
     size_t vectors = half ? 2 : 1; /* What one load gives. */
-    for (size_t key = 0; key < count; key += LANES) {
-        f32x4 sums[BAND][LANES] = {0};
-        const uint8_t *key_rows[LANES];
-        EACH (k, LANES, 1) key_rows[k] = keys.first + smaller(key + k, count - 1) * keys.stride;
-        for (size_t i = 0; i < head; i += vectors * LANES) {
-            f32x4 lanes[LANES][2];
-            EACH (k, LANES, 1) {
+    for (size_t key = 0; key < count; key += SLOTS) {
+        f32x4 sums[BAND][SLOTS] = {0};
+        const uint8_t *key_rows[SLOTS];
+        EACH (k, SLOTS, 1) key_rows[k] = keys.first + smaller(key + k, count - 1) * keys.stride;
+        for (size_t i = 0; i < head; i += vectors * SLOTS) {
+            f32x4 slots[SLOTS][2];
+            EACH (k, SLOTS, 1) {
                 if (half)
-                    load_source(key_rows[k], i, true, lanes[k]);
+                    load_source(key_rows[k], i, true, slots[k]);
                 else
-                    lanes[k][0] = load((const lane *)key_rows[k] + i);
+                    slots[k][0] = load((const slot *)key_rows[k] + i);
             }
             EACH (v, vectors, 1) {
                 EACH (r, band, 1) {
-                    f32x4 query = load(queries + r * stride + i + v * LANES);
-                    EACH (k, LANES, 1) sums[r][k] = multiply_add(sums[r][k], lanes[k][v], query);
+                    f32x4 query = load(queries + r * stride + i + v * SLOTS);
+                    EACH (k, SLOTS, 1) sums[r][k] = multiply_add(sums[r][k], slots[k][v], query);
                 }
             }
         }
@@ -122,77 +122,78 @@ INLINE void score_band(const struct item *item, size_t row, size_t band, struct 
 
 /* Adds values `first` to `end`, by their weights, to the sums of `band` rows, `vectors` of columns at a time.
  */
-INLINE void weigh_band(const struct item *item, size_t row, size_t band, size_t vectors, struct source values,
-                       size_t first, size_t end, bool half) {
-    const lane *weights = block_row(item->weights, row);
+INLINE void weigh_band(const struct attention_item *item, size_t row, size_t band, size_t vectors,
+                       struct attention_source values, size_t first, size_t end, bool half) {
+    const slot *weights = block_row(item->weights, row);
     size_t stride = item->sums.stride;
-    for (size_t i = 0; i < item->sums.columns; i += vectors * LANES) {
-        lane *totals = block_row(item->sums, row) + i;
+    for (size_t i = 0; i < item->sums.columns; i += vectors * SLOTS) {
+        slot *totals = block_row(item->sums, row) + i;
         f32x4 sums[ACCUMULATORS] = {0};
-        EACH (s, band * vectors, 1) sums[s] = load(totals + s / vectors * stride + s % vectors * LANES);
+        EACH (s, band * vectors, 1) sums[s] = load(totals + s / vectors * stride + s % vectors * SLOTS);
         for (size_t key = first; key < end; key++)
             EACH (v, vectors, 2) {
-                f32x4 lanes[2];
-                load_source(values.first + key * values.stride, i + v * LANES, half, lanes);
+                f32x4 slots[2];
+                load_source(values.first + key * values.stride, i + v * SLOTS, half, slots);
                 EACH (r, band, 1) {
                     f32x4 weight = splat(weights[r * KEY_BLOCK + key].real), *sum = &sums[r * vectors + v];
-                    sum[0] = multiply_add(sum[0], lanes[0], weight);
-                    sum[1] = multiply_add(sum[1], lanes[1], weight);
+                    sum[0] = multiply_add(sum[0], slots[0], weight);
+                    sum[1] = multiply_add(sum[1], slots[1], weight);
                 }
             }
-        EACH (s, band * vectors, 1) store(totals + s / vectors * stride + s % vectors * LANES, sums[s]);
+        EACH (s, band * vectors, 1) store(totals + s / vectors * stride + s % vectors * SLOTS, sums[s]);
     }
 }
 
 /* How many of the block of keys from `key` a row sees. Rows past the last only fill a band. */
-static size_t seen_by(const struct item *item, size_t row, size_t key) {
+static size_t seen_by(const struct attention_item *item, size_t row, size_t key) {
     size_t visible = item->state[smaller(row, item->rows - 1)].visible;
     return visible > key ? smaller(visible - key, KEY_BLOCK) : 0;
 }
 
 /* Turns a row's scores into weights, and brings what it has summed so far to their scale. */
-static void update_softmax(struct item *item, size_t row, size_t key) {
-    const struct attention *attention = item->attention;
+static void update_softmax(struct attention_item *item, size_t row, size_t key) {
+    const struct attention_work *attention = item->attention;
     struct row_state *state = &item->state[row];
-    lane *scores = block_row(item->weights, row), *sums = block_row(item->sums, row);
+    slot *scores = block_row(item->weights, row), *sums = block_row(item->sums, row);
     size_t count = seen_by(item, row, key);
     if (!count) return;
     if (attention->mask) {
-        lane mask[KEY_BLOCK] = {0};
+        slot mask[KEY_BLOCK] = {0};
         size_t step = attention->mask_stride[MASK_KEY];
         host_view_move_grid(attention->mask, (struct grid){state->mask_start + key * step, 0, step},
-                            one_row(mask, count), TO_LANES);
-        for (size_t i = 0; i < count; i += LANES) store(scores + i, load(scores + i) + load(mask + i));
+                            one_row(mask, count), TO_SLOTS);
+        for (size_t i = 0; i < count; i += SLOTS) store(scores + i, load(scores + i) + load(mask + i));
     }
-    float peak = host_lanes_max(scores, count);
+    float peak = host_slots_max(scores, count);
     if (peak > state->peak) {
         float shrink = vector_decay(splat(state->peak - peak))[0];
-        host_lanes_scale(sums, sums, item->sums.columns, shrink);
+        host_slots_scale(sums, sums, item->sums.columns, shrink);
         state->total *= shrink;
         state->peak = peak;
     }
-    host_lanes_decay(scores, scores, count, state->peak == -INFINITY ? 0 : state->peak);
-    state->total += (float)host_lanes_sum(scores, count, 0);
+    host_slots_decay(scores, scores, count, state->peak == -INFINITY ? 0 : state->peak);
+    state->total += (float)host_slots_sum(scores, count, 0);
 }
 
-static struct source source_in_place(const struct item *item, int view_index, size_t key) {
-    const struct view *view = &item->attention->views[view_index];
+static struct attention_source source_in_place(const struct attention_item *item, int view_index,
+                                               size_t key) {
+    const struct resolved_view *view = &item->attention->views[view_index];
     size_t stride = view->columns * sizeof(uint16_t);
-    return (struct source){
+    return (struct attention_source){
         view->base + (item->first_key_row + key) * stride + item->column * sizeof(uint16_t), stride};
 }
 
 /* One head's keys are short pieces far apart, which a processor's own prefetcher follows badly. */
-static void prefetch(const struct item *item, int view_index, size_t key) {
+static void prefetch(const struct attention_item *item, int view_index, size_t key) {
     size_t count = seen_by(item, 0, key), bytes = item->attention->head * sizeof(uint16_t);
     if (!count) return;
-    struct source source = source_in_place(item, view_index, key);
+    struct attention_source source = source_in_place(item, view_index, key);
     for (size_t k = 0; k < count; k++)
         for (size_t byte = 0; byte < bytes; byte += CACHE_LINE)
             __builtin_prefetch(source.first + k * source.stride + byte, 0, 2);
 }
 
-static void attend_in_place(struct item *item, size_t key) {
+static void attend_in_place(struct attention_item *item, size_t key) {
     size_t count = seen_by(item, 0, key);
     prefetch(item, VALUES, key);
     for (size_t row = 0; row < item->rows; row += NARROW_BAND)
@@ -204,21 +205,21 @@ static void attend_in_place(struct item *item, size_t key) {
                    count, true);
 }
 
-static struct source convert(const struct item *item, int view_index, size_t key) {
-    const struct attention *attention = item->attention;
+static struct attention_source convert(const struct attention_item *item, int view_index, size_t key) {
+    const struct attention_work *attention = item->attention;
     struct block block = {item->converted, seen_by(item, item->rows - 1, key), attention->head,
                           attention->padded_head};
-    host_view_move(&attention->views[view_index], item->first_key_row + key, item->column, block, TO_LANES);
-    return (struct source){(const uint8_t *)block.lanes, block.stride * sizeof(lane)};
+    host_view_move(&attention->views[view_index], item->first_key_row + key, item->column, block, TO_SLOTS);
+    return (struct attention_source){(const uint8_t *)block.slots, block.stride * sizeof(slot)};
 }
 
-static void attend_converted(struct item *item, size_t key) {
+static void attend_converted(struct attention_item *item, size_t key) {
     const size_t vectors = ACCUMULATORS / BAND;
-    struct source keys = convert(item, KEYS, key);
+    struct attention_source keys = convert(item, KEYS, key);
     for (size_t row = 0; row < item->rows; row += BAND)
         score_band(item, row, BAND, keys, seen_by(item, row + BAND - 1, key), false);
     for (size_t row = 0; row < item->rows; row++) update_softmax(item, row, key);
-    struct source values = convert(item, VALUES, key);
+    struct attention_source values = convert(item, VALUES, key);
     for (size_t row = 0; row < item->rows; row += BAND) {
         /* A value that a row does not see may be NaN, so a weight of 0 would not do to leave it out. */
         size_t common = seen_by(item, row, key);
@@ -229,8 +230,8 @@ static void attend_converted(struct item *item, size_t key) {
     }
 }
 
-static void begin_item(struct item *item, size_t index, lane *scratch) {
-    const struct attention *attention = item->attention;
+static void begin_item(struct attention_item *item, size_t index, slot *scratch) {
+    const struct attention_work *attention = item->attention;
     const size_t *mask_stride = attention->mask_stride;
     /* The last rows see the most keys, so they go first. */
     size_t first = (attention->row_blocks - 1 - index % attention->row_blocks) * attention->item_rows;
@@ -246,7 +247,7 @@ static void begin_item(struct item *item, size_t index, lane *scratch) {
     item->weights = (struct block){scratch + 2 * rows * stride, rows, KEY_BLOCK, KEY_BLOCK};
     item->converted = block_row(item->weights, rows);
     /* Zeros past a head's end keep out of the dot products. */
-    lane *end = item->converted + (stride > attention->head ? KEY_BLOCK * stride : 0);
+    slot *end = item->converted + (stride > attention->head ? KEY_BLOCK * stride : 0);
     memset(scratch, 0, (size_t)(end - scratch) * sizeof *scratch);
 
     for (size_t row = 0; row < item->rows; row++) {
@@ -261,13 +262,13 @@ static void begin_item(struct item *item, size_t index, lane *scratch) {
             .peak = -INFINITY,
         };
         host_view_move(&attention->views[QUERIES], item->state[row].query, head * attention->head,
-                       one_row(block_row(item->queries, row), attention->head), TO_LANES);
+                       one_row(block_row(item->queries, row), attention->head), TO_SLOTS);
     }
 }
 
-static void attend(const void *context, size_t index, lane *scratch) {
-    const struct attention *attention = context;
-    struct item item = {.attention = attention};
+static void attend(const void *context, size_t index, slot *scratch) {
+    const struct attention_work *attention = context;
+    struct attention_item item = {.attention = attention};
     begin_item(&item, index, scratch);
     for (size_t key = 0; seen_by(&item, item.rows - 1, key); key += KEY_BLOCK)
         if (attention->in_place)
@@ -276,22 +277,22 @@ static void attend(const void *context, size_t index, lane *scratch) {
             attend_converted(&item, key);
     for (size_t row = 0; row < item.rows; row++) {
         const struct row_state *state = &item.state[row];
-        lane *sums = block_row(item.sums, row);
+        slot *sums = block_row(item.sums, row);
         if (state->total == 0)
-            host_lanes_fill(sums, attention->head, (lane){.real = 0});
+            host_slots_fill(sums, attention->head, (slot){.real = 0});
         else
-            host_lanes_scale(sums, sums, attention->head, 1 / state->total);
+            host_slots_scale(sums, sums, attention->head, 1 / state->total);
         host_view_move(&attention->views[RESULT], state->query, state->head * attention->head,
-                       one_row(sums, attention->head), FROM_LANES);
+                       one_row(sums, attention->head), FROM_SLOTS);
     }
 }
 
-static bool is_dense_f16(const struct view *view) {
+static bool is_dense_f16(const struct resolved_view *view) {
     return view->type == ORK_F16 && !view->panel_rows;
 }
 
 /* As many rows in an item as leaves work for every thread. */
-static void choose_items(struct attention *attention, size_t threads) {
+static void choose_items(struct attention_work *attention, size_t threads) {
     size_t rows = attention->queries * attention->group, heads = attention->batches * attention->key_heads;
     size_t wanted = attention->queries > 1 ? 4 * threads : threads; /* Causal rows differ in cost. */
     attention->item_rows = MAX_ROWS;
@@ -305,17 +306,17 @@ static void choose_items(struct attention *attention, size_t threads) {
     attention->row_blocks = pieces(rows, attention->item_rows);
 }
 
-ork_status host_attention_run(const struct call *call, struct host_pool *pool) {
+ork_status host_attention_run(const struct resolved_call *call, struct host_pool *pool) {
     const struct host_attention *stored = call->arguments;
-    struct attention attention = {.views = call->views,
-                                  .batches = size_of(call, stored->batches),
-                                  .queries = size_of(call, stored->queries),
-                                  .keys = size_of(call, stored->keys),
-                                  .head = stored->head,
-                                  .padded_head = round_up(stored->head, HEAD_MULTIPLE),
-                                  .key_heads = stored->key_heads,
-                                  .group = stored->query_heads / stored->key_heads,
-                                  .scale = stored->scale};
+    struct attention_work attention = {.views = call->views,
+                                       .batches = size_of(call, stored->batches),
+                                       .queries = size_of(call, stored->queries),
+                                       .keys = size_of(call, stored->keys),
+                                       .head = stored->head,
+                                       .padded_head = round_up(stored->head, HEAD_MULTIPLE),
+                                       .key_heads = stored->key_heads,
+                                       .group = stored->query_heads / stored->key_heads,
+                                       .scale = stored->scale};
     attention.position = (int64_t)attention.keys;
     if (stored->position_view != NO_VIEW)
         attention.position = host_view_integer(&call->views[stored->position_view], 0);

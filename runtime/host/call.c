@@ -1,4 +1,4 @@
-/* Checks what all calls have in common, and hands each to its kernel. */
+/* Checks what all calls have in common, and hands each to its routine. */
 #include "runtime/host/call.h"
 
 #define MAX_SCRATCH_BYTES ((size_t)1 << 30)
@@ -13,7 +13,7 @@ size_t host_size_at(struct blob_size size, const uint32_t dims[BLOB_MAX_DIMS]) {
     return value;
 }
 
-static void resolve_view(const struct host_view *stored, const uint32_t *dims, struct view *view) {
+static void resolve_view(const struct host_view *stored, const uint32_t *dims, struct resolved_view *view) {
     view->type = stored->type;
     view->batch_rows = host_size_at(stored->rows, dims);
     view->height = times(host_size_at(stored->batches, dims), view->batch_rows);
@@ -33,7 +33,7 @@ static void resolve_view(const struct host_view *stored, const uint32_t *dims, s
 }
 
 /* Sets all but the views' addresses. */
-static void resolve_call(const struct host_call *header, const uint32_t *dims, struct call *call) {
+static void resolve_call(const struct host_call *header, const uint32_t *dims, struct resolved_call *call) {
     call->header = header;
     call->stored_views = (const struct host_view *)(header + 1);
     call->arguments = call->stored_views + header->view_count;
@@ -42,11 +42,11 @@ static void resolve_call(const struct host_call *header, const uint32_t *dims, s
         resolve_view(&call->stored_views[i], dims, &call->views[i]);
 }
 
-ork_status host_need_view(const struct call *call, unsigned index, unsigned need) {
+ork_status host_need_view(const struct resolved_call *call, unsigned index, unsigned need) {
     if (index == NO_VIEW && (need & MAY_BE_ABSENT)) return ORK_OK;
     REQUIRE(index < call->header->view_count, "view %u is named, but there are only %u", index,
             call->header->view_count);
-    const struct view *view = &call->views[index];
+    const struct resolved_view *view = &call->views[index];
     REQUIRE(need & 1u << view->type, "view %u has the wrong type (%u) for its use", index, view->type);
     if (need & NEED_WRITTEN)
         REQUIRE(is_written(call, index), "view %u is written, but not marked so", index);
@@ -57,24 +57,25 @@ ork_status host_need_view(const struct call *call, unsigned index, unsigned need
     return ORK_OK;
 }
 
-ork_status host_need_matrix(const struct call *call, unsigned index, unsigned need, size_t height,
+ork_status host_need_matrix(const struct resolved_call *call, unsigned index, unsigned need, size_t height,
                             size_t columns) {
     TRY(host_need_view(call, index, need));
     if (index == NO_VIEW) return ORK_OK;
-    const struct view *view = &call->views[index];
+    const struct resolved_view *view = &call->views[index];
     REQUIRE(view->height == height && view->columns == columns, "view %u is %zu x %zu, but must be %zu x %zu",
             index, view->height, view->columns, height, columns);
     return ORK_OK;
 }
 
-ork_status host_need_elements(const struct call *call, unsigned index, unsigned need, size_t elements) {
+ork_status host_need_elements(const struct resolved_call *call, unsigned index, unsigned need,
+                              size_t elements) {
     TRY(host_need_view(call, index, need));
     REQUIRE(index == NO_VIEW || call->views[index].elements == elements,
             "view %u has %zu elements, but must have %zu", index, call->views[index].elements, elements);
     return ORK_OK;
 }
 
-ork_status host_need_range(const struct call *call, unsigned index, int64_t first, size_t span) {
+ork_status host_need_range(const struct resolved_call *call, unsigned index, int64_t first, size_t span) {
     size_t elements = call->views[index].elements;
     if (first >= 0 && (size_t)first + span < elements) return ORK_OK;
     return ork_fail(ORK_ERROR_RANGE, "at these dims, element %lld is outside a tensor of %zu elements",
@@ -89,12 +90,12 @@ ork_status host_need_index(enum host_check_subject subject, int32_t value, size_
                     value, span, span == 1 ? "" : "s", limit);
 }
 
-void host_begin_writing(const struct call *call) {
+void host_begin_writing(const struct resolved_call *call) {
     for (size_t i = 0; i < call->header->view_count; i++)
         if (is_written(call, i)) host_view_zero_padding(&call->views[i]);
 }
 
-static ork_status indexes_check(const struct call *call, const uint32_t limit[BLOB_MAX_DIMS],
+static ork_status indexes_check(const struct resolved_call *call, const uint32_t limit[BLOB_MAX_DIMS],
                                 size_t *scratch) {
     (void)limit;
     const struct host_check *check = call->arguments;
@@ -105,7 +106,7 @@ static ork_status indexes_check(const struct call *call, const uint32_t limit[BL
     return host_need_view(call, 0, NEED_I32);
 }
 
-static ork_status indexes_run(const struct call *call, struct host_pool *pool) {
+static ork_status indexes_run(const struct resolved_call *call, struct host_pool *pool) {
     (void)pool;
     const struct host_check *check = call->arguments;
     size_t span = size_of(call, check->span), limit = size_of(call, check->limit);
@@ -114,12 +115,12 @@ static ork_status indexes_run(const struct call *call, struct host_pool *pool) {
     return ORK_OK;
 }
 
-static const struct kernel {
+static const struct routine {
     const char *name;
     size_t argument_bytes; /* At least. */
-    kernel_check *check;
-    kernel_run *run;
-} kernels[ROUTINE_END] = {
+    routine_check *check;
+    routine_run *run;
+} routines[ROUTINE_END] = {
     [ROUTINE_ROWS] = {"rows", sizeof(struct host_rows), host_rows_check, host_rows_run},
     [ROUTINE_COPY] = {"copy", sizeof(struct host_copy), host_copy_check, host_copy_run},
     [ROUTINE_REDUCE] = {"reduce", sizeof(struct host_reduce), host_reduce_check, host_reduce_run},
@@ -129,13 +130,14 @@ static const struct kernel {
     [ROUTINE_CHECK] = {"check", sizeof(struct host_check), indexes_check, indexes_run},
 };
 
-static size_t view_bytes(const struct view *view) {
+static size_t view_bytes(const struct resolved_view *view) {
     return times(view->plane_bytes, view->planes);
 }
 
-static ork_status check_placement(const struct call *call, unsigned index, const struct host_arena *arena) {
+static ork_status check_placement(const struct resolved_call *call, unsigned index,
+                                  const struct host_arena *arena) {
     const struct host_view *stored = &call->stored_views[index];
-    const struct view *view = &call->views[index];
+    const struct resolved_view *view = &call->views[index];
     size_t bytes = view_bytes(view);
     REQUIRE(view->elements && view->planes, "view %u is empty", index);
     REQUIRE(view->elements <= MAX_VIEW_ELEMENTS && view->planes <= MAX_PLANES && bytes < SIZE_CEILING,
@@ -162,7 +164,7 @@ static ork_status check_placement(const struct call *call, unsigned index, const
 }
 
 /* Otherwise a result would depend on the order in which threads run. */
-static ork_status check_overlaps(const struct call *call, unsigned index) {
+static ork_status check_overlaps(const struct resolved_call *call, unsigned index) {
     const struct host_view *one = &call->stored_views[index];
     for (unsigned earlier = 0; earlier < index; earlier++) {
         const struct host_view *other = &call->stored_views[earlier];
@@ -182,7 +184,7 @@ static ork_status check_views(const struct host_call *header, const struct host_
         REQUIRE(stored[i].type < TYPE_COUNT, "view %u has unknown type %u", i, stored[i].type);
         REQUIRE(!(stored[i].flags & ~VIEW_WRITTEN), "view %u has unknown flags %#x", i, stored[i].flags);
     }
-    struct call call;
+    struct resolved_call call;
     resolve_call(header, limit, &call);
     for (unsigned i = 0; i < header->view_count; i++) {
         TRY(check_placement(&call, i, &arenas[stored[i].arena]));
@@ -202,11 +204,11 @@ static ork_status check_corners(const struct host_call *header, const uint32_t *
             repeated |= (lowered >> dim & 1) && limit[dim] == 1;
         }
         if (repeated) continue;
-        struct call call;
+        struct resolved_call call;
         size_t scratch = 0;
         resolve_call(header, dims, &call);
-        TRY(kernels[header->kernel].check(&call, limit, &scratch));
-        most = larger(most, times(scratch, sizeof(lane)));
+        TRY(routines[header->kernel].check(&call, limit, &scratch));
+        most = larger(most, times(scratch, sizeof(slot)));
     }
     REQUIRE(most <= MAX_SCRATCH_BYTES, "it needs %zu bytes of scratch memory; the limit is %zu", most,
             MAX_SCRATCH_BYTES);
@@ -218,27 +220,27 @@ ork_status host_call_check(const struct host_call *call, size_t available, const
                            size_t arena_count, const uint32_t limit[BLOB_MAX_DIMS], size_t *scratch_bytes) {
     REQUIRE((uintptr_t)call % _Alignof(struct host_view) == 0, "a host call is misaligned");
     REQUIRE(available >= sizeof *call, "a host call is truncated");
-    REQUIRE(call->kernel < ROUTINE_END && kernels[call->kernel].run, "unknown host kernel %u", call->kernel);
+    REQUIRE(call->kernel < ROUTINE_END && routines[call->kernel].run, "unknown host kernel %u", call->kernel);
     REQUIRE(call->view_count <= HOST_MAX_VIEWS, "a host call has %u views; the limit is %d", call->view_count,
             HOST_MAX_VIEWS);
-    REQUIRE(call->argument_bytes % 8 == 0 && call->argument_bytes >= kernels[call->kernel].argument_bytes,
-            "host kernel %s cannot have %u bytes of arguments", kernels[call->kernel].name,
+    REQUIRE(call->argument_bytes % 8 == 0 && call->argument_bytes >= routines[call->kernel].argument_bytes,
+            "host kernel %s cannot have %u bytes of arguments", routines[call->kernel].name,
             call->argument_bytes);
     REQUIRE(call->view_count * sizeof(struct host_view) + call->argument_bytes <= available - sizeof *call,
             "a host call is truncated");
     for (int dim = 0; dim < BLOB_MAX_DIMS; dim++) REQUIRE(limit[dim], "a dim's limit is 0");
     REQUIRE(check_views(call, arenas, arena_count, limit) == ORK_OK &&
                 check_corners(call, limit, scratch_bytes) == ORK_OK,
-            "host kernel %s: %s", kernels[call->kernel].name, ork_error_message());
+            "host kernel %s: %s", routines[call->kernel].name, ork_error_message());
     return ORK_OK;
 }
 
 ork_status host_call_run(struct host_pool *pool, const struct host_call *call,
                          const struct host_arena *arenas, const uint32_t dims[BLOB_MAX_DIMS]) {
-    struct call resolved;
+    struct resolved_call resolved;
     resolve_call(call, dims, &resolved);
     for (size_t i = 0; i < call->view_count; i++)
         resolved.views[i].base =
             arenas[resolved.stored_views[i].arena].base + resolved.stored_views[i].offset;
-    return kernels[call->kernel].run(&resolved, pool);
+    return routines[call->kernel].run(&resolved, pool);
 }

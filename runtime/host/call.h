@@ -1,4 +1,4 @@
-/* What the kernels share: a call at given dims, and the means to check one. */
+/* What the routines share: a call at given dims, and the means to check one. */
 #ifndef ORK_RUNTIME_HOST_CALL_H
 #define ORK_RUNTIME_HOST_CALL_H
 
@@ -11,15 +11,15 @@ _Static_assert(sizeof(size_t) == 8, "the host kernels' size arithmetic needs a 6
 /* Sizes saturate here, far above any that is accepted, so that sums of a few of them cannot overflow. */
 #define SIZE_CEILING ((size_t)1 << 48)
 
-struct call {
+struct resolved_call {
     const struct host_call *header;
     const struct host_view *stored_views;
     const void *arguments;
     const uint32_t *dims;
-    struct view views[HOST_MAX_VIEWS];
+    struct resolved_view views[HOST_MAX_VIEWS];
 };
 
-INLINE bool is_written(const struct call *call, size_t index) {
+INLINE bool is_written(const struct resolved_call *call, size_t index) {
     return call->stored_views[index].flags & VIEW_WRITTEN;
 }
 
@@ -30,7 +30,7 @@ INLINE size_t times(size_t a, size_t b) {
 
 size_t host_size_at(struct blob_size size, const uint32_t dims[BLOB_MAX_DIMS]);
 
-INLINE size_t size_of(const struct call *call, struct blob_size size) {
+INLINE size_t size_of(const struct resolved_call *call, struct blob_size size) {
     return host_size_at(size, call->dims);
 }
 
@@ -44,7 +44,7 @@ INLINE size_t reach(size_t count, size_t stride) {
         if (!(condition)) return ork_fail(ORK_ERROR_BLOB, __VA_ARGS__); \
     } while (0)
 
-/* What a kernel asks of a view: a set of types, and how it is used. */
+/* What a routine asks of a view: a set of types, and how it is used. */
 enum view_need {
     NEED_F32 = 1 << ORK_F32,
     NEED_I32 = 1 << ORK_I32,
@@ -59,32 +59,33 @@ enum view_need {
 
 /* Floats for a float type, and integers for an integer type. */
 INLINE unsigned need_kind_of(ork_type type) {
-    return is_float(type) ? NEED_FLOAT : NEED_INTEGER;
+    return type_is_float(type) ? NEED_FLOAT : NEED_INTEGER;
 }
 
-ork_status host_need_view(const struct call *call, unsigned index, unsigned need);
+ork_status host_need_view(const struct resolved_call *call, unsigned index, unsigned need);
 /* The same, with `height` rows of `columns`. */
-ork_status host_need_matrix(const struct call *call, unsigned index, unsigned need, size_t height,
+ork_status host_need_matrix(const struct resolved_call *call, unsigned index, unsigned need, size_t height,
                             size_t columns);
 /* The same, with so many elements in any shape. */
-ork_status host_need_elements(const struct call *call, unsigned index, unsigned need, size_t elements);
+ork_status host_need_elements(const struct resolved_call *call, unsigned index, unsigned need,
+                              size_t elements);
 
 /* At run time: flat indexes from `first` to `first + span` lie in the view. */
-ork_status host_need_range(const struct call *call, unsigned index, int64_t first, size_t span);
+ork_status host_need_range(const struct resolved_call *call, unsigned index, int64_t first, size_t span);
 /* At run time: 0 <= value and value + span <= limit. */
 ork_status host_need_index(enum host_check_subject subject, int32_t value, size_t span, size_t limit);
 
-/* Zeroes the padding of the written views. A kernel calls it once nothing can be refused any more. */
-void host_begin_writing(const struct call *call);
+/* Zeroes the padding of the written views. A routine calls it once nothing can be refused any more. */
+void host_begin_writing(const struct resolved_call *call);
 
-/* A kernel's check is called with each dim at 1 and at its limit, in every combination. Sizes are products of
- * dims, so two that are equal, ordered or divisible at all those corners are so at any dims. It sets the
- * lanes of scratch that a thread needs, which must not shrink as dims grow. */
-typedef ork_status kernel_check(const struct call *call, const uint32_t limit[BLOB_MAX_DIMS],
-                                size_t *scratch);
-typedef ork_status kernel_run(const struct call *call, struct host_pool *pool);
+/* A routine's check is called with each dim at 1 and at its limit, in every combination. Sizes are products
+ * of dims, so two that are equal, ordered or divisible at all those corners are so at any dims. It sets the
+ * slots of scratch that a thread needs, which must not shrink as dims grow. */
+typedef ork_status routine_check(const struct resolved_call *call, const uint32_t limit[BLOB_MAX_DIMS],
+                                 size_t *scratch);
+typedef ork_status routine_run(const struct resolved_call *call, struct host_pool *pool);
 
-kernel_check host_rows_check, host_copy_check, host_reduce_check, host_pack_check, host_attention_check;
-kernel_run host_rows_run, host_copy_run, host_reduce_run, host_pack_run, host_attention_run;
+routine_check host_rows_check, host_copy_check, host_reduce_check, host_pack_check, host_attention_check;
+routine_run host_rows_run, host_copy_run, host_reduce_run, host_pack_run, host_attention_run;
 
 #endif

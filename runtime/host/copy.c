@@ -1,14 +1,14 @@
 /* ROUTINE_COPY. The walk is brought to as few axes as it can have, and its last two are moved in tiles. */
 #include "runtime/host/call.h"
 
-enum { TILE_LANES = 4096, TILE_ROWS = 16, TRANSPOSED_TILE_ROWS = 32, MAX_AXES = ORK_MAX_RANK + 2 };
+enum { TILE_SLOTS = 4096, TILE_ROWS = 16, TRANSPOSED_TILE_ROWS = 32, MAX_AXES = ORK_MAX_RANK + 2 };
 
 struct axis {
     size_t size, from, to; /* The last two are strides. */
 };
 
 struct copy {
-    struct view from, to;
+    struct resolved_view from, to;
     int64_t from_start, to_start;
     struct axis axes[MAX_AXES]; /* Innermost first: a tile's columns, then its rows. */
     size_t rank, elements;
@@ -17,7 +17,7 @@ struct copy {
 };
 
 /* Lists the axes longer than 1, by rising stride in the destination. */
-static void read_axes(const struct call *call, struct copy *copy) {
+static void read_axes(const struct resolved_call *call, struct copy *copy) {
     const struct host_copy *stored = call->arguments;
     copy->rank = 0;
     copy->elements = 1;
@@ -41,15 +41,16 @@ static bool writes_each_once(const struct copy *copy) {
     return true;
 }
 
-static int64_t walk_start(const struct call *call, const struct host_walk *walk) {
+static int64_t walk_start(const struct resolved_call *call, const struct host_walk *walk) {
     return (int64_t)size_of(call, walk->start) - (int64_t)size_of(call, walk->back);
 }
 
-static bool walk_overflows(const struct call *call, const struct host_walk *walk) {
+static bool walk_overflows(const struct resolved_call *call, const struct host_walk *walk) {
     return size_of(call, walk->start) == SIZE_CEILING || size_of(call, walk->back) == SIZE_CEILING;
 }
 
-ork_status host_copy_check(const struct call *call, const uint32_t limit[BLOB_MAX_DIMS], size_t *scratch) {
+ork_status host_copy_check(const struct resolved_call *call, const uint32_t limit[BLOB_MAX_DIMS],
+                           size_t *scratch) {
     (void)limit;
     const struct host_copy *stored = call->arguments;
     REQUIRE(stored->rank <= ORK_MAX_RANK, "its rank is %u; the limit is %d", stored->rank, ORK_MAX_RANK);
@@ -61,7 +62,7 @@ ork_status host_copy_check(const struct call *call, const uint32_t limit[BLOB_MA
     read_axes(call, &copy);
     REQUIRE(copy.elements && copy.elements < SIZE_CEILING, "it cannot copy %zu elements", copy.elements);
     REQUIRE(writes_each_once(&copy), "it would write an element twice");
-    *scratch = TILE_LANES;
+    *scratch = TILE_SLOTS;
     return ORK_OK;
 }
 
@@ -79,7 +80,7 @@ static void merge_axes(struct copy *copy) {
 }
 
 /* Cuts a run over many of a view's rows back into those rows, so that a tile follows the view's panels. */
-static void split_at_rows(struct copy *copy, const struct view *view, size_t stride) {
+static void split_at_rows(struct copy *copy, const struct resolved_view *view, size_t stride) {
     struct axis run = copy->axes[0];
     if (!view->panel_rows || stride != 1 || run.size <= view->columns || run.size % view->columns) return;
     memmove(&copy->axes[2], &copy->axes[1], (MAX_AXES - 2) * sizeof run);
@@ -117,14 +118,14 @@ static void choose_tiles(struct copy *copy) {
                         !copy->from.panel_rows && !copy->to.panel_rows && columns.from == 1 &&
                         columns.to == 1;
     size_t wanted_rows = smaller(rows.size, columns.from == 1 ? TILE_ROWS : TRANSPOSED_TILE_ROWS);
-    copy->tile_columns = smaller(columns.size, TILE_LANES / wanted_rows & -(size_t)ATOM_MAX_LANES);
-    copy->tile_rows = TILE_LANES / copy->tile_columns;
+    copy->tile_columns = smaller(columns.size, TILE_SLOTS / wanted_rows & -(size_t)ATOM_MAX_SLOTS);
+    copy->tile_rows = TILE_SLOTS / copy->tile_columns;
     if (copy->tile_rows > TILE_ROWS) copy->tile_rows -= copy->tile_rows % TILE_ROWS;
     copy->row_tiles = pieces(rows.size, copy->tile_rows);
     copy->column_tiles = pieces(columns.size, copy->tile_columns);
 }
 
-static void copy_tile(const void *context, size_t item, lane *scratch) {
+static void copy_tile(const void *context, size_t item, slot *scratch) {
     const struct copy *copy = context;
     struct axis columns = copy->axes[0], rows = copy->axes[1];
     size_t column = item % copy->column_tiles * copy->tile_columns;
@@ -141,8 +142,8 @@ static void copy_tile(const void *context, size_t item, lane *scratch) {
     struct block tile = {scratch, smaller(copy->tile_rows, rows.size - row),
                          smaller(copy->tile_columns, columns.size - column), copy->tile_columns};
     if (!copy->plain_bytes) {
-        host_view_move_grid(&copy->from, from, tile, TO_LANES);
-        host_view_move_grid(&copy->to, to, tile, FROM_LANES);
+        host_view_move_grid(&copy->from, from, tile, TO_SLOTS);
+        host_view_move_grid(&copy->to, to, tile, FROM_SLOTS);
         return;
     }
     size_t bytes = bytes_of(copy->to.type, 1);
@@ -151,7 +152,7 @@ static void copy_tile(const void *context, size_t item, lane *scratch) {
                copy->from.base + (from.start + i * rows.from) * bytes, tile.columns * bytes);
 }
 
-ork_status host_copy_run(const struct call *call, struct host_pool *pool) {
+ork_status host_copy_run(const struct resolved_call *call, struct host_pool *pool) {
     const struct host_copy *stored = call->arguments;
     struct copy copy = {.from = call->views[0],
                         .to = call->views[1],

@@ -5,12 +5,12 @@ enum { CHANNEL_GROUP = 32, MAX_KERNEL_GROUP = 64, LIMIT_VIEW = 2 };
 
 struct pack {
     const struct host_pack *stored;
-    const struct view *from, *to;
+    const struct resolved_view *from, *to;
     size_t batch_shape[ORK_MAX_RANK], batch_stride[ORK_MAX_RANK];
     size_t batches, kernels, kernel_stride, channels, channel_stride;
 };
 
-static struct pack resolve(const struct call *call) {
+static struct pack resolve(const struct resolved_call *call) {
     const struct host_pack *stored = call->arguments;
     struct pack pack = {.stored = stored,
                         .from = &call->views[0],
@@ -28,7 +28,8 @@ static struct pack resolve(const struct call *call) {
     return pack;
 }
 
-ork_status host_pack_check(const struct call *call, const uint32_t limit[BLOB_MAX_DIMS], size_t *scratch) {
+ork_status host_pack_check(const struct resolved_call *call, const uint32_t limit[BLOB_MAX_DIMS],
+                           size_t *scratch) {
     (void)limit;
     const struct host_pack *stored = call->arguments;
     REQUIRE(stored->batch_rank <= ORK_MAX_RANK, "its rank is %u; the limit is %d", stored->batch_rank,
@@ -48,7 +49,7 @@ ork_status host_pack_check(const struct call *call, const uint32_t limit[BLOB_MA
     *scratch = MAX_KERNEL_GROUP * CHANNEL_GROUP;
     if (stored->limit != PACK_ALL) TRY(host_need_view(call, LIMIT_VIEW, NEED_I32));
     TRY(host_need_view(call, 0, NEED_ANY));
-    unsigned types = is_float(pack.from->type) ? NEED_FLOAT & ~NEED_F32 : 1u << ORK_I8;
+    unsigned types = type_is_float(pack.from->type) ? NEED_FLOAT & ~NEED_F32 : 1u << ORK_I8;
     return host_need_elements(
         call, 1, types | NEED_WRITTEN | NEED_DENSE,
         times(stored->padded_batches, (size_t)stored->padded_kernels * stored->padded_channels));
@@ -62,11 +63,11 @@ static size_t batch_start(const struct pack *pack, size_t batch) {
 }
 
 /* One group of kernels of one batch, through all its slices. */
-static void pack_group(const void *context, size_t item, lane *scratch) {
+static void pack_group(const void *context, size_t item, slot *scratch) {
     const struct pack *pack = context;
     const struct host_pack *stored = pack->stored;
     size_t group = stored->kernel_group, groups = stored->padded_kernels / group,
-           lanes = group * CHANNEL_GROUP;
+           slots = group * CHANNEL_GROUP;
     size_t batch = item / groups, kernel = item % groups * group;
     size_t kernels =
         batch < pack->batches && kernel < pack->kernels ? smaller(group, pack->kernels - kernel) : 0;
@@ -77,20 +78,20 @@ static void pack_group(const void *context, size_t item, lane *scratch) {
         size_t start = (batch * stored->padded_channels + slice) * stored->padded_kernels +
                        kernel * slice_channels + in_slice * group;
         if (!kernels || channel >= pack->channels) {
-            memset(pack->to->base + bytes_of(pack->to->type, start), 0, bytes_of(pack->to->type, lanes));
+            memset(pack->to->base + bytes_of(pack->to->type, start), 0, bytes_of(pack->to->type, slots));
             continue;
         }
         struct block tile = {scratch, kernels, smaller(CHANNEL_GROUP, pack->channels - channel),
                              CHANNEL_GROUP};
-        if (tile.rows * tile.columns < lanes) memset(scratch, 0, lanes * sizeof *scratch);
+        if (tile.rows * tile.columns < slots) memset(scratch, 0, slots * sizeof *scratch);
         struct grid grid = {source + channel * pack->channel_stride, pack->kernel_stride,
                             pack->channel_stride};
-        host_view_move_grid(pack->from, grid, tile, TO_LANES);
-        host_view_move_flat(pack->to, start, lanes, scratch, FROM_LANES);
+        host_view_move_grid(pack->from, grid, tile, TO_SLOTS);
+        host_view_move_flat(pack->to, start, slots, scratch, FROM_SLOTS);
     }
 }
 
-ork_status host_pack_run(const struct call *call, struct host_pool *pool) {
+ork_status host_pack_run(const struct resolved_call *call, struct host_pool *pool) {
     struct pack pack = resolve(call);
     const struct host_pack *stored = pack.stored;
     size_t span = reach(pack.kernels, pack.kernel_stride) + reach(pack.channels, pack.channel_stride);
@@ -104,8 +105,8 @@ ork_status host_pack_run(const struct call *call, struct host_pool *pool) {
         *limited = clamp_count(end, *limited);
     }
     /* Moved as integers, 16-bit floats keep their bits and cost less. */
-    struct view from = *pack.from, to = *pack.to;
-    if (from.type == to.type && is_float(to.type)) from.type = to.type = ORK_I16;
+    struct resolved_view from = *pack.from, to = *pack.to;
+    if (from.type == to.type && type_is_float(to.type)) from.type = to.type = ORK_I16;
     pack.from = &from;
     pack.to = &to;
     host_begin_writing(call);

@@ -3,7 +3,7 @@
 #include "runtime/host/pool.h"
 
 #include "runtime/error.h"
-#include "runtime/host/lanes.h"
+#include "runtime/host/slots.h"
 
 #include <errno.h>
 #include <fenv.h>
@@ -20,7 +20,7 @@
 
 enum {
     MAX_THREADS = 64,
-    MAX_DEFAULT_THREADS = 8, /* The kernels are bound by memory well before this. */
+    MAX_DEFAULT_THREADS = 8, /* The routines are bound by memory well before this. */
     SPIN_NS = 50000,         /* Bridges the gap between host steps, but not a submit of any size. */
     CLAIMS_PER_THREAD = 8,
     JOB_OPEN = 1 << 30,
@@ -31,11 +31,11 @@ struct event {
     atomic_uint value, sleepers;
 };
 
-struct worker {
+struct pool_thread {
     struct host_pool *pool;
     pthread_t thread;
     void *allocation;
-    lane *scratch;
+    slot *scratch;
 };
 
 struct host_pool {
@@ -48,7 +48,7 @@ struct host_pool {
     atomic_bool stopping;
     bool may_spin;
     size_t threads;
-    struct worker workers[MAX_THREADS]; /* The first is the caller. */
+    struct pool_thread workers[MAX_THREADS]; /* The first is the caller. */
 };
 
 static int64_t now_ns(void) {
@@ -78,7 +78,7 @@ static void wake(struct event *event, size_t count) {
         syscall(SYS_futex, &event->value, FUTEX_WAKE_PRIVATE, (int)count, NULL, NULL, 0);
 }
 
-static void work(struct host_pool *pool, lane *scratch) {
+static void work(struct host_pool *pool, slot *scratch) {
     size_t first;
     while ((first = atomic_fetch_add(&pool->next_item, pool->claim)) < pool->items)
         for (size_t item = first; item < smaller(first + pool->claim, pool->items); item++)
@@ -93,7 +93,7 @@ static bool join_job(struct host_pool *pool) {
 }
 
 static void *worker_main(void *argument) {
-    struct worker *worker = argument;
+    struct pool_thread *worker = argument;
     struct host_pool *pool = worker->pool;
     fesetenv(FE_DFL_ENV); /* As in ork_run, and not as in the thread that loaded the model. */
     for (unsigned generation = 0;;) {
@@ -129,7 +129,7 @@ size_t host_pool_threads(const struct host_pool *pool) {
     return pool->threads;
 }
 
-lane *host_pool_scratch(struct host_pool *pool) {
+slot *host_pool_scratch(struct host_pool *pool) {
     return pool->workers[0].scratch;
 }
 
@@ -149,7 +149,7 @@ static uint64_t existing_cpus(void) {
 }
 
 /* Returns an errno value. With `cpus` 0 the thread inherits the caller's. */
-static int start_worker(struct worker *worker, uint64_t cpus) {
+static int start_worker(struct pool_thread *worker, uint64_t cpus) {
     cpu_set_t set;
     CPU_ZERO(&set);
     for (int cpu = 0; cpu < 64; cpu++)
@@ -169,13 +169,13 @@ static int start_worker(struct worker *worker, uint64_t cpus) {
 }
 
 static ork_status add_worker(struct host_pool *pool, uint64_t cpus, size_t scratch_bytes) {
-    struct worker *worker = &pool->workers[pool->threads];
+    struct pool_thread *worker = &pool->workers[pool->threads];
     worker->pool = pool;
     worker->allocation = calloc(1, scratch_bytes + CACHE_LINE);
     if (!worker->allocation)
         return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for a host thread's %zu bytes of scratch",
                         scratch_bytes);
-    worker->scratch = (lane *)((char *)worker->allocation + -(uintptr_t)worker->allocation % CACHE_LINE);
+    worker->scratch = (slot *)((char *)worker->allocation + -(uintptr_t)worker->allocation % CACHE_LINE);
     int error = pool->threads ? start_worker(worker, cpus) : 0;
     if (error) {
         free(worker->allocation);

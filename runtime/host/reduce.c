@@ -4,12 +4,12 @@
 enum { TILE_ROWS = 16, TILE_COLUMNS = 256 };
 
 struct reduce {
-    const struct view *from, *to;
+    const struct resolved_view *from, *to;
     size_t outer, length, inner;
     double divisor;
 };
 
-static struct reduce resolve(const struct call *call) {
+static struct reduce resolve(const struct resolved_call *call) {
     const struct host_reduce *stored = call->arguments;
     size_t length = size_of(call, stored->length);
     return (struct reduce){.from = &call->views[0],
@@ -20,7 +20,8 @@ static struct reduce resolve(const struct call *call) {
                            .divisor = stored->mean ? (double)length : 1};
 }
 
-ork_status host_reduce_check(const struct call *call, const uint32_t limit[BLOB_MAX_DIMS], size_t *scratch) {
+ork_status host_reduce_check(const struct resolved_call *call, const uint32_t limit[BLOB_MAX_DIMS],
+                             size_t *scratch) {
     (void)limit;
     struct reduce reduce = resolve(call);
     size_t results = times(reduce.outer, reduce.inner);
@@ -30,13 +31,13 @@ ork_status host_reduce_check(const struct call *call, const uint32_t limit[BLOB_
 }
 
 static void write_totals(const struct reduce *reduce, size_t start, const double *totals, size_t count,
-                         lane *scratch) {
+                         slot *scratch) {
     for (size_t i = 0; i < count; i++) scratch[i].real = (float)(totals[i] / reduce->divisor);
-    host_view_move_flat(reduce->to, start, count, scratch, FROM_LANES);
+    host_view_move_flat(reduce->to, start, count, scratch, FROM_SLOTS);
 }
 
 /* With `inner` 1: TILE_ROWS results, each the sum of a row. */
-static void sum_along_rows(const void *context, size_t item, lane *scratch) {
+static void sum_along_rows(const void *context, size_t item, slot *scratch) {
     const struct reduce *reduce = context;
     size_t first = item * TILE_ROWS;
     struct block tile = {scratch, smaller(TILE_ROWS, reduce->outer - first), 0, TILE_COLUMNS};
@@ -44,15 +45,15 @@ static void sum_along_rows(const void *context, size_t item, lane *scratch) {
     for (size_t done = 0; done < reduce->length; done += TILE_COLUMNS) {
         tile.columns = smaller(TILE_COLUMNS, reduce->length - done);
         host_view_move_grid(reduce->from, (struct grid){first * reduce->length + done, reduce->length, 1},
-                            tile, TO_LANES);
+                            tile, TO_SLOTS);
         for (size_t row = 0; row < tile.rows; row++)
-            totals[row] += host_lanes_sum(block_row(tile, row), tile.columns, 0);
+            totals[row] += host_slots_sum(block_row(tile, row), tile.columns, 0);
     }
     write_totals(reduce, first, totals, tile.rows, scratch);
 }
 
 /* Otherwise: TILE_COLUMNS results, each the sum of a column. */
-static void sum_down_columns(const void *context, size_t item, lane *scratch) {
+static void sum_down_columns(const void *context, size_t item, slot *scratch) {
     const struct reduce *reduce = context;
     size_t tiles = pieces(reduce->inner, TILE_COLUMNS), outer = item / tiles,
            first = item % tiles * TILE_COLUMNS;
@@ -61,17 +62,17 @@ static void sum_down_columns(const void *context, size_t item, lane *scratch) {
     for (size_t done = 0; done < reduce->length; done += TILE_ROWS) {
         tile.rows = smaller(TILE_ROWS, reduce->length - done);
         struct grid grid = {(outer * reduce->length + done) * reduce->inner + first, reduce->inner, 1};
-        host_view_move_grid(reduce->from, grid, tile, TO_LANES);
-        for (size_t i = 0; i < tile.columns; i += LANES) {
+        host_view_move_grid(reduce->from, grid, tile, TO_SLOTS);
+        for (size_t i = 0; i < tile.columns; i += SLOTS) {
             f32x4 sum = {0};
             for (size_t row = 0; row < tile.rows; row++) sum += load(block_row(tile, row) + i);
-            for (size_t k = 0; k < LANES; k++) totals[i + k] += sum[k];
+            for (size_t k = 0; k < SLOTS; k++) totals[i + k] += sum[k];
         }
     }
     write_totals(reduce, outer * reduce->inner + first, totals, tile.columns, scratch);
 }
 
-ork_status host_reduce_run(const struct call *call, struct host_pool *pool) {
+ork_status host_reduce_run(const struct resolved_call *call, struct host_pool *pool) {
     struct reduce reduce = resolve(call);
     size_t cost = 2 * reduce.from->elements;
     host_begin_writing(call);

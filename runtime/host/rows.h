@@ -8,24 +8,24 @@
 #include <stdatomic.h>
 
 enum {
-    TILE_LANES = 2048,
-    TILE_SPARE_LANES = 6 * TILE_LANES, /* What ROW_SUM, the hungriest, needs beside its registers. */
-    WHOLE_ROW_SPARE_ROWS = 2,
+    TILE_SLOTS = 2048,                 /* 8 KB a register, so that a few of them fit a first-level cache. */
+    TILE_SPARE_SLOTS = 6 * TILE_SLOTS, /* What ROW_SUM, the hungriest, needs beside its registers. */
+    WHOLE_ROW_SPARE_ROWS = 2,          /* A norm's gain and shift, or a rope's cosines and sines. */
 };
 
 /* One instruction at work on one tile. */
-struct row_step {
+struct tile_step {
     const struct row_instruction *instruction;
-    const struct view *view[3]; /* Of an optional one, ask has_view first. */
-    const struct call *call;
+    const struct resolved_view *view[3]; /* Of an optional one, ask has_view first. */
+    const struct resolved_call *call;
     size_t row, column; /* Of the tile's first element. */
     struct block result, a, b;
     int32_t position;
-    lane *spare; /* TILE_SPARE_LANES; for an operation on whole rows, WHOLE_ROW_SPARE_ROWS strides. */
+    slot *spare; /* TILE_SPARE_SLOTS; for an operation on whole rows, WHOLE_ROW_SPARE_ROWS strides. */
     _Atomic int64_t *overflow; /* Set to a sum that does not fit an i32. */
 };
 
-INLINE bool has_view(const struct row_step *step, int index) {
+INLINE bool has_view(const struct tile_step *step, int index) {
     return step->instruction->view[index] != NO_VIEW;
 }
 
@@ -34,27 +34,23 @@ INLINE const struct row_instruction *instructions_of(const struct host_rows *row
 }
 
 INLINE bool is_store(enum row_op op) {
-    return op >= ROW_STORE && op <= ROW_STORE_NIBBLES;
-}
-
-INLINE bool is_binary(enum row_op op) {
-    return op >= ROW_ADD && op <= ROW_MAX;
+    return row_op_infos[op].traits & ROW_STORES;
 }
 
 /* The others work on each column by itself. */
 INLINE bool needs_whole_rows(enum row_op op) {
-    return op == ROW_QUANTISE_ROW || op >= ROW_RMSNORM;
+    return row_op_infos[op].traits & ROW_TWO_PASSES;
 }
 
-/* The lanes of scratch for a program whose widest register has `columns`. */
+/* The slots of scratch for a program whose widest register has `columns`. */
 size_t host_rows_scratch(const struct host_rows *rows, size_t columns);
 
 /* These leave a float result unrounded. */
-void host_row_sum(const struct row_step *step);
-void host_row_arithmetic(const struct row_step *step);
-void host_row_norm(const struct row_step *step);
-void host_row_softmax(const struct row_step *step);
-void host_row_rope(const struct row_step *step);
-void host_row_quantise(const struct row_step *step);
+void host_row_sum(const struct tile_step *step);
+void host_row_arithmetic(const struct tile_step *step);
+void host_row_norm(const struct tile_step *step);
+void host_row_softmax(const struct tile_step *step);
+void host_row_rope(const struct tile_step *step);
+void host_row_quantise(const struct tile_step *step);
 
 #endif

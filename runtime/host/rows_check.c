@@ -1,8 +1,8 @@
 /* Checks a ROUTINE_ROWS program, following the type and width of each register. */
 #include "runtime/host/rows.h"
 
-struct checker {
-    const struct call *call;
+struct rows_checker {
+    const struct resolved_call *call;
     const uint32_t *limit;
     size_t rows, register_count;
     size_t widest_result; /* No register has a use for more columns, and this bounds the work. */
@@ -13,13 +13,14 @@ struct checker {
     } registers[ROW_MAX_REGISTERS];
 };
 
-static ork_status need_set(const struct checker *checker, unsigned index) {
+static ork_status need_set(const struct rows_checker *checker, unsigned index) {
     REQUIRE(index < checker->register_count, "unknown register %u", index);
     REQUIRE(checker->registers[index].columns, "register %u is read before it is set", index);
     return ORK_OK;
 }
 
-static ork_status need_operand(const struct checker *checker, unsigned index, unsigned need, size_t columns) {
+static ork_status need_operand(const struct rows_checker *checker, unsigned index, unsigned need,
+                               size_t columns) {
     TRY(need_set(checker, index));
     const struct register_state *operand = &checker->registers[index];
     REQUIRE(need & 1u << operand->type, "register %u holds the wrong type (%u) for its use", index,
@@ -30,7 +31,7 @@ static ork_status need_operand(const struct checker *checker, unsigned index, un
 }
 
 /* Two instructions that wrote one view could write one byte from two threads. */
-static ork_status need_destination(struct checker *checker, unsigned index, unsigned need, size_t height,
+static ork_status need_destination(struct rows_checker *checker, unsigned index, unsigned need, size_t height,
                                    size_t columns) {
     TRY(host_need_matrix(checker->call, index, need | NEED_WRITTEN, height, columns));
     REQUIRE(!(checker->stored >> index & 1), "view %u is written twice", index);
@@ -38,7 +39,7 @@ static ork_status need_destination(struct checker *checker, unsigned index, unsi
     return ORK_OK;
 }
 
-static ork_status check_store(struct checker *checker, const struct row_instruction *in) {
+static ork_status check_store(struct rows_checker *checker, const struct row_instruction *in) {
     TRY(need_set(checker, in->a));
     struct register_state source = checker->registers[in->a];
     unsigned need = need_kind_of(source.type);
@@ -55,12 +56,12 @@ static ork_status check_store(struct checker *checker, const struct row_instruct
 }
 
 static unsigned need_loadable(const struct row_instruction *in) {
-    return is_float(in->type) ? NEED_ANY : NEED_INTEGER;
+    return type_is_float(in->type) ? NEED_ANY : NEED_INTEGER;
 }
 
-static ork_status check_load(const struct checker *checker, const struct row_instruction *in,
+static ork_status check_load(const struct rows_checker *checker, const struct row_instruction *in,
                              size_t columns) {
-    const struct call *call = checker->call;
+    const struct resolved_call *call = checker->call;
     size_t height = checker->rows;
     if (in->broadcast) {
         REQUIRE(in->rank < ORK_MAX_RANK && !(in->broadcast >> in->rank), "rank %u cannot have broadcast %#x",
@@ -80,29 +81,31 @@ static ork_status check_load(const struct checker *checker, const struct row_ins
     return host_need_matrix(call, in->view[0], NEED_ANY, height, fills ? 1 : columns);
 }
 
-static ork_status check_gather(const struct checker *checker, const struct row_instruction *in,
+static ork_status check_gather(const struct rows_checker *checker, const struct row_instruction *in,
                                size_t columns) {
-    const struct call *call = checker->call;
+    const struct resolved_call *call = checker->call;
     TRY(host_need_view(call, in->view[0], need_loadable(in)));
     TRY(host_need_matrix(call, in->view[0], NEED_ANY, call->views[in->view[0]].height, columns));
     return host_need_elements(call, in->view[1], NEED_I32, checker->rows);
 }
 
-static ork_status check_sum(const struct checker *checker, const struct row_instruction *in, size_t columns) {
-    const struct call *call = checker->call;
+static ork_status check_sum(const struct rows_checker *checker, const struct row_instruction *in,
+                            size_t columns) {
+    const struct resolved_call *call = checker->call;
     bool nibbles = in->flags & ROW_NIBBLES;
-    bool may_be_float = is_float(in->type) && !nibbles && in->view[1] == NO_VIEW;
+    bool may_be_float = type_is_float(in->type) && !nibbles && in->view[1] == NO_VIEW;
     unsigned need = NEED_I32 | 1u << ORK_I16 | (may_be_float ? NEED_F32 : 0) | MAY_HAVE_PLANES;
     TRY(host_need_matrix(call, in->view[0], need, checker->rows * (nibbles ? 2 : 1), columns));
     REQUIRE(in->count, "a group has no planes");
-    REQUIRE(is_float(in->type) || (in->type == ORK_I32 && in->view[2] == NO_VIEW),
+    REQUIRE(type_is_float(in->type) || (in->type == ORK_I32 && in->view[2] == NO_VIEW),
             "an integer sum must be an i32, with no scale");
     size_t groups = pieces(call->views[in->view[0]].planes, in->count);
     TRY(host_need_matrix(call, in->view[1], NEED_I32 | MAY_BE_ABSENT, groups, columns));
     return host_need_matrix(call, in->view[2], NEED_F32 | MAY_BE_ABSENT, groups, columns);
 }
 
-static ork_status check_norm(const struct call *call, const struct row_instruction *in, size_t columns) {
+static ork_status check_norm(const struct resolved_call *call, const struct row_instruction *in,
+                             size_t columns) {
     size_t length = in->count ? in->count : columns;
     REQUIRE(columns % length == 0, "%zu columns are not runs of %zu", columns, length);
     if (in->op != ROW_L2NORM) TRY(host_need_elements(call, in->view[0], NEED_FLOAT, length));
@@ -110,50 +113,62 @@ static ork_status check_norm(const struct call *call, const struct row_instructi
     return ORK_OK;
 }
 
-static ork_status check_position(const struct call *call, const struct row_instruction *in) {
+static ork_status check_position(const struct resolved_call *call, const struct row_instruction *in) {
     REQUIRE(in->period.factor, "its period is 0");
     return host_need_view(call, in->view[0], NEED_I32);
 }
 
-static ork_status check_rope(const struct call *call, const struct row_instruction *in, size_t columns) {
+static ork_status check_rope(const struct resolved_call *call, const struct row_instruction *in,
+                             size_t columns) {
     REQUIRE(in->count && in->count % 2 == 0 && columns % in->count == 0,
             "%zu columns are not even heads of %u", columns, in->count);
     TRY(host_need_elements(call, in->view[1], NEED_F32, in->count / 2));
     return check_position(call, in);
 }
 
-static ork_status check_operation(struct checker *checker, const struct row_instruction *in, size_t columns) {
-    switch (in->op) {
+/* Of an op that takes floats and gives floats. */
+static ork_status need_floats(const struct rows_checker *checker, const struct row_instruction *in,
+                              size_t columns) {
+    TRY(need_operand(checker, in->a, NEED_FLOAT, columns));
+    REQUIRE(type_is_float(in->type), "its result must be a float");
+    return row_op_infos[in->op].registers == 2 ? need_operand(checker, in->b, NEED_FLOAT, columns) : ORK_OK;
+}
+
+static ork_status check_operation(struct rows_checker *checker, const struct row_instruction *in,
+                                  size_t columns) {
+    switch ((enum row_op)in->op) {
+        ROW_ARITHMETIC_OPS(ROW_OP_CASE) break;
     case ROW_LOAD: return check_load(checker, in, columns);
     case ROW_CONSTANT: return ORK_OK;
     case ROW_GATHER: return check_gather(checker, in, columns);
     case ROW_SUM: return check_sum(checker, in, columns);
+    case ROW_STORE:
+    case ROW_STORE_AT:
+    case ROW_STORE_NIBBLES: return check_store(checker, in);
     case ROW_CAST: return need_operand(checker, in->a, NEED_ANY, columns);
-    default: break;
-    }
-    TRY(need_operand(checker, in->a, NEED_FLOAT, columns));
-    if (in->op == ROW_QUANTISE) return ORK_OK;
-    if (in->op == ROW_QUANTISE_ROW) {
+    case ROW_QUANTISE: return need_operand(checker, in->a, NEED_FLOAT, columns);
+    case ROW_QUANTISE_ROW:
+        TRY(need_operand(checker, in->a, NEED_FLOAT, columns));
         REQUIRE(in->count, "it quantises to 0 levels");
         return need_destination(checker, in->view[0], NEED_F32, checker->rows, 1);
-    }
-    REQUIRE(is_float(in->type), "its result must be a float");
-    switch (in->op) {
     case ROW_RMSNORM:
     case ROW_LAYERNORM:
-    case ROW_L2NORM: return check_norm(checker->call, in, columns);
-    case ROW_SOFTMAX: return in->view[0] == NO_VIEW ? ORK_OK : check_position(checker->call, in);
-    case ROW_ROPE: return check_rope(checker->call, in, columns);
-    default: return is_binary(in->op) ? need_operand(checker, in->b, NEED_FLOAT, columns) : ORK_OK;
+    case ROW_L2NORM: TRY(need_floats(checker, in, columns)); return check_norm(checker->call, in, columns);
+    case ROW_SOFTMAX:
+        TRY(need_floats(checker, in, columns));
+        return in->view[0] == NO_VIEW ? ORK_OK : check_position(checker->call, in);
+    case ROW_ROPE: TRY(need_floats(checker, in, columns)); return check_rope(checker->call, in, columns);
     }
+    return need_floats(checker, in, columns);
 }
 
-static ork_status check_instruction(struct checker *checker, const struct row_instruction *in,
+static ork_status check_instruction(struct rows_checker *checker, const struct row_instruction *in,
                                     size_t *widest) {
-    REQUIRE(in->op >= ROW_LOAD && in->op < ROW_OP_END, "unknown operation %u", in->op);
+    REQUIRE(in->op < ROW_OP_END && row_op_infos[in->op].name[0], "unknown operation %u", in->op);
     REQUIRE(in->type < TYPE_COUNT, "unknown type %u", in->type);
     REQUIRE(!(in->flags & ~(ROW_NIBBLES | ROW_ADJACENT_PAIRS)), "unknown flags %#x", in->flags);
-    if (is_store(in->op)) return check_store(checker, in);
+    if (is_store(in->op))
+        return check_operation(checker, in, 0); /* It sets no register, and has no columns. */
     size_t columns = size_of(checker->call, in->columns);
     REQUIRE(in->result < checker->register_count, "unknown register %u", in->result);
     REQUIRE(columns && columns <= checker->widest_result, "a register cannot have %zu columns here", columns);
@@ -163,12 +178,13 @@ static ork_status check_instruction(struct checker *checker, const struct row_in
     return ORK_OK;
 }
 
-ork_status host_rows_check(const struct call *call, const uint32_t limit[BLOB_MAX_DIMS], size_t *scratch) {
+ork_status host_rows_check(const struct resolved_call *call, const uint32_t limit[BLOB_MAX_DIMS],
+                           size_t *scratch) {
     const struct host_rows *rows = call->arguments;
-    struct checker checker = {.call = call,
-                              .limit = limit,
-                              .rows = size_of(call, rows->rows),
-                              .register_count = rows->register_count};
+    struct rows_checker checker = {.call = call,
+                                   .limit = limit,
+                                   .rows = size_of(call, rows->rows),
+                                   .register_count = rows->register_count};
     REQUIRE(checker.rows, "it has no rows");
     REQUIRE(rows->register_count <= ROW_MAX_REGISTERS, "it has %u registers; the limit is %d",
             rows->register_count, ROW_MAX_REGISTERS);

@@ -2,78 +2,70 @@
 #include "runtime/host/rows.h"
 #include "runtime/host/vector_math.h"
 
-INLINE f32x4 evaluate(enum row_op op, f32x4 a, f32x4 b) {
+/* An enum of these alone, so that the compiler refuses a `switch` that forgets one. */
+#define ARITHMETIC_NUMBER(id, number, ...) ARITHMETIC_##id = (number),
+enum arithmetic { ROW_ARITHMETIC_OPS(ARITHMETIC_NUMBER) };
+
+INLINE f32x4 evaluate(enum arithmetic op, f32x4 a, f32x4 b) {
     switch (op) {
-    case ROW_ADD: return a + b;
-    case ROW_SUBTRACT: return a - b;
-    case ROW_MULTIPLY: return a * b;
-    case ROW_DIVIDE: return a / b;
-    case ROW_MIN: return minimum(a, b);
-    case ROW_MAX: return maximum(a, b);
-    case ROW_NEGATE: return -a;
-    case ROW_RELU: return maximum(a, splat(0));
-    case ROW_SILU: return times_sigmoid(a, a);
-    case ROW_GELU: return vector_gelu(a);
-    case ROW_GELU_TANH: return vector_gelu_tanh(a);
-    case ROW_SIGMOID: return times_sigmoid(splat(1), a);
-    case ROW_TANH: return vector_tanh(a);
-    case ROW_EXP: return vector_exp(a);
-    case ROW_SQRT: return square_root(a);
-    default: return 1.0f / square_root(a);
+    case ARITHMETIC_ADD: return a + b;
+    case ARITHMETIC_SUBTRACT: return a - b;
+    case ARITHMETIC_MULTIPLY: return a * b;
+    case ARITHMETIC_DIVIDE: return a / b;
+    case ARITHMETIC_MIN: return minimum(a, b);
+    case ARITHMETIC_MAX: return maximum(a, b);
+    case ARITHMETIC_NEGATE: return -a;
+    case ARITHMETIC_RELU: return maximum(a, splat(0));
+    case ARITHMETIC_SILU: return times_sigmoid(a, a);
+    case ARITHMETIC_GELU: return vector_gelu(a);
+    case ARITHMETIC_GELU_TANH: return vector_gelu_tanh(a);
+    case ARITHMETIC_SIGMOID: return times_sigmoid(splat(1), a);
+    case ARITHMETIC_TANH: return vector_tanh(a);
+    case ARITHMETIC_EXP: return vector_exp(a);
+    case ARITHMETIC_SQRT: return square_root(a);
+    case ARITHMETIC_RSQRT: return 1.0f / square_root(a);
     }
+    __builtin_unreachable();
 }
 
 /* `op` is a constant here, so that each operation gets a loop of its own. */
-INLINE void evaluate_block(enum row_op op, const struct row_step *step) {
+INLINE void evaluate_block(enum arithmetic op, const struct tile_step *step) {
     struct block result = step->result;
-    const lane *a = step->a.lanes, *b = is_binary(op) ? step->b.lanes : a;
+    const slot *a = step->a.slots;
+    const slot *b = row_op_infos[op].registers == 2 ? step->b.slots : a;
     for (size_t start = 0; start < result.rows * result.stride; start += result.stride)
-        for (size_t i = start; i < start + result.columns; i += LANES)
-            store(result.lanes + i, evaluate(op, load(a + i), load(b + i)));
+        for (size_t i = start; i < start + result.columns; i += SLOTS)
+            store(result.slots + i, evaluate(op, load(a + i), load(b + i)));
 }
 
-void host_row_arithmetic(const struct row_step *step) {
-    switch (step->instruction->op) {
-    case ROW_ADD: evaluate_block(ROW_ADD, step); break;
-    case ROW_SUBTRACT: evaluate_block(ROW_SUBTRACT, step); break;
-    case ROW_MULTIPLY: evaluate_block(ROW_MULTIPLY, step); break;
-    case ROW_DIVIDE: evaluate_block(ROW_DIVIDE, step); break;
-    case ROW_MIN: evaluate_block(ROW_MIN, step); break;
-    case ROW_MAX: evaluate_block(ROW_MAX, step); break;
-    case ROW_NEGATE: evaluate_block(ROW_NEGATE, step); break;
-    case ROW_RELU: evaluate_block(ROW_RELU, step); break;
-    case ROW_SILU: evaluate_block(ROW_SILU, step); break;
-    case ROW_GELU: evaluate_block(ROW_GELU, step); break;
-    case ROW_GELU_TANH: evaluate_block(ROW_GELU_TANH, step); break;
-    case ROW_SIGMOID: evaluate_block(ROW_SIGMOID, step); break;
-    case ROW_TANH: evaluate_block(ROW_TANH, step); break;
-    case ROW_EXP: evaluate_block(ROW_EXP, step); break;
-    case ROW_SQRT: evaluate_block(ROW_SQRT, step); break;
-    default: evaluate_block(ROW_RSQRT, step);
-    }
+#define EVALUATE_CASE(id, ...) \
+    case ARITHMETIC_##id: evaluate_block(ARITHMETIC_##id, step); break;
+
+void host_row_arithmetic(const struct tile_step *step) {
+    switch ((enum arithmetic)step->instruction->op) { ROW_ARITHMETIC_OPS(EVALUATE_CASE) }
 }
 
-void host_row_quantise(const struct row_step *step) {
+void host_row_quantise(const struct tile_step *step) {
     size_t columns = step->result.columns;
     for (size_t row = 0; row < step->result.rows; row++) {
-        lane *to = block_row(step->result, row), *from = block_row(step->a, row);
+        slot *to = block_row(step->result, row), *from = block_row(step->a, row);
         float scale = step->instruction->value;
         if (step->instruction->op == ROW_QUANTISE_ROW) {
-            scale = host_lanes_max_magnitude(from, columns) / (float)step->instruction->count;
+            scale = host_slots_max_magnitude(from, columns) / (float)step->instruction->count;
             if (!isfinite(scale)) scale = NAN;
-            host_view_move(step->view[0], step->row + row, 0, one_row(&(lane){.real = scale}, 1), FROM_LANES);
+            host_view_move(step->view[0], step->row + row, 0, one_row(&(slot){.real = scale}, 1), FROM_SLOTS);
             if (!(scale > 0)) {
-                host_lanes_fill(to, columns, (lane){.real = 0});
+                host_slots_fill(to, columns, (slot){.real = 0});
                 continue;
             }
         }
-        for (size_t i = 0; i < columns; i += LANES) store(to + i, load(from + i) / scale);
+        for (size_t i = 0; i < columns; i += SLOTS) store(to + i, load(from + i) / scale);
     }
 }
 
-/* Stores the lanes of `value` that come before `count`. */
-INLINE void store_first(lane *to, f32x4 value, size_t count) {
-    if (count >= LANES) {
+/* Stores the slots of `value` that come before `count`. */
+INLINE void store_first(slot *to, f32x4 value, size_t count) {
+    if (count >= SLOTS) {
         store(to, value);
         return;
     }
@@ -82,67 +74,67 @@ INLINE void store_first(lane *to, f32x4 value, size_t count) {
     if (count > 2) to[2].real = value[2];
 }
 
-/* A run may start anywhere in a vector, so the last vector of one reads up to three lanes past its row. The
+/* A run may start anywhere in a vector, so the last vector of one reads up to three slots past its row. The
  * spare rows lie there at worst. */
-static void normalise(const struct row_instruction *in, lane *to, const lane *from, size_t length,
-                      const lane *gain, const lane *shift) {
+static void normalise(const struct row_instruction *in, slot *to, const slot *from, size_t length,
+                      const slot *gain, const slot *shift) {
     float mean = 0, correction = 0;
     if (in->op == ROW_LAYERNORM) {
         /* A mean far above the spread needs more digits than one float has. */
-        mean = (float)(host_lanes_sum(from, length, 0) / (double)length);
-        correction = (float)(host_lanes_sum(from, length, mean) / (double)length);
+        mean = (float)(host_slots_sum(from, length, 0) / (double)length);
+        correction = (float)(host_slots_sum(from, length, mean) / (double)length);
     }
-    double power = host_lanes_sum_squares(from, length, mean);
+    double power = host_slots_sum_squares(from, length, mean);
     if (in->op != ROW_L2NORM) power = fabs(power / (double)length - (double)correction * correction);
     float factor = (float)(1 / sqrt(power + in->value));
     if (in->op == ROW_LAYERNORM)
-        for (size_t i = 0; i < length; i += LANES) {
+        for (size_t i = 0; i < length; i += SLOTS) {
             f32x4 centred = (load(from + i) - mean) - correction;
             store_first(to + i, centred * factor * load(gain + i) + load(shift + i), length - i);
         }
     else
-        for (size_t i = 0; i < length; i += LANES)
+        for (size_t i = 0; i < length; i += SLOTS)
             store_first(to + i, load(from + i) * factor * load(gain + i), length - i);
 }
 
-void host_row_norm(const struct row_step *step) {
+void host_row_norm(const struct tile_step *step) {
     const struct row_instruction *in = step->instruction;
     struct block result = step->result;
     size_t length = in->count ? in->count : result.columns;
-    lane *gain = step->spare, *shift = gain + result.stride;
+    slot *gain = step->spare, *shift = gain + result.stride;
     if (in->op == ROW_L2NORM)
-        host_lanes_fill(gain, length, (lane){.real = 1});
+        host_slots_fill(gain, length, (slot){.real = 1});
     else
-        host_view_move_flat(step->view[0], 0, length, gain, TO_LANES);
-    if (in->op == ROW_LAYERNORM) host_view_move_flat(step->view[1], 0, length, shift, TO_LANES);
+        host_view_move_flat(step->view[0], 0, length, gain, TO_SLOTS);
+    if (in->op == ROW_LAYERNORM) host_view_move_flat(step->view[1], 0, length, shift, TO_SLOTS);
     for (size_t row = 0; row < result.rows; row++)
         for (size_t run = 0; run < result.columns; run += length)
             normalise(in, block_row(result, row) + run, block_row(step->a, row) + run, length, gain, shift);
 }
 
-static int64_t position_of(const struct row_step *step, size_t row) {
+static int64_t position_of(const struct tile_step *step, size_t row) {
     return step->position + (int64_t)((step->row + row) % size_of(step->call, step->instruction->period));
 }
 
-void host_row_softmax(const struct row_step *step) {
+void host_row_softmax(const struct tile_step *step) {
     size_t columns = step->result.columns;
     for (size_t row = 0; row < step->result.rows; row++) {
-        lane *to = block_row(step->result, row), *from = block_row(step->a, row);
+        slot *to = block_row(step->result, row), *from = block_row(step->a, row);
         size_t seen = has_view(step, 0) ? clamp_count(position_of(step, row) + 1, columns) : columns;
-        float peak = host_lanes_max(from, seen);
+        float peak = host_slots_max(from, seen);
         if (peak == -INFINITY) {
             seen = 0;
         } else {
-            host_lanes_decay(to, from, seen, peak);
-            host_lanes_scale(to, to, seen, (float)(1 / host_lanes_sum(to, seen, 0)));
+            host_slots_decay(to, from, seen, peak);
+            host_slots_scale(to, to, seen, (float)(1 / host_slots_sum(to, seen, 0)));
         }
         memset(to + seen, 0, (columns - seen) * sizeof *to);
     }
 }
 
 /* Pair p is columns p and p + pairs. */
-static void turn_halves(lane *to, const lane *from, size_t pairs, const lane *cosines, const lane *sines) {
-    for (size_t i = 0; i < pairs; i += LANES) {
+static void turn_halves(slot *to, const slot *from, size_t pairs, const slot *cosines, const slot *sines) {
+    for (size_t i = 0; i < pairs; i += SLOTS) {
         f32x4 x = load(from + i), y = load(from + pairs + i), cosine = load(cosines + i),
               sine = load(sines + i);
         store_first(to + i, x * cosine - y * sine, pairs - i);
@@ -152,23 +144,23 @@ static void turn_halves(lane *to, const lane *from, size_t pairs, const lane *co
 
 /* Pair p is columns 2p and 2p + 1. The tables have an entry for each column, and the even sines are negated.
  */
-static void turn_neighbours(lane *to, const lane *from, size_t head, const lane *cosines, const lane *sines) {
-    for (size_t i = 0; i < head; i += LANES) {
+static void turn_neighbours(slot *to, const slot *from, size_t head, const slot *cosines, const slot *sines) {
+    for (size_t i = 0; i < head; i += SLOTS) {
         f32x4 x = load(from + i), partner = {x[1], x[0], x[3], x[2]};
         store_first(to + i, x * load(cosines + i) + partner * load(sines + i), head - i);
     }
 }
 
-void host_row_rope(const struct row_step *step) {
+void host_row_rope(const struct tile_step *step) {
     struct block result = step->result;
     size_t head = step->instruction->count, pairs = head / 2;
     bool adjacent = step->instruction->flags & ROW_ADJACENT_PAIRS;
-    lane *cosines = step->spare, *sines = cosines + result.stride;
+    slot *cosines = step->spare, *sines = cosines + result.stride;
     for (size_t row = 0; row < result.rows; row++) {
         float position = (float)position_of(step, row);
         /* Each frequency is used before its place in the table is filled. */
-        lane *frequencies = sines + pairs;
-        host_view_move_flat(step->view[1], 0, pairs, frequencies, TO_LANES);
+        slot *frequencies = sines + pairs;
+        host_view_move_flat(step->view[1], 0, pairs, frequencies, TO_SLOTS);
         for (size_t pair = 0; pair < pairs; pair++) {
             float sine, cosine;
             sincosf(position * frequencies[pair].real, &sine, &cosine);
@@ -182,7 +174,7 @@ void host_row_rope(const struct row_step *step) {
             }
         }
         for (size_t column = 0; column < result.columns; column += head) {
-            lane *to = block_row(result, row) + column, *from = block_row(step->a, row) + column;
+            slot *to = block_row(result, row) + column, *from = block_row(step->a, row) + column;
             if (adjacent)
                 turn_neighbours(to, from, head, cosines, sines);
             else

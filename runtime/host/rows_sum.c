@@ -8,20 +8,21 @@ enum { MAX_SAFE_PLANES = 1024 };
 struct group {
     size_t index, first_plane, planes;
     struct block total; /* Two rows for each of the result's, with ROW_NIBBLES. */
-    lane *offsets, *scales;
+    slot *offsets, *scales;
 };
 
-static void read_plane(const struct view *view, size_t plane, size_t row, size_t column, struct block to) {
-    struct view one = *view;
+static void read_plane(const struct resolved_view *view, size_t plane, size_t row, size_t column,
+                       struct block to) {
+    struct resolved_view one = *view;
     one.base += plane * view->plane_bytes;
-    host_view_move(&one, row, column, to, TO_LANES);
+    host_view_move(&one, row, column, to, TO_SLOTS);
 }
 
-static size_t rows_per_result(const struct row_step *step) {
+static size_t rows_per_result(const struct tile_step *step) {
     return step->instruction->flags & ROW_NIBBLES ? 2 : 1;
 }
 
-/* Sets the sign bit of `overflow` in each lane whose sum wraps. */
+/* Sets the sign bit of `overflow` in each slot whose sum wraps. */
 INLINE i32x4 add_checked(i32x4 a, i32x4 b, i32x4 *overflow) {
     i32x4 sum = (i32x4)((u32x4)a + (u32x4)b);
     *overflow |= (a ^ sum) & (b ^ sum);
@@ -33,19 +34,19 @@ INLINE bool any_sign(i32x4 x) {
 }
 
 /* Returns add_checked's signs. */
-static i32x4 add_planes(const struct row_step *step, const struct group *group, lane *spare) {
+static i32x4 add_planes(const struct tile_step *step, const struct group *group, slot *spare) {
     struct block next = group->total;
-    next.lanes = spare;
-    lane *total = group->total.lanes;
+    next.slots = spare;
+    slot *total = group->total.slots;
     size_t row = step->row * rows_per_result(step), count = next.rows * next.stride;
     i32x4 overflow = {0};
     read_plane(step->view[0], group->first_plane, row, step->column, group->total);
     for (size_t plane = 1; plane < group->planes; plane++) {
         read_plane(step->view[0], group->first_plane + plane, row, step->column, next);
         if (step->view[0]->type == ORK_F32)
-            for (size_t i = 0; i < count; i += LANES) store(total + i, load(total + i) + load(spare + i));
+            for (size_t i = 0; i < count; i += SLOTS) store(total + i, load(total + i) + load(spare + i));
         else
-            for (size_t i = 0; i < count; i += LANES)
+            for (size_t i = 0; i < count; i += SLOTS)
                 store_bits(total + i, add_checked(load_bits(total + i), load_bits(spare + i), &overflow));
     }
     return overflow;
@@ -57,10 +58,10 @@ INLINE i32x4 add_group_as(struct block result, struct group group, bool from_flo
                           bool to_i32) {
     i32x4 overflow = {0}, keep = splat_integer(group.index ? -1 : 0);
     for (size_t row = 0; row < result.rows; row++) {
-        lane *to = block_row(result, row);
-        const lane *total = block_row(group.total, nibbles ? 2 * row : row),
+        slot *to = block_row(result, row);
+        const slot *total = block_row(group.total, nibbles ? 2 * row : row),
                    *low = total + group.total.stride;
-        for (size_t i = 0; i < result.columns; i += LANES) {
+        for (size_t i = 0; i < result.columns; i += SLOTS) {
             i32x4 sum = load_bits(total + i), earlier = load_bits(to + i) & keep;
             if (nibbles) {
                 i32x4 high = (i32x4)((u32x4)sum << 4);
@@ -78,16 +79,16 @@ INLINE i32x4 add_group_as(struct block result, struct group group, bool from_flo
     return overflow;
 }
 
-static bool cannot_overflow(const struct row_step *step, const struct group *group) {
+static bool cannot_overflow(const struct tile_step *step, const struct group *group) {
     if (!has_view(step, 1) && !(step->instruction->flags & ROW_NIBBLES)) return true;
     if (step->view[0]->type != ORK_I16 || group->planes > MAX_SAFE_PLANES) return false;
     u32x4 large = {0};
-    for (size_t i = 0; i < step->result.columns; i += LANES)
+    for (size_t i = 0; i < step->result.columns; i += SLOTS)
         large |= (u32x4)load_bits(group->offsets + i) + (1U << 30);
     return !any_sign((i32x4)large);
 }
 
-static i32x4 add_group(const struct row_step *step, const struct group *group) {
+static i32x4 add_group(const struct tile_step *step, const struct group *group) {
     bool nibbles = step->instruction->flags & ROW_NIBBLES, to_i32 = step->instruction->type == ORK_I32;
     if (step->view[0]->type == ORK_F32) return add_group_as(step->result, *group, true, false, false);
     if (to_i32 || !cannot_overflow(step, group))
@@ -100,15 +101,15 @@ static i32x4 add_group(const struct row_step *step, const struct group *group) {
     return splat_integer(0);
 }
 
-static lane read_one(const struct view *view, size_t plane, size_t row, size_t column) {
-    lane value = {0};
+static slot read_one(const struct resolved_view *view, size_t plane, size_t row, size_t column) {
+    slot value = {0};
     read_plane(view, plane, row, column, one_row(&value, 1));
     return value;
 }
 
 /* One element in 64 bits, for the rare tile where 32 are too few on the way. */
-static lane sum_wide(const struct row_step *step, size_t row, size_t column) {
-    const struct view *planes = step->view[0];
+static slot sum_wide(const struct tile_step *step, size_t row, size_t column) {
+    const struct resolved_view *planes = step->view[0];
     size_t count = step->instruction->count;
     int64_t exact = 0;
     float scaled = 0;
@@ -123,39 +124,39 @@ static lane sum_wide(const struct row_step *step, size_t row, size_t column) {
         exact += sum;
         scaled += (float)sum * (has_view(step, 2) ? read_one(step->view[2], 0, group, column).real : 1);
     }
-    if (step->instruction->type != ORK_I32) return (lane){.real = scaled};
+    if (step->instruction->type != ORK_I32) return (slot){.real = scaled};
     if (exact < INT32_MIN || exact > INT32_MAX) atomic_store(step->overflow, exact);
-    return (lane){.integer = (int32_t)exact};
+    return (slot){.integer = (int32_t)exact};
 }
 
-void host_row_sum(const struct row_step *step) {
+void host_row_sum(const struct tile_step *step) {
     struct block result = step->result;
     size_t planes = step->view[0]->planes, count = step->instruction->count;
-    lane *spare = step->spare + 2 * TILE_LANES;
+    slot *spare = step->spare + 2 * TILE_SLOTS;
     struct group group = {
         .total = {step->spare, result.rows * rows_per_result(step), result.columns,
-                  round_up(result.columns, LANES)},
-        .offsets = step->spare + 4 * TILE_LANES,
-        .scales = step->spare + 5 * TILE_LANES,
+                  round_up(result.columns, SLOTS)},
+        .offsets = step->spare + 4 * TILE_SLOTS,
+        .scales = step->spare + 5 * TILE_SLOTS,
     };
     /* What was left past the last column must not look like an overflow. */
-    for (size_t row = 0; result.columns % LANES && row < group.total.rows; row++) {
-        size_t last = (row + 1) * group.total.stride - LANES;
-        store(group.total.lanes + last, splat(0));
+    for (size_t row = 0; result.columns % SLOTS && row < group.total.rows; row++) {
+        size_t last = (row + 1) * group.total.stride - SLOTS;
+        store(group.total.slots + last, splat(0));
         store(spare + last, splat(0));
     }
-    host_lanes_fill(group.offsets, result.columns, (lane){.integer = 0});
-    host_lanes_fill(group.scales, result.columns, (lane){.real = 1});
+    host_slots_fill(group.offsets, result.columns, (slot){.integer = 0});
+    host_slots_fill(group.scales, result.columns, (slot){.real = 1});
 
     i32x4 overflow = {0};
     for (; group.first_plane < planes; group.index++, group.first_plane += count) {
         group.planes = smaller(count, planes - group.first_plane);
         if (has_view(step, 1))
             host_view_move(step->view[1], group.index, step->column, one_row(group.offsets, result.columns),
-                           TO_LANES);
+                           TO_SLOTS);
         if (has_view(step, 2))
             host_view_move(step->view[2], group.index, step->column, one_row(group.scales, result.columns),
-                           TO_LANES);
+                           TO_SLOTS);
         overflow |= add_planes(step, &group, spare);
         overflow |= add_group(step, &group);
     }

@@ -1,4 +1,4 @@
-/* The 128-bit vectors that the kernels are written in. Arithmetic is the compiler's own; the primitives that
+/* The 128-bit vectors that the routines are written in. Arithmetic is the compiler's own; the primitives that
  * C lacks come from vector_neon.h or vector_portable.h, which give the same bits but for multiply_add and the
  * payload of a NaN. */
 #ifndef ORK_RUNTIME_HOST_VECTOR_H
@@ -10,13 +10,13 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { LANES = 4, CACHE_LINE = 64 };
+enum { SLOTS = 4, CACHE_LINE = 64 };
 
-/* An element while a kernel works on it: every float type is widened to f32, and every integer to i32. */
-typedef union lane {
+/* An element while a routine works on it: every float type is widened to f32, and every integer to i32. */
+typedef union slot {
     float real;
     int32_t integer;
-} lane;
+} slot;
 
 /* A cast between these keeps the bits. */
 typedef float f32x4 __attribute__((vector_size(16)));
@@ -36,11 +36,11 @@ INLINE void store_bits(void *to, i32x4 value) {
     memcpy(to, &value, sizeof value);
 }
 
-INLINE f32x4 load(const lane *from) {
+INLINE f32x4 load(const slot *from) {
     return (f32x4)load_bits(from);
 }
 
-INLINE void store(lane *to, f32x4 value) {
+INLINE void store(slot *to, f32x4 value) {
     store_bits(to, (i32x4)value);
 }
 

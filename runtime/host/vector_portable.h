@@ -46,7 +46,7 @@ INLINE f32x4 sum_pairs(f32x4 a, f32x4 b) {
     return (f32x4){a[0], a[2], b[0], b[2]} + (f32x4){a[1], a[3], b[1], b[3]};
 }
 
-/* Lane 0 is the sum of a's lanes, lane 1 that of b's, and so on. */
+/* Slot 0 is the sum of a's slots, slot 1 that of b's, and so on. */
 INLINE f32x4 sum_each(f32x4 a, f32x4 b, f32x4 c, f32x4 d) {
     return sum_pairs(sum_pairs(a, b), sum_pairs(c, d));
 }
@@ -100,7 +100,7 @@ INLINE i8x16 narrow_to_i8(i16x8 low, i16x8 high) {
     return __builtin_convertvector(both.whole, i8x16);
 }
 
-/* Each lane holds an f16's bits, sign-extended. No step makes an f32 subnormal, as those can be slow. */
+/* Each slot holds an f16's bits, sign-extended. No step makes an f32 subnormal, as those can be slow. */
 INLINE f32x4 from_f16_bits(i32x4 half) {
     i32x4 size = half & 0x7fff;
     i32x4 normal = ((size << F16_EXTRA_BITS) + F16_REBIAS) | ((size > 0x7bff) & F32_INFINITY);

@@ -19,25 +19,25 @@ static void move_edge(ork_type type, struct band band, size_t column, struct blo
 
 static void move_band(ork_type type, struct band band, size_t column, struct block block,
                       enum direction direction) {
-    size_t shift = atom_shift(type), atom_lanes = (size_t)1 << shift;
-    size_t head = smaller(-column & (atom_lanes - 1), block.columns);
+    size_t shift = atom_shift(type), atom_slots = (size_t)1 << shift;
+    size_t head = smaller(-column & (atom_slots - 1), block.columns);
     size_t atoms = (block.columns - head) >> shift, done = head + (atoms << shift);
     if (head)
-        move_edge(type, band, column, (struct block){block.lanes, block.rows, head, block.stride}, direction);
+        move_edge(type, band, column, (struct block){block.slots, block.rows, head, block.stride}, direction);
     if (atoms) {
         uint8_t *first = band.memory + ((column + head) >> shift) * band.atom_bytes;
-        struct atom_runs runs = {first, block.rows, atoms, band.row_bytes, block.stride, atom_lanes};
+        struct atom_runs runs = {first, block.rows, atoms, band.row_bytes, block.stride, atom_slots};
         if (band.atom_bytes != ATOM_BYTES)
-            runs = (struct atom_runs){first, atoms, block.rows, band.atom_bytes, atom_lanes, block.stride};
-        host_atoms_move(type, &runs, block.lanes + head, direction);
+            runs = (struct atom_runs){first, atoms, block.rows, band.atom_bytes, atom_slots, block.stride};
+        host_atoms_move(type, &runs, block.slots + head, direction);
     }
     if (done < block.columns) {
-        struct block tail = {block.lanes + done, block.rows, block.columns - done, block.stride};
+        struct block tail = {block.slots + done, block.rows, block.columns - done, block.stride};
         move_edge(type, band, column + done, tail, direction);
     }
 }
 
-static void move_dense(const struct view *view, size_t start, size_t row_step, struct block block,
+static void move_dense(const struct resolved_view *view, size_t start, size_t row_step, struct block block,
                        enum direction direction) {
     if (view->type != ORK_I4_PACKED) {
         struct band band = {view->base + bytes_of(view->type, start), bytes_of(view->type, row_step),
@@ -52,7 +52,7 @@ static void move_dense(const struct view *view, size_t start, size_t row_step, s
     }
 }
 
-static void move_panels(const struct view *view, size_t row, size_t column, struct block block,
+static void move_panels(const struct resolved_view *view, size_t row, size_t column, struct block block,
                         enum direction direction) {
     size_t atom_bytes = view->panel_rows * ATOM_BYTES, panel_bytes = view->row_atoms * atom_bytes;
     bool panelled = view->panel_rows > 1;
@@ -71,22 +71,22 @@ static void move_panels(const struct view *view, size_t row, size_t column, stru
 }
 
 /* Each strip is a view of its own. */
-static void move_strips(const struct view *view, size_t row, size_t column, struct block block,
+static void move_strips(const struct resolved_view *view, size_t row, size_t column, struct block block,
                         enum direction direction) {
     size_t width = view->strip_atoms << atom_shift(view->type);
     for (size_t done = 0; done < block.columns;) {
         size_t first_atom = (column + done) / width * view->strip_atoms, in_strip = (column + done) % width;
-        struct view strip = *view;
+        struct resolved_view strip = *view;
         strip.base += first_atom * view->padded_batches * view->padded_rows * ATOM_BYTES;
         strip.row_atoms = smaller(view->strip_atoms, view->row_atoms - first_atom);
-        struct block part = {block.lanes + done, block.rows, smaller(block.columns - done, width - in_strip),
+        struct block part = {block.slots + done, block.rows, smaller(block.columns - done, width - in_strip),
                              block.stride};
         move_panels(&strip, row, in_strip, part, direction);
         done += part.columns;
     }
 }
 
-void host_view_move(const struct view *view, size_t row, size_t column, struct block block,
+void host_view_move(const struct resolved_view *view, size_t row, size_t column, struct block block,
                     enum direction direction) {
     if (!view->panel_rows)
         move_dense(view, row * view->columns + column, view->columns, block, direction);
@@ -96,15 +96,15 @@ void host_view_move(const struct view *view, size_t row, size_t column, struct b
         move_panels(view, row, column, block, direction);
 }
 
-void host_view_move_flat(const struct view *view, size_t start, size_t count, lane *lanes,
+void host_view_move_flat(const struct resolved_view *view, size_t start, size_t count, slot *slots,
                          enum direction direction) {
     if (!view->panel_rows) {
-        move_dense(view, start, 0, one_row(lanes, count), direction);
+        move_dense(view, start, 0, one_row(slots, count), direction);
         return;
     }
     for (size_t done = 0; done < count;) {
         size_t row = (start + done) / view->columns, column = (start + done) % view->columns;
-        struct block part = one_row(lanes + done, smaller(count - done, view->columns - column));
+        struct block part = one_row(slots + done, smaller(count - done, view->columns - column));
         if (part.columns == view->columns) part.rows = (count - done) / view->columns;
         host_view_move(view, row, column, part, direction);
         done += part.rows * part.columns;
@@ -112,7 +112,7 @@ void host_view_move_flat(const struct view *view, size_t start, size_t count, la
 }
 
 /* A grid whose columns are adjacent. */
-static void move_rows(const struct view *view, size_t start, size_t row_step, struct block block,
+static void move_rows(const struct resolved_view *view, size_t start, size_t row_step, struct block block,
                       enum direction direction) {
     if (!view->panel_rows)
         move_dense(view, start, row_step, block, direction);
@@ -125,25 +125,25 @@ static void move_rows(const struct view *view, size_t start, size_t row_step, st
 }
 
 /* A grid whose rows are adjacent: squares of it are read the other way round, and turned. */
-static void read_transposed(const struct view *view, struct grid grid, struct block block) {
-    lane square[TRANSPOSE_SIDE][TRANSPOSE_SIDE];
+static void read_transposed(const struct resolved_view *view, struct grid grid, struct block block) {
+    slot square[TRANSPOSE_SIDE][TRANSPOSE_SIDE];
     for (size_t column = 0; column < block.columns; column += TRANSPOSE_SIDE)
         for (size_t row = 0; row < block.rows; row += TRANSPOSE_SIDE) {
             struct block turned = {square[0], smaller(block.columns - column, TRANSPOSE_SIDE),
                                    smaller(block.rows - row, TRANSPOSE_SIDE), TRANSPOSE_SIDE};
-            move_rows(view, grid.start + row + column * grid.column_step, grid.column_step, turned, TO_LANES);
+            move_rows(view, grid.start + row + column * grid.column_step, grid.column_step, turned, TO_SLOTS);
             for (size_t r = 0; r < turned.columns; r++) {
-                lane *to = block_row(block, row + r) + column;
+                slot *to = block_row(block, row + r) + column;
                 for (size_t c = 0; c < turned.rows; c++) to[c] = square[c][r];
             }
         }
 }
 
-void host_view_move_grid(const struct view *view, struct grid grid, struct block block,
+void host_view_move_grid(const struct resolved_view *view, struct grid grid, struct block block,
                          enum direction direction) {
     if (grid.column_step == 1 || block.columns == 1)
         move_rows(view, grid.start, grid.row_step, block, direction);
-    else if (grid.row_step == 1 && block.rows > 1 && direction == TO_LANES)
+    else if (grid.row_step == 1 && block.rows > 1 && direction == TO_SLOTS)
         read_transposed(view, grid, block);
     else
         for (size_t row = 0; row < block.rows; row++) {
@@ -152,9 +152,9 @@ void host_view_move_grid(const struct view *view, struct grid grid, struct block
         }
 }
 
-int32_t host_view_integer(const struct view *view, size_t index) {
-    lane value = {0};
-    host_view_move_flat(view, index, 1, &value, TO_LANES);
+int32_t host_view_integer(const struct resolved_view *view, size_t index) {
+    slot value = {0};
+    host_view_move_flat(view, index, 1, &value, TO_SLOTS);
     return value.integer;
 }
 
@@ -166,9 +166,9 @@ static void zero_atom_tail(ork_type type, uint8_t *atom, size_t first) {
 }
 
 /* The panel's first `rows` rows are real. */
-static void zero_panel_padding(const struct view *view, uint8_t *panel, size_t rows) {
-    size_t atom_lanes = (size_t)1 << atom_shift(view->type), atom_bytes = view->panel_rows * ATOM_BYTES;
-    size_t atoms = rows ? pieces(view->columns, atom_lanes) : 0, in_last = view->columns % atom_lanes;
+static void zero_panel_padding(const struct resolved_view *view, uint8_t *panel, size_t rows) {
+    size_t atom_slots = (size_t)1 << atom_shift(view->type), atom_bytes = view->panel_rows * ATOM_BYTES;
+    size_t atoms = rows ? pieces(view->columns, atom_slots) : 0, in_last = view->columns % atom_slots;
     memset(panel + atoms * atom_bytes, 0, (view->row_atoms - atoms) * atom_bytes);
     for (size_t atom = 0; rows < view->panel_rows && atom < atoms; atom++)
         memset(panel + atom * atom_bytes + rows * ATOM_BYTES, 0, atom_bytes - rows * ATOM_BYTES);
@@ -176,7 +176,7 @@ static void zero_panel_padding(const struct view *view, uint8_t *panel, size_t r
         zero_atom_tail(view->type, panel + (atoms - 1) * atom_bytes + row * ATOM_BYTES, in_last);
 }
 
-void host_view_zero_padding(const struct view *view) {
+void host_view_zero_padding(const struct resolved_view *view) {
     if (!view->panel_rows || view->plane_bytes / ATOM_BYTES << atom_shift(view->type) == view->elements)
         return;
     size_t row_bytes = view->row_atoms * ATOM_BYTES, batches = view->height / view->batch_rows;

@@ -1,10 +1,10 @@
-/* Views at a run's dims. Only this part knows the layouts: kernels see rectangles of lanes. */
+/* Views at a run's dims. Only this part knows the layouts: routines see rectangles of slots. */
 #ifndef ORK_RUNTIME_HOST_VIEW_H
 #define ORK_RUNTIME_HOST_VIEW_H
 
 #include "runtime/host/atoms.h"
 
-struct view {
+struct resolved_view {
     uint8_t *base;
     ork_type type;
     size_t height, columns, elements; /* `height` counts the rows of all batches. */
@@ -13,43 +13,43 @@ struct view {
     size_t strip_atoms;                                        /* 0 unless the columns lie in strips. */
 };
 
-/* Rows of lanes. */
+/* Rows of slots. */
 struct block {
-    lane *lanes;
+    slot *slots;
     size_t rows, columns, stride;
 };
 
-INLINE lane *block_row(struct block block, size_t row) {
-    return block.lanes + row * block.stride;
+INLINE slot *block_row(struct block block, size_t row) {
+    return block.slots + row * block.stride;
 }
 
-INLINE struct block one_row(lane *lanes, size_t columns) {
-    return (struct block){lanes, 1, columns, columns};
+INLINE struct block one_row(slot *slots, size_t columns) {
+    return (struct block){slots, 1, columns, columns};
 }
 
-/* Lane (r, c) of a block stands for flat index start + r * row_step + c * column_step. */
+/* Slot (r, c) of a block stands for flat index start + r * row_step + c * column_step. */
 struct grid {
     size_t start, row_step, column_step;
 };
 
 /* Between a block and the rectangle of the view that starts at `row` and `column`. Like all that follow, it
- * touches only the block's own lanes and elements. */
-void host_view_move(const struct view *view, size_t row, size_t column, struct block block,
+ * touches only the block's own slots and elements. */
+void host_view_move(const struct resolved_view *view, size_t row, size_t column, struct block block,
                     enum direction direction);
 
-void host_view_move_grid(const struct view *view, struct grid grid, struct block block,
+void host_view_move_grid(const struct resolved_view *view, struct grid grid, struct block block,
                          enum direction direction);
 
 /* `count` elements from flat index `start`. */
-void host_view_move_flat(const struct view *view, size_t start, size_t count, lane *lanes,
+void host_view_move_flat(const struct resolved_view *view, size_t start, size_t count, slot *slots,
                          enum direction direction);
 
-int32_t host_view_integer(const struct view *view, size_t index);
+int32_t host_view_integer(const struct resolved_view *view, size_t index);
 
-void host_view_zero_padding(const struct view *view);
+void host_view_zero_padding(const struct resolved_view *view);
 
 /* Rows of such a view may start in the middle of a byte, so only one thread may write it. */
-INLINE bool rows_share_bytes(const struct view *view) {
+INLINE bool rows_share_bytes(const struct resolved_view *view) {
     return view->type == ORK_I4_PACKED && !view->panel_rows && view->columns % 2;
 }
 

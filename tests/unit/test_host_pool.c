@@ -12,7 +12,7 @@ enum { ITEMS = 101, AMPLE_COST = 1000 * COST_PER_THREAD, PATIENCE_MS = 20000 };
 
 static atomic_int visits[ITEMS], arrived;
 
-static void visit(const void *context, size_t item, lane *scratch) {
+static void visit(const void *context, size_t item, slot *scratch) {
     (void)context;
     (void)scratch;
     visits[item]++;
@@ -31,7 +31,7 @@ static void every_item_runs_once_in_job_after_job(void **state) {
 }
 
 struct witness {
-    lane *scratch;
+    slot *scratch;
     cpu_set_t cpus;
     bool met;
 };
@@ -39,7 +39,7 @@ struct witness {
 static struct witness witnesses[3];
 
 /* Ends only when all three items are being worked on at once. */
-static void meet(const void *context, size_t item, lane *scratch) {
+static void meet(const void *context, size_t item, slot *scratch) {
     (void)context;
     witnesses[item].scratch = scratch;
     sched_getaffinity(0, sizeof(cpu_set_t), &witnesses[item].cpus);
@@ -73,7 +73,7 @@ static void sleeping_workers_wake_on_their_own_cpus(void **state) {
     host_pool_destroy(pool);
 }
 
-static void note_scratch(const void *context, size_t item, lane *scratch) {
+static void note_scratch(const void *context, size_t item, slot *scratch) {
     (void)context;
     witnesses[item].scratch = scratch;
     usleep(2000);

@@ -1,8 +1,9 @@
-/* Passes over an array of lanes. Each may read and write on to the end of the last vector, but what lies past
+/* Passes over an array of slots. Each may read and write on to the end of the last vector, but what lies past
  * `count` never reaches a result. */
-#ifndef ORK_RUNTIME_HOST_LANES_H
-#define ORK_RUNTIME_HOST_LANES_H
+#ifndef ORK_RUNTIME_HOST_SLOTS_H
+#define ORK_RUNTIME_HOST_SLOTS_H
 
+#include "base/type.h"
 #include "runtime/host/vector.h"
 #include "runtime/host_format.h"
 
@@ -30,27 +31,23 @@ INLINE size_t clamp_count(int64_t value, size_t limit) {
     return value < 0 ? 0 : smaller((size_t)value, limit);
 }
 
-INLINE bool is_float(ork_type type) {
-    return type <= ORK_BF16;
-}
-
-void host_lanes_fill(lane *lanes, size_t count, lane value);
+void host_slots_fill(slot *slots, size_t count, slot value);
 
 /* From floats, or from integers if not `from_float`, to the nearest values that `type` has. */
-void host_lanes_cast(lane *to, const lane *from, size_t count, bool from_float, ork_type type);
+void host_slots_cast(slot *to, const slot *from, size_t count, bool from_float, ork_type type);
 
 /* Both give NaN if there is one. */
-float host_lanes_max(const lane *lanes, size_t count);
-float host_lanes_max_magnitude(const lane *lanes, size_t count);
+float host_slots_max(const slot *slots, size_t count);
+float host_slots_max_magnitude(const slot *slots, size_t count);
 
 /* The sum of x - centre, and of its square. Neither overflows or underflows as floats would. */
-double host_lanes_sum(const lane *lanes, size_t count, float centre);
-double host_lanes_sum_squares(const lane *lanes, size_t count, float centre);
+double host_slots_sum(const slot *slots, size_t count, float centre);
+double host_slots_sum_squares(const slot *slots, size_t count, float centre);
 
 /* to = from * factor */
-void host_lanes_scale(lane *to, const lane *from, size_t count, float factor);
+void host_slots_scale(slot *to, const slot *from, size_t count, float factor);
 
-/* to = e^(from - peak), where `peak` is at least every lane. */
-void host_lanes_decay(lane *to, const lane *from, size_t count, float peak);
+/* to = e^(from - peak), where `peak` is at least every slot. */
+void host_slots_decay(slot *to, const slot *from, size_t count, float peak);
 
 #endif
