@@ -115,15 +115,15 @@ static struct builder *pack_values(uint32_t keys) {
     b->pack = (struct host_pack){.batch_rank = 1,
                                  .batch_shape = {fixed(KEY_HEADS)},
                                  .batch_stride = {fixed(HEAD)},
-                                 .kernels = fixed(HEAD),
-                                 .kernel_stride = fixed(1),
+                                 .filters = fixed(HEAD),
+                                 .filter_stride = fixed(1),
                                  .channels = fixed(keys),
                                  .channel_stride = fixed(KEY_HEADS * HEAD),
                                  .padded_batches = KEY_HEADS,
-                                 .padded_kernels = HEAD,
+                                 .padded_filters = HEAD,
                                  .padded_channels = keys,
                                  .slice_channels = keys,
-                                 .kernel_group = 16};
+                                 .filter_group = 16};
     add_random(b, dense(ORK_F16, keys, KEY_HEADS * HEAD), 1);
     add_result(b, dense(ORK_F16, 1, keys * KEY_HEADS * HEAD));
     return b;

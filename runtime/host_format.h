@@ -175,18 +175,18 @@ struct host_reduce {
     uint32_t mean, reserved;
 };
 
-enum host_pack_limit { PACK_ALL = 0, PACK_LIMIT_KERNELS = 1, PACK_LIMIT_CHANNELS = 2 };
+enum host_pack_limit { PACK_ALL = 0, PACK_LIMIT_FILTERS = 1, PACK_LIMIT_CHANNELS = 2 };
 
 /* Packs view 0 as a product's weights into view 1, a dense row of f16, bf16 or i8:
- * [padded_batches][K slice][padded_kernels / kernel_group][slice's channels / 32][kernel_group][32],
- * zero-padded. With a limit, kernels or channels from view 2's i32 plus `limit_rows` on are zeros too. */
+ * [padded_batches][K slice][padded_filters / filter_group][slice's channels / 32][filter_group][32],
+ * zero-padded. With a limit, filters or channels from view 2's i32 plus `limit_rows` on are zeros too. */
 struct host_pack {
     uint32_t batch_rank, limit;
     struct blob_size batch_shape[ORK_MAX_RANK], batch_stride[ORK_MAX_RANK]; /* Strides are in flat indexes. */
-    struct blob_size kernels, kernel_stride, channels, channel_stride, limit_rows;
-    uint32_t padded_batches, padded_kernels, padded_channels;
+    struct blob_size filters, filter_stride, channels, channel_stride, limit_rows;
+    uint32_t padded_batches, padded_filters, padded_channels;
     uint32_t slice_channels; /* The last slice may be shorter. */
-    uint32_t kernel_group, reserved;
+    uint32_t filter_group, reserved;
 };
 
 /* Views: 0 queries, 1 keys, 2 values, 3 the result; each is `batches` matrices, one after another.

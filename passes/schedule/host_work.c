@@ -60,7 +60,7 @@ static void count_attention(struct host_work *work, const struct host_operation 
 
 static int64_t elements_read(const struct host_operation *host, const int64_t limit[MAX_DIMS]) {
     if (host->kernel == ROUTINE_PACK)
-        return host->pack.padded_batches * size_at(host->pack.kernels, limit) *
+        return host->pack.padded_batches * size_at(host->pack.filters, limit) *
                size_at(host->pack.channels, limit);
     if (host->kernel != ROUTINE_COPY) return view_elements(host->views[0], limit);
     int64_t elements = 1;

@@ -82,14 +82,14 @@ static struct buffer *multiply_by_cache(const struct attention *attention, struc
     const struct attention_shape *shape = &attention->shape;
     struct blob_size head = size_constant(shape->head), row = size_scaled(head, shape->key_heads),
                      one = size_constant(1);
-    struct host_pack pack = {.kernels = keys,
-                             .kernel_stride = row,
+    struct host_pack pack = {.filters = keys,
+                             .filter_stride = row,
                              .channels = head,
                              .channel_stride = one,
-                             .limit = PACK_LIMIT_KERNELS};
+                             .limit = PACK_LIMIT_FILTERS};
     if (by_values)
-        pack = (struct host_pack){.kernels = head,
-                                  .kernel_stride = one,
+        pack = (struct host_pack){.filters = head,
+                                  .filter_stride = one,
                                   .channels = keys,
                                   .channel_stride = row,
                                   .limit = PACK_LIMIT_CHANNELS};
@@ -104,7 +104,7 @@ static struct buffer *multiply_by_cache(const struct attention *attention, struc
     struct weights *weights;
     struct buffer *packed = add_pack(attention->lowering, by_values ? attention->values : attention->keys,
                                      attention->position, pack, input->type, &weights);
-    return add_product(attention->lowering, input, packed, weights, ORK_F32, pack.kernels)->output;
+    return add_product(attention->lowering, input, packed, weights, ORK_F32, pack.filters)->output;
 }
 
 static struct row_step *load_mask(const struct attention *attention, struct rows_builder *builder) {

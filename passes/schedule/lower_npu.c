@@ -202,16 +202,16 @@ static void lower_requantised(struct lowering *lowering, const struct node *node
 struct buffer *add_pack(struct lowering *lowering, struct view source, struct view position,
                         struct host_pack pack, ork_type type, struct weights **weights) {
     const int64_t *limit = lowering->schedule->limit;
-    *weights = new_weights(lowering->compiler, host_type_precision(type), size_at(pack.kernels, limit),
+    *weights = new_weights(lowering->compiler, host_type_precision(type), size_at(pack.filters, limit),
                            size_at(pack.channels, limit), lowering->node->span);
     int64_t batches = 1;
     for (uint32_t axis = 0; axis < pack.batch_rank; axis++) batches *= size_at(pack.batch_shape[axis], limit);
     pack.padded_batches = (uint32_t)batches;
-    pack.padded_kernels = (uint32_t)(*weights)->padded_kernels;
+    pack.padded_filters = (uint32_t)(*weights)->padded_kernels;
     pack.padded_channels = (uint32_t)(*weights)->padded_channels;
-    pack.kernel_group = (uint32_t)(*weights)->kernel_group;
+    pack.filter_group = (uint32_t)(*weights)->kernel_group;
     struct blob_size elements =
-        size_scaled(size_scaled(size_constant(batches), pack.padded_kernels), pack.padded_channels);
+        size_scaled(size_scaled(size_constant(batches), pack.padded_filters), pack.padded_channels);
     struct buffer *packed = dense_buffer(lowering, type, size_constant(1), elements);
     struct host_operation *host =
         add_host(lowering, ROUTINE_PACK, "pack", "the NPU reads its right side only as packed weights");
@@ -232,14 +232,14 @@ static struct host_pack right_side_walk(const struct node *node, int batch_axes)
     struct blob_size lines = shape_span(right, right->rank - 2, right->rank - 1), line = shape_columns(right),
                      one = size_constant(1);
     struct host_pack pack = {.batch_rank = batch_axes,
-                             .kernels = lines,
-                             .kernel_stride = line,
+                             .filters = lines,
+                             .filter_stride = line,
                              .channels = line,
                              .channel_stride = one};
     if (node->product.right_is_kn)
         pack = (struct host_pack){.batch_rank = batch_axes,
-                                  .kernels = line,
-                                  .kernel_stride = one,
+                                  .filters = line,
+                                  .filter_stride = one,
                                   .channels = lines,
                                   .channel_stride = line};
     for (int axis = 0; axis < batch_axes; axis++) {

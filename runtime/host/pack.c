@@ -1,13 +1,13 @@
 /* ROUTINE_PACK: lays a computed tensor out as the NPU wants a product's weights. */
 #include "runtime/host/call.h"
 
-enum { CHANNEL_GROUP = 32, MAX_KERNEL_GROUP = 64, LIMIT_VIEW = 2 };
+enum { CHANNEL_GROUP = 32, MAX_FILTER_GROUP = 64, LIMIT_VIEW = 2 };
 
 struct pack {
     const struct host_pack *stored;
     const struct resolved_view *from, *to;
     size_t batch_shape[ORK_MAX_RANK], batch_stride[ORK_MAX_RANK];
-    size_t batches, kernels, kernel_stride, channels, channel_stride;
+    size_t batches, filters, filter_stride, channels, channel_stride;
 };
 
 static struct pack resolve(const struct resolved_call *call) {
@@ -16,8 +16,8 @@ static struct pack resolve(const struct resolved_call *call) {
                         .from = &call->views[0],
                         .to = &call->views[1],
                         .batches = 1,
-                        .kernels = size_of(call, stored->kernels),
-                        .kernel_stride = size_of(call, stored->kernel_stride),
+                        .filters = size_of(call, stored->filters),
+                        .filter_stride = size_of(call, stored->filter_stride),
                         .channels = size_of(call, stored->channels),
                         .channel_stride = size_of(call, stored->channel_stride)};
     for (size_t axis = 0; axis < stored->batch_rank; axis++) {
@@ -35,24 +35,24 @@ ork_status host_pack_check(const struct resolved_call *call, const uint32_t limi
     REQUIRE(stored->batch_rank <= ORK_MAX_RANK, "its rank is %u; the limit is %d", stored->batch_rank,
             ORK_MAX_RANK);
     REQUIRE(stored->limit <= PACK_LIMIT_CHANNELS, "unknown limit %u", stored->limit);
-    REQUIRE(stored->kernel_group && stored->kernel_group <= MAX_KERNEL_GROUP &&
-                stored->padded_kernels % stored->kernel_group == 0,
-            "%u kernels cannot be in groups of %u", stored->padded_kernels, stored->kernel_group);
+    REQUIRE(stored->filter_group && stored->filter_group <= MAX_FILTER_GROUP &&
+                stored->padded_filters % stored->filter_group == 0,
+            "%u filters cannot be in groups of %u", stored->padded_filters, stored->filter_group);
     REQUIRE(stored->slice_channels && stored->slice_channels % CHANNEL_GROUP == 0 &&
                 stored->padded_channels % CHANNEL_GROUP == 0,
             "%u channels cannot be in slices of %u", stored->padded_channels, stored->slice_channels);
     struct pack pack = resolve(call);
-    REQUIRE(pack.batches && pack.kernels && pack.channels, "it packs nothing");
-    REQUIRE(pack.batches <= stored->padded_batches && pack.kernels <= stored->padded_kernels &&
+    REQUIRE(pack.batches && pack.filters && pack.channels, "it packs nothing");
+    REQUIRE(pack.batches <= stored->padded_batches && pack.filters <= stored->padded_filters &&
                 pack.channels <= stored->padded_channels,
             "its source is larger than its padded size");
-    *scratch = MAX_KERNEL_GROUP * CHANNEL_GROUP;
+    *scratch = MAX_FILTER_GROUP * CHANNEL_GROUP;
     if (stored->limit != PACK_ALL) TRY(host_need_view(call, LIMIT_VIEW, NEED_I32));
     TRY(host_need_view(call, 0, NEED_ANY));
     unsigned types = type_is_float(pack.from->type) ? NEED_FLOAT & ~NEED_F32 : 1u << ORK_I8;
     return host_need_elements(
         call, 1, types | NEED_WRITTEN | NEED_DENSE,
-        times(stored->padded_batches, (size_t)stored->padded_kernels * stored->padded_channels));
+        times(stored->padded_batches, (size_t)stored->padded_filters * stored->padded_channels));
 }
 
 static size_t batch_start(const struct pack *pack, size_t batch) {
@@ -62,29 +62,29 @@ static size_t batch_start(const struct pack *pack, size_t batch) {
     return start;
 }
 
-/* One group of kernels of one batch, through all its slices. */
+/* One group of filters of one batch, through all its slices. */
 static void pack_group(const void *context, size_t item, slot *scratch) {
     const struct pack *pack = context;
     const struct host_pack *stored = pack->stored;
-    size_t group = stored->kernel_group, groups = stored->padded_kernels / group,
+    size_t group = stored->filter_group, groups = stored->padded_filters / group,
            slots = group * CHANNEL_GROUP;
-    size_t batch = item / groups, kernel = item % groups * group;
-    size_t kernels =
-        batch < pack->batches && kernel < pack->kernels ? smaller(group, pack->kernels - kernel) : 0;
-    size_t source = batch_start(pack, batch) + kernel * pack->kernel_stride;
+    size_t batch = item / groups, filter = item % groups * group;
+    size_t filters =
+        batch < pack->batches && filter < pack->filters ? smaller(group, pack->filters - filter) : 0;
+    size_t source = batch_start(pack, batch) + filter * pack->filter_stride;
     for (size_t channel = 0; channel < stored->padded_channels; channel += CHANNEL_GROUP) {
         size_t in_slice = channel % stored->slice_channels, slice = channel - in_slice;
         size_t slice_channels = smaller(stored->slice_channels, stored->padded_channels - slice);
-        size_t start = (batch * stored->padded_channels + slice) * stored->padded_kernels +
-                       kernel * slice_channels + in_slice * group;
-        if (!kernels || channel >= pack->channels) {
+        size_t start = (batch * stored->padded_channels + slice) * stored->padded_filters +
+                       filter * slice_channels + in_slice * group;
+        if (!filters || channel >= pack->channels) {
             memset(pack->to->base + bytes_of(pack->to->type, start), 0, bytes_of(pack->to->type, slots));
             continue;
         }
-        struct block tile = {scratch, kernels, smaller(CHANNEL_GROUP, pack->channels - channel),
+        struct block tile = {scratch, filters, smaller(CHANNEL_GROUP, pack->channels - channel),
                              CHANNEL_GROUP};
         if (tile.rows * tile.columns < slots) memset(scratch, 0, slots * sizeof *scratch);
-        struct grid grid = {source + channel * pack->channel_stride, pack->kernel_stride,
+        struct grid grid = {source + channel * pack->channel_stride, pack->filter_stride,
                             pack->channel_stride};
         host_view_move_grid(pack->from, grid, tile, TO_SLOTS);
         host_view_move_flat(pack->to, start, slots, scratch, FROM_SLOTS);
@@ -94,12 +94,12 @@ static void pack_group(const void *context, size_t item, slot *scratch) {
 ork_status host_pack_run(const struct resolved_call *call, struct host_pool *pool) {
     struct pack pack = resolve(call);
     const struct host_pack *stored = pack.stored;
-    size_t span = reach(pack.kernels, pack.kernel_stride) + reach(pack.channels, pack.channel_stride);
+    size_t span = reach(pack.filters, pack.filter_stride) + reach(pack.channels, pack.channel_stride);
     for (size_t axis = 0; axis < stored->batch_rank; axis++)
         span += reach(pack.batch_shape[axis], pack.batch_stride[axis]);
     TRY(host_need_range(call, 0, 0, span));
     if (stored->limit != PACK_ALL) {
-        size_t *limited = stored->limit == PACK_LIMIT_KERNELS ? &pack.kernels : &pack.channels;
+        size_t *limited = stored->limit == PACK_LIMIT_FILTERS ? &pack.filters : &pack.channels;
         int64_t end =
             host_view_integer(&call->views[LIMIT_VIEW], 0) + (int64_t)size_of(call, stored->limit_rows);
         *limited = clamp_count(end, *limited);
@@ -110,7 +110,7 @@ ork_status host_pack_run(const struct resolved_call *call, struct host_pool *poo
     pack.from = &from;
     pack.to = &to;
     host_begin_writing(call);
-    size_t groups = (size_t)stored->padded_batches * (stored->padded_kernels / stored->kernel_group);
+    size_t groups = (size_t)stored->padded_batches * (stored->padded_filters / stored->filter_group);
     host_pool_run(pool, pack_group, &pack, groups, 2 * to.elements);
     return ORK_OK;
 }

@@ -190,13 +190,13 @@ static struct builder *other(enum host_routine kernel) {
     if (kernel == ROUTINE_COPY) b->copy = (struct host_copy){.rank = 1, .shape = {side}, .to.stride = {one}};
     if (kernel == ROUTINE_REDUCE) b->reduce = (struct host_reduce){side, one, side, .mean = 0};
     if (kernel == ROUTINE_PACK)
-        b->pack = (struct host_pack){.kernels = side,
+        b->pack = (struct host_pack){.filters = side,
                                      .channels = side,
                                      .padded_batches = 1,
-                                     .padded_kernels = 32,
+                                     .padded_filters = 32,
                                      .padded_channels = 32,
                                      .slice_channels = 32,
-                                     .kernel_group = 16};
+                                     .filter_group = 16};
     if (kernel == ROUTINE_ATTENTION)
         b->attention =
             (struct host_attention){one, side, side, 8, 4, 4, .position_view = NO_VIEW, .mask_view = NO_VIEW};
@@ -219,12 +219,12 @@ static void damaged_moves_are_refused(void **state) {
     REFUSED(other(ROUTINE_PACK), b->pack.batch_rank = 7, "rank is 7");
     REFUSED(other(ROUTINE_PACK), b->pack.batch_rank = 1, "packs nothing");
     REFUSED(other(ROUTINE_PACK), b->pack.limit = 3, "unknown limit");
-    REFUSED(other(ROUTINE_PACK), b->pack.limit = PACK_LIMIT_KERNELS, "view 2 is named");
-    REFUSED(other(ROUTINE_PACK), b->pack.kernel_group = 0, "groups of 0");
-    REFUSED(other(ROUTINE_PACK), b->pack.kernel_group = 24, "groups of 24");
+    REFUSED(other(ROUTINE_PACK), b->pack.limit = PACK_LIMIT_FILTERS, "view 2 is named");
+    REFUSED(other(ROUTINE_PACK), b->pack.filter_group = 0, "groups of 0");
+    REFUSED(other(ROUTINE_PACK), b->pack.filter_group = 24, "groups of 24");
     REFUSED(other(ROUTINE_PACK), b->pack.slice_channels = 0, "slices of 0");
     REFUSED(other(ROUTINE_PACK), b->pack.slice_channels = 48, "slices of 48");
-    REFUSED(other(ROUTINE_PACK), b->pack.kernels = fixed(33), "larger than its padded size");
+    REFUSED(other(ROUTINE_PACK), b->pack.filters = fixed(33), "larger than its padded size");
     REFUSED(other(ROUTINE_PACK), b->pack.padded_batches = 2, "must have 2048");
     REFUSED(other(ROUTINE_PACK), b->views[1].type = ORK_I8, "wrong type");
     REFUSED(builder_new(ROUTINE_CHECK), b->check.subject = 2, "unknown subject");

@@ -122,27 +122,27 @@ static void reduce_sums_any_axis(void **state) {
     }
 }
 
-enum { KERNELS = 45, CHANNELS = 70, PADDED_BATCHES = 7, PADDED_KERNELS = 96, PADDED_CHANNELS = 160 };
+enum { FILTERS = 45, CHANNELS = 70, PADDED_BATCHES = 7, PADDED_FILTERS = 96, PADDED_CHANNELS = 160 };
 
 /* Two matrices, each used by three batches. */
 static struct builder *build_pack(ork_type from, ork_type to, bool transposed) {
     struct builder *b = builder_new(ROUTINE_PACK);
     b->pack = (struct host_pack){.batch_rank = 2,
                                  .batch_shape = {fixed(2), fixed(3)},
-                                 .batch_stride = {fixed(KERNELS * CHANNELS), fixed(0)},
-                                 .kernels = fixed(KERNELS),
-                                 .kernel_stride = fixed(transposed ? 1 : CHANNELS),
+                                 .batch_stride = {fixed(FILTERS * CHANNELS), fixed(0)},
+                                 .filters = fixed(FILTERS),
+                                 .filter_stride = fixed(transposed ? 1 : CHANNELS),
                                  .channels = fixed(CHANNELS),
-                                 .channel_stride = fixed(transposed ? KERNELS : 1),
+                                 .channel_stride = fixed(transposed ? FILTERS : 1),
                                  .limit_rows = fixed(4),
                                  .padded_batches = PADDED_BATCHES,
-                                 .padded_kernels = PADDED_KERNELS,
+                                 .padded_filters = PADDED_FILTERS,
                                  .padded_channels = PADDED_CHANNELS,
                                  .slice_channels = 32 * (1 + random_below(6)),
-                                 .kernel_group = to == ORK_I8 ? 32 : 16};
-    add_random(b, any_split(from, 2 * KERNELS * CHANNELS, false), 100);
+                                 .filter_group = to == ORK_I8 ? 32 : 16};
+    add_random(b, any_split(from, 2 * FILTERS * CHANNELS, false), 100);
     add_view(
-        b, (struct view_spec){to, 1, 1, PADDED_BATCHES * PADDED_KERNELS * PADDED_CHANNELS, .written = true});
+        b, (struct view_spec){to, 1, 1, PADDED_BATCHES * PADDED_FILTERS * PADDED_CHANNELS, .written = true});
     return b;
 }
 
@@ -151,11 +151,11 @@ static void expect_group(const struct builder *b, size_t batch, size_t slice, si
                          const int64_t ends[2], size_t *next) {
     const struct host_pack *pack = &b->pack;
     for (size_t block = slice; block < slice + pack->slice_channels && block < PADDED_CHANNELS; block += 32)
-        for (size_t i = 0; i < pack->kernel_group * 32; i++) {
-            size_t kernel = group + i / 32, channel = block + i % 32;
-            size_t source = batch / 3 * KERNELS * CHANNELS + kernel * pack->kernel_stride.factor +
+        for (size_t i = 0; i < pack->filter_group * 32; i++) {
+            size_t filter = group + i / 32, channel = block + i % 32;
+            size_t source = batch / 3 * FILTERS * CHANNELS + filter * pack->filter_stride.factor +
                             channel * pack->channel_stride.factor;
-            bool real = batch < 6 && (int64_t)kernel < ends[0] && (int64_t)channel < ends[1];
+            bool real = batch < 6 && (int64_t)filter < ends[0] && (int64_t)channel < ends[1];
             expect_element(b, TO, (*next)++, real ? get(b, FROM, source) : 0, 0);
         }
 }
@@ -168,11 +168,11 @@ static void pack_lays_weights_out_for_the_npu(void **state) {
         int32_t position;
         int64_t ends[2];
     } cases[] = {
-        {ORK_F16, ORK_F16, PACK_ALL, 0, {KERNELS, CHANNELS}},
-        {ORK_F32, ORK_BF16, PACK_LIMIT_KERNELS, 13, {17, CHANNELS}},
-        {ORK_I8, ORK_I8, PACK_LIMIT_CHANNELS, 31, {KERNELS, 35}},
-        {ORK_I4, ORK_I8, PACK_LIMIT_CHANNELS, INT32_MAX, {KERNELS, CHANNELS}},
-        {ORK_BF16, ORK_F16, PACK_LIMIT_KERNELS, -9, {0, 0}},
+        {ORK_F16, ORK_F16, PACK_ALL, 0, {FILTERS, CHANNELS}},
+        {ORK_F32, ORK_BF16, PACK_LIMIT_FILTERS, 13, {17, CHANNELS}},
+        {ORK_I8, ORK_I8, PACK_LIMIT_CHANNELS, 31, {FILTERS, 35}},
+        {ORK_I4, ORK_I8, PACK_LIMIT_CHANNELS, INT32_MAX, {FILTERS, CHANNELS}},
+        {ORK_BF16, ORK_F16, PACK_LIMIT_FILTERS, -9, {0, 0}},
     };
     for (size_t c = 0; c < 2 * COUNT(cases); c++) {
         struct builder *b = build_pack(cases[c / 2].from, cases[c / 2].to, c % 2);
@@ -182,7 +182,7 @@ static void pack_lays_weights_out_for_the_npu(void **state) {
         size_t next = 0;
         for (size_t batch = 0; batch < PADDED_BATCHES; batch++)
             for (size_t slice = 0; slice < PADDED_CHANNELS; slice += b->pack.slice_channels)
-                for (size_t group = 0; group < PADDED_KERNELS; group += b->pack.kernel_group)
+                for (size_t group = 0; group < PADDED_FILTERS; group += b->pack.filter_group)
                     expect_group(b, batch, slice, group, cases[c / 2].ends, &next);
         assert_int_equal(next, element_count(b, TO));
         b->pack.batch_stride[1] = fixed(1);
