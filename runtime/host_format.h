@@ -102,7 +102,8 @@ struct host_view {
     X(TANH, 23, "tanh", 1, ROW_TRANSCENDENTAL)           \
     X(EXP, 24, "exp", 1, ROW_TRANSCENDENTAL)             \
     X(SQRT, 25, "sqrt", 1, 0)                            \
-    X(RSQRT, 26, "rsqrt", 1, 0)
+    X(RSQRT, 26, "rsqrt", 1, 0)                          \
+    X(ABS, 32, "abs", 1, 0)
 
 enum row_op_traits {
     ROW_STORES = 1,         /* It sets no register. */

@@ -53,6 +53,7 @@ enum op_attributes {
     X(MIN,       "min",       ("a", "b"), a < b || isnan(a) ? a : b, range_of_either,      0) \
     X(MAX,       "max",       ("a", "b"), a > b || isnan(a) ? a : b, range_of_either,      0) \
     X(NEGATE,    "negate",    ("x"),      -a,                        range_of_operand,     TRAIT_OPERATOR) \
+    X(ABS,       "abs",       ("x"),      fabs(a),                   range_of_operand,     0) \
     X(RELU,      "relu",      ("x"),      a < 0 ? 0 : a,             range_of_relu,        0) \
     X(SILU,      "silu",      ("x"),      a * sigmoid(a),            range_of_smooth_relu, TRAIT_CURVE) \
     X(GELU,      "gelu",      ("x"),      gelu(a),                   range_of_smooth_relu, TRAIT_CURVE) \

@@ -15,6 +15,7 @@ INLINE f32x4 evaluate(enum arithmetic op, f32x4 a, f32x4 b) {
     case ARITHMETIC_MIN: return minimum(a, b);
     case ARITHMETIC_MAX: return maximum(a, b);
     case ARITHMETIC_NEGATE: return -a;
+    case ARITHMETIC_ABS: return magnitude(a);
     case ARITHMETIC_RELU: return maximum(a, splat(0));
     case ARITHMETIC_SILU: return times_sigmoid(a, a);
     case ARITHMETIC_GELU: return vector_gelu(a);

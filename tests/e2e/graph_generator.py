@@ -143,7 +143,7 @@ class Generator:
     def simple(self, x):
         limit = math.ceil(1.5 * max(np.abs(x.real(run, 0)).max() for run in range(len(x.arrays)))) + 1
         text, function = self.pick([("relu({})", lambda a: np.maximum(a, 0))] * 2 +
-                                   [("-{}", np.negative), (f"bound({{}}, {limit})", np.positive)])
+                                   [("-{}", np.negative), ("abs({})", np.abs), (f"bound({{}}, {limit})", np.positive)])
         return self.floats(x, text.format(x.name), x.shape, [], lambda noise, dims, a: function(a))
 
     def with_number(self, x):

@@ -33,6 +33,7 @@ static double exact(enum row_op op, double a, double b) {
     case ROW_MIN: return isnan(a) || isnan(b) ? NAN : fmin(a, b);
     case ROW_MAX: return isnan(a) || isnan(b) ? NAN : fmax(a, b);
     case ROW_NEGATE: return -a;
+    case ROW_ABS: return fabs(a);
     case ROW_RELU: return a < 0 ? 0 : a;
     case ROW_SILU: return gated(a, 1 / (1 + exp(-a)));
     case ROW_GELU: return gated(a, erfc(-a / sqrt(2)) / 2);
@@ -74,7 +75,11 @@ static void binary_operations_round_once(void **state) {
 static void activations_are_accurate_for_every_input(void **state) {
     (void)state;
     enum { SAMPLES = 40000 };
-    for (int op = ROW_NEGATE; op <= ROW_RSQRT; op++) {
+#define LISTED(id, ...) ROW_##id,
+    static const enum row_op ops[] = {ROW_ARITHMETIC_OPS(LISTED)};
+    for (size_t index = 0; index < COUNT(ops); index++) {
+        enum row_op op = ops[index];
+        if (row_op_infos[op].registers != 1) continue;
         struct builder *b = build_op(op, ORK_F32, ORK_F32, 1, SAMPLES);
         for (size_t i = 0; i < SAMPLES; i++)
             set(b, X, i,

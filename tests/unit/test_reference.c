@@ -68,6 +68,7 @@ static void elementwise_operations_broadcast(void **state) {
     GIVES("silu(first)", 0.7310586, -0.2384058, 2.8577224);
     GIVES("gelu(first)", 0.8413447, -0.0455003, 2.9959503);
     GIVES("gelu_tanh(first)", 0.8411920, -0.0454023, 2.9963626);
+    GIVES("abs(first)", 1, 2, 3);
     GIVES("tanh(first)", 0.7615942, -0.9640276, 0.9950548);
     GIVES("exp(first)", 2.7182818, 0.1353353, 20.085537);
     GIVES("sqrt(factors) + rsqrt(factors)", 2, 2.5);
