@@ -29,7 +29,7 @@ REGISTRIES = {"backend/chips.c", "lab/trace/chips.c", "lab/vnpu/chips.c", "npu/c
 UNREACHABLE = [
     (r"(npu|runtime)/", r"base/(pool|diag)\.h", "the runtime has no pool and no diagnostics"),
     (r"backend/", r"npu/\w+/sim/", "the simulator must share no layout code with the back end that it checks"),
-    (r"tools/orkc[./]", r"(ir|passes|backend|compiler|frontend/(lang|models))/",
+    (r"tools/orkc[./]|compiler/command/", r"(ir|passes|backend|frontend|compiler(?!/command/))/",
      "orkc is a client of <ork/compiler.h>"),
 ]
 

@@ -3,15 +3,34 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# Makes lib/libNAME.a, which like the shared library shows only ork_*: all of WHOLE, and any further objects, are
-# linked into one object, and every other symbol is made local.
-function(ork_seal name whole)
+# Adds to the list RESULT the file of each of the project's static libraries that TARGET links, however indirectly.
+function(ork_find_archives target result)
+  set(parts ${${result}})
+  get_target_property(links ${target} LINK_LIBRARIES)
+  foreach(link IN LISTS links)
+    if(NOT link MATCHES "^ork_")
+      continue()
+    endif()
+    get_target_property(type ${link} TYPE)
+    if(type STREQUAL STATIC_LIBRARY)
+      list(APPEND parts $<TARGET_FILE:${link}>)
+    endif()
+    ork_find_archives(${link} parts)
+  endforeach()
+  list(REMOVE_DUPLICATES parts)
+  set(${result} ${parts} PARENT_SCOPE)
+endfunction()
+
+# Makes lib/libNAME.a, which like the shared library shows only the symbols that match EXPORTS. All of WHOLE, any
+# further objects, and what those need of any further archives, are linked into one object, and every other symbol is
+# made local.
+function(ork_seal name exports whole)
   set(object ${PROJECT_BINARY_DIR}/${name}.o)
   set(archive ${CMAKE_ARCHIVE_OUTPUT_DIRECTORY}/lib${name}.a)
   add_custom_command(OUTPUT ${archive}
     COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ${object}
-      -Wl,--whole-archive $<TARGET_FILE:${whole}> -Wl,--no-whole-archive ${ARGN}
-    COMMAND ${CMAKE_OBJCOPY} --strip-debug --wildcard --keep-global-symbol=ork_* ${object}
+      -Wl,--whole-archive $<TARGET_FILE:${whole}> -Wl,--no-whole-archive -Wl,--start-group ${ARGN} -Wl,--end-group
+    COMMAND ${CMAKE_OBJCOPY} --strip-debug --wildcard --keep-global-symbol=${exports} ${object}
     COMMAND ${CMAKE_COMMAND} -E rm -f ${archive}
     COMMAND ${CMAKE_AR} rcs ${archive} ${object}
     DEPENDS ${whole} ${ARGN}
@@ -27,8 +46,8 @@ function(ork_install_pkg_config name description requires private_libraries)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-ork_seal(ork ork_static)
-ork_seal(ork-sim ork_sim_static $<TARGET_OBJECTS:ork_registers> $<TARGET_OBJECTS:ork_handoff>)
+ork_seal(ork ork_* ork_static)
+ork_seal(ork-sim ork_* ork_sim_static $<TARGET_OBJECTS:ork_registers> $<TARGET_OBJECTS:ork_handoff>)
 ork_install_pkg_config(ork "Runs compiled models on the Rockchip RK3588 NPU" "" "-ldrm -lm -pthread")
 ork_install_pkg_config(ork-sim "A simulated RK3588 NPU for libork" "ork = ${PROJECT_VERSION}" "-lm -pthread")
 
@@ -37,6 +56,12 @@ install(TARGETS ork_shared ork_sim_shared EXPORT ork INCLUDES DESTINATION ${CMAK
 install(DIRECTORY runtime/include/ork TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 if(NOT ORK_RUNTIME_ONLY)
+  ork_find_archives(ork_compiler_static compiler_archives)
+  ork_seal(ork-compiler ork_compiler_* ork_compiler_static ${compiler_archives})
+  ork_install_pkg_config(ork-compiler "Compiles tensor graphs for the Rockchip RK3588 NPU" ""
+    "-ljansson -lyaml -lz -lm -pthread")
+  install(TARGETS ork_compiler_shared EXPORT ork INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(DIRECTORY compiler/include/ork TYPE INCLUDE)
   install(TARGETS ork_vnpu LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
   install(TARGETS orkc EXPORT ork)
   install(TARGETS ork-run ork-trace ork-selftest)

@@ -1,3 +1,4 @@
-# find_package(ork) gives ork::ork, ork::sim, ork::orkc (unless only the runtime is installed) and ork_add_blob().
+# find_package(ork) gives ork::ork, ork::sim and ork_add_blob(); and ork::compiler and ork::orkc, unless only the
+# runtime is installed.
 include(${CMAKE_CURRENT_LIST_DIR}/ork-targets.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/AddBlob.cmake)

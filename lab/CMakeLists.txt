@@ -2,11 +2,18 @@ add_library(ork_traces STATIC trace/chips.c trace/contents.c trace/migrate.c tra
   trace/rk3588/chip.c trace/rk3588/listing.c trace/rk3588/relocate.c trace/rk3588/simulate.c)
 target_link_libraries(ork_traces PUBLIC ork_machine PkgConfig::YAML)
 
-add_library(ork_replay STATIC trace/listing.c trace/on_device.c trace/verdicts.c)
-target_link_libraries(ork_replay PUBLIC ork_tool_support ork_traces)
+add_library(ork_device_choice STATIC device_choice.c)
+target_link_libraries(ork_device_choice PUBLIC ork_process ork_sim_static)
+
+add_library(ork_run_command STATIC run/npy_writer.c run/report.c run/run.c)
+target_link_libraries(ork_run_command PUBLIC ork_device_choice ork_tensors)
+
+add_library(ork_replay STATIC trace/commands.c trace/listing.c trace/on_device.c trace/verdicts.c)
+target_link_libraries(ork_replay PUBLIC ork_device_choice ork_traces)
 
 add_library(ork_selftest STATIC
-  selftest/build.c selftest/cases.c selftest/measure.c selftest/measure_host.c selftest/run.c selftest/tuning.c)
+  selftest/build.c selftest/cases.c selftest/command.c
+  selftest/measure.c selftest/measure_host.c selftest/run.c selftest/tuning.c)
 target_link_libraries(ork_selftest PUBLIC ork_replay ork_compiler)
 
 add_subdirectory(vnpu)

@@ -1,10 +1,8 @@
-add_subdirectory(support)
-
-add_executable(orkc orkc.c orkc/arguments.c orkc/driver.c orkc/progress.c)
-target_link_libraries(orkc PRIVATE ork_compiler)
+add_executable(orkc orkc.c)
+target_link_libraries(orkc PRIVATE ork_compile_command ork_compiler_static)
 
 add_executable(ork-run ork_run.c)
-target_link_libraries(ork-run PRIVATE ork_tool_support)
+target_link_libraries(ork-run PRIVATE ork_run_command)
 
 add_executable(ork-trace ork_trace.c)
 target_link_libraries(ork-trace PRIVATE ork_replay)

@@ -1,19 +1,248 @@
 /* orkc: compiles a tensor graph into a blob for the NPU. */
-#include "tools/orkc/driver.h"
-#include "tools/support/output_file.h"
-#include "tools/support/process.h"
+#include "base/named_file.h"
+#include "base/output_file.h"
+#include "base/process.h"
+#include "base/spelling.h"
+#include "compiler/command/command.h"
 
+#include <getopt.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+enum { KEEP_GOING = -1 };
+
+static const char usage[] =
+    "usage: orkc SOURCE [OPTION]...     SOURCE is a .ork file, a .gguf file or a Hugging Face folder\n"
+    "       orkc --dump[=STEP] BLOB\n"
+    "Compiles a tensor graph into a blob for the RK3588 NPU.\n"
+    "\n"
+    "  -o OUT                     write the blob here; with nothing else to do, to SOURCE's name with .bin\n"
+    "  -D NAME=VALUE              override a const, a type or a dim's bound\n"
+    "  --weights PATH             read weights from here, not from the source's `weights` path\n"
+    "  --target rk3588|FILE.yaml  the chip's description\n"
+    "  --cores 1|2|3              use at most this many NPU cores\n"
+    "  --mode auto|stream|batch   force the products' mode\n"
+    "  --forms all|recorded       recorded allows only task forms that are known from boards\n"
+    "  -O0                        no fusion and no search: one plain tiling\n"
+    "  --dump[=STEP]              list every step, or one, down to each register's fields\n"
+    "  --dump-after PASS          print the graph or the schedules after a pass, or after all\n"
+    "  --report[=json]            each layer's place, tile, bytes and modelled time\n"
+    "  --plot FILE.svg            draw the modelled timeline and the arenas\n"
+    "  --position N               model the report and the plot at this cache position; default 0\n"
+    "  --verify                   run the blob on the simulator and compare it with the reference\n"
+    "  --input NAME=FILE.npy      an input for --verify; others get seeded values\n"
+    "  --emit-source              print the .ork text of an imported model\n"
+    "  --depfile FILE             write OUT's dependencies, as Make reads them\n"
+    "  --help, --version\n"
+    "\n"
+    "Exit status: 0 done, 1 bad input or a failed check, 2 bad usage.\n";
+
+enum {
+    OPERAND = 1,
+    WEIGHTS = 256,
+    TARGET,
+    CORES,
+    MODE,
+    FORMS,
+    DUMP,
+    DUMP_AFTER,
+    REPORT,
+    PLOT,
+    POSITION,
+    VERIFY,
+    INPUT,
+    EMIT_SOURCE,
+    DEPFILE,
+    VERSION
+};
+
+static const struct option long_options[] = {{"weights", required_argument, NULL, WEIGHTS},
+                                             {"target", required_argument, NULL, TARGET},
+                                             {"cores", required_argument, NULL, CORES},
+                                             {"mode", required_argument, NULL, MODE},
+                                             {"forms", required_argument, NULL, FORMS},
+                                             {"dump", optional_argument, NULL, DUMP},
+                                             {"dump-after", required_argument, NULL, DUMP_AFTER},
+                                             {"report", optional_argument, NULL, REPORT},
+                                             {"plot", required_argument, NULL, PLOT},
+                                             {"position", required_argument, NULL, POSITION},
+                                             {"verify", no_argument, NULL, VERIFY},
+                                             {"input", required_argument, NULL, INPUT},
+                                             {"emit-source", no_argument, NULL, EMIT_SOURCE},
+                                             {"depfile", required_argument, NULL, DEPFILE},
+                                             {"help", no_argument, NULL, 'h'},
+                                             {"version", no_argument, NULL, VERSION},
+                                             {0}};
+
+struct orkc_options {
+    struct pool pool;
+    struct diag diag;
+    struct compile_request request;
+    VEC(const char *) defines;
+};
+
+#define BAD_USAGE(parsed, ...)                                                                         \
+    (diag_error(&(parsed)->diag, NO_SPAN, __VA_ARGS__), diag_hint(&(parsed)->diag, "see orkc --help"), \
+     EXIT_USAGE)
+
+/* `index` gets the place of `value` among the words of `choices`, which are separated by '|'. */
+static int take_choice(struct orkc_options *parsed, const char *option, const char *value,
+                       const char *choices, int *index) {
+    const char *word = choices;
+    for (int place = 0;; place++) {
+        size_t length = strcspn(word, "|");
+        if (strlen(value) == length && strncmp(value, word, length) == 0) {
+            *index = place;
+            return KEEP_GOING;
+        }
+        if (!word[length]) return BAD_USAGE(parsed, "%s takes %s, not '%s'", option, choices, value);
+        word += length + 1;
+    }
+}
+
+static int take_number(struct orkc_options *parsed, const char *option, const char *value, int64_t *number) {
+    char *end;
+    *number = strtoll(value, &end, 10);
+    if (*value >= '0' && *value <= '9' && !*end && *number <= INT32_MAX) return KEEP_GOING;
+    return BAD_USAGE(parsed, "%s takes a whole number from 0 to %d, not '%s'", option, INT32_MAX, value);
+}
+
+static int take_pass(struct orkc_options *parsed, const char *value) {
+    const char *names = "all";
+    for (size_t i = 0; ork_compiler_pass_name(i); i++)
+        names = pool_printf(&parsed->pool, "%s|%s", names, ork_compiler_pass_name(i));
+    int index;
+    parsed->request.options.dump_after = value;
+    return take_choice(parsed, "--dump-after", value, names, &index);
+}
+
+static void set_flag(ork_compiler_options *options, uint64_t flag, bool is_set) {
+    options->flags = is_set ? options->flags | flag : options->flags & ~flag;
+}
+
+static int take_setting(struct orkc_options *parsed, int option, const char *value) {
+    static const ork_mode modes[] = {ORK_MODE_AUTO, ORK_MODE_STREAM, ORK_MODE_BATCH};
+    ork_compiler_options *options = &parsed->request.options;
+    int index = 0;
+    int status;
+    switch (option) {
+    case 'O':
+        status = take_choice(parsed, "-O", value, "0|1|2|3", &index);
+        set_flag(options, ORK_COMPILE_PLAIN, index == 0);
+        return status;
+    case CORES:
+        status = take_choice(parsed, "--cores", value, "1|2|3", &index);
+        options->cores = index + 1;
+        return status;
+    case MODE:
+        status = take_choice(parsed, "--mode", value, "auto|stream|batch", &index);
+        options->mode = modes[index];
+        return status;
+    case FORMS:
+        status = take_choice(parsed, "--forms", value, "all|recorded", &index);
+        set_flag(options, ORK_COMPILE_RECORDED_FORMS, index == 1);
+        return status;
+    case REPORT:
+        status = take_choice(parsed, "--report", value ? value : "text", "text|json", &index);
+        parsed->request.report = index == 1 ? REPORT_JSON : REPORT_TEXT;
+        return status;
+    case POSITION: return take_number(parsed, "--position", value, &options->position);
+    default: return take_pass(parsed, value);
+    }
+}
+
+static int take_path(struct orkc_options *parsed, const char *option, const char *value, const char **path) {
+    *path = value;
+    return *value ? KEEP_GOING : BAD_USAGE(parsed, "%s takes a path, not an empty one", option);
+}
+
+static int take_option(struct orkc_options *parsed, int option, const char *value) {
+    struct compile_request *request = &parsed->request;
+    struct named_file named;
+    int64_t step = 0;
+    switch (option) {
+    case OPERAND:
+        if (request->source)
+            return BAD_USAGE(parsed, "give one source, not both '%s' and '%s'", request->source, value);
+        return take_path(parsed, "SOURCE", value, &request->source);
+    case 'o': return take_path(parsed, "-o", value, &request->output);
+    case WEIGHTS: return take_path(parsed, "--weights", value, &request->options.weights);
+    case TARGET: return take_path(parsed, "--target", value, &request->options.target);
+    case PLOT: return take_path(parsed, "--plot", value, &request->plot);
+    case DEPFILE: return take_path(parsed, "--depfile", value, &request->depfile);
+    case 'D':
+        if (*value == '=' || !strchr(value, '='))
+            return BAD_USAGE(parsed, "-D takes NAME=VALUE, not '%s'", value);
+        VEC_PUSH(&parsed->pool, &parsed->defines, value);
+        request->options.defines = parsed->defines.items;
+        request->options.define_count = parsed->defines.count;
+        return KEEP_GOING;
+    case INPUT:
+        if (!named_file_parse(&parsed->pool, value, &named))
+            return BAD_USAGE(parsed, "--input takes NAME=FILE.npy, not '%s'", value);
+        VEC_PUSH(&parsed->pool, &request->inputs, value);
+        return KEEP_GOING;
+    case DUMP:
+        request->lists = true;
+        if (value && take_number(parsed, "--dump", value, &step) != KEEP_GOING) return EXIT_USAGE;
+        request->listed_step = value ? (size_t)step : ORK_ALL_STEPS;
+        return KEEP_GOING;
+    case VERIFY: request->verifies = true; return KEEP_GOING;
+    case EMIT_SOURCE: request->emits_source = true; return KEEP_GOING;
+    case 'h': fputs(usage, stdout); return EXIT_SUCCESS;
+    case VERSION: puts("orkc " ORK_VERSION); return EXIT_SUCCESS;
+    default: return take_setting(parsed, option, value);
+    }
+}
+
+static int reject_option(struct orkc_options *parsed, const char *word) {
+    const char *names[COUNT_OF(long_options) - 1];
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        names[i] = pool_printf(&parsed->pool, "--%s", long_options[i].name);
+    const char *name = pool_printf(&parsed->pool, "%.*s", (int)strcspn(word, "="), word);
+    const char *nearest = nearest_name(name, names, COUNT_OF(names));
+    if (!nearest) return BAD_USAGE(parsed, "unknown option '%s'", word);
+    if (strcmp(nearest, name) == 0) return BAD_USAGE(parsed, "%s takes no value", name);
+    return BAD_USAGE(parsed, "unknown option '%s'; did you mean '%s'?", name, nearest);
+}
+
+static int check_combination(struct orkc_options *parsed) {
+    const struct compile_request *request = &parsed->request;
+    if (!request->source) return BAD_USAGE(parsed, "no source was given");
+    if (request->inputs.count && !request->verifies) return BAD_USAGE(parsed, "--input is for --verify");
+    if (request->depfile && !request->output) return BAD_USAGE(parsed, "--depfile needs -o");
+    if (request->report == REPORT_JSON &&
+        (request->lists || request->options.dump_after || request->emits_source))
+        return BAD_USAGE(parsed, "--report=json cannot share standard output with a dump or a source");
+    return KEEP_GOING;
+}
+
+/* KEEP_GOING, or the exit status. */
+static int parse_arguments(struct orkc_options *parsed, int argc, char **argv) {
+    int status = KEEP_GOING;
+    while (status == KEEP_GOING) {
+        const char *word = argv[optind];
+        int option = getopt_long(argc, argv, "-:ho:D:O:", long_options, NULL);
+        if (option < 0) break;
+        if (option == ':') return BAD_USAGE(parsed, "%s needs a value", word);
+        if (option == '?') return reject_option(parsed, word);
+        if (option != OPERAND && option != DUMP && !parsed->request.compiling_option)
+            parsed->request.compiling_option = word;
+        status = take_option(parsed, option, optarg);
+    }
+    for (int i = optind; status == KEEP_GOING && i < argc; i++)
+        status = take_option(parsed, OPERAND, argv[i]);
+    return status == KEEP_GOING ? check_combination(parsed) : status;
+}
+
 static int run_command(int argc, char **argv) {
-    struct pool pool = {0};
-    struct diag diag = {.stream = stderr, .colour = isatty(STDERR_FILENO)};
-    struct arguments arguments;
-    int status = parse_arguments(&pool, argc, argv, &arguments, &diag);
-    if (status == KEEP_GOING) status = run_orkc(&pool, &arguments, &diag);
-    if (status == EXIT_SUCCESS && !output_finish_stdout(&diag)) status = EXIT_FAILURE;
-    pool_free(&pool);
+    struct orkc_options parsed = {.diag = {.stream = stderr, .colour = isatty(STDERR_FILENO)},
+                                  .request.options.size = sizeof(ork_compiler_options)};
+    int status = parse_arguments(&parsed, argc, argv);
+    if (status == KEEP_GOING) status = run_compile_command(&parsed.request, &parsed.diag);
+    if (status == EXIT_SUCCESS && !output_finish_stdout(&parsed.diag)) status = EXIT_FAILURE;
+    pool_free(&parsed.pool);
     return status;
 }
 

@@ -19,31 +19,6 @@ static const struct node **list_inputs(const struct graph *graph) {
     return inputs;
 }
 
-/* By node id: the least of the limits that `limit_of` gives where the value is used, be that after it has
- * been moved. 0 stands for none. */
-static int64_t *trace_limits(const struct graph *graph, const int64_t dims[MAX_DIMS], struct pool *pool,
-                             int64_t (*limit_of)(const struct node *user, int operand, const int64_t *dims)) {
-    int64_t *limits = POOL_ARRAY(pool, int64_t, graph->nodes.count);
-    for (size_t id = graph->nodes.count; id-- > 0;) {
-        const struct node *node = graph->nodes.items[id];
-        bool passes_on = (op_infos[node->op].traits & TRAIT_MOVES) || node->op == OP_CAST ||
-                         (node->op == OP_STORE && node->type == ORK_I32);
-        for (int i = 0; i < MAX_OPERANDS; i++) {
-            if (!node->operands[i]) continue;
-            int64_t limit = limit_of(node, i, dims), *known = &limits[node->operands[i]->id];
-            if (!limit && passes_on) limit = limits[id];
-            if (limit && (!*known || limit < *known)) *known = limit;
-        }
-    }
-    return limits;
-}
-
-/* A table whose rows vary has at least its factor of them. */
-static int64_t id_limit(const struct node *user, int operand, const int64_t *dims) {
-    (void)dims;
-    return user->op == OP_EMBED && operand == 1 ? user->operands[0]->shape.axes[0].factor : 0;
-}
-
 /* One more than the last position that the operation can take. */
 static int64_t position_limit(const struct node *user, int operand, const int64_t *dims) {
     const struct node *stored = user->op == OP_STORE ? user->operands[1] : NULL;
@@ -53,12 +28,23 @@ static int64_t position_limit(const struct node *user, int operand, const int64_
     return takes_any ? INT32_MAX : 0;
 }
 
-int32_t *find_table_rows(const struct graph *graph) {
-    const int64_t *limits = trace_limits(graph, NULL, graph->pool, id_limit);
-    int32_t *rows = POOL_ARRAY(graph->pool, int32_t, graph->nodes.count), *next = rows;
-    VEC_EACH (node, &graph->nodes)
-        if (node->op == OP_INPUT) *next++ = node->type == ORK_I32 ? (int32_t)limits[node->id] : 0;
-    return rows;
+/* By node id: the least limit on the value as a position, be that after it has been moved. 0 stands for none.
+ */
+static int64_t *position_limits(const struct graph *graph, const int64_t dims[MAX_DIMS], struct pool *pool) {
+    int64_t *limits = POOL_ARRAY(pool, int64_t, graph->nodes.count);
+    for (size_t id = graph->nodes.count; id-- > 0;) {
+        const struct node *node = graph->nodes.items[id];
+        bool passes_on = (op_infos[node->op].traits & TRAIT_MOVES) || node->op == OP_CAST ||
+                         (node->op == OP_STORE && node->type == ORK_I32);
+        for (int i = 0; i < MAX_OPERANDS; i++) {
+            if (!node->operands[i]) continue;
+            int64_t limit = position_limit(node, i, dims);
+            int64_t *known = &limits[node->operands[i]->id];
+            if (!limit && passes_on) limit = limits[id];
+            if (limit && (!*known || limit < *known)) *known = limit;
+        }
+    }
+    return limits;
 }
 
 /* Each axis with a dim is cut short or repeated. It also starts `shift` further on, so that a result that an
@@ -101,8 +87,9 @@ static int64_t first_position(const struct planner *planner, const struct run *r
 
 /* Positions lie `advance` beyond those of the run before, or as near to that as the states allow. */
 static void add_run(struct planner *planner, const int64_t dims[MAX_DIMS], int64_t advance) {
-    struct pool *pool = planner->graph->pool, scratch = {0};
-    const int64_t *limits = trace_limits(planner->graph, dims, &scratch, position_limit);
+    struct pool *pool = planner->graph->pool;
+    struct pool scratch = {0};
+    const int64_t *limits = position_limits(planner->graph, dims, &scratch);
     const struct run *last = &planner->runs.items[planner->runs.count - 1];
     struct run run = {.inputs = POOL_ARRAY(pool, void *, planner->program->inputs.count)};
     memcpy(run.dims, dims, sizeof run.dims);
@@ -181,7 +168,7 @@ static bool has_state(const struct graph *graph) {
 run_list plan_runs(const struct graph *graph, const struct program *program, struct run first) {
     struct planner planner = {
         graph, program, list_inputs(graph), POOL_ARRAY(graph->pool, bool, program->inputs.count), {0}};
-    const int64_t *limits = trace_limits(graph, first.dims, graph->pool, position_limit);
+    const int64_t *limits = position_limits(graph, first.dims, graph->pool);
     for (size_t i = 0; planner.inputs[i]; i++) {
         const struct node *input = planner.inputs[i];
         planner.is_position[i] =

@@ -15,9 +15,6 @@ struct run {
 
 typedef VEC(struct run) run_list;
 
-/* By input index: the rows of the smallest table that it holds ids of, or 0. */
-int32_t *find_table_rows(const struct graph *graph);
-
 /* The later runs take their inputs from the first's, so that those suit the model as well as the user's do.
  */
 run_list plan_runs(const struct graph *graph, const struct program *program, struct run first);

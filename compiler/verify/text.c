@@ -39,7 +39,8 @@ static void print_output(FILE *stream, const json_t *entry) {
 }
 
 void print_errors(FILE *stream, const json_t *errors) {
-    const json_t *layers = json_object_get(errors, "layers"), *outputs = json_object_get(errors, "outputs");
+    const json_t *layers = json_object_get(errors, "layers");
+    const json_t *outputs = json_object_get(errors, "outputs");
     if (!outputs) return;
     size_t runs = json_array_size(json_object_get(errors, "runs"));
     fprintf(stream, "The blob on the simulator, against the fp32 reference, in %zu run%s:\n", runs,

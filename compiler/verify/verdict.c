@@ -1,6 +1,5 @@
 #include "compiler/verify/verdict.h"
 
-#include "backend/inspect/report.h"
 #include "compiler/verify/probes.h"
 #include "passes/schedule/tables.h"
 
@@ -148,32 +147,36 @@ static void warn_of_loss(const struct judge *judge, const struct output *output,
                                        : "a wider type for that weight loses less");
 }
 
-json_t *describe_comparison(const char *name, const struct output *output,
+json_t *describe_comparison(json_t *list, const char *name, const struct output *output,
                             const struct comparison *comparison) {
-    return json_pack("{s:o, s:i, s:s, s:f, s:f, s:f, s:I}", "name", json_text(name), "line",
-                     (int)output->span.line, "type", type_name(output->value->type), "max_error",
-                     comparison->largest_error, "relative_l2_error", relative_error(comparison), "max_value",
-                     comparison->largest_value, "non_finite_mismatches", (json_int_t)comparison->mismatches);
+    json_t *entry = json_push_object(list);
+    json_put_text(entry, "name", name);
+    json_put_integer(entry, "line", output->span.line);
+    json_put_text(entry, "type", type_name(output->value->type));
+    json_put_real(entry, "max_error", comparison->largest_error);
+    json_put_real(entry, "relative_l2_error", relative_error(comparison));
+    json_put_real(entry, "max_value", comparison->largest_value);
+    json_put_integer(entry, "non_finite_mismatches", comparison->mismatches);
+    return entry;
 }
 
-static json_t *describe_output(const struct judge *judge, const struct output *output,
-                               const struct output_findings *found, bool passed) {
+static void describe_output(const struct judge *judge, json_t *list, const struct output *output,
+                            const struct output_findings *found, bool passed) {
     const struct lineage *lineage = &judge->lineages[output->value->id];
     struct tally tally = {found->by_run, judge->findings->runs.count};
     size_t run;
-    json_t *entry = describe_comparison(output->name, output, &found->against_float);
-    json_object_update_new(entry, json_pack("{s:b, s:I, s:f, s:f, s:f}", "passed", passed, "compared",
-                                            (json_int_t)tally_total(tally).compared, "arithmetic_error",
-                                            tally_worst(tally, &run), "arithmetic_limit",
-                                            limit_for(output->value, lineage), "quantisation_loss",
-                                            relative_error(&found->loss)));
+    json_t *entry = describe_comparison(list, output->name, output, &found->against_float);
+    json_put_boolean(entry, "passed", passed);
+    json_put_integer(entry, "compared", tally_total(tally).compared);
+    json_put_real(entry, "arithmetic_error", tally_worst(tally, &run));
+    json_put_real(entry, "arithmetic_limit", limit_for(output->value, lineage));
+    json_put_real(entry, "quantisation_loss", relative_error(&found->loss));
     const struct node *layer = lineage->worst_layer;
-    if (layer)
-        json_object_set_new(entry, "worst_layer",
-                            json_pack("{s:o, s:i, s:f}", "name",
-                                      json_text(layer_label(judge->graph->pool, layer)), "line",
-                                      (int)layer->span.line, "loss", judge->findings->losses[layer->id]));
-    return entry;
+    if (!layer) return;
+    json_t *worst = json_put_object(entry, "worst_layer");
+    json_put_text(worst, "name", layer_label(judge->graph->pool, layer));
+    json_put_integer(worst, "line", layer->span.line);
+    json_put_real(worst, "loss", judge->findings->losses[layer->id]);
 }
 
 static void warn_of_overflows(const struct judge *judge) {
@@ -218,7 +221,7 @@ bool judge_outputs(const struct graph *graph, const struct program *program, con
             warn_of_loss(&judge, output, relative_error(&found->loss));
         else
             blame_overflow(&judge, is_right ? lineage->product_overflow : lineage->first_overflow);
-        json_array_append_new(list, describe_output(&judge, output, found, passed));
+        describe_output(&judge, list, output, found, passed);
         all_passed &= passed;
     }
     if (all_passed) warn_of_overflows(&judge);

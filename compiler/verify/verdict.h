@@ -3,10 +3,9 @@
 #ifndef ORK_COMPILER_VERIFY_VERDICT_H
 #define ORK_COMPILER_VERIFY_VERDICT_H
 
+#include "base/json.h"
 #include "compiler/verify/compare.h"
 #include "compiler/verify/runs.h"
-
-#include <jansson.h>
 
 struct output_findings {
     struct comparison against_float; /* The blob against the float reference, in the first run. */
@@ -26,8 +25,8 @@ struct findings {
 bool judge_outputs(const struct graph *graph, const struct program *program, const struct findings *findings,
                    json_t *list, struct diag *diag);
 
-/* The figures that outputs and layers have in common. */
-json_t *describe_comparison(const char *name, const struct output *output,
+/* Appends an entry with the figures that outputs and layers have in common. */
+json_t *describe_comparison(json_t *list, const char *name, const struct output *output,
                             const struct comparison *comparison);
 
 #endif

@@ -2,14 +2,14 @@
 #include "compiler/verify/verify.h"
 
 #include "compiler/compile.h"
+#include "compiler/runtime_status.h"
+#include "compiler/tensors/elements.h"
 #include "compiler/verify/probes.h"
 #include "compiler/verify/verdict.h"
 #include "runtime/load.h"
-#include "tools/support/output_file.h"
 
 #include <math.h>
 #include <ork/sim.h>
-#include <unistd.h>
 
 /* The same program with probes. */
 struct probed_blob {
@@ -27,7 +27,8 @@ struct verifier {
     const float *(*fixed_scales)[2];
     struct reference_value *states; /* By node id: what the reference has left in each. */
     struct findings findings;
-    json_t *run_list, *layer_list;
+    json_t *run_list;
+    json_t *layer_list;
 };
 
 /* What lasts for one run. */
@@ -38,27 +39,45 @@ struct trial {
 };
 
 static bool succeeded(const struct verifier *verifier, ork_status status) {
-    return status == ORK_OK || DIAG_FAIL(verifier->diag, NO_SPAN, "%s", ork_error_message());
+    return runtime_succeeded(verifier->diag, status);
 }
 
-static bool load(const struct verifier *verifier, int fd, ork_model **model) {
-    struct blob_source source = {.fd = fd, .size = lseek(fd, 0, SEEK_END)};
-    return succeeded(verifier, model_load(verifier->device, &source, load_options_from_environment(), model));
+static void free_model(void *model) {
+    ork_model_free(model);
 }
 
-static bool load_probed(const struct verifier *verifier, const bool *wanted, struct probed_blob *probed) {
+static void close_device(void *device) {
+    ork_device_close(device);
+}
+
+static bool open_simulator(struct verifier *verifier, struct pool *owner) {
+    if (!succeeded(verifier, ork_sim_open(&verifier->device))) return false;
+    pool_defer(owner, close_device, verifier->device);
+    return true;
+}
+
+/* ORK_STEP and ORK_RECORD are for the caller's own runs, so they are not read here. */
+static bool load(const struct verifier *verifier, int fd, struct pool *owner, ork_model **model) {
+    struct blob_source source = blob_in_file(fd);
+    if (!succeeded(verifier, model_load(verifier->device, &source, (struct load_options){0}, model)))
+        return false;
+    pool_defer(owner, free_model, *model);
+    return true;
+}
+
+static bool load_probed(const struct verifier *verifier, const bool *wanted, struct pool *owner,
+                        struct probed_blob *probed) {
     *probed = (struct probed_blob){.graph = with_probes(verifier->graph, wanted)};
     if (probed->graph.outputs.count == verifier->graph->outputs.count) return true;
     struct compile_options options = *verifier->what->options;
     options.dump_after = NULL;
-    struct output_file file = {0};
+    struct pool scratch = {0};
+    struct blob_sink sink = {0};
     struct program program;
-    bool loaded = output_open(&file, NULL, verifier->diag) &&
-                  compile_graph(&probed->graph, &options,
-                                &(struct blob_sink){.fd = fileno(file.stream), .name = "a temporary file"},
-                                &program, verifier->diag) &&
-                  load(verifier, fileno(file.stream), &probed->model);
-    output_discard(&file);
+    bool loaded = open_nameless_sink(&scratch, verifier->what->on_disk, &sink, verifier->diag) &&
+                  compile_graph(&probed->graph, &options, &sink, &program, verifier->diag) &&
+                  load(verifier, sink.fd, owner, &probed->model);
+    pool_free(&scratch);
     return loaded;
 }
 
@@ -205,24 +224,24 @@ static bool compare_layers(struct verifier *verifier, struct trial *trial,
                            const struct reference_value *floats) {
     struct probed_blob layers;
     struct reference_value *in_blob = NULL;
-    bool ran = load_probed(verifier, find_layers(verifier->graph, verifier->what->program), &layers) &&
-               succeeded(verifier, run_probed(verifier, &layers, trial, &in_blob));
+    bool ran =
+        load_probed(verifier, find_layers(verifier->graph, verifier->what->program), &trial->pool, &layers) &&
+        succeeded(verifier, run_probed(verifier, &layers, trial, &in_blob));
     for (size_t i = verifier->graph->outputs.count; ran && i < layers.graph.outputs.count; i++) {
         const struct output *probe = &layers.graph.outputs.items[i];
         struct comparison comparison = compare(&in_blob[probe->value->id], &floats[probe->value->id]);
         const char *label = layer_label(verifier->graph->pool, probe->value);
-        json_array_append_new(verifier->layer_list, describe_comparison(label, probe, &comparison));
+        describe_comparison(verifier->layer_list, label, probe, &comparison);
     }
-    ork_model_free(layers.model);
     return ran;
 }
 
 static void list_run(struct verifier *verifier, const struct run *run) {
-    json_t *dims = json_object(), *entry = json_pack("{s:o}", "dims", dims);
+    json_t *entry = json_push_object(verifier->run_list);
+    json_t *dims = json_put_object(entry, "dims");
     for (int dim = 0; dim < verifier->graph->dim_count; dim++)
-        json_object_set_new(dims, verifier->graph->dims[dim].name, json_integer(run->dims[dim]));
-    if (run->position >= 0) json_object_set_new(entry, "position", json_integer(run->position));
-    json_array_append_new(verifier->run_list, entry);
+        json_put_integer(dims, verifier->graph->dims[dim].name, run->dims[dim]);
+    if (run->position >= 0) json_put_integer(entry, "position", run->position);
 }
 
 static bool quantises(const struct graph *graph) {
@@ -251,6 +270,7 @@ static bool make_run(struct verifier *verifier, struct trial *trial) {
     struct reference_value *in_blob;
     ork_status status = run_probed(verifier, &verifier->roundings, trial, &in_blob);
     if (status == ORK_OK) status = run_blob(verifier, verifier->model, trial->run);
+    if (status == ORK_ERROR_NO_MEMORY) pool_out_of_memory();
 
     struct reference_quantising quantising = {verifier->fixed_scales, in_blob,
                                               is_first ? verifier->findings.losses : NULL};
@@ -271,10 +291,11 @@ static bool make_run(struct verifier *verifier, struct trial *trial) {
 
 static bool plan(struct verifier *verifier) {
     const struct graph *graph = verifier->graph;
-    struct input_request request = {verifier->what->inputs, verifier->what->input_count,
-                                    find_table_rows(graph)};
+    const struct verification *what = verifier->what;
     struct run first = {.dims = {1, 1, 1, 1}};
-    if (!inputs_set(verifier->model, &request, graph->pool, verifier->diag, &first.inputs)) return false;
+    if (!inputs_set(verifier->model, what->inputs, what->input_count, graph->pool, verifier->diag,
+                    &first.inputs))
+        return false;
     for (int dim = 0; dim < graph->dim_count; dim++) {
         ork_dim_info info = {.size = sizeof info};
         if (!succeeded(verifier, ork_dim_at(verifier->model, dim, &info))) return false;
@@ -308,26 +329,23 @@ static bool make_runs(struct verifier *verifier) {
 }
 
 bool verify_blob(const struct verification *verification, int blob_fd, json_t *errors, struct diag *diag) {
+    const struct graph *graph = verification->graph;
+    struct pool owner = {0}; /* Of the device, its models and the two lists. */
     struct verifier verifier = {.what = verification,
-                                .graph = verification->graph,
+                                .graph = graph,
                                 .diag = diag,
-                                .run_list = json_array(),
-                                .layer_list = json_array()};
-    bool passed = succeeded(&verifier, ork_sim_open(&verifier.device)) &&
-                  load(&verifier, blob_fd, &verifier.model) && plan(&verifier) &&
-                  load_probed(&verifier, find_roundings(verifier.graph), &verifier.roundings) &&
+                                .run_list = json_new_list(&owner),
+                                .layer_list = json_new_list(&owner)};
+    bool passed = open_simulator(&verifier, &owner) && load(&verifier, blob_fd, &owner, &verifier.model) &&
+                  plan(&verifier) &&
+                  load_probed(&verifier, find_roundings(graph), &owner, &verifier.roundings) &&
                   make_runs(&verifier);
     if (passed) {
-        json_t *outputs = json_array();
-        passed = judge_outputs(verifier.graph, verification->program, &verifier.findings, outputs, diag);
-        json_object_set(errors, "runs", verifier.run_list);
-        json_object_set_new(errors, "outputs", outputs);
-        if (verification->each_layer) json_object_set(errors, "layers", verifier.layer_list);
+        json_put(errors, "runs", json_incref(verifier.run_list));
+        json_t *outputs = json_put_list(errors, "outputs");
+        passed = judge_outputs(graph, verification->program, &verifier.findings, outputs, diag);
+        if (verification->each_layer) json_put(errors, "layers", json_incref(verifier.layer_list));
     }
-    json_decref(verifier.run_list);
-    json_decref(verifier.layer_list);
-    ork_model_free(verifier.roundings.model);
-    ork_model_free(verifier.model);
-    ork_device_close(verifier.device);
+    pool_free(&owner);
     return passed;
 }

@@ -2,10 +2,9 @@
 #ifndef ORK_COMPILER_VERIFY_VERIFY_H
 #define ORK_COMPILER_VERIFY_VERIFY_H
 
+#include "base/json.h"
+#include "compiler/tensors/inputs.h"
 #include "passes/passes.h"
-#include "tools/support/tensor_io.h"
-
-#include <jansson.h>
 
 struct verification {
     const struct graph *graph;
@@ -14,6 +13,7 @@ struct verification {
     const struct named_file *inputs;
     size_t input_count;
     bool each_layer;
+    bool on_disk; /* Where the blobs with probes go; they are as large as the blob itself. */
 };
 
 /* `errors` gets the arrays "runs", "outputs" and, if asked for, "layers". False if it could not run, or a

@@ -1,6 +1,7 @@
 /* The lexer. It tracks brackets, inside which a line goes on, and strings, which may hold expressions. */
 %option reentrant bison-bridge bison-locations extra-type="struct source_parser *"
 %option 8bit never-interactive nodefault noinput nounput noyywrap warn
+%option noyyalloc noyyrealloc noyyfree
 %x STRING
 
 %{
@@ -180,13 +181,44 @@ int yylex(YYSTYPE *value, struct span *span, void *scanner) {
     return kind;
 }
 
+/* flex and bison would exit, or leak, if memory ran out. So theirs comes from a pool that lasts for one parse.
+ * The pointer is the thread's, since bison passes no context to its allocator. */
+static _Thread_local struct pool *parse_memory;
+
+void *parser_allocate(size_t size) {
+    return pool_array(parse_memory, size, 1);
+}
+
+void *yyalloc(yy_size_t size, yyscan_t scanner) {
+    (void)scanner;
+    return parser_allocate(size);
+}
+
+/* Only for a scanner that reads a file, or has several buffers. */
+void *yyrealloc(void *old, yy_size_t size, yyscan_t scanner) {
+    (void)old, (void)size, (void)scanner;
+    pool_out_of_memory();
+}
+
+void yyfree(void *bytes, yyscan_t scanner) {
+    (void)bytes, (void)scanner;
+}
+
+/* A diagnostic's callback may start a parse of its own. */
+static void resume_outer_parse(void *outer) {
+    parse_memory = outer;
+}
+
 static bool parse(struct source_parser *parser) {
     const struct source *source = parser->span.source;
+    struct pool memory = {0};
+    pool_defer(&memory, resume_outer_parse, parse_memory);
+    parse_memory = &memory;
     yyscan_t scanner;
-    if (yylex_init_extra(parser, &scanner)) return DIAG_FAIL(parser->diag, NO_SPAN, "out of memory");
+    yylex_init_extra(parser, &scanner);
     yy_scan_bytes(source->text + parser->span.offset, (int)(source->size - parser->span.offset), scanner);
     bool parsed = yyparse(scanner, parser) == 0;
-    yylex_destroy(scanner);
+    pool_free(&memory);
     return parsed;
 }
 

@@ -39,6 +39,7 @@ struct source_parser {
 
 %code provides {
 int yylex(YYSTYPE *value, struct span *span, void *scanner);
+void *parser_allocate(size_t size);
 bool token_ends_statement(int kind);
 /* The keyword that `word` may be a misspelling of, or NULL. */
 const char *nearest_keyword(const char *word);
@@ -46,6 +47,9 @@ const char *nearest_keyword(const char *word);
 
 %code {
 #include <string.h>
+
+#define YYMALLOC parser_allocate
+#define YYFREE(bytes) ((void)(bytes))
 
 #define YYLLOC_DEFAULT(result, parts, count) \
     ((result) = (count) ? span_join(YYRHSLOC(parts, 1), YYRHSLOC(parts, count)) : YYRHSLOC(parts, 0))

@@ -1,5 +1,6 @@
 #include "frontend/lang/text.h"
 
+#include "base/system.h"
 #include "frontend/lang/frontend.h"
 #include "frontend/lang/syntax.h"
 
@@ -11,8 +12,10 @@ enum { READ_BYTES = 16 << 10, NOT_A_CHARACTER = -1 };
 static const char STRAIGHT_QUOTES[] = "write a string between straight double quotes (\")";
 
 bool source_read(struct pool *pool, const char *path, struct source *source, struct diag *diag) {
-    FILE *file = fopen(path, "rb");
-    if (!file) return DIAG_FAIL(diag, NO_SPAN, "cannot open '%s': %s", path, strerror(errno));
+    FILE *file = fopen(path, "rbe");
+    if (!file) return DIAG_FAIL(diag, NO_SPAN, "cannot open '%s': %s", path, system_error(errno));
+    struct pool scratch = {0};
+    pool_own_stream(&scratch, file);
     /* In pieces, as it may be a pipe; and only far enough to know that it is too long. */
     VEC(char) text = {0};
     size_t got;
@@ -22,8 +25,8 @@ bool source_read(struct pool *pool, const char *path, struct source *source, str
         text.count += got;
     } while (got == READ_BYTES && text.count <= MAX_SOURCE_BYTES);
     int error = ferror(file) ? errno : 0;
-    fclose(file);
-    if (error) return DIAG_FAIL(diag, NO_SPAN, "cannot read '%s': %s", path, strerror(error));
+    pool_free(&scratch);
+    if (error) return DIAG_FAIL(diag, NO_SPAN, "cannot read '%s': %s", path, system_error(error));
     *source = (struct source){pool_printf(pool, "%s", path), text.items, text.count};
     return true;
 }

@@ -5,4 +5,4 @@ add_library(ork_import STATIC
   model.c
   write_source.c
 )
-target_link_libraries(ork_import PUBLIC ork_frontend PRIVATE PkgConfig::JANSSON)
+target_link_libraries(ork_import PUBLIC ork_frontend)

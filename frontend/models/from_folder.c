@@ -1,8 +1,8 @@
 /* A model from a Hugging Face folder. A setting that config.json leaves out has the default that
  * transformers gives it. */
+#include "base/json.h"
 #include "frontend/models/model.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
@@ -81,7 +81,8 @@ static bool read_architecture(struct import *import, const json_t *config) {
 static bool read_settings(struct import *import, const json_t *config) {
     enum { QWEN3_HEAD = 128 };
     struct model *model = &import->model;
-    bool *biased = model->biased, qwen2 = is(import, "qwen2");
+    bool *biased = model->biased;
+    bool qwen2 = is(import, "qwen2");
     biased[PART_Q] = biased[PART_K] = biased[PART_V] = qwen2 || flag(config, "attention_bias");
     biased[PART_OUT] = !qwen2 && flag(config, "attention_bias");
     biased[PART_GATE] = biased[PART_UP] = biased[PART_DOWN] = is(import, "llama") && flag(config, "mlp_bias");
@@ -148,7 +149,11 @@ static bool read_llama3_factors(struct import *import, const json_t *config, con
     for (int64_t pair = 0; pair < model->head / 2; pair++) {
         double turns =
             context * pow(model->rope.base, -2.0 * (double)pair / (double)model->head) / (2 * M_PI);
-        double kept = turns >= high ? 1 : turns <= low ? 0 : (turns - low) / (high - low);
+        double kept = 0;
+        if (turns >= high)
+            kept = 1;
+        else if (turns > low)
+            kept = (turns - low) / (high - low);
         factors[pair] = 1 / (kept + (1 - kept) / factor);
     }
     model->rope.factors = factors;
@@ -206,15 +211,18 @@ static json_t *load(struct import *import, const char *path) {
     if (!source_read(import->pool, path, &file, import->diag)) return NULL;
     VEC_PUSH(import->pool, &import->files->paths, path);
     size_t mark = file.size >= 3 && memcmp(file.text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    json_error_t error;
-    json_t *root = json_loadb(file.text + mark, file.size - mark, JSON_DECODE_INT_AS_REAL, &error);
+    struct json_fault fault;
+    json_t *root =
+        json_read(import->pool, file.text + mark, file.size - mark, JSON_DECODE_INT_AS_REAL, &fault);
     if (!root)
-        import_fail(import, "line %d is not valid JSON: %s", error.line, printable(import->pool, error.text));
+        import_fail(import, "line %d is not valid JSON: %s", fault.line,
+                    printable(import->pool, fault.problem));
     return root;
 }
 
 bool describe_folder(struct import *import) {
-    const char *folder = import->path, *separator = folder[strlen(folder) - 1] == '/' ? "" : "/";
+    const char *folder = import->path;
+    const char *separator = folder[strlen(folder) - 1] == '/' ? "" : "/";
     const char *path = pool_printf(import->pool, "%s%sconfig.json", folder, separator);
     if (access(path, F_OK) != 0)
         return import_fail(import, "this folder has no config.json, so it is no Hugging Face model");
@@ -224,14 +232,12 @@ bool describe_folder(struct import *import) {
                 open_weights(import, folder, flag(config, "tie_word_embeddings"));
     import->model.bos = NO_TOKEN;
     read_tokens(import, config);
-    json_decref(config);
 
     /* Chat models list the end of a turn only here. */
     const char *extra = pool_printf(import->pool, "%s%sgeneration_config.json", folder, separator);
     if (!good || access(extra, F_OK) != 0) return good;
     config = load(import, extra);
     read_tokens(import, config);
-    json_decref(config);
     import->path = path;
     return config != NULL;
 }

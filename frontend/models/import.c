@@ -1,13 +1,16 @@
 #include "frontend/models/import.h"
 
+#include "base/system.h"
 #include "frontend/models/model.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* The source's name goes into the blob, which must not depend on where the model lies. */
 static const char source_name[] = "<imported>";
@@ -20,11 +23,12 @@ static bool is_folder(const char *path) {
 static bool starts_as_gguf(const char *path) {
     struct stat status;
     /* Looking into a pipe would take the bytes out of it. */
-    FILE *stream = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
-    if (!stream) return false;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) return false;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return false;
     char magic[4];
-    bool found = fread(magic, sizeof magic, 1, stream) == 1 && memcmp(magic, "GGUF", sizeof magic) == 0;
-    fclose(stream);
+    bool found = read(fd, magic, sizeof magic) == sizeof magic && memcmp(magic, "GGUF", sizeof magic) == 0;
+    close(fd);
     return found;
 }
 
@@ -62,7 +66,7 @@ static const char *absolute_path(const struct import *import, const char *path) 
     char folder[PATH_MAX];
     if (realpath(pool_printf(import->pool, "%.*s.", (int)(name - path), path), folder))
         return pool_printf(import->pool, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder, name);
-    diag_error(import->diag, NO_SPAN, "cannot resolve '%s': %s", path, strerror(errno));
+    diag_error(import->diag, NO_SPAN, "cannot resolve '%s': %s", path, system_error(errno));
     return NULL;
 }
 

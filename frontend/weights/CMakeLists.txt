@@ -1,4 +1,3 @@
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 find_package(ZLIB REQUIRED)
 
 add_library(ork_weights STATIC
@@ -14,6 +13,6 @@ add_library(ork_weights STATIC
   weights.c
   zero_tail.c
 )
-target_link_libraries(ork_weights PUBLIC ork_ir PRIVATE PkgConfig::JANSSON ZLIB::ZLIB)
+target_link_libraries(ork_weights PUBLIC ork_ir PRIVATE ZLIB::ZLIB)
 # Every weight of a model passes through these loops, and they are vectorised only with both flags.
 set_source_files_properties(blocks.c scalars.c stored.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

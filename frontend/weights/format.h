@@ -37,9 +37,8 @@ struct weight_file {
     const char *path;
     struct bytes bytes;
     VEC(struct bytes) mappings; /* To unmap on closing. */
-    struct mapped_file *mapped; /* If `bytes` are a regular file's. */
-    struct stat when_opened;
-    size_t zeros_from; /* Where the zeros that end the file start; 0 until that is needed. */
+    struct stat when_opened;    /* Zeros, unless `bytes` are a regular file's. */
+    size_t zeros_from;          /* Where the zeros that end the file start; 0 until that is needed. */
     bool warned_of_zeros;
     VEC(struct entry) entries;
     /* Fills in an entry's tensor, where that is put off until it is asked for. */

@@ -1,9 +1,9 @@
 /* The memory behind a weight file. */
+#include "base/system.h"
 #include "frontend/weights/format.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -11,36 +11,11 @@
 
 #define MAX_PIPE_BYTES ((size_t)1 << 31)
 
-/* A signal handler may walk this list on any thread, so no entry is freed. A closed file has no size. */
-static struct mapped_file {
-    struct mapped_file *next;
-    uintptr_t start;
-    _Atomic size_t size;
-    char path[];
-} * _Atomic mapped_files;
-
-static void remember_mapping(struct weight_file *file) {
-    size_t path_bytes = strlen(file->path) + 1;
-    struct mapped_file *mapped = malloc(sizeof *mapped + path_bytes);
-    if (!mapped) return;
-    mapped->next = mapped_files;
-    mapped->start = (uintptr_t)file->bytes.data;
-    mapped->size = file->bytes.size;
-    memcpy(mapped->path, file->path, path_bytes);
-    mapped_files = file->mapped = mapped;
-}
-
-const char *weight_file_mapped_at(const void *address) {
-    for (const struct mapped_file *mapped = mapped_files; mapped; mapped = mapped->next)
-        if ((uintptr_t)address - mapped->start < mapped->size) return mapped->path;
-    return NULL;
-}
-
 /* A file that was deleted, or replaced by a rename, is still whole behind its mapping. */
 static bool has_changed(const struct weight_file *file) {
     const struct stat *then = &file->when_opened;
     struct stat now;
-    if (!file->mapped || stat(file->path, &now) != 0 || now.st_dev != then->st_dev ||
+    if (!S_ISREG(then->st_mode) || stat(file->path, &now) != 0 || now.st_dev != then->st_dev ||
         now.st_ino != then->st_ino)
         return false;
     return now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
@@ -57,12 +32,18 @@ bool weight_files_are_unchanged(const struct weight_files *files, struct diag *d
 }
 
 static uint8_t *map(const struct reader *reader, size_t size, int protection, int flags, int fd) {
+    struct weight_file *file = reader->file;
+    /* First, so that no unwinding comes between making the mapping and noting it. */
+    VEC_RESERVE(reader->pool, &file->mappings, file->mappings.count + 1);
     void *data = mmap(NULL, size, protection, MAP_PRIVATE | flags, fd, 0);
     if (data == MAP_FAILED) {
-        reader_error(reader, "needs %zu bytes of memory that cannot be mapped: %s", size, strerror(errno));
+        int error = errno;
+        reader_error(reader, "needs %zu bytes of memory that cannot be mapped: %s", size,
+                     strerrordesc_np(error));
+        if (error == ENOMEM) pool_out_of_memory();
         return NULL;
     }
-    VEC_PUSH(reader->pool, &reader->file->mappings, (struct bytes){data, size});
+    VEC_PUSH(reader->pool, &file->mappings, (struct bytes){data, size});
     return data;
 }
 
@@ -71,7 +52,6 @@ uint8_t *map_memory(const struct reader *reader, size_t size) {
 }
 
 void unmap_all(struct weight_file *file) {
-    if (file->mapped) file->mapped->size = 0;
     VEC_EACH (mapping, &file->mappings) munmap((void *)mapping.data, mapping.size);
     file->mappings.count = 0;
 }
@@ -82,7 +62,7 @@ static bool read_pipe(const struct reader *reader, int fd) {
     fcntl(fd, F_SETFL, 0);
     for (size_t size = 0; size < MAX_PIPE_BYTES;) {
         ssize_t got = read(fd, data + size, MAX_PIPE_BYTES - size);
-        if (got < 0) return READ_FAIL(reader, "cannot be read: %s", strerror(errno));
+        if (got < 0) return READ_FAIL(reader, "cannot be read: %s", system_error(errno));
         if (got == 0) {
             reader->file->bytes = (struct bytes){data, size};
             return true;
@@ -94,14 +74,13 @@ static bool read_pipe(const struct reader *reader, int fd) {
 
 static bool map_descriptor(const struct reader *reader, int fd) {
     struct stat status;
-    if (fstat(fd, &status) != 0) return READ_FAIL(reader, "cannot be read: %s", strerror(errno));
+    if (fstat(fd, &status) != 0) return READ_FAIL(reader, "cannot be read: %s", system_error(errno));
     if (S_ISFIFO(status.st_mode)) return read_pipe(reader, fd);
     if (!S_ISREG(status.st_mode)) return READ_FAIL(reader, "is not a regular file");
     if (status.st_size == 0) return true;
     reader->file->bytes = (struct bytes){map(reader, status.st_size, PROT_READ, 0, fd), status.st_size};
     if (!reader->file->bytes.data) return false;
     reader->file->when_opened = status;
-    remember_mapping(reader->file);
     return true;
 }
 
@@ -110,8 +89,10 @@ bool map_file(const struct reader *reader) {
     int fd = open(reader->file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return DIAG_FAIL(reader->diag, reader->span, "cannot open '%s': %s", reader->file->path,
-                         strerror(errno));
+                         system_error(errno));
+    struct pool scratch = {0};
+    pool_own_descriptor(&scratch, fd);
     bool mapped = map_descriptor(reader, fd);
-    close(fd);
+    pool_free(&scratch);
     return mapped;
 }

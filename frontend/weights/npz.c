@@ -114,6 +114,7 @@ static bool inflate_exactly(struct bytes packed, uint8_t *plain, size_t size) {
         status = inflate(&stream, Z_NO_FLUSH);
     }
     inflateEnd(&stream);
+    if (status == Z_MEM_ERROR) pool_out_of_memory();
     return status == Z_STREAM_END && stream.next_out == plain + size;
 }
 

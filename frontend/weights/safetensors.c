@@ -1,8 +1,7 @@
 /* Safetensors: the header's length in 8 bytes, a JSON header, and the values. An index maps names to shards.
  */
+#include "base/json.h"
 #include "frontend/weights/format.h"
-
-#include <jansson.h>
 
 enum { LENGTH_BYTES = 8, MAX_SHARDS = 4096 };
 
@@ -11,13 +10,13 @@ bool looks_like_safetensors(struct bytes bytes) {
            bytes.data[LENGTH_BYTES] == '{';
 }
 
-static json_t *parse(const struct reader *reader, const uint8_t *text, size_t size) {
-    json_error_t error;
-    json_t *root = json_loadb((const char *)text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+static json_t *parse(const struct reader *reader, struct pool *pool, const uint8_t *text, size_t size) {
+    struct json_fault fault;
+    json_t *root = json_read(pool, (const char *)text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &fault);
     if (!root)
-        reader_error(reader, "is %s: its JSON is not valid at byte %d: %s",
-                     json_error_code(&error) == json_error_premature_end_of_input ? "truncated" : "damaged",
-                     error.position, printable(reader->pool, error.text));
+        reader_error(reader, "is %s: its JSON is not valid at byte %zu: %s",
+                     fault.is_truncated ? "truncated" : "damaged", fault.position,
+                     printable(reader->pool, fault.problem));
     return root;
 }
 
@@ -37,8 +36,8 @@ static bool is_list_of_sizes(const json_t *list) {
 static bool add_tensor(const struct reader *reader, const char *name, const json_t *fields,
                        uint64_t values_start) {
     const char *type = json_string_value(json_object_get(fields, "dtype"));
-    const json_t *shape = json_object_get(fields, "shape"),
-                 *offsets = json_object_get(fields, "data_offsets");
+    const json_t *shape = json_object_get(fields, "shape");
+    const json_t *offsets = json_object_get(fields, "data_offsets");
     uint64_t begin = json_integer_value(json_array_get(offsets, 0));
     uint64_t end = json_integer_value(json_array_get(offsets, 1));
     if (!type || !is_list_of_sizes(shape) || !is_list_of_sizes(offsets) || json_array_size(offsets) != 2 ||
@@ -75,22 +74,24 @@ bool read_safetensors(const struct reader *reader) {
     if (!within_header_limit(reader, length) ||
         !reader_holds(reader, bytes, LENGTH_BYTES, length, "its header"))
         return false;
-    json_t *header = parse(reader, bytes.data + LENGTH_BYTES, length);
+    struct pool scratch = {0};
+    json_t *header = parse(reader, &scratch, bytes.data + LENGTH_BYTES, length);
     bool good = header && add_tensors(reader, header, LENGTH_BYTES + length);
-    json_decref(header);
+    pool_free(&scratch);
     return good;
 }
 
 /* Only the text is judged. Symbolic links are followed, since Hugging Face's cache is made of them. */
 static bool leaves_folder(const char *shard) {
-    for (const char *dots = shard; (dots = strstr(dots, "..")); dots++)
+    for (const char *dots = strstr(shard, ".."); dots; dots = strstr(dots + 1, ".."))
         if ((dots == shard || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0')) return true;
     return shard[0] == '/';
 }
 
 static bool fetch_from_shard(const struct reader *reader, struct entry *entry) {
     struct weight_files *files = reader->file->files;
-    const char *index = reader->file->path, *slash = strrchr(index, '/');
+    const char *index = reader->file->path;
+    const char *slash = strrchr(index, '/');
     const char *path =
         pool_printf(reader->pool, "%.*s%s", slash ? (int)(slash + 1 - index) : 0, index, entry->shard);
     if (files->open.count > MAX_SHARDS)
@@ -110,7 +111,8 @@ static bool add_shards(const struct reader *reader, json_t *map) {
     const char *name;
     json_t *value;
     json_object_foreach(map, name, value) {
-        const char *text = json_string_value(value), *shard = printable(reader->pool, text ? text : "");
+        const char *text = json_string_value(value);
+        const char *shard = printable(reader->pool, text ? text : "");
         if (!text || !*text || strcmp(text, shard) != 0)
             return READ_FAIL(reader, "is damaged: tensor '%s' has no valid shard name",
                              printable(reader->pool, name));
@@ -128,9 +130,10 @@ static bool add_shards(const struct reader *reader, json_t *map) {
 bool read_safetensors_index(const struct reader *reader) {
     struct bytes bytes = reader->file->bytes;
     if (!within_header_limit(reader, bytes.size)) return false;
-    json_t *index = parse(reader, bytes.data, bytes.size);
+    struct pool scratch = {0};
+    json_t *index = parse(reader, &scratch, bytes.data, bytes.size);
     bool good = index && add_shards(reader, json_object_get(index, "weight_map"));
-    json_decref(index);
+    pool_free(&scratch);
     reader->file->fetch = fetch_from_shard;
     return good;
 }

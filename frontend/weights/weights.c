@@ -71,9 +71,14 @@ static bool list_tensors(const struct reader *reader) {
     return true;
 }
 
+static void close_file(void *file) {
+    unmap_all(file);
+}
+
 static struct reader new_reader(struct weight_files *files, const char *path, struct diag *diag,
                                 struct span span) {
     struct weight_file *file = POOL_NEW(files->pool, struct weight_file);
+    pool_defer(files->pool, close_file, file);
     file->files = files;
     file->path = pool_printf(files->pool, "%s", path);
     return (struct reader){file, files->pool, diag, span};
@@ -155,7 +160,9 @@ static void report_missing(const struct reader *reader, const char *name) {
     size_t count = weight_file_count(reader->file);
     const char **names = POOL_ARRAY(pool, const char *, count);
     for (size_t i = 0; i < count; i++) names[i] = printable(pool, weight_file_name(reader->file, i));
-    const char *wanted = printable(pool, name), *nearest = nearest_name(wanted, names, count), *list = "";
+    const char *wanted = printable(pool, name);
+    const char *nearest = nearest_name(wanted, names, count);
+    const char *list = "";
     reader_error(reader, "has no tensor '%s'", wanted);
     for (size_t i = 0; i < count && i < EXAMPLES; i++)
         list = pool_printf(pool, "%s%s'%s'", list, i ? ", " : "", names[i]);

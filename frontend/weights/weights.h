@@ -43,10 +43,6 @@ const char *printable(struct pool *pool, const char *text);
  * a download stopped after the file was given its full size. */
 void warn_of_unfinished_download(const struct tensor_data *data, struct diag *diag, struct span span);
 
-/* Reading a mapped file that has shrunk raises SIGBUS. This gives its path, or NULL, and suits a signal
- * handler. */
-const char *weight_file_mapped_at(const void *address);
-
 /* False, with a message, if one of them has been written to since it was opened. */
 bool weight_files_are_unchanged(const struct weight_files *files, struct diag *diag);
 

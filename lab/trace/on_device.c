@@ -1,10 +1,10 @@
 /* Runs a trace through the device interface. */
 #include "lab/trace/on_device.h"
 
+#include "lab/device_choice.h"
 #include "lab/trace/chip.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
-#include "tools/support/process.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -100,9 +100,9 @@ static ork_status run_submits(struct device_replay *replay) {
     size_t first_job = 0;
     for (size_t i = 0; i < replay->submit_count; first_job += replay->submits[i++].lane_count) {
         struct device_failure failure = {0};
-        process_begin_jobs(replay->device);
+        device_begin_jobs(replay->device);
         ork_status status = replay->device->ops->run(replay->device, &replay->submits[i], &failure);
-        process_end_jobs();
+        device_end_jobs(replay->device);
         if (status != ORK_OK && failure.later_lanes)
             return ork_fail(status, "one of jobs %zu to %zu: %s", first_job + failure.lane,
                             first_job + failure.lane + failure.later_lanes, ork_error_message());

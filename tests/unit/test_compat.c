@@ -1,7 +1,8 @@
 /* Blobs that released compilers made must go on giving their results. Never make these files again. */
+#include "base/pool.h"
+#include "compiler/tensors/elements.h"
 #include "runtime/blob.h"
 #include "tests/runtime/sample_checks.h"
-#include "tools/support/tensor_io.h"
 
 #include <fcntl.h>
 #include <math.h>

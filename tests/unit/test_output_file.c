@@ -1,7 +1,7 @@
 /* Each test runs in a folder of its own, which starts with the one file "out". */
+#include "base/output_file.h"
+#include "base/process.h"
 #include "tests/unit/unit.h"
-#include "tools/support/output_file.h"
-#include "tools/support/process.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -1,6 +1,6 @@
 ork_unit_test(data ork_ir)
 ork_unit_test(formats ork_weights)
-ork_unit_test(output_file ork_tool_support)
+ork_unit_test(output_file ork_process)
 
 foreach(reader gguf npy npz safetensors)
   ork_fuzz_target(${reader} ork_weights)

@@ -1,0 +1,33 @@
+#include "compiler/advice.h"
+
+#include <inttypes.h>
+
+/* Without a causal attention, the position changes nothing. */
+bool check_position(const struct graph *graph, int64_t position, struct diag *diag) {
+    int64_t keys = 0;
+    VEC_EACH (node, &graph->nodes) {
+        if (node->op != OP_ATTENTION || !node->operands[3]) continue;
+        struct shape rows = {1, {axis_from_end(&node->operands[1]->shape, -2)}};
+        keys = max_i64(keys, shape_largest_count(graph, &rows));
+    }
+    return !keys || position < keys ||
+           DIAG_FAIL(diag, NO_SPAN, "--position is %" PRId64 ", but the last position is %" PRId64, position,
+                     keys - 1);
+}
+
+/* Once, since a model gives one type to hundreds of weights. */
+void warn_of_groups(const struct graph *graph, struct diag *diag) {
+    VEC_EACH (node, &graph->nodes) {
+        const struct node *weight = node->op == OP_LINEAR ? node->operands[1] : NULL;
+        if (!weight || weight->op != OP_WEIGHT || !weight->quantisation.group) continue;
+        int64_t group = weight->quantisation.group;
+        int64_t groups = divide_up(axis_from_end(&node->operands[0]->shape, -1).factor, group);
+        if (groups == 1) continue;
+        diag_warning(diag, weight->span,
+                     "%sg%" PRId64 " is slow on this NPU: it writes %" PRId64
+                     " sums for each result, one for each group, and the host scales them all",
+                     type_name(weight->type), group, groups);
+        diag_hint(diag, "a type with groups can be slower than f16; --report gives the modelled time");
+        return;
+    }
+}

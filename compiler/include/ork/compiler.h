@@ -1,0 +1,147 @@
+/* libork-compiler: turns source text, a model file or a built graph into a blob for libork.
+ *
+ * An ork_compiler serves one compile. Create it, give it a graph, compile that, take what you need, and free
+ * it. Each is used by one thread at a time, and any number may work at once.
+ *
+ * No call exits or prints. The locale and the floating-point environment change no result; they are as the
+ * caller left them during its callbacks and after each call. Running out of memory gives ORK_ERROR_NO_MEMORY.
+ * After that, or after a failure to read or to compile, only ork_compiler_message and ork_compiler_free work.
+ *
+ * Set `size` in every struct to its sizeof before passing it. Zero in any other member asks for the default.
+ * Texts and arrays are copied, unless a comment says otherwise. */
+#ifndef ORK_COMPILER_H
+#define ORK_COMPILER_H
+
+#include <ork/runtime.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ork_compiler ork_compiler;
+
+/* Callbacks run on the calling thread. They must return, and may use any compiler but the one that calls
+ * them. What they are given lasts only until they return. */
+
+typedef enum ork_severity {
+    ORK_SEVERITY_ERROR = 0,
+    ORK_SEVERITY_WARNING = 1,
+    ORK_SEVERITY_NOTE = 2,
+    ORK_SEVERITY_HINT = 3 /* A way out of the error or the warning before it. */
+} ork_severity;
+
+typedef struct ork_diagnostic {
+    size_t size; /* Set by the library. */
+    ork_severity severity;
+    const char *file; /* NULL if it is about no source. */
+    uint32_t line;    /* Lines and columns count from 1; 0 if unknown. */
+    uint32_t column;
+    const char *message;
+    /* Whole lines for a terminal: the place, the message, the source line with a caret, and the calls that
+     * led there. */
+    const char *text;
+} ork_diagnostic;
+
+/* Takes the next piece of a text, which has no zero byte at its end. */
+typedef void ork_writer(void *user, const char *bytes, size_t count);
+
+typedef enum ork_mode { ORK_MODE_AUTO = 0, ORK_MODE_STREAM = 1, ORK_MODE_BATCH = 2 } ork_mode;
+
+enum {
+    ORK_COMPILE_PLAIN = 1,          /* No fusion and no search, as -O0. */
+    ORK_COMPILE_RECORDED_FORMS = 2, /* Only the forms of task that are known from boards. */
+    ORK_COMPILE_COLOUR = 4          /* A diagnostic's `text` has ANSI colours. */
+};
+
+typedef struct ork_compiler_options {
+    size_t size;
+    const char *target;         /* A built-in target's name or a YAML file; by default "rk3588". */
+    const char *const *defines; /* Each "NAME=VALUE" overrides a const, a type or a dim's bound. */
+    size_t define_count;
+    const char *weights; /* Replaces the path in the source's `weights` statement. */
+    uint32_t cores;      /* The most that the blob uses; by default all of the target's. */
+    ork_mode mode;       /* Of every product. */
+    uint64_t flags;      /* ORK_COMPILE_* */
+    int64_t position;    /* The cache position at which the report and the plot model attention. */
+
+    void *user; /* For the three callbacks, any of which may be NULL. */
+    void (*diagnose)(void *user, const ork_diagnostic *diagnostic);
+    void (*progress)(void *user, double fraction); /* Of packing the weights; each packing ends with 1. */
+    ork_writer *dump;                              /* Gets the IR after the pass `dump_after`. */
+    const char *dump_after;                        /* A name from ork_compiler_pass_name, or "all". */
+} ork_compiler_options;
+
+/* `options` may be NULL. Free `*created` even after a failure: it then holds the message, or is NULL if there
+ * was no memory for it. */
+ORK_API ork_status ork_compiler_create(const ork_compiler_options *options, ork_compiler **created);
+/* NULL is allowed. Refused from inside one of the compiler's own callbacks. */
+ORK_API ork_status ork_compiler_free(ork_compiler *compiler);
+/* The first error of the last call that failed, as "FILE:LINE:COLUMN: message" if it has a place. NULL is
+ * allowed. It lasts until the next call. */
+ORK_API const char *ork_compiler_message(const ork_compiler *compiler);
+
+/* Giving it a graph. Call one of these two once, or else build a graph with the calls at the end of this
+ * file. A fault in the source or in a file gives ORK_ERROR_COMPILE. Weight files stay mapped until the
+ * compiler is freed, so the process gets SIGBUS if one shrinks meanwhile. */
+
+/* Messages and the blob call the text `name`, and its `weights` path is relative to that name's folder. */
+ORK_API ork_status ork_compiler_read_text(ork_compiler *compiler, const char *name, const char *text,
+                                          size_t bytes);
+/* A source, a GGUF file or a Hugging Face folder; or a blob, which can only be listed. */
+ORK_API ork_status ork_compiler_read_file(ork_compiler *compiler, const char *path);
+/* The paths of the files that were read: source, target, configuration and weights. NULL past the last. They
+ * last as long as the compiler. */
+ORK_API const char *ork_compiler_dependency(const ork_compiler *compiler, size_t index);
+
+/* Compiling. Call one of these three once. */
+
+/* The blob is in memory, and lasts as long as the compiler. ork_model_load takes it as it is. */
+ORK_API ork_status ork_compiler_compile(ork_compiler *compiler, const void **blob, size_t *bytes);
+/* The blob replaces the contents of a regular file, and is never whole in memory. `fd` is open with O_RDWR
+ * and without O_APPEND, and stays the caller's to close at any time. Messages call the file `name`. */
+ORK_API ork_status ork_compiler_compile_to_file(ork_compiler *compiler, int fd, const char *name);
+/* Makes every decision but packs no weights and gives no blob, which is enough for the report and the plot.
+ */
+ORK_API ork_status ork_compiler_plan(ork_compiler *compiler);
+
+typedef struct ork_verify_options {
+    size_t size;
+    const char *const *inputs; /* Each is "NAME=FILE.npy". An input that is left out gets seeded values. */
+    size_t input_count;
+    uint64_t flags; /* ORK_VERIFY_* */
+} ork_verify_options;
+
+enum { ORK_VERIFY_LAYERS = 1 /* Also compares each result of the NPU. */ };
+
+/* Runs the blob on the simulator, and the graph on a reference interpreter. ORK_ERROR_VERIFY if an output is
+ * wrong or the runs could not be made. `options` may be NULL. */
+ORK_API ork_status ork_compiler_verify(ork_compiler *compiler, const ork_verify_options *options);
+
+/* Texts. The JSON report keeps its keys; the wording of the others may change between releases. */
+
+typedef enum ork_text {
+    ORK_TEXT_SOURCE = 0,      /* The source that was read, or that a model was turned into. */
+    ORK_TEXT_REPORT = 1,      /* What was decided, and its modelled time. */
+    ORK_TEXT_REPORT_JSON = 2, /* The same, with the figures of the last ork_compiler_verify. */
+    ORK_TEXT_PLOT = 3,        /* The modelled timeline and the arenas, as SVG. */
+    ORK_TEXT_VERDICT = 4      /* The figures of the last ork_compiler_verify; empty if it made no runs. */
+} ork_text;
+
+#define ORK_ALL_STEPS SIZE_MAX
+
+ORK_API ork_status ork_compiler_write_text(ork_compiler *compiler, ork_text text, ork_writer *writer,
+                                           void *user);
+/* Lists one step of the blob, counted from 0, or ORK_ALL_STEPS, down to each register's fields. */
+ORK_API ork_status ork_compiler_write_listing(ork_compiler *compiler, size_t step, ork_writer *writer,
+                                              void *user);
+
+/* These two need no compiler. The passes, in order; NULL past the last. */
+ORK_API const char *ork_compiler_pass_name(size_t index);
+/* 1 if the path is a regular file that starts as a blob does; otherwise 0. */
+ORK_API int ork_compiler_is_blob(const char *path);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,156 @@
+/* The public calls that compile a graph and verify its blob. */
+#include "base/guard.h"
+#include "base/system.h"
+#include "compiler/advice.h"
+#include "compiler/interface/handle.h"
+#include "compiler/verify/verify.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+enum { HAS_GRAPH = HANDLE_BUILDING | HANDLE_READ };
+
+struct progress_report {
+    const ork_compiler_options *given;
+    double fraction;
+};
+
+static void call_progress(void *argument) {
+    const struct progress_report *report = argument;
+    report->given->progress(report->given->user, report->fraction);
+}
+
+static void report_progress(void *given, double fraction) {
+    guard_call_back(call_progress, &(struct progress_report){given, fraction});
+}
+
+/* Into the compiler's sink, if `packs`. */
+static ork_status compile(ork_compiler *compiler, struct pool *scratch, bool packs) {
+    ork_compiler_options *given = &compiler->given;
+    compiler->state = HANDLE_FAILED;
+    if (!check_position(&compiler->graph, given->position, &compiler->diag)) return ORK_ERROR_COMPILE;
+    struct compile_options options = compiler->options;
+    if (given->dump) {
+        options.dump_after = given->dump_after;
+        options.dump = handle_open_writer(scratch, given->dump, given->user);
+        /* By lines, so that a dump and the diagnostics arrive in the order in which they were made. */
+        setlinebuf(options.dump);
+    }
+    struct blob_sink sink = compiler->blob;
+    sink.progress = given->progress ? report_progress : NULL;
+    sink.user = given;
+    if (!compile_graph(&compiler->graph, &options, packs ? &sink : NULL, &compiler->program, &compiler->diag))
+        return ORK_ERROR_COMPILE;
+    warn_of_groups(&compiler->graph, &compiler->diag);
+    if (!weight_files_are_unchanged(&compiler->files, &compiler->diag)) return ORK_ERROR_COMPILE;
+    compiler->state = packs ? HANDLE_COMPILED : HANDLE_PLANNED;
+    return ORK_OK;
+}
+
+static ork_status plan(ork_compiler *compiler, struct pool *scratch, void *arguments) {
+    (void)arguments;
+    return compile(compiler, scratch, false);
+}
+
+ork_status ork_compiler_plan(ork_compiler *compiler) {
+    return handle_call(compiler, HAS_GRAPH, plan, NULL);
+}
+
+struct mapped_blob {
+    void *bytes;
+    size_t size;
+};
+
+static void unmap_blob(void *argument) {
+    const struct mapped_blob *mapped = argument;
+    munmap(mapped->bytes, mapped->size);
+}
+
+struct blob_results {
+    const void **blob;
+    size_t *bytes;
+};
+
+static ork_status compile_in_memory(ork_compiler *compiler, struct pool *scratch, void *arguments) {
+    const struct blob_results *results = arguments;
+    if (!results->blob || !results->bytes)
+        return HANDLE_REFUSE(compiler, "there is no place for the blob or its size");
+    compiler->state = HANDLE_FAILED;
+    if (!open_nameless_sink(&compiler->pool, false, &compiler->blob, &compiler->diag)) return ORK_ERROR_IO;
+    ork_status status = compile(compiler, scratch, true);
+    if (status != ORK_OK) return status;
+    struct mapped_blob *mapped = POOL_NEW(&compiler->pool, struct mapped_blob);
+    mapped->size = blob_in_file(compiler->blob.fd).size;
+    mapped->bytes = mmap(NULL, mapped->size, PROT_READ, MAP_PRIVATE, compiler->blob.fd, 0);
+    if (mapped->bytes == MAP_FAILED) pool_out_of_memory();
+    pool_defer(&compiler->pool, unmap_blob, mapped);
+    *results->blob = mapped->bytes;
+    *results->bytes = mapped->size;
+    return ORK_OK;
+}
+
+ork_status ork_compiler_compile(ork_compiler *compiler, const void **blob, size_t *bytes) {
+    return handle_call(compiler, HAS_GRAPH, compile_in_memory, &(struct blob_results){blob, bytes});
+}
+
+/* The blob is written out of order, and read back for its checksums. */
+static bool suits_a_blob(int fd) {
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) return false;
+    return (fcntl(fd, F_GETFL) & (O_ACCMODE | O_APPEND)) == O_RDWR;
+}
+
+static ork_status compile_to_file(ork_compiler *compiler, struct pool *scratch, void *arguments) {
+    const struct blob_sink *given = arguments;
+    if (!given->name) return HANDLE_REFUSE(compiler, "the blob's file needs a name");
+    if (!suits_a_blob(given->fd))
+        return HANDLE_REFUSE(compiler, "'%s' must be a regular file, open with O_RDWR and without O_APPEND",
+                             given->name);
+    compiler->state = HANDLE_FAILED;
+    int fd = fcntl(given->fd, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0) {
+        diag_error(&compiler->diag, NO_SPAN, "cannot write '%s': %s", given->name, system_error(errno));
+        return ORK_ERROR_IO;
+    }
+    pool_own_descriptor(&compiler->pool, fd);
+    compiler->blob = (struct blob_sink){.fd = fd, .name = pool_printf(&compiler->pool, "%s", given->name)};
+    compiler->blob_is_on_disk = true;
+    return compile(compiler, scratch, true);
+}
+
+ork_status ork_compiler_compile_to_file(ork_compiler *compiler, int fd, const char *name) {
+    return handle_call(compiler, HAS_GRAPH, compile_to_file, &(struct blob_sink){.fd = fd, .name = name});
+}
+
+static ork_status verify(ork_compiler *compiler, struct pool *scratch, void *given) {
+    ork_verify_options options;
+    if (!HANDLE_COPY_STRUCT(compiler, ork_verify_options, flags, given, &options)) return ORK_ERROR_ARGUMENT;
+    uint64_t unknown_flags = options.flags & ~(uint64_t)ORK_VERIFY_LAYERS;
+    if (unknown_flags) return HANDLE_REFUSE(compiler, "the flags %#" PRIx64 " are unknown", unknown_flags);
+    struct named_file *inputs = POOL_ARRAY(scratch, struct named_file, options.input_count);
+    for (size_t i = 0; i < options.input_count; i++)
+        if (!options.inputs || !options.inputs[i] ||
+            !named_file_parse(scratch, options.inputs[i], &inputs[i]))
+            return HANDLE_REFUSE(compiler, "input %zu is not of the form NAME=FILE.npy", i);
+    /* A copy with a pool of its own, so that verifying many times takes no more memory than once. */
+    struct graph graph = compiler->graph;
+    graph.pool = scratch;
+    struct verification verification = {.graph = &graph,
+                                        .program = &compiler->program,
+                                        .options = &compiler->options,
+                                        .inputs = inputs,
+                                        .input_count = options.input_count,
+                                        .each_layer = options.flags & ORK_VERIFY_LAYERS,
+                                        .on_disk = compiler->blob_is_on_disk};
+    compiler->verdict = json_new_object(&compiler->pool);
+    bool passed = verify_blob(&verification, compiler->blob.fd, compiler->verdict, &compiler->diag) &&
+                  weight_files_are_unchanged(&compiler->files, &compiler->diag);
+    return passed ? ORK_OK : ORK_ERROR_VERIFY;
+}
+
+ork_status ork_compiler_verify(ork_compiler *compiler, const ork_verify_options *options) {
+    return handle_call(compiler, HANDLE_COMPILED, verify, (void *)options);
+}

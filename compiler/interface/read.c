@@ -1,0 +1,96 @@
+/* The public calls that read a source, a model or a blob. */
+#include "base/system.h"
+#include "compiler/interface/handle.h"
+#include "frontend/models/import.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool is_regular_file(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+int ork_compiler_is_blob(const char *path) {
+    /* The rest of the magic number shows damage in transfer, which the blob's reader explains. */
+    enum { ENOUGH_OF_THE_MAGIC = 4 };
+    int fd = path && is_regular_file(path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0) return 0;
+    char start[ENOUGH_OF_THE_MAGIC];
+    bool is_blob =
+        read(fd, start, sizeof start) == sizeof start && memcmp(start, BLOB_MAGIC, sizeof start) == 0;
+    close(fd);
+    return is_blob;
+}
+
+static struct frontend_options frontend_options_of(const ork_compiler *compiler) {
+    const ork_compiler_options *given = &compiler->given;
+    return (struct frontend_options){given->defines, given->define_count, given->weights};
+}
+
+static ork_status build_graph(ork_compiler *compiler) {
+    struct frontend_options options = frontend_options_of(compiler);
+    if (!frontend_build(&compiler->source, &options, &compiler->files, &compiler->graph, &compiler->diag))
+        return ORK_ERROR_COMPILE;
+    compiler->state = HANDLE_READ;
+    return ORK_OK;
+}
+
+static ork_status read_text(ork_compiler *compiler, struct pool *scratch, void *arguments) {
+    (void)scratch;
+    const struct source *given = arguments;
+    if (!given->path || !given->text) return HANDLE_REFUSE(compiler, "a source needs a name and a text");
+    compiler->state = HANDLE_FAILED;
+    char *text = pool_array(&compiler->pool, given->size < SIZE_MAX ? given->size + 1 : SIZE_MAX, 1);
+    memcpy(text, given->text, given->size);
+    compiler->source = (struct source){pool_printf(&compiler->pool, "%s", given->path), text, given->size};
+    return build_graph(compiler);
+}
+
+ork_status ork_compiler_read_text(ork_compiler *compiler, const char *name, const char *text, size_t bytes) {
+    return handle_call(compiler, HANDLE_EMPTY, read_text, &(struct source){name, text, bytes});
+}
+
+static ork_status open_blob(ork_compiler *compiler, const char *path) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        diag_error(&compiler->diag, NO_SPAN, "cannot open '%s': %s", path, system_error(errno));
+        return ORK_ERROR_IO;
+    }
+    pool_own_descriptor(&compiler->pool, fd);
+    compiler->blob = (struct blob_sink){.fd = fd, .name = path};
+    compiler->state = HANDLE_HOLDS_BLOB;
+    return ORK_OK;
+}
+
+static ork_status read_file(ork_compiler *compiler, struct pool *scratch, void *given_path) {
+    (void)scratch;
+    if (!given_path) return HANDLE_REFUSE(compiler, "the path is NULL");
+    compiler->state = HANDLE_FAILED;
+    const char *path = pool_printf(&compiler->pool, "%s", (const char *)given_path);
+    if (is_regular_file(path)) compiler->source_file = path;
+    if (ork_compiler_is_blob(path)) return open_blob(compiler, path);
+    struct frontend_options options = frontend_options_of(compiler);
+    bool has_source = import_recognises(path)
+                          ? import_model(path, &options, &compiler->files, &compiler->source, &compiler->diag)
+                          : source_read(&compiler->pool, path, &compiler->source, &compiler->diag);
+    return has_source ? build_graph(compiler) : ORK_ERROR_COMPILE;
+}
+
+ork_status ork_compiler_read_file(ork_compiler *compiler, const char *path) {
+    return handle_call(compiler, HANDLE_EMPTY, read_file, (void *)path);
+}
+
+const char *ork_compiler_dependency(const ork_compiler *compiler, size_t index) {
+    if (!compiler || compiler->state == HANDLE_FAILED) return NULL;
+    const char *first[] = {compiler->source_file, compiler->target_file};
+    for (size_t i = 0; i < COUNT_OF(first); i++) {
+        if (!first[i]) continue;
+        if (index == 0) return first[i];
+        index--;
+    }
+    return index < compiler->files.paths.count ? compiler->files.paths.items[index] : NULL;
+}
