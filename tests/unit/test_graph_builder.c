@@ -1,8 +1,10 @@
-/* Gives the builder what no source could, and meets each of its refusals. The verifier has the same rules. */
+/* Gives the builder what no source could, and meets each of its refusals. Each refused node is then forced
+ * into the graph, as a faulty pass might do, and the verifier has to give the same reason. */
 #include "ir/graph/builder.h"
 #include "tests/unit/unit.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 static struct pool pool;
 static struct graph graph;
@@ -40,12 +42,35 @@ static struct node *weight(ork_type type, int rank, int64_t size) {
     return add((struct node){.op = OP_WEIGHT, .type = type, .weight.data = floats(rank, size)});
 }
 
+/* These are about what a front end may ask for. No pass relies on them. */
+static bool is_only_for_builder(enum refusal_reason reason) {
+    return reason == REFUSED_NAME_TAKEN || reason == REFUSED_INTEGER_RANGE ||
+           reason == REFUSED_TOO_MANY_NODES;
+}
+
+static void expect_verifier_to_refuse(struct node node, struct refusal refusal) {
+    char *message;
+    size_t size;
+    struct diag diag = {.stream = open_memstream(&message, &size)};
+    node.id = graph.nodes.count;
+    VEC_PUSH(&pool, &graph.nodes, &node);
+    bool sound = graph_verify(&graph, &diag, "the test");
+    graph.nodes.count--;
+    fclose(diag.stream);
+    assert_false(sound);
+    const char *reason = refusal_text(&pool, refusal);
+    if (!strstr(message, reason)) fail_msg("'%s' is not in\n%s", reason, message);
+    free(message);
+}
+
 static struct refusal try_node(struct node request) {
     size_t count = graph.nodes.count;
+    struct node completed = request;
     struct node *node;
-    struct refusal refusal = builder_add(&builder, &request, &node);
+    struct refusal refusal = builder_add(&builder, &completed, &node);
     assert_null(node);
     assert_int_equal(graph.nodes.count, count);
+    if (!is_only_for_builder(refusal.reason)) expect_verifier_to_refuse(request, refusal);
     return refusal;
 }
 
