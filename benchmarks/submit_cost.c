@@ -31,8 +31,8 @@ static double median_run_us(bool host_steps, bool overlapped) {
     sample_make(&sample);
     for (int i = 0; i < SAMPLE_STEPS; i++) {
         if (i != AT_SUBMIT && !host_steps) sample.steps[i].guard = (struct blob_guard){IN_HOST, 0, 0, 1, 0};
-        sample.steps[i].overlapped = sample.steps[SAMPLE_STEPS + i].overlapped = i == AT_SUBMIT && overlapped;
     }
+    if (!overlapped) sample_forbid_overlap(&sample);
     repair_checksums(&sample, sizeof sample);
     struct idle_device device;
     idle_device_init(&device, true);

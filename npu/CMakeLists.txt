@@ -1,5 +1,6 @@
 # The part that the runtime uses too.
-add_library(ork_registers OBJECT region.c rk3588/registers.c rk3588/geometry.c rk3588/task.c)
+add_library(ork_registers OBJECT isa.c region.c
+  rk3588/bounds.c rk3588/geometry.c rk3588/isa.c rk3588/registers.c rk3588/sentinel.c rk3588/task.c)
 add_library(ork_handoff OBJECT ${PROJECT_SOURCE_DIR}/base/handoff.c)
 
 # Objects, so that the static libork-sim can hold them too.
@@ -32,7 +33,9 @@ add_library(ork_machine_objects OBJECT
   rk3588/sim/machine.c
   rk3588/sim/pooling.c
   rk3588/sim/runner.c
+  rk3588/sim/simulator.c
   rk3588/sim/table.c
+  simulator.c
 )
 # Whole language models run on the simulator, so its loops are vectorised in every kind of build.
 target_compile_options(ork_machine_objects PRIVATE -O3 -fno-trapping-math)

@@ -2,14 +2,15 @@ pkg_check_modules(LIBDRM REQUIRED IMPORTED_TARGET libdrm)
 
 add_library(ork_objects OBJECT
   blob.c
-  blob_tables.c
+  blob_lanes.c
+  blob_overlap.c
+  blob_records.c
   blob_tasks.c
   device.c
   drivers/driver.c
   drivers/open.c
   drivers/rknpu.c
   drivers/rocket.c
-  drivers/sentinel.c
   error.c
   host/atoms.c
   host/attention.c
@@ -27,10 +28,10 @@ add_library(ork_objects OBJECT
   host/view.c
   load.c
   model.c
-  plan.c
+  prepare.c
+  queue.c
   record.c
   run.c
-  worker.c
 )
 target_link_libraries(ork_objects PRIVATE PkgConfig::LIBDRM)
 
@@ -56,6 +57,6 @@ target_link_libraries(ork_sim_static PUBLIC ork_static)
 target_link_libraries(ork_sim_shared PUBLIC ork_shared PRIVATE Threads::Threads m)
 
 # The runtime has a size limit. Code that takes no time beside a run's kernels and checksums is built small.
-set_source_files_properties(blob_tables.c device.c drivers/driver.c drivers/open.c drivers/rknpu.c drivers/rocket.c
-  error.c host/call.c host/cpus.c host/rows_check.c model.c plan.c record.c trace_writer.c
+set_source_files_properties(blob_records.c device.c drivers/driver.c drivers/open.c drivers/rknpu.c drivers/rocket.c
+  error.c host/call.c host/cpus.c host/rows_check.c model.c prepare.c record.c trace_writer.c
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)

@@ -180,9 +180,16 @@ static ork_status read_and_check(const struct blob_source *source, const char *c
             "the blob is for another chip: its target is '%s', and this device is an %s; compile it "
             "for the chip that will run it (orkc --target)",
             blob->header.target, chip);
+    blob->isa = npu_find_isa(blob->header.target);
+    if (!blob->isa)
+        return ork_fail(
+            ORK_ERROR_BLOB,
+            "the blob is for the chip '%s', which libork %s does not know; it needs a newer libork",
+            blob->header.target, ork_version());
     TRY(read_tables(source, blob));
-    TRY(blob_check_tables(blob));
-    return blob_check_tasks(blob);
+    TRY(blob_check_records(blob));
+    TRY(blob_check_tasks(blob));
+    return blob_check_overlaps(blob);
 }
 
 ork_status blob_read_for(const struct blob_source *source, const char *chip, struct blob *blob) {

@@ -1,7 +1,8 @@
-/* Reads a blob's tables and checks them, for the loader and for the listing. */
+/* Reads a blob's sections and checks them, for the loader and for the listing. */
 #ifndef ORK_RUNTIME_BLOB_H
 #define ORK_RUNTIME_BLOB_H
 
+#include "npu/isa.h"
 #include "runtime/blob_format.h"
 
 /* A file if `bytes` is NULL. */
@@ -22,11 +23,14 @@ struct blob_use {
 struct blob_footprint {
     size_t first_use, use_count;
     uint64_t macs, bytes_read, bytes_written;
+    uint32_t overlapped; /* How many host steps start while it is in flight. They come straight after it. */
+    bool overlap_uses_window; /* One of them touches an arena in the NPU's window. */
 };
 
-/* Every index, offset and string in these tables has been checked. */
+/* Every index, offset and string in these records has been checked. */
 struct blob {
     struct blob_header header;
+    const struct npu_isa *isa;
     struct blob_section *sections;
     char *strings;
     struct blob_dim *dims;
@@ -59,6 +63,10 @@ ork_status blob_read_arena(const struct blob_source *source, const struct blob *
 
 static inline const char *blob_string(const struct blob *blob, uint32_t string) {
     return blob->strings + string;
+}
+
+static inline struct npu_words blob_task_words(const struct blob *blob, const struct blob_task *task) {
+    return (struct npu_words){blob->words + task->first_word, task->word_count};
 }
 
 /* 0 for a host step. */

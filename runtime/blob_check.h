@@ -7,12 +7,17 @@
 #include "runtime/host/host.h"
 
 #define BLOB_DAMAGED(...) ork_fail(ORK_ERROR_BLOB, "the blob is damaged: " __VA_ARGS__)
-#define BLOB_NO_MEMORY() ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the blob's tables")
+/* For what a checksum covers, so that a newer compiler is as likely a cause as any. */
+#define BLOB_NOT_UNDERSTOOD(format, ...) \
+    ork_fail(ORK_ERROR_BLOB, "the blob is damaged, or newer than this runtime: " format, __VA_ARGS__)
+#define BLOB_NO_MEMORY() ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the blob's records")
 
 /* One arena in the NPU's window, all of them together, and all that only the host uses. */
 #define BLOB_MAX_DEVICE_ARENA_BYTES ((UINT64_C(1) << 31) - 1)
 #define BLOB_MAX_DEVICE_BYTES (UINT64_C(1) << 32)
 #define BLOB_MAX_HOST_BYTES (UINT64_C(1) << 38)
+
+enum { BLOB_CACHE_LINE = 64 }; /* On every CPU that these NPUs come with. */
 
 static inline bool range_fits(uint64_t offset, uint64_t size, uint64_t limit) {
     return offset <= limit && size <= limit - offset;
@@ -22,7 +27,7 @@ static inline bool blob_has_string(const struct blob *blob, uint32_t string) {
     return string < blob->string_bytes;
 }
 
-/* What host kernels may do with an arena. */
+/* What host routines may do with an arena. */
 static inline struct host_arena blob_host_arena(const struct blob_arena *arena) {
     return (struct host_arena){.size = arena->size,
                                .readable = arena->kind != ARENA_WEIGHTS && arena->kind != ARENA_SCRATCH,
@@ -31,8 +36,10 @@ static inline struct host_arena blob_host_arena(const struct blob_arena *arena) 
 }
 
 /* Everything but the tasks' contents. */
-ork_status blob_check_tables(struct blob *blob);
+ork_status blob_check_records(struct blob *blob);
 /* Proves that each task stays inside the blob's arenas, and fills in the footprints. */
 ork_status blob_check_tasks(struct blob *blob);
+/* Finds the host steps that may overlap each submit, and proves that they keep out of its way. */
+ork_status blob_check_overlaps(struct blob *blob);
 
 #endif

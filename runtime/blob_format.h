@@ -88,7 +88,11 @@ static inline bool arena_is_constant(uint32_t kind) {
 }
 
 static inline bool arena_is_on_device(uint32_t kind) {
-    return kind < ARENA_CONSTANTS;
+    return kind == ARENA_WEIGHTS || kind == ARENA_SCRATCH || kind == ARENA_TO_NPU || kind == ARENA_FROM_NPU;
+}
+
+static inline bool arena_is_written_by_npu(uint32_t kind) {
+    return kind == ARENA_SCRATCH || kind == ARENA_FROM_NPU;
 }
 
 struct blob_arena {

@@ -2,7 +2,7 @@
 #ifndef ORK_RUNTIME_DEVICE_H
 #define ORK_RUNTIME_DEVICE_H
 
-#include "npu/rk3588/registers.h"
+#include "npu/isa.h"
 
 #include <ork/runtime.h>
 #include <sys/types.h>
@@ -35,14 +35,13 @@ struct device_submit {
     struct device_lane lanes[NPU_MAX_CORES];
     uint32_t lane_count;
     bool pingpong;
-    /* Each buffer that the tasks touch is in just one list; one that is read and written counts as written.
-     */
+    /* Each buffer that the tasks touch is in just one list: `written`, if any task writes it. */
     struct device_buffer *const *read, *const *written;
     uint32_t read_count, written_count;
     void *prepared; /* The device's own. */
 };
 
-/* Where a failed run stopped, as far as the driver tells. */
+/* Where a failed submit stopped, as far as the driver tells. */
 struct device_failure {
     uint32_t lane, task;
     bool exact; /* False: at that task or a later one, or in another lane. */
@@ -63,9 +62,14 @@ struct device_ops {
     ork_status (*prepare)(ork_device *device, struct device_submit *submits, size_t count);
     /* Undoes a successful prepare. */
     void (*forget)(ork_device *device, struct device_submit *submits, size_t count);
-    /* Returns when the tasks have finished. Allocates nothing. */
-    ork_status (*run)(ork_device *device, const struct device_submit *submit, struct device_failure *failure);
-    /* After a failed run, waits until the NPU has left its buffers. NULL if a run always does so itself. */
+    /* Queues the tasks, and returns while the NPU works. It is NULL if the driver can only block; `wait` then
+     * sends the tasks too. Neither allocates. */
+    ork_status (*submit)(ork_device *device, const struct device_submit *submit,
+                         struct device_failure *failure);
+    /* Follows each successful `submit` once, from any thread, and returns when the tasks have finished. */
+    ork_status (*wait)(ork_device *device, const struct device_submit *submit,
+                       struct device_failure *failure);
+    /* After a failure, waits until the NPU has left the buffers. NULL if `wait` always does so itself. */
     ork_status (*settle)(ork_device *device);
     /* Frees the device itself too. */
     void (*close)(ork_device *device);
@@ -75,7 +79,8 @@ struct device_ops {
 struct ork_device {
     const struct device_ops *ops;
     ork_device_options options; /* Whole, whatever the caller's version; `path` is NULL. */
-    const char *chip;           /* "rk3588", or the other chip that the board reports. */
+    const char *chip;           /* Its name, even if libork cannot drive it. */
+    const struct npu_isa *isa;  /* NULL in that case, and then `prepare` fails. */
     bool ranged_sync;           /* So the CPU may use one part of a buffer while the NPU uses another. */
     pid_t owner;                /* The only process that may use it; 0 if any may. */
     _Atomic int models;
@@ -85,14 +90,27 @@ struct ork_device {
 /* Refuses a forked child: there, rknpu's buffers are not mapped, and rocket's are still the parent's. */
 ork_status device_check_owner(const ork_device *device);
 
+/* Submits and waits, on the calling thread alone. */
+static inline ork_status device_run(ork_device *device, const struct device_submit *submit,
+                                    struct device_failure *failure) {
+    ork_status status = device->ops->submit ? device->ops->submit(device, submit, failure) : ORK_OK;
+    return status == ORK_OK ? device->ops->wait(device, submit, failure) : status;
+}
+
+static inline uint64_t *device_trailer(const ork_device *device, const struct device_buffer *commands,
+                                       const struct device_task *task) {
+    return (uint64_t *)(commands->cpu + task->offset) + task->word_count - device->isa->trailer_words;
+}
+
 /* Ends each of `count` tasks. If `linked`, each but the last leads to the next, as one chain. */
-static inline void device_write_trailers(const struct device_buffer *commands,
+static inline void device_write_trailers(const ork_device *device, const struct device_buffer *commands,
                                          const struct device_task *tasks, uint32_t count, bool linked) {
     for (uint32_t i = 0; i < count; i++) {
-        uint64_t *end = (uint64_t *)(commands->cpu + tasks[i].offset) + tasks[i].word_count;
-        const struct device_task *next = linked && i + 1 < count ? &tasks[i + 1] : NULL;
-        rk3588_write_trailer(end - RK3588_TRAILER_WORDS, tasks[i].enable,
-                             next ? commands->address + next->offset : 0, next ? next->word_count : 0);
+        bool links = linked && i + 1 < count;
+        uint32_t next_address = links ? commands->address + tasks[i + 1].offset : 0;
+        uint32_t next_words = links ? tasks[i + 1].word_count : 0;
+        device->isa->write_trailer(device_trailer(device, commands, &tasks[i]), tasks[i].enable, next_address,
+                                   next_words);
     }
 }
 

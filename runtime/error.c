@@ -1,15 +1,14 @@
+/* Keeps each thread's last message. */
 #include "runtime/error.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { MESSAGE_BYTES = 768 };
-
-static _Thread_local char last_message[MESSAGE_BYTES];
+static _Thread_local char last_message[ERROR_MESSAGE_BYTES];
 
 ork_status ork_fail(ork_status status, const char *format, ...) {
-    char message[MESSAGE_BYTES];
+    char message[ERROR_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);

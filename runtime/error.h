@@ -1,7 +1,10 @@
+/* How the runtime reports a failure. */
 #ifndef ORK_RUNTIME_ERROR_H
 #define ORK_RUNTIME_ERROR_H
 
 #include <ork/runtime.h>
+
+enum { ERROR_MESSAGE_BYTES = 768 }; /* Room for a long path, a task's name and a reason. */
 
 /* Sets the calling thread's message and returns `status`. An argument may be ork_error_message() itself.
  * Exported for libork-sim; not part of the public interface. */

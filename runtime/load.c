@@ -4,22 +4,20 @@
 #include "runtime/blob_check.h"
 #include "runtime/model.h"
 #include "runtime/trace_writer.h"
-#include "runtime/worker.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-enum { CACHE_LINE = 64 };
-
 /* Host memory starts as zeros; device memory is left to fill_arena. */
 static ork_status allocate_arena(ork_device *device, const struct blob *blob, uint32_t index,
-                                 struct arena *arena) {
+                                 struct loaded_arena *arena) {
     const struct blob_arena *entry = &blob->arenas[index];
     const char *name = blob_string(blob, entry->name);
     if (arena_is_on_device(entry->kind)) {
@@ -30,17 +28,18 @@ static ork_status allocate_arena(ork_device *device, const struct blob *blob, ui
         return ORK_OK;
     }
     /* calloc leaves large blocks untouched, so a long cache costs memory only as it fills. */
-    arena->heap = entry->size <= SIZE_MAX - CACHE_LINE ? calloc(entry->size + CACHE_LINE - 1, 1) : NULL;
+    arena->heap =
+        entry->size <= SIZE_MAX - BLOB_CACHE_LINE ? calloc(entry->size + BLOB_CACHE_LINE - 1, 1) : NULL;
     if (!arena->heap)
         return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the %" PRIu64 " bytes of arena '%.64s'",
                         entry->size, name);
-    arena->buffer.cpu = (uint8_t *)arena->heap + -(uintptr_t)arena->heap % CACHE_LINE;
+    arena->buffer.cpu = (uint8_t *)arena->heap + -(uintptr_t)arena->heap % BLOB_CACHE_LINE;
     arena->buffer.size = entry->size;
     return ORK_OK;
 }
 
 static ork_status fill_arena(ork_device *device, const struct blob_source *source, const struct blob *blob,
-                             uint32_t index, struct arena *arena) {
+                             uint32_t index, struct loaded_arena *arena) {
     size_t filled = source ? blob->arenas[index].size : 0;
     if (source) TRY(blob_read_arena(source, blob, index, arena->buffer.cpu));
     if (arena->heap) return ORK_OK;
@@ -50,7 +49,7 @@ static ork_status fill_arena(ork_device *device, const struct blob_source *sourc
 
 /* Makes the constant arenas if there is a source to read them from, and otherwise the rest. */
 static ork_status make_arenas(ork_device *device, const struct blob_source *source, const struct blob *blob,
-                              struct arena **arenas) {
+                              struct loaded_arena **arenas) {
     *arenas = calloc(blob->arena_count + 1, sizeof **arenas);
     if (!*arenas) return MODEL_NO_MEMORY();
     for (uint32_t i = 0; i < blob->arena_count; i++) {
@@ -61,7 +60,7 @@ static ork_status make_arenas(ork_device *device, const struct blob_source *sour
     return ORK_OK;
 }
 
-static void free_arenas(ork_device *device, struct arena *arenas, size_t count) {
+static void free_arenas(ork_device *device, struct loaded_arena *arenas, size_t count) {
     for (size_t i = 0; arenas && i < count; i++) {
         if (arenas[i].heap)
             free(arenas[i].heap);
@@ -75,7 +74,8 @@ static void free_arenas(ork_device *device, struct arena *arenas, size_t count) 
 static ork_status check_memory(const ork_device *device, const struct blob *blob) {
     struct sysinfo machine;
     if (sysinfo(&machine) != 0) return ORK_OK;
-    uint64_t needed = blob->host_scratch_bytes, pinned = 0;
+    uint64_t needed = blob->host_scratch_bytes;
+    uint64_t pinned = 0;
     for (size_t i = 0; i < blob->arena_count; i++) {
         needed += blob->arenas[i].size;
         if (device->pins_buffers && arena_is_on_device(blob->arenas[i].kind)) pinned += blob->arenas[i].size;
@@ -96,27 +96,27 @@ static ork_status check_memory(const ork_device *device, const struct blob *blob
     return ORK_OK;
 }
 
-static ork_status read_program(ork_device *device, const struct blob_source *source,
-                               struct load_options options, struct program *program) {
-    program->stepping = options.step;
-    TRY(blob_read_for(source, device->chip, &program->blob));
-    TRY(check_memory(device, &program->blob));
-    TRY(make_arenas(device, source, &program->blob, &program->constants));
-    int error = options.record ? trace_writer_open(options.record, &program->recorder) : 0;
+static ork_status load_shared(ork_device *device, const struct blob_source *source,
+                              struct load_options options, struct model_shared *shared) {
+    shared->stepping = options.step;
+    TRY(blob_read_for(source, device->chip, &shared->blob));
+    TRY(check_memory(device, &shared->blob));
+    TRY(make_arenas(device, source, &shared->blob, &shared->constants));
+    int error = options.record ? trace_writer_open(options.record, &shared->recorder) : 0;
     if (!error) return ORK_OK;
     return ork_fail(error == ENOMEM ? ORK_ERROR_NO_MEMORY : ORK_ERROR_IO, "cannot record in '%s': %s",
                     options.record, strerror(error));
 }
 
-static void release_program(ork_device *device, struct program *program) {
-    if (--program->references > 0) return;
-    trace_writer_close(program->recorder);
-    free_arenas(device, program->constants, program->blob.arena_count);
-    blob_free(&program->blob);
-    free(program);
+static void release_shared(ork_device *device, struct model_shared *shared) {
+    if (atomic_fetch_sub(&shared->references, 1) > 1) return;
+    trace_writer_close(shared->recorder);
+    free_arenas(device, shared->constants, shared->blob.arena_count);
+    blob_free(&shared->blob);
+    free(shared);
 }
 
-static ork_status make_tables(ork_model *model) {
+static ork_status index_tensors_and_arenas(ork_model *model) {
     const struct blob *blob = model->blob;
     model->host_arenas = calloc(blob->arena_count + 1, sizeof *model->host_arenas);
     model->tensors = calloc(blob->tensor_count + 1, sizeof *model->tensors);
@@ -138,40 +138,39 @@ static ork_status make_tables(ork_model *model) {
 }
 
 static bool overlaps_steps(const ork_model *model) {
-    if (!model->device->ranged_sync || model->program->stepping || model->program->recorder) return false;
     for (size_t i = 0; i < model->blob->step_count; i++)
-        if (model->blob->steps[i].kind == STEP_SUBMIT && model->blob->steps[i].overlapped) return true;
+        if (model_overlaps(model, i)) return true;
     return false;
 }
 
 static ork_status equip_model(ork_model *model) {
     const ork_device_options *options = &model->device->options;
     TRY(make_arenas(model->device, NULL, model->blob, &model->arenas));
-    TRY(make_tables(model));
-    TRY(plan_build(model));
+    TRY(index_tensors_and_arenas(model));
+    TRY(prepare_steps(model));
     TRY(host_pool_create(options->host_threads, options->host_cpus, model->blob->host_scratch_bytes,
                          &model->pool));
-    return overlaps_steps(model) ? worker_create(model->device, &model->worker) : ORK_OK;
+    return overlaps_steps(model) ? queue_open(&model->queue, model->device) : ORK_OK;
 }
 
 static void destroy_model(ork_model *model) {
-    worker_destroy(model->worker);
+    queue_close(&model->queue);
     if (model->pool) host_pool_destroy(model->pool);
-    plan_free(model);
+    free_prepared_steps(model);
     free_arenas(model->device, model->arenas, model->blob->arena_count);
     free(model->host_arenas);
     free(model->tensors);
     free(model->tensor_order);
     free(model->by_name);
-    release_program(model->device, model->program);
+    release_shared(model->device, model->shared);
     free(model);
 }
 
-static ork_status make_model(ork_device *device, struct program *program, ork_model **made) {
+static ork_status make_model(ork_device *device, struct model_shared *shared, ork_model **made) {
     ork_model *model = calloc(1, sizeof *model);
     if (!model) return MODEL_NO_MEMORY();
-    *model = (ork_model){.device = device, .program = program, .blob = &program->blob, .process = getpid()};
-    program->references++;
+    *model = (ork_model){.device = device, .shared = shared, .blob = &shared->blob, .process = getpid()};
+    shared->references++;
     ork_status status = equip_model(model);
     if (status != ORK_OK) {
         destroy_model(model);
@@ -196,7 +195,7 @@ ork_status ork_model_clone(ork_model *model, ork_model **clone) {
     if (!model || !clone) return ork_fail(ORK_ERROR_ARGUMENT, "ork_model_clone was given NULL");
     TRY(device_check_owner(model->device));
     ork_model *copy = NULL;
-    ork_status status = make_model(model->device, model->program, &copy);
+    ork_status status = make_model(model->device, model->shared, &copy);
     if (!copy) return status;
     const struct blob *blob = model->blob;
     memcpy(copy->dims, model->dims, sizeof copy->dims);
@@ -218,12 +217,12 @@ ork_status model_load(ork_device *device, const struct blob_source *source, stru
                       ork_model **model) {
     *model = NULL;
     TRY(device_check_owner(device));
-    struct program *program = calloc(1, sizeof *program);
-    if (!program) return MODEL_NO_MEMORY();
-    program->references = 1;
-    ork_status status = read_program(device, source, options, program);
-    if (status == ORK_OK) status = make_model(device, program, model);
-    release_program(device, program);
+    struct model_shared *shared = calloc(1, sizeof *shared);
+    if (!shared) return MODEL_NO_MEMORY();
+    shared->references = 1;
+    ork_status status = load_shared(device, source, options, shared);
+    if (status == ORK_OK) status = make_model(device, shared, model);
+    release_shared(device, shared);
     return status;
 }
 
@@ -248,7 +247,8 @@ ork_status model_load_file(ork_device *device, const char *path, struct load_opt
 }
 
 struct load_options load_options_from_environment(void) {
-    const char *record = secure_getenv("ORK_RECORD"), *step = secure_getenv("ORK_STEP");
+    const char *record = secure_getenv("ORK_RECORD");
+    const char *step = secure_getenv("ORK_STEP");
     return (struct load_options){.record = record && *record ? record : NULL,
                                  .step = step && *step && strcmp(step, "0") != 0};
 }

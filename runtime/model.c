@@ -62,7 +62,9 @@ void model_sort_names(ork_model *model) {
 }
 
 static bool bisect_names(struct name_list names, const char *name, size_t *index) {
-    for (size_t low = 0, high = name_count(names.model, names.kind); low < high;) {
+    size_t low = 0;
+    size_t high = name_count(names.model, names.kind);
+    while (low < high) {
         size_t middle = (low + high) / 2;
         *index = sorted_indexes(names)[middle];
         int order = strcmp(name, name_at(names.model, names.kind, *index));
@@ -222,7 +224,8 @@ static ork_status check_bytes(const ork_model *model, const struct blob_tensor *
                     info.bytes, bytes);
 }
 
-/* The kernels would saturate a wider value, such as an unsigned nibble, and give a plausible wrong result. */
+/* The routines would saturate a wider value, such as an unsigned nibble, and give a plausible wrong result.
+ */
 static ork_status check_i4(const char *name, const int8_t *values, size_t count) {
     enum { LEAST = -8, MOST = 7 };
     for (size_t i = 0; i < count; i++)

@@ -6,19 +6,20 @@
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/host/host.h"
+#include "runtime/queue.h"
 
-#define MODEL_NO_MEMORY() ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the model's tables")
+#define MODEL_NO_MEMORY() ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the model's records")
 
-struct arena {
+struct loaded_arena {
     struct device_buffer buffer; /* Outside the NPU's window, just `cpu` and `size`. */
     void *heap;                  /* What to free, there. */
 };
 
 /* What a model shares with its clones. */
-struct program {
+struct model_shared {
     _Atomic int references;
     struct blob blob;
-    struct arena *constants; /* By the blob's arena numbers, with the others left empty. */
+    struct loaded_arena *constants; /* By the blob's arena numbers, with the others left empty. */
     struct trace_writer *recorder;
     bool stepping;
 };
@@ -30,7 +31,7 @@ struct sync_range {
 
 /* How a submit step runs. Only the host writes what is cleaned, and only the NPU what is invalidated, so no
  * sync can lose a write, however wide it is. */
-struct submit_plan {
+struct prepared_step {
     struct device_submit *submits; /* One, or one for each task when stepping. */
     uint32_t submit_count;
     struct sync_range *cleans, *invalidates; /* Before the submits, and after. */
@@ -38,15 +39,16 @@ struct submit_plan {
     bool overlap_was_brief; /* The host steps that may overlap it took next to no time in the last run. */
 };
 
-struct plan {
+/* All of a model's submits, ready to run. */
+struct prepared_steps {
     struct device_buffer commands;
-    struct submit_plan *steps; /* By the blob's step numbers. */
+    struct prepared_step *steps; /* By the blob's step numbers. */
     struct device_submit *submits;
     size_t submit_count;
     struct device_task *tasks;
     struct device_buffer **buffer_lists;
     struct sync_range *syncs;
-    bool prepared;
+    bool on_device; /* The device has prepared the submits too. */
 };
 
 /* The dims at which a tensor's bytes were written; all 0 while it has none. */
@@ -56,14 +58,14 @@ struct tensor_state {
 
 struct ork_model {
     ork_device *device;
-    struct program *program;
+    struct model_shared *shared;
     const struct blob *blob;
-    pid_t process;        /* The one that has its threads. */
-    struct arena *arenas; /* With the constant ones left empty. */
+    pid_t process;               /* The one that has its threads. */
+    struct loaded_arena *arenas; /* With the constant ones left empty. */
     struct host_arena *host_arenas;
-    struct plan plan;
+    struct prepared_steps prepared;
     struct host_pool *pool;
-    struct worker *worker; /* NULL unless host steps overlap submits. */
+    struct device_queue queue; /* Open only if host steps overlap some submit. */
     uint32_t dims[BLOB_MAX_DIMS];
     struct tensor_state *tensors;
     uint32_t *tensor_order; /* The blob's tensor numbers: inputs, then outputs. */
@@ -74,13 +76,21 @@ struct ork_model {
     ork_run_stats stats;
 };
 
-static inline struct arena *model_arena(const ork_model *model, uint32_t arena) {
+static inline struct loaded_arena *model_arena(const ork_model *model, uint32_t arena) {
     bool shared = arena_is_constant(model->blob->arenas[arena].kind);
-    return shared ? &model->program->constants[arena] : &model->arenas[arena];
+    return shared ? &model->shared->constants[arena] : &model->arenas[arena];
 }
 
 static inline uint8_t *model_tensor_bytes(const ork_model *model, const struct blob_tensor *tensor) {
     return model->arenas[tensor->arena].buffer.cpu + tensor->offset;
+}
+
+/* Whether host steps may run while this submit is in flight. A device that syncs only whole buffers must have
+ * the NPU's arenas to itself, and gains too little from that to be worth a thread. */
+static inline bool model_overlaps(const ork_model *model, size_t step) {
+    const struct blob_footprint *footprint = &model->blob->footprints[step];
+    if (!footprint->overlapped || model->shared->stepping || model->shared->recorder) return false;
+    return model->device->ranged_sync || (model->device->ops->submit && !footprint->overlap_uses_window);
 }
 
 /* A dim of the tensor's that is no longer as in `dims`, or -1. */
@@ -92,10 +102,10 @@ size_t model_tensor_index(const ork_model *model, enum blob_tensor_role role, co
 /* Fills `by_name`, once `tensor_order` is there. */
 void model_sort_names(ork_model *model);
 
-/* Writes the relocated commands and plans each submit, once the arenas are there. */
-ork_status plan_build(ork_model *model);
-/* Also after a failed build. */
-void plan_free(ork_model *model);
+/* Writes the relocated commands and prepares each submit, once the arenas are there. */
+ork_status prepare_steps(ork_model *model);
+/* Also after that has failed. */
+void free_prepared_steps(ork_model *model);
 
 /* Runs a submit between the two halves of its trace. */
 ork_status record_submit(const ork_model *model, const char *what, const struct device_submit *submit,

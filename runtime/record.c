@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct recording {
+struct submit_recording {
     struct trace_writer_submit trace;
     struct trace_writer_buffer *buffers;
     struct trace_writer_job *jobs;
@@ -21,7 +21,7 @@ static bool is_listed(struct device_buffer *const *list, uint32_t count, const s
 
 /* Lists the submit's buffers, and brings the CPU's view of those that the NPU writes up to date. */
 static ork_status gather_buffers(const ork_model *model, const struct device_submit *submit,
-                                 struct recording *recording) {
+                                 struct submit_recording *recording) {
     const struct device_buffer *commands = submit->commands;
     size_t count = 0;
     recording->buffers[count++] =
@@ -32,7 +32,7 @@ static ork_status gather_buffers(const ork_model *model, const struct device_sub
         if (!is_listed(submit->read, submit->read_count, buffer) &&
             !is_listed(submit->written, submit->written_count, buffer))
             continue;
-        if (arena->kind == ARENA_SCRATCH || arena->kind == ARENA_FROM_NPU)
+        if (arena_is_written_by_npu(arena->kind))
             TRY(model->device->ops->from_device(model->device, buffer, 0, buffer->size));
         recording->buffers[count++] =
             (struct trace_writer_buffer){blob_string(model->blob, arena->name), buffer->address, buffer->size,
@@ -42,19 +42,20 @@ static ork_status gather_buffers(const ork_model *model, const struct device_sub
     return ORK_OK;
 }
 
-static bool links_onward(const struct device_buffer *commands, const struct device_task *task) {
-    return ((const uint64_t *)(commands->cpu + task->offset))[task->word_count - RK3588_TRAILER_WORDS] != 0;
+static bool links_onward(const ork_device *device, const struct device_buffer *commands,
+                         const struct device_task *task) {
+    return device->isa->trailer_links(device_trailer(device, commands, task));
 }
 
-/* A job for each lane, or for each chain where the device cut a lane. Without chains, lanes share one core.
- */
-static void gather_jobs(const struct device_submit *submit, bool chained, struct recording *recording) {
+/* A job for each lane, or for each chain where the device cut a lane. Without chains, all use one core. */
+static void gather_jobs(const ork_device *device, const struct device_submit *submit, bool chained,
+                        struct submit_recording *recording) {
     struct trace_writer_task *next = recording->tasks;
     struct trace_writer_job *job = NULL;
     for (uint32_t lane = 0; lane < submit->lane_count; lane++)
         for (uint32_t i = 0; i < submit->lanes[lane].count; i++) {
             const struct device_task *task = &submit->lanes[lane].tasks[i];
-            if (i == 0 || (chained && !links_onward(submit->commands, task - 1))) {
+            if (i == 0 || (chained && !links_onward(device, submit->commands, task - 1))) {
                 job = &recording->jobs[recording->trace.job_count++];
                 *job = (struct trace_writer_job){chained ? (int)lane : 0, chained, submit->pingpong, next, 0};
             }
@@ -70,26 +71,27 @@ static ork_status status_of(int error) {
 }
 
 static ork_status run_recorded(const ork_model *model, const struct device_submit *submit,
-                               struct recording *recording, struct device_failure *failure) {
+                               struct submit_recording *recording, struct device_failure *failure) {
     ork_device *device = model->device;
     bool rocket = strcmp(device->ops->name, "rocket") == 0;
     recording->trace.driver = rocket ? "rocket" : "rknpu";
     recording->trace.durable = strcmp(device->ops->name, "sim") != 0;
-    gather_jobs(submit, !rocket, recording);
+    gather_jobs(device, submit, !rocket, recording);
     TRY(gather_buffers(model, submit, recording));
-    TRY(status_of(trace_writer_begin(model->program->recorder, &recording->trace)));
-    TRY(device->ops->run(device, submit, failure));
+    TRY(status_of(trace_writer_begin(model->shared->recorder, &recording->trace)));
+    TRY(device_run(device, submit, failure));
     TRY(gather_buffers(model, submit, recording));
-    return status_of(trace_writer_finish(model->program->recorder, &recording->trace, NULL, 0));
+    return status_of(trace_writer_finish_decoding(model->shared->recorder, &recording->trace, device->isa));
 }
 
 ork_status record_submit(const ork_model *model, const char *what, const struct device_submit *submit,
                          struct device_failure *failure) {
     size_t tasks = 1;
     for (uint32_t lane = 0; lane < submit->lane_count; lane++) tasks += submit->lanes[lane].count;
-    struct recording recording = {.buffers = calloc(model->blob->arena_count + 1, sizeof *recording.buffers),
-                                  .jobs = calloc(tasks, sizeof *recording.jobs),
-                                  .tasks = calloc(tasks, sizeof *recording.tasks)};
+    struct submit_recording recording = {.buffers =
+                                             calloc(model->blob->arena_count + 1, sizeof *recording.buffers),
+                                         .jobs = calloc(tasks, sizeof *recording.jobs),
+                                         .tasks = calloc(tasks, sizeof *recording.tasks)};
     recording.trace = (struct trace_writer_submit){.what = what,
                                                    .source = "recorded by libork " ORK_VERSION,
                                                    .evidence = "own",

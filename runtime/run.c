@@ -1,13 +1,16 @@
-/* The executor. Only recording allocates. */
+/* The executor. It starts a schedule's steps in order, and waits for a submit where the loader found that its
+ * flight ends. Only recording allocates. */
 #include "runtime/model.h"
-#include "runtime/worker.h"
 
 #include <fenv.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 
-enum { NAME_BYTES = 256, BRIEF_OVERLAP_NS = 20000 };
+enum {
+    NAME_BYTES = 256,
+    BRIEF_OVERLAP_NS = 20000, /* About what it costs to wake the hand-off thread, and to be woken by it. */
+};
 
 static uint64_t now_ns(void) {
     struct timespec time;
@@ -38,7 +41,7 @@ static ork_status blame_task(const ork_model *model, uint32_t step, const struct
     if (status != ORK_ERROR_TIMEOUT && status != ORK_ERROR_DEVICE) return blame_step(model, step, status);
     if (failure.lane >= submit->lane_count || failure.task >= submit->lanes[failure.lane].count)
         failure = (struct device_failure){0};
-    const struct device_task *first = model->plan.tasks + model->blob->steps[step].first_task;
+    const struct device_task *first = model->prepared.tasks + model->blob->steps[step].first_task;
     bool exact = failure.exact || (submit->lane_count == 1 && submit->lanes[0].count == 1);
     char name[NAME_BYTES];
     name_task(model->blob, step, submit->lanes[failure.lane].tasks + failure.task - first, name);
@@ -86,64 +89,70 @@ static ork_status sync_ranges(ork_model *model, const struct sync_range *ranges,
 
 /* Submit `part` of a step: its only one, or that task's when stepping. */
 static ork_status run_part(ork_model *model, uint32_t step, uint32_t part) {
-    const struct device_submit *submit = &model->plan.steps[step].submits[part];
-    const struct program *program = model->program;
+    const struct device_submit *submit = &model->prepared.steps[step].submits[part];
+    const struct model_shared *shared = model->shared;
     char name[NAME_BYTES];
-    if (program->stepping) {
+    if (shared->stepping) {
         name_task(model->blob, step, part, name);
         fprintf(stderr, "ork: %s\n", name);
         fflush(stderr);
-    } else if (program->recorder) {
+    } else if (shared->recorder) {
         name_step(model->blob, step, name);
     }
     struct device_failure failure = {0};
     uint64_t start = now_ns();
-    ork_status status = program->recorder ? record_submit(model, name, submit, &failure)
-                                          : model->device->ops->run(model->device, submit, &failure);
+    ork_status status = shared->recorder ? record_submit(model, name, submit, &failure)
+                                         : device_run(model->device, submit, &failure);
     model->stats.device_ns += now_ns() - start;
     return blame_task(model, step, submit, failure, status);
 }
 
 /* Whatever the host steps do, the submit has ended when this returns. Its error comes first. */
 static ork_status run_overlapped(ork_model *model, uint32_t step, uint32_t host_steps) {
-    const struct device_submit *submit = model->plan.steps[step].submits;
-    worker_start(model->worker, submit);
-    ork_status host_status = run_host_steps(model, step + 1, host_steps);
+    const struct device_submit *submit = model->prepared.steps[step].submits;
     struct device_failure failure = {0};
     uint64_t start = now_ns();
-    ork_status status = worker_finish(model->worker, &failure);
+    ork_status status = queue_submit(&model->queue, submit, &failure);
+    model->stats.device_ns += now_ns() - start;
+    TRY(blame_task(model, step, submit, failure, status));
+
+    ork_status host_status = run_host_steps(model, step + 1, host_steps);
+
+    start = now_ns();
+    status = queue_wait(&model->queue, &failure);
     model->stats.device_ns += now_ns() - start;
     TRY(blame_task(model, step, submit, failure, status));
     return host_status;
 }
 
 static ork_status run_submit(ork_model *model, uint32_t step, uint32_t overlapped) {
-    const struct submit_plan *plan = &model->plan.steps[step];
+    const struct prepared_step *prepared = &model->prepared.steps[step];
     const struct blob_footprint *footprint = &model->blob->footprints[step];
     const struct device_ops *ops = model->device->ops;
-    TRY(blame_step(model, step, sync_ranges(model, plan->cleans, plan->clean_count, ops->to_device)));
+    TRY(blame_step(model, step, sync_ranges(model, prepared->cleans, prepared->clean_count, ops->to_device)));
     if (overlapped)
         TRY(run_overlapped(model, step, overlapped));
     else
-        for (uint32_t part = 0; part < plan->submit_count; part++) TRY(run_part(model, step, part));
-    model->stats.submits += plan->submit_count;
+        for (uint32_t part = 0; part < prepared->submit_count; part++) TRY(run_part(model, step, part));
+    model->stats.submits += prepared->submit_count;
     model->stats.tasks += blob_step_tasks(&model->blob->steps[step]);
     model->stats.macs += footprint->macs;
     model->stats.npu_bytes_read += footprint->bytes_read;
     model->stats.npu_bytes_written += footprint->bytes_written;
-    return blame_step(model, step,
-                      sync_ranges(model, plan->invalidates, plan->invalidate_count, ops->from_device));
+    return blame_step(
+        model, step, sync_ranges(model, prepared->invalidates, prepared->invalidate_count, ops->from_device));
 }
 
 /* Handing a submit to another thread delays it, so host steps that proved brief simply follow it. */
 static ork_status run_submit_and_overlap(ork_model *model, uint32_t step) {
-    struct submit_plan *plan = &model->plan.steps[step];
-    uint32_t host_steps = model->blob->steps[step].overlapped;
-    uint32_t meanwhile = model->worker && !plan->overlap_was_brief ? host_steps : 0;
+    struct prepared_step *prepared = &model->prepared.steps[step];
+    uint32_t host_steps = model->blob->footprints[step].overlapped;
+    bool too_brief = prepared->overlap_was_brief && !model->device->ops->submit;
+    uint32_t meanwhile = model_overlaps(model, step) && !too_brief ? host_steps : 0;
     uint64_t before = model->stats.host_ns;
     TRY(run_submit(model, step, meanwhile));
     if (meanwhile < host_steps) TRY(run_host_steps(model, step + 1, host_steps));
-    plan->overlap_was_brief = model->stats.host_ns - before < BRIEF_OVERLAP_NS;
+    prepared->overlap_was_brief = model->stats.host_ns - before < BRIEF_OVERLAP_NS;
     return ORK_OK;
 }
 
@@ -183,7 +192,7 @@ static ork_status run_schedule(ork_model *model) {
             TRY(run_host_steps(model, i, 1));
         } else if (guard_passes(model, &step->guard)) {
             TRY(run_submit_and_overlap(model, i));
-            i += step->overlapped;
+            i += model->blob->footprints[i].overlapped;
         }
     }
     return ORK_OK;

@@ -1,5 +1,5 @@
 /* libork-sim: the simulator behind the device interface. Any finding fails the run. */
-#include "npu/rk3588/sim/machine.h"
+#include "npu/simulator.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 
@@ -12,7 +12,7 @@
 
 enum { PAGE = 4096, ALL_CORES = (1 << NPU_MAX_CORES) - 1, JUNK = 0xa5, MOST_JUNK_BYTES = 16 << 20 };
 
-struct mapping {
+struct sim_mapping {
     uint32_t address;
     size_t size;
     uint8_t *bytes;
@@ -20,22 +20,23 @@ struct mapping {
 
 struct sim_device {
     struct ork_device base;
-    struct rk3588_sim_machine *machine;
-    pthread_mutex_t lock;     /* Held through a run: the chip is one, and its memory must stay put. */
-    struct mapping *mappings; /* By rising address. */
+    const struct npu_simulator *simulator;
+    void *machine;
+    pthread_mutex_t lock;         /* Held through a run: the chip is one, and its memory must stay put. */
+    struct sim_mapping *mappings; /* By rising address. */
     size_t mapping_count;
 };
 
-struct run {
+/* What a submit's tasks may reach. */
+struct submit_memory {
     const struct sim_device *device;
     const struct device_submit *submit;
-    bool found[NPU_MAX_CORES];
-    struct rk3588_finding first[NPU_MAX_CORES];
 };
 
 /* How many mappings start at or below `address`. */
 static size_t rank(const struct sim_device *device, uint32_t address) {
-    size_t low = 0, high = device->mapping_count;
+    size_t low = 0;
+    size_t high = device->mapping_count;
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (device->mappings[middle].address <= address)
@@ -50,7 +51,7 @@ static size_t rank(const struct sim_device *device, uint32_t address) {
 static bool find_room(const struct sim_device *device, size_t size, size_t *index, uint32_t *address) {
     uint64_t free_from = PAGE;
     for (*index = 0; *index <= device->mapping_count; ++*index) {
-        const struct mapping *next = *index < device->mapping_count ? &device->mappings[*index] : NULL;
+        const struct sim_mapping *next = *index < device->mapping_count ? &device->mappings[*index] : NULL;
         uint64_t free_to = next ? next->address : UINT64_C(1) << 32;
         if (free_to > free_from && free_to - free_from - PAGE >= size) {
             *address = (uint32_t)free_from;
@@ -67,7 +68,8 @@ static ork_status add_mapping(struct sim_device *device, size_t size, struct dev
     if (!find_room(device, size, &index, &address))
         return ork_fail(ORK_ERROR_NO_MEMORY, "the NPU's 4 GiB of addresses have no room for %zu more bytes",
                         size);
-    struct mapping *mappings = reallocarray(device->mappings, device->mapping_count + 1, sizeof *mappings);
+    struct sim_mapping *mappings =
+        reallocarray(device->mappings, device->mapping_count + 1, sizeof *mappings);
     if (mappings) device->mappings = mappings;
     size_t mapped = roundup(size, NPU_ATOM_BYTES);
     void *bytes = mappings ? mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
@@ -75,11 +77,11 @@ static ork_status add_mapping(struct sim_device *device, size_t size, struct dev
     if (bytes == MAP_FAILED)
         return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for a buffer of %zu bytes", size);
     madvise(bytes, mapped, MADV_HUGEPAGE);
-    /* A driver promises nothing about new memory. Large buffers hold weights, and are filled at once anyway.
-     */
+    /* A driver promises nothing about new memory. Large buffers hold weights, and are filled at once. */
     memset(bytes, JUNK, MIN(mapped, MOST_JUNK_BYTES));
-    memmove(&mappings[index + 1], &mappings[index], (device->mapping_count++ - index) * sizeof *mappings);
-    mappings[index] = (struct mapping){address, mapped, bytes};
+    memmove(&mappings[index + 1], &mappings[index], (device->mapping_count - index) * sizeof *mappings);
+    device->mapping_count++;
+    mappings[index] = (struct sim_mapping){address, mapped, bytes};
     *buffer = (struct device_buffer){.cpu = bytes, .size = size, .address = address};
     return ORK_OK;
 }
@@ -97,9 +99,10 @@ static void release(ork_device *base, struct device_buffer *buffer) {
     if (!buffer->cpu) return;
     pthread_mutex_lock(&device->lock);
     size_t after = rank(device, buffer->address);
-    struct mapping *mapping = &device->mappings[after - 1];
+    struct sim_mapping *mapping = &device->mappings[after - 1];
     munmap(mapping->bytes, mapping->size);
-    memmove(mapping, mapping + 1, (device->mapping_count-- - after) * sizeof *mapping);
+    memmove(mapping, mapping + 1, (device->mapping_count - after) * sizeof *mapping);
+    device->mapping_count--;
     pthread_mutex_unlock(&device->lock);
     *buffer = (struct device_buffer){0};
 }
@@ -117,11 +120,12 @@ static ork_status prepare(ork_device *base, struct device_submit *submits, size_
     for (struct device_submit *submit = submits; submit < submits + count; submit++)
         for (const struct device_lane *lane = submit->lanes; lane < submit->lanes + submit->lane_count;
              lane++) {
-            device_write_trailers(submit->commands, lane->tasks, lane->count, true);
+            device_write_trailers(base, submit->commands, lane->tasks, lane->count, true);
             if (submit->lane_count > 1) longest_beside_another = MAX(longest_beside_another, lane->count);
         }
     pthread_mutex_lock(&device->lock);
-    bool reserved = !longest_beside_another || rk3588_sim_reserve(device->machine, longest_beside_another);
+    bool reserved =
+        !longest_beside_another || device->simulator->reserve(device->machine, longest_beside_another);
     pthread_mutex_unlock(&device->lock);
     return reserved ? ORK_OK
                     : ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the simulator's threads and logs");
@@ -140,11 +144,11 @@ static bool is_listed(struct device_buffer *const *buffers, uint32_t count, uint
 
 /* Only what the submit lists is mapped, as the mainline driver demands. */
 static uint8_t *map(void *user, uint32_t address, uint64_t size, bool write) {
-    const struct run *run = user;
-    const struct device_submit *submit = run->submit;
-    size_t after = rank(run->device, address);
+    const struct submit_memory *memory = user;
+    const struct device_submit *submit = memory->submit;
+    size_t after = rank(memory->device, address);
     if (!after) return NULL;
-    const struct mapping *mapping = &run->device->mappings[after - 1];
+    const struct sim_mapping *mapping = &memory->device->mappings[after - 1];
     bool readable = mapping->address == submit->commands->address ||
                     is_listed(submit->read, submit->read_count, mapping->address);
     bool allowed =
@@ -153,49 +157,39 @@ static uint8_t *map(void *user, uint32_t address, uint64_t size, bool write) {
     return allowed && offset + size <= mapping->size ? mapping->bytes + offset : NULL;
 }
 
-static void keep_first_finding(void *user, int core, const struct rk3588_finding *finding) {
-    struct run *run = user;
-    if (!run->found[core]) run->first[core] = *finding;
-    run->found[core] = true;
-}
-
-static ork_status judge(const struct run *run, int core, const struct sim_result *result, uint32_t lane,
-                        struct device_failure *failure) {
-    if (result->outcome == SIM_DONE && !run->found[core]) return ORK_OK;
-    size_t task = result->outcome == SIM_DONE ? run->first[core].task : result->tasks_done;
-    if (failure) *failure = (struct device_failure){.lane = lane, .task = (uint32_t)task, .exact = true};
-    if (result->outcome != SIM_DONE)
-        return ork_fail(result->outcome == SIM_HANG ? ORK_ERROR_TIMEOUT : ORK_ERROR_DEVICE,
-                        "the simulator stopped at lane %u, %s", lane, result->message);
-    char text[sizeof result->message];
-    rk3588_finding_text(&run->first[core], text, sizeof text);
-    return ork_fail(ORK_ERROR_DEVICE, "a board might get this wrong: lane %u, task %zu: %s", lane, task,
-                    text);
+static ork_status explain(enum npu_sim_verdict verdict, const struct npu_sim_report *report, uint32_t lane,
+                          struct device_failure *failure) {
+    if (failure) *failure = (struct device_failure){.lane = lane, .task = report->task, .exact = true};
+    if (verdict == NPU_SIM_RISKY)
+        return ork_fail(ORK_ERROR_DEVICE, "a board might get this wrong: lane %u, task %u: %s", lane,
+                        report->task, report->text);
+    return ork_fail(verdict == NPU_SIM_HUNG ? ORK_ERROR_TIMEOUT : ORK_ERROR_DEVICE,
+                    "the simulator stopped at lane %u, %s", lane, report->text);
 }
 
 /* Runs lanes from `*next` on, one on each allowed core. */
 static ork_status run_round(struct sim_device *device, const struct device_submit *submit, uint32_t *next,
                             struct device_failure *failure) {
-    struct sim_start starts[NPU_MAX_CORES];
-    struct sim_job jobs[NPU_MAX_CORES];
-    struct sim_result results[NPU_MAX_CORES];
-    uint32_t first = *next, count = 0;
-    for (int core = 0; core < NPU_MAX_CORES && *next < submit->lane_count; core++) {
+    struct submit_memory memory = {.device = device, .submit = submit};
+    struct npu_sim_submit round = {.pingpong = submit->pingpong, .map = map, .user = &memory};
+    uint32_t first = *next;
+    for (int core = 0; core < NPU_MAX_CORES && first + round.chain_count < submit->lane_count; core++) {
         if (!(device->base.options.core_mask & 1U << core)) continue;
-        const struct device_lane *lane = &submit->lanes[(*next)++];
-        if (lane->count)
-            starts[count] = (struct sim_start){submit->commands->address + lane->tasks->offset,
-                                               lane->tasks->word_count, lane->count};
-        jobs[count] = (struct sim_job){core, submit->pingpong, &starts[count], lane->count != 0};
-        count++;
+        const struct device_lane *lane = &submit->lanes[first + round.chain_count];
+        struct npu_sim_chain *chain = &round.chains[round.chain_count++];
+        chain->core = core;
+        chain->task_count = lane->count;
+        if (lane->count == 0) continue;
+        chain->address = submit->commands->address + lane->tasks->offset;
+        chain->word_count = lane->tasks->word_count;
     }
-    struct run run = {.device = device, .submit = submit};
-    rk3588_sim_run(device->machine, &(struct sim_memory){map, NULL, &run}, jobs, count,
-                   &(struct rk3588_sim_observer){keep_first_finding, NULL, &run}, results);
-    for (uint32_t i = 0; i < count; i++) TRY(judge(&run, jobs[i].core, &results[i], first + i, failure));
-    return ORK_OK;
+    *next = first + round.chain_count;
+    struct npu_sim_report report;
+    enum npu_sim_verdict verdict = device->simulator->run(device->machine, &round, &report);
+    return verdict == NPU_SIM_GOOD ? ORK_OK : explain(verdict, &report, first + report.chain, failure);
 }
 
+/* The simulator works on the thread that waits, so it has no `submit`. */
 static ork_status run_submit(ork_device *base, const struct device_submit *submit,
                              struct device_failure *failure) {
     struct sim_device *device = (struct sim_device *)base;
@@ -212,7 +206,7 @@ static void close_device(ork_device *base) {
     for (size_t i = 0; i < device->mapping_count; i++)
         munmap(device->mappings[i].bytes, device->mappings[i].size);
     free(device->mappings);
-    rk3588_sim_destroy(device->machine);
+    device->simulator->destroy(device->machine);
     pthread_mutex_destroy(&device->lock);
     free(device);
 }
@@ -225,25 +219,26 @@ ork_status ork_sim_open_with(const ork_device_options *options, ork_device **dev
                                           .from_device = synchronise,
                                           .prepare = prepare,
                                           .forget = forget,
-                                          .run = run_submit,
+                                          .wait = run_submit,
                                           .close = close_device};
     if (!device) return ork_fail(ORK_ERROR_ARGUMENT, "the place for the device is NULL");
     *device = NULL;
     ork_device_options whole;
     TRY(ork_read_options(options, &whole));
-    if (whole.core_mask & ~ALL_CORES)
-        return ork_fail(ORK_ERROR_ARGUMENT, "the core mask 0x%x names a core that the RK3588 lacks",
-                        whole.core_mask);
     if (!whole.core_mask) whole.core_mask = ALL_CORES;
+    const struct npu_isa *isa = npu_default_isa();
+    const struct npu_simulator *simulator = npu_find_simulator(isa->name);
     struct sim_device *sim = calloc(1, sizeof *sim);
-    if (sim) sim->machine = rk3588_sim_create();
+    if (sim) sim->machine = simulator->create();
     if (!sim || !sim->machine) {
         free(sim);
         return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the simulator");
     }
     sim->base.ops = &ops;
     sim->base.options = whole;
-    sim->base.chip = "rk3588";
+    sim->base.chip = isa->name;
+    sim->base.isa = isa;
+    sim->simulator = simulator;
     sim->base.ranged_sync = true;
     pthread_mutex_init(&sim->lock, NULL);
     *device = &sim->base;

@@ -13,8 +13,8 @@ struct trace_region {
 };
 
 /* Calls `found` for each region, and stops at its first error. Returns 0 or an errno value. */
-int trace_find_regions(const struct trace_writer_buffer *buffer, const struct rk3588_task *tasks,
-                       size_t task_count, int (*found)(void *user, const struct trace_region *region),
+int trace_find_regions(const struct trace_writer_buffer *buffer, const struct npu_output *outputs,
+                       size_t output_count, int (*found)(void *user, const struct trace_region *region),
                        void *user);
 
 #endif

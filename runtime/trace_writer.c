@@ -1,3 +1,4 @@
+/* The folders, text and files of traces. */
 #include "runtime/trace_writer.h"
 
 #include "runtime/checksum.h"
@@ -17,7 +18,7 @@
 enum { LARGE_BUFFER_BYTES = 16384, NAME_BYTES = 48 };
 
 /* The contents of a large buffer, and the trace that holds them. */
-struct stored {
+struct stored_buffer {
     const uint8_t *constant_bytes;
     uint64_t hash;
     size_t size, buffer;
@@ -28,12 +29,12 @@ struct trace_writer {
     char *directory; /* Absolute, since the application may change its own. */
     pthread_mutex_t lock;
     uint32_t next_number;
-    struct stored *stored;
+    struct stored_buffer *stored;
     size_t stored_count;
 };
 
 /* One trace, while its text is put together in memory and its files are written. */
-struct draft {
+struct trace_draft {
     const struct trace_writer_submit *submit;
     int folder;
     FILE *text;
@@ -47,7 +48,8 @@ static int make_directories(const char *directory) {
     char *path = strdup(directory);
     if (!path) return ENOMEM;
     /* A parent that cannot be made shows in the last call. */
-    for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+    for (char *slash = path; *slash; slash++) {
+        if (*slash != '/' || slash == path) continue;
         *slash = '\0';
         mkdir(path, 0777);
         *slash = '/';
@@ -59,7 +61,7 @@ static int make_directories(const char *directory) {
 static int find_next_number(struct trace_writer *writer) {
     DIR *listing = opendir(writer->directory);
     if (!listing) return errno;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
+    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
         char *end;
         unsigned long number = strtoul(entry->d_name, &end, 10);
         if (!*end && number < INT32_MAX && number >= writer->next_number) writer->next_number = number + 1;
@@ -92,12 +94,23 @@ void trace_writer_close(struct trace_writer *writer) {
     free(writer);
 }
 
+/* How many bytes follow this one in a character of UTF-8. */
+static int continuation_bytes(uint8_t first) {
+    if (first >= 0xf0) return 3;
+    if (first >= 0xe0) return 2;
+    return first >= 0xc0;
+}
+
 /* Takes one character of UTF-8, or else one byte. */
 static uint32_t take_character(const uint8_t **text) {
     const uint8_t *at = *text;
-    int more = at[0] >= 0xf0 ? 3 : at[0] >= 0xe0 ? 2 : at[0] >= 0xc0 ? 1 : 0, taken = 0;
+    int more = continuation_bytes(at[0]);
+    int taken = 0;
     uint32_t code = at[0] & (0x3f >> more);
-    while (taken < more && (at[taken + 1] & 0xc0) == 0x80) code = code << 6 | (at[++taken] & 0x3f);
+    while (taken < more && (at[taken + 1] & 0xc0) == 0x80) {
+        taken++;
+        code = code << 6 | (at[taken] & 0x3f);
+    }
     bool valid =
         more && taken == more && code >= 0x80 && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
     *text += valid ? more + 1 : 1;
@@ -121,7 +134,7 @@ static void put_setting(FILE *stream, const char *key, const char *text) {
     fputs("\"\n", stream);
 }
 
-static void put_buffer_name(const struct draft *draft, const char *key) {
+static void put_buffer_name(const struct trace_draft *draft, const char *key) {
     fprintf(draft->text, "  - {%s: \"", key);
     put_escaped(draft->text, draft->submit->buffers[draft->buffer].name);
     if (draft->numbered_names) fprintf(draft->text, ".%zu", draft->buffer);
@@ -146,7 +159,7 @@ static int write_all(int fd, const void *bytes, size_t size) {
     return 0;
 }
 
-static int write_file(const struct draft *draft, const char *name, const void *bytes, size_t size) {
+static int write_file(const struct trace_draft *draft, const char *name, const void *bytes, size_t size) {
     int fd = openat(draft->folder, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (fd < 0) return errno;
     int error = write_all(fd, bytes, size);
@@ -159,8 +172,8 @@ static int folder_path(const struct trace_writer *writer, uint32_t number, char 
     return snprintf(path, PATH_MAX, "%s/%04u", writer->directory, number) < PATH_MAX ? 0 : ENAMETOOLONG;
 }
 
-static int draft_open(struct draft *draft, const struct trace_writer_submit *submit, const char *path) {
-    *draft = (struct draft){.submit = submit, .numbered_names = names_clash(submit)};
+static int draft_open(struct trace_draft *draft, const struct trace_writer_submit *submit, const char *path) {
+    *draft = (struct trace_draft){.submit = submit, .numbered_names = names_clash(submit)};
     draft->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (draft->folder < 0) return errno;
     draft->text = open_memstream(&draft->bytes, &draft->size);
@@ -168,7 +181,7 @@ static int draft_open(struct draft *draft, const struct trace_writer_submit *sub
 }
 
 /* Unless there was an error, makes the text the trace's in one step. */
-static int draft_close(struct draft *draft, int error) {
+static int draft_close(struct trace_draft *draft, int error) {
     if (draft->text) {
         bool lost = ferror(draft->text);
         if ((fclose(draft->text) != 0 || lost || !draft->bytes) && !error) error = ENOMEM;
@@ -184,16 +197,17 @@ static int draft_close(struct draft *draft, int error) {
 static void remove_folder(const char *path) {
     DIR *listing = opendir(path);
     if (listing) {
-        for (const struct dirent *entry; (entry = readdir(listing));)
+        for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
             unlinkat(dirfd(listing), entry->d_name, 0);
         closedir(listing);
     }
     rmdir(path);
 }
 
-static const struct stored *find_stored(const struct trace_writer *writer, const struct stored *wanted) {
+static const struct stored_buffer *find_stored(const struct trace_writer *writer,
+                                               const struct stored_buffer *wanted) {
     for (size_t i = writer->stored_count; i-- > 0;) {
-        const struct stored *stored = &writer->stored[i];
+        const struct stored_buffer *stored = &writer->stored[i];
         if (stored->size == wanted->size && stored->hash == wanted->hash &&
             stored->constant_bytes == wanted->constant_bytes)
             return stored;
@@ -201,7 +215,7 @@ static const struct stored *find_stored(const struct trace_writer *writer, const
     return NULL;
 }
 
-static int put_buffer(struct trace_writer *writer, const struct draft *draft) {
+static int put_buffer(struct trace_writer *writer, const struct trace_draft *draft) {
     const struct trace_writer_buffer *buffer = &draft->submit->buffers[draft->buffer];
     put_buffer_name(draft, "name");
     fprintf(draft->text, ", iova: 0x%08x, size: %zu, ", buffer->address, buffer->size);
@@ -212,12 +226,12 @@ static int put_buffer(struct trace_writer *writer, const struct draft *draft) {
         return 0;
     }
     if (size >= LARGE_BUFFER_BYTES) {
-        struct stored wanted = {.constant_bytes = buffer->constant ? buffer->bytes : NULL,
-                                .hash = buffer->constant ? 0 : XXH64(buffer->bytes, size, 0),
-                                .size = size,
-                                .buffer = draft->buffer,
-                                .number = draft->submit->number};
-        const struct stored *stored = find_stored(writer, &wanted);
+        struct stored_buffer wanted = {.constant_bytes = buffer->constant ? buffer->bytes : NULL,
+                                       .hash = buffer->constant ? 0 : XXH64(buffer->bytes, size, 0),
+                                       .size = size,
+                                       .buffer = draft->buffer,
+                                       .number = draft->submit->number};
+        const struct stored_buffer *stored = find_stored(writer, &wanted);
         if (stored) {
             fprintf(draft->text, "file: ../%04u/buffer%zu.bin}\n", stored->number, stored->buffer);
             return 0;
@@ -230,7 +244,7 @@ static int put_buffer(struct trace_writer *writer, const struct draft *draft) {
     return write_file(draft, name, buffer->bytes, size);
 }
 
-static int put_submit(struct trace_writer *writer, struct draft *draft) {
+static int put_submit(struct trace_writer *writer, struct trace_draft *draft) {
     const struct trace_writer_submit *submit = draft->submit;
     fputs("format: 1\n", draft->text);
     put_setting(draft->text, "what", submit->what);
@@ -267,16 +281,17 @@ static int claim_folder(struct trace_writer *writer, uint32_t *number, char path
 
 static int begin_locked(struct trace_writer *writer, struct trace_writer_submit *submit) {
     size_t stored_before = writer->stored_count;
-    struct stored *grown =
+    struct stored_buffer *grown =
         reallocarray(writer->stored, stored_before + submit->buffer_count + 1, sizeof *grown);
     if (!grown) return ENOMEM;
     writer->stored = grown;
     char path[PATH_MAX];
     int error = claim_folder(writer, &submit->number, path);
     if (error) return error;
-    struct draft draft;
+    struct trace_draft draft;
     error = draft_open(&draft, submit, path);
-    error = draft_close(&draft, error ? error : put_submit(writer, &draft));
+    if (!error) error = put_submit(writer, &draft);
+    error = draft_close(&draft, error);
     if (error) {
         writer->stored_count = stored_before;
         remove_folder(path);
@@ -292,11 +307,13 @@ int trace_writer_begin(struct trace_writer *writer, struct trace_writer_submit *
 }
 
 static int put_region(void *user, const struct trace_region *region) {
-    struct draft *draft = user;
-    char values[NAME_BYTES], mask[NAME_BYTES];
+    struct trace_draft *draft = user;
+    char values[NAME_BYTES];
+    char mask[NAME_BYTES];
     snprintf(values, sizeof values, "expect%zu.bin", draft->region_count);
     snprintf(mask, sizeof mask, "mask%zu.bin", draft->region_count);
-    if (draft->region_count++ == 0) fputs("expect:\n", draft->text);
+    if (draft->region_count == 0) fputs("expect:\n", draft->text);
+    draft->region_count++;
     put_buffer_name(draft, "buffer");
     fprintf(draft->text, ", offset: %zu, file: %s, type: %s, atol: %.9e, rtol: 0.0%s%s}\n", region->offset,
             values, region->type, region->tolerance, region->mask ? ", mask: " : "",
@@ -306,18 +323,22 @@ static int put_region(void *user, const struct trace_region *region) {
     return error || !region->mask ? error : write_file(draft, mask, region->mask, region->elements);
 }
 
-static int copy_old_text(const struct draft *draft) {
+static int copy_old_text(const struct trace_draft *draft) {
     int fd = openat(draft->folder, "trace.yaml", O_RDONLY | O_CLOEXEC);
     if (fd < 0) return errno;
     char piece[4096];
-    ssize_t count;
-    while ((count = read(fd, piece, sizeof piece)) > 0) fwrite(piece, 1, count, draft->text);
+    ssize_t count = read(fd, piece, sizeof piece);
+    while (count > 0) {
+        fwrite(piece, 1, count, draft->text);
+        count = read(fd, piece, sizeof piece);
+    }
     int error = count < 0 ? errno : 0;
     close(fd);
     return error;
 }
 
-static int put_expectations(struct draft *draft, const struct rk3588_task *tasks, size_t task_count) {
+static int put_expectations(struct trace_draft *draft, const struct npu_output *outputs,
+                            size_t output_count) {
     /* The application's locale may write a decimal comma. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain) return ENOMEM;
@@ -325,45 +346,47 @@ static int put_expectations(struct draft *draft, const struct rk3588_task *tasks
     int error = copy_old_text(draft);
     for (; draft->buffer < draft->submit->buffer_count && !error; draft->buffer++) {
         const struct trace_writer_buffer *buffer = &draft->submit->buffers[draft->buffer];
-        if (!buffer->constant) error = trace_find_regions(buffer, tasks, task_count, put_region, draft);
+        if (!buffer->constant) error = trace_find_regions(buffer, outputs, output_count, put_region, draft);
     }
     uselocale(previous);
     freelocale(plain);
     return error;
 }
 
-static void decode_task(const struct trace_writer_submit *submit, struct trace_writer_task place,
-                        struct rk3588_task *task) {
+int trace_writer_finish(const struct trace_writer *writer, const struct trace_writer_submit *submit,
+                        const struct npu_output *outputs, size_t output_count) {
+    char path[PATH_MAX];
+    int error = folder_path(writer, submit->number, path);
+    if (error) return error;
+    struct trace_draft draft;
+    error = draft_open(&draft, submit, path);
+    if (!error) error = put_expectations(&draft, outputs, output_count);
+    return draft_close(&draft, error);
+}
+
+/* Empty if no buffer holds the task. */
+static struct npu_words find_words(const struct trace_writer_submit *submit, struct trace_writer_task place) {
     for (size_t i = 0; i < submit->buffer_count; i++) {
         const struct trace_writer_buffer *buffer = &submit->buffers[i];
         uint64_t offset = (uint64_t)place.address - buffer->address;
         if (offset < buffer->size && offset % sizeof(uint64_t) == 0 &&
             place.word_count <= (buffer->size - offset) / sizeof(uint64_t))
-            rk3588_decode((const uint64_t *)(buffer->bytes + offset), place.word_count, NULL, task);
+            return (struct npu_words){(const uint64_t *)(buffer->bytes + offset), place.word_count};
     }
+    return (struct npu_words){0};
 }
 
-static struct rk3588_task *decode_tasks(const struct trace_writer_submit *submit, size_t *count) {
-    *count = 0;
-    for (size_t i = 0; i < submit->job_count; i++) *count += submit->jobs[i].task_count;
-    struct rk3588_task *tasks = calloc(*count + 1, sizeof *tasks), *next = tasks;
-    for (size_t i = 0; tasks && i < submit->job_count; i++)
+int trace_writer_finish_decoding(const struct trace_writer *writer, const struct trace_writer_submit *submit,
+                                 const struct npu_isa *isa) {
+    size_t count = 0;
+    for (size_t i = 0; i < submit->job_count; i++) count += submit->jobs[i].task_count;
+    struct npu_output *outputs = calloc(count + 1, sizeof *outputs);
+    if (!outputs) return ENOMEM;
+    size_t next = 0;
+    for (size_t i = 0; i < submit->job_count; i++)
         for (size_t t = 0; t < submit->jobs[i].task_count; t++)
-            decode_task(submit, submit->jobs[i].tasks[t], next++);
-    return tasks;
-}
-
-int trace_writer_finish(const struct trace_writer *writer, const struct trace_writer_submit *submit,
-                        const struct rk3588_task *tasks, size_t task_count) {
-    char path[PATH_MAX];
-    int error = folder_path(writer, submit->number, path);
-    if (error) return error;
-    struct rk3588_task *decoded = NULL;
-    if (!tasks) tasks = decoded = decode_tasks(submit, &task_count);
-    if (!tasks) return ENOMEM;
-    struct draft draft;
-    error = draft_open(&draft, submit, path);
-    error = draft_close(&draft, error ? error : put_expectations(&draft, tasks, task_count));
-    free(decoded);
+            outputs[next++] = isa->task_output(find_words(submit, submit->jobs[i].tasks[t]));
+    int error = trace_writer_finish(writer, submit, outputs, count);
+    free(outputs);
     return error;
 }

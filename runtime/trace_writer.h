@@ -1,10 +1,9 @@
-/* Writes submits as traces: DIRECTORY/0000/trace.yaml with its files, and on. Needs only libc and the
- * register decoder. Calls return 0 or an errno value, and several threads or processes may share a directory.
- */
+/* Writes submits as traces: DIRECTORY/0000/trace.yaml with its files, and on. It needs nothing else of
+ * libork. Calls return 0 or an errno value, and several threads or processes may share a directory. */
 #ifndef ORK_RUNTIME_TRACE_WRITER_H
 #define ORK_RUNTIME_TRACE_WRITER_H
 
-#include "npu/rk3588/task.h"
+#include "npu/isa.h"
 
 struct trace_writer_buffer {
     const char *name; /* Any text; numbers are added if two are the same. */
@@ -47,9 +46,11 @@ void trace_writer_close(struct trace_writer *writer);
 int trace_writer_begin(struct trace_writer *writer, struct trace_writer_submit *submit);
 
 /* After it has ended well, with the buffers' bytes up to date: adds what the tasks wrote as `expect`.
- * `tasks` are the tasks that ran, each core's in order, with what they inherited. If that is NULL they are
- * decoded from the buffers, and must write all their registers. */
+ * `outputs` are those of the tasks that ran, each core's in order. */
 int trace_writer_finish(const struct trace_writer *writer, const struct trace_writer_submit *submit,
-                        const struct rk3588_task *tasks, size_t task_count);
+                        const struct npu_output *outputs, size_t output_count);
+/* The same for tasks that write all their registers, which it decodes from the buffers. */
+int trace_writer_finish_decoding(const struct trace_writer *writer, const struct trace_writer_submit *submit,
+                                 const struct npu_isa *isa);
 
 #endif

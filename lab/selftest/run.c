@@ -102,7 +102,7 @@ static int write_trace(struct selftest *test, const struct trace *trace, struct 
     int error = trace_writer_open(test->trace_folder, &writer);
     if (!error) error = trace_writer_begin(writer, submit);
     memcpy(expected->buffer->bytes, expected->bytes, expected->buffer->size);
-    if (!error) error = trace_writer_finish(writer, submit, NULL, 0);
+    if (!error) error = trace_writer_finish_decoding(writer, submit, test->device->isa);
     trace_writer_close(writer);
     return error;
 }

@@ -101,7 +101,7 @@ static ork_status run_submits(struct device_replay *replay) {
     for (size_t i = 0; i < replay->submit_count; first_job += replay->submits[i++].lane_count) {
         struct device_failure failure = {0};
         device_begin_jobs(replay->device);
-        ork_status status = replay->device->ops->run(replay->device, &replay->submits[i], &failure);
+        ork_status status = device_run(replay->device, &replay->submits[i], &failure);
         device_end_jobs(replay->device);
         if (status != ORK_OK && failure.later_lanes)
             return ork_fail(status, "one of jobs %zu to %zu: %s", first_job + failure.lane,

@@ -33,10 +33,6 @@ struct vnpu_chip {
     /* Calls `reach` for each range that the task may touch. False if that depends on what it inherits. */
     bool (*task_reach)(const uint64_t *words, uint32_t count,
                        void (*reach)(void *user, int64_t begin, int64_t end), void *user);
-    /* trace_writer_finish, with the tasks that were given to submission_add_task. */
-    int (*finish_trace)(const struct trace_writer *writer, const struct trace_writer_submit *submit,
-                        const void *tasks, size_t count);
-    size_t decoded_task_bytes;
 };
 
 /* The chip that the virtual kernel pretends to drive. */

@@ -24,7 +24,7 @@ struct vnpu_recording {
     struct trace_writer_buffer *buffers;
     struct trace_writer_job *jobs;
     const struct space *space;
-    LIST(uint8_t) tasks_run; /* Counted in tasks, each of the chip's `decoded_task_bytes`. */
+    LIST(struct npu_output) outputs; /* Of the tasks that have run. */
     bool lost_task;
     char what[WHAT_BYTES];
 };
@@ -120,19 +120,9 @@ void record_begin(struct submission *submission) {
     give_up(error);
 }
 
-void record_task(struct submission *submission, const void *decoded) {
+void record_task(struct submission *submission, const struct npu_output *output) {
     struct vnpu_recording *recording = submission->recording;
-    if (!recording) return;
-    size_t size = vnpu_chip()->decoded_task_bytes;
-    size_t count = recording->tasks_run.count;
-    recording->tasks_run.items =
-        list_grown(recording->tasks_run.items, count, &recording->tasks_run.capacity, size);
-    if (count == recording->tasks_run.capacity) {
-        recording->lost_task = true;
-        return;
-    }
-    memcpy(recording->tasks_run.items + count * size, decoded, size);
-    recording->tasks_run.count++;
+    if (recording && !LIST_ADD(&recording->outputs, *output)) recording->lost_task = true;
 }
 
 void record_end(struct submission *submission, bool finished) {
@@ -140,13 +130,13 @@ void record_end(struct submission *submission, bool finished) {
     if (!recording) return;
     int error = recording->lost_task ? ENOMEM : 0;
     if (finished && !error)
-        error = vnpu_chip()->finish_trace(writer, &recording->trace, recording->tasks_run.items,
-                                          recording->tasks_run.count);
+        error = trace_writer_finish(writer, &recording->trace, recording->outputs.items,
+                                          recording->outputs.count);
     if (error) give_up(error);
     free(recording->reaches);
     free(recording->buffers);
     free(recording->jobs);
-    free(recording->tasks_run.items);
+    free(recording->outputs.items);
     free(recording);
     submission->recording = NULL;
 }

@@ -36,9 +36,9 @@ static void touch_memory(void *user, int core, uint32_t address, uint32_t size, 
 }
 
 void submission_add_task(struct submission *submission, int core, const struct task_work *work,
-                         const void *decoded) {
+                         const struct npu_output *output) {
     cost_add_task(&target, work, &submission->costs[core]);
-    record_task(submission, decoded);
+    record_task(submission, output);
 }
 
 static bool power_up(void) {

@@ -34,9 +34,9 @@ uint32_t submission_last_enable(const struct submission *submission, size_t job,
 /* Runs jobs at once, on distinct cores. False if one never raises its interrupt. */
 bool submission_run(struct submission *submission, size_t first, size_t count, struct sim_result *results);
 
-/* For the chip to call before a task runs. `decoded` is the task in the chip's own form. */
+/* For the chip to call before a task runs. */
 void submission_add_task(struct submission *submission, int core, const struct task_work *work,
-                         const void *decoded);
+                         const struct npu_output *output);
 
 /* Returns the modelled time, in microseconds. */
 double submission_end(struct submission *submission, bool finished);
@@ -46,7 +46,7 @@ bool fetch_commands(struct submission *submission);
 
 /* In record.c. Each does nothing without ORK_VNPU_RECORD. */
 void record_begin(struct submission *submission);
-void record_task(struct submission *submission, const void *decoded);
+void record_task(struct submission *submission, const struct npu_output *output);
 void record_end(struct submission *submission, bool finished);
 
 #endif

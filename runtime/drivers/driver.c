@@ -1,3 +1,4 @@
+/* Helpers for the devices of both drivers. */
 #include "runtime/drivers/driver.h"
 
 #include "runtime/error.h"
@@ -20,11 +21,11 @@ ork_status driver_out_of_host_memory(void) {
 }
 
 ork_status driver_check_chip(const ork_device *device) {
-    if (strcmp(device->chip, DRIVER_CHIP) == 0) return ORK_OK;
-    return ork_fail(ORK_ERROR_BLOB,
-                    "this board's chip is the %s, and libork drives only the " DRIVER_CHIP
-                    "; use such a board, or the simulator",
-                    device->chip);
+    if (device->isa) return ORK_OK;
+    return ork_fail(
+        ORK_ERROR_BLOB,
+        "this board's chip is the %s, and libork drives only the %s; use such a board, or the simulator",
+        device->chip, npu_default_isa()->name);
 }
 
 bool driver_map(const struct driver_device *device, uint64_t offset, struct device_buffer *buffer) {

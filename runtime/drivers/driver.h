@@ -1,4 +1,4 @@
-/* What the devices for the two kernel drivers share. */
+/* What the devices for the two drivers share. */
 #ifndef ORK_RUNTIME_DRIVERS_DRIVER_H
 #define ORK_RUNTIME_DRIVERS_DRIVER_H
 
@@ -6,7 +6,6 @@
 
 enum { DRIVER_PAGE = 4096, DRIVER_DEFAULT_TIMEOUT_MS = 6000, DRIVER_CHIP_BYTES = 32 };
 
-#define DRIVER_CHIP "rk3588"
 #define DRIVER_WINDOW_BYTES (UINT64_C(1) << 32)
 
 /* The first member of both devices. */
@@ -24,7 +23,7 @@ ork_status rocket_create(int fd, struct driver_device **device);
 ork_status driver_fail(const ork_device *device, const char *request);
 ork_status driver_out_of_host_memory(void);
 
-/* Refuses a chip whose registers are not the RK3588's. */
+/* Refuses a chip whose instruction set libork does not know. */
 ork_status driver_check_chip(const ork_device *device);
 
 /* Sets `buffer->cpu`, or returns false with errno set. */

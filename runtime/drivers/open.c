@@ -28,7 +28,7 @@ static const struct node_family {
 static const char *const driver_names[] = {
     [ORK_DRIVER_AUTO] = "rknpu or rocket", [ORK_DRIVER_RKNPU] = "rknpu", [ORK_DRIVER_ROCKET] = "rocket"};
 
-struct node {
+struct device_node {
     int fd;
     ork_driver driver; /* ORK_DRIVER_AUTO for any other. */
     char name[NAME_BYTES];
@@ -45,20 +45,22 @@ static size_t read_text(const char *path, char text[TEXT_BYTES]) {
 }
 
 /* No request tells the chip. The device tree's list ends with it; containers often hide that list. */
-static void identify_chip(char chip[DRIVER_CHIP_BYTES]) {
-    static const char vendor[] = "rockchip,", family[] = "rk358";
+static void identify_chip(struct driver_device *device) {
+    static const char vendor[] = "rockchip,";
     char list[TEXT_BYTES];
     size_t length = read_text("/proc/device-tree/compatible", list);
-    const char *found = DRIVER_CHIP;
+    const char *processor = NULL;
     for (const char *entry = list; entry < list + length; entry += strlen(entry) + 1)
-        if (strncmp(entry, vendor, strlen(vendor)) == 0) found = entry + strlen(vendor);
-    /* The RK3588S, RK3582 and RK3583 have the same NPU. */
-    snprintf(chip, DRIVER_CHIP_BYTES, "%.31s", strncmp(found, family, strlen(family)) ? found : DRIVER_CHIP);
+        if (strncmp(entry, vendor, strlen(vendor)) == 0) processor = entry + strlen(vendor);
+    const struct npu_isa *isa = processor ? npu_find_processor_isa(processor) : npu_default_isa();
+    snprintf(device->chip, sizeof device->chip, "%.31s", isa ? isa->name : processor);
+    device->base.chip = device->chip;
+    device->base.isa = isa;
 }
 
 /* Returns 0, or the errno of the open or of the request for the driver's name. */
-static int open_node(const char *path, struct node *node) {
-    *node = (struct node){.fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY)};
+static int open_node(const char *path, struct device_node *node) {
+    *node = (struct device_node){.fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY)};
     if (node->fd < 0) return errno;
     struct drm_version version = {.name_len = sizeof node->name - 1, .name = node->name};
     if (drmIoctl(node->fd, DRM_IOCTL_VERSION, &version) < 0) {
@@ -96,7 +98,7 @@ static ork_status refuse_misc_flavour(void) {
                               "use a kernel built with CONFIG_ROCKCHIP_RKNPU_DRM_GEM");
 }
 
-static ork_status open_given_node(const ork_device_options *options, struct node *node) {
+static ork_status open_given_node(const ork_device_options *options, struct device_node *node) {
     if (strcmp(options->path, MISC_NODE) == 0) return refuse_misc_flavour();
     int error = open_node(options->path, node);
     if (error) return refuse_node(options->path, error);
@@ -118,7 +120,7 @@ static bool is_foreign(const struct node_family *family, int number) {
 }
 
 /* ORK_ERROR_NO_DEVICE if the family has no NPU; another error if a node that may be one cannot be used. */
-static ork_status search_family(const struct node_family *family, struct node *node) {
+static ork_status search_family(const struct node_family *family, struct device_node *node) {
     ork_status status = ORK_ERROR_NO_DEVICE;
     for (int number = family->first; number < family->first + NODES_IN_FAMILY; number++) {
         char path[PATH_BYTES];
@@ -133,7 +135,7 @@ static ork_status search_family(const struct node_family *family, struct node *n
     return status;
 }
 
-static ork_status search(ork_driver wanted, struct node *node) {
+static ork_status search(ork_driver wanted, struct device_node *node) {
     ork_status worst = ORK_ERROR_NO_DEVICE;
     for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
         if (wanted != ORK_DRIVER_AUTO && wanted != families[i].driver) continue;
@@ -156,7 +158,7 @@ ork_status ork_device_open(const ork_device_options *options, ork_device **devic
     *device = NULL;
     ork_device_options whole;
     TRY(ork_read_options(options, &whole));
-    struct node node = {.fd = -1};
+    struct device_node node = {.fd = -1};
     TRY(whole.path ? open_given_node(&whole, &node) : search(whole.driver, &node));
 
     struct driver_device *opened = NULL;
@@ -166,8 +168,7 @@ ork_status ork_device_open(const ork_device_options *options, ork_device **devic
         close(node.fd);
         return status;
     }
-    identify_chip(opened->chip);
-    opened->base.chip = opened->chip;
+    identify_chip(opened);
     opened->base.owner = getpid();
     opened->base.pins_buffers = true;
     opened->base.options = whole;

@@ -1,5 +1,6 @@
 /* The device for Rockchip's rknpu driver: each lane is one hardware chain, and one blocking request runs a
- * chain on each core. */
+ * chain on each core. There is no `submit`, because the driver's non-blocking request can reset the NPU under
+ * another job, and only some builds of it can tell when such a job ends. */
 #include "npu/abi/rknpu.h"
 #include "runtime/drivers/driver.h"
 #include "runtime/error.h"
@@ -31,19 +32,19 @@ struct rknpu_device {
     _Atomic enum third_core third_core;
 };
 
-struct prepared_submit {
-    struct prepared_model *model;
+struct rknpu_prepared {
+    struct rknpu_model *model;
     uint32_t first_entry[NPU_MAX_CORES];
     uint32_t timeout_ms;
 };
 
-struct prepared_model {
+struct rknpu_model {
     struct device_buffer task_array;
-    struct prepared_submit submits[];
+    struct rknpu_prepared submits[];
 };
 
 /* Part of a lane, for one core in one request. */
-struct piece {
+struct lane_piece {
     uint32_t lane, first, count;
 };
 
@@ -53,7 +54,7 @@ static struct rknpu_device *as_rknpu(ork_device *device) {
 
 static ork_status sync_range(ork_device *device, const struct device_buffer *buffer, uint32_t flags,
                              size_t offset, size_t size) {
-    /* The kernel does not check the range. */
+    /* The driver does not check the range. */
     if (offset > buffer->size || size > buffer->size - offset)
         return ork_fail(ORK_ERROR_ARGUMENT, "rknpu: a sync reaches past its buffer");
     struct rknpu_mem_sync request = {
@@ -121,7 +122,7 @@ static ork_status create_buffer(ork_device *device, size_t size, uint32_t flags,
     int fd = as_rknpu(device)->driver.fd;
     struct rknpu_mem_create create;
     int error = request_memory(fd, size, flags, &create);
-    /* Only without this flag does the kernel free the address ranges that it has cached. */
+    /* Only without this flag does the driver free the address ranges that it has cached. */
     if (is_lack_of_room(error)) error = request_memory(fd, size, flags & ~RKNPU_MEM_TIGHT_ADDRESSES, &create);
     errno = error;
     if (error) return is_lack_of_room(error) ? no_npu_memory(size) : driver_fail(device, "MEM_CREATE");
@@ -150,42 +151,44 @@ static uint32_t piece_length(const struct device_lane *lane, uint32_t first) {
 
 static ork_status link_lane(const struct rknpu_device *rknpu, const struct device_buffer *commands,
                             const struct device_lane *lane) {
-    for (uint32_t first = 0, length; first < lane->count; first += length) {
-        length = piece_length(lane, first);
-        /* A newer kernel starts chain after chain itself, with no other job between them. */
+    for (uint32_t first = 0; first < lane->count;) {
+        uint32_t length = piece_length(lane, first);
+        /* A newer driver starts chain after chain itself, with no other job between them. */
         if (length > RKNPU_MAX_CHAIN && rknpu->is_old)
             return ork_fail(
                 ORK_ERROR_DEVICE,
                 "rknpu: %u tasks must run as one job, and this driver runs at most %d; update it to 0.9.8",
                 length, RKNPU_MAX_CHAIN);
-        device_write_trailers(commands, lane->tasks + first, length, true);
+        device_write_trailers(&rknpu->driver.base, commands, lane->tasks + first, length, true);
+        first += length;
     }
     return ORK_OK;
 }
 
-static struct rknpu_task make_entry(const struct device_buffer *commands, const struct device_task *task) {
+static struct rknpu_task make_entry(const struct npu_isa *isa, const struct device_buffer *commands,
+                                    const struct device_task *task) {
     return (struct rknpu_task){
         .enable = task->enable,
-        .interrupt_mask = task->enable & RK3588_ENABLE_PPU ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU,
+        .interrupt_mask = task->enable & isa->pooling_enable ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU,
         .interrupt_clear = RKNPU_INTERRUPT_ALL,
-        .body_words = task->word_count - RK3588_TRAILER_WORDS,
+        .body_words = task->word_count - isa->trailer_words,
         .address = commands->address + task->offset,
     };
 }
 
 static ork_status describe_submits(ork_device *device, struct device_submit *submits, size_t count,
-                                   struct prepared_model *model) {
+                                   struct rknpu_model *model) {
     struct rknpu_task *entries = (struct rknpu_task *)model->task_array.cpu;
     uint32_t next = 0;
     for (size_t i = 0; i < count; i++) {
-        struct prepared_submit *prepared = &model->submits[i];
+        struct rknpu_prepared *prepared = &model->submits[i];
         uint64_t cycles = 0;
         for (uint32_t l = 0; l < submits[i].lane_count; l++) {
             const struct device_lane *lane = &submits[i].lanes[l];
             TRY(link_lane(as_rknpu(device), submits[i].commands, lane));
             prepared->first_entry[l] = next;
             for (uint32_t t = 0; t < lane->count; t++) {
-                entries[next++] = make_entry(submits[i].commands, &lane->tasks[t]);
+                entries[next++] = make_entry(device->isa, submits[i].commands, &lane->tasks[t]);
                 cycles += lane->tasks[t].cycles;
             }
         }
@@ -203,7 +206,7 @@ static ork_status prepare(ork_device *device, struct device_submit *submits, siz
     size_t entries = 1; /* A buffer cannot be empty. */
     for (size_t i = 0; i < count; i++)
         for (uint32_t l = 0; l < submits[i].lane_count; l++) entries += submits[i].lanes[l].count;
-    struct prepared_model *model = calloc(1, sizeof *model + count * sizeof *model->submits);
+    struct rknpu_model *model = calloc(1, sizeof *model + count * sizeof *model->submits);
     if (!model) return driver_out_of_host_memory();
     ork_status status = create_buffer(device, entries * sizeof(struct rknpu_task),
                                       DATA_FLAGS | RKNPU_MEM_KERNEL_MAPPING, &model->task_array);
@@ -219,30 +222,33 @@ static ork_status prepare(ork_device *device, struct device_submit *submits, siz
 
 static void forget(ork_device *device, struct device_submit *submits, size_t count) {
     if (count == 0) return;
-    struct prepared_model *model = ((struct prepared_submit *)submits[0].prepared)->model;
+    struct rknpu_model *model = ((struct rknpu_prepared *)submits[0].prepared)->model;
     release(device, &model->task_array);
     free(model);
     for (size_t i = 0; i < count; i++) submits[i].prepared = NULL;
 }
 
-/* The cores that one request may use. The kernel never starts a job for cores 0 and 2, or 1 and 2. */
+/* The cores that one request may use. The driver never starts a job for cores 0 and 2, or 1 and 2. */
 static uint32_t usable_cores(const struct rknpu_device *rknpu) {
     uint32_t mask = rknpu->driver.base.options.core_mask ? rknpu->driver.base.options.core_mask : THREE_CORES;
     bool drop_third = rknpu->third_core == THIRD_CORE_ABSENT || mask != THREE_CORES;
     return drop_third && mask != THIRD_CORE ? mask & TWO_CORES : mask;
 }
 
-static void assign_cores(const struct rknpu_device *rknpu, const struct prepared_submit *prepared,
-                         const struct piece *pieces, int count, struct rknpu_submit *request) {
+static uint32_t mask_for_lanes(const struct rknpu_device *rknpu, int count) {
+    if (count == 3) return THREE_CORES;
+    if (count == 2) return TWO_CORES;
     uint32_t cores = usable_cores(rknpu);
-    /* Where any core will do, the kernel picks an idle one, so that threads and processes spread out. */
-    request->core_mask = count == 3             ? THREE_CORES
-                         : count == 2           ? TWO_CORES
-                         : cores == THREE_CORES ? 0
-                                                : cores & -cores;
-    /* An empty slot that the kernel reads crashes it, so none is left empty. */
+    /* Where any core will do, the driver picks an idle one, so that threads and processes spread out. */
+    return cores == THREE_CORES ? 0 : cores & -cores;
+}
+
+static void assign_cores(const struct rknpu_device *rknpu, const struct rknpu_prepared *prepared,
+                         const struct lane_piece *pieces, int count, struct rknpu_submit *request) {
+    request->core_mask = mask_for_lanes(rknpu, count);
+    /* An empty slot that the driver reads crashes it, so none is left empty. */
     for (int slot = 0; slot < RKNPU_SLOTS; slot++) {
-        const struct piece *piece = &pieces[(count == 3 ? slot + 1 : slot) % count];
+        const struct lane_piece *piece = &pieces[(count == 3 ? slot + 1 : slot) % count];
         request->slots[slot] =
             (struct rknpu_slot){prepared->first_entry[piece->lane] + piece->first, piece->count};
     }
@@ -251,7 +257,8 @@ static void assign_cores(const struct rknpu_device *rknpu, const struct prepared
 
 /* Returns 0 or an errno. It never asks twice, since a task may add in place. */
 static int send_job(const struct rknpu_device *rknpu, struct rknpu_submit *request) {
-    sigset_t all, before;
+    sigset_t all;
+    sigset_t before;
     if (rknpu->is_old) {
         sigfillset(&all);
         pthread_sigmask(SIG_BLOCK, &all, &before);
@@ -262,8 +269,9 @@ static int send_job(const struct rknpu_device *rknpu, struct rknpu_submit *reque
 }
 
 static ork_status explain_failure(ork_device *device, int error, const struct rknpu_submit *request,
-                                  const struct piece *pieces, int count, struct device_failure *failure) {
-    /* After a timeout the kernel reports how many tasks the job's first core has done. A core that has done
+                                  const struct lane_piece *pieces, int count,
+                                  struct device_failure *failure) {
+    /* After a timeout the driver reports how many tasks the job's first core has done. A core that has done
      * them all reports 0, so then the hang may as well be on any other. */
     uint32_t done = error == ETIMEDOUT ? request->tasks_done % pieces->count : 0;
     bool may_have_finished = error == ETIMEDOUT && done == 0;
@@ -293,12 +301,13 @@ static ork_status explain_failure(ork_device *device, int error, const struct rk
 static ork_status run_round(ork_device *device, const struct device_submit *submit,
                             uint32_t next[NPU_MAX_CORES], struct device_failure *failure) {
     struct rknpu_device *rknpu = as_rknpu(device);
-    const struct prepared_submit *prepared = submit->prepared;
-    struct piece pieces[NPU_MAX_CORES];
-    int count = 0, cores = __builtin_popcount(usable_cores(rknpu));
+    const struct rknpu_prepared *prepared = submit->prepared;
+    struct lane_piece pieces[NPU_MAX_CORES];
+    int count = 0;
+    int cores = __builtin_popcount(usable_cores(rknpu));
     for (uint32_t l = 0; l < submit->lane_count && count < cores; l++)
         if (next[l] < submit->lanes[l].count)
-            pieces[count++] = (struct piece){l, next[l], piece_length(&submit->lanes[l], next[l])};
+            pieces[count++] = (struct lane_piece){l, next[l], piece_length(&submit->lanes[l], next[l])};
     if (count == 0) return ORK_OK;
 
     struct rknpu_submit request = {.flags = RKNPU_JOB_PC | (submit->pingpong ? RKNPU_JOB_PINGPONG : 0),
@@ -319,8 +328,8 @@ static ork_status run_round(ork_device *device, const struct device_submit *subm
     return ORK_OK;
 }
 
-static ork_status run(ork_device *device, const struct device_submit *submit,
-                      struct device_failure *failure) {
+static ork_status send_and_wait(ork_device *device, const struct device_submit *submit,
+                                struct device_failure *failure) {
     uint32_t next[NPU_MAX_CORES] = {0};
     for (uint32_t l = 0; l < submit->lane_count; l++)
         while (next[l] < submit->lanes[l].count) TRY(run_round(device, submit, next, failure));
@@ -340,7 +349,7 @@ static const struct device_ops rknpu_ops = {
     .from_device = from_device,
     .prepare = prepare,
     .forget = forget,
-    .run = run,
+    .wait = send_and_wait,
     .close = close_device,
 };
 

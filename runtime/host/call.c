@@ -134,6 +134,12 @@ static size_t view_bytes(const struct resolved_view *view) {
     return times(view->plane_bytes, view->planes);
 }
 
+size_t host_view_bytes(const struct host_view *view, const uint32_t dims[BLOB_MAX_DIMS]) {
+    struct resolved_view resolved;
+    resolve_view(view, dims, &resolved);
+    return view_bytes(&resolved);
+}
+
 static ork_status check_placement(const struct resolved_call *call, unsigned index,
                                   const struct host_arena *arena) {
     const struct host_view *stored = &call->stored_views[index];

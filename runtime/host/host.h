@@ -18,6 +18,9 @@ struct host_pool;
 ork_status host_call_check(const struct host_call *call, size_t available, const struct host_arena *arenas,
                            size_t arena_count, const uint32_t limit[BLOB_MAX_DIMS], size_t *scratch_bytes);
 
+/* The bytes that a view of a checked call spans at these dims. They never shrink as dims grow. */
+size_t host_view_bytes(const struct host_view *view, const uint32_t dims[BLOB_MAX_DIMS]);
+
 /* `threads` and `cpus` are those of ork_device_options. */
 ork_status host_pool_create(uint32_t threads, uint64_t cpus, size_t scratch_bytes, struct host_pool **pool);
 void host_pool_destroy(struct host_pool *pool);

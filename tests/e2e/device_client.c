@@ -1,7 +1,7 @@
 /* Drives a real device below the loader, with lanes of any length. Arguments are NAME=VALUE; see `settings`.
  * Prints a line for each failure, and exits with the last one's status. */
+#include "npu/rk3588/sentinel.h"
 #include "runtime/device.h"
-#include "runtime/drivers/sentinel.h"
 #include "runtime/error.h"
 
 #include <pthread.h>
@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TASK_BYTES = SENTINEL_WORDS * sizeof(uint64_t), MAX_THREADS = 8 };
+enum { TASK_BYTES = RK3588_SENTINEL_WORDS * sizeof(uint64_t), MAX_THREADS = 8 };
 
 static uint32_t lanes = 3, tasks = 2, cut_every = 1, cycles, runs = 1, threads = 1, core_mask, driver,
                 timeout_ms;
@@ -36,15 +36,16 @@ static ork_status show(ork_status status) {
 
 static ork_status write_tasks(struct work *work) {
     const struct device_ops *ops = work->device->ops;
-    TRY(ops->allocate(work->device, SENTINEL_OPERAND_BYTES, &work->operands));
-    TRY(ops->allocate(work->device, (size_t)lanes * tasks * SENTINEL_RESULT_BYTES, &work->results));
+    TRY(ops->allocate(work->device, RK3588_SENTINEL_OPERAND_BYTES, &work->operands));
+    TRY(ops->allocate(work->device, (size_t)lanes * tasks * RK3588_SENTINEL_RESULT_BYTES, &work->results));
     TRY(ops->allocate(work->device, (size_t)lanes * tasks * TASK_BYTES, &work->commands));
-    sentinel_write_operands(work->operands.cpu);
+    rk3588_sentinel_write_operands(work->operands.cpu);
     for (uint32_t i = 0; i < lanes * tasks; i++) {
-        work->tasks[i] = (struct device_task){i * TASK_BYTES, SENTINEL_WORDS, RK3588_ENABLE_CONVOLUTION,
-                                              cycles, i % tasks % cut_every == 0};
-        sentinel_write_task((uint64_t *)(work->commands.cpu + work->tasks[i].offset), work->operands.address,
-                            work->results.address + i * SENTINEL_RESULT_BYTES, &(struct rk3588_task){0});
+        work->tasks[i] = (struct device_task){i * TASK_BYTES, RK3588_SENTINEL_WORDS,
+                                              RK3588_ENABLE_CONVOLUTION, cycles, i % tasks % cut_every == 0};
+        rk3588_sentinel_write_task(
+            (uint64_t *)(work->commands.cpu + work->tasks[i].offset), work->operands.address,
+            work->results.address + i * RK3588_SENTINEL_RESULT_BYTES, &(struct rk3588_task){0});
     }
     return ops->to_device(work->device, &work->operands, 0, work->operands.size);
 }
@@ -56,14 +57,14 @@ static ork_status run_once(struct work *work, const struct device_submit *submit
     memset(work->results.cpu, 0, work->results.size);
     TRY(ops->to_device(work->device, &work->results, 0, work->results.size));
     struct device_failure failure = {0};
-    ork_status status = ops->run(work->device, submit, &failure);
+    ork_status status = device_run(work->device, submit, &failure);
     if (status != ORK_OK)
         return ork_fail(status, "lane %u task %u%s%s: %s", failure.lane, failure.task,
                         failure.exact ? " exactly" : "", failure.later_lanes ? " or a later lane" : "",
                         ork_error_message());
     TRY(ops->from_device(work->device, &work->results, 0, work->results.size));
-    for (size_t at = 0; at < work->results.size; at += SENTINEL_RESULT_BYTES)
-        if (!sentinel_has_run(work->results.cpu + at)) abort();
+    for (size_t at = 0; at < work->results.size; at += RK3588_SENTINEL_RESULT_BYTES)
+        if (!rk3588_sentinel_has_run(work->results.cpu + at)) abort();
     printf("ran\n");
     return ORK_OK;
 }

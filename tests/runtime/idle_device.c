@@ -48,7 +48,7 @@ static ork_status prepare(ork_device *base, struct device_submit *submits, size_
     TRY(note_call(base, "", 0, 0));
     for (size_t i = 0; i < count; i++)
         for (uint32_t lane = 0; lane < submits[i].lane_count; lane++)
-            device_write_trailers(submits[i].commands, submits[i].lanes[lane].tasks,
+            device_write_trailers(base, submits[i].commands, submits[i].lanes[lane].tasks,
                                   submits[i].lanes[lane].count, true);
     ((struct idle_device *)base)->prepared++;
     return ORK_OK;
@@ -77,8 +77,22 @@ void idle_device_init(struct idle_device *device, bool ranged_sync) {
                                           .from_device = from_device,
                                           .prepare = prepare,
                                           .forget = forget,
-                                          .run = run,
+                                          .wait = run,
                                           .close = close_device};
-    *device = (struct idle_device){.base = {.ops = &ops, .chip = "rk3588", .ranged_sync = ranged_sync},
-                                   .next_address = 0x80000000};
+    const struct npu_isa *isa = npu_default_isa();
+    *device =
+        (struct idle_device){.base = {.ops = &ops, .chip = isa->name, .isa = isa, .ranged_sync = ranged_sync},
+                             .next_address = 0x80000000};
+}
+
+static ork_status note_submit(ork_device *base, const struct device_submit *submit,
+                              struct device_failure *failure) {
+    (void)submit, (void)failure;
+    return note_call(base, "submit ", 0, 0);
+}
+
+void idle_device_stop_blocking(struct idle_device *device) {
+    device->own_ops = *device->base.ops;
+    device->own_ops.submit = note_submit;
+    device->base.ops = &device->own_ops;
 }

@@ -6,6 +6,7 @@
 
 struct idle_device {
     ork_device base;
+    struct device_ops own_ops;
     _Atomic int buffers, prepared, calls;
     uint32_t next_address;
     int failing_call; /* Counted from 1, over the calls that can fail; 0 for none. */
@@ -19,5 +20,7 @@ struct idle_device {
 
 /* Closing it frees nothing. */
 void idle_device_init(struct idle_device *device, bool ranged_sync);
+/* Gives it a `submit`, as rocket has. The log then says "submit" for that, and still "run" for the wait. */
+void idle_device_stop_blocking(struct idle_device *device);
 
 #endif

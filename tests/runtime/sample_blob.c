@@ -11,7 +11,7 @@ enum { X_AT = 0, Y_AT = 512, POS_AT = 1536, SEEN_AT = 1600, HOST_BYTES = SEEN_AT
 #define SIZE(n) ((struct blob_size){.factor = (n)})
 #define TIMES_M(n) ((struct blob_size){.factor = (n), .power = {1}})
 
-struct builder {
+struct sample_builder {
     struct sample *sample;
     uint32_t string_bytes, host_bytes, file, form;
 };
@@ -20,20 +20,21 @@ float sample_weight(int kernel, int channel) {
     return (float)((kernel * 7 + channel * 3 + kernel * channel) % 5 - 2);
 }
 
-static uint32_t add_string(struct builder *builder, const char *text) {
+static uint32_t add_string(struct sample_builder *builder, const char *text) {
     uint32_t offset = builder->string_bytes;
     memcpy(builder->sample->strings + offset, text, strlen(text) + 1);
     builder->string_bytes += strlen(text) + 1;
     return offset;
 }
 
-static void add_host_bytes(struct builder *builder, const void *bytes, size_t size) {
+static void add_host_bytes(struct sample_builder *builder, const void *bytes, size_t size) {
     memcpy((char *)builder->sample->host + builder->host_bytes, bytes, size);
     builder->host_bytes += size;
 }
 
-static struct blob_step add_call(struct builder *builder, uint32_t kernel, const struct host_view *views,
-                                 uint32_t view_count, const void *arguments, uint32_t argument_bytes) {
+static struct blob_step add_call(struct sample_builder *builder, uint32_t kernel,
+                                 const struct host_view *views, uint32_t view_count, const void *arguments,
+                                 uint32_t argument_bytes) {
     struct blob_step step = {
         .origin = {builder->file, 5}, .guard.arena = BLOB_NONE, .host_call = builder->host_bytes};
     add_host_bytes(builder, &(struct host_call){kernel, view_count, argument_bytes, 0},
@@ -68,7 +69,7 @@ static struct host_view position(void) {
 }
 
 /* Loads each row of `from`, and stores it by `store`. */
-static struct blob_step add_copy(struct builder *builder, struct host_view from, struct host_view to,
+static struct blob_step add_copy(struct sample_builder *builder, struct host_view from, struct host_view to,
                                  uint8_t store) {
     to.flags = VIEW_WRITTEN;
     struct {
@@ -151,7 +152,7 @@ static struct rk3588_regs product(uint32_t rows, uint32_t first_kernel, uint32_t
     return regs;
 }
 
-static void add_task(const struct builder *builder, uint32_t index, const struct rk3588_regs *regs) {
+static void add_task(const struct sample_builder *builder, uint32_t index, const struct rk3588_regs *regs) {
     enum { FIRST_SETTING = 0xc, BLOCK_SPAN = 0x1000, POINTER = 0xe };
     struct sample *sample = builder->sample;
     struct blob_task *task = &sample->tasks[index];
@@ -181,7 +182,7 @@ static void add_task(const struct builder *builder, uint32_t index, const struct
     if (task->word_count != SAMPLE_TASK_WORDS) abort();
 }
 
-static void add_schedule(struct builder *builder, uint32_t index, uint32_t rows) {
+static void add_schedule(struct sample_builder *builder, uint32_t index, uint32_t rows) {
     struct sample *sample = builder->sample;
     sample->schedules[index] = (struct blob_schedule){{rows, 1, 1, 1}, index * SAMPLE_STEPS, SAMPLE_STEPS};
     for (uint32_t task = 0; task < SAMPLE_TASKS; task++) {
@@ -210,7 +211,7 @@ static void add_schedule(struct builder *builder, uint32_t index, uint32_t rows)
     steps[AT_COPY_SEEN].guard = (struct blob_guard){IN_HOST, 0, POS_AT, 0, SAMPLE_LAST_GUARDED_POS};
 }
 
-static void add_interface(struct builder *builder) {
+static void add_interface(struct sample_builder *builder) {
     struct sample *sample = builder->sample;
     const struct {
         const char *name;
@@ -248,7 +249,7 @@ static void add_interface(struct builder *builder) {
 
 void sample_make(struct sample *sample) {
     memset(sample, 0, sizeof *sample);
-    struct builder builder = {.sample = sample, .string_bytes = 1};
+    struct sample_builder builder = {.sample = sample, .string_bytes = 1};
     builder.file = add_string(&builder, "sample.ork");
     builder.form = add_string(&builder, "matmul.f16.stream");
     add_interface(&builder);
@@ -268,6 +269,10 @@ void sample_make(struct sample *sample) {
     sample->header =
         (struct blob_header){BLOB_MAGIC, BLOB_VERSION, SECTION_DATA + 1, "rk3588", sizeof *sample, 0};
     repair_checksums(sample, sizeof *sample);
+}
+
+void sample_forbid_overlap(struct sample *sample) {
+    for (int i = 0; i < SAMPLE_SCHEDULES; i++) sample->steps[i * SAMPLE_STEPS + AT_SUBMIT].overlapped = 0;
 }
 
 uint64_t *sample_word(struct sample *sample, int task, enum rk3588_register reg) {

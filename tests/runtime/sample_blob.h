@@ -42,6 +42,8 @@ struct sample {
 
 /* The struct's bytes are the blob. Its last section is an optional one of an unknown kind. */
 void sample_make(struct sample *sample);
+/* Makes the store wait for the submit, in both schedules. */
+void sample_forbid_overlap(struct sample *sample);
 float sample_weight(int kernel, int channel);
 
 /* The word of a task that writes a register. */

@@ -1,5 +1,5 @@
+#include "npu/rk3588/sentinel.h"
 #include "runtime/device.h"
-#include "runtime/drivers/sentinel.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>
@@ -43,18 +43,18 @@ static void options_of_a_later_version_work_while_its_members_are_zero(void **st
 static void the_sentinel_is_a_recorded_task(void **state) {
     (void)state;
     need_shared();
-    uint64_t recorded[SENTINEL_WORDS], words[SENTINEL_WORDS];
+    uint64_t recorded[RK3588_SENTINEL_WORDS], words[RK3588_SENTINEL_WORDS];
     FILE *file = fopen(ORK_SHARED "/traces/rocket-fp16-4x64x32/regcmd.bin", "rb");
     assert_non_null(file);
     assert_int_equal(fread(recorded, sizeof recorded, 1, file), 1);
     fclose(file);
     struct rk3588_task task;
-    rk3588_decode(recorded, SENTINEL_WORDS, NULL, &task);
+    rk3588_decode(recorded, RK3588_SENTINEL_WORDS, NULL, &task);
     uint32_t operands = task.regs.value[REG_CNA_FEATURE_DATA_ADDR];
-    for (size_t i = 0; i < SENTINEL_WORDS; i++)
+    for (size_t i = 0; i < RK3588_SENTINEL_WORDS; i++)
         if (rk3588_word_register(recorded[i]) == REG_CNA_DCOMP_ADDR0)
             recorded[i] = rk3588_word(REG_CNA_DCOMP_ADDR0, operands);
-    sentinel_write_task(words, operands, task.regs.value[REG_DPU_DST_BASE_ADDR], &task);
+    rk3588_sentinel_write_task(words, operands, task.regs.value[REG_DPU_DST_BASE_ADDR], &task);
     assert_memory_equal(words, recorded, sizeof words);
 }
 
@@ -62,9 +62,9 @@ static void the_sentinel_keeps_the_table_settings_and_loads_no_table(void **stat
     (void)state;
     struct rk3588_task before, sentinel;
     memset(&before.regs, 0x11, sizeof before.regs);
-    uint64_t words[SENTINEL_WORDS];
-    sentinel_write_task(words, 0, 0, &before);
-    rk3588_decode(words, SENTINEL_WORDS, NULL, &sentinel);
+    uint64_t words[RK3588_SENTINEL_WORDS];
+    rk3588_sentinel_write_task(words, 0, 0, &before);
+    rk3588_decode(words, RK3588_SENTINEL_WORDS, NULL, &sentinel);
     for (int reg = REG_DPU_LUT_CFG; reg <= REG_DPU_LUT_LO_SLOPE_SHIFT; reg++)
         assert_int_equal(sentinel.regs.value[reg], 0x11111111);
     assert_int_equal(sentinel.regs.value[REG_DPU_LUT_ACCESS_CFG], 0);

@@ -3,7 +3,6 @@
 #include "npu/rk3588/task.h"
 #include "runtime/load.h"
 #include "runtime/model.h"
-#include "runtime/worker.h"
 #include "tests/runtime/idle_device.h"
 #include "tests/runtime/sample_checks.h"
 
@@ -79,7 +78,7 @@ static void a_clone_shares_the_weights_and_relocates_the_rest(void **state) {
     ork_model *clone;
     assert_ok(ork_model_clone(model, &clone));
     assert_int_equal(device.buffers, 1 + 2 * 3);
-    const struct device_submit *ours = model->plan.submits, *theirs = clone->plan.submits;
+    const struct device_submit *ours = model->prepared.submits, *theirs = clone->prepared.submits;
     assert_true(ours->pingpong && ours->lane_count == 2 && ours->read_count == 2 && ours->written_count == 1);
     assert_ptr_equal(ours->read[0], theirs->read[0]);
     assert_ptr_not_equal(ours->written[0], theirs->written[0]);
@@ -93,8 +92,11 @@ static void a_clone_shares_the_weights_and_relocates_the_rest(void **state) {
 static void a_buffer_that_is_read_and_written_is_listed_once(void **state) {
     (void)state;
     sample.relocations[2 * SAMPLE_TASK_RELOCATIONS].arena = IN_FROM_NPU;
+    /* Past what the other lane writes. */
+    sample.arenas[IN_FROM_NPU].size = 2048;
+    sample_set_field(&sample, 2, CNA_FEATURE_BASE_ADDR, 1024);
     load(true, false);
-    assert_true(model->plan.submits->read_count == 2 && model->plan.submits->written_count == 1);
+    assert_true(model->prepared.submits->read_count == 2 && model->prepared.submits->written_count == 1);
 }
 
 static void a_skipped_submit_still_runs_the_steps_that_overlap_it(void **state) {
@@ -134,13 +136,77 @@ static void host_steps_that_proved_brief_follow_their_submit(void **state) {
     (void)state;
     bool stored_meanwhile = true;
     load(true, false);
-    model->plan.steps[AT_SUBMIT].overlap_was_brief = true;
+    model->prepared.steps[AT_SUBMIT].overlap_was_brief = true;
     device.base.ranged_sync = false; /* Only so that the watcher soon gives up. */
     device.on_run = watch_the_store;
     device.user = &stored_meanwhile;
     assert_ok(sample_run(model, 1, 0, 0));
     assert_false(stored_meanwhile);
     assert_int_equal(model->stats.host_steps, SAMPLE_STEPS - 1);
+}
+
+static void load_without_blocking(void) {
+    stop(NULL);
+    idle_device_init(&device, false);
+    idle_device_stop_blocking(&device);
+    assert_ok(sample_load(&device.base, &sample, &model));
+    device.logging = true;
+}
+
+struct wait_witness {
+    pthread_t thread;
+    uint64_t host_steps;
+};
+
+static ork_status witness_the_wait(struct idle_device *idle, const struct device_submit *submit,
+                                   struct device_failure *failure) {
+    (void)submit, (void)failure;
+    *(struct wait_witness *)idle->user = (struct wait_witness){pthread_self(), model->stats.host_steps};
+    return ORK_OK;
+}
+
+/* Returns how many host steps ran before the wait, which must be on this thread. */
+static uint64_t host_steps_before_the_wait(void) {
+    struct wait_witness witness = {0};
+    device.on_run = witness_the_wait;
+    device.user = &witness;
+    ork_status status = sample_run(model, 1, 0, 0);
+    device.user = NULL;
+    assert_ok(status);
+    assert_true(pthread_equal(witness.thread, pthread_self()));
+    assert_false(model->queue.handoff.started);
+    return witness.host_steps;
+}
+
+static void a_submit_that_is_waited_for_at_once_needs_no_thread(void **state) {
+    (void)state;
+    sample_forbid_overlap(&sample);
+    load(true, false);
+    assert_int_equal(host_steps_before_the_wait(), 2);
+}
+
+static void a_driver_that_queues_overlaps_without_a_thread(void **state) {
+    (void)state;
+    load_without_blocking();
+    assert_int_equal(host_steps_before_the_wait(), 3);
+    assert_string_equal(device.log, "clean 0+512 submit run invalidate 0+1024 ");
+    assert_int_equal(host_steps_before_the_wait(), 3); /* However brief the step was. */
+}
+
+static void whole_buffer_syncs_keep_the_host_out_of_the_npus_arenas(void **state) {
+    (void)state;
+    /* The overlapping step's guard lies beside what the submit writes. */
+    sample.steps[AT_STORE].guard = (struct blob_guard){.arena = IN_FROM_NPU, .offset = 512};
+    load_without_blocking();
+    assert_int_equal(host_steps_before_the_wait(), 2);
+}
+
+static void a_submit_that_fails_is_not_waited_for(void **state) {
+    (void)state;
+    load_without_blocking();
+    device.failing_call = device.calls + 2;
+    assert_fails(sample_run(model, 1, 0, 0), ORK_ERROR_DEVICE, "step 2, task 0");
+    assert_string_equal(device.log, "clean 0+512 ");
 }
 
 static void a_failing_host_step_waits_for_the_submit(void **state) {
@@ -186,32 +252,32 @@ static ork_status fail_once_seen(struct idle_device *idle, const struct device_s
     return ork_fail(ORK_ERROR_DEVICE, "from the other thread");
 }
 
-static void the_workers_error_becomes_the_callers(void **state) {
+static void the_handoff_threads_error_becomes_the_callers(void **state) {
     (void)state;
     sem_t entered;
     sem_init(&entered, 0, 0);
     idle_device_init(&device, true);
     device.on_run = fail_once_seen;
     device.user = &entered;
-    struct worker *worker;
+    struct device_queue queue = {0};
     struct device_submit submit = {0};
     struct device_failure failure = {0};
-    assert_ok(worker_create(&device.base, &worker));
-    worker_start(worker, &submit);
+    assert_ok(queue_open(&queue, &device.base));
+    assert_ok(queue_submit(&queue, &submit, &failure));
     sem_wait(&entered);
-    assert_fails(worker_finish(worker, &failure), ORK_ERROR_DEVICE, "from the other thread");
+    assert_fails(queue_wait(&queue, &failure), ORK_ERROR_DEVICE, "from the other thread");
     assert_int_equal(failure.task, 7);
-    worker_destroy(worker);
+    queue_close(&queue);
     sem_destroy(&entered);
 }
 
 static void stepping_submits_each_task_alone_without_reuse(void **state) {
     (void)state;
     load(true, false);
-    struct rk3588_task task = decode(model->plan.submits, 0, 1);
+    struct rk3588_task task = decode(model->prepared.submits, 0, 1);
     assert_true(rk3588_get(&task.regs, CNA_DATA_REUSE));
     load(true, true);
-    task = decode(&model->plan.submits[1], 0, 0);
+    task = decode(&model->prepared.submits[1], 0, 0);
     assert_true(!rk3588_get(&task.regs, CNA_DATA_REUSE) && task.next_words == 0);
     assert_run_logs(1, "clean 0+256 run run run invalidate 0+512 ");
     device.failing_call = device.calls + 3;
@@ -257,9 +323,13 @@ int main(void) {
         TEST(host_steps_overlap_a_submit_only_with_ranged_syncs),
         TEST(host_steps_that_proved_brief_follow_their_submit),
         TEST(host_cpus_holds_the_pool_and_the_submitting_thread),
+        TEST(a_submit_that_is_waited_for_at_once_needs_no_thread),
+        TEST(a_driver_that_queues_overlaps_without_a_thread),
+        TEST(whole_buffer_syncs_keep_the_host_out_of_the_npus_arenas),
+        TEST(a_submit_that_fails_is_not_waited_for),
         TEST(a_failing_host_step_waits_for_the_submit),
         TEST(a_timeout_names_the_step_task_and_line),
-        TEST(the_workers_error_becomes_the_callers),
+        TEST(the_handoff_threads_error_becomes_the_callers),
         TEST(stepping_submits_each_task_alone_without_reuse),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -231,6 +231,77 @@ static void tasks_touch_only_the_blobs_arenas(void **state) {
     REFUSED(SET_FIELD(2, DPU_SURF_ADD, 0xfffffff), "of 'from_npu'");
 }
 
+#define ACCEPTED(change) (sample_make(&sample), change, assert_ok(try_repaired()))
+
+/* In the sample's rows of 128 bytes, lane 0 writes the first 64 and lane 1 the rest. */
+static void lanes_may_interleave_but_not_meet(void **state) {
+    (void)state;
+    struct blob_relocation *feature = &sample.relocations[2 * SAMPLE_TASK_RELOCATIONS];
+    REFUSED(SET_FIELD(2, DPU_DST_BASE_ADDR, 48),
+            "step 2, task 2 of lane 1 writes bytes of 'from_npu' that lane 0 writes");
+    REFUSED(SET_FIELD(2, DPU_DST_BASE_ADDR, 80), "lane 0 writes"); /* Its last atom is in the next row. */
+    REFUSED(SET_FIELD(2, DPU_DST_BASE_ADDR, 432), "lane 0 writes");
+    ACCEPTED(SET_FIELD(2, DPU_DST_BASE_ADDR, 448));
+    ACCEPTED(SET_FIELD(1, DPU_DST_BASE_ADDR, 0)); /* A lane's own tasks are ordered. */
+    REFUSED(feature->arena = IN_FROM_NPU,
+            "step 2, task 2 of lane 1 reads bytes of 'from_npu' that lane 0 writes");
+    REFUSED(sample.relocations[0].arena = IN_FROM_NPU,
+            "task 0 of lane 0 reads bytes of 'from_npu' that lane 1 writes");
+    ACCEPTED((feature->arena = IN_FROM_NPU, SET_FIELD(2, CNA_FEATURE_BASE_ADDR, 64),
+              SET_FIELD(2, CNA_LINE_STRIDE, 8)));
+    /* The second submit swaps the lanes' columns, so marks that were left from the first would refuse it. */
+    ACCEPTED((SET_FIELD(3, DPU_DST_BASE_ADDR, 64), SET_FIELD(4, DPU_DST_BASE_ADDR, 96),
+              SET_FIELD(5, DPU_DST_BASE_ADDR, 0)));
+}
+
+/* Task 0 reads a feature of 2^24 runs, which a few bytes of registers describe. */
+static void scatter_first_task(void) {
+    const uint32_t fields[][2] = {
+        {CNA_DATAIN_HEIGHT, 2047},   {CNA_DMA_HEIGHT, 2047},     {CNA_LINE_STRIDE, 0},
+        {CNA_DATAIN_CHANNEL, 65504}, {CNA_DMA_CHANNEL, 65504},   {CNA_SURF_STRIDE, 1},
+        {CNA_WEIGHT_KERNELS, 1},     {CNA_WEIGHT_BYTES, 131008}, {CNA_WEIGHT_BYTES_PER_KERNEL, 131008}};
+    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) SET_FIELD(0, fields[i][0], fields[i][1]);
+    sample.arenas[IN_FROM_NPU].size = 1 << 20;
+    sample.relocations[0].arena = sample.relocations[1].arena = IN_FROM_NPU;
+    SET_FIELD(0, CNA_FEATURE_BASE_ADDR, 4096);
+    SET_FIELD(0, CNA_DECOMPRESS_ADDR0, 4096);
+}
+
+static void the_proof_for_lanes_takes_bounded_time(void **state) {
+    (void)state;
+    REFUSED(scatter_first_task(), "step 2, task 0 is too scattered");
+}
+
+/* The step that overlaps the first submit becomes a copy of another, which has moved in its arena. */
+static void overlap_with(enum sample_step step, int view, uint64_t offset) {
+    sample.arenas[IN_TO_NPU].size = sample.arenas[IN_FROM_NPU].size = 4096;
+    sample.steps[AT_STORE].host_call = sample.steps[step].host_call;
+    sample_views(&sample, step)[view].offset = offset;
+}
+
+static void guard_the_store(uint64_t offset) {
+    sample.steps[AT_STORE].guard = (struct blob_guard){.arena = IN_FROM_NPU, .offset = offset};
+}
+
+/* The first submit reads bytes 0 to 256 of to_npu, and writes 0 to 512 of from_npu. */
+static void steps_that_may_overlap_share_no_cache_line(void **state) {
+    (void)state;
+    REFUSED(overlap_with(AT_COPY_IN, 1, 240), "step 3 writes a cache line of 'to_npu' that step 2 reads");
+    ACCEPTED(overlap_with(AT_COPY_IN, 1, 256));
+    REFUSED((overlap_with(AT_COPY_IN, 1, 272), SET_FIELD(2, CNA_FEATURE_BASE_ADDR, 16)),
+            "step 3 writes a cache line");
+    REFUSED((overlap_with(AT_COPY_IN, 1, 272), SET_FIELD(2, CNA_FEATURE_BASE_ADDR, 560)),
+            "step 3 writes a cache line");
+    ACCEPTED((overlap_with(AT_COPY_IN, 1, 272), SET_FIELD(2, CNA_FEATURE_BASE_ADDR, 576)));
+    REFUSED(overlap_with(AT_COPY_OUT, 0, 496), "step 3 reads a cache line of 'from_npu' that step 2 writes");
+    ACCEPTED(overlap_with(AT_COPY_OUT, 0, 512));
+    ACCEPTED(sample_views(&sample, AT_STORE)[0].arena = IN_TO_NPU); /* Both only read. */
+    REFUSED(guard_the_store(508), "step 3 reads a cache line of 'from_npu'");
+    ACCEPTED(guard_the_store(512));
+    /* A step waits before its guard is read. */
+    ACCEPTED((guard_the_store(508), sample_forbid_overlap(&sample)));
+}
+
 static void a_submits_uses_are_merged(void **state) {
     (void)state;
     sample_make(&sample);
@@ -262,6 +333,9 @@ int main(void) {
         cmocka_unit_test(host_calls_stay_in_the_arenas_that_they_may_use),
         cmocka_unit_test(tasks_write_just_their_own_registers),
         cmocka_unit_test(tasks_touch_only_the_blobs_arenas),
+        cmocka_unit_test(lanes_may_interleave_but_not_meet),
+        cmocka_unit_test(the_proof_for_lanes_takes_bounded_time),
+        cmocka_unit_test(steps_that_may_overlap_share_no_cache_line),
         cmocka_unit_test(a_submits_uses_are_merged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

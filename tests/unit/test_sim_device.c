@@ -49,12 +49,12 @@ static void lanes_run_in_turn_on_one_core_and_clash_on_three(void **state) {
     struct program program;
     struct device_failure failure;
     build(&program, open_with(4), true);
-    assert_int_equal(program.device->ops->run(program.device, &program.submit, &failure), ORK_OK);
+    assert_int_equal(device_run(program.device, &program.submit, &failure), ORK_OK);
     assert_int_equal(program.data.cpu[48], 3);
     ork_device_close(program.device);
 
     build(&program, open_with(0), true);
-    assert_int_equal(program.device->ops->run(program.device, &program.submit, &failure), ORK_ERROR_DEVICE);
+    assert_int_equal(device_run(program.device, &program.submit, &failure), ORK_ERROR_DEVICE);
     assert_non_null(strstr(ork_error_message(), "[core-conflict]"));
     assert_true(failure.lane == 1 && failure.task == 0 && failure.exact);
     ork_device_close(program.device);
@@ -67,7 +67,7 @@ static void a_buffer_that_the_submit_does_not_list_is_not_mapped(void **state) {
     program.submit.read = program.submit.written;
     program.submit.read_count = 1;
     program.submit.written_count = 0;
-    assert_int_equal(program.device->ops->run(program.device, &program.submit, &(struct device_failure){0}),
+    assert_int_equal(device_run(program.device, &program.submit, &(struct device_failure){0}),
                      ORK_ERROR_DEVICE);
     assert_non_null(strstr(ork_error_message(), "lane 0, task 0: DPU.DST_BASE_ADDR"));
     ork_device_close(program.device);
@@ -80,7 +80,7 @@ static void *run_and_allocate(void *user) {
         struct device_buffer spare;
         if (device->ops->allocate(device, 5000, &spare) != ORK_OK) break;
         program->data.cpu[0] = round % 100;
-        ork_status status = device->ops->run(device, &program->submit, &(struct device_failure){0});
+        ork_status status = device_run(device, &program->submit, &(struct device_failure){0});
         program->good_runs += status == ORK_OK && program->data.cpu[48] == round % 100 + 1;
         device->ops->release(device, &spare);
     }

@@ -1,4 +1,5 @@
 /* The files that the trace writer leaves. The end-to-end tests replay them. */
+#include "npu/rk3588/isa.h"
 #include "runtime/load.h"
 #include "runtime/trace_writer.h"
 #include "tests/runtime/idle_device.h"
@@ -130,7 +131,9 @@ static void record(const char *folder, const uint16_t *values, const struct rk35
     struct trace_writer_submit submit = {.buffers = &buffer, .buffer_count = 1};
     struct trace_writer *writer = open_writer(folder);
     assert_int_equal(trace_writer_begin(writer, &submit), 0);
-    assert_int_equal(trace_writer_finish(writer, &submit, tasks, count), 0);
+    struct npu_output outputs[2];
+    for (size_t i = 0; i < count; i++) outputs[i] = rk3588_task_output(&tasks[i]);
+    assert_int_equal(trace_writer_finish(writer, &submit, outputs, count), 0);
     trace_writer_close(writer);
 }
 

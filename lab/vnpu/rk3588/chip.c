@@ -2,6 +2,7 @@
 #include "lab/vnpu/rk3588/chip.h"
 
 #include "lab/vnpu/report.h"
+#include "npu/rk3588/isa.h"
 #include "npu/rk3588/sim/machine.h"
 #include "npu/rk3588/work.h"
 
@@ -37,7 +38,8 @@ static void observe_finding(void *user, int core, const struct rk3588_finding *f
 static void observe_task(void *user, int core, uint32_t address, const struct rk3588_task *task) {
     (void)address;
     struct task_work work = rk3588_task_work(task);
-    submission_add_task(user, core, &work, task);
+    struct npu_output output = rk3588_task_output(task);
+    submission_add_task(user, core, &work, &output);
 }
 
 static void run(struct submission *submission, const struct sim_memory *memory, const struct sim_job *jobs,
@@ -69,11 +71,6 @@ static bool task_reach(const uint64_t *words, uint32_t count,
     return true;
 }
 
-static int finish_trace(const struct trace_writer *writer, const struct trace_writer_submit *submit,
-                        const void *tasks, size_t count) {
-    return trace_writer_finish(writer, submit, tasks, count);
-}
-
 const struct vnpu_chip rk3588_vnpu_chip = {
     .target = "rk3588",
     .trailer_words = RK3588_TRAILER_WORDS,
@@ -86,6 +83,4 @@ const struct vnpu_chip rk3588_vnpu_chip = {
     .check_task = rk3588_vnpu_check_task,
     .run = run,
     .task_reach = task_reach,
-    .finish_trace = finish_trace,
-    .decoded_task_bytes = sizeof(struct rk3588_task),
 };

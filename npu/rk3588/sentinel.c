@@ -1,8 +1,8 @@
 /* An fp16 product of ones, [4, 64] x [64, 32], in the shape and with the registers that others report from
  * boards under rocket. */
-#include "runtime/drivers/sentinel.h"
+#include "npu/rk3588/sentinel.h"
 
-enum { ROWS = 4, CHANNELS = 64, KERNELS = 32, HALF_BYTES = 2, ATOMS_IN_GROUP = 2 };
+enum { ROWS = 4, CHANNELS = 64, FILTERS = 32, HALF_BYTES = 2, ATOMS_IN_GROUP = 2 };
 enum { HALF_ONE = 0x3c00, HALF_SIXTY_FOUR = 0x5400 };
 enum { ALTERNATE_GROUPS = 0xe, LONGEST_BURST = 15, WRITE_TO_MEMORY = 2, BANKS = 12, ENTRY_BYTES = 64 };
 
@@ -20,11 +20,11 @@ static const struct {
     {CNA_DATAIN_CHANNEL, CHANNELS},
     {CNA_DATAOUT_WIDTH, 1},
     {CNA_DATAOUT_ATOMICS, ROWS},
-    {CNA_WEIGHT_BYTES, SENTINEL_OPERAND_BYTES},
-    {CNA_WEIGHT_BYTES_PER_KERNEL, SENTINEL_OPERAND_BYTES / KERNELS},
+    {CNA_WEIGHT_BYTES, RK3588_SENTINEL_OPERAND_BYTES},
+    {CNA_WEIGHT_BYTES_PER_KERNEL, RK3588_SENTINEL_OPERAND_BYTES / FILTERS},
     {CNA_WEIGHT_WIDTH, 1},
     {CNA_WEIGHT_HEIGHT, 1},
-    {CNA_WEIGHT_KERNELS, KERNELS},
+    {CNA_WEIGHT_KERNELS, FILTERS},
     {CNA_WEIGHT_BANK, BANKS - 1},
     {CNA_DATA_BANK, 1},
     {CNA_DATA_ENTRIES, (CHANNELS * HALF_BYTES) / ENTRY_BYTES},
@@ -44,7 +44,7 @@ static const struct {
     {CORE_PROC_PRECISION, RK3588_FP16},
     {CORE_QD_EN, 1},
     {CORE_DATAOUT_HEIGHT, ROWS - 1},
-    {CORE_DATAOUT_CHANNEL, KERNELS - 1},
+    {CORE_DATAOUT_CHANNEL, FILTERS - 1},
     {DPU_BURST_LEN, LONGEST_BURST},
     {DPU_OUTPUT_MODE, WRITE_TO_MEMORY},
     {DPU_IN_PRECISION, RK3588_FP16},
@@ -52,8 +52,8 @@ static const struct {
     {DPU_OUT_PRECISION, RK3588_FP16},
     {DPU_DST_SURF_STRIDE, ROWS},
     {DPU_HEIGHT, ROWS - 1},
-    {DPU_ORIG_CHANNEL, KERNELS - 1},
-    {DPU_CHANNEL, KERNELS - 1},
+    {DPU_ORIG_CHANNEL, FILTERS - 1},
+    {DPU_CHANNEL, FILTERS - 1},
     {DPU_BS_RELU_BYPASS, 1},
     {DPU_BS_MUL_BYPASS, 1},
     {DPU_BS_ALU_BYPASS, 1},
@@ -62,7 +62,7 @@ static const struct {
     {DPU_SIZE_E_1, ATOMS_IN_GROUP - 1},
     {DPU_SIZE_E_2, ATOMS_IN_GROUP - 1},
     {DPU_OD_BYPASS, 1},
-    {DPU_CHANNEL_WDMA, KERNELS - 1},
+    {DPU_CHANNEL_WDMA, FILTERS - 1},
     {DPU_HEIGHT_WDMA, ROWS - 1},
     {DPU_BN_RELU_BYPASS, 1},
     {DPU_BN_MUL_BYPASS, 1},
@@ -78,7 +78,7 @@ static const struct {
     {DPU_OUT_CVT_SCALE, 1},
     {DPU_SURF_ADD, (ATOMS_IN_GROUP * ROWS)},
     {RDMA_HEIGHT, ROWS - 1},
-    {RDMA_CHANNEL, KERNELS - 1},
+    {RDMA_CHANNEL, FILTERS - 1},
     {RDMA_ERDMA_DISABLE, 1},
     {RDMA_BURST_LEN, LONGEST_BURST},
     {RDMA_MRDMA_DISABLE, 1},
@@ -102,12 +102,12 @@ static const struct {
     {REG_RDMA_DATA_CUBE_WIDTH, REG_RDMA_EW_SURF_NOTCH},
 };
 
-void sentinel_write_operands(uint8_t operands[SENTINEL_OPERAND_BYTES]) {
-    for (int i = 0; i < SENTINEL_OPERAND_BYTES / HALF_BYTES; i++) ((uint16_t *)operands)[i] = HALF_ONE;
+void rk3588_sentinel_write_operands(uint8_t operands[RK3588_SENTINEL_OPERAND_BYTES]) {
+    for (int i = 0; i < RK3588_SENTINEL_OPERAND_BYTES / HALF_BYTES; i++) ((uint16_t *)operands)[i] = HALF_ONE;
 }
 
-void sentinel_write_task(uint64_t words[SENTINEL_WORDS], uint32_t operands, uint32_t result,
-                         const struct rk3588_task *before) {
+void rk3588_sentinel_write_task(uint64_t words[RK3588_SENTINEL_WORDS], uint32_t operands, uint32_t result,
+                                const struct rk3588_task *before) {
     struct rk3588_regs regs = {.value = {[REG_DPU_S_POINTER] = ALTERNATE_GROUPS,
                                          [REG_RDMA_S_POINTER] = ALTERNATE_GROUPS,
                                          [REG_CNA_FEATURE_DATA_ADDR] = operands,
@@ -123,8 +123,8 @@ void sentinel_write_task(uint64_t words[SENTINEL_WORDS], uint32_t operands, uint
     rk3588_write_trailer(words, RK3588_ENABLE_CONVOLUTION, 0, 0);
 }
 
-bool sentinel_has_run(const uint8_t result[SENTINEL_RESULT_BYTES]) {
-    for (int i = 0; i < ROWS * KERNELS; i++)
+bool rk3588_sentinel_has_run(const uint8_t result[RK3588_SENTINEL_RESULT_BYTES]) {
+    for (int i = 0; i < ROWS * FILTERS; i++)
         if (((const uint16_t *)result)[i] != HALF_SIXTY_FOUR) return false;
     return true;
 }

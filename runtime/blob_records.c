@@ -1,4 +1,4 @@
-/* Checks every index, offset and size in a blob's tables, in time linear in their size. */
+/* Checks every index, offset and size in a blob's records, in time linear in their size. */
 #include "runtime/blob_check.h"
 
 #include <inttypes.h>
@@ -54,7 +54,9 @@ static bool has_its_contents(const struct blob *blob, const struct blob_arena *a
 static ork_status check_arenas(const struct blob *blob) {
     if (blob->arena_count > MAX_ARENAS)
         return BLOB_DAMAGED("it has %zu arenas; the limit is %d", blob->arena_count, MAX_ARENAS);
-    uint64_t device_bytes = 0, host_bytes = 0, constant_bytes = 0;
+    uint64_t device_bytes = 0;
+    uint64_t host_bytes = 0;
+    uint64_t constant_bytes = 0;
     for (size_t i = 0; i < blob->arena_count; i++) {
         const struct blob_arena *arena = &blob->arenas[i];
         if (!blob_has_string(blob, arena->name) || arena->kind >= ARENA_KIND_COUNT || arena->reserved)
@@ -67,7 +69,10 @@ static ork_status check_arenas(const struct blob *blob) {
                                 arena->size, limit);
         if (!has_its_contents(blob, arena))
             return BLOB_DAMAGED("arena '%.64s' names the wrong section", name);
-        *(on_device ? &device_bytes : &host_bytes) += arena->size;
+        if (on_device)
+            device_bytes += arena->size;
+        else
+            host_bytes += arena->size;
         if (arena_is_constant(arena->kind)) constant_bytes += arena->size;
     }
     if (device_bytes > BLOB_MAX_DEVICE_BYTES || host_bytes > BLOB_MAX_HOST_BYTES)
@@ -138,20 +143,21 @@ static ork_status check_host_step(const struct step_walk *walk, const struct blo
         host_call_check((const struct host_call *)(blob->host + offset), blob->host_bytes - offset,
                         walk->arenas, blob->arena_count, schedule->limit, &blob->host_scratch_bytes);
     if (status == ORK_OK) return ORK_OK;
-    return ork_fail(status, "the blob is damaged, or newer than this runtime: step %u: %s", index,
-                    ork_error_message());
+    return BLOB_NOT_UNDERSTOOD("step %u: %s", index, ork_error_message());
 }
 
 static ork_status check_submit(struct step_walk *walk, const struct blob_schedule *schedule, uint32_t index) {
     const struct blob_step *step = &walk->blob->steps[index];
     uint64_t tasks = 0;
     for (int lane = 0; lane < NPU_MAX_CORES; lane++) {
-        if (lane == 0 ? !step->lane_tasks[0] : step->lane_tasks[lane] && !step->lane_tasks[lane - 1])
+        bool follows_empty_lane = lane > 0 && step->lane_tasks[lane] && !step->lane_tasks[lane - 1];
+        if (!step->lane_tasks[0] || follows_empty_lane)
             return BLOB_DAMAGED("step %u has an empty lane", index);
         tasks += step->lane_tasks[lane];
     }
     if (!take_range(walk->task_taken, walk->blob->task_count, step->first_task, tasks))
-        return BLOB_DAMAGED("the tasks of step %u lie outside the table, or belong to another step", index);
+        return BLOB_DAMAGED("the tasks of step %u lie outside their section, or belong to another step",
+                            index);
     walk->tasks += tasks;
     if (step->overlapped >= schedule->first_step + schedule->step_count - index)
         return BLOB_DAMAGED("step %u overlaps steps past the end of its schedule", index);
@@ -183,7 +189,8 @@ static ork_status walk_schedules(struct step_walk *walk, const uint32_t bounds[B
                 return BLOB_DAMAGED("the limits of schedule %zu do not suit the dims' bounds", i);
         }
         if (!take_range(walk->step_taken, blob->step_count, schedule->first_step, schedule->step_count))
-            return BLOB_DAMAGED("the steps of schedule %zu lie outside the table, or belong to another", i);
+            return BLOB_DAMAGED("the steps of schedule %zu lie outside their section, or belong to another",
+                                i);
         walk->steps += schedule->step_count;
         for (uint32_t step = 0; step < schedule->step_count; step++)
             TRY(check_step(walk, schedule, schedule->first_step + step));
@@ -209,7 +216,7 @@ static ork_status check_schedules(struct blob *blob, const uint32_t bounds[BLOB_
     return status;
 }
 
-ork_status blob_check_tables(struct blob *blob) {
+ork_status blob_check_records(struct blob *blob) {
     uint32_t bounds[BLOB_MAX_DIMS] = {0};
     TRY(check_names(blob));
     TRY(check_dims(blob, bounds));

@@ -1,0 +1,195 @@
+/* Does at load time all that a submit needs: relocated commands, lanes, buffer lists and cache ranges. */
+#include "runtime/blob_check.h"
+#include "runtime/model.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Syncing a gap this long costs about what one more ioctl does. */
+enum { SYNC_GAP_BYTES = 32 << 10 };
+
+/* The next free entry of each of the arrays of the prepared steps. */
+struct free_entries {
+    struct device_submit *submit;
+    struct device_buffer **buffer;
+    struct sync_range *sync;
+};
+
+/* Adds the arenas' addresses. Isolating a task may move its words, but keeps their order and leaves addresses
+ * as they are, so each is found by its value. */
+static void relocate_task(const ork_model *model, const struct blob_task *task, uint64_t *words) {
+    const struct blob *blob = model->blob;
+    for (uint32_t i = 0; i < task->relocation_count; i++) {
+        const struct blob_relocation *relocation = &blob->relocations[task->first_relocation + i];
+        uint64_t word = blob->words[task->first_word + relocation->word];
+        while (*words != word) words++;
+        *words = blob->isa->add_to_address(word, model_arena(model, relocation->arena)->buffer.address);
+    }
+}
+
+/* Returns how many words the task has, without its trailer. If `words` is NULL it only counts them. */
+static uint32_t put_task(const ork_model *model, const struct blob_task *task, struct npu_words *upload,
+                         uint64_t *words) {
+    struct npu_words stored = blob_task_words(model->blob, task);
+    uint32_t count = stored.count;
+    if (model->shared->stepping)
+        count = model->blob->isa->isolate_task(stored, upload, words);
+    else if (words)
+        memcpy(words, stored.items, count * sizeof *words);
+    if (words) relocate_task(model, task, words);
+    return count;
+}
+
+/* Places a lane's tasks from `*bytes` on, and writes them if the command buffer is there yet. */
+static void put_lane(ork_model *model, uint32_t first, uint32_t count, uint64_t *bytes) {
+    struct npu_words upload = {0};
+    uint8_t *commands = model->prepared.commands.cpu;
+    for (uint32_t i = first; i < first + count; i++) {
+        const struct blob_task *task = &model->blob->tasks[i];
+        uint64_t *place = commands ? (uint64_t *)(commands + *bytes) : NULL;
+        uint32_t words = put_task(model, task, &upload, place) + model->blob->isa->trailer_words;
+        bool may_start_job = model->shared->stepping || i == first || (task->flags & TASK_MAY_START_JOB);
+        model->prepared.tasks[i] = (struct device_task){.offset = *bytes,
+                                                        .word_count = words,
+                                                        .enable = task->enable,
+                                                        .cycles = task->cycles,
+                                                        .may_start_job = may_start_job};
+        *bytes += (words + words % 2) * sizeof(uint64_t);
+    }
+}
+
+static uint64_t put_commands(ork_model *model) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < model->blob->step_count; i++) {
+        const struct blob_step *step = &model->blob->steps[i];
+        if (step->kind != STEP_SUBMIT) continue;
+        uint32_t first = step->first_task;
+        for (int lane = 0; lane < NPU_MAX_CORES; lane++) {
+            put_lane(model, first, step->lane_tasks[lane], &bytes);
+            first += step->lane_tasks[lane];
+        }
+    }
+    return bytes;
+}
+
+static ork_status make_commands(ork_model *model) {
+    uint64_t bytes = put_commands(model);
+    if (bytes > BLOB_MAX_DEVICE_ARENA_BYTES)
+        return ork_fail(ORK_ERROR_NO_MEMORY,
+                        "the model's commands take more than the 2 GiB that a buffer holds");
+    struct device_buffer commands = {0};
+    ork_status status = model->device->ops->allocate(model->device, bytes, &commands);
+    if (status != ORK_OK) return ork_fail(status, "the commands: %s", ork_error_message());
+    model->prepared.commands = commands;
+    memset(commands.cpu, 0, commands.size);
+    put_commands(model);
+    return ORK_OK;
+}
+
+/* Lists the arenas that a submit writes, or those that it only reads. An arena's last use tells which. */
+static uint32_t list_buffers(const ork_model *model, const struct blob_footprint *footprint, bool written,
+                             struct device_buffer **list) {
+    const struct blob_use *uses = model->blob->uses + footprint->first_use;
+    uint32_t count = 0;
+    for (size_t i = 0; i < footprint->use_count; i++)
+        if (uses[i].written == written &&
+            (i + 1 == footprint->use_count || uses[i + 1].arena != uses[i].arena))
+            list[count++] = &model_arena(model, uses[i].arena)->buffer;
+    return count;
+}
+
+/* Lists what a submit reads of ARENA_TO_NPU, or writes of ARENA_FROM_NPU. Each submit cleans all that it
+ * reads, so it does not matter when the host wrote it, or whether a guard skipped an earlier submit. */
+static uint32_t list_syncs(const ork_model *model, const struct blob_footprint *footprint, uint32_t kind,
+                           struct sync_range *list) {
+    uint32_t count = 0;
+    for (size_t i = 0; i < footprint->use_count; i++) {
+        const struct blob_use *use = &model->blob->uses[footprint->first_use + i];
+        if (model->blob->arenas[use->arena].kind != kind || use->written != (kind == ARENA_FROM_NPU))
+            continue;
+        struct device_buffer *buffer = &model_arena(model, use->arena)->buffer;
+        struct sync_range *last = count && list[count - 1].buffer == buffer ? &list[count - 1] : NULL;
+        if (!model->device->ranged_sync) {
+            if (!last) list[count++] = (struct sync_range){buffer, 0, buffer->size};
+        } else if (last && use->begin - (last->offset + last->size) <= SYNC_GAP_BYTES) {
+            last->size = use->end - last->offset;
+        } else {
+            list[count++] = (struct sync_range){buffer, use->begin, use->end - use->begin};
+        }
+    }
+    return count;
+}
+
+static void prepare_step(ork_model *model, size_t index, struct free_entries *next) {
+    const struct blob_step *step = &model->blob->steps[index];
+    const struct blob_footprint *footprint = &model->blob->footprints[index];
+    struct prepared_step *prepared = &model->prepared.steps[index];
+    prepared->cleans = next->sync;
+    prepared->clean_count = list_syncs(model, footprint, ARENA_TO_NPU, next->sync);
+    next->sync += prepared->clean_count;
+    prepared->invalidates = next->sync;
+    prepared->invalidate_count = list_syncs(model, footprint, ARENA_FROM_NPU, next->sync);
+    next->sync += prepared->invalidate_count;
+
+    struct device_submit submit = {.commands = &model->prepared.commands,
+                                   .pingpong = step->flags & STEP_PINGPONG};
+    submit.read = next->buffer;
+    submit.read_count = list_buffers(model, footprint, false, next->buffer);
+    next->buffer += submit.read_count;
+    submit.written = next->buffer;
+    submit.written_count = list_buffers(model, footprint, true, next->buffer);
+    next->buffer += submit.written_count;
+
+    const struct device_task *task = model->prepared.tasks + step->first_task;
+    prepared->submits = next->submit;
+    if (model->shared->stepping) {
+        submit.lane_count = 1;
+        for (uint32_t i = 0; i < blob_step_tasks(step); i++) {
+            submit.lanes[0] = (struct device_lane){task + i, 1};
+            *next->submit++ = submit;
+        }
+    } else {
+        for (int lane = 0; lane < NPU_MAX_CORES && step->lane_tasks[lane]; lane++) {
+            submit.lanes[submit.lane_count++] = (struct device_lane){task, step->lane_tasks[lane]};
+            task += step->lane_tasks[lane];
+        }
+        *next->submit++ = submit;
+    }
+    prepared->submit_count = next->submit - prepared->submits;
+}
+
+ork_status prepare_steps(ork_model *model) {
+    const struct blob *blob = model->blob;
+    struct prepared_steps *prepared = &model->prepared;
+    ork_device *device = model->device;
+    if (blob->task_count == 0) return ORK_OK;
+    prepared->steps = calloc(blob->step_count, sizeof *prepared->steps);
+    prepared->submits =
+        calloc(model->shared->stepping ? blob->task_count : blob->step_count, sizeof *prepared->submits);
+    prepared->tasks = calloc(blob->task_count, sizeof *prepared->tasks);
+    prepared->buffer_lists = calloc(blob->use_count, sizeof *prepared->buffer_lists);
+    prepared->syncs = calloc(blob->use_count, sizeof *prepared->syncs);
+    if (!prepared->steps || !prepared->submits || !prepared->tasks || !prepared->buffer_lists ||
+        !prepared->syncs)
+        return MODEL_NO_MEMORY();
+    TRY(make_commands(model));
+    struct free_entries next = {prepared->submits, prepared->buffer_lists, prepared->syncs};
+    for (size_t i = 0; i < blob->step_count; i++)
+        if (blob->steps[i].kind == STEP_SUBMIT) prepare_step(model, i, &next);
+    prepared->submit_count = next.submit - prepared->submits;
+    TRY(device->ops->prepare(device, prepared->submits, prepared->submit_count));
+    prepared->on_device = true;
+    return device->ops->to_device(device, &prepared->commands, 0, prepared->commands.size);
+}
+
+void free_prepared_steps(ork_model *model) {
+    struct prepared_steps *prepared = &model->prepared;
+    ork_device *device = model->device;
+    if (prepared->on_device) device->ops->forget(device, prepared->submits, prepared->submit_count);
+    if (prepared->commands.cpu) device->ops->release(device, &prepared->commands);
+    free(prepared->steps);
+    free(prepared->submits);
+    free(prepared->tasks);
+    free(prepared->buffer_lists);
+    free(prepared->syncs);
+}
