@@ -16,7 +16,14 @@ target_link_libraries(ork_compiler PUBLIC ork_backend ork_frontend ork_import or
 
 # libork-compiler holds a hidden copy of the loader and the simulator, for listings and verification. So it needs no
 # libork, and suits a program that has any release of that.
-add_library(ork_compiler_interface OBJECT interface/compile.c interface/handle.c interface/read.c interface/texts.c)
+add_library(ork_compiler_interface OBJECT
+  interface/build.c
+  interface/compile.c
+  interface/handle.c
+  interface/read.c
+  interface/requests.c
+  interface/texts.c
+)
 target_link_libraries(ork_compiler_interface PRIVATE ork_compiler)
 
 # ork_compiler_static shows its insides; cmake/Install.cmake makes the public libork-compiler.a from it.

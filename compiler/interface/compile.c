@@ -31,6 +31,13 @@ static void report_progress(void *given, double fraction) {
 static ork_status compile(ork_compiler *compiler, struct pool *scratch, bool packs) {
     ork_compiler_options *given = &compiler->given;
     compiler->state = HANDLE_FAILED;
+    if (compiler->graph.outputs.count == 0) {
+        diag_error(&compiler->diag, NO_SPAN, "the graph has no output");
+        return ORK_ERROR_COMPILE;
+    }
+    if (!compiler->source.text && (given->define_count || given->weights))
+        diag_warning(&compiler->diag, NO_SPAN,
+                     "the options 'defines' and 'weights' do nothing to a built graph");
     if (!check_position(&compiler->graph, given->position, &compiler->diag)) return ORK_ERROR_COMPILE;
     struct compile_options options = compiler->options;
     if (given->dump) {
@@ -78,6 +85,8 @@ static ork_status compile_in_memory(ork_compiler *compiler, struct pool *scratch
     const struct blob_results *results = arguments;
     if (!results->blob || !results->bytes)
         return HANDLE_REFUSE(compiler, "there is no place for the blob or its size");
+    *results->blob = NULL;
+    *results->bytes = 0;
     compiler->state = HANDLE_FAILED;
     if (!open_nameless_sink(&compiler->pool, false, &compiler->blob, &compiler->diag)) return ORK_ERROR_IO;
     ork_status status = compile(compiler, scratch, true);

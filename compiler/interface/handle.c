@@ -193,17 +193,19 @@ static ork_status check_options(ork_compiler *compiler) {
     return ORK_OK;
 }
 
-static const char *copy_text(struct pool *pool, const char *text) {
-    return text ? pool_printf(pool, "%s", text) : NULL;
+const char *handle_keep_text(ork_compiler *compiler, const char *text) {
+    return text ? pool_printf(&compiler->pool, "%s", text) : NULL;
 }
 
-static void copy_texts(struct pool *pool, ork_compiler_options *given) {
-    const char **defines = POOL_ARRAY(pool, const char *, given->define_count);
-    for (size_t i = 0; i < given->define_count; i++) defines[i] = copy_text(pool, given->defines[i]);
+static void keep_texts(ork_compiler *compiler) {
+    ork_compiler_options *given = &compiler->given;
+    const char **defines = POOL_ARRAY(&compiler->pool, const char *, given->define_count);
+    for (size_t i = 0; i < given->define_count; i++)
+        defines[i] = handle_keep_text(compiler, given->defines[i]);
     given->defines = defines;
-    given->target = copy_text(pool, given->target ? given->target : target_default_schema()->name);
-    given->weights = copy_text(pool, given->weights);
-    given->dump_after = copy_text(pool, given->dump_after);
+    given->target = handle_keep_text(compiler, given->target ? given->target : target_default_schema()->name);
+    given->weights = handle_keep_text(compiler, given->weights);
+    given->dump_after = handle_keep_text(compiler, given->dump_after);
 }
 
 static ork_status translate_options(ork_compiler *compiler) {
@@ -235,7 +237,7 @@ static ork_status take_options(ork_compiler *compiler, struct pool *scratch, voi
     compiler->diag.colour = compiler->given.flags & ORK_COMPILE_COLOUR;
     ork_status status = check_options(compiler);
     if (status != ORK_OK) return status;
-    copy_texts(&compiler->pool, &compiler->given);
+    keep_texts(compiler);
     status = translate_options(compiler);
     if (status == ORK_OK) compiler->state = HANDLE_EMPTY;
     return status;
@@ -262,6 +264,7 @@ ork_status ork_compiler_create(const ork_compiler_options *options, ork_compiler
     compiler->diag = (struct diag){.deliver = deliver, .user = compiler};
     compiler->files.pool = &compiler->pool;
     compiler->graph.pool = &compiler->pool;
+    compiler->builder.graph = &compiler->graph;
     *created = compiler;
     return handle_call(compiler, HANDLE_EMPTY, take_options, (void *)options);
 }

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "compiler/compile.h"
 #include "frontend/lang/frontend.h"
+#include "ir/graph/builder.h"
 
 #include <ork/compiler.h>
 
@@ -38,6 +39,8 @@ struct ork_compiler {
     struct weight_files files;
     struct source source;
     struct graph graph;
+    struct graph_builder builder; /* These two serve the calls that build a graph. */
+    struct map meta_keys;
     struct program program;
     struct blob_sink blob;
     bool blob_is_on_disk;
@@ -64,6 +67,9 @@ bool handle_copy_struct(ork_compiler *compiler, const char *type, const void *gi
  */
 #define HANDLE_COPY_STRUCT(compiler, type, last, given, copy) \
     handle_copy_struct(compiler, #type, given, SIZE_THROUGH(type, last), copy, sizeof(type))
+
+/* A copy in the compiler's pool, or NULL for NULL. */
+const char *handle_keep_text(ork_compiler *compiler, const char *text);
 
 /* A stream whose text goes to the caller's writer. It is flushed and closed with the pool. */
 FILE *handle_open_writer(struct pool *pool, ork_writer *writer, void *user);

@@ -7,7 +7,7 @@
  * caller left them during its callbacks and after each call. Running out of memory gives ORK_ERROR_NO_MEMORY.
  * After that, or after a failure to read or to compile, only ork_compiler_message and ork_compiler_free work.
  *
- * Set `size` in every struct to its sizeof before passing it. Zero in any other member asks for the default.
+ * Where a struct has a `size`, set it to its sizeof. Zero in any other member asks for the default.
  * Texts and arrays are copied, unless a comment says otherwise. */
 #ifndef ORK_COMPILER_H
 #define ORK_COMPILER_H
@@ -139,6 +139,84 @@ ORK_API ork_status ork_compiler_write_listing(ork_compiler *compiler, size_t ste
 ORK_API const char *ork_compiler_pass_name(size_t index);
 /* 1 if the path is a regular file that starts as a blob does; otherwise 0. */
 ORK_API int ork_compiler_is_blob(const char *path);
+
+/* Building a graph, in place of reading one. Add dims, inputs, states and weights, then operations on them,
+ * then outputs, and compile. docs/compiler.md lists the operations. A request that breaks a rule gives
+ * ORK_ERROR_COMPILE and leaves the graph as it was, so you can go on with another. */
+
+/* A tensor in the graph. It lasts as long as its compiler. */
+typedef struct ork_value ork_value;
+
+/* `factor`, times the run-time value of the dim if one is named. */
+typedef struct ork_extent {
+    int64_t factor;
+    const char *dim;
+} ork_extent;
+
+typedef struct ork_shape {
+    int32_t rank;
+    ork_extent axes[ORK_MAX_RANK];
+} ork_shape;
+
+typedef struct ork_value_info {
+    size_t size;
+    const char *name;
+    ork_type type;
+    ork_shape shape;
+} ork_value_info;
+
+typedef struct ork_weight {
+    size_t size;
+    const char *name;
+    ork_type type; /* In the blob. Floats that are declared ORK_I8 or ORK_I4 are quantised. */
+    ork_shape shape;
+    int64_t group; /* How many channels of a quantised weight share a scale; by default all of them. */
+    /* Dense, row-major and aligned. They are not copied: keep them unchanged until the compiler is freed. */
+    const void *values;
+    size_t bytes;
+    ork_type values_type;
+} ork_weight;
+
+typedef struct ork_operation {
+    size_t size;
+    const char *op;                   /* Such as "linear" or "add". */
+    const ork_value *const *operands; /* An optional one may be NULL. */
+    size_t operand_count;
+    const char *name; /* For messages and the report; it may be NULL. */
+
+    /* Each is for the operations that its comment names. For any other it must be 0. */
+    ork_type type;       /* cast */
+    ork_shape shape;     /* reshape */
+    double number;       /* number: its value; bound: the limit */
+    double scale;        /* quantize; attention, where the default is 1 / sqrt(head) */
+    double epsilon;      /* rmsnorm, layernorm, l2norm; 0 adds nothing */
+    ork_type activation; /* linear: what floats become for an integer weight; by default ORK_I8 */
+    int32_t right_is_kn; /* linear, matmul: the right operand is [K, N], and not [N, K] */
+    int64_t head;        /* rope, attention: the size of one head */
+    int32_t adjacent;    /* rope: the pairs are neighbours, and not half a head apart */
+    int32_t axis;        /* sum, mean, slice, concat; counted from 0 */
+    int64_t start;       /* slice */
+    ork_extent length;   /* slice */
+    int32_t permutation[ORK_MAX_RANK]; /* transpose */
+} ork_operation;
+
+/* A size that is set at run time, from 1 to `bound`. */
+ORK_API ork_status ork_compiler_add_dim(ork_compiler *compiler, const char *name, int64_t bound);
+/* In these four, `*value` is NULL after a failure. A state starts as zeros, and persists from run to run. */
+ORK_API ork_status ork_compiler_add_input(ork_compiler *compiler, const ork_value_info *input,
+                                          const ork_value **value);
+ORK_API ork_status ork_compiler_add_state(ork_compiler *compiler, const ork_value_info *state,
+                                          const ork_value **value);
+ORK_API ork_status ork_compiler_add_weight(ork_compiler *compiler, const ork_weight *weight,
+                                           const ork_value **value);
+ORK_API ork_status ork_compiler_add_operation(ork_compiler *compiler, const ork_operation *operation,
+                                              const ork_value **value);
+ORK_API ork_status ork_compiler_add_output(ork_compiler *compiler, const char *name, const ork_value *value);
+/* A text for ork_get_meta. */
+ORK_API ork_status ork_compiler_add_meta(ork_compiler *compiler, const char *key, const char *text);
+/* Gives a value's name, which may be NULL, and its type and shape. The texts last as long as the compiler. */
+ORK_API ork_status ork_compiler_describe(ork_compiler *compiler, const ork_value *value,
+                                         ork_value_info *info);
 
 #ifdef __cplusplus
 }
