@@ -8,6 +8,8 @@ enum { BYTES_BEFORE_CARET = 100, BYTES_AFTER_CARET = 100, FRAMES_AT_EACH_END = 6
 /* More than a screenful helps nobody. */
 enum { MOST_WARNINGS = 20 };
 
+static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
+
 static const char BOLD[] = "\033[1m";
 static const char RED[] = "\033[1;31m";
 static const char GREEN[] = "\033[1;32m";
@@ -44,6 +46,7 @@ static void set_colour(struct rendering *out, const char *colour) {
     if (out->colour) put(out, colour);
 }
 
+/* In UTF-8. */
 static bool continues_character(char byte) {
     return ((unsigned char)byte & 0xc0) == 0x80;
 }
@@ -89,7 +92,8 @@ static void put_excerpt(struct rendering *out, struct span span) {
     while (start < caret && continues_character(text[start])) start++;
     while (end > caret && end < size && continues_character(text[end])) end--;
     bool cut_before = start > 0 && !ends_line(text[start - 1]);
-    if (start == 0 && caret >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) start = 3;
+    size_t mark_size = strlen(BYTE_ORDER_MARK);
+    if (start == 0 && caret >= mark_size && memcmp(text, BYTE_ORDER_MARK, mark_size) == 0) start = mark_size;
 
     put(out, cut_before ? "  ..." : "  ");
     put_visible(out, text + start, end - start);

@@ -7,6 +7,19 @@
 
 #define F16_MAX 65504.0f
 
+enum {
+    HALF_SIGN = 0x8000,
+    HALF_DROPPED_BITS = 16, /* A sign moves this far between 32 bits and 16, and so does all of a bf16. */
+    F16_INFINITY = 0x7c00,
+    F16_QUIET_NAN = 0x7e00,
+    F16_LEAST_NORMAL = 0x0400,
+    F16_DROPPED_BITS = 13,              /* Of a float's fraction. */
+    F16_BIAS_CHANGE = (127 - 15) << 23, /* What a float's exponent has over an fp16's, in its place. */
+    BF16_QUIET_BIT = 0x40,
+    FLOAT_INFINITY = 0x7f800000,
+    FLOAT_MAGNITUDE = 0x7fffffff,
+};
+
 static inline uint32_t float_bits(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
@@ -19,31 +32,42 @@ static inline float float_from_bits(uint32_t bits) {
     return value;
 }
 
+/* To nearest. A tie carries only into an odd result. */
+static inline uint32_t round_off_bits(uint32_t bits, int count) {
+    uint32_t under_half = (1U << (count - 1)) - 1;
+    uint32_t is_odd = (bits >> count) & 1;
+    return (bits + under_half + is_odd) >> count;
+}
+
 static inline float f16_to_float(uint16_t half) {
-    uint32_t sign = (uint32_t)(half & 0x8000) << 16, magnitude = half & 0x7fff;
-    if (magnitude >= 0x7c00) return float_from_bits(sign | 0x7f800000 | magnitude << 13);
-    if (magnitude < 0x0400) return float_from_bits(sign | float_bits((float)magnitude * 0x1p-24f));
-    return float_from_bits(sign | ((magnitude << 13) + ((127 - 15) << 23)));
+    uint32_t sign = (uint32_t)(half & HALF_SIGN) << HALF_DROPPED_BITS;
+    uint32_t magnitude = half & ~HALF_SIGN;
+    uint32_t widened = magnitude << F16_DROPPED_BITS;
+    if (magnitude >= F16_INFINITY) return float_from_bits(sign | FLOAT_INFINITY | widened);
+    if (magnitude < F16_LEAST_NORMAL) return float_from_bits(sign | float_bits((float)magnitude * 0x1p-24f));
+    return float_from_bits(sign | (widened + F16_BIAS_CHANGE));
 }
 
 static inline uint16_t f16_from_float(float value) {
-    uint32_t sign = (float_bits(value) >> 16) & 0x8000, magnitude = float_bits(value) & 0x7fffffff;
-    if (magnitude > 0x7f800000) return sign | 0x7e00;
-    if (magnitude >= float_bits(65520.0f)) return sign | 0x7c00;
+    const float least_overflow = 65520.0f; /* Half a step past F16_MAX. */
+    uint32_t sign = (float_bits(value) >> HALF_DROPPED_BITS) & HALF_SIGN;
+    uint32_t magnitude = float_bits(value) & FLOAT_MAGNITUDE;
+    if (magnitude > FLOAT_INFINITY) return sign | F16_QUIET_NAN;
+    if (magnitude >= float_bits(least_overflow)) return sign | F16_INFINITY;
     /* A subnormal: the last bit of 0.5f is worth 2^-24, so the addition does the rounding. */
     if (magnitude < float_bits(0x1p-14f))
         return sign | (float_bits(float_from_bits(magnitude) + 0.5f) - float_bits(0.5f));
-    return sign | (magnitude - ((127 - 15) << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
+    return sign | round_off_bits(magnitude - F16_BIAS_CHANGE, F16_DROPPED_BITS);
 }
 
 static inline float bf16_to_float(uint16_t half) {
-    return float_from_bits((uint32_t)half << 16);
+    return float_from_bits((uint32_t)half << HALF_DROPPED_BITS);
 }
 
 static inline uint16_t bf16_from_float(float value) {
     uint32_t bits = float_bits(value);
-    if ((bits & 0x7fffffff) > 0x7f800000) return bits >> 16 | 0x40;
-    return (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+    if ((bits & FLOAT_MAGNITUDE) > FLOAT_INFINITY) return (bits >> HALF_DROPPED_BITS) | BF16_QUIET_BIT;
+    return round_off_bits(bits, HALF_DROPPED_BITS);
 }
 
 #endif

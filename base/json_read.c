@@ -6,7 +6,10 @@
  *     {"PADDING":TEXT}
  *
  * with a padding as long as any token of the text. The buffer grows only within the padding, where a dropped
- * character does no harm. Each of the parser's other allocations fails cleanly. */
+ * character does no harm. Each of the parser's other allocations fails cleanly.
+ *
+ * An allocator that unwinds would be simpler, but json_set_alloc_funcs acts on the whole process, and the
+ * program that links this library may use jansson too. */
 #include "base/json.h"
 
 #include <errno.h>

@@ -3,6 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+/* Most maps hold the few names of one scope. */
 enum { FIRST_CAPACITY = 8 };
 
 /* The key's slot, or the empty one where it belongs. The capacity is a power of two. */

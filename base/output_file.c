@@ -10,6 +10,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* As many as Linux follows. */
+enum { MOST_LINKS = 40 };
+/* As much as a pipe holds. */
+enum { COPY_BYTES = 64 << 10 };
+
 /* With its last slash. */
 static int folder_length(const char *path) {
     const char *slash = strrchr(path, '/');
@@ -30,16 +35,14 @@ static int descriptor_named(const char *path) {
 
 /* Unlike realpath, this follows a link to a file that does not exist yet, and stops at a descriptor. */
 static char *follow_links(const char *path) {
-    enum { MAX_LINKS = 40 };
     char *current = strdup(path);
     char target[PATH_MAX];
-    for (int links = 0; current && links < MAX_LINKS; links++) {
+    for (int links = 0; current && links < MOST_LINKS; links++) {
         ssize_t length = descriptor_named(current) < 0 ? readlink(current, target, sizeof target) : -1;
         if (length < 0) return current;
+        int kept = *target == '/' ? 0 : folder_length(current);
         char *next;
-        if (asprintf(&next, "%.*s%.*s", *target == '/' ? 0 : folder_length(current), current, (int)length,
-                     target) < 0)
-            next = NULL;
+        if (asprintf(&next, "%.*s%.*s", kept, current, (int)length, target) < 0) next = NULL;
         free(current);
         current = next;
     }
@@ -63,7 +66,8 @@ const char *output_identity(struct pool *pool, const char *path) {
     struct stat status;
     path = spelt_out(path);
     bool exists = stat(path, &status) == 0;
-    if (exists ? !S_ISREG(status.st_mode) : !stat_folder_of(path, &status)) return NULL;
+    if (exists && !S_ISREG(status.st_mode)) return NULL;
+    if (!exists && !stat_folder_of(path, &status)) return NULL;
     return pool_printf(pool, "%ju:%ju/%s", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino,
                        exists ? "" : path + folder_length(path));
 }
@@ -145,7 +149,7 @@ static bool copy_to_destination(const struct output_file *file) {
     if (fd < 0) return false;
     fflush(stdout); /* It may be the same file. */
     bool good = fseek(file->stream, 0, SEEK_SET) == 0;
-    char buffer[1 << 16];
+    char buffer[COPY_BYTES];
     while (good) {
         size_t size = fread(buffer, 1, sizeof buffer, file->stream);
         if (size == 0) break;
@@ -168,8 +172,10 @@ static bool replace_destination(struct output_file *file) {
 
 bool output_commit(struct output_file *file, struct diag *diag) {
     if (!flush_whole(file->stream)) return fail(file, diag);
-    if (file->destination && !(file->temporary ? replace_destination(file) : copy_to_destination(file)))
-        return fail(file, diag);
+    if (file->destination) {
+        bool arrived = file->temporary ? replace_destination(file) : copy_to_destination(file);
+        if (!arrived) return fail(file, diag);
+    }
     output_discard(file);
     return true;
 }

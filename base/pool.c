@@ -7,15 +7,18 @@
 #include <string.h>
 #include <sys/queue.h>
 
-/* Under ASan every allocation gets a block of its own, so that an overrun is seen. Otherwise a block holds
- * hundreds of nodes, and is still under the size at which malloc asks the system for each one. */
-#ifdef ORK_SANITIZED
+/* Under ASan every allocation gets a block of its own, so that an overrun is seen; a test does the same, so
+ * that each can fail. Otherwise a block holds hundreds of nodes, and is still under the size at which malloc
+ * asks the system for each one. */
+#if defined ORK_SANITIZED || defined ORK_POOL_SHARES_NO_BLOCKS
 enum { BLOCK_BYTES = 0 };
 #else
 enum { BLOCK_BYTES = 64 << 10 };
 #endif
 /* Anything larger gets a block of its own, so that at most a quarter of a block is left unused. */
 enum { LARGEST_SHARING_BYTES = BLOCK_BYTES / 4 };
+/* Most growing arrays hold a few operands or axes, and so never move. */
+enum { FIRST_VEC_CAPACITY = 4 };
 
 struct pool_block {
     struct pool_block *next;
@@ -181,7 +184,8 @@ void search_tree_free(void *root) {
 
 void *vec_reserve(struct pool *pool, void *items, size_t needed, size_t *capacity, size_t size) {
     if (items && needed <= *capacity) return items;
-    size_t grown = max_i64((int64_t)needed, max_i64(4, 2 * (int64_t)*capacity));
+    int64_t doubled = max_i64(FIRST_VEC_CAPACITY, 2 * (int64_t)*capacity);
+    size_t grown = max_i64((int64_t)needed, doubled);
     void *moved = pool_array(pool, grown, size);
     if (items) memcpy(moved, items, *capacity * size);
     *capacity = grown;

@@ -2,7 +2,8 @@
 #ifndef ORK_BASE_PROCESS_H
 #define ORK_BASE_PROCESS_H
 
-enum { EXIT_USAGE = 2 };
+/* Beside EXIT_SUCCESS and EXIT_FAILURE. KEEP_GOING is what a step gives that has not ended the command. */
+enum { KEEP_GOING = -1, EXIT_USAGE = 2 };
 
 /* Every command calls this first. Afterwards no file can take the place of a closed standard stream, and a
  * write past the file size limit fails as on a full disk. */

@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include "base/system.h"
+#include "npu/target_settings.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +12,9 @@
 struct compile_options default_compile_options(void) {
     struct compile_options options = {.mode = MODE_AUTO, .optimise = true};
     char error[256];
-    target_load("rk3588", &options.target, error, sizeof error);
+    /* A built-in target is valid, so only a lack of memory can stop it. */
+    if (!target_load(target_default_schema()->name, &options.target, error, sizeof error))
+        pool_out_of_memory();
     options.cores = options.target.cores;
     return options;
 }

@@ -6,7 +6,7 @@
 #include "passes/passes.h"
 #include "runtime/blob.h"
 
-/* The built-in RK3588 target, all its cores, and every optimisation. */
+/* The default target, all its cores, and every optimisation. */
 struct compile_options default_compile_options(void);
 
 /* `program` lies in the graph's pool, and tells what went into the blob. */

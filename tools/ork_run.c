@@ -10,7 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { KEEP_GOING = -1, MAX_REPEAT = 1000000 };
+/* Enough for any timing, so a larger count is taken for a slip. */
+enum { MAX_REPEAT = 1000000 };
 
 static const char usage[] =
     "usage: ork-run BLOB [OPTION]...\n"
@@ -103,7 +104,8 @@ static int parse_arguments(struct run_options *options, int argc, char **argv) {
         status = take_option(options, option, optarg);
     }
     while (status == KEEP_GOING && optind < argc) status = take_option(options, OPERAND, argv[optind++]);
-    return status == KEEP_GOING && !options->request.blob ? BAD_USAGE(options, "no blob was given") : status;
+    if (status == KEEP_GOING && !options->request.blob) return BAD_USAGE(options, "no blob was given");
+    return status;
 }
 
 static int run_command(int argc, char **argv) {

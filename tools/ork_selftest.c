@@ -5,8 +5,7 @@
 #include "lab/selftest/command.h"
 
 #include <getopt.h>
-
-enum { DONE, FAILED, BAD_USAGE, GO_ON };
+#include <stdlib.h>
 
 static const char usage[] =
     "usage: ork-selftest [--device " DEVICE_CHOICES
@@ -24,7 +23,7 @@ static const char usage[] =
 
 static int bad_usage(const char *problem, const char *word) {
     fprintf(stderr, "ork-selftest: %s%s\nTry 'ork-selftest --help'.\n", problem, word);
-    return BAD_USAGE;
+    return EXIT_USAGE;
 }
 
 static int parse_arguments(int argc, char **argv, struct selftest *test, const char **device,
@@ -43,15 +42,16 @@ static int parse_arguments(int argc, char **argv, struct selftest *test, const c
         case 't': test->trace_folder = optarg; break;
         case 'o': test->only = optarg; break;
         case 'l': test->lists = true; break;
-        case 'h': fputs(usage, stdout); return DONE;
-        case 'v': puts("ork-selftest " ORK_VERSION); return DONE;
+        case 'h': fputs(usage, stdout); return EXIT_SUCCESS;
+        case 'v': puts("ork-selftest " ORK_VERSION); return EXIT_SUCCESS;
         case ':': return bad_usage("a value must follow ", argv[optind - 1]);
         default: return bad_usage("unknown option ", argv[optind - 1]);
         }
     }
     if (optind < argc) return bad_usage("unexpected argument ", argv[optind]);
-    return device_choice_is_valid(*device) ? GO_ON
-                                           : bad_usage("--device takes " DEVICE_CHOICES ", not ", *device);
+    if (!device_choice_is_valid(*device))
+        return bad_usage("--device takes " DEVICE_CHOICES ", not ", *device);
+    return KEEP_GOING;
 }
 
 static int run(int argc, char **argv) {
@@ -59,13 +59,13 @@ static int run(int argc, char **argv) {
     const char *device = "auto";
     const char *report = "ork-selftest.txt";
     int status = parse_arguments(argc, argv, &test, &device, &report);
-    if (status != GO_ON) return status;
-    return selftest_run(&test, device, report) ? DONE : FAILED;
+    if (status != KEEP_GOING) return status;
+    return selftest_run(&test, device, report) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int run_command(int argc, char **argv) {
     int status = run(argc, argv);
-    return output_finish_stdout(&(struct diag){.stream = stderr}) ? status : FAILED;
+    return output_finish_stdout(&(struct diag){.stream = stderr}) ? status : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv) {

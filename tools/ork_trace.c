@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DONE, FAILED, BAD_USAGE };
-
 static const char usage[] =
     "usage: ork-trace replay [--device " DEVICE_CHOICES "] DIR...\n"
     "       ork-trace dump|check DIR...\n"
@@ -25,7 +23,11 @@ static const char usage[] =
 
 static int bad_usage(const char *problem, const char *word) {
     fprintf(stderr, "ork-trace: %s%s\nTry 'ork-trace --help'.\n", problem, word);
-    return BAD_USAGE;
+    return EXIT_USAGE;
+}
+
+static int exit_status(bool succeeded) {
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int dispatch(struct pool *pool, const char *command, const char *device, char **folders, int count) {
@@ -40,12 +42,12 @@ static int dispatch(struct pool *pool, const char *command, const char *device, 
         return bad_usage("--device takes " DEVICE_CHOICES ", not ", device);
     if (!count) return bad_usage("give a trace's folder", "");
     if (diffs && count != 2) return bad_usage("diff takes two traces", "");
-    if (diffs) return command_diff(folders[0], folders[1]) ? DONE : FAILED;
+    if (diffs) return exit_status(command_diff(folders[0], folders[1]));
     folder_list traces = {0};
     for (int i = 0; i < count; i++) add_traces(pool, folders[i], &traces);
-    if (dumps) return command_dump(traces.items, (int)traces.count) ? DONE : FAILED;
-    if (checks) return command_check(traces.items, (int)traces.count) ? DONE : FAILED;
-    return command_replay(traces.items, (int)traces.count, device ? device : "sim") ? DONE : FAILED;
+    if (dumps) return exit_status(command_dump(traces.items, (int)traces.count));
+    if (checks) return exit_status(command_check(traces.items, (int)traces.count));
+    return exit_status(command_replay(traces.items, (int)traces.count, device ? device : "sim"));
 }
 
 static int run(struct pool *pool, int argc, char **argv) {
@@ -59,8 +61,8 @@ static int run(struct pool *pool, int argc, char **argv) {
         if (option < 0) break;
         switch (option) {
         case 'd': device = optarg; break;
-        case 'h': fputs(usage, stdout); return DONE;
-        case 'v': puts("ork-trace " ORK_VERSION); return DONE;
+        case 'h': fputs(usage, stdout); return EXIT_SUCCESS;
+        case 'v': puts("ork-trace " ORK_VERSION); return EXIT_SUCCESS;
         case ':': return bad_usage("a value must follow ", argv[optind - 1]);
         default: return bad_usage("unknown option ", argv[optind - 1]);
         }
@@ -73,7 +75,7 @@ static int run_command(int argc, char **argv) {
     struct pool pool = {0};
     int status = run(&pool, argc, argv);
     pool_free(&pool);
-    return output_finish_stdout(&(struct diag){.stream = stderr}) ? status : FAILED;
+    return output_finish_stdout(&(struct diag){.stream = stderr}) ? status : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv) {

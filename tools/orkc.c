@@ -10,8 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { KEEP_GOING = -1 };
-
 static const char usage[] =
     "usage: orkc SOURCE [OPTION]...     SOURCE is a .ork file, a .gguf file or a Hugging Face folder\n"
     "       orkc --dump[=STEP] BLOB\n"

@@ -41,7 +41,7 @@ static ork_status write_text(ork_compiler *compiler, struct pool *scratch, void 
     case ORK_TEXT_VERDICT:
         if (!compiler->verdict)
             return HANDLE_REFUSE(compiler, "there is no verdict before ork_compiler_verify");
-        print_errors(stream, compiler->verdict);
+        print_verdict(stream, compiler->verdict);
         return ORK_OK;
     }
     return HANDLE_REFUSE(compiler, "text %d is none of ORK_TEXT_*", (int)request->text);

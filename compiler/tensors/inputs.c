@@ -31,13 +31,18 @@ struct input_binding {
     struct diag *diag;
     struct weight_files files;
     const int32_t *id_limits;
-    size_t input_count, dim_count;
+    size_t input_count;
+    size_t dim_count;
     struct model_input *inputs;
     struct model_dim *dims;
 };
 
 static int32_t smallest_integer(ork_type type) {
     return -type_largest_integer(type) - 1;
+}
+
+static bool fits_integer(ork_type type, double value) {
+    return value >= smallest_integer(type) && value <= type_largest_integer(type) && value == floor(value);
 }
 
 static int64_t element_count(const ork_tensor_info *info) {
@@ -125,9 +130,10 @@ static bool match_shape(struct input_binding *binding, const struct model_input 
     for (int axis = 0; axis < info->rank; axis++) {
         int64_t size = bare ? 1 : input->data->shape[axis];
         int64_t factor = info->factor[axis];
-        if (info->dim[axis] < 0 ? size != factor : size % factor != 0) return wrong_shape(binding, input, "");
-        if (info->dim[axis] >= 0 && !fix_dim(binding, input, &binding->dims[info->dim[axis]], size / factor))
-            return false;
+        bool has_dim = info->dim[axis] >= 0;
+        bool fits = has_dim ? size % factor == 0 : size == factor;
+        if (!fits) return wrong_shape(binding, input, "");
+        if (has_dim && !fix_dim(binding, input, &binding->dims[info->dim[axis]], size / factor)) return false;
     }
     return true;
 }
@@ -164,8 +170,7 @@ static bool convert(const struct input_binding *binding, const struct model_inpu
     int64_t overflows = 0;
     for (int64_t i = 0, count = element_count(&input->info); i < count; i++) {
         double value = weight_tensor_element(input->data, i);
-        if (!type_is_float(type) && !(value >= smallest_integer(type) &&
-                                      value <= type_largest_integer(type) && value == floor(value)))
+        if (!type_is_float(type) && !fits_integer(type, value))
             return DIAG_FAIL(binding->diag, NO_SPAN,
                              "element %lld of '%s' is %.15g, which does not fit input '%s': %s holds whole "
                              "numbers from %d to %d",
@@ -193,15 +198,15 @@ static void fill_seeded(const struct input_binding *binding, size_t index, void 
         high = count == 1 ? 0 : SMALL_INTEGERS - 1;
         if (id_limit) high = id_limit - 1;
     }
+    bool is_float = type_is_float(info->type);
     const struct tensor_data *data =
-        !type_is_float(info->type)
-            ? data_random_integers(binding->pool, info->name, 1, &count, seed, low, high)
-            : data_random_floats(binding->pool, info->name, 1, &count, seed, 1);
+        is_float ? data_random_floats(binding->pool, info->name, 1, &count, seed, 1)
+                 : data_random_integers(binding->pool, info->name, 1, &count, seed, low, high);
     for (int64_t i = 0; i < count; i++) {
         float value;
         data->read(data, i, 1, &value);
         /* A float cannot hold every id, and may round one up past the matrix. */
-        element_set(info->type, bytes, i, !type_is_float(info->type) ? fmin(value, high) : value);
+        element_set(info->type, bytes, i, is_float ? value : fmin(value, high));
     }
     /* The matrix's two ends are the likeliest to be wrong. */
     if (id_limit && count > 1) {

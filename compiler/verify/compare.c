@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+/* Fewer values than this can all lie near 0 by chance, which makes a small error look large. */
+enum { FEW_VALUES = 64 };
+
 static double value_at(const struct reference_value *value, int64_t index) {
     return value->floats ? (double)value->floats[index] : (double)value->integers[index];
 }
@@ -9,7 +12,8 @@ static double value_at(const struct reference_value *value, int64_t index) {
 struct comparison compare(const struct reference_value *got, const struct reference_value *wanted) {
     struct comparison comparison = {0};
     for (int64_t i = 0; i < wanted->count; i++) {
-        double a = value_at(got, i), b = value_at(wanted, i);
+        double a = value_at(got, i);
+        double b = value_at(wanted, i);
         if (isfinite(a) && isfinite(b)) {
             comparison.largest_error = fmax(comparison.largest_error, fabs(a - b));
             comparison.largest_value = fmax(comparison.largest_value, fabs(b));
@@ -45,13 +49,12 @@ struct comparison tally_total(struct tally tally) {
 }
 
 double tally_worst(struct tally tally, size_t *run) {
-    enum { FEW_VALUES = 64 };
     struct comparison total = tally_total(tally);
     double worst = 0;
     *run = 0;
     for (size_t i = 0; i < tally.count; i++) {
         struct comparison one = tally.runs[i];
-        /* A few values can all lie near 0 by chance, so they are measured against the output's usual size. */
+        /* So few are measured against the output's usual size. */
         if (one.compared && one.compared < FEW_VALUES)
             one.squares = fmax(one.squares, total.squares * (double)one.compared / (double)total.compared);
         if (relative_error(&one) <= worst) continue;

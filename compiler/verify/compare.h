@@ -5,8 +5,10 @@
 #include "ir/graph/reference.h"
 
 struct comparison {
-    double largest_error, largest_value;
-    double error_squares, squares;
+    double largest_error;
+    double largest_value;
+    double error_squares;
+    double squares;
     int64_t compared;   /* Elements that are finite on both sides. */
     int64_t not_finite; /* Those that are NaN on both, or the same infinity. */
     int64_t mismatches; /* Elements that are NaN or infinite on one side, and not the same on the other. */

@@ -14,10 +14,11 @@ bool *find_roundings(const struct graph *graph) {
         if (!live[id] && node->op != OP_STORE) continue;
         for (int i = 0; i < MAX_OPERANDS; i++)
             if (node->operands[i]) live[node->operands[i]->id] = true;
+        const struct node *rounded = node->operands[OPERAND_X];
         /* An input is the same on both sides, and so is its rounding. */
-        if (!node->operands[0] || node->operands[0]->op == OP_INPUT) continue;
+        if (!rounded || rounded->op == OP_INPUT) continue;
         if (rounds_to_integers(node)) probed[id] = true;
-        if (quantises_rows(node)) probed[node->operands[0]->id] = true;
+        if (quantises_rows(node)) probed[rounded->id] = true;
     }
     return probed;
 }
@@ -35,21 +36,21 @@ struct graph with_probes(const struct graph *graph, const bool *wanted) {
     struct graph probed = *graph;
     memset(&probed.outputs, 0, sizeof probed.outputs);
     VEC_EACH (output, &graph->outputs) VEC_PUSH(probed.pool, &probed.outputs, output);
-    VEC_EACH (node, &probed.nodes)
-        if (wanted[node->id])
-            VEC_PUSH(probed.pool, &probed.outputs,
-                     (struct output){pool_printf(probed.pool, "\x01%zu", node->id), node, node->span});
+    VEC_EACH (node, &probed.nodes) {
+        if (!wanted[node->id]) continue;
+        /* The control character keeps it apart from the names of the graph's own outputs. */
+        const char *name = pool_printf(probed.pool, "\x01%zu", node->id);
+        VEC_PUSH(probed.pool, &probed.outputs, (struct output){name, node, node->span});
+    }
     return probed;
 }
 
 const char *layer_label(struct pool *pool, const struct node *node) {
+    const char *label = op_infos[node->op].name;
+    if (node->name) label = pool_printf(pool, "%s = %s", node->name, label);
     const struct node *product = node;
-    while (product->op != OP_LINEAR && product->operands[0] &&
-           (op_infos[product->op].traits & TRAIT_ELEMENTWISE || product->op == OP_QUANTIZE))
-        product = product->operands[0];
-    const char *label = pool_printf(pool, "%s%s%s", node->name ? node->name : "", node->name ? " = " : "",
-                                    op_infos[node->op].name);
-    return product->op == OP_LINEAR
-               ? pool_printf(pool, "%s (%s)", label, product->operands[1]->weight.data->name)
-               : label;
+    while ((op_infos[product->op].traits & TRAIT_ELEMENTWISE) || product->op == OP_QUANTIZE)
+        product = product->operands[OPERAND_X];
+    if (product->op != OP_LINEAR) return label;
+    return pool_printf(pool, "%s (%s)", label, product->operands[PRODUCT_RIGHT]->weight.data->name);
 }

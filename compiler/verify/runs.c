@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-struct planner {
+struct run_selector {
     const struct graph *graph;
     const struct program *program;
     const struct node **inputs;
@@ -19,13 +19,15 @@ static const struct node **list_inputs(const struct graph *graph) {
     return inputs;
 }
 
-/* One more than the last position that the operation can take. */
+/* One more than the last position that this operand can be; 0 if it is no position. */
 static int64_t position_limit(const struct node *user, int operand, const int64_t *dims) {
-    const struct node *stored = user->op == OP_STORE ? user->operands[1] : NULL;
-    if (stored && operand == 2)
-        return max_i64(1, user->shape.axes[0].factor - extent_at(stored->shape.axes[0], dims) + 1);
-    bool takes_any = (user->op == OP_ROPE && operand == 1) || (user->op == OP_ATTENTION && operand == 3);
-    return takes_any ? INT32_MAX : 0;
+    if (user->op == OP_STORE && operand == STORE_POSITION) {
+        int64_t rows = extent_at(user->operands[STORE_ROWS]->shape.axes[0], dims);
+        return max_i64(1, user->shape.axes[0].factor - rows + 1);
+    }
+    if (user->op == OP_ROPE && operand == ROPE_POSITION) return INT32_MAX;
+    if (user->op == OP_ATTENTION && operand == ATTENTION_POSITION) return INT32_MAX;
+    return 0;
 }
 
 /* By node id: the least limit on the value as a position, be that after it has been moved. 0 stands for none.
@@ -49,20 +51,24 @@ static int64_t *position_limits(const struct graph *graph, const int64_t dims[MA
 
 /* Each axis with a dim is cut short or repeated. It also starts `shift` further on, so that a result that an
  * earlier run left behind is not the right one. */
-static void *resize_input(const struct planner *planner, size_t index, const int64_t dims[MAX_DIMS],
+static void *resize_input(const struct run_selector *selector, size_t index, const int64_t dims[MAX_DIMS],
                           int64_t shift) {
-    const struct node *input = planner->inputs[index];
-    const struct run *first = &planner->runs.items[0];
+    const struct node *input = selector->inputs[index];
+    const struct verify_run *first = &selector->runs.items[0];
     int64_t count = shape_count_at(&input->shape, dims);
     size_t size = type_bytes(input->type);
-    char *bytes = pool_array(planner->graph->pool, count, size);
+    char *bytes = pool_array(selector->graph->pool, count, size);
     for (int64_t i = 0; i < count; i++) {
-        int64_t from = 0, stride = 1, rest = i;
+        int64_t from = 0;
+        int64_t stride = 1;
+        int64_t rest = i;
         for (int axis = input->shape.rank; axis-- > 0;) {
             struct extent extent = input->shape.axes[axis];
-            int64_t length = extent_at(extent, dims), old_length = extent_at(extent, first->dims);
-            from +=
-                (rest % length + (extent.dim == NO_DIM ? 0 : shift * extent.factor)) % old_length * stride;
+            int64_t length = extent_at(extent, dims);
+            int64_t old_length = extent_at(extent, first->dims);
+            int64_t place = rest % length;
+            if (extent.dim != NO_DIM) place += shift * extent.factor;
+            from += place % old_length * stride;
             stride *= old_length;
             rest /= length;
         }
@@ -75,37 +81,39 @@ static void *resize_input(const struct planner *planner, size_t index, const int
 static int64_t rows_stored(const struct graph *graph, const int64_t dims[MAX_DIMS]) {
     int64_t rows = 0;
     VEC_EACH (node, &graph->nodes)
-        if (node->op == OP_STORE) rows = max_i64(rows, extent_at(node->operands[1]->shape.axes[0], dims));
+        if (node->op == OP_STORE)
+            rows = max_i64(rows, extent_at(node->operands[STORE_ROWS]->shape.axes[0], dims));
     return rows;
 }
 
-static int64_t first_position(const struct planner *planner, const struct run *run) {
-    for (size_t i = 0; planner->inputs[i]; i++)
-        if (planner->is_position[i]) return *(const int32_t *)run->inputs[i];
+static int64_t first_position(const struct run_selector *selector, const struct verify_run *run) {
+    for (size_t i = 0; selector->inputs[i]; i++)
+        if (selector->is_position[i]) return *(const int32_t *)run->inputs[i];
     return -1;
 }
 
 /* Positions lie `advance` beyond those of the run before, or as near to that as the states allow. */
-static void add_run(struct planner *planner, const int64_t dims[MAX_DIMS], int64_t advance) {
-    struct pool *pool = planner->graph->pool;
+static void add_run(struct run_selector *selector, const int64_t dims[MAX_DIMS], int64_t advance) {
+    struct pool *pool = selector->graph->pool;
     struct pool scratch = {0};
-    const int64_t *limits = position_limits(planner->graph, dims, &scratch);
-    const struct run *last = &planner->runs.items[planner->runs.count - 1];
-    struct run run = {.inputs = POOL_ARRAY(pool, void *, planner->program->inputs.count)};
+    const int64_t *limits = position_limits(selector->graph, dims, &scratch);
+    const struct verify_run *last = &selector->runs.items[selector->runs.count - 1];
+    struct verify_run run = {.inputs = POOL_ARRAY(pool, void *, selector->program->inputs.count)};
     memcpy(run.dims, dims, sizeof run.dims);
-    for (size_t i = 0; planner->inputs[i]; i++) {
-        run.inputs[i] = resize_input(planner, i, dims, (int64_t)planner->runs.count);
-        if (!planner->is_position[i]) continue;
+    for (size_t i = 0; selector->inputs[i]; i++) {
+        run.inputs[i] = resize_input(selector, i, dims, (int64_t)selector->runs.count);
+        if (!selector->is_position[i]) continue;
         int64_t wanted = max_i64(0, *(const int32_t *)last->inputs[i] + advance);
-        *(int32_t *)run.inputs[i] = (int32_t)min_i64(wanted, limits[planner->inputs[i]->id] - 1);
+        *(int32_t *)run.inputs[i] = (int32_t)min_i64(wanted, limits[selector->inputs[i]->id] - 1);
     }
-    run.position = first_position(planner, &run);
-    VEC_PUSH(pool, &planner->runs, run);
+    run.position = first_position(selector, &run);
+    VEC_PUSH(pool, &selector->runs, run);
     pool_free(&scratch);
 }
 
-static void add_next_run(struct planner *planner, const int64_t dims[MAX_DIMS]) {
-    add_run(planner, dims, rows_stored(planner->graph, planner->runs.items[planner->runs.count - 1].dims));
+static void add_next_run(struct run_selector *selector, const int64_t dims[MAX_DIMS]) {
+    add_run(selector, dims,
+            rows_stored(selector->graph, selector->runs.items[selector->runs.count - 1].dims));
 }
 
 /* As the runtime chooses. */
@@ -137,25 +145,25 @@ static void choose_dims(const struct program *program, const struct schedule *sc
     }
 }
 
-static bool is_covered(const struct planner *planner, const struct schedule *schedule,
+static bool is_covered(const struct run_selector *selector, const struct schedule *schedule,
                        const struct guard *guard) {
-    VEC_EACH (run, &planner->runs)
-        if (schedule_for(planner->program, run.dims) == schedule && guard->low <= run.position &&
+    VEC_EACH (run, &selector->runs)
+        if (schedule_for(selector->program, run.dims) == schedule && guard->low <= run.position &&
             run.position <= guard->high)
             return true;
     return false;
 }
 
-static void add_attention_versions(struct planner *planner, const struct schedule *schedule) {
+static void add_attention_versions(struct run_selector *selector, const struct schedule *schedule) {
     int64_t dims[MAX_DIMS];
-    for (int dim = 0; dim < MAX_DIMS; dim++) dims[dim] = least_size(planner->program, schedule, dim);
+    for (int dim = 0; dim < MAX_DIMS; dim++) dims[dim] = least_size(selector->program, schedule, dim);
     VEC_EACH (operation, &schedule->operations) {
         const struct guard *guard = operation->guard;
-        int64_t position = planner->runs.items[planner->runs.count - 1].position;
-        if (!guard || position < 0 || is_covered(planner, schedule, guard)) continue;
-        add_run(planner, dims, max_i64(guard->low, 0) - position);
+        int64_t position = selector->runs.items[selector->runs.count - 1].position;
+        if (!guard || position < 0 || is_covered(selector, schedule, guard)) continue;
+        add_run(selector, dims, max_i64(guard->low, 0) - position);
         /* The states may have no room at that position. */
-        if (!is_covered(planner, schedule, guard)) planner->runs.count--;
+        if (!is_covered(selector, schedule, guard)) selector->runs.count--;
     }
 }
 
@@ -165,17 +173,17 @@ static bool has_state(const struct graph *graph) {
     return false;
 }
 
-run_list plan_runs(const struct graph *graph, const struct program *program, struct run first) {
-    struct planner planner = {
+run_list select_runs(const struct graph *graph, const struct program *program, struct verify_run first) {
+    struct run_selector selector = {
         graph, program, list_inputs(graph), POOL_ARRAY(graph->pool, bool, program->inputs.count), {0}};
     const int64_t *limits = position_limits(graph, first.dims, graph->pool);
-    for (size_t i = 0; planner.inputs[i]; i++) {
-        const struct node *input = planner.inputs[i];
-        planner.is_position[i] =
+    for (size_t i = 0; selector.inputs[i]; i++) {
+        const struct node *input = selector.inputs[i];
+        selector.is_position[i] =
             limits[input->id] && input->type == ORK_I32 && shape_largest_count(graph, &input->shape) == 1;
     }
-    first.position = first_position(&planner, &first);
-    VEC_PUSH(graph->pool, &planner.runs, first);
+    first.position = first_position(&selector, &first);
+    VEC_PUSH(graph->pool, &selector.runs, first);
     const struct schedule *smallest = program->schedules.items[0];
     for (size_t i = program->schedules.count; i-- > 0;) {
         const struct schedule *schedule = program->schedules.items[i];
@@ -184,13 +192,13 @@ run_list plan_runs(const struct graph *graph, const struct program *program, str
             continue;
         int64_t dims[MAX_DIMS];
         choose_dims(program, schedule, dims);
-        add_next_run(&planner, dims);
+        add_next_run(&selector, dims);
     }
-    add_attention_versions(&planner, program->schedules.items[program->schedules.count - 1]);
-    return planner.runs;
+    add_attention_versions(&selector, program->schedules.items[program->schedules.count - 1]);
+    return selector.runs;
 }
 
-const char *run_text(const struct graph *graph, const struct run *run) {
+const char *run_text(const struct graph *graph, const struct verify_run *run) {
     const char *text = "";
     for (int dim = 0; dim < graph->dim_count; dim++)
         text = pool_printf(graph->pool, "%s%s %s = %" PRId64, text, dim ? "," : " at", graph->dims[dim].name,

@@ -7,19 +7,19 @@
 
 #include "ir/schedule/schedule.h"
 
-struct run {
+struct verify_run {
     int64_t dims[MAX_DIMS];
     int64_t position; /* Of the first input that is one; -1 if there is none. */
     void **inputs;    /* By input index. */
 };
 
-typedef VEC(struct run) run_list;
+typedef VEC(struct verify_run) run_list;
 
 /* The later runs take their inputs from the first's, so that those suit the model as well as the user's do.
  */
-run_list plan_runs(const struct graph *graph, const struct program *program, struct run first);
+run_list select_runs(const struct graph *graph, const struct program *program, struct verify_run first);
 
 /* " at T = 4 and position 128", or "" for a model with no dims and no position. */
-const char *run_text(const struct graph *graph, const struct run *run);
+const char *run_text(const struct graph *graph, const struct verify_run *run);
 
 #endif

@@ -38,11 +38,11 @@ static void print_output(FILE *stream, const json_t *entry) {
     fputc('\n', stream);
 }
 
-void print_errors(FILE *stream, const json_t *errors) {
-    const json_t *layers = json_object_get(errors, "layers");
-    const json_t *outputs = json_object_get(errors, "outputs");
+void print_verdict(FILE *stream, const json_t *verdict) {
+    const json_t *layers = json_object_get(verdict, "layers");
+    const json_t *outputs = json_object_get(verdict, "outputs");
     if (!outputs) return;
-    size_t runs = json_array_size(json_object_get(errors, "runs"));
+    size_t runs = json_array_size(json_object_get(verdict, "runs"));
     fprintf(stream, "The blob on the simulator, against the fp32 reference, in %zu run%s:\n", runs,
             runs == 1 ? "" : "s");
     for (size_t i = 0; i < json_array_size(layers); i++)

@@ -7,7 +7,8 @@
 
 /* Rounding stays well under these relative errors, even through a deep model, unless a value is badly
  * conditioned. bf16 has three bits fewer than f16. */
-static const double f16_limit = 0.02, bf16_limit = 0.05;
+static const double f16_limit = 0.02;
+static const double bf16_limit = 0.05;
 
 /* Plain int8 loses about 0.01 in a layer, and int4 about 0.1. */
 static const double notable_loss = 0.05;
@@ -17,8 +18,11 @@ static const double table_error = 0.004;
 
 /* What a value and all that it is computed from have among them. */
 struct lineage {
-    bool has_bf16, has_table, has_rounding;
-    const struct node *first_overflow, *worst_layer;
+    bool has_bf16;
+    bool has_table;
+    bool has_rounding;
+    const struct node *first_overflow;
+    const struct node *worst_layer;
     /* The first overflow in a product or an attention. The NPU can turn that infinity into NaN, so it is a
      * fault even where this blob, at these sizes, gets away with it. */
     const struct node *product_overflow;
@@ -29,12 +33,14 @@ struct judge {
     const struct findings *findings;
     struct diag *diag;
     /* By node id. */
-    bool *uses_table, *named;
+    bool *uses_table;
+    bool *named;
     struct lineage *lineages;
 };
 
 static const struct node *earlier(const struct node *a, const struct node *b) {
-    return !a || (b && b->id < a->id) ? b : a;
+    if (!a || !b) return a ? a : b;
+    return b->id < a->id ? b : a;
 }
 
 static void inherit(const struct judge *judge, struct lineage *heir, const struct lineage *from) {
@@ -108,8 +114,7 @@ static bool judge_error(const struct judge *judge, const struct output *output, 
     if (total.mismatches)
         return DIAG_FAIL(judge->diag, output->span,
                          "output '%s' has %" PRId64
-                         " elements that are NaN or infinite where the reference's are "
-                         "not, or the reverse",
+                         " elements that are NaN or infinite where the reference's are not, or the reverse",
                          output->name, total.mismatches);
     if (!total.compared) {
         diag_error(
@@ -120,7 +125,8 @@ static bool judge_error(const struct judge *judge, const struct output *output, 
         return false;
     }
     size_t run;
-    double error = tally_worst(tally, &run), limit = limit_for(output->value, lineage);
+    double error = tally_worst(tally, &run);
+    double limit = limit_for(output->value, lineage);
     if (error <= limit) return true;
     const char *where = run_text(judge->graph, &judge->findings->runs.items[run]);
     if (limit == 0)
@@ -202,12 +208,12 @@ static void warn_of_overflows(const struct judge *judge) {
 bool judge_outputs(const struct graph *graph, const struct program *program, const struct findings *findings,
                    json_t *list, struct diag *diag) {
     size_t count = graph->nodes.count;
-    struct judge judge = {graph,
-                          findings,
-                          diag,
-                          POOL_ARRAY(graph->pool, bool, count),
-                          POOL_ARRAY(graph->pool, bool, count),
-                          POOL_ARRAY(graph->pool, struct lineage, count)};
+    struct judge judge = {.graph = graph,
+                          .findings = findings,
+                          .diag = diag,
+                          .uses_table = POOL_ARRAY(graph->pool, bool, count),
+                          .named = POOL_ARRAY(graph->pool, bool, count),
+                          .lineages = POOL_ARRAY(graph->pool, struct lineage, count)};
     find_tables(&judge, program);
     trace_lineages(&judge);
     bool all_passed = true;

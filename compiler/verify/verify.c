@@ -32,9 +32,9 @@ struct verifier {
 };
 
 /* What lasts for one run. */
-struct trial {
+struct current_run {
     size_t number;
-    const struct run *run;
+    const struct verify_run *run;
     struct pool pool;
 };
 
@@ -93,7 +93,7 @@ static struct reference_value widen(struct pool *pool, ork_type type, int64_t co
     return value;
 }
 
-static ork_status run_blob(const struct verifier *verifier, ork_model *model, const struct run *run) {
+static ork_status run_blob(const struct verifier *verifier, ork_model *model, const struct verify_run *run) {
     const struct program *program = verifier->what->program;
     ork_status status = ORK_OK;
     for (int dim = 0; dim < program->graph->dim_count && status == ORK_OK; dim++)
@@ -108,28 +108,29 @@ static ork_status run_blob(const struct verifier *verifier, ork_model *model, co
 
 /* After a good run, which is all that ork_get_output needs. */
 static struct reference_value read_output(const ork_model *model, const struct output *output,
-                                          struct trial *trial) {
+                                          struct current_run *current) {
     const struct node *node = output->value;
-    int64_t count = shape_count_at(&node->shape, trial->run->dims);
+    int64_t count = shape_count_at(&node->shape, current->run->dims);
     struct pool scratch = {0};
     void *bytes = pool_array(&scratch, count, type_bytes(node->type));
     ork_get_output(model, output->name, bytes, count * type_bytes(node->type));
-    struct reference_value value = widen(&trial->pool, node->type, count, bytes);
+    struct reference_value value = widen(&current->pool, node->type, count, bytes);
     pool_free(&scratch);
     return value;
 }
 
 /* `values` gets what each probe shows, by node id. */
 static ork_status run_probed(const struct verifier *verifier, const struct probed_blob *probed,
-                             struct trial *trial, struct reference_value **values) {
-    *values = POOL_ARRAY(&trial->pool, struct reference_value, verifier->graph->nodes.count);
-    ork_status status = probed->model ? run_blob(verifier, probed->model, trial->run) : ORK_OK;
-    for (size_t i = verifier->graph->outputs.count; status == ORK_OK && i < probed->graph.outputs.count;
-         i++) {
+                             struct current_run *current, struct reference_value **values) {
+    *values = POOL_ARRAY(&current->pool, struct reference_value, verifier->graph->nodes.count);
+    if (!probed->model) return ORK_OK;
+    ork_status status = run_blob(verifier, probed->model, current->run);
+    if (status != ORK_OK) return status;
+    for (size_t i = verifier->graph->outputs.count; i < probed->graph.outputs.count; i++) {
         const struct output *probe = &probed->graph.outputs.items[i];
-        (*values)[probe->value->id] = read_output(probed->model, probe, trial);
+        (*values)[probe->value->id] = read_output(probed->model, probe, current);
     }
-    return status;
+    return ORK_OK;
 }
 
 static bool check_promises(const struct reference_run *reference, struct diag *diag) {
@@ -143,44 +144,45 @@ static bool check_promises(const struct reference_run *reference, struct diag *d
                      broken->number, largest);
 }
 
-static struct reference_run prepare_reference(const struct verifier *verifier, struct trial *trial) {
+static struct reference_run prepare_reference(const struct verifier *verifier, struct current_run *current) {
     const struct graph *graph = verifier->graph;
     struct reference_run reference = {
-        .values = POOL_ARRAY(&trial->pool, struct reference_value, graph->nodes.count)};
-    memcpy(reference.dims, trial->run->dims, sizeof reference.dims);
-    void *const *input = trial->run->inputs;
+        .values = POOL_ARRAY(&current->pool, struct reference_value, graph->nodes.count)};
+    memcpy(reference.dims, current->run->dims, sizeof reference.dims);
+    void *const *input = current->run->inputs;
     VEC_EACH (node, &graph->nodes) {
         if (node->op == OP_STATE) reference.values[node->id] = verifier->states[node->id];
         if (node->op == OP_INPUT)
             reference.values[node->id] =
-                widen(&trial->pool, node->type, shape_count_at(&node->shape, reference.dims), *input++);
+                widen(&current->pool, node->type, shape_count_at(&node->shape, reference.dims), *input++);
     }
     return reference;
 }
 
 /* The values of all nodes, or NULL. Only the first run's failure is reported: the user did not choose the
  * others' inputs. */
-static struct reference_value *run_reference(const struct verifier *verifier, struct trial *trial,
+static struct reference_value *run_reference(const struct verifier *verifier, struct current_run *current,
                                              const struct reference_quantising *quantising) {
     const struct graph *graph = verifier->graph;
-    struct reference_run reference = prepare_reference(verifier, trial);
+    struct reference_run reference = prepare_reference(verifier, current);
     reference.quantising = quantising;
-    struct diag *diag = trial->number == 0 ? verifier->diag : &(struct diag){0};
-    return reference_evaluate(graph, &reference, &trial->pool, diag) && check_promises(&reference, diag)
-               ? reference.values
-               : NULL;
+    struct diag *diag = current->number == 0 ? verifier->diag : &(struct diag){0};
+    if (!reference_evaluate(graph, &reference, &current->pool, diag)) return NULL;
+    return check_promises(&reference, diag) ? reference.values : NULL;
 }
 
 /* What the loss is measured against. `floats` still has the rounding and clipping of each `quantize`. */
-static const struct reference_value *run_unquantised(const struct verifier *verifier, struct trial *trial,
+static const struct reference_value *run_unquantised(const struct verifier *verifier,
+                                                     struct current_run *current,
                                                      const struct reference_value *floats) {
     bool has_quantize = false;
     VEC_EACH (node, &verifier->graph->nodes) has_quantize |= node->op == OP_QUANTIZE;
     if (!has_quantize) return floats;
-    struct reference_run reference = prepare_reference(verifier, trial);
+    struct reference_run reference = prepare_reference(verifier, current);
     reference.skips_quantize = true;
-    return reference_evaluate(verifier->graph, &reference, &trial->pool, &(struct diag){0}) ? reference.values
-                                                                                            : floats;
+    struct diag silent = {0};
+    if (!reference_evaluate(verifier->graph, &reference, &current->pool, &silent)) return floats;
+    return reference.values;
 }
 
 static void keep_states(struct verifier *verifier, const struct reference_value *values) {
@@ -189,7 +191,7 @@ static void keep_states(struct verifier *verifier, const struct reference_value 
     VEC_EACH (node, &verifier->graph->nodes) {
         if (node->op == OP_STATE) states[node->id] = node;
         if (node->op != OP_STORE) continue;
-        states[node->id] = states[node->operands[0]->id];
+        states[node->id] = states[node->operands[STORE_STATE]->id];
         struct reference_value *kept = &verifier->states[states[node->id]->id];
         const struct reference_value *stored = &values[node->id];
         kept->count = stored->count;
@@ -205,38 +207,38 @@ static void keep_states(struct verifier *verifier, const struct reference_value 
 }
 
 /* `floats` are the float reference's values, in the first run only. */
-static void compare_outputs(struct verifier *verifier, struct trial *trial,
+static void compare_outputs(struct verifier *verifier, struct current_run *current,
                             const struct reference_value *quantised, const struct reference_value *floats) {
-    const struct reference_value *unquantised = floats ? run_unquantised(verifier, trial, floats) : NULL;
+    const struct reference_value *unquantised = floats ? run_unquantised(verifier, current, floats) : NULL;
     for (size_t i = 0; i < verifier->graph->outputs.count; i++) {
         const struct output *output = &verifier->graph->outputs.items[i];
         struct output_findings *found = &verifier->findings.outputs[i];
-        struct reference_value got = read_output(verifier->model, output, trial);
+        struct reference_value got = read_output(verifier->model, output, current);
         size_t id = output->value->id;
-        found->by_run[trial->number] = compare(&got, &quantised[id]);
+        found->by_run[current->number] = compare(&got, &quantised[id]);
         if (!floats) continue;
         found->against_float = compare(&got, &floats[id]);
         found->loss = compare(&quantised[id], &unquantised[id]);
     }
 }
 
-static bool compare_layers(struct verifier *verifier, struct trial *trial,
+static bool compare_layers(struct verifier *verifier, struct current_run *current,
                            const struct reference_value *floats) {
     struct probed_blob layers;
     struct reference_value *in_blob = NULL;
-    bool ran =
-        load_probed(verifier, find_layers(verifier->graph, verifier->what->program), &trial->pool, &layers) &&
-        succeeded(verifier, run_probed(verifier, &layers, trial, &in_blob));
-    for (size_t i = verifier->graph->outputs.count; ran && i < layers.graph.outputs.count; i++) {
+    const bool *wanted = find_layers(verifier->graph, verifier->what->program);
+    if (!load_probed(verifier, wanted, &current->pool, &layers)) return false;
+    if (!succeeded(verifier, run_probed(verifier, &layers, current, &in_blob))) return false;
+    for (size_t i = verifier->graph->outputs.count; i < layers.graph.outputs.count; i++) {
         const struct output *probe = &layers.graph.outputs.items[i];
         struct comparison comparison = compare(&in_blob[probe->value->id], &floats[probe->value->id]);
         const char *label = layer_label(verifier->graph->pool, probe->value);
         describe_comparison(verifier->layer_list, label, probe, &comparison);
     }
-    return ran;
+    return true;
 }
 
-static void list_run(struct verifier *verifier, const struct run *run) {
+static void list_run(struct verifier *verifier, const struct verify_run *run) {
     json_t *entry = json_push_object(verifier->run_list);
     json_t *dims = json_put_object(entry, "dims");
     for (int dim = 0; dim < verifier->graph->dim_count; dim++)
@@ -251,48 +253,56 @@ static bool quantises(const struct graph *graph) {
 }
 
 /* Puts all three sides back to the states that they start with. */
-static void leave_out(struct verifier *verifier, const struct run *run) {
+static void leave_out(struct verifier *verifier, const struct verify_run *run) {
     diag_warning(verifier->diag, NO_SPAN,
-                 "the run%s is left out, since its inputs break a bound, or pass a table or a state",
+                 "the run%s is left out, since its inputs break a bound, or index past a matrix or a state",
                  run_text(verifier->graph, run));
     memset(verifier->states, 0, verifier->graph->nodes.count * sizeof *verifier->states);
     ork_reset_state(verifier->model);
     if (verifier->roundings.model) ork_reset_state(verifier->roundings.model);
 }
 
-/* The reference's complaint comes before the blob's, since the simulator also refuses an index beyond a table
- * that relies on a broken promise, and explains it less well. */
-static bool make_run(struct verifier *verifier, struct trial *trial) {
+/* The reference's complaint comes before the blob's, since the simulator also refuses an index beyond a
+ * matrix that relies on a broken promise, and explains it less well. */
+static bool make_run(struct verifier *verifier, struct current_run *current) {
     const struct graph *graph = verifier->graph;
-    bool is_first = trial->number == 0;
-    const struct reference_value *floats = is_first ? run_reference(verifier, trial, NULL) : NULL;
-    if (is_first && !floats) return false;
+    bool is_first = current->number == 0;
+    const struct reference_value *floats = NULL;
+    if (is_first) {
+        floats = run_reference(verifier, current, NULL);
+        if (!floats) return false;
+    }
     struct reference_value *in_blob;
-    ork_status status = run_probed(verifier, &verifier->roundings, trial, &in_blob);
-    if (status == ORK_OK) status = run_blob(verifier, verifier->model, trial->run);
+    ork_status status = run_probed(verifier, &verifier->roundings, current, &in_blob);
+    if (status == ORK_OK) status = run_blob(verifier, verifier->model, current->run);
     if (status == ORK_ERROR_NO_MEMORY) pool_out_of_memory();
 
     struct reference_quantising quantising = {verifier->fixed_scales, in_blob,
                                               is_first ? verifier->findings.losses : NULL};
-    const struct reference_value *quantised =
-        is_first && !quantises(graph) ? floats : run_reference(verifier, trial, &quantising);
-    if (!quantised && !is_first) leave_out(verifier, trial->run);
-    if (!quantised) return !is_first;
+    const struct reference_value *quantised = floats;
+    if (!is_first || quantises(graph)) quantised = run_reference(verifier, current, &quantising);
+    if (!quantised) {
+        if (is_first) return false;
+        leave_out(verifier, current->run);
+        return true;
+    }
     if (status != ORK_OK)
-        return DIAG_FAIL(verifier->diag, NO_SPAN, "the run%s failed: %s", run_text(graph, trial->run),
+        return DIAG_FAIL(verifier->diag, NO_SPAN, "the run%s failed: %s", run_text(graph, current->run),
                          ork_error_message());
 
-    list_run(verifier, trial->run);
-    compare_outputs(verifier, trial, quantised, floats);
+    list_run(verifier, current->run);
+    compare_outputs(verifier, current, quantised, floats);
     VEC_EACH (node, &graph->nodes) verifier->findings.overflows[node->id] |= quantised[node->id].overflows;
     keep_states(verifier, quantised);
-    return !is_first || !verifier->what->each_layer || compare_layers(verifier, trial, floats);
+    if (is_first && verifier->what->each_layer) return compare_layers(verifier, current, floats);
+    return true;
 }
 
-static bool plan(struct verifier *verifier) {
+static bool choose_runs(struct verifier *verifier) {
     const struct graph *graph = verifier->graph;
     const struct verification *what = verifier->what;
-    struct run first = {.dims = {1, 1, 1, 1}};
+    struct verify_run first = {0};
+    for (int dim = 0; dim < MAX_DIMS; dim++) first.dims[dim] = 1;
     if (!inputs_set(verifier->model, what->inputs, what->input_count, graph->pool, verifier->diag,
                     &first.inputs))
         return false;
@@ -303,7 +313,7 @@ static bool plan(struct verifier *verifier) {
     }
     struct findings *findings = &verifier->findings;
     *findings =
-        (struct findings){.runs = plan_runs(graph, verifier->what->program, first),
+        (struct findings){.runs = select_runs(graph, verifier->what->program, first),
                           .outputs = POOL_ARRAY(graph->pool, struct output_findings, graph->outputs.count),
                           .overflows = POOL_ARRAY(graph->pool, bool, graph->nodes.count),
                           .losses = POOL_ARRAY(graph->pool, double, graph->nodes.count)};
@@ -321,14 +331,14 @@ static bool make_runs(struct verifier *verifier) {
             verifier->fixed_scales[node_origin(node)->id][is_kn] = weight_fixed_scales(node, is_kn);
     bool going = true;
     for (size_t i = 0; going && i < verifier->findings.runs.count; i++) {
-        struct trial trial = {.number = i, .run = &verifier->findings.runs.items[i]};
-        going = make_run(verifier, &trial);
-        pool_free(&trial.pool);
+        struct current_run current = {.number = i, .run = &verifier->findings.runs.items[i]};
+        going = make_run(verifier, &current);
+        pool_free(&current.pool);
     }
     return going;
 }
 
-bool verify_blob(const struct verification *verification, int blob_fd, json_t *errors, struct diag *diag) {
+bool verify_blob(const struct verification *verification, int blob_fd, json_t *verdict, struct diag *diag) {
     const struct graph *graph = verification->graph;
     struct pool owner = {0}; /* Of the device, its models and the two lists. */
     struct verifier verifier = {.what = verification,
@@ -337,14 +347,14 @@ bool verify_blob(const struct verification *verification, int blob_fd, json_t *e
                                 .run_list = json_new_list(&owner),
                                 .layer_list = json_new_list(&owner)};
     bool passed = open_simulator(&verifier, &owner) && load(&verifier, blob_fd, &owner, &verifier.model) &&
-                  plan(&verifier) &&
+                  choose_runs(&verifier) &&
                   load_probed(&verifier, find_roundings(graph), &owner, &verifier.roundings) &&
                   make_runs(&verifier);
     if (passed) {
-        json_put(errors, "runs", json_incref(verifier.run_list));
-        json_t *outputs = json_put_list(errors, "outputs");
+        json_put(verdict, "runs", json_incref(verifier.run_list));
+        json_t *outputs = json_put_list(verdict, "outputs");
         passed = judge_outputs(graph, verification->program, &verifier.findings, outputs, diag);
-        if (verification->each_layer) json_put(errors, "layers", json_incref(verifier.layer_list));
+        if (verification->each_layer) json_put(verdict, "layers", json_incref(verifier.layer_list));
     }
     pool_free(&owner);
     return passed;

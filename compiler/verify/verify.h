@@ -16,10 +16,10 @@ struct verification {
     bool on_disk; /* Where the blobs with probes go; they are as large as the blob itself. */
 };
 
-/* `errors` gets the arrays "runs", "outputs" and, if asked for, "layers". False if it could not run, or a
+/* `verdict` gets the arrays "runs", "outputs" and, if asked for, "layers". False if it could not run, or a
  * check failed. */
-bool verify_blob(const struct verification *verification, int blob_fd, json_t *errors, struct diag *diag);
+bool verify_blob(const struct verification *verification, int blob_fd, json_t *verdict, struct diag *diag);
 
-void print_errors(FILE *stream, const json_t *errors);
+void print_verdict(FILE *stream, const json_t *verdict);
 
 #endif
