@@ -1,0 +1,239 @@
+/* Graphs that are built through <ork/compiler.h>: each gives what the same source gives. */
+#include "tests/unit/compiler_client.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+
+enum { ROWS = 4, COLUMNS = 16, LARGEST_OUTPUT_BYTES = 2 * sizeof(float[ROWS][COLUMNS]) };
+
+static const ork_shape rows_shape = {2, {{1, "M"}, {COLUMNS, NULL}}};
+
+static ork_compiler *start_graph(const ork_value **x) {
+    ork_compiler *compiler = new_compiler(NULL);
+    const ork_value_info input = {sizeof input, "x", ORK_F32, rows_shape};
+    assert_done(compiler, ork_compiler_add_dim(compiler, "M", ROWS));
+    assert_done(compiler, ork_compiler_add_input(compiler, &input, x));
+    return compiler;
+}
+
+static ork_status try_adding(ork_compiler *compiler, ork_operation operation, const ork_value **value) {
+    operation.size = sizeof operation;
+    return ork_compiler_add_operation(compiler, &operation, value);
+}
+
+static const ork_value *add(ork_compiler *compiler, ork_operation operation) {
+    const ork_value *value;
+    assert_done(compiler, try_adding(compiler, operation, &value));
+    return value;
+}
+
+#define OPERANDS(...)                               \
+    .operands = (const ork_value *[]){__VA_ARGS__}, \
+    .operand_count = sizeof((const ork_value *[]){__VA_ARGS__}) / sizeof(void *)
+
+static const ork_value *add_weight(ork_compiler *compiler, ork_weight weight) {
+    const ork_value *value;
+    weight.size = sizeof weight;
+    assert_done(compiler, ork_compiler_add_weight(compiler, &weight, &value));
+    return value;
+}
+
+static float input_at(int index) {
+    return (float)(index * 7 % 11 - 5) / 4;
+}
+
+struct result {
+    ork_tensor_info info;
+    _Alignas(float) uint8_t bytes[LARGEST_OUTPUT_BYTES];
+};
+
+/* Frees the compiler. */
+static struct result run_once(ork_compiler *compiler) {
+    ork_device *device;
+    assert_int_equal(ork_sim_open(&device), ORK_OK);
+    ork_model *model = compile_and_load(compiler, device);
+    float x[ROWS * COLUMNS];
+    for (int i = 0; i < ROWS * COLUMNS; i++) x[i] = input_at(i);
+    struct result result = {.info.size = sizeof result.info};
+    assert_int_equal(ork_set_input(model, "x", x, sizeof x), ORK_OK);
+    assert_int_equal(ork_run(model), ORK_OK);
+    assert_int_equal(ork_output_at(model, 0, &result.info), ORK_OK);
+    assert_in_range(result.info.bytes, 1, sizeof result.bytes);
+    assert_int_equal(ork_get_output(model, "y", result.bytes, result.info.bytes), ORK_OK);
+    ork_model_free(model);
+    ork_device_close(device);
+    return result;
+}
+
+/* Frees the compiler. */
+static void assert_same_as(ork_compiler *built, const ork_value *y, const char *statements) {
+    char source[512];
+    snprintf(source, sizeof source, "dim M <= %d\ninput x : f32[M, %d]\n%s\n", ROWS, COLUMNS, statements);
+    ork_compiler *from_text = new_compiler(NULL);
+    assert_done(from_text, read_source(from_text, source));
+    assert_done(built, ork_compiler_add_output(built, "y", y));
+    struct result got = run_once(built);
+    struct result wanted = run_once(from_text);
+    bool is_same = got.info.type == wanted.info.type && got.info.rank == wanted.info.rank &&
+                   memcmp(got.info.shape, wanted.info.shape, got.info.rank * sizeof *got.info.shape) == 0 &&
+                   memcmp(got.bytes, wanted.bytes, sizeof got.bytes) == 0;
+    if (!is_same) fail_msg("the built graph differs from '%s'", statements);
+}
+
+static void each_attribute_means_what_it_does_in_a_source(void **state) {
+    (void)state;
+    const struct {
+        const char *source;
+        ork_operation operation; /* Each of its operands is x. */
+    } cases[] = {
+        {"output y = x * x", {.op = "multiply", .operand_count = 2}},
+        {"output y = l2norm(x, eps = 3)", {.op = "l2norm", .operand_count = 1, .epsilon = 3}},
+        {"output y = mean(x, 1)", {.op = "mean", .operand_count = 1, .axis = 1}},
+        {"output y = concat(x, x, 1)", {.op = "concat", .operand_count = 2, .axis = 1}},
+        {"output y = cast(x, bf16)", {.op = "cast", .operand_count = 1, .type = ORK_BF16}},
+        {"output y = quantize(x, 0.125)", {.op = "quantize", .operand_count = 1, .scale = 0.125}},
+        {"output y = bound(x, 2)", {.op = "bound", .operand_count = 1, .number = 2}},
+        {"output y = transpose(x)", {.op = "transpose", .operand_count = 1, .permutation = {1, 0}}},
+        {"output y = reshape(x, [2 * M, 8])",
+         {.op = "reshape", .operand_count = 1, .shape = {2, {{2, "M"}, {8, NULL}}}}},
+        {"output y = slice(x, 1, start = 3, end = 8)",
+         {.op = "slice", .operand_count = 1, .axis = 1, .start = 3, .length = {5, NULL}}},
+        {"output y = attention(x, x, x, head = 4)", {.op = "attention", .operand_count = 3, .head = 4}},
+        {"output y = attention(x, x, x, head = 8, scale = 2)",
+         {.op = "attention", .operand_count = 3, .head = 8, .scale = 2}},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const ork_value *x;
+        ork_compiler *compiler = start_graph(&x);
+        ork_operation operation = cases[i].operation;
+        operation.operands = (const ork_value *[]){x, x, x};
+        assert_same_as(compiler, add(compiler, operation), cases[i].source);
+    }
+}
+
+static void a_position_serves_rope_and_a_state(void **state) {
+    (void)state;
+    static const int32_t start = 2;
+    static const float frequencies[] = {1, 0.25F};
+    const ork_value *x;
+    const ork_value *keys;
+    ork_compiler *compiler = start_graph(&x);
+    const ork_value_info keys_info = {sizeof keys_info, "keys", ORK_F32, {2, {{8, NULL}, {COLUMNS, NULL}}}};
+    assert_done(compiler, ork_compiler_add_state(compiler, &keys_info, &keys));
+    const ork_value *position = add_weight(compiler, (ork_weight){.name = "position",
+                                                                  .type = ORK_I32,
+                                                                  .shape = {1, {{1, NULL}}},
+                                                                  .values = &start,
+                                                                  .bytes = sizeof start,
+                                                                  .values_type = ORK_I32});
+    const ork_value *turns = add_weight(compiler, (ork_weight){.name = "turns",
+                                                               .shape = {1, {{2, NULL}}},
+                                                               .values = frequencies,
+                                                               .bytes = sizeof frequencies});
+    const ork_value *turned =
+        add(compiler, (ork_operation){.op = "rope", OPERANDS(x, position, turns), .head = 4, .adjacent = 1});
+    const ork_value *stored = add(compiler, (ork_operation){.op = "store", OPERANDS(keys, turned, position)});
+    assert_same_as(compiler, stored,
+                   "state keys : f32[8, 16]\n"
+                   "output y = store(keys, rope(x, 2, head = 4, base = 16, pairs = \"adjacent\"), 2)");
+}
+
+/* All the values are small multiples of 1/4, so the sums are exact in f16. */
+static void a_product_reads_the_callers_weights(void **state) {
+    (void)state;
+    int8_t values[COLUMNS][COLUMNS];
+    for (int i = 0; i < COLUMNS * COLUMNS; i++) values[i / COLUMNS][i % COLUMNS] = (int8_t)(i % 5 - i / 100);
+    for (int32_t is_kn = 0; is_kn <= 1; is_kn++) {
+        const ork_value *x;
+        ork_compiler *compiler = start_graph(&x);
+        const ork_value *w =
+            add_weight(compiler, (ork_weight){.name = "w",
+                                              .type = ORK_F16,
+                                              .shape = {2, {{COLUMNS, NULL}, {COLUMNS, NULL}}},
+                                              .values = values,
+                                              .bytes = sizeof values,
+                                              .values_type = ORK_I8});
+        const ork_value *product =
+            add(compiler, (ork_operation){.op = "linear", OPERANDS(x, w), .right_is_kn = is_kn});
+        const ork_value *half = add(compiler, (ork_operation){.op = "number", .number = 0.5});
+        const ork_value *y = add(compiler, (ork_operation){.op = "add", OPERANDS(product, half)});
+        assert_done(compiler, ork_compiler_add_output(compiler, "y", y));
+        struct result result = run_once(compiler);
+        float got[ROWS * COLUMNS];
+        memcpy(got, result.bytes, sizeof got);
+        for (int i = 0; i < ROWS * COLUMNS; i++) {
+            int n = i % COLUMNS;
+            float sum = 0.5F;
+            for (int k = 0; k < COLUMNS; k++)
+                sum += input_at(i - n + k) * (float)(is_kn ? values[k][n] : values[n][k]);
+            assert_true(got[i] == sum);
+        }
+    }
+}
+
+static void a_refusal_leaves_the_graph_as_it_was(void **state) {
+    (void)state;
+    const ork_value *x;
+    const ork_value *foreign;
+    ork_compiler *compiler = start_graph(&x);
+    ork_compiler *other = start_graph(&foreign);
+    const struct {
+        ork_operation operation;
+        ork_status status;
+        const char *text;
+    } cases[] = {
+        {{.op = "sliu", OPERANDS(x)}, ORK_ERROR_ARGUMENT, "did you mean 'silu'?"},
+        {{.op = "input"}, ORK_ERROR_ARGUMENT, "ork_compiler_add_input"},
+        {{.op = "relu", OPERANDS(x), .axis = 1}, ORK_ERROR_ARGUMENT, "relu takes no 'axis'"},
+        {{.op = "relu", OPERANDS(x, x)}, ORK_ERROR_ARGUMENT, "at most 1"},
+        {{.op = "reshape", OPERANDS(x), .shape = {1, {{1, "N"}}}}, ORK_ERROR_ARGUMENT, "no dim 'N'"},
+        {{.op = "add", OPERANDS(x)}, ORK_ERROR_COMPILE, "an operand is missing"},
+        {{.op = "relu", OPERANDS(foreign)}, ORK_ERROR_COMPILE, "does not come before it"},
+        {{.op = "slice", OPERANDS(x), .name = "s", .axis = 99}, ORK_ERROR_COMPILE, "slice 's' is refused"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const ork_value *value = x;
+        assert_refused(compiler, try_adding(compiler, cases[i].operation, &value), cases[i].status,
+                       cases[i].text);
+        assert_null(value);
+    }
+    ork_compiler_free(other);
+    const float values[2] = {0};
+    const ork_weight short_weight = {.size = sizeof short_weight,
+                                     .name = "w",
+                                     .shape = {1, {{3, NULL}}},
+                                     .values = values,
+                                     .bytes = sizeof values};
+    assert_refused(compiler, ork_compiler_add_weight(compiler, &short_weight, &foreign), ORK_ERROR_ARGUMENT,
+                   "need 12");
+    assert_refused(compiler, ork_compiler_add_dim(compiler, "M", 1), ORK_ERROR_COMPILE, "its name is taken");
+    assert_same_as(compiler, add(compiler, (ork_operation){.op = "relu", OPERANDS(x)}), "output y = relu(x)");
+}
+
+static void a_value_tells_its_type_and_shape(void **state) {
+    (void)state;
+    const ork_value *x;
+    ork_compiler *compiler = start_graph(&x);
+    const ork_value *sums =
+        add(compiler, (ork_operation){.op = "sum", OPERANDS(x), .name = "sums", .axis = 1});
+    ork_value_info info = {.size = sizeof info};
+    assert_done(compiler, ork_compiler_describe(compiler, sums, &info));
+    assert_string_equal(info.name, "sums");
+    assert_int_equal(info.type, ORK_F32);
+    assert_int_equal(info.shape.rank, 1);
+    assert_int_equal(info.shape.axes[0].factor, 1);
+    assert_string_equal(info.shape.axes[0].dim, "M");
+    assert_refused(compiler, ork_compiler_plan(compiler), ORK_ERROR_COMPILE, "no output");
+    ork_compiler_free(compiler);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_attribute_means_what_it_does_in_a_source),
+        cmocka_unit_test(a_position_serves_rope_and_a_state),
+        cmocka_unit_test(a_product_reads_the_callers_weights),
+        cmocka_unit_test(a_refusal_leaves_the_graph_as_it_was),
+        cmocka_unit_test(a_value_tells_its_type_and_shape),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
