@@ -14,3 +14,9 @@ ork_add_blob(layer SOURCE layer.ork DEFINES ROWS=1 OPTIONS --cores 1)
 ork_add_blob(moved SOURCE layer.ork WEIGHTS other.npy OUTPUT blobs/moved.bin)
 add_executable(app main.c)
 target_link_libraries(app PRIVATE ork::ork ork::sim)
+
+# An installation of the runtime alone has no compiler.
+if(TARGET ork::compiler)
+  add_executable(compile compile.c)
+  target_link_libraries(compile PRIVATE ork::compiler ork::ork ork::sim)
+endif()
