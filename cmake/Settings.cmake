@@ -6,7 +6,7 @@ else()
   set(ORK_IS_TOP OFF)
 endif()
 
-option(ORK_RUNTIME_ONLY "Build only the libraries, which need no flex, bison or libyaml" OFF)
+option(ORK_RUNTIME_ONLY "Build only libork and libork-sim, which need no flex, bison or libyaml" OFF)
 option(ORK_BUILD_TESTS "Build the tests and benchmarks" ${ORK_IS_TOP})
 option(ORK_REQUIRE_TESTS "Fail, rather than leave tests out, if cmocka or pytest is missing" OFF)
 option(ORK_BUILD_EXAMPLES "Build the examples" ${ORK_IS_TOP})

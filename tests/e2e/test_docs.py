@@ -61,7 +61,8 @@ def test_c_block_builds_on_the_public_interface_and_runs(tools, text):
     # Through the shared libraries, which export nothing else. What those need in turn depends on the build.
     done = subprocess.run(
         ["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-I", ROOT / "runtime" / "include",
-         tools.write(text, "main.c"), "-L", tools.build / "lib", "-lork-sim", "-lork", "-lm",
+         "-I", ROOT / "compiler" / "include", tools.write(text, "main.c"),
+         "-L", tools.build / "lib", "-lork-compiler", "-lork-sim", "-lork", "-lm",
          "-Wl,--allow-shlib-undefined", "-o", tools.folder / "main"],
         capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -74,6 +75,13 @@ def test_c_block_builds_on_the_public_interface_and_runs(tools, text):
 @pytest.mark.parametrize("text", [block for block in blocks("yaml") if block.id.startswith("target.md")])
 def test_target_block_is_accepted(tools, text):
     tools.compile(ROOT / "examples" / "ffn.ork", "--target", tools.write(text, "target.yaml"))
+
+
+def test_the_library_page_lists_each_operation():
+    table = (ROOT / "ir/graph/ops.h").read_text(encoding="utf-8")
+    operations = set(re.findall(r'^ +X\(\w+, +"(\w+)"', table, re.MULTILINE)) - {"input", "weight", "state"}
+    first_cells = re.findall(r"^\| (.*?) \|", prose(ROOT / "docs/compiler.md").split("| `op` |")[1], re.MULTILINE)
+    assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == operations
 
 
 @pytest.mark.parametrize("page", ["README.md", "commands.md"])
