@@ -1,4 +1,4 @@
-/* The container: the header, the section table and the checksums. */
+/* The container: the header, the directory of sections and the checksums. */
 #include "runtime/blob_check.h"
 #include "runtime/checksum.h"
 
@@ -8,33 +8,39 @@
 #include <string.h>
 #include <unistd.h>
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tables are read as they lie in the file");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records are read as they lie in the file");
 
-enum { MAX_SECTIONS = 65536, CHUNK_BYTES = 256 << 10 /* Hashed while it is still in the cache. */ };
-
-#define TABLE(name, items, count) \
-    { name, sizeof *((struct blob *)0)->items, offsetof(struct blob, items), offsetof(struct blob, count) }
-
-static const struct table {
-    char name[12];
-    uint16_t item_bytes, items_member, count_member;
-} tables[SECTION_DATA] = {
-    [SECTION_STRINGS] = TABLE("strings", strings, string_bytes),
-    [SECTION_DIMS] = TABLE("dims", dims, dim_count),
-    [SECTION_TENSORS] = TABLE("tensors", tensors, tensor_count),
-    [SECTION_META] = TABLE("meta", meta, meta_count),
-    [SECTION_ARENAS] = TABLE("arenas", arenas, arena_count),
-    [SECTION_SCHEDULES] = TABLE("schedules", schedules, schedule_count),
-    [SECTION_STEPS] = TABLE("steps", steps, step_count),
-    [SECTION_TASKS] = TABLE("tasks", tasks, task_count),
-    [SECTION_WORDS] = TABLE("words", words, word_count),
-    [SECTION_RELOCATIONS] = TABLE("relocations", relocations, relocation_count),
-    [SECTION_HOST] = TABLE("host", host, host_bytes),
+enum {
+    MAX_SECTIONS = 65536,    /* Bounds the directory, which is read before anything is checked, to 2 MiB. */
+    CHUNK_BYTES = 256 << 10, /* Hashed while it is still in the cache. */
 };
 
-static void *table_items(const struct blob *blob, const struct table *table) {
+/* A section that becomes an array in struct blob, and the offsets of that array's two members. */
+struct section_array {
+    char name[12];
+    uint16_t item_bytes, items_member, count_member;
+};
+
+#define ARRAY(name, items, count) \
+    { name, sizeof *((struct blob *)0)->items, offsetof(struct blob, items), offsetof(struct blob, count) }
+
+static const struct section_array arrays[SECTION_DATA] = {
+    [SECTION_STRINGS] = ARRAY("strings", strings, string_bytes),
+    [SECTION_DIMS] = ARRAY("dims", dims, dim_count),
+    [SECTION_TENSORS] = ARRAY("tensors", tensors, tensor_count),
+    [SECTION_META] = ARRAY("meta", meta, meta_count),
+    [SECTION_ARENAS] = ARRAY("arenas", arenas, arena_count),
+    [SECTION_SCHEDULES] = ARRAY("schedules", schedules, schedule_count),
+    [SECTION_STEPS] = ARRAY("steps", steps, step_count),
+    [SECTION_TASKS] = ARRAY("tasks", tasks, task_count),
+    [SECTION_WORDS] = ARRAY("words", words, word_count),
+    [SECTION_RELOCATIONS] = ARRAY("relocations", relocations, relocation_count),
+    [SECTION_HOST] = ARRAY("host", host, host_bytes),
+};
+
+static void *array_items(const struct blob *blob, const struct section_array *array) {
     void *items;
-    memcpy(&items, (const char *)blob + table->items_member, sizeof items);
+    memcpy(&items, (const char *)blob + array->items_member, sizeof items);
     return items;
 }
 
@@ -69,6 +75,14 @@ static ork_status read_section(const struct blob_source *source, const struct bl
     return ORK_OK;
 }
 
+static bool is_text(const char *start, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        bool is_space = start[i] >= '\t' && start[i] <= '\r';
+        if ((uint8_t)start[i] < ' ' && !is_space) return false;
+    }
+    return true;
+}
+
 /* Names the files that are most often given in a blob's place. */
 static ork_status refuse_foreign(const char *start, size_t size) {
     static const struct {
@@ -83,28 +97,26 @@ static ork_status refuse_foreign(const char *start, size_t size) {
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (strncmp(start, known[i].magic, strlen(known[i].magic)) == 0)
             return ork_fail(ORK_ERROR_BLOB, "this is not an ork blob but %s", known[i].what);
-    size_t text = 0;
-    while (text < size && ((uint8_t)start[text] >= ' ' || (start[text] >= '\t' && start[text] <= '\r')))
-        text++;
-    return ork_fail(ORK_ERROR_BLOB, "this is not an ork blob%s",
-                    text == size ? " but text; compile a source with orkc first"
-                                 : ": its magic number is wrong");
+    if (is_text(start, size))
+        return ork_fail(ORK_ERROR_BLOB, "this is not an ork blob but text; compile a source with orkc first");
+    return ork_fail(ORK_ERROR_BLOB, "this is not an ork blob: its magic number is wrong");
 }
 
 static ork_status read_header(const struct blob_source *source, struct blob_header *header) {
     size_t size = source->size < sizeof *header ? source->size : sizeof *header;
     if (size == 0) return ork_fail(ORK_ERROR_BLOB, "the blob is empty: truncated to 0 bytes");
     TRY(read_bytes(source, 0, header, size));
-    if (memcmp(header->magic, BLOB_MAGIC, size < sizeof header->magic ? size : sizeof header->magic) != 0)
+    size_t magic_bytes = size < sizeof header->magic ? size : sizeof header->magic;
+    if (memcmp(header->magic, BLOB_MAGIC, magic_bytes) != 0)
         return refuse_foreign((const char *)header, size);
     if (size < sizeof *header)
         return ork_fail(ORK_ERROR_BLOB, "the blob is truncated: %zu bytes do not hold its header", size);
-    if (header->version > BLOB_VERSION)
+    if (header->version > BLOB_NEWEST_VERSION)
         return ork_fail(
             ORK_ERROR_BLOB,
             "the blob is newer than this runtime: its format version is %u, and libork %s reads up to "
             "version %d; update libork, or compile the model again",
-            header->version, ork_version(), BLOB_VERSION);
+            header->version, ork_version(), BLOB_NEWEST_VERSION);
     if (header->version == 0) return BLOB_DAMAGED("there is no format version 0");
     if (header->section_count > MAX_SECTIONS)
         return BLOB_DAMAGED("it claims %u sections; the limit is %d", header->section_count, MAX_SECTIONS);
@@ -119,7 +131,7 @@ static ork_status refuse_size(const struct blob_source *source, const struct blo
                         source->size, header->file_size, header->section_count);
 }
 
-static ork_status read_section_table(const struct blob_source *source, struct blob *blob) {
+static ork_status read_directory(const struct blob_source *source, struct blob *blob) {
     struct blob_header header = blob->header;
     size_t bytes = header.section_count * sizeof *blob->sections;
     if (!range_fits(sizeof header, bytes, source->size)) return refuse_size(source, &header);
@@ -139,26 +151,47 @@ static ork_status read_section_table(const struct blob_source *source, struct bl
     return ORK_OK;
 }
 
-static ork_status read_table(const struct blob_source *source, const struct blob_section *section,
-                             struct blob *blob) {
-    const struct table *table = &tables[section->kind];
-    if (table_items(blob, table)) return BLOB_DAMAGED("it has two sections '%s'", table->name);
-    if (section->size % table->item_bytes || section->size > INT32_MAX)
-        return BLOB_DAMAGED("its section '%s' has the impossible size %" PRIu64, table->name, section->size);
-    size_t count = section->size / table->item_bytes;
-    void *items = malloc(count ? section->size : 1);
-    if (!items) return BLOB_NO_MEMORY();
-    memcpy((char *)blob + table->items_member, &items, sizeof items);
-    memcpy((char *)blob + table->count_member, &count, sizeof count);
-    return read_section(source, section, table->name, items);
+/* Closes up records that a later release made longer. What it added must be zeros, which ask for nothing. */
+static ork_status drop_added_bytes(const struct section_array *array, size_t added_bytes, uint8_t *items,
+                                   size_t count) {
+    size_t stride = array->item_bytes + added_bytes;
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *record = items + i * stride;
+        for (size_t byte = array->item_bytes; byte < stride; byte++)
+            if (record[byte])
+                return ork_fail(
+                    ORK_ERROR_BLOB,
+                    "the blob is newer than this runtime: record %zu of its section '%s' sets a member "
+                    "that libork %s lacks; update libork",
+                    i, array->name, ork_version());
+        memmove(items + i * array->item_bytes, record, array->item_bytes);
+    }
+    return ORK_OK;
 }
 
-static ork_status read_tables(const struct blob_source *source, struct blob *blob) {
+static ork_status read_array(const struct blob_source *source, const struct blob_section *section,
+                             struct blob *blob) {
+    const struct section_array *array = &arrays[section->kind];
+    if (array_items(blob, array)) return BLOB_DAMAGED("it has two sections '%s'", array->name);
+    size_t stride = array->item_bytes + section->added_bytes;
+    if (section->size % stride || section->size > INT32_MAX)
+        return BLOB_DAMAGED("its section '%s' has the impossible size %" PRIu64, array->name, section->size);
+    size_t count = section->size / stride;
+    void *items = malloc(count ? section->size : 1);
+    if (!items) return BLOB_NO_MEMORY();
+    memcpy((char *)blob + array->items_member, &items, sizeof items);
+    memcpy((char *)blob + array->count_member, &count, sizeof count);
+    TRY(read_section(source, section, array->name, items));
+    return section->added_bytes ? drop_added_bytes(array, section->added_bytes, items, count) : ORK_OK;
+}
+
+static ork_status read_arrays(const struct blob_source *source, struct blob *blob) {
     for (uint32_t i = 0; i < blob->header.section_count; i++) {
         const struct blob_section *section = &blob->sections[i];
-        bool known = section->kind >= SECTION_STRINGS && section->kind <= SECTION_DATA;
         if (!range_fits(section->offset, section->size, source->size))
             return BLOB_DAMAGED("section %u lies outside it", i);
+        bool is_array = section->kind >= SECTION_STRINGS && section->kind < SECTION_DATA;
+        bool known = is_array || section->kind == SECTION_DATA;
         if (!known && (section->flags & SECTION_OPTIONAL)) continue;
         if (!known || (section->flags & ~SECTION_OPTIONAL))
             return ork_fail(
@@ -166,14 +199,17 @@ static ork_status read_tables(const struct blob_source *source, struct blob *blo
                 "the blob is newer than this runtime: libork %s does not know its required section %u "
                 "(kind %u, flags %#x); update libork",
                 ork_version(), i, section->kind, section->flags);
-        if (section->kind != SECTION_DATA) TRY(read_table(source, section, blob));
+        if (is_array)
+            TRY(read_array(source, section, blob));
+        else if (section->added_bytes)
+            return BLOB_DAMAGED("section %u adds bytes to records, and holds none", i);
     }
     return ORK_OK;
 }
 
 static ork_status read_and_check(const struct blob_source *source, const char *chip, struct blob *blob) {
     TRY(read_header(source, &blob->header));
-    TRY(read_section_table(source, blob));
+    TRY(read_directory(source, blob));
     if (chip && strcmp(chip, blob->header.target) != 0)
         return ork_fail(
             ORK_ERROR_BLOB,
@@ -186,8 +222,10 @@ static ork_status read_and_check(const struct blob_source *source, const char *c
             ORK_ERROR_BLOB,
             "the blob is for the chip '%s', which libork %s does not know; it needs a newer libork",
             blob->header.target, ork_version());
-    TRY(read_tables(source, blob));
+    TRY(read_arrays(source, blob));
     TRY(blob_check_records(blob));
+    if (blob->header.version == 1) TRY(blob_migrate_format_1(blob));
+    TRY(blob_check_steps(blob));
     TRY(blob_check_tasks(blob));
     return blob_check_overlaps(blob);
 }
@@ -204,7 +242,7 @@ ork_status blob_read(const struct blob_source *source, struct blob *blob) {
 }
 
 void blob_free(struct blob *blob) {
-    for (int kind = SECTION_STRINGS; kind < SECTION_DATA; kind++) free(table_items(blob, &tables[kind]));
+    for (int kind = SECTION_STRINGS; kind < SECTION_DATA; kind++) free(array_items(blob, &arrays[kind]));
     free(blob->sections);
     free(blob->footprints);
     free(blob->uses);

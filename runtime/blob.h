@@ -23,11 +23,12 @@ struct blob_use {
 struct blob_footprint {
     size_t first_use, use_count;
     uint64_t macs, bytes_read, bytes_written;
-    uint32_t overlapped; /* How many host steps start while it is in flight. They come straight after it. */
+    uint32_t overlapped;      /* How many host steps come straight after it and do not wait for it. */
     bool overlap_uses_window; /* One of them touches an arena in the NPU's window. */
 };
 
-/* Every index, offset and string in these records has been checked. */
+/* Every index, offset and string in these records has been checked. They are in the newest format, whatever
+ * version the header gives. */
 struct blob {
     struct blob_header header;
     const struct npu_isa *isa;
@@ -43,8 +44,8 @@ struct blob {
     uint64_t *words;
     struct blob_relocation *relocations;
     uint8_t *host;
-    size_t string_bytes, dim_count, tensor_count, meta_count, arena_count, schedule_count, step_count,
-        task_count, word_count, relocation_count, host_bytes;
+    size_t string_bytes, dim_count, tensor_count, meta_count, arena_count;
+    size_t schedule_count, step_count, task_count, word_count, relocation_count, host_bytes;
     size_t host_scratch_bytes;
     struct blob_footprint *footprints; /* One for each step. */
     struct blob_use *uses;
@@ -72,9 +73,13 @@ static inline struct npu_words blob_task_words(const struct blob *blob, const st
 /* 0 for a host step. */
 static inline uint32_t blob_step_tasks(const struct blob_step *step) {
     uint32_t count = 0;
-    for (int lane = 0; step->kind == STEP_SUBMIT && lane < NPU_MAX_CORES; lane++)
+    for (int lane = 0; step->queue == STEP_ON_NPU && lane < NPU_MAX_CORES; lane++)
         count += step->lane_tasks[lane];
     return count;
+}
+
+static inline uint32_t blob_schedule_end(const struct blob_schedule *schedule) {
+    return schedule->first_step + schedule->step_count;
 }
 
 /* The dim that an axis of a checked tensor is a multiple of, or -1. */

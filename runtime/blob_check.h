@@ -23,6 +23,16 @@ static inline bool range_fits(uint64_t offset, uint64_t size, uint64_t limit) {
     return offset <= limit && size <= limit - offset;
 }
 
+/* Marks `count` of `total` items as taken. False if any is out of range, or was taken before. */
+static inline bool take_range(bool *taken, size_t total, uint64_t first, uint64_t count) {
+    if (!range_fits(first, count, total)) return false;
+    for (uint64_t i = first; i < first + count; i++) {
+        if (taken[i]) return false;
+        taken[i] = true;
+    }
+    return true;
+}
+
 static inline bool blob_has_string(const struct blob *blob, uint32_t string) {
     return string < blob->string_bytes;
 }
@@ -35,11 +45,21 @@ static inline struct host_arena blob_host_arena(const struct blob_arena *arena) 
                                            arena->kind == ARENA_STATE};
 }
 
-/* Everything but the tasks' contents. */
-ork_status blob_check_records(struct blob *blob);
+/* Refuses any domain but 0, which is all that this runtime drives. `what` is "arena" or "step". */
+ork_status blob_check_domain(const char *what, size_t index, uint32_t domain);
+
+/* The stages, in order. Each relies on those before it. */
+
+/* The strings, dims, arenas and tensors, and that the schedules divide the steps among them. */
+ork_status blob_check_records(const struct blob *blob);
+/* Only for a blob of format 1: gives its steps their waits. */
+ork_status blob_migrate_format_1(struct blob *blob);
+/* Each step's queue, wait, guard and host call, and that the submits divide the tasks among them. */
+ork_status blob_check_steps(struct blob *blob);
 /* Proves that each task stays inside the blob's arenas, and fills in the footprints. */
 ork_status blob_check_tasks(struct blob *blob);
-/* Finds the host steps that may overlap each submit, and proves that they keep out of its way. */
+/* Proves that steps which may overlap keep out of each other's way, and notes in each submit's footprint
+ * which host steps the executor can run meanwhile. */
 ork_status blob_check_overlaps(struct blob *blob);
 
 #endif

@@ -12,15 +12,20 @@
 #define BLOB_MAGIC "\x89ORK\r\n\x1a\n"
 #define BLOB_NONE UINT32_MAX
 
-enum { BLOB_VERSION = 1, BLOB_PAGE = 4096, BLOB_MAX_DIMS = 4, BLOB_MAX_SCHEDULES = 64 };
+enum {
+    BLOB_VERSION = 1,        /* What the compiler writes. */
+    BLOB_NEWEST_VERSION = 2, /* What the loader reads, and what this file describes. */
+};
 
-/* Followed by the section table. */
+enum { BLOB_PAGE = 4096, BLOB_MAX_DIMS = 4, BLOB_MAX_SCHEDULES = 64 };
+
+/* Followed by the directory: a struct blob_section for each section. */
 struct blob_header {
     char magic[8];
     uint32_t version, section_count;
-    char target[32]; /* NUL-terminated. */
+    char target[32]; /* The chip whose words the tasks hold; NUL-terminated. */
     uint64_t file_size;
-    uint64_t checksum; /* Of the header, with this member 0, and the section table. */
+    uint64_t checksum; /* Of the header, with this member 0, and the directory. */
 };
 
 /* One of each, in any order, but for SECTION_DATA. */
@@ -37,12 +42,17 @@ enum blob_section_kind {
     SECTION_RELOCATIONS = 10, /* struct blob_relocation[] */
     SECTION_HOST = 11,        /* Host calls; see host_format.h. */
     SECTION_DATA = 12,        /* The contents of one constant arena; page-aligned. */
+    SECTION_VOCABULARY = 13,  /* Set aside for a tokenizer. It is optional, and the loader skips it. */
 };
 
 enum { SECTION_OPTIONAL = 1 }; /* A reader that does not know the kind skips it. */
 
 struct blob_section {
-    uint32_t kind, flags;
+    uint32_t kind;
+    uint16_t flags;
+    /* Each record is followed by this many bytes of members that a later release added. A reader that does
+     * not know them requires zeros there. */
+    uint16_t added_bytes;
     uint64_t offset, size, checksum;
 };
 
@@ -97,8 +107,9 @@ static inline bool arena_is_written_by_npu(uint32_t kind) {
 
 struct blob_arena {
     uint32_t name, kind;
-    uint32_t section, reserved; /* The index of its SECTION_DATA, of just its size, or BLOB_NONE. */
-    uint64_t size;              /* Never 0. */
+    uint32_t section; /* The index of its SECTION_DATA, of just its size, or BLOB_NONE. */
+    uint32_t domain;  /* The NPU's address space that holds it; 0 for an arena of the host's. */
+    uint64_t size;    /* Never 0. */
 };
 
 /* Ordered by cost: a run takes the first whose limits hold its dims. The last has every dim's bound. */
@@ -111,28 +122,40 @@ struct blob_origin {
     uint32_t file, line;
 };
 
-/* A step runs only while low <= the i32 at this place <= high, if `arena` is not BLOB_NONE. */
+/* A step runs only while low <= the i32 at this place <= high, if `arena` is not BLOB_NONE. The host reads
+ * a submit's guard once all the steps that are listed before it have finished. */
 struct blob_guard {
     uint32_t arena, reserved;
     uint64_t offset;
     int32_t low, high;
 };
 
-enum blob_step_kind { STEP_HOST = 0, STEP_SUBMIT = 1 };
+/* A step on the host is a call of a routine, and one on the NPU is a submit. */
+enum blob_queue { STEP_ON_HOST = 0, STEP_ON_NPU = 1, BLOB_QUEUE_COUNT };
+enum { STEP_HOST = STEP_ON_HOST, STEP_SUBMIT = STEP_ON_NPU }; /* Format 1's names, for its writer. */
+
 enum { STEP_PINGPONG = 1 };
 
-/* Steps are numbered through the whole blob, and tasks through their step, lane after lane. */
+/* The steps of one queue run in the order of their numbers. Steps of different queues may overlap, unless a
+ * wait orders them. Steps are numbered through the whole blob, and tasks through their step, lane after lane.
+ */
 struct blob_step {
-    uint32_t kind, flags;
+    union {
+        uint32_t queue;
+        uint32_t kind; /* Format 1's name, for its writer. */
+    };
+    uint16_t flags;
+    uint16_t domain; /* That of every arena that its tasks use; 0 on the host. */
     struct blob_origin origin;
     struct blob_guard guard;
     uint32_t note;      /* A string for the listing. */
-    uint32_t host_call; /* STEP_HOST: an offset into SECTION_HOST. */
+    uint32_t host_call; /* On the host: an offset into SECTION_HOST. */
     uint32_t first_task;
     uint32_t lane_tasks[NPU_MAX_CORES]; /* Lanes in use come first. No two steps share a task. */
-    /* STEP_SUBMIT: this many host steps after it share no 64-byte line with its tasks, and may run meanwhile.
-     */
-    uint32_t overlapped, reserved;
+    uint32_t overlapped;                /* 0, but in format 1; see blob_format_1.h. */
+    /* An earlier step of this schedule, on the other queue, or BLOB_NONE. That step, and so all before it on
+     * its queue, finish before this one starts. The wait holds even if a guard skips either step. */
+    uint32_t waits_for;
 };
 
 enum { TASK_MAY_START_JOB = 1 };

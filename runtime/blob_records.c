@@ -1,9 +1,10 @@
-/* Checks every index, offset and size in a blob's records, in time linear in their size. */
+/* Checks every index, offset and size in the records that a blob's steps refer to, in linear time. */
 #include "runtime/blob_check.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* Many times what a model needs at 128 MiB of weights each, and too few for their sizes' sum to overflow. */
 enum { MAX_ARENAS = 4096 };
 
 int blob_axis_dim(struct blob_size axis) {
@@ -51,6 +52,15 @@ static bool has_its_contents(const struct blob *blob, const struct blob_arena *a
            blob->sections[arena->section].size == arena->size;
 }
 
+ork_status blob_check_domain(const char *what, size_t index, uint32_t domain) {
+    if (domain == 0) return ORK_OK;
+    return ork_fail(
+        ORK_ERROR_BLOB,
+        "the blob is newer than this runtime: %s %zu is in address domain %u, and libork %s has only "
+        "domain 0; update libork, or compile a model that fits the NPU's 4 GiB",
+        what, index, domain, ork_version());
+}
+
 static ork_status check_arenas(const struct blob *blob) {
     if (blob->arena_count > MAX_ARENAS)
         return BLOB_DAMAGED("it has %zu arenas; the limit is %d", blob->arena_count, MAX_ARENAS);
@@ -59,8 +69,9 @@ static ork_status check_arenas(const struct blob *blob) {
     uint64_t constant_bytes = 0;
     for (size_t i = 0; i < blob->arena_count; i++) {
         const struct blob_arena *arena = &blob->arenas[i];
-        if (!blob_has_string(blob, arena->name) || arena->kind >= ARENA_KIND_COUNT || arena->reserved)
+        if (!blob_has_string(blob, arena->name) || arena->kind >= ARENA_KIND_COUNT)
             return BLOB_DAMAGED("arena %zu has a wrong name or kind", i);
+        TRY(blob_check_domain("arena", i, arena->domain));
         const char *name = blob_string(blob, arena->name);
         bool on_device = arena_is_on_device(arena->kind);
         uint64_t limit = on_device ? BLOB_MAX_DEVICE_ARENA_BYTES : BLOB_MAX_HOST_BYTES;
@@ -110,113 +121,42 @@ static ork_status check_tensors(const struct blob *blob, const uint32_t bounds[B
     return ORK_OK;
 }
 
-/* The state of one pass over all schedules' steps. */
-struct step_walk {
-    struct blob *blob;
-    struct host_arena *arenas;
-    bool *step_taken, *task_taken;
-    size_t steps, tasks;
-};
-
-static bool take_range(bool *taken, size_t total, uint64_t first, uint64_t count) {
-    if (!range_fits(first, count, total)) return false;
-    for (uint64_t i = first; i < first + count; i++) {
-        if (taken[i]) return false;
-        taken[i] = true;
+static ork_status check_limits(const struct blob *blob, size_t index, const uint32_t bounds[BLOB_MAX_DIMS]) {
+    const struct blob_schedule *schedule = &blob->schedules[index];
+    bool is_last = index + 1 == blob->schedule_count;
+    for (int dim = 0; dim < BLOB_MAX_DIMS; dim++) {
+        uint32_t least = is_last ? bounds[dim] : 1;
+        if (schedule->limit[dim] < least || schedule->limit[dim] > bounds[dim])
+            return BLOB_DAMAGED("the limits of schedule %zu do not suit the dims' bounds", index);
     }
-    return true;
-}
-
-static bool has_valid_guard(const struct step_walk *walk, const struct blob_guard *guard) {
-    if (guard->arena == BLOB_NONE) return true;
-    return guard->arena < walk->blob->arena_count && walk->arenas[guard->arena].readable &&
-           !guard->reserved && range_fits(guard->offset, sizeof(int32_t), walk->arenas[guard->arena].size);
-}
-
-static ork_status check_host_step(const struct step_walk *walk, const struct blob_schedule *schedule,
-                                  uint32_t index) {
-    struct blob *blob = walk->blob;
-    uint32_t offset = blob->steps[index].host_call;
-    if (offset % sizeof(uint64_t) || offset >= blob->host_bytes)
-        return BLOB_DAMAGED("the call of step %u lies outside the host section", index);
-    ork_status status =
-        host_call_check((const struct host_call *)(blob->host + offset), blob->host_bytes - offset,
-                        walk->arenas, blob->arena_count, schedule->limit, &blob->host_scratch_bytes);
-    if (status == ORK_OK) return ORK_OK;
-    return BLOB_NOT_UNDERSTOOD("step %u: %s", index, ork_error_message());
-}
-
-static ork_status check_submit(struct step_walk *walk, const struct blob_schedule *schedule, uint32_t index) {
-    const struct blob_step *step = &walk->blob->steps[index];
-    uint64_t tasks = 0;
-    for (int lane = 0; lane < NPU_MAX_CORES; lane++) {
-        bool follows_empty_lane = lane > 0 && step->lane_tasks[lane] && !step->lane_tasks[lane - 1];
-        if (!step->lane_tasks[0] || follows_empty_lane)
-            return BLOB_DAMAGED("step %u has an empty lane", index);
-        tasks += step->lane_tasks[lane];
-    }
-    if (!take_range(walk->task_taken, walk->blob->task_count, step->first_task, tasks))
-        return BLOB_DAMAGED("the tasks of step %u lie outside their section, or belong to another step",
-                            index);
-    walk->tasks += tasks;
-    if (step->overlapped >= schedule->first_step + schedule->step_count - index)
-        return BLOB_DAMAGED("step %u overlaps steps past the end of its schedule", index);
-    for (uint32_t i = 1; i <= step->overlapped; i++)
-        if (step[i].kind != STEP_HOST) return BLOB_DAMAGED("step %u overlaps another submit", index);
     return ORK_OK;
 }
 
-static ork_status check_step(struct step_walk *walk, const struct blob_schedule *schedule, uint32_t index) {
-    const struct blob_step *step = &walk->blob->steps[index];
-    if (step->kind > STEP_SUBMIT || (step->flags & ~STEP_PINGPONG) || step->reserved)
-        return BLOB_DAMAGED("step %u has an unknown kind or flag", index);
-    if (!blob_has_string(walk->blob, step->origin.file) || !blob_has_string(walk->blob, step->note))
-        return BLOB_DAMAGED("the texts of step %u lie outside the strings", index);
-    if (!has_valid_guard(walk, &step->guard))
-        return BLOB_DAMAGED("the guard of step %u lies outside what the host may read", index);
-    return step->kind == STEP_HOST ? check_host_step(walk, schedule, index)
-                                   : check_submit(walk, schedule, index);
-}
-
-static ork_status walk_schedules(struct step_walk *walk, const uint32_t bounds[BLOB_MAX_DIMS]) {
-    const struct blob *blob = walk->blob;
-    for (size_t i = 0; i < blob->arena_count; i++) walk->arenas[i] = blob_host_arena(&blob->arenas[i]);
+static ork_status divide_steps(const struct blob *blob, bool *taken) {
+    size_t steps = 0;
     for (size_t i = 0; i < blob->schedule_count; i++) {
         const struct blob_schedule *schedule = &blob->schedules[i];
-        for (int dim = 0; dim < BLOB_MAX_DIMS; dim++) {
-            uint32_t least = i + 1 == blob->schedule_count ? bounds[dim] : 1;
-            if (schedule->limit[dim] < least || schedule->limit[dim] > bounds[dim])
-                return BLOB_DAMAGED("the limits of schedule %zu do not suit the dims' bounds", i);
-        }
-        if (!take_range(walk->step_taken, blob->step_count, schedule->first_step, schedule->step_count))
+        if (!take_range(taken, blob->step_count, schedule->first_step, schedule->step_count))
             return BLOB_DAMAGED("the steps of schedule %zu lie outside their section, or belong to another",
                                 i);
-        walk->steps += schedule->step_count;
-        for (uint32_t step = 0; step < schedule->step_count; step++)
-            TRY(check_step(walk, schedule, schedule->first_step + step));
+        steps += schedule->step_count;
     }
-    if (walk->steps != blob->step_count || walk->tasks != blob->task_count)
-        return BLOB_DAMAGED("it has steps or tasks that no schedule runs");
-    return ORK_OK;
+    return steps == blob->step_count ? ORK_OK : BLOB_DAMAGED("it has steps that no schedule runs");
 }
 
-static ork_status check_schedules(struct blob *blob, const uint32_t bounds[BLOB_MAX_DIMS]) {
+static ork_status check_schedules(const struct blob *blob, const uint32_t bounds[BLOB_MAX_DIMS]) {
     if (blob->schedule_count == 0 || blob->schedule_count > BLOB_MAX_SCHEDULES)
         return BLOB_DAMAGED("it has %zu schedules; it may have 1 to %d", blob->schedule_count,
                             BLOB_MAX_SCHEDULES);
-    struct step_walk walk = {.blob = blob,
-                             .arenas = calloc(blob->arena_count + 1, sizeof *walk.arenas),
-                             .step_taken = calloc(blob->step_count + 1, sizeof(bool)),
-                             .task_taken = calloc(blob->task_count + 1, sizeof(bool))};
-    ork_status status =
-        walk.arenas && walk.step_taken && walk.task_taken ? walk_schedules(&walk, bounds) : BLOB_NO_MEMORY();
-    free(walk.arenas);
-    free(walk.step_taken);
-    free(walk.task_taken);
+    for (size_t i = 0; i < blob->schedule_count; i++) TRY(check_limits(blob, i, bounds));
+    bool *taken = calloc(blob->step_count + 1, sizeof *taken);
+    if (!taken) return BLOB_NO_MEMORY();
+    ork_status status = divide_steps(blob, taken);
+    free(taken);
     return status;
 }
 
-ork_status blob_check_records(struct blob *blob) {
+ork_status blob_check_records(const struct blob *blob) {
     uint32_t bounds[BLOB_MAX_DIMS] = {0};
     TRY(check_names(blob));
     TRY(check_dims(blob, bounds));

@@ -199,7 +199,7 @@ ork_status blob_check_tasks(struct blob *blob) {
     struct task_checker checker = {.blob = blob, .lanes.blob = blob};
     ork_status status = ORK_OK;
     for (size_t i = 0; i < blob->step_count && status == ORK_OK; i++)
-        if (blob->steps[i].kind == STEP_SUBMIT) status = check_submit(&checker, i);
+        if (blob->steps[i].queue == STEP_ON_NPU) status = check_submit(&checker, i);
     lane_proof_free(&checker.lanes);
     return status == ORK_OK ? check_arenas_are_used(blob) : status;
 }

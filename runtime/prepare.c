@@ -62,7 +62,7 @@ static uint64_t put_commands(ork_model *model) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < model->blob->step_count; i++) {
         const struct blob_step *step = &model->blob->steps[i];
-        if (step->kind != STEP_SUBMIT) continue;
+        if (step->queue != STEP_ON_NPU) continue;
         uint32_t first = step->first_task;
         for (int lane = 0; lane < NPU_MAX_CORES; lane++) {
             put_lane(model, first, step->lane_tasks[lane], &bytes);
@@ -175,7 +175,7 @@ ork_status prepare_steps(ork_model *model) {
     TRY(make_commands(model));
     struct free_entries next = {prepared->submits, prepared->buffer_lists, prepared->syncs};
     for (size_t i = 0; i < blob->step_count; i++)
-        if (blob->steps[i].kind == STEP_SUBMIT) prepare_step(model, i, &next);
+        if (blob->steps[i].queue == STEP_ON_NPU) prepare_step(model, i, &next);
     prepared->submit_count = next.submit - prepared->submits;
     TRY(device->ops->prepare(device, prepared->submits, prepared->submit_count));
     prepared->on_device = true;

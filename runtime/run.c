@@ -1,5 +1,6 @@
-/* The executor. It starts a schedule's steps in order, and waits for a submit where the loader found that its
- * flight ends. Only recording allocates. */
+/* The executor. It starts a schedule's steps in the order of their numbers, which meets every wait for a host
+ * step. A submit stays in flight until a host step waits for it, the next submit is due or the schedule ends;
+ * the loader has counted the host steps up to there. Only recording allocates. */
 #include "runtime/model.h"
 
 #include <fenv.h>
@@ -186,9 +187,9 @@ static ork_status run_schedule(ork_model *model) {
     if (model->outcome == RUN_FAILED && device->ops->settle) TRY(device->ops->settle(device));
     const struct blob_schedule *schedule = model->blob->schedules;
     while (!holds_dims(schedule, model->dims)) schedule++;
-    for (uint32_t i = schedule->first_step; i < schedule->first_step + schedule->step_count; i++) {
+    for (uint32_t i = schedule->first_step; i < blob_schedule_end(schedule); i++) {
         const struct blob_step *step = &model->blob->steps[i];
-        if (step->kind == STEP_HOST) {
+        if (step->queue == STEP_ON_HOST) {
             TRY(run_host_steps(model, i, 1));
         } else if (guard_passes(model, &step->guard)) {
             TRY(run_submit_and_overlap(model, i));

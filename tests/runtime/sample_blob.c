@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { ROW_BYTES = 2 * SAMPLE_K, CACHE_BYTES = SAMPLE_CACHE_ROWS * ROW_BYTES, KERNEL_GROUP = 16 };
+enum { ROW_BYTES = 2 * SAMPLE_K, CACHE_BYTES = SAMPLE_CACHE_ROWS * ROW_BYTES, FILTER_GROUP = 16 };
 enum { X_AT = 0, Y_AT = 512, POS_AT = 1536, SEEN_AT = 1600, HOST_BYTES = SEEN_AT + CACHE_BYTES };
 
 #define SIZE(n) ((struct blob_size){.factor = (n)})
@@ -16,8 +16,8 @@ struct sample_builder {
     uint32_t string_bytes, host_bytes, file, form;
 };
 
-float sample_weight(int kernel, int channel) {
-    return (float)((kernel * 7 + channel * 3 + kernel * channel) % 5 - 2);
+float sample_weight(int filter, int channel) {
+    return (float)((filter * 7 + channel * 3 + filter * channel) % 5 - 2);
 }
 
 static uint32_t add_string(struct sample_builder *builder, const char *text) {
@@ -32,12 +32,15 @@ static void add_host_bytes(struct sample_builder *builder, const void *bytes, si
     builder->host_bytes += size;
 }
 
-static struct blob_step add_call(struct sample_builder *builder, uint32_t kernel,
+static struct blob_step add_call(struct sample_builder *builder, uint32_t routine,
                                  const struct host_view *views, uint32_t view_count, const void *arguments,
                                  uint32_t argument_bytes) {
-    struct blob_step step = {
-        .origin = {builder->file, 5}, .guard.arena = BLOB_NONE, .host_call = builder->host_bytes};
-    add_host_bytes(builder, &(struct host_call){kernel, view_count, argument_bytes, 0},
+    struct blob_step step = {.queue = STEP_ON_HOST,
+                             .origin = {builder->file, 5},
+                             .guard.arena = BLOB_NONE,
+                             .host_call = builder->host_bytes,
+                             .waits_for = BLOB_NONE};
+    add_host_bytes(builder, &(struct host_call){routine, view_count, argument_bytes, 0},
                    sizeof(struct host_call));
     add_host_bytes(builder, views, view_count * sizeof *views);
     add_host_bytes(builder, arguments, argument_bytes);
@@ -85,8 +88,8 @@ static struct blob_step add_copy(struct sample_builder *builder, struct host_vie
     return add_call(builder, ROUTINE_ROWS, views, store == ROW_STORE_AT ? 3 : 2, &program, sizeof program);
 }
 
-/* An fp16 product of rows by some of the kernels, into a tile of wider rows. */
-static struct rk3588_regs product(uint32_t rows, uint32_t first_kernel, uint32_t kernels) {
+/* An fp16 product of rows by some of the filters, into a tile of wider rows. */
+static struct rk3588_regs product(uint32_t rows, uint32_t first_filter, uint32_t filters) {
     const uint32_t settings[][2] = {{CNA_GROUP_LINE_OFF, 1},
                                     {CNA_PROC_PRECISION, RK3588_FP16},
                                     {CNA_IN_PRECISION, RK3588_FP16},
@@ -99,11 +102,11 @@ static struct rk3588_regs product(uint32_t rows, uint32_t first_kernel, uint32_t
                                     {CNA_DATAIN_CHANNEL, SAMPLE_K},
                                     {CNA_DATAOUT_WIDTH, 1},
                                     {CNA_DATAOUT_ATOMICS, rows},
-                                    {CNA_WEIGHT_BYTES, kernels * ROW_BYTES},
+                                    {CNA_WEIGHT_BYTES, filters * ROW_BYTES},
                                     {CNA_WEIGHT_BYTES_PER_KERNEL, ROW_BYTES},
                                     {CNA_WEIGHT_WIDTH, 1},
                                     {CNA_WEIGHT_HEIGHT, 1},
-                                    {CNA_WEIGHT_KERNELS, kernels},
+                                    {CNA_WEIGHT_KERNELS, filters},
                                     {CNA_WEIGHT_BANK, 11},
                                     {CNA_DATA_BANK, 1},
                                     {CNA_DATA_ENTRIES, 1},
@@ -111,26 +114,26 @@ static struct rk3588_regs product(uint32_t rows, uint32_t first_kernel, uint32_t
                                     {CNA_DMA_WIDTH, 1},
                                     {CNA_DMA_HEIGHT, rows},
                                     {CNA_DMA_CHANNEL, SAMPLE_K},
-                                    {CNA_DECOMPRESS_ADDR0, first_kernel * ROW_BYTES},
+                                    {CNA_DECOMPRESS_ADDR0, first_filter * ROW_BYTES},
                                     {CORE_PROC_PRECISION, RK3588_FP16},
                                     {CORE_QD_EN, 1},
                                     {CORE_DATAOUT_HEIGHT, rows - 1},
-                                    {CORE_DATAOUT_CHANNEL, kernels - 1},
+                                    {CORE_DATAOUT_CHANNEL, filters - 1},
                                     {DPU_OUT_PRECISION, RK3588_FP16},
                                     {DPU_IN_PRECISION, RK3588_FP16},
                                     {DPU_PROC_PRECISION, RK3588_FP16},
-                                    {DPU_DST_BASE_ADDR, first_kernel * 2},
+                                    {DPU_DST_BASE_ADDR, first_filter * 2},
                                     {DPU_DST_SURF_STRIDE, 1},
                                     {DPU_HEIGHT, rows - 1},
                                     {DPU_NOTCH_ADDR_0, SAMPLE_N / 8 - 1},
                                     {DPU_NOTCH_ADDR_1, SAMPLE_N / 8 - 1},
-                                    {DPU_ORIG_CHANNEL, kernels - 1},
-                                    {DPU_CHANNEL, kernels - 1},
-                                    {DPU_CHANNEL_WDMA, kernels - 1},
+                                    {DPU_ORIG_CHANNEL, filters - 1},
+                                    {DPU_CHANNEL, filters - 1},
+                                    {DPU_CHANNEL_WDMA, filters - 1},
                                     {DPU_HEIGHT_WDMA, rows - 1},
                                     {DPU_SURF_ADD, 2},
                                     {RDMA_HEIGHT, rows - 1},
-                                    {RDMA_CHANNEL, kernels - 1}};
+                                    {RDMA_CHANNEL, filters - 1}};
     struct rk3588_regs regs = {{[REG_CNA_CVT_CON0] = 0xb,
                                 [REG_CNA_CVT_CON1] = 0x10000,
                                 [REG_CNA_CVT_CON2] = 0x10000,
@@ -187,7 +190,7 @@ static void add_schedule(struct sample_builder *builder, uint32_t index, uint32_
     sample->schedules[index] = (struct blob_schedule){{rows, 1, 1, 1}, index * SAMPLE_STEPS, SAMPLE_STEPS};
     for (uint32_t task = 0; task < SAMPLE_TASKS; task++) {
         struct rk3588_regs regs =
-            product(rows, task * KERNEL_GROUP, task == 2 ? 2 * KERNEL_GROUP : KERNEL_GROUP);
+            product(rows, task * FILTER_GROUP, task == 2 ? 2 * FILTER_GROUP : FILTER_GROUP);
         rk3588_set(&regs, CNA_DATA_REUSE, task == 1);
         add_task(builder, index * SAMPLE_TASKS + task, &regs);
     }
@@ -197,16 +200,17 @@ static void add_schedule(struct sample_builder *builder, uint32_t index, uint32_
     const struct host_check check = {TIMES_M(1), SIZE(SAMPLE_CACHE_ROWS), CHECK_POSITION, 0};
     steps[AT_CHECK] = add_call(builder, ROUTINE_CHECK, &pos, 1, &check, sizeof check);
     steps[AT_COPY_IN] = add_copy(builder, x, npu_rows(IN_TO_NPU, rows, SAMPLE_K), ROW_STORE);
-    steps[AT_SUBMIT] = (struct blob_step){.kind = STEP_SUBMIT,
+    steps[AT_SUBMIT] = (struct blob_step){.queue = STEP_ON_NPU,
                                           .flags = STEP_PINGPONG,
                                           .origin = {builder->file, 17},
                                           .guard.arena = BLOB_NONE,
                                           .first_task = index * SAMPLE_TASKS,
                                           .lane_tasks = {2, 1},
-                                          .overlapped = 1};
+                                          .waits_for = index * SAMPLE_STEPS + AT_COPY_IN};
     steps[AT_STORE] = add_copy(builder, x, cache, ROW_STORE_AT);
     steps[AT_COPY_OUT] = add_copy(builder, npu_rows(IN_FROM_NPU, rows, SAMPLE_N),
                                   dense(IN_HOST, Y_AT, TIMES_M(1), SAMPLE_N), ROW_STORE);
+    steps[AT_COPY_OUT].waits_for = index * SAMPLE_STEPS + AT_SUBMIT;
     steps[AT_COPY_SEEN] = add_copy(builder, cache, dense(IN_HOST, SEEN_AT, cache.rows, SAMPLE_K), ROW_STORE);
     steps[AT_COPY_SEEN].guard = (struct blob_guard){IN_HOST, 0, POS_AT, 0, SAMPLE_LAST_GUARDED_POS};
 }
@@ -244,8 +248,8 @@ static void add_interface(struct sample_builder *builder) {
     sample->meta[0].value = add_string(builder, "16");
 }
 
-#define SECTION(kind, member) \
-    { kind, 0, offsetof(struct sample, member), sizeof sample->member, 0 }
+#define SECTION(kind_, member) \
+    { .kind = (kind_), .offset = offsetof(struct sample, member), .size = sizeof sample->member }
 
 void sample_make(struct sample *sample) {
     memset(sample, 0, sizeof *sample);
@@ -257,22 +261,42 @@ void sample_make(struct sample *sample) {
     add_schedule(&builder, 1, SAMPLE_M);
     for (int i = 0; i < SAMPLE_N * SAMPLE_K; i++)
         sample->weights[i] = f16_from_float(sample_weight(i / SAMPLE_K, i % SAMPLE_K));
-    const struct blob_section sections[] = {
-        SECTION(SECTION_STRINGS, strings), SECTION(SECTION_DIMS, dims),
-        SECTION(SECTION_TENSORS, tensors), SECTION(SECTION_META, meta),
-        SECTION(SECTION_ARENAS, arenas),   SECTION(SECTION_SCHEDULES, schedules),
-        SECTION(SECTION_STEPS, steps),     SECTION(SECTION_TASKS, tasks),
-        SECTION(SECTION_WORDS, words),     SECTION(SECTION_RELOCATIONS, relocations),
-        SECTION(SECTION_HOST, host),       SECTION(SECTION_DATA, weights),
-        {1000, SECTION_OPTIONAL, 0, 8, 0}};
+    const struct blob_section sections[] = {SECTION(SECTION_STRINGS, strings),
+                                            SECTION(SECTION_DIMS, dims),
+                                            SECTION(SECTION_TENSORS, tensors),
+                                            SECTION(SECTION_META, meta),
+                                            SECTION(SECTION_ARENAS, arenas),
+                                            SECTION(SECTION_SCHEDULES, schedules),
+                                            SECTION(SECTION_STEPS, steps),
+                                            SECTION(SECTION_TASKS, tasks),
+                                            SECTION(SECTION_WORDS, words),
+                                            SECTION(SECTION_RELOCATIONS, relocations),
+                                            SECTION(SECTION_HOST, host),
+                                            SECTION(SECTION_DATA, weights),
+                                            {.kind = 1000, .flags = SECTION_OPTIONAL, .size = 8}};
     memcpy(sample->sections, sections, sizeof sections);
     sample->header =
-        (struct blob_header){BLOB_MAGIC, BLOB_VERSION, SECTION_DATA + 1, "rk3588", sizeof *sample, 0};
+        (struct blob_header){BLOB_MAGIC, BLOB_NEWEST_VERSION, SECTION_DATA + 1, "rk3588", sizeof *sample, 0};
     repair_checksums(sample, sizeof *sample);
 }
 
+void sample_to_format_1(struct sample *sample) {
+    sample->header.version = 1;
+    for (int i = 0; i < SAMPLE_SCHEDULES * SAMPLE_STEPS; i++) {
+        sample->format_1_steps[i].overlapped = i % SAMPLE_STEPS == AT_SUBMIT ? 1 : 0;
+        sample->format_1_steps[i].reserved = 0;
+    }
+}
+
 void sample_forbid_overlap(struct sample *sample) {
-    for (int i = 0; i < SAMPLE_SCHEDULES; i++) sample->steps[i * SAMPLE_STEPS + AT_SUBMIT].overlapped = 0;
+    for (uint32_t first = 0; first < SAMPLE_SCHEDULES * SAMPLE_STEPS; first += SAMPLE_STEPS)
+        sample->steps[first + AT_STORE].waits_for = first + AT_SUBMIT;
+}
+
+void sample_join_schedules(struct sample *sample) {
+    sample->dims[0].bound = sample->schedules[0].limit[0];
+    sample->schedules[0].step_count = SAMPLE_SCHEDULES * SAMPLE_STEPS;
+    sample->sections[SECTION_SCHEDULES - 1].size = sizeof sample->schedules[0];
 }
 
 uint64_t *sample_word(struct sample *sample, int task, enum rk3588_register reg) {

@@ -11,6 +11,7 @@
 #define ORK_TESTS_RUNTIME_SAMPLE_BLOB_H
 
 #include "npu/rk3588/registers.h"
+#include "runtime/blob_format_1.h"
 #include "runtime/host_format.h"
 #include "tests/runtime/damaged_blob.h"
 
@@ -22,7 +23,7 @@ enum sample_tensor { SAMPLE_X, SAMPLE_Y, SAMPLE_POS, SAMPLE_SEEN, SAMPLE_TENSORS
 enum sample_step { AT_CHECK, AT_COPY_IN, AT_SUBMIT, AT_STORE, AT_COPY_OUT, AT_COPY_SEEN, SAMPLE_STEPS };
 enum { SAMPLE_SCHEDULES = 2, SAMPLE_TASKS = 3, SAMPLE_TASK_WORDS = 122, SAMPLE_TASK_RELOCATIONS = 3 };
 
-/* A blob's sections, with the data sections after the tables. */
+/* A blob's sections, with the data sections after the records. */
 struct sample {
     struct blob_header header;
     struct blob_section sections[SECTION_DATA + 1];
@@ -32,7 +33,10 @@ struct sample {
     struct blob_meta meta[1];
     struct blob_arena arenas[SAMPLE_ARENAS];
     struct blob_schedule schedules[SAMPLE_SCHEDULES];
-    struct blob_step steps[SAMPLE_SCHEDULES * SAMPLE_STEPS];
+    union {
+        struct blob_step steps[SAMPLE_SCHEDULES * SAMPLE_STEPS];
+        struct format_1_step format_1_steps[SAMPLE_SCHEDULES * SAMPLE_STEPS];
+    };
     struct blob_task tasks[SAMPLE_SCHEDULES * SAMPLE_TASKS];
     uint64_t words[SAMPLE_SCHEDULES * SAMPLE_TASKS * SAMPLE_TASK_WORDS];
     struct blob_relocation relocations[SAMPLE_SCHEDULES * SAMPLE_TASKS * SAMPLE_TASK_RELOCATIONS];
@@ -42,9 +46,13 @@ struct sample {
 
 /* The struct's bytes are the blob. Its last section is an optional one of an unknown kind. */
 void sample_make(struct sample *sample);
+/* The same blob as the first release would have written it. */
+void sample_to_format_1(struct sample *sample);
 /* Makes the store wait for the submit, in both schedules. */
 void sample_forbid_overlap(struct sample *sample);
-float sample_weight(int kernel, int channel);
+/* Makes one schedule of both, for up to 4 rows, so that a run has two submits. */
+void sample_join_schedules(struct sample *sample);
+float sample_weight(int filter, int channel);
 
 /* The word of a task that writes a register. */
 uint64_t *sample_word(struct sample *sample, int task, enum rk3588_register reg);

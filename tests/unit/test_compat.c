@@ -2,6 +2,7 @@
 #include "base/pool.h"
 #include "compiler/tensors/elements.h"
 #include "runtime/blob.h"
+#include "runtime/blob_format_1.h"
 #include "tests/runtime/sample_checks.h"
 
 #include <fcntl.h>
@@ -10,13 +11,15 @@
 #include <string.h>
 
 #define VERSION_1 ORK_SOURCE_DIR "/tests/compat/v1"
+#define VERSION_1_OVERLAP ORK_SOURCE_DIR "/tests/compat/v1-overlap"
+#define RELEASED ORK_SHARED "/released/aedc8fc"
 
-enum { NPY_HEADER_BYTES = 128, MAX_TENSOR_BYTES = 1024 };
+enum { NPY_HEADER_BYTES = 128, MAX_TENSOR_BYTES = 1024, PATH_BYTES = 1024 };
 
 /* The file has the tensor's own type and shape. */
-static void read_tensor(const char *folder, const ork_tensor_info *info, void *bytes) {
-    char path[1024];
-    snprintf(path, sizeof path, "%s/%s.npy", folder, info->name);
+static void read_tensor(const char *folder, const char *role, const ork_tensor_info *info, void *bytes) {
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, "%s/%s/%s.npy", folder, role, info->name);
     int fd = open(path, O_RDONLY);
     assert_int_equal(pread(fd, bytes, MAX_TENSOR_BYTES, NPY_HEADER_BYTES), info->bytes);
     close(fd);
@@ -28,7 +31,7 @@ static double table_step(const char *output) {
     return strcmp(output, "gated") == 0 ? 0x1p-10 : 0;
 }
 
-/* Host kernels may round differently from version to version, and from CPU to CPU. */
+/* Host routines may round differently from version to version, and from CPU to CPU. */
 static void assert_near(const ork_tensor_info *info, const void *got, const void *wanted) {
     size_t count = 1;
     for (int axis = 0; axis < info->rank; axis++) count *= info->shape[axis];
@@ -43,57 +46,119 @@ static void assert_near(const ork_tensor_info *info, const void *got, const void
     }
 }
 
-static void version_1_gives_its_results(void **state) {
-    (void)state;
+static void assert_gives_its_results(const char *folder, size_t output_count) {
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, "%s/model.bin", folder);
     ork_device *device;
     ork_model *model;
     assert_ok(ork_sim_open(&device));
-    assert_ok(ork_model_load_file(device, VERSION_1 "/model.bin", &model));
+    assert_ok(ork_model_load_file(device, path, &model));
     _Alignas(float) uint8_t stored[MAX_TENSOR_BYTES], got[MAX_TENSOR_BYTES];
     ork_tensor_info info = {.size = sizeof info};
     for (size_t i = 0; ork_input_at(model, i, &info) == ORK_OK; i++) {
-        read_tensor(VERSION_1 "/input", &info, stored);
+        read_tensor(folder, "input", &info, stored);
         assert_ok(ork_set_input(model, info.name, stored, info.bytes));
     }
     assert_ok(ork_run(model));
     size_t outputs = 0;
     for (; ork_output_at(model, outputs, &info) == ORK_OK; outputs++) {
-        read_tensor(VERSION_1 "/output", &info, stored);
+        read_tensor(folder, "output", &info, stored);
         assert_ok(ork_get_output(model, info.name, got, info.bytes));
         assert_near(&info, got, stored);
     }
-    assert_int_equal(outputs, 10);
+    assert_int_equal(outputs, output_count);
     assert_ok(ork_model_free(model));
     assert_ok(ork_device_close(device));
 }
 
-static void version_1_holds_each_of_its_kernels_and_instructions(void **state) {
+static void version_1_gives_its_results(void **state) {
+    (void)state;
+    assert_gives_its_results(VERSION_1, 10);
+    assert_gives_its_results(VERSION_1_OVERLAP, 2);
+}
+
+static void version_1_holds_each_of_its_routines_and_instructions(void **state) {
     (void)state;
     struct blob_source source = {.fd = open(VERSION_1 "/model.bin", O_RDONLY)};
     source.size = lseek(source.fd, 0, SEEK_END);
     struct blob blob;
     assert_ok(blob_read(&source, &blob));
-    uint64_t kernels = 0, instructions = 0;
+    uint64_t routines = 0, instructions = 0;
     for (size_t step = 0; step < blob.step_count; step++) {
-        if (blob.steps[step].kind != STEP_HOST) continue;
+        if (blob.steps[step].queue != STEP_ON_HOST) continue;
         const struct host_call *call = (const void *)(blob.host + blob.steps[step].host_call);
         const struct host_rows *rows =
             (const void *)((const struct host_view *)(call + 1) + call->view_count);
-        kernels |= UINT64_C(1) << call->kernel;
+        routines |= UINT64_C(1) << call->kernel;
         for (uint32_t i = 0; call->kernel == ROUTINE_ROWS && i < rows->instruction_count; i++)
             instructions |= UINT64_C(1) << ((const struct row_instruction *)(rows + 1))[i].op;
     }
     assert_int_equal(blob.header.version, 1);
-    assert_int_equal(kernels, (UINT64_C(2) << ROUTINE_CHECK) - 2);
+    assert_int_equal(routines, (UINT64_C(2) << ROUTINE_CHECK) - 2);
     assert_int_equal(instructions, (UINT64_C(2) << ROW_ROPE) - 2);
     blob_free(&blob);
     close(source.fd);
 }
 
+/* Returns how many host steps overlap a submit. */
+static uint32_t assert_migrated(const struct blob *blob, const struct blob_schedule *schedule,
+                                const struct format_1_step *stored) {
+    uint32_t overlapped = 0;
+    uint32_t last_host_step = BLOB_NONE;
+    for (uint32_t i = schedule->first_step; i < blob_schedule_end(schedule); i++) {
+        /* The members up to the waits lie in the same bytes in both formats. */
+        assert_memory_equal(&blob->steps[i], &stored[i], offsetof(struct format_1_step, overlapped));
+        if (stored[i].queue == STEP_ON_HOST) {
+            last_host_step = i;
+            continue;
+        }
+        assert_int_equal(blob->steps[i].waits_for, last_host_step);
+        assert_int_equal(blob->footprints[i].overlapped, stored[i].overlapped);
+        overlapped += stored[i].overlapped;
+    }
+    return overlapped;
+}
+
+static uint32_t assert_file_migrates(const char *path) {
+    struct blob_source source = {.fd = open(path, O_RDONLY)};
+    source.size = lseek(source.fd, 0, SEEK_END);
+    struct blob blob;
+    assert_ok(blob_read(&source, &blob));
+    assert_int_equal(blob.header.version, 1);
+    const struct blob_section *section = blob.sections;
+    while (section->kind != SECTION_STEPS) section++;
+    struct format_1_step *stored = test_malloc(section->size);
+    assert_int_equal(pread(source.fd, stored, section->size, (off_t)section->offset), section->size);
+    uint32_t overlapped = 0;
+    for (size_t i = 0; i < blob.schedule_count; i++)
+        overlapped += assert_migrated(&blob, &blob.schedules[i], stored);
+    test_free(stored);
+    blob_free(&blob);
+    close(source.fd);
+    return overlapped;
+}
+
+static void version_1_keeps_its_steps_and_their_overlap(void **state) {
+    (void)state;
+    assert_int_equal(assert_file_migrates(VERSION_1 "/model.bin"), 0);
+    assert_int_equal(assert_file_migrates(VERSION_1_OVERLAP "/model.bin"), 4);
+}
+
+static void the_released_models_keep_their_steps_and_their_overlap(void **state) {
+    (void)state;
+    need_shared();
+    assert_file_migrates(RELEASED "/batch/model.bin");
+    assert_file_migrates(RELEASED "/ffn/model.bin");
+    assert_file_migrates(RELEASED "/llama-i4g32/model.bin");
+    assert_file_migrates(RELEASED "/llama-i8/model.bin");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(version_1_gives_its_results),
-        cmocka_unit_test(version_1_holds_each_of_its_kernels_and_instructions),
+        cmocka_unit_test(version_1_holds_each_of_its_routines_and_instructions),
+        cmocka_unit_test(version_1_keeps_its_steps_and_their_overlap),
+        cmocka_unit_test(the_released_models_keep_their_steps_and_their_overlap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

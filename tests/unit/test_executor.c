@@ -193,6 +193,45 @@ static void a_driver_that_queues_overlaps_without_a_thread(void **state) {
     assert_int_equal(host_steps_before_the_wait(), 3); /* However brief the step was. */
 }
 
+static ork_status count_host_steps(struct idle_device *idle, const struct device_submit *submit,
+                                   struct device_failure *failure) {
+    (void)submit, (void)failure;
+    uint64_t **next = idle->user;
+    **next = model->stats.host_steps;
+    ++*next;
+    return ORK_OK;
+}
+
+static void assert_host_steps_before_the_waits(uint64_t first, uint64_t second) {
+    uint64_t counts[SAMPLE_SCHEDULES] = {0};
+    uint64_t *next = counts;
+    load_without_blocking();
+    device.base.ranged_sync = true;
+    device.on_run = count_host_steps;
+    device.user = &next;
+    ork_status status = sample_run(model, 1, 0, 0);
+    device.user = NULL;
+    assert_ok(status);
+    assert_int_equal(counts[0], first);
+    assert_int_equal(counts[1], second);
+}
+
+static void a_submit_stays_in_flight_until_it_is_waited_for(void **state) {
+    (void)state;
+    struct blob_step *first = sample.steps;
+    struct blob_step *second = sample.steps + SAMPLE_STEPS;
+    sample_join_schedules(&sample);
+    assert_host_steps_before_the_waits(3, 8);
+    /* A wait for the first submit leaves the second in flight. */
+    second[AT_STORE].waits_for = AT_SUBMIT;
+    assert_host_steps_before_the_waits(3, 8);
+    /* A submit that no step waits for ends before the next one starts, or the run ends. */
+    first[AT_COPY_OUT] = first[AT_CHECK];
+    second[AT_COPY_IN] = second[AT_CHECK];
+    second[AT_COPY_OUT] = second[AT_CHECK];
+    assert_host_steps_before_the_waits(7, 10);
+}
+
 static void whole_buffer_syncs_keep_the_host_out_of_the_npus_arenas(void **state) {
     (void)state;
     /* The overlapping step's guard lies beside what the submit writes. */
@@ -325,6 +364,7 @@ int main(void) {
         TEST(host_cpus_holds_the_pool_and_the_submitting_thread),
         TEST(a_submit_that_is_waited_for_at_once_needs_no_thread),
         TEST(a_driver_that_queues_overlaps_without_a_thread),
+        TEST(a_submit_stays_in_flight_until_it_is_waited_for),
         TEST(whole_buffer_syncs_keep_the_host_out_of_the_npus_arenas),
         TEST(a_submit_that_fails_is_not_waited_for),
         TEST(a_failing_host_step_waits_for_the_submit),

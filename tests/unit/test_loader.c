@@ -25,6 +25,7 @@ static ork_status try_repaired(void) {
 #define REFUSED(damage, text)                                                          \
     (sample_make(&sample), damage, assert_fails(try_repaired(), ORK_ERROR_BLOB, text), \
      assert_int_equal(device.calls, 0))
+#define ACCEPTED(change) (sample_make(&sample), change, assert_ok(try_repaired()))
 #define SET_FIELD(task, field, value) sample_set_field(&sample, task, field, value)
 #define WORD(task, reg) (*sample_word(&sample, task, reg))
 #define SECTION_OF(kind) sample.sections[(kind)-1]
@@ -72,7 +73,7 @@ static void a_changed_byte_in_any_section_is_found(void **state) {
 
 static void newer_blobs_and_other_chips_are_named(void **state) {
     (void)state;
-    REFUSED(sample.header.version = 2, "newer than this runtime: its format version is 2");
+    REFUSED(sample.header.version = 3, "newer than this runtime: its format version is 3");
     REFUSED(sample.header.version = 0, "version 0");
     REFUSED(sample.sections[UNKNOWN_SECTION].flags = 0, "does not know its required section 12 (kind 1000");
     REFUSED(SECTION_OF(SECTION_META).flags = 2, "newer");
@@ -146,7 +147,7 @@ static void schedules_and_steps_are_checked(void **state) {
     REFUSED(sample.schedules[1].step_count = UINT32_MAX, "steps of schedule 1");
     REFUSED(sample.schedules[1].first_step = 0, "belong to another");
     REFUSED(sample.schedules[1].step_count--, "no schedule runs");
-    REFUSED(host->kind = 2, "step 5 has an unknown kind");
+    REFUSED(host->queue = 2, "step 5 has an unknown kind");
     REFUSED(host->note = BLOB_NONE, "texts of step 5");
     REFUSED(host->guard.arena = IN_WEIGHTS, "guard of step 5");
     REFUSED(host->guard.arena = SAMPLE_ARENAS, "guard of step 5");
@@ -157,8 +158,77 @@ static void schedules_and_steps_are_checked(void **state) {
     REFUSED((submit->lane_tasks[1] = 0, submit->lane_tasks[2] = 1), "empty lane");
     REFUSED(submit->lane_tasks[2] = UINT32_MAX, "tasks of step 2");
     REFUSED(submit->first_task = 1, "belong to another step");
-    REFUSED(submit->overlapped = 4, "past the end of its schedule");
-    REFUSED(submit[1].kind = STEP_SUBMIT, "overlaps another submit");
+    REFUSED(submit->flags = 2, "step 2 has an unknown flag");
+}
+
+static void format_1_steps_are_checked(void **state) {
+    (void)state;
+    struct format_1_step *submit = &sample.format_1_steps[AT_SUBMIT];
+    ACCEPTED(sample_to_format_1(&sample));
+    REFUSED((sample_to_format_1(&sample), submit->overlapped = 4), "past the end of its schedule");
+    REFUSED((sample_to_format_1(&sample), submit[1].queue = STEP_ON_NPU), "overlaps another submit");
+    REFUSED((sample_to_format_1(&sample), submit[1].queue = 2), "step 3 has an unknown kind");
+    REFUSED((sample_to_format_1(&sample), submit->flags = 1 << 16),
+            "step 2 has a flag or a wait that format 1");
+    REFUSED((sample_to_format_1(&sample), submit->overlapped = 2),
+            "step 4 reads a cache line of 'from_npu' that step 2 writes");
+    /* Neither format passes for the other. */
+    REFUSED(sample.header.version = 1, "step 0 has a flag or a wait that format 1 lacks");
+    REFUSED((sample_to_format_1(&sample), sample.header.version = 2), "step 0 waits for step 0");
+}
+
+static void a_wait_names_an_earlier_step_of_the_other_queue(void **state) {
+    (void)state;
+    struct blob_step *steps = sample.steps;
+    REFUSED(steps[AT_SUBMIT].waits_for = AT_SUBMIT, "step 2 waits for step 2, which does not come before it");
+    REFUSED(steps[AT_SUBMIT].waits_for = AT_COPY_OUT, "step 2 waits for step 4, which does not come before");
+    REFUSED(steps[AT_STORE].waits_for = BLOB_NONE - 1, "which does not come before it");
+    REFUSED(steps[AT_STORE].waits_for = AT_COPY_IN, "step 3 waits for step 1, which is on its own queue");
+    REFUSED(steps[SAMPLE_STEPS].waits_for = AT_SUBMIT,
+            "step 6 waits for step 2, which is in another schedule");
+}
+
+static void a_missing_wait_is_refused(void **state) {
+    (void)state;
+    struct blob_step *steps = sample.steps;
+    const char *early_submit = "step 2 reads a cache line of 'to_npu' that step 1 writes, and does not wait";
+    REFUSED(steps[AT_SUBMIT].waits_for = BLOB_NONE, early_submit);
+    REFUSED(steps[AT_SUBMIT].waits_for = AT_CHECK, early_submit);
+    REFUSED(steps[AT_COPY_OUT].waits_for = BLOB_NONE, "step 4 reads a cache line of 'from_npu' that step 2");
+    /* A step inherits the waits of those before it on its queue. */
+    ACCEPTED((sample_forbid_overlap(&sample), steps[AT_COPY_OUT].waits_for = BLOB_NONE));
+
+    struct blob_step *second = steps + SAMPLE_STEPS;
+    ACCEPTED(sample_join_schedules(&sample));
+    REFUSED((sample_join_schedules(&sample), second[AT_COPY_OUT].waits_for = AT_SUBMIT),
+            "step 10 reads a cache line of 'from_npu' that step 8 writes");
+    /* With the second copy in gone, the second submit may still not overwrite what the host is reading. */
+    REFUSED((sample_join_schedules(&sample), second[AT_COPY_IN] = second[AT_CHECK],
+             second[AT_SUBMIT].waits_for = AT_STORE),
+            "step 8 writes a cache line of 'from_npu' that step 4 reads");
+    ACCEPTED((sample_join_schedules(&sample), second[AT_COPY_IN] = second[AT_CHECK],
+              second[AT_SUBMIT].waits_for = AT_COPY_OUT));
+}
+
+/* Stores the one dim as a later release might, with a longer record, in the unused end of the strings. */
+static void lengthen_the_dim(uint64_t added) {
+    char *place = sample.strings + sizeof sample.strings - 32;
+    memcpy(place, &sample.dims[0], sizeof sample.dims[0]);
+    memcpy(place + sizeof sample.dims[0], &added, sizeof added);
+    SECTION_OF(SECTION_DIMS).offset = place - (char *)&sample;
+    SECTION_OF(SECTION_DIMS).size += sizeof added;
+    SECTION_OF(SECTION_DIMS).added_bytes = sizeof added;
+}
+
+static void what_later_releases_add_is_skipped_or_named(void **state) {
+    (void)state;
+    REFUSED(sample.arenas[IN_WEIGHTS].domain = 1, "newer than this runtime: arena 0 is in address domain 1");
+    REFUSED(sample.steps[AT_SUBMIT].domain = 2, "newer than this runtime: step 2 is in address domain 2");
+    ACCEPTED(sample.sections[UNKNOWN_SECTION].kind = SECTION_VOCABULARY);
+    ACCEPTED(lengthen_the_dim(0));
+    REFUSED(lengthen_the_dim(UINT64_C(1) << 56), "record 0 of its section 'dims' sets a member");
+    REFUSED(SECTION_OF(SECTION_DIMS).added_bytes = 8, "'dims' has the impossible size");
+    REFUSED(SECTION_OF(SECTION_DATA).added_bytes = 8, "section 11 adds bytes to records, and holds none");
 }
 
 static void host_calls_stay_in_the_arenas_that_they_may_use(void **state) {
@@ -230,8 +300,6 @@ static void tasks_touch_only_the_blobs_arenas(void **state) {
     REFUSED(SET_FIELD(0, CNA_SURF_STRIDE, 0xffffffe), "spans bytes -48");
     REFUSED(SET_FIELD(2, DPU_SURF_ADD, 0xfffffff), "of 'from_npu'");
 }
-
-#define ACCEPTED(change) (sample_make(&sample), change, assert_ok(try_repaired()))
 
 /* In the sample's rows of 128 bytes, lane 0 writes the first 64 and lane 1 the rest. */
 static void lanes_may_interleave_but_not_meet(void **state) {
@@ -330,6 +398,10 @@ int main(void) {
         cmocka_unit_test(dims_tensors_and_meta_are_checked),
         cmocka_unit_test(absurd_arenas_are_refused_before_any_is_allocated),
         cmocka_unit_test(schedules_and_steps_are_checked),
+        cmocka_unit_test(format_1_steps_are_checked),
+        cmocka_unit_test(a_wait_names_an_earlier_step_of_the_other_queue),
+        cmocka_unit_test(a_missing_wait_is_refused),
+        cmocka_unit_test(what_later_releases_add_is_skipped_or_named),
         cmocka_unit_test(host_calls_stay_in_the_arenas_that_they_may_use),
         cmocka_unit_test(tasks_write_just_their_own_registers),
         cmocka_unit_test(tasks_touch_only_the_blobs_arenas),

@@ -10,7 +10,7 @@ static uint64_t next_random(uint64_t *seed) {
     return *seed >> 32;
 }
 
-/* Every table is as likely as the next, however small, and so is the header with the section table. */
+/* Every section is as likely as the next, however small, and so is the header with the directory. */
 static size_t pick_place(const uint8_t *blob, uint64_t *seed) {
     const struct blob_header *header = (const struct blob_header *)blob;
     const struct blob_section *sections = (const struct blob_section *)(header + 1);
@@ -73,20 +73,25 @@ static void mutations_of_the_sample(void **state) {
     survive_mutations((const uint8_t *)&sample, sizeof sample, MUTATIONS / 5);
 }
 
-static void mutations_of_a_compiled_blob(void **state) {
-    (void)state;
+static void survive_mutations_of_file(const char *path, uint64_t count) {
     static _Alignas(uint64_t) uint8_t blob[MAX_BLOB_BYTES];
-    FILE *file = fopen(ORK_SOURCE_DIR "/tests/compat/v1/model.bin", "rb");
+    FILE *file = fopen(path, "rb");
     assert_non_null(file);
     size_t size = fread(blob, 1, sizeof blob, file);
     fclose(file);
-    survive_mutations(blob, size, MUTATIONS);
+    survive_mutations(blob, size, count);
+}
+
+static void mutations_of_compiled_blobs(void **state) {
+    (void)state;
+    survive_mutations_of_file(ORK_SOURCE_DIR "/tests/compat/v1/model.bin", MUTATIONS);
+    survive_mutations_of_file(ORK_SOURCE_DIR "/tests/compat/v1-overlap/model.bin", MUTATIONS / 5);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mutations_of_the_sample),
-        cmocka_unit_test(mutations_of_a_compiled_blob),
+        cmocka_unit_test(mutations_of_compiled_blobs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
