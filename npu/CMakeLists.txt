@@ -1,6 +1,9 @@
 # The part that the runtime uses too.
 add_library(ork_registers OBJECT isa.c region.c
   rk3588/bounds.c rk3588/geometry.c rk3588/isa.c rk3588/registers.c rk3588/sentinel.c rk3588/task.c)
+# The runtime has a size limit, and these take little time.
+set_source_files_properties(rk3588/bounds.c rk3588/geometry.c rk3588/isa.c rk3588/sentinel.c
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 add_library(ork_handoff OBJECT ${PROJECT_SOURCE_DIR}/base/handoff.c)
 
 # Objects, so that the static libork-sim can hold them too.

@@ -60,7 +60,7 @@ target_link_libraries(ork_sim_static PUBLIC ork_static)
 target_link_libraries(ork_sim_shared PUBLIC ork_shared PRIVATE Threads::Threads m)
 
 # The runtime has a size limit. Code that takes no time beside a run's routines and checksums is built small.
-set_source_files_properties(blob_format_1.c blob_overlap.c blob_records.c blob_steps.c device.c drivers/driver.c
-  drivers/open.c drivers/rknpu.c drivers/rocket.c error.c host/call.c host/cpus.c host/rows_check.c model.c prepare.c
-  record.c trace_writer.c
+set_source_files_properties(blob_format_1.c blob_overlap.c blob_records.c blob_steps.c blob_tasks.c device.c
+  drivers/driver.c drivers/open.c drivers/rknpu.c drivers/rocket.c error.c host/call.c host/cpus.c host/rows_check.c
+  load.c model.c prepare.c queue.c range_set.c record.c run.c trace_regions.c trace_writer.c
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
