@@ -8,10 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHOWN_VALUES = 4 };
+/* So that a summary fits a line, and shows integers exactly. */
+enum { SHOWN_VALUES = 4, FLOAT_DIGITS = 5, I32_DIGITS = 10 };
 
 void report_output(FILE *stream, const ork_tensor_info *info, const void *bytes) {
-    size_t count = 1, finite = 0;
+    size_t count = 1;
+    size_t finite = 0;
     for (const char *at = info->name; *at; at++) fputc((unsigned char)*at < ' ' ? '?' : *at, stream);
     fprintf(stream, ": %s[", type_name(info->type));
     for (int axis = 0; axis < info->rank; axis++) {
@@ -19,8 +21,10 @@ void report_output(FILE *stream, const ork_tensor_info *info, const void *bytes)
         count *= info->shape[axis];
     }
     fputs("] = ", stream);
-    int digits = info->type == ORK_I32 ? 10 : 5;
-    double low = INFINITY, high = -INFINITY, sum = 0;
+    int digits = info->type == ORK_I32 ? I32_DIGITS : FLOAT_DIGITS;
+    double low = INFINITY;
+    double high = -INFINITY;
+    double sum = 0;
     for (size_t i = 0; i < count; i++) {
         double value = element_at(info->type, bytes, i);
         if (i < SHOWN_VALUES) fprintf(stream, "%s%.*g", i ? ", " : "", digits, value);
@@ -52,7 +56,8 @@ void warn_of_non_finite(struct diag *diag, struct pool *pool, const ork_tensor_i
 }
 
 static int compare_runs(const void *left, const void *right) {
-    const ork_run_stats *a = left, *b = right;
+    const ork_run_stats *a = left;
+    const ork_run_stats *b = right;
     return (a->total_ns > b->total_ns) - (a->total_ns < b->total_ns);
 }
 

@@ -40,7 +40,7 @@ int64_t rk3588_stored_channels(const struct rk3588_regs *regs) {
     return three_spare_atoms ? channels + ATOM_CHANNELS : channels;
 }
 
-int64_t rk3588_kernel_bytes(const struct rk3588_regs *regs) {
+int64_t rk3588_filter_bytes(const struct rk3588_regs *regs) {
     int64_t taps = (int64_t)rk3588_get(regs, CNA_WEIGHT_WIDTH) * rk3588_get(regs, CNA_WEIGHT_HEIGHT);
     return rk3588_divide_up(taps * rk3588_stored_channels(regs) * rk3588_get_bits(regs, CNA_IN_PRECISION), 8);
 }
@@ -147,7 +147,7 @@ bool rk3588_stream_walk(const struct rk3588_task *task, enum rk3588_stream strea
     case RK3588_STREAM_FEATURE: return cna && feature_walk(regs, walk);
     case RK3588_STREAM_WEIGHTS:
         return cna && dense_walk(REG_CNA_DCOMP_ADDR0,
-                                 rk3588_kernel_bytes(regs) * rk3588_get(regs, CNA_WEIGHT_KERNELS), walk);
+                                 rk3588_filter_bytes(regs) * rk3588_get(regs, CNA_WEIGHT_KERNELS), walk);
     case RK3588_STREAM_MAIN:
         if (task->enable & RK3588_ENABLE_PPU_RDMA) return pooling_input_walk(regs, walk);
         return rdma && !rk3588_get(regs, RDMA_MRDMA_DISABLE) && operand_walk(regs, true, walk);
@@ -288,8 +288,8 @@ enum rk3588_field rk3588_contradicting_size(const struct rk3588_task *task, int6
     int64_t width = rk3588_get_size(regs, CORE_DATAOUT_WIDTH);
     int64_t pixels = width * rk3588_get_size(regs, CORE_DATAOUT_HEIGHT);
     const int64_t derived[][2] = {
-        {CNA_WEIGHT_BYTES_PER_KERNEL, rk3588_kernel_bytes(regs)},
-        {CNA_WEIGHT_BYTES, rk3588_kernel_bytes(regs) * rk3588_get(regs, CNA_WEIGHT_KERNELS)},
+        {CNA_WEIGHT_BYTES_PER_KERNEL, rk3588_filter_bytes(regs)},
+        {CNA_WEIGHT_BYTES, rk3588_filter_bytes(regs) * rk3588_get(regs, CNA_WEIGHT_KERNELS)},
         {CNA_DATAOUT_WIDTH, width},
         {CNA_DATAOUT_ATOMICS, pixels},
         {CNA_DATAOUT_ATOMICS, rk3588_dpu_pixels(regs)},

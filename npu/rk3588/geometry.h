@@ -52,7 +52,7 @@ static inline bool rk3588_is_float(enum rk3588_precision precision) {
 }
 
 /* Weights lie as [N / filter group][K / channel group][height][width][filter group][channel group]. */
-static inline int rk3588_kernel_group(enum rk3588_precision input) {
+static inline int rk3588_filter_group(enum rk3588_precision input) {
     if (input == RK3588_INT4) return 64;
     return input == RK3588_INT8 ? 32 : 16;
 }
@@ -82,7 +82,7 @@ int64_t rk3588_image_line_bytes(const struct rk3588_regs *regs);
 int64_t rk3588_stored_channels(const struct rk3588_regs *regs);
 
 /* The bytes of one filter, by its shape. */
-int64_t rk3588_kernel_bytes(const struct rk3588_regs *regs);
+int64_t rk3588_filter_bytes(const struct rk3588_regs *regs);
 
 /* False if the task does not use the stream. Where the writer's shape holds another number of pixels than the
  * DPU's cube, its walk has a group of surfaces for each time that the shape is filled. */

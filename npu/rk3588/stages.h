@@ -74,11 +74,11 @@ static inline bool rk3588_is_depthwise(const struct rk3588_regs *regs) {
 }
 
 /* The bytes of the filters that stream through CBUF together. */
-static inline int64_t rk3588_kernel_group_bytes(const struct rk3588_regs *regs) {
+static inline int64_t rk3588_filter_group_bytes(const struct rk3588_regs *regs) {
     if (rk3588_is_depthwise(regs))
         return (int64_t)rk3588_get(regs, CNA_WEIGHT_WIDTH) * rk3588_get(regs, CNA_WEIGHT_HEIGHT) *
                RK3588_ENTRY_BYTES;
-    return rk3588_kernel_bytes(regs) * rk3588_kernel_group(rk3588_get(regs, CNA_IN_PRECISION));
+    return rk3588_filter_bytes(regs) * rk3588_filter_group(rk3588_get(regs, CNA_IN_PRECISION));
 }
 
 #endif

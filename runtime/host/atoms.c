@@ -23,7 +23,8 @@ INLINE void store_i8(slot *slots, i8x16 values) {
 
 /* Each of the eight bytes in `pairs`, sign-extended, gives two elements. */
 INLINE void store_nibbles(slot *slots, i16x8 pairs) {
-    u16x8 even = (u16x8)((i16x8)((u16x8)pairs << 12) >> 12) & 0xff, odd = (u16x8)(pairs >> 4) << 8;
+    u16x8 even = (u16x8)((i16x8)((u16x8)pairs << 12) >> 12) & 0xff;
+    u16x8 odd = (u16x8)(pairs >> 4) << 8;
     store_i8(slots, (i8x16)(even | odd));
 }
 
@@ -63,7 +64,8 @@ INLINE i8x16 load_i8(const slot *slots) {
 }
 
 INLINE i8x16 load_i4(const slot *slots) {
-    i8x16 values = load_i8(slots), outside = (values < I4_MIN) | (values > I4_MAX);
+    i8x16 values = load_i8(slots);
+    i8x16 outside = (values < I4_MIN) | (values > I4_MAX);
     return (outside & ((values < 0) ^ I4_MAX)) | (~outside & values);
 }
 
@@ -92,7 +94,8 @@ INLINE void move_runs(ork_type type, struct atom_runs runs, slot *slots, enum di
     size_t bytes = runs.length * ATOM_BYTES;
     size_t prefetched = bytes <= SHORT_RUN_BYTES && bytes < runs.run_bytes ? bytes : 0;
     for (size_t run = 0; run < runs.runs; run++) {
-        uint8_t *atom = runs.memory + run * runs.run_bytes, *end = atom + bytes;
+        uint8_t *atom = runs.memory + run * runs.run_bytes;
+        uint8_t *end = atom + bytes;
         for (size_t byte = 0; run + PREFETCH_RUNS < runs.runs && byte < prefetched; byte += CACHE_LINE)
             __builtin_prefetch(atom + PREFETCH_RUNS * runs.run_bytes + byte);
         slot *at = slots + run * runs.run_slots;
@@ -136,7 +139,9 @@ static slot read_element(ork_type type, const uint8_t *memory, size_t index) {
 }
 
 static int32_t saturate(int32_t value, int32_t high) {
-    return value > high ? high : value < -high - 1 ? -high - 1 : value;
+    int32_t low = -high - 1;
+    if (value > high) return high;
+    return value < low ? low : value;
 }
 
 static void write_element(ork_type type, uint8_t *memory, size_t index, slot value) {

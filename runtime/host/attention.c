@@ -5,6 +5,7 @@
 #include "runtime/host/call.h"
 #include "runtime/host/vector_math.h"
 
+/* Many minutes of work, so that a damaged size cannot make a step run for days. */
 #define MAX_PRODUCTS ((size_t)1 << 44)
 
 /* A loop of a constant length that the compiler must unroll, or arrays of vectors would not be registers. */
@@ -14,24 +15,26 @@
 enum { QUERIES, KEYS, VALUES, RESULT };
 enum { MASK_BATCH, MASK_HEAD, MASK_QUERY, MASK_KEY, MASK_AXES };
 enum {
-    KEY_BLOCK = 32,
-    MAX_ROWS = 64,
-    BAND = 4,          /* Rows that are multiplied at once. */
-    NARROW_BAND = 2,   /* The same when there are so few that keys are read in place. */
-    ACCUMULATORS = 16, /* Vectors; half of NEON's registers. */
+    KEY_BLOCK = 32,       /* As floats, 32 keys of 128 columns take 16 KB, and stay in a first-level cache. */
+    MAX_ROWS = 64,        /* Enough that converting a block of keys costs little beside using it. */
+    PREFETCH_TO_L2 = 2,   /* A locality for __builtin_prefetch: the block in use fills the first level. */
+    BAND = 4,             /* Rows that are multiplied at once. */
+    NARROW_BAND = 2,      /* The same when there are so few that keys are read in place. */
+    ACCUMULATORS = 16,    /* Vectors; half of NEON's registers. */
+    ITEMS_PER_THREAD = 4, /* Causal rows differ in cost, so one item each would leave threads idle. */
     HEAD_MULTIPLE = ACCUMULATORS / BAND * SLOTS,
     IN_PLACE_MULTIPLE = ACCUMULATORS / NARROW_BAND * SLOTS,
 };
 
-struct attention_work {
+struct resolved_attention {
     const struct resolved_view *views, *mask;
     size_t batches, queries, keys, head, padded_head, key_heads, group;
     size_t mask_stride[MASK_AXES];
     size_t item_rows, row_blocks;
     int64_t position;
     float scale;
-    bool in_place; /* One query, few rows, and dense f16 keys and values: converting them first would not pay.
-                    */
+    /* One query, few rows, and dense f16 keys and values: converting them first would not pay. */
+    bool in_place;
 };
 
 struct row_state {
@@ -43,7 +46,7 @@ struct row_state {
 
 /* One thread's share. */
 struct attention_item {
-    const struct attention_work *attention;
+    const struct resolved_attention *attention;
     size_t rows, first_key_row, column;
     struct block queries, sums, weights;
     slot *converted;
@@ -62,10 +65,12 @@ ork_status host_attention_check(const struct resolved_call *call, const uint32_t
     const struct host_attention *stored = call->arguments;
     REQUIRE(stored->key_heads && stored->query_heads % stored->key_heads == 0,
             "%u query heads cannot share %u key heads", stored->query_heads, stored->key_heads);
-    size_t batches = size_of(call, stored->batches), keys = size_of(call, stored->keys);
-    size_t query_rows = times(batches, size_of(call, stored->queries)), key_rows = times(batches, keys);
-    size_t query_columns = times(stored->query_heads, stored->head),
-           key_columns = times(stored->key_heads, stored->head);
+    size_t batches = size_of(call, stored->batches);
+    size_t keys = size_of(call, stored->keys);
+    size_t query_rows = times(batches, size_of(call, stored->queries));
+    size_t key_rows = times(batches, keys);
+    size_t query_columns = times(stored->query_heads, stored->head);
+    size_t key_columns = times(stored->key_heads, stored->head);
     TRY(host_need_matrix(call, QUERIES, NEED_FLOAT, query_rows, query_columns));
     TRY(host_need_matrix(call, KEYS, NEED_FLOAT, key_rows, key_columns));
     TRY(host_need_matrix(call, VALUES, NEED_FLOAT, key_rows, key_columns));
@@ -92,7 +97,8 @@ INLINE void load_source(const uint8_t *row, size_t column, bool half, f32x4 slot
 INLINE void score_band(const struct attention_item *item, size_t row, size_t band,
                        struct attention_source keys, size_t count, bool half) {
     const slot *queries = block_row(item->queries, row);
-    size_t stride = item->queries.stride, head = item->queries.columns;
+    size_t stride = item->queries.stride;
+    size_t head = item->queries.columns;
     size_t vectors = half ? 2 : 1; /* What one load gives. */
     for (size_t key = 0; key < count; key += SLOTS) {
         f32x4 sums[BAND][SLOTS] = {0};
@@ -135,7 +141,8 @@ INLINE void weigh_band(const struct attention_item *item, size_t row, size_t ban
                 f32x4 slots[2];
                 load_source(values.first + key * values.stride, i + v * SLOTS, half, slots);
                 EACH (r, band, 1) {
-                    f32x4 weight = splat(weights[r * KEY_BLOCK + key].real), *sum = &sums[r * vectors + v];
+                    f32x4 weight = splat(weights[r * KEY_BLOCK + key].real);
+                    f32x4 *sum = &sums[r * vectors + v];
                     sum[0] = multiply_add(sum[0], slots[0], weight);
                     sum[1] = multiply_add(sum[1], slots[1], weight);
                 }
@@ -152,9 +159,10 @@ static size_t seen_by(const struct attention_item *item, size_t row, size_t key)
 
 /* Turns a row's scores into weights, and brings what it has summed so far to their scale. */
 static void update_softmax(struct attention_item *item, size_t row, size_t key) {
-    const struct attention_work *attention = item->attention;
+    const struct resolved_attention *attention = item->attention;
     struct row_state *state = &item->state[row];
-    slot *scores = block_row(item->weights, row), *sums = block_row(item->sums, row);
+    slot *scores = block_row(item->weights, row);
+    slot *sums = block_row(item->sums, row);
     size_t count = seen_by(item, row, key);
     if (!count) return;
     if (attention->mask) {
@@ -185,12 +193,13 @@ static struct attention_source source_in_place(const struct attention_item *item
 
 /* One head's keys are short pieces far apart, which a processor's own prefetcher follows badly. */
 static void prefetch(const struct attention_item *item, int view_index, size_t key) {
-    size_t count = seen_by(item, 0, key), bytes = item->attention->head * sizeof(uint16_t);
+    size_t count = seen_by(item, 0, key);
+    size_t bytes = item->attention->head * sizeof(uint16_t);
     if (!count) return;
     struct attention_source source = source_in_place(item, view_index, key);
     for (size_t k = 0; k < count; k++)
         for (size_t byte = 0; byte < bytes; byte += CACHE_LINE)
-            __builtin_prefetch(source.first + k * source.stride + byte, 0, 2);
+            __builtin_prefetch(source.first + k * source.stride + byte, 0, PREFETCH_TO_L2);
 }
 
 static void attend_in_place(struct attention_item *item, size_t key) {
@@ -206,7 +215,7 @@ static void attend_in_place(struct attention_item *item, size_t key) {
 }
 
 static struct attention_source convert(const struct attention_item *item, int view_index, size_t key) {
-    const struct attention_work *attention = item->attention;
+    const struct resolved_attention *attention = item->attention;
     struct block block = {item->converted, seen_by(item, item->rows - 1, key), attention->head,
                           attention->padded_head};
     host_view_move(&attention->views[view_index], item->first_key_row + key, item->column, block, TO_SLOTS);
@@ -231,17 +240,19 @@ static void attend_converted(struct attention_item *item, size_t key) {
 }
 
 static void begin_item(struct attention_item *item, size_t index, slot *scratch) {
-    const struct attention_work *attention = item->attention;
+    const struct resolved_attention *attention = item->attention;
     const size_t *mask_stride = attention->mask_stride;
     /* The last rows see the most keys, so they go first. */
     size_t first = (attention->row_blocks - 1 - index % attention->row_blocks) * attention->item_rows;
     index /= attention->row_blocks;
-    size_t key_head = index % attention->key_heads, batch = index / attention->key_heads;
+    size_t key_head = index % attention->key_heads;
+    size_t batch = index / attention->key_heads;
     item->rows = smaller(attention->item_rows, attention->queries * attention->group - first);
     item->first_key_row = batch * attention->keys;
     item->column = key_head * attention->head;
 
-    size_t rows = round_up(item->rows, BAND), stride = attention->padded_head;
+    size_t rows = round_up(item->rows, BAND);
+    size_t stride = attention->padded_head;
     item->queries = (struct block){scratch, rows, attention->head, stride};
     item->sums = (struct block){scratch + rows * stride, rows, attention->head, stride};
     item->weights = (struct block){scratch + 2 * rows * stride, rows, KEY_BLOCK, KEY_BLOCK};
@@ -267,7 +278,7 @@ static void begin_item(struct attention_item *item, size_t index, slot *scratch)
 }
 
 static void attend(const void *context, size_t index, slot *scratch) {
-    const struct attention_work *attention = context;
+    const struct resolved_attention *attention = context;
     struct attention_item item = {.attention = attention};
     begin_item(&item, index, scratch);
     for (size_t key = 0; seen_by(&item, item.rows - 1, key); key += KEY_BLOCK)
@@ -292,12 +303,13 @@ static bool is_dense_f16(const struct resolved_view *view) {
 }
 
 /* As many rows in an item as leaves work for every thread. */
-static void choose_items(struct attention_work *attention, size_t threads) {
-    size_t rows = attention->queries * attention->group, heads = attention->batches * attention->key_heads;
-    size_t wanted = attention->queries > 1 ? 4 * threads : threads; /* Causal rows differ in cost. */
+static void choose_items(struct resolved_attention *attention, size_t threads) {
+    size_t rows = attention->queries * attention->group;
+    size_t heads = attention->batches * attention->key_heads;
+    size_t wanted = attention->queries > 1 ? ITEMS_PER_THREAD * threads : threads;
     attention->item_rows = MAX_ROWS;
-    while (attention->item_rows > NARROW_BAND && heads * pieces(rows, attention->item_rows) < wanted &&
-           threads > 1)
+    while (threads > 1 && attention->item_rows > NARROW_BAND &&
+           heads * pieces(rows, attention->item_rows) < wanted)
         attention->item_rows /= 2;
     attention->in_place = attention->queries == 1 && smaller(rows, attention->item_rows) <= BAND &&
                           attention->head % IN_PLACE_MULTIPLE == 0 && is_dense_f16(&attention->views[KEYS]) &&
@@ -308,21 +320,21 @@ static void choose_items(struct attention_work *attention, size_t threads) {
 
 ork_status host_attention_run(const struct resolved_call *call, struct host_pool *pool) {
     const struct host_attention *stored = call->arguments;
-    struct attention_work attention = {.views = call->views,
-                                       .batches = size_of(call, stored->batches),
-                                       .queries = size_of(call, stored->queries),
-                                       .keys = size_of(call, stored->keys),
-                                       .head = stored->head,
-                                       .padded_head = round_up(stored->head, HEAD_MULTIPLE),
-                                       .key_heads = stored->key_heads,
-                                       .group = stored->query_heads / stored->key_heads,
-                                       .scale = stored->scale};
+    struct resolved_attention attention = {.views = call->views,
+                                           .batches = size_of(call, stored->batches),
+                                           .queries = size_of(call, stored->queries),
+                                           .keys = size_of(call, stored->keys),
+                                           .head = stored->head,
+                                           .padded_head = round_up(stored->head, HEAD_MULTIPLE),
+                                           .key_heads = stored->key_heads,
+                                           .group = stored->query_heads / stored->key_heads,
+                                           .scale = stored->scale};
     attention.position = (int64_t)attention.keys;
     if (stored->position_view != NO_VIEW)
         attention.position = host_view_integer(&call->views[stored->position_view], 0);
     if (stored->mask_view != NO_VIEW) {
-        size_t sizes[MASK_AXES] = {attention.batches, stored->query_heads, attention.queries, attention.keys},
-               span = 0;
+        size_t sizes[MASK_AXES] = {attention.batches, stored->query_heads, attention.queries, attention.keys};
+        size_t span = 0;
         for (int axis = 0; axis < MASK_AXES; axis++) {
             attention.mask_stride[axis] = size_of(call, stored->mask_stride[axis]);
             span += reach(sizes[axis], attention.mask_stride[axis]);

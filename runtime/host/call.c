@@ -109,13 +109,14 @@ static ork_status indexes_check(const struct resolved_call *call, const uint32_t
 static ork_status indexes_run(const struct resolved_call *call, struct host_pool *pool) {
     (void)pool;
     const struct host_check *check = call->arguments;
-    size_t span = size_of(call, check->span), limit = size_of(call, check->limit);
+    size_t span = size_of(call, check->span);
+    size_t limit = size_of(call, check->limit);
     for (size_t i = 0; i < call->views[0].elements; i++)
         TRY(host_need_index(check->subject, host_view_integer(&call->views[0], i), span, limit));
     return ORK_OK;
 }
 
-static const struct routine {
+static const struct routine_entry {
     const char *name;
     size_t argument_bytes; /* At least. */
     routine_check *check;

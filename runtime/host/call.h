@@ -6,10 +6,13 @@
 #include "runtime/host/pool.h"
 #include "runtime/host/view.h"
 
-_Static_assert(sizeof(size_t) == 8, "the host kernels' size arithmetic needs a 64-bit processor");
+_Static_assert(sizeof(size_t) == 8, "the routines' size arithmetic needs a 64-bit processor");
 
 /* Sizes saturate here, far above any that is accepted, so that sums of a few of them cannot overflow. */
 #define SIZE_CEILING ((size_t)1 << 48)
+
+/* To host_pool_run, an element that goes through a slot costs a read and one more operation. */
+enum { MOVE_COST = 2 };
 
 struct resolved_call {
     const struct host_call *header;

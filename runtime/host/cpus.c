@@ -12,7 +12,8 @@ enum { MAX_CPUS = 64, BIG_PERCENT = 87 };
 
 /* 0 if the file cannot be read. */
 static uint64_t read_speed(const char *folder, int cpu, const char *file) {
-    char path[256], text[16] = {0};
+    char path[256];
+    char text[16] = {0};
     snprintf(path, sizeof path, "%s/cpu%d/%s", folder, cpu, file);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) return 0;
@@ -22,7 +23,9 @@ static uint64_t read_speed(const char *folder, int cpu, const char *file) {
 }
 
 static uint64_t fastest_by(const char *folder, const char *file, uint64_t allowed) {
-    uint64_t speeds[MAX_CPUS] = {0}, best = 0, fastest = 0;
+    uint64_t speeds[MAX_CPUS] = {0};
+    uint64_t best = 0;
+    uint64_t fastest = 0;
     for (int cpu = 0; cpu < MAX_CPUS; cpu++) {
         if (allowed >> cpu & 1) speeds[cpu] = read_speed(folder, cpu, file);
         if (speeds[cpu] > best) best = speeds[cpu];

@@ -1,25 +1,29 @@
 /* ROUTINE_PACK: lays a computed tensor out as the NPU wants a product's weights. */
 #include "runtime/host/call.h"
 
-enum { CHANNEL_GROUP = 32, MAX_FILTER_GROUP = 64, LIMIT_VIEW = 2 };
+enum {
+    CHANNEL_GROUP = 32,    /* Part of the stored format; see struct host_pack. */
+    MAX_FILTER_GROUP = 64, /* The largest of any type, and the bound on a thread's scratch. */
+    LIMIT_VIEW = 2,
+};
 
-struct pack {
+struct resolved_pack {
     const struct host_pack *stored;
     const struct resolved_view *from, *to;
     size_t batch_shape[ORK_MAX_RANK], batch_stride[ORK_MAX_RANK];
     size_t batches, filters, filter_stride, channels, channel_stride;
 };
 
-static struct pack resolve(const struct resolved_call *call) {
+static struct resolved_pack resolve(const struct resolved_call *call) {
     const struct host_pack *stored = call->arguments;
-    struct pack pack = {.stored = stored,
-                        .from = &call->views[0],
-                        .to = &call->views[1],
-                        .batches = 1,
-                        .filters = size_of(call, stored->filters),
-                        .filter_stride = size_of(call, stored->filter_stride),
-                        .channels = size_of(call, stored->channels),
-                        .channel_stride = size_of(call, stored->channel_stride)};
+    struct resolved_pack pack = {.stored = stored,
+                                 .from = &call->views[0],
+                                 .to = &call->views[1],
+                                 .batches = 1,
+                                 .filters = size_of(call, stored->filters),
+                                 .filter_stride = size_of(call, stored->filter_stride),
+                                 .channels = size_of(call, stored->channels),
+                                 .channel_stride = size_of(call, stored->channel_stride)};
     for (size_t axis = 0; axis < stored->batch_rank; axis++) {
         pack.batch_shape[axis] = size_of(call, stored->batch_shape[axis]);
         pack.batch_stride[axis] = size_of(call, stored->batch_stride[axis]);
@@ -41,7 +45,7 @@ ork_status host_pack_check(const struct resolved_call *call, const uint32_t limi
     REQUIRE(stored->slice_channels && stored->slice_channels % CHANNEL_GROUP == 0 &&
                 stored->padded_channels % CHANNEL_GROUP == 0,
             "%u channels cannot be in slices of %u", stored->padded_channels, stored->slice_channels);
-    struct pack pack = resolve(call);
+    struct resolved_pack pack = resolve(call);
     REQUIRE(pack.batches && pack.filters && pack.channels, "it packs nothing");
     REQUIRE(pack.batches <= stored->padded_batches && pack.filters <= stored->padded_filters &&
                 pack.channels <= stored->padded_channels,
@@ -55,25 +59,30 @@ ork_status host_pack_check(const struct resolved_call *call, const uint32_t limi
         times(stored->padded_batches, (size_t)stored->padded_filters * stored->padded_channels));
 }
 
-static size_t batch_start(const struct pack *pack, size_t batch) {
+static size_t batch_start(const struct resolved_pack *pack, size_t batch) {
     size_t start = 0;
-    for (size_t axis = pack->stored->batch_rank; axis-- > 0; batch /= pack->batch_shape[axis])
+    for (size_t axis = pack->stored->batch_rank; axis-- > 0;) {
         start += batch % pack->batch_shape[axis] * pack->batch_stride[axis];
+        batch /= pack->batch_shape[axis];
+    }
     return start;
 }
 
 /* One group of filters of one batch, through all its slices. */
 static void pack_group(const void *context, size_t item, slot *scratch) {
-    const struct pack *pack = context;
+    const struct resolved_pack *pack = context;
     const struct host_pack *stored = pack->stored;
-    size_t group = stored->filter_group, groups = stored->padded_filters / group,
-           slots = group * CHANNEL_GROUP;
-    size_t batch = item / groups, filter = item % groups * group;
-    size_t filters =
-        batch < pack->batches && filter < pack->filters ? smaller(group, pack->filters - filter) : 0;
+    size_t group = stored->filter_group;
+    size_t groups = stored->padded_filters / group;
+    size_t slots = group * CHANNEL_GROUP;
+    size_t batch = item / groups;
+    size_t filter = item % groups * group;
+    bool is_padding = batch >= pack->batches || filter >= pack->filters;
+    size_t filters = is_padding ? 0 : smaller(group, pack->filters - filter);
     size_t source = batch_start(pack, batch) + filter * pack->filter_stride;
     for (size_t channel = 0; channel < stored->padded_channels; channel += CHANNEL_GROUP) {
-        size_t in_slice = channel % stored->slice_channels, slice = channel - in_slice;
+        size_t in_slice = channel % stored->slice_channels;
+        size_t slice = channel - in_slice;
         size_t slice_channels = smaller(stored->slice_channels, stored->padded_channels - slice);
         size_t start = (batch * stored->padded_channels + slice) * stored->padded_filters +
                        filter * slice_channels + in_slice * group;
@@ -92,7 +101,7 @@ static void pack_group(const void *context, size_t item, slot *scratch) {
 }
 
 ork_status host_pack_run(const struct resolved_call *call, struct host_pool *pool) {
-    struct pack pack = resolve(call);
+    struct resolved_pack pack = resolve(call);
     const struct host_pack *stored = pack.stored;
     size_t span = reach(pack.filters, pack.filter_stride) + reach(pack.channels, pack.channel_stride);
     for (size_t axis = 0; axis < stored->batch_rank; axis++)
@@ -105,12 +114,16 @@ ork_status host_pack_run(const struct resolved_call *call, struct host_pool *poo
         *limited = clamp_count(end, *limited);
     }
     /* Moved as integers, 16-bit floats keep their bits and cost less. */
-    struct resolved_view from = *pack.from, to = *pack.to;
-    if (from.type == to.type && type_is_float(to.type)) from.type = to.type = ORK_I16;
+    struct resolved_view from = *pack.from;
+    struct resolved_view to = *pack.to;
+    if (from.type == to.type && type_is_float(to.type)) {
+        from.type = ORK_I16;
+        to.type = ORK_I16;
+    }
     pack.from = &from;
     pack.to = &to;
     host_begin_writing(call);
     size_t groups = (size_t)stored->padded_batches * (stored->padded_filters / stored->filter_group);
-    host_pool_run(pool, pack_group, &pack, groups, 2 * to.elements);
+    host_pool_run(pool, pack_group, &pack, groups, MOVE_COST * to.elements);
     return ORK_OK;
 }

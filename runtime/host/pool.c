@@ -22,12 +22,13 @@ enum {
     MAX_THREADS = 64,
     MAX_DEFAULT_THREADS = 8, /* The routines are bound by memory well before this. */
     SPIN_NS = 50000,         /* Bridges the gap between host steps, but not a submit of any size. */
-    CLAIMS_PER_THREAD = 8,
+    CLAIMS_PER_THREAD = 8,   /* Enough to even out the threads' shares, with little traffic on the counter. */
+    MASK_CPUS = 64,          /* The bits of a mask of CPUs. */
     JOB_OPEN = 1 << 30,
 };
 
 /* A word that threads wait on. */
-struct event {
+struct pool_event {
     atomic_uint value, sleepers;
 };
 
@@ -43,8 +44,8 @@ struct host_pool {
     const void *context;
     size_t items, claim;
     atomic_size_t next_item;
-    struct event gate;       /* JOB_OPEN, plus the number of workers in the job. */
-    struct event generation; /* Counts jobs. */
+    struct pool_event gate;       /* JOB_OPEN, plus the number of workers in the job. */
+    struct pool_event generation; /* Counts jobs. */
     atomic_bool stopping;
     bool may_spin;
     size_t threads;
@@ -58,7 +59,7 @@ static int64_t now_ns(void) {
 }
 
 /* Returns the event's value once that is not `old`. */
-static unsigned await_change(const struct host_pool *pool, struct event *event, unsigned old) {
+static unsigned await_change(const struct host_pool *pool, struct pool_event *event, unsigned old) {
     int64_t spin_until = pool->may_spin ? now_ns() + SPIN_NS : 0;
     unsigned value;
     while ((value = atomic_load(&event->value)) == old) {
@@ -73,7 +74,7 @@ static unsigned await_change(const struct host_pool *pool, struct event *event, 
     return value;
 }
 
-static void wake(struct event *event, size_t count) {
+static void wake(struct pool_event *event, size_t count) {
     if (atomic_load(&event->sleepers))
         syscall(SYS_futex, &event->value, FUTEX_WAKE_PRIVATE, (int)count, NULL, NULL, 0);
 }
@@ -133,26 +134,26 @@ slot *host_pool_scratch(struct host_pool *pool) {
     return pool->workers[0].scratch;
 }
 
-/* Of the first 64 CPUs, those that the caller may run on. */
+/* Of the CPUs that a mask can name, those that the caller may run on. */
 static uint64_t inherited_cpus(void) {
     cpu_set_t set;
     uint64_t cpus = 0;
     if (sched_getaffinity(0, sizeof set, &set) != 0) return 0;
-    for (int cpu = 0; cpu < 64; cpu++)
+    for (int cpu = 0; cpu < MASK_CPUS; cpu++)
         if (CPU_ISSET(cpu, &set)) cpus |= (uint64_t)1 << cpu;
     return cpus;
 }
 
 static uint64_t existing_cpus(void) {
     long count = sysconf(_SC_NPROCESSORS_CONF);
-    return count > 0 && count < 64 ? ((uint64_t)1 << count) - 1 : UINT64_MAX;
+    return count > 0 && count < MASK_CPUS ? ((uint64_t)1 << count) - 1 : UINT64_MAX;
 }
 
 /* Returns an errno value. With `cpus` 0 the thread inherits the caller's. */
 static int start_worker(struct pool_thread *worker, uint64_t cpus) {
     cpu_set_t set;
     CPU_ZERO(&set);
-    for (int cpu = 0; cpu < 64; cpu++)
+    for (int cpu = 0; cpu < MASK_CPUS; cpu++)
         if (cpus >> cpu & 1) CPU_SET(cpu, &set);
     pthread_attr_t attributes;
     int error = pthread_attr_init(&attributes);

@@ -1,44 +1,45 @@
 /* ROUTINE_REDUCE. A tile is summed in floats, and the tiles' sums in doubles. */
 #include "runtime/host/call.h"
 
+/* A tile takes 16 KB, and its sums are short enough to keep their accuracy in floats. */
 enum { TILE_ROWS = 16, TILE_COLUMNS = 256 };
 
-struct reduce {
+struct resolved_reduce {
     const struct resolved_view *from, *to;
     size_t outer, length, inner;
     double divisor;
 };
 
-static struct reduce resolve(const struct resolved_call *call) {
+static struct resolved_reduce resolve(const struct resolved_call *call) {
     const struct host_reduce *stored = call->arguments;
     size_t length = size_of(call, stored->length);
-    return (struct reduce){.from = &call->views[0],
-                           .to = &call->views[1],
-                           .outer = size_of(call, stored->outer),
-                           .length = length,
-                           .inner = size_of(call, stored->inner),
-                           .divisor = stored->mean ? (double)length : 1};
+    return (struct resolved_reduce){.from = &call->views[0],
+                                    .to = &call->views[1],
+                                    .outer = size_of(call, stored->outer),
+                                    .length = length,
+                                    .inner = size_of(call, stored->inner),
+                                    .divisor = stored->mean ? (double)length : 1};
 }
 
 ork_status host_reduce_check(const struct resolved_call *call, const uint32_t limit[BLOB_MAX_DIMS],
                              size_t *scratch) {
     (void)limit;
-    struct reduce reduce = resolve(call);
+    struct resolved_reduce reduce = resolve(call);
     size_t results = times(reduce.outer, reduce.inner);
     *scratch = TILE_ROWS * TILE_COLUMNS;
     TRY(host_need_elements(call, 0, NEED_FLOAT, times(results, reduce.length)));
     return host_need_elements(call, 1, NEED_FLOAT | NEED_WRITTEN, results);
 }
 
-static void write_totals(const struct reduce *reduce, size_t start, const double *totals, size_t count,
-                         slot *scratch) {
+static void write_totals(const struct resolved_reduce *reduce, size_t start, const double *totals,
+                         size_t count, slot *scratch) {
     for (size_t i = 0; i < count; i++) scratch[i].real = (float)(totals[i] / reduce->divisor);
     host_view_move_flat(reduce->to, start, count, scratch, FROM_SLOTS);
 }
 
 /* With `inner` 1: TILE_ROWS results, each the sum of a row. */
 static void sum_along_rows(const void *context, size_t item, slot *scratch) {
-    const struct reduce *reduce = context;
+    const struct resolved_reduce *reduce = context;
     size_t first = item * TILE_ROWS;
     struct block tile = {scratch, smaller(TILE_ROWS, reduce->outer - first), 0, TILE_COLUMNS};
     double totals[TILE_ROWS] = {0};
@@ -54,9 +55,10 @@ static void sum_along_rows(const void *context, size_t item, slot *scratch) {
 
 /* Otherwise: TILE_COLUMNS results, each the sum of a column. */
 static void sum_down_columns(const void *context, size_t item, slot *scratch) {
-    const struct reduce *reduce = context;
-    size_t tiles = pieces(reduce->inner, TILE_COLUMNS), outer = item / tiles,
-           first = item % tiles * TILE_COLUMNS;
+    const struct resolved_reduce *reduce = context;
+    size_t tiles = pieces(reduce->inner, TILE_COLUMNS);
+    size_t outer = item / tiles;
+    size_t first = item % tiles * TILE_COLUMNS;
     struct block tile = {scratch, 0, smaller(TILE_COLUMNS, reduce->inner - first), TILE_COLUMNS};
     double totals[TILE_COLUMNS] = {0};
     for (size_t done = 0; done < reduce->length; done += TILE_ROWS) {
@@ -73,8 +75,8 @@ static void sum_down_columns(const void *context, size_t item, slot *scratch) {
 }
 
 ork_status host_reduce_run(const struct resolved_call *call, struct host_pool *pool) {
-    struct reduce reduce = resolve(call);
-    size_t cost = 2 * reduce.from->elements;
+    struct resolved_reduce reduce = resolve(call);
+    size_t cost = MOVE_COST * reduce.from->elements;
     host_begin_writing(call);
     if (reduce.inner == 1)
         host_pool_run(pool, sum_along_rows, &reduce, pieces(reduce.outer, TILE_ROWS), cost);

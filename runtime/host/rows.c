@@ -5,13 +5,14 @@ enum {
     MAX_TILE_COLUMNS = 512,   /* So that a tile of long rows still has LINE_ROWS of them. */
     MAX_TILE_ROWS = 64,       /* So that short rows still make enough tiles to share among threads. */
     HEAVY_OP_COST = 4,        /* In additions, roughly; it only decides how many threads to wake. */
+    NIBBLE_PLANE_COST = 3,    /* Two reads and an addition for each element of a plane. */
     LINE_ROWS = 4,            /* A panel's rows that share a cache line. */
     PANEL_TILE_ROWS = 16,     /* Four lines together, since a panel's next atom may be a page away. */
     MAX_BLOCKED_ROW = 1 << 14 /* Longer whole rows go one at a time. */
 };
 
 /* What is known of an instruction once the dims and the inputs are. */
-struct decoded {
+struct decoded_instruction {
     size_t columns;
     int32_t position;
     bool from_float; /* Of register a. */
@@ -26,7 +27,7 @@ struct row_program {
     size_t cost;
     bool whole_rows, panelled, one_thread;
     _Atomic int64_t *overflow;
-    struct decoded decoded[ROW_MAX_INSTRUCTIONS];
+    struct decoded_instruction decoded[ROW_MAX_INSTRUCTIONS];
 };
 
 /* Instructions `first` to `end`, for the tile_rows rows from `row`. */
@@ -44,7 +45,7 @@ static bool has_whole_row_operation(const struct host_rows *rows) {
 
 /* A cache line more keeps long rows from falling into the same cache sets. */
 static size_t whole_row_stride(size_t columns) {
-    return round_up(columns, SLOTS) + (columns > MAX_TILE_COLUMNS ? 16 : 0);
+    return round_up(columns, SLOTS) + (columns > MAX_TILE_COLUMNS ? CACHE_LINE / sizeof(slot) : 0);
 }
 
 size_t host_rows_scratch(const struct host_rows *rows, size_t columns) {
@@ -56,7 +57,8 @@ size_t host_rows_scratch(const struct host_rows *rows, size_t columns) {
 
 static size_t broadcast_row(const struct tile_step *step, size_t row) {
     const struct row_instruction *in = step->instruction;
-    size_t source = 0, stride = 1;
+    size_t source = 0;
+    size_t stride = 1;
     for (int axis = in->rank - 1; axis >= 0; axis--) {
         size_t size = size_of(step->call, in->shape[axis]);
         if (!(in->broadcast >> axis & 1)) {
@@ -167,7 +169,7 @@ static void run_columns(const struct instruction_span *span, size_t column, size
                              .overflow = program->overflow};
     for (size_t i = span->first; i < span->end; i++) {
         const struct row_instruction *in = &program->instructions[i];
-        const struct decoded *decoded = &program->decoded[i];
+        const struct decoded_instruction *decoded = &program->decoded[i];
         if (column >= decoded->columns) continue;
         block.columns = smaller(width, decoded->columns - column);
         step.instruction = in;
@@ -202,7 +204,8 @@ static size_t instruction_cost(const struct row_program *program, size_t index) 
     const struct row_instruction *in = &program->instructions[index];
     size_t each = row_op_infos[in->op].traits & (ROW_TRANSCENDENTAL | ROW_TWO_PASSES) ? HEAVY_OP_COST : 1;
     if (in->op == ROW_SUM)
-        each = program->call->views[in->view[0]].planes * (in->flags & ROW_NIBBLES ? 3 : 2);
+        each = program->call->views[in->view[0]].planes *
+               (in->flags & ROW_NIBBLES ? NIBBLE_PLANE_COST : MOVE_COST);
     return program->one_thread ? 0 : times(each, program->rows * program->decoded[index].columns);
 }
 
@@ -262,7 +265,7 @@ static ork_status decode(struct row_program *program) {
     }
     for (size_t i = 0; i < program->count; i++) {
         const struct row_instruction *in = &program->instructions[i];
-        struct decoded *decoded = &program->decoded[i];
+        struct decoded_instruction *decoded = &program->decoded[i];
         TRY(read_indexes(program, in, &decoded->position));
         decoded->columns = is_store(in->op) ? call->views[in->view[0]].columns : size_of(call, in->columns);
         decoded->from_float = in->op == ROW_CAST && holds_float[in->a];

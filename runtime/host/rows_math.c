@@ -49,7 +49,8 @@ void host_row_arithmetic(const struct tile_step *step) {
 void host_row_quantise(const struct tile_step *step) {
     size_t columns = step->result.columns;
     for (size_t row = 0; row < step->result.rows; row++) {
-        slot *to = block_row(step->result, row), *from = block_row(step->a, row);
+        slot *to = block_row(step->result, row);
+        slot *from = block_row(step->a, row);
         float scale = step->instruction->value;
         if (step->instruction->op == ROW_QUANTISE_ROW) {
             scale = host_slots_max_magnitude(from, columns) / (float)step->instruction->count;
@@ -102,7 +103,8 @@ void host_row_norm(const struct tile_step *step) {
     const struct row_instruction *in = step->instruction;
     struct block result = step->result;
     size_t length = in->count ? in->count : result.columns;
-    slot *gain = step->spare, *shift = gain + result.stride;
+    slot *gain = step->spare;
+    slot *shift = gain + result.stride;
     if (in->op == ROW_L2NORM)
         host_slots_fill(gain, length, (slot){.real = 1});
     else
@@ -120,7 +122,8 @@ static int64_t position_of(const struct tile_step *step, size_t row) {
 void host_row_softmax(const struct tile_step *step) {
     size_t columns = step->result.columns;
     for (size_t row = 0; row < step->result.rows; row++) {
-        slot *to = block_row(step->result, row), *from = block_row(step->a, row);
+        slot *to = block_row(step->result, row);
+        slot *from = block_row(step->a, row);
         size_t seen = has_view(step, 0) ? clamp_count(position_of(step, row) + 1, columns) : columns;
         float peak = host_slots_max(from, seen);
         if (peak == -INFINITY) {
@@ -136,37 +139,42 @@ void host_row_softmax(const struct tile_step *step) {
 /* Pair p is columns p and p + pairs. */
 static void turn_halves(slot *to, const slot *from, size_t pairs, const slot *cosines, const slot *sines) {
     for (size_t i = 0; i < pairs; i += SLOTS) {
-        f32x4 x = load(from + i), y = load(from + pairs + i), cosine = load(cosines + i),
-              sine = load(sines + i);
+        f32x4 x = load(from + i);
+        f32x4 y = load(from + pairs + i);
+        f32x4 cosine = load(cosines + i);
+        f32x4 sine = load(sines + i);
         store_first(to + i, x * cosine - y * sine, pairs - i);
         store_first(to + pairs + i, y * cosine + x * sine, pairs - i);
     }
 }
 
-/* Pair p is columns 2p and 2p + 1. The tables have an entry for each column, and the even sines are negated.
- */
+/* Pair p is columns 2p and 2p + 1. Each column has a cosine and a sine, and the even sines are negated. */
 static void turn_neighbours(slot *to, const slot *from, size_t head, const slot *cosines, const slot *sines) {
     for (size_t i = 0; i < head; i += SLOTS) {
-        f32x4 x = load(from + i), partner = {x[1], x[0], x[3], x[2]};
+        f32x4 x = load(from + i);
+        f32x4 partner = {x[1], x[0], x[3], x[2]};
         store_first(to + i, x * load(cosines + i) + partner * load(sines + i), head - i);
     }
 }
 
 void host_row_rope(const struct tile_step *step) {
     struct block result = step->result;
-    size_t head = step->instruction->count, pairs = head / 2;
+    size_t head = step->instruction->count;
+    size_t pairs = head / 2;
     bool adjacent = step->instruction->flags & ROW_ADJACENT_PAIRS;
-    slot *cosines = step->spare, *sines = cosines + result.stride;
+    slot *cosines = step->spare;
+    slot *sines = cosines + result.stride;
     for (size_t row = 0; row < result.rows; row++) {
         float position = (float)position_of(step, row);
-        /* Each frequency is used before its place in the table is filled. */
+        /* Each frequency is used before its place among the sines is filled. */
         slot *frequencies = sines + pairs;
         host_view_move_flat(step->view[1], 0, pairs, frequencies, TO_SLOTS);
         for (size_t pair = 0; pair < pairs; pair++) {
             float sine, cosine;
             sincosf(position * frequencies[pair].real, &sine, &cosine);
             if (adjacent) {
-                cosines[2 * pair].real = cosines[2 * pair + 1].real = cosine;
+                cosines[2 * pair].real = cosine;
+                cosines[2 * pair + 1].real = cosine;
                 sines[2 * pair].real = -sine;
                 sines[2 * pair + 1].real = sine;
             } else {
@@ -175,7 +183,8 @@ void host_row_rope(const struct tile_step *step) {
             }
         }
         for (size_t column = 0; column < result.columns; column += head) {
-            slot *to = block_row(result, row) + column, *from = block_row(step->a, row) + column;
+            slot *to = block_row(result, row) + column;
+            slot *from = block_row(step->a, row) + column;
             if (adjacent)
                 turn_neighbours(to, from, head, cosines, sines);
             else

@@ -4,8 +4,11 @@
 /* So many i16 planes, as nibbles, sum to less than 2^30. */
 enum { MAX_SAFE_PLANES = 1024 };
 
+/* Where things lie in the spare slots. With ROW_NIBBLES, a group's total and a plane take two tiles each. */
+enum { PLANE_AT = 2 * TILE_SLOTS, OFFSETS_AT = 4 * TILE_SLOTS, SCALES_AT = 5 * TILE_SLOTS };
+
 /* One group of planes, for one tile. */
-struct group {
+struct plane_group {
     size_t index, first_plane, planes;
     struct block total; /* Two rows for each of the result's, with ROW_NIBBLES. */
     slot *offsets, *scales;
@@ -34,11 +37,12 @@ INLINE bool any_sign(i32x4 x) {
 }
 
 /* Returns add_checked's signs. */
-static i32x4 add_planes(const struct tile_step *step, const struct group *group, slot *spare) {
+static i32x4 add_planes(const struct tile_step *step, const struct plane_group *group, slot *spare) {
     struct block next = group->total;
     next.slots = spare;
     slot *total = group->total.slots;
-    size_t row = step->row * rows_per_result(step), count = next.rows * next.stride;
+    size_t row = step->row * rows_per_result(step);
+    size_t count = next.rows * next.stride;
     i32x4 overflow = {0};
     read_plane(step->view[0], group->first_plane, row, step->column, group->total);
     for (size_t plane = 1; plane < group->planes; plane++) {
@@ -54,15 +58,16 @@ static i32x4 add_planes(const struct tile_step *step, const struct group *group,
 
 /* Adds the group to the result, or sets the result if it is the first. Returns add_checked's signs. The flags
  * are constants in the common cases, so that each gets a loop of its own. */
-INLINE i32x4 add_group_as(struct block result, struct group group, bool from_float, bool nibbles,
+INLINE i32x4 add_group_as(struct block result, struct plane_group group, bool from_float, bool nibbles,
                           bool to_i32) {
     i32x4 overflow = {0}, keep = splat_integer(group.index ? -1 : 0);
     for (size_t row = 0; row < result.rows; row++) {
         slot *to = block_row(result, row);
-        const slot *total = block_row(group.total, nibbles ? 2 * row : row),
-                   *low = total + group.total.stride;
+        const slot *total = block_row(group.total, nibbles ? 2 * row : row);
+        const slot *low = total + group.total.stride;
         for (size_t i = 0; i < result.columns; i += SLOTS) {
-            i32x4 sum = load_bits(total + i), earlier = load_bits(to + i) & keep;
+            i32x4 sum = load_bits(total + i);
+            i32x4 earlier = load_bits(to + i) & keep;
             if (nibbles) {
                 i32x4 high = (i32x4)((u32x4)sum << 4);
                 overflow |= high >> 4 != sum;
@@ -79,7 +84,7 @@ INLINE i32x4 add_group_as(struct block result, struct group group, bool from_flo
     return overflow;
 }
 
-static bool cannot_overflow(const struct tile_step *step, const struct group *group) {
+static bool cannot_overflow(const struct tile_step *step, const struct plane_group *group) {
     if (!has_view(step, 1) && !(step->instruction->flags & ROW_NIBBLES)) return true;
     if (step->view[0]->type != ORK_I16 || group->planes > MAX_SAFE_PLANES) return false;
     u32x4 large = {0};
@@ -88,8 +93,9 @@ static bool cannot_overflow(const struct tile_step *step, const struct group *gr
     return !any_sign((i32x4)large);
 }
 
-static i32x4 add_group(const struct tile_step *step, const struct group *group) {
-    bool nibbles = step->instruction->flags & ROW_NIBBLES, to_i32 = step->instruction->type == ORK_I32;
+static i32x4 add_group(const struct tile_step *step, const struct plane_group *group) {
+    bool nibbles = step->instruction->flags & ROW_NIBBLES;
+    bool to_i32 = step->instruction->type == ORK_I32;
     if (step->view[0]->type == ORK_F32) return add_group_as(step->result, *group, true, false, false);
     if (to_i32 || !cannot_overflow(step, group))
         return add_group_as(step->result, *group, false, nibbles, to_i32);
@@ -131,13 +137,14 @@ static slot sum_wide(const struct tile_step *step, size_t row, size_t column) {
 
 void host_row_sum(const struct tile_step *step) {
     struct block result = step->result;
-    size_t planes = step->view[0]->planes, count = step->instruction->count;
-    slot *spare = step->spare + 2 * TILE_SLOTS;
-    struct group group = {
+    size_t planes = step->view[0]->planes;
+    size_t count = step->instruction->count;
+    slot *spare = step->spare + PLANE_AT;
+    struct plane_group group = {
         .total = {step->spare, result.rows * rows_per_result(step), result.columns,
                   round_up(result.columns, SLOTS)},
-        .offsets = step->spare + 4 * TILE_SLOTS,
-        .scales = step->spare + 5 * TILE_SLOTS,
+        .offsets = step->spare + OFFSETS_AT,
+        .scales = step->spare + SCALES_AT,
     };
     /* What was left past the last column must not look like an overflow. */
     for (size_t row = 0; result.columns % SLOTS && row < group.total.rows; row++) {
@@ -149,7 +156,8 @@ void host_row_sum(const struct tile_step *step) {
     host_slots_fill(group.scales, result.columns, (slot){.real = 1});
 
     i32x4 overflow = {0};
-    for (; group.first_plane < planes; group.index++, group.first_plane += count) {
+    for (; group.index * count < planes; group.index++) {
+        group.first_plane = group.index * count;
         group.planes = smaller(count, planes - group.first_plane);
         if (has_view(step, 1))
             host_view_move(step->view[1], group.index, step->column, one_row(group.offsets, result.columns),

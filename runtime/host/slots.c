@@ -6,6 +6,9 @@
 /* A sum is kept in floats for this many slots at a time, so that its error does not grow with its length. */
 enum { SUM_RUN = 256 };
 
+/* A smaller sum of squares may have lost terms that underflowed in floats, and is done again in doubles. */
+#define SMALLEST_SURE_SQUARES 0x1p-80
+
 void host_slots_fill(slot *slots, size_t count, slot value) {
     for (size_t i = 0; i < count; i += SLOTS) store_bits(slots + i, splat_integer(value.integer));
 }
@@ -42,7 +45,8 @@ INLINE i32x4 first_slots(size_t count) {
 
 INLINE float find_max(const slot *slots, size_t count, bool of_magnitude) {
     const i32x4 keep = splat_integer(of_magnitude ? INT32_MAX : -1);
-    f32x4 even = splat(-INFINITY), odd = even;
+    f32x4 even = splat(-INFINITY);
+    f32x4 odd = even;
     size_t i = 0;
     for (; i + 2 * SLOTS <= count; i += 2 * SLOTS) {
         even = maximum(even, (f32x4)(load_bits(slots + i) & keep));
@@ -72,7 +76,8 @@ INLINE double sum_terms(const slot *slots, size_t count, float centre, bool squa
     double total = 0;
     for (size_t i = 0; i < count;) {
         size_t end = smaller(i + SUM_RUN, count);
-        f32x4 even = {0}, odd = {0};
+        f32x4 even = {0};
+        f32x4 odd = {0};
         for (; i + 2 * SLOTS <= end; i += 2 * SLOTS) {
             even += term(slots + i, centre, squared);
             odd += term(slots + i + SLOTS, centre, squared);
@@ -82,7 +87,7 @@ INLINE double sum_terms(const slot *slots, size_t count, float centre, bool squa
         f32x4 sum = even + odd;
         total += (sum[0] + sum[1]) + (sum[2] + sum[3]);
     }
-    if (isfinite(total) && (!squared || total > 0x1p-80)) return total;
+    if (isfinite(total) && (!squared || total > SMALLEST_SURE_SQUARES)) return total;
     total = 0;
     for (size_t i = 0; i < count; i++) {
         double x = (double)slots[i].real - centre;

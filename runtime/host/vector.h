@@ -13,7 +13,7 @@
 enum { SLOTS = 4, CACHE_LINE = 64 };
 
 /* An element while a routine works on it: every float type is widened to f32, and every integer to i32. */
-typedef union slot {
+typedef union host_slot {
     float real;
     int32_t integer;
 } slot;
@@ -71,7 +71,9 @@ INLINE f32x4 to_float(i32x4 x) {
 
 /* The nearest bf16, ties to even, as an f32. */
 INLINE f32x4 round_to_bf16(f32x4 x) {
-    u32x4 bits = (u32x4)x, nearest = bits + 0x7fff + ((bits >> 16) & 1), quiet = bits | 0x400000;
+    u32x4 bits = (u32x4)x;
+    u32x4 nearest = bits + 0x7fff + ((bits >> 16) & 1);
+    u32x4 quiet = bits | 0x400000;
     i32x4 is_nan = (i32x4)magnitude(x) > 0x7f800000;
     return (f32x4)((u32x4)choose_bits(is_nan, (i32x4)quiet, (i32x4)nearest) & 0xffff0000);
 }

@@ -1,15 +1,16 @@
 #include "runtime/host/view.h"
 
+/* A square of slots takes 4 KB of stack, and its side is a cache line of 16-bit elements. */
 enum { TRANSPOSE_SIDE = 32 };
 
 /* Rows that lie evenly spaced in memory. */
-struct band {
+struct row_band {
     uint8_t *memory;
     size_t row_bytes, atom_bytes; /* From one row, and one of its atoms, to the next. */
 };
 
 /* The block's columns lie within one atom of each row. */
-static void move_edge(ork_type type, struct band band, size_t column, struct block block,
+static void move_edge(ork_type type, struct row_band band, size_t column, struct block block,
                       enum direction direction) {
     size_t atom = column >> atom_shift(type), first = column - (atom << atom_shift(type));
     for (size_t row = 0; row < block.rows; row++)
@@ -17,11 +18,12 @@ static void move_edge(ork_type type, struct band band, size_t column, struct blo
                            block.columns, block_row(block, row), direction);
 }
 
-static void move_band(ork_type type, struct band band, size_t column, struct block block,
+static void move_band(ork_type type, struct row_band band, size_t column, struct block block,
                       enum direction direction) {
     size_t shift = atom_shift(type), atom_slots = (size_t)1 << shift;
     size_t head = smaller(-column & (atom_slots - 1), block.columns);
-    size_t atoms = (block.columns - head) >> shift, done = head + (atoms << shift);
+    size_t atoms = (block.columns - head) >> shift;
+    size_t done = head + (atoms << shift);
     if (head)
         move_edge(type, band, column, (struct block){block.slots, block.rows, head, block.stride}, direction);
     if (atoms) {
@@ -40,14 +42,14 @@ static void move_band(ork_type type, struct band band, size_t column, struct blo
 static void move_dense(const struct resolved_view *view, size_t start, size_t row_step, struct block block,
                        enum direction direction) {
     if (view->type != ORK_I4_PACKED) {
-        struct band band = {view->base + bytes_of(view->type, start), bytes_of(view->type, row_step),
-                            ATOM_BYTES};
+        struct row_band band = {view->base + bytes_of(view->type, start), bytes_of(view->type, row_step),
+                                ATOM_BYTES};
         move_band(view->type, band, 0, block, direction);
         return;
     }
     for (size_t row = 0; row < block.rows; row++) {
         size_t index = start + row * row_step;
-        struct band band = {view->base + index / 2, 0, ATOM_BYTES};
+        struct row_band band = {view->base + index / 2, 0, ATOM_BYTES};
         move_band(view->type, band, index % 2, one_row(block_row(block, row), block.columns), direction);
     }
 }
@@ -57,13 +59,15 @@ static void move_panels(const struct resolved_view *view, size_t row, size_t col
     size_t atom_bytes = view->panel_rows * ATOM_BYTES, panel_bytes = view->row_atoms * atom_bytes;
     bool panelled = view->panel_rows > 1;
     for (size_t done = 0; done < block.rows;) {
-        size_t batch = (row + done) / view->batch_rows, in_batch = (row + done) % view->batch_rows;
+        size_t batch = (row + done) / view->batch_rows;
+        size_t in_batch = (row + done) % view->batch_rows;
         size_t padded_row = batch * view->padded_rows + in_batch;
-        size_t panel = padded_row / view->panel_rows, in_panel = padded_row % view->panel_rows;
+        size_t panel = padded_row / view->panel_rows;
+        size_t in_panel = padded_row % view->panel_rows;
         size_t rows = smaller(block.rows - done, view->batch_rows - in_batch);
         if (panelled) rows = smaller(rows, view->panel_rows - in_panel);
-        struct band band = {view->base + panel * panel_bytes + in_panel * ATOM_BYTES,
-                            panelled ? ATOM_BYTES : panel_bytes, atom_bytes};
+        struct row_band band = {view->base + panel * panel_bytes + in_panel * ATOM_BYTES,
+                                panelled ? ATOM_BYTES : panel_bytes, atom_bytes};
         struct block part = {block_row(block, done), rows, block.columns, block.stride};
         move_band(view->type, band, column, part, direction);
         done += rows;
@@ -75,7 +79,8 @@ static void move_strips(const struct resolved_view *view, size_t row, size_t col
                         enum direction direction) {
     size_t width = view->strip_atoms << atom_shift(view->type);
     for (size_t done = 0; done < block.columns;) {
-        size_t first_atom = (column + done) / width * view->strip_atoms, in_strip = (column + done) % width;
+        size_t first_atom = (column + done) / width * view->strip_atoms;
+        size_t in_strip = (column + done) % width;
         struct resolved_view strip = *view;
         strip.base += first_atom * view->padded_batches * view->padded_rows * ATOM_BYTES;
         strip.row_atoms = smaller(view->strip_atoms, view->row_atoms - first_atom);
@@ -103,7 +108,8 @@ void host_view_move_flat(const struct resolved_view *view, size_t start, size_t 
         return;
     }
     for (size_t done = 0; done < count;) {
-        size_t row = (start + done) / view->columns, column = (start + done) % view->columns;
+        size_t row = (start + done) / view->columns;
+        size_t column = (start + done) % view->columns;
         struct block part = one_row(slots + done, smaller(count - done, view->columns - column));
         if (part.columns == view->columns) part.rows = (count - done) / view->columns;
         host_view_move(view, row, column, part, direction);
@@ -167,8 +173,10 @@ static void zero_atom_tail(ork_type type, uint8_t *atom, size_t first) {
 
 /* The panel's first `rows` rows are real. */
 static void zero_panel_padding(const struct resolved_view *view, uint8_t *panel, size_t rows) {
-    size_t atom_slots = (size_t)1 << atom_shift(view->type), atom_bytes = view->panel_rows * ATOM_BYTES;
-    size_t atoms = rows ? pieces(view->columns, atom_slots) : 0, in_last = view->columns % atom_slots;
+    size_t atom_slots = (size_t)1 << atom_shift(view->type);
+    size_t atom_bytes = view->panel_rows * ATOM_BYTES;
+    size_t atoms = rows ? pieces(view->columns, atom_slots) : 0;
+    size_t in_last = view->columns % atom_slots;
     memset(panel + atoms * atom_bytes, 0, (view->row_atoms - atoms) * atom_bytes);
     for (size_t atom = 0; rows < view->panel_rows && atom < atoms; atom++)
         memset(panel + atom * atom_bytes + rows * ATOM_BYTES, 0, atom_bytes - rows * ATOM_BYTES);
@@ -179,7 +187,8 @@ static void zero_panel_padding(const struct resolved_view *view, uint8_t *panel,
 void host_view_zero_padding(const struct resolved_view *view) {
     if (!view->panel_rows || view->plane_bytes / ATOM_BYTES << atom_shift(view->type) == view->elements)
         return;
-    size_t row_bytes = view->row_atoms * ATOM_BYTES, batches = view->height / view->batch_rows;
+    size_t row_bytes = view->row_atoms * ATOM_BYTES;
+    size_t batches = view->height / view->batch_rows;
     for (size_t batch = 0; batch < view->padded_batches; batch++)
         for (size_t row = 0; row < view->padded_rows; row += view->panel_rows) {
             size_t real = batch < batches && row < view->batch_rows ? view->batch_rows - row : 0;

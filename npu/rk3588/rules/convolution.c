@@ -93,7 +93,7 @@ static void check_counts(struct rk3588_checker *checker, const struct rk3588_reg
                       rk3588_dpu_pixels(regs), pixels);
     if (shape->depthwise) return;
 
-    int group = rk3588_kernel_group(shape->type);
+    int group = rk3588_filter_group(shape->type);
     if (shape->filters % group)
         rk3588_report(checker, RULE_WHOLE_GROUPS, RK3588_RISKY, CNA_WEIGHT_KERNELS,
                       "%" PRId64 " filters are not whole groups of %d", shape->filters, group);
@@ -182,8 +182,8 @@ static void check_weight_banks(struct rk3588_checker *checker, const struct rk35
                                const struct task_shape *shape) {
     int64_t banks = MIN(rk3588_get(regs, CNA_WEIGHT_BANK), RK3588_BANKS);
     int64_t room = banks * RK3588_BANK_BYTES;
-    int64_t group = rk3588_kernel_group_bytes(regs);
-    int64_t all = rk3588_kernel_bytes(regs) * shape->filters;
+    int64_t group = rk3588_filter_group_bytes(regs);
+    int64_t all = rk3588_filter_bytes(regs) * shape->filters;
     if (banks >= 2 && room >= 2 * group) return;
     /* A filter of several taps needs only a bank beyond one group, or room for all the weights. */
     if (shape->taps > 1 && (room >= all || room >= roundup(group, RK3588_BANK_BYTES) + RK3588_BANK_BYTES))

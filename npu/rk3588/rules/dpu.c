@@ -31,7 +31,7 @@ static int64_t writer_group(const struct rk3588_task *task) {
     int bits = rk3588_get_bits(regs, DPU_OUT_PRECISION);
     if (is_alone(task)) return rk3588_divide_up(bits, rk3588_get_bits(regs, RDMA_IN_PRECISION));
     if (rk3588_is_depthwise(regs)) return DEPTHWISE_GROUP;
-    return rk3588_surfaces(rk3588_kernel_group(rk3588_get(regs, CNA_IN_PRECISION)), bits);
+    return rk3588_surfaces(rk3588_filter_group(rk3588_get(regs, CNA_IN_PRECISION)), bits);
 }
 
 static void check_writer(struct rk3588_checker *checker, const struct rk3588_task *task) {

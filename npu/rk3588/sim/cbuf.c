@@ -35,8 +35,8 @@ static void load_image(struct sim_core *core, const struct sim_operands *operand
 static void load_weights(struct sim_core *core, struct sim_operands *operands) {
     const struct rk3588_regs *regs = &core->task.regs;
     int64_t room = MIN(rk3588_get(regs, CNA_WEIGHT_BANK), RK3588_BANKS) * (int64_t)RK3588_BANK_BYTES;
-    int64_t all = rk3588_kernel_bytes(regs) * operands->filters;
-    int64_t group = rk3588_kernel_group_bytes(regs);
+    int64_t all = rk3588_filter_bytes(regs) * operands->filters;
+    int64_t group = rk3588_filter_group_bytes(regs);
     int64_t ring = all <= room || group > room ? room : room - room % group;
     uint8_t *banks = core->cbuf + SIM_CBUF_BYTES - room;
     if (rk3588_get(regs, CNA_WEIGHT_REUSE)) {

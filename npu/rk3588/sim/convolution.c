@@ -74,7 +74,7 @@ struct sim_strip {
 };
 
 static struct sim_strip find_strip(const struct sim_product *product, int64_t first_filter) {
-    int64_t size = rk3588_kernel_group(product->in.type);
+    int64_t size = rk3588_filter_group(product->in.type);
     int64_t start = first_filter - first_filter % size;
     return (struct sim_strip){.group = sim_filter_group(&product->in, start * product->filter_bytes),
                               .group_filters = MIN(size, product->in.filters - start),
@@ -262,7 +262,7 @@ static void plan_product(struct sim_core *core, struct sim_product *product) {
     /* An odd number of cache lines keeps the rows of a tile out of each other's cache sets. */
     product->row_bytes =
         product->groups * in->taps * product->group_steps * product->step_bytes | SIM_CACHE_LINE;
-    product->filter_bytes = rk3588_kernel_bytes(&core->task.regs);
+    product->filter_bytes = rk3588_filter_bytes(&core->task.regs);
     fill_padding(&core->task.regs, in->type, product->padding);
 }
 
