@@ -106,3 +106,12 @@ def test_a_broken_link_is_noticed(tools):
     tools.write("# The `-D` flag\n", "other.md")
     page = tools.write("[a](other.md#the--d-flag) [b](other.md#flag) ![c](gone.svg) [d](#none) `f[0](x)`", "page.md")
     assert broken_links(page) == ["other.md#flag", "gone.svg", "#none"]
+
+
+def test_the_recipe_for_an_operation_shows_all_that_abs_has():
+    shown = [block.values[0].strip() for block in blocks("text") if block.id.startswith("adding-an-operation.md")]
+    folders = ["base", "ir", "frontend", "passes", "backend", "compiler", "runtime"]
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*.[ch]")]
+    found = [line.strip(" \\") for file in files for line in file.read_text(encoding="utf-8").splitlines()
+             if re.search(r"\b(OP_|ROW_|ARITHMETIC_)?ABS\b", line)]
+    assert len(shown) == 3 and sorted(found) == sorted(shown)
