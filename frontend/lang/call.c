@@ -112,7 +112,7 @@ static bool call_function(struct expander *ex, const struct expr *expr, struct f
 static bool report_unknown_operation(struct expander *ex, const struct expr *call) {
     struct span span = here(ex, call->span);
     span.length = strlen(call->text);
-    if (strncmp(call->text, "conv", 4) == 0 && !strstr(call->text, "convert"))
+    if (strncmp(call->text, "conv", strlen("conv")) == 0 && !strstr(call->text, "convert"))
         return FAIL(ex, span, "'%s': convolution is not supported in the language", call->text);
     if (strstr(call->text, "pool"))
         return FAIL(ex, span, "'%s': pooling is not supported in the language", call->text);
@@ -143,7 +143,8 @@ bool evaluate_call(struct expander *ex, const struct expr *call, struct value *v
 }
 
 bool define_function(struct expander *ex, const struct statement *definition) {
-    const struct expr *name = definition->name, *list = definition->value;
+    const struct expr *name = definition->name;
+    const struct expr *list = definition->value;
     struct span span = here(ex, name->span);
     if (ex->function)
         return FAIL(ex, span, "a fn cannot be defined inside another; move it to the top level");

@@ -35,7 +35,8 @@ bool declare_weights(struct expander *ex, const struct statement *statement) {
         return false;
     if (ex->options->weights_path) return open_replacement(ex, path, value.span);
     if (!*path) return FAIL(ex, value.span, "the path of the weight file is empty");
-    const char *folder = ex->source->path, *slash = strrchr(folder, '/');
+    const char *folder = ex->source->path;
+    const char *slash = strrchr(folder, '/');
     if (slash && path[0] != '/') path = pool_printf(ex->pool, "%.*s/%s", (int)(slash - folder), folder, path);
     return open_weights(ex, path, value.span);
 }
@@ -93,11 +94,12 @@ static bool add_weight(struct expander *ex, const struct declaration *declared,
 static bool random_weight(struct expander *ex, const struct declaration *declared, const struct expr *call,
                           struct value *value) {
     struct value argument;
-    int64_t seed, sizes[ORK_MAX_RANK];
+    int64_t seed;
+    int64_t sizes[ORK_MAX_RANK];
     if (call->count != 1 || (call->first->keyword && strcmp(call->first->keyword->text, "seed") != 0))
         return FAIL(ex, here(ex, call->span), "random takes one argument, its seed, as in random(1)");
     if (!evaluate(ex, call->first->expr, &argument) ||
-        !to_integer(ex, &argument, "a seed", 0, INT64_C(1) << 53, &seed))
+        !to_integer(ex, &argument, "a seed", 0, LARGEST_EXACT_INTEGER, &seed))
         return false;
     int rank = declared->shape.rank;
     for (int i = 0; i < rank; i++) sizes[i] = declared->shape.axes[i].factor;
@@ -148,7 +150,8 @@ static bool named_weight(struct expander *ex, const struct declaration *declared
 static bool read_declaration(struct expander *ex, const struct statement *statement,
                              struct declaration *declared) {
     *declared = (struct declaration){.name = statement->name->text, .span = here(ex, statement->name->span)};
-    struct value type = {.kind = VALUE_TYPE, .span = here(ex, statement->type->span)}, shape;
+    struct value type = {.kind = VALUE_TYPE, .span = here(ex, statement->type->span)};
+    struct value shape;
     if (!look_up_type(ex, statement->type, &type.type) || !evaluate(ex, statement->shape, &shape) ||
         !to_shape(ex, &shape, &declared->shape))
         return false;

@@ -37,9 +37,11 @@ static void hint_settable(struct expander *ex, const struct syntax *syntax, cons
 
 static bool read_define(struct expander *ex, const struct syntax *syntax, const char *setting) {
     struct define *define = POOL_NEW(ex->pool, struct define);
-    const char *line = pool_printf(ex->pool, "%s%s", FLAG, setting), *equals = strchr(setting, '=');
+    const char *line = pool_printf(ex->pool, "%s%s", FLAG, setting);
+    const char *equals = strchr(setting, '=');
     define->source = (struct source){"<command line>", line, strlen(line)};
-    size_t length = strcspn(setting, "="), value_offset = strlen(FLAG) + length + 1;
+    size_t length = strcspn(setting, "=");
+    size_t value_offset = strlen(FLAG) + length + 1;
     struct span span = part_of(&define->source, strlen(FLAG), length);
     if (!equals || length == 0) return FAIL(ex, span, "-D takes NAME=VALUE");
     if (strlen(equals + 1) > MAX_STRING_BYTES)
@@ -64,17 +66,19 @@ bool read_defines(struct expander *ex, const struct syntax *syntax) {
 }
 
 static bool take_text(struct expander *ex, const struct define *define, struct value *value) {
+    enum { BYTES_IN_A_STEP = 16 }; /* Checking this many takes about as long as a step of expansion. */
     const char *text = define->source.text + define->value.offset;
     size_t length = define->value.length;
     if (!text_is_utf8(text, length)) return FAIL(ex, define->value, "this value is not UTF-8");
     if (length >= 2 && text[0] == '"' && text[length - 1] == '"')
         text = pool_printf(ex->pool, "%.*s", (int)length - 2, text + 1);
     value->string = text;
-    return spend(ex, (int64_t)length / 16, define->value);
+    return spend(ex, (int64_t)length / BYTES_IN_A_STEP, define->value);
 }
 
 static const char *kind_text(enum value_kind kind) {
-    return kind == VALUE_TYPE ? "a type" : kind == VALUE_LIST ? "a list in brackets" : "a number";
+    if (kind == VALUE_TYPE) return "a type";
+    return kind == VALUE_LIST ? "a list in brackets" : "a number";
 }
 
 /* Only to a scope's first declaration, on which `const A = 2 * A` then builds. */

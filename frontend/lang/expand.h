@@ -16,6 +16,9 @@ enum {
     MAX_PARAMETERS = 64,
 };
 
+/* Up to here a double holds every whole number. */
+#define LARGEST_EXACT_INTEGER (INT64_C(1) << 53)
+
 enum value_kind { VALUE_NONE, VALUE_NUMBER, VALUE_SIZE, VALUE_STRING, VALUE_TYPE, VALUE_LIST, VALUE_TENSOR };
 
 struct declared_type {

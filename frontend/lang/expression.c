@@ -9,7 +9,8 @@ enum { BYTES_A_STEP = 16 };
 static bool evaluate_string(struct expander *ex, const struct expr *expr, struct value *value) {
     struct span span = here(ex, expr->span);
     const char **pieces = POOL_ARRAY(ex->pool, const char *, expr->count);
-    size_t count = 0, length = 0;
+    size_t count = 0;
+    size_t length = 0;
     for (const struct item *item = expr->first; item; item = item->next, count++) {
         struct value piece;
         if (!evaluate(ex, item->expr, &piece) || !to_text(ex, &piece, &pieces[count])) return false;
@@ -17,7 +18,8 @@ static bool evaluate_string(struct expander *ex, const struct expr *expr, struct
         if (length > MAX_STRING_BYTES)
             return FAIL(ex, span, "this string is longer than the limit of %d bytes", MAX_STRING_BYTES);
     }
-    char *text = POOL_ARRAY(ex->pool, char, length + 1), *end = text;
+    char *text = POOL_ARRAY(ex->pool, char, length + 1);
+    char *end = text;
     for (size_t i = 0; i < count; i++) end = stpcpy(end, pieces[i]);
     *value = (struct value){.kind = VALUE_STRING, .string = text};
     return spend(ex, (int64_t)(count + length / BYTES_A_STEP), span);
@@ -49,7 +51,8 @@ static bool evaluate_logic(struct expander *ex, const struct item *right, struct
 static bool evaluate_chain(struct expander *ex, const struct expr *expr, struct value *value) {
     if (!evaluate(ex, expr->first->expr, value)) return false;
     for (const struct item *item = expr->first->next; item; item = item->next) {
-        struct value left = *value, right;
+        struct value left = *value;
+        struct value right;
         if (item->joiner == OPERATOR_AND || item->joiner == OPERATOR_OR) {
             if (!evaluate_logic(ex, item, value)) return false;
         } else if (!evaluate(ex, item->expr, &right) ||

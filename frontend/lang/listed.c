@@ -47,7 +47,8 @@ static bool search_items(struct expander *ex, struct search *search) {
 }
 
 bool lower_listed(struct expander *ex, const struct builtin_call *call, struct value *result) {
-    const struct value *list = &call->arguments[LIST], *below = &call->arguments[BELOW];
+    const struct value *list = &call->arguments[LIST];
+    const struct value *below = &call->arguments[BELOW];
     struct search search = {.list = list, .below = INFINITY};
     if (!to_number(ex, &call->arguments[NUMBER], argument_role(ex, call, NUMBER), &search.wanted))
         return false;

@@ -194,10 +194,11 @@ bool lower_rope(struct expander *ex, const struct builtin_call *call, struct val
 static bool to_mask(struct expander *ex, const struct builtin_call *call, struct node **mask) {
     const struct value *argument = &call->arguments[ATTENTION_MASK_ARGUMENT];
     if (!to_floats(ex, argument, argument_role(ex, call, ATTENTION_MASK_ARGUMENT), mask)) return false;
+    enum { SCORE_AXES = 3 };
     struct shape matrices = (*mask)->shape;
-    while (matrices.rank > 3 && extent_equal(matrices.axes[0], constant_extent(1)))
+    while (matrices.rank > SCORE_AXES && extent_equal(matrices.axes[0], constant_extent(1)))
         matrices = shape_without_axis(&matrices, 0);
-    if (matrices.rank > 3 || matrices.rank == (*mask)->shape.rank) return true;
+    if (matrices.rank > SCORE_AXES || matrices.rank == (*mask)->shape.rank) return true;
     return emit_reshape(ex, mask, matrices, argument->span);
 }
 

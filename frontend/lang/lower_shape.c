@@ -21,13 +21,15 @@ static struct volume volume_of(const struct shape *shape) {
 }
 
 static bool same_volume(const struct shape *a, const struct shape *b) {
-    struct volume first = volume_of(a), second = volume_of(b);
+    struct volume first = volume_of(a);
+    struct volume second = volume_of(b);
     return first.factor == second.factor && memcmp(first.powers, second.powers, sizeof first.powers) == 0;
 }
 
 /* What an axis of `rest`, now 1, must be for it to hold all of `whole`, if any size will do that. */
 static struct extent missing_size(const struct shape *whole, const struct shape *rest) {
-    struct volume all = volume_of(whole), known = volume_of(rest);
+    struct volume all = volume_of(whole);
+    struct volume known = volume_of(rest);
     struct extent size = constant_extent(max_i64(all.factor / known.factor, 1));
     for (int dim = 0; dim < MAX_DIMS; dim++)
         if (all.powers[dim] > known.powers[dim]) size.dim = dim;
@@ -78,7 +80,8 @@ bool lower_reshape(struct expander *ex, const struct builtin_call *call, struct 
 
 static bool to_permutation(struct expander *ex, const struct builtin_call *call,
                            int permutation[ORK_MAX_RANK]) {
-    const struct value *x = &call->arguments[0], *axes = &call->arguments[1];
+    const struct value *x = &call->arguments[0];
+    const struct value *axes = &call->arguments[1];
     int rank = x->tensor.node->shape.rank;
     if (!is_given(axes)) {
         permutation[0] = 1;
@@ -151,19 +154,21 @@ static bool distance(struct axis_place start, struct axis_place end, struct exte
 }
 
 bool lower_slice(struct expander *ex, const struct builtin_call *call, struct value *result) {
-    const struct value *operand = &call->arguments[0];
+    enum { X, AXIS, START, END };
+    const struct value *operand = &call->arguments[X];
     struct node *x;
     int axis;
-    if (!to_tensor(ex, operand, argument_role(ex, call, 0), &x) ||
-        !to_axis(ex, &call->arguments[1], operand, &axis))
+    if (!to_tensor(ex, operand, argument_role(ex, call, X), &x) ||
+        !to_axis(ex, &call->arguments[AXIS], operand, &axis))
         return false;
     struct extent whole = x->shape.axes[axis];
-    struct axis_place start = {constant_extent(0), 0}, end = place_from_end(whole, 0);
+    struct axis_place start = {constant_extent(0), 0};
+    struct axis_place end = place_from_end(whole, 0);
     struct extent length;
-    if (!to_place(ex, call, 2, whole, &start) || !to_place(ex, call, 3, whole, &end)) return false;
-    bool start_scales = call->arguments[2].kind == VALUE_SIZE;
+    if (!to_place(ex, call, START, whole, &start) || !to_place(ex, call, END, whole, &end)) return false;
+    bool start_scales = call->arguments[START].kind == VALUE_SIZE;
     if (start_scales && start.base.dim != whole.dim)
-        return FAIL(ex, call->arguments[2].span, "on an axis of %s, a slice cannot start at %s",
+        return FAIL(ex, call->arguments[START].span, "on an axis of %s, a slice cannot start at %s",
                     extent_text(ex->graph, whole), extent_text(ex->graph, start.base));
     if (!distance(start, end, &length))
         return FAIL_WITH_HINT(ex, call->span, SIZES_HINT,

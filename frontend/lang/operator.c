@@ -6,9 +6,10 @@
 
 static bool test_equality(struct expander *ex, struct span span, const struct value *a, const struct value *b,
                           bool *equal) {
+    enum { BYTES_IN_A_STEP = 256 }; /* Comparing this many takes about as long as a step of expansion. */
     if (a->kind == b->kind && a->kind == VALUE_STRING) {
         *equal = strcmp(a->string, b->string) == 0;
-        return spend(ex, (int64_t)strlen(a->string) / 256, span);
+        return spend(ex, (int64_t)strlen(a->string) / BYTES_IN_A_STEP, span);
     }
     if (a->kind != b->kind || a->kind != VALUE_TYPE)
         return FAIL_WITH_HINT(ex, span, "comparisons are made at compile time, of numbers, strings or types",
@@ -25,7 +26,8 @@ static bool compare(struct expander *ex, enum operator_kind joiner, struct span 
         *result = number_value(holds == (joiner == OPERATOR_EQUAL));
         return true;
     }
-    double a, b;
+    double a;
+    double b;
     const char *role = "each side of a comparison";
     if (!to_number(ex, left, role, &a) || !to_number(ex, right, role, &b)) return false;
     switch (joiner) {
@@ -43,12 +45,14 @@ static bool compare(struct expander *ex, enum operator_kind joiner, struct span 
 /* It has the divisor's sign, so that (i - 1) % N counts round. */
 static bool take_remainder(struct expander *ex, struct span span, const struct value *left,
                            const struct value *right, struct value *result) {
-    double a, b;
+    double a;
+    double b;
     const char *role = "each side of '%'";
     if (!to_number(ex, left, role, &a) || !to_number(ex, right, role, &b)) return false;
     if (b == 0) return FAIL(ex, span, "division by zero");
     double rest = fmod(a, b);
-    *result = number_value(rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest);
+    if (rest != 0 && (rest < 0) != (b < 0)) rest += b;
+    *result = number_value(rest);
     return true;
 }
 
@@ -63,8 +67,9 @@ static bool combine_sizes(struct expander *ex, enum op_kind op, struct span span
         return FAIL_WITH_HINT(ex, span, "a size is a constant, or a constant times one dim",
                               "cannot %s %s and %s", op_infos[op].name, describe(ex, left),
                               describe(ex, right));
-    struct value factor = number_value(op_evaluate(op, left_dim ? (double)left->size.factor : left->number,
-                                                   right_dim ? (double)right->size.factor : right->number));
+    double a = left_dim ? (double)left->size.factor : left->number;
+    double b = right_dim ? (double)right->size.factor : right->number;
+    struct value factor = number_value(op_evaluate(op, a, b));
     factor.span = span;
     *result = (struct value){.kind = VALUE_SIZE, .size.dim = left_dim ? left->size.dim : right->size.dim};
     return to_integer(ex, &factor, "the factor of a dim", 1, MAX_ELEMENTS, &result->size.factor);

@@ -46,6 +46,7 @@ const char *nearest_keyword(const char *word);
 }
 
 %code {
+#include <ctype.h>
 #include <string.h>
 
 #define YYMALLOC parser_allocate
@@ -254,8 +255,10 @@ static const char *expectation(const yypcontext_t *context, struct pool *pool) {
         if (!continues_value && !also_ends_line) names[named++] = name;
     }
     const char *text = "";
-    for (int i = 0; i < named; i++)
-        text = pool_printf(pool, "%s%s%s", text, i == 0 ? "" : i + 1 < named ? ", " : " or ", names[i]);
+    for (int i = 0; i < named; i++) {
+        const char *separator = i + 1 < named ? ", " : " or ";
+        text = pool_printf(pool, "%s%s%s", text, i == 0 ? "" : separator, names[i]);
+    }
     return text;
 }
 
@@ -269,7 +272,8 @@ static bool is_comparison(int kind) {
 }
 
 static void hint_at_syntax(struct source_parser *parser) {
-    struct token found = parser->recent[0], before = parser->recent[1];
+    struct token found = parser->recent[0];
+    struct token before = parser->recent[1];
     /* A closing bracket has by now left the stack, if it matched. */
     struct token open = parser->open_count ? parser->open[parser->open_count - 1] : (struct token){0};
     bool runs_on = (open.kind == '(' || open.kind == '[') && open.span.line < found.span.line;
@@ -282,7 +286,7 @@ static void hint_at_syntax(struct source_parser *parser) {
         diag_hint(parser->diag, "to take part of a tensor, write slice(x, axis = 0, start = 0, end = 1)");
     else if (is_comparison(found.kind) && is_comparison(parser->recent[2].kind))
         diag_hint(parser->diag, "comparisons do not chain; join them with &&");
-    else if (found.kind == TOKEN_NEWLINE && before.kind < 128 && strchr("+-*/@=", before.kind))
+    else if (found.kind == TOKEN_NEWLINE && isascii(before.kind) && strchr("+-*/@=", before.kind))
         diag_hint(parser->diag, "a line goes on only inside brackets");
     else if (open.kind == TOKEN_FIELD_START || before.kind == TOKEN_FIELD_START)
         diag_hint(parser->diag, "in a string, {x} stands for the value of x; a plain brace is \\{");
@@ -290,10 +294,12 @@ static void hint_at_syntax(struct source_parser *parser) {
 
 static int yyreport_syntax_error(const yypcontext_t *context, void *scanner, struct source_parser *parser) {
     (void)scanner;
-    struct token found = parser->recent[0], before = parser->recent[1];
+    struct token found = parser->recent[0];
+    struct token before = parser->recent[1];
     if (before.kind == TOKEN_NAME && token_ends_statement(parser->recent[2].kind) &&
         (found.kind == TOKEN_NAME || found.kind == TOKEN_STRING_START)) {
-        const char *word = token_text(parser, before), *nearest = nearest_keyword(word);
+        const char *word = token_text(parser, before);
+        const char *nearest = nearest_keyword(word);
         diag_error(parser->diag, before.span, "unknown statement '%s'", word);
         if (nearest) diag_hint(parser->diag, "did you mean '%s'?", nearest);
         return 0;

@@ -134,15 +134,15 @@ static bool has_returned(const struct expander *ex) {
 }
 
 static bool evaluate_loop_limit(struct expander *ex, const struct expr *expr, int64_t *limit) {
-    const int64_t largest_exact = INT64_C(1) << 53;
     struct value value;
     return evaluate(ex, expr, &value) &&
-           to_integer(ex, &value, "each end of a loop", -largest_exact, largest_exact, limit);
+           to_integer(ex, &value, "each end of a loop", -LARGEST_EXACT_INTEGER, LARGEST_EXACT_INTEGER, limit);
 }
 
 static bool expand_for(struct expander *ex, const struct statement *statement) {
     struct span span = here(ex, span_join(statement->span, statement->end->span));
-    int64_t start, end;
+    int64_t start;
+    int64_t end;
     if (!evaluate_loop_limit(ex, statement->value, &start) ||
         !evaluate_loop_limit(ex, statement->end, &end) ||
         !spend(ex, ITERATION_STEPS * max_i64(end - start, 0), span))

@@ -39,7 +39,10 @@ static bool is_utf16(const struct source *source) {
     if (starts_with(source, "\xff\xfe") || starts_with(source, "\xfe\xff")) return true;
     /* Without a mark, every other byte of ASCII text is zero. */
     const char *text = source->text;
-    return source->size >= 4 && !text[0] == !text[2] && !text[1] == !text[3] && !text[0] != !text[1];
+    if (source->size < 4) return false;
+    bool is_little_endian = text[0] && !text[1] && text[2] && !text[3];
+    bool is_big_endian = !text[0] && text[1] && !text[2] && text[3];
+    return is_little_endian || is_big_endian;
 }
 
 bool text_check_source(const struct source *source, struct diag *diag, size_t *start) {
@@ -59,11 +62,14 @@ static int32_t decode(const char **cursor, const char *end) {
     unsigned char lead = *(*cursor)++;
     if (lead < 0x80) return lead;
     if (lead < 0xc0 || lead >= 0xf8) return NOT_A_CHARACTER;
-    int more = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
+    int more = 1;
+    if (lead >= 0xe0) more++;
+    if (lead >= 0xf0) more++;
     int32_t character = lead & (0x3f >> more);
     for (int i = 0; i < more; i++) {
         if (*cursor == end || (**cursor & 0xc0) != 0x80) return NOT_A_CHARACTER;
-        character = character << 6 | (*(*cursor)++ & 0x3f);
+        character = character << 6 | (**cursor & 0x3f);
+        ++*cursor;
     }
     bool surrogate = character >= 0xd800 && character < 0xe000;
     return character < smallest[more] || character > 0x10ffff || surrogate ? NOT_A_CHARACTER : character;
@@ -119,7 +125,8 @@ static const char *advice_for(int32_t character) {
 }
 
 void text_report_stray(struct diag *diag, struct span span) {
-    const char *start = span.source->text + span.offset, *cursor = start;
+    const char *start = span.source->text + span.offset;
+    const char *cursor = start;
     int32_t character = decode(&cursor, start + span.length);
     int length = (int)(cursor - start);
     if (character == NOT_A_CHARACTER)
@@ -137,7 +144,8 @@ void text_report_stray(struct diag *diag, struct span span) {
 
 void text_report_unclosed_string(struct diag *diag, struct span quote, struct span end) {
     diag_error(diag, quote, "this string is not closed on its line");
-    const char *cursor = quote.source->text + quote.offset, *stop = quote.source->text + end.offset;
+    const char *cursor = quote.source->text + quote.offset;
+    const char *stop = quote.source->text + end.offset;
     while (cursor < stop) {
         if (!is_curly_quote(decode(&cursor, stop))) continue;
         diag_hint(diag, "a curly quote does not close it; %s", STRAIGHT_QUOTES);

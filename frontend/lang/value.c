@@ -75,9 +75,10 @@ bool to_integer(struct expander *ex, const struct value *value, const char *role
                 int64_t *integer) {
     double number;
     if (!to_number(ex, value, role, &number)) return false;
-    /* 0.1 * 30 is whole to its author. */
+    /* 0.1 * 30 is whole to its author, so the error of a few roundings is forgiven. */
+    enum { FORGIVEN_ROUNDINGS = 4 };
     double whole = rint(number);
-    if (fabs(number - whole) > 4 * DBL_EPSILON * fabs(whole))
+    if (fabs(number - whole) > FORGIVEN_ROUNDINGS * DBL_EPSILON * fabs(whole))
         return FAIL(ex, value->span, "%s must be a whole number, not %s", role, number_text(ex, number));
     if (whole < (double)low || whole > (double)high)
         return FAIL(ex, value->span, "%s must be from %" PRId64 " to %" PRId64 ", not %s", role, low, high,

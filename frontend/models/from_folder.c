@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 static const struct tensor_names names = {
-    .table = "model.embed_tokens",
+    .embeddings = "model.embed_tokens",
     .final_norm = "model.norm",
     .output = "lm_head",
     .layers = "model.layers",
@@ -42,7 +42,8 @@ static double number_or(const json_t *object, const char *key, double absent) {
 
 static const char *text_or(const json_t *object, const char *key, const char *absent) {
     const json_t *value = setting(object, key);
-    return !value ? absent : json_is_string(value) ? json_string_value(value) : "(not text)";
+    if (!value) return absent;
+    return json_is_string(value) ? json_string_value(value) : "(not text)";
 }
 
 static bool flag(const json_t *object, const char *key) {
@@ -137,7 +138,10 @@ static bool check_features(const struct import *import, const json_t *config) {
  * on, keeps those that turn more than `high` times, and blends the two frequencies for those between. */
 static bool read_llama3_factors(struct import *import, const json_t *config, const json_t *rope) {
     struct model *model = &import->model;
-    double factor, low, high, context;
+    double factor;
+    double low;
+    double high;
+    double context;
     if (!positive_or(import, rope, "factor", NAN, &factor) ||
         !positive_or(import, rope, "low_freq_factor", NAN, &low) ||
         !positive_or(import, rope, "high_freq_factor", NAN, &high) ||
@@ -194,9 +198,9 @@ static bool open_weights(struct import *import, const char *folder, bool tied) {
     /* Of two tied tensors, a file may hold either, or both. */
     model->names = names;
     if (tied && !import_has_tensor(import, names.output, "weight"))
-        model->names.output = names.table;
-    else if (tied && !import_has_tensor(import, names.table, "weight"))
-        model->names.table = names.output;
+        model->names.output = names.embeddings;
+    else if (tied && !import_has_tensor(import, names.embeddings, "weight"))
+        model->names.embeddings = names.output;
     const char *unused = import_unused_tensor(import);
     if (unused)
         diag_warning(import->diag, NO_SPAN, "the model that '%s' describes has no use for the tensor '%s'",
@@ -210,7 +214,9 @@ static json_t *load(struct import *import, const char *path) {
     import->path = path;
     if (!source_read(import->pool, path, &file, import->diag)) return NULL;
     VEC_PUSH(import->pool, &import->files->paths, path);
-    size_t mark = file.size >= 3 && memcmp(file.text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    size_t mark = strlen(byte_order_mark);
+    if (file.size < mark || memcmp(file.text, byte_order_mark, mark) != 0) mark = 0;
     struct json_fault fault;
     json_t *root =
         json_read(import->pool, file.text + mark, file.size - mark, JSON_DECODE_INT_AS_REAL, &fault);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 static const struct tensor_names names = {
-    .table = "token_embd",
+    .embeddings = "token_embd",
     .final_norm = "output_norm",
     .output = "output",
     .layers = "blk",
@@ -31,7 +31,8 @@ static const char *own(const struct import *import, const char *key) {
 /* NaN for a value of another kind. */
 static double number_or(const struct import *import, const char *key, double absent) {
     const struct gguf_value *value = gguf_find(gguf_metadata(import->model.weights), key);
-    return !value ? absent : value->kind == GGUF_NUMBER ? value->number : NAN;
+    if (!value) return absent;
+    return value->kind == GGUF_NUMBER ? value->number : NAN;
 }
 
 static const char *text_or(const struct import *import, const char *key, const char *absent) {
@@ -96,7 +97,7 @@ static bool read_tensors(struct import *import) {
                                                PART_GATE, PART_UP, PART_DOWN};
     struct model *model = &import->model;
     model->names = names;
-    if (!import_has_tensor(import, names.output, "weight")) model->names.output = names.table;
+    if (!import_has_tensor(import, names.output, "weight")) model->names.output = names.embeddings;
     if (import_has_tensor(import, "rope_freqs", "weight")) model->rope.factor_tensor = "rope_freqs.weight";
     for (size_t i = 0; i < COUNT_OF(products); i++)
         model->biased[products[i]] = import_has_tensor(
@@ -105,10 +106,10 @@ static bool read_tensors(struct import *import) {
     if (unused)
         return import_unsupported(import, "a %s model with the tensor '%s'", model->architecture->title,
                                   unused);
-    const struct tensor_data *table = weight_file_tensor(
-        model->weights, pool_printf(import->pool, "%s.weight", names.table), import->diag, NO_SPAN);
-    return table && import_size(import, "the vocabulary's size", (double)table->shape[0], MAX_SIZE,
-                                &model->vocabulary);
+    const struct tensor_data *embeddings = weight_file_tensor(
+        model->weights, pool_printf(import->pool, "%s.weight", names.embeddings), import->diag, NO_SPAN);
+    return embeddings && import_size(import, "the vocabulary's size", (double)embeddings->shape[0], MAX_SIZE,
+                                     &model->vocabulary);
 }
 
 bool describe_gguf(struct import *import) {

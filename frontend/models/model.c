@@ -83,7 +83,7 @@ static const char *after_stem(const char *name, const char *stem) {
 }
 
 static bool is_used(const struct model *model, const char *name) {
-    const char *whole[] = {model->names.table, model->names.final_norm, model->names.output};
+    const char *whole[] = {model->names.embeddings, model->names.final_norm, model->names.output};
     for (size_t i = 0; i < COUNT_OF(whole); i++)
         if (strcmp(after_stem(name, whole[i]), "weight") == 0) return true;
     if (model->rope.factor_tensor && strcmp(name, model->rope.factor_tensor) == 0) return true;

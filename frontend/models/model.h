@@ -31,7 +31,7 @@ enum layer_part {
 
 /* Without their ending, ".weight" or ".bias". A part of layer i is "{layers}.{i}.{part}". */
 struct tensor_names {
-    const char *table, *final_norm, *output, *layers;
+    const char *embeddings, *final_norm, *output, *layers;
     const char *parts[PART_COUNT];
 };
 

@@ -101,9 +101,12 @@ static void put_sizes(struct writer *writer) {
         return;
     }
     put(writer, "const ROPE_FACTORS = [");
-    for (int64_t pair = 0; pair < model->head / 2; pair++)
-        put(writer, "%s%s%s", pair ? "," : "", pair % 8 ? " " : "\n  ",
-            float_text(writer->pool, model->rope.factors[pair]));
+    enum { FACTORS_ON_A_LINE = 8 };
+    for (int64_t pair = 0; pair < model->head / 2; pair++) {
+        if (pair > 0) put(writer, ",");
+        const char *space = pair % FACTORS_ON_A_LINE == 0 ? "\n  " : " ";
+        put(writer, "%s%s", space, float_text(writer->pool, model->rope.factors[pair]));
+    }
     put(writer, "\n]\n");
 }
 
@@ -142,14 +145,13 @@ static void put_helpers(struct writer *writer) {
                     "}\n\n");
     const char *tensor = model->rope.factor_tensor;
     if (tensor) put(writer, "weight rope_factors : f32[HEAD / 2] = \"%s\"\n\n", tensor);
+    const char *factors = model->rope.factors ? ", factors = ROPE_FACTORS" : "";
+    if (tensor) factors = ", factors = rope_factors";
     put(writer,
         "fn turn(x) {\n"
         "  return rope(x, pos, head = HEAD, base = ROPE_BASE, pairs = \"%s\"%s)\n"
         "}\n\n",
-        model->rope.adjacent ? "adjacent" : "half",
-        tensor                ? ", factors = rope_factors"
-        : model->rope.factors ? ", factors = ROPE_FACTORS"
-                              : "");
+        model->rope.adjacent ? "adjacent" : "half", factors);
 }
 
 /* `sizes` are the weight's: outputs, then inputs. */
@@ -186,7 +188,7 @@ static void put_blocks(struct writer *writer) {
 
 static void put_program(struct writer *writer) {
     const struct tensor_names *names = &writer->model->names;
-    put(writer, "weight table : f16[VOCAB, D] = \"%s.weight\"\n", names->table);
+    put(writer, "weight table : f16[VOCAB, D] = \"%s.weight\"\n", names->embeddings);
     put(writer, "# The residual of a real model outgrows f16.\nh = cast(embed(table, ids), f32)\n");
     put(writer, "for i in 0..LAYERS {\n  layer = \"%s.{i}\"\n", names->layers);
     put(writer, "  h = h + attend(norm(h, \"{layer}.%s\", D), layer)\n", names->parts[PART_ATTENTION_NORM]);

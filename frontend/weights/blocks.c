@@ -12,9 +12,10 @@ static inline float widen(const half bytes) {
 
 /* Splits each of `run` bytes into fields of `bits`, and puts field f of byte i at levels[f * run + i]. */
 static inline void spread(const uint8_t *bytes, int run, int bits, int shift, uint8_t *levels) {
+    int mask = (1 << bits) - 1;
     for (int field = 0; field < 8 / bits; field++)
         for (int i = 0; i < run; i++)
-            levels[field * run + i] |= (bytes[i] >> field * bits & ((1 << bits) - 1)) << shift;
+            levels[field * run + i] |= ((bytes[i] >> (field * bits)) & mask) << shift;
 }
 
 /* The same for 256 levels, which are stored as several runs. */
@@ -33,7 +34,7 @@ static inline void shifted(const uint8_t *levels, int count, float scale, float 
 
 /* Blocks of 32. `fifth` is NULL, or has a further bit for each level. */
 static inline void levels_of_32(const uint8_t *nibbles, const uint8_t *fifth, uint8_t levels[32]) {
-    for (int i = 0; i < 32; i++) levels[i] = fifth ? (fifth[i / 8] >> i % 8 & 1) << 4 : 0;
+    for (int i = 0; i < 32; i++) levels[i] = fifth ? ((fifth[i / 8] >> (i % 8)) & 1) << 4 : 0;
     spread(nibbles, 16, 4, 0, levels);
 }
 
@@ -112,7 +113,8 @@ struct Q3_K {
 };
 
 static inline void unpack_Q3_K(const struct Q3_K *block, float *values) {
-    uint8_t levels[256] = {0}, groups[16] = {0};
+    uint8_t levels[256] = {0};
+    uint8_t groups[16] = {0};
     spread_all(block->pairs, 32, 2, 0, levels);
     spread_all(block->third, 32, 1, 2, levels);
     spread(block->group_nibbles, 8, 4, 0, groups);
@@ -130,9 +132,16 @@ struct six_bit_groups {
 
 static inline void apply_groups(const struct six_bit_groups *groups, const uint8_t *levels, float *values) {
     for (int g = 0; g < 8; g++) {
-        int scale = groups->scales[g % 4], min = groups->mins[g % 4], rest = groups->rest[g % 4];
-        scale = g < 4 ? scale & 63 : (scale >> 6) << 4 | (rest & 15);
-        min = g < 4 ? min & 63 : (min >> 6) << 4 | rest >> 4;
+        int scale = groups->scales[g % 4];
+        int min = groups->mins[g % 4];
+        int rest = groups->rest[g % 4];
+        if (g < 4) {
+            scale &= 63;
+            min &= 63;
+        } else {
+            scale = ((scale >> 6) << 4) | (rest & 15);
+            min = ((min >> 6) << 4) | (rest >> 4);
+        }
         shifted(levels + 32 * g, 32, widen(groups->scale) * (float)scale,
                 -(widen(groups->min_scale) * (float)min), values + 32 * g);
     }
@@ -199,8 +208,8 @@ struct IQ4_XS {
 
 static inline void unpack_IQ4_XS(const struct IQ4_XS *block, float *values) {
     for (int g = 0; g < 8; g++) {
-        int low = block->group_nibbles[g / 2] >> g % 2 * 4 & 15,
-            high = block->group_pairs[g / 4] >> g % 4 * 2 & 3;
+        int low = (block->group_nibbles[g / 2] >> (g % 2 * 4)) & 15;
+        int high = (block->group_pairs[g / 4] >> (g % 4 * 2)) & 3;
         uneven(block->nibbles + 16 * g, widen(block->scale) * (float)((high << 4 | low) - 32),
                values + 32 * g);
     }

@@ -36,8 +36,16 @@ static bool take_integer(struct cursor *cursor, size_t size, uint64_t *value) {
     return bytes != NULL;
 }
 
+static bool take_u32(struct cursor *cursor, uint64_t *value) {
+    return take_integer(cursor, sizeof(uint32_t), value);
+}
+
+static bool take_u64(struct cursor *cursor, uint64_t *value) {
+    return take_integer(cursor, sizeof(uint64_t), value);
+}
+
 static const char *take_text(struct cursor *cursor, uint64_t *length) {
-    return take_integer(cursor, 8, length) ? (const char *)take(cursor, *length) : NULL;
+    return take_u64(cursor, length) ? (const char *)take(cursor, *length) : NULL;
 }
 
 static const char *take_name(struct cursor *cursor) {
@@ -58,12 +66,14 @@ static bool take_value(struct cursor *cursor, uint64_t type, int depth, struct g
 static bool take_list(struct cursor *cursor, int depth, struct gguf_value *list) {
     if (depth == MAX_LIST_DEPTH)
         return READ_FAIL(cursor->reader, "nests lists past the limit of %d levels", MAX_LIST_DEPTH);
-    uint64_t type, size;
-    if (!take_integer(cursor, 4, &type) || !take_integer(cursor, 8, &list->length)) return false;
+    uint64_t type;
+    uint64_t size;
+    if (!take_u32(cursor, &type) || !take_u64(cursor, &list->length)) return false;
     const struct encoding *number = number_encoding(type);
-    if (number)
-        return take(cursor,
-                    __builtin_mul_overflow(list->length, number->block_bytes, &size) ? UINT64_MAX : size);
+    if (number) {
+        if (__builtin_mul_overflow(list->length, number->block_bytes, &size)) size = UINT64_MAX;
+        return take(cursor, size);
+    }
     struct gguf_value item = {.key = list->key};
     for (uint64_t i = 0; i < list->length; i++)
         if (!take_value(cursor, type, depth + 1, &item)) return false;
@@ -71,12 +81,16 @@ static bool take_list(struct cursor *cursor, int depth, struct gguf_value *list)
 }
 
 static bool take_value(struct cursor *cursor, uint64_t type, int depth, struct gguf_value *value) {
-    value->kind = type == VALUE_LIST ? GGUF_LIST : type == VALUE_TEXT ? GGUF_TEXT : GGUF_NUMBER;
-    if (value->kind == GGUF_LIST) return take_list(cursor, depth, value);
-    if (value->kind == GGUF_TEXT) {
+    if (type == VALUE_LIST) {
+        value->kind = GGUF_LIST;
+        return take_list(cursor, depth, value);
+    }
+    if (type == VALUE_TEXT) {
+        value->kind = GGUF_TEXT;
         value->text = take_text(cursor, &value->length);
         return value->text != NULL;
     }
+    value->kind = GGUF_NUMBER;
     const struct encoding *number = number_encoding(type);
     if (!number)
         return READ_FAIL(cursor->reader, "is damaged: key '%s' has the unknown type %llu",
@@ -93,8 +107,7 @@ static bool take_metadata(struct cursor *cursor, uint64_t count) {
     for (uint64_t i = 0; i < count; i++) {
         struct gguf_value value = {.key = take_name(cursor)};
         uint64_t type;
-        if (!value.key || !take_integer(cursor, 4, &type) || !take_value(cursor, type, 0, &value))
-            return false;
+        if (!value.key || !take_u32(cursor, &type) || !take_value(cursor, type, 0, &value)) return false;
         VEC_PUSH(reader->pool, &metadata->values, value);
     }
     reader->file->metadata = metadata;
@@ -108,13 +121,14 @@ static bool take_metadata(struct cursor *cursor, uint64_t count) {
 static bool take_tensor(struct cursor *cursor, uint64_t *offset) {
     const struct reader *reader = cursor->reader;
     const char *name = take_name(cursor);
-    uint64_t rank, type;
-    if (!name || !take_integer(cursor, 4, &rank)) return false;
+    uint64_t rank;
+    uint64_t type;
+    if (!name || !take_u32(cursor, &rank)) return false;
     if (rank > MAX_AXES)
         return READ_FAIL(reader, "is damaged: tensor '%s' claims %llu axes", printable(reader->pool, name),
                          (unsigned long long)rank);
     const uint8_t *sizes = take(cursor, rank * sizeof(uint64_t));
-    if (!sizes || !take_integer(cursor, 4, &type) || !take_integer(cursor, 8, offset)) return false;
+    if (!sizes || !take_u32(cursor, &type) || !take_u64(cursor, offset)) return false;
     struct entry *entry = reader_add_entry(reader, name, strlen(name));
     if (!entry) return false;
     /* The file lists the innermost axis first. */
@@ -149,15 +163,18 @@ static bool take_tensors(struct cursor *cursor, uint64_t count) {
 
 bool read_gguf(const struct reader *reader) {
     struct cursor cursor = {reader, strlen("GGUF")};
-    uint64_t version, tensors, keys;
-    if (!take_integer(&cursor, 4, &version)) return false;
-    if (version && version % (1 << 24) == 0)
+    uint64_t version;
+    uint64_t tensors;
+    uint64_t keys;
+    if (!take_u32(&cursor, &version)) return false;
+    /* A small number with its bytes the other way round. */
+    if (version && __builtin_bswap32((uint32_t)version) <= UINT8_MAX)
         return READ_FAIL(reader, "is big-endian GGUF, which is not supported");
     if (version != 2 && version != 3)
         return READ_FAIL(reader, "has the unsupported GGUF version %llu; 2 and 3 are read",
                          (unsigned long long)version);
-    return take_integer(&cursor, 8, &tensors) && take_integer(&cursor, 8, &keys) &&
-           take_metadata(&cursor, keys) && take_tensors(&cursor, tensors);
+    return take_u64(&cursor, &tensors) && take_u64(&cursor, &keys) && take_metadata(&cursor, keys) &&
+           take_tensors(&cursor, tensors);
 }
 
 const struct gguf_metadata *gguf_metadata(const struct weight_file *file) {

@@ -69,7 +69,8 @@ bool read_npy_array(const struct reader *reader, struct entry *entry, struct byt
                          printable(reader->pool, entry->name));
     int version = bytes.data[VERSION_OFFSET];
     if (version < 1 || version > 3) return READ_FAIL(reader, "has the unsupported .npy version %d", version);
-    size_t start = LENGTH_OFFSET + (version == 1 ? sizeof(uint16_t) : sizeof(uint32_t)), length = 0;
+    size_t start = LENGTH_OFFSET + (version == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
+    size_t length = 0;
     memcpy(&length, bytes.data + LENGTH_OFFSET, start - LENGTH_OFFSET);
     if (length > MAX_DICTIONARY_BYTES)
         return READ_FAIL(reader, "has a .npy header of %zu bytes, past the limit of %d MiB", length,

@@ -90,8 +90,8 @@ static bool add_member(const struct reader *reader, uint64_t *offset) {
     struct bytes bytes = reader->file->bytes;
     const struct directory_entry *listed = record_at(bytes, *offset, sizeof *listed, "PK\1\2");
     if (!listed) return READ_FAIL(reader, "is damaged: its ZIP directory is not valid");
-    size_t length = listed->name_length,
-           size = sizeof *listed + length + listed->extra_length + listed->comment_length;
+    size_t length = listed->name_length;
+    size_t size = sizeof *listed + length + listed->extra_length + listed->comment_length;
     if (!reader_holds(reader, bytes, *offset, size, "its ZIP directory")) return false;
     *offset += size;
     const char *name = (const char *)(listed + 1);
@@ -148,7 +148,8 @@ static bool fetch_member(const struct reader *reader, struct entry *entry) {
 }
 
 bool read_npz(const struct reader *reader) {
-    uint64_t offset, entries;
+    uint64_t offset;
+    uint64_t entries;
     if (!find_directory(reader->file->bytes, &offset, &entries))
         return READ_FAIL(reader, "is truncated: the directory at the end of the ZIP archive is missing");
     for (uint64_t i = 0; i < entries; i++)

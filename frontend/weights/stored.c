@@ -33,7 +33,8 @@ static void read_blocks(const struct stored_tensor *tensor, int64_t first, int64
     int64_t block = encoding->block_values;
     while (count > 0) {
         const uint8_t *bytes = tensor->bytes + first / block * encoding->block_bytes;
-        int64_t skipped = first % block, done = count / block * block;
+        int64_t skipped = first % block;
+        int64_t done = count / block * block;
         if (skipped == 0 && done > 0) {
             encoding->decode(bytes, done / block, values);
         } else {

@@ -12,24 +12,26 @@ static const uint8_t *start_of_zeros(struct weight_file *file) {
     return file->bytes.data + file->zeros_from;
 }
 
-/* A sound file may end with a vector of zeros, such as a bias, or with a few whole rows that pad a table,
- * which is far taller than wide. A download stops at any byte. */
+/* A sound file may end with a vector of zeros, such as a bias, or with a few whole rows that pad a matrix of
+ * embeddings, which is far taller than wide. A download stops at any byte. */
 static bool is_suspect(const struct stored_tensor *tensor, uint64_t zeros) {
-    enum { MOST_PADDING_SHARE = 8, LEAST_TABLE_ASPECT = 8 };
+    enum { MOST_PADDING_SHARE = 8, LEAST_EMBEDDINGS_ASPECT = 8 };
     const struct tensor_data *data = &tensor->data;
-    uint64_t size = stored_size(tensor), block = tensor->encoding->block_bytes;
+    uint64_t size = stored_size(tensor);
+    uint64_t block = tensor->encoding->block_bytes;
     if (zeros == size) return data->rank > 1;
     uint64_t row = data->shape[data->rank - 1] / tensor->encoding->block_values * block;
     /* The last value before the padding may itself end in zero bytes. */
     bool whole_rows = zeros % row < block;
-    bool is_table = data->shape[0] >= LEAST_TABLE_ASPECT * data->shape[data->rank - 1];
-    return !is_table || !whole_rows || zeros > size / MOST_PADDING_SHARE;
+    bool is_tall = data->shape[0] >= LEAST_EMBEDDINGS_ASPECT * data->shape[data->rank - 1];
+    return !is_tall || !whole_rows || zeros > size / MOST_PADDING_SHARE;
 }
 
 void warn_of_unfinished_download(const struct tensor_data *data, struct diag *diag, struct span span) {
     const struct stored_tensor *tensor = (const struct stored_tensor *)data;
     struct weight_file *file = tensor->file;
-    uintptr_t first = (uintptr_t)tensor->bytes, end = first + stored_size(tensor);
+    uintptr_t first = (uintptr_t)tensor->bytes;
+    uintptr_t end = first + stored_size(tensor);
     uintptr_t file_end = (uintptr_t)file->bytes.data + file->bytes.size;
     /* A member of an archive may have been unpacked elsewhere. */
     bool lies_in_file = first >= (uintptr_t)file->bytes.data && end <= file_end;

@@ -152,7 +152,9 @@ static void read_random_floats(const struct tensor_data *data, int64_t first, in
 }
 
 static inline int32_t random_integer(const struct random_data *random, int64_t index) {
-    return (int32_t)(random->low + (int64_t)((random_bits(random->key, index) >> 32) * random->range >> 32));
+    uint64_t fraction = random_bits(random->key, index) >> 32; /* Of 2^32. */
+    uint64_t above_low = (fraction * random->range) >> 32;
+    return (int32_t)(random->low + (int64_t)above_low);
 }
 
 static void read_random_integers(const struct tensor_data *data, int64_t first, int64_t count,

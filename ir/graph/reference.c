@@ -10,9 +10,11 @@ static const float F16_OVERFLOW = 65520;
 
 int64_t broadcast_index(const struct array *whole, const struct array *part, int ignored, int64_t index) {
     if (ignored == 0 && part->count == whole->count) return index;
-    int64_t result = 0, stride = 1;
+    int64_t result = 0;
+    int64_t stride = 1;
     for (int axis = -1 - ignored; axis >= -part->rank; axis--) {
-        int64_t size = size_from_end(whole, axis), own_size = size_from_end(part, axis);
+        int64_t size = size_from_end(whole, axis);
+        int64_t own_size = size_from_end(part, axis);
         if (own_size > 1) result += index % size * stride;
         stride *= own_size;
         index /= size;
@@ -76,9 +78,11 @@ bool evaluate_reshape(const struct evaluation *evaluation) {
 }
 
 bool evaluate_reduction(const struct evaluation *evaluation) {
-    const struct array *x = &evaluation->operands[OPERAND_X], *result = &evaluation->result;
+    const struct array *x = &evaluation->operands[OPERAND_X];
+    const struct array *result = &evaluation->result;
     int axis = evaluation->node->along.axis;
-    int64_t length = x->sizes[axis], inner = stride_of(x, axis);
+    int64_t length = x->sizes[axis];
+    int64_t inner = stride_of(x, axis);
     for (int64_t i = 0; i < result->count; i++) {
         double sum = 0;
         for (int64_t j = 0; j < length; j++) sum += x->floats[(i / inner * length + j) * inner + i % inner];
@@ -88,9 +92,11 @@ bool evaluate_reduction(const struct evaluation *evaluation) {
 }
 
 bool evaluate_transpose(const struct evaluation *evaluation) {
-    const struct array *x = &evaluation->operands[OPERAND_X], *result = &evaluation->result;
+    const struct array *x = &evaluation->operands[OPERAND_X];
+    const struct array *result = &evaluation->result;
     for (int64_t i = 0; i < result->count; i++) {
-        int64_t from = 0, rest = i;
+        int64_t from = 0;
+        int64_t rest = i;
         for (int axis = result->rank - 1; axis >= 0; axis--) {
             from += rest % result->sizes[axis] * stride_of(x, evaluation->node->permutation[axis]);
             rest /= result->sizes[axis];
@@ -103,14 +109,16 @@ bool evaluate_transpose(const struct evaluation *evaluation) {
 /* `length` places along `axis`, for each index of the axes before it. */
 static void copy_along(int axis, const struct array *to, int64_t at, const struct array *from, int64_t first,
                        int64_t length) {
-    int64_t inner = stride_of(to, axis), outer = to->count / inner / to->sizes[axis];
+    int64_t inner = stride_of(to, axis);
+    int64_t outer = to->count / inner / to->sizes[axis];
     for (int64_t i = 0; i < outer; i++)
         copy(to, (i * to->sizes[axis] + at) * inner, from, (i * from->sizes[axis] + first) * inner,
              length * inner);
 }
 
 bool evaluate_slice(const struct evaluation *evaluation) {
-    const struct array *x = &evaluation->operands[OPERAND_X], *result = &evaluation->result;
+    const struct array *x = &evaluation->operands[OPERAND_X];
+    const struct array *result = &evaluation->result;
     int axis = evaluation->node->along.axis;
     int64_t start = evaluation->node->along.start;
     if (evaluation->node->along.start_scales)
@@ -120,7 +128,8 @@ bool evaluate_slice(const struct evaluation *evaluation) {
 }
 
 bool evaluate_concat(const struct evaluation *evaluation) {
-    const struct array *a = &evaluation->operands[OPERAND_X], *b = &evaluation->operands[OPERAND_Y];
+    const struct array *a = &evaluation->operands[OPERAND_X];
+    const struct array *b = &evaluation->operands[OPERAND_Y];
     int axis = evaluation->node->along.axis;
     copy_along(axis, &evaluation->result, 0, a, 0, a->sizes[axis]);
     copy_along(axis, &evaluation->result, a->sizes[axis], b, 0, b->sizes[axis]);
@@ -140,7 +149,8 @@ bool rounds_to_integers(const struct node *node) {
 /* CAST, QUANTIZE and BOUND. */
 bool evaluate_conversion(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
-    const struct array *x = &evaluation->operands[OPERAND_X], *result = &evaluation->result;
+    const struct array *x = &evaluation->operands[OPERAND_X];
+    const struct array *result = &evaluation->result;
     float scale = node->operands[OPERAND_X]->quantisation.scale;
     bool may_follow = evaluation->quantising && rounds_to_integers(node);
     const int32_t *in_blob = may_follow ? evaluation->quantising->in_blob[node->id].integers : NULL;
@@ -171,8 +181,10 @@ bool evaluate_quantize(const struct evaluation *evaluation) {
 
 bool evaluate_embed(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
-    const struct array *table = &evaluation->operands[EMBED_TABLE], *ids = &evaluation->operands[EMBED_IDS];
-    int64_t rows = table->sizes[0], columns = table->sizes[1];
+    const struct array *embeddings = &evaluation->operands[EMBED_TABLE];
+    const struct array *ids = &evaluation->operands[EMBED_IDS];
+    int64_t rows = embeddings->sizes[0];
+    int64_t columns = embeddings->sizes[1];
     for (int64_t i = 0; i < ids->count; i++) {
         int64_t id = ids->integers[i];
         if (id < 0 || id >= rows)
@@ -181,13 +193,14 @@ bool evaluate_embed(const struct evaluation *evaluation) {
         if (node->operands[EMBED_TABLE]->op == OP_WEIGHT)
             read_weight(&evaluation->result, i * columns, node->operands[EMBED_TABLE], id * columns, columns);
         else
-            copy(&evaluation->result, i * columns, table, id * columns, columns);
+            copy(&evaluation->result, i * columns, embeddings, id * columns, columns);
     }
     return true;
 }
 
 bool evaluate_store(const struct evaluation *evaluation) {
-    const struct array *state = &evaluation->operands[STORE_STATE], *rows = &evaluation->operands[STORE_ROWS];
+    const struct array *state = &evaluation->operands[STORE_STATE];
+    const struct array *rows = &evaluation->operands[STORE_ROWS];
     int64_t position = evaluation->operands[STORE_POSITION].integers[0];
     if (position < 0 || position + rows->sizes[0] > state->sizes[0])
         return DIAG_FAIL(evaluation->diag, evaluation->node->span,
@@ -237,7 +250,8 @@ static bool narrows_past_f16(const struct evaluation *evaluation) {
                node->operands[ATTENTION_VALUES]->type == ORK_F16 &&
                largest_magnitude(&evaluation->operands[ATTENTION_QUERIES], true) >= F16_OVERFLOW;
     if (node->op != OP_LINEAR && node->op != OP_MATMUL) return false;
-    ork_type left = node->operands[PRODUCT_LEFT]->type, right = node->operands[PRODUCT_RIGHT]->type;
+    ork_type left = node->operands[PRODUCT_LEFT]->type;
+    ork_type right = node->operands[PRODUCT_RIGHT]->type;
     if (!type_is_float(right) || right == ORK_BF16 || (node->op == OP_MATMUL && left == ORK_BF16))
         return false;
     return largest_magnitude(&evaluation->operands[PRODUCT_LEFT], true) >= F16_OVERFLOW ||

@@ -90,8 +90,9 @@ static double scale_of(const struct node *node) {
 
 static bool multiply(const struct evaluation *evaluation) {
     struct node *const *nodes = evaluation->node->operands;
-    const struct array *left = &evaluation->operands[PRODUCT_LEFT],
-                       *right = &evaluation->operands[PRODUCT_RIGHT], *result = &evaluation->result;
+    const struct array *left = &evaluation->operands[PRODUCT_LEFT];
+    const struct array *right = &evaluation->operands[PRODUCT_RIGHT];
+    const struct array *result = &evaluation->result;
     struct pool *scratch = evaluation->scratch;
     struct reference_product product = {
         .evaluation = evaluation, .k = size_from_end(left, -1), .n = size_from_end(result, -1)};
@@ -117,8 +118,8 @@ static bool multiply(const struct evaluation *evaluation) {
 
 /* Multiplies the first rows again, without quantising, and compares the results. */
 static double loss_of(const struct evaluation *quantised) {
-    int64_t k = size_from_end(&quantised->operands[PRODUCT_LEFT], -1),
-            n = size_from_end(&quantised->result, -1);
+    int64_t k = size_from_end(&quantised->operands[PRODUCT_LEFT], -1);
+    int64_t n = size_from_end(&quantised->result, -1);
     int64_t rows = min_i64(ROWS_FOR_LOSS, quantised->result.count / n);
     struct evaluation plain = *quantised;
     plain.quantising = NULL;

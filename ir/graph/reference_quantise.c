@@ -31,13 +31,14 @@ void quantise_filter_in_place(const struct evaluation *evaluation, int64_t filte
     const float *fixed =
         evaluation->quantising->fixed_scales[weight->id][evaluation->node->product.right_is_kn];
     int64_t group = weight->quantisation.group ? weight->quantisation.group : count;
+    float highest = (float)type_largest_integer(weight->type);
     for (int64_t first = 0; first < count; first += group) {
         int64_t length = min_i64(group, count - first);
         float extreme = extreme_of(values + first, length);
-        float scale = weight->type == ORK_I4 ? extreme / -8 : fabsf(extreme) / 127;
+        /* i4 puts the extreme at its lowest level, so as to waste none. i8 leaves that level out. */
+        float scale = weight->type == ORK_I4 ? extreme / (-highest - 1) : fabsf(extreme) / highest;
         if (fixed) scale = fixed[filter];
-        round_to_scale(values + first, length, isnormal(scale) ? scale : 0,
-                       (float)type_largest_integer(weight->type));
+        round_to_scale(values + first, length, isnormal(scale) ? scale : 0, highest);
     }
 }
 

@@ -332,13 +332,13 @@ struct refusal infer_concat(const struct graph *graph UNUSED, const struct node 
 
 struct refusal infer_embed(const struct graph *graph UNUSED, const struct node *node,
                            struct value_type *result) {
-    const struct node *table = node->operands[EMBED_TABLE];
+    const struct node *embeddings = node->operands[EMBED_TABLE];
     const struct node *ids = node->operands[EMBED_IDS];
-    REQUIRE(table->shape.rank == 2 && table->quantisation.scale == 0, TABLE);
+    REQUIRE(embeddings->shape.rank == 2 && embeddings->quantisation.scale == 0, TABLE);
     REQUIRE(ids->type == ORK_I32, IDS);
     REQUIRE(ids->shape.rank < ORK_MAX_RANK, RANK);
     result->shape = ids->shape;
-    result->shape.axes[result->shape.rank++] = table->shape.axes[1];
+    result->shape.axes[result->shape.rank++] = embeddings->shape.axes[1];
     return accepted;
 }
 

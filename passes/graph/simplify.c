@@ -40,7 +40,8 @@ static void become(struct node *node, const struct node *model) {
 /* linear(x, w) + b is linear(x, w, b). */
 static void fold_bias(struct node *node, const int *uses) {
     for (int side = 0; side < 2 && node->op == OP_ADD; side++) {
-        struct node *product = node->operands[side], *bias = node->operands[1 - side];
+        struct node *product = node->operands[side];
+        struct node *bias = node->operands[1 - side];
         if (product->op != OP_LINEAR || product->operands[2] || !is_private(product, uses) ||
             !same_value_type(node, product))
             continue;
