@@ -14,13 +14,15 @@ struct map_slot {
 
 struct map {
     struct map_slot *slots;
-    size_t count, capacity;
+    size_t count;
+    size_t capacity;
 };
 
 /* NULL if the key is absent. */
-void *map_get(const struct map *map, const void *key, size_t key_size);
+void *map_get(const struct map *map, const void *key, size_t key_size) __attribute__((nonnull(2)));
 /* The map keeps both pointers, so the key must not change afterwards. */
-void map_set(struct pool *pool, struct map *map, const void *key, size_t key_size, void *value);
+void map_set(struct pool *pool, struct map *map, const void *key, size_t key_size, void *value)
+    __attribute__((nonnull(3)));
 
 static inline void *map_get_name(const struct map *map, const char *name) {
     return map_get(map, name, strlen(name));

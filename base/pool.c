@@ -148,6 +148,7 @@ void pool_defer(struct pool *pool, void (*function)(void *argument), void *argum
 char *pool_vprintf(struct pool *pool, const char *format, va_list arguments) {
     va_list again;
     va_copy(again, arguments);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it loses track of a copied parameter.
     int length = vsnprintf(NULL, 0, format, again);
     va_end(again);
     if (length < 0) pool_out_of_memory();

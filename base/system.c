@@ -13,6 +13,7 @@ static void close_stream(void *stream) {
 }
 
 void pool_own_descriptor(struct pool *pool, int fd) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a place for the number would be an allocation that can fail.
     pool_defer(pool, close_descriptor, (void *)(intptr_t)fd);
 }
 

@@ -120,7 +120,6 @@ static void set_flag(ork_compiler_options *options, uint64_t flag, bool is_set) 
 }
 
 static int take_setting(struct orkc_options *parsed, int option, const char *value) {
-    static const ork_mode modes[] = {ORK_MODE_AUTO, ORK_MODE_STREAM, ORK_MODE_BATCH};
     ork_compiler_options *options = &parsed->request.options;
     int index = 0;
     int status;
@@ -135,7 +134,7 @@ static int take_setting(struct orkc_options *parsed, int option, const char *val
         return status;
     case MODE:
         status = take_choice(parsed, "--mode", value, "auto|stream|batch", &index);
-        options->mode = modes[index];
+        options->mode = (ork_mode)index; /* The words are in the order of its public values. */
         return status;
     case FORMS:
         status = take_choice(parsed, "--forms", value, "all|recorded", &index);

@@ -19,15 +19,23 @@ static const struct node **list_inputs(const struct graph *graph) {
     return inputs;
 }
 
-/* One more than the last position that this operand can be; 0 if it is no position. */
-static int64_t position_limit(const struct node *user, int operand, const int64_t *dims) {
-    if (user->op == OP_STORE && operand == STORE_POSITION) {
-        int64_t rows = extent_at(user->operands[STORE_ROWS]->shape.axes[0], dims);
-        return max_i64(1, user->shape.axes[0].factor - rows + 1);
-    }
-    if (user->op == OP_ROPE && operand == ROPE_POSITION) return INT32_MAX;
-    if (user->op == OP_ATTENTION && operand == ATTENTION_POSITION) return INT32_MAX;
-    return 0;
+/* The operand that the node takes as a position, or NULL. */
+static const struct node *position_operand(const struct node *node) {
+    if (node->op == OP_STORE) return node->operands[STORE_POSITION];
+    if (node->op == OP_ROPE) return node->operands[ROPE_POSITION];
+    return node->op == OP_ATTENTION ? node->operands[ATTENTION_POSITION] : NULL;
+}
+
+/* One more than the last position that the node can take. */
+static int64_t position_limit(const struct node *node, const int64_t dims[MAX_DIMS]) {
+    if (node->op != OP_STORE) return INT32_MAX;
+    int64_t rows = extent_at(node->operands[STORE_ROWS]->shape.axes[0], dims);
+    return max_i64(1, node->shape.axes[0].factor - rows + 1);
+}
+
+/* A limit of 0 stands for none. */
+static void tighten(int64_t *known, int64_t limit) {
+    if (limit && (!*known || limit < *known)) *known = limit;
 }
 
 /* By node id: the least limit on the value as a position, be that after it has been moved. 0 stands for none.
@@ -36,14 +44,14 @@ static int64_t *position_limits(const struct graph *graph, const int64_t dims[MA
     int64_t *limits = POOL_ARRAY(pool, int64_t, graph->nodes.count);
     for (size_t id = graph->nodes.count; id-- > 0;) {
         const struct node *node = graph->nodes.items[id];
+        const struct node *position = position_operand(node);
+        if (position) tighten(&limits[position->id], position_limit(node, dims));
         bool passes_on = (op_infos[node->op].traits & TRAIT_MOVES) || node->op == OP_CAST ||
                          (node->op == OP_STORE && node->type == ORK_I32);
+        if (!passes_on) continue;
         for (int i = 0; i < MAX_OPERANDS; i++) {
-            if (!node->operands[i]) continue;
-            int64_t limit = position_limit(node, i, dims);
-            int64_t *known = &limits[node->operands[i]->id];
-            if (!limit && passes_on) limit = limits[id];
-            if (limit && (!*known || limit < *known)) *known = limit;
+            bool is_position = node->op == OP_STORE && i == STORE_POSITION;
+            if (node->operands[i] && !is_position) tighten(&limits[node->operands[i]->id], limits[id]);
         }
     }
     return limits;

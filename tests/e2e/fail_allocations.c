@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* A compile opens far fewer files than this, and a new descriptor is the lowest that is free. */
 enum { WATCHED_DESCRIPTORS = 32 };
@@ -25,6 +26,10 @@ static bool keeps_failing;
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
 
 UNCHECKED static bool refuses(void) {
+#ifdef ORK_SANITIZED
+    /* ASan aborts if it cannot allocate as a thread starts. The plain build fails the other threads too. */
+    if (gettid() != getpid()) return false;
+#endif
     long request = ++requests;
     if (!first_failure || request < first_failure || (request > first_failure && !keeps_failing))
         return false;

@@ -71,14 +71,12 @@ static void check_in_callback(void) {
     fesetenv(&before);
 }
 
-static void *compile_on_other_thread(void *unused) {
-    locale_t comma = newlocale(LC_ALL_MASK, "", (locale_t)0);
+static void *compile_on_other_thread(void *comma) {
     uselocale(comma);
     for (int i = 0; i < COMPILES_ON_EACH_THREAD; i++)
         check_in((struct surroundings){"a second thread with its own locale", FE_UPWARD, true});
     uselocale(LC_GLOBAL_LOCALE);
-    freelocale(comma);
-    return unused;
+    return NULL;
 }
 
 int main(int argc, char **argv) {
@@ -96,13 +94,15 @@ int main(int argc, char **argv) {
     /* The compiler's own threads start in the process's locale. */
     if (!setlocale(LC_ALL, "")) fail("the environment's locale is not installed");
     check_in((struct surroundings){"a decimal comma", FE_TONEAREST, true});
+    locale_t comma = duplocale(LC_GLOBAL_LOCALE); /* glibc's newlocale leaks when LOCPATH is set. */
     setlocale(LC_ALL, "C");
 
     pthread_t other;
-    if (pthread_create(&other, NULL, compile_on_other_thread, NULL) != 0) fail("no thread could start");
+    if (pthread_create(&other, NULL, compile_on_other_thread, comma) != 0) fail("no thread could start");
     for (int i = 0; i < COMPILES_ON_EACH_THREAD; i++)
         check_in((struct surroundings){"beside a second thread", FE_DOWNWARD, false});
     pthread_join(other, NULL);
+    freelocale(comma);
     printf("%d %d\n", usual.status, usual.diagnostics);
     return 0;
 }

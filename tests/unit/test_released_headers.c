@@ -15,11 +15,13 @@
 enum { NPY_HEADER_BYTES = 128, ROWS = 2, COLUMNS = 32, STATE_BYTES = 4096, BLOB_BYTES = 1 << 18 };
 
 /* A struct of the release, with bytes after it that a library with a longer struct must leave alone. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is a declarator.
 #define FENCED(type, name) \
     struct {               \
         type value;        \
         uint64_t fence;    \
     } name = {{.size = sizeof(type)}, UINT64_MAX}
+// NOLINTEND(bugprone-macro-parentheses)
 #define assert_fence_holds(name) \
     assert_true((name).fence == UINT64_MAX && (name).value.size == sizeof(name).value)
 
