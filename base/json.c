@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 
@@ -65,18 +66,27 @@ void json_put_real(json_t *object, const char *key, double value) {
     if (isfinite(value)) json_put(object, key, json_real(value));
 }
 
-void json_put_text(json_t *object, const char *key, const char *text) {
+/* jansson shows its check only by refusing to make a string. */
+static bool is_utf8(const char *text) {
     errno = 0;
     json_t *string = json_string(text);
-    if (string || errno == ENOMEM) {
-        json_put(object, key, string);
-        return;
-    }
-    struct pool scratch = {0};
-    char *plain = pool_printf(&scratch, "%s", text);
+    if (!string && errno == ENOMEM) pool_out_of_memory();
+    bool is_valid = string != NULL;
+    json_decref(string);
+    return is_valid;
+}
+
+const char *json_valid_text(struct pool *pool, const char *text) {
+    if (is_utf8(text)) return text;
+    char *plain = pool_printf(pool, "%s", text);
     for (char *at = plain; *at; at++)
-        if (*at & 0x80) *at = '?';
-    json_put(object, key, json_string(plain));
+        if (!isascii(*at)) *at = '?';
+    return plain;
+}
+
+void json_put_text(json_t *object, const char *key, const char *text) {
+    struct pool scratch = {0};
+    json_put(object, key, json_string_nocheck(json_valid_text(&scratch, text)));
     pool_free(&scratch);
 }
 

@@ -24,8 +24,11 @@ void json_put_boolean(json_t *object, const char *key, bool value);
 void json_put_integer(json_t *object, const char *key, int64_t value);
 /* JSON has no infinity and no NaN, so such a member is left out. */
 void json_put_real(json_t *object, const char *key, double value);
-/* If the text is not UTF-8, each byte beyond ASCII becomes a question mark. */
+/* The text passes through json_valid_text. */
 void json_put_text(json_t *object, const char *key, const char *text);
+
+/* The text itself if it is UTF-8; otherwise a copy with a question mark for each byte beyond ASCII. */
+const char *json_valid_text(struct pool *pool, const char *text);
 
 /* Indented, and with a newline at the end. The stream must be one that cannot fail. */
 void json_write(FILE *stream, const json_t *value);
