@@ -111,6 +111,7 @@ def run_client(tools, client, job, env=None):
 @pytest.mark.parametrize("job, usual_status", [
     ("in-memory", OK),
     ("wide.ork", OK),
+    ("small.ork texts", OK),
     ("small.ork verify input=x=x.npy", OK),
     ("state.ork verify", OK),
     ("built target=slow.yaml", OK),
@@ -129,7 +130,7 @@ def test_each_failed_allocation_gives_an_error_and_no_leak(tools, job, usual_sta
     assert status == usual_status and allocations > 10
 
 
-@pytest.mark.parametrize("job", ["small.ork define=M=1", "built verify"])
+@pytest.mark.parametrize("job", ["small.ork texts define=M=1", "built verify"])
 def test_each_failed_request_to_a_pool_gives_an_error_and_no_leak(tools, job):
     status, requests = run_client(tools, "fail_pool_requests", job)
     assert status == OK and requests > 100
@@ -144,9 +145,9 @@ def decimal_comma(tmp_path_factory):
 
 
 @pytest.mark.parametrize("job, usual_status", [
-    ("fractions.ork texts target=slow.yaml define=GAIN=0.35", OK),
-    ("small.ork verify texts", OK),
-    ("model define=T=2 verify texts", OK),
+    ("fractions.ork texts reports target=slow.yaml define=GAIN=0.35", OK),
+    ("small.ork verify texts reports", OK),
+    ("model define=T=2 verify texts reports", OK),
     ("built verify", OK),
     ("misspelt.ork", COMPILE),
     ("absent.ork", COMPILE),

@@ -22,6 +22,8 @@ struct compile_job parse_job(int argc, char **argv) {
     for (int i = 2; i < argc; i++) {
         if (strcmp(argv[i], "texts") == 0)
             job.writes_texts = true;
+        else if (strcmp(argv[i], "reports") == 0)
+            job.writes_reports = true;
         else if (strcmp(argv[i], "verify") == 0)
             job.verifies = true;
         else if (!take_value(argv[i], "target=", &job.target) &&
@@ -114,10 +116,13 @@ static bool verify(struct running_job *running) {
            write_text(running, ORK_TEXT_VERDICT);
 }
 
-static bool write_texts(struct running_job *running) {
+static bool write_reports(struct running_job *running) {
     return write_text(running, ORK_TEXT_REPORT) && write_text(running, ORK_TEXT_REPORT_JSON) &&
-           write_text(running, ORK_TEXT_PLOT) &&
-           works(running, ork_compiler_write_listing(running->compiler, ORK_ALL_STEPS, take_text, running));
+           write_text(running, ORK_TEXT_PLOT);
+}
+
+static bool write_listing(struct running_job *running) {
+    return works(running, ork_compiler_write_listing(running->compiler, ORK_ALL_STEPS, take_text, running));
 }
 
 struct compile_outcome run_job(const struct compile_job *job) {
@@ -133,7 +138,8 @@ struct compile_outcome run_job(const struct compile_job *job) {
                                           .dump_after = job->writes_texts ? "all" : NULL};
     bool all_worked = works(&running, ork_compiler_create(&options, &running.compiler)) &&
                       give_graph(&running) && compile(&running) && (!job->verifies || verify(&running)) &&
-                      (!job->writes_texts || write_texts(&running));
+                      (!job->writes_reports || write_reports(&running)) &&
+                      (!job->writes_texts || write_listing(&running));
     if (!all_worked)
         snprintf(running.outcome.message, sizeof running.outcome.message, "%s",
                  ork_compiler_message(running.compiler));

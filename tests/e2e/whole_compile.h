@@ -10,8 +10,9 @@ struct compile_job {
     const char *source;
     const char *target;
     const char *define;
-    const char *input; /* For the verification. */
-    bool writes_texts; /* The dumps, the source, both reports, the plot and the listing. */
+    const char *input;   /* For the verification. */
+    bool writes_texts;   /* The dumps, the source and the listing. */
+    bool writes_reports; /* Both reports and the plot. */
     bool verifies;
     void (*in_callback)(void); /* Called from each callback, unless it is NULL. */
 };
@@ -24,7 +25,8 @@ struct compile_outcome {
     char message[256];
 };
 
-/* From SOURCE [texts] [verify] [target=FILE] [define=NAME=VALUE] [input=NAME=FILE]. Exits on anything else.
+/* From SOURCE [texts] [reports] [verify] [target=FILE] [define=NAME=VALUE] [input=NAME=FILE]. Exits on
+ * anything else.
  */
 struct compile_job parse_job(int argc, char **argv);
 
