@@ -23,7 +23,7 @@ PRODUCT = [*LEVELS, "examples"]
 SUFFIXES = {".c", ".h", ".l", ".y", ".in"}
 
 # The files that map a chip's name to its interface. Only they may name a chip's code from outside its folders.
-REGISTRIES = {"backend/chips.c", "lab/trace/chips.c", "lab/vnpu/chips.c", "npu/chips.c",
+REGISTRIES = {"backend/chips.c", "lab/selftest/chips.c", "lab/trace/chips.c", "lab/vnpu/chips.c", "npu/chips.c",
               "npu/isa.c", "npu/simulator.c"}
 
 # What the files of some folders must not include, even through another header, and why.

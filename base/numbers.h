@@ -22,4 +22,9 @@ static inline int64_t max_i64(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
+/* -1, 0 or 1, as qsort wants. */
+static inline int compare_i64(int64_t a, int64_t b) {
+    return (a > b) - (a < b);
+}
+
 #endif

@@ -1,6 +1,5 @@
 #include "base/pool.h"
 
-#include <search.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -173,14 +172,6 @@ void pool_free(struct pool *pool) {
     if (contents->is_listed) LIST_REMOVE(contents, link);
     free_blocks(contents);
     free(contents);
-}
-
-static void keep_item(void *item) {
-    (void)item;
-}
-
-void search_tree_free(void *root) {
-    tdestroy(root, keep_item);
 }
 
 void *vec_reserve(struct pool *pool, void *items, size_t needed, size_t *capacity, size_t size) {

@@ -33,9 +33,6 @@ bool pool_try(void (*function)(void *argument), void *argument);
 /* For code that sees a library's allocation fail. Outside any pool_try it aborts. */
 _Noreturn void pool_out_of_memory(void);
 
-/* Frees a tree of tsearch, and leaves the items, which a pool or an array owns. */
-void search_tree_free(void *root);
-
 #define POOL_NEW(pool, type) ((type *)pool_array(pool, 1, sizeof(type)))
 #define POOL_ARRAY(pool, type, count) ((type *)pool_array(pool, count, sizeof(type)))
 

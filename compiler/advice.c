@@ -6,8 +6,8 @@
 bool check_position(const struct graph *graph, int64_t position, struct diag *diag) {
     int64_t keys = 0;
     VEC_EACH (node, &graph->nodes) {
-        if (node->op != OP_ATTENTION || !node->operands[3]) continue;
-        struct shape rows = {1, {axis_from_end(&node->operands[1]->shape, -2)}};
+        if (node->op != OP_ATTENTION || !node->operands[ATTENTION_POSITION]) continue;
+        struct shape rows = {1, {axis_from_end(&node->operands[ATTENTION_KEYS]->shape, -2)}};
         keys = max_i64(keys, shape_largest_count(graph, &rows));
     }
     return !keys || position < keys ||
@@ -18,10 +18,10 @@ bool check_position(const struct graph *graph, int64_t position, struct diag *di
 /* Once, since a model gives one type to hundreds of weights. */
 void warn_of_groups(const struct graph *graph, struct diag *diag) {
     VEC_EACH (node, &graph->nodes) {
-        const struct node *weight = node->op == OP_LINEAR ? node->operands[1] : NULL;
+        const struct node *weight = node->op == OP_LINEAR ? node->operands[PRODUCT_RIGHT] : NULL;
         if (!weight || weight->op != OP_WEIGHT || !weight->quantisation.group) continue;
         int64_t group = weight->quantisation.group;
-        int64_t groups = divide_up(axis_from_end(&node->operands[0]->shape, -1).factor, group);
+        int64_t groups = divide_up(axis_from_end(&node->operands[PRODUCT_LEFT]->shape, -1).factor, group);
         if (groups == 1) continue;
         diag_warning(diag, weight->span,
                      "%sg%" PRId64 " is slow on this NPU: it writes %" PRId64

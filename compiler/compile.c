@@ -1,5 +1,6 @@
 #include "compiler/compile.h"
 
+#include "backend/chips.h"
 #include "base/system.h"
 #include "npu/target_settings.h"
 
@@ -20,16 +21,17 @@ struct compile_options default_compile_options(void) {
 }
 
 bool compile_graph(const struct graph *graph, const struct compile_options *options,
-                   const struct blob_sink *sink, struct program *program, struct diag *diag) {
-    return passes_run(graph, options, program, diag) && write_blob(program, &options->target, sink, diag);
+                   const struct blob_sink *sink, struct module *module, struct diag *diag) {
+    const struct chip *chip = find_chip(options->target.name);
+    return passes_run(graph, options, chip, module, diag) && write_blob(module, sink, diag);
 }
 
 bool compile_to_memory(const struct graph *graph, const struct compile_options *options,
-                       struct program *program, void **bytes, size_t *size, struct diag *diag) {
+                       struct module *module, void **bytes, size_t *size, struct diag *diag) {
     struct pool scratch = {0};
     struct blob_sink sink = {0};
     bool compiled = open_nameless_sink(&scratch, false, &sink, diag) &&
-                    compile_graph(graph, options, &sink, program, diag);
+                    compile_graph(graph, options, &sink, module, diag);
     if (compiled) {
         *size = blob_in_file(sink.fd).size;
         *bytes = pool_array(graph->pool, *size, 1);

@@ -9,13 +9,13 @@
 /* The default target, all its cores, and every optimisation. */
 struct compile_options default_compile_options(void);
 
-/* `program` lies in the graph's pool, and tells what went into the blob. */
+/* `module` lies in the graph's pool, and tells what went into the blob. */
 bool compile_graph(const struct graph *graph, const struct compile_options *options,
-                   const struct blob_sink *sink, struct program *program, struct diag *diag);
+                   const struct blob_sink *sink, struct module *module, struct diag *diag);
 
 /* The same, for a blob that is small enough to hold; its bytes go in the graph's pool too. */
 bool compile_to_memory(const struct graph *graph, const struct compile_options *options,
-                       struct program *program, void **bytes, size_t *size, struct diag *diag);
+                       struct module *module, void **bytes, size_t *size, struct diag *diag);
 
 /* Gives the sink a file with no name, which lasts as long as the pool. If `on_disk`, that is in /tmp where
  * the system allows; otherwise it is in memory. */

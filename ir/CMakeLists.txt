@@ -5,19 +5,38 @@ add_library(ork_ir STATIC
   graph/ops.c
   graph/print.c
   graph/range.c
-  graph/refusal.c
-  graph/rules.c
-  graph/verify.c
   graph/reference.c
   graph/reference_product.c
   graph/reference_quantise.c
   graph/reference_rows.c
-  schedule/schedule.c
-  schedule/names.c
-  schedule/print.c
-  schedule/verify.c
+  graph/refusal.c
+  graph/rules.c
   graph/shape.c
+  graph/verify.c
+  schedule/filters.c
+  schedule/form.c
+  schedule/globals.c
+  schedule/hazards.c
+  schedule/host_work.c
+  schedule/intervals.c
+  schedule/kernels.c
+  schedule/kernels_print.c
+  schedule/kernels_verify.c
+  schedule/module.c
+  schedule/names.c
+  schedule/numerics.c
+  schedule/placement.c
+  schedule/plan.c
+  schedule/plan_print.c
+  schedule/plan_verify.c
+  schedule/program_print.c
+  schedule/program_verify.c
+  schedule/row_program.c
+  schedule/steps.c
+  schedule/steps_print.c
+  schedule/steps_verify.c
 )
-target_link_libraries(ork_ir PUBLIC ork_base m)
-# Its inner loop is unrolled into vector registers only at this level.
-set_source_files_properties(graph/reference_product.c graph/reference_quantise.c graph/reference_rows.c PROPERTIES COMPILE_OPTIONS -O3)
+target_link_libraries(ork_ir PUBLIC ork_base ork_npu m)
+# Their inner loops vectorise only at this level.
+set_source_files_properties(graph/reference_product.c graph/reference_quantise.c graph/reference_rows.c
+  schedule/filters.c PROPERTIES COMPILE_OPTIONS -O3)

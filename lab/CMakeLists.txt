@@ -12,8 +12,8 @@ add_library(ork_replay STATIC trace/commands.c trace/listing.c trace/on_device.c
 target_link_libraries(ork_replay PUBLIC ork_device_choice ork_traces)
 
 add_library(ork_selftest STATIC
-  selftest/build.c selftest/cases.c selftest/command.c
-  selftest/measure.c selftest/measure_host.c selftest/run.c selftest/tuning.c)
+  selftest/chips.c selftest/command.c selftest/measure_host.c selftest/report.c selftest/tuning.c
+  selftest/rk3588/build.c selftest/rk3588/cases.c selftest/rk3588/measure.c selftest/rk3588/run.c)
 target_link_libraries(ork_selftest PUBLIC ork_replay ork_compiler)
 
 add_subdirectory(vnpu)

@@ -1,38 +1,44 @@
 add_library(ork_passes STATIC
   graph/bound.c
-  graph/kernel_rows.c
   graph/quantise.c
-  graph/requantise.c
   graph/rewrite.c
+  graph/saturation.c
   graph/simplify.c
-  graph/window.c
   passes.c
-  schedule/arena.c
-  schedule/assign.c
-  schedule/fuse.c
-  schedule/fuse_host.c
-  schedule/host_work.c
-  schedule/ladder.c
-  schedule/lanes.c
+  schedule/arena/arena.c
+  schedule/arena/live_ranges.c
+  schedule/arena/offsets.c
+  schedule/assign/assign.c
+  schedule/assign/lanes.c
+  schedule/buckets.c
+  schedule/fuse/epilogues.c
+  schedule/fuse/fuse.c
+  schedule/fuse/join_rows.c
+  schedule/fuse/rows.c
   schedule/layout.c
-  schedule/lower.c
-  schedule/lower_attention.c
-  schedule/lower_moves.c
-  schedule/lower_npu.c
-  schedule/lower_rows.c
-  schedule/lower_values.c
-  schedule/offsets.c
-  schedule/order.c
-  schedule/place.c
-  schedule/place_attention.c
-  schedule/recycle.c
-  schedule/sweeps.c
-  schedule/tables.c
-  schedule/tile.c
-  schedule/tile_options.c
-  schedule/walk.c
-  schedule/waves.c
+  schedule/lower/attention.c
+  schedule/lower/lower.c
+  schedule/lower/moves.c
+  schedule/lower/npu.c
+  schedule/lower/rows.c
+  schedule/lower/staging.c
+  schedule/lower/values.c
+  schedule/place/attention.c
+  schedule/place/elementwise.c
+  schedule/place/estimates.c
+  schedule/place/place.c
+  schedule/tasks/price.c
+  schedule/tasks/submits.c
+  schedule/tasks/sweeps.c
+  schedule/tasks/walk.c
+  schedule/tile/cores.c
+  schedule/tile/heights.c
+  schedule/tile/options.c
+  schedule/tile/search.c
+  schedule/tile/tile.c
+  slices.c
+  window.c
 )
-target_link_libraries(ork_passes PUBLIC ork_forms ork_ir ork_npu)
-# Every weight goes through these loops, which vectorise only at this level.
-set_source_files_properties(graph/kernel_rows.c PROPERTIES COMPILE_OPTIONS -O3)
+target_link_libraries(ork_passes PUBLIC ork_ir)
+# Every int4 weight goes through its loop, which vectorises only at this level.
+set_source_files_properties(graph/saturation.c PROPERTIES COMPILE_OPTIONS -O3)

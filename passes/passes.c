@@ -1,100 +1,176 @@
-/* The only place that knows the passes' order, so that each gets dumping and verifying. */
-#include "passes/compiler.h"
+/* The only place that knows the passes' order. After each pass its IR is dumped, if that was asked for, and
+ * then verified, so that broken IR can still be read. */
+#include "passes/graph/graph_passes.h"
+#include "passes/graph/quantise.h"
+#include "passes/schedule/schedule_passes.h"
 
-static const char *const graph_passes[] = {"simplify", "bound", "quantise"};
+#include <inttypes.h>
 
-static const struct {
-    const char *name;
-    bool (*run)(struct compiler *compiler, struct schedule *schedule);
-} schedule_passes[] = {
-    {"place", place},
-    {"lower", lower},
-    {"fuse", fuse},
-    {"tile", tile},
-    {"layout", choose_layouts},
-    {"assign", assign_steps},
-    {"arena", allocate_arenas},
+enum pass {
+    PASS_SIMPLIFY,
+    PASS_BOUND,
+    PASS_QUANTISE,
+    PASS_PLACE,
+    PASS_LOWER,
+    PASS_FUSE,
+    PASS_TILE,
+    PASS_LAYOUT,
+    PASS_ASSIGN,
+    PASS_ARENA,
+    PASS_COUNT
 };
 
+static const char *const pass_names[PASS_COUNT] = {
+    [PASS_SIMPLIFY] = "simplify", [PASS_BOUND] = "bound",   [PASS_QUANTISE] = "quantise",
+    [PASS_PLACE] = "place",       [PASS_LOWER] = "lower",   [PASS_FUSE] = "fuse",
+    [PASS_TILE] = "tile",         [PASS_LAYOUT] = "layout", [PASS_ASSIGN] = "assign",
+    [PASS_ARENA] = "arena"};
+
 const char *pass_name(size_t index) {
-    if (index < COUNT_OF(graph_passes)) return graph_passes[index];
-    index -= COUNT_OF(graph_passes);
-    return index < COUNT_OF(schedule_passes) ? schedule_passes[index].name : NULL;
+    return index < PASS_COUNT ? pass_names[index] : NULL;
 }
 
-const struct node *node_origin(const struct node *node) {
-    return node->origin;
-}
-
-const float *weight_fixed_scales(const struct node *weight, bool is_kn) {
-    const struct weights *weights = facts_of(weight)->packings[is_kn];
-    return weights ? weights->fixed_scales : NULL;
-}
-
-static bool begin_dump(const struct compile_options *options, const char *pass) {
-    if (!options->dump_after ||
-        (strcmp(options->dump_after, pass) != 0 && strcmp(options->dump_after, "all") != 0))
-        return false;
-    fprintf(options->dump, "# after %s\n", pass);
+static bool begin_dump(const struct compiler *compiler, enum pass pass) {
+    const char *wanted = compiler->options->dump_after;
+    if (!wanted || (strcmp(wanted, pass_names[pass]) != 0 && strcmp(wanted, "all") != 0)) return false;
+    fprintf(compiler->options->dump, "# after %s\n", pass_names[pass]);
     return true;
 }
 
-static void attach_facts(struct graph *graph, const struct range *ranges) {
-    const int *uses = graph_count_uses(graph->pool, graph);
-    VEC_EACH (node, &graph->nodes) {
-        struct facts *facts = POOL_NEW(graph->pool, struct facts);
-        *facts = (struct facts){.node = *node, .uses = uses[node->id], .magnitude = ranges[node->id]};
-        graph->nodes.items[node->id] = &facts->node;
-    }
-    replace_nodes(graph, graph->nodes.items);
+static bool begin_bucket_dump(const struct compiler *compiler, enum pass pass,
+                              const int64_t limit[MAX_DIMS]) {
+    if (!begin_dump(compiler, pass)) return false;
+    FILE *stream = compiler->options->dump;
+    fputs("schedule", stream);
+    for (int dim = 0; dim < compiler->graph->dim_count; dim++)
+        fprintf(stream, " %s<=%" PRId64, compiler->graph->dims[dim].name, limit[dim]);
+    fputc('\n', stream);
+    return true;
 }
 
-static bool end_graph_pass(struct compiler *compiler, const char *name, const struct range *ranges) {
-    if (begin_dump(compiler->options, name))
-        graph_print(&compiler->graph, compiler->options->dump, ranges ? annotate_range : NULL, ranges);
-    /* After the dump, so that broken IR can be read. */
-    return graph_verify(&compiler->graph, compiler->diag, name);
+static bool end_graph_pass(const struct compiler *compiler, enum pass pass,
+                           void (*annotate)(const void *findings, const struct node *node, FILE *stream),
+                           const void *findings) {
+    if (begin_dump(compiler, pass)) graph_print(compiler->graph, compiler->options->dump, annotate, findings);
+    return graph_verify(compiler->graph, compiler->diag, pass_names[pass]);
 }
 
-static bool run_graph_passes(struct compiler *compiler) {
-    struct graph *graph = &compiler->graph;
+static bool end_kernels_pass(const struct compiler *compiler, enum pass pass, const struct kernels *kernels) {
+    if (begin_bucket_dump(compiler, pass, kernels->limit))
+        kernels_print(compiler->graph, kernels, compiler->options->dump);
+    return kernels_verify(kernels, compiler->diag, pass_names[pass]);
+}
+
+static bool end_plan_pass(const struct compiler *compiler, enum pass pass, const struct plan *plan) {
+    if (begin_bucket_dump(compiler, pass, plan->kernels->limit)) plan_print(plan, compiler->options->dump);
+    return plan_verify(plan, compiler->target, compiler->diag, pass_names[pass]);
+}
+
+static bool run_graph_passes(struct compiler *compiler, struct graph *graph) {
     if (!simplify(graph, compiler->options->optimise, compiler->diag)) return false;
-    if (!end_graph_pass(compiler, "simplify", NULL)) return false;
-    const struct range *ranges = bound_ranges(graph, may_derive(compiler));
-    if (!end_graph_pass(compiler, "bound", ranges)) return false;
-    attach_facts(graph, ranges);
-    return quantise(compiler) && end_graph_pass(compiler, "quantise", NULL);
+    if (!end_graph_pass(compiler, PASS_SIMPLIFY, NULL, NULL)) return false;
+
+    compiler->ranges = bound_ranges(graph, may_derive(compiler->chip_context));
+    if (!end_graph_pass(compiler, PASS_BOUND, annotate_range, compiler->ranges)) return false;
+
+    compiler->uses = graph_count_uses(compiler->pool, graph);
+    compiler->numerics = quantise(compiler);
+    return compiler->numerics &&
+           end_graph_pass(compiler, PASS_QUANTISE, annotate_numerics, compiler->numerics);
 }
 
-static bool run_schedule_passes(struct compiler *compiler, struct schedule *schedule) {
-    for (size_t i = 0; i < COUNT_OF(schedule_passes); i++) {
-        if (!schedule_passes[i].run(compiler, schedule)) return false;
-        if (begin_dump(compiler->options, schedule_passes[i].name))
-            schedule_print(compiler->pool, &compiler->graph, schedule, compiler->options->dump);
-        if (!schedule_verify(schedule, compiler->diag, schedule_passes[i].name)) return false;
+static const struct kernels *make_kernels(struct compiler *compiler, const int64_t limit[MAX_DIMS],
+                                          const struct placement *placements) {
+    struct kernels *kernels = lower(compiler, limit, placements);
+    if (!kernels || !end_kernels_pass(compiler, PASS_LOWER, kernels)) return NULL;
+    fuse(compiler, kernels);
+    return end_kernels_pass(compiler, PASS_FUSE, kernels) ? kernels : NULL;
+}
+
+static const struct plan *make_plan(struct compiler *compiler, const struct kernels *kernels) {
+    struct plan *plan = tile(compiler, kernels);
+    if (!plan || !end_plan_pass(compiler, PASS_TILE, plan)) return NULL;
+    choose_layouts(compiler, plan);
+    return end_plan_pass(compiler, PASS_LAYOUT, plan) ? plan : NULL;
+}
+
+static const struct program *make_program(struct compiler *compiler, const struct plan *plan) {
+    const int64_t *limit = plan->kernels->limit;
+    const struct steps *steps = assign_steps(compiler, plan);
+    if (begin_bucket_dump(compiler, PASS_ASSIGN, limit)) steps_print(steps, compiler->options->dump);
+    if (!steps_verify(steps, compiler->diag, pass_names[PASS_ASSIGN])) return NULL;
+
+    const struct program *program = allocate_arenas(compiler, steps);
+    if (!program) return NULL;
+    if (begin_bucket_dump(compiler, PASS_ARENA, limit)) program_print(program, compiler->options->dump);
+    return program_verify(program, compiler->diag, pass_names[PASS_ARENA]) ? program : NULL;
+}
+
+static const struct schedule *make_schedule(struct compiler *compiler, const int64_t limit[MAX_DIMS]) {
+    const struct placement *placements = place(compiler, limit);
+    if (begin_bucket_dump(compiler, PASS_PLACE, limit))
+        placements_print(compiler->graph, placements, compiler->options->dump);
+
+    const struct kernels *kernels = make_kernels(compiler, limit, placements);
+    const struct plan *plan = kernels ? make_plan(compiler, kernels) : NULL;
+    const struct program *program = plan ? make_program(compiler, plan) : NULL;
+    if (!program) return NULL;
+
+    struct schedule *schedule = POOL_NEW(compiler->pool, struct schedule);
+    *schedule =
+        (struct schedule){.placements = placements, .kernels = kernels, .plan = plan, .program = program};
+    memcpy(schedule->limit, limit, sizeof schedule->limit);
+    return schedule;
+}
+
+static bool make_schedules(struct compiler *compiler) {
+    struct module *module = compiler->module;
+    compiler->leaf_storages =
+        POOL_ARRAY(compiler->pool, const struct storage *, compiler->graph->nodes.count);
+    compiler->ones = POOL_ARRAY(compiler->pool, const struct weights *, compiler->graph->nodes.count);
+    declare_ports(compiler);
+
+    bucket_list buckets = choose_buckets(compiler->pool, compiler->graph);
+    VEC_RESERVE(compiler->pool, &module->schedules, buckets.count);
+    /* The largest goes first: it decides how each weight is sliced, and the others share that one copy. */
+    for (size_t i = buckets.count; i-- > 0;) {
+        module->schedules.items[i] = make_schedule(compiler, buckets.items[i].limit);
+        if (!module->schedules.items[i]) return false;
     }
+    module->schedules.count = buckets.count;
     return true;
 }
 
-bool passes_run(const struct graph *graph, const struct compile_options *options, struct program *program,
-                struct diag *diag) {
-    struct compiler *compiler = POOL_NEW(graph->pool, struct compiler);
-    *compiler = (struct compiler){.pool = graph->pool,
-                                  .diag = diag,
-                                  .options = options,
-                                  .target = &options->target,
-                                  .program = program};
-    compiler->graph = *graph_copy(graph);
-    *program = (struct program){.graph = &compiler->graph};
-    if (!run_graph_passes(compiler)) return false;
-    build_ladder(compiler);
-    /* The largest goes first: it decides how each weight is sliced, and the others share that one copy. */
-    for (size_t i = program->schedules.count; i-- > 0;)
-        if (!run_schedule_passes(compiler, program->schedules.items[i])) return false;
-    int64_t device_bytes = 0;
-    VEC_EACH (arena, &program->arenas)
-        if (arena_is_on_device(arena->kind)) device_bytes += round_up(arena->size, BLOB_PAGE);
+static int64_t device_bytes(const struct compiler *compiler) {
     /* About what a task's words take once loaded. */
     enum { TASK_BYTES = 1024 };
-    return check_window(compiler, device_bytes + compiler->task_count * TASK_BYTES);
+    int64_t bytes = compiler->task_count * TASK_BYTES;
+    VEC_EACH (arena, &compiler->module->arenas)
+        if (arena_is_on_device(arena->kind)) bytes += round_up(arena->size, BLOB_PAGE);
+    return bytes;
+}
+
+bool passes_run(const struct graph *graph, const struct compile_options *options, const struct chip *chip,
+                struct module *module, struct diag *diag) {
+    struct pool *pool = graph->pool;
+    struct graph *copy = graph_copy(graph);
+    struct target *target = POOL_NEW(pool, struct target);
+    *target = options->target;
+    *module = (struct module){.target = target, .chip = chip, .graph = copy};
+
+    struct chip_context context = {.pool = pool,
+                                   .target = target,
+                                   .optimise = options->optimise,
+                                   .recorded_only = options->recorded_only};
+    struct compiler compiler = {.pool = pool,
+                                .diag = diag,
+                                .options = options,
+                                .target = target,
+                                .chip = chip,
+                                .chip_context = &context,
+                                .module = module,
+                                .graph = copy};
+    if (!run_graph_passes(&compiler, copy)) return false;
+    module->numerics = compiler.numerics;
+    return make_schedules(&compiler) && check_window(&compiler, compiler.numerics, device_bytes(&compiler));
 }

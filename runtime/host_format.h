@@ -17,7 +17,7 @@ enum host_routine {
 
 /* Followed by `view_count` views, then `argument_bytes` (a multiple of 8) of the routine's arguments. */
 struct host_call {
-    uint32_t kernel, view_count, argument_bytes, reserved;
+    uint32_t routine, view_count, argument_bytes, reserved;
 };
 
 enum { VIEW_WRITTEN = 1, HOST_MAX_VIEWS = 64, NO_VIEW = 0xff };

@@ -1,6 +1,7 @@
 #include "backend/blob/blob_writer.h"
 
 #include "backend/blob/image.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -8,34 +9,34 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-struct layout {
+struct file_layout {
     VEC(struct blob_section) sections;
-    VEC(const void *) tables; /* The bytes of each section but the constant arenas', which come last. */
-    int64_t *positions;       /* By arena index. */
+    VEC(const void *) records; /* The bytes of each section but the constant arenas', which come last. */
+    int64_t *positions;        /* By arena index. */
     int64_t size;
 };
 
-static void add_table(struct pool *pool, struct layout *layout, enum blob_section_kind kind,
-                      const void *bytes, size_t size) {
+static void add_section(struct pool *pool, struct file_layout *layout, enum blob_section_kind kind,
+                        const void *bytes, size_t size) {
     VEC_PUSH(pool, &layout->sections, (struct blob_section){.kind = kind, .size = size});
-    VEC_PUSH(pool, &layout->tables, bytes);
+    VEC_PUSH(pool, &layout->records, bytes);
 }
 
-static void lay_out(struct image *image, struct layout *layout) {
-#define ADD_TABLE(kind, vec) \
-    add_table(image->pool, layout, kind, image->vec.items, image->vec.count * sizeof *image->vec.items)
-    ADD_TABLE(SECTION_STRINGS, strings);
-    ADD_TABLE(SECTION_DIMS, dims);
-    ADD_TABLE(SECTION_TENSORS, tensors);
-    ADD_TABLE(SECTION_META, meta);
-    ADD_TABLE(SECTION_ARENAS, arenas);
-    ADD_TABLE(SECTION_SCHEDULES, schedules);
-    ADD_TABLE(SECTION_STEPS, steps);
-    ADD_TABLE(SECTION_TASKS, tasks);
-    ADD_TABLE(SECTION_WORDS, words);
-    ADD_TABLE(SECTION_RELOCATIONS, relocations);
-    ADD_TABLE(SECTION_HOST, host);
-#undef ADD_TABLE
+static void lay_out(struct image *image, struct file_layout *layout) {
+#define ADD_SECTION(kind, vec) \
+    add_section(image->pool, layout, kind, image->vec.items, image->vec.count * sizeof *image->vec.items)
+    ADD_SECTION(SECTION_STRINGS, strings);
+    ADD_SECTION(SECTION_DIMS, dims);
+    ADD_SECTION(SECTION_TENSORS, tensors);
+    ADD_SECTION(SECTION_META, meta);
+    ADD_SECTION(SECTION_ARENAS, arenas);
+    ADD_SECTION(SECTION_SCHEDULES, schedules);
+    ADD_SECTION(SECTION_STEPS, steps);
+    ADD_SECTION(SECTION_TASKS, tasks);
+    ADD_SECTION(SECTION_WORDS, words);
+    ADD_SECTION(SECTION_RELOCATIONS, relocations);
+    ADD_SECTION(SECTION_HOST, host);
+#undef ADD_SECTION
     for (size_t i = 0; i < image->arenas.count; i++) {
         struct blob_arena *arena = &image->arenas.items[i];
         if (!arena_is_constant(arena->kind)) continue;
@@ -74,46 +75,48 @@ static int checksum_section(const struct blob_sink *sink, struct blob_section *s
     return 0;
 }
 
-static int write_tables(const struct image *image, const struct layout *layout,
-                        const struct blob_sink *sink) {
+static int write_sections(const struct image *image, const struct file_layout *layout,
+                          const struct blob_sink *sink) {
     for (size_t i = 0; i < layout->sections.count; i++) {
         struct blob_section *section = &layout->sections.items[i];
-        int error = i < layout->tables.count
-                        ? sink_write(sink, (int64_t)section->offset, layout->tables.items[i], section->size)
-                        : 0;
-        if (error || (error = checksum_section(sink, section))) return error;
+        int error = 0;
+        if (i < layout->records.count)
+            error = sink_write(sink, (int64_t)section->offset, layout->records.items[i], section->size);
+        if (!error) error = checksum_section(sink, section);
+        if (error) return error;
     }
     struct blob_header header = {.version = BLOB_VERSION,
                                  .section_count = (uint32_t)layout->sections.count,
                                  .file_size = layout->size};
     memcpy(header.magic, BLOB_MAGIC, sizeof header.magic);
-    memcpy(header.target, image->target->name, strlen(image->target->name));
+    memcpy(header.target, image->module->target->name, strlen(image->module->target->name));
     size_t directory_bytes = layout->sections.count * sizeof(struct blob_section);
     int error = sink_write(sink, 0, &header, sizeof header);
-    if (error || (error = sink_write(sink, sizeof header, layout->sections.items, directory_bytes)))
-        return error;
+    if (!error) error = sink_write(sink, sizeof header, layout->sections.items, directory_bytes);
+    if (error) return error;
     /* The header's checksum covers the directory, and the header with 0 in its place. */
     struct blob_section front = {.size = sizeof header + directory_bytes};
-    if ((error = checksum_section(sink, &front))) return error;
+    error = checksum_section(sink, &front);
+    if (error) return error;
     header.checksum = front.checksum;
     return sink_write(sink, 0, &header, sizeof header);
 }
 
-static bool write_image(struct image *image, const struct program *program, const struct blob_sink *sink) {
-    struct layout layout = {0};
+static bool write_image(struct image *image, const struct blob_sink *sink) {
+    struct file_layout layout = {0};
     lay_out(image, &layout);
     /* All padding reads as zeros without being written. */
     int error = ftruncate(sink->fd, 0) || ftruncate(sink->fd, layout.size) ? errno : 0;
-    if (!error && !write_constants(program, layout.positions, sink, image->diag)) return false;
-    if (!error) error = write_tables(image, &layout, sink);
-    return !error || DIAG_FAIL(image->diag, NO_SPAN, "cannot write '%s': %s", sink->name, strerror(error));
+    if (!error && !write_constants(image->module, layout.positions, sink, image->diag)) return false;
+    if (!error) error = write_sections(image, &layout, sink);
+    return !error ||
+           DIAG_FAIL(image->diag, NO_SPAN, "cannot write '%s': %s", sink->name, system_error(error));
 }
 
-bool write_blob(const struct program *program, const struct target *target, const struct blob_sink *sink,
-                struct diag *diag) {
+bool write_blob(const struct module *module, const struct blob_sink *sink, struct diag *diag) {
     struct pool pool = {0};
-    struct image image = {.pool = &pool, .target = target, .diag = diag};
-    bool written = image_build(&image, program) && (!sink || write_image(&image, program, sink));
+    struct image image = {.pool = &pool, .module = module, .diag = diag};
+    bool written = image_build(&image) && (!sink || write_image(&image, sink));
     pool_free(&pool);
     return written;
 }

@@ -3,9 +3,8 @@
 
 #include "backend/blob/constants.h"
 
-/* Emits and checks the program's tasks, and writes its blob over whatever the sink held. Without a sink it
+/* Emits and checks the module's tasks, and writes its blob over whatever the sink held. Without a sink it
  * packs no weight, and writes nothing. */
-bool write_blob(const struct program *program, const struct target *target, const struct blob_sink *sink,
-                struct diag *diag);
+bool write_blob(const struct module *module, const struct blob_sink *sink, struct diag *diag);
 
 #endif

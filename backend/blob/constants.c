@@ -1,5 +1,6 @@
 #include "backend/blob/pack.h"
 #include "base/guard.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,9 +10,14 @@
 #include <unistd.h>
 
 /* A piece's floats fit a CPU's second-level cache. */
-enum { PIECE_ELEMENTS = 1 << 17, MOST_THREADS = 8 };
+enum { PIECE_ELEMENTS = 1 << 17 };
+/* As many as a board has CPUs. */
+enum { MOST_THREADS = 8 };
+/* Fewer pieces than this are not worth starting a thread for. */
+enum { LEAST_PIECES_FOR_THREAD = 16 };
 
-struct work {
+struct packing_work {
+    const struct module *module;
     const struct blob_sink *sink;
     const int64_t *positions;
     VEC(struct piece) pieces;
@@ -19,8 +25,8 @@ struct work {
     atomic_bool stopped;
 };
 
-struct worker {
-    struct work *work;
+struct packing_thread {
+    struct packing_work *work;
     pthread_t thread;
     bool reports_progress;
     bool lacked_memory;
@@ -37,23 +43,28 @@ int sink_write(const struct blob_sink *sink, int64_t position, const void *bytes
     return 0;
 }
 
-static void add_pieces(struct pool *pool, struct work *work, const struct storage *storage) {
+static void add_pieces(struct pool *pool, struct packing_work *work, const struct storage *storage) {
     const struct weights *weights = storage->weights;
-    int64_t total = weights         ? weights_part_kernels(weights, storage->first_kernel)
-                    : storage->data ? data_count(storage->data)
-                                    : storage->literal != NULL;
-    int64_t step = weights
-                       ? round_up(divide_up(PIECE_ELEMENTS, weights->padded_channels), weights->kernel_group)
-                       : PIECE_ELEMENTS;
-    for (int64_t first = 0; first < total; first += step)
-        VEC_PUSH(pool, &work->pieces,
-                 (struct piece){storage, storage->first_kernel + first, min_i64(step, total - first)});
+    int64_t total = 0;
+    int64_t step = PIECE_ELEMENTS;
+    if (weights) {
+        total = weights_part_filters(weights, storage->first_filter);
+        step = round_up(divide_up(PIECE_ELEMENTS, weights->padded_channels), weights->filter_group);
+    } else if (storage->data) {
+        total = data_count(storage->data);
+    } else if (storage->literal) {
+        total = 1;
+    }
+    for (int64_t first = 0; first < total; first += step) {
+        struct piece piece = {storage, storage->first_filter + first, min_i64(step, total - first)};
+        VEC_PUSH(pool, &work->pieces, piece);
+    }
 }
 
 static void work_on_pieces(void *argument) {
-    struct worker *worker = argument;
-    struct work *work = worker->work;
-    struct packer packer = {.sink = work->sink, .positions = work->positions};
+    struct packing_thread *worker = argument;
+    struct packing_work *work = worker->work;
+    struct packer packer = {.module = work->module, .sink = work->sink, .positions = work->positions};
     while (!work->stopped) {
         size_t index = work->next++;
         if (index >= work->pieces.count) break;
@@ -66,7 +77,7 @@ static void work_on_pieces(void *argument) {
     pool_free(&packer.pool);
 }
 
-static void note_lack_of_memory(struct worker *worker) {
+static void note_lack_of_memory(struct packing_thread *worker) {
     worker->lacked_memory = true;
     worker->work->stopped = true;
 }
@@ -76,11 +87,12 @@ static void *run_worker(void *worker) {
     return NULL;
 }
 
-static void report_fault(struct pool *pool, const struct work *work, const struct worker *worker,
-                         struct diag *diag) {
+static void report_fault(struct pool *pool, const struct packing_work *work,
+                         const struct packing_thread *worker, struct diag *diag) {
     const struct piece_fault *fault = &worker->fault;
     if (fault->write_error) {
-        diag_error(diag, NO_SPAN, "cannot write '%s': %s", work->sink->name, strerror(fault->write_error));
+        diag_error(diag, NO_SPAN, "cannot write '%s': %s", work->sink->name,
+                   system_error(fault->write_error));
         return;
     }
     const struct storage *storage = work->pieces.items[worker->failed_piece].storage;
@@ -96,25 +108,24 @@ static void report_fault(struct pool *pool, const struct work *work, const struc
                    isnan(value) ? "NaN" : "infinite", place);
         return;
     }
-    const char *type =
-        storage->weights ? rk3588_precision_name(storage->weights->precision) : type_name(storage->type);
+    ork_type type = storage->weights ? storage->weights->type : storage->type;
     diag_error(diag, storage->span, "tensor '%s' has %g at [%s], which is too large for %s", data->name,
-               value, place, type);
-    if (strcmp(type, "f16") == 0 && isfinite(fault->value)) diag_hint(diag, "bf16 has the range of f32");
+               value, place, type_name(type));
+    if (type == ORK_F16 && isfinite(fault->value)) diag_hint(diag, "bf16 has the range of f32");
 }
 
-bool write_constants(const struct program *program, const int64_t *positions, const struct blob_sink *sink,
+bool write_constants(const struct module *module, const int64_t *positions, const struct blob_sink *sink,
                      struct diag *diag) {
     struct pool pool = {0};
-    struct work work = {.sink = sink, .positions = positions};
-    VEC_EACH (storage, &program->storages) add_pieces(&pool, &work, storage);
-    struct worker workers[MOST_THREADS];
+    struct packing_work work = {.module = module, .sink = sink, .positions = positions};
+    VEC_EACH (placed, &module->storages) add_pieces(&pool, &work, placed->storage);
+    struct packing_thread workers[MOST_THREADS];
     for (int i = 0; i < MOST_THREADS; i++)
-        workers[i] = (struct worker){
+        workers[i] = (struct packing_thread){
             .work = &work, .reports_progress = i == 0 && sink->progress, .failed_piece = SIZE_MAX};
-    int64_t wanted = min_i64(min_i64(MOST_THREADS, sysconf(_SC_NPROCESSORS_ONLN)),
-                             (int64_t)work.pieces.count / 16),
-            started = 1;
+    int64_t wanted = min_i64(MOST_THREADS, sysconf(_SC_NPROCESSORS_ONLN));
+    wanted = min_i64(wanted, (int64_t)work.pieces.count / LEAST_PIECES_FOR_THREAD);
+    int64_t started = 1;
     while (started < wanted &&
            pthread_create(&workers[started].thread, NULL, run_worker, &workers[started]) == 0)
         started++;
@@ -122,7 +133,7 @@ bool write_constants(const struct program *program, const int64_t *positions, co
     if (!pool_try(work_on_pieces, &workers[0])) note_lack_of_memory(&workers[0]);
     /* Every piece before a failed one was taken before it, so the first fault is the same with any number of
      * threads. */
-    const struct worker *first = &workers[0];
+    const struct packing_thread *first = &workers[0];
     for (int i = 1; i < started; i++) {
         pthread_join(workers[i].thread, NULL);
         if (workers[i].failed_piece < first->failed_piece) first = &workers[i];

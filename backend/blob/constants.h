@@ -3,7 +3,7 @@
 #ifndef ORK_BACKEND_BLOB_CONSTANTS_H
 #define ORK_BACKEND_BLOB_CONSTANTS_H
 
-#include "ir/schedule/schedule.h"
+#include "ir/schedule/module.h"
 
 struct blob_sink {
     int fd;           /* Readable and seekable. */
@@ -17,7 +17,7 @@ struct blob_sink {
 int sink_write(const struct blob_sink *sink, int64_t position, const void *bytes, size_t size);
 
 /* `positions` has each constant arena's place in the file, by arena index. */
-bool write_constants(const struct program *program, const int64_t *positions, const struct blob_sink *sink,
+bool write_constants(const struct module *module, const int64_t *positions, const struct blob_sink *sink,
                      struct diag *diag);
 
 #endif

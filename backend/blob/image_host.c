@@ -1,88 +1,107 @@
-/* Host operations as the calls that a blob stores. */
+/* Kernels on the host as the calls that a blob stores. */
 #include "backend/blob/image.h"
 
-struct call {
-    const struct schedule *schedule;
+struct call_encoder {
+    struct pool pool;
+    const struct program *program;
+    const struct plan *plan;
     struct host_view views[HOST_MAX_VIEWS];
     uint32_t view_count;
+    byte_list arguments;
 };
 
-static struct host_view encode_view(const struct schedule *schedule, struct view view, bool written) {
-    const struct buffer *buffer = view.buffer;
-    struct host_view encoded = {.arena = buffer->arena->index,
-                                .type = buffer->type,
+static struct host_view encode_view(const struct call_encoder *call, struct view view, bool written) {
+    const struct tensor *tensor = view.tensor;
+    const struct buffer *buffer = buffer_of(call->plan, tensor);
+    struct address address = address_of(call->program, buffer);
+    struct host_view encoded = {.arena = address.arena->index,
+                                .type = tensor->type,
                                 .flags = written ? VIEW_WRITTEN : 0,
-                                .offset = buffer->offset,
+                                .offset = address.offset,
                                 .batches = size_constant(1),
                                 .rows = view.rows,
                                 .columns = view.columns,
                                 .planes = (uint32_t)buffer->planes};
-    if (!buffer->tiled) return encoded;
-    encoded.batches = buffer->batches;
-    encoded.rows = buffer->rows;
+    if (!tensor->tiled) return encoded;
+
+    encoded.batches = tensor->batches;
+    encoded.rows = tensor_rows(tensor);
     encoded.panel_rows = (uint32_t)buffer->panel_rows;
-    encoded.padded_batches = (uint32_t)size_at(buffer->batches, schedule->limit);
+    encoded.padded_batches = (uint32_t)size_at(tensor->batches, call->plan->kernels->limit);
     encoded.padded_rows = (uint32_t)buffer->padded_rows;
-    encoded.padded_columns = (uint32_t)buffer->padded_columns;
+    encoded.padded_columns = (uint32_t)tensor->padded_channels;
     encoded.strip_columns = (uint32_t)buffer->strip_columns;
     return encoded;
 }
 
-static uint8_t shared_view(struct call *call, struct view view, bool written) {
-    if (!view.buffer) return NO_VIEW;
-    struct host_view encoded = encode_view(call->schedule, view, written);
+/* The view's index in the call, where equal views are stored once. */
+static uint8_t shared_view(struct call_encoder *call, struct view view, bool written) {
+    if (!view.tensor) return NO_VIEW;
+    struct host_view encoded = encode_view(call, view, written);
     uint32_t index = 0;
     while (index < call->view_count && memcmp(&call->views[index], &encoded, sizeof encoded) != 0) index++;
     if (index == call->view_count) call->views[call->view_count++] = encoded;
     return (uint8_t)index;
 }
 
-static void encode_rows(struct pool *pool, struct call *call, const struct host_operation *host,
-                        byte_list *arguments) {
+static void add_argument(struct call_encoder *call, const void *bytes, size_t size) {
+    append_bytes(&call->pool, &call->arguments, bytes, size);
+}
+
+static void encode_rows(struct call_encoder *call, const struct host_kernel *host) {
+    struct row_registers registers = row_program_registers(&host->program);
     struct host_rows rows = {.rows = host->rows,
                              .instruction_count = (uint32_t)host->program.count,
-                             .register_count = row_program_allocate(&host->program)};
-    append_bytes(pool, arguments, &rows, sizeof rows);
-    VEC_EACH (step, &host->program) {
-        struct row_instruction instruction = step->instruction;
-        for (int i = 0; i < (int)COUNT_OF(step->views); i++)
-            instruction.view[i] = shared_view(call, step->views[i], row_step_writes(step, i));
-        if (instruction.op == ROW_SUM) instruction.count = (uint32_t)step->views[0].buffer->planes_per_group;
-        append_bytes(pool, arguments, &instruction, sizeof instruction);
+                             .register_count = registers.count};
+    add_argument(call, &rows, sizeof rows);
+
+    VEC_EACH (node, &host->program) {
+        struct row_instruction instruction = node->instruction;
+        instruction.result = registers.of_node[node->index];
+        if (node->a) instruction.a = registers.of_node[node->a->index];
+        if (node->b) instruction.b = registers.of_node[node->b->index];
+        for (int i = 0; i < ROW_VIEWS; i++)
+            instruction.view[i] = shared_view(call, node->views[i], row_node_writes(node, i));
+        if (instruction.op == ROW_SUM)
+            instruction.count = (uint32_t)buffer_of(call->plan, node->views[0].tensor)->planes_per_group;
+        add_argument(call, &instruction, sizeof instruction);
     }
 }
 
-static void encode_arguments(struct pool *pool, struct call *call, const struct host_operation *host,
-                             byte_list *arguments) {
-    switch (host->kernel) {
-    case ROUTINE_ROWS: encode_rows(pool, call, host, arguments); break;
-    case ROUTINE_COPY: append_bytes(pool, arguments, &host->copy, sizeof host->copy); break;
-    case ROUTINE_REDUCE: append_bytes(pool, arguments, &host->reduce, sizeof host->reduce); break;
-    case ROUTINE_ATTENTION: append_bytes(pool, arguments, &host->attention, sizeof host->attention); break;
-    case ROUTINE_PACK: {
-        struct host_pack pack = host->pack;
-        pack.slice_channels = (uint32_t)host->packs->slice;
-        append_bytes(pool, arguments, &pack, sizeof pack);
-        break;
-    }
-    default: append_bytes(pool, arguments, &host->check, sizeof host->check); break;
+/* The convolution that reads the packed weights has chosen their slice. */
+static void encode_pack(struct call_encoder *call, const struct host_kernel *host) {
+    const struct kernel *convolution = host->views[VIEW_RESULT].tensor->readers.items[0];
+    struct host_pack pack = host->pack;
+    pack.slice_channels = (uint32_t)tiling_of(call->plan, convolution)->slice;
+    add_argument(call, &pack, sizeof pack);
+}
+
+static void encode_arguments(struct call_encoder *call, const struct host_kernel *host) {
+    switch (host->routine) {
+    case ROUTINE_ROWS: encode_rows(call, host); break;
+    case ROUTINE_PACK: encode_pack(call, host); break;
+    case ROUTINE_COPY: add_argument(call, &host->copy, sizeof host->copy); break;
+    case ROUTINE_REDUCE: add_argument(call, &host->reduce, sizeof host->reduce); break;
+    case ROUTINE_ATTENTION: add_argument(call, &host->attention, sizeof host->attention); break;
+    case ROUTINE_CHECK: add_argument(call, &host->check, sizeof host->check); break;
+    case ROUTINE_END: break;
     }
 }
 
-uint32_t image_add_host_call(struct image *image, const struct schedule *schedule,
-                             const struct host_operation *host) {
-    struct pool pool = {0};
-    struct call call = {.schedule = schedule};
+uint32_t image_add_host_call(struct image *image, const struct program *program,
+                             const struct host_kernel *host) {
+    struct call_encoder call = {.program = program, .plan = program->steps->plan};
     for (int i = 0; i < host->view_count; i++)
-        call.views[call.view_count++] = encode_view(schedule, host->views[i], i == host->written_view);
-    byte_list arguments = {0};
-    encode_arguments(&pool, &call, host, &arguments);
+        call.views[call.view_count++] = encode_view(&call, host->views[i], i == host->written_view);
+    encode_arguments(&call, host);
+
     uint32_t offset = (uint32_t)image->host.count;
-    struct host_call header = {
-        .kernel = host->kernel, .view_count = call.view_count, .argument_bytes = (uint32_t)arguments.count};
+    struct host_call header = {.routine = host->routine,
+                               .view_count = call.view_count,
+                               .argument_bytes = (uint32_t)call.arguments.count};
     append_bytes(image->pool, &image->host, &header, sizeof header);
     append_bytes(image->pool, &image->host, call.views, call.view_count * sizeof *call.views);
-    append_bytes(image->pool, &image->host, arguments.items, arguments.count);
-    pool_free(&pool);
+    append_bytes(image->pool, &image->host, call.arguments.items, call.arguments.count);
+    pool_free(&call.pool);
     return offset;
 }

@@ -1,29 +1,27 @@
 #include "backend/blob/pack.h"
 
 #include "base/half.h"
-#include "ir/schedule/cbuf.h"
-#include "passes/graph/kernel_rows.h"
+#include "ir/schedule/filters.h"
 
 #include <math.h>
 
 /* The least magnitude that becomes infinite in the type. */
-static uint32_t overflow_bits(enum rk3588_precision precision) {
-    if (precision == RK3588_FP16) return float_bits(65520.0f);
-    return precision == RK3588_BF16 ? 0x7f7f8000 : float_bits(INFINITY);
+static uint32_t overflow_bits(ork_type type) {
+    if (type == ORK_F16) return float_bits(65520.0f);
+    return type == ORK_BF16 ? 0x7f7f8000 : float_bits(INFINITY);
 }
 
 /* The index of the first value that is NaN, infinite or too large; -1 if there is none. */
-static int64_t find_unfit(const float *values, int64_t count, enum rk3588_precision precision) {
-    int32_t limit = (int32_t)overflow_bits(precision), any = 0;
+static int64_t find_unfit(const float *values, int64_t count, ork_type type) {
+    int32_t limit = (int32_t)overflow_bits(type), any = 0;
     for (int64_t i = 0; i < count; i++) any |= (int32_t)(float_bits(values[i]) & INT32_MAX) >= limit;
     for (int64_t i = 0; any && i < count; i++)
         if ((int32_t)(float_bits(values[i]) & INT32_MAX) >= limit) return i;
     return -1;
 }
 
-static void narrow_floats(const float *values, int64_t count, enum rk3588_precision precision,
-                          uint16_t *halves) {
-    if (precision == RK3588_BF16)
+static void narrow_floats(const float *values, int64_t count, ork_type type, uint16_t *halves) {
+    if (type == ORK_BF16)
         for (int64_t i = 0; i < count; i++) halves[i] = bf16_from_float(values[i]);
     else
         for (int64_t i = 0; i < count; i++) halves[i] = f16_from_float(values[i]);
@@ -31,8 +29,9 @@ static void narrow_floats(const float *values, int64_t count, enum rk3588_precis
 
 static bool write_part(struct packer *packer, const struct storage *storage, int64_t offset,
                        const void *bytes, int64_t size, struct piece_fault *fault) {
-    fault->write_error = sink_write(
-        packer->sink, packer->positions[storage->arena->index] + storage->offset + offset, bytes, size);
+    const struct address *address = module_address(packer->module, storage);
+    int64_t position = packer->positions[address->arena->index] + address->offset + offset;
+    fault->write_error = sink_write(packer->sink, position, bytes, size);
     return !fault->write_error;
 }
 
@@ -49,70 +48,55 @@ static bool pack_integers(struct packer *packer, const struct piece *piece, stru
 
 static bool pack_floats(struct packer *packer, const struct piece *piece, struct piece_fault *fault) {
     const struct storage *storage = piece->storage;
-    enum rk3588_precision precision = host_type_precision(storage->type);
+    ork_type type = storage->type;
     float *values = VEC_RESERVE(&packer->pool, &packer->values, piece->count);
     storage->data->read(storage->data, piece->first, piece->count, values);
-    int64_t unfit = find_unfit(values, piece->count, precision);
+    int64_t unfit = find_unfit(values, piece->count, type);
     if (unfit >= 0) {
         *fault = (struct piece_fault){.index = piece->first + unfit, .value = values[unfit]};
         return false;
     }
-    if (precision == RK3588_FP32)
+    if (type == ORK_F32)
         return write_part(packer, storage, piece->first * 4, values, piece->count * 4, fault);
     uint16_t *halves = (uint16_t *)VEC_RESERVE(&packer->pool, &packer->narrow, piece->count * 2);
-    narrow_floats(values, piece->count, precision, halves);
+    narrow_floats(values, piece->count, type, halves);
     return write_part(packer, storage, piece->first * 2, halves, piece->count * 2, fault);
 }
 
 /* Rows of padded_channels, with zeros for all padding: two bytes an element for floats, one for both integer
  * types. */
-static void narrow_kernels(struct packer *packer, const struct piece *piece, int64_t real) {
+static void narrow_filters(struct packer *packer, const struct piece *piece, int64_t real) {
     const struct weights *weights = piece->storage->weights;
     int64_t padded = piece->count;
-    bool floats = weights->precision == RK3588_FP16 || weights->precision == RK3588_BF16;
-    int64_t row_bytes = weights->padded_channels * (floats ? 2 : 1), groups = weights_group_count(weights);
+    bool floats = type_is_float(weights->type);
+    int64_t row_bytes = weights->padded_channels * (floats ? 2 : 1);
+    int64_t groups = weights_group_count(weights);
     uint8_t *rows =
         memset(VEC_RESERVE(&packer->pool, &packer->narrow, padded * row_bytes), 0, padded * row_bytes);
     float *scales = VEC_RESERVE(&packer->pool, &packer->scales, real * groups);
-    for (int64_t kernel = 0; kernel < real; kernel++) {
-        const float *values = packer->values.items + kernel * weights->channels;
+    for (int64_t filter = 0; filter < real; filter++) {
+        const float *values = packer->values.items + filter * weights->channels;
         if (floats)
-            narrow_floats(values, weights->channels, weights->precision,
-                          (uint16_t *)(rows + kernel * row_bytes));
+            narrow_floats(values, weights->channels, weights->type, (uint16_t *)(rows + filter * row_bytes));
         else
-            quantise_kernel(weights, piece->first + kernel, values, (int8_t *)rows + kernel * row_bytes,
-                            scales + kernel * groups);
+            quantise_filter(weights, piece->first + filter, values, (int8_t *)rows + filter * row_bytes,
+                            scales + filter * groups);
     }
 }
 
-/* One kernel's group of channels. The even int4 element is the low nibble. */
-static uint8_t *pack_channel_group(enum rk3588_precision precision, const uint8_t *rows, int64_t element,
-                                   uint8_t *out) {
-    if (precision == RK3588_INT8) return mempcpy(out, rows + element, CHANNEL_GROUP);
-    if (precision != RK3588_INT4) return mempcpy(out, rows + 2 * element, 2 * (size_t)CHANNEL_GROUP);
-    for (int i = 0; i < CHANNEL_GROUP; i += 2)
-        *out++ = (uint8_t)((rows[element + i] & 15) | rows[element + i + 1] << 4);
-    return out;
-}
-
-/* Each slice of K is a block of its own: [kernel groups][channel groups][kernel][channel]. */
 static bool write_slices(struct packer *packer, const struct piece *piece, struct piece_fault *fault) {
+    const struct chip *chip = packer->module->chip;
     const struct weights *weights = piece->storage->weights;
-    int64_t part_start = piece->storage->first_kernel,
-            part_kernels = weights_part_kernels(weights, part_start);
-    uint8_t *packed = VEC_RESERVE(&packer->pool, &packer->packed,
-                                  channel_bytes(weights->precision, piece->count * weights->slice));
-    for (int64_t first = 0; first < weights->padded_channels; first += weights->slice) {
-        int64_t channels = min_i64(weights->slice, weights->padded_channels - first);
-        uint8_t *out = packed;
-        for (int64_t group = 0; group < piece->count; group += weights->kernel_group)
-            for (int64_t channel = first; channel < first + channels; channel += CHANNEL_GROUP)
-                for (int64_t kernel = group; kernel < group + weights->kernel_group; kernel++)
-                    out = pack_channel_group(weights->precision, packer->narrow.items,
-                                             kernel * weights->padded_channels + channel, out);
-        int64_t offset =
-            channel_bytes(weights->precision, first * part_kernels + (piece->first - part_start) * channels);
-        if (!write_part(packer, piece->storage, offset, packed, out - packed, fault)) return false;
+    int64_t slice = *module_slice(packer->module, weights);
+    uint8_t *packed =
+        VEC_RESERVE(&packer->pool, &packer->packed, packed_bytes(weights->type, piece->count * slice));
+
+    for (int64_t first = 0; first < weights->padded_channels; first += slice) {
+        int64_t channels = min_i64(slice, weights->padded_channels - first);
+        chip->pack(weights, packer->narrow.items, piece->count, first, channels, packed);
+        int64_t offset = chip->weights_offset(weights, piece->first, first, channels);
+        int64_t bytes = packed_bytes(weights->type, piece->count * channels);
+        if (!write_part(packer, piece->storage, offset, packed, bytes, fault)) return false;
     }
     return true;
 }
@@ -124,22 +108,22 @@ static int32_t nibble_offset(const struct weights *weights, const int8_t *levels
     return (int32_t)(8 * sum);
 }
 
-static bool write_side_tables(struct packer *packer, const struct piece *piece, int64_t real,
-                              struct piece_fault *fault) {
+static bool write_scales_and_offsets(struct packer *packer, const struct piece *piece, int64_t real,
+                                     struct piece_fault *fault) {
     const struct weights *weights = piece->storage->weights;
     uint32_t *line = VEC_RESERVE(&packer->pool, &packer->line, real);
     int64_t groups = weights_group_count(weights);
     for (int64_t group = 0; group < groups; group++) {
-        int64_t offset = 4 * (group * weights->kernels + piece->first);
-        if (weights->scales && weights->scales->arena) {
-            for (int64_t kernel = 0; kernel < real; kernel++)
-                line[kernel] = float_bits(packer->scales.items[kernel * groups + group]);
+        int64_t offset = 4 * (group * weights->filters + piece->first);
+        if (weights->scales && module_address(packer->module, weights->scales)) {
+            for (int64_t filter = 0; filter < real; filter++)
+                line[filter] = float_bits(packer->scales.items[filter * groups + group]);
             if (!write_part(packer, weights->scales, offset, line, 4 * real, fault)) return false;
         }
-        if (weights->offsets && weights->offsets->arena) {
-            for (int64_t kernel = 0; kernel < real; kernel++)
-                line[kernel] = (uint32_t)nibble_offset(
-                    weights, (const int8_t *)packer->narrow.items + kernel * weights->padded_channels, group);
+        if (weights->offsets && module_address(packer->module, weights->offsets)) {
+            for (int64_t filter = 0; filter < real; filter++)
+                line[filter] = (uint32_t)nibble_offset(
+                    weights, (const int8_t *)packer->narrow.items + filter * weights->padded_channels, group);
             if (!write_part(packer, weights->offsets, offset, line, 4 * real, fault)) return false;
         }
     }
@@ -148,19 +132,20 @@ static bool write_side_tables(struct packer *packer, const struct piece *piece, 
 
 static bool pack_weights(struct packer *packer, const struct piece *piece, struct piece_fault *fault) {
     const struct weights *weights = piece->storage->weights;
-    int64_t real = max_i64(0, min_i64(piece->count, weights->kernels - piece->first));
+    int64_t real = max_i64(0, min_i64(piece->count, weights->filters - piece->first));
     float *values = VEC_RESERVE(&packer->pool, &packer->values, real * weights->channels);
-    if (real) read_kernels(weights, piece->first, real, values);
-    int64_t unfit = find_unfit(values, real * weights->channels, weights->precision);
+    if (real) data_read_filters(weights->data, weights->is_kn, piece->first, real, values);
+    int64_t unfit = find_unfit(values, real * weights->channels, weights->type);
     if (unfit >= 0) {
-        int64_t kernel = piece->first + unfit / weights->channels, channel = unfit % weights->channels;
-        *fault = (struct piece_fault){.index = weights->is_kn ? channel * weights->kernels + kernel
-                                                              : kernel * weights->channels + channel,
+        int64_t filter = piece->first + unfit / weights->channels;
+        int64_t channel = unfit % weights->channels;
+        *fault = (struct piece_fault){.index = weights->is_kn ? channel * weights->filters + filter
+                                                              : filter * weights->channels + channel,
                                       .value = values[unfit]};
         return false;
     }
-    narrow_kernels(packer, piece, real);
-    return write_slices(packer, piece, fault) && write_side_tables(packer, piece, real, fault);
+    narrow_filters(packer, piece, real);
+    return write_slices(packer, piece, fault) && write_scales_and_offsets(packer, piece, real, fault);
 }
 
 bool pack_piece(struct packer *packer, const struct piece *piece, struct piece_fault *fault) {

@@ -4,7 +4,7 @@
 
 #include "backend/blob/constants.h"
 
-/* Kernels of packed weights, or elements of a tensor. */
+/* Filters of packed weights, or elements of a tensor. */
 struct piece {
     const struct storage *storage;
     int64_t first, count;
@@ -17,6 +17,7 @@ struct piece_fault {
 };
 
 struct packer {
+    const struct module *module;
     const struct blob_sink *sink;
     const int64_t *positions;
     struct pool pool;

@@ -1,5 +1,7 @@
 #include "backend/inspect/describe.h"
 
+#include "ir/schedule/names.h"
+
 #include <inttypes.h>
 
 const char *span_file(struct span span) {
@@ -8,50 +10,67 @@ const char *span_file(struct span span) {
     return slash ? slash + 1 : span.source->path;
 }
 
-const char *describe_tile(struct pool *pool, const struct npu_operation *npu) {
-    const struct tiling *tiling = &npu->tiling;
-    if (!npu->weights) return pool_printf(pool, "%" PRId64 "x%" PRId64, tiling->rows, tiling->kernels);
+const char *describe_kernel(struct pool *pool, const struct kernel *kernel) {
+    const char *name = kernel_name(kernel);
+    return pool_printf(pool, "%s%s%s", name, *name ? " = " : "", kernel_text(pool, kernel));
+}
+
+const char *describe_tile(struct pool *pool, const struct plan *plan, const struct kernel *kernel) {
+    const struct tiling *tiling = tiling_of(plan, kernel);
+    if (kernel->kind != KERNEL_CONVOLUTION)
+        return pool_printf(pool, "%" PRId64 "x%" PRId64, tiling->rows, tiling->filters);
     return pool_printf(pool, "%" PRId64 "x%" PRId64 "x%" PRId64, tiling->rows, tiling->slice,
-                       tiling->kernels);
+                       tiling->filters);
 }
 
-const char *describe_mode_choice(struct pool *pool, const struct npu_operation *npu) {
-    const struct tiling *tiling = &npu->tiling;
-    enum npu_mode other = tiling->mode == NPU_MODE_STREAM ? NPU_MODE_BATCH : NPU_MODE_STREAM;
-    if (tiling->sole_mode_reason) return tiling->sole_mode_reason;
-    if (tiling->mode_us[other] == 0)
-        return other == NPU_MODE_BATCH ? "no allowed batch would reuse its weights"
-                                       : "no allowed stream fits this tile";
-    return pool_printf(pool, "modelled %.1f us, against %.1f us in %s mode", tiling->mode_us[tiling->mode],
-                       tiling->mode_us[other], mode_name(other));
+const char *describe_mode_choice(struct pool *pool, const struct kernel_plan *planned) {
+    const struct mode_choice *choice = &planned->mode_choice;
+    if (choice->sole_reason) return choice->sole_reason;
+
+    enum npu_mode mode = planned->tiling.mode;
+    enum npu_mode other = mode == NPU_MODE_STREAM ? NPU_MODE_BATCH : NPU_MODE_STREAM;
+    if (choice->us[other] != 0)
+        return pool_printf(pool, "modelled %.1f us, against %.1f us in %s mode", choice->us[mode],
+                           choice->us[other], mode_name(other));
+    return other == NPU_MODE_BATCH ? "no allowed batch would reuse its weights"
+                                   : "no allowed stream fits this tile";
 }
 
-static const char *describe_operation(struct pool *pool, const struct operation *operation) {
-    const char *name = operation_name(operation);
-    const char *text = pool_printf(pool, "%s%s%s", name, *name ? " = " : "", operation_text(pool, operation));
-    if (!operation->on_npu) return text;
-    const struct npu_operation *npu = &operation->npu;
-    const struct tiling *tiling = &npu->tiling;
-    text = pool_printf(pool, "line %u: %s; tile %s", operation->span.line, text, describe_tile(pool, npu));
-    if (tiling->lanes > 1)
+static const char *describe_planned_kernel(struct pool *pool, const struct plan *plan,
+                                           const struct kernel *kernel) {
+    const char *text = describe_kernel(pool, kernel);
+    if (!kernel_on_npu(kernel)) return text;
+
+    const struct tiling *tiling = tiling_of(plan, kernel);
+    text =
+        pool_printf(pool, "line %u: %s; tile %s", kernel->span.line, text, describe_tile(pool, plan, kernel));
+    if (tiling->cores > 1)
         text =
-            pool_printf(pool, "%s; %s split over %d cores", text, split_name(tiling->split), tiling->lanes);
-    if (!npu->weights) return text;
-    int64_t slices = weights_slice_count(npu->weights, tiling->slice);
+            pool_printf(pool, "%s; %s split over %d cores", text, split_name(tiling->split), tiling->cores);
+    if (kernel->kind != KERNEL_CONVOLUTION) return text;
+
+    int64_t slices = weights_slice_count(kernel->npu.convolution.weights, tiling->slice);
+    const char *adder = output_planes(&kernel->npu, tiling) > 1 ? "host" : "DPU";
     if (slices > 1)
-        text = pool_printf(pool, "%s; %" PRId64 " slices of K, added by the %s", text, slices,
-                           npu->output->planes > 1 ? "host" : "DPU");
-    return pool_printf(pool, "%s; %s mode (%s)", text, mode_name(tiling->mode),
-                       describe_mode_choice(pool, npu));
+        text = pool_printf(pool, "%s; %" PRId64 " slices of K, added by the %s", text, slices, adder);
+    const char *reason = describe_mode_choice(pool, plan->of_kernel[kernel->id]);
+    return pool_printf(pool, "%s; %s mode (%s)", text, mode_name(tiling->mode), reason);
 }
 
-const char *describe_step(struct pool *pool, const struct step *step) {
-    const char **lines = POOL_ARRAY(pool, const char *, step->operations.count);
+const char *describe_step(struct pool *pool, const struct plan *plan, const struct step *step) {
+    const char **lines = POOL_ARRAY(pool, const char *, step->kernels.count);
     size_t size = 0;
-    for (size_t i = 0; i < step->operations.count; i++)
-        size += strlen(lines[i] = describe_operation(pool, step->operations.items[i])) + 1;
-    char *text = POOL_ARRAY(pool, char, size + 1), *end = text;
-    for (size_t i = 0; i < step->operations.count; i++) end = stpcpy(stpcpy(end, i ? "\n" : ""), lines[i]);
+    for (size_t i = 0; i < step->kernels.count; i++) {
+        lines[i] = describe_planned_kernel(pool, plan, step->kernels.items[i]);
+        size += strlen(lines[i]) + 1;
+    }
+
+    char *text = POOL_ARRAY(pool, char, size + 1);
+    char *end = text;
+    for (size_t i = 0; i < step->kernels.count; i++) {
+        if (i) *end++ = '\n';
+        end = stpcpy(end, lines[i]);
+    }
     return text;
 }
 
@@ -63,19 +82,18 @@ static __attribute__((format(printf, 2, 3))) void add_text(struct task_note *not
     va_end(arguments);
 }
 
-struct task_note describe_task(const struct task *task, int data_banks, int banks) {
+struct task_note describe_task(const struct task *task, const char *remark) {
     struct task_note note = {""};
-    bool product = task->form.is_product;
+    bool convolves = task->form.convolves;
     add_text(&note, "tile %" PRId64, task->rows);
-    if (product) add_text(&note, "x%" PRId64, task->channels);
-    add_text(&note, "x%" PRId64 " at ", task->kernels);
-    if (!size_is_one(task->output.buffer->batches)) add_text(&note, "matrix %" PRId64 ", ", task->batch);
+    if (convolves) add_text(&note, "x%" PRId64, task->channels);
+    add_text(&note, "x%" PRId64 " at ", task->filters);
+    if (!size_is_one(task->output.buffer->tensor->batches))
+        add_text(&note, "matrix %" PRId64 ", ", task->batch);
     add_text(&note, "M %" PRId64, task->first_row);
-    if (product) add_text(&note, ", K %" PRId64, task->first_channel);
-    add_text(&note, ", N %" PRId64, task->first_kernel);
-    if (product)
-        add_text(&note, "; %s mode; banks: %d data + %d weight", mode_name(task->form.mode), data_banks,
-                 banks - data_banks);
+    if (convolves) add_text(&note, ", K %" PRId64, task->first_channel);
+    add_text(&note, ", N %" PRId64, task->first_filter);
+    if (convolves) add_text(&note, "; %s mode; %s", mode_name(task->form.mode), remark);
     if (task->reuses_weights) add_text(&note, "; reuses the weights");
     if (task->form.features & FORM_DATA_REUSE) add_text(&note, "; reuses the rows");
     if (task->table)

@@ -1,7 +1,6 @@
 #include "backend/inspect/listing.h"
 
-#include "ir/schedule/schedule.h"
-#include "npu/rk3588/print.h"
+#include "backend/chips.h"
 
 #include <inttypes.h>
 
@@ -90,7 +89,7 @@ static const char *address_symbol(void *user, size_t word) {
         const char *name = blob_string(blob, blob->arenas[relocation->arena].name);
         int length = (int)min_i64(32, (int64_t)strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_"));
         snprintf(symbols->text, sizeof symbols->text, "%.*s+0x%x", length, name,
-                 rk3588_word_value(blob->words[symbols->task->first_word + word]));
+                 blob->isa->word_value(blob->words[symbols->task->first_word + word]));
         return symbols->text;
     }
     return NULL;
@@ -107,8 +106,9 @@ static void print_task(FILE *stream, const struct blob *blob, const struct blob_
     fprintf(stream, "\n    enable 0x%x, %u words%s\n", task->enable, task->word_count,
             task->flags & TASK_MAY_START_JOB ? ", may start a job" : "");
     struct task_symbols symbols = {.blob = blob, .task = task};
-    rk3588_print_words(stream, blob->words + task->first_word, task->word_count, "      ", address_symbol,
-                       &symbols);
+    const struct chip *chip = find_chip(blob->header.target);
+    chip->print_words(stream, blob->words + task->first_word, task->word_count, "      ", address_symbol,
+                      &symbols);
 }
 
 static void print_submit(FILE *stream, const struct blob *blob, const struct blob_step *step) {

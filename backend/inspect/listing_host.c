@@ -1,6 +1,7 @@
 /* The listing of a host call, which the blob's reader has checked. */
 #include "backend/inspect/listing.h"
-#include "ir/schedule/schedule.h"
+#include "ir/schedule/names.h"
+#include "ir/schedule/size.h"
 
 #include <inttypes.h>
 
@@ -25,18 +26,13 @@ static void print_view(FILE *stream, const struct blob *blob, const struct host_
     fputc('\n', stream);
 }
 
-static int register_operands(enum row_op op) {
-    if (op <= ROW_SUM) return 0;
-    return op >= ROW_ADD && op <= ROW_MAX ? 2 : 1;
-}
-
 static void print_instruction(FILE *stream, const struct row_instruction *instruction) {
     enum row_op op = instruction->op;
     fputs("    ", stream);
-    if (op < ROW_STORE || op > ROW_STORE_NIBBLES)
+    if (!(row_op_infos[op].traits & ROW_STORES))
         fprintf(stream, "r%u : %s = ", instruction->result, type_name(instruction->type));
     fputs(row_op_name(op), stream);
-    for (int i = 0; i < register_operands(op); i++)
+    for (int i = 0; i < row_op_infos[op].registers; i++)
         fprintf(stream, " r%u", i ? instruction->b : instruction->a);
     for (size_t i = 0; i < COUNT_OF(instruction->view); i++)
         if (instruction->view[i] != NO_VIEW) fprintf(stream, " v%u", instruction->view[i]);
@@ -49,9 +45,9 @@ static void print_instruction(FILE *stream, const struct row_instruction *instru
 void print_host_call(FILE *stream, const struct blob *blob, uint32_t offset) {
     const struct host_call *call = (const struct host_call *)(blob->host + offset);
     const struct host_view *views = (const struct host_view *)(call + 1);
-    fprintf(stream, "    kernel %s\n", host_routine_name(call->kernel));
+    fprintf(stream, "    kernel %s\n", host_routine_name(call->routine));
     for (uint32_t i = 0; i < call->view_count; i++) print_view(stream, blob, &views[i], i);
-    if (call->kernel != ROUTINE_ROWS) return;
+    if (call->routine != ROUTINE_ROWS) return;
     const struct host_rows *rows = (const struct host_rows *)(views + call->view_count);
     const struct row_instruction *instructions = (const struct row_instruction *)(rows + 1);
     for (uint32_t i = 0; i < rows->instruction_count; i++) print_instruction(stream, &instructions[i]);

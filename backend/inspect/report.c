@@ -2,217 +2,230 @@
 
 #include "backend/inspect/describe.h"
 #include "backend/inspect/timeline.h"
-#include "backend/rk3588/forms.h"
+#include "ir/schedule/host_work.h"
+#include "ir/schedule/names.h"
 
+/* Of one schedule. */
 struct reporter {
     struct pool *pool;
     const struct target *target;
-    const struct schedule *schedule;
+    const struct program *program;
+    const struct plan *plan;
+    struct timeline timeline;
+    size_t first_step; /* A blob numbers its steps through all schedules. */
     int64_t position;
 };
 
-json_t *json_text(const char *text) {
-    json_t *string = json_string(text);
-    if (string) return string;
-    struct pool pool = {0};
-    char *plain = pool_printf(&pool, "%s", text);
-    for (char *at = plain; *at; at++)
-        if (*at & 0x80) *at = '?';
-    string = json_string(plain);
-    pool_free(&pool);
-    return string;
+/* Without the submit's fixed cost, which its kernels share. */
+static double busy_us(const struct target *target, const struct costs_by_lane *costs) {
+    return cost_submit_us(target, NPU_DRIVER_RKNPU, costs->lanes, NPU_MAX_CORES) -
+           target->costs.submit_us[NPU_DRIVER_RKNPU];
 }
 
-static void set_text(json_t *object, const char *key, const char *text) {
-    json_object_set_new(object, key, json_text(text));
-}
-
-static void set_count(json_t *object, const char *key, uint64_t count) {
-    json_object_set_new(object, key, json_integer((json_int_t)count));
-}
-
-static void set_real(json_t *object, const char *key, double value) {
-    json_object_set_new(object, key, json_real(value));
-}
-
-static const char *npu_bound(const struct target *target, const struct lane_cost *lanes, int lane_count) {
+static const char *npu_bound(const struct target *target, const struct costs_by_lane *costs) {
     struct lane_cost slowest = {0};
-    for (int lane = 0; lane < lane_count; lane++)
-        if (lanes[lane].us > slowest.us) slowest = lanes[lane];
-    double submit_us = target->costs.submit_us[NPU_DRIVER_RKNPU],
-           busy_us = cost_submit_us(target, NPU_DRIVER_RKNPU, lanes, lane_count) - submit_us;
-    if (busy_us < submit_us || slowest.overhead_us > slowest.us / 2) return "overhead";
-    if (busy_us > slowest.us * 1.001) return "DRAM";
+    for (int lane = 0; lane < NPU_MAX_CORES; lane++)
+        if (costs->lanes[lane].us > slowest.us) slowest = costs->lanes[lane];
+
+    double us = busy_us(target, costs);
+    if (us < target->costs.submit_us[NPU_DRIVER_RKNPU] || slowest.overhead_us > slowest.us / 2)
+        return "overhead";
+    if (us > slowest.us * DRAM_BOUND_STRETCH) return "DRAM";
     return slowest.mac_us > slowest.memory_us ? "MACs" : "core bandwidth";
 }
 
-static void add_npu_facts(const struct reporter *reporter, const struct npu_operation *npu, json_t *layer) {
+static void add_npu_facts(const struct reporter *reporter, const struct kernel *kernel, json_t *layer) {
+    const struct plan *plan = reporter->plan;
+    const struct tiling *tiling = tiling_of(plan, kernel);
+    if (kernel->kind == KERNEL_CONVOLUTION) {
+        const struct weights *weights = kernel->npu.convolution.weights;
+        json_put_text(layer, "type", type_name(weights->type));
+        json_put_text(layer, "mode", mode_name(tiling->mode));
+        json_put_text(layer, "mode_reason",
+                      describe_mode_choice(reporter->pool, plan->of_kernel[kernel->id]));
+        json_put_integer(layer, "slices", weights_slice_count(weights, tiling->slice));
+    }
+    json_put_text(layer, "tile", describe_tile(reporter->pool, plan, kernel));
+    json_put_text(layer, "split", split_name(tiling->cores > 1 ? tiling->split : SPLIT_NONE));
+    json_put_integer(layer, "cores", tiling->cores);
+    json_put_text(layer, "input_layout", layout_name(buffer_of(plan, kernel->npu.input)->layout));
+    json_put_text(layer, "output_layout", layout_name(buffer_of(plan, kernel->npu.output)->layout));
+
+    const struct costs_by_lane *costs = &reporter->timeline.kernel_costs[kernel->id];
     struct lane_cost total = {0};
-    for (int lane = 0; lane < NPU_MAX_CORES; lane++) cost_add_lane(&total, &npu->cost[lane], 1);
-    if (npu->weights) {
-        set_text(layer, "type", rk3588_precision_name(npu->weights->precision));
-        set_text(layer, "mode", mode_name(npu->tiling.mode));
-        set_text(layer, "mode_reason", describe_mode_choice(reporter->pool, npu));
-        set_count(layer, "slices", weights_slice_count(npu->weights, npu->tiling.slice));
-    }
-    set_text(layer, "tile", describe_tile(reporter->pool, npu));
-    set_text(layer, "split", split_name(npu->tiling.lanes > 1 ? npu->tiling.split : SPLIT_NONE));
-    set_count(layer, "cores", npu->tiling.lanes);
-    set_text(layer, "input_layout", layout_name(npu->input->layout));
-    set_text(layer, "output_layout", layout_name(npu->output->layout));
-    set_count(layer, "tasks", total.tasks);
-    set_count(layer, "bytes", total.bytes_read + total.bytes_written);
-    set_count(layer, "macs", total.macs);
-    set_real(layer, "modelled_us",
-             cost_submit_us(reporter->target, NPU_DRIVER_RKNPU, npu->cost, NPU_MAX_CORES) -
-                 reporter->target->costs.submit_us[NPU_DRIVER_RKNPU]);
-    set_text(layer, "bound_by", npu_bound(reporter->target, npu->cost, NPU_MAX_CORES));
+    for (int lane = 0; lane < NPU_MAX_CORES; lane++) cost_add_lane(&total, &costs->lanes[lane], 1);
+    json_put_integer(layer, "tasks", (int64_t)total.tasks);
+    json_put_integer(layer, "bytes", (int64_t)(total.bytes_read + total.bytes_written));
+    json_put_integer(layer, "macs", (int64_t)total.macs);
+    json_put_real(layer, "modelled_us", busy_us(reporter->target, costs));
+    json_put_text(layer, "bound_by", npu_bound(reporter->target, costs));
 }
 
-static void add_host_facts(const struct reporter *reporter, const struct operation *operation,
-                           json_t *layer) {
-    struct host_work work = host_work_of(operation, reporter->schedule->limit, reporter->position),
-                     memory = work, nothing = {.pieces = 1};
-    memory.simple_ops = memory.function_ops = memory.macs = 0;
-    double us = cost_host_us(reporter->target, &work);
-    set_count(layer, "bytes", host_work_bytes(&work));
-    set_count(layer, "macs", work.macs);
-    set_real(layer, "modelled_us", us);
-    bool tiny = us < 2 * cost_host_us(reporter->target, &nothing);
-    set_text(layer, "bound_by",
-             tiny                                               ? "overhead"
-             : cost_host_us(reporter->target, &memory) > us / 2 ? "host memory"
-                                                                : "host arithmetic");
+static const char *host_bound(const struct target *target, const struct host_work *work) {
+    double us = cost_host_us(target, work);
+    if (us < 2 * cost_host_us(target, &(struct host_work){.pieces = 1})) return "overhead";
+
+    struct host_work only_moves = {.pieces = work->pieces};
+    memcpy(only_moves.bytes, work->bytes, sizeof work->bytes);
+    return cost_host_us(target, &only_moves) > us / 2 ? "host memory" : "host arithmetic";
 }
 
-static json_t *report_layer(const struct reporter *reporter, const struct timed_step *timed,
-                            const struct operation *operation) {
-    json_t *layer = json_object();
-    set_count(layer, "step", timed->step->number);
-    set_count(layer, "line", operation->span.line);
-    set_text(layer, "name", operation_name(operation));
-    set_text(layer, "operations", operation_text(reporter->pool, operation));
-    set_text(layer, "place", operation->on_npu ? "npu" : "host");
-    if (operation->on_npu)
-        add_npu_facts(reporter, &operation->npu, layer);
+static void add_host_facts(const struct reporter *reporter, const struct kernel *kernel, json_t *layer) {
+    struct host_work work = host_work_of(reporter->plan, kernel, reporter->position);
+    json_put_integer(layer, "bytes", (int64_t)host_work_bytes(&work));
+    json_put_integer(layer, "macs", (int64_t)work.macs);
+    json_put_real(layer, "modelled_us", cost_host_us(reporter->target, &work));
+    json_put_text(layer, "bound_by", host_bound(reporter->target, &work));
+}
+
+static void report_layer(const struct reporter *reporter, const struct step *step,
+                         const struct kernel *kernel, json_t *layer) {
+    json_put_integer(layer, "step", (int64_t)(reporter->first_step + step->id));
+    json_put_integer(layer, "line", kernel->span.line);
+    json_put_text(layer, "name", kernel_name(kernel));
+    json_put_text(layer, "operations", kernel_text(reporter->pool, kernel));
+    json_put_text(layer, "place", queue_name(step->queue));
+    if (kernel_on_npu(kernel))
+        add_npu_facts(reporter, kernel, layer);
     else
-        add_host_facts(reporter, operation, layer);
-    if (operation->guard)
-        json_object_set_new(
-            layer, "positions",
-            json_pack("[I, i]", (json_int_t)max_i64(0, operation->guard->low), operation->guard->high));
-    json_object_set_new(layer, "runs", json_boolean(timed->runs));
-    return layer;
+        add_host_facts(reporter, kernel, layer);
+
+    if (kernel->guard) {
+        json_t *positions = json_put_list(layer, "positions");
+        json_push_integer(positions, max_i64(0, kernel->guard->low));
+        json_push_integer(positions, kernel->guard->high);
+    }
+    json_put_boolean(layer, "runs", reporter->timeline.steps[step->id].runs);
 }
 
-/* The entry of `index` under `key`, with its count raised; a new one also joins `list`. */
-static json_t *count_entry(json_t *index, json_t *list, const char *key) {
-    json_t *entry = json_object_get(index, key);
+/* A list of objects, each of which counts how often its key was seen. */
+struct counted_list {
+    struct pool *pool;
+    json_t *list;
+    struct map entries;
+};
+
+static json_t *count_key(struct counted_list *counted, const char *key) {
+    json_t *entry = map_get_name(&counted->entries, key);
     if (!entry) {
-        json_object_set_new_nocheck(index, key, entry = json_object());
-        json_array_append(list, entry);
+        entry = json_push_object(counted->list);
+        map_set_name(counted->pool, &counted->entries, pool_printf(counted->pool, "%s", key), entry);
     }
-    set_count(entry, "count", json_integer_value(json_object_get(entry, "count")) + 1);
+    json_put_integer(entry, "count", json_integer_value(json_object_get(entry, "count")) + 1);
     return entry;
 }
 
-static json_t *report_host_reasons(const struct reporter *reporter) {
-    json_t *list = json_array(), *index = json_object();
-    VEC_EACH (operation, &reporter->schedule->operations) {
-        VEC_EACH (purpose, &operation->purposes) {
+static void report_host_reasons(const struct reporter *reporter, json_t *list) {
+    struct counted_list counted = {.pool = reporter->pool, .list = list};
+    VEC_EACH (kernel, &reporter->plan->kernels->list) {
+        VEC_EACH (purpose, &kernel->purposes) {
             if (!purpose.reason) continue;
-            json_t *entry = count_entry(index, list,
-                                        pool_printf(reporter->pool, "%u %s %s", purpose.node->span.line,
-                                                    purpose.what, purpose.reason));
-            set_count(entry, "line", purpose.node->span.line);
-            set_text(entry, "operation", purpose.what);
-            set_text(entry, "reason", purpose.reason);
+            uint32_t line = purpose.node->span.line;
+            json_t *entry = count_key(
+                &counted, pool_printf(reporter->pool, "%u %s %s", line, purpose.what, purpose.reason));
+            json_put_integer(entry, "line", line);
+            json_put_text(entry, "operation", purpose.what);
+            json_put_text(entry, "reason", purpose.reason);
         }
     }
-    json_decref(index);
-    return list;
 }
 
-static json_t *report_totals(const struct timeline *timeline) {
-    json_t *totals = json_object();
-    set_count(totals, "submits", timeline->submits);
-    set_count(totals, "tasks", timeline->npu.tasks);
-    set_count(totals, "host_steps", timeline->host_steps);
-    set_count(totals, "macs", timeline->npu.macs);
-    set_count(totals, "npu_bytes_read", timeline->npu.bytes_read);
-    set_count(totals, "npu_bytes_written", timeline->npu.bytes_written);
-    set_count(totals, "host_bytes", timeline->host_bytes);
-    set_real(totals, "modelled_us", timeline->us);
-    set_real(totals, "modelled_npu_us", timeline->npu_us);
-    set_real(totals, "modelled_host_us", timeline->host_us);
-    set_real(totals, "roofline_us", timeline->roofline_us);
-    return totals;
+static void report_totals(const struct timeline *timeline, json_t *totals) {
+    json_put_integer(totals, "submits", timeline->submits);
+    json_put_integer(totals, "tasks", (int64_t)timeline->npu.tasks);
+    json_put_integer(totals, "host_steps", timeline->host_steps);
+    json_put_integer(totals, "macs", (int64_t)timeline->npu.macs);
+    json_put_integer(totals, "npu_bytes_read", (int64_t)timeline->npu.bytes_read);
+    json_put_integer(totals, "npu_bytes_written", (int64_t)timeline->npu.bytes_written);
+    json_put_integer(totals, "host_bytes", (int64_t)timeline->host_bytes);
+    json_put_real(totals, "modelled_us", timeline->us);
+    json_put_real(totals, "modelled_npu_us", timeline->npu_us);
+    json_put_real(totals, "modelled_host_us", timeline->host_us);
+    json_put_real(totals, "roofline_us", timeline->roofline_us);
 }
 
-static json_t *report_schedule(const struct reporter *reporter, const struct graph *graph) {
-    const struct schedule *schedule = reporter->schedule;
-    json_t *dims = json_object(), *layers = json_array(), *arenas = json_array();
+static void report_working_arenas(const struct program *program, json_t *list) {
+    for (int kind = 0; kind < ARENA_KIND_COUNT; kind++) {
+        if (!program->arena_bytes[kind]) continue;
+        json_t *entry = json_push_object(list);
+        json_put_text(entry, "kind", arena_kind_name(kind));
+        json_put_integer(entry, "bytes", program->arena_bytes[kind]);
+        json_put_integer(entry, "peak_live_bytes", program->peak_live_bytes[kind]);
+    }
+}
+
+static void report_schedule(const struct reporter *reporter, const struct graph *graph, json_t *schedule) {
+    json_t *dims = json_put_object(schedule, "dims");
     for (int dim = 0; dim < graph->dim_count; dim++)
-        set_count(dims, graph->dims[dim].name, schedule->limit[dim]);
-    struct timeline timeline = model_timeline(reporter->pool, reporter->target, schedule, reporter->position);
-    for (size_t i = 0; i < schedule->steps.count; i++)
-        VEC_EACH (operation, &schedule->steps.items[i]->operations)
-            json_array_append_new(layers, report_layer(reporter, &timeline.steps[i], operation));
-    for (int kind = 0; kind < ARENA_KIND_COUNT; kind++)
-        if (schedule->arena_bytes[kind])
-            json_array_append_new(arenas,
-                                  json_pack("{s:s, s:I, s:I}", "kind", arena_kind_name(kind), "bytes",
-                                            (json_int_t)schedule->arena_bytes[kind], "peak_live_bytes",
-                                            (json_int_t)schedule->peak_live_bytes[kind]));
-    return json_pack("{s:o, s:o, s:o, s:o, s:o}", "dims", dims, "layers", layers, "totals",
-                     report_totals(&timeline), "arenas", arenas, "left_on_host",
-                     report_host_reasons(reporter));
+        json_put_integer(dims, graph->dims[dim].name, reporter->plan->kernels->limit[dim]);
+
+    json_t *layers = json_put_list(schedule, "layers");
+    VEC_EACH (step, &reporter->program->steps->list)
+        VEC_EACH (kernel, &step->kernels) report_layer(reporter, step, kernel, json_push_object(layers));
+
+    report_totals(&reporter->timeline, json_put_object(schedule, "totals"));
+    report_working_arenas(reporter->program, json_put_list(schedule, "arenas"));
+    report_host_reasons(reporter, json_put_list(schedule, "left_on_host"));
 }
 
-static json_t *report_forms(const struct program *program) {
-    json_t *list = json_array(), *index = json_object();
-    VEC_EACH (schedule, &program->schedules) {
-        VEC_EACH (step, &schedule->steps) {
-            for (int lane = 0; lane < step->lane_count; lane++) {
-                VEC_EACH (task, &step->lanes[lane].tasks) {
-                    struct form_name name = form_name(&task.form);
-                    json_t *entry = count_entry(index, list, name.text);
-                    const struct recorded_form *record = form_record(&task.form);
-                    set_text(entry, "form", name.text);
-                    set_text(entry, "evidence", record ? "recorded" : "derived");
-                    if (record) set_text(entry, "trace", record->trace);
-                }
-            }
-        }
+static void report_schedules(struct pool *pool, const struct module *module, int64_t position, json_t *list) {
+    struct reporter reporter = {.pool = pool, .target = module->target, .position = position};
+    VEC_EACH (schedule, &module->schedules) {
+        reporter.program = schedule->program;
+        reporter.plan = schedule->plan;
+        reporter.timeline = model_timeline(pool, module, schedule->program, position);
+        report_schedule(&reporter, module->graph, json_push_object(list));
+        reporter.first_step += schedule->program->steps->list.count;
     }
-    json_decref(index);
-    return list;
 }
 
-static json_t *report_memory(const struct program *program) {
-    json_t *arenas = json_array();
-    int64_t bytes[2] = {0};
-    VEC_EACH (arena, &program->arenas) {
-        bool on_device = arena_is_on_device(arena->kind);
-        bytes[on_device] += arena->size;
-        json_array_append_new(arenas,
-                              json_pack("{s:s, s:I, s:s}", "name", arena->name, "bytes",
-                                        (json_int_t)arena->size, "place", on_device ? "npu" : "host"));
+static void count_forms(struct counted_list *counted, const struct chip *chip, const struct lane *lane) {
+    VEC_EACH (task, &lane->tasks) {
+        struct form_name name = form_name(&task.form);
+        const char *trace = chip->trace_of_form(&task.form);
+        json_t *entry = count_key(counted, name.text);
+        json_put_text(entry, "form", name.text);
+        json_put_text(entry, "evidence", trace ? "recorded" : "derived");
+        if (trace) json_put_text(entry, "trace", trace);
     }
-    return json_pack("{s:I, s:I, s:o}", "npu_bytes", (json_int_t)bytes[1], "host_bytes", (json_int_t)bytes[0],
-                     "arenas", arenas);
 }
 
-json_t *build_report(const struct program *program, const struct compile_options *options, int64_t position) {
-    struct pool pool = {0};
-    json_t *schedules = json_array();
-    VEC_EACH (schedule, &program->schedules) {
-        struct reporter reporter = {&pool, &options->target, schedule, position};
-        json_array_append_new(schedules, report_schedule(&reporter, program->graph));
+static void report_forms(struct pool *pool, const struct module *module, json_t *list) {
+    struct counted_list counted = {.pool = pool, .list = list};
+    VEC_EACH (schedule, &module->schedules)
+        VEC_EACH (step, &schedule->program->steps->list)
+            for (int lane = 0; lane < step->lane_count; lane++)
+                count_forms(&counted, module->chip, &step->lanes[lane]);
+}
+
+static int64_t bytes_on_side(const struct module *module, enum queue queue) {
+    int64_t bytes = 0;
+    VEC_EACH (arena, &module->arenas)
+        if (arena_is_on_device(arena->kind) == (queue == ON_NPU)) bytes += arena->size;
+    return bytes;
+}
+
+static void report_memory(const struct module *module, json_t *memory) {
+    json_put_integer(memory, "npu_bytes", bytes_on_side(module, ON_NPU));
+    json_put_integer(memory, "host_bytes", bytes_on_side(module, ON_HOST));
+    json_t *arenas = json_put_list(memory, "arenas");
+    VEC_EACH (arena, &module->arenas) {
+        json_t *entry = json_push_object(arenas);
+        json_put_text(entry, "name", arena->name);
+        json_put_integer(entry, "bytes", arena->size);
+        json_put_text(entry, "place", arena_is_on_device(arena->kind) ? "npu" : "host");
     }
-    pool_free(&pool);
-    return json_pack("{s:o, s:i, s:s, s:I, s:o, s:o, s:o}", "target", json_text(options->target.name),
-                     "cores", options->cores, "driver", "rknpu", "position", (json_int_t)position,
-                     "schedules", schedules, "memory", report_memory(program), "forms",
-                     report_forms(program));
+}
+
+json_t *build_report(struct pool *pool, const struct module *module, const struct compile_options *options,
+                     int64_t position) {
+    json_t *report = json_new_object(pool);
+    json_put_text(report, "target", module->target->name);
+    json_put_integer(report, "cores", options->cores);
+    json_put_text(report, "driver", "rknpu");
+    json_put_integer(report, "position", position);
+    report_schedules(pool, module, position, json_put_list(report, "schedules"));
+    report_memory(module, json_put_object(report, "memory"));
+    report_forms(pool, module, json_put_list(report, "forms"));
+    return report;
 }

@@ -1,63 +1,111 @@
 #include "backend/inspect/timeline.h"
 
-#include "passes/passes.h"
-#include "passes/schedule/waves.h"
+#include "ir/schedule/host_work.h"
 
 #include <math.h>
 
-uint64_t host_work_bytes(const struct host_work *work) {
-    uint64_t bytes = 0;
-    for (int layout = 0; layout < NPU_LAYOUT_COUNT; layout++) bytes += work->bytes[layout];
-    return bytes;
+struct timeline_maker {
+    const struct module *module;
+    const struct program *program;
+    const struct plan *plan;
+    int64_t position;
+    struct timeline timeline;
+
+    const struct step **cleaned_for;              /* By buffer id: the last submit that read it. */
+    const struct timed_step *latest[QUEUE_COUNT]; /* NULL before a queue's first step. */
+};
+
+/* The CPU's cache is cleaned over what the host wrote for a submit, and invalidated over what it will read.
+ */
+static double sync_us(struct timeline_maker *maker, const struct step *step) {
+    uint64_t cleaned = 0;
+    uint64_t invalidated = 0;
+    VEC_EACH (kernel, &step->kernels) {
+        struct access accesses[MAX_ACCESSES];
+        int count = plan_accesses(maker->plan, kernel, accesses);
+        for (int i = 0; i < count; i++) {
+            const struct buffer *buffer = maker->plan->buffers.items[accesses[i].id];
+            enum blob_arena_kind kind = address_of(maker->program, buffer).arena->kind;
+            if (kind == ARENA_FROM_NPU && accesses[i].writes)
+                invalidated += buffer_bytes(maker->plan, buffer);
+            if (kind == ARENA_TO_NPU && maker->cleaned_for[buffer->id] != step) {
+                maker->cleaned_for[buffer->id] = step;
+                cleaned += buffer_bytes(maker->plan, buffer);
+            }
+        }
+    }
+    return cost_sync_us(maker->module->target, cleaned) + cost_sync_us(maker->module->target, invalidated);
 }
 
-static void time_submit(const struct target *target, const struct schedule *schedule,
-                        struct timed_step *timed, struct timeline *timeline) {
+static void time_submit(struct timeline_maker *maker, struct timed_step *timed) {
+    const struct target *target = maker->module->target;
     const struct step *step = timed->step;
-    struct lane_cost lanes[NPU_MAX_CORES];
-    for (int lane = 0; lane < step->lane_count; lane++) lanes[lane] = step->lanes[lane].cost;
-    timed->sync_us = step_sync_us(target, schedule, step);
+    struct timeline *timeline = &maker->timeline;
+    struct lane_cost *lanes = timed->costs.lanes;
+    for (int lane = 0; lane < step->lane_count; lane++) {
+        VEC_EACH (task, &step->lanes[lane].tasks) {
+            struct task_work work = maker->module->chip->task_work(target, &task);
+            cost_add_task(target, &work, &lanes[lane]);
+            cost_add_task(target, &work, &timeline->kernel_costs[task.kernel->id].lanes[lane]);
+        }
+    }
+    timed->sync_us = sync_us(maker, step);
     timed->us = cost_submit_us(target, NPU_DRIVER_RKNPU, lanes, step->lane_count) + timed->sync_us;
     timed->roofline_us = cost_submit_roofline_us(lanes, step->lane_count);
     if (!timed->runs) return;
+
     for (int lane = 0; lane < step->lane_count; lane++) cost_add_lane(&timeline->npu, &lanes[lane], 1);
     timeline->submits++;
     timeline->npu_us += timed->us;
     timeline->roofline_us += timed->roofline_us;
 }
 
-static void time_host_step(const struct target *target, const struct schedule *schedule, int64_t position,
-                           struct timed_step *timed, struct timeline *timeline) {
-    struct host_work work = host_work_of(timed->step->operations.items[0], schedule->limit, position);
-    timed->us = cost_host_us(target, &work);
+static void time_host_step(struct timeline_maker *maker, struct timed_step *timed) {
+    struct host_work work = host_work_of(maker->plan, timed->step->kernels.items[0], maker->position);
+    timed->us = cost_host_us(maker->module->target, &work);
     if (!timed->runs) return;
-    timeline->host_steps++;
-    timeline->host_us += timed->us;
-    timeline->host_bytes += host_work_bytes(&work);
+
+    maker->timeline.host_steps++;
+    maker->timeline.host_us += timed->us;
+    maker->timeline.host_bytes += host_work_bytes(&work);
 }
 
-struct timeline model_timeline(struct pool *pool, const struct target *target,
-                               const struct schedule *schedule, int64_t position) {
-    struct timeline timeline = {.steps = POOL_ARRAY(pool, struct timed_step, schedule->steps.count)};
-    int overlapping = 0;
-    double host_free_us = 0;
-    for (size_t i = 0; i < schedule->steps.count; i++) {
-        const struct step *step = schedule->steps.items[i];
-        const struct guard *guard = step->operations.items[0]->guard;
-        struct timed_step *timed = &timeline.steps[i];
-        *timed = (struct timed_step){.step = step,
-                                     .runs = !guard || (position >= guard->low && position <= guard->high),
-                                     .start_us = overlapping ? host_free_us : timeline.us};
-        if (step->lane_count)
-            time_submit(target, schedule, timed, &timeline);
+static double end_us(const struct timed_step *timed) {
+    if (!timed) return 0;
+    return timed->start_us + (timed->runs ? timed->us : 0);
+}
+
+static double start_us(const struct timeline_maker *maker, const struct step *step) {
+    double us = end_us(maker->latest[step->queue]);
+    if (step->waits_for) us = fmax(us, end_us(&maker->timeline.steps[step->waits_for->id]));
+
+    /* Before it can work during a submit, the host must sync the cache and wake the thread that submits. */
+    const struct timed_step *submit = maker->latest[ON_NPU];
+    if (step->queue == ON_HOST && submit && submit->runs && !step_precedes(submit->step, step))
+        us = fmax(us, submit->start_us + (submit->sync_us + maker->module->target->costs.host_wake_us));
+    return us;
+}
+
+struct timeline model_timeline(struct pool *pool, const struct module *module, const struct program *program,
+                               int64_t position) {
+    const struct plan *plan = program->steps->plan;
+    struct timeline_maker maker = {.module = module, .program = program, .plan = plan, .position = position};
+    maker.timeline.steps = POOL_ARRAY(pool, struct timed_step, program->steps->list.count);
+    maker.timeline.kernel_costs = POOL_ARRAY(pool, struct costs_by_lane, plan->kernels->list.count);
+    maker.cleaned_for = POOL_ARRAY(pool, const struct step *, plan->buffers.count);
+
+    VEC_EACH (step, &program->steps->list) {
+        const struct guard *guard = step_guard(step);
+        struct timed_step *timed = &maker.timeline.steps[step->id];
+        timed->step = step;
+        timed->runs = !guard || (position >= guard->low && position <= guard->high);
+        timed->start_us = start_us(&maker, step);
+        if (step->queue == ON_NPU)
+            time_submit(&maker, timed);
         else
-            time_host_step(target, schedule, position, timed, &timeline);
-        double end_us = timed->start_us + (timed->runs ? timed->us : 0);
-        host_free_us = step->lane_count
-                           ? timed->start_us + (timed->runs ? timed->sync_us + target->costs.host_wake_us : 0)
-                           : end_us;
-        timeline.us = fmax(timeline.us, end_us);
-        overlapping = overlapping ? overlapping - 1 : step->overlapped;
+            time_host_step(&maker, timed);
+        maker.latest[step->queue] = timed;
+        maker.timeline.us = fmax(maker.timeline.us, end_us(timed));
     }
-    return timeline;
+    return maker.timeline;
 }

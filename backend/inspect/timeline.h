@@ -1,28 +1,38 @@
-/* When each step and operation of an emitted schedule runs, by the cost model: on rknpu, at the schedule's
- * largest sizes, with every position input at `position`. */
+/* When each step of a program runs, by the cost model: on rknpu, at the bucket's largest sizes, with every
+ * position input at `position`. */
 #ifndef ORK_BACKEND_INSPECT_TIMELINE_H
 #define ORK_BACKEND_INSPECT_TIMELINE_H
 
-#include "ir/schedule/schedule.h"
+#include "ir/schedule/module.h"
+
+/* A task counts as what its words make the chip do, not as what the passes expected of it. */
+struct costs_by_lane {
+    struct lane_cost lanes[NPU_MAX_CORES];
+};
+
+/* Lanes that take this many times their own time are waiting for DRAM; less is only rounding. */
+#define DRAM_BOUND_STRETCH 1.001
 
 struct timed_step {
     const struct step *step;
     bool runs; /* False if its guard skips it. */
     double start_us, us;
-    double sync_us, roofline_us; /* Of a submit; `us` includes the first. */
+    /* The rest are of a submit. */
+    double sync_us; /* Part of `us`. */
+    double roofline_us;
+    struct costs_by_lane costs;
 };
 
 struct timeline {
-    struct timed_step *steps;
+    struct timed_step *steps;           /* By step id. */
+    struct costs_by_lane *kernel_costs; /* By kernel id. */
     int submits, host_steps;
     struct lane_cost npu; /* All tasks, added up. */
     uint64_t host_bytes;
     double us, npu_us, host_us, roofline_us;
 };
 
-struct timeline model_timeline(struct pool *pool, const struct target *target,
-                               const struct schedule *schedule, int64_t position);
-
-uint64_t host_work_bytes(const struct host_work *work);
+struct timeline model_timeline(struct pool *pool, const struct module *module, const struct program *program,
+                               int64_t position);
 
 #endif

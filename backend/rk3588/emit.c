@@ -1,7 +1,6 @@
 #include "backend/rk3588/emit.h"
 
 #include "backend/rk3588/emitter.h"
-#include "backend/rk3588/forms.h"
 
 #include <inttypes.h>
 
@@ -12,54 +11,54 @@ static void note_overflow(struct emitter *emitter, enum rk3588_field field, int6
     emitter->overflowed_value = value;
 }
 
-void emit_field(struct emitter *emitter, enum rk3588_field field, int64_t value) {
+void rk3588_emit_field(struct emitter *emitter, enum rk3588_field field, int64_t value) {
     if (!rk3588_set(&emitter->regs, field, value)) note_overflow(emitter, field, value);
 }
 
-void emit_signed_field(struct emitter *emitter, enum rk3588_field field, int64_t value) {
+void rk3588_emit_signed_field(struct emitter *emitter, enum rk3588_field field, int64_t value) {
     if (!rk3588_set_signed(&emitter->regs, field, value)) note_overflow(emitter, field, value);
 }
 
-void emit_address(struct emitter *emitter, enum rk3588_field field, const struct tile *tile,
-                  int64_t extra_bytes) {
-    emit_field(emitter, field, tile->offset + extra_bytes);
+void rk3588_emit_address(struct emitter *emitter, enum rk3588_field field, const struct tile *tile,
+                         int64_t extra_bytes) {
+    rk3588_emit_field(emitter, field, tile->offset + extra_bytes);
     emitter->buffer_of[rk3588_fields[field].reg] = tile->buffer;
 }
 
 /* Registers outlive tasks, jobs and processes, so a task writes all of each block that it enables,
- * but for those that the kernel owns or that hang the chip. */
+ * but for those that the driver owns or that hang the chip. */
 static bool in_body(const struct task *task, enum rk3588_register reg) {
     enum { FIRST_SETTING = 0x00c, BLOCK_SPAN = 0x1000 };
     if (rk3588_registers[reg].offset % BLOCK_SPAN < FIRST_SETTING) return false;
     if (reg == REG_CNA_CLK_GATE || reg == REG_CORE_MAC_GATING) return false;
     enum rk3588_block block = rk3588_registers[reg].block;
     return block == RK3588_DPU || block == RK3588_RDMA ||
-           (task->form.is_product && (block == RK3588_CNA || block == RK3588_CORE));
+           (task->form.convolves && (block == RK3588_CNA || block == RK3588_CORE));
 }
 
 static void write_register(const struct emitter *emitter, enum rk3588_register reg,
-                           struct emitted_task *emitted) {
+                           struct rk3588_task_words *emitted) {
     if (emitter->buffer_of[reg]) {
-        emitted->addresses[emitted->address_count].word = emitted->word_count;
-        emitted->addresses[emitted->address_count++].buffer = emitter->buffer_of[reg];
+        struct address_word address = {emitted->word_count, emitter->buffer_of[reg]};
+        emitted->addresses[emitted->address_count++] = address;
     }
     emitted->words[emitted->word_count++] = rk3588_word(reg, emitter->regs.value[reg]);
 }
 
-static void write_table(struct emitter *emitter, struct emitted_task *emitted) {
+static void write_table(struct emitter *emitter, struct rk3588_task_words *emitted) {
     for (int half = 0; half < 2; half++) {
         SET(DPU_LUT_ACCESS_TYPE, 1);
         SET(DPU_LUT_TABLE_ID, half);
         write_register(emitter, REG_DPU_LUT_ACCESS_CFG, emitted);
         for (int i = 0; i < RK3588_TABLE_ENTRIES; i++) {
-            int32_t sign_extended = emitter->task->table->entries[half][i];
+            int32_t sign_extended = table_of(emitter)->entries[half][i];
             emitted->words[emitted->word_count++] =
                 rk3588_word(REG_DPU_LUT_ACCESS_DATA, (uint32_t)sign_extended);
         }
     }
 }
 
-static void write_words(struct emitter *emitter, struct emitted_task *emitted) {
+static void write_words(struct emitter *emitter, struct rk3588_task_words *emitted) {
     const struct task *task = emitter->task;
     emitted->word_count = emitted->address_count = 0;
     write_register(emitter, REG_DPU_S_POINTER, emitted);
@@ -72,18 +71,18 @@ static void write_words(struct emitter *emitter, struct emitted_task *emitted) {
     }
 }
 
-bool emit_task(const struct target *target, const struct task *task, struct emitted_task *emitted,
-               struct diag *diag) {
+bool rk3588_emit_task(const struct target *target, const struct task *task, struct rk3588_task_words *emitted,
+                      struct diag *diag) {
     struct emitter emitter = {.target = target, .task = task};
-    if (task->form.is_product) emit_product(&emitter);
-    emit_output_stage(&emitter);
+    if (task->form.convolves) rk3588_emit_convolution(&emitter);
+    rk3588_emit_output_stage(&emitter);
     if (emitter.overflowed)
         return DIAG_FAIL(diag, task->span, "a task of form %s needs %" PRId64 " in %s, which holds %d bits",
                          form_name(&task->form).text, emitter.overflowed_value,
                          rk3588_field_name(emitter.overflowed_field),
                          rk3588_fields[emitter.overflowed_field].width);
     write_words(&emitter, emitted);
-    emitted->enable = task->form.is_product ? RK3588_ENABLE_CONVOLUTION : RK3588_ENABLE_DPU_ALONE;
+    emitted->enable = task->form.convolves ? RK3588_ENABLE_CONVOLUTION : RK3588_ENABLE_DPU_ALONE;
     emitted->data_banks = (int)rk3588_get(&emitter.regs, CNA_DATA_BANK);
     return true;
 }

@@ -10,7 +10,7 @@ static bool has(const struct emitter *emitter, enum form_feature feature) {
     return (emitter->task->form.features & feature) != 0;
 }
 
-/* (x + a) * m for each channel, then ReLU. */
+/* (x + a) * m for each filter, then ReLU. */
 static void emit_bs(struct emitter *emitter) {
     bool multiplies = has(emitter, FORM_REQUANTISE), adds = multiplies || has(emitter, FORM_BIAS);
     bool relu = has(emitter, FORM_EARLY_RELU);
@@ -31,7 +31,6 @@ static void emit_bs(struct emitter *emitter) {
 
 /* x * m + a, which is the table's index. */
 static void emit_bn(struct emitter *emitter) {
-    const struct task *task = emitter->task;
     bool indexes = has(emitter, FORM_TABLE);
     SET(DPU_BN_BYPASS, !indexes);
     SET(DPU_BN_ALU_BYPASS, !indexes);
@@ -39,8 +38,9 @@ static void emit_bn(struct emitter *emitter) {
     SET(DPU_BN_RELU_BYPASS, 1);
     if (!indexes) return;
     SET(DPU_BN_ALU_ALGO, ALU_ADD);
-    SET(DPU_BN_MUL_OPERAND, task->form.input == RK3588_FP16 ? f16_from_float(task->table->gain) : 1);
-    SET(DPU_BN_ALU_OPERAND, task->form.input == RK3588_FP16 ? float_bits(task->table->addend) : 0);
+    bool on_floats = emitter->task->form.input == ORK_F16;
+    SET(DPU_BN_MUL_OPERAND, on_floats ? f16_from_float(table_of(emitter)->gain) : 1);
+    SET(DPU_BN_ALU_OPERAND, on_floats ? float_bits(table_of(emitter)->addend) : 0);
 }
 
 static void emit_ew_operation(struct emitter *emitter) {
@@ -50,7 +50,7 @@ static void emit_ew_operation(struct emitter *emitter) {
                                                     [FORM_MIN] = ALU_MIN,
                                                     [FORM_MAX] = ALU_MAX};
     const struct form *form = &emitter->task->form;
-    bool wide = form->input == RK3588_INT32, multiplies = form->operation == FORM_MULTIPLY;
+    bool wide = form->input == ORK_I32, multiplies = form->operation == FORM_MULTIPLY;
     SET(DPU_EW_DATA_MODE, OPERAND_EACH_PIXEL);
     SET(DPU_EDATA_SIZE, wide ? OPERAND_32_BITS : OPERAND_16_BITS);
     SET(DPU_EW_OP_SRC, 1);
@@ -73,7 +73,7 @@ static void emit_ew(struct emitter *emitter) {
     SET(DPU_EW_BYPASS, !table);
     SET(DPU_EW_OP_CVT_BYPASS, 1);
     /* The recorded fp16 tables leave this bit clear, and the int8 ones set it. */
-    SET(DPU_EW_OP_BYPASS, !table || form->input != RK3588_FP16);
+    SET(DPU_EW_OP_BYPASS, !table || form->input != ORK_F16);
 }
 
 /* LE serves the negative indexes and LO the rest; both are flat beyond their ends. */
@@ -89,23 +89,23 @@ static void emit_table_geometry(struct emitter *emitter) {
 
 static void emit_converter(struct emitter *emitter) {
     const struct task *task = emitter->task;
-    bool narrow_float = task->form.output == RK3588_FP16 || task->form.output == RK3588_BF16;
+    bool narrow_float = task->form.output == ORK_F16 || task->form.output == ORK_BF16;
     SET(DPU_OUT_CVT_SCALE, 1);
     SET(DPU_FP32TOFP16_EN, narrow_float && task->form.operation != FORM_DIVIDE);
     if (!has(emitter, FORM_TABLE)) return;
     if (!narrow_float) {
-        SET(DPU_OUT_CVT_SHIFT, task->table->shift);
+        SET(DPU_OUT_CVT_SHIFT, table_of(emitter)->shift);
         return;
     }
     SET(DPU_CVT_TYPE, 1);
-    SET_SIGNED(DPU_OUT_CVT_OFFSET, task->table->offset);
-    SET(DPU_MINUS_EXP, task->table->shift);
+    SET_SIGNED(DPU_OUT_CVT_OFFSET, table_of(emitter)->offset);
+    SET(DPU_MINUS_EXP, table_of(emitter)->shift);
 }
 
-void emit_stages(struct emitter *emitter) {
+void rk3588_emit_stages(struct emitter *emitter) {
     emit_bs(emitter);
     emit_bn(emitter);
     emit_ew(emitter);
     emit_converter(emitter);
-    if (emitter->task->job_has_table) emit_table_geometry(emitter);
+    if (emitter->task->lane_has_table) emit_table_geometry(emitter);
 }

@@ -2,7 +2,8 @@
 #ifndef ORK_BACKEND_RK3588_EMITTER_H
 #define ORK_BACKEND_RK3588_EMITTER_H
 
-#include "ir/schedule/task.h"
+#include "backend/rk3588/table.h"
+#include "ir/schedule/steps.h"
 
 struct emitter {
     const struct target *target;
@@ -15,22 +16,28 @@ struct emitter {
     int64_t overflowed_value;
 };
 
-void emit_field(struct emitter *emitter, enum rk3588_field field, int64_t value);
-void emit_signed_field(struct emitter *emitter, enum rk3588_field field, int64_t value);
-void emit_address(struct emitter *emitter, enum rk3588_field field, const struct tile *tile,
-                  int64_t extra_bytes);
+void rk3588_emit_field(struct emitter *emitter, enum rk3588_field field, int64_t value);
+void rk3588_emit_signed_field(struct emitter *emitter, enum rk3588_field field, int64_t value);
+void rk3588_emit_address(struct emitter *emitter, enum rk3588_field field, const struct tile *tile,
+                         int64_t extra_bytes);
 
 /* CNA and CORE. */
-void emit_product(struct emitter *emitter);
+void rk3588_emit_convolution(struct emitter *emitter);
 /* DPU and DPU_RDMA. */
-void emit_output_stage(struct emitter *emitter);
+void rk3588_emit_output_stage(struct emitter *emitter);
 
 /* Of the DPU's arithmetic, in emit_stages.c. */
-void emit_stages(struct emitter *emitter);
+void rk3588_emit_stages(struct emitter *emitter);
 
 /* Each setting of a field reads as one line. */
-#define SET(field, value) emit_field(emitter, field, value)
-#define SET_SIGNED(field, value) emit_signed_field(emitter, field, value)
+#define SET(field, value) rk3588_emit_field(emitter, field, value)
+#define SET_SIGNED(field, value) rk3588_emit_signed_field(emitter, field, value)
+#define SET_ADDRESS(field, tile, extra_bytes) rk3588_emit_address(emitter, field, tile, extra_bytes)
+
+/* Of a task that has one. */
+static inline const struct rk3588_table *table_of(const struct emitter *emitter) {
+    return emitter->task->table->encoding;
+}
 
 enum { FULL_BURST = 15 };
 

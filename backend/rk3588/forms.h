@@ -1,9 +1,9 @@
-/* The forms' names, and the evidence for each. A form is recorded if a program known from a board has its
- * register values; any other is derived, and combines recorded features in a new way. */
+/* The forms that the chip has, and the evidence for each. A form is recorded if a program known from a board
+ * has its register values; any other is derived, and combines recorded features in a new way. */
 #ifndef ORK_BACKEND_RK3588_FORMS_H
 #define ORK_BACKEND_RK3588_FORMS_H
 
-#include "ir/schedule/task.h"
+#include "ir/chip.h"
 
 struct recorded_form {
     struct form form;
@@ -11,17 +11,13 @@ struct recorded_form {
     int task; /* Counted through the trace's jobs. */
 };
 
-extern const struct recorded_form recorded_forms[];
-extern const size_t recorded_form_count;
+extern const struct recorded_form rk3588_recorded_forms[];
+extern const size_t rk3588_recorded_form_count;
 
-/* NULL for a derived form. */
-const struct recorded_form *form_record(const struct form *form);
+/* Both give NULL for a derived form. */
+const struct recorded_form *rk3588_form_record(const struct form *form);
+const char *rk3588_trace_of_form(const struct form *form);
 
-struct form_name {
-    char text[96];
-};
-
-/* "matmul.f16.stream+bias+relu", "matmul.i8.stream.rows-cube", "eltwise.add.i32" */
-struct form_name form_name(const struct form *form);
+bool rk3588_has_form(const struct chip_context *context, const struct form *form);
 
 #endif

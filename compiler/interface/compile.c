@@ -49,7 +49,7 @@ static ork_status compile(ork_compiler *compiler, struct pool *scratch, bool pac
     struct blob_sink sink = compiler->blob;
     sink.progress = given->progress ? report_progress : NULL;
     sink.user = given;
-    if (!compile_graph(&compiler->graph, &options, packs ? &sink : NULL, &compiler->program, &compiler->diag))
+    if (!compile_graph(&compiler->graph, &options, packs ? &sink : NULL, &compiler->module, &compiler->diag))
         return ORK_ERROR_COMPILE;
     warn_of_groups(&compiler->graph, &compiler->diag);
     if (!weight_files_are_unchanged(&compiler->files, &compiler->diag)) return ORK_ERROR_COMPILE;
@@ -148,7 +148,7 @@ static ork_status verify(ork_compiler *compiler, struct pool *scratch, void *giv
     struct graph graph = compiler->graph;
     graph.pool = scratch;
     struct verification verification = {.graph = &graph,
-                                        .program = &compiler->program,
+                                        .module = &compiler->module,
                                         .options = &compiler->options,
                                         .inputs = inputs,
                                         .input_count = options.input_count,

@@ -41,7 +41,7 @@ struct ork_compiler {
     struct graph graph;
     struct graph_builder builder; /* These two serve the calls that build a graph. */
     struct map meta_keys;
-    struct program program;
+    struct module module;
     struct blob_sink blob;
     bool blob_is_on_disk;
     json_t *verdict; /* Of the last verification, or NULL. */

@@ -14,8 +14,7 @@ struct text_request {
 };
 
 static void write_report(ork_compiler *compiler, struct pool *scratch, bool as_json, FILE *stream) {
-    json_t *report = build_report(&compiler->program, &compiler->options, compiler->given.position);
-    pool_own_json(scratch, report);
+    json_t *report = build_report(scratch, &compiler->module, &compiler->options, compiler->given.position);
     if (!as_json) {
         print_report(stream, report);
         return;
@@ -36,7 +35,7 @@ static ork_status write_text(ork_compiler *compiler, struct pool *scratch, void 
     case ORK_TEXT_REPORT: write_report(compiler, scratch, false, stream); return ORK_OK;
     case ORK_TEXT_REPORT_JSON: write_report(compiler, scratch, true, stream); return ORK_OK;
     case ORK_TEXT_PLOT:
-        draw_plot(stream, &compiler->program, &compiler->options, compiler->given.position);
+        draw_plot(stream, &compiler->module, &compiler->options, compiler->given.position);
         return ORK_OK;
     case ORK_TEXT_VERDICT:
         if (!compiler->verdict)

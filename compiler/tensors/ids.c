@@ -71,9 +71,9 @@ static void note_rows(struct id_search *search, const struct host_view *views, c
 
 static void note_call(struct id_search *search, const struct host_call *call) {
     const struct host_view *views = (const void *)(call + 1);
-    if (call->kernel == ROUTINE_COPY)
+    if (call->routine == ROUTINE_COPY)
         note_ids(search, &views[0], limit_at(search, views[1].arena, views[1].offset));
-    if (call->kernel == ROUTINE_ROWS) note_rows(search, views, (const void *)(views + call->view_count));
+    if (call->routine == ROUTINE_ROWS) note_rows(search, views, (const void *)(views + call->view_count));
 }
 
 /* It goes backwards, from each gather through the copies that made its ids. */

@@ -23,12 +23,12 @@ bool *find_roundings(const struct graph *graph) {
     return probed;
 }
 
-bool *find_layers(const struct graph *graph, const struct program *program) {
+bool *find_layers(const struct graph *graph, const struct module *module) {
     bool *probed = POOL_ARRAY(graph->pool, bool, graph->nodes.count);
-    const struct schedule *largest = program->schedules.items[program->schedules.count - 1];
-    VEC_EACH (operation, &largest->operations)
-        if (operation->on_npu)
-            probed[node_origin(operation->purposes.items[operation->purposes.count - 1].node)->id] = true;
+    VEC_EACH (kernel, &module_largest_schedule(module)->kernels->list) {
+        const struct node *last = kernel->purposes.items[kernel->purposes.count - 1].node;
+        if (kernel_on_npu(kernel)) probed[last->origin->id] = true;
+    }
     return probed;
 }
 

@@ -3,11 +3,11 @@
 #ifndef ORK_COMPILER_VERIFY_PROBES_H
 #define ORK_COMPILER_VERIFY_PROBES_H
 
-#include "ir/schedule/schedule.h"
+#include "ir/schedule/module.h"
 
 /* Both are by node id. The values that show how the blob rounded to integers; and the results of the NPU. */
 bool *find_roundings(const struct graph *graph);
-bool *find_layers(const struct graph *graph, const struct program *program);
+bool *find_layers(const struct graph *graph, const struct module *module);
 
 /* The graph, with a probe after its outputs for each node that is wanted, in source order. */
 struct graph with_probes(const struct graph *graph, const bool *wanted);

@@ -5,7 +5,7 @@
 
 struct run_selector {
     const struct graph *graph;
-    const struct program *program;
+    const struct module *module;
     const struct node **inputs;
     bool *is_position; /* By input index. */
     run_list runs;
@@ -106,7 +106,7 @@ static void add_run(struct run_selector *selector, const int64_t dims[MAX_DIMS],
     struct pool scratch = {0};
     const int64_t *limits = position_limits(selector->graph, dims, &scratch);
     const struct verify_run *last = &selector->runs.items[selector->runs.count - 1];
-    struct verify_run run = {.inputs = POOL_ARRAY(pool, void *, selector->program->inputs.count)};
+    struct verify_run run = {.inputs = POOL_ARRAY(pool, void *, selector->module->inputs.count)};
     memcpy(run.dims, dims, sizeof run.dims);
     for (size_t i = 0; selector->inputs[i]; i++) {
         run.inputs[i] = resize_input(selector, i, dims, (int64_t)selector->runs.count);
@@ -125,8 +125,8 @@ static void add_next_run(struct run_selector *selector, const int64_t dims[MAX_D
 }
 
 /* As the runtime chooses. */
-static const struct schedule *schedule_for(const struct program *program, const int64_t dims[MAX_DIMS]) {
-    VEC_EACH (schedule, &program->schedules) {
+static const struct schedule *schedule_for(const struct module *module, const int64_t dims[MAX_DIMS]) {
+    VEC_EACH (schedule, &module->schedules) {
         bool holds = true;
         for (int dim = 0; dim < MAX_DIMS; dim++) holds &= dims[dim] <= schedule->limit[dim];
         if (holds) return schedule;
@@ -134,21 +134,21 @@ static const struct schedule *schedule_for(const struct program *program, const 
     return NULL;
 }
 
-static int64_t least_size(const struct program *program, const struct schedule *schedule, int dim) {
+static int64_t least_size(const struct module *module, const struct schedule *schedule, int dim) {
     int64_t below = 0;
-    VEC_EACH (other, &program->schedules)
+    VEC_EACH (other, &module->schedules)
         if (other->limit[dim] < schedule->limit[dim]) below = max_i64(below, other->limit[dim]);
     return below + 1;
 }
 
 /* One short of the limits, which reaches every tile and leaves some padding. The schedules for several dims
  * are so many that those where two dims pass 1 get their least sizes instead. */
-static void choose_dims(const struct program *program, const struct schedule *schedule,
+static void choose_dims(const struct module *module, const struct schedule *schedule,
                         int64_t dims[MAX_DIMS]) {
     int growing = 0;
     for (int dim = 0; dim < MAX_DIMS; dim++) growing += schedule->limit[dim] > 1;
     for (int dim = 0; dim < MAX_DIMS; dim++) {
-        int64_t least = least_size(program, schedule, dim);
+        int64_t least = least_size(module, schedule, dim);
         dims[dim] = growing > 1 ? least : max_i64(least, schedule->limit[dim] - 1);
     }
 }
@@ -156,7 +156,7 @@ static void choose_dims(const struct program *program, const struct schedule *sc
 static bool is_covered(const struct run_selector *selector, const struct schedule *schedule,
                        const struct guard *guard) {
     VEC_EACH (run, &selector->runs)
-        if (schedule_for(selector->program, run.dims) == schedule && guard->low <= run.position &&
+        if (schedule_for(selector->module, run.dims) == schedule && guard->low <= run.position &&
             run.position <= guard->high)
             return true;
     return false;
@@ -164,9 +164,9 @@ static bool is_covered(const struct run_selector *selector, const struct schedul
 
 static void add_attention_versions(struct run_selector *selector, const struct schedule *schedule) {
     int64_t dims[MAX_DIMS];
-    for (int dim = 0; dim < MAX_DIMS; dim++) dims[dim] = least_size(selector->program, schedule, dim);
-    VEC_EACH (operation, &schedule->operations) {
-        const struct guard *guard = operation->guard;
+    for (int dim = 0; dim < MAX_DIMS; dim++) dims[dim] = least_size(selector->module, schedule, dim);
+    VEC_EACH (kernel, &schedule->kernels->list) {
+        const struct guard *guard = kernel->guard;
         int64_t position = selector->runs.items[selector->runs.count - 1].position;
         if (!guard || position < 0 || is_covered(selector, schedule, guard)) continue;
         add_run(selector, dims, max_i64(guard->low, 0) - position);
@@ -181,9 +181,9 @@ static bool has_state(const struct graph *graph) {
     return false;
 }
 
-run_list select_runs(const struct graph *graph, const struct program *program, struct verify_run first) {
+run_list select_runs(const struct graph *graph, const struct module *module, struct verify_run first) {
     struct run_selector selector = {
-        graph, program, list_inputs(graph), POOL_ARRAY(graph->pool, bool, program->inputs.count), {0}};
+        graph, module, list_inputs(graph), POOL_ARRAY(graph->pool, bool, module->inputs.count), {0}};
     const int64_t *limits = position_limits(graph, first.dims, graph->pool);
     for (size_t i = 0; selector.inputs[i]; i++) {
         const struct node *input = selector.inputs[i];
@@ -192,17 +192,17 @@ run_list select_runs(const struct graph *graph, const struct program *program, s
     }
     first.position = first_position(&selector, &first);
     VEC_PUSH(graph->pool, &selector.runs, first);
-    const struct schedule *smallest = program->schedules.items[0];
-    for (size_t i = program->schedules.count; i-- > 0;) {
-        const struct schedule *schedule = program->schedules.items[i];
+    const struct schedule *smallest = module->schedules.items[0];
+    for (size_t i = module->schedules.count; i-- > 0;) {
+        const struct schedule *schedule = module->schedules.items[i];
         /* With a state, the smallest schedule always has to follow another run. */
-        if (schedule == schedule_for(program, first.dims) && !(schedule == smallest && has_state(graph)))
+        if (schedule == schedule_for(module, first.dims) && !(schedule == smallest && has_state(graph)))
             continue;
         int64_t dims[MAX_DIMS];
-        choose_dims(program, schedule, dims);
+        choose_dims(module, schedule, dims);
         add_next_run(&selector, dims);
     }
-    add_attention_versions(&selector, program->schedules.items[program->schedules.count - 1]);
+    add_attention_versions(&selector, module_largest_schedule(module));
     return selector.runs;
 }
 

@@ -5,7 +5,7 @@
 #ifndef ORK_COMPILER_VERIFY_RUNS_H
 #define ORK_COMPILER_VERIFY_RUNS_H
 
-#include "ir/schedule/schedule.h"
+#include "ir/schedule/module.h"
 
 struct verify_run {
     int64_t dims[MAX_DIMS];
@@ -17,7 +17,7 @@ typedef VEC(struct verify_run) run_list;
 
 /* The later runs take their inputs from the first's, so that those suit the model as well as the user's do.
  */
-run_list select_runs(const struct graph *graph, const struct program *program, struct verify_run first);
+run_list select_runs(const struct graph *graph, const struct module *module, struct verify_run first);
 
 /* " at T = 4 and position 128", or "" for a model with no dims and no position. */
 const char *run_text(const struct graph *graph, const struct verify_run *run);

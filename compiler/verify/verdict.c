@@ -1,7 +1,6 @@
 #include "compiler/verify/verdict.h"
 
 #include "compiler/verify/probes.h"
-#include "passes/schedule/tables.h"
 
 #include <inttypes.h>
 
@@ -76,11 +75,11 @@ static void trace_lineages(struct judge *judge) {
     }
 }
 
-static void find_tables(struct judge *judge, const struct program *program) {
-    VEC_EACH (schedule, &program->schedules)
-        VEC_EACH (node, &program->graph->nodes)
-            if (is_table_function(node->op) && schedule->placements[node->id].on_npu)
-                judge->uses_table[node_origin(node)->id] = true;
+static void find_tables(struct judge *judge, const struct module *module) {
+    VEC_EACH (schedule, &module->schedules)
+        VEC_EACH (node, &module->graph->nodes)
+            if (node_has_trait(node, TRAIT_CURVE) && schedule->placements[node->id].queue == ON_NPU)
+                judge->uses_table[node->origin->id] = true;
 }
 
 static double limit_for(const struct node *value, const struct lineage *lineage) {
@@ -205,7 +204,7 @@ static void warn_of_overflows(const struct judge *judge) {
     }
 }
 
-bool judge_outputs(const struct graph *graph, const struct program *program, const struct findings *findings,
+bool judge_outputs(const struct graph *graph, const struct module *module, const struct findings *findings,
                    json_t *list, struct diag *diag) {
     size_t count = graph->nodes.count;
     struct judge judge = {.graph = graph,
@@ -214,7 +213,7 @@ bool judge_outputs(const struct graph *graph, const struct program *program, con
                           .uses_table = POOL_ARRAY(graph->pool, bool, count),
                           .named = POOL_ARRAY(graph->pool, bool, count),
                           .lineages = POOL_ARRAY(graph->pool, struct lineage, count)};
-    find_tables(&judge, program);
+    find_tables(&judge, module);
     trace_lineages(&judge);
     bool all_passed = true;
     for (size_t i = 0; i < graph->outputs.count; i++) {

@@ -22,7 +22,7 @@ struct findings {
 };
 
 /* Appends an entry for each output to `list`. False if one of them fails. */
-bool judge_outputs(const struct graph *graph, const struct program *program, const struct findings *findings,
+bool judge_outputs(const struct graph *graph, const struct module *module, const struct findings *findings,
                    json_t *list, struct diag *diag);
 
 /* Appends an entry with the figures that outputs and layers have in common. */

@@ -73,9 +73,9 @@ static bool load_probed(const struct verifier *verifier, const bool *wanted, str
     options.dump_after = NULL;
     struct pool scratch = {0};
     struct blob_sink sink = {0};
-    struct program program;
+    struct module module;
     bool loaded = open_nameless_sink(&scratch, verifier->what->on_disk, &sink, verifier->diag) &&
-                  compile_graph(&probed->graph, &options, &sink, &program, verifier->diag) &&
+                  compile_graph(&probed->graph, &options, &sink, &module, verifier->diag) &&
                   load(verifier, sink.fd, owner, &probed->model);
     pool_free(&scratch);
     return loaded;
@@ -94,12 +94,12 @@ static struct reference_value widen(struct pool *pool, ork_type type, int64_t co
 }
 
 static ork_status run_blob(const struct verifier *verifier, ork_model *model, const struct verify_run *run) {
-    const struct program *program = verifier->what->program;
+    const struct module *module = verifier->what->module;
     ork_status status = ORK_OK;
-    for (int dim = 0; dim < program->graph->dim_count && status == ORK_OK; dim++)
-        status = ork_set_dim(model, program->graph->dims[dim].name, run->dims[dim]);
-    for (size_t i = 0; i < program->inputs.count && status == ORK_OK; i++) {
-        const struct node *node = program->inputs.items[i].node;
+    for (int dim = 0; dim < module->graph->dim_count && status == ORK_OK; dim++)
+        status = ork_set_dim(model, module->graph->dims[dim].name, run->dims[dim]);
+    for (size_t i = 0; i < module->inputs.count && status == ORK_OK; i++) {
+        const struct node *node = module->inputs.items[i].node;
         size_t size = shape_count_at(&node->shape, run->dims) * type_bytes(node->type);
         status = ork_set_input(model, node->name, run->inputs[i], size);
     }
@@ -226,7 +226,7 @@ static bool compare_layers(struct verifier *verifier, struct current_run *curren
                            const struct reference_value *floats) {
     struct probed_blob layers;
     struct reference_value *in_blob = NULL;
-    const bool *wanted = find_layers(verifier->graph, verifier->what->program);
+    const bool *wanted = find_layers(verifier->graph, verifier->what->module);
     if (!load_probed(verifier, wanted, &current->pool, &layers)) return false;
     if (!succeeded(verifier, run_probed(verifier, &layers, current, &in_blob))) return false;
     for (size_t i = verifier->graph->outputs.count; i < layers.graph.outputs.count; i++) {
@@ -313,7 +313,7 @@ static bool choose_runs(struct verifier *verifier) {
     }
     struct findings *findings = &verifier->findings;
     *findings =
-        (struct findings){.runs = select_runs(graph, verifier->what->program, first),
+        (struct findings){.runs = select_runs(graph, verifier->what->module, first),
                           .outputs = POOL_ARRAY(graph->pool, struct output_findings, graph->outputs.count),
                           .overflows = POOL_ARRAY(graph->pool, bool, graph->nodes.count),
                           .losses = POOL_ARRAY(graph->pool, double, graph->nodes.count)};
@@ -326,9 +326,10 @@ static bool make_runs(struct verifier *verifier) {
     const struct graph *graph = verifier->graph;
     verifier->states = POOL_ARRAY(graph->pool, struct reference_value, graph->nodes.count);
     verifier->fixed_scales = pool_array(graph->pool, graph->nodes.count, sizeof *verifier->fixed_scales);
-    VEC_EACH (node, &verifier->what->program->graph->nodes)
+    VEC_EACH (node, &verifier->what->module->graph->nodes)
         for (int is_kn = 0; is_kn < 2; is_kn++)
-            verifier->fixed_scales[node_origin(node)->id][is_kn] = weight_fixed_scales(node, is_kn);
+            verifier->fixed_scales[node->origin->id][is_kn] =
+                module_fixed_scales(verifier->what->module, node, is_kn);
     bool going = true;
     for (size_t i = 0; going && i < verifier->findings.runs.count; i++) {
         struct current_run current = {.number = i, .run = &verifier->findings.runs.items[i]};
@@ -353,7 +354,7 @@ bool verify_blob(const struct verification *verification, int blob_fd, json_t *v
     if (passed) {
         json_put(verdict, "runs", json_incref(verifier.run_list));
         json_t *outputs = json_put_list(verdict, "outputs");
-        passed = judge_outputs(graph, verification->program, &verifier.findings, outputs, diag);
+        passed = judge_outputs(graph, verification->module, &verifier.findings, outputs, diag);
         if (verification->each_layer) json_put(verdict, "layers", json_incref(verifier.layer_list));
     }
     pool_free(&owner);

@@ -8,7 +8,7 @@
 
 struct verification {
     const struct graph *graph;
-    const struct program *program;
+    const struct module *module;
     const struct compile_options *options;
     const struct named_file *inputs;
     size_t input_count;

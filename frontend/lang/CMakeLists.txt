@@ -14,10 +14,10 @@ add_library(ork_frontend STATIC
   define.c
   expression.c
   listed.c
-  lower_arithmetic.c
-  lower_product.c
-  lower_sequence.c
-  lower_shape.c
+  builtin_arithmetic.c
+  builtin_product.c
+  builtin_sequence.c
+  builtin_shape.c
   operator.c
   scope.c
   statement.c

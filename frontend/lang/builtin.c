@@ -5,27 +5,27 @@
 
 /* The element-wise ones come from the op table. */
 static const struct builtin builtins[] = {
-    {"linear", OP_LINEAR, lower_linear, 2, {"x", "w", "bias", "act"}},
-    {"floor", OP_NUMBER, lower_floor, 1, {"x"}},
-    {"ceil", OP_NUMBER, lower_ceil, 1, {"x"}},
-    {"listed", OP_NUMBER, lower_listed, 2, {"n", "list", "below"}},
-    {"rmsnorm", OP_RMSNORM, lower_norm, 2, {"x", "g", "eps"}},
-    {"layernorm", OP_LAYERNORM, lower_norm, 3, {"x", "g", "b", "eps"}},
-    {"l2norm", OP_L2NORM, lower_norm, 1, {"x", "eps"}},
-    {"softmax", OP_SOFTMAX, lower_softmax, 1, {"x"}},
-    {"sum", OP_SUM, lower_reduction, 2, {"x", "axis"}},
-    {"mean", OP_MEAN, lower_reduction, 2, {"x", "axis"}},
-    {"reshape", OP_RESHAPE, lower_reshape, 2, {"x", "shape"}},
-    {"transpose", OP_TRANSPOSE, lower_transpose, 1, {"x", "axes"}},
-    {"slice", OP_SLICE, lower_slice, 2, {"x", "axis", "start", "end"}},
-    {"concat", OP_CONCAT, lower_concat, 3, {"a", "b", "axis"}},
-    {"cast", OP_CAST, lower_cast, 2, {"x", "type"}},
-    {"embed", OP_EMBED, lower_embed, 2, {"table", "ids"}},
-    {"store", OP_STORE, lower_store, 3, {"state", "rows", "pos"}},
-    {"rope", OP_ROPE, lower_rope, 2, {"x", "pos", "head", "base", "pairs", "factors"}},
-    {"attention", OP_ATTENTION, lower_attention, 3, {"q", "k", "v", "head", "causal", "scale", "mask"}},
-    {"quantize", OP_QUANTIZE, lower_quantize, 2, {"x", "scale"}},
-    {"bound", OP_BOUND, lower_bound, 2, {"x", "limit"}},
+    {"linear", OP_LINEAR, builtin_linear, 2, {"x", "w", "bias", "act"}},
+    {"floor", OP_NUMBER, builtin_floor, 1, {"x"}},
+    {"ceil", OP_NUMBER, builtin_ceil, 1, {"x"}},
+    {"listed", OP_NUMBER, builtin_listed, 2, {"n", "list", "below"}},
+    {"rmsnorm", OP_RMSNORM, builtin_norm, 2, {"x", "g", "eps"}},
+    {"layernorm", OP_LAYERNORM, builtin_norm, 3, {"x", "g", "b", "eps"}},
+    {"l2norm", OP_L2NORM, builtin_norm, 1, {"x", "eps"}},
+    {"softmax", OP_SOFTMAX, builtin_softmax, 1, {"x"}},
+    {"sum", OP_SUM, builtin_reduction, 2, {"x", "axis"}},
+    {"mean", OP_MEAN, builtin_reduction, 2, {"x", "axis"}},
+    {"reshape", OP_RESHAPE, builtin_reshape, 2, {"x", "shape"}},
+    {"transpose", OP_TRANSPOSE, builtin_transpose, 1, {"x", "axes"}},
+    {"slice", OP_SLICE, builtin_slice, 2, {"x", "axis", "start", "end"}},
+    {"concat", OP_CONCAT, builtin_concat, 3, {"a", "b", "axis"}},
+    {"cast", OP_CAST, builtin_cast, 2, {"x", "type"}},
+    {"embed", OP_EMBED, builtin_embed, 2, {"table", "ids"}},
+    {"store", OP_STORE, builtin_store, 3, {"state", "rows", "pos"}},
+    {"rope", OP_ROPE, builtin_rope, 2, {"x", "pos", "head", "base", "pairs", "factors"}},
+    {"attention", OP_ATTENTION, builtin_attention, 3, {"q", "k", "v", "head", "causal", "scale", "mask"}},
+    {"quantize", OP_QUANTIZE, builtin_quantize, 2, {"x", "scale"}},
+    {"bound", OP_BOUND, builtin_bound, 2, {"x", "limit"}},
 };
 
 static bool is_called_by_name(enum op_kind op) {
@@ -37,7 +37,7 @@ builtin_list list_builtins(struct pool *pool) {
     for (enum op_kind op = 0; op < OP_COUNT; op++) {
         if (!is_called_by_name(op)) continue;
         const struct op_info *info = &op_infos[op];
-        struct builtin builtin = {info->name, op, lower_elementwise, (size_t)info->operand_count, {0}};
+        struct builtin builtin = {info->name, op, builtin_elementwise, (size_t)info->operand_count, {0}};
         for (int i = 0; i < info->operand_count; i++) builtin.parameters[i] = info->operand_names[i];
         VEC_PUSH(pool, &list, builtin);
     }

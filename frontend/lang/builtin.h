@@ -12,12 +12,12 @@ struct builtin_call {
     struct value arguments[MAX_BUILTIN_PARAMETERS]; /* In the parameters' order; VALUE_NONE if left out. */
 };
 
-typedef bool lower_function(struct expander *ex, const struct builtin_call *call, struct value *result);
+typedef bool builtin_function(struct expander *ex, const struct builtin_call *call, struct value *result);
 
 struct builtin {
     const char *name;
     enum op_kind op;
-    lower_function *lower;
+    builtin_function *expand;
     size_t required;
     const char *parameters[MAX_BUILTIN_PARAMETERS];
 };
@@ -37,24 +37,24 @@ bool positive_argument(struct expander *ex, const struct builtin_call *call, int
 /* An axis of `of`; a negative one counts from the end. */
 bool to_axis(struct expander *ex, const struct value *value, const struct value *of, int *axis);
 
-/* lower_arithmetic.c. `right` is NULL for an operation with one operand. */
+/* builtin_arithmetic.c. `right` is NULL for an operation with one operand. */
 bool apply_elementwise(struct expander *ex, enum op_kind op, struct span span, const struct value *left,
                        const struct value *right, struct value *result);
-lower_function lower_elementwise, lower_floor, lower_ceil, lower_norm, lower_softmax, lower_reduction,
-    lower_cast, lower_quantize, lower_bound;
+builtin_function builtin_elementwise, builtin_floor, builtin_ceil, builtin_norm, builtin_softmax,
+    builtin_reduction, builtin_cast, builtin_quantize, builtin_bound;
 
 /* listed.c */
-lower_function lower_listed;
+builtin_function builtin_listed;
 
-/* lower_product.c */
+/* builtin_product.c */
 bool apply_product(struct expander *ex, struct span span, const struct value *left, const struct value *right,
                    struct value *result);
-lower_function lower_linear;
+builtin_function builtin_linear;
 
-/* lower_shape.c */
-lower_function lower_reshape, lower_transpose, lower_slice, lower_concat;
+/* builtin_shape.c */
+builtin_function builtin_reshape, builtin_transpose, builtin_slice, builtin_concat;
 
-/* lower_sequence.c */
-lower_function lower_embed, lower_store, lower_rope, lower_attention;
+/* builtin_sequence.c */
+builtin_function builtin_embed, builtin_store, builtin_rope, builtin_attention;
 
 #endif

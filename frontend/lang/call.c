@@ -70,7 +70,7 @@ static bool call_builtin(struct expander *ex, const struct expr *expr, const str
     while (signature.count < MAX_BUILTIN_PARAMETERS && builtin->parameters[signature.count])
         signature.count++;
     struct builtin_call call = {.builtin = builtin, .span = here(ex, expr->span)};
-    return match_arguments(ex, expr, &signature, call.arguments) && builtin->lower(ex, &call, result);
+    return match_arguments(ex, expr, &signature, call.arguments) && builtin->expand(ex, &call, result);
 }
 
 static bool call_function(struct expander *ex, const struct expr *expr, struct function *function,

@@ -46,7 +46,7 @@ static bool search_items(struct expander *ex, struct search *search) {
     return true;
 }
 
-bool lower_listed(struct expander *ex, const struct builtin_call *call, struct value *result) {
+bool builtin_listed(struct expander *ex, const struct builtin_call *call, struct value *result) {
     const struct value *list = &call->arguments[LIST];
     const struct value *below = &call->arguments[BELOW];
     struct search search = {.list = list, .below = INFINITY};

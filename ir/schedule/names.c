@@ -1,15 +1,14 @@
-/* What the parts of a schedule are called in dumps, listings and reports. */
-#include "ir/schedule/schedule.h"
+#include "ir/schedule/names.h"
 
 const char *row_op_name(enum row_op op) {
     return row_op_infos[op].name;
 }
 
-const char *host_routine_name(enum host_routine kernel) {
+const char *host_routine_name(enum host_routine routine) {
     static const char *const names[ROUTINE_END] = {
         [ROUTINE_ROWS] = "rows", [ROUTINE_COPY] = "copy",           [ROUTINE_REDUCE] = "reduce",
         [ROUTINE_PACK] = "pack", [ROUTINE_ATTENTION] = "attention", [ROUTINE_CHECK] = "check"};
-    return names[kernel];
+    return names[routine];
 }
 
 const char *arena_kind_name(enum blob_arena_kind kind) {
@@ -28,24 +27,4 @@ const char *layout_name(enum npu_layout layout) {
 
 const char *mode_name(enum npu_mode mode) {
     return mode == NPU_MODE_BATCH ? "batch" : "stream";
-}
-
-const char *split_name(enum split split) {
-    static const char *const names[SPLIT_COUNT] = {
-        [SPLIT_NONE] = "none", [SPLIT_ROWS] = "M", [SPLIT_COLUMNS] = "N", [SPLIT_SLICES] = "K"};
-    return names[split];
-}
-
-const char *operation_text(struct pool *pool, const struct operation *operation) {
-    const char *text = "";
-    VEC_EACH (purpose, &operation->purposes)
-        text = pool_printf(pool, "%s%s%s", text, *text ? ", " : "", purpose.what);
-    return text;
-}
-
-const char *operation_name(const struct operation *operation) {
-    const char *name = "";
-    VEC_EACH (purpose, &operation->purposes)
-        if (purpose.node->name && !purpose.prepares) name = purpose.node->name;
-    return name;
 }

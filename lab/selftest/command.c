@@ -33,17 +33,8 @@ static void describe_machine(struct selftest *test, bool simulated) {
     say(test, "\n");
 }
 
-static void run_phases(struct selftest *test) {
-    for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
-        if (phase == PHASE_MEASURE)
-            run_measurements(test);
-        else
-            run_phase(test, phase);
-    }
-}
-
 /* The report grows as the cases run, so that a hang leaves all of it behind. */
-static bool run_with_report(struct selftest *test, const char *path) {
+static bool run_with_report(struct selftest *test, const struct selftest_chip *chip, const char *path) {
     test->report = fopen(path, "we");
     if (!test->report) {
         fprintf(stderr, "ork-selftest: cannot write %s: %s\n", path, strerror(errno));
@@ -52,7 +43,7 @@ static bool run_with_report(struct selftest *test, const char *path) {
     bool simulated = strcmp(test->device->ops->name, "sim") == 0 || dl_iterate_phdr(is_virtual_kernel, NULL);
     test->durable = !simulated;
     describe_machine(test, simulated);
-    run_phases(test);
+    chip->run_cases(test);
     if (test->stopped)
         say(test, "\nStopped, since the device failed. Reboot before you use the NPU again.\n");
     if (test->rounded) say(test, "\n%zu cases differ from the simulator within rounding.\n", test->rounded);
@@ -71,21 +62,22 @@ static bool run_with_report(struct selftest *test, const char *path) {
 }
 
 bool selftest_run(struct selftest *test, const char *device, const char *report) {
+    const struct selftest_chip *chip = selftest_default_chip();
     char error[256];
-    bool loaded = target_load("rk3588", &test->target, error, sizeof error);
+    bool loaded = target_load(chip->name, &test->target, error, sizeof error);
     if (!loaded || (!test->lists && device_choice_open(device, &test->device) != ORK_OK)) {
         fprintf(stderr, "ork-selftest: %s\n", loaded ? ork_error_message() : error);
         return false;
     }
     if (test->lists) {
-        run_phases(test);
+        chip->run_cases(test);
         return true;
     }
     if (test->device->options.core_mask) test->cores = __builtin_popcount(test->device->options.core_mask);
-    test->machine = rk3588_sim_create();
+    test->machine = chip->create_machine();
     if (!test->machine) fputs("ork-selftest: no memory for the simulator\n", stderr);
-    bool passed = test->machine && run_with_report(test, report);
-    rk3588_sim_destroy(test->machine);
+    bool passed = test->machine && run_with_report(test, chip, report);
+    chip->destroy_machine(test->machine);
     ork_device_close(test->device);
     return passed;
 }

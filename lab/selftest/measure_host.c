@@ -51,11 +51,13 @@ static struct compile_options options_for(const struct trial *trial) {
     return options;
 }
 
-static bool has_its_layout(const struct trial *trial, const struct program *program) {
-    VEC_EACH (operation, &program->schedules.items[0]->operations)
-        if (trial->has_product && operation->on_npu &&
-            (operation->npu.input->layout != trial->layout || operation->npu.output->layout != trial->layout))
-            return false;
+static bool has_its_layout(const struct trial *trial, const struct module *module) {
+    const struct plan *plan = module->schedules.items[0]->plan;
+    VEC_EACH (kernel, &plan->kernels->list) {
+        if (!trial->has_product || !kernel_on_npu(kernel)) continue;
+        if (buffer_of(plan, kernel->npu.input)->layout != trial->layout) return false;
+        if (buffer_of(plan, kernel->npu.output)->layout != trial->layout) return false;
+    }
     return true;
 }
 
@@ -65,14 +67,14 @@ static ork_status time_source(const struct trial *trial, struct pool *pool, doub
     struct weight_files files = {.pool = pool};
     struct graph graph = {.pool = pool};
     struct compile_options options = options_for(trial);
-    struct program program;
+    struct module module;
     void *blob;
     size_t size;
     bool compiled = frontend_build(&source, &(struct frontend_options){0}, &files, &graph, &diag) &&
-                    compile_to_memory(&graph, &options, &program, &blob, &size, &diag);
+                    compile_to_memory(&graph, &options, &module, &blob, &size, &diag);
     weight_files_close(&files);
     if (!compiled) return ork_fail(ORK_ERROR_ARGUMENT, "it does not compile");
-    if (!has_its_layout(trial, &program))
+    if (!has_its_layout(trial, &module))
         return ork_fail(ORK_ERROR_ARGUMENT, "the compiler chose another layout");
     ork_device *device;
     ork_model *model = NULL;

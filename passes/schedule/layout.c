@@ -1,141 +1,136 @@
-/* Every tiled buffer starts as a cube for each tile, which all forms take. Rows and panels are cheaper for
- * the host to read and write, so a product's input and output change to them where every user allows it and
- * the cost model agrees. */
-#include "backend/rk3588/forms.h"
-#include "ir/schedule/cbuf.h"
-#include "passes/schedule/sweeps.h"
+/* Every tiled buffer starts as a cube for each tile, which all tasks take. Rows and panels are cheaper for
+ * the host to read and write, so a convolution's input and output change to them where every user allows it
+ * and the cost model agrees. */
+#include "ir/schedule/host_work.h"
+#include "passes/schedule/schedule_passes.h"
+#include "passes/schedule/tasks/price.h"
+#include "passes/schedule/tasks/walk.h"
 
 #include <math.h>
 
-struct choice {
-    enum npu_layout layout;
-    int64_t panel_rows; /* 0 for the tile's height. */
-};
-
-static const struct choice choices[] = {
-    {NPU_LAYOUT_CUBE, 0}, {NPU_LAYOUT_ROWS, 1}, {NPU_LAYOUT_PANEL, 8}, {NPU_LAYOUT_PANEL, 16}};
-
-static bool reads_as_feature(const struct target *target, const struct npu_operation *npu) {
-    const struct buffer *input = npu->input;
-    if (input->layout == NPU_LAYOUT_CUBE) return true;
-    /* int4 is known to work only from cubes with their rows down. */
-    if (!npu->weights || npu->weights->precision == RK3588_INT4) return false;
-    if (input->layout == NPU_LAYOUT_ROWS) return true;
-    const struct target_type *type = &target->types[rk3588_type_of(npu->weights->precision)];
-    int64_t most_channels = input->panel_rows == 8 ? type->panel8_channels : type->panel16_channels;
-    return npu->tiling.rows % input->panel_rows == 0 && npu->tiling.slice == input->padded_columns &&
-           npu->tiling.slice <= most_channels;
-}
-
-static bool writes_as_output(const struct npu_operation *npu) {
-    const struct buffer *output = npu->output;
-    if (output->layout == NPU_LAYOUT_CUBE) return true;
-    int64_t row_atoms = buffer_row_columns(output, 0) * type_bits(output->type) / (8 * NPU_ATOM_BYTES);
-    return output->type != ORK_I16 && npu->tiling.rows % output->panel_rows == 0 &&
-           output->panel_rows * (row_atoms - 1) < rk3588_field_max(DPU_NOTCH_ADDR_0);
-}
+/* A derived form has to win by more than the model's noise. */
+static const double derived_penalty = 0.05;
+/* A tensor that more kernels than this read stays a cube, which keeps this pass linear. */
+enum { MOST_READERS = 16 };
+/* Strips narrower than this part of the widest free one cost more in tasks than they save in writes. */
+enum { NARROWEST_STRIP_PART = 4 };
 
 /* With the buffers' present layouts; infinity if it cannot use them. */
-static double operation_us(const struct compiler *compiler, const struct schedule *schedule,
-                           const struct operation *operation) {
-    /* A derived form has to win by more than the model's noise. */
-    const double derived_penalty = 0.05;
-    if (!operation->on_npu) {
-        struct host_work work = host_work_of(operation, schedule->limit, 0);
+static double kernel_us(const struct compiler *compiler, const struct plan *plan,
+                        const struct kernel *kernel) {
+    if (!kernel_on_npu(kernel)) {
+        struct host_work work = host_work_of(plan, kernel, 0);
         return cost_host_us(compiler->target, &work);
     }
-    const struct npu_operation *npu = &operation->npu;
-    for (int i = 0; i < npu->stage_count; i++)
-        if (npu->stages[i].operand && npu->stages[i].operand->layout != NPU_LAYOUT_CUBE) return INFINITY;
     struct sweeps sweeps;
-    if (!reads_as_feature(compiler->target, npu) || !writes_as_output(npu) ||
-        !plan_sweeps(compiler, operation, &npu->tiling, &sweeps))
+    if (!compiler->chip->takes_layouts(compiler->target, plan, kernel) ||
+        !plan_sweeps(planned_kernel(compiler, plan, kernel), &sweeps))
         return INFINITY;
-    struct lane_cost lanes[NPU_MAX_CORES] = {0};
-    price_sweeps(compiler, schedule, &sweeps, lanes);
-    struct form form = sweep_at(&sweeps, 0).form;
+
     /* A form that is derived anyway still takes on more risk with each further change. */
-    int doubts = form_record(&form)
-                     ? 0
-                     : 1 + (form.input_layout != NPU_LAYOUT_CUBE || form.output_layout != NPU_LAYOUT_CUBE);
-    return cost_submit_us(compiler->target, NPU_DRIVER_RKNPU, lanes, npu->tiling.lanes) *
-           (1 + derived_penalty * doubts);
+    struct form form = sweep_at(&sweeps, 0).form;
+    bool only_cubes = form.input_layout == NPU_LAYOUT_CUBE && form.output_layout == NPU_LAYOUT_CUBE;
+    int doubts = 0;
+    if (!compiler->chip->trace_of_form(&form)) doubts = only_cubes ? 1 : 2;
+    return price_sweeps(&sweeps).submit_us * (1 + derived_penalty * doubts);
 }
 
-static double users_us(const struct compiler *compiler, const struct schedule *schedule,
-                       const struct buffer *buffer, const struct operation *but) {
+static double other_users_us(const struct compiler *compiler, const struct plan *plan,
+                             const struct tensor *tensor, const struct kernel *but) {
     double us = 0;
-    VEC_EACH (writer, &buffer->writers)
-        if (writer != but) us += operation_us(compiler, schedule, writer);
-    VEC_EACH (reader, &buffer->readers)
-        if (reader != but) us += operation_us(compiler, schedule, reader);
+    VEC_EACH (writer, &tensor->writers)
+        if (writer != but) us += kernel_us(compiler, plan, writer);
+    VEC_EACH (reader, &tensor->readers)
+        if (reader != but) us += kernel_us(compiler, plan, reader);
     return us;
 }
 
 struct arrangement {
-    struct choice input, output;
-    int64_t kernels, strip_columns;
+    struct layout_choice input, output;
+    int64_t filters, strip_columns;
 };
 
-static void apply_choice(struct buffer *buffer, struct choice choice, int64_t tile_rows) {
+static void set_layout(struct buffer *buffer, struct layout_choice choice, int64_t tile_rows) {
     buffer->layout = choice.layout;
     buffer->panel_rows = choice.panel_rows ? choice.panel_rows : tile_rows;
 }
 
-static void apply(struct npu_operation *npu, const struct arrangement *arrangement) {
-    apply_choice(npu->input, arrangement->input, npu->tiling.rows);
-    apply_choice(npu->output, arrangement->output, npu->tiling.rows);
-    npu->tiling.kernels = arrangement->kernels;
-    npu->output->strip_columns = arrangement->strip_columns;
+static void arrange(struct plan *plan, const struct kernel *kernel, const struct arrangement *arrangement) {
+    struct tiling *tiling = &plan->of_kernel[kernel->id]->tiling;
+    struct buffer *output = plan->buffers.items[kernel->npu.output->id];
+    set_layout(plan->buffers.items[kernel->npu.input->id], arrangement->input, tiling->rows);
+    set_layout(output, arrangement->output, tiling->rows);
+    tiling->filters = arrangement->filters;
+    output->strip_columns = arrangement->strip_columns;
+}
+
+/* Of the kernel and of all that share its input or its output. */
+static double arrangement_us(const struct compiler *compiler, struct plan *plan, const struct kernel *kernel,
+                             const struct arrangement *trial) {
+    arrange(plan, kernel, trial);
+    double us = kernel_us(compiler, plan, kernel);
+    if (!isfinite(us)) return us;
+    return us + (other_users_us(compiler, plan, kernel->npu.input, kernel) +
+                 other_users_us(compiler, plan, kernel->npu.output, kernel));
 }
 
 /* The NPU writes long rows slowly, so a wide result that only the host reads can lie in strips, a tile to
  * each. This is the widest strip that costs nothing extra and divides the lanes' shares; 0 if there is no use
  * for one. */
-static int64_t strip_width(const struct target *target, const struct npu_operation *npu) {
-    int64_t free_columns = (int64_t)target->costs.free_row_bytes * 8 / type_bits(npu->output->type);
-    if (npu->output->npu_readers || npu->output->padded_columns <= free_columns) return 0;
-    int64_t unit = kernel_unit(npu), width = min_i64(npu->tiling.kernels, free_columns) / unit * unit;
-    while (width && npu->tiling.split == SPLIT_COLUMNS && lane_kernels(npu, &npu->tiling) % width)
-        width -= unit;
-    /* A lane's share with no good divisor keeps its tiles as strips, rather than taking very many. */
-    bool tiles_divide =
-        npu->tiling.split == SPLIT_COLUMNS && lane_kernels(npu, &npu->tiling) % npu->tiling.kernels == 0;
-    return width < free_columns / 4 && tiles_divide ? npu->tiling.kernels : width;
+static int64_t strip_width(const struct tiled_kernel *tiled) {
+    const struct tensor *output = tiled->kernel->npu.output;
+    const struct tiling *tiling = tiled->tiling;
+    int64_t free_columns =
+        (int64_t)tiled->compiler->target->costs.free_row_bytes * 8 / type_bits(output->type);
+    if (output->npu_readers || output->padded_channels <= free_columns) return 0;
+
+    int64_t unit = column_unit(tiled);
+    int64_t width = min_i64(tiling->filters, free_columns) / unit * unit;
+    if (tiling->split != SPLIT_COLUMNS) return width;
+
+    int64_t share = lane_columns(tiled);
+    while (width && share % width) width -= unit;
+    bool too_narrow = width < free_columns / NARROWEST_STRIP_PART;
+    return too_narrow && share % tiling->filters == 0 ? tiling->filters : width;
 }
 
-static void choose_for(const struct compiler *compiler, const struct schedule *schedule,
-                       struct operation *operation) {
-    /* An input that very many products share stays a cube, which keeps this pass linear. */
-    enum { MOST_READERS = 16 };
-    struct npu_operation *npu = &operation->npu;
-    if (npu->tiling.rows == 1 || npu->input->readers.count > MOST_READERS ||
+struct best_arrangement {
+    struct arrangement arrangement;
+    double us;
+};
+
+static void try_layouts(const struct compiler *compiler, struct plan *plan, const struct kernel *kernel,
+                        struct arrangement trial, struct best_arrangement *best) {
+    const struct chip *chip = compiler->chip;
+    for (size_t input = 0; input < chip->layout_count; input++) {
+        for (size_t output = 0; output < chip->layout_count; output++) {
+            trial.input = chip->layouts[input];
+            trial.output = chip->layouts[output];
+            if (trial.strip_columns && trial.output.layout == NPU_LAYOUT_CUBE) continue;
+            double us = arrangement_us(compiler, plan, kernel, &trial);
+            if (us < best->us) *best = (struct best_arrangement){trial, us};
+        }
+    }
+}
+
+static void choose_for(const struct compiler *compiler, struct plan *plan, const struct kernel *kernel) {
+    const struct npu_kernel *npu = &kernel->npu;
+    struct tiled_kernel tiled = planned_kernel(compiler, plan, kernel);
+    if (tiled.tiling->rows == 1 || npu->input->readers.count > MOST_READERS ||
         npu->output->readers.count > MOST_READERS)
         return;
-    int64_t kernels = npu->tiling.kernels, strip = strip_width(compiler->target, npu);
-    struct arrangement best = {choices[0], choices[0], kernels, 0};
-    double best_us = INFINITY;
-    for (size_t i = 0; i < COUNT_OF(choices) * COUNT_OF(choices) * (strip ? 2 : 1); i++) {
-        bool stripped = i >= COUNT_OF(choices) * COUNT_OF(choices);
-        struct arrangement trial = {choices[i / COUNT_OF(choices) % COUNT_OF(choices)],
-                                    choices[i % COUNT_OF(choices)], stripped ? strip : kernels,
-                                    stripped ? strip : 0};
-        if (stripped && trial.output.layout == NPU_LAYOUT_CUBE) continue;
-        apply(npu, &trial);
-        double us = operation_us(compiler, schedule, operation);
-        if (isfinite(us))
-            us += users_us(compiler, schedule, npu->input, operation) +
-                  users_us(compiler, schedule, npu->output, operation);
-        if (us >= best_us) continue;
-        best_us = us;
-        best = trial;
-    }
-    apply(npu, &best);
+
+    int64_t strip = strip_width(&tiled);
+    struct layout_choice cube = compiler->chip->layouts[0];
+    struct arrangement cubes = {cube, cube, tiled.tiling->filters, 0};
+    struct best_arrangement best = {cubes, INFINITY};
+    try_layouts(compiler, plan, kernel, cubes, &best);
+    if (strip) try_layouts(compiler, plan, kernel, (struct arrangement){cube, cube, strip, strip}, &best);
+    arrange(plan, kernel, &best.arrangement);
 }
 
-bool choose_layouts(struct compiler *compiler, struct schedule *schedule) {
-    VEC_EACH (operation, &schedule->operations)
-        if (compiler->options->optimise && operation->on_npu && operation->npu.weights)
-            choose_for(compiler, schedule, operation);
-    return true;
+void choose_layouts(const struct compiler *compiler, struct plan *plan) {
+    if (!compiler->options->optimise) return;
+    VEC_EACH (kernel, &plan->kernels->list)
+        if (kernel->kind == KERNEL_CONVOLUTION) choose_for(compiler, plan, kernel);
 }

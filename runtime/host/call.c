@@ -214,7 +214,7 @@ static ork_status check_corners(const struct host_call *header, const uint32_t *
         struct resolved_call call;
         size_t scratch = 0;
         resolve_call(header, dims, &call);
-        TRY(routines[header->kernel].check(&call, limit, &scratch));
+        TRY(routines[header->routine].check(&call, limit, &scratch));
         most = larger(most, times(scratch, sizeof(slot)));
     }
     REQUIRE(most <= MAX_SCRATCH_BYTES, "it needs %zu bytes of scratch memory; the limit is %zu", most,
@@ -227,18 +227,19 @@ ork_status host_call_check(const struct host_call *call, size_t available, const
                            size_t arena_count, const uint32_t limit[BLOB_MAX_DIMS], size_t *scratch_bytes) {
     REQUIRE((uintptr_t)call % _Alignof(struct host_view) == 0, "a host call is misaligned");
     REQUIRE(available >= sizeof *call, "a host call is truncated");
-    REQUIRE(call->kernel < ROUTINE_END && routines[call->kernel].run, "unknown host kernel %u", call->kernel);
+    REQUIRE(call->routine < ROUTINE_END && routines[call->routine].run, "unknown host kernel %u",
+            call->routine);
     REQUIRE(call->view_count <= HOST_MAX_VIEWS, "a host call has %u views; the limit is %d", call->view_count,
             HOST_MAX_VIEWS);
-    REQUIRE(call->argument_bytes % 8 == 0 && call->argument_bytes >= routines[call->kernel].argument_bytes,
-            "host kernel %s cannot have %u bytes of arguments", routines[call->kernel].name,
+    REQUIRE(call->argument_bytes % 8 == 0 && call->argument_bytes >= routines[call->routine].argument_bytes,
+            "host kernel %s cannot have %u bytes of arguments", routines[call->routine].name,
             call->argument_bytes);
     REQUIRE(call->view_count * sizeof(struct host_view) + call->argument_bytes <= available - sizeof *call,
             "a host call is truncated");
     for (int dim = 0; dim < BLOB_MAX_DIMS; dim++) REQUIRE(limit[dim], "a dim's limit is 0");
     REQUIRE(check_views(call, arenas, arena_count, limit) == ORK_OK &&
                 check_corners(call, limit, scratch_bytes) == ORK_OK,
-            "host kernel %s: %s", routines[call->kernel].name, ork_error_message());
+            "host kernel %s: %s", routines[call->routine].name, ork_error_message());
     return ORK_OK;
 }
 
@@ -249,5 +250,5 @@ ork_status host_call_run(struct host_pool *pool, const struct host_call *call,
     for (size_t i = 0; i < call->view_count; i++)
         resolved.views[i].base =
             arenas[resolved.stored_views[i].arena].base + resolved.stored_views[i].offset;
-    return routines[call->kernel].run(&resolved, pool);
+    return routines[call->routine].run(&resolved, pool);
 }

@@ -113,6 +113,7 @@ def run_client(tools, client, job, env=None):
     ("wide.ork", OK),
     ("small.ork texts", OK),
     ("small.ork verify input=x=x.npy", OK),
+    ("small.ork verify reports", OK),
     ("state.ork verify", OK),
     ("built target=slow.yaml", OK),
     ("w.npy.ork", OK),

@@ -18,7 +18,7 @@ struct builder *builder_new(enum host_routine kernel) {
         [ROUTINE_ATTENTION] = sizeof(struct host_attention), [ROUTINE_CHECK] = sizeof(struct host_check),
     };
     struct builder *builder = allocate(sizeof *builder, 0);
-    builder->header = (struct host_call){.kernel = kernel, .argument_bytes = argument_bytes[kernel]};
+    builder->header = (struct host_call){.routine = kernel, .argument_bytes = argument_bytes[kernel]};
     for (int dim = 0; dim < BLOB_MAX_DIMS; dim++) builder->dims[dim] = builder->limit[dim] = 1;
     return builder;
 }

@@ -89,8 +89,8 @@ static void version_1_holds_each_of_its_routines_and_instructions(void **state) 
         const struct host_call *call = (const void *)(blob.host + blob.steps[step].host_call);
         const struct host_rows *rows =
             (const void *)((const struct host_view *)(call + 1) + call->view_count);
-        routines |= UINT64_C(1) << call->kernel;
-        for (uint32_t i = 0; call->kernel == ROUTINE_ROWS && i < rows->instruction_count; i++)
+        routines |= UINT64_C(1) << call->routine;
+        for (uint32_t i = 0; call->routine == ROUTINE_ROWS && i < rows->instruction_count; i++)
             instructions |= UINT64_C(1) << ((const struct row_instruction *)(rows + 1))[i].op;
     }
     assert_int_equal(blob.header.version, 1);

@@ -1,4 +1,5 @@
 /* Every compile checks its own words, so a schedule that a pass has got wrong never becomes a blob. */
+#include "backend/chips.h"
 #include "compiler/compile.h"
 #include "frontend/lang/frontend.h"
 #include "tests/unit/unit.h"
@@ -16,14 +17,14 @@ static void expect_refusal(void (*damage)(struct task *task), const char *rule) 
     struct source source = {"one.ork", text, sizeof text - 1};
     struct compile_options options = default_compile_options();
     options.cores = 1;
-    struct program program;
+    struct module module;
     assert_true(frontend_build(&source, &(struct frontend_options){0}, &files, &graph, &diag));
-    assert_true(passes_run(&graph, &options, &program, &diag));
+    assert_true(passes_run(&graph, &options, find_chip(options.target.name), &module, &diag));
     struct blob_sink sink = {.fd = memfd_create("blob", 0), .name = "blob"};
-    assert_true(write_blob(&program, &options.target, &sink, &diag));
+    assert_true(write_blob(&module, &sink, &diag));
 
-    damage(&program.schedules.items[0]->steps.items[1]->lanes[0].tasks.items[0]);
-    assert_false(write_blob(&program, &options.target, &sink, &diag));
+    damage(&module.schedules.items[0]->program->steps->list.items[1]->lanes[0].tasks.items[0]);
+    assert_false(write_blob(&module, &sink, &diag));
     fclose(diag.stream);
     close(sink.fd);
     pool_free(&pool);
@@ -39,15 +40,15 @@ static void write_past_the_buffer(struct task *task) {
     task->output.offset += NPU_ATOM_BYTES;
 }
 
-static void split_a_kernel_group(struct task *task) {
-    task->kernels -= 8;
+static void split_a_filter_group(struct task *task) {
+    task->filters -= 8;
 }
 
 static void broken_rules_fail_the_compile(void **state) {
     (void)state;
     expect_refusal(reuse_nothing, "[reuse]");
     expect_refusal(write_past_the_buffer, "[addresses]");
-    expect_refusal(split_a_kernel_group, "[whole-groups]");
+    expect_refusal(split_a_filter_group, "[whole-groups]");
 }
 
 int main(void) {

@@ -2,9 +2,9 @@
  */
 #include "backend/rk3588/emit.h"
 #include "backend/rk3588/forms.h"
+#include "backend/rk3588/table.h"
 #include "base/half.h"
 #include "compiler/compile.h"
-#include "ir/schedule/schedule.h"
 #include "lab/trace/rk3588/trace.h"
 #include "npu/rk3588/print.h"
 #include "tests/unit/unit.h"
@@ -12,7 +12,7 @@
 /* Only compared by address. */
 static struct buffer any_buffer;
 
-static struct rk3588_task recorded_task(const struct recorded_form *record, struct table *table) {
+static struct rk3588_task recorded_task(const struct recorded_form *record, struct rk3588_table *table) {
     char folder[512], message[TRACE_MESSAGE_SIZE];
     snprintf(folder, sizeof folder, "%s/traces/%s", ORK_SHARED, record->trace);
     struct trace trace;
@@ -39,11 +39,11 @@ static struct rk3588_task recorded_task(const struct recorded_form *record, stru
 }
 
 static struct task task_at_shape_of(const struct form *form, const struct rk3588_regs *regs,
-                                    struct table *table) {
+                                    struct rk3588_table *table) {
     struct task task = {.form = *form,
                         .rows = (rk3588_get(regs, DPU_WIDTH) + 1) * (rk3588_get(regs, DPU_HEIGHT) + 1),
                         .channels = rk3588_get(regs, CNA_DATAIN_CHANNEL),
-                        .kernels = rk3588_get(regs, DPU_CHANNEL) + 1,
+                        .filters = rk3588_get(regs, DPU_CHANNEL) + 1,
                         .reuses_weights = form->mode == NPU_MODE_BATCH};
     task.input.buffer = task.weights.buffer = task.operand.buffer = task.output.buffer = &any_buffer;
     task.input.panel_rows = rk3588_get(regs, CNA_DATAIN_WIDTH);
@@ -58,8 +58,7 @@ static struct task task_at_shape_of(const struct form *form, const struct rk3588
         table->addend = float_from_bits(rk3588_get(regs, DPU_BN_ALU_OPERAND));
         table->offset = rk3588_get_signed(regs, DPU_OUT_CVT_OFFSET);
         table->shift = (int)rk3588_get(regs, DPU_MINUS_EXP);
-        task.table = table;
-        task.loads_table = task.job_has_table = true;
+        task.loads_table = task.lane_has_table = true;
     }
     return task;
 }
@@ -77,16 +76,18 @@ static bool arranges_pixels(enum rk3588_register reg) {
 }
 
 static int count_differences(const struct recorded_form *record, const struct form *form, bool print) {
-    struct table table = {0};
+    struct rk3588_table table = {0};
     struct rk3588_task wanted = recorded_task(record, &table), got;
     struct task task = task_at_shape_of(&record->form, &wanted.regs, &table);
     task.form = *form;
+    struct table named = {.encoding = &table};
+    if (task.loads_table) task.table = &named;
     struct compile_options options = default_compile_options();
-    struct emitted_task emitted;
-    assert_true(emit_task(&options.target, &task, &emitted, &(struct diag){.stream = stderr}));
+    struct rk3588_task_words emitted;
+    assert_true(rk3588_emit_task(&options.target, &task, &emitted, &(struct diag){.stream = stderr}));
     rk3588_decode(emitted.words, emitted.word_count, NULL, &got);
 
-    bool is_image = form->is_product && form->input_layout == NPU_LAYOUT_CUBE &&
+    bool is_image = form->convolves && form->input_layout == NPU_LAYOUT_CUBE &&
                     rk3588_get(&wanted.regs, CNA_DATAIN_WIDTH) > 1;
     /* Every convolution of ours also enables DPU_RDMA. */
     int differences =
@@ -100,7 +101,7 @@ static int count_differences(const struct recorded_form *record, const struct fo
                         got.regs.value[reg], wanted.regs.value[reg], record->trace);
         differences++;
     }
-    if (form->is_product && form->operation != FORM_NO_OPERAND)
+    if (form->convolves && form->operation != FORM_NO_OPERAND)
         differences +=
             rk3588_get(&got.regs, RDMA_EW_BASE_ADDR) - rk3588_get(&got.regs, RDMA_SRC_BASE_ADDR) !=
             rk3588_get(&wanted.regs, RDMA_EW_BASE_ADDR) - rk3588_get(&wanted.regs, RDMA_SRC_BASE_ADDR);
@@ -111,22 +112,22 @@ static void every_recorded_form_gives_its_traces_registers(void **state) {
     (void)state;
     need_shared();
     int differences = 0;
-    for (size_t i = 0; i < recorded_form_count; i++)
-        differences += count_differences(&recorded_forms[i], &recorded_forms[i].form, true);
+    for (size_t i = 0; i < rk3588_recorded_form_count; i++)
+        differences += count_differences(&rk3588_recorded_forms[i], &rk3588_recorded_forms[i].form, true);
     assert_int_equal(differences, 0);
 }
 
 static void the_comparison_sees_one_more_feature(void **state) {
     (void)state;
     need_shared();
-    for (size_t i = 0; i < recorded_form_count; i++) {
-        struct form form = recorded_forms[i].form;
+    for (size_t i = 0; i < rk3588_recorded_form_count; i++) {
+        struct form form = rk3588_recorded_forms[i].form;
         form.features |= FORM_EARLY_RELU;
-        assert_null(form_record(&form));
-        struct table table;
+        assert_null(rk3588_form_record(&form));
+        struct rk3588_table table;
         /* Some short programs never write the register that the ReLU is in. */
-        bool can_show = recorded_task(&recorded_forms[i], &table).written[REG_DPU_BS_CFG];
-        assert_int_equal(count_differences(&recorded_forms[i], &form, false), can_show);
+        bool can_show = recorded_task(&rk3588_recorded_forms[i], &table).written[REG_DPU_BS_CFG];
+        assert_int_equal(count_differences(&rk3588_recorded_forms[i], &form, false), can_show);
     }
 }
 
@@ -135,7 +136,7 @@ static struct rk3588_regs emit_alone(struct form form, int requantise_shift) {
     struct task task = {.form = form,
                         .rows = 16,
                         .channels = 64,
-                        .kernels = 32,
+                        .filters = 32,
                         .input = tile,
                         .weights = tile,
                         .bias = tile,
@@ -144,8 +145,8 @@ static struct rk3588_regs emit_alone(struct form form, int requantise_shift) {
                         .requantise_shift = requantise_shift};
     task.form.input_layout = task.form.output_layout = NPU_LAYOUT_CUBE;
     struct compile_options options = default_compile_options();
-    struct emitted_task emitted;
-    assert_true(emit_task(&options.target, &task, &emitted, &(struct diag){.stream = stderr}));
+    struct rk3588_task_words emitted;
+    assert_true(rk3588_emit_task(&options.target, &task, &emitted, &(struct diag){.stream = stderr}));
     struct rk3588_task decoded;
     rk3588_decode(emitted.words, emitted.word_count, NULL, &decoded);
     return decoded.regs;
@@ -155,44 +156,40 @@ static struct rk3588_regs emit_alone(struct form form, int requantise_shift) {
 static void derived_forms_use_the_reported_words(void **state) {
     (void)state;
     struct rk3588_regs regs = emit_alone(
-        (struct form){.is_product = true, .input = RK3588_FP16, .output = RK3588_FP16, .features = FORM_BIAS},
-        0);
+        (struct form){.convolves = true, .input = ORK_F16, .output = ORK_F16, .features = FORM_BIAS}, 0);
     assert_int_equal(regs.value[REG_DPU_BS_CFG], 0x20150);
     assert_int_equal(regs.value[REG_RDMA_BRDMA_CFG], 2);
     assert_int_equal(regs.value[REG_RDMA_FEATURE_MODE_CFG], 0x17850);
 
     regs = emit_alone(
-        (struct form){
-            .is_product = true, .input = RK3588_INT8, .output = RK3588_INT8, .features = FORM_REQUANTISE},
-        21);
+        (struct form){.convolves = true, .input = ORK_I8, .output = ORK_I8, .features = FORM_REQUANTISE}, 21);
     assert_int_equal(regs.value[REG_DPU_BS_CFG], 0x20140);
     assert_int_equal(regs.value[REG_RDMA_BRDMA_CFG], 0xe);
     assert_int_equal(regs.value[REG_DPU_BS_MUL_CFG], 21 << 8 | 1);
     assert_int_equal(regs.value[REG_DPU_DATA_FORMAT], 21 << 4);
     assert_int_equal(regs.value[REG_DPU_BS_OW_CFG], 0x124);
 
-    regs =
-        emit_alone((struct form){.input = RK3588_FP16, .output = RK3588_FP16, .operation = FORM_SUBTRACT}, 0);
+    regs = emit_alone((struct form){.input = ORK_F16, .output = ORK_F16, .operation = FORM_SUBTRACT}, 0);
     assert_int_equal(regs.value[REG_DPU_EW_CFG], 0x108402c0);
-    regs = emit_alone((struct form){.input = RK3588_FP16, .output = RK3588_FP16, .operation = FORM_MIN}, 0);
+    regs = emit_alone((struct form){.input = ORK_F16, .output = ORK_F16, .operation = FORM_MIN}, 0);
     assert_int_equal(regs.value[REG_DPU_EW_CFG], 0x108102c0);
 }
 
 static void a_value_too_wide_for_its_field_is_refused_by_name(void **state) {
     (void)state;
     struct tile tile = {.buffer = &any_buffer, .panel_rows = 1023};
-    struct task task = {.form = recorded_forms[0].form,
+    struct task task = {.form = rk3588_recorded_forms[0].form,
                         .rows = 1023,
                         .channels = 32,
-                        .kernels = 32,
+                        .filters = 32,
                         .input = tile,
                         .weights = tile,
                         .output = tile};
     struct compile_options options = default_compile_options();
     char message[512] = "";
     struct diag diag = {.stream = fmemopen(message, sizeof message - 1, "w")};
-    struct emitted_task emitted;
-    assert_false(emit_task(&options.target, &task, &emitted, &diag));
+    struct rk3588_task_words emitted;
+    assert_false(rk3588_emit_task(&options.target, &task, &emitted, &diag));
     fclose(diag.stream);
     assert_non_null(strstr(message, "needs 1024 in FEATURE_GRAINS, which holds 10 bits"));
 }

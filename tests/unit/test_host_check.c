@@ -37,8 +37,8 @@ static struct builder *relu(void) {
 
 static void damaged_headers_are_refused(void **state) {
     (void)state;
-    REFUSED(relu(), b->header.kernel = 0, "unknown host kernel 0");
-    REFUSED(relu(), b->header.kernel = ROUTINE_END, "unknown host kernel");
+    REFUSED(relu(), b->header.routine = 0, "unknown host kernel 0");
+    REFUSED(relu(), b->header.routine = ROUTINE_END, "unknown host kernel");
     REFUSED(relu(), b->header.argument_bytes = 8, "cannot have 8 bytes of arguments");
     REFUSED(relu(), b->header.argument_bytes += 4, "bytes of arguments");
     REFUSED(relu(), b->limit[2] = 0, "limit is 0");

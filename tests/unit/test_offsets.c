@@ -1,5 +1,6 @@
-#include "passes/compiler.h"
-#include "passes/schedule/offsets.h"
+#include "base/numbers.h"
+#include "passes/schedule/arena/live_ranges.h"
+#include "passes/schedule/arena/offsets.h"
 #include "tests/unit/unit.h"
 
 static void buffers_share_bytes_only_when_their_lives_do_not_meet(void **state) {
@@ -11,7 +12,7 @@ static void buffers_share_bytes_only_when_their_lives_do_not_meet(void **state) 
     assert_false(offsets_overlap(chain, COUNT_OF(chain)));
 }
 
-static void the_check_sees_one_shared_byte_at_one_shared_moment(void **state) {
+static void the_check_sees_one_shared_byte_at_one_shared_tick(void **state) {
     (void)state;
     assert_true(
         offsets_overlap((struct interval[]){{0, 5, 64, 0, 0}, {1, 1, 8, 200, 1}, {5, 9, 64, 63, 2}}, 3));
@@ -56,21 +57,36 @@ static void thousands_of_long_lives_are_placed(void **state) {
 /* Two results of 192 rows, in the rows layout, each dealt by tiles to three cores in one submit. */
 static bool second_takes_place_of_first(int64_t first_height, int64_t second_height) {
     struct pool pool = {0};
-    struct step step = {0};
-    struct buffer results[2];
-    struct operation operations[2];
-    for (size_t i = 0; i < COUNT_OF(operations); i++) {
-        results[i] =
-            (struct buffer){.type = ORK_F16, .panel_rows = 1, .padded_rows = 192, .padded_columns = 32};
-        struct tiling tiling = {.rows = i ? second_height : first_height, .split = SPLIT_ROWS, .lanes = 3};
-        operations[i] =
-            (struct operation){.index = i, .on_npu = true, .npu = {.output = &results[i], .tiling = tiling}};
-        VEC_PUSH(&pool, &results[i].writers, &operations[i]);
-        VEC_PUSH(&pool, &step.operations, &operations[i]);
+    struct kernels kernels = {0};
+    struct kernel kernel[2];
+    struct tensor tensors[3]; /* The results, then the input. */
+    struct kernel_plan planned[2];
+    struct plan plan = {.kernels = &kernels, .of_kernel = (struct kernel_plan *[]){&planned[0], &planned[1]}};
+    struct step step = {.queue = ON_NPU, .lane_count = 3};
+
+    struct buffer buffers[COUNT_OF(tensors)];
+    for (size_t i = 0; i < COUNT_OF(tensors); i++) {
+        tensors[i] = (struct tensor){.id = i, .type = ORK_F16, .padded_channels = 32};
+        buffers[i] = (struct buffer){.id = i, .tensor = &tensors[i], .panel_rows = 1, .padded_rows = 192};
+        VEC_PUSH(&pool, &plan.buffers, &buffers[i]);
     }
-    recycle_within_submit(&pool, &step);
+    tensors[2].storage = &(struct storage){0};
+    for (size_t i = 0; i < COUNT_OF(kernel); i++) {
+        kernel[i] = (struct kernel){.id = i, .kind = KERNEL_ELEMENTWISE, .npu = {&tensors[2], &tensors[i]}};
+        planned[i] = (struct kernel_plan){
+            .tiling = {.rows = i ? second_height : first_height, .split = SPLIT_ROWS, .cores = 3}};
+        VEC_PUSH(&pool, &tensors[i].writers, &kernel[i]);
+        VEC_PUSH(&pool, &kernels.list, &kernel[i]);
+        VEC_PUSH(&pool, &step.kernels, &kernel[i]);
+    }
+
+    struct steps steps = {.plan = &plan};
+    VEC_PUSH(&pool, &steps.list, &step);
+    struct allocation allocations[COUNT_OF(buffers)];
+    find_live_ranges(&(struct program){
+        .steps = &steps, .allocations = allocations, .step_ticks = &(struct live_range){0}});
     pool_free(&pool);
-    return results[1].successor_of == &results[0];
+    return allocations[1].owner == &buffers[0];
 }
 
 /* Tiles of 32 give the cores 64 rows each, but tiles of 48 give them 48, 48 and 96. */
@@ -83,7 +99,7 @@ static void a_submit_reuses_bytes_only_if_they_stay_on_their_core(void **state) 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(buffers_share_bytes_only_when_their_lives_do_not_meet),
-        cmocka_unit_test(the_check_sees_one_shared_byte_at_one_shared_moment),
+        cmocka_unit_test(the_check_sees_one_shared_byte_at_one_shared_tick),
         cmocka_unit_test(random_lives_come_within_a_tenth_of_the_peak),
         cmocka_unit_test(thousands_of_long_lives_are_placed),
         cmocka_unit_test(a_submit_reuses_bytes_only_if_they_stay_on_their_core),

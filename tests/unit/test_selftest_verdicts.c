@@ -1,5 +1,5 @@
 /* What ork-selftest says of a device that finishes its work but gets a value wrong. */
-#include "lab/selftest/selftest.h"
+#include "lab/selftest/rk3588/cases.h"
 #include "runtime/device.h"
 #include "tests/runtime/scratch_folder.h"
 #include "tests/unit/unit.h"
@@ -9,15 +9,15 @@
 
 enum { F16_LAST_PLACE = 1, F16_TOP_OF_EXPONENT = 0x4000 };
 
-static const struct test_case product = {.form = {.is_product = true,
-                                                  .input = RK3588_FP16,
-                                                  .output = RK3588_FP16,
+static const struct test_case product = {.form = {.convolves = true,
+                                                  .input = ORK_F16,
+                                                  .output = ORK_F16,
                                                   .input_layout = NPU_LAYOUT_CUBE,
                                                   .output_layout = NPU_LAYOUT_CUBE,
                                                   .mode = NPU_MODE_STREAM},
                                          .rows = 16,
                                          .channels = 64,
-                                         .kernels = 32,
+                                         .filters = 32,
                                          .panel_rows = 8,
                                          .cores = 1,
                                          .tasks = 1};
@@ -40,7 +40,7 @@ static ork_status read_back(ork_device *device, struct device_buffer *buffer, si
 
 static ptrdiff_t result_index(const struct target *target) {
     struct trace trace;
-    assert_true(build_case(target, &product, &trace));
+    assert_true(rk3588_build_case(target, &product, &trace));
     ptrdiff_t index = trace.expectations->buffer - trace.buffers;
     trace_free(&trace);
     return index;
@@ -58,7 +58,7 @@ static struct selftest run_flawed(const char *folder, uint16_t bits, char text[T
     flawed.from_device = read_back;
     test.device->ops = &flawed;
     test.report = fmemopen(text, TRACE_MESSAGE_SIZE, "w");
-    run_case(&test, "recorded", &product, 1);
+    rk3588_run_case(&test, "recorded", &product, 1);
     fclose(test.report);
     rk3588_sim_destroy(test.machine);
     assert_int_equal(ork_device_close(test.device), ORK_OK);

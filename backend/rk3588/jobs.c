@@ -1,0 +1,72 @@
+/* What a task keeps from the one before it. A driver may cut a lane into jobs, each of which starts with
+ * nothing in CBUF and no table. */
+#include "backend/rk3588/chip.h"
+#include "backend/rk3588/forms.h"
+
+/* The driver gets the chance to cut at least this often: well inside rknpu's 4095 tasks, and rocket's 500 ms
+ * at 200 MHz. */
+enum { MOST_TASKS_UNCUT = 512 };
+static const int64_t most_macs_uncut = INT64_C(1) << 32;
+
+/* Moving bytes takes time too: a thin tile, or an element-wise one, counts as if it were this deep. */
+enum { LEAST_DEPTH = 128 };
+
+bool rk3588_may_reuse_input(const struct chip_context *context, struct form form, int64_t input_bytes) {
+    if (!context->optimise || form.mode != NPU_MODE_STREAM) return false;
+    form.features |= FORM_DATA_REUSE;
+    if (rk3588_form_record(&form)) return true;
+    /* Less than a bank saves too little to be worth a derived form. */
+    return may_derive(context) && input_bytes >= context->target->bank_bytes;
+}
+
+static bool same_tile(const struct tile *a, const struct tile *b) {
+    return a->buffer == b->buffer && a->offset == b->offset;
+}
+
+static void reuse_cbuf(const struct chip_context *context, const struct task *last, struct task *task) {
+    if (!last->form.convolves || !task->form.convolves) return;
+    /* Equal heights and slices give equal bank splits, as both reuse bits need. */
+    if (last->rows != task->rows || last->channels != task->channels) return;
+
+    if (task->form.mode == NPU_MODE_BATCH) {
+        task->reuses_weights = last->kernel == task->kernel && same_tile(&last->weights, &task->weights) &&
+                               last->filters == task->filters;
+        return;
+    }
+    int64_t input_bytes = task->rows * packed_bytes(task->form.input, task->channels);
+    if (same_tile(&last->input, &task->input) && rk3588_may_reuse_input(context, task->form, input_bytes))
+        task->form.features |= FORM_DATA_REUSE;
+}
+
+static bool has_table(const struct lane *lane) {
+    for (size_t i = 0; i < lane->tasks.count; i++)
+        if (lane->tasks.items[i].table) return true;
+    return false;
+}
+
+/* Since the last task that may start a job. */
+struct uncut_run {
+    int64_t tasks, macs;
+    bool table_loaded;
+};
+
+bool rk3588_link_tasks(const struct chip_context *context, struct lane *lane) {
+    bool lane_has_table = has_table(lane);
+    struct uncut_run run = {0};
+    for (size_t i = 0; i < lane->tasks.count; i++) {
+        struct task *task = &lane->tasks.items[i];
+        task->may_start_job = i == 0 || run.tasks >= MOST_TASKS_UNCUT || run.macs >= most_macs_uncut;
+        if (task->may_start_job)
+            run = (struct uncut_run){0};
+        else
+            reuse_cbuf(context, task - 1, task);
+        task->lane_has_table = lane_has_table;
+        task->loads_table = task->table && !run.table_loaded;
+
+        run.table_loaded |= task->loads_table;
+        run.tasks++;
+        run.macs += max_i64(task->rows, LEAST_DEPTH) * max_i64(task->channels, LEAST_DEPTH) * task->filters;
+    }
+    /* A job that loads a table is known to work only without ping-pong. */
+    return !lane_has_table;
+}

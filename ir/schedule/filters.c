@@ -1,0 +1,54 @@
+#include "ir/schedule/filters.h"
+
+#include "base/half.h"
+
+#include <math.h>
+#include <string.h>
+
+/* The first value of the largest magnitude. Magnitudes order as their bits do, and that loop vectorises. */
+static float extreme_value(const float *values, int64_t count, bool with_sign) {
+    int32_t largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t magnitude = (int32_t)(float_bits(values[i]) & INT32_MAX);
+        largest = magnitude > largest ? magnitude : largest;
+    }
+    for (int64_t i = 0; with_sign && i < count; i++)
+        if ((float_bits(values[i]) & INT32_MAX) == (uint32_t)largest) return values[i];
+    return float_from_bits(largest);
+}
+
+/* int8 uses -127..127. int4 has too few levels to waste one, so its extreme value goes to -8. */
+static float group_scale(ork_type type, const float *values, int64_t count) {
+    float extreme = extreme_value(values, count, type == ORK_I4);
+    float scale = type == ORK_I4 ? extreme / -8 : extreme / 127;
+    return isnormal(scale) ? scale : 0;
+}
+
+static void round_to_levels(const float *values, int64_t count, float scale, int32_t highest,
+                            int8_t *levels) {
+    /* After adding this, a float's low bits are its nearest integer, ties to even. */
+    const float rounder = 0x1.8p23f;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t level = (int32_t)(float_bits(values[i] / scale + rounder) - float_bits(rounder));
+        levels[i] = (int8_t)(level > highest ? highest : level);
+    }
+}
+
+void quantise_filter(const struct weights *weights, int64_t filter, const float *values, int8_t *levels,
+                     float *scales) {
+    for (int64_t first = 0; first < weights->channels; first += weights->scale_group) {
+        int64_t count = min_i64(weights->scale_group, weights->channels - first);
+        float scale = 1;
+        if (weights->fixed_scales)
+            scale = weights->fixed_scales[filter];
+        else if (!weights->data->is_integer)
+            scale = group_scale(weights->type, values + first, count);
+        *scales++ = scale;
+
+        if (scale == 0)
+            memset(levels + first, 0, count);
+        else
+            round_to_levels(values + first, count, scale, type_largest_integer(weights->type),
+                            levels + first);
+    }
+}

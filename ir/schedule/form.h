@@ -1,0 +1,49 @@
+/* A form is a kind of task: all that decides its words, apart from shapes, addresses and a table's contents.
+ */
+#ifndef ORK_IR_SCHEDULE_FORM_H
+#define ORK_IR_SCHEDULE_FORM_H
+
+#include "npu/target.h"
+
+/* What a task does with a second tensor. */
+enum form_operation {
+    FORM_NO_OPERAND,
+    FORM_ADD,
+    FORM_SUBTRACT,
+    FORM_MULTIPLY,
+    FORM_DIVIDE,
+    FORM_MIN,
+    FORM_MAX
+};
+
+/* In the order that a task applies them; the operation with a tensor stands where the table does. */
+enum form_feature {
+    FORM_BIAS = 1 << 0,       /* An f32 for each filter. */
+    FORM_REQUANTISE = 1 << 1, /* An addend and a multiplier for each filter, and int8 results. */
+    FORM_EARLY_RELU = 1 << 2,
+    FORM_TABLE = 1 << 3,
+    FORM_SIGNED_TABLE = 1 << 4, /* With FORM_TABLE: its values change sign, and step over 0. */
+    FORM_LATE_RELU = 1 << 5,
+    FORM_DATA_REUSE = 1 << 6, /* Its input is still in the chip from the task before. */
+};
+
+/* All bytes, so that two can be compared whole. */
+struct form {
+    uint8_t convolves;                   /* Otherwise it is element-wise. */
+    uint8_t input, output;               /* ork_type, with ORK_I4 for int4 */
+    uint8_t input_layout, output_layout; /* enum npu_layout */
+    uint8_t mode;                        /* enum npu_mode */
+    uint8_t operation;                   /* enum form_operation */
+    uint8_t features;                    /* enum form_feature */
+};
+
+struct form_name {
+    char text[96];
+};
+
+/* "matmul.f16.stream+bias+relu", "matmul.i8.stream.rows-cube", "eltwise.add.i32" */
+struct form_name form_name(const struct form *form);
+/* "add", "sub" */
+const char *form_operation_name(enum form_operation operation);
+
+#endif

@@ -1,0 +1,121 @@
+#include "ir/schedule/kernels.h"
+
+struct access_list {
+    struct access *items;
+    int count;
+};
+
+static void add_access(struct access_list *list, const struct tensor *tensor, bool writes) {
+    if (tensor) list->items[list->count++] = (struct access){tensor->id, writes};
+}
+
+static void add_npu_accesses(struct access_list *list, const struct npu_kernel *npu) {
+    add_access(list, npu->input, false);
+    VEC_EACH (part, &npu->convolution.parts) add_access(list, part, false);
+    add_access(list, npu->convolution.bias, false);
+    for (int i = 0; i < npu->epilogue.count; i++) add_access(list, npu->epilogue.stages[i].operand, false);
+    add_access(list, npu->output, true);
+}
+
+static void add_host_accesses(struct access_list *list, const struct host_kernel *host) {
+    for (int i = 0; i < host->view_count; i++)
+        add_access(list, host->views[i].tensor, i == host->written_view);
+    VEC_EACH (node, &host->program)
+        for (int i = 0; i < ROW_VIEWS; i++) add_access(list, node->views[i].tensor, row_node_writes(node, i));
+}
+
+int kernel_accesses(const struct kernel *kernel, struct access accesses[MAX_ACCESSES]) {
+    struct access_list list = {accesses, 0};
+    if (kernel->guard) add_access(&list, kernel->guard->position, false);
+    if (kernel_on_npu(kernel))
+        add_npu_accesses(&list, &kernel->npu);
+    else
+        add_host_accesses(&list, &kernel->host);
+    return list.count;
+}
+
+struct linker {
+    struct pool *pool;
+    struct kernels *kernels;
+    size_t *old_readers;             /* By tensor: how many of its readers came before its last write. */
+    const struct kernel **needed_by; /* By kernel: the last one that listed it as a dependency. */
+};
+
+static void add_dependency(struct linker *linker, struct kernel *kernel, const struct kernel *earlier) {
+    if (earlier == kernel || linker->needed_by[earlier->id] == kernel) return;
+    linker->needed_by[earlier->id] = kernel;
+    VEC_PUSH(linker->pool, &kernel->dependencies, earlier);
+}
+
+/* Any use follows the last write. A write follows the reads since then too, as a state is written in place.
+ */
+static void link_access(struct linker *linker, struct kernel *kernel, struct access access) {
+    struct tensor *tensor = linker->kernels->tensors.items[access.id];
+    if (tensor->writers.count)
+        add_dependency(linker, kernel, tensor->writers.items[tensor->writers.count - 1]);
+    if (!access.writes) {
+        VEC_PUSH(linker->pool, &tensor->readers, kernel);
+        tensor->npu_readers += kernel_on_npu(kernel);
+        return;
+    }
+    for (size_t i = linker->old_readers[access.id]; i < tensor->readers.count; i++)
+        add_dependency(linker, kernel, tensor->readers.items[i]);
+    linker->old_readers[access.id] = tensor->readers.count;
+    VEC_PUSH(linker->pool, &tensor->writers, kernel);
+}
+
+static void number_kernels(struct kernels *kernels) {
+    size_t stretch = 0;
+    for (size_t id = 0; id < kernels->list.count; id++) {
+        struct kernel *kernel = kernels->list.items[id];
+        if (id && kernel_queue(kernel) != kernel_queue(kernels->list.items[id - 1])) stretch++;
+        kernel->id = id;
+        kernel->stretch = stretch;
+    }
+}
+
+static void drop_unused_tensors(struct kernels *kernels) {
+    size_t kept = 0;
+    VEC_EACH (tensor, &kernels->tensors) {
+        if (!tensor->readers.count && !tensor->writers.count) continue;
+        tensor->id = kept;
+        kernels->tensors.items[kept++] = tensor;
+    }
+    kernels->tensors.count = kept;
+}
+
+void kernels_link(struct pool *pool, struct kernels *kernels) {
+    number_kernels(kernels);
+    VEC_EACH (tensor, &kernels->tensors) {
+        tensor->readers.count = 0;
+        tensor->writers.count = 0;
+        tensor->npu_readers = 0;
+    }
+
+    struct pool scratch = {0};
+    struct linker linker = {pool, kernels, POOL_ARRAY(&scratch, size_t, kernels->tensors.count),
+                            POOL_ARRAY(&scratch, const struct kernel *, kernels->list.count)};
+    VEC_EACH (kernel, &kernels->list) {
+        kernel->dependencies.count = 0;
+        if (kernel->after) add_dependency(&linker, kernel, kernel->after);
+        struct access accesses[MAX_ACCESSES];
+        int count = kernel_accesses(kernel, accesses);
+        for (int i = 0; i < count; i++) link_access(&linker, kernel, accesses[i]);
+    }
+    pool_free(&scratch);
+    drop_unused_tensors(kernels);
+}
+
+const char *kernel_text(struct pool *pool, const struct kernel *kernel) {
+    const char *text = "";
+    VEC_EACH (purpose, &kernel->purposes)
+        text = pool_printf(pool, "%s%s%s", text, *text ? ", " : "", purpose.what);
+    return text;
+}
+
+const char *kernel_name(const struct kernel *kernel) {
+    const char *name = "";
+    VEC_EACH (purpose, &kernel->purposes)
+        if (purpose.node->name && !purpose.prepares) name = purpose.node->name;
+    return name;
+}

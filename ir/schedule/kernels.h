@@ -1,0 +1,119 @@
+/* The first schedule IR. Kernels say what runs where, for one shape bucket: a convolution or an element-wise
+ * pass on the NPU, each with its epilogue, or a routine on the host. Nothing here has a tile or an address.
+ */
+#ifndef ORK_IR_SCHEDULE_KERNELS_H
+#define ORK_IR_SCHEDULE_KERNELS_H
+
+#include "ir/schedule/placement.h"
+#include "ir/schedule/row_program.h"
+
+enum kernel_kind { KERNEL_CONVOLUTION, KERNEL_ELEMENTWISE, KERNEL_HOST };
+
+/* The pixels that one result of a convolution sees. A matrix product is the 1x1 case. */
+struct window {
+    int height, width;
+};
+
+struct convolution {
+    struct window window;
+    const struct weights *weights;
+    VEC(const struct tensor *) parts; /* The packed weights. */
+    const struct tensor *bias;        /* The biases, or a requantisation's records; or NULL. */
+    bool wide_sums;                   /* Its output is sums for the host to finish, not results. */
+    bool requantises;
+    int requantise_shift;
+};
+
+struct npu_kernel {
+    const struct tensor *input, *output;
+    struct convolution convolution; /* All zeros in a KERNEL_ELEMENTWISE. */
+    struct epilogue epilogue;
+};
+
+/* The places of a routine's views. A copy, a reduction and a packing have a source and a result. */
+enum { VIEW_SOURCE, VIEW_RESULT, VIEW_PACK_POSITION };
+enum { VIEW_QUERIES, VIEW_KEYS, VIEW_VALUES, VIEW_ATTENDED, ATTENTION_VIEWS };
+enum { MAX_ROUTINE_VIEWS = ATTENTION_VIEWS + 2, NO_WRITTEN_VIEW = -1 };
+
+struct host_kernel {
+    enum host_routine routine;
+    struct view views[MAX_ROUTINE_VIEWS]; /* A row program has its own in its nodes. */
+    int view_count, written_view;
+    struct blob_size rows; /* These two are ROUTINE_ROWS's. */
+    row_program program;
+    union {
+        struct host_copy copy;
+        struct host_reduce reduce;
+        struct host_pack pack; /* Its slice is the plan's to choose, and is not here. */
+        struct host_attention attention;
+        struct host_check check;
+    };
+};
+
+/* Kernels under a guard run only while low <= position <= high. */
+struct guard {
+    const struct tensor *position;
+    int32_t low, high;
+};
+
+/* What a kernel computes, and for one on the host why it is not on the NPU. */
+struct purpose {
+    const struct node *node;
+    const char *what, *reason;
+    bool prepares; /* It only makes an operand ready for the node. */
+};
+
+struct kernel {
+    size_t id; /* Its index in the list. */
+    enum kernel_kind kind;
+    struct span span;
+    VEC(struct purpose) purposes;
+    const struct guard *guard;  /* Or NULL. */
+    const struct kernel *after; /* A dependency that no tensor shows; or NULL. */
+    kernel_list dependencies;   /* The kernels that must have ended before it starts, `after` among them. */
+    size_t stretch; /* Neighbours in the list that use one queue form a stretch; this numbers them. */
+    union {
+        struct host_kernel host;
+        struct npu_kernel npu;
+    };
+};
+
+struct kernels {
+    int64_t limit[MAX_DIMS]; /* The bucket's largest sizes. */
+    VEC(struct tensor *) tensors;
+    VEC(struct kernel *) list; /* Each comes after its dependencies. */
+};
+
+static inline enum queue kernel_queue(const struct kernel *kernel) {
+    return kernel->kind == KERNEL_HOST ? ON_HOST : ON_NPU;
+}
+
+static inline bool kernel_on_npu(const struct kernel *kernel) {
+    return kernel_queue(kernel) == ON_NPU;
+}
+
+struct access {
+    size_t id; /* Of a tensor, or in a plan of a buffer. */
+    bool writes;
+};
+
+/* A row program has the most: its nodes' views, and a guard's position. */
+enum { MAX_ACCESSES = ROW_VIEWS * ROW_MAX_INSTRUCTIONS + 1 };
+
+/* Every tensor that the kernel touches, once for each use. On the NPU, the output comes last. */
+int kernel_accesses(const struct kernel *kernel, struct access accesses[MAX_ACCESSES]);
+
+/* Call it after any change to the list. It numbers the kernels, drops the tensors that none touches, and
+ * works out the readers, writers, dependencies and stretches. */
+void kernels_link(struct pool *pool, struct kernels *kernels);
+
+/* "linear, silu, multiply" */
+const char *kernel_text(struct pool *pool, const struct kernel *kernel);
+/* The name that the source gave to its last result, or "". */
+const char *kernel_name(const struct kernel *kernel);
+
+void kernels_print(const struct graph *graph, const struct kernels *kernels, FILE *stream);
+/* Reports a broken invariant as an internal error that names `after`. */
+bool kernels_verify(const struct kernels *kernels, struct diag *diag, const char *after);
+
+#endif

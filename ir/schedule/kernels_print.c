@@ -1,0 +1,203 @@
+/* Kernels as text. Tensors are t0, t1 and so on, kernels k0, and the nodes of a row program r0. */
+#include "ir/schedule/kernels.h"
+#include "ir/schedule/names.h"
+
+#include <inttypes.h>
+
+struct kernel_printer {
+    const struct graph *graph;
+    FILE *stream;
+};
+
+static void print_size(const struct kernel_printer *printer, const char *before, struct blob_size size) {
+    FILE *stream = printer->stream;
+    fputs(before, stream);
+    const char *separator = "";
+    if (size.factor != 1 || size_is_constant(size)) {
+        fprintf(stream, "%" PRIu32, size.factor);
+        separator = "*";
+    }
+    for (int dim = 0; dim < MAX_DIMS; dim++) {
+        for (int i = 0; i < size.power[dim]; i++) {
+            fprintf(stream, "%s%s", separator, printer->graph->dims[dim].name);
+            separator = "*";
+        }
+    }
+}
+
+static void print_sizes(const struct kernel_printer *printer, const char *before,
+                        const struct blob_size *sizes, uint32_t count) {
+    fprintf(printer->stream, "%s[", before);
+    for (uint32_t i = 0; i < count; i++) print_size(printer, i ? ", " : "", sizes[i]);
+    fputc(']', printer->stream);
+}
+
+static void print_tensor(const struct kernel_printer *printer, const struct tensor *tensor) {
+    FILE *stream = printer->stream;
+    fprintf(stream, "  t%zu \"%s\" : ", tensor->id, tensor->name);
+    const struct blob_size axes[] = {tensor->batches, tensor->height, tensor->width, tensor->channels};
+    print_sizes(printer, type_name(tensor->type), axes, COUNT_OF(axes));
+    if (tensor->tiled) fprintf(stream, " tiled, padded to %" PRId64 " channels", tensor->padded_channels);
+    if (tensor->storage) fprintf(stream, " stored in %s", arena_kind_name(tensor->storage->kind));
+    fputc('\n', stream);
+}
+
+static void print_view(const struct kernel_printer *printer, struct view view) {
+    fprintf(printer->stream, " t%zu", view.tensor->id);
+    if (!size_equal(view.columns, view.tensor->channels))
+        print_sizes(printer, " as ", (struct blob_size[]){view.rows, view.columns}, 2);
+}
+
+static void print_row_node(const struct kernel_printer *printer, const struct row_node *node) {
+    FILE *stream = printer->stream;
+    const struct row_instruction *instruction = &node->instruction;
+    fputs("      ", stream);
+    if (!row_node_has_trait(node, ROW_STORES)) fprintf(stream, "r%zu = ", node->index);
+    fputs(row_op_name(instruction->op), stream);
+    if (node->a) fprintf(stream, " r%zu", node->a->index);
+    if (node->b) fprintf(stream, " r%zu", node->b->index);
+    for (int i = 0; i < ROW_VIEWS; i++)
+        if (node->views[i].tensor) print_view(printer, node->views[i]);
+
+    fputs(" : ", stream);
+    print_sizes(printer, type_name(instruction->type), &instruction->columns, 1);
+    if (instruction->value != 0) fprintf(stream, ", value %g", instruction->value);
+    if (instruction->count) fprintf(stream, ", count %" PRIu32, instruction->count);
+    if (instruction->period.factor) print_size(printer, ", period ", instruction->period);
+    if (instruction->flags & ROW_NIBBLES) fputs(", nibbles", stream);
+    if (instruction->flags & ROW_ADJACENT_PAIRS) fputs(", adjacent pairs", stream);
+    if (instruction->broadcast) {
+        fprintf(stream, ", broadcast 0x%x", instruction->broadcast);
+        print_sizes(printer, " of ", instruction->shape, instruction->rank);
+    }
+    fputc('\n', stream);
+}
+
+static void print_walk(const struct kernel_printer *printer, const char *before, const struct host_walk *walk,
+                       uint32_t rank) {
+    print_size(printer, before, walk->start);
+    if (walk->back.factor) print_size(printer, " - ", walk->back);
+    print_sizes(printer, " by ", walk->stride, rank);
+}
+
+static void print_pack(const struct kernel_printer *printer, const struct host_pack *pack) {
+    print_sizes(printer, ", batches ", pack->batch_shape, pack->batch_rank);
+    print_sizes(printer, " by ", pack->batch_stride, pack->batch_rank);
+    print_size(printer, ", filters ", pack->filters);
+    print_size(printer, " by ", pack->filter_stride);
+    print_size(printer, ", channels ", pack->channels);
+    print_size(printer, " by ", pack->channel_stride);
+    fprintf(printer->stream, ", padded to %" PRIu32 " x %" PRIu32 " x %" PRIu32 " in groups of %" PRIu32,
+            pack->padded_batches, pack->padded_filters, pack->padded_channels, pack->filter_group);
+    if (pack->limit == PACK_ALL) return;
+    fprintf(printer->stream, ", %s", pack->limit == PACK_LIMIT_FILTERS ? "filters" : "channels");
+    print_size(printer, " below position + ", pack->limit_rows);
+}
+
+static void print_attention(const struct kernel_printer *printer, const struct host_attention *attention) {
+    print_size(printer, ", batches ", attention->batches);
+    print_size(printer, ", queries ", attention->queries);
+    print_size(printer, ", keys ", attention->keys);
+    fprintf(printer->stream, ", %" PRIu32 " heads on %" PRIu32 ", of %" PRIu32 " channels, scale %g",
+            attention->query_heads, attention->key_heads, attention->head, attention->scale);
+    if (attention->position_view != NO_VIEW) fputs(", causal", printer->stream);
+    if (attention->mask_view != NO_VIEW)
+        print_sizes(printer, ", mask by ", attention->mask_stride, COUNT_OF(attention->mask_stride));
+}
+
+static void print_host_kernel(const struct kernel_printer *printer, const struct host_kernel *host) {
+    fprintf(printer->stream, "    %s", host_routine_name(host->routine));
+    for (int i = 0; i < host->view_count; i++) print_view(printer, host->views[i]);
+    switch (host->routine) {
+    case ROUTINE_ROWS: print_size(printer, " ", host->rows); break;
+    case ROUTINE_COPY:
+        print_sizes(printer, ", shape ", host->copy.shape, host->copy.rank);
+        print_walk(printer, ", from ", &host->copy.from, host->copy.rank);
+        print_walk(printer, ", to ", &host->copy.to, host->copy.rank);
+        break;
+    case ROUTINE_REDUCE:
+        print_sizes(printer, host->reduce.mean ? ", mean along the middle of " : ", sum along the middle of ",
+                    (struct blob_size[]){host->reduce.outer, host->reduce.length, host->reduce.inner}, 3);
+        break;
+    case ROUTINE_PACK: print_pack(printer, &host->pack); break;
+    case ROUTINE_ATTENTION: print_attention(printer, &host->attention); break;
+    case ROUTINE_CHECK:
+        print_size(printer, host->check.subject == CHECK_ID ? ", id + " : ", position + ", host->check.span);
+        print_size(printer, " <= ", host->check.limit);
+        break;
+    case ROUTINE_END: break;
+    }
+    fputc('\n', printer->stream);
+    VEC_EACH (node, &host->program) print_row_node(printer, node);
+}
+
+void stage_print(const struct stage *stage, FILE *stream) {
+    switch (stage->kind) {
+    case STAGE_RELU: fputs("relu", stream); break;
+    case STAGE_TABLE: fprintf(stream, "table(%s)", stage->table->name); break;
+    case STAGE_GATE: fprintf(stream, "gate(%s)", stage->table->name); break;
+    case STAGE_OPERAND:
+        fprintf(stream, "%s%s", stage->reversed ? "reversed " : "", form_operation_name(stage->operation));
+        if (stage->operand) fprintf(stream, " t%zu", stage->operand->id);
+        break;
+    }
+}
+
+static void print_convolution(const struct convolution *convolution, FILE *stream) {
+    const struct weights *weights = convolution->weights;
+    fprintf(stream, "    convolution %dx%d, %" PRId64 " %s filters of %" PRId64 " channels",
+            convolution->window.height, convolution->window.width, weights->filters, type_name(weights->type),
+            weights->channels);
+    if (weights->one_slice) fputs(", one slice", stream);
+    if (convolution->wide_sums) fputs(", wide sums", stream);
+    if (convolution->requantises)
+        fprintf(stream, ", requantised by t%zu with shift %d", convolution->bias->id,
+                convolution->requantise_shift);
+    else if (convolution->bias)
+        fprintf(stream, ", bias t%zu", convolution->bias->id);
+}
+
+static void print_npu_kernel(const struct kernel *kernel, FILE *stream) {
+    if (kernel->kind == KERNEL_CONVOLUTION)
+        print_convolution(&kernel->npu.convolution, stream);
+    else
+        fputs("    element-wise", stream);
+    for (int i = 0; i < kernel->npu.epilogue.count; i++) {
+        fputs(i ? ", " : "; epilogue: ", stream);
+        stage_print(&kernel->npu.epilogue.stages[i], stream);
+    }
+    fputc('\n', stream);
+}
+
+static void print_heading(const struct kernel *kernel, FILE *stream) {
+    fprintf(stream, "  k%zu %-4s", kernel->id, queue_name(kernel_queue(kernel)));
+    for (size_t i = 0; i < kernel->purposes.count; i++)
+        fprintf(stream, "%s %s", i ? "," : "", kernel->purposes.items[i].what);
+
+    struct access accesses[MAX_ACCESSES];
+    int count = kernel_accesses(kernel, accesses);
+    fputc(':', stream);
+    for (int i = 0; i < count; i++)
+        if (!accesses[i].writes) fprintf(stream, " t%zu", accesses[i].id);
+    fputs(" ->", stream);
+    for (int i = 0; i < count; i++)
+        if (accesses[i].writes) fprintf(stream, " t%zu", accesses[i].id);
+
+    if (kernel->dependencies.count) fputs("; after", stream);
+    VEC_EACH (dependency, &kernel->dependencies) fprintf(stream, " k%zu", dependency->id);
+    const struct guard *guard = kernel->guard;
+    if (guard) fprintf(stream, "; if t%zu in %d..%d", guard->position->id, guard->low, guard->high);
+    fputc('\n', stream);
+}
+
+void kernels_print(const struct graph *graph, const struct kernels *kernels, FILE *stream) {
+    struct kernel_printer printer = {graph, stream};
+    VEC_EACH (tensor, &kernels->tensors) print_tensor(&printer, tensor);
+    VEC_EACH (kernel, &kernels->list) {
+        print_heading(kernel, stream);
+        if (kernel_on_npu(kernel))
+            print_npu_kernel(kernel, stream);
+        else
+            print_host_kernel(&printer, &kernel->host);
+    }
+}

@@ -1,0 +1,35 @@
+#include "ir/schedule/module.h"
+
+struct weight_encoding {
+    const struct weights *weights;
+    int64_t slice;
+};
+
+void module_place_storage(struct pool *pool, struct module *module, const struct storage *storage,
+                          struct address address) {
+    struct placed_storage *placed = POOL_NEW(pool, struct placed_storage);
+    *placed = (struct placed_storage){storage, address};
+    VEC_PUSH(pool, &module->storages, placed);
+    map_set(pool, &module->addresses, &placed->storage, sizeof(const struct storage *), &placed->address);
+}
+
+const struct address *module_address(const struct module *module, const struct storage *storage) {
+    return map_get(&module->addresses, &storage, sizeof(const struct storage *));
+}
+
+void module_set_slice(struct pool *pool, struct module *module, const struct weights *weights,
+                      int64_t slice) {
+    struct weight_encoding *encoding = POOL_NEW(pool, struct weight_encoding);
+    *encoding = (struct weight_encoding){weights, slice};
+    map_set(pool, &module->slices, &encoding->weights, sizeof(const struct weights *), &encoding->slice);
+}
+
+const int64_t *module_slice(const struct module *module, const struct weights *weights) {
+    if (weights->one_slice) return &weights->padded_channels;
+    return map_get(&module->slices, &weights, sizeof(const struct weights *));
+}
+
+const float *module_fixed_scales(const struct module *module, const struct node *weight, bool is_kn) {
+    const struct weights *weights = module->numerics[weight->id].packings[is_kn];
+    return weights ? weights->fixed_scales : NULL;
+}

@@ -1,0 +1,59 @@
+/* All that goes into a blob: a schedule for each shape bucket, and what they share. */
+#ifndef ORK_IR_SCHEDULE_MODULE_H
+#define ORK_IR_SCHEDULE_MODULE_H
+
+#include "ir/chip.h"
+#include "ir/schedule/numerics.h"
+
+/* How the graph is computed for run-time sizes up to `limit`. Each IR is read-only to the next. */
+struct schedule {
+    int64_t limit[MAX_DIMS];
+    const struct placement *placements; /* By node id. */
+    const struct kernels *kernels;
+    const struct plan *plan;
+    const struct program *program;
+};
+
+/* An input or an output. */
+struct port {
+    const char *name;
+    const struct node *node;
+    const struct storage *storage;
+};
+
+struct placed_storage {
+    const struct storage *storage;
+    struct address address;
+};
+
+struct module {
+    const struct target *target;
+    const struct chip *chip;
+    const struct graph *graph;       /* The passes' copy. Each node's `origin` is in the caller's graph. */
+    const struct numerics *numerics; /* By node id. */
+    VEC(struct port) inputs;
+    VEC(struct port) outputs;
+    VEC(const struct schedule *) schedules; /* Smallest first. */
+    VEC(struct arena *) arenas;
+    VEC(const struct placed_storage *) storages; /* Those that some schedule uses. */
+    struct map addresses;                        /* Of those. */
+    struct map slices; /* Of constant weights, which are packed once for all schedules. */
+};
+
+void module_place_storage(struct pool *pool, struct module *module, const struct storage *storage,
+                          struct address address);
+/* NULL if no schedule uses the storage. */
+const struct address *module_address(const struct module *module, const struct storage *storage);
+
+void module_set_slice(struct pool *pool, struct module *module, const struct weights *weights, int64_t slice);
+/* The slice that the weights are packed with; NULL while any would do. */
+const int64_t *module_slice(const struct module *module, const struct weights *weights);
+
+static inline const struct schedule *module_largest_schedule(const struct module *module) {
+    return module->schedules.items[module->schedules.count - 1];
+}
+
+/* Of a weight in `module->graph`: the scale of each filter if the compiler chose them itself, or NULL. */
+const float *module_fixed_scales(const struct module *module, const struct node *weight, bool is_kn);
+
+#endif

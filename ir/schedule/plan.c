@@ -1,0 +1,46 @@
+#include "ir/schedule/plan.h"
+
+int64_t buffer_bytes(const struct plan *plan, const struct buffer *buffer) {
+    int64_t matrices =
+        saturating_product(buffer->planes, size_at(buffer->tensor->batches, plan->kernels->limit));
+    return saturating_product(saturating_product(matrices, buffer->padded_rows),
+                              tensor_row_bytes(buffer->tensor));
+}
+
+int64_t strip_width_at(int64_t columns, int64_t strip_columns, int64_t column) {
+    if (!strip_columns) return columns;
+    int64_t strip_start = column / strip_columns * strip_columns;
+    return min_i64(strip_columns, columns - strip_start);
+}
+
+bool buffers_lie_alike(const struct buffer *a, const struct buffer *b) {
+    const struct tensor *first = a->tensor;
+    const struct tensor *second = b->tensor;
+    if (first->type != second->type || first->padded_channels != second->padded_channels) return false;
+    return size_equal(first->batches, second->batches) && a->panel_rows == b->panel_rows &&
+           a->padded_rows == b->padded_rows && a->strip_columns == b->strip_columns && a->planes == b->planes;
+}
+
+int64_t output_planes(const struct npu_kernel *npu, const struct tiling *tiling) {
+    if (!npu->convolution.wide_sums || tiling->npu_adds_wide_sums) return 1;
+    return weights_slice_count(npu->convolution.weights, tiling->slice);
+}
+
+int plan_accesses(const struct plan *plan, const struct kernel *kernel,
+                  struct access accesses[MAX_ACCESSES]) {
+    int count = kernel_accesses(kernel, accesses);
+    if (!kernel_on_npu(kernel)) return count;
+
+    const struct kernel_plan *own = plan->of_kernel[kernel->id];
+    struct access output = accesses[--count];
+    for (int i = 0; i < own->scratch_count; i++)
+        accesses[count++] = (struct access){own->scratch[i]->id, true};
+    accesses[count++] = output;
+    return count;
+}
+
+const char *split_name(enum split split) {
+    static const char *const names[SPLIT_COUNT] = {
+        [SPLIT_NONE] = "none", [SPLIT_ROWS] = "M", [SPLIT_COLUMNS] = "N", [SPLIT_SLICES] = "K"};
+    return names[split];
+}

@@ -1,0 +1,94 @@
+/* The second schedule IR. The plan says how each kernel on the NPU is cut into tiles and dealt to the cores,
+ * and how each tensor lies in memory. It has no tasks and no addresses yet. */
+#ifndef ORK_IR_SCHEDULE_PLAN_H
+#define ORK_IR_SCHEDULE_PLAN_H
+
+#include "ir/schedule/kernels.h"
+#include "npu/cost.h"
+
+/* How a tensor lies in memory; runtime/host_format.h draws the layouts. A dense tensor lies in rows. */
+struct buffer {
+    size_t id;                       /* Its tensor's. Scratch buffers are numbered after those. */
+    const struct tensor *tensor;     /* A scratch buffer has the type and shape of its kernel's output. */
+    const struct kernel *scratch_of; /* NULL unless it is scratch. */
+    enum npu_layout layout;
+    int64_t panel_rows;       /* The rows that lie together: 1, a panel's, or a whole tile's. */
+    int64_t padded_rows;      /* Of one batch. */
+    int64_t strip_columns;    /* A wide result may lie in strips of this many columns; 0 for one strip. */
+    int64_t planes;           /* Wide sums have one for each slice that the host adds. */
+    int64_t planes_per_group; /* Those that share a scale. */
+};
+
+/* Along which axis a kernel's tiles are dealt to the cores. */
+enum split { SPLIT_NONE, SPLIT_ROWS, SPLIT_COLUMNS, SPLIT_SLICES, SPLIT_COUNT };
+
+struct tiling {
+    int64_t rows, slice, filters; /* Of the largest task. An element-wise kernel has no slice. */
+    enum npu_mode mode;
+    enum split split;
+    int cores, first_core;
+    bool npu_adds_wide_sums; /* Element-wise tasks add the slices up, so the host reads one plane. */
+};
+
+/* Why a convolution has its mode. */
+struct mode_choice {
+    const char *sole_reason; /* Why no other mode was tried; NULL if one was. */
+    double
+        us[NPU_MODE_COUNT]; /* The best that each mode offered at this tile height; 0 if it offered none. */
+};
+
+/* A task must not write what it reads, and a gate needs two results at once. */
+enum { MAX_SCRATCH = 2 };
+
+struct kernel_plan {
+    struct tiling tiling;
+    struct mode_choice mode_choice;
+    const struct buffer *scratch[MAX_SCRATCH];
+    int scratch_count;
+};
+
+struct plan {
+    const struct kernels *kernels;
+    VEC(struct buffer *) buffers;
+    struct kernel_plan **of_kernel; /* By kernel id; NULL for a kernel on the host. */
+};
+
+static inline const struct buffer *buffer_of(const struct plan *plan, const struct tensor *tensor) {
+    return plan->buffers.items[tensor->id];
+}
+
+static inline const struct tiling *tiling_of(const struct plan *plan, const struct kernel *kernel) {
+    return &plan->of_kernel[kernel->id]->tiling;
+}
+
+static inline const char *buffer_name(const struct buffer *buffer) {
+    return buffer->scratch_of ? "scratch" : buffer->tensor->name;
+}
+
+static inline const struct kernel *buffer_first_writer(const struct buffer *buffer) {
+    return buffer->scratch_of ? buffer->scratch_of : buffer->tensor->writers.items[0];
+}
+
+static inline bool host_reads_buffer(const struct buffer *buffer) {
+    return !buffer->scratch_of && buffer->tensor->readers.count > buffer->tensor->npu_readers;
+}
+
+int64_t buffer_bytes(const struct plan *plan, const struct buffer *buffer);
+/* The width of the strip that holds `column`, where a row of `columns` lies in strips as a buffer's do. */
+int64_t strip_width_at(int64_t columns, int64_t strip_columns, int64_t column);
+/* Whether equal places in the two are equal bytes. */
+bool buffers_lie_alike(const struct buffer *a, const struct buffer *b);
+/* How many planes a kernel's output has. */
+int64_t output_planes(const struct npu_kernel *npu, const struct tiling *tiling);
+
+/* As kernel_accesses, with the kernel's scratch buffers just before its output. */
+int plan_accesses(const struct plan *plan, const struct kernel *kernel, struct access accesses[MAX_ACCESSES]);
+
+/* "M", "N", "K" or "none" */
+const char *split_name(enum split split);
+
+void plan_print(const struct plan *plan, FILE *stream);
+/* Reports a broken invariant as an internal error that names `after`. */
+bool plan_verify(const struct plan *plan, const struct target *target, struct diag *diag, const char *after);
+
+#endif

@@ -1,0 +1,45 @@
+/* The values that kernels pass to each other. */
+#ifndef ORK_IR_SCHEDULE_TENSOR_H
+#define ORK_IR_SCHEDULE_TENSOR_H
+
+#include "ir/schedule/globals.h"
+#include "ir/schedule/size.h"
+
+typedef VEC(const struct kernel *) kernel_list;
+
+/* N, H, W, C. A matrix is an image one pixel wide, with a pixel for each row and a channel for each column.
+ */
+struct tensor {
+    size_t id;
+    const char *name;
+    ork_type type;
+    struct blob_size batches, height, width, channels;
+    const struct storage *storage; /* NULL if it lives only during a run. */
+    bool tiled;                    /* The NPU reads or writes it, so it lies in atoms rather than dense. */
+    int64_t padded_channels;       /* At the bucket's limits; whole channel groups if it is tiled. */
+    /* In the kernels' order, once for each use. */
+    kernel_list readers, writers;
+    size_t npu_readers;
+};
+
+/* A tensor's elements, in their order, as rows of `columns`. Only a dense tensor can be split in a new way.
+ */
+struct view {
+    const struct tensor *tensor; /* NULL in a view that is not used. */
+    struct blob_size rows, columns;
+};
+
+/* The pixels of one batch, which tiles and routines see as the rows of a matrix. */
+static inline struct blob_size tensor_rows(const struct tensor *tensor) {
+    return size_times(tensor->width, tensor->height);
+}
+
+static inline struct view whole_view(const struct tensor *tensor) {
+    return (struct view){tensor, size_times(tensor->batches, tensor_rows(tensor)), tensor->channels};
+}
+
+static inline int64_t tensor_row_bytes(const struct tensor *tensor) {
+    return tensor->padded_channels * type_bits(tensor->type) / 8;
+}
+
+#endif

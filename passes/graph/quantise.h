@@ -1,0 +1,10 @@
+/* Chooses how each product's operands and sums are represented, and how long a slice of K may be. */
+#ifndef ORK_PASSES_GRAPH_QUANTISE_H
+#define ORK_PASSES_GRAPH_QUANTISE_H
+
+#include "passes/compiler.h"
+
+/* By node id; NULL after an error. */
+const struct numerics *quantise(const struct compiler *compiler);
+
+#endif

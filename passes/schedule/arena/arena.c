@@ -1,0 +1,132 @@
+/* Gives every buffer its arena and offset. Which arena depends on who reads and writes it: rocket syncs whole
+ * allocations, so what the host and the NPU exchange is kept apart from all else, and each direction from the
+ * other. */
+#include "ir/schedule/names.h"
+#include "passes/schedule/arena/live_ranges.h"
+#include "passes/schedule/arena/offsets.h"
+#include "passes/schedule/schedule_passes.h"
+
+#include <inttypes.h>
+
+/* The host and the NPU must never write within one cache line. */
+enum { CACHE_LINE = 64 };
+/* A schedule that needs this many times less gets exchange arenas of its own, so that its syncs stay short...
+ */
+enum { FAR_SMALLER = 4 };
+/* ...unless they are so small that a sync's fixed cost is most of it. */
+enum { WORTH_SPLITTING_BYTES = 64 << 10 };
+
+static struct arena *new_arena(struct compiler *compiler, enum blob_arena_kind kind, const char *name) {
+    struct module *module = compiler->module;
+    int number = 0;
+    VEC_EACH (other, &module->arenas) number += strncmp(other->name, name, strlen(name)) == 0;
+
+    struct arena *arena = POOL_NEW(compiler->pool, struct arena);
+    *arena = (struct arena){.kind = kind,
+                            .index = (uint32_t)module->arenas.count,
+                            .name = number ? pool_printf(compiler->pool, "%s%d", name, number) : name};
+    VEC_PUSH(compiler->pool, &module->arenas, arena);
+    return arena;
+}
+
+/* The first with room, so that the arenas of weights fill up: rknpu 0.9.6 rounds each to a power of two. */
+static struct arena *storage_arena(struct compiler *compiler, enum blob_arena_kind kind, int64_t bytes) {
+    VEC_EACH (arena, &compiler->storage_arenas[kind])
+        if (kind != ARENA_WEIGHTS || arena->size + bytes <= weight_arena_limit(compiler->target))
+            return arena;
+    struct arena *arena = new_arena(compiler, kind, kind == ARENA_HOST ? "ports" : arena_kind_name(kind));
+    VEC_PUSH(compiler->pool, &compiler->storage_arenas[kind], arena);
+    return arena;
+}
+
+static struct address place_storage(struct compiler *compiler, const struct storage *storage) {
+    const struct address *known = module_address(compiler->module, storage);
+    if (known) return *known;
+
+    int64_t bytes = round_up(storage->bytes, CACHE_LINE);
+    struct arena *arena = storage_arena(compiler, storage->kind, bytes);
+    struct address address = {arena, arena->size};
+    arena->size += bytes;
+    module_place_storage(compiler->pool, compiler->module, storage, address);
+    return address;
+}
+
+static enum blob_arena_kind arena_kind_of(const struct buffer *buffer) {
+    if (kernel_on_npu(buffer_first_writer(buffer)))
+        return host_reads_buffer(buffer) ? ARENA_FROM_NPU : ARENA_SCRATCH;
+    return buffer->tensor->npu_readers ? ARENA_TO_NPU : ARENA_HOST;
+}
+
+static const struct arena *work_arena(struct compiler *compiler, enum blob_arena_kind kind, int64_t size) {
+    struct arena *arena = compiler->work_arenas[kind];
+    bool exchanged = kind == ARENA_TO_NPU || kind == ARENA_FROM_NPU;
+    if (!arena || (exchanged && arena->size > WORTH_SPLITTING_BYTES && size * FAR_SMALLER <= arena->size))
+        arena = new_arena(compiler, kind, arena_kind_name(kind));
+    arena->size = max_i64(arena->size, size);
+    compiler->work_arenas[kind] = arena;
+    return arena;
+}
+
+typedef VEC(struct interval) interval_array;
+
+static void report_too_large(const struct compiler *compiler, const struct plan *plan,
+                             const interval_array *intervals, int64_t size) {
+    struct interval largest = intervals->items[0];
+    VEC_EACH (interval, intervals)
+        if (interval.bytes > largest.bytes) largest = interval;
+    diag_error(compiler->diag, buffer_first_writer(plan->buffers.items[largest.id])->span,
+               "the NPU's working values need %" PRId64 " bytes at once, %" PRId64
+               " of them here, but an arena holds at most %" PRIu64,
+               size, largest.bytes, compiler->target->max_arena_bytes);
+    diag_hint(compiler->diag,
+              "use fewer rows at a time, or quantised weights with one scale for each kernel");
+}
+
+static bool allocate_kind(struct compiler *compiler, struct program *program, enum blob_arena_kind kind) {
+    const struct plan *plan = program->steps->plan;
+    interval_array intervals = {0};
+    VEC_EACH (buffer, &plan->buffers) {
+        if (!owns_working_bytes(program, buffer) || arena_kind_of(buffer) != kind) continue;
+        struct live_range live = program->allocations[buffer->id].live;
+        int64_t bytes = round_up(buffer_bytes(plan, buffer), CACHE_LINE);
+        VEC_PUSH(compiler->pool, &intervals,
+                 (struct interval){.first = live.first, .last = live.last, .bytes = bytes, .id = buffer->id});
+    }
+    if (!intervals.count) return true;
+
+    int64_t size = assign_offsets(intervals.items, intervals.count);
+    if (arena_is_on_device(kind) && size > (int64_t)compiler->target->max_arena_bytes) {
+        report_too_large(compiler, plan, &intervals, size);
+        return false;
+    }
+    program->arena_bytes[kind] = size;
+    program->peak_live_bytes[kind] = peak_live_bytes(intervals.items, intervals.count);
+    const struct arena *arena = work_arena(compiler, kind, size);
+    VEC_EACH (interval, &intervals)
+        program->allocations[interval.id].address = (struct address){arena, interval.offset};
+    return true;
+}
+
+struct program *allocate_arenas(struct compiler *compiler, const struct steps *steps) {
+    const struct plan *plan = steps->plan;
+    struct program *program = POOL_NEW(compiler->pool, struct program);
+    program->steps = steps;
+    program->allocations = POOL_ARRAY(compiler->pool, struct allocation, plan->buffers.count);
+    program->step_ticks = POOL_ARRAY(compiler->pool, struct live_range, steps->list.count);
+    find_live_ranges(program);
+
+    /* An input needs a place even if nothing reads it. */
+    VEC_EACH (port, &compiler->module->inputs) place_storage(compiler, port.storage);
+    VEC_EACH (buffer, &plan->buffers)
+        if (buffer->tensor->storage)
+            program->allocations[buffer->id].address = place_storage(compiler, buffer->tensor->storage);
+
+    static const enum blob_arena_kind kinds[] = {ARENA_SCRATCH, ARENA_TO_NPU, ARENA_FROM_NPU, ARENA_HOST};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (!allocate_kind(compiler, program, kinds[i])) return NULL;
+    VEC_EACH (buffer, &plan->buffers) {
+        struct allocation *allocation = &program->allocations[buffer->id];
+        *allocation = program->allocations[allocation->owner->id];
+    }
+    return program;
+}

@@ -1,0 +1,113 @@
+/* All that can happen at once shares a tick: the lanes of a submit, and the host's steps that overlap it. So
+ * in general nothing that such a submit touches can be reused within it. But where two buffers lie alike and
+ * are dealt to the cores alike, each core has the same bytes of both, and the later one can take the place of
+ * one that is finished with. */
+#include "passes/schedule/arena/live_ranges.h"
+
+/* Looking at more finished buffers would make a submit of very many unlike ones take quadratic time. */
+enum { MOST_CANDIDATES = 256 };
+
+struct recycler {
+    struct pool pool;
+    const struct plan *plan;
+    struct allocation *allocations;
+    const struct step **step_of; /* By kernel id. */
+    VEC(const struct buffer *) finished;
+};
+
+static bool dealt_alike(const struct plan *plan, const struct buffer *a, const struct buffer *b) {
+    const struct tiling *first = tiling_of(plan, buffer_first_writer(a));
+    const struct tiling *second = tiling_of(plan, buffer_first_writer(b));
+    return first->split == second->split && first->cores == second->cores &&
+           first->first_core == second->first_core && first->rows == second->rows;
+}
+
+/* Whether it is made and used in this kernel's submit alone, and last by this kernel. */
+static bool ends_with(const struct recycler *recycler, const struct buffer *buffer,
+                      const struct kernel *kernel) {
+    if (buffer->scratch_of) return true;
+    const struct step *step = recycler->step_of[kernel->id];
+    const struct tensor *tensor = buffer->tensor;
+    if (tensor->storage || recycler->step_of[tensor->writers.items[0]->id] != step) return false;
+    /* Readers are in order, so only the last has to look at them all. */
+    if (tensor->readers.count && tensor->readers.items[tensor->readers.count - 1]->id > kernel->id)
+        return false;
+    VEC_EACH (reader, &tensor->readers)
+        if (recycler->step_of[reader->id] != step) return false;
+    return true;
+}
+
+static void take_place(struct recycler *recycler, const struct buffer *buffer) {
+    size_t count = recycler->finished.count;
+    for (size_t i = count > MOST_CANDIDATES ? count - MOST_CANDIDATES : 0; i < count; i++) {
+        const struct buffer *old = recycler->finished.items[i];
+        if (!buffers_lie_alike(old, buffer) || !dealt_alike(recycler->plan, old, buffer)) continue;
+        recycler->allocations[buffer->id].owner = recycler->allocations[old->id].owner;
+        recycler->finished.items[i] = recycler->finished.items[count - 1];
+        recycler->finished.count--;
+        return;
+    }
+}
+
+static bool is_repeated(const struct access *accesses, int index) {
+    for (int earlier = 0; earlier < index; earlier++)
+        if (accesses[earlier].id == accesses[index].id) return true;
+    return false;
+}
+
+static void recycle_within(struct recycler *recycler, const struct step *submit) {
+    const struct plan *plan = recycler->plan;
+    recycler->finished.count = 0;
+    VEC_EACH (kernel, &submit->kernels) {
+        struct access accesses[MAX_ACCESSES];
+        int count = plan_accesses(plan, kernel, accesses);
+        for (int i = 0; i < count; i++) {
+            const struct buffer *buffer = plan->buffers.items[accesses[i].id];
+            if (accesses[i].writes && !host_reads_buffer(buffer)) take_place(recycler, buffer);
+        }
+        for (int i = 0; i < count; i++) {
+            const struct buffer *buffer = plan->buffers.items[accesses[i].id];
+            if (!is_repeated(accesses, i) && ends_with(recycler, buffer, kernel))
+                VEC_PUSH(&recycler->pool, &recycler->finished, buffer);
+        }
+    }
+}
+
+static void mark_live(struct program *program, const struct kernel *kernel, int64_t tick) {
+    struct access accesses[MAX_ACCESSES];
+    int count = plan_accesses(program->steps->plan, kernel, accesses);
+    for (int i = 0; i < count; i++) {
+        const struct buffer *owner = program->allocations[accesses[i].id].owner;
+        struct live_range *live = &program->allocations[owner->id].live;
+        live->first = min_i64(live->first, tick);
+        live->last = max_i64(live->last, tick);
+    }
+}
+
+void find_live_ranges(struct program *program) {
+    const struct steps *steps = program->steps;
+    struct recycler recycler = {.plan = steps->plan, .allocations = program->allocations};
+    recycler.step_of = POOL_ARRAY(&recycler.pool, const struct step *, steps->plan->kernels->list.count);
+    VEC_EACH (step, &steps->list)
+        VEC_EACH (kernel, &step->kernels) recycler.step_of[kernel->id] = step;
+    VEC_EACH (buffer, &steps->plan->buffers)
+        program->allocations[buffer->id] = (struct allocation){.owner = buffer, .live = {INT64_MAX, 0}};
+
+    const bool *barriers = steps_find_barriers(&recycler.pool, steps);
+    int64_t tick = -1;
+    VEC_EACH (step, &steps->list) {
+        if (barriers[step->id]) tick++;
+        /* A lone lane that nothing overlaps runs its kernels one after another, so each has a tick of its
+         * own. */
+        bool alone = barriers[step->id] && (step->id + 1 == steps->list.count || barriers[step->id + 1]);
+        bool serial = alone && step->lane_count == 1;
+        struct live_range ticks = {tick, serial ? tick + (int64_t)step->kernels.count - 1 : tick};
+        program->step_ticks[step->id] = ticks;
+        tick = ticks.last;
+
+        if (step->queue == ON_NPU && !serial) recycle_within(&recycler, step);
+        for (size_t i = 0; i < step->kernels.count; i++)
+            mark_live(program, step->kernels.items[i], kernel_tick(program, step, i));
+    }
+    pool_free(&recycler.pool);
+}

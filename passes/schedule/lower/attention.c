@@ -1,0 +1,205 @@
+/* Attention: one routine on the host, or two batched products with a softmax between. With a cache there is a
+ * version for each of several key counts, and the position chooses one at run time. */
+#include "passes/schedule/lower/lowering.h"
+#include "passes/schedule/shapes.h"
+
+struct attention_operands {
+    struct lowering *lowering;
+    const struct node *node;
+    struct attention_shape shape;
+    struct view queries, keys, values, position, result;
+};
+
+/* The strides are for a batch, a head, a query and a key; an axis that the mask lacks keeps 0. */
+static void set_mask_strides(const struct shape *mask, struct host_attention *arguments) {
+    enum { STRIDES = COUNT_OF(arguments->mask_stride) };
+    for (int i = 1; i < STRIDES; i++) {
+        int axis = mask->rank - STRIDES + i;
+        if (axis >= 0 && !size_is_one(size_of_extent(mask->axes[axis])))
+            arguments->mask_stride[i] = shape_span(mask, axis + 1, mask->rank);
+    }
+    int head_axis = mask->rank - (STRIDES - 1);
+    if (!size_is_one(shape_span(mask, 0, head_axis)))
+        arguments->mask_stride[0] = shape_span(mask, head_axis, mask->rank);
+}
+
+static uint8_t add_optional_view(struct host_kernel *host, struct view view) {
+    if (!view.tensor) return NO_VIEW;
+    host->views[host->view_count] = view;
+    return (uint8_t)host->view_count++;
+}
+
+static const struct kernel *add_host_version(const struct attention_operands *attention) {
+    struct lowering *lowering = attention->lowering;
+    const struct node *node = attention->node;
+    const struct node *mask = node->operands[ATTENTION_MASK];
+    struct view mask_view = mask ? flat_view(lowering, mask) : (struct view){0};
+    const char *reason = lowering->placements[node->id].reason;
+    struct kernel *kernel = add_routine(lowering, ROUTINE_ATTENTION, "attention",
+                                        reason ? reason : "the host is modelled as quicker for so few keys");
+
+    struct host_kernel *host = &kernel->host;
+    host->views[VIEW_QUERIES] = attention->queries;
+    host->views[VIEW_KEYS] = attention->keys;
+    host->views[VIEW_VALUES] = attention->values;
+    host->views[VIEW_ATTENDED] = attention->result;
+    host->written_view = VIEW_ATTENDED;
+    host->view_count = ATTENTION_VIEWS;
+
+    const struct attention_shape *shape = &attention->shape;
+    host->attention = (struct host_attention){.batches = shape->batches,
+                                              .queries = shape->queries,
+                                              .keys = shape->keys,
+                                              .head = shape->head,
+                                              .query_heads = shape->query_heads,
+                                              .key_heads = shape->key_heads,
+                                              .scale = node->attention.scale};
+    host->attention.position_view = add_optional_view(host, attention->position);
+    host->attention.mask_view = add_optional_view(host, mask_view);
+    if (mask) set_mask_strides(&mask->shape, &host->attention);
+    return kernel;
+}
+
+/* Between [batch, query, head, channel] and [batch, head, query, channel], in which each key head's queries
+ * adjoin. */
+static const struct kernel *add_head_transpose(const struct attention_operands *attention, struct view from,
+                                               struct view to, bool splits) {
+    const struct attention_shape *shape = &attention->shape;
+    struct blob_size heads = size_constant(shape->query_heads);
+    struct blob_size head = size_constant(shape->head);
+    struct host_copy copy = {.rank = 4, .shape = {shape->batches, heads, shape->queries, head}};
+    struct host_walk by_head = dense_walk(4, copy.shape);
+    struct host_walk by_query =
+        dense_walk(4, (struct blob_size[]){shape->batches, shape->queries, heads, head});
+    struct host_walk swapped = by_query;
+    swapped.stride[1] = by_query.stride[2];
+    swapped.stride[2] = by_query.stride[1];
+    copy.from = splits ? swapped : by_head;
+    copy.to = splits ? by_head : swapped;
+
+    struct kernel *kernel = add_transfer(attention->lowering, ROUTINE_COPY, from, to,
+                                         splits ? "split heads" : "join heads", "the NPU cannot gather");
+    kernel->host.copy = copy;
+    return kernel;
+}
+
+/* The keys are the first product's filters, and the values' rows are the second's channels. */
+static const struct tensor *multiply_by_cache(const struct attention_operands *attention,
+                                              const struct tensor *input, struct blob_size keys,
+                                              bool by_values) {
+    const struct attention_shape *shape = &attention->shape;
+    struct blob_size head = size_constant(shape->head);
+    struct blob_size row = size_scaled(head, shape->key_heads);
+    struct blob_size one = size_constant(1);
+    struct host_pack pack = {.filters = keys,
+                             .filter_stride = row,
+                             .channels = head,
+                             .channel_stride = one,
+                             .limit = PACK_LIMIT_FILTERS};
+    if (by_values)
+        pack = (struct host_pack){.filters = head,
+                                  .filter_stride = one,
+                                  .channels = keys,
+                                  .channel_stride = row,
+                                  .limit = PACK_LIMIT_CHANNELS};
+    pack.batch_rank = 2;
+    pack.batch_shape[0] = shape->batches;
+    pack.batch_stride[0] = size_times(shape->keys, row);
+    pack.batch_shape[1] = size_constant(shape->key_heads);
+    pack.batch_stride[1] = head;
+    /* Rows of a cache beyond the last query may hold anything, and 0 times infinity is not 0. */
+    pack.limit_rows = shape->queries;
+    if (!attention->position.tensor) pack.limit = PACK_ALL;
+
+    struct view cache = by_values ? attention->values : attention->keys;
+    struct packed_weights right =
+        add_pack(attention->lowering, cache, attention->position, pack, input->type);
+    return add_product(attention->lowering, input, right, ORK_F32, true, pack.filters)->npu.output;
+}
+
+/* Broadcast to the scores, which are [..., heads, queries, keys]. */
+static struct row_node *load_mask(const struct attention_operands *attention, struct rows_builder *builder) {
+    const struct node *node = attention->node;
+    const struct node *mask = node->operands[ATTENTION_MASK];
+    struct shape scores = node->shape;
+    scores.rank++;
+    scores.axes[scores.rank - 3] = constant_extent(attention->shape.query_heads);
+    scores.axes[scores.rank - 2] = axis_from_end(&node->shape, -2);
+    scores.axes[scores.rank - 1] = axis_from_end(&node->operands[ATTENTION_KEYS]->shape, -2);
+    return row_load(builder, mask, &scores, mask->type);
+}
+
+static const struct tensor *add_softmax(const struct attention_operands *attention,
+                                        const struct tensor *scores, ork_type type) {
+    const struct node *node = attention->node;
+    struct rows_builder builder = {.lowering = attention->lowering};
+    struct row_node *value = row_sum(&builder, scores, ORK_F32);
+    value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value,
+                      row_constant(&builder, node->attention.scale, scores->channels));
+    if (node->operands[ATTENTION_MASK])
+        value = row_apply(&builder, ROW_ADD, ORK_F32, value, load_mask(attention, &builder));
+    value = row_apply(&builder, ROW_SOFTMAX, ORK_F32, value, NULL);
+    value->views[0] = attention->position;
+    value->instruction.period = attention->shape.queries;
+
+    struct view shares = whole_view(
+        input_tensor(attention->lowering, type, scores->batches, tensor_rows(scores), scores->channels));
+    row_store(&builder, value, shares);
+    add_rows(&builder, shares.rows, "softmax", "the NPU has no form for it");
+    return shares.tensor;
+}
+
+static const struct kernel *add_npu_version(const struct attention_operands *attention,
+                                            struct blob_size keys) {
+    struct lowering *lowering = attention->lowering;
+    const struct attention_shape *shape = &attention->shape;
+    ork_type type = ORK_F16;
+    for (int i = ATTENTION_QUERIES; i <= ATTENTION_VALUES; i++)
+        if (attention->node->operands[i]->type == ORK_BF16) type = ORK_BF16;
+
+    struct blob_size matrices = size_scaled(shape->batches, shape->key_heads);
+    struct blob_size rows = size_scaled(shape->queries, shape->query_heads / shape->key_heads);
+    const struct tensor *queries = input_tensor(lowering, type, matrices, rows, size_constant(shape->head));
+    add_head_transpose(attention, attention->queries, whole_view(queries), true);
+    const struct tensor *scores = multiply_by_cache(attention, queries, keys, false);
+    const struct tensor *shares = add_softmax(attention, scores, type);
+    const struct tensor *mixed = multiply_by_cache(attention, shares, keys, true);
+    return add_head_transpose(attention, add_up_slices(lowering, mixed, ORK_F32), attention->result, false);
+}
+
+/* The positions at which the queries see more keys than the version before has, and no more than this one. */
+static const struct guard *guard_of_version(const struct attention_operands *attention,
+                                            const struct placement *placement, size_t index) {
+    if (placement->version_count == 1) return NULL;
+    int64_t queries = size_at(attention->shape.queries, attention->lowering->kernels->limit);
+    struct guard *guard = POOL_NEW(attention->lowering->pool, struct guard);
+    *guard = (struct guard){attention->position.tensor, INT32_MIN, INT32_MAX};
+    if (index > 0) guard->low = (int32_t)(placement->versions[index - 1].keys - queries + 1);
+    if (index + 1 < placement->version_count)
+        guard->high = (int32_t)(placement->versions[index].keys - queries);
+    return guard;
+}
+
+void lower_attention(struct lowering *lowering, const struct node *node) {
+    struct attention_operands attention = {
+        .lowering = lowering, .node = node, .shape = attention_shape(node)};
+    attention.queries = matrix_view(lowering, node->operands[ATTENTION_QUERIES]);
+    attention.keys = matrix_view(lowering, node->operands[ATTENTION_KEYS]);
+    attention.values = matrix_view(lowering, node->operands[ATTENTION_VALUES]);
+    if (node->operands[ATTENTION_POSITION])
+        attention.position = flat_view(lowering, node->operands[ATTENTION_POSITION]);
+    attention.result = result_view(lowering);
+
+    const struct placement *placement = &lowering->placements[node->id];
+    for (size_t i = 0; i < placement->version_count; i++) {
+        struct attention_version version = placement->versions[i];
+        struct blob_size keys =
+            i + 1 == placement->version_count ? attention.shape.keys : size_constant(version.keys);
+        lowering->guard = guard_of_version(&attention, placement, i);
+        /* Each follows the last, so that they can share memory. */
+        lowering->after =
+            version.queue == ON_HOST ? add_host_version(&attention) : add_npu_version(&attention, keys);
+    }
+    lowering->guard = NULL;
+    lowering->after = NULL;
+}

@@ -1,0 +1,35 @@
+/* The best way to do one kernel, given the height of its tiles and how they are dealt to the cores. */
+#ifndef ORK_PASSES_SCHEDULE_TILE_OPTIONS_H
+#define ORK_PASSES_SCHEDULE_TILE_OPTIONS_H
+
+#include "passes/schedule/tasks/price.h"
+
+struct priced_tiling {
+    bool feasible;
+    struct tiling tiling;
+    struct mode_choice mode_choice;
+    struct lane_cost lanes[NPU_MAX_CORES];
+    double extra_us; /* Beside its tasks: the host's reading of its result, and any penalty. */
+    double alone_us; /* All of it, in a submit of its own. */
+};
+
+struct tiling_query {
+    const struct compiler *compiler;
+    const int64_t *limit;
+    const struct kernel *kernel;
+    const int64_t *fixed_slice;  /* NULL if the search may choose. */
+    struct known_tilings *known; /* All kernels that are alike share these. */
+};
+
+struct tiling_query tiling_query_for(struct compiler *compiler, const int64_t limit[MAX_DIMS],
+                                     const struct kernel *kernel);
+/* Searches only the first time that it is asked. */
+const struct priced_tiling *best_tiling(const struct tiling_query *query, int64_t rows, enum split split);
+
+/* search.c */
+
+struct priced_tiling search_tilings(const struct tiling_query *query, int64_t rows, enum split split);
+/* The bytes that the layout pass could give the host as rows, if the kernel has only one slice. */
+int64_t host_row_bytes(const int64_t limit[MAX_DIMS], const struct kernel *kernel);
+
+#endif
