@@ -111,12 +111,12 @@ static ork_status read_header(const struct blob_source *source, struct blob_head
         return refuse_foreign((const char *)header, size);
     if (size < sizeof *header)
         return ork_fail(ORK_ERROR_BLOB, "the blob is truncated: %zu bytes do not hold its header", size);
-    if (header->version > BLOB_NEWEST_VERSION)
+    if (header->version > BLOB_VERSION)
         return ork_fail(
             ORK_ERROR_BLOB,
             "the blob is newer than this runtime: its format version is %u, and libork %s reads up to "
             "version %d; update libork, or compile the model again",
-            header->version, ork_version(), BLOB_NEWEST_VERSION);
+            header->version, ork_version(), BLOB_VERSION);
     if (header->version == 0) return BLOB_DAMAGED("there is no format version 0");
     if (header->section_count > MAX_SECTIONS)
         return BLOB_DAMAGED("it claims %u sections; the limit is %d", header->section_count, MAX_SECTIONS);

@@ -12,12 +12,7 @@
 #define BLOB_MAGIC "\x89ORK\r\n\x1a\n"
 #define BLOB_NONE UINT32_MAX
 
-enum {
-    BLOB_VERSION = 1,        /* What the compiler writes. */
-    BLOB_NEWEST_VERSION = 2, /* What the loader reads, and what this file describes. */
-};
-
-enum { BLOB_PAGE = 4096, BLOB_MAX_DIMS = 4, BLOB_MAX_SCHEDULES = 64 };
+enum { BLOB_VERSION = 2, BLOB_PAGE = 4096, BLOB_MAX_DIMS = 4, BLOB_MAX_SCHEDULES = 64 };
 
 /* Followed by the directory: a struct blob_section for each section. */
 struct blob_header {
@@ -132,7 +127,6 @@ struct blob_guard {
 
 /* A step on the host is a call of a routine, and one on the NPU is a submit. */
 enum blob_queue { STEP_ON_HOST = 0, STEP_ON_NPU = 1, BLOB_QUEUE_COUNT };
-enum { STEP_HOST = STEP_ON_HOST, STEP_SUBMIT = STEP_ON_NPU }; /* Format 1's names, for its writer. */
 
 enum { STEP_PINGPONG = 1 };
 
@@ -140,10 +134,7 @@ enum { STEP_PINGPONG = 1 };
  * wait orders them. Steps are numbered through the whole blob, and tasks through their step, lane after lane.
  */
 struct blob_step {
-    union {
-        uint32_t queue;
-        uint32_t kind; /* Format 1's name, for its writer. */
-    };
+    uint32_t queue;
     uint16_t flags;
     uint16_t domain; /* That of every arena that its tasks use; 0 on the host. */
     struct blob_origin origin;
@@ -152,7 +143,7 @@ struct blob_step {
     uint32_t host_call; /* On the host: an offset into SECTION_HOST. */
     uint32_t first_task;
     uint32_t lane_tasks[NPU_MAX_CORES]; /* Lanes in use come first. No two steps share a task. */
-    uint32_t overlapped;                /* 0, but in format 1; see blob_format_1.h. */
+    uint32_t reserved;
     /* An earlier step of this schedule, on the other queue, or BLOB_NONE. That step, and so all before it on
      * its queue, finish before this one starts. The wait holds even if a guard skips either step. */
     uint32_t waits_for;

@@ -34,7 +34,6 @@ static struct blob_step step_with_wait(const struct format_1_step *stored, uint3
                              .note = stored->note,
                              .host_call = stored->host_call,
                              .first_task = stored->first_task,
-                             .overlapped = stored->overlapped,
                              .waits_for = waits_for};
     memcpy(step.lane_tasks, stored->lane_tasks, sizeof step.lane_tasks);
     return step;

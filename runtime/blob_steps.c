@@ -65,7 +65,7 @@ static ork_status check_step(struct step_checker *checker, uint32_t index) {
     const struct blob_step *step = &blob->steps[index];
     if (step->queue >= BLOB_QUEUE_COUNT)
         return BLOB_NOT_UNDERSTOOD("step %u has an unknown kind of queue, %u", index, step->queue);
-    if ((step->flags & ~STEP_PINGPONG) || (step->overlapped && blob->header.version > 1))
+    if ((step->flags & ~STEP_PINGPONG) || step->reserved)
         return BLOB_NOT_UNDERSTOOD("step %u has an unknown flag", index);
     TRY(blob_check_domain("step", index, step->domain));
     TRY(check_wait(checker, index));

@@ -76,16 +76,13 @@ static struct blob_guard encode_guard(const struct program *program, const struc
         .arena = position.arena->index, .offset = position.offset, .low = guard->low, .high = guard->high};
 }
 
-static uint32_t count_overlapped(const struct steps *steps, const struct step *submit) {
-    size_t end = submit->id + 1;
-    while (end < steps->list.count && !step_precedes(submit, steps->list.items[end])) end++;
-    return (uint32_t)(end - submit->id - 1);
-}
-
 static bool add_step(struct image *image, const struct program *program, const struct step *step) {
     const struct kernel *first = step->kernels.items[0];
     struct blob_step record = {.origin = image_origin(image, first->span),
                                .guard = encode_guard(program, step_guard(step))};
+    /* A blob numbers its steps through all schedules. */
+    size_t first_step = image->steps.count - step->id;
+    record.waits_for = step->waits_for ? (uint32_t)(first_step + step->waits_for->id) : BLOB_NONE;
     struct pool texts = {0};
     record.note = image_string(image, describe_step(&texts, program->steps->plan, step));
     pool_free(&texts);
@@ -97,7 +94,6 @@ static bool add_step(struct image *image, const struct program *program, const s
         record.queue = STEP_ON_NPU;
         record.flags = step->pingpong ? STEP_PINGPONG : 0;
         record.first_task = (uint32_t)image->tasks.count;
-        record.overlapped = count_overlapped(program->steps, step);
     }
     for (int lane = 0; lane < step->lane_count; lane++) {
         record.lane_tasks[lane] = (uint32_t)step->lanes[lane].tasks.count;

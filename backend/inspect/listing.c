@@ -120,13 +120,15 @@ static void print_submit(FILE *stream, const struct blob *blob, const struct blo
 
 static void print_step(FILE *stream, const struct blob *blob, size_t number) {
     const struct blob_step *step = &blob->steps[number];
-    fprintf(stream, "\nstep %zu: %s, ", number, step->kind == STEP_SUBMIT ? "submit" : "host");
+    fprintf(stream, "\nstep %zu: %s, ", number, step->queue == STEP_ON_NPU ? "submit" : "host");
     print_origin(stream, blob, step->origin);
-    if (step->kind == STEP_SUBMIT) {
+    if (step->queue == STEP_ON_NPU) {
         fprintf(stream, "; tasks by lane %u %u %u; ping-pong %s", step->lane_tasks[0], step->lane_tasks[1],
                 step->lane_tasks[2], step->flags & STEP_PINGPONG ? "on" : "off");
-        if (step->overlapped) fprintf(stream, "; overlaps the next %u", step->overlapped);
+        uint32_t overlapped = blob->footprints[number].overlapped;
+        if (overlapped) fprintf(stream, "; overlaps the next %u", overlapped);
     }
+    if (step->waits_for != BLOB_NONE) fprintf(stream, "; waits for step %u", step->waits_for);
     if (step->guard.arena != BLOB_NONE)
         fprintf(stream, "; only at positions %d to %d", (int)max_i64(0, step->guard.low), step->guard.high);
     fputc('\n', stream);
@@ -134,7 +136,7 @@ static void print_step(FILE *stream, const struct blob *blob, size_t number) {
         fputs("  ", stream);
         rest = print_line(stream, rest);
     }
-    if (step->kind == STEP_SUBMIT)
+    if (step->queue == STEP_ON_NPU)
         print_submit(stream, blob, step);
     else
         print_host_call(stream, blob, step->host_call);

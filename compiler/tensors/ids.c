@@ -81,7 +81,7 @@ int32_t *find_id_limits(const ork_model *model, struct pool *pool) {
     const struct blob *blob = model->blob;
     struct id_search search = {.pool = pool};
     for (size_t i = blob->step_count; i-- > 0;)
-        if (blob->steps[i].kind == STEP_HOST)
+        if (blob->steps[i].queue == STEP_ON_HOST)
             note_call(&search, (const void *)(blob->host + blob->steps[i].host_call));
     int32_t *rows = POOL_ARRAY(pool, int32_t, model->input_count);
     for (size_t i = 0; i < model->input_count; i++) {

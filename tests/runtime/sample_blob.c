@@ -276,7 +276,7 @@ void sample_make(struct sample *sample) {
                                             {.kind = 1000, .flags = SECTION_OPTIONAL, .size = 8}};
     memcpy(sample->sections, sections, sizeof sections);
     sample->header =
-        (struct blob_header){BLOB_MAGIC, BLOB_NEWEST_VERSION, SECTION_DATA + 1, "rk3588", sizeof *sample, 0};
+        (struct blob_header){BLOB_MAGIC, BLOB_VERSION, SECTION_DATA + 1, "rk3588", sizeof *sample, 0};
     repair_checksums(sample, sizeof *sample);
 }
 

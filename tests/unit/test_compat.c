@@ -12,6 +12,7 @@
 
 #define VERSION_1 ORK_SOURCE_DIR "/tests/compat/v1"
 #define VERSION_1_OVERLAP ORK_SOURCE_DIR "/tests/compat/v1-overlap"
+#define VERSION_2 ORK_SOURCE_DIR "/tests/compat/v2"
 #define RELEASED ORK_SHARED "/released/aedc8fc"
 
 enum { NPY_HEADER_BYTES = 128, MAX_TENSOR_BYTES = 1024, PATH_BYTES = 1024 };
@@ -153,12 +154,33 @@ static void the_released_models_keep_their_steps_and_their_overlap(void **state)
     assert_file_migrates(RELEASED "/llama-i8/model.bin");
 }
 
+static void version_2_gives_its_results(void **state) {
+    (void)state;
+    assert_gives_its_results(VERSION_2, 3);
+}
+
+static void version_2_holds_a_step_that_overlaps(void **state) {
+    (void)state;
+    struct blob_source source = {.fd = open(VERSION_2 "/model.bin", O_RDONLY)};
+    source.size = lseek(source.fd, 0, SEEK_END);
+    struct blob blob;
+    assert_ok(blob_read(&source, &blob));
+    assert_int_equal(blob.header.version, 2);
+    uint32_t overlapped = 0;
+    for (size_t step = 0; step < blob.step_count; step++) overlapped += blob.footprints[step].overlapped;
+    assert_true(overlapped > 0);
+    blob_free(&blob);
+    close(source.fd);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(version_1_gives_its_results),
         cmocka_unit_test(version_1_holds_each_of_its_routines_and_instructions),
         cmocka_unit_test(version_1_keeps_its_steps_and_their_overlap),
         cmocka_unit_test(the_released_models_keep_their_steps_and_their_overlap),
+        cmocka_unit_test(version_2_gives_its_results),
+        cmocka_unit_test(version_2_holds_a_step_that_overlaps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

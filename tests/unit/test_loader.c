@@ -159,6 +159,7 @@ static void schedules_and_steps_are_checked(void **state) {
     REFUSED(submit->lane_tasks[2] = UINT32_MAX, "tasks of step 2");
     REFUSED(submit->first_task = 1, "belong to another step");
     REFUSED(submit->flags = 2, "step 2 has an unknown flag");
+    REFUSED(submit->reserved = 1, "step 2 has an unknown flag");
 }
 
 static void format_1_steps_are_checked(void **state) {
