@@ -39,7 +39,8 @@ struct requantisation_request {
     const struct weights *weights;
     const float *biases;           /* Or NULL. */
     const struct node *activation; /* Or NULL. */
-    double input_scale, output_scale;
+    double sum_scale; /* Of a count of the sum, before the scale that each filter of floats is given. */
+    double output_scale;
 };
 
 struct requantisation_answer {

@@ -3,7 +3,12 @@ add_library(ork_passes STATIC
   graph/quantise.c
   graph/rewrite.c
   graph/saturation.c
-  graph/simplify.c
+  graph/simplify/fold.c
+  graph/simplify/fold_stored.c
+  graph/simplify/fold_view.c
+  graph/simplify/merge.c
+  graph/simplify/peepholes.c
+  graph/simplify/simplify.c
   passes.c
   schedule/arena/arena.c
   schedule/arena/live_ranges.c

@@ -101,7 +101,7 @@ static bool encode_filters(struct pool *pool, const struct requantisation_reques
     int64_t record_count = weights->padded_filters / FILTERS_IN_RECORD;
     struct requantiser requantiser = {.request = request};
     requantiser.units = units_of(epilogue_table(&answer->epilogue), request->output_scale);
-    requantiser.per_sum = request->input_scale * requantiser.units.per_real;
+    requantiser.per_sum = request->sum_scale * requantiser.units.per_real;
     requantiser.levels = POOL_ARRAY(pool, int8_t, weights->channels);
     requantiser.scales = POOL_ARRAY(pool, float, weights->filters);
     requantiser.sum_reach = POOL_ARRAY(pool, double, weights->filters);

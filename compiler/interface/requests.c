@@ -170,7 +170,8 @@ static bool take_attributes(ork_compiler *compiler, ork_operation *left, struct 
 
 /* For the ops whose operands do not tell the type of their result. */
 static bool take_result_type(ork_compiler *compiler, ork_operation *left, struct node *request) {
-    if (request->op == OP_CAST) MOVE(request->type, left->type);
+    if (request->op == OP_CAST || request->op == OP_AS_WEIGHT) MOVE(request->type, left->type);
+    if (request->op == OP_AS_WEIGHT) MOVE(request->quantisation.group, left->group);
     if (request->op == OP_QUANTIZE) MOVE(request->quantisation.scale, left->scale);
     if (request->op != OP_RESHAPE) return true;
     bool has_shape = take_shape(compiler, &left->shape, &request->shape);
@@ -198,6 +199,7 @@ static bool check_nothing_is_left(ork_compiler *compiler, const ork_operation *l
         {"start", left->start != 0},
         {"length", left->length.factor != 0 || left->length.dim},
         {"permutation", has_permutation},
+        {"group", left->group != 0},
     };
     for (size_t i = 0; i < COUNT_OF(members); i++)
         if (members[i].is_set) return MISTAKE(compiler, "%s takes no '%s'", left->op, members[i].name);
@@ -206,7 +208,7 @@ static bool check_nothing_is_left(ork_compiler *compiler, const ork_operation *l
 
 bool request_operation(ork_compiler *compiler, const void *given, struct node *request) {
     ork_operation operation;
-    if (!HANDLE_COPY_STRUCT(compiler, ork_operation, permutation, given, &operation) ||
+    if (!HANDLE_COPY_STRUCT(compiler, ork_operation, group, given, &operation) ||
         !find_op(compiler, operation.op, &request->op))
         return false;
     size_t most = op_infos[request->op].operand_count;

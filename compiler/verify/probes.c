@@ -52,5 +52,5 @@ const char *layer_label(struct pool *pool, const struct node *node) {
     while ((op_infos[product->op].traits & TRAIT_ELEMENTWISE) || product->op == OP_QUANTIZE)
         product = product->operands[OPERAND_X];
     if (product->op != OP_LINEAR) return label;
-    return pool_printf(pool, "%s (%s)", label, product->operands[PRODUCT_RIGHT]->weight.data->name);
+    return pool_printf(pool, "%s (%s)", label, constant_label(pool, product->operands[PRODUCT_RIGHT]));
 }

@@ -19,6 +19,7 @@ add_library(ork_frontend STATIC
   builtin_sequence.c
   builtin_shape.c
   operator.c
+  quantised_weight.c
   scope.c
   statement.c
   syntax.c

@@ -70,7 +70,12 @@ static bool call_builtin(struct expander *ex, const struct expr *expr, const str
     while (signature.count < MAX_BUILTIN_PARAMETERS && builtin->parameters[signature.count])
         signature.count++;
     struct builtin_call call = {.builtin = builtin, .span = here(ex, expr->span)};
-    return match_arguments(ex, expr, &signature, call.arguments) && builtin->expand(ex, &call, result);
+    if (!match_arguments(ex, expr, &signature, call.arguments)) return false;
+    struct value quantised;
+    if (!take_weight_floats(ex, builtin->op, call.arguments, signature.count, &quantised)) return false;
+    if (!builtin->expand(ex, &call, result)) return false;
+    bool chooses_type = builtin->op == OP_CAST || builtin->op == OP_QUANTIZE;
+    return chooses_type || keep_quantised(ex, &quantised, call.span, result);
 }
 
 static bool call_function(struct expander *ex, const struct expr *expr, struct function *function,

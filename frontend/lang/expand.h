@@ -45,7 +45,8 @@ struct tensor_value {
     struct contents *contents; /* Of a state, or of a store's result. */
     bool is_state;             /* Its name goes on to mean the latest contents. */
     struct random_weight *random;
-    bool transposed; /* A weight of rank 2, whose transpose a product gets for nothing. */
+    const struct node *floats_of; /* The quantised weight that it stands in for, whose type messages show. */
+    bool transposed;              /* A weight of rank 2, whose transpose a product gets for nothing. */
 };
 
 struct value {
@@ -91,6 +92,7 @@ struct expander {
     struct weight_files *files;
     struct weight_file *weights; /* Where named weights now come from. */
     struct map globals, functions, defines, open_files, replaced_files, input_names, output_names, meta_keys;
+    struct map weight_floats; /* From the data of a quantised weight to the f32 weight with that data. */
     builtin_list builtins;
     struct function *function; /* NULL at the top level. */
     const struct frame *frame;
@@ -121,6 +123,7 @@ bool evaluate_call(struct expander *ex, const struct expr *call, struct value *v
 bool define_function(struct expander *ex, const struct statement *definition);
 
 /* operator.c */
+bool apply_negation(struct expander *ex, struct span span, const struct value *operand, struct value *result);
 bool apply_operator(struct expander *ex, enum operator_kind joiner, struct span span,
                     const struct value *left, const struct value *right, struct value *result);
 
@@ -157,6 +160,15 @@ bool to_string(struct expander *ex, const struct value *value, const char *role,
 bool to_text(struct expander *ex, const struct value *value, const char **text);
 /* A type without a group. */
 bool to_element_type(struct expander *ex, const struct value *value, ork_type *type);
+
+/* quantised_weight.c. An operation on constants that include a quantised weight goes between these two.
+ * The first replaces such arguments by their floats, and gives the first of them in `quantised`; for any
+ * other operation it gives VALUE_NONE. The second makes the result a weight of that one's type. */
+bool take_weight_floats(struct expander *ex, enum op_kind op, struct value *arguments, size_t count,
+                        struct value *quantised);
+bool keep_quantised(struct expander *ex, const struct value *quantised, struct span span,
+                    struct value *result);
+bool refuse_quantised_weight(struct expander *ex, const struct value *weight);
 
 /* tensor.c */
 /* Reports a refusal for which the caller has no words of its own, and gives false; or true if there was none.

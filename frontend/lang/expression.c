@@ -67,8 +67,7 @@ static bool evaluate_chain(struct expander *ex, const struct expr *expr, struct 
 static bool evaluate_unary(struct expander *ex, const struct expr *expr, struct value *value) {
     struct value operand;
     if (!evaluate(ex, expr->first->expr, &operand)) return false;
-    if (expr->kind == EXPR_NEGATE)
-        return apply_elementwise(ex, OP_NEGATE, here(ex, expr->span), &operand, NULL, value);
+    if (expr->kind == EXPR_NEGATE) return apply_negation(ex, here(ex, expr->span), &operand, value);
     double truth;
     if (!to_number(ex, &operand, "the operand of '!'", &truth)) return false;
     *value = number_value(truth == 0);

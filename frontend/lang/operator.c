@@ -79,6 +79,24 @@ static bool is_size_or_number(const struct value *value) {
     return value->kind == VALUE_SIZE || value->kind == VALUE_NUMBER;
 }
 
+/* `op` is element-wise, or OP_LINEAR for any product. `right` is NULL if it has one operand. */
+static bool apply_to_tensors(struct expander *ex, enum op_kind op, struct span span, const struct value *left,
+                             const struct value *right, struct value *result) {
+    struct value sides[2] = {*left};
+    if (right) sides[1] = *right;
+    struct value quantised;
+    if (!take_weight_floats(ex, op, sides, COUNT_OF(sides), &quantised)) return false;
+    bool applied = op == OP_LINEAR
+                       ? apply_product(ex, span, &sides[0], &sides[1], result)
+                       : apply_elementwise(ex, op, span, &sides[0], right ? &sides[1] : NULL, result);
+    return applied && keep_quantised(ex, &quantised, span, result);
+}
+
+bool apply_negation(struct expander *ex, struct span span, const struct value *operand,
+                    struct value *result) {
+    return apply_to_tensors(ex, OP_NEGATE, span, operand, NULL, result);
+}
+
 static bool calculate(struct expander *ex, enum op_kind op, struct span span, const struct value *left,
                       const struct value *right, struct value *result) {
     if (op == OP_DIVIDE && is_size_or_number(left) && right->kind == VALUE_NUMBER && right->number == 0)
@@ -89,7 +107,7 @@ static bool calculate(struct expander *ex, enum op_kind op, struct span span, co
     if (op == OP_ADD && left->kind == VALUE_STRING)
         return FAIL_WITH_HINT(ex, span, "join strings as in \"{prefix}.weight\"", "cannot add %s and %s",
                               describe(ex, left), describe(ex, right));
-    return apply_elementwise(ex, op, span, left, right, result);
+    return apply_to_tensors(ex, op, span, left, right, result);
 }
 
 bool apply_operator(struct expander *ex, enum operator_kind joiner, struct span span,
@@ -100,7 +118,7 @@ bool apply_operator(struct expander *ex, enum operator_kind joiner, struct span 
     case OPERATOR_MULTIPLY: return calculate(ex, OP_MULTIPLY, span, left, right, result);
     case OPERATOR_DIVIDE: return calculate(ex, OP_DIVIDE, span, left, right, result);
     case OPERATOR_REMAINDER: return take_remainder(ex, span, left, right, result);
-    case OPERATOR_PRODUCT: return apply_product(ex, span, left, right, result);
+    case OPERATOR_PRODUCT: return apply_to_tensors(ex, OP_LINEAR, span, left, right, result);
     default: return compare(ex, joiner, span, left, right, result);
     }
 }

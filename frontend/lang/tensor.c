@@ -84,11 +84,7 @@ struct shape tensor_shape(const struct tensor_value *tensor) {
 bool to_tensor(struct expander *ex, const struct value *value, const char *role, struct node **node) {
     if (value->kind != VALUE_TENSOR) return WRONG_KIND(ex, value, role, "a tensor");
     const struct tensor_value *tensor = &value->tensor;
-    if (node_is_quantised_weight(tensor->node))
-        return FAIL_WITH_HINT(
-            ex, value->span, "declare it f16 to use it here",
-            "%s is a quantised weight, so it can only be a matrix on the right of a product",
-            describe(ex, value));
+    if (node_is_quantised_weight(tensor->node)) return refuse_quantised_weight(ex, value);
     *node = tensor->node;
     if (tensor->contents && tensor->contents->next_store) {
         if (!keep_contents(ex, tensor->contents, value->span)) return false;

@@ -32,7 +32,7 @@ static const char *type_text(struct expander *ex, struct declared_type type) {
 }
 
 static const char *tensor_text(struct expander *ex, const struct tensor_value *tensor) {
-    struct node shown = *tensor->node;
+    struct node shown = tensor->floats_of ? *tensor->floats_of : *tensor->node;
     shown.shape = tensor_shape(tensor);
     const char *text = node_type_text(ex->graph, &shown);
     return shown.quantisation.scale == 0

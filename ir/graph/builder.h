@@ -16,6 +16,7 @@ struct graph_builder {
  *
  *     INPUT, STATE    type and shape; an input needs a name
  *     WEIGHT          type, and quantisation.group if it has groups
+ *     AS_WEIGHT       the same
  *     CAST            type
  *     QUANTIZE        quantisation.scale
  *     RESHAPE         shape
@@ -24,7 +25,8 @@ struct graph_builder {
  * No operand is converted: a value with a scale needs a CAST before float arithmetic, and so do rows whose
  * type is not their state's.
  *
- * This fills in the request's type, shape and quantisation, also for REFUSED_TOO_LARGE, and adds nothing. */
+ * This fills in the request's type, shape, quantisation and is_constant, also for REFUSED_TOO_LARGE, and adds
+ * nothing. */
 struct refusal builder_check(const struct graph_builder *builder, struct node *request);
 
 /* Checks a request, and appends a copy of it. `*node` is NULL after a refusal. */

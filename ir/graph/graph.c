@@ -4,7 +4,24 @@
 #include <inttypes.h>
 
 bool node_is_quantised_weight(const struct node *node) {
+    if (node->op == OP_AS_WEIGHT) return true;
     return node->op == OP_WEIGHT && !type_is_float(node->type) && !node->weight.data->is_integer;
+}
+
+/* A search for the weight that gives a constant its name stops here, so that long chains take linear time. */
+enum { LABEL_SEARCH_STEPS = 64 };
+
+const char *constant_label(struct pool *pool, const struct node *constant) {
+    if (constant->op == OP_WEIGHT) return constant->weight.data->name;
+    if (constant->op == OP_AS_WEIGHT) constant = constant->operands[OPERAND_X];
+    const char *operation = op_infos[constant->op].name;
+    const struct node *source = constant;
+    for (int step = 0; step < LABEL_SEARCH_STEPS && source->operands[OPERAND_X]; step++) {
+        bool takes_second = source->operands[OPERAND_X]->op == OP_NUMBER && source->operands[OPERAND_Y];
+        source = source->operands[takes_second ? OPERAND_Y : OPERAND_X];
+    }
+    if (source->op != OP_WEIGHT) return operation;
+    return pool_printf(pool, "%s of %s", operation, source->weight.data->name);
 }
 
 const char *extent_text(const struct graph *graph, struct extent extent) {

@@ -30,7 +30,9 @@ struct shape {
 
 /* What the integers of a value stand for. With `type` and `shape` it makes up the value's type. */
 struct quantisation {
-    float scale; /* Of an i8 value from `quantize`, which stands for its integers times this; otherwise 0. */
+    /* Of an i8 value from `quantize`, or a weight folded from one, which stands for its integers times this;
+     * otherwise 0. */
+    float scale;
     /* Of a quantised weight, whose scales the compiler chooses: how many channels share one. It is a multiple
      * of 32, or 0 for all of them. */
     int64_t group;
@@ -47,6 +49,7 @@ struct node {
     ork_type type;
     struct shape shape;
     struct quantisation quantisation;
+    bool is_constant; /* It comes from weights and numbers alone, and has no dim. */
     const char *name; /* What the source first bound it to, or NULL. */
     struct span span;
     const struct node *origin; /* In a copy of a graph, the original's node that this one stands for. */
@@ -149,6 +152,12 @@ static inline struct extent slice_start(const struct node *slice) {
     return (struct extent){slice->along.start, dim};
 }
 
+/* What one count of an integer value stands for. A weight has a scale of its own only if it was folded from a
+ * `quantize`. */
+static inline double node_count_value(const struct node *node) {
+    return node->quantisation.scale == 0 ? 1 : node->quantisation.scale;
+}
+
 static inline bool node_has_trait(const struct node *node, unsigned traits) {
     return op_infos[node->op].traits & traits;
 }
@@ -158,8 +167,11 @@ static inline bool node_is_state(const struct node *node) {
     return node->op == OP_STATE || node->op == OP_STORE;
 }
 
-/* A float tensor that is declared i8 or i4. */
+/* A float tensor that is declared i8 or i4, or an AS_WEIGHT. */
 bool node_is_quantised_weight(const struct node *node);
+
+/* As a message calls a constant: the name of a weight's tensor, or "slice of" that. */
+const char *constant_label(struct pool *pool, const struct node *constant);
 
 /* "4 * M", "[M, 64]" and "f16[M, 64]" */
 const char *extent_text(const struct graph *graph, struct extent extent);

@@ -71,6 +71,9 @@ enum op_attributes {
       infer_input, evaluate_given, range_unknown, 0, 0) \
     X(WEIGHT, "weight", (), 0, WEIGHT, \
       infer_weight, evaluate_weight, range_of_weight, 0, 0) \
+    /* A quantised weight whose floats are computed from constants. `simplify` makes it a WEIGHT. */ \
+    X(AS_WEIGHT, "as_weight", ("x"), 1, NONE, \
+      infer_as_weight, evaluate_reshape, range_unknown, 0, 0) \
     X(STATE, "state", (), 0, NONE, \
       infer_state, evaluate_given, range_unknown, 0, 0) \
     X(NUMBER, "number", (), 0, NUMBER, \

@@ -261,7 +261,8 @@ static bool narrows_past_f16(const struct evaluation *evaluation) {
 static bool evaluate_node(const struct node *node, struct reference_run *run, struct pool *pool,
                           struct diag *diag) {
     struct reference_value *value = &run->values[node->id];
-    bool is_float = type_is_float(node->type) || (run->skips_quantize && node->quantisation.scale != 0);
+    bool is_float = type_is_float(node->type) || node->op == OP_AS_WEIGHT ||
+                    (run->skips_quantize && node->quantisation.scale != 0);
     bool is_filled = is_float ? value->floats != NULL : value->integers != NULL;
     int64_t count = shape_count_at(&node->shape, run->dims);
     if (node->op == OP_INPUT || (node->op == OP_STATE && is_filled)) {
@@ -289,7 +290,7 @@ static bool evaluate_node(const struct node *node, struct reference_run *run, st
     return computed;
 }
 
-static bool is_streamed(const struct node *user, int operand) {
+bool is_streamed(const struct node *user, int operand) {
     return ((user->op == OP_LINEAR || user->op == OP_MATMUL) && operand == PRODUCT_RIGHT) ||
            (user->op == OP_EMBED && operand == EMBED_TABLE);
 }

@@ -31,6 +31,9 @@ static inline int64_t size_from_end(const struct array *array, int axis) {
  * last `ignored` axes. */
 int64_t broadcast_index(const struct array *whole, const struct array *part, int ignored, int64_t index);
 
+/* Whether an evaluation reads a WEIGHT in this place piece by piece, and so needs no array for it. */
+bool is_streamed(const struct node *user, int operand);
+
 /* The evaluations that ops.h names. One that fails has said why. */
 evaluator evaluate_given, evaluate_weight, evaluate_number, evaluate_elementwise, evaluate_reduction,
     evaluate_reshape, evaluate_transpose, evaluate_slice, evaluate_concat, evaluate_conversion,

@@ -25,6 +25,7 @@
     X(FLOATS_AS_I32, "floats cannot be declared i32")                           \
     X(INTEGER_RANGE, "it holds an integer that its type cannot")                \
     X(GROUP, "a group is a multiple of 32 channels of a quantised weight")      \
+    X(AS_WEIGHT, "it makes an i8 or i4 weight of a constant")                   \
     X(STATE_DIM, "a state has no dim")                                          \
     X(NUMBER, "its number is beyond f32's range")                               \
     X(BROADCAST, "its operands do not broadcast")                               \

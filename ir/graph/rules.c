@@ -30,6 +30,10 @@ static bool is_narrow_integer(ork_type type) {
     return type == ORK_I8 || type == ORK_I4;
 }
 
+static bool is_scale(float scale) {
+    return scale > 0 && isnormal(scale);
+}
+
 static bool is_dim_or_none(const struct graph *graph, int dim) {
     return dim >= NO_DIM && dim < graph->dim_count;
 }
@@ -92,6 +96,13 @@ struct refusal infer_node(const struct graph *graph, const struct map *stores, c
     return accepted;
 }
 
+bool gives_constant(const struct node *node) {
+    if (node->op == OP_INPUT || node->op == OP_STATE) return false;
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (node->operands[i] && !node->operands[i]->is_constant) return false;
+    return shape_is_constant(&node->shape);
+}
+
 struct refusal check_output(const struct graph *graph, const struct node *value) {
     REQUIRE(value, MISSING_OPERAND);
     REQUIRE(in_graph(graph, value), FOREIGN_OPERAND);
@@ -100,7 +111,7 @@ struct refusal check_output(const struct graph *graph, const struct node *value)
 }
 
 bool node_is_weight_matrix(const struct node *node) {
-    return node->op == OP_WEIGHT && node->shape.rank == 2;
+    return (node->op == OP_WEIGHT || node->op == OP_AS_WEIGHT) && node->shape.rank == 2;
 }
 
 bool node_is_position(const struct node *node) {
@@ -130,6 +141,19 @@ struct refusal infer_weight(const struct graph *graph UNUSED, const struct node 
     bool is_quantised = is_narrow_integer(node->type) && !data->is_integer;
     int64_t group = node->quantisation.group;
     REQUIRE(group == 0 || (is_quantised && group > 0 && group % GROUP_UNIT == 0), GROUP);
+    result->quantisation.group = group;
+    if (node->type == ORK_I8 && data->is_integer && is_scale(node->quantisation.scale))
+        result->quantisation.scale = node->quantisation.scale;
+    return accepted;
+}
+
+struct refusal infer_as_weight(const struct graph *graph UNUSED, const struct node *node,
+                               struct value_type *result) {
+    REQUIRE_OF(OPERAND_X, type_is_float(result->element), NOT_FLOAT);
+    REQUIRE(node->operands[OPERAND_X]->is_constant && is_narrow_integer(node->type), AS_WEIGHT);
+    int64_t group = node->quantisation.group;
+    REQUIRE(group >= 0 && group % GROUP_UNIT == 0, GROUP);
+    result->element = node->type;
     result->quantisation.group = group;
     return accepted;
 }
@@ -203,7 +227,7 @@ struct refusal infer_cast(const struct graph *graph UNUSED, const struct node *n
 struct refusal infer_quantize(const struct graph *graph UNUSED, const struct node *node,
                               struct value_type *result) {
     REQUIRE_OF(OPERAND_X, type_is_float(result->element), NOT_FLOAT);
-    REQUIRE(node->quantisation.scale > 0 && isnormal(node->quantisation.scale), SCALE);
+    REQUIRE(is_scale(node->quantisation.scale), SCALE);
     result->element = ORK_I8;
     result->quantisation.scale = node->quantisation.scale;
     return accepted;

@@ -18,6 +18,8 @@ struct value_type {
  * nodes before it. */
 struct refusal infer_node(const struct graph *graph, const struct map *stores, const struct node *node,
                           struct value_type *result);
+/* What `is_constant` is for a node that has its shape. */
+bool gives_constant(const struct node *node);
 /* Whether `value` can be an output. */
 struct refusal check_output(const struct graph *graph, const struct node *value);
 
@@ -43,8 +45,9 @@ struct product_sizes product_sizes(const struct node *product);
 
 /* The rules that ops.h names. Each finds in `result` the type and shape of the first operand, or else the
  * node's own, and changes what differs. */
-type_rule infer_input, infer_weight, infer_state, infer_number, infer_elementwise, infer_rows, infer_norm,
-    infer_rope, infer_reduction, infer_reshape, infer_transpose, infer_slice, infer_concat, infer_cast,
-    infer_embed, infer_store, infer_quantize, infer_bound, infer_linear, infer_matmul, infer_attention;
+type_rule infer_input, infer_weight, infer_as_weight, infer_state, infer_number, infer_elementwise,
+    infer_rows, infer_norm, infer_rope, infer_reduction, infer_reshape, infer_transpose, infer_slice,
+    infer_concat, infer_cast, infer_embed, infer_store, infer_quantize, infer_bound, infer_linear,
+    infer_matmul, infer_attention;
 
 #endif

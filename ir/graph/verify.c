@@ -29,7 +29,9 @@ static const char *find_fault(const struct graph *graph, const struct map *store
     if (node->id != id) return "its id is not its index";
     struct value_type due;
     struct refusal refusal = infer_node(graph, stores, node, &due);
-    return refusal.reason ? refusal_text(graph->pool, refusal) : compare_types(graph, node, &due);
+    if (refusal.reason) return refusal_text(graph->pool, refusal);
+    if (node->is_constant && !gives_constant(node)) return "it is marked as a constant, but is none";
+    return compare_types(graph, node, &due);
 }
 
 bool graph_verify(const struct graph *graph, struct diag *diag, const char *after) {

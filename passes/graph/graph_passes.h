@@ -8,8 +8,8 @@
 /* A copy for the passes to rewrite, in the same pool. Each of its nodes has an `origin`. */
 struct graph *graph_copy(const struct graph *original);
 
-/* Drops what no output needs and, if `optimise`, rewrites the rest so that the later passes have less to do.
- */
+/* Drops what no output needs, and makes each AS_WEIGHT a WEIGHT. If `optimise`, it also merges equal values,
+ * folds constants, and rewrites the rest so that the later passes have less to do. */
 bool simplify(struct graph *graph, bool optimise, struct diag *diag);
 
 /* Removes each `bound`, and gives the range of every value that is left, by node id. Only the inputs of

@@ -134,12 +134,13 @@ static void plan_requantisation(struct quantiser *quantiser, const struct node *
 
     struct weights *weights = *packing_slot(quantiser, product);
     const struct node *bias = product->operands[PRODUCT_BIAS];
-    float input_scale = product->operands[PRODUCT_LEFT]->quantisation.scale;
+    double sum_scale = node_count_value(product->operands[PRODUCT_LEFT]) *
+                       node_count_value(product->operands[PRODUCT_RIGHT]);
     struct requantisation_request request = {.weights = weights,
                                              .biases = bias ? data_read_all(compiler->pool, bias->weight.data)
                                                             : NULL,
                                              .activation = activation,
-                                             .input_scale = input_scale == 0 ? 1 : input_scale,
+                                             .sum_scale = sum_scale,
                                              .output_scale = quantize->quantisation.scale};
     struct requantisation_answer answer;
     if (!compiler->chip->plan_requantisation(compiler->chip_context, &request, &answer)) return;

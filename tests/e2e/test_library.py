@@ -45,6 +45,15 @@ output y = gelu(linear(quantize(rmsnorm(x, g, eps = 1.5e-5), 4.1 / 127), w)) * G
 output v = linear(z, wide)
 """
 
+# Both forms of a folded weight. The product is just large enough for a temporary file.
+FOLDED = """
+input x : f16[1, 512]
+weight w : i8[32, 512] = random(1)
+weight up : f16[544, 1] = random(2)
+weight down : f16[1, 512] = random(3)
+output y = linear(x, slice(w, 0, 16) * 2) + linear(x, slice(up @ down, 0, 0, 16))
+"""
+
 # The least weights that are packed on two threads.
 WIDE = """
 input x : f16[1, 1024]
@@ -71,6 +80,7 @@ def write_files(tools):
     np.save(tools.folder / "x.npy", np.ones((2, 32), np.float32))
     tools.write(SMALL, "small.ork")
     tools.write(WIDE, "wide.ork")
+    tools.write(FOLDED, "folded.ork")
     tools.write(FRACTIONS, "fractions.ork")
     tools.write(WITH_STATE, "state.ork")
     tools.write(SMALL.replace("* 0.1", "* 0.1 +"), "syntax.ork")
@@ -112,6 +122,7 @@ def run_client(tools, client, job, env=None):
     ("in-memory", OK),
     ("wide.ork", OK),
     ("small.ork texts", OK),
+    ("folded.ork", OK),
     ("small.ork verify input=x=x.npy", OK),
     ("small.ork verify reports", OK),
     ("state.ork verify", OK),

@@ -138,6 +138,37 @@ static void a_position_serves_rope_and_a_state(void **state) {
                    "output y = store(keys, rope(x, 2, head = 4, base = 16, pairs = \"adjacent\"), 2)");
 }
 
+static void a_constant_becomes_a_quantised_weight(void **state) {
+    (void)state;
+    enum { CHANNELS = 4 * COLUMNS, GROUP = 32 };
+    /* The second group is so much smaller that it would round to zeros under the first one's scale. */
+    float values[CHANNELS];
+    for (int i = 0; i < CHANNELS; i++) values[i] = i < GROUP ? 0 : (float)(i % 5) / 64;
+    values[0] = 64;
+    struct result results[2];
+    for (int is_folded = 0; is_folded <= 1; is_folded++) {
+        const ork_value *x;
+        ork_compiler *compiler = start_graph(&x);
+        x = add(compiler, (ork_operation){.op = "concat", OPERANDS(x, x), .axis = 1});
+        x = add(compiler, (ork_operation){.op = "concat", OPERANDS(x, x), .axis = 1});
+        const ork_value *w = add_weight(compiler, (ork_weight){.name = "w",
+                                                               .type = is_folded ? ORK_F32 : ORK_I4,
+                                                               .group = is_folded ? 0 : GROUP,
+                                                               .shape = {2, {{1, NULL}, {CHANNELS, NULL}}},
+                                                               .values = values,
+                                                               .bytes = sizeof values});
+        if (is_folded) {
+            w = add(compiler, (ork_operation){.op = "abs", OPERANDS(w)});
+            w = add(compiler,
+                    (ork_operation){.op = "as_weight", OPERANDS(w), .type = ORK_I4, .group = GROUP});
+        }
+        const ork_value *y = add(compiler, (ork_operation){.op = "linear", OPERANDS(x, w)});
+        assert_done(compiler, ork_compiler_add_output(compiler, "y", y));
+        results[is_folded] = run_once(compiler);
+    }
+    assert_memory_equal(results[0].bytes, results[1].bytes, sizeof results[0].bytes);
+}
+
 /* All the values are small multiples of 1/4, so the sums are exact in f16. */
 static void a_product_reads_the_callers_weights(void **state) {
     (void)state;
@@ -231,6 +262,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_attribute_means_what_it_does_in_a_source),
         cmocka_unit_test(a_position_serves_rope_and_a_state),
+        cmocka_unit_test(a_constant_becomes_a_quantised_weight),
         cmocka_unit_test(a_product_reads_the_callers_weights),
         cmocka_unit_test(a_refusal_leaves_the_graph_as_it_was),
         cmocka_unit_test(a_value_tells_its_type_and_shape),

@@ -132,6 +132,10 @@ static void given_values_are_checked(void **state UNUSED) {
     REFUSES(NAME_TAKEN, .op = OP_INPUT, .name = x->name);
     REFUSES(NUMBER, .op = OP_NUMBER, .number = NAN);
     REFUSES(NO_DATA, .op = OP_WEIGHT);
+    REFUSES(AS_WEIGHT, .op = OP_AS_WEIGHT, .type = ORK_I8, .operands = {x});
+    REFUSES(AS_WEIGHT, .op = OP_AS_WEIGHT, .type = ORK_F16, .operands = {weight(ORK_F32, 2, 8)});
+    REFUSES(GROUP, .op = OP_AS_WEIGHT, .type = ORK_I4, .operands = {weight(ORK_F32, 2, 8)},
+            .quantisation.group = 8);
     REFUSES(FLOATS_AS_I32, .op = OP_WEIGHT, .type = ORK_I32, .weight.data = floats(1, 8));
     REFUSES(GROUP, .op = OP_WEIGHT, .type = ORK_F16, .quantisation.group = 32, .weight.data = floats(1, 8));
     REFUSES(INTEGER_RANGE, .op = OP_WEIGHT, .type = ORK_I4,

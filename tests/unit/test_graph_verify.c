@@ -64,6 +64,7 @@ static void the_structure_is_checked(void **state) {
     BREAKS(built->graph.outputs.items[0].value = named("w"), "no value of the graph");
     BREAKS(built->graph.nodes.count--, "no value of the graph");
     BREAKS(named("x")->shape.axes[0].dim = 1, "no size");
+    BREAKS(named("total")->is_constant = true, "marked as a constant");
     BREAKS(built->graph.dims[0].bound = MAX_ELEMENTS, "too many elements");
 }
 

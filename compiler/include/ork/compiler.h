@@ -185,7 +185,7 @@ typedef struct ork_operation {
     const char *name; /* For messages and the report; it may be NULL. */
 
     /* Each is for the operations that its comment names. For any other it must be 0. */
-    ork_type type;       /* cast */
+    ork_type type;       /* cast, as_weight */
     ork_shape shape;     /* reshape */
     double number;       /* number: its value; bound: the limit */
     double scale;        /* quantize; attention, where the default is 1 / sqrt(head) */
@@ -198,6 +198,7 @@ typedef struct ork_operation {
     int64_t start;       /* slice */
     ork_extent length;   /* slice */
     int32_t permutation[ORK_MAX_RANK]; /* transpose */
+    int64_t group;                     /* as_weight: as in ork_weight */
 } ork_operation;
 
 /* A size that is set at run time, from 1 to `bound`. */

@@ -72,10 +72,6 @@ static struct row_node *sum_planes(struct rows_builder *builder, const struct no
     return exact && node->type != ORK_I32 ? row_apply(builder, ROW_CAST, ORK_F32, sum, NULL) : sum;
 }
 
-static double fixed_scale(const struct node *node) {
-    return node->quantisation.scale == 0 ? 1 : node->quantisation.scale;
-}
-
 static void finish_product(struct lowering *lowering, const struct node *node, const struct npu_kernel *npu,
                            const struct tensor *row_scales) {
     if (!npu->convolution.wide_sums) {
@@ -90,7 +86,8 @@ static void finish_product(struct lowering *lowering, const struct node *node, c
         scale->instruction.columns = columns;
         value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value, scale);
     }
-    double scale = fixed_scale(node->operands[PRODUCT_LEFT]) * fixed_scale(node->operands[PRODUCT_RIGHT]);
+    double scale =
+        node_count_value(node->operands[PRODUCT_LEFT]) * node_count_value(node->operands[PRODUCT_RIGHT]);
     if (scale != 1)
         value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value, row_constant(&builder, scale, columns));
     const struct node *bias = node->operands[PRODUCT_BIAS];

@@ -1,0 +1,96 @@
+/* Common subexpressions, by numbering values: nodes come after their operands, so one walk finds them all. */
+#include "base/half.h"
+#include "base/map.h"
+#include "passes/graph/simplify/steps.h"
+
+/* All that decides a node's value. It is words alone, so that it has no padding to compare. */
+struct value_key {
+    int64_t op, type, scale, group, rank;
+    int64_t factors[ORK_MAX_RANK], dims[ORK_MAX_RANK];
+    int64_t operands[MAX_OPERANDS];
+    int64_t attributes[ORK_MAX_RANK]; /* A permutation is the longest. */
+};
+
+/* Numbers go in as their bits, which tell 0 from -0. */
+static void put_attributes(const struct node *node, int64_t words[ORK_MAX_RANK]) {
+    switch (op_infos[node->op].attributes) {
+    case ATTRIBUTES_NONE: break;
+    case ATTRIBUTES_WEIGHT: words[0] = (intptr_t)node->weight.data; break;
+    case ATTRIBUTES_NUMBER:
+    case ATTRIBUTES_LIMIT: memcpy(words, &node->number, sizeof node->number); break;
+    case ATTRIBUTES_PRODUCT:
+        words[0] = node->product.right_is_kn;
+        words[1] = node->product.activation;
+        break;
+    case ATTRIBUTES_NORM:
+        words[0] = float_bits(node->norm.epsilon);
+        words[1] = node->norm.segment;
+        break;
+    case ATTRIBUTES_ROPE:
+        words[0] = node->rope.head;
+        words[1] = node->rope.adjacent;
+        break;
+    case ATTRIBUTES_AXIS: words[0] = node->along.axis; break;
+    case ATTRIBUTES_SLICE:
+        words[0] = node->along.axis;
+        words[1] = node->along.start;
+        words[2] = node->along.start_scales;
+        break;
+    case ATTRIBUTES_PERMUTATION:
+        for (int axis = 0; axis < node->shape.rank; axis++) words[axis] = node->permutation[axis];
+        break;
+    case ATTRIBUTES_ATTENTION:
+        words[0] = node->attention.head;
+        words[1] = float_bits(node->attention.scale);
+        break;
+    }
+}
+
+/* `equals` has, by node id, the first node with the same value. */
+static void fill_key(const struct node *node, struct node *const *equals, struct value_key *key) {
+    *key = (struct value_key){.op = node->op,
+                              .type = node->type,
+                              .scale = float_bits(node->quantisation.scale),
+                              .group = node->quantisation.group,
+                              .rank = node->shape.rank};
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        key->factors[axis] = node->shape.axes[axis].factor;
+        key->dims[axis] = node->shape.axes[axis].dim;
+    }
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        key->operands[i] = node->operands[i] ? (int64_t)equals[node->operands[i]->id]->id : -1;
+    put_attributes(node, key->attributes);
+}
+
+/* A product with a left of integers may get scales for its weight that suit it alone. */
+static bool *find_own_weights(struct pool *pool, const struct graph *graph) {
+    bool *is_own = POOL_ARRAY(pool, bool, graph->nodes.count);
+    VEC_EACH (node, &graph->nodes) {
+        if (node->op != OP_LINEAR || type_is_float(node->operands[PRODUCT_LEFT]->type)) continue;
+        const struct node *weight = node->operands[PRODUCT_RIGHT];
+        is_own[weight->id] = node_is_quantised_weight(weight);
+    }
+    return is_own;
+}
+
+void merge_equal_values(struct graph *graph) {
+    struct pool scratch = {0};
+    struct map firsts = {0};
+    struct node **equals = POOL_ARRAY(&scratch, struct node *, graph->nodes.count);
+    const bool *is_own_weight = find_own_weights(&scratch, graph);
+    VEC_EACH (node, &graph->nodes) {
+        equals[node->id] = node;
+        if (node->op == OP_INPUT || node_is_state(node) || is_own_weight[node->id]) continue;
+        struct value_key *key = POOL_NEW(&scratch, struct value_key);
+        fill_key(node, equals, key);
+        struct node *first = map_get(&firsts, key, sizeof *key);
+        if (!first) {
+            map_set(&scratch, &firsts, key, sizeof *key, node);
+            continue;
+        }
+        equals[node->id] = first;
+        if (!first->name) first->name = node->name;
+    }
+    replace_nodes(graph, equals);
+    pool_free(&scratch);
+}
