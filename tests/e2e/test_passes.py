@@ -44,6 +44,13 @@ def test_a_pass_gives_its_text(tools, case):
         pytest.fail("".join(lines), pytrace=False)
 
 
+def test_every_pass_has_a_case(tools):
+    source = tools.write("input x : f16[1]\noutput y = x\n")
+    lines = tools.run("orkc", source, "--dump-after", "all").stdout.splitlines()
+    passes = {line.removeprefix("# after ") for line in lines if line.startswith("# after ")}
+    assert passes == {case.parent.name for case in CASES}
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         commands = Tools(Path(sys.argv[1]).resolve(), Path(folder))
