@@ -18,7 +18,7 @@ option(ORK_FUZZ "Build the fuzz targets with libFuzzer, which needs clang; impli
 if(ORK_IS_TOP AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  add_compile_options(-O2) # The host kernels and the simulator are many times slower without it.
+  add_compile_options(-O2) # The host routines and the simulator are many times slower without it.
 endif()
 
 set(CMAKE_C_STANDARD 11)

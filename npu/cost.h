@@ -36,7 +36,7 @@ double cost_submit_roofline_us(const struct lane_cost *lanes, int count);
 /* Cleaning or invalidating the CPU's cache over `bytes`. */
 double cost_sync_us(const struct target *target, uint64_t bytes);
 
-/* What one host kernel does. */
+/* What one routine on the host does. */
 struct host_work {
     uint64_t bytes[NPU_LAYOUT_COUNT]; /* Read and written; a dense tensor counts as rows. */
     uint64_t simple_ops;              /* Elements through an addition, a conversion or the like. */

@@ -131,7 +131,7 @@ void record_end(struct submission *submission, bool finished) {
     int error = recording->lost_task ? ENOMEM : 0;
     if (finished && !error)
         error = trace_writer_finish(writer, &recording->trace, recording->outputs.items,
-                                          recording->outputs.count);
+                                    recording->outputs.count);
     if (error) give_up(error);
     free(recording->reaches);
     free(recording->buffers);

@@ -408,7 +408,7 @@ def generate(seed):
     operations = [g.linear] * 7 + [g.binary] * 5 + [g.activation] * 4 + [g.fresh, g.embed] + 2 * [
         g.simple, g.with_number, g.norm, g.softmax, g.reduce, g.reshape, g.transpose, g.slice, g.concat, g.cast,
         g.quantize, g.matmul, g.store, g.rope, g.attention]
-    if seed % 3 == 2:  # What can ride on a product's output stage, in every order.
+    if seed % 3 == 2:  # What can join a product's epilogue, in every order.
         operations = [g.linear] * 4 + [g.binary, g.activation, g.quantize, g.simple] * 2 + [
             g.with_number, g.matmul, g.cast, g.norm, g.reshape, g.slice]
     while not g.grow(g.fresh):

@@ -77,6 +77,16 @@ def test_target_block_is_accepted(tools, text):
     tools.compile(ROOT / "examples" / "ffn.ork", "--target", tools.write(text, "target.yaml"))
 
 
+@pytest.mark.parametrize("text", blocks("dump"))
+def test_dump_block_shows_what_orkc_prints(tools, text):
+    [source] = [block.values[0] for block in blocks("ork") if block.id.startswith("architecture.md")]
+    tools.write(source, "layer.ork")
+    printed = iter(tools.run("orkc", "layer.ork", "--cores", "2", "--dump-after", "all", "--dump").stdout.splitlines())
+    # Each line starts one that is printed, and they come in order.
+    for line in text.splitlines():
+        assert any(whole.startswith(line) for whole in printed), line
+
+
 def test_the_library_page_lists_each_operation():
     table = (ROOT / "ir/graph/ops.h").read_text(encoding="utf-8")
     operations = set(re.findall(r'^ +X\(\w+, +"(\w+)"', table, re.MULTILINE)) - {"input", "weight", "state"}

@@ -1,4 +1,4 @@
-"""What rides in a product's output stage, what follows on the DPU alone, and what stays on the host."""
+"""What a product's own tasks take on, what follows on the DPU alone, and what stays on the host."""
 
 import numpy as np
 import pytest

@@ -1,5 +1,5 @@
-/* Times the host kernels on the shapes of one layer of a 1.7-billion-parameter transformer.
- *   host_kernels [THREADS]      1 by default; 0 for one on each big core
+/* Times the host routines on the shapes of one layer of a 1.7-billion-parameter transformer.
+ *   host_routines [THREADS]      1 by default; 0 for one on each big core
  * Each figure is the best of many runs, so what fits in a cache is timed there. */
 #include "tests/unit/host_builder.h"
 
@@ -159,7 +159,7 @@ static double microseconds(uint32_t threads) {
 
 static void require(ork_status status) {
     if (status == ORK_OK) return;
-    fprintf(stderr, "host_kernels: %s\n", ork_error_message());
+    fprintf(stderr, "host_routines: %s\n", ork_error_message());
     exit(1);
 }
 
