@@ -30,6 +30,7 @@ static void count_row_node(struct work_counter *counter, const struct row_node *
     int64_t elements = rows * size_at(node->instruction.columns, counter->limit);
     for (int i = 0; i < ROW_VIEWS; i++) {
         if (!node->views[i].tensor) continue;
+        if (i == 0 && op == ROW_SUM) counter->work.simple_ops += summing_ops(counter, node, elements);
         bool only_some_rows = i == 0 && (op == ROW_GATHER || op == ROW_STORE_AT);
         count_bytes(counter, node->views[i],
                     only_some_rows ? elements : view_elements(counter, node->views[i]));
@@ -38,7 +39,6 @@ static void count_row_node(struct work_counter *counter, const struct row_node *
     struct host_work *work = &counter->work;
     if (row_node_has_trait(node, ROW_TRANSCENDENTAL)) work->function_ops += elements;
     if (op == ROW_ROPE) work->function_ops += rows * node->instruction.count;
-    if (op == ROW_SUM) work->simple_ops += summing_ops(counter, node, elements);
     /* The rates for bytes cover loads and stores, with their conversions. */
     if (!row_node_has_trait(node, ROW_MOVES_ONLY))
         work->simple_ops += row_node_has_trait(node, ROW_TWO_PASSES) ? 2 * elements : elements;

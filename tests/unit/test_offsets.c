@@ -72,7 +72,8 @@ static bool second_takes_place_of_first(int64_t first_height, int64_t second_hei
     }
     tensors[2].storage = &(struct storage){0};
     for (size_t i = 0; i < COUNT_OF(kernel); i++) {
-        kernel[i] = (struct kernel){.id = i, .kind = KERNEL_ELEMENTWISE, .npu = {&tensors[2], &tensors[i]}};
+        kernel[i] = (struct kernel){
+            .id = i, .kind = KERNEL_ELEMENTWISE, .npu = {.input = &tensors[2], .output = &tensors[i]}};
         planned[i] = (struct kernel_plan){
             .tiling = {.rows = i ? second_height : first_height, .split = SPLIT_ROWS, .cores = 3}};
         VEC_PUSH(&pool, &tensors[i].writers, &kernel[i]);
