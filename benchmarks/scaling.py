@@ -33,6 +33,12 @@ for i in 0..N {
   h = x + linear(h, w) / 2
 }
 output y = h"""),
+    "folds": (100, """input x : f16[1, 256]
+weight w : f16[256, 256] = random(1)
+for i in 0..N {
+  w = l2norm(w)
+}
+output y = linear(x, w)"""),
     "batches": (4, """dim B <= N
 dim T <= 256
 input x : f16[B, T, 512]

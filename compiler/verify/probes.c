@@ -8,6 +8,7 @@
 bool *find_roundings(const struct graph *graph) {
     bool *probed = POOL_ARRAY(graph->pool, bool, graph->nodes.count);
     bool *live = POOL_ARRAY(graph->pool, bool, graph->nodes.count);
+    const bool *makes_weight = find_weight_makers(graph->pool, graph);
     VEC_EACH (output, &graph->outputs) live[output.value->id] = true;
     for (size_t id = graph->nodes.count; id-- > 0;) {
         const struct node *node = graph->nodes.items[id];
@@ -15,8 +16,9 @@ bool *find_roundings(const struct graph *graph) {
         for (int i = 0; i < MAX_OPERANDS; i++)
             if (node->operands[i]) live[node->operands[i]->id] = true;
         const struct node *rounded = node->operands[OPERAND_X];
-        /* An input is the same on both sides, and so is its rounding. */
-        if (!rounded || rounded->op == OP_INPUT) continue;
+        /* An input is the same on both sides, and so is its rounding. So is all that goes into a quantised
+         * weight, which is folded as the reference computes it. */
+        if (!rounded || rounded->op == OP_INPUT || makes_weight[id]) continue;
         if (rounds_to_integers(node)) probed[id] = true;
         if (quantises_rows(node)) probed[rounded->id] = true;
     }

@@ -147,6 +147,11 @@ static bool make_frequencies(struct expander *ex, const struct builtin_call *cal
     double base = DEFAULT_ROPE_BASE;
     if (!positive_argument(ex, call, ROPE_BASE_ARGUMENT, false, &base) || !spend(ex, pairs, call->span))
         return false;
+    if (factors->kind == VALUE_TENSOR && factors->tensor.node->is_constant &&
+        factors->tensor.node->op != OP_WEIGHT)
+        return FAIL(ex, factors->span,
+                    "'factors' of rope must be a list or a weight as it was declared, not the result of an "
+                    "operation");
     if (is_given(factors) && !has_factor_for_each(factors, pairs))
         return FAIL(ex, factors->span,
                     "'factors' of rope must be a list or a float weight of %" PRId64

@@ -44,3 +44,14 @@ const char *node_type_text(const struct graph *graph, const struct node *node) {
                            shape);
     return pool_printf(graph->pool, "%s%s", type_name(node->type), shape);
 }
+
+const bool *find_weight_makers(struct pool *pool, const struct graph *graph) {
+    bool *makes_weight = POOL_ARRAY(pool, bool, graph->nodes.count);
+    for (size_t id = graph->nodes.count; id-- > 0;) {
+        const struct node *node = graph->nodes.items[id];
+        if (node->op == OP_AS_WEIGHT) makes_weight[id] = true;
+        for (int i = 0; i < MAX_OPERANDS && makes_weight[id]; i++)
+            if (node->operands[i]) makes_weight[node->operands[i]->id] = true;
+    }
+    return makes_weight;
+}

@@ -167,6 +167,9 @@ static inline bool node_is_state(const struct node *node) {
     return node->op == OP_STATE || node->op == OP_STORE;
 }
 
+/* By node id: whether it is an AS_WEIGHT, or goes into the making of one. */
+const bool *find_weight_makers(struct pool *pool, const struct graph *graph);
+
 /* A float tensor that is declared i8 or i4, or an AS_WEIGHT. */
 bool node_is_quantised_weight(const struct node *node);
 

@@ -42,7 +42,7 @@ bool quantises_rows(const struct node *node);
 /* `quantize`, or a cast from a float to an integer. */
 bool rounds_to_integers(const struct node *node);
 
-/* Fails, with a message, for an id past its table, a position past its state or a sum past i32. */
+/* Fails, with a message, for an id past its matrix, a position past its state or a sum past i32. */
 bool reference_evaluate(const struct graph *graph, struct reference_run *run, struct pool *pool,
                         struct diag *diag);
 

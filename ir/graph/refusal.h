@@ -14,7 +14,7 @@
     X(TOO_MANY_NODES, "the graph has too many operations")                      \
     X(MISSING_OPERAND, "an operand is missing")                                 \
     X(EXTRA_OPERAND, "it has too many operands")                                \
-    X(FOREIGN_OPERAND, "an operand does not come before it")                    \
+    X(FOREIGN_OPERAND, "an operand does not come before it in this graph")      \
     X(OVERWRITTEN, "it reads a state as it was before a store")                 \
     X(QUANTISED_WEIGHT, "only the right of a linear may be a quantised weight") \
     X(NOT_FLOAT, "it takes and gives floats")                                   \

@@ -231,3 +231,50 @@ if __name__ == "__main__":
         commands = Tools(Path(sys.argv[1]).resolve(), Path(folder))
         reports = list(filter(None, (random_fault(commands, n) for n in range(int(sys.argv[2]), int(sys.argv[3])))))
     sys.exit("\n\n".join(reports) or 0)
+
+
+@pytest.mark.parametrize("flags", [[], ["-O0"]])
+@pytest.mark.parametrize("text", [
+    "weight w : i4[256, 256] = random(1)\nweight up : f16[256, 32] = random(2)\n"
+    "weight down : i4g32[32, 256] = random(3)\noutput y = linear(x, w + (up * 3) @ down)\n",
+    "weight a : i8[64, 256] = random(2)\nweight i : f16[32] = random(1)\n"
+    "output y = linear(x, embed(a, cast(abs(i) * 100, i32)))\n",
+    "weight a : i8[64, 256] = random(2)\nweight b : f16[64, 256] = random(3)\nweight i : f16[32] = random(1)\n"
+    "ids = cast(abs(i) * 100, i32)\noutput y = linear(x, embed(a, ids)) + linear(x, embed(b, ids))\n",
+])
+def test_verify_follows_a_rounding_inside_a_quantised_weight(tools, text, flags):
+    source = tools.write("input x : f16[4, 256]\n" + text)
+    [output] = report(tools, source, "--verify", *flags)["verify"]["outputs"]
+    assert output["arithmetic_error"] < 2e-3
+
+
+def test_equal_products_each_keep_their_quantize(tools):
+    source = tools.write("input x : f16[512, 64]\nweight a : i8[2048, 64] = random(1)\nq = quantize(x, 0.03)\n"
+                         "output y = quantize(silu(linear(q, a)), 0.03)\n"
+                         "output z = quantize(relu(linear(q, a)), 0.03)\n")
+    layers = report(tools, source, "--verify")["schedules"][0]["layers"]
+    on_npu = [layer["operations"] for layer in layers if layer["place"] == "npu"]
+    assert on_npu == ["linear, silu, quantize", "linear, relu, quantize"]
+
+
+def test_a_value_is_kept_until_its_last_use(tools):
+    """`kept` is read through a view long after the steps around it have been freed."""
+    text = ('weight w : f32[600, 512] = "w"\nkept = l2norm(w + 1)\nview = kept * 2\nh = kept\n'
+            "for i in 0..40 { h = l2norm(h + w) }\noutput y = sum(h + view, 0)\n")
+    w = normal(1, 600, 512).astype(np.float64)
+    source = with_weights(tools, text, w=w.astype(np.float32))
+    assert operations(tools, source) == []
+
+    def l2norm(rows):
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    h = kept = l2norm(w + 1)
+    for _ in range(40):
+        h = l2norm(h + w)
+    [y] = tools.infer(tools.compile(source), {}, ["y"])
+    assert relative_error(y, (h + kept * 2).sum(0)) < 1e-5
+
+
+def test_computed_rope_factors_are_refused_by_name(tools):
+    source = tools.write("input x : f16[4, 16]\nweight f : f32[8] = random(1)\n"
+                         "output y = rope(x, 1, head = 16, factors = abs(f) + 1)\n")
+    assert "not the result of an operation" in tools.run("orkc", source, "--report", status=1).stderr

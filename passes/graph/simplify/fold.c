@@ -25,12 +25,16 @@ struct folded {
     int64_t source_elements; /* Of the weights that it comes from. */
     bool is_taken;           /* By an output, or by an operation that is left to the run. */
     bool is_packed;          /* As the right side of such a product. */
-    bool is_needed;          /* It gets values. */
+    bool is_needed;          /* It is to become a weight. */
 
     const struct tensor_data *data; /* NULL if it cannot be worked out. */
     int steps;                      /* To read one element. */
     bool is_computed;               /* More than moves lie between it and its weights. */
     enum { NOT_SCANNED, FINITE, NOT_FINITE } scan;
+
+    struct stored_values *stored; /* NULL in a view. */
+    int holders; /* The constants that may yet read it, and one more if it is to be a weight. */
+    bool holds_operands;
 };
 
 struct folder {
@@ -109,22 +113,23 @@ static ork_type read_as(const struct folder *folder, const struct node *user, co
 static bool give_form(const struct folder *folder, const struct fold_request *request, struct folded *value) {
     struct pool *pool = folder->graph->pool;
     const struct node *node = request->node;
-    struct tensor_data *data;
+    struct fold_result result = {0};
     if (can_view(node)) {
-        data = make_view(pool, request);
+        result.data = make_view(pool, request);
         if (value->steps > MOST_VIEW_STEPS) {
-            if (!store_view(pool, node, folder->diag, &data)) return false;
+            if (!store_view(pool, node, folder->diag, &result)) return false;
             value->steps = 1;
         }
     } else {
         /* A faulty operation is left to fail in the run, if it can be left. */
         struct diag *faults = folder->for_quantising ? folder->diag : &(struct diag){0};
-        enum fold_outcome outcome = store_result(pool, request, faults, folder->diag, &data);
+        enum fold_outcome outcome = store_result(pool, request, faults, folder->diag, &result);
         if (outcome != FOLD_DONE) return outcome == FOLD_FAULTY && !folder->for_quantising;
         value->steps = 1;
     }
-    data->name = constant_label(pool, node);
-    value->data = data;
+    result.data->name = constant_label(pool, node);
+    value->data = result.data;
+    value->stored = result.stored;
     return true;
 }
 
@@ -153,16 +158,44 @@ static bool work_out(const struct folder *folder, const struct node *node) {
     return give_form(folder, &request, value);
 }
 
-/* Gives values to the nodes that are marked as needed, and to all that those come from. */
+/* Frees each operand that nothing else holds. Only views lie between two stored values, so this goes no
+ * deeper than MOST_VIEW_STEPS. */
+static void release_operands(const struct folder *folder, const struct node *node) {
+    if (!folder->values[node->id].holds_operands) return;
+    folder->values[node->id].holds_operands = false;
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        const struct node *operand = node->operands[i];
+        if (!operand) continue;
+        struct folded *value = &folder->values[operand->id];
+        if (--value->holders) continue;
+        value->data = NULL;
+        if (value->stored)
+            release_values(value->stored);
+        else
+            release_operands(folder, operand);
+    }
+}
+
+/* Gives values to the nodes that are marked as needed, and for a while to all that those come from. */
 static bool work_out_needed(const struct folder *folder) {
     const struct graph *graph = folder->graph;
+    VEC_EACH (node, &graph->nodes) folder->values[node->id].holders = folder->values[node->id].is_needed;
     for (size_t id = graph->nodes.count; id-- > 0;) {
         const struct node *node = graph->nodes.items[id];
-        for (int i = 0; i < MAX_OPERANDS && folder->values[id].is_needed; i++)
-            if (node->operands[i]) folder->values[node->operands[i]->id].is_needed = true;
+        if (!folder->values[id].holders) continue;
+        folder->values[id].holds_operands = true;
+        for (int i = 0; i < MAX_OPERANDS; i++)
+            if (node->operands[i]) folder->values[node->operands[i]->id].holders++;
     }
-    VEC_EACH (node, &graph->nodes)
-        if (folder->values[node->id].is_needed && !work_out(folder, node)) return false;
+
+    VEC_EACH (node, &graph->nodes) {
+        const struct folded *value = &folder->values[node->id];
+        if (!value->holders) continue;
+        if (!work_out(folder, node)) return false;
+        /* A result that is not finite stays in the run, and then its operands become weights. */
+        if (value->stored && (folder->for_quantising || is_finite(folder, node)))
+            release_operands(folder, node);
+    }
     return true;
 }
 
@@ -176,10 +209,25 @@ bool fold_quantised_weights(struct graph *graph, struct diag *diag) {
     struct pool scratch = {0};
     struct folder folder = new_folder(&scratch, graph, diag);
     folder.for_quantising = true;
-    VEC_EACH (node, &graph->nodes) folder.values[node->id].is_needed = node->op == OP_AS_WEIGHT;
+
+    /* A rounding to integers could tip the other way if it were done again from rounded floats. So one that
+     * the run uses too becomes a weight here, and has one value everywhere. */
+    const bool *makes_weight = find_weight_makers(&scratch, graph);
+    VEC_EACH (output, &graph->outputs) folder.values[output.value->id].is_taken = true;
+    for (size_t id = graph->nodes.count; id-- > 0;) {
+        const struct node *node = graph->nodes.items[id];
+        struct folded *value = &folder.values[id];
+        bool is_in_run = value->is_taken || !makes_weight[id];
+        bool is_shared_rounding =
+            is_in_run && makes_weight[id] && (rounds_to_integers(node) || quantises_rows(node));
+        value->is_needed = node->op == OP_AS_WEIGHT || is_shared_rounding;
+        for (int i = 0; i < MAX_OPERANDS && is_in_run && !value->is_needed; i++)
+            if (node->operands[i]) folder.values[node->operands[i]->id].is_taken = true;
+    }
+
     bool folded = work_out_needed(&folder);
     VEC_EACH (node, &graph->nodes)
-        if (folded && node->op == OP_AS_WEIGHT) make_weight(&folder, node);
+        if (folded && folder.values[node->id].is_needed) make_weight(&folder, node);
     pool_free(&scratch);
     return folded;
 }

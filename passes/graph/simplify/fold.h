@@ -32,14 +32,22 @@ bool holds_integers(const struct node *node);
 /* fold_stored.c */
 enum fold_outcome {
     FOLD_DONE,
-    FOLD_FAULTY, /* The operation itself fails, as with an id outside its table. */
+    FOLD_FAULTY, /* The operation itself fails, as with an id outside its matrix. */
     FOLD_NO_ROOM,
 };
 
+struct fold_result {
+    struct tensor_data *data;
+    struct stored_values *stored; /* NULL in a view. */
+};
+
+/* Frees them before their pool does. */
+void release_values(struct stored_values *values);
+
 /* Evaluates any node whole. FOLD_FAULTY is explained to `faults`, and FOLD_NO_ROOM to `diag`. */
 enum fold_outcome store_result(struct pool *pool, const struct fold_request *request, struct diag *faults,
-                               struct diag *diag, struct tensor_data **result);
+                               struct diag *diag, struct fold_result *result);
 /* Replaces a view of `node` by its values. */
-bool store_view(struct pool *pool, const struct node *node, struct diag *diag, struct tensor_data **view);
+bool store_view(struct pool *pool, const struct node *node, struct diag *diag, struct fold_result *view);
 
 #endif

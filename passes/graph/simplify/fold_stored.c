@@ -6,59 +6,79 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* Up to here an array is in memory. That covers a vector for each layer of any model, and keeps the number of
  * mappings far below the system's limit. */
 enum { LARGEST_IN_MEMORY_BYTES = 1 << 20 };
 
-struct file_mapping {
-    void *start;
+struct stored_values {
+    void *start; /* NULL once they are released. */
     size_t size;
+    bool is_mapped;
 };
 
-static void unmap(void *argument) {
-    const struct file_mapping *mapping = argument;
-    munmap(mapping->start, mapping->size);
+void release_values(struct stored_values *values) {
+    if (values->is_mapped)
+        munmap(values->start, values->size);
+    else
+        free(values->start);
+    *values = (struct stored_values){0};
+}
+
+static void release_with_pool(void *values) {
+    release_values(values);
 }
 
 /* Gives an errno, or 0. The room is reserved first, since a full disk would otherwise be a signal later. */
-static int map_file(struct pool *owner, int fd, struct file_mapping *mapping) {
-    int error = posix_fallocate(fd, 0, (off_t)mapping->size);
+static int map_file(int fd, struct stored_values *values) {
+    int error = posix_fallocate(fd, 0, (off_t)values->size);
     if (error) return error;
-    mapping->start = mmap(NULL, mapping->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (mapping->start == MAP_FAILED) return errno;
-    pool_defer(owner, unmap, mapping);
+    void *start = mmap(NULL, values->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (start == MAP_FAILED) return errno;
+    values->start = start;
+    values->is_mapped = true;
     return 0;
 }
 
-/* Zeroed, and it lasts as long as `owner`. Where no temporary file can be made, memory has to serve. */
-static void *reserve(struct pool *owner, int64_t bytes, const struct node *node, struct diag *diag) {
-    if (bytes <= LARGEST_IN_MEMORY_BYTES) return pool_array(owner, bytes, 1);
-    int fd = open(P_tmpdir, O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (fd < 0) return pool_array(owner, bytes, 1);
+/* Zeroed. They last until they are released, or `owner` is freed. Where no temporary file can be made, memory
+ * has to serve. */
+static struct stored_values *reserve(struct pool *owner, int64_t bytes, const struct node *node,
+                                     struct diag *diag) {
+    struct stored_values *values = POOL_NEW(owner, struct stored_values);
+    values->size = bytes;
+    pool_defer(owner, release_with_pool, values);
 
-    struct pool opened = {0};
-    pool_own_descriptor(&opened, fd);
-    struct file_mapping *mapping = POOL_NEW(owner, struct file_mapping);
-    mapping->size = bytes;
-    int error = map_file(owner, fd, mapping);
-    pool_free(&opened);
-    if (!error) return mapping->start;
+    int fd = bytes > LARGEST_IN_MEMORY_BYTES
+                 ? open(P_tmpdir, O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR)
+                 : -1;
+    if (fd < 0) {
+        values->start = calloc(bytes, 1);
+        if (!values->start) pool_out_of_memory();
+        return values;
+    }
+    int error = map_file(fd, values);
+    close(fd);
+    if (!error) return values;
     diag_error(diag, node->span, "cannot keep the %" PRId64 " bytes of this constant in " P_tmpdir ": %s",
                bytes, system_error(error));
     return NULL;
 }
 
-static bool new_array(struct pool *owner, const struct node *node, struct diag *diag, struct array *array) {
+/* NULL, with a message, if there is no room. */
+static struct stored_values *new_array(struct pool *owner, const struct node *node, struct diag *diag,
+                                       struct array *array) {
     *array = array_like(node);
-    void *elements = reserve(owner, array->count * (int64_t)sizeof(float), node, diag);
+    struct stored_values *values = reserve(owner, array->count * (int64_t)sizeof(float), node, diag);
+    if (!values) return NULL;
     if (holds_integers(node))
-        array->integers = elements;
+        array->integers = values->start;
     else
-        array->floats = elements;
-    return elements != NULL;
+        array->floats = values->start;
+    return values;
 }
 
 static struct tensor_data *data_of(struct pool *pool, const struct array *array) {
@@ -66,11 +86,12 @@ static struct tensor_data *data_of(struct pool *pool, const struct array *array)
     return data_from_integers(pool, NULL, array->rank, array->sizes, array->integers);
 }
 
-bool store_view(struct pool *pool, const struct node *node, struct diag *diag, struct tensor_data **view) {
+bool store_view(struct pool *pool, const struct node *node, struct diag *diag, struct fold_result *view) {
     struct array array;
-    if (!new_array(pool, node, diag, &array)) return false;
-    read_operand((struct fold_operand){*view, ORK_F32}, 0, array.count, array);
-    *view = data_of(pool, &array);
+    view->stored = new_array(pool, node, diag, &array);
+    if (!view->stored) return false;
+    read_operand((struct fold_operand){view->data, ORK_F32}, 0, array.count, array);
+    view->data = data_of(pool, &array);
     return true;
 }
 
@@ -89,7 +110,8 @@ static struct node *stand_in(struct pool *pool, const struct node *operand, stru
 }
 
 static enum fold_outcome evaluate_whole(struct pool *pool, const struct fold_request *request,
-                                        struct evaluation *evaluation, struct diag *diag) {
+                                        struct evaluation *evaluation, struct diag *diag,
+                                        struct stored_values **stored) {
     struct node *node = POOL_NEW(evaluation->scratch, struct node);
     *node = *request->node;
     evaluation->node = node;
@@ -104,16 +126,17 @@ static enum fold_outcome evaluate_whole(struct pool *pool, const struct fold_req
         if (!new_array(evaluation->scratch, node->operands[i], diag, operand)) return FOLD_NO_ROOM;
         read_operand(request->operands[i], 0, operand->count, *operand);
     }
-    if (!new_array(pool, node, diag, &evaluation->result)) return FOLD_NO_ROOM;
+    *stored = new_array(pool, node, diag, &evaluation->result);
+    if (!*stored) return FOLD_NO_ROOM;
     return op_infos[node->op].evaluate(evaluation) ? FOLD_DONE : FOLD_FAULTY;
 }
 
 enum fold_outcome store_result(struct pool *pool, const struct fold_request *request, struct diag *faults,
-                               struct diag *diag, struct tensor_data **result) {
+                               struct diag *diag, struct fold_result *result) {
     struct pool scratch = {0};
     struct evaluation evaluation = {.quantising = request->quantising, .scratch = &scratch, .diag = faults};
-    enum fold_outcome outcome = evaluate_whole(pool, request, &evaluation, diag);
+    enum fold_outcome outcome = evaluate_whole(pool, request, &evaluation, diag, &result->stored);
     pool_free(&scratch);
-    *result = outcome == FOLD_DONE ? data_of(pool, &evaluation.result) : NULL;
+    result->data = outcome == FOLD_DONE ? data_of(pool, &evaluation.result) : NULL;
     return outcome;
 }

@@ -62,25 +62,41 @@ static void fill_key(const struct node *node, struct node *const *equals, struct
     put_attributes(node, key->attributes);
 }
 
-/* A product with a left of integers may get scales for its weight that suit it alone. */
-static bool *find_own_weights(struct pool *pool, const struct graph *graph) {
-    bool *is_own = POOL_ARRAY(pool, bool, graph->nodes.count);
-    VEC_EACH (node, &graph->nodes) {
-        if (node->op != OP_LINEAR || type_is_float(node->operands[PRODUCT_LEFT]->type)) continue;
+static bool is_product_of_integers(const struct node *node) {
+    bool is_product = node->op == OP_LINEAR || node->op == OP_MATMUL;
+    return is_product && !type_is_float(node->operands[PRODUCT_LEFT]->type) &&
+           node->operands[PRODUCT_RIGHT]->is_constant;
+}
+
+/* A product of integers can take on the `quantize` after it only if it has no other user, and that saves more
+ * than sharing it would. Its weight may then get scales that suit it alone. */
+static bool *find_unshared(struct pool *pool, const struct graph *graph) {
+    bool *is_unshared = POOL_ARRAY(pool, bool, graph->nodes.count);
+    bool *is_quantised =
+        POOL_ARRAY(pool, bool, graph->nodes.count); /* After element-wise operations alone. */
+    for (size_t id = graph->nodes.count; id-- > 0;) {
+        const struct node *node = graph->nodes.items[id];
+        bool leads_to_quantize =
+            node->op == OP_QUANTIZE || (is_quantised[id] && node_has_trait(node, TRAIT_ELEMENTWISE));
+        for (int i = 0; i < MAX_OPERANDS && leads_to_quantize; i++)
+            if (node->operands[i]) is_quantised[node->operands[i]->id] = true;
+
+        if (!is_product_of_integers(node)) continue;
         const struct node *weight = node->operands[PRODUCT_RIGHT];
-        is_own[weight->id] = node_is_quantised_weight(weight);
+        is_unshared[id] = is_quantised[id];
+        is_unshared[weight->id] = node_is_quantised_weight(weight);
     }
-    return is_own;
+    return is_unshared;
 }
 
 void merge_equal_values(struct graph *graph) {
     struct pool scratch = {0};
     struct map firsts = {0};
     struct node **equals = POOL_ARRAY(&scratch, struct node *, graph->nodes.count);
-    const bool *is_own_weight = find_own_weights(&scratch, graph);
+    const bool *is_unshared = find_unshared(&scratch, graph);
     VEC_EACH (node, &graph->nodes) {
         equals[node->id] = node;
-        if (node->op == OP_INPUT || node_is_state(node) || is_own_weight[node->id]) continue;
+        if (node->op == OP_INPUT || node_is_state(node) || is_unshared[node->id]) continue;
         struct value_key *key = POOL_NEW(&scratch, struct value_key);
         fill_key(node, equals, key);
         struct node *first = map_get(&firsts, key, sizeof *key);

@@ -72,8 +72,8 @@ static struct placement place_product(struct placer *placer, const struct node *
 
 static const char *reason_not_to_requantise(const struct compiler *compiler) {
     if (!may_derive(compiler->chip_context)) return "requantising on the NPU is a derived, fused form";
-    return "only an int8 product of one slice, with channels of like scales, can requantise in its output "
-           "stage";
+    return "only an int8 product of one slice and one user, with channels of like scales, can requantise as "
+           "it writes";
 }
 
 static struct placement place_computed(struct placer *placer, const struct node *node) {
