@@ -167,8 +167,8 @@ static ork_status check_instruction(struct rows_checker *checker, const struct r
     REQUIRE(in->op < ROW_OP_END && row_op_infos[in->op].name[0], "unknown operation %u", in->op);
     REQUIRE(in->type < TYPE_COUNT, "unknown type %u", in->type);
     REQUIRE(!(in->flags & ~(ROW_NIBBLES | ROW_ADJACENT_PAIRS)), "unknown flags %#x", in->flags);
-    if (is_store(in->op))
-        return check_operation(checker, in, 0); /* It sets no register, and has no columns. */
+    /* A store sets no register, and has no columns. */
+    if (is_store(in->op)) return check_store(checker, in);
     size_t columns = size_of(checker->call, in->columns);
     REQUIRE(in->result < checker->register_count, "unknown register %u", in->result);
     REQUIRE(columns && columns <= checker->widest_result, "a register cannot have %zu columns here", columns);
