@@ -6,6 +6,9 @@
 #include <string.h>
 
 #define F16_MAX 65504.0f
+/* The least magnitudes that narrow to infinity: half a step past each type's largest value. */
+#define F16_OVERFLOW 65520.0f
+#define BF16_OVERFLOW 0x1.ffp127f
 
 enum {
     HALF_SIGN = 0x8000,
@@ -49,11 +52,10 @@ static inline float f16_to_float(uint16_t half) {
 }
 
 static inline uint16_t f16_from_float(float value) {
-    const float least_overflow = 65520.0f; /* Half a step past F16_MAX. */
     uint32_t sign = (float_bits(value) >> HALF_DROPPED_BITS) & HALF_SIGN;
     uint32_t magnitude = float_bits(value) & FLOAT_MAGNITUDE;
     if (magnitude > FLOAT_INFINITY) return sign | F16_QUIET_NAN;
-    if (magnitude >= float_bits(least_overflow)) return sign | F16_INFINITY;
+    if (magnitude >= float_bits(F16_OVERFLOW)) return sign | F16_INFINITY;
     /* A subnormal: the last bit of 0.5f is worth 2^-24, so the addition does the rounding. */
     if (magnitude < float_bits(0x1p-14f))
         return sign | (float_bits(float_from_bits(magnitude) + 0.5f) - float_bits(0.5f));

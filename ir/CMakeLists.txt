@@ -36,7 +36,7 @@ add_library(ork_ir STATIC
   schedule/steps_print.c
   schedule/steps_verify.c
 )
-target_link_libraries(ork_ir PUBLIC ork_base ork_npu m)
+target_link_libraries(ork_ir PUBLIC ork_base ork_npu ork_static m)
 # Their inner loops vectorise only at this level.
 set_source_files_properties(graph/reference_product.c graph/reference_quantise.c graph/reference_rows.c
   schedule/filters.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -3,17 +3,9 @@
 #include "base/half.h"
 #include "ir/schedule/filters.h"
 
-#include <math.h>
-
-/* The least magnitude that becomes infinite in the type. */
-static uint32_t overflow_bits(ork_type type) {
-    if (type == ORK_F16) return float_bits(65520.0f);
-    return type == ORK_BF16 ? 0x7f7f8000 : float_bits(INFINITY);
-}
-
 /* The index of the first value that is NaN, infinite or too large; -1 if there is none. */
 static int64_t find_unfit(const float *values, int64_t count, ork_type type) {
-    int32_t limit = (int32_t)overflow_bits(type), any = 0;
+    int32_t limit = (int32_t)float_bits(overflow_limit(type)), any = 0;
     for (int64_t i = 0; i < count; i++) any |= (int32_t)(float_bits(values[i]) & INT32_MAX) >= limit;
     for (int64_t i = 0; any && i < count; i++)
         if ((int32_t)(float_bits(values[i]) & INT32_MAX) >= limit) return i;

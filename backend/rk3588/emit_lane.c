@@ -2,6 +2,7 @@
  */
 #include "backend/rk3588/chip.h"
 #include "backend/rk3588/emit.h"
+#include "npu/rk3588/isa.h"
 #include "npu/rk3588/rules.h"
 #include "npu/rk3588/work.h"
 
@@ -43,16 +44,12 @@ static void report_finding(void *user, const struct rk3588_finding *finding) {
     diag_hint(diag, "unless a target file has raised a limit, this is a fault in orkc; please report it");
 }
 
-static void add_to_value(uint64_t *word, int64_t amount) {
-    *word = rk3588_word(rk3588_register_at(rk3588_word_offset(*word)),
-                        rk3588_word_value(*word) + (uint32_t)amount);
-}
-
 /* Makes each address count from the start of its arena. */
 static void add_buffer_offsets(const struct lane_emission *emission, struct rk3588_task_words *emitted) {
     for (size_t i = 0; i < emitted->address_count; i++) {
         struct address_word address = emitted->addresses[i];
-        add_to_value(&emitted->words[address.word], address_of(emission->program, address.buffer).offset);
+        uint32_t offset = (uint32_t)address_of(emission->program, address.buffer).offset;
+        emitted->words[address.word] = rk3588_isa.add_to_address(emitted->words[address.word], offset);
     }
 }
 
@@ -62,7 +59,8 @@ static void decode_as_loaded(const struct lane_emission *emission, const struct 
     memcpy(words, emitted->words, emitted->word_count * sizeof *words);
     for (size_t i = 0; i < emitted->address_count; i++) {
         struct address_word address = emitted->addresses[i];
-        add_to_value(&words[address.word], emission->arena_addresses[arena_index(emission, address.buffer)]);
+        uint32_t base = emission->arena_addresses[arena_index(emission, address.buffer)];
+        words[address.word] = rk3588_isa.add_to_address(words[address.word], base);
     }
     rk3588_write_trailer(words + emitted->word_count, emitted->enable, 0, 0);
     rk3588_decode(words, emitted->word_count + RK3588_TRAILER_WORDS, NULL, decoded);

@@ -65,7 +65,7 @@ static void trace_lineages(struct judge *judge) {
                                         .has_rounding = rounds_to_integers(node),
                                         .first_overflow = judge->findings->overflows[node->id] ? node : NULL,
                                         .worst_layer = judge->findings->losses[node->id] > 0 ? node : NULL};
-            if (node->op == OP_LINEAR || node->op == OP_MATMUL || node->op == OP_ATTENTION)
+            if (node_is_product(node) || node->op == OP_ATTENTION)
                 lineage->product_overflow = lineage->first_overflow;
             for (int i = 0; i < MAX_OPERANDS; i++)
                 if (node->operands[i]) inherit(judge, lineage, &judge->lineages[node->operands[i]->id]);
@@ -101,7 +101,7 @@ static const char *name_of(const struct node *node) {
 static void blame_overflow(const struct judge *judge, const struct node *overflow) {
     if (!is_first_mention(judge, overflow)) return;
     diag_error(judge->diag, overflow->span, "'%s' is the first value that overflows f16", name_of(overflow));
-    bool is_product = overflow->op == OP_LINEAR || overflow->op == OP_MATMUL;
+    bool is_product = node_is_product(overflow);
     diag_hint(judge->diag, "f16 holds magnitudes up to 65504; %s",
               is_product ? "for larger operands or results, give both sides of this product as bf16"
                          : "compute it in f32 or bf16");

@@ -1,6 +1,8 @@
 /* Reads a weight's values, and makes the kinds of data that need no file. */
 #include "ir/graph/data.h"
 
+#include "base/half.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -192,4 +194,9 @@ struct tensor_data *data_random_integers(struct pool *pool, const char *name, in
     random->data.read = read_random_integers_as_floats;
     random->data.read_integers = read_random_integers;
     return &random->data;
+}
+
+float overflow_limit(ork_type type) {
+    if (type == ORK_F16) return F16_OVERFLOW;
+    return type == ORK_BF16 ? BF16_OVERFLOW : INFINITY;
 }

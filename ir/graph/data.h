@@ -52,4 +52,7 @@ struct tensor_data *data_random_floats(struct pool *pool, const char *name, int 
 struct tensor_data *data_random_integers(struct pool *pool, const char *name, int rank, const int64_t *shape,
                                          uint64_t seed, int32_t low, int32_t high);
 
+/* The least magnitude that is infinite once it is rounded to the type. */
+float overflow_limit(ork_type type);
+
 #endif

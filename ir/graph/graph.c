@@ -55,3 +55,18 @@ const bool *find_weight_makers(struct pool *pool, const struct graph *graph) {
     }
     return makes_weight;
 }
+
+static double count_value(const struct node *node) {
+    return node->quantisation.scale == 0 ? 1 : node->quantisation.scale;
+}
+
+double product_sum_scale(const struct node *product) {
+    return count_value(product->operands[PRODUCT_LEFT]) * count_value(product->operands[PRODUCT_RIGHT]);
+}
+
+ork_type matmul_right_type(const struct node *matmul) {
+    ork_type left = matmul->operands[PRODUCT_LEFT]->type;
+    ork_type right = matmul->operands[PRODUCT_RIGHT]->type;
+    if (!type_is_float(right)) return right;
+    return left == ORK_BF16 || right == ORK_BF16 ? ORK_BF16 : ORK_F16;
+}

@@ -152,11 +152,16 @@ static inline struct extent slice_start(const struct node *slice) {
     return (struct extent){slice->along.start, dim};
 }
 
-/* What one count of an integer value stands for. A weight has a scale of its own only if it was folded from a
- * `quantize`. */
-static inline double node_count_value(const struct node *node) {
-    return node->quantisation.scale == 0 ? 1 : node->quantisation.scale;
+static inline bool node_is_product(const struct node *node) {
+    return node->op == OP_LINEAR || node->op == OP_MATMUL;
 }
+
+/* What one count of a product's sum stands for, by the scales that `quantize` gave its sides; 1 without any.
+ */
+double product_sum_scale(const struct node *product);
+
+/* The type of a MATMUL's right side, once floats are narrowed for the NPU. */
+ork_type matmul_right_type(const struct node *matmul);
 
 static inline bool node_has_trait(const struct node *node, unsigned traits) {
     return op_infos[node->op].traits & traits;

@@ -1,12 +1,10 @@
 /* Runs a graph node by node, and evaluates the ops that only move, convert or combine single elements. */
+#include "base/half.h"
 #include "ir/graph/reference_ops.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-
-/* The smallest magnitude that rounds to infinity in f16. */
-static const float F16_OVERFLOW = 65520;
 
 int64_t broadcast_index(const struct array *whole, const struct array *part, int ignored, int64_t index) {
     if (ignored == 0 && part->count == whole->count) return index;
@@ -249,7 +247,7 @@ static bool narrows_past_f16(const struct evaluation *evaluation) {
                node->operands[ATTENTION_KEYS]->type == ORK_F16 &&
                node->operands[ATTENTION_VALUES]->type == ORK_F16 &&
                largest_magnitude(&evaluation->operands[ATTENTION_QUERIES], true) >= F16_OVERFLOW;
-    if (node->op != OP_LINEAR && node->op != OP_MATMUL) return false;
+    if (!node_is_product(node)) return false;
     ork_type left = node->operands[PRODUCT_LEFT]->type;
     ork_type right = node->operands[PRODUCT_RIGHT]->type;
     if (!type_is_float(right) || right == ORK_BF16 || (node->op == OP_MATMUL && left == ORK_BF16))
@@ -291,7 +289,7 @@ static bool evaluate_node(const struct node *node, struct reference_run *run, st
 }
 
 bool is_streamed(const struct node *user, int operand) {
-    return ((user->op == OP_LINEAR || user->op == OP_MATMUL) && operand == PRODUCT_RIGHT) ||
+    return (node_is_product(user) && operand == PRODUCT_RIGHT) ||
            (user->op == OP_EMBED && operand == EMBED_TABLE);
 }
 

@@ -101,11 +101,10 @@ static const struct product_numerics *plan_linear(struct quantiser *quantiser, c
     return product;
 }
 
+/* Integers that the host packs in a run go in as int8, whatever their own type. */
 static const struct product_numerics *plan_matmul(const struct compiler *compiler, const struct node *node) {
-    ork_type left = node->operands[PRODUCT_LEFT]->type;
-    ork_type right = node->operands[PRODUCT_RIGHT]->type;
-    if (!type_is_float(left)) return new_product(compiler, node, ORK_I8);
-    return new_product(compiler, node, left == ORK_BF16 || right == ORK_BF16 ? ORK_BF16 : ORK_F16);
+    ork_type type = matmul_right_type(node);
+    return new_product(compiler, node, type_is_float(type) ? type : ORK_I8);
 }
 
 /* The whole sum must come from one task, in integers, with one scale for each filter. */
@@ -134,13 +133,11 @@ static void plan_requantisation(struct quantiser *quantiser, const struct node *
 
     struct weights *weights = *packing_slot(quantiser, product);
     const struct node *bias = product->operands[PRODUCT_BIAS];
-    double sum_scale = node_count_value(product->operands[PRODUCT_LEFT]) *
-                       node_count_value(product->operands[PRODUCT_RIGHT]);
     struct requantisation_request request = {.weights = weights,
                                              .biases = bias ? data_read_all(compiler->pool, bias->weight.data)
                                                             : NULL,
                                              .activation = activation,
-                                             .sum_scale = sum_scale,
+                                             .sum_scale = product_sum_scale(product),
                                              .output_scale = quantize->quantisation.scale};
     struct requantisation_answer answer;
     if (!compiler->chip->plan_requantisation(compiler->chip_context, &request, &answer)) return;

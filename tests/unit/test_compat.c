@@ -78,12 +78,18 @@ static void version_1_gives_its_results(void **state) {
     assert_gives_its_results(VERSION_1_OVERLAP, 2);
 }
 
+/* Returns the file, still open. */
+static int read_blob(const char *path, struct blob *blob) {
+    struct blob_source source = {.fd = open(path, O_RDONLY)};
+    source.size = lseek(source.fd, 0, SEEK_END);
+    assert_ok(blob_read(&source, blob));
+    return source.fd;
+}
+
 static void version_1_holds_each_of_its_routines_and_instructions(void **state) {
     (void)state;
-    struct blob_source source = {.fd = open(VERSION_1 "/model.bin", O_RDONLY)};
-    source.size = lseek(source.fd, 0, SEEK_END);
     struct blob blob;
-    assert_ok(blob_read(&source, &blob));
+    int fd = read_blob(VERSION_1 "/model.bin", &blob);
     uint64_t routines = 0, instructions = 0;
     for (size_t step = 0; step < blob.step_count; step++) {
         if (blob.steps[step].queue != STEP_ON_HOST) continue;
@@ -98,7 +104,7 @@ static void version_1_holds_each_of_its_routines_and_instructions(void **state) 
     assert_int_equal(routines, (UINT64_C(2) << ROUTINE_CHECK) - 2);
     assert_int_equal(instructions, (UINT64_C(2) << ROW_ROPE) - 2);
     blob_free(&blob);
-    close(source.fd);
+    close(fd);
 }
 
 /* Returns how many host steps overlap a submit. */
@@ -121,21 +127,19 @@ static uint32_t assert_migrated(const struct blob *blob, const struct blob_sched
 }
 
 static uint32_t assert_file_migrates(const char *path) {
-    struct blob_source source = {.fd = open(path, O_RDONLY)};
-    source.size = lseek(source.fd, 0, SEEK_END);
     struct blob blob;
-    assert_ok(blob_read(&source, &blob));
+    int fd = read_blob(path, &blob);
     assert_int_equal(blob.header.version, 1);
     const struct blob_section *section = blob.sections;
     while (section->kind != SECTION_STEPS) section++;
     struct format_1_step *stored = test_malloc(section->size);
-    assert_int_equal(pread(source.fd, stored, section->size, (off_t)section->offset), section->size);
+    assert_int_equal(pread(fd, stored, section->size, (off_t)section->offset), section->size);
     uint32_t overlapped = 0;
     for (size_t i = 0; i < blob.schedule_count; i++)
         overlapped += assert_migrated(&blob, &blob.schedules[i], stored);
     test_free(stored);
     blob_free(&blob);
-    close(source.fd);
+    close(fd);
     return overlapped;
 }
 
@@ -161,16 +165,14 @@ static void version_2_gives_its_results(void **state) {
 
 static void version_2_holds_a_step_that_overlaps(void **state) {
     (void)state;
-    struct blob_source source = {.fd = open(VERSION_2 "/model.bin", O_RDONLY)};
-    source.size = lseek(source.fd, 0, SEEK_END);
     struct blob blob;
-    assert_ok(blob_read(&source, &blob));
+    int fd = read_blob(VERSION_2 "/model.bin", &blob);
     assert_int_equal(blob.header.version, 2);
     uint32_t overlapped = 0;
     for (size_t step = 0; step < blob.step_count; step++) overlapped += blob.footprints[step].overlapped;
     assert_true(overlapped > 0);
     blob_free(&blob);
-    close(source.fd);
+    close(fd);
 }
 
 int main(void) {

@@ -34,7 +34,6 @@ struct folded {
 
     struct stored_values *stored; /* NULL in a view. */
     int holders; /* The constants that may yet read it, and one more if it is to be a weight. */
-    bool holds_operands;
 };
 
 struct folder {
@@ -62,12 +61,6 @@ static bool is_leaf(const struct node *node) {
 }
 
 /* Working out values. */
-
-/* The least magnitude that is infinite once it is rounded to the type. */
-static float overflow_limit(ork_type type) {
-    if (type == ORK_F16) return 0x1.ffep15f;
-    return type == ORK_BF16 ? 0x1.ffp127f : INFINITY;
-}
 
 static bool all_finite(const struct tensor_data *data, ork_type type) {
     float limit = overflow_limit(type);
@@ -161,8 +154,6 @@ static bool work_out(const struct folder *folder, const struct node *node) {
 /* Frees each operand that nothing else holds. Only views lie between two stored values, so this goes no
  * deeper than MOST_VIEW_STEPS. */
 static void release_operands(const struct folder *folder, const struct node *node) {
-    if (!folder->values[node->id].holds_operands) return;
-    folder->values[node->id].holds_operands = false;
     for (int i = 0; i < MAX_OPERANDS; i++) {
         const struct node *operand = node->operands[i];
         if (!operand) continue;
@@ -183,7 +174,6 @@ static bool work_out_needed(const struct folder *folder) {
     for (size_t id = graph->nodes.count; id-- > 0;) {
         const struct node *node = graph->nodes.items[id];
         if (!folder->values[id].holders) continue;
-        folder->values[id].holds_operands = true;
         for (int i = 0; i < MAX_OPERANDS; i++)
             if (node->operands[i]) folder->values[node->operands[i]->id].holders++;
     }

@@ -63,8 +63,7 @@ static void fill_key(const struct node *node, struct node *const *equals, struct
 }
 
 static bool is_product_of_integers(const struct node *node) {
-    bool is_product = node->op == OP_LINEAR || node->op == OP_MATMUL;
-    return is_product && !type_is_float(node->operands[PRODUCT_LEFT]->type) &&
+    return node_is_product(node) && !type_is_float(node->operands[PRODUCT_LEFT]->type) &&
            node->operands[PRODUCT_RIGHT]->is_constant;
 }
 

@@ -109,18 +109,10 @@ void absorb_neighbours(struct graph *graph) {
     }
 }
 
-/* The type that a MATMUL takes its right side in. */
-static ork_type right_side_type(const struct node *matmul) {
-    ork_type left = matmul->operands[PRODUCT_LEFT]->type;
-    ork_type right = matmul->operands[PRODUCT_RIGHT]->type;
-    if (!type_is_float(right)) return right;
-    return left == ORK_BF16 || right == ORK_BF16 ? ORK_BF16 : ORK_F16;
-}
-
 static bool needs_narrowing(const struct node *node) {
     if (node->op != OP_MATMUL || node->is_constant) return false;
     const struct node *right = node->operands[PRODUCT_RIGHT];
-    return right->is_constant && right->shape.rank == 2 && right->type != right_side_type(node);
+    return right->is_constant && right->shape.rank == 2 && right->type != matmul_right_type(node);
 }
 
 static struct node *new_cast(struct pool *pool, struct node *value, ork_type type) {
@@ -142,7 +134,7 @@ void narrow_right_sides(struct graph *graph) {
     VEC_EACH (node, &before) {
         if (needs_narrowing(node)) {
             struct node **right = &node->operands[PRODUCT_RIGHT];
-            *right = new_cast(graph->pool, *right, right_side_type(node));
+            *right = new_cast(graph->pool, *right, matmul_right_type(node));
             VEC_PUSH(graph->pool, &graph->nodes, *right);
         }
         VEC_PUSH(graph->pool, &graph->nodes, node);
@@ -154,6 +146,6 @@ void make_linears(struct graph *graph) {
     VEC_EACH (node, &graph->nodes) {
         if (node->op != OP_MATMUL) continue;
         const struct node *right = node->operands[PRODUCT_RIGHT];
-        if (node_is_weight_matrix(right) && right->type == right_side_type(node)) node->op = OP_LINEAR;
+        if (node_is_weight_matrix(right) && right->type == matmul_right_type(node)) node->op = OP_LINEAR;
     }
 }

@@ -86,8 +86,7 @@ static void finish_product(struct lowering *lowering, const struct node *node, c
         scale->instruction.columns = columns;
         value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value, scale);
     }
-    double scale =
-        node_count_value(node->operands[PRODUCT_LEFT]) * node_count_value(node->operands[PRODUCT_RIGHT]);
+    double scale = product_sum_scale(node);
     if (scale != 1)
         value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value, row_constant(&builder, scale, columns));
     const struct node *bias = node->operands[PRODUCT_BIAS];

@@ -9,10 +9,6 @@ enum { LONGEST_EXACT_MEAN = 1 << 14 };
 /* A longer row in one slice would force short tiles on the product that makes it. */
 enum { LONGEST_ONE_SLICE_SUM = 1024 };
 
-static bool is_product(const struct node *node) {
-    return node->op == OP_LINEAR || node->op == OP_MATMUL;
-}
-
 /* A sum of each row is a product with ones; so is a mean, if 1 / length is exact. */
 static bool sums_as_product(const struct node *node) {
     if ((node->op != OP_SUM && node->op != OP_MEAN) || node->type != ORK_F16) return false;
@@ -81,7 +77,7 @@ static struct placement place_computed(struct placer *placer, const struct node 
     const struct numerics *numerics = &compiler->numerics[node->id];
     if (numerics->absorbed_into) return (struct placement){.method = METHOD_ABSORBED, .queue = ON_NPU};
     if (numerics->requantisation) return (struct placement){.method = METHOD_REQUANTISE, .queue = ON_NPU};
-    if (is_product(node)) return place_product(placer, node);
+    if (node_is_product(node)) return place_product(placer, node);
     if (node->op == OP_ATTENTION) return place_attention(placer, node);
     if (!compiler->options->optimise) return on_host_because(NOT_OPTIMISING);
     if (node_has_trait(node, TRAIT_ELEMENTWISE)) return place_elementwise(placer, node);
@@ -114,7 +110,7 @@ static struct placement place_node(struct placer *placer, const struct node *nod
 static bool takes_tiles(const struct placer *placer, const struct node *node, int operand) {
     const struct compiler *compiler = placer->compiler;
     ork_type stage_type = compiler->chip->stage_type;
-    if (is_product(node))
+    if (node_is_product(node))
         return operand == PRODUCT_LEFT && compiler->numerics[node->id].product->input.type == stage_type &&
                !is_batched(node);
     if (!state_of(placer, node)->leads_to_npu || node->type != stage_type) return false;
