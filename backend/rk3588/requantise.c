@@ -81,6 +81,7 @@ static bool try_multiplier(struct requantiser *requantiser, int64_t filter, doub
 static bool encode_filter(struct requantiser *requantiser, int64_t filter) {
     /* A filter of zeros has no scale, but its bias still needs a multiplier. */
     float *scale = &requantiser->scales[filter];
+    if (*scale < 0) return false;
     double wanted = *scale > 0 ? *scale * requantiser->per_sum : requantiser->largest;
     if (try_multiplier(requantiser, filter, wanted)) return true;
 
@@ -88,6 +89,7 @@ static bool encode_filter(struct requantiser *requantiser, int64_t filter) {
      * gives exactly, unless that leaves them clearly fewer levels where they matter. */
     const struct weights *weights = requantiser->request->weights;
     if (weights->data->is_integer || weights->fixed_scales) return false;
+    if (data_has_levels_of(weights->data, weights->is_kn, weights->type)) return false;
     double coarser = ldexp(ceil(ldexp(wanted, requantiser->shift)), -requantiser->shift);
     bool is_negligible = requantiser->sum_reach[filter] * wanted <= requantiser->units.tolerance;
     if (!(coarser <= most_coarsening * wanted) && !is_negligible) return false;

@@ -31,6 +31,10 @@ int64_t data_count(const struct tensor_data *data) {
     return count;
 }
 
+bool data_has_levels_of(const struct tensor_data *data, bool is_kn, ork_type type) {
+    return data->row_scales && !is_kn && (type == ORK_I8 || type == data->level_type);
+}
+
 float *data_read_all(struct pool *pool, const struct tensor_data *data) {
     float *values = POOL_ARRAY(pool, float, data_count(data));
     data->read(data, 0, data_count(data), values);

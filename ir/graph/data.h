@@ -17,6 +17,11 @@ struct tensor_data {
     void (*read_integers)(const struct tensor_data *data, int64_t first, int64_t count, int32_t *values);
     /* Only if values can lie beyond int32 or f32: one of them, as it is. */
     double (*wide_value)(const struct tensor_data *data, int64_t index);
+    /* Of floats that were quantised before, or NULL: row r is exactly row_scales[r] times whole levels of
+     * `level_type`, which is ORK_I8 or ORK_I4. The lowest level, -128 or -8, may occur. A row is a run along
+     * the last axis. */
+    const float *row_scales;
+    ork_type level_type;
 };
 
 /* How many values to read at once into an array on the stack: a page, which makes the call's own cost small.
@@ -24,6 +29,9 @@ struct tensor_data {
 enum { DATA_PIECE = 1024 };
 
 int64_t data_count(const struct tensor_data *data);
+
+/* Whether the filters of a matrix are whole levels of `type` already, with `row_scales` as their scales. */
+bool data_has_levels_of(const struct tensor_data *data, bool is_kn, ork_type type);
 
 /* All of the values, as floats. */
 float *data_read_all(struct pool *pool, const struct tensor_data *data);

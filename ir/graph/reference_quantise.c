@@ -28,8 +28,9 @@ static void round_to_scale(float *values, int64_t count, float scale, float high
 void quantise_filter_in_place(const struct evaluation *evaluation, int64_t filter, float *values,
                               int64_t count) {
     const struct node *weight = evaluation->node->operands[PRODUCT_RIGHT];
-    const float *fixed =
-        evaluation->quantising->fixed_scales[weight->id][evaluation->node->product.right_is_kn];
+    bool is_kn = evaluation->node->product.right_is_kn;
+    const float *fixed = evaluation->quantising->fixed_scales[weight->id][is_kn];
+    if (weight->op == OP_WEIGHT && data_has_levels_of(weight->weight.data, is_kn, weight->type)) return;
     int64_t group = weight->quantisation.group ? weight->quantisation.group : count;
     float highest = (float)type_largest_integer(weight->type);
     for (int64_t first = 0; first < count; first += group) {

@@ -41,6 +41,8 @@ void quantise_filter(const struct weights *weights, int64_t filter, const float 
         float scale = 1;
         if (weights->fixed_scales)
             scale = weights->fixed_scales[filter];
+        else if (data_has_levels_of(weights->data, weights->is_kn, weights->type))
+            scale = weights->data->row_scales[filter];
         else if (!weights->data->is_integer)
             scale = group_scale(weights->type, values + first, count);
         *scales++ = scale;

@@ -31,5 +31,7 @@ const int64_t *module_slice(const struct module *module, const struct weights *w
 
 const float *module_fixed_scales(const struct module *module, const struct node *weight, bool is_kn) {
     const struct weights *weights = module->numerics[weight->id].packings[is_kn];
-    return weights ? weights->fixed_scales : NULL;
+    if (!weights) return NULL;
+    bool has_levels = weights->scales && data_has_levels_of(weights->data, is_kn, weights->type);
+    return has_levels ? weights->data->row_scales : weights->fixed_scales;
 }

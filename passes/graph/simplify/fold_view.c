@@ -206,6 +206,55 @@ static struct operand_walk plan_walk(const struct node *node, const struct shape
     return walk;
 }
 
+/* The scale of the operand's row that holds the `length` elements of the result from `first` on. NULL if no
+ * one row holds them. */
+static const float *scale_of_run(const struct constant_view *view, int64_t first, int64_t length) {
+    int operand = OPERAND_X;
+    int64_t start, end;
+    if (view->node.op == OP_CONCAT) {
+        int64_t period = view->runs[OPERAND_X] + view->runs[OPERAND_Y];
+        int64_t within = first % period;
+        if (within >= view->runs[OPERAND_X]) {
+            operand = OPERAND_Y;
+            within -= view->runs[OPERAND_X];
+        }
+        start = first / period * view->runs[operand] + within;
+        end = start + length - 1;
+    } else {
+        start = place_of(&view->walks[operand], first);
+        end = place_of(&view->walks[operand], first + length - 1);
+    }
+    const struct tensor_data *data = view->operands[operand].data;
+    int64_t columns = data->shape[data->rank - 1];
+    return start / columns == end / columns ? &data->row_scales[start / columns] : NULL;
+}
+
+/* Rows that were quantised before keep their scales as long as they are only moved, and not cut into more. */
+static void keep_row_scales(struct pool *pool, struct constant_view *view) {
+    struct tensor_data *data = &view->data;
+    if (!only_moves(&view->node) || data->rank < 2) return;
+    ork_type level_type = ORK_I4;
+    int64_t operand_rows = 0;
+    for (int i = 0; i < op_infos[view->node.op].operand_count; i++) {
+        const struct tensor_data *from = view->operands[i].data;
+        if (!from->row_scales || view->operands[i].type != ORK_F32) return;
+        if (from->level_type == ORK_I8) level_type = ORK_I8;
+        operand_rows += data_count(from) / from->shape[from->rank - 1];
+    }
+    int64_t columns = data->shape[data->rank - 1];
+    int64_t rows = data_count(data) / columns;
+    if (rows > operand_rows) return;
+
+    float *scales = POOL_ARRAY(pool, float, rows);
+    for (int64_t row = 0; row < rows; row++) {
+        const float *scale = scale_of_run(view, row * columns, columns);
+        if (!scale) return;
+        scales[row] = *scale;
+    }
+    data->row_scales = scales;
+    data->level_type = level_type;
+}
+
 struct tensor_data *make_view(struct pool *pool, const struct fold_request *request) {
     const struct node *node = request->node;
     struct constant_view *view = POOL_NEW(pool, struct constant_view);
@@ -225,5 +274,6 @@ struct tensor_data *make_view(struct pool *pool, const struct fold_request *requ
     data->is_integer = holds_integers(node);
     data->read = data->is_integer ? read_integers_as_floats : read_floats;
     if (data->is_integer) data->read_integers = read_integers;
+    keep_row_scales(pool, view);
     return data;
 }
