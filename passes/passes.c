@@ -70,6 +70,11 @@ static bool run_graph_passes(struct compiler *compiler, struct graph *graph) {
     if (!simplify(graph, compiler->options->optimise, compiler->diag)) return false;
     if (!end_graph_pass(compiler, PASS_SIMPLIFY, NULL, NULL)) return false;
 
+    const struct calibration_hooks *calibration = compiler->options->calibration;
+    const float *const *channel_rms = NULL;
+    if (calibration && !calibration->measure(calibration->user, graph, &channel_rms)) return false;
+    if (calibration && !calibration->round(calibration->user, graph)) return false;
+
     compiler->ranges = bound_ranges(graph, may_derive(compiler->chip_context));
     if (!end_graph_pass(compiler, PASS_BOUND, annotate_range, compiler->ranges)) return false;
 

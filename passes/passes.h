@@ -6,6 +6,17 @@
 
 #define MODE_AUTO NPU_MODE_COUNT
 
+/* What --calibrate and --bits do between the graph passes. A hook that fails has said why. */
+struct calibration_hooks {
+    void *user;
+    /* On the simplified graph, whose float weights it may declare quantised. It leaves `*channel_rms` NULL
+     * without samples. Otherwise that is by node id, and has the root mean square of each channel for the
+     * left operand of every LINEAR with a quantised weight, and NULL for the other nodes. */
+    bool (*measure)(void *user, struct graph *graph, const float *const **channel_rms);
+    /* Just before `bound`: gives quantised weights their final types and data. It adds and drops no node. */
+    bool (*round)(void *user, struct graph *graph);
+};
+
 struct compile_options {
     struct target target;
     int cores;
@@ -14,6 +25,7 @@ struct compile_options {
     bool optimise;
     const char *dump_after; /* A pass's name, "all", or NULL. */
     FILE *dump;
+    const struct calibration_hooks *calibration; /* Or NULL. */
 };
 
 /* Works on a copy of the graph. The module lies in the graph's pool. */

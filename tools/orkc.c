@@ -18,6 +18,8 @@ static const char usage[] =
     "  -o OUT                     write the blob here; with nothing else to do, to SOURCE's name with .bin\n"
     "  -D NAME=VALUE              override a const, a type or a dim's bound\n"
     "  --weights PATH             read weights from here, not from the source's `weights` path\n"
+    "  --calibrate FILE           smooth and round weights by samples: a .npz, or a language model's text\n"
+    "  --bits N                   choose i4 or i8 for each weight, at most N bits on average\n"
     "  --target rk3588|FILE.yaml  the chip's description\n"
     "  --cores 1|2|3              use at most this many NPU cores\n"
     "  --mode auto|stream|batch   force the products' mode\n"
@@ -39,6 +41,8 @@ static const char usage[] =
 enum {
     OPERAND = 1,
     WEIGHTS = 256,
+    CALIBRATE,
+    BITS,
     TARGET,
     CORES,
     MODE,
@@ -56,6 +60,8 @@ enum {
 };
 
 static const struct option long_options[] = {{"weights", required_argument, NULL, WEIGHTS},
+                                             {"calibrate", required_argument, NULL, CALIBRATE},
+                                             {"bits", required_argument, NULL, BITS},
                                              {"target", required_argument, NULL, TARGET},
                                              {"cores", required_argument, NULL, CORES},
                                              {"mode", required_argument, NULL, MODE},
@@ -106,6 +112,14 @@ static int take_number(struct orkc_options *parsed, const char *option, const ch
     return BAD_USAGE(parsed, "%s takes a whole number from 0 to %d, not '%s'", option, INT32_MAX, value);
 }
 
+static int take_bits(struct orkc_options *parsed, const char *value) {
+    char *end;
+    double bits = strtod(value, &end);
+    parsed->request.options.bits = bits;
+    if (!*end && bits >= 4 && bits <= 8) return KEEP_GOING;
+    return BAD_USAGE(parsed, "--bits takes a number from 4 to 8, such as 4.5, not '%s'", value);
+}
+
 static int take_pass(struct orkc_options *parsed, const char *value) {
     const char *names = "all";
     for (size_t i = 0; ork_compiler_pass_name(i); i++)
@@ -144,6 +158,7 @@ static int take_setting(struct orkc_options *parsed, int option, const char *val
         status = take_choice(parsed, "--report", value ? value : "text", "text|json", &index);
         parsed->request.report = index == 1 ? REPORT_JSON : REPORT_TEXT;
         return status;
+    case BITS: return take_bits(parsed, value);
     case POSITION: return take_number(parsed, "--position", value, &options->position);
     default: return take_pass(parsed, value);
     }
@@ -165,6 +180,7 @@ static int take_option(struct orkc_options *parsed, int option, const char *valu
         return take_path(parsed, "SOURCE", value, &request->source);
     case 'o': return take_path(parsed, "-o", value, &request->output);
     case WEIGHTS: return take_path(parsed, "--weights", value, &request->options.weights);
+    case CALIBRATE: return take_path(parsed, "--calibrate", value, &request->options.calibrate);
     case TARGET: return take_path(parsed, "--target", value, &request->options.target);
     case PLOT: return take_path(parsed, "--plot", value, &request->plot);
     case DEPFILE: return take_path(parsed, "--depfile", value, &request->depfile);

@@ -27,7 +27,11 @@ static void print_diagnostic(void *command, const ork_diagnostic *diagnostic) {
 }
 
 static void print_progress(void *command, double fraction) {
-    show_progress(&((struct compile_command *)command)->bar, fraction);
+    show_progress(&((struct compile_command *)command)->bar, "packing weights", fraction);
+}
+
+static void print_calibration_progress(void *command, double fraction) {
+    show_progress(&((struct compile_command *)command)->bar, "calibrating", fraction);
 }
 
 /* An error stays on the stream, and is reported when that is finished. */
@@ -53,7 +57,10 @@ static bool read_source(struct compile_command *command) {
     ork_compiler_options options = command->request->options;
     options.user = command;
     options.diagnose = print_diagnostic;
-    if (isatty(STDERR_FILENO)) options.progress = print_progress;
+    if (isatty(STDERR_FILENO)) {
+        options.progress = print_progress;
+        options.calibration_progress = print_calibration_progress;
+    }
     if (options.dump_after) options.dump = print_dump;
     if (command->diag->colour) options.flags |= ORK_COMPILE_COLOUR;
     ork_status status = ork_compiler_create(&options, &command->compiler);

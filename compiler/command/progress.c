@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
-void show_progress(struct progress_bar *progress, double fraction) {
+void show_progress(struct progress_bar *progress, const char *label, double fraction) {
     enum { CELLS = 40 };
     /* In seconds: a shorter wait goes unnoticed, and the eye follows no more redrawing. */
     const double first_delay = 0.3;
@@ -22,5 +22,5 @@ void show_progress(struct progress_bar *progress, double fraction) {
     progress->shown = true;
     char cells[CELLS + 1] = "";
     for (int i = 0; i < CELLS; i++) cells[i] = i < fraction * CELLS ? '#' : '-';
-    fprintf(stderr, "\rpacking weights [%s] %3.0f%%", cells, 100 * fraction);
+    fprintf(stderr, "\r%s [%s] %3.0f%%", label, cells, 100 * fraction);
 }

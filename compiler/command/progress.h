@@ -11,6 +11,6 @@ struct progress_bar {
 };
 
 /* A fraction of 1 clears it. */
-void show_progress(struct progress_bar *progress, double fraction);
+void show_progress(struct progress_bar *progress, const char *label, double fraction);
 
 #endif

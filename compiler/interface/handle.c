@@ -185,6 +185,10 @@ static ork_status check_options(ork_compiler *compiler) {
         return HANDLE_REFUSE(compiler, "there is no pass '%s' to dump after", given->dump_after);
     if (given->weights && !*given->weights)
         return HANDLE_REFUSE(compiler, "the path of the weights is empty");
+    if (given->calibrate && !*given->calibrate)
+        return HANDLE_REFUSE(compiler, "the path of the samples is empty");
+    if (given->bits != 0 && !(given->bits >= 4 && given->bits <= 8))
+        return HANDLE_REFUSE(compiler, "bits is %g, but must be from 4 to 8", given->bits);
     for (size_t i = 0; i < given->define_count; i++) {
         const char *define = given->defines ? given->defines[i] : NULL;
         if (!define || *define == '=' || !strchr(define, '='))
@@ -205,6 +209,7 @@ static void keep_texts(ork_compiler *compiler) {
     given->defines = defines;
     given->target = handle_keep_text(compiler, given->target ? given->target : target_default_schema()->name);
     given->weights = handle_keep_text(compiler, given->weights);
+    given->calibrate = handle_keep_text(compiler, given->calibrate);
     given->dump_after = handle_keep_text(compiler, given->dump_after);
 }
 

@@ -86,7 +86,7 @@ ork_status ork_compiler_read_file(ork_compiler *compiler, const char *path) {
 
 const char *ork_compiler_dependency(const ork_compiler *compiler, size_t index) {
     if (!compiler || compiler->state == HANDLE_FAILED) return NULL;
-    const char *first[] = {compiler->source_file, compiler->target_file};
+    const char *first[] = {compiler->source_file, compiler->target_file, compiler->given.calibrate};
     for (size_t i = 0; i < COUNT_OF(first); i++) {
         if (!first[i]) continue;
         if (index == 0) return first[i];

@@ -69,6 +69,15 @@ typedef struct ork_compiler_options {
     void (*progress)(void *user, double fraction); /* Of packing the weights; each packing ends with 1. */
     ork_writer *dump;                              /* Gets the IR after the pass `dump_after`. */
     const char *dump_after;                        /* A name from ork_compiler_pass_name, or "all". */
+
+    /* A file of samples by which weights are smoothed and rounded: a .npz with an array for each input, or a
+     * text for a language model. */
+    const char *calibrate;
+    /* From 4 to 8: each weight becomes i4 or i8, with at most this many bits on average outside a language
+     * model's output projection. */
+    double bits;
+    /* Of the work that those two ask for; it ends with 1. It gets `user`, and may be NULL. */
+    void (*calibration_progress)(void *user, double fraction);
 } ork_compiler_options;
 
 /* `options` may be NULL. Free `*created` even after a failure: it then holds the message, or is NULL if there
@@ -89,8 +98,8 @@ ORK_API ork_status ork_compiler_read_text(ork_compiler *compiler, const char *na
                                           size_t bytes);
 /* A source, a GGUF file or a Hugging Face folder; or a blob, which can only be listed. */
 ORK_API ork_status ork_compiler_read_file(ork_compiler *compiler, const char *path);
-/* The paths of the files that were read: source, target, configuration and weights. NULL past the last. They
- * last as long as the compiler. */
+/* The paths of the files that were read: source, target, samples, configuration and weights. NULL past the
+ * last. They last as long as the compiler. */
 ORK_API const char *ork_compiler_dependency(const ork_compiler *compiler, size_t index);
 
 /* Compiling. Call one of these three once. */
