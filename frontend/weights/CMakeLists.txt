@@ -2,6 +2,7 @@ find_package(ZLIB REQUIRED)
 
 add_library(ork_weights STATIC
   blocks.c
+  checkpoint.c
   gguf.c
   mapping.c
   npy.c

@@ -3,6 +3,7 @@
 #define ORK_FRONTEND_WEIGHTS_WEIGHTS_H
 
 #include "base/diag.h"
+#include "base/json.h"
 #include "ir/graph/data.h"
 
 struct weight_file;
@@ -25,7 +26,12 @@ const struct tensor_data *weight_file_tensor(struct weight_file *file, const cha
 struct weight_file *weight_file_from_bytes(struct weight_files *files, const char *path, const void *bytes,
                                            size_t size, struct diag *diag, struct span span);
 
-/* For a folder, the file inside it. */
+/* Takes the file as a whole model's weights. From then on a quantised matrix is a float tensor `X.weight`,
+ * its scales and the like are no longer listed, and an adapter that lies beside the file is applied.
+ * `quantization_config` is the model's, or NULL. False, with a message, for what cannot be applied. */
+bool weight_file_as_model(struct weight_file *file, const json_t *quantization_config, struct diag *diag);
+
+/* What a source should call the file to get the same tensors. For a folder, a file inside it. */
 const char *weight_file_path(const struct weight_file *file);
 
 /* The tensors' names, sorted. A .npy file has one, which is empty. */
