@@ -72,7 +72,7 @@ struct host_view {
      * infinity or a NaN gives zeros and the scale NaN. */                                                  \
     X(QUANTISE_ROW, 10, "quantise_row", 1, ROW_WRITES_VIEW | ROW_TWO_PASSES)                                \
     /* The norms work on each run of `count` columns, or the whole row for 0, with `value` as epsilon. Gain \
-     * and shift are views of one row of that length. This one is a / sqrt(mean(a^2) + value) * v0. */      \
+     * and shift are optional views of one such row. This one is a / sqrt(mean(a^2) + value) * v0. */       \
     X(RMSNORM, 27, "rmsnorm", 1, ROW_TWO_PASSES)                                                            \
     /* (a - mean) / sqrt(variance + value) * v0 + v1 */                                                     \
     X(LAYERNORM, 28, "layernorm", 1, ROW_TWO_PASSES)                                                        \

@@ -81,6 +81,7 @@ bool builtin_norm(struct expander *ex, const struct builtin_call *call, struct v
     const struct op_info *info = &op_infos[request.op];
     struct extent length = axis_from_end(&request.operands[OPERAND_X]->shape, -1);
     for (int i = NORM_GAIN; i < info->operand_count; i++) {
+        if (!is_given(&call->arguments[i])) continue;
         const char *role = pool_printf(ex->pool, "the %s", info->operand_names[i]);
         if (!to_row(ex, &call->arguments[i], role, &call->arguments[OPERAND_X], length, &request.operands[i]))
             return false;

@@ -84,9 +84,9 @@ enum op_attributes {
     /* Any other product. */ \
     X(MATMUL, "matmul", ("left", "right"), 2, PRODUCT, \
       infer_matmul, evaluate_product, range_unknown, 0, 0) \
-    X(RMSNORM, "rmsnorm", ("x", "gain"), 2, NORM, \
+    X(RMSNORM, "rmsnorm", ("x", "gain"), 1, NORM, \
       infer_norm, evaluate_norm, range_of_norm, TRAIT_ROWWISE | TRAIT_NORM, ROW_RMSNORM) \
-    X(LAYERNORM, "layernorm", ("x", "gain", "shift"), 3, NORM, \
+    X(LAYERNORM, "layernorm", ("x", "gain", "shift"), 1, NORM, \
       infer_norm, evaluate_norm, range_of_norm, TRAIT_ROWWISE | TRAIT_NORM, ROW_LAYERNORM) \
     X(L2NORM, "l2norm", ("x"), 1, NORM, \
       infer_norm, evaluate_norm, range_of_l2norm, TRAIT_ROWWISE | TRAIT_NORM, ROW_L2NORM) \

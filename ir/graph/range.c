@@ -122,7 +122,8 @@ struct range range_of_exp(const struct graph *graph UNUSED, const struct range *
 }
 
 struct range range_of_norm(const struct graph *graph, const struct range *ranges, const struct node *node) {
-    struct range gain = operand_range(ranges, node, NORM_GAIN);
+    struct range gain =
+        node->operands[NORM_GAIN] ? operand_range(ranges, node, NORM_GAIN) : (struct range){1, 1};
     struct range shift = operand_range(ranges, node, NORM_SHIFT);
     double bound = normalised_length(graph, node) * gain.bound + shift.bound;
     return (struct range){bound * rounding_margin(node->type), hypot(gain.typical, shift.typical)};

@@ -202,7 +202,7 @@ struct refusal infer_norm(const struct graph *graph, const struct node *node, st
     }
     REQUIRE(node->norm.epsilon >= 0 && isfinite(node->norm.epsilon), EPSILON);
     for (int i = NORM_GAIN; i < op_infos[node->op].operand_count; i++)
-        REQUIRE_OF(i, node_is_float_row(node->operands[i], length), NORM_ROW);
+        REQUIRE_OF(i, !node->operands[i] || node_is_float_row(node->operands[i], length), NORM_ROW);
     return accepted;
 }
 

@@ -108,8 +108,9 @@ static ork_status check_norm(const struct resolved_call *call, const struct row_
                              size_t columns) {
     size_t length = in->count ? in->count : columns;
     REQUIRE(columns % length == 0, "%zu columns are not runs of %zu", columns, length);
-    if (in->op != ROW_L2NORM) TRY(host_need_elements(call, in->view[0], NEED_FLOAT, length));
-    if (in->op == ROW_LAYERNORM) TRY(host_need_elements(call, in->view[1], NEED_FLOAT, length));
+    unsigned need = NEED_FLOAT | MAY_BE_ABSENT;
+    if (in->op != ROW_L2NORM) TRY(host_need_elements(call, in->view[0], need, length));
+    if (in->op == ROW_LAYERNORM) TRY(host_need_elements(call, in->view[1], need, length));
     return ORK_OK;
 }
 

@@ -105,11 +105,14 @@ void host_row_norm(const struct tile_step *step) {
     size_t length = in->count ? in->count : result.columns;
     slot *gain = step->spare;
     slot *shift = gain + result.stride;
-    if (in->op == ROW_L2NORM)
+    if (in->op == ROW_L2NORM || !has_view(step, 0))
         host_slots_fill(gain, length, (slot){.real = 1});
     else
         host_view_move_flat(step->view[0], 0, length, gain, TO_SLOTS);
-    if (in->op == ROW_LAYERNORM) host_view_move_flat(step->view[1], 0, length, shift, TO_SLOTS);
+    if (in->op == ROW_LAYERNORM && has_view(step, 1))
+        host_view_move_flat(step->view[1], 0, length, shift, TO_SLOTS);
+    else if (in->op == ROW_LAYERNORM)
+        host_slots_fill(shift, length, (slot){.real = 0});
     for (size_t row = 0; row < result.rows; row++)
         for (size_t run = 0; run < result.columns; run += length)
             normalise(in, block_row(result, row) + run, block_row(step->a, row) + run, length, gain, shift);

@@ -115,9 +115,9 @@ static void operands_are_checked(void **state UNUSED) {
     REFUSES(FOREIGN_OPERAND, .op = OP_RELU, .operands = {&stranger});
     REFUSES(QUANTISED_WEIGHT, .op = OP_ADD, .operands = {x, weight(ORK_I8, 1, 8)});
     REFUSES(NOT_FLOAT, .op = OP_ADD, .operands = {x, position});
-    struct refusal refusal = try_node((struct node){.op = OP_RMSNORM, .operands = {x}});
+    struct refusal refusal = try_node((struct node){.op = OP_ADD, .operands = {x}});
     GIVES(MISSING_OPERAND, refusal);
-    assert_string_equal(refusal_text(&pool, refusal), "an operand is missing (operand 'gain')");
+    assert_string_equal(refusal_text(&pool, refusal), "an operand is missing (operand 'b')");
 }
 
 static void given_values_are_checked(void **state UNUSED) {
