@@ -90,6 +90,7 @@ if(ORK_RUNTIME_ONLY)
   set(CPACK_DEBIAN_PACKAGE_CONFLICTS ork)
 else()
   string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libjansson4, libyaml-0-2, zlib1g")
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libopenblas0 | liblapack.so.3") # Loaded on demand, by compiler/blas.c.
 endif()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)

@@ -4,6 +4,7 @@ target_link_libraries(ork_tensors PUBLIC ork_weights ork_sim_static)
 
 add_library(ork_compiler STATIC
   advice.c
+  blas.c
   compile.c
   verify/compare.c
   verify/probes.c
