@@ -22,6 +22,13 @@ static void add_section(struct pool *pool, struct file_layout *layout, enum blob
     VEC_PUSH(pool, &layout->records, bytes);
 }
 
+static void add_optional_section(struct pool *pool, struct file_layout *layout, enum blob_section_kind kind,
+                                 const void *bytes, size_t size) {
+    if (!size) return;
+    add_section(pool, layout, kind, bytes, size);
+    layout->sections.items[layout->sections.count - 1].flags = SECTION_OPTIONAL;
+}
+
 static void lay_out(struct image *image, struct file_layout *layout) {
 #define ADD_SECTION(kind, vec) \
     add_section(image->pool, layout, kind, image->vec.items, image->vec.count * sizeof *image->vec.items)
@@ -37,6 +44,8 @@ static void lay_out(struct image *image, struct file_layout *layout) {
     ADD_SECTION(SECTION_RELOCATIONS, relocations);
     ADD_SECTION(SECTION_HOST, host);
 #undef ADD_SECTION
+    struct packed_vocabulary vocabulary = image->module->graph->vocabulary;
+    add_optional_section(image->pool, layout, SECTION_VOCABULARY, vocabulary.bytes, vocabulary.size);
     for (size_t i = 0; i < image->arenas.count; i++) {
         struct blob_arena *arena = &image->arenas.items[i];
         if (!arena_is_constant(arena->kind)) continue;

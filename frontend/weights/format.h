@@ -82,6 +82,8 @@ bool looks_like_safetensors(struct bytes bytes);
 bool read_safetensors(const struct reader *reader);
 bool read_safetensors_index(const struct reader *reader);
 bool read_gguf(const struct reader *reader);
+/* Only its keys, so the tensors need not be there. */
+bool read_gguf_metadata(const struct reader *reader);
 bool read_npy(const struct reader *reader);
 bool read_npz(const struct reader *reader);
 

@@ -69,6 +69,8 @@ static bool take_list(struct cursor *cursor, int depth, struct gguf_value *list)
     uint64_t type;
     uint64_t size;
     if (!take_u32(cursor, &type) || !take_u64(cursor, &list->length)) return false;
+    list->item_type = (uint32_t)type;
+    list->items = cursor->reader->file->bytes.data + cursor->offset;
     const struct encoding *number = number_encoding(type);
     if (number) {
         if (__builtin_mul_overflow(list->length, number->block_bytes, &size)) size = UINT64_MAX;
@@ -161,20 +163,31 @@ static bool take_tensors(struct cursor *cursor, uint64_t count) {
     return true;
 }
 
-bool read_gguf(const struct reader *reader) {
-    struct cursor cursor = {reader, strlen("GGUF")};
+/* All that comes before the list of tensors, whose length it gives. */
+static bool take_front(struct cursor *cursor, uint64_t *tensors) {
+    const struct reader *reader = cursor->reader;
     uint64_t version;
-    uint64_t tensors;
     uint64_t keys;
-    if (!take_u32(&cursor, &version)) return false;
+    if (!take_u32(cursor, &version)) return false;
     /* A small number with its bytes the other way round. */
     if (version && __builtin_bswap32((uint32_t)version) <= UINT8_MAX)
         return READ_FAIL(reader, "is big-endian GGUF, which is not supported");
     if (version != 2 && version != 3)
         return READ_FAIL(reader, "has the unsupported GGUF version %llu; 2 and 3 are read",
                          (unsigned long long)version);
-    return take_u64(&cursor, &tensors) && take_u64(&cursor, &keys) && take_metadata(&cursor, keys) &&
-           take_tensors(&cursor, tensors);
+    return take_u64(cursor, tensors) && take_u64(cursor, &keys) && take_metadata(cursor, keys);
+}
+
+bool read_gguf_metadata(const struct reader *reader) {
+    struct cursor cursor = {reader, strlen("GGUF")};
+    uint64_t tensors;
+    return take_front(&cursor, &tensors);
+}
+
+bool read_gguf(const struct reader *reader) {
+    struct cursor cursor = {reader, strlen("GGUF")};
+    uint64_t tensors;
+    return take_front(&cursor, &tensors) && take_tensors(&cursor, tensors);
 }
 
 const struct gguf_metadata *gguf_metadata(const struct weight_file *file) {
@@ -185,4 +198,27 @@ const struct gguf_value *gguf_find(const struct gguf_metadata *metadata, const c
     for (size_t i = 0; i < metadata->values.count; i++)
         if (strcmp(metadata->values.items[i].key, key) == 0) return &metadata->values.items[i];
     return NULL;
+}
+
+bool gguf_is_list_of(const struct gguf_value *value, enum gguf_kind kind) {
+    if (value->kind != GGUF_LIST) return false;
+    if (kind == GGUF_NUMBER) return number_encoding(value->item_type) != NULL;
+    return value->item_type == (kind == GGUF_TEXT ? VALUE_TEXT : VALUE_LIST);
+}
+
+struct gguf_value gguf_take_item(struct gguf_value *list) {
+    struct gguf_value item = {.key = list->key};
+    const struct encoding *number = number_encoding(list->item_type);
+    if (number) {
+        item.kind = GGUF_NUMBER;
+        item.number = number->widen(list->items);
+        list->items += number->block_bytes;
+    } else {
+        item.kind = GGUF_TEXT;
+        item.length = LOAD(uint64_t, list->items);
+        item.text = (const char *)list->items + sizeof item.length;
+        list->items += sizeof item.length + item.length;
+    }
+    list->length--;
+    return item;
 }

@@ -102,11 +102,18 @@ struct meta {
     const char *key, *value;
 };
 
+/* In the form of runtime/text/vocabulary_format.h. The size is 0 if there is none. */
+struct packed_vocabulary {
+    const void *bytes;
+    size_t size;
+};
+
 struct graph {
     struct pool *pool;
     VEC(struct node *) nodes;
     VEC(struct output) outputs;
     VEC(struct meta) meta;
+    struct packed_vocabulary vocabulary;
     struct dim dims[MAX_DIMS];
     int dim_count;
 };

@@ -5,7 +5,8 @@
 
 struct graph *graph_copy(const struct graph *original) {
     struct graph *copy = POOL_NEW(original->pool, struct graph);
-    *copy = (struct graph){.pool = original->pool, .dim_count = original->dim_count};
+    *copy = (struct graph){
+        .pool = original->pool, .vocabulary = original->vocabulary, .dim_count = original->dim_count};
     memcpy(copy->dims, original->dims, sizeof copy->dims);
     VEC_EACH (node, &original->nodes) {
         struct node *twin = POOL_NEW(copy->pool, struct node);
