@@ -174,6 +174,32 @@ void pool_free(struct pool *pool) {
     free(contents);
 }
 
+void pool_adopt(struct pool *owner, struct pool *pool) {
+    if (!pool->contents) return;
+    struct pool_contents *from = pool->contents;
+    struct pool_contents *to = contents_of(owner);
+    if (!to) pool_out_of_memory();
+
+    struct pool_block **last_block = &from->blocks;
+    while (*last_block) last_block = &(*last_block)->next;
+    *last_block = to->blocks;
+    to->blocks = from->blocks;
+    from->blocks = NULL;
+
+    struct pool_cleanup **last_cleanup = &from->cleanups;
+    while (*last_cleanup) last_cleanup = &(*last_cleanup)->next;
+    *last_cleanup = to->cleanups;
+    to->cleanups = from->cleanups;
+    from->cleanups = NULL;
+    pool_free(pool);
+}
+
+const char *bytes_text(struct pool *pool, int64_t bytes) {
+    enum { MIB = 1 << 20, GIB = 1 << 30 };
+    bool large = bytes >= GIB;
+    return pool_printf(pool, "%.2f %s", (double)bytes / (large ? GIB : MIB), large ? "GiB" : "MiB");
+}
+
 void *vec_reserve(struct pool *pool, void *items, size_t needed, size_t *capacity, size_t size) {
     if (items && needed <= *capacity) return items;
     int64_t doubled = max_i64(FIRST_VEC_CAPACITY, 2 * (int64_t)*capacity);

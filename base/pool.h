@@ -25,6 +25,11 @@ char *pool_vprintf(struct pool *pool, const char *format, va_list arguments) __a
  * file, a mapping or a library's object. `function` must neither allocate from a pool nor free one. */
 void pool_defer(struct pool *pool, void (*function)(void *argument), void *argument);
 void pool_free(struct pool *pool);
+/* Makes `owner` the owner of all that `pool` holds, and leaves `pool` empty. */
+void pool_adopt(struct pool *owner, struct pool *pool);
+
+/* "1.50 MiB", or from 1 GiB on "3.63 GiB". */
+const char *bytes_text(struct pool *pool, int64_t bytes);
 
 /* Calls `function`, and returns false if it ran out of memory. Then every pool whose first use was inside the
  * call is gone, and its struct must not be touched again. After a success such a pool belongs to no call.

@@ -9,6 +9,7 @@ add_library(ork_passes STATIC
   graph/simplify/merge.c
   graph/simplify/peepholes.c
   graph/simplify/simplify.c
+  partition.c
   passes.c
   schedule/arena/arena.c
   schedule/arena/live_ranges.c

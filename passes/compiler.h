@@ -19,20 +19,22 @@ struct compiler {
     const int *uses;
     const struct range *ranges;
     const struct numerics *numerics;
+    const uint8_t *domains; /* The address domain of each node's work on the NPU. */
 
     /* What one bucket leaves for the next. */
     const struct storage **leaf_storages; /* By node id. Each is made when a bucket first needs it... */
     const struct weights **ones;          /* ...as are the weights of a sum that is done as a product. */
     struct map tilings;                   /* All kernels that are alike share their search. */
     int64_t task_count;
-    VEC(struct arena *) storage_arenas[ARENA_KIND_COUNT];
-    struct arena *work_arenas[ARENA_KIND_COUNT];
+    VEC(struct arena *) storage_arenas[BLOB_MAX_DOMAINS][ARENA_KIND_COUNT];
+    struct arena *work_arenas[BLOB_MAX_DOMAINS][ARENA_KIND_COUNT];
 };
 
-/* The most tasks in a blob. Their words alone take 2 GB of the address window. */
+/* The most tasks in a blob. Their words alone take 2 GB. */
 enum { MAX_TASKS = 2000000 };
 
-/* Checks that the NPU's arenas, of `bytes` in all, fit its address window. */
-bool check_window(const struct compiler *compiler, const struct numerics *numerics, int64_t bytes);
+/* An error that smaller sizes or narrower types could mend, as an expression that is false. */
+#define REFUSE_SIZE(compiler, span, ...) \
+    ((compiler)->module->is_too_large = true, DIAG_FAIL((compiler)->diag, span, __VA_ARGS__))
 
 #endif

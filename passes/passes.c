@@ -3,6 +3,7 @@
 #include "passes/graph/graph_passes.h"
 #include "passes/graph/quantise.h"
 #include "passes/schedule/schedule_passes.h"
+#include "passes/window.h"
 
 #include <inttypes.h>
 
@@ -71,11 +72,16 @@ static bool run_graph_passes(struct compiler *compiler, struct graph *graph) {
     if (!end_graph_pass(compiler, PASS_SIMPLIFY, NULL, NULL)) return false;
 
     const struct calibration_hooks *calibration = compiler->options->calibration;
+    /* Before any weight is read, unless calibration has yet to choose their types. */
+    matrix_list matrices = list_matrices(compiler->pool, graph, compiler->target);
+    if (!calibration && !check_weights_fit(compiler, &matrices)) return false;
+
     const float *const *channel_rms = NULL;
     if (calibration && !calibration->measure(calibration->user, graph, &channel_rms)) return false;
     if (calibration && !calibration->round(calibration->user, graph)) return false;
 
-    compiler->ranges = bound_ranges(graph, may_derive(compiler->chip_context));
+    compiler->ranges =
+        bound_ranges(graph, may_derive(compiler->chip_context) && !compiler->options->only_sizes);
     if (!end_graph_pass(compiler, PASS_BOUND, annotate_range, compiler->ranges)) return false;
 
     compiler->uses = graph_count_uses(compiler->pool, graph);
@@ -146,13 +152,38 @@ static bool make_schedules(struct compiler *compiler) {
     return true;
 }
 
-static int64_t device_bytes(const struct compiler *compiler) {
-    /* About what a task's words take once loaded. */
-    enum { TASK_BYTES = 1024 };
-    int64_t bytes = compiler->task_count * TASK_BYTES;
-    VEC_EACH (arena, &compiler->module->arenas)
-        if (arena_is_on_device(arena->kind)) bytes += round_up(arena->size, BLOB_PAGE);
-    return bytes;
+/* On a copy of the compiler, so that an attempt that does not fit leaves nothing behind. */
+static enum fit attempt_schedules(struct compiler compiler, const matrix_list *matrices, int *most_domains) {
+    struct pool *owner = compiler.pool;
+    const struct module unscheduled = *compiler.module;
+    compiler.pool = POOL_NEW(owner, struct pool);
+    struct partition partition = partition_graph(&compiler, matrices, *most_domains);
+    compiler.domains = partition.domains;
+    compiler.module->domain_count = partition.domain_count;
+
+    enum fit fit = make_schedules(&compiler) ? judge_fit(&compiler, &partition, most_domains) : FIT_REFUSED;
+    if (fit == FIT_NEEDS_MORE_DOMAINS) {
+        *compiler.module = unscheduled;
+        pool_free(compiler.pool);
+    } else {
+        pool_adopt(owner, compiler.pool);
+    }
+    return fit;
+}
+
+/* What a domain needs beside its weights is known only once it has been scheduled. */
+static bool schedule_in_domains(const struct compiler *compiler) {
+    matrix_list matrices = list_matrices(compiler->pool, compiler->graph, compiler->target);
+    if (!check_weights_fit(compiler, &matrices)) return false;
+
+    int most_domains = guess_domain_count(compiler->target, &matrices);
+    for (;;) {
+        enum fit fit = attempt_schedules(*compiler, &matrices, &most_domains);
+        if (fit != FIT_NEEDS_MORE_DOMAINS) return fit == FIT_GOOD;
+        if (compiler->options->dump_after)
+            fprintf(compiler->options->dump, "# again from place, in at most %d address domains\n",
+                    most_domains);
+    }
 }
 
 bool passes_run(const struct graph *graph, const struct compile_options *options, const struct chip *chip,
@@ -177,5 +208,5 @@ bool passes_run(const struct graph *graph, const struct compile_options *options
                                 .graph = copy};
     if (!run_graph_passes(&compiler, copy)) return false;
     module->numerics = compiler.numerics;
-    return make_schedules(&compiler) && check_window(&compiler, compiler.numerics, device_bytes(&compiler));
+    return schedule_in_domains(&compiler);
 }

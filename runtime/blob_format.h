@@ -13,6 +13,8 @@
 #define BLOB_NONE UINT32_MAX
 
 enum { BLOB_VERSION = 2, BLOB_PAGE = 4096, BLOB_MAX_DIMS = 4, BLOB_MAX_SCHEDULES = 64 };
+/* An address domain is one 4 GiB address space of the NPU's. rknpu has this many. */
+enum { BLOB_MAX_DOMAINS = 16 };
 
 /* Followed by the directory: a struct blob_section for each section. */
 struct blob_header {

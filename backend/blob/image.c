@@ -56,16 +56,17 @@ static void add_interface(struct image *image, const struct module *module) {
 
 static void add_arenas(struct image *image, const struct module *module) {
     image->trial_addresses = POOL_ARRAY(image->pool, uint32_t, module->arenas.count);
-    int64_t address = BLOB_PAGE;
+    int64_t taken[BLOB_MAX_DOMAINS] = {0};
     VEC_EACH (arena, &module->arenas) {
         VEC_PUSH(image->pool, &image->arenas,
                  (struct blob_arena){.name = image_string(image, arena->name),
                                      .kind = arena->kind,
                                      .section = BLOB_NONE,
+                                     .domain = (uint32_t)arena->domain,
                                      .size = arena->size});
         if (!arena_is_on_device(arena->kind)) continue;
-        image->trial_addresses[arena->index] = (uint32_t)address;
-        address += round_up(arena->size, BLOB_PAGE);
+        image->trial_addresses[arena->index] = (uint32_t)(BLOB_PAGE + taken[arena->domain]);
+        taken[arena->domain] += round_up(arena->size, BLOB_PAGE);
     }
 }
 
@@ -92,6 +93,7 @@ static bool add_step(struct image *image, const struct program *program, const s
         record.host_call = image_add_host_call(image, program, &first->host);
     } else {
         record.queue = STEP_ON_NPU;
+        record.domain = (uint16_t)step_domain(step);
         record.flags = step->pingpong ? STEP_PINGPONG : 0;
         record.first_task = (uint32_t)image->tasks.count;
     }

@@ -66,6 +66,7 @@ struct purpose {
 struct kernel {
     size_t id; /* Its index in the list. */
     enum kernel_kind kind;
+    int domain; /* The address domain of one on the NPU; 0 on the host. */
     struct span span;
     VEC(struct purpose) purposes;
     const struct guard *guard;  /* Or NULL. */
@@ -90,6 +91,11 @@ static inline enum queue kernel_queue(const struct kernel *kernel) {
 
 static inline bool kernel_on_npu(const struct kernel *kernel) {
     return kernel_queue(kernel) == ON_NPU;
+}
+
+/* It is the host that reads a guard's position, even for a kernel on the NPU. */
+static inline bool guards_kernel(const struct tensor *tensor, const struct kernel *kernel) {
+    return kernel->guard && kernel->guard->position == tensor;
 }
 
 struct access {

@@ -78,9 +78,21 @@ static const char *row_program_fault(const row_program *program) {
     return NULL;
 }
 
-static const char *kernel_fault(const struct kernel *kernel) {
+static bool keeps_to_its_domain(const struct kernels *kernels, const struct kernel *kernel) {
+    struct access accesses[MAX_ACCESSES];
+    int count = kernel_accesses(kernel, accesses);
+    for (int i = 0; i < count; i++) {
+        const struct tensor *tensor = kernels->tensors.items[accesses[i].id];
+        if (!guards_kernel(tensor, kernel) && tensor->domain != kernel->domain) return false;
+    }
+    return true;
+}
+
+static const char *kernel_fault(const struct kernels *kernels, const struct kernel *kernel) {
     VEC_EACH (dependency, &kernel->dependencies)
         if (dependency->id >= kernel->id) return "runs before one that it must follow";
+    if (kernel_on_npu(kernel) && !keeps_to_its_domain(kernels, kernel))
+        return "uses a tensor of another address domain";
     return kernel_on_npu(kernel) ? npu_fault(kernel) : row_program_fault(&kernel->host.program);
 }
 
@@ -92,7 +104,7 @@ bool kernels_verify(const struct kernels *kernels, struct diag *diag, const char
                              tensor->id, fault);
     }
     VEC_EACH (kernel, &kernels->list) {
-        const char *fault = kernel_fault(kernel);
+        const char *fault = kernel_fault(kernels, kernel);
         if (fault)
             return DIAG_FAIL(diag, kernel->span, "internal error after pass '%s': kernel k%zu %s", after,
                              kernel->id, fault);

@@ -29,6 +29,15 @@ const int64_t *module_slice(const struct module *module, const struct weights *w
     return map_get(&module->slices, &weights, sizeof(const struct weights *));
 }
 
+int64_t module_task_count(const struct module *module, int domain) {
+    int64_t count = 0;
+    VEC_EACH (schedule, &module->schedules)
+        VEC_EACH (step, &schedule->program->steps->list)
+            for (int lane = 0; lane < step->lane_count && step_domain(step) == domain; lane++)
+                count += (int64_t)step->lanes[lane].tasks.count;
+    return count;
+}
+
 const float *module_fixed_scales(const struct module *module, const struct node *weight, bool is_kn) {
     const struct weights *weights = module->numerics[weight->id].packings[is_kn];
     if (!weights) return NULL;

@@ -38,6 +38,8 @@ struct module {
     VEC(const struct placed_storage *) storages; /* Those that some schedule uses. */
     struct map addresses;                        /* Of those. */
     struct map slices; /* Of constant weights, which are packed once for all schedules. */
+    int domain_count;
+    bool is_too_large; /* The passes failed, and smaller sizes or narrower types could mend that. */
 };
 
 void module_place_storage(struct pool *pool, struct module *module, const struct storage *storage,
@@ -48,6 +50,9 @@ const struct address *module_address(const struct module *module, const struct s
 void module_set_slice(struct pool *pool, struct module *module, const struct weights *weights, int64_t slice);
 /* The slice that the weights are packed with; NULL while any would do. */
 const int64_t *module_slice(const struct module *module, const struct weights *weights);
+
+/* Of all schedules, in one address domain. */
+int64_t module_task_count(const struct module *module, int domain);
 
 static inline const struct schedule *module_largest_schedule(const struct module *module) {
     return module->schedules.items[module->schedules.count - 1];

@@ -32,6 +32,8 @@ void placements_print(const struct graph *graph, const struct placement *placeme
         const struct placement *placement = &placements[node->id];
         if (placement->method == METHOD_GIVEN) continue;
         fprintf(stream, "  %%%zu %s: %s", node->id, op_infos[node->op].name, queue_name(placement->queue));
+        if (placement->queue == ON_NPU && placement->domain)
+            fprintf(stream, " in domain %d", placement->domain);
         print_method(node, placement, stream);
         if (placement->reason) fprintf(stream, ", because %s", placement->reason);
         fputc('\n', stream);

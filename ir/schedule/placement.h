@@ -39,6 +39,7 @@ struct attention_version {
 struct placement {
     enum method method;
     enum queue queue;
+    int domain;         /* The address domain of its kernels on the NPU. */
     const char *reason; /* Why it is not on the NPU; NULL if it is, or if there is nothing to compute. */
     const struct placed_stage *stage;         /* Of METHOD_STAGE. */
     const struct attention_version *versions; /* Of METHOD_ATTENTION. */

@@ -10,6 +10,7 @@ struct arena {
     enum blob_arena_kind kind;
     const char *name;
     uint32_t index;
+    int domain; /* 0 for an arena of the host's. */
     int64_t size;
 };
 
@@ -34,7 +35,8 @@ struct program {
     const struct steps *steps;
     struct allocation *allocations; /* By buffer id. */
     struct live_range *step_ticks;  /* By step id: one tick, or one for each of its kernels. */
-    /* Of the buffers that are not stored: the room that they take, and the most that is live at one tick. */
+    /* Of the buffers that are not stored: the room that they take, and the most that is live at one tick.
+     * Each is a sum over the address domains. */
     int64_t arena_bytes[ARENA_KIND_COUNT], peak_live_bytes[ARENA_KIND_COUNT];
 };
 

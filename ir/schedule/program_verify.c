@@ -1,6 +1,7 @@
 /* The invariants of a program's addresses. Steps that may overlap share a tick, a buffer is live at the tick
  * of each use, and buffers that are live at one tick lie apart. Together these prove that such steps touch no
  * common bytes, other than those of a tensor that both only read. */
+#include "base/map.h"
 #include "ir/schedule/hazards.h"
 #include "ir/schedule/intervals.h"
 
@@ -19,9 +20,8 @@ static bool buffer_fails(struct program_check *check, size_t id, const char *fau
 
 static bool npu_touches(const struct buffer *buffer) {
     const struct tensor *tensor = buffer->tensor;
-    /* It is the host that reads a guard's position. */
     VEC_EACH (reader, &tensor->readers)
-        if (kernel_on_npu(reader) && !(reader->guard && reader->guard->position == tensor)) return true;
+        if (kernel_on_npu(reader) && !guards_kernel(tensor, reader)) return true;
     return tensor->writers.count && kernel_on_npu(tensor->writers.items[0]);
 }
 
@@ -37,6 +37,8 @@ static const char *allocation_fault(const struct program_check *check, const str
         return "lies outside its arena";
     if (npu_touches(buffer) && !arena_is_on_device(address.arena->kind))
         return "lies where the NPU cannot reach it";
+    if (npu_touches(buffer) && address.arena->domain != buffer->tensor->domain)
+        return "lies in another address domain than the kernels that use it";
 
     const struct buffer *owner = allocation->owner;
     if (owner == buffer) return NULL;
@@ -111,30 +113,40 @@ static bool verify_uses(struct program_check *check) {
     return true;
 }
 
-static bool verify_arena(struct program_check *check, enum blob_arena_kind kind) {
+static bool verify_arena(struct program_check *check, const struct arena *arena) {
     VEC(struct interval) intervals = {0};
-    const char *name = NULL;
     VEC_EACH (buffer, &check->plan->buffers) {
         const struct allocation *allocation = &check->program->allocations[buffer->id];
-        if (!owns_working_bytes(check->program, buffer) || allocation->address.arena->kind != kind) continue;
-        name = allocation->address.arena->name;
+        if (!owns_working_bytes(check->program, buffer) || allocation->address.arena != arena) continue;
         VEC_PUSH(&check->pool, &intervals,
                  (struct interval){allocation->live.first, allocation->live.last,
                                    buffer_bytes(check->plan, buffer), allocation->address.offset,
                                    buffer->id});
     }
-    if (!name || !offsets_overlap(intervals.items, intervals.count)) return true;
+    if (!offsets_overlap(intervals.items, intervals.count)) return true;
     return DIAG_FAIL(check->diag, NO_SPAN,
                      "internal error after pass '%s': two live buffers overlap in arena '%s'", check->after,
-                     name);
+                     arena->name);
+}
+
+static bool verify_arenas(struct program_check *check) {
+    struct map verified = {0};
+    VEC_EACH (buffer, &check->plan->buffers) {
+        const struct arena *arena = address_of(check->program, buffer).arena;
+        if (!owns_working_bytes(check->program, buffer) ||
+            map_get(&verified, &arena->index, sizeof arena->index))
+            continue;
+        map_set(&check->pool, &verified, &arena->index, sizeof arena->index, (void *)arena);
+        if (!verify_arena(check, arena)) return false;
+    }
+    return true;
 }
 
 bool program_verify(const struct program *program, struct diag *diag, const char *after) {
     struct program_check check = {
         .program = program, .plan = program->steps->plan, .diag = diag, .after = after};
-    bool sound = verify_allocations(&check) && verify_ticks(&check) && verify_uses(&check);
-    for (enum blob_arena_kind kind = 0; sound && kind < ARENA_KIND_COUNT; kind++)
-        sound = verify_arena(&check, kind);
+    bool sound =
+        verify_allocations(&check) && verify_ticks(&check) && verify_uses(&check) && verify_arenas(&check);
     pool_free(&check.pool);
     return sound && verify_lanes_apart(program->steps, program->allocations, diag, after);
 }

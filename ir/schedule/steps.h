@@ -57,6 +57,11 @@ static inline const struct guard *step_guard(const struct step *step) {
     return step->kernels.items[0]->guard;
 }
 
+/* They have the same address domain too. */
+static inline int step_domain(const struct step *step) {
+    return step->kernels.items[0]->domain;
+}
+
 /* Whether `earlier` is sure to have ended when `later` starts. */
 static inline bool step_precedes(const struct step *earlier, const struct step *later) {
     if (earlier->queue == later->queue) return earlier->id < later->id;

@@ -32,6 +32,7 @@ static void print_task(const struct task *task, FILE *stream) {
 static void print_step(const struct step *step, FILE *stream) {
     fprintf(stream, "  s%zu %s:", step->id, queue_name(step->queue));
     VEC_EACH (kernel, &step->kernels) fprintf(stream, " k%zu", kernel->id);
+    if (step_domain(step)) fprintf(stream, "; in domain %d", step_domain(step));
     if (step->waits_for) fprintf(stream, "; waits for s%zu", step->waits_for->id);
     const struct guard *guard = step_guard(step);
     if (guard) fprintf(stream, "; if b%zu in %d..%d", guard->position->id, guard->low, guard->high);

@@ -12,6 +12,7 @@ static const char *shape_fault(const struct step *step) {
     VEC_EACH (kernel, &step->kernels) {
         if (kernel_queue(kernel) != step->queue) return "has a kernel of the other queue";
         if (kernel->guard != step_guard(step)) return "has kernels with different guards";
+        if (kernel->domain != step_domain(step)) return "has kernels of different address domains";
     }
     if (step->queue == ON_HOST)
         return step->kernels.count == 1 && !step->lane_count ? NULL : "is more than one routine";

@@ -17,6 +17,7 @@ struct tensor {
     const struct storage *storage; /* NULL if it lives only during a run. */
     bool tiled;                    /* The NPU reads or writes it, so it lies in atoms rather than dense. */
     int64_t padded_channels;       /* At the bucket's limits; whole channel groups if it is tiled. */
+    int domain;                    /* The only address domain in which the NPU may use it. */
     /* In the kernels' order, once for each use. */
     kernel_list readers, writers;
     size_t npu_readers;

@@ -153,15 +153,6 @@ static void plan_requantisation(struct quantiser *quantiser, const struct node *
     if (activation) quantiser->numerics[activation->id].absorbed_into = quantize;
 }
 
-static int64_t all_weight_bytes(const struct quantiser *quantiser) {
-    int64_t bytes = 0;
-    VEC_EACH (node, &quantiser->compiler->graph->nodes)
-        for (int is_kn = 0; is_kn < 2; is_kn++)
-            if (quantiser->packings[node->id][is_kn])
-                bytes += weights_bytes(quantiser->packings[node->id][is_kn]);
-    return bytes;
-}
-
 const struct numerics *quantise(const struct compiler *compiler) {
     const struct graph *graph = compiler->graph;
     struct quantiser quantiser = {.compiler = compiler};
@@ -172,15 +163,12 @@ const struct numerics *quantise(const struct compiler *compiler) {
         if (node->op == OP_MATMUL) quantiser.numerics[node->id].product = plan_matmul(compiler, node);
     }
 
-    /* Before any weight is read, so that a model that is too large is refused at once. */
-    if (!check_window(compiler, quantiser.numerics, all_weight_bytes(&quantiser))) return NULL;
-
     VEC_EACH (node, &graph->nodes) {
         for (int is_kn = 0; is_kn < 2; is_kn++) {
             struct weights *weights = quantiser.packings[node->id][is_kn];
             if (weights && weights->type == ORK_I4)
-                weights->max_slice =
-                    longest_unsaturated_slice(weights, compiler->chip->wide_sum_type(ORK_I4));
+                weights->max_slice = longest_unsaturated_slice(weights, compiler->chip->wide_sum_type(ORK_I4),
+                                                               !compiler->options->only_sizes);
         }
         if (node->op == OP_QUANTIZE) plan_requantisation(&quantiser, node);
     }

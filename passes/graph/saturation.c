@@ -38,12 +38,13 @@ static bool prove_filter(void *user, int64_t filter, const float *values) {
     return proof->slice > proof->safe_slice;
 }
 
-int64_t longest_unsaturated_slice(const struct weights *weights, ork_type sum_type) {
+int64_t longest_unsaturated_slice(const struct weights *weights, ork_type sum_type, bool reads_weights) {
     int64_t group = weights->channel_group;
     struct saturation_proof proof = {.weights = weights, .slice = weights->max_slice};
     proof.budget = type_largest_integer(sum_type) / LARGEST_INT4_MAGNITUDE;
     proof.safe_slice = proof.budget / LARGEST_INT4_MAGNITUDE / group * group;
     if (proof.slice <= proof.safe_slice) return proof.slice;
+    if (!reads_weights) return proof.safe_slice;
 
     struct pool pool = {0};
     proof.levels = POOL_ARRAY(&pool, int8_t, weights->padded_channels);

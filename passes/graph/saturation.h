@@ -4,7 +4,8 @@
 
 #include "ir/schedule/globals.h"
 
-/* The longest slice, up to the weights' own limit, whose sums fit `sum_type` for any input. */
-int64_t longest_unsaturated_slice(const struct weights *weights, ork_type sum_type);
+/* The longest slice, up to the weights' own limit, whose sums fit `sum_type` for any input.
+ * Without `reads_weights`, for any weights too. */
+int64_t longest_unsaturated_slice(const struct weights *weights, ork_type sum_type, bool reads_weights);
 
 #endif

@@ -75,7 +75,7 @@ static void add_submit(struct assigner *assigner, kernel_list kernels) {
 
 static void add_npu_stretch(struct assigner *assigner, size_t first, size_t end) {
     const struct compiler *compiler = assigner->compiler;
-    kernel_groups groups = group_by_guard(&assigner->scratch, assigner->kernels, first, end);
+    kernel_groups groups = group_for_submits(&assigner->scratch, assigner->kernels, first, end);
     VEC_EACH (group, &groups) {
         int count = number_submits(compiler->chip, assigner->steps->plan, &group, assigner->submit_of);
         kernel_list *submits = POOL_ARRAY(&assigner->scratch, kernel_list, count);

@@ -44,10 +44,12 @@ static bool same_encoding(struct input_encoding a, struct input_encoding b) {
 struct npu_input npu_input_of(struct lowering *lowering, const struct node *node,
                               struct input_encoding encoding) {
     struct lowered_value *value = &lowering->values[node->id];
-    if (lies_ready(value->view.tensor, node, encoding))
+    /* A value enters another address domain as any value enters the NPU: the host copies it in. */
+    int domain = lowering->placements[lowering->node->id].domain;
+    if (lies_ready(value->view.tensor, node, encoding) && value->view.tensor->domain == domain)
         return (struct npu_input){encoding, value->view.tensor, NULL};
     VEC_EACH (known, &value->npu_inputs)
-        if (same_encoding(known.encoding, encoding)) return known;
+        if (same_encoding(known.encoding, encoding) && known.tensor->domain == domain) return known;
 
     struct npu_input input = stage_input(lowering, node, &node->shape, 0, encoding);
     VEC_PUSH(lowering->pool, &value->npu_inputs, input);

@@ -11,7 +11,8 @@ struct tensor *dense_tensor(struct lowering *lowering, ork_type type, struct blo
                               .height = rows,
                               .width = size_constant(1),
                               .channels = columns,
-                              .padded_channels = size_at(columns, kernels->limit)};
+                              .padded_channels = size_at(columns, kernels->limit),
+                              .domain = lowering->placements[lowering->node->id].domain};
     VEC_PUSH(lowering->pool, &kernels->tensors, tensor);
     return tensor;
 }
@@ -114,6 +115,7 @@ struct kernel *add_kernel(struct lowering *lowering, enum kernel_kind kind, cons
     struct kernel *kernel = POOL_NEW(lowering->pool, struct kernel);
     kernel->id = lowering->kernels->list.count;
     kernel->kind = kind;
+    if (kernel_on_npu(kernel)) kernel->domain = lowering->placements[lowering->node->id].domain;
     kernel->span = lowering->node->span;
     kernel->guard = lowering->guard;
     kernel->after = lowering->after;

@@ -130,7 +130,10 @@ const struct placement *place(const struct compiler *compiler, const int64_t lim
     }
 
     struct placement *placements = POOL_ARRAY(compiler->pool, struct placement, graph->nodes.count);
-    VEC_EACH (node, &graph->nodes) placements[node->id] = place_node(&placer, node);
+    VEC_EACH (node, &graph->nodes) {
+        placements[node->id] = place_node(&placer, node);
+        placements[node->id].domain = compiler->domains[node->id];
+    }
     pool_free(&placer.scratch);
     return placements;
 }

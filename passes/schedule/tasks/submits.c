@@ -8,16 +8,16 @@ size_t stretch_end(const struct kernels *kernels, size_t first) {
     return end;
 }
 
-kernel_groups group_by_guard(struct pool *pool, const struct kernels *kernels, size_t first, size_t end) {
+kernel_groups group_for_submits(struct pool *pool, const struct kernels *kernels, size_t first, size_t end) {
     kernel_groups groups = {0};
-    struct map indexes = {0};
+    struct map indexes[BLOB_MAX_DOMAINS] = {0};
     for (size_t id = first; id < end; id++) {
         const struct kernel *kernel = kernels->list.items[id];
-        size_t *index = map_get(&indexes, &kernel->guard, sizeof(const struct guard *));
+        size_t *index = map_get(&indexes[kernel->domain], &kernel->guard, sizeof(const struct guard *));
         if (!index) {
             index = POOL_NEW(pool, size_t);
             *index = groups.count;
-            map_set(pool, &indexes, &kernel->guard, sizeof(const struct guard *), index);
+            map_set(pool, &indexes[kernel->domain], &kernel->guard, sizeof(const struct guard *), index);
             VEC_PUSH(pool, &groups, (kernel_list){0});
         }
         VEC_PUSH(pool, &groups.items[*index], kernel);

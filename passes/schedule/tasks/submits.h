@@ -10,8 +10,9 @@ typedef VEC(kernel_list) kernel_groups;
 /* The id after the last kernel of the stretch that `first` starts. */
 size_t stretch_end(const struct kernels *kernels, size_t first);
 
-/* The kernels from `first` to `end - 1`, grouped by guard, since a step has only one. */
-kernel_groups group_by_guard(struct pool *pool, const struct kernels *kernels, size_t first, size_t end);
+/* The kernels from `first` to `end - 1`, grouped by guard and address domain, since a step has one of each.
+ */
+kernel_groups group_for_submits(struct pool *pool, const struct kernels *kernels, size_t first, size_t end);
 
 /* Gives each kernel the earliest submit that it can be in, counted from 0, in `submit_of` by kernel id. The
  * kernels are of one stretch, with all that they depend on there. Returns how many submits they take. */

@@ -124,7 +124,8 @@ void balance_cores(struct tiler *tiler) {
     const struct kernels *kernels = tiler->plan->kernels;
     for (size_t first = 0; first < kernels->list.count; first = stretch_end(kernels, first)) {
         if (!kernel_on_npu(kernels->list.items[first])) continue;
-        kernel_groups groups = group_by_guard(&tiler->scratch, kernels, first, stretch_end(kernels, first));
+        kernel_groups groups =
+            group_for_submits(&tiler->scratch, kernels, first, stretch_end(kernels, first));
         VEC_EACH (group, &groups) balance_group(tiler, &group);
     }
 }

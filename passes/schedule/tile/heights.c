@@ -85,9 +85,9 @@ static void report_no_tiling(const struct compiler *compiler, const struct kerne
                    type_name(type));
         diag_hint(compiler->diag, "use --forms=all, or --mode=stream with a target that allows it");
     } else {
-        diag_error(compiler->diag, kernel->span,
-                   "no tiling of this %s operation fits the limits of target %s in at most %d tasks",
-                   type_name(type), target->name, MAX_TASKS);
+        (void)REFUSE_SIZE(compiler, kernel->span,
+                          "no tiling of this %s operation fits the limits of target %s in at most %d tasks",
+                          type_name(type), target->name, MAX_TASKS);
     }
 }
 

@@ -62,10 +62,10 @@ static bool check_size(const struct tiler *tiler, const struct kernel *kernel) {
             saturating_product(size_at(tensors[i]->batches, limit), size_at(tensor_rows(tensors[i]), limit));
         int64_t bytes = saturating_product(rows, tensor_row_bytes(tensors[i]));
         if (bytes > (int64_t)compiler->target->max_arena_bytes)
-            return DIAG_FAIL(compiler->diag, kernel->span,
-                             "'%s' takes %" PRId64
-                             " bytes or more in the NPU's layout, but one buffer holds at most %" PRIu64,
-                             tensors[i]->name, bytes, compiler->target->max_arena_bytes);
+            return REFUSE_SIZE(compiler, kernel->span,
+                               "'%s' takes %" PRId64
+                               " bytes or more in the NPU's layout, but one buffer holds at most %" PRIu64,
+                               tensors[i]->name, bytes, compiler->target->max_arena_bytes);
     }
     return true;
 }
@@ -109,8 +109,7 @@ static bool count_tasks(const struct tiler *tiler) {
         for (int lane = 0; lane < option->tiling.cores; lane++)
             compiler->task_count += (int64_t)option->lanes[lane].tasks;
         if (compiler->task_count > MAX_TASKS)
-            return DIAG_FAIL(compiler->diag, kernel->span, "the blob would hold more than %d tasks",
-                             MAX_TASKS);
+            return REFUSE_SIZE(compiler, kernel->span, "the blob would hold more than %d tasks", MAX_TASKS);
     }
     return true;
 }
