@@ -54,6 +54,8 @@ struct host_view {
     X(LOAD, 1, "load", 0, ROW_MOVES_ONLY)                                                                   \
     /* `value` in every column. */                                                                          \
     X(CONSTANT, 2, "constant", 0, ROW_MOVES_ONLY)                                                           \
+    /* The i32 v0[0] + column, saturated. */                                                                \
+    X(ARANGE, 33, "arange", 0, 0)                                                                           \
     /* The row of v0 that the i32 at this row's flat index in v1 names. */                                  \
     X(GATHER, 3, "gather", 0, ROW_MOVES_ONLY)                                                               \
     /* The sum of v0's planes (i16, i32 or f32). See below. */                                              \

@@ -38,6 +38,7 @@ struct ork_compiler {
 
     struct weight_files files;
     struct source source;
+    VEC(struct source) includes;
     struct graph graph;
     struct graph_builder builder; /* These two serve the calls that build a graph. */
     struct map meta_keys;

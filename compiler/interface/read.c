@@ -28,15 +28,43 @@ int ork_compiler_is_blob(const char *path) {
 
 static struct frontend_options frontend_options_of(const ork_compiler *compiler) {
     const ork_compiler_options *given = &compiler->given;
-    return (struct frontend_options){given->defines, given->define_count, given->weights};
+    return (struct frontend_options){.defines = given->defines,
+                                     .define_count = given->define_count,
+                                     .weights_path = given->weights,
+                                     .includes = compiler->includes.items,
+                                     .include_count = compiler->includes.count};
 }
 
-static ork_status build_graph(ork_compiler *compiler) {
+static ork_status build_graph(ork_compiler *compiler, bool includes_files) {
     struct frontend_options options = frontend_options_of(compiler);
+    options.includes_files = includes_files;
     if (!frontend_build(&compiler->source, &options, &compiler->files, &compiler->graph, &compiler->diag))
         return ORK_ERROR_COMPILE;
     compiler->state = HANDLE_READ;
     return ORK_OK;
+}
+
+static struct source keep_source(ork_compiler *compiler, const struct source *given) {
+    char *text = pool_array(&compiler->pool, given->size < SIZE_MAX ? given->size + 1 : SIZE_MAX, 1);
+    memcpy(text, given->text, given->size);
+    return (struct source){pool_printf(&compiler->pool, "%s", given->path), text, given->size};
+}
+
+static ork_status add_include(ork_compiler *compiler, struct pool *scratch, void *arguments) {
+    (void)scratch;
+    const struct source *given = arguments;
+    if (!given->path || !given->text) return HANDLE_REFUSE(compiler, "an include needs a name and a text");
+    VEC_EACH (earlier, &compiler->includes)
+        if (strcmp(earlier.path, given->path) == 0)
+            return HANDLE_REFUSE(compiler, "there is already an include named '%s'", given->path);
+    struct source kept = keep_source(compiler, given);
+    VEC_PUSH(&compiler->pool, &compiler->includes, kept);
+    return ORK_OK;
+}
+
+ork_status ork_compiler_add_include(ork_compiler *compiler, const char *name, const char *text,
+                                    size_t bytes) {
+    return handle_call(compiler, HANDLE_EMPTY, add_include, &(struct source){name, text, bytes});
 }
 
 static ork_status read_text(ork_compiler *compiler, struct pool *scratch, void *arguments) {
@@ -44,10 +72,8 @@ static ork_status read_text(ork_compiler *compiler, struct pool *scratch, void *
     const struct source *given = arguments;
     if (!given->path || !given->text) return HANDLE_REFUSE(compiler, "a source needs a name and a text");
     compiler->state = HANDLE_FAILED;
-    char *text = pool_array(&compiler->pool, given->size < SIZE_MAX ? given->size + 1 : SIZE_MAX, 1);
-    memcpy(text, given->text, given->size);
-    compiler->source = (struct source){pool_printf(&compiler->pool, "%s", given->path), text, given->size};
-    return build_graph(compiler);
+    compiler->source = keep_source(compiler, given);
+    return build_graph(compiler, false);
 }
 
 ork_status ork_compiler_read_text(ork_compiler *compiler, const char *name, const char *text, size_t bytes) {
@@ -74,10 +100,11 @@ static ork_status read_file(ork_compiler *compiler, struct pool *scratch, void *
     if (is_regular_file(path)) compiler->source_file = path;
     if (ork_compiler_is_blob(path)) return open_blob(compiler, path);
     struct frontend_options options = frontend_options_of(compiler);
-    bool has_source = import_recognises(path)
+    bool is_model = import_recognises(path);
+    bool has_source = is_model
                           ? import_model(path, &options, &compiler->files, &compiler->source, &compiler->diag)
                           : source_read(&compiler->pool, path, &compiler->source, &compiler->diag);
-    return has_source ? build_graph(compiler) : ORK_ERROR_COMPILE;
+    return has_source ? build_graph(compiler, !is_model) : ORK_ERROR_COMPILE;
 }
 
 ork_status ork_compiler_read_file(ork_compiler *compiler, const char *path) {

@@ -173,7 +173,7 @@ static bool take_result_type(ork_compiler *compiler, ork_operation *left, struct
     if (request->op == OP_CAST || request->op == OP_AS_WEIGHT) MOVE(request->type, left->type);
     if (request->op == OP_AS_WEIGHT) MOVE(request->quantisation.group, left->group);
     if (request->op == OP_QUANTIZE) MOVE(request->quantisation.scale, left->scale);
-    if (request->op != OP_RESHAPE) return true;
+    if (request->op != OP_RESHAPE && request->op != OP_ARANGE) return true;
     bool has_shape = take_shape(compiler, &left->shape, &request->shape);
     left->shape.rank = 0;
     return has_shape;

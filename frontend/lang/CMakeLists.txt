@@ -13,11 +13,14 @@ add_library(ork_frontend STATIC
   declaration.c
   define.c
   expression.c
+  include.c
   listed.c
   builtin_arithmetic.c
   builtin_product.c
   builtin_sequence.c
   builtin_shape.c
+  builtin_slice.c
+  builtin_values.c
   operator.c
   quantised_weight.c
   scope.c

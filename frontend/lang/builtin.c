@@ -9,17 +9,23 @@ static const struct builtin builtins[] = {
     {"floor", OP_NUMBER, builtin_floor, 1, {"x"}},
     {"ceil", OP_NUMBER, builtin_ceil, 1, {"x"}},
     {"listed", OP_NUMBER, builtin_listed, 2, {"n", "list", "below"}},
+    {"len", OP_NUMBER, builtin_len, 1, {"list"}},
+    {"bits", OP_NUMBER, builtin_bits, 1, {"type"}},
+    {"shape", OP_NUMBER, builtin_shape, 1, {"x"}},
+    {"assert", OP_NUMBER, builtin_assert, 1, {"condition", "message"}},
     {"rmsnorm", OP_RMSNORM, builtin_norm, 1, {"x", "g", "eps"}},
     {"layernorm", OP_LAYERNORM, builtin_norm, 1, {"x", "g", "b", "eps"}},
     {"l2norm", OP_L2NORM, builtin_norm, 1, {"x", "eps"}},
     {"softmax", OP_SOFTMAX, builtin_softmax, 1, {"x"}},
-    {"sum", OP_SUM, builtin_reduction, 2, {"x", "axis"}},
-    {"mean", OP_MEAN, builtin_reduction, 2, {"x", "axis"}},
+    {"sum", OP_SUM, builtin_reduction, 2, {"x", "axis", "keepdims"}},
+    {"mean", OP_MEAN, builtin_reduction, 2, {"x", "axis", "keepdims"}},
     {"reshape", OP_RESHAPE, builtin_reshape, 2, {"x", "shape"}},
     {"transpose", OP_TRANSPOSE, builtin_transpose, 1, {"x", "axes"}},
     {"slice", OP_SLICE, builtin_slice, 2, {"x", "axis", "start", "end"}},
+    {"split", OP_SLICE, builtin_split, 3, {"x", "axis", "sizes"}},
     {"concat", OP_CONCAT, builtin_concat, 3, {"a", "b", "axis"}},
     {"cast", OP_CAST, builtin_cast, 2, {"x", "type"}},
+    {"arange", OP_ARANGE, builtin_arange, 1, {"count", "start"}},
     {"embed", OP_EMBED, builtin_embed, 2, {"table", "ids"}},
     {"store", OP_STORE, builtin_store, 3, {"state", "rows", "pos"}},
     {"rope", OP_ROPE, builtin_rope, 2, {"x", "pos", "head", "base", "pairs", "factors"}},
@@ -58,6 +64,14 @@ bool positive_argument(struct expander *ex, const struct builtin_call *call, int
     if ((*number >= FLT_MIN && *number <= FLT_MAX) || (may_be_zero && *number == 0)) return true;
     return FAIL(ex, argument->span, "%s must be %sa positive number within f32's range, not %s", role,
                 may_be_zero ? "0 or " : "", number_text(ex, *number));
+}
+
+bool flag_argument(struct expander *ex, const struct builtin_call *call, int index, bool *flag) {
+    double truth;
+    if (!is_given(&call->arguments[index])) return true;
+    if (!to_number(ex, &call->arguments[index], argument_role(ex, call, index), &truth)) return false;
+    *flag = truth != 0;
+    return true;
 }
 
 bool to_axis(struct expander *ex, const struct value *value, const struct value *of, int *axis) {

@@ -4,19 +4,22 @@
 
 #include "frontend/lang/expand.h"
 
-enum { MAX_BUILTIN_PARAMETERS = 7 };
+enum { MAX_BUILTIN_PARAMETERS = 16 };
+
+#define SIZES_HINT "a size is a constant, or a constant times one dim"
 
 struct builtin_call {
     const struct builtin *builtin;
     struct span span;
-    struct value arguments[MAX_BUILTIN_PARAMETERS]; /* In the parameters' order; VALUE_NONE if left out. */
+    struct value *arguments; /* In the parameters' order; VALUE_NONE if left out. Then any further tensors. */
+    size_t count;
 };
 
 typedef bool builtin_function(struct expander *ex, const struct builtin_call *call, struct value *result);
 
 struct builtin {
     const char *name;
-    enum op_kind op;
+    enum op_kind op; /* OP_NUMBER for one that works at compile time. */
     builtin_function *expand;
     size_t required;
     const char *parameters[MAX_BUILTIN_PARAMETERS];
@@ -34,6 +37,8 @@ const char *argument_role(struct expander *ex, const struct builtin_call *call, 
  */
 bool positive_argument(struct expander *ex, const struct builtin_call *call, int index, bool may_be_zero,
                        double *number);
+/* An optional number, of which 0 is false. Left out, it leaves `flag` alone. */
+bool flag_argument(struct expander *ex, const struct builtin_call *call, int index, bool *flag);
 /* An axis of `of`; a negative one counts from the end. */
 bool to_axis(struct expander *ex, const struct value *value, const struct value *of, int *axis);
 
@@ -42,6 +47,9 @@ bool apply_elementwise(struct expander *ex, enum op_kind op, struct span span, c
                        const struct value *right, struct value *result);
 builtin_function builtin_elementwise, builtin_floor, builtin_ceil, builtin_norm, builtin_softmax,
     builtin_reduction, builtin_cast, builtin_quantize, builtin_bound;
+
+/* builtin_values.c */
+builtin_function builtin_shape, builtin_len, builtin_bits, builtin_assert;
 
 /* listed.c */
 builtin_function builtin_listed;
@@ -52,9 +60,12 @@ bool apply_product(struct expander *ex, struct span span, const struct value *le
 builtin_function builtin_linear;
 
 /* builtin_shape.c */
-builtin_function builtin_reshape, builtin_transpose, builtin_slice, builtin_concat;
+builtin_function builtin_reshape, builtin_transpose, builtin_concat;
+
+/* builtin_slice.c */
+builtin_function builtin_slice, builtin_split;
 
 /* builtin_sequence.c */
-builtin_function builtin_embed, builtin_store, builtin_rope, builtin_attention;
+builtin_function builtin_arange, builtin_embed, builtin_store, builtin_rope, builtin_attention;
 
 #endif

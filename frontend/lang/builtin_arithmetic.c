@@ -8,10 +8,12 @@ static const double NORM_EPSILON = 1e-5, L2NORM_EPSILON = 1e-12;
 static bool fold_numbers(struct expander *ex, enum op_kind op, struct span span, double a, double b,
                          struct value *result) {
     *result = number_value(op_evaluate(op, a, b));
-    if (isfinite(result->number)) return true;
+    /* An infinity is a mistake unless the source wrote one. */
+    if (isfinite(result->number) || (isinf(result->number) && (isinf(a) || isinf(b)))) return true;
     if (op_infos[op].operand_count == 1)
         return FAIL(ex, span, "%s(%s) is not a finite number", op_infos[op].name, number_text(ex, a));
-    return FAIL(ex, span, "to %s %g and %g gives a number that is too large", op_infos[op].name, a, b);
+    return FAIL(ex, span, "to %s %g and %g gives %s", op_infos[op].name, a, b,
+                isnan(result->number) ? "no number" : "a number that is too large");
 }
 
 /* Through f16, a scaled value could overflow though the result's type holds it. So it goes straight to that
@@ -98,10 +100,17 @@ bool builtin_softmax(struct expander *ex, const struct builtin_call *call, struc
 }
 
 bool builtin_reduction(struct expander *ex, const struct builtin_call *call, struct value *result) {
+    enum { X, AXIS, KEEPDIMS };
     struct node request;
-    if (!begin_request(ex, call, &request)) return false;
-    if (!to_axis(ex, &call->arguments[1], &call->arguments[0], &request.along.axis)) return false;
-    return emit_value(ex, &request, result);
+    bool keeps_axis = false;
+    if (!begin_request(ex, call, &request) ||
+        !to_axis(ex, &call->arguments[AXIS], &call->arguments[X], &request.along.axis) ||
+        !flag_argument(ex, call, KEEPDIMS, &keeps_axis) || !emit_value(ex, &request, result))
+        return false;
+    if (!keeps_axis) return true;
+    struct shape shape = request.operands[OPERAND_X]->shape;
+    shape.axes[request.along.axis] = constant_extent(1);
+    return emit_reshape(ex, &result->tensor.node, shape, call->span);
 }
 
 static bool to_cast_operand(struct expander *ex, const struct builtin_call *call, ork_type type,

@@ -30,6 +30,16 @@ static bool take_operand(struct expander *ex, const struct builtin_call *call, i
     return to_tensor(ex, &call->arguments[index], argument_role(ex, call, index), &request->operands[index]);
 }
 
+bool builtin_arange(struct expander *ex, const struct builtin_call *call, struct value *result) {
+    enum { COUNT, START };
+    struct value start = is_given(&call->arguments[START]) ? call->arguments[START] : number_value(0);
+    if (!start.span.source) start.span = call->span;
+    struct node request = {.op = OP_ARANGE, .shape.rank = 1, .span = call->span};
+    return to_extent(ex, &call->arguments[COUNT], &request.shape.axes[0]) &&
+           to_position(ex, &start, argument_role(ex, call, START), &request.operands[ARANGE_START]) &&
+           emit_value(ex, &request, result);
+}
+
 bool builtin_embed(struct expander *ex, const struct builtin_call *call, struct value *result) {
     const struct value *table = &call->arguments[EMBED_TABLE];
     struct node request = {.op = OP_EMBED, .span = call->span};
@@ -74,8 +84,8 @@ bool builtin_store(struct expander *ex, const struct builtin_call *call, struct 
     struct contents *latest = *target->tensor.contents->latest;
     if (!target->tensor.is_state && target->tensor.contents != latest)
         return FAIL_WITH_HINT(ex, target->span, "give store the state's own name",
-                              "%s is what a state held before the store on line %u", describe(ex, target),
-                              target->tensor.contents->next_store->span.line);
+                              "%s is what a state held before the store on %s", describe(ex, target),
+                              line_text(ex, target->tensor.contents->next_store->span, target->span));
     struct node request = {.op = OP_STORE, .operands[STORE_STATE] = latest->node, .span = call->span};
     const struct value *given_rows = &call->arguments[STORE_ROWS];
     if (!take_operand(ex, call, STORE_ROWS, &request) ||

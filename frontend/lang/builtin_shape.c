@@ -1,9 +1,7 @@
-/* The operations that only move elements. */
+/* The operations that rearrange or join tensors. */
 #include "frontend/lang/builtin.h"
 
 #include <string.h>
-
-static const char SIZES_HINT[] = "a size is a constant, or a constant times one dim";
 
 /* The product of a shape's factors, and how often each dim occurs in it. */
 struct volume {
@@ -117,98 +115,18 @@ bool builtin_transpose(struct expander *ex, const struct builtin_call *call, str
     return to_tensor(ex, operand, role, &request.operands[OPERAND_X]) && emit_value(ex, &request, result);
 }
 
-/* A place along an axis: `offset`, after `base` if that has a dim. */
-struct axis_place {
-    struct extent base;
-    int64_t offset;
-};
-
-static struct axis_place place_from_end(struct extent axis, int64_t offset) {
-    if (axis.dim == NO_DIM) return (struct axis_place){constant_extent(0), axis.factor + offset};
-    return (struct axis_place){axis, offset};
+/* Brings a part to the first one's type, where that loses no meaning. */
+static bool unify_type(struct expander *ex, const struct node *first, struct node **part, struct span span) {
+    if (!type_is_float(first->type) || !stands_for_floats(*part)) return true;
+    return (*part)->type == first->type || emit_cast(ex, part, first->type, span);
 }
 
-/* An argument that is left out leaves `place` alone. */
-static bool to_place(struct expander *ex, const struct builtin_call *call, int index, struct extent axis,
-                     struct axis_place *place) {
-    const struct value *argument = &call->arguments[index];
-    int64_t offset;
-    if (!is_given(argument)) return true;
-    if (argument->kind == VALUE_SIZE) {
-        *place = (struct axis_place){argument->size, 0};
-        return true;
-    }
-    if (!to_integer(ex, argument, argument_role(ex, call, index), -MAX_ELEMENTS, MAX_ELEMENTS, &offset))
-        return false;
-    *place = offset < 0 ? place_from_end(axis, offset) : (struct axis_place){constant_extent(0), offset};
-    return true;
-}
-
-/* False if it is no valid size. */
-static bool distance(struct axis_place start, struct axis_place end, struct extent *length) {
-    *length = constant_extent(end.offset - start.offset);
-    if (extent_equal(start.base, end.base)) return true;
-    *length = (struct extent){end.base.factor - start.base.factor, end.base.dim};
-    return (start.base.dim == NO_DIM || start.base.dim == end.base.dim) && start.offset == 0 &&
-           end.offset == 0;
-}
-
-bool builtin_slice(struct expander *ex, const struct builtin_call *call, struct value *result) {
-    enum { X, AXIS, START, END };
-    const struct value *operand = &call->arguments[X];
-    struct node *x;
-    int axis;
-    if (!to_tensor(ex, operand, argument_role(ex, call, X), &x) ||
-        !to_axis(ex, &call->arguments[AXIS], operand, &axis))
-        return false;
-    struct extent whole = x->shape.axes[axis];
-    struct axis_place start = {constant_extent(0), 0};
-    struct axis_place end = place_from_end(whole, 0);
-    struct extent length;
-    if (!to_place(ex, call, START, whole, &start) || !to_place(ex, call, END, whole, &end)) return false;
-    bool start_scales = call->arguments[START].kind == VALUE_SIZE;
-    if (start_scales && start.base.dim != whole.dim)
-        return FAIL(ex, call->arguments[START].span, "on an axis of %s, a slice cannot start at %s",
-                    extent_text(ex->graph, whole), extent_text(ex->graph, start.base));
-    if (!distance(start, end, &length))
-        return FAIL_WITH_HINT(ex, call->span, SIZES_HINT,
-                              "the size of this slice of %s would be a dim plus or minus a constant",
-                              describe(ex, operand));
-    if (start_scales) start.offset = start.base.factor;
-
-    struct node request = {
-        .op = OP_SLICE, .operands = {x}, .span = call->span, .along = {axis, start.offset, start_scales}};
-    request.shape.axes[axis] = length;
-    bool has_dim = whole.dim != NO_DIM || length.dim != NO_DIM;
-    switch (objection(ex, &request)) {
-    case REFUSED_SLICE_OUTSIDE:
-        return FAIL(ex, call->span, "this slice reaches outside axis %d of %s%s", axis, describe(ex, operand),
-                    has_dim ? " for some run-time values of the dim" : "");
-    case REFUSED_SLICE_EMPTY: return FAIL(ex, call->span, "this slice of %s is empty", describe(ex, operand));
-    default: return emit_value(ex, &request, result);
-    }
-}
-
-/* Brings both to the first one's type, where that loses no meaning. */
-static bool unify_types(struct expander *ex, const struct builtin_call *call, struct node **a,
-                        struct node **b) {
-    if ((*a)->type == (*b)->type && quantisation_equal((*a)->quantisation, (*b)->quantisation)) return true;
-    if (!stands_for_floats(*a) || !stands_for_floats(*b)) return true;
-    if ((*a)->quantisation.scale != 0 && !emit_cast(ex, a, ORK_F16, call->arguments[0].span)) return false;
-    return (*b)->type == (*a)->type || emit_cast(ex, b, (*a)->type, call->arguments[1].span);
-}
-
-bool builtin_concat(struct expander *ex, const struct builtin_call *call, struct value *result) {
+static bool check_joinable(struct expander *ex, const struct builtin_call *call, const struct value *second,
+                           struct node request) {
     const struct value *first = &call->arguments[0];
-    const struct value *second = &call->arguments[1];
-    struct node *a;
-    struct node *b;
-    int axis;
-    if (!to_tensor(ex, first, argument_role(ex, call, 0), &a) ||
-        !to_tensor(ex, second, argument_role(ex, call, 1), &b) ||
-        !to_axis(ex, &call->arguments[2], first, &axis) || !unify_types(ex, call, &a, &b))
-        return false;
-    struct node request = {.op = OP_CONCAT, .operands = {a, b}, .span = call->span, .along.axis = axis};
+    const struct node *a = request.operands[OPERAND_X];
+    const struct node *b = request.operands[OPERAND_Y];
+    int axis = request.along.axis;
     switch (objection(ex, &request)) {
     case REFUSED_CONCAT_TYPES:
         return FAIL_WITH_HINT(ex, call->span, "cast one to the other's type",
@@ -222,6 +140,47 @@ bool builtin_concat(struct expander *ex, const struct builtin_call *call, struct
             ex, call->span, SIZES_HINT, "cannot join %s and %s along axis %d: its size would be %s + %s",
             describe(ex, first), describe(ex, second), axis, extent_text(ex->graph, a->shape.axes[axis]),
             extent_text(ex->graph, b->shape.axes[axis]));
-    default: return emit_value(ex, &request, result);
+    default: return true;
     }
+}
+
+/* By halves, so that an element is copied as few times as joining two at a time allows. */
+static bool join_parts(struct expander *ex, struct node *const *parts, size_t count, int axis,
+                       struct span span, struct node **joined) {
+    *joined = parts[0];
+    if (count == 1) return true;
+    size_t half = count / 2;
+    struct node request = {.op = OP_CONCAT, .span = span, .along.axis = axis};
+    return join_parts(ex, parts, half, axis, span, &request.operands[OPERAND_X]) &&
+           join_parts(ex, parts + half, count - half, axis, span, &request.operands[OPERAND_Y]) &&
+           emit(ex, &request, joined);
+}
+
+enum { CONCAT_AXIS_ARGUMENT = 2 };
+
+static const struct value *part_argument(const struct builtin_call *call, size_t part) {
+    return &call->arguments[part < CONCAT_AXIS_ARGUMENT ? part : part + 1];
+}
+
+bool builtin_concat(struct expander *ex, const struct builtin_call *call, struct value *result) {
+    size_t count = call->count - 1;
+    struct node **parts = POOL_ARRAY(ex->pool, struct node *, count);
+    bool keeps_scale = true;
+    for (size_t i = 0; i < count; i++) {
+        if (!to_tensor(ex, part_argument(call, i), argument_role(ex, call, i > 0), &parts[i])) return false;
+        if (stands_for_floats(parts[i]))
+            keeps_scale &= quantisation_equal(parts[i]->quantisation, parts[0]->quantisation);
+    }
+    int axis;
+    if (!to_axis(ex, &call->arguments[CONCAT_AXIS_ARGUMENT], &call->arguments[0], &axis)) return false;
+    if (parts[0]->quantisation.scale != 0 && !keeps_scale &&
+        !emit_cast(ex, &parts[0], ORK_F16, call->arguments[0].span))
+        return false;
+    for (size_t i = 1; i < count; i++) {
+        if (!unify_type(ex, parts[0], &parts[i], part_argument(call, i)->span)) return false;
+        struct node pair = {.op = OP_CONCAT, .operands = {parts[0], parts[i]}, .along.axis = axis};
+        if (!check_joinable(ex, call, part_argument(call, i), pair)) return false;
+    }
+    *result = tensor_value(NULL);
+    return join_parts(ex, parts, count, axis, call->span, &result->tensor.node);
 }

@@ -7,10 +7,13 @@ struct signature {
     const char *name;
     const char *const *parameters;
     size_t count, required;
+    bool takes_more; /* Any number of further tensors may come before the last parameter. */
 };
 
 /* A call keeps a frame and its arguments, which cost as much as this many steps. */
 enum { CALL_STEPS = 8 };
+/* Enough for most operations. Calls nest deeply, so the others keep their arguments in the pool. */
+enum { SLOTS_ON_THE_STACK = 7 };
 
 static void hint_signature(struct expander *ex, const struct signature *signature) {
     const char *list = "";
@@ -29,10 +32,12 @@ static bool find_parameter(struct expander *ex, const struct signature *signatur
     return false;
 }
 
-/* Evaluates the arguments in source order, each into the zeroed slot of its parameter. */
+/* Evaluates the arguments in source order, each into the zeroed slot of its parameter. With `takes_more`,
+ * the further tensors go into the slots after those. */
 static bool match_arguments(struct expander *ex, const struct expr *call, const struct signature *signature,
                             struct value *slots) {
     size_t position = 0;
+    struct value *further = slots + signature->count;
     bool named = false;
     for (const struct item *item = call->first; item; item = item->next) {
         struct span span = here(ex, (item->keyword ? item->keyword : item->expr)->span);
@@ -53,6 +58,11 @@ static bool match_arguments(struct expander *ex, const struct expr *call, const 
             return false;
         }
         if (!evaluate(ex, item->expr, &slots[index])) return false;
+        if (signature->takes_more && !named && position == signature->count &&
+            slots[index].kind == VALUE_TENSOR) {
+            *further++ = slots[index];
+            slots[--position] = (struct value){.kind = VALUE_NONE};
+        }
     }
     for (size_t i = 0; i < signature->required; i++) {
         if (is_given(&slots[i])) continue;
@@ -66,23 +76,50 @@ static bool match_arguments(struct expander *ex, const struct expr *call, const 
 
 static bool call_builtin(struct expander *ex, const struct expr *expr, const struct builtin *builtin,
                          struct value *result) {
-    struct signature signature = {builtin->name, builtin->parameters, 0, builtin->required};
+    struct signature signature = {builtin->name, builtin->parameters, 0, builtin->required,
+                                  builtin->op == OP_CONCAT};
     while (signature.count < MAX_BUILTIN_PARAMETERS && builtin->parameters[signature.count])
         signature.count++;
-    struct builtin_call call = {.builtin = builtin, .span = here(ex, expr->span)};
+    struct value few[SLOTS_ON_THE_STACK] = {0};
+    struct builtin_call call = {.builtin = builtin, .span = here(ex, expr->span), .arguments = few};
+    size_t slots = signature.count + (signature.takes_more ? expr->count : 0);
+    if (slots > COUNT_OF(few)) call.arguments = POOL_ARRAY(ex->pool, struct value, slots);
     if (!match_arguments(ex, expr, &signature, call.arguments)) return false;
+    call.count = signature.count;
+    while (call.count < slots && is_given(&call.arguments[call.count])) call.count++;
+    if (builtin->op == OP_NUMBER) return builtin->expand(ex, &call, result);
+
     struct value quantised;
-    if (!take_weight_floats(ex, builtin->op, call.arguments, signature.count, &quantised)) return false;
+    if (!take_weight_floats(ex, builtin->op, call.arguments, call.count, &quantised)) return false;
     if (!builtin->expand(ex, &call, result)) return false;
     bool chooses_type = builtin->op == OP_CAST || builtin->op == OP_QUANTIZE;
     return chooses_type || keep_quantised(ex, &quantised, call.span, result);
+}
+
+/* A default is evaluated at each call that leaves it out, and sees the parameters before it. */
+static bool bind_parameters(struct expander *ex, const struct function *function, struct value *arguments) {
+    const struct item *item = function->definition->value->first;
+    for (size_t i = 0; item; i++, item = item->next) {
+        if (!is_given(&arguments[i]) && !evaluate(ex, item->expr, &arguments[i])) return false;
+        bind_name(ex, function->parameters[i], arguments[i]);
+    }
+    return true;
+}
+
+/* A fn can hand over a state that it made since `began`. Of any other it returns the contents. */
+static void hand_over(struct value *result, int64_t began) {
+    result->name = NULL;
+    if (result->kind == VALUE_TENSOR && result->tensor.is_state)
+        result->tensor.is_state = result->tensor.contents->declared_at > began;
+    for (size_t i = 0; result->kind == VALUE_RESULTS && i < result->list.count; i++)
+        hand_over(&result->list.items[i], began);
 }
 
 static bool call_function(struct expander *ex, const struct expr *expr, struct function *function,
                           struct value *result) {
     struct span span = here(ex, expr->span);
     size_t count = function->definition->value->count;
-    struct signature signature = {expr->text, function->parameters, count, count};
+    struct signature signature = {expr->text, function->parameters, count, function->required, false};
     struct value *arguments = POOL_ARRAY(ex->pool, struct value, count);
     if (!spend(ex, CALL_STEPS + 2 * (int64_t)count, span) ||
         !match_arguments(ex, expr, &signature, arguments))
@@ -101,16 +138,13 @@ static bool call_function(struct expander *ex, const struct expr *expr, struct f
     function->calls++;
     function->running = true;
     function->result = (struct value){0};
-    for (size_t i = 0; i < count; i++) bind_name(ex, function->parameters[i], arguments[i]);
-    bool expanded = expand_block(ex, function->definition->body);
+    bool expanded = bind_parameters(ex, function, arguments) && expand_block(ex, function->definition->body);
     function->running = false;
     ex->function = caller;
     ex->weights = callers_weights;
     ex->frame = span.frame;
     *result = function->result;
-    /* A fn can hand over a state that it made. Of any other it returns the contents. */
-    if (result->kind == VALUE_TENSOR && result->tensor.is_state)
-        result->tensor.is_state = result->tensor.contents->declared_at > began;
+    hand_over(result, began);
     return expanded;
 }
 
@@ -156,8 +190,8 @@ bool define_function(struct expander *ex, const struct statement *definition) {
     const struct function *earlier = map_get_name(&ex->functions, name->text);
     if (earlier && earlier->definition == definition) return true;
     if (earlier)
-        return FAIL(ex, span, "the fn '%s' is also defined on line %u", name->text,
-                    earlier->definition->span.line);
+        return FAIL(ex, span, "the fn '%s' is also defined on %s", name->text,
+                    line_text(ex, earlier->definition->span, span));
     if (list->count > MAX_PARAMETERS)
         return FAIL(ex, span, "'%s' passes the limit of %d parameters", name->text, MAX_PARAMETERS);
 
@@ -167,11 +201,16 @@ bool define_function(struct expander *ex, const struct statement *definition) {
     function->parameters = POOL_ARRAY(ex->pool, const char *, list->count);
     size_t count = 0;
     for (const struct item *item = list->first; item; item = item->next) {
+        const struct expr *parameter = item->keyword ? item->keyword : item->expr;
         for (size_t i = 0; i < count; i++)
-            if (strcmp(function->parameters[i], item->expr->text) == 0)
-                return FAIL(ex, here(ex, item->expr->span), "'%s' has two parameters named '%s'", name->text,
-                            item->expr->text);
-        function->parameters[count++] = item->expr->text;
+            if (strcmp(function->parameters[i], parameter->text) == 0)
+                return FAIL(ex, here(ex, parameter->span), "'%s' has two parameters named '%s'", name->text,
+                            parameter->text);
+        if (!item->keyword && function->required < count)
+            return FAIL(ex, here(ex, parameter->span),
+                        "'%s' follows a parameter with a default, so it needs one too", parameter->text);
+        function->parameters[count++] = parameter->text;
+        if (!item->keyword) function->required = count;
     }
     map_set_name(ex->pool, &ex->functions, name->text, function);
     return true;

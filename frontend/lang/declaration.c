@@ -35,10 +35,7 @@ bool declare_weights(struct expander *ex, const struct statement *statement) {
         return false;
     if (ex->options->weights_path) return open_replacement(ex, path, value.span);
     if (!*path) return FAIL(ex, value.span, "the path of the weight file is empty");
-    const char *folder = ex->source->path;
-    const char *slash = strrchr(folder, '/');
-    if (slash && path[0] != '/') path = pool_printf(ex->pool, "%.*s/%s", (int)(slash - folder), folder, path);
-    return open_weights(ex, path, value.span);
+    return open_weights(ex, path_beside(ex->pool, statement->span.source, path), value.span);
 }
 
 bool random_as_integers(struct expander *ex, const struct tensor_value *tensor, struct node **node) {

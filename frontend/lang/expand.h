@@ -14,12 +14,22 @@ enum {
     MAX_STEPS = 5000000,
     MAX_STRING_BYTES = 64 << 10,
     MAX_PARAMETERS = 64,
+    BYTES_A_STEP = 16, /* What is kept costs steps too, so that the limit on steps also limits memory. */
 };
 
 /* Up to here a double holds every whole number. */
 #define LARGEST_EXACT_INTEGER (INT64_C(1) << 53)
 
-enum value_kind { VALUE_NONE, VALUE_NUMBER, VALUE_SIZE, VALUE_STRING, VALUE_TYPE, VALUE_LIST, VALUE_TENSOR };
+enum value_kind {
+    VALUE_NONE,
+    VALUE_NUMBER,
+    VALUE_SIZE,
+    VALUE_STRING,
+    VALUE_TYPE,
+    VALUE_LIST,
+    VALUE_TENSOR,
+    VALUE_RESULTS, /* Several values from one call, in `list`. They can only be returned or given names. */
+};
 
 struct declared_type {
     ork_type element;
@@ -59,7 +69,7 @@ struct value {
         const char *string;
         struct declared_type type;
         struct {
-            const struct value *items;
+            struct value *items;
             size_t count;
         } list;
         struct tensor_value tensor;
@@ -70,6 +80,7 @@ struct value {
 struct function {
     const struct statement *definition;
     const char **parameters;
+    size_t required; /* The parameters after these have defaults. */
     const char *frame_text;
     struct map locals;
     size_t calls; /* A local that an earlier call bound is out of scope. */
@@ -114,11 +125,15 @@ bool descend(struct expander *ex, struct span span);
 void bind_name(struct expander *ex, const char *name, struct value value);
 bool look_up(struct expander *ex, const struct expr *name, struct value *value);
 bool look_up_type(struct expander *ex, const struct expr *name, struct declared_type *type);
+/* "line 3", with the file's name if that is not the file of `from`. */
+const char *line_text(struct expander *ex, struct span span, struct span from);
 /* Hints at the nearest candidate, if one is near. */
 bool suggest(struct expander *ex, const char *name, const char *const *candidates, size_t count);
 
 /* expression.c and call.c. Only a call that is a statement may give VALUE_NONE. */
 bool evaluate(struct expander *ex, const struct expr *expr, struct value *value);
+/* The same, where several results will do too. */
+bool evaluate_results(struct expander *ex, const struct expr *expr, struct value *value);
 bool evaluate_call(struct expander *ex, const struct expr *call, struct value *value);
 bool define_function(struct expander *ex, const struct statement *definition);
 
@@ -137,6 +152,11 @@ bool declare_weights(struct expander *ex, const struct statement *statement);
 /* The WEIGHT that a tensor with `random` set is in an exact product. */
 bool random_as_integers(struct expander *ex, const struct tensor_value *tensor, struct node **node);
 
+/* include.c */
+bool parse_with_includes(struct expander *ex, struct syntax *syntax);
+/* A path that a source names, which is relative to that source's folder. */
+const char *path_beside(struct pool *pool, const struct source *source, const char *path);
+
 /* define.c */
 bool read_defines(struct expander *ex, const struct syntax *syntax);
 /* Replaces the value of a const, a type or a dim's bound, if -D names it. */
@@ -145,6 +165,10 @@ bool apply_define(struct expander *ex, const struct statement *declaration, stru
 /* value.c. `role` says in a message what the value is for: "'axis'", "a size". */
 struct value number_value(double number);
 struct value tensor_value(struct node *node);
+/* A number, or a size if it has a dim. */
+struct value extent_value(struct extent extent);
+/* Room for the items of a list or of several results, which is counted against MAX_STEPS. */
+bool new_values(struct expander *ex, size_t count, struct span span, struct value **values);
 const char *number_text(struct expander *ex, double number);
 /* "'x' (f16[M, 64])", "the number 3" */
 const char *describe(struct expander *ex, const struct value *value);

@@ -3,9 +3,6 @@
 
 #include <string.h>
 
-/* What is kept costs steps too, so that the limit on steps also limits memory. */
-enum { BYTES_A_STEP = 16 };
-
 static bool evaluate_string(struct expander *ex, const struct expr *expr, struct value *value) {
     struct span span = here(ex, expr->span);
     const char **pieces = POOL_ARRAY(ex->pool, const char *, expr->count);
@@ -26,14 +23,35 @@ static bool evaluate_string(struct expander *ex, const struct expr *expr, struct
 }
 
 static bool evaluate_list(struct expander *ex, const struct expr *expr, struct value *value) {
-    if (!spend(ex, (int64_t)(expr->count * sizeof *value / BYTES_A_STEP), here(ex, expr->span))) return false;
-    struct value *element = POOL_ARRAY(ex->pool, struct value, expr->count);
-    *value = (struct value){.kind = VALUE_LIST, .list = {element, expr->count}};
+    struct value *element;
+    if (!new_values(ex, expr->count, here(ex, expr->span), &element)) return false;
+    bool is_list = expr->kind == EXPR_LIST;
+    *value = (struct value){.kind = is_list ? VALUE_LIST : VALUE_RESULTS, .list = {element, expr->count}};
     for (const struct item *item = expr->first; item; item = item->next, element++) {
         if (!evaluate(ex, item->expr, element)) return false;
-        if (element->kind != VALUE_NUMBER && element->kind != VALUE_SIZE)
+        if (is_list && element->kind != VALUE_NUMBER && element->kind != VALUE_SIZE)
             return WRONG_KIND(ex, element, "an element of a list", "a number or a size");
     }
+    return true;
+}
+
+static bool evaluate_index(struct expander *ex, const struct expr *expr, struct value *value) {
+    struct value list;
+    struct value given;
+    int64_t index;
+    if (!evaluate(ex, expr->first->expr, &list)) return false;
+    if (list.kind != VALUE_LIST) {
+        report_wrong_kind(ex, &list, "what is indexed", "a list");
+        if (list.kind == VALUE_TENSOR) diag_hint(ex->diag, "%s", SLICE_HINT);
+        return false;
+    }
+    if (!evaluate(ex, expr->last->expr, &given) ||
+        !to_integer(ex, &given, "an index", -LARGEST_EXACT_INTEGER, LARGEST_EXACT_INTEGER, &index))
+        return false;
+    int64_t count = (int64_t)list.list.count;
+    if (index < -count || index >= count)
+        return FAIL(ex, given.span, "%s has no element %lld", describe(ex, &list), (long long)index);
+    *value = list.list.items[index < 0 ? index + count : index];
     return true;
 }
 
@@ -80,22 +98,34 @@ static bool evaluate_kind(struct expander *ex, const struct expr *expr, struct v
     case EXPR_TEXT: *value = (struct value){.kind = VALUE_STRING, .string = expr->text}; return true;
     case EXPR_STRING: return evaluate_string(ex, expr, value);
     case EXPR_NAME: return look_up(ex, expr, value);
-    case EXPR_LIST: return evaluate_list(ex, expr, value);
+    case EXPR_LIST:
+    case EXPR_RESULTS: return evaluate_list(ex, expr, value);
+    case EXPR_INDEX: return evaluate_index(ex, expr, value);
     case EXPR_CALL:
         if (!evaluate_call(ex, expr, value)) return false;
-        return value->kind != VALUE_NONE ||
-               FAIL(ex, here(ex, expr->span), "'%s' ends without a 'return', so it gives no value",
+        if (value->kind != VALUE_NONE) return true;
+        if (!map_get_name(&ex->functions, expr->text))
+            return FAIL(ex, here(ex, expr->span), "%s gives no value; write it on a line of its own",
+                        expr->text);
+        return FAIL(ex, here(ex, expr->span), "'%s' ends without a 'return', so it gives no value",
                     expr->text);
     case EXPR_CHAIN: return evaluate_chain(ex, expr, value);
     default: return evaluate_unary(ex, expr, value);
     }
 }
 
-bool evaluate(struct expander *ex, const struct expr *expr, struct value *value) {
+bool evaluate_results(struct expander *ex, const struct expr *expr, struct value *value) {
     *value = (struct value){0};
     if (!descend(ex, here(ex, expr->span)) || !evaluate_kind(ex, expr, value)) return false;
     ex->depth--;
     value->span = here(ex, expr->span);
     if (expr->kind != EXPR_NAME) value->name = NULL;
     return true;
+}
+
+bool evaluate(struct expander *ex, const struct expr *expr, struct value *value) {
+    if (!evaluate_results(ex, expr, value)) return false;
+    return value->kind != VALUE_RESULTS ||
+           FAIL_WITH_HINT(ex, value->span, "give each a name, as in a, b = ...",
+                          "'%s' gives %zu results, where one value is needed", expr->text, value->list.count);
 }

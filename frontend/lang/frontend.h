@@ -9,6 +9,12 @@ struct frontend_options {
     const char *const *defines; /* "NAME=VALUE" */
     size_t define_count;
     const char *weights_path; /* Replaces the path of the `weights` statement, or NULL. */
+    /* Texts in memory. An `include` that names one's path exactly takes it, and opens no file. */
+    const struct source *includes;
+    size_t include_count;
+    /* Whether any other `include` reads a file. Messages quote what is included, so a source that came from
+     * memory, perhaps from a stranger, may not. */
+    bool includes_files;
 };
 
 /* Reads a file into the pool. */

@@ -101,7 +101,7 @@ static const struct keyword {
     {"weight", TOKEN_WEIGHT, false}, {"weights", TOKEN_WEIGHTS, false}, {"input", TOKEN_INPUT, false},
     {"state", TOKEN_STATE, false},   {"meta", TOKEN_META, false},       {"output", TOKEN_OUTPUT, false},
     {"fn", TOKEN_FN, true},          {"return", TOKEN_RETURN, true},    {"for", TOKEN_FOR, true},
-    {"if", TOKEN_IF, true},          {"else", TOKEN_ELSE, true},
+    {"if", TOKEN_IF, true},          {"else", TOKEN_ELSE, true},       {"include", TOKEN_INCLUDE, false},
 };
 
 const char *nearest_keyword(const char *word) {
@@ -114,18 +114,22 @@ bool token_ends_statement(int kind) {
     return kind == TOKEN_NEWLINE || kind == '{' || kind == TOKEN_GOAL_PROGRAM;
 }
 
-static bool is_being_bound(struct span name) {
+/* The first character after a name and any spaces, or 0. */
+static char character_after(struct span name) {
     const struct source *source = name.source;
     size_t next = name.offset + name.length;
     while (next < source->size && (source->text[next] == ' ' || source->text[next] == '\t')) next++;
-    return next < source->size && source->text[next] == '=';
+    return next < source->size ? source->text[next] : 0;
 }
 
 static int word(struct source_parser *parser, const char *text, struct expr **expr) {
     if (parser->span.length > MAX_NAME_BYTES)
         return FAIL("this name is longer than the limit of %d characters", MAX_NAME_BYTES);
     if (parser->recent[1].kind == TOKEN_FOR && strcmp(text, "in") == 0) return TOKEN_IN;
-    bool starts_statement = token_ends_statement(parser->recent[0].kind) && !is_being_bound(parser->span);
+    char next = character_after(parser->span);
+    /* `weights (path)` is a statement, but `include(x)` calls a fn. */
+    bool is_plain_name = next == '=' || next == ',' || (next == '(' && strcmp(text, "include") == 0);
+    bool starts_statement = token_ends_statement(parser->recent[0].kind) && !is_plain_name;
     for (size_t i = 0; i < COUNT_OF(keywords); i++)
         if ((keywords[i].reserved || starts_statement) && strcmp(text, keywords[i].text) == 0)
             return keywords[i].token;

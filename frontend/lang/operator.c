@@ -11,6 +11,10 @@ static bool test_equality(struct expander *ex, struct span span, const struct va
         *equal = strcmp(a->string, b->string) == 0;
         return spend(ex, (int64_t)strlen(a->string) / BYTES_IN_A_STEP, span);
     }
+    if (a->kind == b->kind && a->kind == VALUE_SIZE && a->size.dim == b->size.dim) {
+        *equal = a->size.factor == b->size.factor;
+        return true;
+    }
     if (a->kind != b->kind || a->kind != VALUE_TYPE)
         return FAIL_WITH_HINT(ex, span, "comparisons are made at compile time, of numbers, strings or types",
                               "cannot compare %s with %s", describe(ex, a), describe(ex, b));
@@ -50,6 +54,7 @@ static bool take_remainder(struct expander *ex, struct span span, const struct v
     const char *role = "each side of '%'";
     if (!to_number(ex, left, role, &a) || !to_number(ex, right, role, &b)) return false;
     if (b == 0) return FAIL(ex, span, "division by zero");
+    if (isinf(a) || isinf(b)) return FAIL(ex, span, "%s must be finite", role);
     double rest = fmod(a, b);
     if (rest != 0 && (rest < 0) != (b < 0)) rest += b;
     *result = number_value(rest);
@@ -64,9 +69,8 @@ static bool combine_sizes(struct expander *ex, enum op_kind op, struct span span
     if (op == OP_MULTIPLY) allowed = left_dim != right_dim;
     if (op == OP_DIVIDE) allowed = !right_dim;
     if (!allowed)
-        return FAIL_WITH_HINT(ex, span, "a size is a constant, or a constant times one dim",
-                              "cannot %s %s and %s", op_infos[op].name, describe(ex, left),
-                              describe(ex, right));
+        return FAIL_WITH_HINT(ex, span, SIZES_HINT, "cannot %s %s and %s", op_infos[op].name,
+                              describe(ex, left), describe(ex, right));
     double a = left_dim ? (double)left->size.factor : left->number;
     double b = right_dim ? (double)right->size.factor : right->number;
     struct value factor = number_value(op_evaluate(op, a, b));

@@ -71,9 +71,10 @@ static struct statement *new_statement(struct source_parser *parser, struct stat
     }
     /* A fn's body was parsed before it. */
     size_t *outside = &syntax->outside_functions.count;
-    while (fields.kind == STATEMENT_FN && *outside &&
-           syntax->outside_functions.items[*outside - 1]->span.offset > fields.span.offset)
-        --*outside;
+    for (; fields.kind == STATEMENT_FN && *outside; --*outside) {
+        struct span last = syntax->outside_functions.items[*outside - 1]->span;
+        if (last.source != fields.span.source || last.offset < fields.span.offset) break;
+    }
     return statement;
 }
 
@@ -96,12 +97,13 @@ static void yyerror(struct span *span, void *scanner, struct source_parser *pars
 %token STRING_START "a string" STRING_END "a closing quote" FIELD_START "an opening brace"
 %token CONST "'const'" TYPE "'type'" DIM "'dim'" WEIGHTS "'weights'" INPUT "'input'" WEIGHT "'weight'"
 %token STATE "'state'" META "'meta'" OUTPUT "'output'" FN "'fn'" RETURN "'return'" FOR "'for'" IN "'in'"
-%token IF "'if'" ELSE "'else'"
+%token IF "'if'" ELSE "'else'" INCLUDE "'include'"
 %token RANGE "'..'" EQUAL "'=='" UNEQUAL "'!='" AT_MOST "'<='" AT_LEAST "'>='" AND "'&&'" OR "'||'"
 
 %type <struct statements> lines
 %type <struct statement *> statements statement block conditional otherwise
-%type <struct expr *> expr call arguments some_arguments list elements parameters names string pieces
+%type <struct expr *> expr call arguments some_arguments list elements parameters some_parameters
+%type <struct expr *> names results string pieces
 
 %left OR
 %left AND
@@ -109,6 +111,7 @@ static void yyerror(struct span *span, void *scanner, struct source_parser *pars
 %left '+' '-'
 %left '*' '/' '%' '@'
 %precedence UNARY
+%precedence '['
 
 %%
 
@@ -141,6 +144,8 @@ statement:
                                     { $$ = STATEMENT(WEIGHT, @1, .name = $2, .type = $4, .shape = $5, .value = $7); }
   | META string '=' expr            { $$ = STATEMENT(META, @1, .name = $2, .value = $4); }
   | NAME '=' expr                   { $$ = STATEMENT(BIND, @1, .name = $1, .value = $3); }
+  | names '=' expr                  { $$ = STATEMENT(UNPACK, @1, .name = $1, .value = $3); }
+  | INCLUDE string                  { $$ = STATEMENT(INCLUDE, @1, .value = $2); }
   | OUTPUT NAME                     { $$ = STATEMENT(OUTPUT, @1, .name = $2, .value = $2); }
   | OUTPUT NAME '=' expr            { $$ = STATEMENT(OUTPUT, @1, .name = $2, .value = $4); }
   | OUTPUT string '=' expr          { $$ = STATEMENT(OUTPUT, @1, .name = $2, .value = $4); }
@@ -148,6 +153,7 @@ statement:
   | FN NAME '(' parameters ')' block
                                     { $$ = STATEMENT(FN, @1, .name = $2, .value = $4, .body = $6); }
   | RETURN expr                     { $$ = STATEMENT(RETURN, @1, .value = $2); }
+  | RETURN results                  { $$ = STATEMENT(RETURN, @1, .value = $2); $2->span = @2; }
   | FOR NAME IN expr RANGE expr block
                                     { $$ = STATEMENT(FOR, @1, .name = $2, .value = $4, .end = $6, .body = $7); }
   | conditional
@@ -165,12 +171,25 @@ otherwise:
 
 parameters:
     %empty                          { $$ = NEW(EXPR_LIST, @$); }
-  | names last_comma
+  | some_parameters last_comma
+  ;
+
+some_parameters:
+    NAME                            { $$ = APPEND(NEW(EXPR_LIST, @1), $1); }
+  | NAME '=' expr                   { $$ = expr_append(parser->pool, NEW(EXPR_LIST, @1), $1, $3); }
+  | some_parameters ',' NAME        { $$ = APPEND($1, $3); }
+  | some_parameters ',' NAME '=' expr
+                                    { $$ = expr_append(parser->pool, $1, $3, $5); }
   ;
 
 names:
-    NAME                            { $$ = APPEND(NEW(EXPR_LIST, @1), $1); }
+    NAME ',' NAME                   { $$ = APPEND(APPEND(NEW(EXPR_LIST, @$), $1), $3); }
   | names ',' NAME                  { $$ = APPEND($1, $3); }
+  ;
+
+results:
+    expr ',' expr                   { $$ = APPEND(APPEND(NEW(EXPR_RESULTS, @$), $1), $3); }
+  | results ',' expr                { $$ = APPEND($1, $3); }
   ;
 
 expr:
@@ -180,6 +199,7 @@ expr:
   | list
   | call
   | '(' expr ')'                    { $$ = $2; if ($$->kind == EXPR_CHAIN) $$->span = @$; }
+  | expr '[' expr ']'               { $$ = APPEND(APPEND(NEW(EXPR_INDEX, @$), $1), $3); }
   | '+' expr %prec UNARY            { $$ = $2; }
   | '-' expr %prec UNARY            { $$ = APPEND(NEW(EXPR_NEGATE, @$), $2); }
   | '!' expr %prec UNARY            { $$ = APPEND(NEW(EXPR_NOT, @$), $2); }
@@ -271,6 +291,12 @@ static bool is_comparison(int kind) {
            kind == TOKEN_UNEQUAL;
 }
 
+/* Whether a bracket stands right after a name or a call, as an index does. */
+static bool follows_value(struct span bracket) {
+    unsigned char before = bracket.offset ? bracket.source->text[bracket.offset - 1] : 0;
+    return isalnum(before) || before == '_' || before == ')';
+}
+
 static void hint_at_syntax(struct source_parser *parser) {
     struct token found = parser->recent[0];
     struct token before = parser->recent[1];
@@ -282,8 +308,8 @@ static void hint_at_syntax(struct source_parser *parser) {
                   open.span.line, open.span.column);
     else if (found.kind == '/' && (before.kind == '/' || token_ends_statement(before.kind)))
         diag_hint(parser->diag, "a comment starts with '#'; for whole division write floor(a / b)");
-    else if (found.kind == '[' && (before.kind == TOKEN_NAME || before.kind == ')'))
-        diag_hint(parser->diag, "to take part of a tensor, write slice(x, axis = 0, start = 0, end = 1)");
+    else if (open.kind == '[' && (found.kind == ':' || found.kind == ',') && follows_value(open.span))
+        diag_hint(parser->diag, "%s", SLICE_HINT);
     else if (is_comparison(found.kind) && is_comparison(parser->recent[2].kind))
         diag_hint(parser->diag, "comparisons do not chain; join them with &&");
     else if (found.kind == TOKEN_NEWLINE && isascii(before.kind) && strchr("+-*/@=", before.kind))

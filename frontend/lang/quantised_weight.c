@@ -62,6 +62,11 @@ bool take_weight_floats(struct expander *ex, enum op_kind op, struct value *argu
 bool keep_quantised(struct expander *ex, const struct value *quantised, struct span span,
                     struct value *result) {
     if (quantised->kind == VALUE_NONE) return true;
+    if (result->kind == VALUE_RESULTS) {
+        for (size_t i = 0; i < result->list.count; i++)
+            if (!keep_quantised(ex, quantised, span, &result->list.items[i])) return false;
+        return true;
+    }
     struct node request = {.op = OP_AS_WEIGHT,
                            .type = quantised->tensor.node->type,
                            .quantisation = quantised->tensor.node->quantisation,

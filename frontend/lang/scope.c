@@ -3,6 +3,7 @@
 #include "frontend/lang/expand.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,6 +33,11 @@ bool descend(struct expander *ex, struct span span) {
                     MAX_DEPTH);
     ex->depth++;
     return spend(ex, 1, span);
+}
+
+const char *line_text(struct expander *ex, struct span span, struct span from) {
+    if (span.source == from.source) return pool_printf(ex->pool, "line %u", span.line);
+    return pool_printf(ex->pool, "line %u of %s", span.line, span.source->path);
 }
 
 bool suggest(struct expander *ex, const char *name, const char *const *candidates, size_t count) {
@@ -111,6 +117,8 @@ static bool resolve(struct expander *ex, const struct expr *name, bool want_type
             value->tensor.contents = *value->tensor.contents->latest;
             value->tensor.node = value->tensor.contents->node;
         }
+    } else if (strcmp(name->text, "inf") == 0) {
+        *value = number_value(INFINITY);
     } else {
         *value = (struct value){.kind = VALUE_TYPE};
         if (!parse_type(name->text, &value->type)) return report_unknown(ex, name->text, span, want_type);

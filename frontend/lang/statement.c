@@ -1,6 +1,7 @@
 /* Expands statements, and with them the whole program. */
 #include "frontend/lang/builtin.h"
 
+#include <math.h>
 #include <string.h>
 
 /* An iteration keeps a frame, which costs as much as this many steps. */
@@ -58,8 +59,8 @@ bool claim_name(struct expander *ex, struct map *taken, const char *what, const 
     if (!**name) return FAIL(ex, span, "the name of this %s is empty", what);
     const struct expr *earlier = map_get_name(taken, *name);
     if (earlier) {
-        diag_error(ex->diag, span, "the %s '%s' is already declared, on line %u", what, *name,
-                   earlier->span.line);
+        diag_error(ex->diag, span, "the %s '%s' is already declared, on %s", what, *name,
+                   line_text(ex, earlier->span, span));
         if (earlier == expr && taken != &ex->input_names)
             diag_hint(ex->diag, "in a loop or a fn, make each name differ, as in \"%s.{i}\"", *name);
         return false;
@@ -86,6 +87,10 @@ static bool expand_output(struct expander *ex, const struct statement *statement
         return false;
     if (!(value.kind == VALUE_TENSOR ? to_tensor : to_operand)(ex, &value, "an output", &output.value))
         return false;
+    /* A blob's constants are finite, so the run has to make an infinity. */
+    if (value.kind == VALUE_NUMBER && isinf(value.number) &&
+        !emit_cast(ex, &output.value, ORK_F32, value.span))
+        return false;
     if (statement->name->kind == EXPR_NAME) bind_and_label(ex, output.name, value);
     struct refusal refusal = builder_add_output(&ex->builder, output);
     return !refusal.reason ||
@@ -97,6 +102,20 @@ static bool expand_binding(struct expander *ex, const struct statement *statemen
     if (!evaluate(ex, statement->value, &value)) return false;
     bind_and_label(ex, statement->name->text, value);
     return true;
+}
+
+static bool expand_unpacking(struct expander *ex, const struct statement *statement) {
+    const struct expr *names = statement->name;
+    struct value value;
+    if (!evaluate_results(ex, statement->value, &value)) return false;
+    size_t count = value.kind == VALUE_RESULTS || value.kind == VALUE_LIST ? value.list.count : 1;
+    if (count != names->count)
+        return FAIL(ex, value.span, "there are %zu names, but this gives %zu value%s", names->count, count,
+                    count == 1 ? "" : "s");
+    const struct value *part = value.list.items;
+    for (const struct item *item = names->first; item; item = item->next)
+        bind_and_label(ex, item->expr->text, *part++);
+    return spend(ex, (int64_t)count, value.span);
 }
 
 /* Only a state's own name shows what a store did, if its result is dropped. */
@@ -112,7 +131,7 @@ static bool check_dropped_store(struct expander *ex, const struct expr *call) {
 static bool expand_call(struct expander *ex, const struct expr *call) {
     struct value unused;
     if (!evaluate_call(ex, call, &unused)) return false;
-    if (map_get_name(&ex->functions, call->text)) return true;
+    if (unused.kind == VALUE_NONE || map_get_name(&ex->functions, call->text)) return true;
     if (strcmp(call->text, "store") == 0) return check_dropped_store(ex, call);
     return FAIL(ex, here(ex, call->span), "the result of %s is not used; give it a name, as in y = %s(...)",
                 call->text, call->text);
@@ -124,7 +143,7 @@ static bool expand_return(struct expander *ex, const struct statement *statement
         return FAIL_WITH_HINT(ex, here(ex, statement->span),
                               "a program gives its results with 'output y = ...'",
                               "'return' belongs inside a fn");
-    if (!evaluate(ex, statement->value, &value)) return false;
+    if (!evaluate_results(ex, statement->value, &value)) return false;
     ex->function->result = value;
     return true;
 }
@@ -175,6 +194,9 @@ static bool expand_statement(struct expander *ex, const struct statement *statem
     case STATEMENT_WEIGHTS: return declare_weights(ex, statement);
     case STATEMENT_META: return expand_meta(ex, statement);
     case STATEMENT_BIND: return expand_binding(ex, statement);
+    case STATEMENT_UNPACK: return expand_unpacking(ex, statement);
+    case STATEMENT_INCLUDE:
+        return FAIL(ex, here(ex, statement->span), "'include' belongs at the top level, outside any braces");
     case STATEMENT_OUTPUT: return expand_output(ex, statement);
     case STATEMENT_CALL: return expand_call(ex, statement->value);
     case STATEMENT_FN: return define_function(ex, statement);
@@ -205,7 +227,7 @@ bool frontend_build(const struct source *source, const struct frontend_options *
                           .options = options,
                           .files = files};
     struct syntax syntax = {0};
-    if (!parse_program(source, graph->pool, diag, &syntax) || !read_defines(&ex, &syntax)) return false;
+    if (!parse_with_includes(&ex, &syntax) || !read_defines(&ex, &syntax)) return false;
     /* A function at the top level may be called above its definition. */
     for (const struct statement *statement = syntax.first; statement; statement = statement->next)
         if (statement->kind == STATEMENT_FN && !define_function(&ex, statement)) return false;

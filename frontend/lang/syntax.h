@@ -6,6 +6,8 @@
 
 enum { MAX_SOURCE_BYTES = 8 << 20, MAX_NAME_BYTES = 255, MAX_OPEN_BRACKETS = 256 };
 
+#define SLICE_HINT "to take part of a tensor, write slice(x, axis = 0, start = 0, end = 1)"
+
 enum operator_kind {
     OPERATOR_ADD,
     OPERATOR_SUBTRACT,
@@ -29,6 +31,8 @@ enum expr_kind {
     EXPR_STRING, /* Its items, as text, one after another. */
     EXPR_NAME,
     EXPR_LIST,
+    EXPR_RESULTS, /* What follows a `return` of several values. */
+    EXPR_INDEX,   /* Its items are the list and the index. */
     EXPR_CALL,
     EXPR_NEGATE,
     EXPR_NOT,
@@ -39,7 +43,7 @@ enum expr_kind {
 /* An element, an argument, a parameter or an operand. */
 struct item {
     struct expr *expr;
-    struct expr *keyword;      /* The EXPR_NAME of a named argument, or NULL. */
+    struct expr *keyword;      /* The name of a named argument, or of a parameter with a default; or NULL. */
     enum operator_kind joiner; /* In a chain, the operator before it. */
     struct span joiner_span;
     struct item *next;
@@ -63,7 +67,9 @@ enum statement_kind {
     STATEMENT_WEIGHT,
     STATEMENT_STATE,
     STATEMENT_META,
+    STATEMENT_INCLUDE,
     STATEMENT_BIND,
+    STATEMENT_UNPACK, /* Its `name` is a list of names. */
     STATEMENT_OUTPUT,
     STATEMENT_CALL,
     STATEMENT_FN,

@@ -15,6 +15,17 @@ struct value tensor_value(struct node *node) {
     return (struct value){.kind = VALUE_TENSOR, .tensor = {.node = node}};
 }
 
+struct value extent_value(struct extent extent) {
+    if (extent.dim == NO_DIM) return number_value((double)extent.factor);
+    return (struct value){.kind = VALUE_SIZE, .size = extent};
+}
+
+bool new_values(struct expander *ex, size_t count, struct span span, struct value **values) {
+    if (!spend(ex, (int64_t)(count * sizeof **values / BYTES_A_STEP), span)) return false;
+    *values = POOL_ARRAY(ex->pool, struct value, count);
+    return true;
+}
+
 const char *number_text(struct expander *ex, double number) {
     if (number == rint(number) && fabs(number) < 0x1p63)
         return pool_printf(ex->pool, "%" PRId64, (int64_t)number);

@@ -14,6 +14,7 @@ enum { OPERAND_X, OPERAND_Y }; /* Of an op that has no names below. A norm's and
 enum { PRODUCT_LEFT, PRODUCT_RIGHT, PRODUCT_BIAS };
 enum { NORM_GAIN = OPERAND_X + 1, NORM_SHIFT };
 enum { ROPE_POSITION = OPERAND_X + 1, ROPE_FREQUENCIES };
+enum { ARANGE_START };
 enum { EMBED_TABLE, EMBED_IDS };
 enum { STORE_STATE, STORE_ROWS, STORE_POSITION };
 enum { ATTENTION_QUERIES, ATTENTION_KEYS, ATTENTION_VALUES, ATTENTION_POSITION, ATTENTION_MASK };
@@ -109,6 +110,8 @@ enum op_attributes {
     /* To a float type it applies the operand's scale; to an integer type it drops it. */ \
     X(CAST, "cast", ("x"), 1, NONE, \
       infer_cast, evaluate_conversion, range_of_cast, 0, 0) \
+    X(ARANGE, "arange", ("start"), 1, NONE, \
+      infer_arange, evaluate_arange, range_unknown, 0, ROW_ARANGE) \
     X(EMBED, "embed", ("table", "ids"), 2, NONE, \
       infer_embed, evaluate_embed, range_unknown, 0, 0) \
     /* Its state is a STATE or that state's latest STORE. It writes in place. */ \

@@ -177,6 +177,13 @@ bool evaluate_quantize(const struct evaluation *evaluation) {
     return true;
 }
 
+bool evaluate_arange(const struct evaluation *evaluation) {
+    int64_t start = evaluation->operands[ARANGE_START].integers[0];
+    for (int64_t i = 0; i < evaluation->result.count; i++)
+        evaluation->result.integers[i] = (int32_t)min_i64(start + i, INT32_MAX);
+    return true;
+}
+
 bool evaluate_embed(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
     const struct array *embeddings = &evaluation->operands[EMBED_TABLE];

@@ -167,7 +167,7 @@ struct refusal infer_state(const struct graph *graph, const struct node *node,
 
 struct refusal infer_number(const struct graph *graph UNUSED, const struct node *node,
                             struct value_type *result) {
-    REQUIRE(fabs(node->number) <= FLT_MAX, NUMBER);
+    REQUIRE(fabs(node->number) <= FLT_MAX || isinf(node->number), NUMBER);
     *result = (struct value_type){.element = ORK_F32};
     return accepted;
 }
@@ -353,6 +353,15 @@ struct refusal infer_concat(const struct graph *graph UNUSED, const struct node 
 }
 
 /* Tokens and positions. */
+
+/* Its length is the node's own shape. */
+struct refusal infer_arange(const struct graph *graph UNUSED, const struct node *node,
+                            struct value_type *result) {
+    REQUIRE(node_is_position(node->operands[ARANGE_START]), POSITION);
+    REQUIRE(node->shape.rank == 1, RANK);
+    result->shape = node->shape;
+    return accepted;
+}
 
 struct refusal infer_embed(const struct graph *graph UNUSED, const struct node *node,
                            struct value_type *result) {

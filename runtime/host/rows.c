@@ -93,6 +93,14 @@ static void load_rows(const struct tile_step *step) {
         host_slots_fill(block_row(to, row), step->result.columns, *block_row(to, row));
 }
 
+static void count_up(const struct tile_step *step) {
+    for (size_t row = 0; row < step->result.rows; row++)
+        for (size_t i = 0; i < step->result.columns; i++) {
+            int64_t value = step->position + (int64_t)(step->column + i);
+            block_row(step->result, row)[i].integer = value < INT32_MAX ? (int32_t)value : INT32_MAX;
+        }
+}
+
 static void store_nibbles(const struct tile_step *step) {
     struct block from = step->a;
     struct block both = {step->spare, 2 * from.rows, from.columns, round_up(from.columns, SLOTS)};
@@ -129,6 +137,7 @@ static void execute(const struct tile_step *step, bool from_float) {
         host_view_move(step->view[0], step->row + (size_t)step->position, step->column, step->a, FROM_SLOTS);
         return;
     case ROW_STORE_NIBBLES: store_nibbles(step); return;
+    case ROW_ARANGE: count_up(step); return;
     case ROW_CAST: cast_block(step->result, step->a, from_float, in->type); return;
     case ROW_LOAD:
     case ROW_GATHER:
@@ -240,7 +249,7 @@ static ork_status read_indexes(const struct row_program *program, const struct r
                                int32_t *position) {
     const struct resolved_view *views = program->call->views;
     *position = 0;
-    if (in->op == ROW_ROPE || (in->op == ROW_SOFTMAX && in->view[0] != NO_VIEW))
+    if (in->op == ROW_ROPE || in->op == ROW_ARANGE || (in->op == ROW_SOFTMAX && in->view[0] != NO_VIEW))
         *position = host_view_integer(&views[in->view[0]], 0);
     if (in->op == ROW_STORE_AT) {
         *position = host_view_integer(&views[in->view[1]], 0);

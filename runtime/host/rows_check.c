@@ -141,6 +141,9 @@ static ork_status check_operation(struct rows_checker *checker, const struct row
         ROW_ARITHMETIC_OPS(ROW_OP_CASE) break;
     case ROW_LOAD: return check_load(checker, in, columns);
     case ROW_CONSTANT: return ORK_OK;
+    case ROW_ARANGE:
+        REQUIRE(in->type == ORK_I32, "its result must be an i32");
+        return host_need_view(checker->call, in->view[0], NEED_I32);
     case ROW_GATHER: return check_gather(checker, in, columns);
     case ROW_SUM: return check_sum(checker, in, columns);
     case ROW_STORE:

@@ -14,8 +14,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!stream || fwrite(data, 1, size, stream) != size || fclose(stream) != 0) abort();
 
     const char *define = "HIDDEN=1";
-    struct frontend_options options = {&define, 1,
-                                       is_gguf ? NULL : ORK_SOURCE_DIR "/tests/fixtures/models/llama3"};
+    struct frontend_options options = {.defines = &define,
+                                       .define_count = 1,
+                                       .weights_path =
+                                           is_gguf ? NULL : ORK_SOURCE_DIR "/tests/fixtures/models/llama3"};
     struct weight_files files = {.pool = &pool};
     struct diag diag = quiet_diag();
     struct source source;

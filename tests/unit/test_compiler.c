@@ -41,6 +41,23 @@ static void a_text_needs_no_zero_byte_and_is_copied(void **state) {
     assert_gain(compiler, 0.25F);
 }
 
+static void a_text_includes_given_texts_and_never_a_file(void **state) {
+    (void)state;
+    static const char outer[] = "include \"halving\"\n";
+    ork_compiler *compiler = new_compiler(NULL);
+    assert_done(compiler, ork_compiler_add_include(compiler, "outer", outer, strlen(outer)));
+    assert_done(compiler, ork_compiler_add_include(compiler, "halving", halving, strlen(halving)));
+    assert_refused(compiler, ork_compiler_add_include(compiler, "outer", "", 0), ORK_ERROR_ARGUMENT,
+                   "already");
+    assert_done(compiler, read_source(compiler, "include \"outer\"\ninclude \"halving\"\n"));
+    assert_gain(compiler, 0.5F);
+
+    compiler = new_compiler(NULL);
+    assert_refused(compiler, read_source(compiler, "include \"" ORK_SOURCE_DIR "/examples/ffn.ork\""),
+                   ORK_ERROR_COMPILE, "a source in memory cannot include a file");
+    ork_compiler_free(compiler);
+}
+
 static void a_file_gets_the_same_bytes_as_memory(void **state) {
     (void)state;
     ork_compiler *in_memory = new_compiler(NULL);
@@ -189,6 +206,7 @@ static void a_later_struct_is_taken_unless_it_asks_for_more(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_text_needs_no_zero_byte_and_is_copied),
+        cmocka_unit_test(a_text_includes_given_texts_and_never_a_file),
         cmocka_unit_test(a_file_gets_the_same_bytes_as_memory),
         cmocka_unit_test(diagnostics_reach_the_callback),
         cmocka_unit_test(a_callback_may_use_any_compiler_but_its_own),

@@ -49,8 +49,9 @@ static void check_case(char *title) {
     const char *forms[] = {source, with_line_ends(source, "\r\n"), with_line_ends(source, "\r"),
                            pool_printf(&pool, "\xef\xbb\xbf%s", source)};
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        const char *actual = outcome(forms[i], strlen(forms[i]),
-                                     (struct frontend_options){defines.items, defines.count, NULL});
+        const char *actual =
+            outcome(forms[i], strlen(forms[i]),
+                    (struct frontend_options){.defines = defines.items, .define_count = defines.count});
         if (strcmp(actual, expected) != 0)
             fail_msg("'%s', form %zu, gave\n%sand not\n%s", title, i, actual, expected);
     }

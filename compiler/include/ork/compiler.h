@@ -93,12 +93,16 @@ ORK_API const char *ork_compiler_message(const ork_compiler *compiler);
  * file. A fault in the source or in a file gives ORK_ERROR_COMPILE. Weight files stay mapped until the
  * compiler is freed, so the process gets SIGBUS if one shrinks meanwhile. */
 
-/* Messages and the blob call the text `name`, and its `weights` path is relative to that name's folder. */
+/* Messages and the blob call the text `name`, and its `weights` path is relative to that name's folder. It
+ * can include only the texts of ork_compiler_add_include, and never a file. */
 ORK_API ork_status ork_compiler_read_text(ork_compiler *compiler, const char *name, const char *text,
                                           size_t bytes);
 /* A source, a GGUF file or a Hugging Face folder; or a blob, which can only be listed. */
 ORK_API ork_status ork_compiler_read_file(ork_compiler *compiler, const char *path);
-/* The paths of the files that were read: source, target, samples, configuration and weights. NULL past the
+/* Before either of those, any number of times: `include "NAME"` is to take this text, and open no file. */
+ORK_API ork_status ork_compiler_add_include(ork_compiler *compiler, const char *name, const char *text,
+                                            size_t bytes);
+/* The paths of the files that were read: sources, target, samples, configuration and weights. NULL past the
  * last. They last as long as the compiler. */
 ORK_API const char *ork_compiler_dependency(const ork_compiler *compiler, size_t index);
 
@@ -195,7 +199,7 @@ typedef struct ork_operation {
 
     /* Each is for the operations that its comment names. For any other it must be 0. */
     ork_type type;       /* cast, as_weight */
-    ork_shape shape;     /* reshape */
+    ork_shape shape;     /* reshape, arange */
     double number;       /* number: its value; bound: the limit */
     double scale;        /* quantize; attention, where the default is 1 / sqrt(head) */
     double epsilon;      /* rmsnorm, layernorm, l2norm; 0 adds nothing */

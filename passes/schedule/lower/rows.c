@@ -95,6 +95,13 @@ static struct row_node *row_gather(struct rows_builder *builder, const struct no
     return gather;
 }
 
+static struct row_node *row_arange(struct rows_builder *builder, const struct node *node) {
+    struct view start = flat_view(builder->lowering, node->operands[ARANGE_START]);
+    struct row_node *arange = row_source(builder, ROW_ARANGE, node->type, shape_columns(&node->shape));
+    arange->views[0] = start;
+    return arange;
+}
+
 static void set_attributes(const struct node *node, struct row_instruction *instruction) {
     if (node_has_trait(node, TRAIT_NORM)) {
         instruction->value = node->norm.epsilon;
@@ -111,6 +118,7 @@ static void set_attributes(const struct node *node, struct row_instruction *inst
 static struct row_node *row_compute(struct rows_builder *builder, const struct node *node) {
     if (node->op == OP_CAST) return row_cast(builder, node);
     if (node->op == OP_EMBED) return row_gather(builder, node);
+    if (node->op == OP_ARANGE) return row_arange(builder, node);
 
     struct row_node *a = load_operand(builder, node, OPERAND_X);
     struct row_node *b =

@@ -1,0 +1,130 @@
+/* The operations that take parts of a tensor. */
+#include "frontend/lang/builtin.h"
+
+/* A place along an axis: `offset`, after `base` if that has a dim. */
+struct axis_place {
+    struct extent base;
+    int64_t offset;
+};
+
+static struct axis_place place_from_end(struct extent axis, int64_t offset) {
+    if (axis.dim == NO_DIM) return (struct axis_place){constant_extent(0), axis.factor + offset};
+    return (struct axis_place){axis, offset};
+}
+
+/* An argument that is left out leaves `place` alone. */
+static bool to_place(struct expander *ex, const struct builtin_call *call, int index, struct extent axis,
+                     struct axis_place *place) {
+    const struct value *argument = &call->arguments[index];
+    int64_t offset;
+    if (!is_given(argument)) return true;
+    if (argument->kind == VALUE_SIZE) {
+        *place = (struct axis_place){argument->size, 0};
+        return true;
+    }
+    if (!to_integer(ex, argument, argument_role(ex, call, index), -MAX_ELEMENTS, MAX_ELEMENTS, &offset))
+        return false;
+    *place = offset < 0 ? place_from_end(axis, offset) : (struct axis_place){constant_extent(0), offset};
+    return true;
+}
+
+/* False if it is no valid size. */
+static bool distance(struct axis_place start, struct axis_place end, struct extent *length) {
+    *length = constant_extent(end.offset - start.offset);
+    if (extent_equal(start.base, end.base)) return true;
+    *length = (struct extent){end.base.factor - start.base.factor, end.base.dim};
+    return (start.base.dim == NO_DIM || start.base.dim == end.base.dim) && start.offset == 0 &&
+           end.offset == 0;
+}
+
+bool builtin_slice(struct expander *ex, const struct builtin_call *call, struct value *result) {
+    enum { X, AXIS, START, END };
+    const struct value *operand = &call->arguments[X];
+    struct node *x;
+    int axis;
+    if (!to_tensor(ex, operand, argument_role(ex, call, X), &x) ||
+        !to_axis(ex, &call->arguments[AXIS], operand, &axis))
+        return false;
+    struct extent whole = x->shape.axes[axis];
+    struct axis_place start = {constant_extent(0), 0};
+    struct axis_place end = place_from_end(whole, 0);
+    struct extent length;
+    if (!to_place(ex, call, START, whole, &start) || !to_place(ex, call, END, whole, &end)) return false;
+    bool start_scales = call->arguments[START].kind == VALUE_SIZE;
+    if (start_scales && start.base.dim != whole.dim)
+        return FAIL(ex, call->arguments[START].span, "on an axis of %s, a slice cannot start at %s",
+                    extent_text(ex->graph, whole), extent_text(ex->graph, start.base));
+    if (!distance(start, end, &length))
+        return FAIL_WITH_HINT(ex, call->span, SIZES_HINT,
+                              "the size of this slice of %s would be a dim plus or minus a constant",
+                              describe(ex, operand));
+    if (start_scales) start.offset = start.base.factor;
+
+    struct node request = {
+        .op = OP_SLICE, .operands = {x}, .span = call->span, .along = {axis, start.offset, start_scales}};
+    request.shape.axes[axis] = length;
+    bool has_dim = whole.dim != NO_DIM || length.dim != NO_DIM;
+    switch (objection(ex, &request)) {
+    case REFUSED_SLICE_OUTSIDE:
+        return FAIL(ex, call->span, "this slice reaches outside axis %d of %s%s", axis, describe(ex, operand),
+                    has_dim ? " for some run-time values of the dim" : "");
+    case REFUSED_SLICE_EMPTY: return FAIL(ex, call->span, "this slice of %s is empty", describe(ex, operand));
+    default: return emit_value(ex, &request, result);
+    }
+}
+
+enum { SPLIT_X, SPLIT_AXIS, SPLIT_SIZES };
+
+/* The length of each part. They are constants, or on an axis with a dim, multiples of it. */
+static bool part_lengths(struct expander *ex, const struct builtin_call *call, struct extent whole,
+                         struct extent **lengths, int64_t *count) {
+    const struct value *sizes = &call->arguments[SPLIT_SIZES];
+    bool is_list = sizes->kind == VALUE_LIST;
+    if (!is_list && sizes->kind != VALUE_NUMBER)
+        return WRONG_KIND(ex, sizes, argument_role(ex, call, SPLIT_SIZES),
+                          "a list of sizes, or a number of parts");
+    if (is_list)
+        *count = (int64_t)sizes->list.count;
+    else if (!to_integer(ex, sizes, "the number of parts", 1, MAX_NODES, count))
+        return false;
+    *lengths = POOL_ARRAY(ex->pool, struct extent, *count);
+    int64_t total = 0;
+    bool same_dim = true;
+    for (int64_t i = 0; i < *count; i++) {
+        struct extent *length = &(*lengths)[i];
+        *length = (struct extent){whole.factor / *count, whole.dim};
+        if (is_list && !to_extent(ex, &sizes->list.items[i], length)) return false;
+        same_dim &= length->dim == whole.dim;
+        total += length->factor;
+    }
+    if (same_dim && total == whole.factor) return true;
+    const char *axis = extent_text(ex->graph, whole);
+    if (is_list) return FAIL(ex, sizes->span, "these sizes do not add up to the axis's, which is %s", axis);
+    return FAIL(ex, sizes->span, "an axis of %s cannot be split into %lld equal parts", axis,
+                (long long)*count);
+}
+
+bool builtin_split(struct expander *ex, const struct builtin_call *call, struct value *result) {
+    const struct value *operand = &call->arguments[SPLIT_X];
+    struct node *x;
+    int axis;
+    struct extent *lengths;
+    int64_t count;
+    struct value *parts;
+    if (!to_tensor(ex, operand, argument_role(ex, call, SPLIT_X), &x) ||
+        !to_axis(ex, &call->arguments[SPLIT_AXIS], operand, &axis) ||
+        !part_lengths(ex, call, x->shape.axes[axis], &lengths, &count) ||
+        !new_values(ex, (size_t)count, call->span, &parts))
+        return false;
+    int64_t start = 0;
+    for (int64_t i = 0; i < count; i++) {
+        bool start_scales = start > 0 && lengths[i].dim != NO_DIM;
+        struct node request = {
+            .op = OP_SLICE, .operands = {x}, .span = call->span, .along = {axis, start, start_scales}};
+        request.shape.axes[axis] = lengths[i];
+        if (!emit_value(ex, &request, &parts[i])) return false;
+        start += lengths[i].factor;
+    }
+    *result = count == 1 ? parts[0] : (struct value){.kind = VALUE_RESULTS, .list = {parts, (size_t)count}};
+    return true;
+}
