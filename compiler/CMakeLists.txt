@@ -6,6 +6,7 @@ add_library(ork_compiler STATIC
   advice.c
   blas.c
   compile.c
+  fast_ops.c
   verify/compare.c
   verify/probes.c
   verify/runs.c

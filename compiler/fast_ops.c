@@ -1,0 +1,109 @@
+#include "compiler/fast_ops.h"
+
+#include <math.h>
+
+/* Queries whose scores are held at once. Few of them waste little on the keys that only the last one sees. */
+enum { QUERIES_AT_ONCE = 64 };
+
+static void multiply_by_weight(const struct blas *blas, const struct evaluation *evaluation) {
+    const struct node *node = evaluation->node;
+    const struct array *result = &evaluation->result;
+    const float *bias = evaluation->operands[PRODUCT_BIAS].floats;
+    int64_t columns = size_from_end(result, -1);
+    blas_linear(blas, evaluation->operands[PRODUCT_LEFT].floats, result->count / columns,
+                node->operands[PRODUCT_RIGHT]->weight.data, node->product.right_is_kn, result->floats);
+    float scale = (float)product_sum_scale(node);
+    for (int64_t first = 0; first < result->count; first += columns)
+        for (int64_t i = 0; i < columns; i++)
+            result->floats[first + i] = result->floats[first + i] * scale + (bias ? bias[i] : 0);
+}
+
+static struct matrix matrix_in(const struct array *array, int64_t batch) {
+    int64_t rows = size_from_end(array, -2);
+    int64_t columns = size_from_end(array, -1);
+    return matrix_of(array->floats + batch * rows * columns, rows, columns);
+}
+
+static void multiply_batches(const struct blas *blas, const struct evaluation *evaluation) {
+    const struct array *left = &evaluation->operands[PRODUCT_LEFT];
+    const struct array *right = &evaluation->operands[PRODUCT_RIGHT];
+    const struct array *result = &evaluation->result;
+    int64_t batches = result->count / size_from_end(result, -1) / size_from_end(result, -2);
+    for (int64_t batch = 0; batch < batches; batch++) {
+        struct matrix right_matrix = matrix_in(right, broadcast_index(result, right, 2, batch));
+        right_matrix.is_transposed = !evaluation->node->product.right_is_kn;
+        blas_multiply(blas, 1, matrix_in(left, broadcast_index(result, left, 2, batch)), right_matrix, 0,
+                      matrix_in(result, batch));
+    }
+}
+
+/* The keys that a query sees end before this one. */
+static int64_t end_of_keys(const struct evaluation *evaluation, int64_t query) {
+    const struct array *position = &evaluation->operands[ATTENTION_POSITION];
+    int64_t keys = size_from_end(&evaluation->operands[ATTENTION_KEYS], -2);
+    return position->count ? min_i64(keys, position->integers[0] + query + 1) : keys;
+}
+
+static void weigh_keys(const struct evaluation *evaluation, int64_t query, float *scores, int64_t count) {
+    int64_t end = end_of_keys(evaluation, query);
+    float largest = -INFINITY;
+    float sum = 0;
+    for (int64_t key = 0; key < end; key++) largest = scores[key] > largest ? scores[key] : largest;
+    for (int64_t key = 0; key < end; key++) {
+        scores[key] = expf(scores[key] - largest);
+        sum += scores[key];
+    }
+    for (int64_t key = 0; key < count; key++) scores[key] = key < end ? scores[key] / sum : 0;
+}
+
+static void attend_head(const struct blas *blas, const struct evaluation *evaluation, int64_t batch,
+                        int64_t column, float *room) {
+    struct matrix queries = matrix_in(&evaluation->operands[ATTENTION_QUERIES], batch);
+    struct matrix keys = matrix_in(&evaluation->operands[ATTENTION_KEYS], batch);
+    struct matrix values = matrix_in(&evaluation->operands[ATTENTION_VALUES], batch);
+    struct matrix result = matrix_in(&evaluation->result, batch);
+    int64_t head = evaluation->node->attention.head;
+    int64_t key_column = column / head / (queries.columns / keys.columns) * head;
+    for (int64_t first = 0; first < queries.rows; first += QUERIES_AT_ONCE) {
+        int64_t count = min_i64(QUERIES_AT_ONCE, queries.rows - first);
+        int64_t seen = end_of_keys(evaluation, first + count - 1);
+        struct matrix scores = matrix_of(room, count, seen);
+        blas_multiply(blas, evaluation->node->attention.scale,
+                      matrix_part(queries, first, count, column, head),
+                      matrix_transposed(matrix_part(keys, 0, seen, key_column, head)), 0, scores);
+        for (int64_t row = 0; row < count; row++)
+            weigh_keys(evaluation, first + row, room + row * seen, seen);
+        blas_multiply(blas, 1, scores, matrix_part(values, 0, seen, key_column, head), 0,
+                      matrix_part(result, first, count, column, head));
+    }
+}
+
+static void attend_all(const struct blas *blas, const struct evaluation *evaluation) {
+    const struct array *queries = &evaluation->operands[ATTENTION_QUERIES];
+    int64_t width = size_from_end(queries, -1);
+    int64_t keys = size_from_end(&evaluation->operands[ATTENTION_KEYS], -2);
+    float *room = POOL_ARRAY(evaluation->scratch, float, keys *QUERIES_AT_ONCE);
+    for (int64_t batch = 0; batch < queries->count / width / size_from_end(queries, -2); batch++)
+        for (int64_t column = 0; column < width; column += evaluation->node->attention.head)
+            attend_head(blas, evaluation, batch, column, room);
+}
+
+/* Every query sees some key, and none has a mask. */
+static bool is_plain_attention(const struct evaluation *evaluation) {
+    return evaluation->node->op == OP_ATTENTION && !evaluation->node->operands[ATTENTION_MASK] &&
+           end_of_keys(evaluation, 0) > 0;
+}
+
+bool evaluate_fast(const struct blas *blas, const struct evaluation *evaluation) {
+    const struct node *node = evaluation->node;
+    bool multiplies_floats = node_is_product(node) && type_is_float(node->operands[PRODUCT_LEFT]->type);
+    if (multiplies_floats && node->op == OP_LINEAR && node->operands[PRODUCT_RIGHT]->op == OP_WEIGHT)
+        multiply_by_weight(blas, evaluation);
+    else if (multiplies_floats && node->op == OP_MATMUL && evaluation->operands[PRODUCT_RIGHT].floats)
+        multiply_batches(blas, evaluation);
+    else if (is_plain_attention(evaluation))
+        attend_all(blas, evaluation);
+    else
+        return op_infos[node->op].evaluate(evaluation);
+    return true;
+}
