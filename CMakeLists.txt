@@ -5,6 +5,7 @@ include(cmake/Settings.cmake)
 
 add_subdirectory(npu)
 add_subdirectory(runtime)
+add_subdirectory(runtime/text)
 if(NOT ORK_RUNTIME_ONLY)
   add_subdirectory(base)
   add_subdirectory(ir)

@@ -1,18 +1,14 @@
 /* The public calls that read and set a model's dims, tensors, meta, state and counters. */
 #include "runtime/model.h"
 
+#include "runtime/sized_struct.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define REQUIRE(pointers) \
-    if (!(pointers)) return ork_fail(ORK_ERROR_ARGUMENT, "%s was given NULL", __func__)
-
-/* A struct's size as first released, by its last member then. Later versions only add members. */
-#define FIRST_SIZE(type, last) (offsetof(type, last) + sizeof(((type *)0)->last))
-
-enum { LARGEST_STRUCT_BYTES = 4096, LISTED_NAMES = 8, LIST_BYTES = 400 };
+enum { LISTED_NAMES = 8, LIST_BYTES = 400 };
 
 enum name_kind { NAME_INPUT, NAME_OUTPUT, NAME_DIM, NAME_META };
 
@@ -107,19 +103,6 @@ static ork_status check_index(const ork_model *model, enum name_kind kind, size_
     if (index < name_count(model, kind)) return ORK_OK;
     return ork_fail(ORK_ERROR_ARGUMENT, "there is no %s number %zu; the model has %zu", kind_words[kind],
                     index, name_count(model, kind));
-}
-
-/* Fills as much of the caller's struct as it has, which starts with its size. Members unknown here become 0.
- */
-static ork_status give_struct(void *to, const void *from, size_t size, size_t first_size) {
-    size_t given = *(const size_t *)to;
-    if (given < first_size || given > LARGEST_STRUCT_BYTES)
-        return ork_fail(ORK_ERROR_ARGUMENT, "the struct's size member is %zu; set it to the struct's sizeof",
-                        given);
-    memset(to, 0, given);
-    memcpy(to, from, given < size ? given : size);
-    *(size_t *)to = given;
-    return ORK_OK;
 }
 
 ork_status ork_dim_count(const ork_model *model, size_t *count) {

@@ -24,7 +24,7 @@
     "\\p{N}|'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?[^" SPACE "\\p{L}\\p{N}]+|[" SPACE "]+(?![^" SPACE \
     "\\p{N}])|[" SPACE "]+"
 
-struct dialect {
+struct example_dialect {
     const char *names[3]; /* Values of tokenizer.ggml.pre. */
     const char *pattern;
     bool adds_bos;
@@ -32,16 +32,16 @@ struct dialect {
     bool composes;          /* The text is first brought to Unicode's NFC. */
 };
 
-static const struct dialect dialects[] = {
+static const struct example_dialect dialects[] = {
     {{"llama-bpe", "llama3", "llama-v3"}, WORDS("\\p{N}{1,3}"), .adds_bos = true, .keeps_known_words = true},
     {{"qwen2", "deepseek-r1-qwen"}, WORDS("\\p{N}"), .composes = true},
     {{"smollm"}, DIGITS_THEN_WORDS, .adds_bos = false},
 };
 
-const struct dialect *byte_level_dialect(struct vocabulary *vocabulary) {
+const struct example_dialect *byte_level_dialect(struct vocabulary *vocabulary) {
     struct text wanted = vocabulary->pre_tokenizer;
-    for (const struct dialect *dialect = dialects; dialect < dialects + sizeof dialects / sizeof *dialects;
-         dialect++) {
+    for (const struct example_dialect *dialect = dialects;
+         dialect < dialects + sizeof dialects / sizeof *dialects; dialect++) {
         for (size_t i = 0; i < sizeof dialect->names / sizeof *dialect->names; i++) {
             if (!dialect->names[i] || !text_is(wanted, dialect->names[i])) continue;
             if (vocabulary->adds_bos == ABSENT) vocabulary->adds_bos = dialect->adds_bos;
@@ -87,8 +87,8 @@ static void emit(const struct vocabulary *vocabulary, struct text piece, struct 
     ids_push(ids, id);
 }
 
-static void encode_word(const struct vocabulary *vocabulary, const struct dialect *dialect, struct text word,
-                        struct ids *ids) {
+static void encode_word(const struct vocabulary *vocabulary, const struct example_dialect *dialect,
+                        struct text word, struct ids *ids) {
     char *spelt = allocate(word.size, 2);
     char *end = spelt;
     for (size_t i = 0; i < word.size; i++) {
@@ -110,8 +110,8 @@ static _Noreturn void cannot_split(int error) {
     die("cannot cut the prompt into words: %s", (const char *)message);
 }
 
-static void encode_words(const struct vocabulary *vocabulary, const struct dialect *dialect, struct text text,
-                         struct ids *ids) {
+static void encode_words(const struct vocabulary *vocabulary, const struct example_dialect *dialect,
+                         struct text text, struct ids *ids) {
     int error;
     PCRE2_SIZE where;
     pcre2_code *pattern = pcre2_compile((PCRE2_SPTR)dialect->pattern, PCRE2_ZERO_TERMINATED,
@@ -131,8 +131,8 @@ static void encode_words(const struct vocabulary *vocabulary, const struct diale
     pcre2_code_free(pattern);
 }
 
-void byte_level_encode(const struct vocabulary *vocabulary, const struct dialect *dialect, struct text text,
-                       struct ids *ids) {
+void byte_level_encode(const struct vocabulary *vocabulary, const struct example_dialect *dialect,
+                       struct text text, struct ids *ids) {
     uint8_t *composed = NULL;
 #ifdef HAVE_UTF8PROC
     if (dialect->composes) {

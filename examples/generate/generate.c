@@ -223,7 +223,7 @@ static int32_t choose(const struct decoder *decoder, double temperature) {
 
 /* Without a `tokenizer`, ids are printed. */
 static void continue_text(struct decoder *decoder, const struct ids *prompt,
-                          const struct generate_options *options, struct tokenizer *tokenizer) {
+                          const struct generate_options *options, struct example_tokenizer *tokenizer) {
     if (!prompt->count) die("the prompt is empty, and the model has no BOS token to start from");
     if ((int64_t)prompt->count > decoder->context)
         die("the prompt has %zu tokens, but the blob was compiled with CONTEXT = %d", prompt->count,
@@ -252,7 +252,7 @@ static void continue_text(struct decoder *decoder, const struct ids *prompt,
 
 int main(int argc, char **argv) {
     struct generate_options options = parse_options(argc, argv);
-    struct tokenizer tokenizer;
+    struct example_tokenizer tokenizer;
     struct ids prompt = {0};
     if (options.ids && !parse_ids(options.ids, &prompt))
         bad_usage("expected ids such as 1,403,407, not ", options.ids);

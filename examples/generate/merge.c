@@ -7,7 +7,7 @@
 enum { NONE = -1 };
 
 /* A symbol keeps the index of its first character. One that has been joined to the one before is empty. */
-struct merge_symbol {
+struct example_merge_symbol {
     struct text text;
     ptrdiff_t before, after;
 };
@@ -22,7 +22,7 @@ struct merge_pair {
 struct merger {
     const struct vocabulary *vocabulary;
     const struct merge_rules *rules;
-    struct merge_symbol *symbols;
+    struct example_merge_symbol *symbols;
     struct merge_pair *heap; /* The best pair is first. */
     size_t pairs;
 };
@@ -59,9 +59,9 @@ static struct merge_pair take_best_pair(struct merger *merger) {
 }
 
 static void join(struct merger *merger, struct merge_pair pair) {
-    struct merge_symbol *left = &merger->symbols[pair.left];
+    struct example_merge_symbol *left = &merger->symbols[pair.left];
     if (!left->text.size || left->after == NONE) return;
-    struct merge_symbol *right = &merger->symbols[left->after];
+    struct example_merge_symbol *right = &merger->symbols[left->after];
     if (left->text.size + right->text.size != pair.size) return;
     left->text.size = pair.size;
     left->after = right->after;
@@ -81,7 +81,7 @@ void merge_pairs(const struct vocabulary *vocabulary, const struct merge_rules *
         struct text character = {text.bytes, character_size(text)};
         text = text_after(text, character.size);
         merger.symbols[count] =
-            (struct merge_symbol){character, count ? count - 1 : NONE, text.size ? count + 1 : NONE};
+            (struct example_merge_symbol){character, count ? count - 1 : NONE, text.size ? count + 1 : NONE};
     }
     for (ptrdiff_t i = 0; i < count; i++) offer_pair(&merger, i);
     while (merger.pairs) join(&merger, take_best_pair(&merger));

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-void tokenizer_open(struct tokenizer *tokenizer, const char *path) {
-    *tokenizer = (struct tokenizer){0};
+void tokenizer_open(struct example_tokenizer *tokenizer, const char *path) {
+    *tokenizer = (struct example_tokenizer){0};
     struct vocabulary *vocabulary = &tokenizer->vocabulary;
     vocabulary_read(vocabulary, path);
     if (text_is(vocabulary->model, "gpt2"))
@@ -21,13 +21,13 @@ void tokenizer_open(struct tokenizer *tokenizer, const char *path) {
     }
 }
 
-void tokenizer_close(struct tokenizer *tokenizer) {
+void tokenizer_close(struct example_tokenizer *tokenizer) {
     vocabulary_free(&tokenizer->vocabulary);
     free(tokenizer->specials.items);
 }
 
 /* The longest special token that `text` starts with, or ABSENT. */
-static int32_t special_at(const struct tokenizer *tokenizer, struct text text) {
+static int32_t special_at(const struct example_tokenizer *tokenizer, struct text text) {
     int32_t best = ABSENT;
     size_t best_size = 0;
     for (size_t i = 0; i < tokenizer->specials.count; i++) {
@@ -39,7 +39,7 @@ static int32_t special_at(const struct tokenizer *tokenizer, struct text text) {
     return best;
 }
 
-static void encode_plain(const struct tokenizer *tokenizer, struct text text, struct ids *ids) {
+static void encode_plain(const struct example_tokenizer *tokenizer, struct text text, struct ids *ids) {
     if (!text.size) return;
     if (tokenizer->dialect)
         byte_level_encode(&tokenizer->vocabulary, tokenizer->dialect, text, ids);
@@ -47,7 +47,7 @@ static void encode_plain(const struct tokenizer *tokenizer, struct text text, st
         sentencepiece_encode(&tokenizer->vocabulary, text, ids);
 }
 
-void tokenizer_encode(const struct tokenizer *tokenizer, struct text text, struct ids *ids) {
+void tokenizer_encode(const struct example_tokenizer *tokenizer, struct text text, struct ids *ids) {
     const struct vocabulary *vocabulary = &tokenizer->vocabulary;
     if (vocabulary->adds_bos != 0 && vocabulary->bos != ABSENT) ids_push(ids, vocabulary->bos);
     for (size_t at = 0; at < text.size;) {
@@ -64,7 +64,7 @@ void tokenizer_encode(const struct tokenizer *tokenizer, struct text text, struc
     encode_plain(tokenizer, text, ids);
 }
 
-void tokenizer_print(struct tokenizer *tokenizer, int32_t id, FILE *stream) {
+void tokenizer_print(struct example_tokenizer *tokenizer, int32_t id, FILE *stream) {
     const struct vocabulary *vocabulary = &tokenizer->vocabulary;
     /* A model's table is often padded past the end of its vocabulary. */
     enum token_type type = (size_t)id < vocabulary->pieces.count ? token_type(vocabulary, id) : TOKEN_UNUSED;
@@ -79,7 +79,7 @@ void tokenizer_print(struct tokenizer *tokenizer, int32_t id, FILE *stream) {
     tokenizer->has_printed = true;
 }
 
-void tokenizer_list_ends(const struct tokenizer *tokenizer, struct ids *ends) {
+void tokenizer_list_ends(const struct example_tokenizer *tokenizer, struct ids *ends) {
     static const char *const names[] = {"<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|endoftext|>",
                                         "<|im_end|>"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {

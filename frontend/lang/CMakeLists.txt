@@ -29,6 +29,7 @@ add_library(ork_frontend STATIC
   tensor.c
   text.c
   value.c
+  vocabulary_statement.c
 )
 target_include_directories(ork_frontend PRIVATE ${PROJECT_BINARY_DIR})
-target_link_libraries(ork_frontend PUBLIC ork_weights ork_ir)
+target_link_libraries(ork_frontend PUBLIC ork_vocabulary ork_weights ork_ir)

@@ -149,6 +149,7 @@ bool claim_name(struct expander *ex, struct map *taken, const char *what, const 
                 const char **name);
 bool declare_tensor(struct expander *ex, const struct statement *statement);
 bool declare_weights(struct expander *ex, const struct statement *statement);
+bool declare_vocabulary(struct expander *ex, const struct statement *statement);
 /* The WEIGHT that a tensor with `random` set is in an exact product. */
 bool random_as_integers(struct expander *ex, const struct tensor_value *tensor, struct node **node);
 

@@ -102,6 +102,7 @@ static const struct keyword {
     {"state", TOKEN_STATE, false},   {"meta", TOKEN_META, false},       {"output", TOKEN_OUTPUT, false},
     {"fn", TOKEN_FN, true},          {"return", TOKEN_RETURN, true},    {"for", TOKEN_FOR, true},
     {"if", TOKEN_IF, true},          {"else", TOKEN_ELSE, true},       {"include", TOKEN_INCLUDE, false},
+    {"vocabulary", TOKEN_VOCABULARY, false},
 };
 
 const char *nearest_keyword(const char *word) {
@@ -127,8 +128,9 @@ static int word(struct source_parser *parser, const char *text, struct expr **ex
         return FAIL("this name is longer than the limit of %d characters", MAX_NAME_BYTES);
     if (parser->recent[1].kind == TOKEN_FOR && strcmp(text, "in") == 0) return TOKEN_IN;
     char next = character_after(parser->span);
-    /* `weights (path)` is a statement, but `include(x)` calls a fn. */
-    bool is_plain_name = next == '=' || next == ',' || (next == '(' && strcmp(text, "include") == 0);
+    /* `weights (path)` is a statement, but `include(x)` and `vocabulary(x)` call a fn. */
+    bool may_be_called = strcmp(text, "include") == 0 || strcmp(text, "vocabulary") == 0;
+    bool is_plain_name = next == '=' || next == ',' || (next == '(' && may_be_called);
     bool starts_statement = token_ends_statement(parser->recent[0].kind) && !is_plain_name;
     for (size_t i = 0; i < COUNT_OF(keywords); i++)
         if ((keywords[i].reserved || starts_statement) && strcmp(text, keywords[i].text) == 0)

@@ -97,7 +97,7 @@ static void yyerror(struct span *span, void *scanner, struct source_parser *pars
 %token STRING_START "a string" STRING_END "a closing quote" FIELD_START "an opening brace"
 %token CONST "'const'" TYPE "'type'" DIM "'dim'" WEIGHTS "'weights'" INPUT "'input'" WEIGHT "'weight'"
 %token STATE "'state'" META "'meta'" OUTPUT "'output'" FN "'fn'" RETURN "'return'" FOR "'for'" IN "'in'"
-%token IF "'if'" ELSE "'else'" INCLUDE "'include'"
+%token IF "'if'" ELSE "'else'" INCLUDE "'include'" VOCABULARY "'vocabulary'"
 %token RANGE "'..'" EQUAL "'=='" UNEQUAL "'!='" AT_MOST "'<='" AT_LEAST "'>='" AND "'&&'" OR "'||'"
 
 %type <struct statements> lines
@@ -138,6 +138,7 @@ statement:
   | TYPE NAME '=' expr              { $$ = STATEMENT(TYPE, @1, .name = $2, .value = $4); }
   | DIM NAME AT_MOST expr           { $$ = STATEMENT(DIM, @1, .name = $2, .value = $4); }
   | WEIGHTS expr                    { $$ = STATEMENT(WEIGHTS, @1, .value = $2); }
+  | VOCABULARY expr                 { $$ = STATEMENT(VOCABULARY, @1, .value = $2); }
   | INPUT NAME ':' NAME list        { $$ = STATEMENT(INPUT, @1, .name = $2, .type = $4, .shape = $5); }
   | STATE NAME ':' NAME list        { $$ = STATEMENT(STATE, @1, .name = $2, .type = $4, .shape = $5); }
   | WEIGHT NAME ':' NAME list '=' expr

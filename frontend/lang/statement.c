@@ -192,6 +192,7 @@ static bool expand_statement(struct expander *ex, const struct statement *statem
     case STATEMENT_TYPE: return expand_const(ex, statement);
     case STATEMENT_DIM: return expand_dim(ex, statement);
     case STATEMENT_WEIGHTS: return declare_weights(ex, statement);
+    case STATEMENT_VOCABULARY: return declare_vocabulary(ex, statement);
     case STATEMENT_META: return expand_meta(ex, statement);
     case STATEMENT_BIND: return expand_binding(ex, statement);
     case STATEMENT_UNPACK: return expand_unpacking(ex, statement);
