@@ -2,6 +2,7 @@ add_library(ork_ir STATIC
   graph/builder.c
   graph/data.c
   graph/graph.c
+  graph/hadamard.c
   graph/ops.c
   graph/print.c
   graph/range.c
@@ -38,5 +39,5 @@ add_library(ork_ir STATIC
 )
 target_link_libraries(ork_ir PUBLIC ork_base ork_npu ork_static m)
 # Their inner loops vectorise only at this level.
-set_source_files_properties(graph/reference_product.c graph/reference_quantise.c graph/reference_rows.c
+set_source_files_properties(graph/hadamard.c graph/reference_product.c graph/reference_quantise.c graph/reference_rows.c
   schedule/filters.c PROPERTIES COMPILE_OPTIONS -O3)

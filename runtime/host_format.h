@@ -85,6 +85,10 @@ struct host_view {
     X(SOFTMAX, 30, "softmax", 1, ROW_TWO_PASSES | ROW_TRANSCENDENTAL)                                       \
     /* Turns each head of `count` columns by (v0[0] + row % period) * v1[pair], v1 being f32. */            \
     X(ROPE, 31, "rope", 1, ROW_TWO_PASSES)                                                                  \
+    /* For each run of `count` columns in turn: multiplies it by the next `count` of v0, and then by        \
+     * Sylvester's Hadamard matrix. A last run that would be short is the last `count` columns instead.     \
+     * ROW_TRANSPOSED takes the same steps backwards. */                                                    \
+    X(HADAMARD, 34, "hadamard", 1, ROW_TWO_PASSES)                                                          \
     ROW_ARITHMETIC_OPS(X)
 
 /* The row ops that take floats and give a float, each column by itself, and use no view. */
@@ -138,7 +142,8 @@ enum { ROW_OP_END = sizeof row_op_infos / sizeof *row_op_infos };
  * 2r + 1. Optional v1 (i32) is then added and optional v2 (f32) multiplied; both have a row for each group.
  * The groups' results are added. Integers are summed exactly, and an i32 result that does not fit fails the
  * run. */
-enum { ROW_NIBBLES = 1, ROW_ADJACENT_PAIRS = 2, ROW_MAX_REGISTERS = 16, ROW_MAX_INSTRUCTIONS = 256 };
+enum { ROW_NIBBLES = 1, ROW_ADJACENT_PAIRS = 2, ROW_TRANSPOSED = 4 };
+enum { ROW_MAX_REGISTERS = 16, ROW_MAX_INSTRUCTIONS = 256 };
 
 struct row_instruction {
     uint8_t op, type, flags;

@@ -154,6 +154,7 @@ static bool take_attributes(ork_compiler *compiler, ork_operation *left, struct 
         MOVE(request->rope.head, left->head);
         MOVE(request->rope.adjacent, left->adjacent);
         break;
+    case ATTRIBUTES_HADAMARD: return MISTAKE(compiler, "only the compiler itself adds a hadamard");
     case ATTRIBUTES_AXIS: MOVE(request->along.axis, left->axis); break;
     case ATTRIBUTES_SLICE: return take_slice(compiler, left, request);
     case ATTRIBUTES_PERMUTATION:

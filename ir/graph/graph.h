@@ -73,6 +73,10 @@ struct node {
             bool adjacent;
         } rope; /* Positions count along the second-last axis. */
         struct {
+            int64_t block;
+            bool transposed;
+        } hadamard;
+        struct {
             int axis;
             int64_t start;     /* SLICE only; negative, from the run-time end, only on an axis with a dim. */
             bool start_scales; /* SLICE only: `start` is times the axis's dim. */

@@ -14,6 +14,7 @@ enum { OPERAND_X, OPERAND_Y }; /* Of an op that has no names below. A norm's and
 enum { PRODUCT_LEFT, PRODUCT_RIGHT, PRODUCT_BIAS };
 enum { NORM_GAIN = OPERAND_X + 1, NORM_SHIFT };
 enum { ROPE_POSITION = OPERAND_X + 1, ROPE_FREQUENCIES };
+enum { HADAMARD_FACTORS = OPERAND_X + 1 };
 enum { ARANGE_START };
 enum { EMBED_TABLE, EMBED_IDS };
 enum { STORE_STATE, STORE_ROWS, STORE_POSITION };
@@ -37,6 +38,7 @@ enum op_attributes {
     ATTRIBUTES_PRODUCT,
     ATTRIBUTES_NORM,
     ATTRIBUTES_ROPE,
+    ATTRIBUTES_HADAMARD,
     ATTRIBUTES_AXIS,  /* `along.axis` */
     ATTRIBUTES_SLICE, /* All of `along`. */
     ATTRIBUTES_PERMUTATION,
@@ -95,6 +97,9 @@ enum op_attributes {
       infer_rows, evaluate_softmax, range_of_softmax, TRAIT_ROWWISE, ROW_SOFTMAX) \
     X(ROPE, "rope", ("x", "position", "frequencies"), 3, ROPE, \
       infer_rope, evaluate_rope, range_unknown, TRAIT_ROWWISE, ROW_ROPE) \
+    /* Only `precondition` makes these. hadamard.h defines the transform. The result is f32. */ \
+    X(HADAMARD, "hadamard", ("x", "factors"), 2, HADAMARD, \
+      infer_hadamard, evaluate_hadamard, range_unknown, TRAIT_ROWWISE, ROW_HADAMARD) \
     X(SUM, "sum", ("x"), 1, AXIS, \
       infer_reduction, evaluate_reduction, range_unknown, 0, 0) \
     X(MEAN, "mean", ("x"), 1, AXIS, \

@@ -59,6 +59,10 @@ static void print_attributes(const struct graph *graph, const struct node *node,
         fprintf(stream, " {head = %" PRId64 ", pairs = %s}", node->rope.head,
                 node->rope.adjacent ? "adjacent" : "half");
         break;
+    case ATTRIBUTES_HADAMARD:
+        fprintf(stream, " {block = %" PRId64 "%s}", node->hadamard.block,
+                node->hadamard.transposed ? ", transposed" : "");
+        break;
     case ATTRIBUTES_AXIS: fprintf(stream, " {axis = %d}", node->along.axis); break;
     case ATTRIBUTES_SLICE:
         fprintf(stream, " {axis = %d, start = %s}", node->along.axis, extent_text(graph, slice_start(node)));

@@ -38,7 +38,7 @@ bool is_streamed(const struct node *user, int operand);
 evaluator evaluate_given, evaluate_weight, evaluate_number, evaluate_elementwise, evaluate_reduction,
     evaluate_reshape, evaluate_transpose, evaluate_slice, evaluate_concat, evaluate_conversion,
     evaluate_quantize, evaluate_arange, evaluate_embed, evaluate_store, evaluate_product, evaluate_norm,
-    evaluate_softmax, evaluate_rope, evaluate_attention;
+    evaluate_softmax, evaluate_rope, evaluate_hadamard, evaluate_attention;
 
 /* reference_quantise.c. Both give the values that the integers stand for. */
 const float *quantised_rows(const struct evaluation *evaluation);

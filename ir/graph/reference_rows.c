@@ -1,7 +1,9 @@
 /* The operations that work on whole rows. */
+#include "ir/graph/hadamard.h"
 #include "ir/graph/reference_ops.h"
 
 #include <math.h>
+#include <string.h>
 
 bool evaluate_norm(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
@@ -44,6 +46,20 @@ bool evaluate_softmax(const struct evaluation *evaluation) {
         for (int64_t i = 0; i < length; i++) row[i] = evaluation->operands[OPERAND_X].floats[first + i];
         softmax(row, length);
         for (int64_t i = 0; i < length; i++) evaluation->result.floats[first + i] = (float)row[i];
+    }
+    return true;
+}
+
+bool evaluate_hadamard(const struct evaluation *evaluation) {
+    const struct array *result = &evaluation->result;
+    struct hadamard hadamard = {size_from_end(result, -1), evaluation->node->hadamard.block,
+                                evaluation->operands[HADAMARD_FACTORS].floats};
+    memcpy(result->floats, evaluation->operands[OPERAND_X].floats, result->count * sizeof *result->floats);
+    for (int64_t first = 0; first < result->count; first += hadamard.channels) {
+        if (evaluation->node->hadamard.transposed)
+            hadamard_row_transposed(&hadamard, result->floats + first);
+        else
+            hadamard_row(&hadamard, result->floats + first);
     }
     return true;
 }

@@ -1,6 +1,8 @@
 /* What every node must keep to, and then the shape and type rule of each op. */
 #include "ir/graph/rules.h"
 
+#include "ir/graph/hadamard.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -406,6 +408,18 @@ struct refusal infer_rope(const struct graph *graph, const struct node *node, st
     REQUIRE(node_is_position(node->operands[ROPE_POSITION]), POSITION);
     REQUIRE(frequencies->op == OP_WEIGHT && frequencies->type == ORK_F32, FREQUENCIES);
     REQUIRE(node_is_float_row(frequencies, constant_extent(node->rope.head / 2)), FREQUENCIES);
+    return accepted;
+}
+
+struct refusal infer_hadamard(const struct graph *graph, const struct node *node, struct value_type *result) {
+    PASS_ON(infer_rows(graph, node, result));
+    struct extent row = axis_from_end(&result->shape, -1);
+    int64_t block = node->hadamard.block;
+    REQUIRE(row.dim == NO_DIM && block >= HADAMARD_LEAST_BLOCK && block <= row.factor, BLOCK);
+    REQUIRE((block & (block - 1)) == 0, BLOCK);
+    REQUIRE(node_is_float_row(node->operands[HADAMARD_FACTORS], constant_extent(round_up(row.factor, block))),
+            FACTORS);
+    result->element = ORK_F32;
     return accepted;
 }
 

@@ -46,8 +46,8 @@ struct product_sizes product_sizes(const struct node *product);
 /* The rules that ops.h names. Each finds in `result` the type and shape of the first operand, or else the
  * node's own, and changes what differs. */
 type_rule infer_input, infer_weight, infer_as_weight, infer_state, infer_number, infer_elementwise,
-    infer_rows, infer_norm, infer_rope, infer_reduction, infer_reshape, infer_transpose, infer_slice,
-    infer_concat, infer_cast, infer_arange, infer_embed, infer_store, infer_quantize, infer_bound,
-    infer_linear, infer_matmul, infer_attention;
+    infer_rows, infer_norm, infer_rope, infer_hadamard, infer_reduction, infer_reshape, infer_transpose,
+    infer_slice, infer_concat, infer_cast, infer_arange, infer_embed, infer_store, infer_quantize,
+    infer_bound, infer_linear, infer_matmul, infer_attention;
 
 #endif

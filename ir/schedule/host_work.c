@@ -25,6 +25,14 @@ static int64_t summing_ops(const struct work_counter *counter, const struct row_
     return terms - elements + elements * groups;
 }
 
+/* Its first pass has the instructions of two simple operations. Each later one takes two more stages, with
+ * the instructions of one. */
+static int64_t hadamard_ops(int64_t columns, int64_t block) {
+    int64_t ops = 2;
+    for (int64_t mixed = 4; mixed < block; mixed *= 4) ops++;
+    return ops * round_up(columns, block);
+}
+
 static void count_row_node(struct work_counter *counter, const struct row_node *node, int64_t rows) {
     enum row_op op = node->instruction.op;
     int64_t elements = rows * size_at(node->instruction.columns, counter->limit);
@@ -40,7 +48,9 @@ static void count_row_node(struct work_counter *counter, const struct row_node *
     if (row_node_has_trait(node, ROW_TRANSCENDENTAL)) work->function_ops += elements;
     if (op == ROW_ROPE) work->function_ops += rows * node->instruction.count;
     /* The rates for bytes cover loads and stores, with their conversions. */
-    if (!row_node_has_trait(node, ROW_MOVES_ONLY))
+    if (op == ROW_HADAMARD)
+        work->simple_ops += rows * hadamard_ops(elements / rows, node->instruction.count);
+    else if (!row_node_has_trait(node, ROW_MOVES_ONLY))
         work->simple_ops += row_node_has_trait(node, ROW_TWO_PASSES) ? 2 * elements : elements;
 }
 

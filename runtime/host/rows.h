@@ -10,7 +10,8 @@
 enum {
     TILE_SLOTS = 2048,                 /* 8 KB a register, so that a few of them fit a first-level cache. */
     TILE_SPARE_SLOTS = 6 * TILE_SLOTS, /* What ROW_SUM, the hungriest, needs beside its registers. */
-    WHOLE_ROW_SPARE_ROWS = 2,          /* A norm's gain and shift, or a rope's cosines and sines. */
+    WHOLE_ROW_SPARE_ROWS =
+        2, /* A norm's gain and shift, a rope's cosines and sines, or a Hadamard transform's factors. */
 };
 
 /* One instruction at work on one tile. */
@@ -51,6 +52,7 @@ void host_row_arithmetic(const struct tile_step *step);
 void host_row_norm(const struct tile_step *step);
 void host_row_softmax(const struct tile_step *step);
 void host_row_rope(const struct tile_step *step);
+void host_row_hadamard(const struct tile_step *step);
 void host_row_quantise(const struct tile_step *step);
 
 #endif

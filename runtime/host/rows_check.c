@@ -127,6 +127,14 @@ static ork_status check_rope(const struct resolved_call *call, const struct row_
     return check_position(call, in);
 }
 
+static ork_status check_hadamard(const struct resolved_call *call, const struct row_instruction *in,
+                                 size_t columns) {
+    for (int dim = 0; dim < BLOB_MAX_DIMS; dim++) REQUIRE(!in->columns.power[dim], "its columns vary");
+    REQUIRE(in->count >= SLOTS && in->count <= columns && !(in->count & (in->count - 1)),
+            "a run of %u is not a power of two from %d to %zu", in->count, SLOTS, columns);
+    return host_need_elements(call, in->view[0], NEED_FLOAT, pieces(columns, in->count) * in->count);
+}
+
 /* Of an op that takes floats and gives floats. */
 static ork_status need_floats(const struct rows_checker *checker, const struct row_instruction *in,
                               size_t columns) {
@@ -161,6 +169,9 @@ static ork_status check_operation(struct rows_checker *checker, const struct row
     case ROW_SOFTMAX:
         TRY(need_floats(checker, in, columns));
         return in->view[0] == NO_VIEW ? ORK_OK : check_position(checker->call, in);
+    case ROW_HADAMARD:
+        TRY(need_floats(checker, in, columns));
+        return check_hadamard(checker->call, in, columns);
     case ROW_ROPE: TRY(need_floats(checker, in, columns)); return check_rope(checker->call, in, columns);
     }
     return need_floats(checker, in, columns);
@@ -170,7 +181,8 @@ static ork_status check_instruction(struct rows_checker *checker, const struct r
                                     size_t *widest) {
     REQUIRE(in->op < ROW_OP_END && row_op_infos[in->op].name[0], "unknown operation %u", in->op);
     REQUIRE(in->type < TYPE_COUNT, "unknown type %u", in->type);
-    REQUIRE(!(in->flags & ~(ROW_NIBBLES | ROW_ADJACENT_PAIRS)), "unknown flags %#x", in->flags);
+    REQUIRE(!(in->flags & ~(ROW_NIBBLES | ROW_ADJACENT_PAIRS | ROW_TRANSPOSED)), "unknown flags %#x",
+            in->flags);
     /* A store sets no register, and has no columns. */
     if (is_store(in->op)) return check_store(checker, in);
     size_t columns = size_of(checker->call, in->columns);

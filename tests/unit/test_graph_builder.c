@@ -237,6 +237,10 @@ static void heads_are_checked(void **state UNUSED) {
     REFUSES(BROKEN_HEAD, .op = OP_ATTENTION, .operands = {x, x, x}, .attention.head = 0);
     REFUSES(ODD_HEAD, .op = OP_ROPE, .operands = {x, position, pairs}, .rope.head = 1);
     REFUSES(FREQUENCIES, .op = OP_ROPE, .operands = {x, position, pairs}, .rope.head = 8);
+    REFUSES(BLOCK, .op = OP_HADAMARD, .operands = {x, pairs}, .hadamard.block = 2);
+    REFUSES(BLOCK, .op = OP_HADAMARD, .operands = {x, pairs}, .hadamard.block = 6);
+    REFUSES(BLOCK, .op = OP_HADAMARD, .operands = {x, pairs}, .hadamard.block = 16);
+    REFUSES(FACTORS, .op = OP_HADAMARD, .operands = {x, pairs}, .hadamard.block = 4);
     REFUSES(KEYS_AND_VALUES, .op = OP_ATTENTION, .operands = {x, x, narrow}, .attention.head = 2);
     REFUSES(LEADING_AXES, .op = OP_ATTENTION, .operands = {x, batched, batched}, .attention.head = 2);
     REFUSES(SHARED_HEADS, .op = OP_ATTENTION, .operands = {x, narrow, narrow}, .attention.head = 2);

@@ -25,6 +25,8 @@ static struct builder *program(enum row_op op) {
     in->period = fixed(6);
     if (op == ROW_ROPE) in->count = 8;
     if (op == ROW_ROPE || op == ROW_SOFTMAX) in->view[0] = POSITION;
+    if (op == ROW_HADAMARD)
+        in->view[0] = add_random(b, (struct view_spec){ORK_F32, .rows = 1, .columns = 8}, 1);
     if (op == ROW_QUANTISE_ROW)
         in->view[0] = add_view(b, (struct view_spec){ORK_F32, 1, 6, 1, .written = true});
     expect_run(b);
@@ -124,6 +126,10 @@ static void damaged_operands_are_refused(void **state) {
     REFUSED(program(ROW_LAYERNORM), b->code[OPERATION].view[1] = POSITION, "wrong type");
     REFUSED(program(ROW_SOFTMAX), b->code[OPERATION].period = fixed(0), "period is 0");
     REFUSED(program(ROW_SOFTMAX), b->code[OPERATION].view[0] = GAIN, "wrong type");
+    REFUSED(program(ROW_HADAMARD), b->code[OPERATION].count = 2, "not a power of two");
+    REFUSED(program(ROW_HADAMARD), b->code[OPERATION].count = 6, "not a power of two");
+    REFUSED(program(ROW_HADAMARD), b->code[OPERATION].count = 16, "not a power of two");
+    REFUSED(program(ROW_HADAMARD), b->code[OPERATION].view[0] = POSITION, "view");
     REFUSED(program(ROW_ROPE), b->code[OPERATION].count = 0, "not even heads");
     REFUSED(program(ROW_ROPE), b->code[OPERATION].count = 1, "not even heads");
     REFUSED(program(ROW_ROPE), b->code[OPERATION].count = 4, "must have 2");

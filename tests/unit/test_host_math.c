@@ -257,6 +257,51 @@ static void rope_turns_pairs_at_any_position(void **state) {
     }
 }
 
+enum { LONGEST_ROW = 600 };
+
+/* By the matrix's definition: an entry is -1 where its two indexes share an odd number of bits. */
+static void mix_run(double *run, size_t block) {
+    double mixed[LONGEST_ROW] = {0};
+    for (size_t i = 0; i < block; i++)
+        for (size_t j = 0; j < block; j++) mixed[i] += __builtin_parityl(i & j) ? -run[j] : run[j];
+    memcpy(run, mixed, block * sizeof *run);
+}
+
+static void check_hadamard(uint32_t columns, uint32_t block, bool transposed) {
+    uint32_t runs = (columns + block - 1) / block;
+    struct builder *b = build_op(ROW_HADAMARD, any_float(), any_float(), 5, columns);
+    uint8_t factors = add_view(b, (struct view_spec){ORK_F32, .rows = 1, .columns = runs * block});
+    for (size_t i = 0; i < (size_t)runs * block; i++) set(b, factors, i, sin((double)i) / sqrt(block));
+    b->code[1].view[0] = factors;
+    b->code[1].count = block;
+    b->code[1].flags = transposed ? ROW_TRANSPOSED : 0;
+    expect_run(b);
+    for (size_t start = 0; start < (size_t)5 * columns; start += columns) {
+        double row[LONGEST_ROW];
+        for (size_t i = 0; i < columns; i++) row[i] = get(b, X, start + i);
+        for (size_t step = 0; step < runs; step++) {
+            size_t run = transposed ? runs - 1 - step : step;
+            double *values = row + (run == runs - 1 ? columns - block : run * block);
+            if (transposed) mix_run(values, block);
+            for (size_t i = 0; i < block; i++) values[i] *= get(b, factors, run * block + i);
+            if (!transposed) mix_run(values, block);
+        }
+        for (size_t i = 0; i < columns; i++) expect_element(b, Y, start + i, row[i], 1e-5);
+    }
+    builder_free(b);
+}
+
+static void hadamard_mixes_whole_and_overlapping_runs(void **state) {
+    (void)state;
+    for (int transposed = 0; transposed <= 1; transposed++) {
+        check_hadamard(4, 4, transposed);
+        check_hadamard(15, 8, transposed);
+        check_hadamard(96, 32, transposed);
+        check_hadamard(173, 128, transposed);
+        check_hadamard(576, 256, transposed);
+    }
+}
+
 /* The other tests show that the values are right. This one pins their last bits, so that NEON and the
  * portable code cannot drift apart unnoticed. */
 static void every_processor_gives_the_same_bits(void **state) {
@@ -288,6 +333,7 @@ int main(void) {
         cmocka_unit_test(norms_work_on_rows_and_on_runs),
         cmocka_unit_test(softmax_is_stable),
         cmocka_unit_test(causal_softmax_ignores_later_columns),
+        cmocka_unit_test(hadamard_mixes_whole_and_overlapping_runs),
         cmocka_unit_test(rope_turns_pairs_at_any_position),
         cmocka_unit_test(every_processor_gives_the_same_bits),
     };

@@ -30,6 +30,10 @@ static void put_attributes(const struct node *node, int64_t words[ORK_MAX_RANK])
         words[0] = node->rope.head;
         words[1] = node->rope.adjacent;
         break;
+    case ATTRIBUTES_HADAMARD:
+        words[0] = node->hadamard.block;
+        words[1] = node->hadamard.transposed;
+        break;
     case ATTRIBUTES_AXIS: words[0] = node->along.axis; break;
     case ATTRIBUTES_SLICE:
         words[0] = node->along.axis;

@@ -110,6 +110,9 @@ static void set_attributes(const struct node *node, struct row_instruction *inst
         instruction->count = (uint32_t)node->rope.head;
         instruction->flags = node->rope.adjacent ? ROW_ADJACENT_PAIRS : 0;
         instruction->period = shape_span(&node->shape, node->shape.rank - 2, node->shape.rank - 1);
+    } else if (node->op == OP_HADAMARD) {
+        instruction->count = (uint32_t)node->hadamard.block;
+        instruction->flags = node->hadamard.transposed ? ROW_TRANSPOSED : 0;
     } else if (node->op == OP_QUANTIZE) {
         instruction->value = node->quantisation.scale;
     }
