@@ -82,6 +82,9 @@ static inline uint32_t blob_schedule_end(const struct blob_schedule *schedule) {
     return schedule->first_step + schedule->step_count;
 }
 
+/* One more than the highest address domain of an arena. */
+uint32_t blob_domain_count(const struct blob *blob);
+
 /* The dim that an axis of a checked tensor is a multiple of, or -1. */
 int blob_axis_dim(struct blob_size axis);
 /* UINT64_MAX if it overflows. */

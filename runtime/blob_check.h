@@ -12,7 +12,7 @@
     ork_fail(ORK_ERROR_BLOB, "the blob is damaged, or newer than this runtime: " format, __VA_ARGS__)
 #define BLOB_NO_MEMORY() ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the blob's records")
 
-/* One arena in the NPU's window, all of them together, and all that only the host uses. */
+/* One arena in the NPU's window, all those of one address domain, and all that only the host uses. */
 #define BLOB_MAX_DEVICE_ARENA_BYTES ((UINT64_C(1) << 31) - 1)
 #define BLOB_MAX_DEVICE_BYTES (UINT64_C(1) << 32)
 #define BLOB_MAX_HOST_BYTES (UINT64_C(1) << 38)
@@ -44,9 +44,6 @@ static inline struct host_arena blob_host_arena(const struct blob_arena *arena) 
                                .writable = arena->kind == ARENA_TO_NPU || arena->kind == ARENA_HOST ||
                                            arena->kind == ARENA_STATE};
 }
-
-/* Refuses any domain but 0, which is all that this runtime drives. `what` is "arena" or "step". */
-ork_status blob_check_domain(const char *what, size_t index, uint32_t domain);
 
 /* The stages, in order. Each relies on those before it. */
 

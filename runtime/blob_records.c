@@ -52,28 +52,27 @@ static bool has_its_contents(const struct blob *blob, const struct blob_arena *a
            blob->sections[arena->section].size == arena->size;
 }
 
-ork_status blob_check_domain(const char *what, size_t index, uint32_t domain) {
-    if (domain == 0) return ORK_OK;
-    return ork_fail(
-        ORK_ERROR_BLOB,
-        "the blob is newer than this runtime: %s %zu is in address domain %u, and libork %s has only "
-        "domain 0; update libork, or compile a model that fits the NPU's 4 GiB",
-        what, index, domain, ork_version());
+uint32_t blob_domain_count(const struct blob *blob) {
+    uint32_t count = 1;
+    for (size_t i = 0; i < blob->arena_count; i++)
+        if (blob->arenas[i].domain >= count) count = blob->arenas[i].domain + 1;
+    return count;
 }
 
 static ork_status check_arenas(const struct blob *blob) {
     if (blob->arena_count > MAX_ARENAS)
         return BLOB_DAMAGED("it has %zu arenas; the limit is %d", blob->arena_count, MAX_ARENAS);
-    uint64_t device_bytes = 0;
+    uint64_t device_bytes[BLOB_MAX_DOMAINS] = {0};
     uint64_t host_bytes = 0;
     uint64_t constant_bytes = 0;
     for (size_t i = 0; i < blob->arena_count; i++) {
         const struct blob_arena *arena = &blob->arenas[i];
         if (!blob_has_string(blob, arena->name) || arena->kind >= ARENA_KIND_COUNT)
             return BLOB_DAMAGED("arena %zu has a wrong name or kind", i);
-        TRY(blob_check_domain("arena", i, arena->domain));
         const char *name = blob_string(blob, arena->name);
         bool on_device = arena_is_on_device(arena->kind);
+        if (arena->domain >= (on_device ? BLOB_MAX_DOMAINS : 1))
+            return BLOB_NOT_UNDERSTOOD("arena '%.64s' cannot be in address domain %u", name, arena->domain);
         uint64_t limit = on_device ? BLOB_MAX_DEVICE_ARENA_BYTES : BLOB_MAX_HOST_BYTES;
         if (arena->size == 0 || arena->size > limit)
             return BLOB_DAMAGED("arena '%.64s' has %" PRIu64 " bytes; it may have 1 to %" PRIu64, name,
@@ -81,15 +80,17 @@ static ork_status check_arenas(const struct blob *blob) {
         if (!has_its_contents(blob, arena))
             return BLOB_DAMAGED("arena '%.64s' names the wrong section", name);
         if (on_device)
-            device_bytes += arena->size;
+            device_bytes[arena->domain] += arena->size;
         else
             host_bytes += arena->size;
         if (arena_is_constant(arena->kind)) constant_bytes += arena->size;
     }
-    if (device_bytes > BLOB_MAX_DEVICE_BYTES || host_bytes > BLOB_MAX_HOST_BYTES)
-        return BLOB_DAMAGED("its arenas take %" PRIu64 " bytes of the NPU's 4 GiB window and %" PRIu64
-                            " of the host's 256 GiB",
-                            device_bytes, host_bytes);
+    for (int domain = 0; domain < BLOB_MAX_DOMAINS; domain++)
+        if (device_bytes[domain] > BLOB_MAX_DEVICE_BYTES)
+            return BLOB_DAMAGED("its arenas take %" PRIu64 " bytes of the 4 GiB window of address domain %d",
+                                device_bytes[domain], domain);
+    if (host_bytes > BLOB_MAX_HOST_BYTES)
+        return BLOB_DAMAGED("its arenas take %" PRIu64 " bytes of the host's 256 GiB", host_bytes);
     if (constant_bytes > blob->header.file_size)
         return BLOB_DAMAGED("its constant arenas share their contents");
     return ORK_OK;

@@ -67,7 +67,8 @@ static ork_status check_step(struct step_checker *checker, uint32_t index) {
         return BLOB_NOT_UNDERSTOOD("step %u has an unknown kind of queue, %u", index, step->queue);
     if ((step->flags & ~STEP_PINGPONG) || step->reserved)
         return BLOB_NOT_UNDERSTOOD("step %u has an unknown flag", index);
-    TRY(blob_check_domain("step", index, step->domain));
+    if (step->domain >= (step->queue == STEP_ON_NPU ? BLOB_MAX_DOMAINS : 1))
+        return BLOB_NOT_UNDERSTOOD("step %u cannot be in address domain %u", index, step->domain);
     TRY(check_wait(checker, index));
     if (!blob_has_string(blob, step->origin.file) || !blob_has_string(blob, step->note))
         return BLOB_DAMAGED("the texts of step %u lie outside the strings", index);

@@ -14,6 +14,7 @@ struct task_checker {
     uint64_t words_checked;
     struct lane_proof lanes;
     /* Of the task at hand. */
+    uint32_t domain;
     const struct blob_task *task;
     struct npu_task_bounds bounds;
     uint32_t arenas[NPU_MAX_STREAMS]; /* Of each stream. */
@@ -64,6 +65,10 @@ static ork_status check_relocations(const struct task_checker *checker) {
         if (relocation->arena >= blob->arena_count ||
             !arena_is_on_device(blob->arenas[relocation->arena].kind))
             return REFUSE("has a relocation into no arena of the NPU's");
+        uint32_t domain = blob->arenas[relocation->arena].domain;
+        if (domain != checker->domain)
+            return REFUSE("runs in address domain %u, but has an address in domain %u", checker->domain,
+                          domain);
         uint32_t offset = isa->word_value(word);
         if (offset % NPU_ATOM_BYTES || offset > blob->arenas[relocation->arena].size)
             return REFUSE("has an address in register %#x that is misaligned or outside its arena",
@@ -155,6 +160,7 @@ static ork_status check_submit(struct task_checker *checker, size_t index) {
     const struct blob_step *step = &blob->steps[index];
     size_t first_use = blob->use_count;
     uint32_t number = 0;
+    checker->domain = step->domain;
     for (uint32_t lane = 0; lane < NPU_MAX_CORES; lane++) {
         for (uint32_t i = 0; i < step->lane_tasks[lane]; i++) {
             checker->task = &blob->tasks[step->first_task + number];

@@ -7,11 +7,14 @@
 #include <ork/runtime.h>
 #include <sys/types.h>
 
+enum { DEVICE_MAX_DOMAINS = 16 };
+
 /* Memory that both the CPU (through its cache) and the NPU see. Its contents start undefined. */
 struct device_buffer {
     uint8_t *cpu;
     size_t size;
-    uint32_t address; /* Page-aligned; 0 is valid. */
+    uint32_t domain;
+    uint32_t address; /* In its address domain. Page-aligned; 0 is valid. */
     uint32_t handle;
     uint64_t object;
 };
@@ -29,7 +32,8 @@ struct device_lane {
     uint32_t count;
 };
 
-/* Lanes are independent of each other. The arrays outlive the submit. */
+/* Lanes are independent of each other. All buffers lie in the domain of the commands. The arrays outlive the
+ * submit. */
 struct device_submit {
     struct device_buffer *commands;
     struct device_lane lanes[NPU_MAX_CORES];
@@ -52,13 +56,15 @@ struct device_failure {
 /* Every call may come from several threads at once, for different buffers and submits. */
 struct device_ops {
     const char *name;
-    ork_status (*allocate)(ork_device *device, size_t size, struct device_buffer *buffer);
+    /* Makes the address domains below `count` usable; domain 0 always is. NULL if all are. */
+    ork_status (*open_domains)(ork_device *device, uint32_t count);
+    ork_status (*allocate)(ork_device *device, uint32_t domain, size_t size, struct device_buffer *buffer);
     void (*release)(ork_device *device, struct device_buffer *buffer);
     /* After the CPU writes, and before it reads. Without `ranged_sync` they act on the whole buffer. */
     ork_status (*to_device)(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size);
     ork_status (*from_device)(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size);
-    /* At load time, for all the submits of a model at once. Writes the trailers; the caller then syncs the
-     * commands. */
+    /* At load time, for all the submits of a model in one domain at once. Writes the trailers; the caller
+     * then syncs the commands. */
     ork_status (*prepare)(ork_device *device, struct device_submit *submits, size_t count);
     /* Undoes a successful prepare. */
     void (*forget)(ork_device *device, struct device_submit *submits, size_t count);

@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 /* Host memory starts as zeros; device memory is left to fill_arena. */
@@ -22,7 +21,7 @@ static ork_status allocate_arena(ork_device *device, const struct blob *blob, ui
     const char *name = blob_string(blob, entry->name);
     if (arena_is_on_device(entry->kind)) {
         struct device_buffer buffer = {0};
-        ork_status status = device->ops->allocate(device, entry->size, &buffer);
+        ork_status status = device->ops->allocate(device, entry->domain, entry->size, &buffer);
         if (status != ORK_OK) return ork_fail(status, "arena '%.64s': %s", name, ork_error_message());
         arena->buffer = buffer;
         return ORK_OK;
@@ -70,37 +69,13 @@ static void free_arenas(ork_device *device, struct loaded_arena *arenas, size_t 
     free(arenas);
 }
 
-/* Linux promises memory that it has not got, and kills the process that then uses it. */
-static ork_status check_memory(const ork_device *device, const struct blob *blob) {
-    struct sysinfo machine;
-    if (sysinfo(&machine) != 0) return ORK_OK;
-    uint64_t needed = blob->host_scratch_bytes;
-    uint64_t pinned = 0;
-    for (size_t i = 0; i < blob->arena_count; i++) {
-        needed += blob->arenas[i].size;
-        if (device->pins_buffers && arena_is_on_device(blob->arenas[i].kind)) pinned += blob->arenas[i].size;
-    }
-    uint64_t ram = (uint64_t)machine.totalram * machine.mem_unit;
-    uint64_t present = ram + (uint64_t)machine.totalswap * machine.mem_unit;
-    if (pinned > ram)
-        return ork_fail(ORK_ERROR_NO_MEMORY,
-                        "the NPU needs %" PRIu64
-                        " MiB of RAM for this model and cannot use swap, and this machine has %" PRIu64
-                        " MiB; compile it with smaller dims or types",
-                        pinned >> 20, ram >> 20);
-    if (needed > present)
-        return ork_fail(ORK_ERROR_NO_MEMORY,
-                        "the model needs %" PRIu64 " MiB of memory or more, and this machine has %" PRIu64
-                        " MiB; compile it with smaller dims, states or types",
-                        needed >> 20, present >> 20);
-    return ORK_OK;
-}
-
 static ork_status load_shared(ork_device *device, const struct blob_source *source,
                               struct load_options options, struct model_shared *shared) {
     shared->stepping = options.step;
     TRY(blob_read_for(source, device->chip, &shared->blob));
     TRY(check_memory(device, &shared->blob));
+    uint32_t domains = blob_domain_count(&shared->blob);
+    if (domains > 1 && device->ops->open_domains) TRY(device->ops->open_domains(device, domains));
     TRY(make_arenas(device, source, &shared->blob, &shared->constants));
     int error = options.record ? trace_writer_open(options.record, &shared->recorder) : 0;
     if (!error) return ORK_OK;

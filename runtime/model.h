@@ -8,6 +8,9 @@
 #include "runtime/host/host.h"
 #include "runtime/queue.h"
 
+_Static_assert((int)BLOB_MAX_DOMAINS <= (int)DEVICE_MAX_DOMAINS,
+               "a device takes a checked blob's domains as they are");
+
 #define MODEL_NO_MEMORY() ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the model's records")
 
 struct loaded_arena {
@@ -39,16 +42,22 @@ struct prepared_step {
     bool overlap_was_brief; /* The host steps that may overlap it took next to no time in the last run. */
 };
 
-/* All of a model's submits, ready to run. */
-struct prepared_steps {
+/* A model's share of one address domain. */
+struct prepared_domain {
     struct device_buffer commands;
-    struct prepared_step *steps; /* By the blob's step numbers. */
     struct device_submit *submits;
     size_t submit_count;
+    bool on_device; /* The device has prepared the submits too. */
+};
+
+/* All of a model's submits, ready to run. */
+struct prepared_steps {
+    struct prepared_domain domains[BLOB_MAX_DOMAINS];
+    struct prepared_step *steps;   /* By the blob's step numbers. */
+    struct device_submit *submits; /* Domain after domain. */
     struct device_task *tasks;
     struct device_buffer **buffer_lists;
     struct sync_range *syncs;
-    bool on_device; /* The device has prepared the submits too. */
 };
 
 /* The dims at which a tensor's bytes were written; all 0 while it has none. */
@@ -101,6 +110,9 @@ int model_changed_dim(const ork_model *model, const struct blob_tensor *tensor,
 size_t model_tensor_index(const ork_model *model, enum blob_tensor_role role, const char *name);
 /* Fills `by_name`, once `tensor_order` is there. */
 void model_sort_names(ork_model *model);
+
+/* Refuses a model that this machine's memory could never hold. */
+ork_status check_memory(const ork_device *device, const struct blob *blob);
 
 /* Writes the relocated commands and prepares each submit, once the arenas are there. */
 ork_status prepare_steps(ork_model *model);

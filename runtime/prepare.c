@@ -41,9 +41,8 @@ static uint32_t put_task(const ork_model *model, const struct blob_task *task, s
 }
 
 /* Places a lane's tasks from `*bytes` on, and writes them if the command buffer is there yet. */
-static void put_lane(ork_model *model, uint32_t first, uint32_t count, uint64_t *bytes) {
+static void put_lane(ork_model *model, uint8_t *commands, uint32_t first, uint32_t count, uint64_t *bytes) {
     struct npu_words upload = {0};
-    uint8_t *commands = model->prepared.commands.cpu;
     for (uint32_t i = first; i < first + count; i++) {
         const struct blob_task *task = &model->blob->tasks[i];
         uint64_t *place = commands ? (uint64_t *)(commands + *bytes) : NULL;
@@ -58,31 +57,35 @@ static void put_lane(ork_model *model, uint32_t first, uint32_t count, uint64_t 
     }
 }
 
-static uint64_t put_commands(ork_model *model) {
+static bool is_submit_in(const struct blob_step *step, uint32_t domain) {
+    return step->queue == STEP_ON_NPU && step->domain == domain;
+}
+
+static uint64_t put_commands(ork_model *model, uint32_t domain) {
+    uint8_t *commands = model->prepared.domains[domain].commands.cpu;
     uint64_t bytes = 0;
     for (size_t i = 0; i < model->blob->step_count; i++) {
         const struct blob_step *step = &model->blob->steps[i];
-        if (step->queue != STEP_ON_NPU) continue;
+        if (!is_submit_in(step, domain)) continue;
         uint32_t first = step->first_task;
         for (int lane = 0; lane < NPU_MAX_CORES; lane++) {
-            put_lane(model, first, step->lane_tasks[lane], &bytes);
+            put_lane(model, commands, first, step->lane_tasks[lane], &bytes);
             first += step->lane_tasks[lane];
         }
     }
     return bytes;
 }
 
-static ork_status make_commands(ork_model *model) {
-    uint64_t bytes = put_commands(model);
+static ork_status make_commands(ork_model *model, uint32_t domain, uint64_t bytes) {
     if (bytes > BLOB_MAX_DEVICE_ARENA_BYTES)
         return ork_fail(ORK_ERROR_NO_MEMORY,
                         "the model's commands take more than the 2 GiB that a buffer holds");
     struct device_buffer commands = {0};
-    ork_status status = model->device->ops->allocate(model->device, bytes, &commands);
+    ork_status status = model->device->ops->allocate(model->device, domain, bytes, &commands);
     if (status != ORK_OK) return ork_fail(status, "the commands: %s", ork_error_message());
-    model->prepared.commands = commands;
+    model->prepared.domains[domain].commands = commands;
     memset(commands.cpu, 0, commands.size);
-    put_commands(model);
+    put_commands(model, domain);
     return ORK_OK;
 }
 
@@ -131,7 +134,7 @@ static void prepare_step(ork_model *model, size_t index, struct free_entries *ne
     prepared->invalidate_count = list_syncs(model, footprint, ARENA_FROM_NPU, next->sync);
     next->sync += prepared->invalidate_count;
 
-    struct device_submit submit = {.commands = &model->prepared.commands,
+    struct device_submit submit = {.commands = &model->prepared.domains[step->domain].commands,
                                    .pingpong = step->flags & STEP_PINGPONG};
     submit.read = next->buffer;
     submit.read_count = list_buffers(model, footprint, false, next->buffer);
@@ -158,10 +161,25 @@ static void prepare_step(ork_model *model, size_t index, struct free_entries *ne
     prepared->submit_count = next->submit - prepared->submits;
 }
 
+static ork_status prepare_domain(ork_model *model, uint32_t domain, struct free_entries *next) {
+    ork_device *device = model->device;
+    struct prepared_domain *prepared = &model->prepared.domains[domain];
+    uint64_t command_bytes = put_commands(model, domain);
+    if (command_bytes == 0) return ORK_OK;
+    TRY(make_commands(model, domain, command_bytes));
+
+    prepared->submits = next->submit;
+    for (size_t i = 0; i < model->blob->step_count; i++)
+        if (is_submit_in(&model->blob->steps[i], domain)) prepare_step(model, i, next);
+    prepared->submit_count = next->submit - prepared->submits;
+    TRY(device->ops->prepare(device, prepared->submits, prepared->submit_count));
+    prepared->on_device = true;
+    return device->ops->to_device(device, &prepared->commands, 0, prepared->commands.size);
+}
+
 ork_status prepare_steps(ork_model *model) {
     const struct blob *blob = model->blob;
     struct prepared_steps *prepared = &model->prepared;
-    ork_device *device = model->device;
     if (blob->task_count == 0) return ORK_OK;
     prepared->steps = calloc(blob->step_count, sizeof *prepared->steps);
     prepared->submits =
@@ -172,21 +190,20 @@ ork_status prepare_steps(ork_model *model) {
     if (!prepared->steps || !prepared->submits || !prepared->tasks || !prepared->buffer_lists ||
         !prepared->syncs)
         return MODEL_NO_MEMORY();
-    TRY(make_commands(model));
     struct free_entries next = {prepared->submits, prepared->buffer_lists, prepared->syncs};
-    for (size_t i = 0; i < blob->step_count; i++)
-        if (blob->steps[i].queue == STEP_ON_NPU) prepare_step(model, i, &next);
-    prepared->submit_count = next.submit - prepared->submits;
-    TRY(device->ops->prepare(device, prepared->submits, prepared->submit_count));
-    prepared->on_device = true;
-    return device->ops->to_device(device, &prepared->commands, 0, prepared->commands.size);
+    uint32_t domain_count = blob_domain_count(blob);
+    for (uint32_t domain = 0; domain < domain_count; domain++) TRY(prepare_domain(model, domain, &next));
+    return ORK_OK;
 }
 
 void free_prepared_steps(ork_model *model) {
     struct prepared_steps *prepared = &model->prepared;
     ork_device *device = model->device;
-    if (prepared->on_device) device->ops->forget(device, prepared->submits, prepared->submit_count);
-    if (prepared->commands.cpu) device->ops->release(device, &prepared->commands);
+    for (int domain = 0; domain < BLOB_MAX_DOMAINS; domain++) {
+        struct prepared_domain *share = &prepared->domains[domain];
+        if (share->on_device) device->ops->forget(device, share->submits, share->submit_count);
+        if (share->commands.cpu) device->ops->release(device, &share->commands);
+    }
     free(prepared->steps);
     free(prepared->submits);
     free(prepared->tasks);

@@ -18,28 +18,33 @@ struct sim_mapping {
     uint8_t *bytes;
 };
 
-struct sim_device {
-    struct ork_device base;
-    const struct npu_simulator *simulator;
-    void *machine;
-    pthread_mutex_t lock;         /* Held through a run: the chip is one, and its memory must stay put. */
+/* One address domain. As on a board, addresses repeat between them. */
+struct sim_space {
     struct sim_mapping *mappings; /* By rising address. */
     size_t mapping_count;
 };
 
+struct sim_device {
+    struct ork_device base;
+    const struct npu_simulator *simulator;
+    void *machine;
+    pthread_mutex_t lock; /* Held through a run: the chip is one, and its memory must stay put. */
+    struct sim_space spaces[DEVICE_MAX_DOMAINS];
+};
+
 /* What a submit's tasks may reach. */
 struct submit_memory {
-    const struct sim_device *device;
+    const struct sim_space *space;
     const struct device_submit *submit;
 };
 
 /* How many mappings start at or below `address`. */
-static size_t rank(const struct sim_device *device, uint32_t address) {
+static size_t rank(const struct sim_space *space, uint32_t address) {
     size_t low = 0;
-    size_t high = device->mapping_count;
+    size_t high = space->mapping_count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (device->mappings[middle].address <= address)
+        if (space->mappings[middle].address <= address)
             low = middle + 1;
         else
             high = middle;
@@ -48,10 +53,10 @@ static size_t rank(const struct sim_device *device, uint32_t address) {
 }
 
 /* The first gap that holds `size` bytes and a guard page after them. */
-static bool find_room(const struct sim_device *device, size_t size, size_t *index, uint32_t *address) {
+static bool find_room(const struct sim_space *space, size_t size, size_t *index, uint32_t *address) {
     uint64_t free_from = PAGE;
-    for (*index = 0; *index <= device->mapping_count; ++*index) {
-        const struct sim_mapping *next = *index < device->mapping_count ? &device->mappings[*index] : NULL;
+    for (*index = 0; *index <= space->mapping_count; ++*index) {
+        const struct sim_mapping *next = *index < space->mapping_count ? &space->mappings[*index] : NULL;
         uint64_t free_to = next ? next->address : UINT64_C(1) << 32;
         if (free_to > free_from && free_to - free_from - PAGE >= size) {
             *address = (uint32_t)free_from;
@@ -62,15 +67,16 @@ static bool find_room(const struct sim_device *device, size_t size, size_t *inde
     return false;
 }
 
-static ork_status add_mapping(struct sim_device *device, size_t size, struct device_buffer *buffer) {
+static ork_status add_mapping(struct sim_space *space, size_t size, struct device_buffer *buffer) {
     size_t index;
     uint32_t address;
-    if (!find_room(device, size, &index, &address))
-        return ork_fail(ORK_ERROR_NO_MEMORY, "the NPU's 4 GiB of addresses have no room for %zu more bytes",
+    if (!find_room(space, size, &index, &address))
+        return ork_fail(ORK_ERROR_NO_MEMORY,
+                        "the 4 GiB of this address domain have no room for %zu more bytes; free other "
+                        "models, or open a device for each",
                         size);
-    struct sim_mapping *mappings =
-        reallocarray(device->mappings, device->mapping_count + 1, sizeof *mappings);
-    if (mappings) device->mappings = mappings;
+    struct sim_mapping *mappings = reallocarray(space->mappings, space->mapping_count + 1, sizeof *mappings);
+    if (mappings) space->mappings = mappings;
     size_t mapped = roundup(size, NPU_ATOM_BYTES);
     void *bytes = mappings ? mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                            : MAP_FAILED;
@@ -79,18 +85,19 @@ static ork_status add_mapping(struct sim_device *device, size_t size, struct dev
     madvise(bytes, mapped, MADV_HUGEPAGE);
     /* A driver promises nothing about new memory. Large buffers hold weights, and are filled at once. */
     memset(bytes, JUNK, MIN(mapped, MOST_JUNK_BYTES));
-    memmove(&mappings[index + 1], &mappings[index], (device->mapping_count - index) * sizeof *mappings);
-    device->mapping_count++;
+    memmove(&mappings[index + 1], &mappings[index], (space->mapping_count - index) * sizeof *mappings);
+    space->mapping_count++;
     mappings[index] = (struct sim_mapping){address, mapped, bytes};
     *buffer = (struct device_buffer){.cpu = bytes, .size = size, .address = address};
     return ORK_OK;
 }
 
-static ork_status allocate(ork_device *base, size_t size, struct device_buffer *buffer) {
+static ork_status allocate(ork_device *base, uint32_t domain, size_t size, struct device_buffer *buffer) {
     struct sim_device *device = (struct sim_device *)base;
     pthread_mutex_lock(&device->lock);
-    ork_status status = add_mapping(device, MAX(size, 1), buffer);
+    ork_status status = add_mapping(&device->spaces[domain], MAX(size, 1), buffer);
     pthread_mutex_unlock(&device->lock);
+    buffer->domain = domain;
     return status;
 }
 
@@ -98,11 +105,12 @@ static void release(ork_device *base, struct device_buffer *buffer) {
     struct sim_device *device = (struct sim_device *)base;
     if (!buffer->cpu) return;
     pthread_mutex_lock(&device->lock);
-    size_t after = rank(device, buffer->address);
-    struct sim_mapping *mapping = &device->mappings[after - 1];
+    struct sim_space *space = &device->spaces[buffer->domain];
+    size_t after = rank(space, buffer->address);
+    struct sim_mapping *mapping = &space->mappings[after - 1];
     munmap(mapping->bytes, mapping->size);
-    memmove(mapping, mapping + 1, (device->mapping_count - after) * sizeof *mapping);
-    device->mapping_count--;
+    memmove(mapping, mapping + 1, (space->mapping_count - after) * sizeof *mapping);
+    space->mapping_count--;
     pthread_mutex_unlock(&device->lock);
     *buffer = (struct device_buffer){0};
 }
@@ -146,9 +154,9 @@ static bool is_listed(struct device_buffer *const *buffers, uint32_t count, uint
 static uint8_t *map(void *user, uint32_t address, uint64_t size, bool write) {
     const struct submit_memory *memory = user;
     const struct device_submit *submit = memory->submit;
-    size_t after = rank(memory->device, address);
+    size_t after = rank(memory->space, address);
     if (!after) return NULL;
-    const struct sim_mapping *mapping = &memory->device->mappings[after - 1];
+    const struct sim_mapping *mapping = &memory->space->mappings[after - 1];
     bool readable = mapping->address == submit->commands->address ||
                     is_listed(submit->read, submit->read_count, mapping->address);
     bool allowed =
@@ -170,7 +178,7 @@ static ork_status explain(enum npu_sim_verdict verdict, const struct npu_sim_rep
 /* Runs lanes from `*next` on, one on each allowed core. */
 static ork_status run_round(struct sim_device *device, const struct device_submit *submit, uint32_t *next,
                             struct device_failure *failure) {
-    struct submit_memory memory = {.device = device, .submit = submit};
+    struct submit_memory memory = {.space = &device->spaces[submit->commands->domain], .submit = submit};
     struct npu_sim_submit round = {.pingpong = submit->pingpong, .map = map, .user = &memory};
     uint32_t first = *next;
     for (int core = 0; core < NPU_MAX_CORES && first + round.chain_count < submit->lane_count; core++) {
@@ -203,9 +211,11 @@ static ork_status run_submit(ork_device *base, const struct device_submit *submi
 
 static void close_device(ork_device *base) {
     struct sim_device *device = (struct sim_device *)base;
-    for (size_t i = 0; i < device->mapping_count; i++)
-        munmap(device->mappings[i].bytes, device->mappings[i].size);
-    free(device->mappings);
+    for (struct sim_space *space = device->spaces; space < device->spaces + DEVICE_MAX_DOMAINS; space++) {
+        for (size_t i = 0; i < space->mapping_count; i++)
+            munmap(space->mappings[i].bytes, space->mappings[i].size);
+        free(space->mappings);
+    }
     device->simulator->destroy(device->machine);
     pthread_mutex_destroy(&device->lock);
     free(device);

@@ -84,14 +84,14 @@ static ork_status upload(struct device_replay *replay) {
     for (size_t i = 0; i < trace->buffer_count; i++) {
         struct device_buffer *buffer = &replay->buffers[i];
         replay->listed[i] = buffer;
-        TRY(device->ops->allocate(device, trace->buffers[i].size, buffer));
+        TRY(device->ops->allocate(device, 0, trace->buffers[i].size, buffer));
         replay->allocated++;
         memcpy(buffer->cpu, trace->buffers[i].bytes, trace->buffers[i].size);
         TRY(device->ops->to_device(device, buffer, 0, trace->buffers[i].size));
     }
     size_t command_bytes = 0;
     for (size_t i = 0; i < task_count; i++) command_bytes += replay->chip->task_bytes(replay->decoded, i);
-    TRY(device->ops->allocate(device, command_bytes, &replay->commands));
+    TRY(device->ops->allocate(device, 0, command_bytes, &replay->commands));
     build_submits(replay);
     return ORK_OK;
 }

@@ -52,6 +52,9 @@ enum {
     RKNPU_SLOTS = 5,
     RKNPU_DOMAINS = 16,
     RKNPU_VERSION = 908,
+    RKNPU_FIRST_VERSION_WITH_DOMAINS = 906,
+    /* On one patched kernel, jobs that started sooner after a switch of domain sometimes never ran. */
+    RKNPU_SWITCH_PAUSE_US = 1000,
 };
 
 struct rknpu_action {

@@ -28,8 +28,8 @@ ork_status driver_check_chip(const ork_device *device) {
         device->chip, npu_default_isa()->name);
 }
 
-bool driver_map(const struct driver_device *device, uint64_t offset, struct device_buffer *buffer) {
-    void *cpu = mmap(NULL, buffer->size, PROT_READ | PROT_WRITE, MAP_SHARED, device->fd, (off_t)offset);
+bool driver_map(int fd, uint64_t offset, struct device_buffer *buffer) {
+    void *cpu = mmap(NULL, buffer->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
     buffer->cpu = cpu == MAP_FAILED ? NULL : cpu;
     return buffer->cpu != NULL;
 }
@@ -38,4 +38,9 @@ int64_t driver_now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+void driver_sleep_until(int64_t end_ns) {
+    struct timespec end = {.tv_sec = end_ns / 1000000000, .tv_nsec = end_ns % 1000000000};
+    while (driver_now_ns() < end_ns) clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL);
 }

@@ -32,6 +32,7 @@ struct device_node {
     int fd;
     ork_driver driver; /* ORK_DRIVER_AUTO for any other. */
     char name[NAME_BYTES];
+    char path[PATH_MAX];
 };
 
 /* Reads the start of a file, ends it with NUL, and returns its length: 0 if it cannot be read. */
@@ -62,6 +63,7 @@ static void identify_chip(struct driver_device *device) {
 static int open_node(const char *path, struct device_node *node) {
     *node = (struct device_node){.fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY)};
     if (node->fd < 0) return errno;
+    snprintf(node->path, sizeof node->path, "%s", path);
     struct drm_version version = {.name_len = sizeof node->name - 1, .name = node->name};
     if (drmIoctl(node->fd, DRM_IOCTL_VERSION, &version) < 0) {
         int error = errno;
@@ -109,6 +111,14 @@ static ork_status open_given_node(const ork_device_options *options, struct devi
     return ork_fail(ORK_ERROR_NO_DEVICE,
                     "%s belongs to the driver '%s', not %s; name no node, and it is searched for",
                     options->path, node->name, driver_names[options->driver]);
+}
+
+ork_status driver_open_again(const struct driver_device *device, int *fd) {
+    ork_device_options options = {.driver = device->base.options.driver, .path = device->path};
+    struct device_node node = {.fd = -1};
+    TRY(open_given_node(&options, &node));
+    *fd = node.fd;
+    return ORK_OK;
 }
 
 /* Whether sysfs shows a node that we cannot open to be a display's or a GPU's. */
@@ -169,6 +179,7 @@ ork_status ork_device_open(const ork_device_options *options, ork_device **devic
         return status;
     }
     identify_chip(opened);
+    memcpy(opened->path, node.path, sizeof opened->path);
     opened->base.owner = getpid();
     opened->base.pins_buffers = true;
     opened->base.options = whole;

@@ -2,7 +2,7 @@
  * chain on each core. There is no `submit`, because the driver's non-blocking request can reset the NPU under
  * another job, and only some builds of it can tell when such a job ends. */
 #include "npu/abi/rknpu.h"
-#include "runtime/drivers/driver.h"
+#include "runtime/drivers/rknpu_domains.h"
 #include "runtime/error.h"
 
 #include <errno.h>
@@ -23,12 +23,16 @@ enum {
     SLOWEST_CYCLES_PER_MS = 100000,
 };
 
+_Static_assert((int)DEVICE_MAX_DOMAINS <= (int)RKNPU_DOMAINS, "a bad id would spoil all later switches");
+
 /* No request tells whether the chip is an RK3583, with two cores. The first use of the third does. */
 enum third_core { THIRD_CORE_UNTRIED, THIRD_CORE_PRESENT, THIRD_CORE_ABSENT };
 
 struct rknpu_device {
     struct driver_device driver;
-    bool is_old; /* It may not cut long chains, and a signal may abort its wait for a job. */
+    uint32_t version;
+    _Atomic bool has_domains; /* False until a probe has found them. */
+    bool is_old;              /* It may not cut long chains, and a signal may abort its wait for a job. */
     _Atomic enum third_core third_core;
 };
 
@@ -52,6 +56,21 @@ static struct rknpu_device *as_rknpu(ork_device *device) {
     return (struct rknpu_device *)device;
 }
 
+static ork_status open_domains(ork_device *device, uint32_t count) {
+    struct rknpu_device *rknpu = as_rknpu(device);
+    if (!rknpu->has_domains) TRY(rknpu_check_domains(rknpu->driver.fd, rknpu->version, count));
+    rknpu->has_domains = true;
+    return ORK_OK;
+}
+
+/* Unless it fails, rknpu_leave_domain must follow. */
+static ork_status enter_domain(ork_device *device, uint32_t domain) {
+    int error = rknpu_enter_domain(as_rknpu(device)->driver.fd, domain);
+    if (!error) return ORK_OK;
+    rknpu_leave_domain();
+    return rknpu_failed_switch(domain, error);
+}
+
 static ork_status sync_range(ork_device *device, const struct device_buffer *buffer, uint32_t flags,
                              size_t offset, size_t size) {
     /* The driver does not check the range. */
@@ -59,9 +78,12 @@ static ork_status sync_range(ork_device *device, const struct device_buffer *buf
         return ork_fail(ORK_ERROR_ARGUMENT, "rknpu: a sync reaches past its buffer");
     struct rknpu_mem_sync request = {
         .flags = flags, .object = buffer->object, .offset = offset, .size = size};
-    if (size > 0 && drmIoctl(as_rknpu(device)->driver.fd, RKNPU_MEM_SYNC, &request) < 0)
-        return driver_fail(device, "MEM_SYNC");
-    return ORK_OK;
+    if (size == 0) return ORK_OK;
+    TRY(enter_domain(device, buffer->domain));
+    bool synced = drmIoctl(as_rknpu(device)->driver.fd, RKNPU_MEM_SYNC, &request) >= 0;
+    ork_status status = synced ? ORK_OK : driver_fail(device, "MEM_SYNC");
+    rknpu_leave_domain();
+    return status;
 }
 
 static ork_status to_device(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size) {
@@ -74,22 +96,26 @@ static ork_status from_device(ork_device *device, struct device_buffer *buffer, 
 
 static void release(ork_device *device, struct device_buffer *buffer) {
     int fd = as_rknpu(device)->driver.fd;
+    if (!buffer->handle) return;
+    /* Even if this switch fails, the request below makes its own. */
+    rknpu_enter_domain(fd, buffer->domain);
     if (buffer->cpu) munmap(buffer->cpu, buffer->size);
     struct rknpu_mem_destroy destroy = {.handle = buffer->handle, .object = buffer->object};
     struct drm_gem_close drop = {.handle = buffer->handle};
     /* Rockchip's request first wakes the NPU, which can fail; DRM's own needs nothing. */
-    if (buffer->handle && drmIoctl(fd, RKNPU_MEM_DESTROY, &destroy) < 0)
-        drmIoctl(fd, DRM_IOCTL_GEM_CLOSE, &drop);
+    if (drmIoctl(fd, RKNPU_MEM_DESTROY, &destroy) < 0) drmIoctl(fd, DRM_IOCTL_GEM_CLOSE, &drop);
+    rknpu_leave_domain();
     *buffer = (struct device_buffer){0};
 }
 
 static ork_status no_npu_memory(size_t size) {
-    return ork_fail(
-        ORK_ERROR_NO_MEMORY,
-        "rknpu: cannot get %zu bytes of NPU memory (%m). All processes share 4 GiB of NPU addresses: "
-        "free other models, use a smaller weight type, or reboot if the space is fragmented. With the "
-        "IOMMU off, raise the kernel's cma= setting",
-        size);
+    return ork_fail(ORK_ERROR_NO_MEMORY,
+                    "rknpu: cannot get %zu bytes of NPU memory (%m). All processes share the 4 GiB of each "
+                    "address domain: free other models, or reboot if the space is fragmented. Or compile "
+                    "with a target file, in which a lower memory.weight_arena_bytes makes the buffers of "
+                    "weights smaller, and a lower memory.address_space_bytes fills each domain less. With "
+                    "the IOMMU off, raise the kernel's cma= setting",
+                    size);
 }
 
 static ork_status map_new_buffer(ork_device *device, uint64_t address, struct device_buffer *buffer) {
@@ -100,7 +126,7 @@ static ork_status map_new_buffer(ork_device *device, uint64_t address, struct de
                         "reach; turn on the NPU's IOMMU in the device tree");
     struct rknpu_mem_map map = {.handle = buffer->handle};
     if (drmIoctl(driver->fd, RKNPU_MEM_MAP, &map) < 0) return driver_fail(device, "MEM_MAP");
-    if (!driver_map(driver, map.offset, buffer)) return no_npu_memory(buffer->size);
+    if (!driver_map(driver->fd, map.offset, buffer)) return no_npu_memory(buffer->size);
     /* Dirty lines of the pages' last owner could otherwise land on a result. */
     return sync_range(device, buffer, RKNPU_SYNC_TO_DEVICE | RKNPU_SYNC_FROM_DEVICE, 0, buffer->size);
 }
@@ -110,31 +136,38 @@ static bool is_lack_of_room(int error) {
 }
 
 /* Returns 0 or an errno. */
-static int request_memory(int fd, size_t size, uint32_t flags, struct rknpu_mem_create *create) {
-    *create = (struct rknpu_mem_create){.flags = flags, .size = size};
+static int request_memory(int fd, uint32_t domain, size_t size, uint32_t flags,
+                          struct rknpu_mem_create *create) {
+    *create = (struct rknpu_mem_create){.flags = flags, .size = size, .domain = (int32_t)domain};
     if (size >= DRIVER_WINDOW_BYTES) return ENOMEM;
     return drmIoctl(fd, RKNPU_MEM_CREATE, create) < 0 ? errno : 0;
 }
 
-static ork_status create_buffer(ork_device *device, size_t size, uint32_t flags,
+static ork_status create_buffer(ork_device *device, uint32_t domain, size_t size, uint32_t flags,
                                 struct device_buffer *buffer) {
     *buffer = (struct device_buffer){0};
     int fd = as_rknpu(device)->driver.fd;
     struct rknpu_mem_create create;
-    int error = request_memory(fd, size, flags, &create);
+    TRY(enter_domain(device, domain));
+    int error = request_memory(fd, domain, size, flags, &create);
     /* Only without this flag does the driver free the address ranges that it has cached. */
-    if (is_lack_of_room(error)) error = request_memory(fd, size, flags & ~RKNPU_MEM_TIGHT_ADDRESSES, &create);
+    if (is_lack_of_room(error))
+        error = request_memory(fd, domain, size, flags & ~RKNPU_MEM_TIGHT_ADDRESSES, &create);
+    rknpu_leave_domain();
     errno = error;
     if (error) return is_lack_of_room(error) ? no_npu_memory(size) : driver_fail(device, "MEM_CREATE");
-    *buffer = (struct device_buffer){
-        .size = size, .address = (uint32_t)create.address, .handle = create.handle, .object = create.object};
+    *buffer = (struct device_buffer){.size = size,
+                                     .domain = domain,
+                                     .address = (uint32_t)create.address,
+                                     .handle = create.handle,
+                                     .object = create.object};
     ork_status status = map_new_buffer(device, create.address, buffer);
     if (status != ORK_OK) release(device, buffer);
     return status;
 }
 
-static ork_status allocate(ork_device *device, size_t size, struct device_buffer *buffer) {
-    return create_buffer(device, size, DATA_FLAGS, buffer);
+static ork_status allocate(ork_device *device, uint32_t domain, size_t size, struct device_buffer *buffer) {
+    return create_buffer(device, domain, size, DATA_FLAGS, buffer);
 }
 
 /* The tasks from `first` on that go into one request: at most one chain's worth, if the lane can be cut so.
@@ -208,7 +241,7 @@ static ork_status prepare(ork_device *device, struct device_submit *submits, siz
         for (uint32_t l = 0; l < submits[i].lane_count; l++) entries += submits[i].lanes[l].count;
     struct rknpu_model *model = calloc(1, sizeof *model + count * sizeof *model->submits);
     if (!model) return driver_out_of_host_memory();
-    ork_status status = create_buffer(device, entries * sizeof(struct rknpu_task),
+    ork_status status = create_buffer(device, submits->commands->domain, entries * sizeof(struct rknpu_task),
                                       DATA_FLAGS | RKNPU_MEM_KERNEL_MAPPING, &model->task_array);
     if (model->task_array.cpu) status = describe_submits(device, submits, count, model);
     if (status != ORK_OK) {
@@ -313,6 +346,7 @@ static ork_status run_round(ork_device *device, const struct device_submit *subm
     struct rknpu_submit request = {.flags = RKNPU_JOB_PC | (submit->pingpong ? RKNPU_JOB_PINGPONG : 0),
                                    .timeout_ms = prepared->timeout_ms,
                                    .task_object = prepared->model->task_array.object,
+                                   .domain = submit->commands->domain,
                                    .fence_fd = -1};
     assign_cores(rknpu, prepared, pieces, count, &request);
     bool tries_third = (request.core_mask & THIRD_CORE) && rknpu->third_core != THIRD_CORE_PRESENT;
@@ -328,12 +362,21 @@ static ork_status run_round(ork_device *device, const struct device_submit *subm
     return ORK_OK;
 }
 
-static ork_status send_and_wait(ork_device *device, const struct device_submit *submit,
-                                struct device_failure *failure) {
+static ork_status run_rounds(ork_device *device, const struct device_submit *submit,
+                             struct device_failure *failure) {
     uint32_t next[NPU_MAX_CORES] = {0};
     for (uint32_t l = 0; l < submit->lane_count; l++)
         while (next[l] < submit->lanes[l].count) TRY(run_round(device, submit, next, failure));
     return ORK_OK;
+}
+
+static ork_status send_and_wait(ork_device *device, const struct device_submit *submit,
+                                struct device_failure *failure) {
+    TRY(enter_domain(device, submit->commands->domain));
+    rknpu_pause_after_switch();
+    ork_status status = run_rounds(device, submit, failure);
+    rknpu_leave_domain();
+    return status;
 }
 
 static void close_device(ork_device *device) {
@@ -343,6 +386,7 @@ static void close_device(ork_device *device) {
 
 static const struct device_ops rknpu_ops = {
     .name = "rknpu",
+    .open_domains = open_domains,
     .allocate = allocate,
     .release = release,
     .to_device = to_device,
@@ -359,8 +403,9 @@ ork_status rknpu_create(int fd, struct driver_device **device) {
     if (drmIoctl(fd, RKNPU_ACTION, &version) < 0) return driver_fail(&base, "ACTION");
     struct rknpu_device *rknpu = malloc(sizeof *rknpu);
     if (!rknpu) return driver_out_of_host_memory();
-    *rknpu =
-        (struct rknpu_device){.driver = {.base = base, .fd = fd}, .is_old = version.value < RKNPU_VERSION};
+    *rknpu = (struct rknpu_device){.driver = {.base = base, .fd = fd},
+                                   .version = version.value,
+                                   .is_old = version.value < RKNPU_VERSION};
     *device = &rknpu->driver;
     return ORK_OK;
 }

@@ -1,46 +1,24 @@
-/* The device for Linux's rocket driver. Buffers belong to one fd, and one fd runs one job at a time, so lanes
- * run in turn: a job for each lane, or for each piece of a long one. The driver reports success for a job
- * that it dropped or cancelled, so each job ends with the chip's sentinel task. */
-#include "npu/abi/rocket.h"
-#include "runtime/drivers/driver.h"
+/* The device for Linux's rocket driver. Each address domain is an open of the node. One open runs one job at
+ * a time, so lanes run in turn: a job for each lane, or for each piece of a long one. The driver reports
+ * success for a job that it dropped or cancelled, so each job ends with the chip's sentinel task. */
+#include "runtime/drivers/rocket_open.h"
 #include "runtime/error.h"
 
-#include <errno.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
-#include <time.h>
 #include <unistd.h>
-#include <xf86drm.h>
 
 enum {
     /* Modelled times. A job is cut to stay within the first, and refused if it must pass the second. */
     USUAL_JOB_US = ROCKET_JOB_LIMIT_US * 3 / 10,
     LONGEST_JOB_US = ROCKET_JOB_LIMIT_US * 8 / 10,
-    LARGEST_BUFFER = INT32_MAX - DRIVER_PAGE,
-};
-
-/* Jobs that went to the driver together, and how they ended. */
-struct rocket_request {
-    size_t first_job, job_count;
-    int wait_error;  /* An errno value, or 0. */
-    size_t finished; /* How many jobs ran before the first that did not. */
 };
 
 struct rocket_device {
     struct driver_device driver;
-    _Atomic uint64_t allocated;      /* Early drivers do not survive a full address space. */
-    struct device_buffer first_page; /* Takes address 0 out of use. */
-    /* Guards all below. It is not held from a submit to its wait: a thread that needs the device meanwhile
-     * collects the request in flight, and leaves the outcome for that request's owner. */
-    pthread_mutex_t lock;
-    struct device_buffer results; /* Of the sentinels of one request. */
-    struct rocket_request *in_flight;
-    _Atomic bool jobs_pending; /* Those in flight, or those of a wait that failed. */
-    int64_t last_job_ns;       /* When jobs were last seen to end; 0 if none has run. */
+    pthread_mutex_t opening;
+    /* By domain. Each is made when a model first needs it, and stays until the device is closed. */
+    struct rocket_open *_Atomic opens[DEVICE_MAX_DOMAINS];
 };
 
 struct job_origin {
@@ -53,7 +31,9 @@ struct rocket_prepared {
     struct rocket_request request; /* Its latest. */
 };
 
+/* A model's jobs on one open. */
 struct rocket_model {
+    struct rocket_open *open;
     struct device_buffer sentinels; /* Their operands, then a task for each job. */
     struct rocket_job *jobs;
     struct job_origin *origins;
@@ -67,129 +47,60 @@ static struct rocket_device *as_rocket(ork_device *device) {
     return (struct rocket_device *)device;
 }
 
-static uint64_t whole_pages(uint64_t size) {
-    return (size + DRIVER_PAGE - 1) / DRIVER_PAGE * DRIVER_PAGE;
+static struct rocket_open *open_of(ork_device *device, const struct device_buffer *buffer) {
+    return as_rocket(device)->opens[buffer->domain];
 }
 
-/* The driver ends each of our jobs in time, so the timeout only has to cover those of other processes. */
-static bool wait_for(const struct rocket_device *rocket, const struct device_buffer *buffer, size_t jobs) {
-    uint32_t timeout_ms = rocket->driver.base.options.timeout_ms;
-    int64_t us = (timeout_ms ? timeout_ms : DRIVER_DEFAULT_TIMEOUT_MS) * INT64_C(1000) +
-                 (int64_t)jobs * 2 * ROCKET_JOB_LIMIT_US;
-    struct rocket_prep_bo request = {.handle = buffer->handle, .deadline_ns = driver_now_ns() + us * 1000};
-    /* Early drivers return the time left. */
-    return drmIoctl(rocket->driver.fd, ROCKET_PREP_BO, &request) >= 0;
+static ork_status add_open(struct rocket_device *rocket, int fd, uint32_t domain) {
+    struct rocket_open *open = NULL;
+    TRY(rocket_open_create(&rocket->driver.base, fd, &open));
+    rocket->opens[domain] = open;
+    return ORK_OK;
 }
 
-static ork_status failed_wait(const struct rocket_device *rocket) {
-    if (errno != ETIMEDOUT && errno != EBUSY) return driver_fail(&rocket->driver.base, "PREP_BO");
-    return ork_fail(ORK_ERROR_TIMEOUT,
-                    "rocket: a job is overdue, and the driver has not cancelled it. If no other "
-                    "process is using the NPU, it is stuck: reload the rocket module, or reboot");
+static ork_status open_again(struct rocket_device *rocket, uint32_t domain) {
+    int fd = -1;
+    TRY(driver_open_again(&rocket->driver, &fd));
+    ork_status status = add_open(rocket, fd, domain);
+    if (status != ORK_OK) close(fd);
+    return status;
 }
 
-static void note_jobs_ended(struct rocket_device *rocket) {
-    rocket->jobs_pending = false;
-    rocket->last_job_ns = driver_now_ns();
+static ork_status open_domains(ork_device *device, uint32_t count) {
+    struct rocket_device *rocket = as_rocket(device);
+    ork_status status = ORK_OK;
+    pthread_mutex_lock(&rocket->opening);
+    for (uint32_t domain = 0; domain < count && status == ORK_OK; domain++)
+        if (!rocket->opens[domain]) status = open_again(rocket, domain);
+    pthread_mutex_unlock(&rocket->opening);
+    return status;
 }
 
-/* As many as have room for their sentinels' results. */
-static size_t jobs_in_request(const struct rocket_device *rocket) {
-    return rocket->results.size / rocket->driver.base.isa->sentinel.result_bytes;
+static ork_status allocate(ork_device *device, uint32_t domain, size_t size, struct device_buffer *buffer) {
+    TRY(rocket_allocate(as_rocket(device)->opens[domain], size, buffer));
+    buffer->domain = domain;
+    return ORK_OK;
 }
 
-/* With the lock held. Gives the jobs of a failed request one more chance to leave the driver. */
-static void wait_for_stragglers(struct rocket_device *rocket) {
-    if (rocket->jobs_pending && wait_for(rocket, &rocket->results, jobs_in_request(rocket)))
-        note_jobs_ended(rocket);
-}
-
-/* With the lock held. Waits for the request in flight, and notes in it how it ended. */
-static void collect(struct rocket_device *rocket) {
-    struct rocket_request *request = rocket->in_flight;
-    rocket->in_flight = NULL;
-    if (!wait_for(rocket, &rocket->results, request->job_count)) {
-        request->wait_error = errno;
-        wait_for_stragglers(rocket);
-        return;
-    }
-    note_jobs_ended(rocket);
-    const struct npu_sentinel *sentinel = &rocket->driver.base.isa->sentinel;
-    while (request->finished < request->job_count &&
-           sentinel->has_run(rocket->results.cpu + request->finished * sentinel->result_bytes))
-        request->finished++;
-}
-
-/* With the lock held. Returns false if jobs of a failed request are still in the driver. */
-static bool drain(struct rocket_device *rocket) {
-    if (rocket->in_flight) collect(rocket);
-    wait_for_stragglers(rocket);
-    return !rocket->jobs_pending;
-}
-
-static bool drain_unlocked(struct rocket_device *rocket) {
-    if (!rocket->jobs_pending) return true;
-    pthread_mutex_lock(&rocket->lock);
-    bool drained = drain(rocket);
-    pthread_mutex_unlock(&rocket->lock);
-    return drained;
-}
-
-static ork_status settle(ork_device *device) {
-    return drain_unlocked(as_rocket(device)) ? ORK_OK : failed_wait(as_rocket(device));
+static void release(ork_device *device, struct device_buffer *buffer) {
+    rocket_release(open_of(device, buffer), buffer);
 }
 
 static ork_status to_device(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size) {
     (void)offset, (void)size;
-    struct rocket_fini_bo request = {.handle = buffer->handle};
-    return drmIoctl(as_rocket(device)->driver.fd, ROCKET_FINI_BO, &request) < 0
-               ? driver_fail(device, "FINI_BO")
-               : ORK_OK;
+    return rocket_to_device(open_of(device, buffer), buffer);
 }
 
 static ork_status from_device(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size) {
     (void)offset, (void)size;
-    return wait_for(as_rocket(device), buffer, 0) ? ORK_OK : failed_wait(as_rocket(device));
+    return rocket_from_device(open_of(device, buffer), buffer);
 }
 
-static void free_buffer(struct rocket_device *rocket, struct device_buffer *buffer) {
-    if (buffer->cpu) munmap(buffer->cpu, buffer->size);
-    struct drm_gem_close request = {.handle = buffer->handle};
-    if (buffer->handle) drmIoctl(rocket->driver.fd, DRM_IOCTL_GEM_CLOSE, &request);
-    rocket->allocated -= whole_pages(buffer->size);
-    *buffer = (struct device_buffer){0};
-}
-
-static void release(ork_device *device, struct device_buffer *buffer) {
-    drain_unlocked(as_rocket(device));
-    free_buffer(as_rocket(device), buffer);
-}
-
-static bool create_buffer(struct rocket_device *rocket, size_t size, struct device_buffer *buffer) {
-    errno = ENOMEM;
-    if (size == 0 || size > LARGEST_BUFFER) return false;
-    buffer->size = size;
-    uint64_t bytes = whole_pages(size);
-    if (atomic_fetch_add(&rocket->allocated, bytes) + bytes > DRIVER_WINDOW_BYTES) return false;
-    struct rocket_create_bo create = {.size = (uint32_t)bytes};
-    if (drmIoctl(rocket->driver.fd, ROCKET_CREATE_BO, &create) < 0) return false;
-    buffer->handle = create.handle;
-    buffer->address = (uint32_t)create.address;
-    return driver_map(&rocket->driver, create.offset, buffer);
-}
-
-static ork_status allocate(ork_device *device, size_t size, struct device_buffer *buffer) {
-    *buffer = (struct device_buffer){0};
-    if (create_buffer(as_rocket(device), size, buffer)) return ORK_OK;
-    ork_status status =
-        errno != ENOMEM && errno != ENOSPC
-            ? driver_fail(device, "CREATE_BO")
-            : ork_fail(ORK_ERROR_NO_MEMORY,
-                       "rocket: cannot get %zu bytes of NPU memory (%m). A device has 4 GiB of NPU "
-                       "addresses: free other models, open a device for each, or use a smaller weight type",
-                       size);
-    free_buffer(as_rocket(device), buffer);
-    return status;
+static ork_status settle(ork_device *device) {
+    struct rocket_device *rocket = as_rocket(device);
+    for (int domain = 0; domain < DEVICE_MAX_DOMAINS && rocket->opens[domain]; domain++)
+        TRY(rocket_settle(rocket->opens[domain]));
+    return ORK_OK;
 }
 
 /* Returns how many tasks from `first` on make the next job, or 0 if no job is short enough. */
@@ -215,7 +126,8 @@ static ork_status count_lane(const struct npu_isa *isa, const struct device_lane
             return ork_fail(
                 ORK_ERROR_DEVICE,
                 "rocket ends a job after %d ms, and tasks that must run as one job could take that long "
-                "at %d MHz; compile for fewer rows at a time, or use rknpu",
+                "at %d MHz; use rknpu, or compile for fewer rows at a time (a smaller CHUNK, in an imported "
+                "model)",
                 ROCKET_JOB_LIMIT_US / 1000, ROCKET_CLOCK_MHZ);
         first += length;
         *jobs += 1;
@@ -247,12 +159,11 @@ static ork_status allocate_lists(ork_device *device, const struct device_submit 
     model->handles = calloc(handles + 1, sizeof *model->handles);
     if (!model->jobs || !model->origins || !model->tasks || !model->handles)
         return driver_out_of_host_memory();
-    return allocate(device, sentinel_offset(&device->isa->sentinel, jobs), &model->sentinels);
+    return rocket_allocate(model->open, sentinel_offset(&device->isa->sentinel, jobs), &model->sentinels);
 }
 
 /* Returns a job without tasks. The driver drops a job that lists a buffer twice. */
-static struct rocket_job list_buffers(const struct rocket_device *rocket, const struct device_submit *submit,
-                                      struct rocket_model *model) {
+static struct rocket_job list_buffers(const struct device_submit *submit, struct rocket_model *model) {
     uint32_t *inputs = model->handles + model->handle_count;
     uint32_t *next = inputs;
     bool commands_listed = false;
@@ -265,7 +176,7 @@ static struct rocket_job list_buffers(const struct rocket_device *rocket, const 
         commands_listed |= submit->written[i]->handle == submit->commands->handle;
     if (!commands_listed) *next++ = submit->commands->handle;
     uint32_t *outputs = next;
-    *next++ = rocket->results.handle;
+    *next++ = model->open->results.handle;
     for (uint32_t i = 0; i < submit->written_count; i++) *next++ = submit->written[i]->handle;
     model->handle_count += next - inputs;
     return (struct rocket_job){.input_handles = (uintptr_t)inputs,
@@ -297,17 +208,16 @@ static void list_tasks(const ork_device *device, const struct device_buffer *com
     model->task_count += count + 1;
 }
 
-static struct rocket_prepared list_jobs(const struct rocket_device *rocket,
-                                        const struct device_submit *submit, struct rocket_model *model) {
-    const ork_device *device = &rocket->driver.base;
+static struct rocket_prepared list_jobs(const ork_device *device, const struct device_submit *submit,
+                                        struct rocket_model *model) {
     struct rocket_prepared prepared = {.model = model, .first_job = model->job_count};
-    struct rocket_job buffers = list_buffers(rocket, submit, model);
+    struct rocket_job buffers = list_buffers(submit, model);
     for (uint32_t l = 0; l < submit->lane_count; l++) {
         const struct device_lane *lane = &submit->lanes[l];
         for (uint32_t first = 0; first < lane->count;) {
             uint32_t length = job_length(lane, first);
-            size_t place = prepared.job_count % jobs_in_request(rocket);
-            uint32_t result = rocket->results.address + place * device->isa->sentinel.result_bytes;
+            size_t place = prepared.job_count % rocket_jobs_in_request(model->open);
+            uint32_t result = model->open->results.address + place * device->isa->sentinel.result_bytes;
             model->jobs[model->job_count] = buffers;
             model->origins[model->job_count] = (struct job_origin){l, first};
             list_tasks(device, submit->commands, lane->tasks + first, length, result, model);
@@ -319,8 +229,8 @@ static struct rocket_prepared list_jobs(const struct rocket_device *rocket,
     return prepared;
 }
 
-static void free_model(ork_device *device, struct rocket_model *model) {
-    release(device, &model->sentinels);
+static void free_model(struct rocket_model *model) {
+    rocket_release(model->open, &model->sentinels);
     free(model->jobs);
     free(model->origins);
     free(model->tasks);
@@ -333,8 +243,8 @@ static ork_status fill_model(ork_device *device, const struct device_submit *sub
     ork_status status = allocate_lists(device, submits, count, model);
     if (!model->sentinels.cpu) return status;
     device->isa->sentinel.write_operands(model->sentinels.cpu);
-    for (size_t i = 0; i < count; i++) model->submits[i] = list_jobs(as_rocket(device), &submits[i], model);
-    return to_device(device, &model->sentinels, 0, model->sentinels.size);
+    for (size_t i = 0; i < count; i++) model->submits[i] = list_jobs(device, &submits[i], model);
+    return rocket_to_device(model->open, &model->sentinels);
 }
 
 static ork_status prepare(ork_device *device, struct device_submit *submits, size_t count) {
@@ -342,9 +252,10 @@ static ork_status prepare(ork_device *device, struct device_submit *submits, siz
     if (count == 0) return ORK_OK;
     struct rocket_model *model = calloc(1, sizeof *model + count * sizeof *model->submits);
     if (!model) return driver_out_of_host_memory();
+    model->open = open_of(device, submits->commands);
     ork_status status = fill_model(device, submits, count, model);
     if (status != ORK_OK) {
-        free_model(device, model);
+        free_model(model);
         return status;
     }
     for (size_t i = 0; i < count; i++) submits[i].prepared = &model->submits[i];
@@ -352,8 +263,9 @@ static ork_status prepare(ork_device *device, struct device_submit *submits, siz
 }
 
 static void forget(ork_device *device, struct device_submit *submits, size_t count) {
+    (void)device;
     if (count == 0) return;
-    free_model(device, ((struct rocket_prepared *)submits[0].prepared)->model);
+    free_model(((struct rocket_prepared *)submits[0].prepared)->model);
     for (size_t i = 0; i < count; i++) submits[i].prepared = NULL;
 }
 
@@ -370,50 +282,23 @@ static struct device_failure start_of_request(const struct rocket_prepared *prep
     return failure;
 }
 
-/* With the lock held. */
-static ork_status queue_request(struct rocket_device *rocket, struct rocket_prepared *prepared) {
-    ork_device *device = &rocket->driver.base;
-    struct rocket_request *request = &prepared->request;
-    if (!drain(rocket)) return failed_wait(rocket);
-    memset(rocket->results.cpu, 0, request->job_count * device->isa->sentinel.result_bytes);
-    TRY(to_device(device, &rocket->results, 0, rocket->results.size));
-
-    struct rocket_submit jobs = {.jobs = (uintptr_t)(prepared->model->jobs + request->first_job),
-                                 .job_count = request->job_count,
-                                 .job_stride = sizeof(struct rocket_job)};
-    /* Even a request that fails may have queued its first jobs. */
-    rocket->jobs_pending = true;
-    if (drmIoctl(rocket->driver.fd, ROCKET_SUBMIT, &jobs) < 0) {
-        ork_status status = driver_fail(device, "SUBMIT");
-        wait_for_stragglers(rocket);
-        return status;
-    }
-    rocket->in_flight = request;
-    return ORK_OK;
-}
-
 /* Queues as many of a submit's jobs as one request holds, after the first `done`. */
-static ork_status send_request(struct rocket_device *rocket, struct rocket_prepared *prepared, size_t done,
+static ork_status send_request(struct rocket_prepared *prepared, size_t done,
                                struct device_failure *failure) {
-    size_t count = MIN(prepared->job_count - done, jobs_in_request(rocket));
-    pthread_mutex_lock(&rocket->lock);
+    const struct rocket_model *model = prepared->model;
+    size_t count = MIN(prepared->job_count - done, rocket_jobs_in_request(model->open));
     prepared->request = (struct rocket_request){.first_job = prepared->first_job + done, .job_count = count};
-    ork_status status = queue_request(rocket, prepared);
-    pthread_mutex_unlock(&rocket->lock);
+    ork_status status = rocket_send(model->open, model->jobs, &prepared->request);
     if (status != ORK_OK) *failure = start_of_request(prepared);
     return status;
 }
 
-static ork_status await_request(struct rocket_device *rocket, const struct rocket_prepared *prepared,
-                                struct device_failure *failure) {
+static ork_status await_request(const struct rocket_prepared *prepared, struct device_failure *failure) {
     const struct rocket_request *request = &prepared->request;
-    pthread_mutex_lock(&rocket->lock);
-    if (rocket->in_flight == request) collect(rocket);
-    pthread_mutex_unlock(&rocket->lock);
-    if (request->wait_error) {
+    ork_status status = rocket_await(prepared->model->open, request);
+    if (status != ORK_OK) {
         *failure = start_of_request(prepared);
-        errno = request->wait_error;
-        return failed_wait(rocket);
+        return status;
     }
     if (request->finished == request->job_count) return ORK_OK;
     *failure = start_of_job(prepared->model, request->first_job + request->finished);
@@ -426,43 +311,34 @@ static ork_status await_request(struct rocket_device *rocket, const struct rocke
 
 static ork_status submit_jobs(ork_device *device, const struct device_submit *submit,
                               struct device_failure *failure) {
+    (void)device;
     struct rocket_prepared *prepared = submit->prepared;
-    return prepared->job_count ? send_request(as_rocket(device), prepared, 0, failure) : ORK_OK;
+    return prepared->job_count ? send_request(prepared, 0, failure) : ORK_OK;
 }
 
 /* Jobs that did not fit the first request go here, a request at a time. */
 static ork_status wait_for_jobs(ork_device *device, const struct device_submit *submit,
                                 struct device_failure *failure) {
-    struct rocket_device *rocket = as_rocket(device);
+    (void)device;
     struct rocket_prepared *prepared = submit->prepared;
     for (size_t done = 0; done < prepared->job_count; done += prepared->request.job_count) {
-        if (done > 0) TRY(send_request(rocket, prepared, done, failure));
-        TRY(await_request(rocket, prepared, failure));
+        if (done > 0) TRY(send_request(prepared, done, failure));
+        TRY(await_request(prepared, failure));
     }
     return ORK_OK;
 }
 
-static void let_driver_free_jobs(const struct rocket_device *rocket) {
-    int64_t end_ns = rocket->last_job_ns + ROCKET_CLOSE_PAUSE_US * INT64_C(1000);
-    struct timespec end = {.tv_sec = end_ns / 1000000000, .tv_nsec = end_ns % 1000000000};
-    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) == EINTR) continue;
-}
-
 static void close_device(ork_device *device) {
     struct rocket_device *rocket = as_rocket(device);
-    /* Closing the fd under a pending job can corrupt Linux; leaving it open cannot. */
-    if (drain(rocket)) {
-        let_driver_free_jobs(rocket);
-        free_buffer(rocket, &rocket->results);
-        free_buffer(rocket, &rocket->first_page);
-        close(rocket->driver.fd);
-    }
-    pthread_mutex_destroy(&rocket->lock);
+    for (int domain = 0; domain < DEVICE_MAX_DOMAINS && rocket->opens[domain]; domain++)
+        rocket_open_close(rocket->opens[domain]);
+    pthread_mutex_destroy(&rocket->opening);
     free(rocket);
 }
 
 static const struct device_ops rocket_ops = {
     .name = "rocket",
+    .open_domains = open_domains,
     .allocate = allocate,
     .release = release,
     .to_device = to_device,
@@ -479,12 +355,9 @@ ork_status rocket_create(int fd, struct driver_device **device) {
     struct rocket_device *rocket = malloc(sizeof *rocket);
     if (!rocket) return driver_out_of_host_memory();
     *rocket = (struct rocket_device){.driver = {.base.ops = &rocket_ops, .fd = fd},
-                                     .lock = PTHREAD_MUTEX_INITIALIZER};
-    /* An open's addresses start at 0, which an unused address register and an absent link also hold. */
-    ork_status status = allocate(&rocket->driver.base, DRIVER_PAGE, &rocket->first_page);
-    if (status == ORK_OK) status = allocate(&rocket->driver.base, DRIVER_PAGE, &rocket->results);
+                                     .opening = PTHREAD_MUTEX_INITIALIZER};
+    ork_status status = add_open(rocket, fd, 0);
     if (status != ORK_OK) {
-        free_buffer(rocket, &rocket->first_page);
         free(rocket);
         return status;
     }

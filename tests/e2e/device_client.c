@@ -36,9 +36,9 @@ static ork_status show(ork_status status) {
 
 static ork_status write_tasks(struct work *work) {
     const struct device_ops *ops = work->device->ops;
-    TRY(ops->allocate(work->device, RK3588_SENTINEL_OPERAND_BYTES, &work->operands));
-    TRY(ops->allocate(work->device, (size_t)lanes * tasks * RK3588_SENTINEL_RESULT_BYTES, &work->results));
-    TRY(ops->allocate(work->device, (size_t)lanes * tasks * TASK_BYTES, &work->commands));
+    TRY(ops->allocate(work->device, 0, RK3588_SENTINEL_OPERAND_BYTES, &work->operands));
+    TRY(ops->allocate(work->device, 0, (size_t)lanes * tasks * RK3588_SENTINEL_RESULT_BYTES, &work->results));
+    TRY(ops->allocate(work->device, 0, (size_t)lanes * tasks * TASK_BYTES, &work->commands));
     rk3588_sentinel_write_operands(work->operands.cpu);
     for (uint32_t i = 0; i < lanes * tasks; i++) {
         work->tasks[i] = (struct device_task){i * TASK_BYTES, RK3588_SENTINEL_WORDS,

@@ -18,10 +18,11 @@ static ork_status note_call(ork_device *base, const char *format, size_t offset,
     return ORK_OK;
 }
 
-static ork_status allocate(ork_device *base, size_t size, struct device_buffer *buffer) {
+static ork_status allocate(ork_device *base, uint32_t domain, size_t size, struct device_buffer *buffer) {
     struct idle_device *device = (struct idle_device *)base;
     TRY(note_call(base, "", 0, 0));
-    *buffer = (struct device_buffer){.cpu = malloc(size), .size = size, .address = device->next_address};
+    *buffer = (struct device_buffer){
+        .cpu = malloc(size), .size = size, .domain = domain, .address = device->next_address};
     if (!buffer->cpu) return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for a buffer");
     memset(buffer->cpu, 0xa5, size);
     device->next_address += (size + PAGE - 1) / PAGE * PAGE;

@@ -221,10 +221,28 @@ static void lengthen_the_dim(uint64_t added) {
     SECTION_OF(SECTION_DIMS).added_bytes = sizeof added;
 }
 
+static void move_to_domain(uint16_t domain) {
+    for (size_t i = 0; i < sizeof sample.arenas / sizeof *sample.arenas; i++)
+        if (arena_is_on_device(sample.arenas[i].kind)) sample.arenas[i].domain = domain;
+    for (size_t i = 0; i < sizeof sample.steps / sizeof *sample.steps; i++)
+        if (sample.steps[i].queue == STEP_ON_NPU) sample.steps[i].domain = domain;
+}
+
+static void a_submit_keeps_to_its_address_domain(void **state) {
+    (void)state;
+    ACCEPTED(move_to_domain(15));
+    REFUSED(move_to_domain(16), "cannot be in address domain 16");
+    REFUSED(sample.arenas[IN_WEIGHTS].domain = 1, "runs in address domain 0, but has an address in domain 1");
+    REFUSED(sample.arenas[IN_FROM_NPU].domain = 3,
+            "runs in address domain 0, but has an address in domain 3");
+    REFUSED(sample.steps[AT_SUBMIT].domain = 2, "runs in address domain 2, but has an address in domain 0");
+    REFUSED(sample.steps[AT_SUBMIT].domain = 16, "step 2 cannot be in address domain 16");
+    REFUSED(sample.steps[0].domain = 1, "step 0 cannot be in address domain 1");
+    REFUSED(sample.arenas[sample.tensors[0].arena].domain = 1, "cannot be in address domain 1");
+}
+
 static void what_later_releases_add_is_skipped_or_named(void **state) {
     (void)state;
-    REFUSED(sample.arenas[IN_WEIGHTS].domain = 1, "newer than this runtime: arena 0 is in address domain 1");
-    REFUSED(sample.steps[AT_SUBMIT].domain = 2, "newer than this runtime: step 2 is in address domain 2");
     ACCEPTED(sample.sections[UNKNOWN_SECTION].kind = SECTION_VOCABULARY);
     ACCEPTED(lengthen_the_dim(0));
     REFUSED(lengthen_the_dim(UINT64_C(1) << 56), "record 0 of its section 'dims' sets a member");
@@ -402,6 +420,7 @@ int main(void) {
         cmocka_unit_test(format_1_steps_are_checked),
         cmocka_unit_test(a_wait_names_an_earlier_step_of_the_other_queue),
         cmocka_unit_test(a_missing_wait_is_refused),
+        cmocka_unit_test(a_submit_keeps_to_its_address_domain),
         cmocka_unit_test(what_later_releases_add_is_skipped_or_named),
         cmocka_unit_test(host_calls_stay_in_the_arenas_that_they_may_use),
         cmocka_unit_test(tasks_write_just_their_own_registers),

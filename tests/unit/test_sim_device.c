@@ -18,8 +18,9 @@ struct program {
 
 static void build(struct program *program, ork_device *device, bool relay) {
     *program = (struct program){.device = device, .written = &program->data};
-    assert_int_equal(device->ops->allocate(device, NPU_MAX_CORES * LANE_BYTES, &program->commands), ORK_OK);
-    assert_int_equal(device->ops->allocate(device, 128, &program->data), ORK_OK);
+    assert_int_equal(device->ops->allocate(device, 0, NPU_MAX_CORES * LANE_BYTES, &program->commands),
+                     ORK_OK);
+    assert_int_equal(device->ops->allocate(device, 0, 128, &program->data), ORK_OK);
     memset(program->data.cpu, 0, program->data.size);
     program->submit = (struct device_submit){&program->commands, .lane_count = NPU_MAX_CORES,
                                              .written = &program->written, .written_count = 1};
@@ -78,7 +79,7 @@ static void *run_and_allocate(void *user) {
     ork_device *device = program->device;
     for (int round = 0; round < ROUNDS; round++) {
         struct device_buffer spare;
-        if (device->ops->allocate(device, 5000, &spare) != ORK_OK) break;
+        if (device->ops->allocate(device, 0, 5000, &spare) != ORK_OK) break;
         program->data.cpu[0] = round % 100;
         ork_status status = device_run(device, &program->submit, &(struct device_failure){0});
         program->good_runs += status == ORK_OK && program->data.cpu[48] == round % 100 + 1;
@@ -105,8 +106,8 @@ static void the_address_window_has_an_end(void **state) {
     (void)state;
     ork_device *device = open_with(0);
     struct device_buffer buffer;
-    assert_int_equal(device->ops->allocate(device, UINT32_MAX, &buffer), ORK_ERROR_NO_MEMORY);
-    assert_int_equal(device->ops->allocate(device, SIZE_MAX, &buffer), ORK_ERROR_NO_MEMORY);
+    assert_int_equal(device->ops->allocate(device, 0, UINT32_MAX, &buffer), ORK_ERROR_NO_MEMORY);
+    assert_int_equal(device->ops->allocate(device, 0, SIZE_MAX, &buffer), ORK_ERROR_NO_MEMORY);
     ork_device_close(device);
     assert_int_equal(
         ork_sim_open_with(&(ork_device_options){sizeof(ork_device_options), .core_mask = 8}, &device),

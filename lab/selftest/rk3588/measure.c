@@ -97,7 +97,7 @@ static double time_sync_us(struct selftest *test, size_t size) {
     if (!announce(test, name)) return NAN;
     ork_device *device = test->device;
     struct device_buffer buffer = {0};
-    ork_status status = device->ops->allocate(device, size, &buffer);
+    ork_status status = device->ops->allocate(device, 0, size, &buffer);
     double best_us = INFINITY;
     for (int round = 0; round < ROUNDS && status == ORK_OK; round++) {
         memset(buffer.cpu, round, size);
