@@ -140,7 +140,8 @@ static bool named_weight(struct expander *ex, const struct declaration *declared
     if (!ex->weights && !open_weights(ex, ex->options->weights_path, NO_SPAN)) return false;
     const struct tensor_data *data = weight_file_tensor(ex->weights, name.string, ex->diag, name.span);
     if (!data || !check_shape(ex, declared, data) || !add_weight(ex, declared, data, value)) return false;
-    warn_of_unfinished_download(data, ex->diag, name.span);
+    weight_files_note_use(
+        ex->files, (struct weight_use){ex->weights, data, declared->type.element, name.span}, ex->diag);
     return true;
 }
 

@@ -238,5 +238,6 @@ bool frontend_build(const struct source *source, const struct frontend_options *
                               "the program has no output");
     if (options->weights_path && !ex.open_files.count)
         diag_warning(diag, NO_SPAN, "'%s' is not used: the program names no weight", options->weights_path);
+    weight_files_report_uses(files, diag);
     return true;
 }

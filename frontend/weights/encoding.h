@@ -20,6 +20,10 @@ struct encoding {
 const struct encoding *scalar_encoding(const char *name);
 const struct encoding *block_encoding(const char *name);
 
+static inline bool encoding_is_fp8(const struct encoding *encoding) {
+    return !encoding->is_integer && encoding->block_bytes == 1;
+}
+
 #define LOAD(type, bytes)                      \
     ({                                         \
         type loaded;                           \

@@ -28,6 +28,8 @@ struct entry {
         const char *shard;        /* In an index. */
         struct zip_member member; /* In a .npz file. */
     };
+    bool is_asked_for; /* By its own name. */
+    bool is_applied;   /* As the scales of another tensor. */
 };
 
 struct reader;
@@ -35,6 +37,7 @@ struct reader;
 struct weight_file {
     struct weight_files *files;
     const char *path;
+    const char *source_path; /* What a source names to get the same tensors. */
     struct bytes bytes;
     VEC(struct bytes) mappings; /* To unmap on closing. */
     struct stat when_opened;    /* Zeros, unless `bytes` are a regular file's. */
@@ -45,6 +48,9 @@ struct weight_file {
     bool (*fetch)(const struct reader *reader, struct entry *entry);
     bool any_name; /* Its one tensor answers to every name. */
     const struct gguf_metadata *metadata;
+    bool is_part; /* Of a split file that another weight_file stands for. */
+    bool stands_for_folder;
+    struct checkpoint *checkpoint;
 };
 
 /* A file, and where to report what is wrong with it. */
@@ -54,6 +60,25 @@ struct reader {
     struct diag *diag;
     struct span span;
 };
+
+/* For a file that has not been read yet. */
+struct reader new_reader(struct weight_files *files, const char *path, struct diag *diag, struct span span);
+/* Maps such a file, lists its tensors, and keeps it open. */
+bool load_file(const struct reader *reader);
+/* The same in one, unless it is open already. `path` is no folder. */
+struct weight_file *open_file(struct weight_files *files, const char *path, struct diag *diag,
+                              struct span span);
+/* Lists it among the files that the compile has read. */
+void note_dependency(const struct weight_file *file);
+
+/* NULL if there is none. */
+struct entry *find_entry(const struct weight_file *file, const char *name);
+/* A tensor as the file holds it. NULL, with a message, on failure. */
+const struct tensor_data *read_stored_tensor(const struct reader *reader, const char *name);
+
+/* Warns, once for each file, if the tensor ends in zeros that run on to the end of its file, as they do where
+ * a download stopped after the file was given its full size. */
+void warn_of_unfinished_download(const struct tensor_data *data, struct diag *diag, struct span span);
 
 /* The message continues a sentence that starts with the file's path. */
 void reader_error(const struct reader *reader, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -84,6 +109,8 @@ bool read_safetensors_index(const struct reader *reader);
 bool read_gguf(const struct reader *reader);
 /* Only its keys, so the tensors need not be there. */
 bool read_gguf_metadata(const struct reader *reader);
+/* Adds the tensors of the other parts, if the file is one part of several. */
+bool join_gguf_parts(const struct reader *reader);
 bool read_npy(const struct reader *reader);
 bool read_npz(const struct reader *reader);
 

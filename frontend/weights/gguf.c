@@ -113,10 +113,6 @@ static bool take_metadata(struct cursor *cursor, uint64_t count) {
         VEC_PUSH(reader->pool, &metadata->values, value);
     }
     reader->file->metadata = metadata;
-    const struct gguf_value *parts = gguf_find(metadata, "split.count");
-    if (parts && parts->number > 1)
-        return READ_FAIL(reader,
-                         "is one part of a split GGUF file; join the parts with llama-gguf-split --merge");
     return true;
 }
 
@@ -187,7 +183,7 @@ bool read_gguf_metadata(const struct reader *reader) {
 bool read_gguf(const struct reader *reader) {
     struct cursor cursor = {reader, strlen("GGUF")};
     uint64_t tensors;
-    return take_front(&cursor, &tensors) && take_tensors(&cursor, tensors);
+    return take_front(&cursor, &tensors) && take_tensors(&cursor, tensors) && join_gguf_parts(reader);
 }
 
 const struct gguf_metadata *gguf_metadata(const struct weight_file *file) {

@@ -1,7 +1,7 @@
 /* Safetensors: the header's length in 8 bytes, a JSON header, and the values. An index maps names to shards.
  */
 #include "base/json.h"
-#include "frontend/weights/format.h"
+#include "frontend/weights/folder.h"
 
 enum { LENGTH_BYTES = 8, MAX_SHARDS = 4096 };
 
@@ -90,17 +90,15 @@ static bool leaves_folder(const char *shard) {
 
 static bool fetch_from_shard(const struct reader *reader, struct entry *entry) {
     struct weight_files *files = reader->file->files;
-    const char *index = reader->file->path;
-    const char *slash = strrchr(index, '/');
-    const char *path =
-        pool_printf(reader->pool, "%.*s%s", slash ? (int)(slash + 1 - index) : 0, index, entry->shard);
+    const char *path = sibling_path(reader->pool, reader->file->path, entry->shard);
     if (files->open.count > MAX_SHARDS)
         return READ_FAIL(reader, "has more than the limit of %d shards", MAX_SHARDS);
-    struct weight_file *shard = weight_file_open(files, path, reader->diag, reader->span);
+    struct weight_file *shard = open_file(files, path, reader->diag, reader->span);
     if (!shard) return false;
     if (shard->fetch == fetch_from_shard)
         return READ_FAIL(reader, "has the index '%s' as a shard", shard->path);
-    const struct tensor_data *data = weight_file_tensor(shard, entry->name, reader->diag, reader->span);
+    const struct tensor_data *data =
+        read_stored_tensor(&(struct reader){shard, reader->pool, reader->diag, reader->span}, entry->name);
     if (data) entry->tensor = *(const struct stored_tensor *)data;
     return data != NULL;
 }

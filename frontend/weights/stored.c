@@ -61,9 +61,10 @@ static void read_floats(const struct tensor_data *data, int64_t first, int64_t c
 double weight_tensor_element(const struct tensor_data *data, int64_t index) {
     const struct stored_tensor *tensor = (const struct stored_tensor *)data;
     uint8_t buffer[MAX_SCALAR_BYTES];
-    if (tensor->encoding->widen) return tensor->encoding->widen(scalar_at(tensor, index, buffer));
+    if (data->read == read_floats && tensor->encoding->widen)
+        return tensor->encoding->widen(scalar_at(tensor, index, buffer));
     float value;
-    read_blocks(tensor, index, 1, &value);
+    data->read(data, index, 1, &value);
     return value;
 }
 

@@ -29,4 +29,9 @@ void stored_set_encoding(struct stored_tensor *tensor, const struct encoding *en
 /* In bytes, of a tensor without a refusal. */
 uint64_t stored_size(const struct stored_tensor *tensor);
 
+/* Of a tensor that is a stored_tensor. */
+static inline const struct encoding *stored_encoding(const struct tensor_data *data) {
+    return ((const struct stored_tensor *)data)->encoding;
+}
+
 #endif

@@ -1,10 +1,10 @@
 /* Opening files and finding tensors in them, whatever the format. */
 #include "base/spelling.h"
-#include "frontend/weights/format.h"
+#include "frontend/weights/checkpoint.h"
+#include "frontend/weights/folder.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 const char *printable(struct pool *pool, const char *text) {
     enum { LONGEST = 200 };
@@ -75,12 +75,13 @@ static void close_file(void *file) {
     unmap_all(file);
 }
 
-static struct reader new_reader(struct weight_files *files, const char *path, struct diag *diag,
-                                struct span span) {
+struct reader new_reader(struct weight_files *files, const char *path, struct diag *diag, struct span span) {
     struct weight_file *file = POOL_NEW(files->pool, struct weight_file);
     pool_defer(files->pool, close_file, file);
     file->files = files;
     file->path = pool_printf(files->pool, "%s", path);
+    file->source_path = file->path;
+    file->checkpoint = POOL_NEW(files->pool, struct checkpoint);
     return (struct reader){file, files->pool, diag, span};
 }
 
@@ -93,36 +94,45 @@ static struct weight_file *keep_if(bool good, struct weight_file *file) {
     return file;
 }
 
-/* The pickles are listed so that a folder with nothing else is refused for the right reason. */
-static const char *weights_in_folder(struct pool *pool, const char *folder) {
-    static const char *const names[] = {"model.safetensors", "model.safetensors.index.json",
-                                        "pytorch_model.bin", "pytorch_model.bin.index.json"};
-    const char *separator = folder[strlen(folder) - 1] == '/' ? "" : "/";
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *path = pool_printf(pool, "%s%s%s", folder, separator, names[i]);
-        if (access(path, F_OK) == 0) return path;
-    }
-    return NULL;
+void note_dependency(const struct weight_file *file) {
+    VEC_EACH (path, &file->files->paths)
+        if (strcmp(path, file->path) == 0) return;
+    VEC_PUSH(file->files->pool, &file->files->paths, file->path);
+}
+
+bool load_file(const struct reader *reader) {
+    if (!keep_if(map_file(reader) && list_tensors(reader), reader->file)) return false;
+    note_dependency(reader->file);
+    return true;
+}
+
+/* An imported model's source names its file by another path than the importer opened it by. */
+static bool is_same_model(const struct weight_file *file, const char *path) {
+    struct stat status;
+    return file->checkpoint->is_model && stat(path, &status) == 0 &&
+           status.st_dev == file->when_opened.st_dev && status.st_ino == file->when_opened.st_ino;
+}
+
+struct weight_file *open_file(struct weight_files *files, const char *path, struct diag *diag,
+                              struct span span) {
+    VEC_EACH (file, &files->open)
+        if (!file->is_part && (strcmp(file->path, path) == 0 || is_same_model(file, path))) return file;
+    struct reader reader = new_reader(files, path, diag, span);
+    return load_file(&reader) ? reader.file : NULL;
 }
 
 struct weight_file *weight_file_open(struct weight_files *files, const char *path, struct diag *diag,
                                      struct span span) {
     struct stat status;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
-        const char *inside = weights_in_folder(files->pool, path);
-        if (!inside) {
-            diag_error(diag, span,
-                       "'%s' is a folder with no model.safetensors or model.safetensors.index.json", path);
-            return NULL;
-        }
-        path = inside;
-    }
-    VEC_EACH (file, &files->open)
-        if (strcmp(file->path, path) == 0) return file;
-    struct reader reader = new_reader(files, path, diag, span);
-    struct weight_file *file = keep_if(map_file(&reader) && list_tensors(&reader), reader.file);
-    if (file) VEC_PUSH(files->pool, &files->paths, file->path);
-    return file;
+    bool exists = stat(path, &status) == 0;
+    bool is_config = exists && S_ISREG(status.st_mode) && strcmp(last_path_part(path), "config.json") == 0;
+    if (!is_config && !(exists && S_ISDIR(status.st_mode))) return open_file(files, path, diag, span);
+
+    const char *folder = is_config ? sibling_path(files->pool, path, "") : path;
+    struct weight_file *file = open_folder(files, *folder ? folder : ".", diag, span);
+    if (!file) return NULL;
+    file->stands_for_folder = true;
+    return !is_config || weight_file_as_model(file, NULL, diag) ? file : NULL;
 }
 
 struct weight_file *weight_file_from_bytes(struct weight_files *files, const char *path, const void *bytes,
@@ -133,25 +143,13 @@ struct weight_file *weight_file_from_bytes(struct weight_files *files, const cha
 }
 
 const char *weight_file_path(const struct weight_file *file) {
-    return file->path;
+    return file->source_path;
 }
 
-size_t weight_file_count(const struct weight_file *file) {
-    return file->entries.count;
-}
-
-const char *weight_file_name(const struct weight_file *file, size_t index) {
-    return file->entries.items[index].name;
-}
-
-static struct entry *find_entry(const struct weight_file *file, const char *name) {
+struct entry *find_entry(const struct weight_file *file, const char *name) {
     if (!file->entries.count) return NULL;
     struct entry key = {.name = file->any_name ? "" : name};
     return bsearch(&key, file->entries.items, file->entries.count, sizeof key, compare_entries);
-}
-
-bool weight_file_has(const struct weight_file *file, const char *name) {
-    return find_entry(file, name) != NULL;
 }
 
 static void report_missing(const struct reader *reader, const char *name) {
@@ -174,24 +172,27 @@ static void report_missing(const struct reader *reader, const char *name) {
         diag_hint(reader->diag, "it has %s", count ? list : "no tensors at all");
 }
 
-const struct tensor_data *weight_file_tensor(struct weight_file *file, const char *name, struct diag *diag,
-                                             struct span span) {
-    struct reader reader = {file, file->files->pool, diag, span};
+const struct tensor_data *read_stored_tensor(const struct reader *reader, const char *name) {
+    const struct weight_file *file = reader->file;
     struct entry *entry = find_entry(file, name);
     if (!entry) {
-        report_missing(&reader, name);
+        report_missing(reader, name);
         return NULL;
     }
     struct stored_tensor *tensor = &entry->tensor;
-    if (!tensor->bytes && !tensor->refusal && !file->fetch(&reader, entry)) return NULL;
+    if (!tensor->bytes && !tensor->refusal && !file->fetch(reader, entry)) return NULL;
     if (tensor->refusal) {
-        diag_error(diag, span, "'%s': %s %s", file->path, describe(&reader, entry), tensor->refusal);
+        diag_error(reader->diag, reader->span, "'%s': %s %s", file->path, describe(reader, entry),
+                   tensor->refusal);
+        if (file->metadata && !tensor->encoding)
+            diag_hint(reader->diag, "take the model's Q8_0 or F16 file, which also loses less; or convert "
+                                    "this one with llama-quantize --allow-requantize");
         return NULL;
     }
     /* A copy, since one .npy array may be asked for under several names. */
-    struct stored_tensor *named = POOL_NEW(reader.pool, struct stored_tensor);
+    struct stored_tensor *named = POOL_NEW(reader->pool, struct stored_tensor);
     *named = *tensor;
-    named->data.name = printable(reader.pool, name);
+    named->data.name = printable(reader->pool, name);
     return &named->data;
 }
 

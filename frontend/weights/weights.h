@@ -8,15 +8,25 @@
 
 struct weight_file;
 
+/* A weight that a program takes from a file. */
+struct weight_use {
+    const struct weight_file *file;
+    const struct tensor_data *data;
+    ork_type type; /* As it is declared. */
+    struct span span;
+};
+
 /* The files that one compile has opened. Starts with only its pool set. */
 struct weight_files {
     struct pool *pool;
     VEC(struct weight_file *) open;
     VEC(const char *) paths; /* Every file read, shards too, for a build system's dependencies. */
+    VEC(struct weight_use) uses;
 };
 
 /* Both report a failure at `span` and return NULL. A missing tensor gets the nearest name. `path` may be a
- * Hugging Face folder. Opening a path again gives the same file. */
+ * Hugging Face folder, or its config.json, which opens the folder as a model. Opening a path again gives the
+ * same file. */
 struct weight_file *weight_file_open(struct weight_files *files, const char *path, struct diag *diag,
                                      struct span span);
 const struct tensor_data *weight_file_tensor(struct weight_file *file, const char *name, struct diag *diag,
@@ -45,9 +55,11 @@ double weight_tensor_element(const struct tensor_data *data, int64_t index);
 /* Text from a file, cut short and without control characters, so that a message can hold it. */
 const char *printable(struct pool *pool, const char *text);
 
-/* Warns, once for each file, if the tensor ends in zeros that run on to the end of its file, as they do where
- * a download stopped after the file was given its full size. */
-void warn_of_unfinished_download(const struct tensor_data *data, struct diag *diag, struct span span);
+/* Notes a weight's declaration, and warns if its file looks like an unfinished download. */
+void weight_files_note_use(struct weight_files *files, struct weight_use use, struct diag *diag);
+/* After the last of those. Says if scales or an adapter were left out, if weights are quantised a second
+ * time, and if they will take several times their size in the files. */
+void weight_files_report_uses(const struct weight_files *files, struct diag *diag);
 
 /* False, with a message, if one of them has been written to since it was opened. */
 bool weight_files_are_unchanged(const struct weight_files *files, struct diag *diag);

@@ -1,4 +1,5 @@
 /* Many downloaders give a file its full size first. If they stop early, it looks whole but ends in zeros. */
+#include "frontend/weights/derived.h"
 #include "frontend/weights/format.h"
 
 /* Fewer zeros than this are common in sound files. */
@@ -28,6 +29,10 @@ static bool is_suspect(const struct stored_tensor *tensor, uint64_t zeros) {
 }
 
 void warn_of_unfinished_download(const struct tensor_data *data, struct diag *diag, struct span span) {
+    if (as_derived(data)) {
+        VEC_EACH (source, &as_derived(data)->sources) warn_of_unfinished_download(source, diag, span);
+        return;
+    }
     const struct stored_tensor *tensor = (const struct stored_tensor *)data;
     struct weight_file *file = tensor->file;
     uintptr_t first = (uintptr_t)tensor->bytes;
