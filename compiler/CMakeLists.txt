@@ -2,7 +2,10 @@
 add_library(ork_tensors STATIC tensors/elements.c tensors/ids.c tensors/inputs.c)
 target_link_libraries(ork_tensors PUBLIC ork_weights ork_sim_static)
 
+add_subdirectory(calibrate)
+
 add_library(ork_compiler STATIC
+  $<TARGET_OBJECTS:ork_calibrate>
   advice.c
   blas.c
   compile.c

@@ -1,5 +1,6 @@
 add_library(ork_ir STATIC
   graph/builder.c
+  graph/clipping.c
   graph/data.c
   graph/graph.c
   graph/hadamard.c
@@ -41,3 +42,4 @@ target_link_libraries(ork_ir PUBLIC ork_base ork_npu ork_static m)
 # Their inner loops vectorise only at this level.
 set_source_files_properties(graph/hadamard.c graph/reference_product.c graph/reference_quantise.c graph/reference_rows.c
   schedule/filters.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(graph/clipping.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

@@ -2,6 +2,7 @@
 #include "base/guard.h"
 #include "base/system.h"
 #include "compiler/advice.h"
+#include "compiler/calibrate/calibrate.h"
 #include "compiler/interface/handle.h"
 #include "compiler/verify/verify.h"
 
@@ -14,17 +15,36 @@
 enum { HAS_GRAPH = HANDLE_BUILDING | HANDLE_READ };
 
 struct progress_report {
-    const ork_compiler_options *given;
+    void (*callback)(void *user, double fraction);
+    void *user;
     double fraction;
 };
 
 static void call_progress(void *argument) {
     const struct progress_report *report = argument;
-    report->given->progress(report->given->user, report->fraction);
+    report->callback(report->user, report->fraction);
 }
 
-static void report_progress(void *given, double fraction) {
-    guard_call_back(call_progress, &(struct progress_report){given, fraction});
+static void report_progress(void *options, double fraction) {
+    const ork_compiler_options *given = options;
+    guard_call_back(call_progress, &(struct progress_report){given->progress, given->user, fraction});
+}
+
+static void report_calibration(void *options, double fraction) {
+    const ork_compiler_options *given = options;
+    guard_call_back(call_progress,
+                    &(struct progress_report){given->calibration_progress, given->user, fraction});
+}
+
+static const struct calibration_hooks *calibration_of(ork_compiler *compiler, struct pool *scratch) {
+    ork_compiler_options *given = &compiler->given;
+    struct calibration_request request = {.path = given->calibrate,
+                                          .bits = given->bits,
+                                          .files = &compiler->files,
+                                          .diag = &compiler->diag,
+                                          .progress = given->calibration_progress ? report_calibration : NULL,
+                                          .user = given};
+    return calibration_hooks_for(scratch, &request);
 }
 
 /* Into the compiler's sink, if `packs`. */
@@ -40,6 +60,7 @@ static ork_status compile(ork_compiler *compiler, struct pool *scratch, bool pac
                      "the options 'defines' and 'weights' do nothing to a built graph");
     if (!check_position(&compiler->graph, given->position, &compiler->diag)) return ORK_ERROR_COMPILE;
     struct compile_options options = compiler->options;
+    options.calibration = calibration_of(compiler, scratch);
     if (given->dump) {
         options.dump_after = given->dump_after;
         options.dump = handle_open_writer(scratch, given->dump, given->user);

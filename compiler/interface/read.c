@@ -92,6 +92,18 @@ static ork_status open_blob(ork_compiler *compiler, const char *path) {
     return ORK_OK;
 }
 
+/* With `bits`, a model is imported as with W=i8, so that its output projection and a tied table are i8. */
+static void quantise_by_default(ork_compiler *compiler) {
+    ork_compiler_options *given = &compiler->given;
+    const char **defines = POOL_ARRAY(&compiler->pool, const char *, given->define_count + 1);
+    for (size_t i = 0; i < given->define_count; i++) {
+        if (strncmp(given->defines[i], "W=", strlen("W=")) == 0) return;
+        defines[i] = given->defines[i];
+    }
+    defines[given->define_count++] = "W=i8";
+    given->defines = defines;
+}
+
 static ork_status read_file(ork_compiler *compiler, struct pool *scratch, void *given_path) {
     (void)scratch;
     if (!given_path) return HANDLE_REFUSE(compiler, "the path is NULL");
@@ -99,8 +111,9 @@ static ork_status read_file(ork_compiler *compiler, struct pool *scratch, void *
     const char *path = pool_printf(&compiler->pool, "%s", (const char *)given_path);
     if (is_regular_file(path)) compiler->source_file = path;
     if (ork_compiler_is_blob(path)) return open_blob(compiler, path);
-    struct frontend_options options = frontend_options_of(compiler);
     bool is_model = import_recognises(path);
+    if (is_model && compiler->given.bits) quantise_by_default(compiler);
+    struct frontend_options options = frontend_options_of(compiler);
     bool has_source = is_model
                           ? import_model(path, &options, &compiler->files, &compiler->source, &compiler->diag)
                           : source_read(&compiler->pool, path, &compiler->source, &compiler->diag);

@@ -1,0 +1,20 @@
+add_library(ork_calibrate OBJECT
+  bits.c
+  calibrate.c
+  divergence.c
+  estimate.c
+  gptq.c
+  hessian.c
+  product_weights.c
+  rounding.c
+  run.c
+  samples.c
+  samples_arrays.c
+  samples_text.c
+  statistics.c
+  storage.c
+  trials.c
+)
+target_link_libraries(ork_calibrate PRIVATE ork_backend ork_frontend)
+# Its loops over rows vectorise only with these.
+target_compile_options(ork_calibrate PRIVATE -O3 -fno-trapping-math)
