@@ -13,6 +13,7 @@ add_library(ork_compiler STATIC
   verify/compare.c
   verify/probes.c
   verify/runs.c
+  verify/simulated.c
   verify/text.c
   verify/verdict.c
   verify/verify.c

@@ -1,15 +1,13 @@
 /* Makes each run on the blob and on the reference, and keeps how far apart they were. */
 #include "compiler/verify/verify.h"
 
-#include "compiler/compile.h"
 #include "compiler/runtime_status.h"
 #include "compiler/tensors/elements.h"
 #include "compiler/verify/probes.h"
+#include "compiler/verify/simulated.h"
 #include "compiler/verify/verdict.h"
-#include "runtime/load.h"
 
 #include <math.h>
-#include <ork/sim.h>
 
 /* The same program with probes. */
 struct probed_blob {
@@ -42,43 +40,12 @@ static bool succeeded(const struct verifier *verifier, ork_status status) {
     return runtime_succeeded(verifier->diag, status);
 }
 
-static void free_model(void *model) {
-    ork_model_free(model);
-}
-
-static void close_device(void *device) {
-    ork_device_close(device);
-}
-
-static bool open_simulator(struct verifier *verifier, struct pool *owner) {
-    if (!succeeded(verifier, ork_sim_open(&verifier->device))) return false;
-    pool_defer(owner, close_device, verifier->device);
-    return true;
-}
-
-/* ORK_STEP and ORK_RECORD are for the caller's own runs, so they are not read here. */
-static bool load(const struct verifier *verifier, int fd, struct pool *owner, ork_model **model) {
-    struct blob_source source = blob_in_file(fd);
-    if (!succeeded(verifier, model_load(verifier->device, &source, (struct load_options){0}, model)))
-        return false;
-    pool_defer(owner, free_model, *model);
-    return true;
-}
-
 static bool load_probed(const struct verifier *verifier, const bool *wanted, struct pool *owner,
                         struct probed_blob *probed) {
     *probed = (struct probed_blob){.graph = with_probes(verifier->graph, wanted)};
     if (probed->graph.outputs.count == verifier->graph->outputs.count) return true;
-    struct compile_options options = *verifier->what->options;
-    options.dump_after = NULL;
-    struct pool scratch = {0};
-    struct blob_sink sink = {0};
-    struct module module;
-    bool loaded = open_nameless_sink(&scratch, verifier->what->on_disk, &sink, verifier->diag) &&
-                  compile_graph(&probed->graph, &options, &sink, &module, verifier->diag) &&
-                  load(verifier, sink.fd, owner, &probed->model);
-    pool_free(&scratch);
-    return loaded;
+    return load_variant(verifier->what, &probed->graph, verifier->device, owner, &probed->model,
+                        verifier->diag);
 }
 
 static struct reference_value widen(struct pool *pool, ork_type type, int64_t count, const void *bytes) {
@@ -347,10 +314,10 @@ bool verify_blob(const struct verification *verification, int blob_fd, json_t *v
                                 .diag = diag,
                                 .run_list = json_new_list(&owner),
                                 .layer_list = json_new_list(&owner)};
-    bool passed = open_simulator(&verifier, &owner) && load(&verifier, blob_fd, &owner, &verifier.model) &&
-                  choose_runs(&verifier) &&
-                  load_probed(&verifier, find_roundings(graph), &owner, &verifier.roundings) &&
-                  make_runs(&verifier);
+    bool passed =
+        open_simulator(&owner, &verifier.device, diag) &&
+        load_blob(blob_fd, verifier.device, &owner, &verifier.model, diag) && choose_runs(&verifier) &&
+        load_probed(&verifier, find_roundings(graph), &owner, &verifier.roundings) && make_runs(&verifier);
     if (passed) {
         json_put(verdict, "runs", json_incref(verifier.run_list));
         json_t *outputs = json_put_list(verdict, "outputs");
