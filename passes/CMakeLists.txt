@@ -1,5 +1,12 @@
 add_library(ork_passes STATIC
   graph/bound.c
+  graph/precondition/equalise.c
+  graph/precondition/groups.c
+  graph/precondition/powers.c
+  graph/precondition/precondition.c
+  graph/precondition/rotation.c
+  graph/precondition/streams.c
+  graph/precondition/transform.c
   graph/quantise.c
   graph/rewrite.c
   graph/saturation.c
@@ -45,6 +52,6 @@ add_library(ork_passes STATIC
   slices.c
   window.c
 )
-target_link_libraries(ork_passes PUBLIC ork_ir)
-# Every int4 weight goes through its loop, which vectorises only at this level.
-set_source_files_properties(graph/saturation.c PROPERTIES COMPILE_OPTIONS -O3)
+target_link_libraries(ork_passes PUBLIC ork_ir Threads::Threads)
+# Every weight goes through their loops, which vectorise only at this level.
+set_source_files_properties(graph/precondition/powers.c graph/saturation.c PROPERTIES COMPILE_OPTIONS -O3)

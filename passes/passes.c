@@ -9,6 +9,7 @@
 
 enum pass {
     PASS_SIMPLIFY,
+    PASS_PRECONDITION,
     PASS_BOUND,
     PASS_QUANTISE,
     PASS_PLACE,
@@ -22,9 +23,11 @@ enum pass {
 };
 
 static const char *const pass_names[PASS_COUNT] = {
-    [PASS_SIMPLIFY] = "simplify", [PASS_BOUND] = "bound",   [PASS_QUANTISE] = "quantise",
-    [PASS_PLACE] = "place",       [PASS_LOWER] = "lower",   [PASS_FUSE] = "fuse",
-    [PASS_TILE] = "tile",         [PASS_LAYOUT] = "layout", [PASS_ASSIGN] = "assign",
+    [PASS_SIMPLIFY] = "simplify", [PASS_PRECONDITION] = "precondition",
+    [PASS_BOUND] = "bound",       [PASS_QUANTISE] = "quantise",
+    [PASS_PLACE] = "place",       [PASS_LOWER] = "lower",
+    [PASS_FUSE] = "fuse",         [PASS_TILE] = "tile",
+    [PASS_LAYOUT] = "layout",     [PASS_ASSIGN] = "assign",
     [PASS_ARENA] = "arena"};
 
 const char *pass_name(size_t index) {
@@ -67,18 +70,35 @@ static bool end_plan_pass(const struct compiler *compiler, enum pass pass, const
     return plan_verify(plan, compiler->target, compiler->diag, pass_names[pass]);
 }
 
-static bool run_graph_passes(struct compiler *compiler, struct graph *graph) {
-    if (!simplify(graph, compiler->options->optimise, compiler->diag)) return false;
-    if (!end_graph_pass(compiler, PASS_SIMPLIFY, NULL, NULL)) return false;
-
-    const struct calibration_hooks *calibration = compiler->options->calibration;
+/* All that may give the weights other values than the source does. */
+static bool prepare_weights(const struct compiler *compiler, struct graph *graph) {
+    const struct compile_options *options = compiler->options;
+    const struct calibration_hooks *calibration = options->calibration;
     /* Before any weight is read, unless calibration has yet to choose their types. */
     matrix_list matrices = list_matrices(compiler->pool, graph, compiler->target);
     if (!calibration && !check_weights_fit(compiler, &matrices)) return false;
 
     const float *const *channel_rms = NULL;
     if (calibration && !calibration->measure(calibration->user, graph, &channel_rms)) return false;
-    if (calibration && !calibration->round(calibration->user, graph)) return false;
+    bool changed = options->precondition && !options->only_sizes && precondition(graph, channel_rms);
+    if (!end_graph_pass(compiler, PASS_PRECONDITION, NULL, NULL)) return false;
+    if (!changed && !calibration) return true;
+
+    compiler->module->unrounded = calibration ? graph_copy(graph) : graph;
+    compiler->module->prepared = graph;
+    return !calibration || calibration->round(calibration->user, graph);
+}
+
+static bool run_graph_passes(struct compiler *compiler, struct graph *graph) {
+    if (!simplify(graph, compiler->options->optimise, compiler->diag)) return false;
+    if (!end_graph_pass(compiler, PASS_SIMPLIFY, NULL, NULL)) return false;
+
+    if (!prepare_weights(compiler, graph)) return false;
+    if (compiler->module->prepared == graph) {
+        graph = graph_copy(graph);
+        compiler->graph = graph;
+        compiler->module->graph = graph;
+    }
 
     compiler->ranges =
         bound_ranges(graph, may_derive(compiler->chip_context) && !compiler->options->only_sizes);
@@ -192,7 +212,8 @@ bool passes_run(const struct graph *graph, const struct compile_options *options
     struct graph *copy = graph_copy(graph);
     struct target *target = POOL_NEW(pool, struct target);
     *target = options->target;
-    *module = (struct module){.target = target, .chip = chip, .graph = copy};
+    *module =
+        (struct module){.target = target, .chip = chip, .prepared = graph, .unrounded = graph, .graph = copy};
 
     struct chip_context context = {.pool = pool,
                                    .target = target,

@@ -23,6 +23,7 @@ struct compile_options {
     enum npu_mode mode; /* Or MODE_AUTO. */
     bool recorded_only;
     bool optimise;
+    bool precondition;
     bool only_sizes;        /* Reads no weight. The module then serves only to estimate sizes. */
     const char *dump_after; /* A pass's name, "all", or NULL. */
     FILE *dump;

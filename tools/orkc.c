@@ -20,6 +20,7 @@ static const char usage[] =
     "  --weights PATH             read weights from here, not from the source's `weights` path\n"
     "  --calibrate FILE           smooth and round weights by samples: a .npz, or a language model's text\n"
     "  --bits N                   choose i4 or i8 for each weight, at most N bits on average\n"
+    "  --no-precondition          round weights and rows as they are, with no equalising or rotation\n"
     "  --target rk3588|FILE.yaml  the chip's description\n"
     "  --cores 1|2|3              use at most this many NPU cores\n"
     "  --mode auto|stream|batch   force the products' mode\n"
@@ -43,6 +44,7 @@ enum {
     WEIGHTS = 256,
     CALIBRATE,
     BITS,
+    NO_PRECONDITION,
     TARGET,
     CORES,
     MODE,
@@ -59,25 +61,17 @@ enum {
     VERSION
 };
 
-static const struct option long_options[] = {{"weights", required_argument, NULL, WEIGHTS},
-                                             {"calibrate", required_argument, NULL, CALIBRATE},
-                                             {"bits", required_argument, NULL, BITS},
-                                             {"target", required_argument, NULL, TARGET},
-                                             {"cores", required_argument, NULL, CORES},
-                                             {"mode", required_argument, NULL, MODE},
-                                             {"forms", required_argument, NULL, FORMS},
-                                             {"dump", optional_argument, NULL, DUMP},
-                                             {"dump-after", required_argument, NULL, DUMP_AFTER},
-                                             {"report", optional_argument, NULL, REPORT},
-                                             {"plot", required_argument, NULL, PLOT},
-                                             {"position", required_argument, NULL, POSITION},
-                                             {"verify", no_argument, NULL, VERIFY},
-                                             {"input", required_argument, NULL, INPUT},
-                                             {"emit-source", no_argument, NULL, EMIT_SOURCE},
-                                             {"depfile", required_argument, NULL, DEPFILE},
-                                             {"help", no_argument, NULL, 'h'},
-                                             {"version", no_argument, NULL, VERSION},
-                                             {0}};
+static const struct option long_options[] = {
+    {"weights", required_argument, NULL, WEIGHTS},   {"calibrate", required_argument, NULL, CALIBRATE},
+    {"bits", required_argument, NULL, BITS},         {"no-precondition", no_argument, NULL, NO_PRECONDITION},
+    {"target", required_argument, NULL, TARGET},     {"cores", required_argument, NULL, CORES},
+    {"mode", required_argument, NULL, MODE},         {"forms", required_argument, NULL, FORMS},
+    {"dump", optional_argument, NULL, DUMP},         {"dump-after", required_argument, NULL, DUMP_AFTER},
+    {"report", optional_argument, NULL, REPORT},     {"plot", required_argument, NULL, PLOT},
+    {"position", required_argument, NULL, POSITION}, {"verify", no_argument, NULL, VERIFY},
+    {"input", required_argument, NULL, INPUT},       {"emit-source", no_argument, NULL, EMIT_SOURCE},
+    {"depfile", required_argument, NULL, DEPFILE},   {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, VERSION},         {0}};
 
 struct orkc_options {
     struct pool pool;
@@ -201,6 +195,7 @@ static int take_option(struct orkc_options *parsed, int option, const char *valu
         if (value && take_number(parsed, "--dump", value, &step) != KEEP_GOING) return EXIT_USAGE;
         request->listed_step = value ? (size_t)step : ORK_ALL_STEPS;
         return KEEP_GOING;
+    case NO_PRECONDITION: set_flag(&request->options, ORK_COMPILE_NO_PRECONDITION, true); return KEEP_GOING;
     case VERIFY: request->verifies = true; return KEEP_GOING;
     case EMIT_SOURCE: request->emits_source = true; return KEEP_GOING;
     case 'h': fputs(usage, stdout); return EXIT_SUCCESS;

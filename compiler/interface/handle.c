@@ -170,7 +170,8 @@ static bool names_a_pass(const char *name) {
 
 static ork_status check_options(ork_compiler *compiler) {
     const ork_compiler_options *given = &compiler->given;
-    const uint64_t known_flags = ORK_COMPILE_PLAIN | ORK_COMPILE_RECORDED_FORMS | ORK_COMPILE_COLOUR;
+    const uint64_t known_flags =
+        ORK_COMPILE_PLAIN | ORK_COMPILE_RECORDED_FORMS | ORK_COMPILE_COLOUR | ORK_COMPILE_NO_PRECONDITION;
     if (given->flags & ~known_flags)
         return HANDLE_REFUSE(compiler, "the flags %#" PRIx64 " are unknown", given->flags & ~known_flags);
     if (given->mode != ORK_MODE_AUTO && given->mode != ORK_MODE_STREAM && given->mode != ORK_MODE_BATCH)
@@ -230,6 +231,7 @@ static ork_status translate_options(ork_compiler *compiler) {
     options->cores = given->cores ? (int)given->cores : options->target.cores;
     options->mode = modes[given->mode];
     options->optimise = !(given->flags & ORK_COMPILE_PLAIN);
+    options->precondition = !(given->flags & ORK_COMPILE_NO_PRECONDITION);
     options->recorded_only = given->flags & ORK_COMPILE_RECORDED_FORMS;
     return ORK_OK;
 }

@@ -29,7 +29,10 @@ struct placed_storage {
 struct module {
     const struct target *target;
     const struct chip *chip;
-    const struct graph *graph;       /* The passes' copy. Each node's `origin` is in the caller's graph. */
+    /* What the blob computes: the graph after `precondition` and calibration, or the caller's own if they had
+     * nothing to do. `unrounded` is the same before calibration has rounded its weights. */
+    const struct graph *prepared, *unrounded;
+    const struct graph *graph;       /* The passes' copy. Each node's `origin` is in `prepared`. */
     const struct numerics *numerics; /* By node id. */
     VEC(struct port) inputs;
     VEC(struct port) outputs;

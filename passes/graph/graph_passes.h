@@ -12,6 +12,11 @@ struct graph *graph_copy(const struct graph *original);
  * folds constants, and rewrites the rest so that the later passes have less to do. */
 bool simplify(struct graph *graph, bool optimise, struct diag *diag);
 
+/* Equalises and rotates the channels of products that quantise their rows and their weights, so that rounding
+ * loses less. Outputs and states keep their values. `channel_rms` is NULL, or what calibration measured.
+ * Returns whether there was any such product. */
+bool precondition(struct graph *graph, const float *const *channel_rms);
+
 /* Removes each `bound`, and gives the range of every value that is left, by node id. Only the inputs of
  * TRAIT_CURVE ops, and what those come from, are measured; without `measure`, nothing is. */
 const struct range *bound_ranges(struct graph *graph, bool measure);

@@ -99,7 +99,7 @@ static void damaged_programs_are_refused(void **state) {
     REFUSED(relu(), b->code[OPERATION].op = 0, "instruction 1: unknown operation 0");
     REFUSED(relu(), b->code[OPERATION].op = ROW_OP_END, "unknown operation");
     REFUSED(relu(), b->code[OPERATION].type = 99, "unknown type 99");
-    REFUSED(relu(), b->code[OPERATION].flags = 4, "unknown flags");
+    REFUSED(relu(), b->code[OPERATION].flags = 0x80, "unknown flags");
     REFUSED(relu(), b->code[OPERATION].result = 1, "unknown register 1");
     REFUSED(relu(), b->code[STORE].a = 200, "unknown register 200");
     REFUSED(program(ROW_ADD), (b->rows.register_count = 2, b->code[OPERATION].b = 1),

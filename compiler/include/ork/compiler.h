@@ -50,7 +50,8 @@ typedef enum ork_mode { ORK_MODE_AUTO = 0, ORK_MODE_STREAM = 1, ORK_MODE_BATCH =
 enum {
     ORK_COMPILE_PLAIN = 1,          /* No fusion and no search, as -O0. */
     ORK_COMPILE_RECORDED_FORMS = 2, /* Only the forms of task that are known from boards. */
-    ORK_COMPILE_COLOUR = 4          /* A diagnostic's `text` has ANSI colours. */
+    ORK_COMPILE_COLOUR = 4,         /* A diagnostic's `text` has ANSI colours. */
+    ORK_COMPILE_NO_PRECONDITION = 8 /* Round weights and rows as they are, as --no-precondition. */
 };
 
 typedef struct ork_compiler_options {

@@ -1,0 +1,67 @@
+/* Chooses a scale for each channel of a group.
+ *
+ * A rotation leaves no outliers, so a row's rounding error is in proportion to the row's length. Then the
+ * error of a product, from its inputs and from its weights alike, has a power in proportion to
+ * sum(x / s^2) * sum(w * s^2), for the powers x and w and the scale s of each channel. That is least when
+ * s^4 = x / w. */
+#include "passes/graph/precondition/preconditioner.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Either way from the median. It only keeps a channel with no power from an infinite scale. */
+static const double most_scale = 0x1p16;
+/* How much of the estimate is added to a measurement, for channels that the samples did not wake. */
+static const double estimate_share = 0.1;
+
+static int compare_doubles(const void *a, const void *b) {
+    double first = *(const double *)a, second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+/* Of the ratios that are neither 0 nor infinite; 1 if there are none. */
+static double median_ratio(const double *above, const double *below, int64_t channels) {
+    struct pool scratch = {0};
+    double *ratios = POOL_ARRAY(&scratch, double, channels);
+    size_t count = 0;
+    for (int64_t k = 0; k < channels; k++)
+        if (isnormal(above[k] / below[k])) ratios[count++] = above[k] / below[k];
+    qsort(ratios, count, sizeof *ratios, compare_doubles);
+    double median = count ? ratios[count / 2] : 1;
+    pool_free(&scratch);
+    return median;
+}
+
+void take_measurements(struct preconditioner *pass, const float *const *channel_rms) {
+    VEC_EACH (group, &pass->groups) {
+        double *measured = POOL_ARRAY(pass->scratch, double, group->channels);
+        VEC_EACH (product, &group->products) {
+            const float *rms = channel_rms[product->operands[PRODUCT_LEFT]->id];
+            for (int64_t k = 0; rms && k < group->channels; k++) measured[k] += (double)rms[k] * rms[k];
+        }
+        double share = estimate_share * median_ratio(measured, group->input_powers, group->channels);
+        for (int64_t k = 0; k < group->channels; k++)
+            group->input_powers[k] = measured[k] + share * group->input_powers[k];
+    }
+}
+
+const float *equalising_scales(const struct preconditioner *pass, const struct product_group *group) {
+    double median = median_ratio(group->input_powers, group->weight_powers, group->channels);
+    float *scales = POOL_ARRAY(pass->scratch, float, group->channels);
+    for (int64_t k = 0; k < group->channels; k++) {
+        double scale = sqrt(sqrt(group->input_powers[k] / group->weight_powers[k] / median));
+        scales[k] = isnan(scale) ? 1 : (float)fmin(fmax(scale, 1 / most_scale), most_scale);
+    }
+    return scales;
+}
+
+double excess_error(const struct product_group *group, const float *scales) {
+    double inputs = 0, weights = 0, least = 0;
+    for (int64_t k = 0; k < group->channels; k++) {
+        double square = (double)scales[k] * scales[k];
+        if (square > 0) inputs += group->input_powers[k] / square;
+        weights += group->weight_powers[k] * square;
+        least += sqrt(group->input_powers[k] * group->weight_powers[k]);
+    }
+    return least > 0 ? inputs * weights / (least * least) : 1;
+}
