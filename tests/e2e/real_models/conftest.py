@@ -12,9 +12,9 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "fixtures" / "models")
 @pytest.fixture(scope="session")
 def download():
     """Gives a model's folder in the cache of Hugging Face's library, or skips if it cannot be had."""
-    def folder_of(name):
+    def folder_of(name, files=("*.json", "*.safetensors", "*.txt")):
         try:
-            return Path(huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "*.safetensors", "*.txt"]))
+            return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(files)))
         except OSError as error:
             pytest.skip(f"{name} could not be downloaded: {error}")
     return folder_of
