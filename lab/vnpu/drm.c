@@ -1,5 +1,7 @@
 /* The requests that DRM answers for every driver. */
 #include "lab/vnpu/file.h"
+#include "lab/vnpu/report.h"
+#include "lab/vnpu/rknpu_domains.h"
 #include "lab/vnpu/settings.h"
 
 #include <drm.h>
@@ -49,7 +51,11 @@ static int get_capability(struct vnpu_file *file, void *argument) {
 }
 
 static int close_handle(struct vnpu_file *file, void *argument) {
-    return handle_close(file, ((struct drm_gem_close *)argument)->handle);
+    uint32_t handle = ((struct drm_gem_close *)argument)->handle;
+    const struct vnpu_buffer *buffer = handle_buffer(file, handle);
+    if (buffer && buffer->references == 1 && settings()->driver == NPU_DRIVER_RKNPU)
+        select_domain(domain_of(buffer), "GEM_CLOSE");
+    return handle_close(file, handle);
 }
 
 /* Rockchip's runtime, and programs modelled on it, name each buffer and never use the name. */
@@ -72,6 +78,11 @@ static int export_handle(struct vnpu_file *file, void *argument) {
 /* The buffer stays in the address space that it was made in. */
 static int import_fd(struct vnpu_file *file, void *argument) {
     struct drm_prime_handle *prime = argument;
+    if (active_domain() != 0)
+        violation(KERNEL_IMPORT,
+                  "a buffer is imported while address domain %u is active; rknpu would map it there, and "
+                  "later unmap its addresses in domain 0",
+                  active_domain());
     const struct vnpu_file *source = file_of(prime->fd);
     if (!source || !source->exported) return fcntl(prime->fd, F_GETFD) < 0 ? -EBADF : -EINVAL;
     for (prime->handle = file->handles.count; prime->handle > 0; prime->handle--)

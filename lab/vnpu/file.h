@@ -36,6 +36,9 @@ struct vnpu_buffer *handle_buffer(const struct vnpu_file *file, uint32_t handle)
 /* Returns 0 or -EINVAL. */
 int handle_close(struct vnpu_file *file, uint32_t handle);
 
+/* On CLOCK_MONOTONIC. */
+int64_t kernel_now_ns(void);
+
 /* Both are false for a bad pointer. */
 bool copy_from_program(void *to, uint64_t from, size_t size);
 bool copy_to_program(uint64_t to, const void *from, size_t size);
@@ -52,7 +55,6 @@ extern const struct vnpu_request rknpu_requests[];
 extern const struct vnpu_request rocket_requests[];
 
 int rknpu_submit(struct vnpu_file *file, void *argument);
-struct space *rknpu_domain(uint32_t id);
 /* The live buffer with this kernel pointer, or NULL. */
 struct vnpu_buffer *rknpu_object(uint64_t object);
 

@@ -3,6 +3,7 @@
 
 #include "lab/vnpu/file.h"
 #include "lab/vnpu/report.h"
+#include "lab/vnpu/rknpu_domains.h"
 #include "lab/vnpu/settings.h"
 
 #include <drm.h>
@@ -11,6 +12,7 @@
 #include <linux/dma-buf.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 _Static_assert(sizeof(void *) == 8, "each NPU address space takes 4 GiB of ours");
@@ -34,6 +36,12 @@ static void unlock(void) {
 static void unlock_in_child(void) {
     report_after_fork();
     unlock();
+}
+
+int64_t kernel_now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
 int kernel_open(struct vnpu_node *node, int flags) {
@@ -115,6 +123,7 @@ static int exported_ioctl(struct vnpu_buffer *buffer, uint32_t number, void *arg
 }
 
 int kernel_ioctl(int fd, uint32_t request, void *argument) {
+    note_request_arrival();
     lock();
     struct vnpu_file *file = file_of(fd);
     int result = -EBADF;

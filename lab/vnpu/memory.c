@@ -18,6 +18,7 @@ enum { JUNK = 0xff };            /* NaN in every float type. */
 enum { FIRST_HIDDEN_FD = 1024 }; /* Above the descriptors that a program is likely to use. */
 enum { PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
 
+static struct space *all_spaces;
 static size_t live_buffers;
 static uint64_t live_bytes;
 
@@ -66,6 +67,13 @@ struct vnpu_buffer *space_find(const struct space *space, uint64_t address) {
                                                                                    : NULL;
 }
 
+bool address_is_foreign(const struct space *space, uint64_t address) {
+    if (space_find(space, address)) return false;
+    for (const struct space *other = all_spaces; other; other = other->next)
+        if (space_find(other, address)) return true;
+    return false;
+}
+
 uint8_t *space_map(const struct space *space, uint64_t address, uint64_t size) {
     if (size > SPACE_BYTES || (address < PAGE_BYTES && has_fault(FAULT_NO_ZERO))) return NULL;
     uint64_t reached = address;
@@ -78,9 +86,9 @@ uint8_t *space_map(const struct space *space, uint64_t address, uint64_t size) {
 }
 
 /* First fit. When strict, a page is left between buffers, so that an overrun faults. */
-static bool find_room(const struct space *space, const struct buffer_request *request, uint64_t *address) {
+static bool find_room(const struct space *space, const struct buffer_request *request, uint64_t top,
+                      uint64_t *address) {
     uint64_t size = whole_pages(request->size);
-    uint64_t top = request->top;
     uint64_t guard = settings()->strict ? whole_pages(1) : 0;
     uint64_t ceiling = top ? top : SPACE_BYTES;
     size_t count = space->buffers.count;
@@ -89,6 +97,7 @@ static bool find_room(const struct space *space, const struct buffer_request *re
         const struct vnpu_buffer *below = gap > 0 ? space->buffers.items[gap - 1] : NULL;
         uint64_t begin = below ? below->address + below->size + guard : 0;
         uint64_t end = gap < count ? space->buffers.items[gap]->address : ceiling + guard;
+        if (end > ceiling + guard) end = ceiling + guard;
         if (begin + size + guard > end) continue;
         *address = top ? end - guard - size : begin;
         if (request->alignment) *address -= *address % request->alignment;
@@ -144,15 +153,31 @@ static bool insert(struct space *space, struct vnpu_buffer *buffer) {
     return true;
 }
 
+static bool have_window(struct space *space) {
+    if (space->window) return true;
+    space->window = map_pages(NULL, SPACE_BYTES, PROT_NONE, PRIVATE, -1);
+    if (!space->window) return false;
+    space->next = all_spaces;
+    all_spaces = space;
+    return true;
+}
+
+static void drop_window(struct space *space) {
+    struct space **link = &all_spaces;
+    while (*link != space) link = &(*link)->next;
+    *link = space->next;
+    munmap(space->window, SPACE_BYTES);
+}
+
 int buffer_create(struct space *space, const struct buffer_request *request, struct vnpu_buffer **buffer) {
     static uint32_t last_id;
     static uint64_t next_map_offset = SPACE_BYTES;
     if (!has_memory_for(request->size)) return ENOMEM;
     uint64_t size = whole_pages(request->size);
     uint64_t address;
-    if (!find_room(space, request, &address)) return ENOSPC;
-    if (!space->window) space->window = map_pages(NULL, SPACE_BYTES, PROT_NONE, PRIVATE, -1);
-    struct vnpu_buffer *made = space->window ? malloc(sizeof *made) : NULL;
+    bool is_placed = request->preferred_top && find_room(space, request, request->preferred_top, &address);
+    if (!is_placed && !find_room(space, request, request->top, &address)) return ENOSPC;
+    struct vnpu_buffer *made = have_window(space) ? malloc(sizeof *made) : NULL;
     if (!made) return ENOMEM;
     *made = (struct vnpu_buffer){.space = space,
                                  .address = address,
@@ -177,7 +202,7 @@ int buffer_create(struct space *space, const struct buffer_request *request, str
 
 static void free_if_unused(struct space *space) {
     if (!space->abandoned || space->buffers.count > 0) return;
-    if (space->window) munmap(space->window, SPACE_BYTES);
+    if (space->window) drop_window(space);
     free(space->buffers.items);
     free(space);
 }

@@ -31,14 +31,16 @@ struct vnpu_buffer {
 struct space {
     uint8_t *window;                    /* Each buffer's NPU bytes lie at its address in here. */
     LIST(struct vnpu_buffer *) buffers; /* By rising address. */
+    struct space *next;                 /* Of those that have a window. */
     bool abandoned;                     /* It is freed with its last buffer. */
 };
 
 struct buffer_request {
     uint64_t size;
-    uint64_t top;       /* Addresses are handed out downward from here; if 0, upward from 0. */
-    uint64_t bottom;    /* With `top`: the lowest address to hand out. */
-    uint64_t alignment; /* With `top`: of the address; 0 asks for a page. */
+    uint64_t top;           /* Addresses are handed out downward from here; if 0, upward from 0. */
+    uint64_t preferred_top; /* With `top`: where to start from while there is room below it; or 0. */
+    uint64_t bottom;        /* With `top`: the lowest address to hand out. */
+    uint64_t alignment;     /* With `top`: of the address; 0 asks for a page. */
     bool cached, zeroed;
 };
 
@@ -48,6 +50,9 @@ void buffer_release(struct vnpu_buffer *buffer);
 
 /* The buffer that holds an address, or NULL. */
 struct vnpu_buffer *space_find(const struct space *space, uint64_t address);
+
+/* Whether the address is free in this space, and belongs to a buffer in another. */
+bool address_is_foreign(const struct space *space, uint64_t address);
 
 /* NULL unless all of the range is mapped. As with an IOMMU, it may run on into a neighbouring buffer. */
 uint8_t *space_map(const struct space *space, uint64_t address, uint64_t size);

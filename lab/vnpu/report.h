@@ -29,6 +29,10 @@ enum kernel_rule {
     KERNEL_DEADLINE,
     KERNEL_TASK,
     KERNEL_SILENT_TIMEOUT,
+    KERNEL_FOREIGN_ADDRESS,
+    KERNEL_DOMAIN_ID,
+    KERNEL_IMPORT,
+    KERNEL_SWITCH,
 };
 
 /* A board would crash, hang or silently go wrong. Aborts if strict; otherwise as `warn_of`. */
@@ -48,7 +52,7 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Changed only under the kernel's lock. */
 struct vnpu_totals {
     bool in_use; /* This process has opened the NPU. */
-    uint64_t ioctls, submits, tasks, macs, bytes_read, bytes_written;
+    uint64_t ioctls, switches, submits, tasks, macs, bytes_read, bytes_written;
     double modelled_us, roofline_us;
 };
 

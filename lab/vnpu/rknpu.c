@@ -3,6 +3,7 @@
 #include "lab/vnpu/chip.h"
 #include "lab/vnpu/file.h"
 #include "lab/vnpu/report.h"
+#include "lab/vnpu/rknpu_domains.h"
 #include "lab/vnpu/settings.h"
 
 #include <errno.h>
@@ -15,23 +16,12 @@
 enum { OBJECT_BYTES = 0x400, HARDWARE_VERSION = 0x46495245, USUAL_POOL_MIB = 256 };
 enum { CLOCK_HZ = 1000000000, SUPPLY_MICROVOLTS = 850000 };
 
-/* They belong to the device, not to an fd. */
-static struct space domains[RKNPU_DOMAINS];
-static uint32_t current_domain;
-
-struct space *rknpu_domain(uint32_t id) {
-    if (has_fault(FAULT_OLD) || has_fault(FAULT_NO_IOMMU)) return &domains[0];
-    if (id >= RKNPU_DOMAINS) return NULL;
-    current_domain = id;
-    return &domains[id];
-}
-
 static uint64_t object_of(const struct vnpu_buffer *buffer) {
     return FIRST_OBJECT + (uint64_t)buffer->id * OBJECT_BYTES;
 }
 
 struct vnpu_buffer *rknpu_object(uint64_t object) {
-    for (const struct space *space = domains; space < domains + RKNPU_DOMAINS; space++)
+    for (const struct space *space = domain_space(0); space <= domain_space(RKNPU_DOMAINS - 1); space++)
         for (size_t i = 0; i < space->buffers.count; i++)
             if (object_of(space->buffers.items[i]) == object) return space->buffers.items[i];
     return NULL;
@@ -53,8 +43,8 @@ static int act(struct vnpu_file *file, void *argument) {
     case RKNPU_GET_CLOCK: action->value = CLOCK_HZ; return 0;
     case RKNPU_GET_VOLTAGE: action->value = SUPPLY_MICROVOLTS; return 0;
     case RKNPU_GET_IOMMU: action->value = !has_fault(FAULT_NO_IOMMU); return 0;
-    case RKNPU_GET_DOMAIN: action->value = current_domain; return 0;
-    case RKNPU_SET_DOMAIN: return rknpu_domain(action->value) ? 0 : -EINVAL;
+    case RKNPU_GET_DOMAIN: action->value = active_domain(); return 0;
+    case RKNPU_SET_DOMAIN: return select_domain(action->value, "ACTION 25") ? 0 : -EINVAL;
     case RKNPU_GET_TOTAL_SRAM:
     case RKNPU_GET_FREE_SRAM: action->value = 0; return 0;
     case RKNPU_RESET:
@@ -77,7 +67,7 @@ static bool fits_contiguous_pool(uint64_t size) {
     if (!settings()->strict && !has_fault(FAULT_POOL) && !has_fault(FAULT_NO_IOMMU)) return true;
     uint64_t used = 0;
     uint64_t pool = fault_bytes(FAULT_POOL, (uint64_t)USUAL_POOL_MIB << 20);
-    for (const struct space *space = domains; space < domains + RKNPU_DOMAINS; space++)
+    for (const struct space *space = domain_space(0); space <= domain_space(RKNPU_DOMAINS - 1); space++)
         for (size_t i = 0; i < space->buffers.count; i++)
             if (space->buffers.items[i]->in_pool) used += space->buffers.items[i]->size;
     return size <= pool - used;
@@ -98,6 +88,9 @@ static int create_in_window(struct space *space, struct buffer_request request, 
     bool tight = (flags & RKNPU_MEM_TIGHT_ADDRESSES) && driver_version() == RKNPU_VERSION;
     if (!tight && !has_fault(FAULT_OLD)) request.alignment = power_of_two_from(request.size);
     request.bottom = cache_was_freed ? PAGE_BYTES : PAGE_BYTES + fault_bytes(FAULT_CACHED, 0);
+    /* When strict, each domain prefers addresses of its own, so that a job in the wrong one faults. */
+    if (settings()->strict)
+        request.preferred_top = request.top - active_domain() * (SPACE_BYTES / RKNPU_DOMAINS);
     int error = buffer_create(space, &request, buffer);
     if (error != ENOSPC || tight) return error;
     cache_was_freed = true;
@@ -107,7 +100,7 @@ static int create_in_window(struct space *space, struct buffer_request request, 
 
 static int new_buffer(struct vnpu_file *file, struct rknpu_mem_create *create, struct vnpu_buffer **buffer) {
     const uint32_t kinds = RKNPU_MEM_SCATTERED | RKNPU_MEM_CACHEABLE | RKNPU_MEM_KERNEL_MAPPING;
-    struct space *space = rknpu_domain(create->domain);
+    struct space *space = select_domain(create->domain, "MEM_CREATE");
     if (!space || create->size == 0) return -EINVAL;
     if ((create->flags & kinds) == (RKNPU_MEM_SCATTERED | RKNPU_MEM_KERNEL_MAPPING))
         violation(KERNEL_MEMORY_FLAGS,
@@ -152,7 +145,10 @@ static int map_memory(struct vnpu_file *file, void *argument) {
 }
 
 static int destroy_memory(struct vnpu_file *file, void *argument) {
-    return handle_close(file, ((struct rknpu_mem_destroy *)argument)->handle);
+    uint32_t handle = ((struct rknpu_mem_destroy *)argument)->handle;
+    const struct vnpu_buffer *buffer = handle_buffer(file, handle);
+    if (buffer && !select_domain(domain_of(buffer), "MEM_DESTROY")) return -EINVAL;
+    return handle_close(file, handle);
 }
 
 static int sync_memory(struct vnpu_file *file, void *argument) {
@@ -164,6 +160,7 @@ static int sync_memory(struct vnpu_file *file, void *argument) {
                   "MEM_SYNC names %#" PRIx64 ", which is no live buffer's obj_addr; a kernel would crash",
                   sync->object);
     if (!buffer || !(buffer->rknpu_flags & RKNPU_MEM_CACHEABLE)) return -EINVAL;
+    if (!has_fault(FAULT_VERSION_0_9_6) && !select_domain(domain_of(buffer), "MEM_SYNC")) return -EINVAL;
     if (sync->offset > buffer->size || sync->size > buffer->size - sync->offset)
         violation(KERNEL_MEMORY_FLAGS,
                   "MEM_SYNC of %" PRIu64 " bytes from %" PRIu64 " passes the end of a buffer of %" PRIu64,

@@ -2,6 +2,7 @@
 #include "lab/vnpu/chip.h"
 #include "lab/vnpu/file.h"
 #include "lab/vnpu/report.h"
+#include "lab/vnpu/rknpu_domains.h"
 #include "lab/vnpu/settings.h"
 #include "npu/abi/rknpu.h"
 
@@ -50,13 +51,11 @@ static int check_flags(const struct rknpu_submit *request) {
 }
 
 static struct space *space_of(const struct rknpu_submit *request) {
-    if (request->domain == 0) return rknpu_domain(0);
     /* Before 0.9.6 these eight bytes were regcfg_obj_addr. */
-    bool is_object = rknpu_object((uint64_t)request->reserved << 32 | request->domain);
-    violation(KERNEL_SUBMIT,
-              "iommu_domain_id is %#x; only domain 0 works on every kernel, and switching stalls",
-              request->domain);
-    return rknpu_domain(is_object ? 0 : request->domain);
+    if (!rknpu_object((uint64_t)request->reserved << 32 | request->domain))
+        return select_domain_for_job(request->domain);
+    violation(KERNEL_SUBMIT, "iommu_domain_id holds a buffer's obj_addr, as it did before driver 0.9.6");
+    return select_domain_for_job(0);
 }
 
 static struct vnpu_buffer *task_array_of(const struct rknpu_submit *request) {
@@ -156,6 +155,10 @@ static int injected_error(void) {
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     if (has_fault(FAULT_OLD) && has_fault(FAULT_SIGNAL) && !sigismember(&blocked, SIGALRM)) return -EINTR;
+    if (switch_drops_job()) {
+        violation(KERNEL_SWITCH, "a job starts within 1 ms of a switch of address domain, and never runs");
+        return -ETIMEDOUT;
+    }
     if (!fault_is_due(FAULT_RESET)) return 0;
     usleep(RESET_US);
     vnpu_chip()->power_down();
@@ -178,7 +181,9 @@ int rknpu_submit(struct vnpu_file *file, void *argument) {
     for (int core = 0; core < NPU_MAX_CORES && result == 0; core++)
         if (request->core_mask & 1U << core) result = plan_core(request, array, core, &plan);
     if (result == 0) result = injected_error();
+    note_job_running(true);
     if (result == 0 && plan.count > 0) result = run_plan(request, space, &plan);
+    note_job_running(false);
     for (size_t i = 0; i < plan.count; i++) free((void *)plan.jobs[i].starts);
     return result;
 }

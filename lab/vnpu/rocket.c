@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 /* The modelled time is a floor, so a job that comes this near the limit is already reported. */
@@ -35,12 +34,6 @@ struct queued_submit {
     bool stuck; /* Its jobs never run, and the first waits for it expire. */
     int expired_waits;
 };
-
-static int64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 static void mark_listed(const struct job_buffers *buffers, bool listed) {
     for (size_t i = 0; i < buffers->count; i++) {
@@ -109,7 +102,7 @@ static void run_through(struct vnpu_file *file, const struct queued_submit *last
         done = submit == last;
         run_submit(file, submit);
         free_submit(submit);
-        file->last_job_ns = now_ns();
+        file->last_job_ns = kernel_now_ns();
     }
 }
 
@@ -134,7 +127,7 @@ void rocket_before_close(struct vnpu_file *file, const struct vnpu_buffer *buffe
 }
 
 bool rocket_job_lingers(const struct vnpu_file *file) {
-    return !file->queue && file->last_job_ns && now_ns() - file->last_job_ns < JOB_LINGERS_NS;
+    return !file->queue && file->last_job_ns && kernel_now_ns() - file->last_job_ns < JOB_LINGERS_NS;
 }
 
 static bool have_space(struct vnpu_file *file) {
@@ -268,8 +261,8 @@ static int submit_jobs(struct vnpu_file *file, void *argument) {
 }
 
 static int wait_for_writers(struct vnpu_file *file, const struct vnpu_buffer *buffer, int64_t deadline_ns) {
-    bool expired = deadline_ns <= now_ns();
-    if (expired && deadline_ns > 0 && deadline_ns / 1000000000 < now_ns() / 1000000000 - 1)
+    bool expired = deadline_ns <= kernel_now_ns();
+    if (expired && deadline_ns > 0 && deadline_ns / 1000000000 < kernel_now_ns() / 1000000000 - 1)
         warn_of(KERNEL_DEADLINE,
                 "PREP_BO's timeout_ns lies in the past; it is a time on CLOCK_MONOTONIC, not a duration");
     struct queued_submit *writer = last_user(file, buffer, true);

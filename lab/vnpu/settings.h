@@ -34,6 +34,8 @@ enum strictness {
     X(SWAP, "swap", 1 << 20)                                               \
     X(NO_ZERO, "no-zero", 0)                                               \
     X(NO_IOMMU, "no-iommu", 0)                                             \
+    X(NO_DOMAINS, "no-domains", 0)                                         \
+    X(SLOW_SWITCH, "slow-switch", 0)                                       \
     X(TWO_CORES, "two-cores", 0)                                           \
     X(CHIP, "chip", 9999)                                                  \
     X(NODE, "node", 15)                                                    \

@@ -16,7 +16,10 @@ static bool is_rocket(void) {
 
 static uint8_t *map_memory(void *user, uint32_t address, uint64_t size, bool write) {
     (void)write;
-    return space_map(((struct submission *)user)->space, address, size);
+    struct submission *submission = user;
+    uint8_t *bytes = space_map(submission->space, address, size);
+    if (!bytes && address_is_foreign(submission->space, address)) submission->strayed = true;
+    return bytes;
 }
 
 static void check_listing(const struct vnpu_buffer *buffer, bool write) {
@@ -82,9 +85,13 @@ static bool inject_hang(struct sim_job *job, struct sim_start *cut) {
     return false;
 }
 
-static void report_failure(int core, const struct sim_result *result) {
+static void report_failure(const struct submission *submission, int core, const struct sim_result *result) {
     uint64_t submit = totals.submits - 1;
-    if (result->outcome == SIM_FAULT)
+    if (result->outcome == SIM_FAULT && submission->strayed)
+        violation(KERNEL_FOREIGN_ADDRESS,
+                  "submit %" PRIu64 ", core %d uses an address of another %s, and the job times out: %s",
+                  submit, core, is_rocket() ? "open" : "address domain", result->message);
+    else if (result->outcome == SIM_FAULT)
         violation(KERNEL_ACCESS, "submit %" PRIu64 ", core %d faults, and the job times out: %s", submit,
                   core, result->message);
     else if (result->outcome == SIM_UNMODELLED)
@@ -134,7 +141,7 @@ bool submission_run(struct submission *submission, size_t first, size_t count, s
         totals.bytes_read += results[i].bytes_read;
         totals.bytes_written += results[i].bytes_written;
         if (results[i].outcome == SIM_DONE) continue;
-        report_failure(jobs[i].core, &results[i]);
+        report_failure(submission, jobs[i].core, &results[i]);
         finished = false;
     }
     return finished;

@@ -19,6 +19,7 @@ struct submission {
         size_t first_task, task_count, first_start;
     } * fetched;
 
+    _Atomic bool strayed; /* It has asked for an address that only another domain or open has. */
     struct lane_cost costs[NPU_MAX_CORES];
     struct vnpu_recording *recording;
 };

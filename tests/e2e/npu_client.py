@@ -11,6 +11,7 @@ import mmap
 import os
 import struct
 import sys
+import threading
 import time
 
 VERSION, GEM_CLOSE, PRIME_EXPORT, PRIME_IMPORT = 0xC0406400, 0x40086409, 0xC00C642D, 0xC00C642E
@@ -140,13 +141,15 @@ class Client:
 
 
 class Rknpu(Client):
-    def __init__(self, fd=None):
+    def __init__(self, fd=None, domain=0):
         self.fd = fd or find_node("/dev/dri/card*", "rknpu")
+        self.domain = domain
 
     def action(self, operation, value=0):
         return call(self.fd, ACTION, "II", operation, value)[1]
 
-    def describe(self, size, flags=0x403, handle=0, domain=0):
+    def describe(self, size, flags=0x403, handle=0, domain=None):
+        domain = self.domain if domain is None else domain
         return call(self.fd, MEM_CREATE, "IIQQQQiI", handle, flags, size, 0, 0, 0, domain, 0)
 
     def create(self, size, flags=0x403, **options):
@@ -166,8 +169,9 @@ class Rknpu(Client):
     def fetch(self, buffer):
         self.sync(buffer, 2)
 
-    def submit(self, flags=5, timeout=6000, number=1, mask=1, slots=None, domain=0, base=0, fence=-1,
+    def submit(self, flags=5, timeout=6000, number=1, mask=1, slots=None, domain=None, base=0, fence=-1,
                array_flags=0x40B, array_shift=0, interrupt=0x300, extra_words=0, address_shift=0):
+        domain = self.domain if domain is None else domain
         array = self.create(40 * len(self.counts), array_flags)
         array.write(b"".join(struct.pack("<8IQ", 0, 0, 0, interrupt, 0x1FFFF, 0, count - 4 + extra_words, 0,
                                          self.task_address(i) + address_shift) for i, count in enumerate(self.counts)))
@@ -224,6 +228,16 @@ class Rocket(Client):
         job = ctypes.create_string_buffer(struct.pack("<3Q6I", task_pointer or pointers[0], *pointers[1:], len(tasks),
                                                       task_size, len(inputs), len(outputs), flags, 0), 64)
         call(self.fd, SUBMIT_JOBS, "QIIQ", ctypes.addressof(job), 1, job_size, reserved)
+
+
+def during_jobs(client, act):
+    """Calls `act` again and again, while another thread has the NPU run long jobs."""
+    client.load(4000, linked=True)
+    jobs = threading.Thread(target=lambda: [client.submit() for _ in range(3)])
+    jobs.start()
+    while jobs.is_alive():
+        act()
+        time.sleep(0.001)
 
 
 def npu():

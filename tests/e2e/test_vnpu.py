@@ -51,7 +51,6 @@ BROKEN = [
     (8, "rknpu", "add 0x2", "npu().load().run(array_flags=9)"),
     (8, "rknpu", "passes the end", "n = npu(); n.sync(n.create(4096), 1, 64, 4096)"),
     (9, "rknpu", "timeout of 0", "fails('ETIMEDOUT', npu().load().submit, timeout=0)"),
-    (9, "rknpu", "iommu_domain_id", "fails('ETIMEDOUT', npu().load().submit, domain=1)"),
     (9, "rknpu", "iommu_domain_id", "n = npu().load(); n.run(domain=n.commands.object)"),
     (9, "rknpu", "task_base_addr", "npu().load().run(base=4096)"),
     (9, "rknpu", "NONBLOCK", "npu().load().run(flags=7)"),
@@ -92,6 +91,18 @@ BROKEN = [
      "assert n.results.bytes[:16] == ONES[:16]"),
     (18, "rocket", "flags 0x1", "npu().load().run(job_size=48, flags=1)"),
     (18, "rocket", "200 MHz", "n = npu().load(); n.run(tasks=[(n.task_address(0), 126)] * 9000)"),
+    (20, "rknpu", "another address domain", "fails('ETIMEDOUT', npu().load().submit, domain=1)"),
+    (20, "rknpu", "another address domain",
+     "far = Rknpu(domain=2).create(1 << 20); fails('ETIMEDOUT', npu().load(changes={0x1110: far.address}).submit)"),
+    (20, "rocket", "another open",
+     "m = npu(); m.create(1 << 20); far = m.create(4096); "
+     "n = npu().load(changes={0x1110: far.address}); n.submit(); assert n.done() == [False]"),
+    (21, "rknpu", "every later switch",
+     "n = npu().load(); fails('EINVAL', n.submit, domain=16); n.run(); fails('EINVAL', n.action, 25, 1)"),
+    (22, "rknpu", "imported while address domain 1",
+     "n = npu(); n.action(25, 1); fails('EINVAL', call, n.fd, PRIME_IMPORT, 'IIi', 0, 0, os.memfd_create('frame'))"),
+    (23, "rknpu", "ACTION 25 selects", "n = npu(); during_jobs(n, lambda: n.action(25, 1))"),
+    (23, "rknpu", "MEM_SYNC selects", "m = Rknpu(domain=3); b = m.create(1); during_jobs(npu(), lambda: m.flush(b))"),
 ]
 
 # These need the two copies of memory, the late jobs or the scrambling that only the strict kernel has.
@@ -111,6 +122,9 @@ BROKEN_IF_STRICT = [
     (6, "rocket", "the fd is closed", "npu().load().submit()"),
     (14, "rocket", "not one of this fd's",
      "n = npu().load(); n.submit(outputs=[npu().load().results.handle]); n.done()"),
+    (6, "rocket", "the fd is closed",
+     "n = npu().load(); m = npu().load(); m.submit(); n.run(); fd = m.fd; del m; os.close(fd); os._exit(0)"),
+    (20, "rknpu", "another address domain", "n = Rknpu(domain=1).load(); Rknpu(domain=2).load(); n.submit(domain=2)"),
     (16, "rocket", "the CPU changed",
      "n = npu().load(); n.submit(); n.fetch(n.ones); n.ones.write(b'x'); n.flush(n.ones)"),
 ]
@@ -204,6 +218,51 @@ def test_rknpu_actions(tools):
         assert n.action(24) == 3
         fails('EINVAL', n.action, 25, 16)
     """, strict=1)
+
+
+def test_each_domain_runs_its_own_jobs_and_requests_select_theirs(tools):
+    stats = vnpu_stats(client(tools, "rknpu", """
+        first, last = Rknpu(domain=1).load(), Rknpu(domain=15).load()
+        assert first.action(24) == 15
+        first.run()
+        assert first.action(24) == 1
+        last.destroy(last.ones)
+        assert first.action(24) == 15
+        first.flush(first.ones)
+        assert first.action(24) == 1
+        during_jobs(first, lambda: first.flush(first.ones))
+    """, strict=1, ORK_VNPU_STATS=1))
+    assert stats["switches"] == 5
+
+
+def test_addresses_repeat_between_domains_so_a_wrong_id_may_not_fault(tools):
+    assert client(tools, "rknpu", """
+        a, b = Rknpu(domain=1).load(), Rknpu(domain=2).load()
+        assert a.results.address == b.results.address
+        a.submit(domain=2)
+        assert a.done() == [False] and b.done() == [True]
+    """) == ""
+
+
+@pytest.mark.parametrize("fault", ["no-domains", "no-iommu"])
+def test_a_driver_without_domains_ignores_ids(tools, fault):
+    client(tools, "rknpu", """
+        n = Rknpu(domain=1).load()
+        n.action(25, 1)
+        assert n.action(24) == 0
+        n.run(domain=99)
+    """, strict=1, fault=fault)
+
+
+def test_a_slow_switch_drops_a_job_that_does_not_wait(tools):
+    stderr = client(tools, "rknpu", """
+        n = Rknpu(domain=1).load()
+        time.sleep(0.001)
+        n.run()
+        n.domain = 0
+        fails('ETIMEDOUT', n.submit, domain=1)
+    """, fault="slow-switch")
+    assert said(stderr, "warning: kernel rule 23:", "within 1 ms")
 
 
 def test_rknpu_submits(tools):
