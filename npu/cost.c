@@ -105,6 +105,10 @@ double cost_submit_roofline_us(const struct lane_cost *lanes, int count) {
            longer(slowest_us, transfer_us(total_bytes(lanes, count), roofline_dram_gbps));
 }
 
+double cost_switch_us(const struct target *target) {
+    return target->costs.switch_us + target->costs.switch_pause_us;
+}
+
 double cost_sync_us(const struct target *target, uint64_t bytes) {
     return bytes ? target->costs.sync_us + transfer_us((double)bytes, target->costs.sync_gbps) : 0;
 }

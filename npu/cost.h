@@ -36,6 +36,9 @@ double cost_submit_roofline_us(const struct lane_cost *lanes, int count);
 /* Cleaning or invalidating the CPU's cache over `bytes`. */
 double cost_sync_us(const struct target *target, uint64_t bytes);
 
+/* Switching rknpu to another address domain, until a job may start there. */
+double cost_switch_us(const struct target *target);
+
 /* What one routine on the host does. */
 struct host_work {
     uint64_t bytes[NPU_LAYOUT_COUNT]; /* Read and written; a dense tensor counts as rows. */

@@ -43,6 +43,8 @@ struct target_costs {
     /* What the search charges on top for a submit that only spreads work over the cores. */
     double extra_submit_us;
     double sync_us, sync_gbps;
+    double switch_us,
+        switch_pause_us; /* On rknpu: a switch of address domain, and the runtime's wait after it. */
 
     int host_threads;
     double host_step_us, host_wake_us;  /* For any step, and for one that uses more than one thread. */

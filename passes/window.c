@@ -2,8 +2,6 @@
 
 /* The first guess leaves this part of each window for working values and commands. */
 enum { SPARE_PART = 16 };
-/* About what a task's words take once loaded. */
-enum { TASK_BYTES = 1024 };
 /* rknpu 0.9.6 aligns each buffer to a power of two, so the window's first and last 128 MiB are of no use to
  * arenas of weights. */
 #define ALIGNED_WINDOW_BYTES ((INT64_C(1) << 32) - (256 << 20))
@@ -54,7 +52,7 @@ static int64_t power_of_two_from(int64_t bytes) {
 }
 
 static struct domain_load load_of(const struct module *module, int domain) {
-    struct domain_load load = {.commands = module_task_count(module, domain) * TASK_BYTES};
+    struct domain_load load = {.commands = module_command_bytes(module, domain)};
     load.aligned = power_of_two_from(load.commands);
     VEC_EACH (arena, &module->arenas) {
         if (!arena_is_on_device(arena->kind) || arena->domain != domain) continue;

@@ -43,6 +43,21 @@ static void print_tensor(FILE *stream, const struct blob *blob, const struct blo
     fputc('\n', stream);
 }
 
+static void print_arenas(FILE *stream, const struct blob *blob) {
+    bool has_domains = blob_domain_count(blob) > 1;
+    for (const struct blob_arena *arena = blob->arenas; arena < blob->arenas + blob->arena_count; arena++) {
+        fputs("arena ", stream);
+        print_blob_text(stream, blob, arena->name);
+        fprintf(stream, ": %" PRIu64 " bytes, ", arena->size);
+        if (!arena_is_on_device(arena->kind))
+            fputs("host only\n", stream);
+        else if (has_domains)
+            fprintf(stream, "in address domain %u\n", arena->domain);
+        else
+            fputs("in the NPU's window\n", stream);
+    }
+}
+
 static void print_heading(FILE *stream, const struct blob *blob) {
     fprintf(stream, "blob format %u for ", blob->header.version);
     print_line(stream, blob->header.target);
@@ -61,12 +76,7 @@ static void print_heading(FILE *stream, const struct blob *blob) {
         print_blob_text(stream, blob, blob->meta[i].value);
         fputc('\n', stream);
     }
-    for (size_t i = 0; i < blob->arena_count; i++) {
-        fputs("arena ", stream);
-        print_blob_text(stream, blob, blob->arenas[i].name);
-        fprintf(stream, ": %" PRIu64 " bytes, %s\n", blob->arenas[i].size,
-                arena_is_on_device(blob->arenas[i].kind) ? "in the NPU's window" : "host only");
-    }
+    print_arenas(stream, blob);
 }
 
 static void print_origin(FILE *stream, const struct blob *blob, struct blob_origin origin) {
@@ -125,6 +135,7 @@ static void print_step(FILE *stream, const struct blob *blob, size_t number) {
     if (step->queue == STEP_ON_NPU) {
         fprintf(stream, "; tasks by lane %u %u %u; ping-pong %s", step->lane_tasks[0], step->lane_tasks[1],
                 step->lane_tasks[2], step->flags & STEP_PINGPONG ? "on" : "off");
+        if (step->domain) fprintf(stream, "; in domain %u", step->domain);
         uint32_t overlapped = blob->footprints[number].overlapped;
         if (overlapped) fprintf(stream, "; overlaps the next %u", overlapped);
     }

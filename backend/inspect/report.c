@@ -45,6 +45,7 @@ static void add_npu_facts(const struct reporter *reporter, const struct kernel *
                       describe_mode_choice(reporter->pool, plan->of_kernel[kernel->id]));
         json_put_integer(layer, "slices", weights_slice_count(weights, tiling->slice));
     }
+    json_put_integer(layer, "domain", kernel->domain);
     json_put_text(layer, "tile", describe_tile(reporter->pool, plan, kernel));
     json_put_text(layer, "split", split_name(tiling->cores > 1 ? tiling->split : SPLIT_NONE));
     json_put_integer(layer, "cores", tiling->cores);
@@ -134,6 +135,7 @@ static void report_totals(const struct timeline *timeline, json_t *totals) {
     json_put_integer(totals, "submits", timeline->submits);
     json_put_integer(totals, "tasks", (int64_t)timeline->npu.tasks);
     json_put_integer(totals, "host_steps", timeline->host_steps);
+    json_put_integer(totals, "domain_switches", timeline->switches);
     json_put_integer(totals, "macs", (int64_t)timeline->npu.macs);
     json_put_integer(totals, "npu_bytes_read", (int64_t)timeline->npu.bytes_read);
     json_put_integer(totals, "npu_bytes_written", (int64_t)timeline->npu.bytes_written);
@@ -208,12 +210,15 @@ static int64_t bytes_on_side(const struct module *module, enum queue queue) {
 static void report_memory(const struct module *module, json_t *memory) {
     json_put_integer(memory, "npu_bytes", bytes_on_side(module, ON_NPU));
     json_put_integer(memory, "host_bytes", bytes_on_side(module, ON_HOST));
+    json_put_integer(memory, "domains", module->domain_count);
+    json_put_integer(memory, "command_bytes", module_command_bytes(module, ALL_DOMAINS));
     json_t *arenas = json_put_list(memory, "arenas");
     VEC_EACH (arena, &module->arenas) {
         json_t *entry = json_push_object(arenas);
         json_put_text(entry, "name", arena->name);
         json_put_integer(entry, "bytes", arena->size);
         json_put_text(entry, "place", arena_is_on_device(arena->kind) ? "npu" : "host");
+        if (arena_is_on_device(arena->kind)) json_put_integer(entry, "domain", arena->domain);
     }
 }
 

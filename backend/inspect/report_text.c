@@ -27,6 +27,7 @@ static void print_layer(FILE *stream, const json_t *layer) {
         if (last < INT32_MAX) fprintf(stream, " to %lld", last);
         fputc(')', stream);
     }
+    if (number(layer, "domain")) fprintf(stream, " (in domain %.0f)", number(layer, "domain"));
     if (json_object_get(layer, "mode_reason"))
         fprintf(stream, " [%s: %s]", text(layer, "mode"), text(layer, "mode_reason"));
     fputc('\n', stream);
@@ -44,6 +45,9 @@ static void print_totals(FILE *stream, const json_t *totals) {
             "submits %.1f us\n",
             number(totals, "modelled_us"), number(totals, "modelled_npu_us"),
             number(totals, "modelled_host_us"), number(totals, "roofline_us"));
+    if (number(totals, "domain_switches"))
+        fprintf(stream, "  The submits' time includes %.0f switches of address domain\n",
+                number(totals, "domain_switches"));
 }
 
 static void print_schedule(FILE *stream, const json_t *schedule) {
@@ -67,18 +71,28 @@ static void print_schedule(FILE *stream, const json_t *schedule) {
     }
 }
 
+static void print_memory(FILE *stream, const json_t *memory) {
+    const json_t *item;
+    bool has_domains = number(memory, "domains") > 1;
+    fprintf(stream, "\nMemory: %.0f bytes in the NPU's window", number(memory, "npu_bytes"));
+    if (has_domains) fprintf(stream, " of %.0f address domains", number(memory, "domains"));
+    fprintf(stream, ", %.0f outside it\n", number(memory, "host_bytes"));
+    EACH (item, memory, "arenas") {
+        fprintf(stream, "  %-12s %12.0f  %s", text(item, "name"), number(item, "bytes"), text(item, "place"));
+        if (has_domains && json_object_get(item, "domain"))
+            fprintf(stream, ", domain %.0f", number(item, "domain"));
+        fputc('\n', stream);
+    }
+}
+
 void print_report(FILE *stream, const json_t *report) {
-    const json_t *item, *memory = json_object_get(report, "memory");
+    const json_t *item;
     fprintf(
         stream,
         "Report for %s with %.0f cores on %s, at position %.0f. Every time is modelled; none was measured.\n",
         text(report, "target"), number(report, "cores"), text(report, "driver"), number(report, "position"));
     EACH (item, report, "schedules") print_schedule(stream, item);
-    fprintf(stream, "\nMemory: %.0f bytes in the NPU's window, %.0f outside it\n",
-            number(memory, "npu_bytes"), number(memory, "host_bytes"));
-    EACH (item, memory, "arenas")
-        fprintf(stream, "  %-12s %12.0f  %s\n", text(item, "name"), number(item, "bytes"),
-                text(item, "place"));
+    print_memory(stream, json_object_get(report, "memory"));
     fputs("\nForms\n", stream);
     EACH (item, report, "forms")
         fprintf(stream, "  %-46s %7.0f tasks  %s%s%s\n", text(item, "form"), number(item, "count"),

@@ -10,6 +10,7 @@ struct timeline_maker {
     const struct plan *plan;
     int64_t position;
     struct timeline timeline;
+    int domain; /* The active one. */
 
     const struct step **cleaned_for;              /* By buffer id: the last submit that read it. */
     const struct timed_step *latest[QUEUE_COUNT]; /* NULL before a queue's first step. */
@@ -54,6 +55,11 @@ static void time_submit(struct timeline_maker *maker, struct timed_step *timed) 
     timed->roofline_us = cost_submit_roofline_us(lanes, step->lane_count);
     if (!timed->runs) return;
 
+    if (step_domain(step) != maker->domain) {
+        maker->domain = step_domain(step);
+        timed->us += cost_switch_us(target);
+        timeline->switches++;
+    }
     for (int lane = 0; lane < step->lane_count; lane++) cost_add_lane(&timeline->npu, &lanes[lane], 1);
     timeline->submits++;
     timeline->npu_us += timed->us;
@@ -86,6 +92,11 @@ static double start_us(const struct timeline_maker *maker, const struct step *st
     return us;
 }
 
+static bool runs_at(const struct step *step, int64_t position) {
+    const struct guard *guard = step_guard(step);
+    return !guard || (position >= guard->low && position <= guard->high);
+}
+
 struct timeline model_timeline(struct pool *pool, const struct module *module, const struct program *program,
                                int64_t position) {
     const struct plan *plan = program->steps->plan;
@@ -94,11 +105,13 @@ struct timeline model_timeline(struct pool *pool, const struct module *module, c
     maker.timeline.kernel_costs = POOL_ARRAY(pool, struct costs_by_lane, plan->kernels->list.count);
     maker.cleaned_for = POOL_ARRAY(pool, const struct step *, plan->buffers.count);
 
+    VEC_EACH (step, &program->steps->list)
+        if (step->queue == ON_NPU && runs_at(step, position)) maker.domain = step_domain(step);
+
     VEC_EACH (step, &program->steps->list) {
-        const struct guard *guard = step_guard(step);
         struct timed_step *timed = &maker.timeline.steps[step->id];
         timed->step = step;
-        timed->runs = !guard || (position >= guard->low && position <= guard->high);
+        timed->runs = runs_at(step, position);
         timed->start_us = start_us(&maker, step);
         if (step->queue == ON_NPU)
             time_submit(&maker, timed);

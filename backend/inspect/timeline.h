@@ -1,5 +1,5 @@
 /* When each step of a program runs, by the cost model: on rknpu, at the bucket's largest sizes, with every
- * position input at `position`. */
+ * position input at `position`. A run follows one like it, whose last address domain is still active. */
 #ifndef ORK_BACKEND_INSPECT_TIMELINE_H
 #define ORK_BACKEND_INSPECT_TIMELINE_H
 
@@ -26,7 +26,7 @@ struct timed_step {
 struct timeline {
     struct timed_step *steps;           /* By step id. */
     struct costs_by_lane *kernel_costs; /* By kernel id. */
-    int submits, host_steps;
+    int submits, host_steps, switches;
     struct lane_cost npu; /* All tasks, added up. */
     uint64_t host_bytes;
     double us, npu_us, host_us, roofline_us;

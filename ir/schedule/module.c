@@ -29,13 +29,17 @@ const int64_t *module_slice(const struct module *module, const struct weights *w
     return map_get(&module->slices, &weights, sizeof(const struct weights *));
 }
 
-int64_t module_task_count(const struct module *module, int domain) {
-    int64_t count = 0;
-    VEC_EACH (schedule, &module->schedules)
-        VEC_EACH (step, &schedule->program->steps->list)
-            for (int lane = 0; lane < step->lane_count && step_domain(step) == domain; lane++)
-                count += (int64_t)step->lanes[lane].tasks.count;
-    return count;
+int64_t module_command_bytes(const struct module *module, int domain) {
+    enum { TASK_BYTES = 1024 };
+    int64_t tasks = 0;
+    VEC_EACH (schedule, &module->schedules) {
+        VEC_EACH (step, &schedule->program->steps->list) {
+            if (domain != ALL_DOMAINS && step_domain(step) != domain) continue;
+            for (int lane = 0; lane < step->lane_count; lane++)
+                tasks += (int64_t)step->lanes[lane].tasks.count;
+        }
+    }
+    return tasks * TASK_BYTES;
 }
 
 const float *module_fixed_scales(const struct module *module, const struct node *weight, bool is_kn) {

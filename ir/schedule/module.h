@@ -54,8 +54,10 @@ void module_set_slice(struct pool *pool, struct module *module, const struct wei
 /* The slice that the weights are packed with; NULL while any would do. */
 const int64_t *module_slice(const struct module *module, const struct weights *weights);
 
-/* Of all schedules, in one address domain. */
-int64_t module_task_count(const struct module *module, int domain);
+enum { ALL_DOMAINS = -1 };
+
+/* About what the tasks of all schedules take once loaded, in one address domain or in ALL_DOMAINS. */
+int64_t module_command_bytes(const struct module *module, int domain);
 
 static inline const struct schedule *module_largest_schedule(const struct module *module) {
     return module->schedules.items[module->schedules.count - 1];

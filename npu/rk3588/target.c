@@ -65,6 +65,8 @@ static const struct setting settings[] = {
     TIME("sync_us", sync_us),
     RATE("sync_gbps", sync_gbps),
     DRIVER("rknpu", NPU_DRIVER_RKNPU),
+    TIME("rknpu.switch_us", switch_us),
+    TIME("rknpu.switch_pause_us", switch_pause_us),
     DRIVER("rocket", NPU_DRIVER_ROCKET),
     WHOLE("costs.host.threads", costs.host_threads, 1, 64, 1),
     TIME("host.step_us", host_step_us),
