@@ -29,6 +29,7 @@ add_library(ork_objects OBJECT
   host/rows_math.c
   host/rows_sum.c
   host/slots.c
+  host/unpack.c
   host/view.c
   load.c
   memory_check.c

@@ -40,7 +40,7 @@ static inline bool blob_has_string(const struct blob *blob, uint32_t string) {
 /* What host routines may do with an arena. */
 static inline struct host_arena blob_host_arena(const struct blob_arena *arena) {
     return (struct host_arena){.size = arena->size,
-                               .readable = arena->kind != ARENA_WEIGHTS && arena->kind != ARENA_SCRATCH,
+                               .readable = arena->kind != ARENA_SCRATCH,
                                .writable = arena->kind == ARENA_TO_NPU || arena->kind == ARENA_HOST ||
                                            arena->kind == ARENA_STATE};
 }

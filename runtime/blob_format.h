@@ -80,7 +80,7 @@ struct blob_meta {
 
 /* Arenas without contents start as zeros. Clones share the constant ones. */
 enum blob_arena_kind {
-    ARENA_WEIGHTS = 0,   /* Constant; the NPU reads it. */
+    ARENA_WEIGHTS = 0,   /* Constant; the NPU reads it, and the host may too. */
     ARENA_SCRATCH = 1,   /* Only the NPU reads and writes it. */
     ARENA_TO_NPU = 2,    /* Only the host writes it; both read it. */
     ARENA_FROM_NPU = 3,  /* Only the NPU writes it; both read it. */

@@ -28,6 +28,7 @@ static ork_status check_wait(const struct step_checker *checker, uint32_t index)
 static bool has_valid_guard(const struct step_checker *checker, const struct blob_guard *guard) {
     if (guard->arena == BLOB_NONE) return true;
     if (guard->arena >= checker->blob->arena_count || guard->reserved) return false;
+    if (checker->blob->arenas[guard->arena].kind == ARENA_WEIGHTS) return false;
     const struct host_arena *arena = &checker->arenas[guard->arena];
     return arena->readable && range_fits(guard->offset, sizeof(int32_t), arena->size);
 }

@@ -12,6 +12,7 @@ enum host_routine {
     ROUTINE_PACK = 4,      /* struct host_pack */
     ROUTINE_ATTENTION = 5, /* struct host_attention */
     ROUTINE_CHECK = 6,     /* struct host_check */
+    ROUTINE_UNPACK = 7,    /* struct host_unpack */
     ROUTINE_END
 };
 
@@ -183,6 +184,8 @@ struct host_reduce {
     uint32_t mean, reserved;
 };
 
+enum { PACKED_CHANNEL_GROUP = 32 };
+
 enum host_pack_limit { PACK_ALL = 0, PACK_LIMIT_FILTERS = 1, PACK_LIMIT_CHANNELS = 2 };
 
 /* Packs view 0 as a product's weights into view 1, a dense row of f16, bf16 or i8:
@@ -195,6 +198,18 @@ struct host_pack {
     uint32_t padded_batches, padded_filters, padded_channels;
     uint32_t slice_channels; /* The last slice may be shorter. */
     uint32_t filter_group, reserved;
+};
+
+/* View 0 is one part of a matrix's packed weights: one batch in host_pack's layout, which holds the filters
+ * from `first_filter` on. Each id in view 2 that names one of those gets it as its row of view 1, a dense
+ * matrix of floats. The other rows are left to the other parts' calls. An id outside the whole matrix fails
+ * the run. With `scale_channels`, the weights are i8 or packed i4, and are multiplied by view 3, which is f32
+ * and has a row for each run of that many channels and a column for each of `all_filters`. */
+struct host_unpack {
+    uint32_t all_filters, first_filter;
+    uint32_t padded_filters, padded_channels; /* Of the part. */
+    uint32_t slice_channels, filter_group;
+    uint32_t scale_channels, reserved;
 };
 
 /* Views: 0 queries, 1 keys, 2 values, 3 the result; each is `batches` matrices, one after another.

@@ -3,6 +3,7 @@
 
 struct call_encoder {
     struct pool pool;
+    const struct module *module;
     const struct program *program;
     const struct plan *plan;
     struct host_view views[HOST_MAX_VIEWS];
@@ -76,10 +77,18 @@ static void encode_pack(struct call_encoder *call, const struct host_kernel *hos
     add_argument(call, &pack, sizeof pack);
 }
 
+static void encode_unpack(struct call_encoder *call, const struct host_kernel *host) {
+    const struct weights *weights = host->views[VIEW_SOURCE].tensor->storage->weights;
+    struct host_unpack unpack = host->unpack;
+    unpack.slice_channels = (uint32_t)*module_slice(call->module, weights);
+    add_argument(call, &unpack, sizeof unpack);
+}
+
 static void encode_arguments(struct call_encoder *call, const struct host_kernel *host) {
     switch (host->routine) {
     case ROUTINE_ROWS: encode_rows(call, host); break;
     case ROUTINE_PACK: encode_pack(call, host); break;
+    case ROUTINE_UNPACK: encode_unpack(call, host); break;
     case ROUTINE_COPY: add_argument(call, &host->copy, sizeof host->copy); break;
     case ROUTINE_REDUCE: add_argument(call, &host->reduce, sizeof host->reduce); break;
     case ROUTINE_ATTENTION: add_argument(call, &host->attention, sizeof host->attention); break;
@@ -90,7 +99,7 @@ static void encode_arguments(struct call_encoder *call, const struct host_kernel
 
 uint32_t image_add_host_call(struct image *image, const struct program *program,
                              const struct host_kernel *host) {
-    struct call_encoder call = {.program = program, .plan = program->steps->plan};
+    struct call_encoder call = {.module = image->module, .program = program, .plan = program->steps->plan};
     for (int i = 0; i < host->view_count; i++)
         call.views[call.view_count++] = encode_view(&call, host->views[i], i == host->written_view);
     encode_arguments(&call, host);

@@ -73,6 +73,10 @@ static void note_call(struct id_search *search, const struct host_call *call) {
     const struct host_view *views = (const void *)(call + 1);
     if (call->routine == ROUTINE_COPY)
         note_ids(search, &views[0], limit_at(search, views[1].arena, views[1].offset));
+    if (call->routine == ROUTINE_UNPACK) {
+        const struct host_unpack *unpack = (const void *)(views + call->view_count);
+        note_ids(search, &views[2], (int32_t)min_i64(unpack->all_filters, INT32_MAX));
+    }
     if (call->routine == ROUTINE_ROWS) note_rows(search, views, (const void *)(views + call->view_count));
 }
 

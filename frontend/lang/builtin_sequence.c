@@ -43,8 +43,12 @@ bool builtin_arange(struct expander *ex, const struct builtin_call *call, struct
 bool builtin_embed(struct expander *ex, const struct builtin_call *call, struct value *result) {
     const struct value *table = &call->arguments[EMBED_TABLE];
     struct node request = {.op = OP_EMBED, .span = call->span};
-    if (!take_operand(ex, call, EMBED_TABLE, &request) || !take_operand(ex, call, EMBED_IDS, &request))
+    if (table->kind == VALUE_TENSOR && node_is_quantised_weight(table->tensor.node) &&
+        !table->tensor.transposed)
+        request.operands[EMBED_TABLE] = table->tensor.node;
+    else if (!take_operand(ex, call, EMBED_TABLE, &request))
         return false;
+    if (!take_operand(ex, call, EMBED_IDS, &request)) return false;
     if (request.operands[EMBED_TABLE]->quantisation.scale != 0 &&
         !emit_cast(ex, &request.operands[EMBED_TABLE], ORK_F16, table->span))
         return false;

@@ -199,6 +199,9 @@ bool evaluate_embed(const struct evaluation *evaluation) {
             read_weight(&evaluation->result, i * columns, node->operands[EMBED_TABLE], id * columns, columns);
         else
             copy(&evaluation->result, i * columns, embeddings, id * columns, columns);
+        if (evaluation->quantising && node_is_quantised_weight(node->operands[EMBED_TABLE]))
+            quantise_filter_in_place(evaluation->quantising, node->operands[EMBED_TABLE], false, id,
+                                     evaluation->result.floats + i * columns, columns);
     }
     return true;
 }

@@ -42,8 +42,8 @@ evaluator evaluate_given, evaluate_weight, evaluate_number, evaluate_elementwise
 
 /* reference_quantise.c. Both give the values that the integers stand for. */
 const float *quantised_rows(const struct evaluation *evaluation);
-void quantise_filter_in_place(const struct evaluation *evaluation, int64_t filter, float *values,
-                              int64_t count);
+void quantise_filter_in_place(const struct reference_quantising *quantising, const struct node *weight,
+                              bool is_kn, int64_t filter, float *values, int64_t count);
 
 /* A relative L2 error, summed value by value. Errors that are not finite are left out. */
 struct loss {

@@ -31,7 +31,8 @@ static void load_panel(const struct reference_product *product, int64_t matrix, 
                        int64_t columns) {
     const struct tensor_data *right = product->right;
     int64_t first = matrix * product->k * product->n;
-    if (product->evaluation->node->product.right_is_kn) {
+    const struct node *node = product->evaluation->node;
+    if (node->product.right_is_kn) {
         for (int64_t k = 0; k < product->k; k++) {
             float line[PANEL_COLUMNS];
             right->read(right, first + k * product->n + column, columns, line);
@@ -43,7 +44,8 @@ static void load_panel(const struct reference_product *product, int64_t matrix, 
     for (int64_t j = 0; j < columns; j++) {
         float *filter = product->filters + j * product->k;
         if (product->quantises_right)
-            quantise_filter_in_place(product->evaluation, column + j, filter, product->k);
+            quantise_filter_in_place(product->evaluation->quantising, node->operands[PRODUCT_RIGHT],
+                                     node->product.right_is_kn, column + j, filter, product->k);
         for (int64_t k = 0; k < product->k; k++) product->panel[k][j] = filter[k];
     }
 }

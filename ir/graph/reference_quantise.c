@@ -25,11 +25,9 @@ static void round_to_scale(float *values, int64_t count, float scale, float high
     }
 }
 
-void quantise_filter_in_place(const struct evaluation *evaluation, int64_t filter, float *values,
-                              int64_t count) {
-    const struct node *weight = evaluation->node->operands[PRODUCT_RIGHT];
-    bool is_kn = evaluation->node->product.right_is_kn;
-    const float *fixed = evaluation->quantising->fixed_scales[weight->id][is_kn];
+void quantise_filter_in_place(const struct reference_quantising *quantising, const struct node *weight,
+                              bool is_kn, int64_t filter, float *values, int64_t count) {
+    const float *fixed = quantising->fixed_scales[weight->id][is_kn];
     if (weight->op == OP_WEIGHT && data_has_levels_of(weight->weight.data, is_kn, weight->type)) return;
     int64_t group = weight->quantisation.group ? weight->quantisation.group : count;
     float highest = (float)type_largest_integer(weight->type);

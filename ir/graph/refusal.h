@@ -5,74 +5,74 @@
 #include "base/pool.h"
 #include "ir/graph/ops.h"
 
-#define REFUSALS(X)                                                              \
-    X(OP, "it is no operation")                                                  \
-    X(TYPE, "its type is none of f32, f16, bf16, i32, i8 and i4")                \
-    X(RANK, "its rank is out of range")                                          \
-    X(SIZE, "an axis is no size")                                                \
-    X(TOO_LARGE, "it has too many elements")                                     \
-    X(TOO_MANY_NODES, "the graph has too many operations")                       \
-    X(MISSING_OPERAND, "an operand is missing")                                  \
-    X(EXTRA_OPERAND, "it has too many operands")                                 \
-    X(FOREIGN_OPERAND, "an operand does not come before it in this graph")       \
-    X(OVERWRITTEN, "it reads a state as it was before a store")                  \
-    X(QUANTISED_WEIGHT, "only the right of a linear may be a quantised weight")  \
-    X(NOT_FLOAT, "it takes and gives floats")                                    \
-    X(NO_NAME, "it has no name")                                                 \
-    X(NAME_TAKEN, "its name is taken")                                           \
-    X(TOO_MANY_DIMS, "the graph has too many dims")                              \
-    X(NO_DATA, "it has no data")                                                 \
-    X(FLOATS_AS_I32, "floats cannot be declared i32")                            \
-    X(INTEGER_RANGE, "it holds an integer that its type cannot")                 \
-    X(GROUP, "a group is a multiple of 32 channels of a quantised weight")       \
-    X(AS_WEIGHT, "it makes an i8 or i4 weight of a constant")                    \
-    X(STATE_DIM, "a state has no dim")                                           \
-    X(NUMBER, "its number is beyond f32's range")                                \
-    X(BROADCAST, "its operands do not broadcast")                                \
-    X(NO_ROWS, "it works over the last axis, but has none")                      \
-    X(AXIS, "its operand has no such axis")                                      \
-    X(SEGMENT, "its segment does not divide its rows")                           \
-    X(EPSILON, "its epsilon is negative or not finite")                          \
-    X(NORM_ROW, "its gain or shift is not a row of floats")                      \
-    X(LINEAR_OPERANDS, "it takes rows and a weight of rank 2")                   \
-    X(MATMUL_RANK, "its operands need ranks of 2 or more")                       \
-    X(F32_PRODUCT, "no product runs in f32")                                     \
-    X(I32_PRODUCT, "no product runs in i32")                                     \
-    X(MIXED_PRODUCT, "it multiplies floats and integers")                        \
-    X(ACTIVATION, "its activations become i8 or i4")                             \
-    X(K, "its operands differ in K")                                             \
-    X(BATCHES, "its batch axes do not broadcast")                                \
-    X(EXACT_BIAS, "an exact product takes no bias")                              \
-    X(BIAS, "its bias is not N floats")                                          \
-    X(HEAD_ROWS, "it takes rows of heads, with no dim in the last axis")         \
-    X(BROKEN_HEAD, "its rows are not whole heads")                               \
-    X(ODD_HEAD, "its heads are not whole pairs")                                 \
-    X(POSITION, "its position is not one i32")                                   \
-    X(FREQUENCIES, "it needs an f32 weight with a frequency for each pair")      \
-    X(BLOCK, "its block is not a power of two from 4 to the length of its rows") \
-    X(FACTORS, "it needs a block of factors for each run")                       \
-    X(RESHAPE, "its shape cannot hold its operand's elements in their order")    \
-    X(PERMUTATION, "its axes are no permutation")                                \
-    X(SLICE_OUTSIDE, "it reaches outside its operand")                           \
-    X(SLICE_EMPTY, "it is empty")                                                \
-    X(SLICE_START, "a start that scales needs the axis's dim")                   \
-    X(CONCAT_TYPES, "its operands differ in type")                               \
-    X(CONCAT_AXES, "its operands differ in their other axes")                    \
-    X(CONCAT_DIMS, "its size would be a sum of unlike dims")                     \
-    X(TABLE, "it takes a table of rank 2 without a scale")                       \
-    X(IDS, "it takes i32 ids")                                                   \
-    X(NO_STATE, "it writes to what is no state")                                 \
-    X(STORE_AXES, "its rows and its state differ past their first axes")         \
-    X(STORE_TYPE, "its rows and its state differ in type")                       \
-    X(STORE_SCALE, "a state keeps no scale")                                     \
-    X(STORE_END, "its rows reach past its state's end")                          \
-    X(KEYS_AND_VALUES, "its keys and values differ in shape")                    \
-    X(LEADING_AXES, "its operands differ in their leading axes")                 \
-    X(SHARED_HEADS, "its heads cannot be shared")                                \
-    X(SCORE_SCALE, "the scale of its scores is negative or not finite")          \
-    X(MASK_SHAPE, "its mask does not broadcast to its scores")                   \
-    X(MASK_AXES, "its mask has only some of the leading axes")                   \
-    X(SCALE, "it has no scale that is a positive, normal f32")                   \
+#define REFUSALS(X)                                                                                      \
+    X(OP, "it is no operation")                                                                          \
+    X(TYPE, "its type is none of f32, f16, bf16, i32, i8 and i4")                                        \
+    X(RANK, "its rank is out of range")                                                                  \
+    X(SIZE, "an axis is no size")                                                                        \
+    X(TOO_LARGE, "it has too many elements")                                                             \
+    X(TOO_MANY_NODES, "the graph has too many operations")                                               \
+    X(MISSING_OPERAND, "an operand is missing")                                                          \
+    X(EXTRA_OPERAND, "it has too many operands")                                                         \
+    X(FOREIGN_OPERAND, "an operand does not come before it in this graph")                               \
+    X(OVERWRITTEN, "it reads a state as it was before a store")                                          \
+    X(QUANTISED_WEIGHT, "only the right of a linear or the table of an embed may be a quantised weight") \
+    X(NOT_FLOAT, "it takes and gives floats")                                                            \
+    X(NO_NAME, "it has no name")                                                                         \
+    X(NAME_TAKEN, "its name is taken")                                                                   \
+    X(TOO_MANY_DIMS, "the graph has too many dims")                                                      \
+    X(NO_DATA, "it has no data")                                                                         \
+    X(FLOATS_AS_I32, "floats cannot be declared i32")                                                    \
+    X(INTEGER_RANGE, "it holds an integer that its type cannot")                                         \
+    X(GROUP, "a group is a multiple of 32 channels of a quantised weight")                               \
+    X(AS_WEIGHT, "it makes an i8 or i4 weight of a constant")                                            \
+    X(STATE_DIM, "a state has no dim")                                                                   \
+    X(NUMBER, "its number is beyond f32's range")                                                        \
+    X(BROADCAST, "its operands do not broadcast")                                                        \
+    X(NO_ROWS, "it works over the last axis, but has none")                                              \
+    X(AXIS, "its operand has no such axis")                                                              \
+    X(SEGMENT, "its segment does not divide its rows")                                                   \
+    X(EPSILON, "its epsilon is negative or not finite")                                                  \
+    X(NORM_ROW, "its gain or shift is not a row of floats")                                              \
+    X(LINEAR_OPERANDS, "it takes rows and a weight of rank 2")                                           \
+    X(MATMUL_RANK, "its operands need ranks of 2 or more")                                               \
+    X(F32_PRODUCT, "no product runs in f32")                                                             \
+    X(I32_PRODUCT, "no product runs in i32")                                                             \
+    X(MIXED_PRODUCT, "it multiplies floats and integers")                                                \
+    X(ACTIVATION, "its activations become i8 or i4")                                                     \
+    X(K, "its operands differ in K")                                                                     \
+    X(BATCHES, "its batch axes do not broadcast")                                                        \
+    X(EXACT_BIAS, "an exact product takes no bias")                                                      \
+    X(BIAS, "its bias is not N floats")                                                                  \
+    X(HEAD_ROWS, "it takes rows of heads, with no dim in the last axis")                                 \
+    X(BROKEN_HEAD, "its rows are not whole heads")                                                       \
+    X(ODD_HEAD, "its heads are not whole pairs")                                                         \
+    X(POSITION, "its position is not one i32")                                                           \
+    X(FREQUENCIES, "it needs an f32 weight with a frequency for each pair")                              \
+    X(BLOCK, "its block is not a power of two from 4 to the length of its rows")                         \
+    X(FACTORS, "it needs a block of factors for each run")                                               \
+    X(RESHAPE, "its shape cannot hold its operand's elements in their order")                            \
+    X(PERMUTATION, "its axes are no permutation")                                                        \
+    X(SLICE_OUTSIDE, "it reaches outside its operand")                                                   \
+    X(SLICE_EMPTY, "it is empty")                                                                        \
+    X(SLICE_START, "a start that scales needs the axis's dim")                                           \
+    X(CONCAT_TYPES, "its operands differ in type")                                                       \
+    X(CONCAT_AXES, "its operands differ in their other axes")                                            \
+    X(CONCAT_DIMS, "its size would be a sum of unlike dims")                                             \
+    X(TABLE, "it takes a table of rank 2 without a scale")                                               \
+    X(IDS, "it takes i32 ids")                                                                           \
+    X(NO_STATE, "it writes to what is no state")                                                         \
+    X(STORE_AXES, "its rows and its state differ past their first axes")                                 \
+    X(STORE_TYPE, "its rows and its state differ in type")                                               \
+    X(STORE_SCALE, "a state keeps no scale")                                                             \
+    X(STORE_END, "its rows reach past its state's end")                                                  \
+    X(KEYS_AND_VALUES, "its keys and values differ in shape")                                            \
+    X(LEADING_AXES, "its operands differ in their leading axes")                                         \
+    X(SHARED_HEADS, "its heads cannot be shared")                                                        \
+    X(SCORE_SCALE, "the scale of its scores is negative or not finite")                                  \
+    X(MASK_SHAPE, "its mask does not broadcast to its scores")                                           \
+    X(MASK_AXES, "its mask has only some of the leading axes")                                           \
+    X(SCALE, "it has no scale that is a positive, normal f32")                                           \
     X(LIMIT, "its limit is not a positive number")
 
 #define REFUSAL_ENUM(id, text) REFUSED_##id,

@@ -61,7 +61,8 @@ struct node *store_after(const struct map *stores, const struct node *contents) 
 }
 
 static bool takes_quantised_weight(const struct node *node, int operand) {
-    return node->op == OP_LINEAR && operand == PRODUCT_RIGHT;
+    return (node->op == OP_LINEAR && operand == PRODUCT_RIGHT) ||
+           (node->op == OP_EMBED && operand == EMBED_TABLE);
 }
 
 static struct refusal check_operands(const struct graph *graph, const struct map *stores,
@@ -374,6 +375,7 @@ struct refusal infer_embed(const struct graph *graph UNUSED, const struct node *
     REQUIRE(ids->shape.rank < ORK_MAX_RANK, RANK);
     result->shape = ids->shape;
     result->shape.axes[result->shape.rank++] = embeddings->shape.axes[1];
+    if (node_is_quantised_weight(embeddings)) result->element = ORK_F32;
     return accepted;
 }
 

@@ -100,6 +100,18 @@ static void count_plain_routine(struct work_counter *counter, const struct host_
     count_bytes(counter, result, host->routine == ROUTINE_COPY ? elements : view_elements(counter, result));
 }
 
+/* A part has its share of the ids. */
+static void count_unpack(struct work_counter *counter, const struct host_kernel *host) {
+    const struct host_unpack *unpack = &host->unpack;
+    struct view result = host->views[VIEW_RESULT];
+    int64_t filters = min_i64(unpack->padded_filters, unpack->all_filters - unpack->first_filter);
+    int64_t elements = divide_up(view_elements(counter, result) * filters, unpack->all_filters);
+    counter->work.pieces = size_at(result.rows, counter->limit);
+    counter->work.simple_ops = unpack->scale_channels ? elements : 0;
+    count_bytes(counter, host->views[VIEW_SOURCE], elements);
+    count_bytes(counter, result, elements);
+}
+
 struct host_work host_work_of(const struct plan *plan, const struct kernel *kernel, int64_t position) {
     const struct host_kernel *host = &kernel->host;
     struct work_counter counter = {.plan = plan, .limit = plan->kernels->limit};
@@ -109,6 +121,8 @@ struct host_work host_work_of(const struct plan *plan, const struct kernel *kern
         VEC_EACH (node, &host->program) count_row_node(&counter, node, rows);
     } else if (host->routine == ROUTINE_ATTENTION) {
         count_attention(&counter, host, position);
+    } else if (host->routine == ROUTINE_UNPACK) {
+        count_unpack(&counter, host);
     } else {
         count_plain_routine(&counter, host);
     }

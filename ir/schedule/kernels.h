@@ -32,6 +32,7 @@ struct npu_kernel {
 
 /* The places of a routine's views. A copy, a reduction and a packing have a source and a result. */
 enum { VIEW_SOURCE, VIEW_RESULT, VIEW_PACK_POSITION };
+enum { VIEW_UNPACK_IDS = VIEW_RESULT + 1, VIEW_UNPACK_SCALES };
 enum { VIEW_QUERIES, VIEW_KEYS, VIEW_VALUES, VIEW_ATTENDED, ATTENTION_VIEWS };
 enum { MAX_ROUTINE_VIEWS = ATTENTION_VIEWS + 2, NO_WRITTEN_VIEW = -1 };
 
@@ -44,7 +45,8 @@ struct host_kernel {
     union {
         struct host_copy copy;
         struct host_reduce reduce;
-        struct host_pack pack; /* Its slice is the plan's to choose, and is not here. */
+        struct host_pack pack;     /* Its slice is the plan's to choose, and is not here. */
+        struct host_unpack unpack; /* Nor is its slice here: the products choose that. */
         struct host_attention attention;
         struct host_check check;
     };

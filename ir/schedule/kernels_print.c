@@ -120,6 +120,10 @@ static void print_host_kernel(const struct kernel_printer *printer, const struct
                     (struct blob_size[]){host->reduce.outer, host->reduce.length, host->reduce.inner}, 3);
         break;
     case ROUTINE_PACK: print_pack(printer, &host->pack); break;
+    case ROUTINE_UNPACK:
+        fprintf(printer->stream, ", %" PRIu32 " filters from %" PRIu32, host->unpack.padded_filters,
+                host->unpack.first_filter);
+        break;
     case ROUTINE_ATTENTION: print_attention(printer, &host->attention); break;
     case ROUTINE_CHECK:
         print_size(printer, host->check.subject == CHECK_ID ? ", id + " : ", position + ", host->check.span);

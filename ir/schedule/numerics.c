@@ -39,6 +39,7 @@ void annotate_numerics(const void *numerics, const struct node *node, FILE *stre
     for (size_t i = 0; i < COUNT_OF(own->packings); i++)
         if (own->packings[i]) print_packing(own->packings[i], stream);
     if (own->product) print_product(own->product, stream);
+    if (own->embeddings) fputs(" {from packed weights}", stream);
     if (own->requantisation) print_requantisation(own->requantisation, stream);
     if (own->absorbed_into) fprintf(stream, " {absorbed into %%%zu}", own->absorbed_into->id);
 }

@@ -35,6 +35,7 @@ struct requantisation {
 struct numerics {
     const struct weights *packings[2];           /* Of a weight, by right_is_kn. */
     const struct product_numerics *product;      /* Of a LINEAR or a MATMUL. */
+    const struct weights *embeddings;            /* Of an EMBED that takes its rows from packed weights. */
     const struct requantisation *requantisation; /* Of a QUANTIZE. */
     const struct node *absorbed_into;            /* The QUANTIZE whose requantisation computes this node. */
 };

@@ -10,6 +10,8 @@ struct quantiser {
     const struct compiler *compiler;
     struct numerics *numerics;
     struct weights *(*packings)[2]; /* The same weights as in `numerics`, while this pass may change them. */
+    /* By node id: of a quantised weight that only `embed` takes rows of. */
+    const struct weights **host_packings;
 };
 
 /* Four bytes for each filter and each group of channels. */
@@ -24,7 +26,6 @@ static struct weights *new_packing(const struct compiler *compiler, const struct
                                           data->shape[!is_kn], weight->span);
     weights->data = data;
     weights->is_kn = is_kn;
-    weights_cut_into_parts(compiler->pool, compiler->target, weights);
     if (type_is_float(weight->type) || data->is_integer) return weights;
 
     if (weight->quantisation.group)
@@ -47,6 +48,7 @@ static struct weights *use_packing(struct quantiser *quantiser, const struct nod
     const struct node *weight = linear->operands[PRODUCT_RIGHT];
     bool is_kn = linear->product.right_is_kn;
     *slot = new_packing(quantiser->compiler, weight, is_kn);
+    weights_cut_into_parts(quantiser->compiler->pool, quantiser->compiler->target, *slot);
     quantiser->numerics[weight->id].packings[is_kn] = *slot;
     return *slot;
 }
@@ -107,6 +109,28 @@ static const struct product_numerics *plan_matmul(const struct compiler *compile
     return new_product(compiler, node, type_is_float(type) ? type : ORK_I8);
 }
 
+/* The NPU never reads these weights, so they lie whole among the host's constants. */
+static const struct weights *new_host_packing(const struct compiler *compiler, const struct node *weight) {
+    struct weights *weights = new_packing(compiler, weight, false);
+    weights->one_slice = true;
+    struct storage *whole =
+        storage_new(compiler->pool, ARENA_CONSTANTS, weights_bytes(weights), weight->span);
+    whole->weights = weights;
+    VEC_PUSH(compiler->pool, &weights->parts, whole);
+    return weights;
+}
+
+/* A matrix of embeddings that is a product's weights too is stored once. NULL if it is plain rows. */
+static const struct weights *plan_embed(struct quantiser *quantiser, const struct node *embed) {
+    const struct node *table = embed->operands[EMBED_TABLE];
+    const struct weights *tied = quantiser->packings[table->id][false];
+    if (!node_is_quantised_weight(table)) return type_is_float(table->type) ? tied : NULL;
+    if (tied) return tied;
+    const struct weights **own = &quantiser->host_packings[table->id];
+    if (!*own) *own = new_host_packing(quantiser->compiler, table);
+    return *own;
+}
+
 /* The whole sum must come from one task, in integers, with one scale for each filter. */
 static bool can_requantise(const struct quantiser *quantiser, const struct node *product) {
     const struct compiler *compiler = quantiser->compiler;
@@ -162,6 +186,9 @@ const struct numerics *quantise(const struct compiler *compiler) {
         if (node->op == OP_LINEAR) quantiser.numerics[node->id].product = plan_linear(&quantiser, node);
         if (node->op == OP_MATMUL) quantiser.numerics[node->id].product = plan_matmul(compiler, node);
     }
+    quantiser.host_packings = POOL_ARRAY(compiler->pool, const struct weights *, graph->nodes.count);
+    VEC_EACH (node, &graph->nodes)
+        if (node->op == OP_EMBED) quantiser.numerics[node->id].embeddings = plan_embed(&quantiser, node);
 
     VEC_EACH (node, &graph->nodes) {
         for (int is_kn = 0; is_kn < 2; is_kn++) {

@@ -129,6 +129,7 @@ static const struct routine_entry {
     [ROUTINE_ATTENTION] = {"attention", sizeof(struct host_attention), host_attention_check,
                            host_attention_run},
     [ROUTINE_CHECK] = {"check", sizeof(struct host_check), indexes_check, indexes_run},
+    [ROUTINE_UNPACK] = {"unpack", sizeof(struct host_unpack), host_unpack_check, host_unpack_run},
 };
 
 static size_t view_bytes(const struct resolved_view *view) {

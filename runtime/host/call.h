@@ -88,7 +88,8 @@ typedef ork_status routine_check(const struct resolved_call *call, const uint32_
                                  size_t *scratch);
 typedef ork_status routine_run(const struct resolved_call *call, struct host_pool *pool);
 
-routine_check host_rows_check, host_copy_check, host_reduce_check, host_pack_check, host_attention_check;
-routine_run host_rows_run, host_copy_run, host_reduce_run, host_pack_run, host_attention_run;
+routine_check host_rows_check, host_copy_check, host_reduce_check, host_pack_check, host_unpack_check,
+    host_attention_check;
+routine_run host_rows_run, host_copy_run, host_reduce_run, host_pack_run, host_unpack_run, host_attention_run;
 
 #endif

@@ -2,7 +2,6 @@
 #include "runtime/host/call.h"
 
 enum {
-    CHANNEL_GROUP = 32,    /* Part of the stored format; see struct host_pack. */
     MAX_FILTER_GROUP = 64, /* The largest of any type, and the bound on a thread's scratch. */
     LIMIT_VIEW = 2,
 };
@@ -42,15 +41,15 @@ ork_status host_pack_check(const struct resolved_call *call, const uint32_t limi
     REQUIRE(stored->filter_group && stored->filter_group <= MAX_FILTER_GROUP &&
                 stored->padded_filters % stored->filter_group == 0,
             "%u filters cannot be in groups of %u", stored->padded_filters, stored->filter_group);
-    REQUIRE(stored->slice_channels && stored->slice_channels % CHANNEL_GROUP == 0 &&
-                stored->padded_channels % CHANNEL_GROUP == 0,
+    REQUIRE(stored->slice_channels && stored->slice_channels % PACKED_CHANNEL_GROUP == 0 &&
+                stored->padded_channels % PACKED_CHANNEL_GROUP == 0,
             "%u channels cannot be in slices of %u", stored->padded_channels, stored->slice_channels);
     struct resolved_pack pack = resolve(call);
     REQUIRE(pack.batches && pack.filters && pack.channels, "it packs nothing");
     REQUIRE(pack.batches <= stored->padded_batches && pack.filters <= stored->padded_filters &&
                 pack.channels <= stored->padded_channels,
             "its source is larger than its padded size");
-    *scratch = MAX_FILTER_GROUP * CHANNEL_GROUP;
+    *scratch = MAX_FILTER_GROUP * PACKED_CHANNEL_GROUP;
     if (stored->limit != PACK_ALL) TRY(host_need_view(call, LIMIT_VIEW, NEED_I32));
     TRY(host_need_view(call, 0, NEED_ANY));
     unsigned types = type_is_float(pack.from->type) ? NEED_FLOAT & ~NEED_F32 : 1u << ORK_I8;
@@ -74,13 +73,13 @@ static void pack_group(const void *context, size_t item, slot *scratch) {
     const struct host_pack *stored = pack->stored;
     size_t group = stored->filter_group;
     size_t groups = stored->padded_filters / group;
-    size_t slots = group * CHANNEL_GROUP;
+    size_t slots = group * PACKED_CHANNEL_GROUP;
     size_t batch = item / groups;
     size_t filter = item % groups * group;
     bool is_padding = batch >= pack->batches || filter >= pack->filters;
     size_t filters = is_padding ? 0 : smaller(group, pack->filters - filter);
     size_t source = batch_start(pack, batch) + filter * pack->filter_stride;
-    for (size_t channel = 0; channel < stored->padded_channels; channel += CHANNEL_GROUP) {
+    for (size_t channel = 0; channel < stored->padded_channels; channel += PACKED_CHANNEL_GROUP) {
         size_t in_slice = channel % stored->slice_channels;
         size_t slice = channel - in_slice;
         size_t slice_channels = smaller(stored->slice_channels, stored->padded_channels - slice);
@@ -90,8 +89,8 @@ static void pack_group(const void *context, size_t item, slot *scratch) {
             memset(pack->to->base + bytes_of(pack->to->type, start), 0, bytes_of(pack->to->type, slots));
             continue;
         }
-        struct block tile = {scratch, filters, smaller(CHANNEL_GROUP, pack->channels - channel),
-                             CHANNEL_GROUP};
+        struct block tile = {scratch, filters, smaller(PACKED_CHANNEL_GROUP, pack->channels - channel),
+                             PACKED_CHANNEL_GROUP};
         if (tile.rows * tile.columns < slots) memset(scratch, 0, slots * sizeof *scratch);
         struct grid grid = {source + channel * pack->channel_stride, pack->filter_stride,
                             pack->channel_stride};

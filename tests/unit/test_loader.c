@@ -254,7 +254,9 @@ static void host_calls_stay_in_the_arenas_that_they_may_use(void **state) {
     (void)state;
     REFUSED(sample_views(&sample, AT_COPY_IN)[1].arena = IN_FROM_NPU, "step 1: ");
     REFUSED(sample_views(&sample, AT_COPY_IN)[1].arena = IN_WEIGHTS, "step 1: ");
-    REFUSED(sample_views(&sample, AT_COPY_IN)[0].arena = IN_WEIGHTS, "step 1: ");
+    sample_make(&sample);
+    sample_views(&sample, AT_COPY_IN)[0].arena = IN_WEIGHTS;
+    assert_int_equal(try_repaired(), ORK_OK);
     REFUSED(sample.arenas[IN_FROM_NPU].kind = ARENA_SCRATCH, "step 4: ");
     REFUSED(sample_views(&sample, AT_STORE)[1].offset = 16, "step 3: ");
     REFUSED(sample.schedules[0].limit[0]++, "step 1: ");

@@ -7,6 +7,8 @@ static void lower_on_host(struct lowering *lowering, const struct node *node) {
         lower_reduce(lowering, node);
     else if (node->op == OP_STORE)
         lower_state_write(lowering, node);
+    else if (lowering->compiler->numerics[node->id].embeddings)
+        lower_packed_embed(lowering, node);
     else
         lower_on_rows(lowering, node);
 }

@@ -47,6 +47,9 @@ struct tensor *input_tensor(struct lowering *lowering, ork_type type, struct blo
                             struct blob_size rows, struct blob_size columns);
 struct tensor *stored_tensor(struct lowering *lowering, const struct storage *storage, ork_type type,
                              struct blob_size rows, struct blob_size columns);
+/* The weights' scales or offsets: a row for each group of channels, and a column for each filter. */
+struct view view_of_groups(struct lowering *lowering, const struct weights *weights,
+                           const struct storage *storage, ork_type type, const char *name);
 /* Of an input, a weight, a state or a number. */
 const struct storage *leaf_storage(struct compiler *compiler, const struct node *node);
 
@@ -101,6 +104,8 @@ void lower_state_write(struct lowering *lowering, const struct node *node);
 
 void lower_move(struct lowering *lowering, const struct node *node);
 void lower_reduce(struct lowering *lowering, const struct node *node);
+/* An `embed` whose matrix is stored only as packed weights. */
+void lower_packed_embed(struct lowering *lowering, const struct node *node);
 
 /* staging.c: the host makes operands ready for the NPU. */
 

@@ -1,4 +1,4 @@
-/* Operations that the host does by flat index: moves, and sums along an axis. */
+/* Operations that the host does by flat index: moves, sums along an axis, and rows out of packed weights. */
 #include "passes/schedule/lower/lowering.h"
 
 static struct host_kernel *add_own_routine(struct lowering *lowering, enum host_routine routine,
@@ -76,4 +76,34 @@ void lower_reduce(struct lowering *lowering, const struct node *node) {
     struct view from = flat_view(lowering, node->operands[OPERAND_X]);
     struct view to = result_view(lowering);
     add_own_routine(lowering, ROUTINE_REDUCE, from, to)->reduce = reduce;
+}
+
+/* There is a kernel for each part, and each writes the rows whose ids lie in its part. */
+void lower_packed_embed(struct lowering *lowering, const struct node *node) {
+    const struct weights *weights = lowering->compiler->numerics[node->id].embeddings;
+    struct view ids = flat_view(lowering, node->operands[EMBED_IDS]);
+    struct view result = result_view(lowering);
+    VEC_EACH (part, &weights->parts) {
+        int64_t filters = weights_part_filters(weights, part->first_filter);
+        struct tensor *packed =
+            stored_tensor(lowering, part, type_packed(weights->type), size_constant(filters),
+                          size_constant(weights->padded_channels));
+        packed->name = weights->data->name;
+
+        struct kernel *kernel = add_transfer(lowering, ROUTINE_UNPACK, whole_view(packed), result,
+                                             op_infos[node->op].name, lowering->placements[node->id].reason);
+        struct host_kernel *host = &kernel->host;
+        host->unpack = (struct host_unpack){.all_filters = (uint32_t)weights->filters,
+                                            .first_filter = (uint32_t)part->first_filter,
+                                            .padded_filters = (uint32_t)filters,
+                                            .padded_channels = (uint32_t)weights->padded_channels,
+                                            .filter_group = (uint32_t)weights->filter_group};
+        host->views[VIEW_UNPACK_IDS] = ids;
+        host->view_count = VIEW_UNPACK_IDS + 1;
+        if (!weights->scales) continue;
+        host->unpack.scale_channels = (uint32_t)weights->scale_group;
+        host->views[VIEW_UNPACK_SCALES] =
+            view_of_groups(lowering, weights, weights->scales, ORK_F32, "weight scales");
+        host->view_count = VIEW_UNPACK_SCALES + 1;
+    }
 }

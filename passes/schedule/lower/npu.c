@@ -47,16 +47,6 @@ struct view add_up_slices(struct lowering *lowering, const struct tensor *sums, 
     return result;
 }
 
-/* A row for each group of channels, and a column for each filter. */
-static struct view view_of_groups(struct lowering *lowering, const struct weights *weights,
-                                  const struct storage *storage, ork_type type, const char *name) {
-    struct tensor *tensor =
-        stored_tensor(lowering, storage, type, size_constant(weights_group_count(weights)),
-                      size_constant(weights->filters));
-    tensor->name = name;
-    return whole_view(tensor);
-}
-
 static struct row_node *sum_planes(struct rows_builder *builder, const struct node *node,
                                    const struct npu_kernel *npu) {
     struct lowering *lowering = builder->lowering;

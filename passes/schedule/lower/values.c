@@ -40,6 +40,15 @@ struct tensor *stored_tensor(struct lowering *lowering, const struct storage *st
     return tensor;
 }
 
+struct view view_of_groups(struct lowering *lowering, const struct weights *weights,
+                           const struct storage *storage, ork_type type, const char *name) {
+    struct tensor *tensor =
+        stored_tensor(lowering, storage, type, size_constant(weights_group_count(weights)),
+                      size_constant(weights->filters));
+    tensor->name = name;
+    return whole_view(tensor);
+}
+
 static const struct tensor_data *number_data(struct pool *pool, const struct node *node) {
     float *value = POOL_NEW(pool, float);
     *value = (float)node->number;
