@@ -5,6 +5,7 @@ add_library(ork_base STATIC
   guard.c
   json.c
   json_read.c
+  json_settings.c
   map.c
   named_file.c
   pool.c

@@ -44,6 +44,14 @@ struct json_fault {
  * if the text is not valid. */
 json_t *json_read(struct pool *pool, const char *text, size_t size, size_t flags, struct json_fault *fault);
 
+/* The same for a file that Python or an editor saved. It may start with a byte-order mark, and its integers
+ * may have any size, since they are read as reals. A bare NaN, Infinity or -Infinity becomes a string, and so
+ * is an error only where a number is needed. */
+json_t *json_read_settings(struct pool *pool, const char *text, size_t size, struct json_fault *fault);
+
+/* NULL if it is absent or null, or if `object` is no object. */
+const json_t *json_member(const json_t *object, const char *key);
+
 void pool_own_json(struct pool *pool, json_t *value);
 
 #endif

@@ -47,8 +47,7 @@ static struct utf8 hide_zeros(struct pool *pool, struct utf8 text) {
 
 const json_t *parse_json_object(struct pool *pool, struct bytes bytes, struct json_fault *fault) {
     struct utf8 text = hide_zeros(pool, file_text(bytes));
-    /* A setting such as model_max_length is often an integer of 31 digits. */
-    const json_t *root = json_read(pool, text.bytes, text.size, JSON_DECODE_INT_AS_REAL, fault);
+    const json_t *root = json_read_settings(pool, text.bytes, text.size, fault);
     if (!root || json_is_object(root)) return root;
     *fault = (struct json_fault){.problem = "an object is expected", .line = 1};
     return NULL;
@@ -70,11 +69,6 @@ struct utf8 json_key_utf8(struct pool *pool, const char *key) {
 
 struct utf8 json_utf8(struct pool *pool, const json_t *string) {
     return json_is_string(string) ? json_key_utf8(pool, json_string_value(string)) : UTF8("");
-}
-
-const json_t *json_member(const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
 }
 
 bool json_flag_or(const json_t *object, const char *key, bool absent) {

@@ -20,8 +20,6 @@ const json_t *parse_json_object(struct pool *pool, struct bytes bytes, struct js
 struct utf8 json_utf8(struct pool *pool, const json_t *string);
 struct utf8 json_key_utf8(struct pool *pool, const char *key);
 
-/* NULL if it is absent or null. */
-const json_t *json_member(const json_t *object, const char *key);
 bool json_flag_or(const json_t *object, const char *key, bool absent);
 /* Whether that member is this string. */
 bool json_member_is(const json_t *object, const char *key, const char *text);

@@ -22,7 +22,6 @@ const char *file_beside(struct pool *pool, const char *path, const char *name) {
 }
 
 const json_t *read_settings_file(const struct reader *reader, const char *path) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     struct reader own = new_reader(reader->file->files, path, reader->diag, reader->span);
     if (!map_file(&own)) return NULL;
     note_dependency(own.file);
@@ -31,11 +30,8 @@ const json_t *read_settings_file(const struct reader *reader, const char *path) 
         reader_error(&own, "is empty, or passes the limit of %d MiB", MAX_HEADER_BYTES >> 20);
         return NULL;
     }
-    size_t mark = strlen(byte_order_mark);
-    if (text.size < mark || memcmp(text.data, byte_order_mark, mark) != 0) mark = 0;
     struct json_fault fault;
-    const json_t *root = json_read(own.pool, (const char *)text.data + mark, text.size - mark,
-                                   JSON_DECODE_INT_AS_REAL, &fault);
+    const json_t *root = json_read_settings(own.pool, (const char *)text.data, text.size, &fault);
     unmap_all(own.file);
     if (json_is_object(root)) return root;
     if (root)
