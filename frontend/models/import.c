@@ -2,10 +2,12 @@
 
 #include "base/system.h"
 #include "frontend/models/model.h"
+#include "frontend/vocabulary/vocabulary.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -50,15 +52,6 @@ bool import_recognises(const char *path) {
     return is_folder(path) || is_config(path) || starts_as_gguf(path);
 }
 
-static bool check_heads(const struct import *import) {
-    const struct model *model = &import->model;
-    if (model->heads % model->kv_heads)
-        return import_fail(import, "%lld query heads cannot share %lld key and value heads evenly",
-                           (long long)model->heads, (long long)model->kv_heads);
-    return model->head % 2 == 0 ||
-           import_fail(import, "RoPE needs a head of even size, not %lld", (long long)model->head);
-}
-
 /* Only the folder is resolved. In Hugging Face's cache each file is a link to somewhere else, where an index
  * would not find its shards. */
 static const char *absolute_path(const struct import *import, const char *path) {
@@ -70,15 +63,55 @@ static const char *absolute_path(const struct import *import, const char *path) 
     return NULL;
 }
 
+static bool is_token(const struct import *import, double id) {
+    return id >= 0 && id < import_get(import, "VOCAB").number && id == floor(id);
+}
+
+static bool read_vocabulary(struct import *import, const char *path) {
+    int64_t rows = (int64_t)import_get(import, "VOCAB").number;
+    struct vocabulary_survey survey = vocabulary_survey(import->files, path, rows, import->diag);
+    if (!is_token(import, import->bos)) import->bos = survey.bos;
+    VEC_EACH (id, &survey.ends) VEC_PUSH(import->pool, &import->ends, id);
+    if (!survey.is_usable) return true;
+    const char *absolute = absolute_path(import, import->folder ? import->folder : path);
+    if (absolute) import_set(import, "vocabulary", text_setting(absolute));
+    return absolute != NULL;
+}
+
+static void set_tokens(struct import *import) {
+    struct pool *pool = import->pool;
+    int bos = is_token(import, import->bos) ? (int)import->bos : NO_TOKEN;
+    import_set(import, "bos", text_setting(pool_printf(pool, "%d", bos)));
+    struct map listed = {0};
+    const char *ends = "";
+    VEC_EACH (id, &import->ends) {
+        if (!is_token(import, id) || listed.count == MAX_END_IDS) continue;
+        const char *text = pool_printf(pool, "%d", (int)id);
+        if (map_get_name(&listed, text)) continue;
+        map_set_name(pool, &listed, text, import);
+        ends = pool_printf(pool, "%s%s%s", ends, *ends ? "," : "", text);
+    }
+    import_set(import, "eos", text_setting(*ends ? ends : pool_printf(pool, "%d", NO_TOKEN)));
+}
+
 bool import_model(const char *path, const struct frontend_options *options, struct weight_files *files,
                   struct source *source, struct diag *diag) {
     if (is_config(path)) path = pool_printf(files->pool, "%.*s.", (int)(file_name(path) - path), path);
-    struct import import = {
-        .path = path, .options = options, .files = files, .pool = files->pool, .diag = diag};
-    if (!(is_folder(path) ? describe_folder(&import) : describe_gguf(&import)) || !check_heads(&import))
+    struct import import = {.path = path,
+                            .options = options,
+                            .files = files,
+                            .pool = files->pool,
+                            .diag = diag,
+                            .key_prefix = "",
+                            .bos = NAN};
+    if (!(is_folder(path) ? read_folder_model(&import) : read_gguf_model(&import)) || !run_map(&import))
         return false;
-    const char *weights_path = absolute_path(&import, weight_file_path(import.model.weights));
-    const char *text = weights_path ? write_source(&import, weights_path) : NULL;
+    const char *weights_path = absolute_path(&import, weight_file_path(import.weights));
+    bool is_decoder = import_get(&import, "OUTPUT").kind != SETTING_NONE;
+    if (!weights_path || (is_decoder && !read_vocabulary(&import, path))) return false;
+    import_set(&import, "weights", text_setting(weights_path));
+    set_tokens(&import);
+    const char *text = fill_source(&import);
     if (!text) return false;
     *source = (struct source){.path = source_name, .text = text, .size = strlen(text)};
     return true;

@@ -1,91 +1,83 @@
-/* A Llama-like decoder, as either kind of model file describes it. */
+/* A model that is being imported. Its reader gathers its keys and opens its tensors, its family's map turns
+ * those into settings, and the settings are filled into the family's source. */
 #ifndef ORK_FRONTEND_MODELS_MODEL_H
 #define ORK_FRONTEND_MODELS_MODEL_H
 
+#include "base/json.h"
+#include "base/map.h"
 #include "frontend/lang/frontend.h"
 
 enum { MAX_LAYERS = 4096, MAX_HEAD = 4096, MAX_SIZE = 1 << 24, MAX_END_IDS = 64, NO_TOKEN = -1 };
 
-struct architecture {
-    const char *name;       /* In GGUF, and as config.json's model_type. */
-    const char *title;      /* For people. */
-    const char *class_name; /* In config.json's architectures. */
-    bool norms_heads;       /* Each head of Q and K is normalised before it is rotated. */
-    bool gguf_pairs_adjacent;
+enum model_value_kind { SETTING_NONE, SETTING_NUMBER, SETTING_TEXT, SETTING_LIST };
+
+/* A value in a map. */
+struct model_value {
+    enum model_value_kind kind;
+    double number;
+    const char *text;
+    VEC(double) list;
+    const char *origin; /* The keys that it comes from, as "hidden_size = 64"; or NULL. */
 };
 
-enum layer_part {
-    PART_ATTENTION_NORM,
-    PART_Q,
-    PART_K,
-    PART_V,
-    PART_OUT,
-    PART_Q_NORM,
-    PART_K_NORM,
-    PART_FEED_NORM,
-    PART_GATE,
-    PART_UP,
-    PART_DOWN,
-    PART_COUNT
+struct wanted_tensor {
+    const char *name;
+    struct model_value shape;
 };
 
-/* Without their ending, ".weight" or ".bias". A part of layer i is "{layers}.{i}.{part}". */
-struct tensor_names {
-    const char *embeddings, *final_norm, *output, *layers;
-    const char *parts[PART_COUNT];
-};
-
-struct model {
-    const struct architecture *architecture;
-    struct weight_file *weights;
-    struct tensor_names names;
-    int64_t layers, width, feed_width, heads, kv_heads, head, vocabulary;
-    double epsilon;
-    bool biased[PART_COUNT];
-    struct {
-        double base;
-        bool adjacent;
-        /* What divides each pair's frequency: a tensor, a list, or neither. */
-        const char *factor_tensor;
-        const double *factors;
-    } rope;
-    int64_t bos;
-    VEC(int64_t) eos;
-};
-
-/* A model being read, and where to report what is wrong with it. */
 struct import {
-    const char *path; /* Of the file that messages blame. */
+    const char *path;   /* Of the file that messages blame. */
+    const char *folder; /* With a slash at its end; NULL for a GGUF file. */
     const struct frontend_options *options;
     struct weight_files *files;
     struct pool *pool;
     struct diag *diag;
-    struct model model;
+    bool has_failed;
+
+    const char *family; /* What its files are called, without the ending. */
+    const char *title;  /* For people. */
+
+    json_t *keys;           /* config.json, or the GGUF keys of the architecture without its name. */
+    const char *key_prefix; /* That name and a dot, for messages. */
+    struct map read_keys;
+    struct weight_file *weights;
+    VEC(struct wanted_tensor) wanted_tensors;
+    VEC(const char *) ignored_tensors; /* Patterns. */
+
+    struct map settings;
+    VEC(const char *) setting_names;
+    double bos;       /* NaN if none is named. */
+    VEC(double) ends; /* The ids that the files name, whether or not the model has them. */
 };
 
-bool describe_gguf(struct import *import);
-bool describe_folder(struct import *import);
+/* Each chooses the family, and gives the import its keys, weights and tokens. */
+bool read_gguf_model(struct import *import);
+bool read_folder_model(struct import *import);
 
-/* Both are always false. `unsupported` is for a valid model that needs something which is not built. */
-bool import_fail(const struct import *import, const char *format, ...) __attribute__((format(printf, 2, 3)));
-bool import_unsupported(const struct import *import, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+/* The JSON file `name` of the folder. NULL if there is none, or if it is not valid, which is an error if it
+ * `is_needed` and otherwise a warning. */
+json_t *read_folder_json(struct import *import, const char *name, bool is_needed);
 
-bool import_set_architecture(struct import *import, const char *name);
-/* `value` is the setting `key`: NaN if it is missing or no number. */
-bool import_size(const struct import *import, const char *key, double value, int64_t most, int64_t *size);
-bool import_positive(const struct import *import, const char *key, double value, double *number);
-/* Gives NO_TOKEN for a value that is no id of the model. */
-int64_t model_token(const struct model *model, double value);
-void import_add_eos(struct import *import, double value);
-bool import_has_tensor(const struct import *import, const char *stem, const char *ending);
-/* The name of a tensor that the source will not read, or NULL. */
-const char *import_unused_tensor(const struct import *import);
+bool run_map(struct import *import);
+/* The family's source, with the settings and -D as the values of its declarations. NULL after an error. */
+const char *fill_source(struct import *import);
+
+/* Only an import's first failure is reported. Both are always false. `unsupported` is for a valid model that
+ * needs something which is not built. */
+bool import_fail(struct import *import, const char *format, ...) __attribute__((format(printf, 2, 3)));
+bool import_unsupported(struct import *import, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void import_warn(struct import *import, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* The last value that -D gives to `name`, or NULL. */
 const char *import_define(const struct import *import, const char *name);
 
-/* NULL, with a message, on failure. */
-const char *write_source(const struct import *import, const char *weights_path);
+struct model_value number_setting(double number);
+struct model_value text_setting(const char *text);
+void import_set(struct import *import, const char *name, struct model_value value);
+/* Of the kind SETTING_NONE if it is not set. */
+struct model_value import_get(const struct import *import, const char *name);
+
+/* Whether `name` is among the words of `patterns`, in which * stands for any text. */
+bool matches_any(const char *patterns, const char *name);
 
 #endif

@@ -3,17 +3,15 @@
 import json
 import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
+from imported import MODELS, TOLERANCE, edited, emitted, read_tensors, refusal, write_tensors
 from weight_files import gguf
 
-MODELS = Path(__file__).resolve().parents[1] / "fixtures" / "models"
 FORMS = [name + ending for name in ["llama3", "qwen2", "qwen3"] for ending in ["", ".gguf"]]
 SMALL = ["-D", "CONTEXT=64", "-D", "CHUNK=40"]
 STRIDE = 4
-TOLERANCE = 0.03  # The logits spread over about -8 to 8.
 
 
 def expected(form):
@@ -30,21 +28,6 @@ def logit_error(tools, blob, form, lengths=(4, 24, 40)):
     return np.max(errors)
 
 
-def edited(tools, name, without=(), **changes):
-    folder = Path(shutil.copytree(MODELS / name, tools.folder / "edited", dirs_exist_ok=True))
-    config = {**json.loads((folder / "config.json").read_text()), **changes}
-    (folder / "config.json").write_text(json.dumps({key: config[key] for key in config if key not in without}))
-    return folder
-
-
-def emitted(tools, model, *flags):
-    return tools.run("orkc", model, "--emit-source", *flags).stdout
-
-
-def refusal(tools, model, *flags):
-    return tools.run("orkc", model, "-o", "model.bin", *flags, status=1).stderr
-
-
 @pytest.mark.parametrize("form", FORMS)
 def test_logits_and_hidden_states_match_transformers(tools, form):
     blob = tools.compile(MODELS / form, *SMALL, "-D", "HIDDEN=0,1")
@@ -55,7 +38,7 @@ def test_logits_and_hidden_states_match_transformers(tools, form):
 
 
 @pytest.mark.parametrize("form, right, wrong", [
-    ("llama3", ", factors = ROPE_FACTORS", ""),
+    ("llama3", "rope_factors = ROPE_FACTORS", "rope_factors = []"),
     ("llama3.gguf", '"adjacent"', '"half"'),
     ("qwen2", "linear(x, w, bias)", "linear(x, w)"),
     ("qwen3", "k = norm_heads", "unused = norm_heads"),
@@ -149,22 +132,34 @@ def test_older_spellings_give_the_same_source(tools):
 
 
 @pytest.mark.parametrize("changes, words", [
-    ({"model_type": "gemma2"}, "architecture 'gemma2' is not supported"),
+    ({"model_type": "mamba"}, "architecture 'mamba' is not supported"),
     ({"model_type": "qwen3_moe"}, "architecture 'qwen3_moe'"),
     ({"architectures": ["Qwen3ForSequenceClassification"]}, "'Qwen3ForSequenceClassification'"),
-    ({"rope_scaling": {"rope_type": "yarn", "factor": 4}}, "RoPE type 'yarn'"),
+    ({"rope_scaling": {"rope_type": "proportional"}}, "RoPE type 'proportional'"),
+    ({"rope_scaling": {"rope_type": "default", "mrope_section": [2, 3, 3]}}, "'mrope_section'"),
+    ({"rope_scaling": {"rope_type": "linear"}}, "factor is missing"),
     ({"partial_rotary_factor": 0.5}, "part of a head"),
-    ({"layer_types": ["full_attention", "sliding_attention"]}, "sliding window"),
-    ({"layer_types": None, "use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}, "sliding window"),
+    ({"rope_interleaved": True}, "rope_interleaved = true"),
+    ({"use_bidirectional_attention": True}, "use_bidirectional_attention = true"),
+    ({"is_causal": "false"}, "is_causal must be true or false"),
+    ({"layer_types": ["full_attention", "sliding_attention"]}, "sliding_window gives it no whole size"),
+    ({"layer_types": ["full_attention", "linear_attention"]}, "layer_types = 'linear_attention'"),
     ({"num_experts": 8}, "experts"),
-    ({"hidden_act": "gelu"}, "activation 'gelu'"),
-    ({"quantization_config": {"quant_method": "awq"}}, "'awq'"),
+    ({"mlp_bias": True}, "mlp_bias = true"),
+    ({"final_logit_softcapping": 30}, "final_logit_softcapping = 30"),
+    ({"residual_multiplier": 0.5}, "residual_multiplier = 0.5"),
+    ({"hidden_act": "relu2"}, "activation 'relu2'"),
+    ({"auto_map": {"AutoModel": "own.Model"}, "twist": 2}, "may use keys that Qwen3 does not: twist = 2"),
+    ({"quantization_config": {"quant_method": "hqq"}}, "hqq"),
     ({"hidden_size": None}, "hidden_size is missing"),
+    ({"rms_norm_eps": float("nan")}, "rms_norm_eps is missing, or is not a single number"),
     ({"num_hidden_layers": 10**30}, "from 1 to 4096"),
     ({"num_key_value_heads": 3}, "cannot share"),
-    ({"num_hidden_layers": 3}, "has no tensor 'model.layers.2."),
-    ({"tie_word_embeddings": False}, "has no tensor 'lm_head.weight'"),
-    ({"intermediate_size": 41}, "gate_proj"),
+    ({"num_hidden_layers": 3, "layer_types": None}, "num_hidden_layers = 3"),
+    ({"intermediate_size": 41}, "intermediate_size = 41"),
+    ({"hidden_size": 64}, "hidden_size = 64"),
+    ({"head_dim": 8}, "head_dim = 8"),
+    ({"num_key_value_heads": 4}, "num_key_value_heads = 4"),
 ])
 def test_a_folder_is_refused_by_name(tools, changes, words):
     assert words in refusal(tools, edited(tools, "qwen3", **changes))
@@ -174,15 +169,82 @@ def test_a_tensor_that_the_config_leaves_out_is_mentioned(tools):
     assert "no use for the tensor" in tools.run("orkc", edited(tools, "llama3", mlp_bias=False), "--emit-source").stderr
 
 
+@pytest.mark.parametrize("changes, words", [
+    ({"best_metric": 0.5}, "no use for best_metric = 0.5"),
+    ({"auto_map": {"AutoModelForCausalLM": "own.Model"}}, "auto_map names the model's own code"),
+    ({"vocab_size": 380}, "vocab_size is 380, but the 384 rows"),
+    ({"vocab_size": 400}, "vocab_size is 400, but the 384 rows"),
+    ({"_a": float("inf"), "_b": [float("-inf"), float("nan")], "_c": 'NaN " Infinity \\'}, None),
+    ({"rope_interleaved": False, "is_causal": True, "num_experts": 0, "clip_qkv": None, "logit_scale": 1.0}, None),
+])
+def test_keys_that_leave_the_model_as_it_is(tools, changes, words):
+    messages = tools.run("orkc", edited(tools, "qwen3", **changes), "-o", "model.bin", *SMALL).stderr
+    assert words in messages if words else messages == ""
+    assert logit_error(tools, "model.bin", "qwen3", [8]) < TOLERANCE
+
+
+@pytest.mark.parametrize("text, bos, words", [
+    ('{"bos_token_id": 5, "top_p": NaN}', 5, None),
+    ('\ufeff{"bos_token_id": 5}\r\n', 5, None),
+    ('{"bos_token_id": null}', 381, None),
+    ('{"bos_token_id": 5,}', 381, "generation_config.json' is left out"),
+    ("", 381, "generation_config.json' is left out"),
+])
+def test_generation_config(tools, text, bos, words):
+    folder = edited(tools, "qwen3")
+    (folder / "generation_config.json").write_text(text)
+    done = tools.run("orkc", folder, "--emit-source")
+    assert f'meta "bos" = "{bos}"' in done.stdout and (words in done.stderr if words else done.stderr == "")
+
+
+def test_a_scaling_pasted_beside_rope_parameters_keeps_the_base(tools):
+    source = emitted(tools, edited(tools, "qwen2", rope_scaling={"type": "linear", "factor": 2}))
+    assert "const ROPE_BASE = 200\n" in source and "const ROPE_FACTORS = [\n  2, 2, 2, 2\n]" in source
+
+
+@pytest.mark.parametrize("defines, kind", [
+    (["W=i4"], "i8"), (["W=i4g32"], "i8"), (["W=bf16"], "bf16"), (["W=i4", "W_OUT=i4"], "i4"),
+])
+def test_the_type_of_the_output_projection(tools, defines, kind):
+    saved = tools.write(emitted(tools, MODELS / "qwen2"))
+    graph = tools.run("orkc", saved, *SMALL, *[f"-D{define}" for define in defines], "--dump-after", "simplify").stdout
+    assert re.findall(r'"lm_head.weight"} : (\w+)', graph) == [kind]
+
+
+def test_a_large_key_bias_gets_an_f32_cache(tools):
+    folder = edited(tools, "llama3")
+    tensors = read_tensors(folder)
+    slowest_pair = np.arange(32) % 8 == 7
+    tensors["model.layers.0.self_attn.k_proj.bias"][slowest_pair] = 900
+    tensors["model.layers.0.self_attn.q_proj.bias"][np.tile(slowest_pair, 2)] = 100
+    write_tensors(folder, tensors)
+    assert "the keys of layer 0 are kept in f32" in tools.run("orkc", folder, "--emit-source").stderr
+
+    def logits(*flags):
+        inputs = {"ids": expected("llama3")["ids"], "pos": [0]}
+        return tools.infer(tools.compile(folder, *SMALL, *flags), inputs, ["logits"])[0]
+
+    exact = logits("-D", "KV=f32")
+    assert np.abs(logits() - exact).max() < TOLERANCE < np.abs(logits("-D", "KV=f16") - exact).max() / 4
+
+
+def test_a_gguf_file_with_a_tensor_left_over(tools):
+    contents = (MODELS / "qwen3.gguf").read_bytes()
+    (tools.folder / "model.gguf").write_bytes(contents.replace(b"qwen3", b"llama"))
+    assert "a Llama model with the tensor 'blk.0.attn_k_norm.weight'" in refusal(tools, "model.gguf")
+
+
 @pytest.mark.parametrize("keys, tensor, words", [
     ({"general.architecture": "mamba"}, None, "architecture 'mamba'"),
     ({"llama.expert_count": 8}, None, "experts"),
-    ({"llama.rope.scaling.type": "yarn"}, None, "RoPE type 'yarn'"),
-    ({"llama.rope.scaling.factor": 2.0}, None, "RoPE type 'linear'"),
-    ({"llama.attention.sliding_window": 64}, None, "sliding window"),
-    ({"llama.rope.dimension_count": 4}, None, "part of a head"),
+    ({"llama.rope.scaling.type": "longrope"}, None, "RoPE type 'longrope'"),
+    ({"llama.rope.scaling.type": "yarn", "llama.rope.scaling.factor": 2.0}, None, "llama.context_length is missing"),
+    ({"llama.rope.dimension_count": 10}, None, "a head's 8 elements, not 10"),
+    ({"llama.attention.max_alibi_bias": 8.0}, None, "llama.attention.max_alibi_bias = 8"),
+    ({"llama.attention.value_length": 4}, None, "llama.attention.value_length = 4"),
+    ({"llama.logit_scale": 2.0}, None, "llama.logit_scale = 2"),
     ({"llama.block_count": "two"}, None, "llama.block_count is missing, or is not"),
-    ({}, "blk.0.attn_q_norm.weight", "with the tensor 'blk.0.attn_q_norm.weight'"),
+    ({}, "token_embd.weight", "llama.embedding_length = 8"),
     ({}, None, "has no tensor 'token_embd.weight'"),
 ])
 def test_a_gguf_file_is_refused_by_name(tools, keys, tensor, words):

@@ -40,11 +40,7 @@ def logits_of(tools, blob, runs, vocabulary):
 
 
 def compile_for_every_row(tools, model, *flags):
-    """An import gives only the last row's logits, so this edits its source as the manual suggests."""
-    source = tools.run("orkc", model, "--emit-source", *flags).stdout
-    last_row = "slice(h, axis = 0, start = -1)"
-    assert source.count(last_row) == 1
-    return tools.compile(tools.write(source.replace(last_row, "h")))
+    return tools.compile(model, "-D", "LOGITS=CHUNK", *flags)
 
 
 def in_chunks(ids, size):
