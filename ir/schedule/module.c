@@ -44,7 +44,7 @@ int64_t module_command_bytes(const struct module *module, int domain) {
 
 const float *module_fixed_scales(const struct module *module, const struct node *weight, bool is_kn) {
     const struct weights *weights = module->numerics[weight->id].packings[is_kn];
-    if (!weights) return NULL;
-    bool has_levels = weights->scales && data_has_levels_of(weights->data, is_kn, weights->type);
-    return has_levels ? weights->data->row_scales : weights->fixed_scales;
+    if (node_is_quantised_weight(weight) && data_has_levels_of(weight->weight.data, is_kn, weight->type))
+        return weight->weight.data->row_scales;
+    return weights ? weights->fixed_scales : NULL;
 }
