@@ -222,6 +222,21 @@ static void report_memory(const struct module *module, json_t *memory) {
     }
 }
 
+static void report_quantised_weights(const struct module *module, json_t *list) {
+    VEC_EACH (node, &module->graph->nodes) {
+        for (int is_kn = 0; is_kn < 2 && node_is_quantised_weight(node); is_kn++) {
+            const struct weights *weights = module->numerics[node->id].packings[is_kn];
+            if (!weights) continue;
+            json_t *entry = json_push_object(list);
+            json_put_text(entry, "name", weights->data->name);
+            json_put_text(entry, "type", type_name(weights->type));
+            json_put_integer(entry, "group", node->quantisation.group);
+            json_put_integer(entry, "filters", weights->filters);
+            json_put_integer(entry, "channels", weights->channels);
+        }
+    }
+}
+
 json_t *build_report(struct pool *pool, const struct module *module, const struct compile_options *options,
                      int64_t position) {
     json_t *report = json_new_object(pool);
@@ -231,6 +246,7 @@ json_t *build_report(struct pool *pool, const struct module *module, const struc
     json_put_integer(report, "position", position);
     report_schedules(pool, module, position, json_put_list(report, "schedules"));
     report_memory(module, json_put_object(report, "memory"));
+    report_quantised_weights(module, json_put_list(report, "quantised_weights"));
     report_forms(pool, module, json_put_list(report, "forms"));
     return report;
 }

@@ -85,6 +85,17 @@ static void print_memory(FILE *stream, const json_t *memory) {
     }
 }
 
+static void print_quantised_weights(FILE *stream, const json_t *report) {
+    const json_t *weight;
+    EACH (weight, report, "quantised_weights") {
+        if (at == 0) fputs("\nQuantised weights, as filters x channels\n", stream);
+        fprintf(stream, "  %s %7.0f x %-6.0f %s", text(weight, "type"), number(weight, "filters"),
+                number(weight, "channels"), text(weight, "name"));
+        if (number(weight, "group")) fprintf(stream, ", in groups of %.0f", number(weight, "group"));
+        fputc('\n', stream);
+    }
+}
+
 void print_report(FILE *stream, const json_t *report) {
     const json_t *item;
     fprintf(
@@ -93,6 +104,7 @@ void print_report(FILE *stream, const json_t *report) {
         text(report, "target"), number(report, "cores"), text(report, "driver"), number(report, "position"));
     EACH (item, report, "schedules") print_schedule(stream, item);
     print_memory(stream, json_object_get(report, "memory"));
+    print_quantised_weights(stream, report);
     fputs("\nForms\n", stream);
     EACH (item, report, "forms")
         fprintf(stream, "  %-46s %7.0f tasks  %s%s%s\n", text(item, "form"), number(item, "count"),

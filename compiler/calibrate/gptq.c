@@ -71,7 +71,7 @@ static void move_towards_gains(const struct panel *panel) {
 
 /* False if the filter is not finite. */
 static bool find_plain_scale(const float *values, int64_t count, ork_type type, float *scale) {
-    *scale = type == ORK_I4 ? clipping_scale(values, count) : fabsf(extreme_value(values, count)) / INT8_MAX;
+    *scale = type == ORK_I4 ? clipping_scale(values, count) : largest_magnitude_of(values, count) / INT8_MAX;
     return isfinite(*scale);
 }
 

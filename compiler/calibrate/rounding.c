@@ -31,14 +31,14 @@ static const struct node *find_residual(const struct walk *walk, const struct no
 }
 
 /* Overwrites the product's result in the rounded run with what that lacks, as round_weight takes it. */
-static struct matrix find_gains(const struct rounder *rounder, const struct node *linear) {
+static struct matrix find_gains(const struct rounder *rounder, const struct node *linear,
+                                const struct node *residual) {
     struct matrix gains = run_rows(rounder->rounded, linear);
     const float *wanted = run_rows(rounder->floats, linear).values;
     int64_t count = gains.rows * gains.columns;
     for (int64_t i = 0; i < count; i++) gains.values[i] = wanted[i] - gains.values[i];
 
-    const struct node *residual = find_residual(&rounder->walk, linear);
-    if (residual && run_holds(rounder->rounded, residual)) {
+    if (residual) {
         const float *exact = run_rows(rounder->floats, residual).values;
         const float *drifted = run_rows(rounder->rounded, residual).values;
         for (int64_t i = 0; i < count; i++) gains.values[i] += exact[i] - drifted[i];
@@ -63,9 +63,12 @@ static bool visit(void *user, const struct node *node) {
     if (!hessian_update(&rounder->hessian, rounder->rounded, node)) return false;
     struct rounding_request request = {
         .linear = node, .type = weight->node->type, .hessian = &rounder->hessian, .tries_scales = true};
+    const struct node *residual = is_logits ? NULL : find_residual(walk, node);
+    if (residual && !run_holds(rounder->rounded, residual)) residual = NULL;
+    if (residual && !run_holds(rounder->rounded, node) && !run_evaluate(rounder->rounded, node)) return false;
     if (run_holds(rounder->rounded, node)) {
         request.rows = run_rows(rounder->rounded, node->operands[PRODUCT_LEFT]);
-        request.gains = find_gains(rounder, node);
+        request.gains = find_gains(rounder, node, residual);
     }
     const struct tensor_data *levels = round_weight(rounder->pool, &walk->context, &request);
     if (!levels || (!is_logits && !run_multiply(rounder->rounded, node, levels))) return false;

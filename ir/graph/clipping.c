@@ -13,14 +13,19 @@ enum { SCALES_TRIED = 8 };
 static const float scale_step = 0.06f;
 
 /* Magnitudes order as their bits do, and that loop vectorises. */
-float extreme_value(const float *values, int64_t count) {
+float largest_magnitude_of(const float *values, int64_t count) {
     int32_t largest = 0;
     for (int64_t i = 0; i < count; i++) {
         int32_t magnitude = (int32_t)(float_bits(values[i]) & INT32_MAX);
         largest = magnitude > largest ? magnitude : largest;
     }
+    return float_from_bits(largest);
+}
+
+float extreme_value(const float *values, int64_t count) {
+    uint32_t largest = float_bits(largest_magnitude_of(values, count));
     for (int64_t i = 0; i < count; i++)
-        if ((float_bits(values[i]) & INT32_MAX) == (uint32_t)largest) return values[i];
+        if ((float_bits(values[i]) & INT32_MAX) == largest) return values[i];
     return 0;
 }
 

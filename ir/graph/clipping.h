@@ -5,7 +5,8 @@
 
 #include <stdint.h>
 
-/* The first value of the largest magnitude. A NaN is larger than any other. */
+/* The largest magnitude, and the first value that has it. A NaN is larger than any other. */
+float largest_magnitude_of(const float *values, int64_t count);
 float extreme_value(const float *values, int64_t count);
 
 /* Of a few scales, the one that gives levels from -8 to 7 the least squared error; the same on every machine.

@@ -1,5 +1,7 @@
 /* The quantisation of a product's operands, as docs/language.md defines it. It shares no code with the packer
- * or the host routines, so a mistake there cannot hide here. */
+ * or the host routines, so a mistake there cannot hide here. Only the search for a scale is shared, since
+ * any scale is right, and a poor one shows as a loss. */
+#include "ir/graph/clipping.h"
 #include "ir/graph/reference_ops.h"
 
 #include <math.h>
@@ -21,7 +23,7 @@ static float extreme_of(const float *values, int64_t count) {
 static void round_to_scale(float *values, int64_t count, float scale, float highest) {
     for (int64_t i = 0; i < count; i++) {
         float level = scale == 0 ? 0 : rintf(values[i] / scale);
-        values[i] = (level > highest ? highest : level) * scale;
+        values[i] = (level > highest ? highest : level < -highest - 1 ? -highest - 1 : level) * scale;
     }
 }
 
@@ -36,6 +38,7 @@ void quantise_filter_in_place(const struct reference_quantising *quantising, con
         float extreme = extreme_of(values + first, length);
         /* i4 puts the extreme at its lowest level, so as to waste none. i8 leaves that level out. */
         float scale = weight->type == ORK_I4 ? extreme / (-highest - 1) : fabsf(extreme) / highest;
+        if (weight->type == ORK_I4 && length == count) scale = clipping_scale(values, count);
         if (fixed) scale = fixed[filter];
         round_to_scale(values + first, length, isnormal(scale) ? scale : 0, highest);
     }

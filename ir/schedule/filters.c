@@ -1,26 +1,21 @@
 #include "ir/schedule/filters.h"
 
 #include "base/half.h"
+#include "ir/graph/clipping.h"
 
 #include <math.h>
 #include <string.h>
 
-/* The first value of the largest magnitude. Magnitudes order as their bits do, and that loop vectorises. */
-static float extreme_value(const float *values, int64_t count, bool with_sign) {
-    int32_t largest = 0;
-    for (int64_t i = 0; i < count; i++) {
-        int32_t magnitude = (int32_t)(float_bits(values[i]) & INT32_MAX);
-        largest = magnitude > largest ? magnitude : largest;
-    }
-    for (int64_t i = 0; with_sign && i < count; i++)
-        if ((float_bits(values[i]) & INT32_MAX) == (uint32_t)largest) return values[i];
-    return float_from_bits(largest);
-}
-
-/* int8 uses -127..127. int4 has too few levels to waste one, so its extreme value goes to -8. */
-static float group_scale(ork_type type, const float *values, int64_t count) {
-    float extreme = extreme_value(values, count, type == ORK_I4);
-    float scale = type == ORK_I4 ? extreme / -8 : extreme / 127;
+/* int8 uses -127..127. int4 has too few levels to waste one, so its extreme value goes to -8, or beyond that
+ * if the group is the whole filter and clipping pays. */
+static float group_scale(const struct weights *weights, const float *values, int64_t count) {
+    float scale;
+    if (weights->type == ORK_I8)
+        scale = largest_magnitude_of(values, count) / 127;
+    else if (count == weights->channels)
+        scale = clipping_scale(values, count);
+    else
+        scale = extreme_value(values, count) / -8;
     return isnormal(scale) ? scale : 0;
 }
 
@@ -30,6 +25,7 @@ static void round_to_levels(const float *values, int64_t count, float scale, int
     const float rounder = 0x1.8p23f;
     for (int64_t i = 0; i < count; i++) {
         int32_t level = (int32_t)(float_bits(values[i] / scale + rounder) - float_bits(rounder));
+        level = level < -highest - 1 ? -highest - 1 : level;
         levels[i] = (int8_t)(level > highest ? highest : level);
     }
 }
@@ -44,7 +40,7 @@ void quantise_filter(const struct weights *weights, int64_t filter, const float 
         else if (data_has_levels_of(weights->data, weights->is_kn, weights->type))
             scale = weights->data->row_scales[filter];
         else if (!weights->data->is_integer)
-            scale = group_scale(weights->type, values + first, count);
+            scale = group_scale(weights, values + first, count);
         *scales++ = scale;
 
         if (scale == 0)

@@ -22,7 +22,11 @@ def quantised_weights(w, kind):
             parts.append(quantised_rows(part, 127))
             continue
         scale = np.take_along_axis(part, np.abs(part).argmax(1)[:, None], 1) / np.float32(-8)
-        parts.append(np.minimum(np.rint(part / np.where(scale == 0, 1, scale)), 7) * scale.astype(np.float64))
+        # One scale for a whole filter may clip it.
+        shares = 1 - np.float32(0.06) * np.arange(8 if group >= w.shape[1] else 1, dtype=np.float32)
+        scales = scale * shares[:, None, None]
+        tried = np.clip(np.rint(part / np.where(scales == 0, 1, scales)), -8, 7) * scales.astype(np.float64)
+        parts.append(tried[((tried - part) ** 2).sum(2).argmin(0), np.arange(len(part))])
     return np.concatenate(parts, 1)
 
 
