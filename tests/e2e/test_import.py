@@ -211,6 +211,17 @@ def test_the_type_of_the_output_projection(tools, defines, kind):
     assert re.findall(r'"lm_head.weight"} : (\w+)', graph) == [kind]
 
 
+@pytest.mark.parametrize("kind", ["f16", "i8"])
+def test_a_tied_embedding_is_one_weight_even_if_it_was_saved_twice(tools, kind):
+    folder = edited(tools, "qwen3")
+    tensors = read_tensors(folder)
+    table = tensors["model.embed_tokens.weight"]
+    for head, count in [(table, 1), (-table, 2)]:
+        write_tensors(folder, tensors | {"lm_head.weight": head})
+        done = tools.run("orkc", folder, *SMALL, f"-DW={kind}", "--dump-after", "simplify")
+        assert len(re.findall(r"= weight .*\[384, 32\]", done.stdout)) == count and "no use" not in done.stderr
+
+
 def test_a_large_key_bias_gets_an_f32_cache(tools):
     folder = edited(tools, "llama3")
     tensors = read_tensors(folder)
