@@ -74,9 +74,10 @@ static bool end_plan_pass(const struct compiler *compiler, enum pass pass, const
 static bool prepare_weights(const struct compiler *compiler, struct graph *graph) {
     const struct compile_options *options = compiler->options;
     const struct calibration_hooks *calibration = options->calibration;
-    /* Before any weight is read, unless calibration has yet to choose their types. */
+    if (calibration && !calibration->declare(calibration->user, graph)) return false;
+    /* Before any weight is read. */
     matrix_list matrices = list_matrices(compiler->pool, graph, compiler->target);
-    if (!calibration && !check_weights_fit(compiler, &matrices)) return false;
+    if (!check_weights_fit(compiler, &matrices)) return false;
 
     const float *const *channel_rms = NULL;
     if (calibration && !calibration->measure(calibration->user, graph, &channel_rms)) return false;

@@ -9,10 +9,11 @@
 /* What --calibrate and --bits do between the graph passes. A hook that fails has said why. */
 struct calibration_hooks {
     void *user;
-    /* On the simplified graph, whose float weights it may declare quantised. It leaves `*channel_rms` NULL
-     * without samples. Otherwise that is by node id, and has the root mean square of each channel for the
-     * left operand of every LINEAR with a quantised weight, and NULL for the other nodes. */
-    bool (*measure)(void *user, struct graph *graph, const float *const **channel_rms);
+    /* On the simplified graph: gives each weight the smallest type that it may end with. It reads none. */
+    bool (*declare)(void *user, struct graph *graph);
+    /* Leaves `*channel_rms` NULL without samples. Otherwise that is by node id, and has the root mean square
+     * of each channel for the left operand of a LINEAR with a quantised weight. The other nodes have NULL. */
+    bool (*measure)(void *user, const struct graph *graph, const float *const **channel_rms);
     /* Just before `bound`: gives quantised weights their final types and data. It adds and drops no node. */
     bool (*round)(void *user, struct graph *graph);
 };

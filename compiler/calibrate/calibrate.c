@@ -52,11 +52,15 @@ static void warn_of_few_rows(const struct calibration *calibration, const struct
                  calibration->request.path, rows, samples->is_text ? "tokens" : "rows", channels);
 }
 
-static bool measure(void *user, struct graph *graph, const float *const **channel_rms) {
+static bool declare(void *user, struct graph *graph) {
+    const struct calibration_request *request = &((const struct calibration *)user)->request;
+    return !request->bits || declare_fewest_bits(graph, request->bits, request->diag);
+}
+
+static bool measure(void *user, const struct graph *graph, const float *const **channel_rms) {
     struct calibration *calibration = user;
     const struct calibration_request *request = &calibration->request;
     struct diag *diag = request->diag;
-    if (request->bits && !declare_fewest_bits(graph, request->bits, diag)) return false;
     if (request->path && !samples_read(request->path, graph, request->files, &calibration->samples, diag))
         return false;
 
@@ -102,7 +106,7 @@ const struct calibration_hooks *calibration_hooks_for(struct pool *pool,
                                                       const struct calibration_request *request) {
     if (!request->path && !request->bits) return NULL;
     struct calibration *calibration = POOL_NEW(pool, struct calibration);
-    calibration->hooks = (struct calibration_hooks){calibration, measure, round_graph};
+    calibration->hooks = (struct calibration_hooks){calibration, declare, measure, round_graph};
     calibration->request = *request;
     return &calibration->hooks;
 }

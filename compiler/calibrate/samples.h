@@ -19,7 +19,7 @@ struct samples {
     VEC(struct sample_input) inputs;
     int64_t available; /* In the inputs' data. */
     int64_t count;     /* How many of those are used; they are spread evenly. */
-    int64_t rows;      /* The most that one sample gives a product. */
+    int64_t rows;      /* A window's tokens, or the most that one sample gives a product. */
     int64_t dims[MAX_DIMS];
     bool is_text;
     int token_dim; /* Of a text: the dim that counts a window's tokens, or NO_DIM. */
@@ -36,7 +36,7 @@ struct samples samples_subset(const struct samples *samples, int64_t rows);
 /* Writes sample `index` of an INPUT node, as floats or as int32s by its type. */
 void samples_fill(const struct samples *samples, const struct node *input, int64_t index, void *elements);
 
-/* The two kinds of file, for samples_read. They set neither `count` nor `rows`. */
+/* The two kinds of file, for samples_read. They do not set `count`, and only a text sets `rows`. */
 bool read_array_samples(const char *path, const struct graph *graph, struct weight_files *files,
                         struct samples *samples, struct diag *diag);
 bool read_text_samples(const char *path, const struct graph *graph, struct pool *pool,

@@ -137,6 +137,7 @@ bool read_text_samples(const char *path, const struct graph *graph, struct pool 
     if (samples->available == 0)
         return DIAG_FAIL(diag, NO_SPAN, "'%s' has %zu tokens, which do not fill 'ids' once", path,
                          tokens.count);
+    samples->rows = length;
     if (axis.dim != NO_DIM) samples->dims[axis.dim] = length;
 
     const struct tensor_data *windows = cut_windows(pool, &tokens, samples->available, length);

@@ -1,8 +1,10 @@
 """libork-compiler under a lack of memory, in other locales and rounding modes, and on two threads."""
 
 import json
+import platform
 import subprocess
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,6 +63,14 @@ weight w : f16[4096, 1024] = random(1)
 output y = linear(x, w)
 """
 
+# Two weights to choose between.
+TWO_LAYERS = """
+input x : f16[2, 32]
+weight up : f16[8, 32] = random(1)
+weight down : f16[32, 8] = random(2)
+output y = x + linear(relu(linear(x, up)), down)
+"""
+
 OK, ARGUMENT, COMPILE = 0, 1, 10
 
 
@@ -79,6 +89,7 @@ def write_files(tools):
         tools.write(FROM_FILE.format(name), f"{name}.ork")
     np.save(tools.folder / "x.npy", np.ones((2, 32), np.float32))
     tools.write(SMALL, "small.ork")
+    tools.write(TWO_LAYERS, "two.ork")
     tools.write(WIDE, "wide.ork")
     tools.write(FOLDED, "folded.ork")
     tools.write(FRACTIONS, "fractions.ork")
@@ -132,6 +143,7 @@ def run_client(tools, client, job, env=None):
     ("w.safetensors.ork", OK),
     ("w.gguf.ork", OK),
     ("model define=T=1", OK),
+    ("two.ork bits=6", OK),
     ("syntax.ork", COMPILE),
     ("misspelt.ork", COMPILE),
     ("absent.ork", COMPILE),
@@ -148,6 +160,17 @@ def test_each_failed_request_to_a_pool_gives_an_error_and_no_leak(tools, job):
     assert status == OK and requests > 100
 
 
+def test_each_failed_allocation_in_calibration_gives_an_error_and_no_leak(tools):
+    """On the reference BLAS and LAPACK, which allocate nothing. OpenBLAS does not check its own allocations."""
+    folders = [str(path.parent) for name in ("blas", "lapack")
+               for path in Path("/usr/lib").glob(f"{platform.machine()}-*/{name}/lib{name}.so.3")]
+    if len(folders) != 2:
+        pytest.skip("Debian's liblapack3 is missing")
+    status, allocations = run_client(tools, "fail_allocations", "two.ork bits=6 calibrate=x.npy",
+                                     {"LD_LIBRARY_PATH": ":".join(folders)})
+    assert status == OK and allocations > 100
+
+
 @pytest.fixture(scope="module")
 def decimal_comma(tmp_path_factory):
     """The environment of a German locale. It is built here, since few systems have one installed."""
@@ -160,6 +183,7 @@ def decimal_comma(tmp_path_factory):
     ("fractions.ork texts reports target=slow.yaml define=GAIN=0.35", OK),
     ("small.ork verify texts reports", OK),
     ("model define=T=2 verify texts reports", OK),
+    ("two.ork bits=6 calibrate=x.npy reports", OK),
     ("built verify", OK),
     ("misspelt.ork", COMPILE),
     ("absent.ork", COMPILE),

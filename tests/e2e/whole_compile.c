@@ -26,7 +26,8 @@ struct compile_job parse_job(int argc, char **argv) {
             job.writes_reports = true;
         else if (strcmp(argv[i], "verify") == 0)
             job.verifies = true;
-        else if (!take_value(argv[i], "target=", &job.target) &&
+        else if (!take_value(argv[i], "target=", &job.target) && !take_value(argv[i], "bits=", &job.bits) &&
+                 !take_value(argv[i], "calibrate=", &job.calibrate) &&
                  !take_value(argv[i], "define=", &job.define) && !take_value(argv[i], "input=", &job.input))
             exit(2);
     }
@@ -134,6 +135,9 @@ struct compile_outcome run_job(const struct compile_job *job) {
                                           .user = &running,
                                           .diagnose = take_diagnostic,
                                           .progress = take_progress,
+                                          .calibrate = job->calibrate,
+                                          .bits = job->bits ? (double)strtol(job->bits, NULL, 10) : 0,
+                                          .calibration_progress = take_progress,
                                           .dump = job->writes_texts ? take_text : NULL,
                                           .dump_after = job->writes_texts ? "all" : NULL};
     bool all_worked = works(&running, ork_compiler_create(&options, &running.compiler)) &&

@@ -10,6 +10,8 @@ struct compile_job {
     const char *source;
     const char *target;
     const char *define;
+    const char *calibrate;
+    const char *bits;
     const char *input;   /* For the verification. */
     bool writes_texts;   /* The dumps, the source and the listing. */
     bool writes_reports; /* Both reports and the plot. */

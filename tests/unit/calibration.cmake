@@ -1,0 +1,1 @@
+ork_unit_test(fast_ops ork_compiler ork_frontend)
