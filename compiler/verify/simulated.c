@@ -32,6 +32,9 @@ bool load_variant(const struct verification *verification, const struct graph *g
                   struct pool *owner, ork_model **model, struct diag *diag) {
     struct compile_options options = *verification->options;
     options.dump_after = NULL;
+    /* The graph has the prepared weights already. */
+    options.precondition = false;
+    options.calibration = NULL;
     struct pool scratch = {0};
     struct blob_sink sink = {0};
     struct module module;

@@ -140,6 +140,19 @@ static bool judge_error(const struct judge *judge, const struct output *output, 
     return false;
 }
 
+/* The blob is compared with the prepared graph, so this is what checks the passes that made that. */
+static bool judge_preparation(const struct judge *judge, const struct output *output,
+                              const struct comparison *preparation) {
+    double error = relative_error(preparation);
+    if (error <= limit_for(output->value, &judge->lineages[output->value->id])) return true;
+    diag_error(
+        judge->diag, output->span,
+        "folding and preconditioning change output '%s' by a relative %.3g before any weight is rounded",
+        output->name, error);
+    diag_hint(judge->diag, "-O0 leaves out the folding, and --no-precondition the preconditioning");
+    return false;
+}
+
 static void warn_of_loss(const struct judge *judge, const struct output *output, double loss) {
     const struct node *layer = judge->lineages[output->value->id].worst_layer;
     if (loss <= notable_loss || !is_first_mention(judge, layer)) return;
@@ -220,7 +233,8 @@ bool judge_outputs(const struct graph *graph, const struct module *module, const
         const struct output *output = &graph->outputs.items[i];
         const struct output_findings *found = &findings->outputs[i];
         const struct lineage *lineage = &judge.lineages[output->value->id];
-        bool is_right = judge_error(&judge, output, (struct tally){found->by_run, findings->runs.count});
+        bool is_right = judge_error(&judge, output, (struct tally){found->by_run, findings->runs.count}) &&
+                        judge_preparation(&judge, output, &found->preparation);
         bool passed = is_right && !lineage->product_overflow;
         if (passed)
             warn_of_loss(&judge, output, relative_error(&found->loss));

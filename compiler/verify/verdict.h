@@ -10,6 +10,7 @@
 struct output_findings {
     struct comparison against_float; /* The blob against the float reference, in the first run. */
     struct comparison loss;          /* The quantising reference against that, in the first run. */
+    struct comparison preparation;   /* The module's unrounded graph against the one that was written. */
     struct comparison *by_run;       /* The blob against the quantising reference. */
 };
 

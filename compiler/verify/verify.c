@@ -17,7 +17,7 @@ struct probed_blob {
 
 struct verifier {
     const struct verification *what;
-    const struct graph *graph;
+    const struct graph *graph; /* The prepared one, whose roundings are the blob's. */
     struct diag *diag;
     ork_device *device;
     ork_model *model;
@@ -29,11 +29,20 @@ struct verifier {
     json_t *layer_list;
 };
 
+/* A graph's values, by node id, with no weight or row quantised. */
+struct float_values {
+    const struct reference_value *floats;
+    const struct reference_value
+        *unquantised; /* Without the rounding and clipping of each `quantize`, too. */
+};
+
 /* What lasts for one run. */
 struct current_run {
     size_t number;
     const struct verify_run *run;
     struct pool pool;
+    /* In the first run only. The module's unrounded graph has the node ids of its prepared one. */
+    struct float_values written, unrounded;
 };
 
 static bool succeeded(const struct verifier *verifier, ork_status status) {
@@ -111,45 +120,64 @@ static bool check_promises(const struct reference_run *reference, struct diag *d
                      broken->number, largest);
 }
 
-static struct reference_run prepare_reference(const struct verifier *verifier, struct current_run *current) {
-    const struct graph *graph = verifier->graph;
+/* With every state at zero. */
+static struct reference_run prepare_reference(const struct graph *graph, struct current_run *current) {
     struct reference_run reference = {
         .values = POOL_ARRAY(&current->pool, struct reference_value, graph->nodes.count)};
     memcpy(reference.dims, current->run->dims, sizeof reference.dims);
     void *const *input = current->run->inputs;
-    VEC_EACH (node, &graph->nodes) {
-        if (node->op == OP_STATE) reference.values[node->id] = verifier->states[node->id];
+    VEC_EACH (node, &graph->nodes)
         if (node->op == OP_INPUT)
             reference.values[node->id] =
                 widen(&current->pool, node->type, shape_count_at(&node->shape, reference.dims), *input++);
-    }
     return reference;
 }
 
 /* The values of all nodes, or NULL. Only the first run's failure is reported: the user did not choose the
  * others' inputs. */
-static struct reference_value *run_reference(const struct verifier *verifier, struct current_run *current,
-                                             const struct reference_quantising *quantising) {
-    const struct graph *graph = verifier->graph;
-    struct reference_run reference = prepare_reference(verifier, current);
-    reference.quantising = quantising;
+static struct reference_value *evaluate(const struct verifier *verifier, const struct graph *graph,
+                                        struct current_run *current, struct reference_run *reference) {
     struct diag *diag = current->number == 0 ? verifier->diag : &(struct diag){0};
-    if (!reference_evaluate(graph, &reference, &current->pool, diag)) return NULL;
-    return check_promises(&reference, diag) ? reference.values : NULL;
+    if (!reference_evaluate(graph, reference, &current->pool, diag)) return NULL;
+    return check_promises(reference, diag) ? reference->values : NULL;
 }
 
-/* What the loss is measured against. `floats` still has the rounding and clipping of each `quantize`. */
-static const struct reference_value *run_unquantised(const struct verifier *verifier,
-                                                     struct current_run *current,
-                                                     const struct reference_value *floats) {
+static struct reference_value *run_quantised(const struct verifier *verifier, struct current_run *current,
+                                             const struct reference_quantising *quantising) {
+    struct reference_run reference = prepare_reference(verifier->graph, current);
+    reference.quantising = quantising;
+    VEC_EACH (node, &verifier->graph->nodes)
+        if (node->op == OP_STATE) reference.values[node->id] = verifier->states[node->id];
+    return evaluate(verifier, verifier->graph, current, &reference);
+}
+
+static bool run_floats(const struct verifier *verifier, const struct graph *graph,
+                       struct current_run *current, struct float_values *found) {
+    struct reference_run reference = prepare_reference(graph, current);
+    found->floats = evaluate(verifier, graph, current, &reference);
+    found->unquantised = found->floats;
     bool has_quantize = false;
-    VEC_EACH (node, &verifier->graph->nodes) has_quantize |= node->op == OP_QUANTIZE;
-    if (!has_quantize) return floats;
-    struct reference_run reference = prepare_reference(verifier, current);
+    VEC_EACH (node, &graph->nodes) has_quantize |= node->op == OP_QUANTIZE;
+    if (!found->floats || !has_quantize) return found->floats != NULL;
+
+    reference = prepare_reference(graph, current);
     reference.skips_quantize = true;
     struct diag silent = {0};
-    if (!reference_evaluate(verifier->graph, &reference, &current->pool, &silent)) return floats;
-    return reference.values;
+    if (reference_evaluate(graph, &reference, &current->pool, &silent)) found->unquantised = reference.values;
+    return true;
+}
+
+static bool is_prepared_as_written(const struct verifier *verifier) {
+    return verifier->what->module->prepared->nodes.items == verifier->what->graph->nodes.items;
+}
+
+static bool run_float_references(const struct verifier *verifier, struct current_run *current) {
+    if (!run_floats(verifier, verifier->what->graph, current, &current->written)) return false;
+    current->unrounded = current->written;
+    if (is_prepared_as_written(verifier)) return true;
+    struct graph unrounded = *verifier->what->module->unrounded;
+    unrounded.pool = verifier->graph->pool;
+    return run_floats(verifier, &unrounded, current, &current->unrounded);
 }
 
 static void keep_states(struct verifier *verifier, const struct reference_value *values) {
@@ -173,24 +201,24 @@ static void keep_states(struct verifier *verifier, const struct reference_value 
     pool_free(&scratch);
 }
 
-/* `floats` are the float reference's values, in the first run only. */
 static void compare_outputs(struct verifier *verifier, struct current_run *current,
-                            const struct reference_value *quantised, const struct reference_value *floats) {
-    const struct reference_value *unquantised = floats ? run_unquantised(verifier, current, floats) : NULL;
+                            const struct reference_value *quantised) {
     for (size_t i = 0; i < verifier->graph->outputs.count; i++) {
         const struct output *output = &verifier->graph->outputs.items[i];
         struct output_findings *found = &verifier->findings.outputs[i];
         struct reference_value got = read_output(verifier->model, output, current);
-        size_t id = output->value->id;
+        size_t id = output->value->id, written_id = verifier->what->graph->outputs.items[i].value->id;
         found->by_run[current->number] = compare(&got, &quantised[id]);
-        if (!floats) continue;
-        found->against_float = compare(&got, &floats[id]);
-        found->loss = compare(&quantised[id], &unquantised[id]);
+        if (current->number > 0) continue;
+        const struct reference_value *unquantised = &current->written.unquantised[written_id];
+        found->against_float = compare(&got, &current->written.floats[written_id]);
+        found->loss = compare(&quantised[id], unquantised);
+        found->preparation = compare(&current->unrounded.unquantised[id], unquantised);
     }
 }
 
-static bool compare_layers(struct verifier *verifier, struct current_run *current,
-                           const struct reference_value *floats) {
+static bool compare_layers(struct verifier *verifier, struct current_run *current) {
+    const struct reference_value *floats = current->unrounded.floats;
     struct probed_blob layers;
     struct reference_value *in_blob = NULL;
     const bool *wanted = find_layers(verifier->graph, verifier->what->module);
@@ -234,11 +262,7 @@ static void leave_out(struct verifier *verifier, const struct verify_run *run) {
 static bool make_run(struct verifier *verifier, struct current_run *current) {
     const struct graph *graph = verifier->graph;
     bool is_first = current->number == 0;
-    const struct reference_value *floats = NULL;
-    if (is_first) {
-        floats = run_reference(verifier, current, NULL);
-        if (!floats) return false;
-    }
+    if (is_first && !run_float_references(verifier, current)) return false;
     struct reference_value *in_blob;
     ork_status status = run_probed(verifier, &verifier->roundings, current, &in_blob);
     if (status == ORK_OK) status = run_blob(verifier, verifier->model, current->run);
@@ -246,8 +270,8 @@ static bool make_run(struct verifier *verifier, struct current_run *current) {
 
     struct reference_quantising quantising = {verifier->fixed_scales, in_blob,
                                               is_first ? verifier->findings.losses : NULL};
-    const struct reference_value *quantised = floats;
-    if (!is_first || quantises(graph)) quantised = run_reference(verifier, current, &quantising);
+    const struct reference_value *quantised = current->unrounded.floats;
+    if (!is_first || quantises(graph)) quantised = run_quantised(verifier, current, &quantising);
     if (!quantised) {
         if (is_first) return false;
         leave_out(verifier, current->run);
@@ -258,10 +282,10 @@ static bool make_run(struct verifier *verifier, struct current_run *current) {
                          ork_error_message());
 
     list_run(verifier, current->run);
-    compare_outputs(verifier, current, quantised, floats);
+    compare_outputs(verifier, current, quantised);
     VEC_EACH (node, &graph->nodes) verifier->findings.overflows[node->id] |= quantised[node->id].overflows;
     keep_states(verifier, quantised);
-    if (is_first && verifier->what->each_layer) return compare_layers(verifier, current, floats);
+    if (is_first && verifier->what->each_layer) return compare_layers(verifier, current);
     return true;
 }
 
@@ -307,7 +331,9 @@ static bool make_runs(struct verifier *verifier) {
 }
 
 bool verify_blob(const struct verification *verification, int blob_fd, json_t *verdict, struct diag *diag) {
-    const struct graph *graph = verification->graph;
+    struct graph prepared = *verification->module->prepared;
+    prepared.pool = verification->graph->pool;
+    const struct graph *graph = &prepared;
     struct pool owner = {0}; /* Of the device, its models and the two lists. */
     struct verifier verifier = {.what = verification,
                                 .graph = graph,

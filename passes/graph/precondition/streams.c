@@ -8,7 +8,7 @@
 
 /* How many times the least error the readers may have, on average. int8 can spare one bit for the time that
  * is saved, and int4 next to nothing. */
-static const double most_int8_excess = 4, most_int4_excess = 1.25;
+static const double most_int8_excess = 1.0, most_int4_excess = 1.25;
 
 struct stream {
     int norms;     /* Each saves a transform. */
