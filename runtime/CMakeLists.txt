@@ -39,6 +39,7 @@ add_library(ork_objects OBJECT
   range_set.c
   record.c
   run.c
+  state.c
 )
 target_link_libraries(ork_objects PRIVATE PkgConfig::LIBDRM)
 
@@ -67,5 +68,5 @@ target_link_libraries(ork_sim_shared PUBLIC ork_shared PRIVATE Threads::Threads 
 set_source_files_properties(blob_format_1.c blob_overlap.c blob_records.c blob_steps.c blob_tasks.c device.c
   drivers/driver.c drivers/open.c drivers/rknpu.c drivers/rknpu_domains.c drivers/rocket.c drivers/rocket_open.c
   error.c host/call.c host/cpus.c host/rows_check.c
-  load.c memory_check.c model.c prepare.c queue.c range_set.c record.c run.c trace_regions.c trace_writer.c
+  load.c memory_check.c model.c prepare.c queue.c range_set.c record.c run.c state.c trace_regions.c trace_writer.c
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)

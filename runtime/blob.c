@@ -24,7 +24,7 @@ struct section_array {
 #define ARRAY(name, items, count) \
     { name, sizeof *((struct blob *)0)->items, offsetof(struct blob, items), offsetof(struct blob, count) }
 
-static const struct section_array arrays[SECTION_DATA] = {
+static const struct section_array arrays[] = {
     [SECTION_STRINGS] = ARRAY("strings", strings, string_bytes),
     [SECTION_DIMS] = ARRAY("dims", dims, dim_count),
     [SECTION_TENSORS] = ARRAY("tensors", tensors, tensor_count),
@@ -36,7 +36,15 @@ static const struct section_array arrays[SECTION_DATA] = {
     [SECTION_WORDS] = ARRAY("words", words, word_count),
     [SECTION_RELOCATIONS] = ARRAY("relocations", relocations, relocation_count),
     [SECTION_HOST] = ARRAY("host", host, host_bytes),
+    [SECTION_VOCABULARY] = ARRAY("vocabulary", vocabulary, vocabulary_bytes),
+    [SECTION_STATES] = ARRAY("states", states, state_count),
 };
+
+enum { ARRAY_KINDS = sizeof arrays / sizeof *arrays };
+
+static bool becomes_array(uint32_t kind) {
+    return kind < ARRAY_KINDS && arrays[kind].item_bytes;
+}
 
 static void *array_items(const struct blob *blob, const struct section_array *array) {
     void *items;
@@ -190,7 +198,7 @@ static ork_status read_arrays(const struct blob_source *source, struct blob *blo
         const struct blob_section *section = &blob->sections[i];
         if (!range_fits(section->offset, section->size, source->size))
             return BLOB_DAMAGED("section %u lies outside it", i);
-        bool is_array = section->kind >= SECTION_STRINGS && section->kind < SECTION_DATA;
+        bool is_array = becomes_array(section->kind);
         bool known = is_array || section->kind == SECTION_DATA;
         if (!known && (section->flags & SECTION_OPTIONAL)) continue;
         if (!known || (section->flags & ~SECTION_OPTIONAL))
@@ -242,7 +250,8 @@ ork_status blob_read(const struct blob_source *source, struct blob *blob) {
 }
 
 void blob_free(struct blob *blob) {
-    for (int kind = SECTION_STRINGS; kind < SECTION_DATA; kind++) free(array_items(blob, &arrays[kind]));
+    for (uint32_t kind = 0; kind < ARRAY_KINDS; kind++)
+        if (becomes_array(kind)) free(array_items(blob, &arrays[kind]));
     free(blob->sections);
     free(blob->footprints);
     free(blob->uses);

@@ -44,9 +44,11 @@ struct blob {
     uint64_t *words;
     struct blob_relocation *relocations;
     uint8_t *host;
+    uint8_t *vocabulary; /* Not checked, but for its checksum. */
+    struct blob_state *states;
     size_t string_bytes, dim_count, tensor_count, meta_count, arena_count;
     size_t schedule_count, step_count, task_count, word_count, relocation_count, host_bytes;
-    size_t host_scratch_bytes;
+    size_t vocabulary_bytes, state_count, host_scratch_bytes;
     struct blob_footprint *footprints; /* One for each step. */
     struct blob_use *uses;
     size_t use_count;

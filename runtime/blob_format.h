@@ -39,7 +39,9 @@ enum blob_section_kind {
     SECTION_RELOCATIONS = 10, /* struct blob_relocation[] */
     SECTION_HOST = 11,        /* Host calls; see host_format.h. */
     SECTION_DATA = 12,        /* The contents of one constant arena; page-aligned. */
-    SECTION_VOCABULARY = 13,  /* Set aside for a tokenizer. It is optional, and the loader skips it. */
+    /* These two are optional. */
+    SECTION_VOCABULARY = 13, /* See text/vocabulary_format.h. The loader only keeps its bytes. */
+    SECTION_STATES = 14,     /* struct blob_state[] */
 };
 
 enum { SECTION_OPTIONAL = 1 }; /* A reader that does not know the kind skips it. */
@@ -72,6 +74,16 @@ struct blob_tensor {
     uint32_t arena;
     float scale;
     uint64_t offset;
+};
+
+/* Dense, in an ARENA_STATE. Position p is in row p % rows. */
+struct blob_state {
+    uint32_t name, type;
+    uint32_t
+        position_input; /* The name of the input that gives every store's position, or the empty string. */
+    uint32_t arena;
+    uint32_t positions, rows;
+    uint64_t row_bytes, offset;
 };
 
 struct blob_meta {

@@ -157,11 +157,28 @@ static ork_status check_schedules(const struct blob *blob, const uint32_t bounds
     return status;
 }
 
+static ork_status check_states(const struct blob *blob) {
+    for (size_t i = 0; i < blob->state_count; i++) {
+        const struct blob_state *state = &blob->states[i];
+        if (!blob_has_string(blob, state->name) || !blob_has_string(blob, state->position_input) ||
+            state->type > ORK_I4 || state->rows == 0 || state->rows > state->positions)
+            return BLOB_DAMAGED("state %zu has a wrong name, type or shape", i);
+        uint64_t bytes;
+        if (state->arena >= blob->arena_count || blob->arenas[state->arena].kind != ARENA_STATE ||
+            __builtin_mul_overflow(state->rows, state->row_bytes, &bytes) ||
+            !range_fits(state->offset, bytes, blob->arenas[state->arena].size))
+            return BLOB_DAMAGED("state '%.64s' lies outside the arenas for states",
+                                blob_string(blob, state->name));
+    }
+    return ORK_OK;
+}
+
 ork_status blob_check_records(const struct blob *blob) {
     uint32_t bounds[BLOB_MAX_DIMS] = {0};
     TRY(check_names(blob));
     TRY(check_dims(blob, bounds));
     TRY(check_arenas(blob));
     TRY(check_tensors(blob, bounds));
+    TRY(check_states(blob));
     return check_schedules(blob, bounds);
 }

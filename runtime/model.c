@@ -1,4 +1,4 @@
-/* The public calls that read and set a model's dims, tensors, meta, state and counters. */
+/* The public calls that read and set a model's dims, tensors, meta and counters. */
 #include "runtime/model.h"
 
 #include "runtime/sized_struct.h"
@@ -173,6 +173,20 @@ ork_status ork_get_meta(const ork_model *model, const char *key, const char **va
     return ORK_OK;
 }
 
+ork_status ork_get_vocabulary(const ork_model *model, const void **bytes, size_t *size) {
+    REQUIRE(model && bytes && size);
+    *bytes = model->blob->vocabulary;
+    *size = model->blob->vocabulary_bytes;
+    return ORK_OK;
+}
+
+/* The header's covers the directory, which holds each section's. */
+ork_status ork_get_checksum(const ork_model *model, uint64_t *checksum) {
+    REQUIRE(model && checksum);
+    *checksum = model->blob->header.checksum;
+    return ORK_OK;
+}
+
 ork_status ork_set_dim(ork_model *model, const char *name, int64_t value) {
     REQUIRE(model && name);
     size_t index = 0;
@@ -253,53 +267,4 @@ ork_status ork_get_output(const ork_model *model, const char *name, void *data, 
 ork_status ork_get_stats(const ork_model *model, ork_run_stats *stats) {
     REQUIRE(model && stats);
     return give_struct(stats, &model->stats, sizeof model->stats, FIRST_SIZE(ork_run_stats, host_ns));
-}
-
-/* Copies the state arenas, one after another, out to `to` or in from `from`; with neither, only measures
- * them. */
-static size_t copy_state(const ork_model *model, uint8_t *to, const uint8_t *from) {
-    size_t done = 0;
-    for (size_t i = 0; i < model->blob->arena_count; i++) {
-        if (model->blob->arenas[i].kind != ARENA_STATE) continue;
-        const struct device_buffer *arena = &model->arenas[i].buffer;
-        if (to) memcpy(to + done, arena->cpu, arena->size);
-        if (from) memcpy(arena->cpu, from + done, arena->size);
-        done += arena->size;
-    }
-    return done;
-}
-
-static ork_status check_state_bytes(const ork_model *model, size_t bytes) {
-    size_t size = copy_state(model, NULL, NULL);
-    if (bytes == size) return ORK_OK;
-    return ork_fail(ORK_ERROR_ARGUMENT, "the model's state takes %zu bytes, not %zu; see ork_state_size",
-                    size, bytes);
-}
-
-ork_status ork_state_size(const ork_model *model, size_t *bytes) {
-    REQUIRE(model && bytes);
-    *bytes = copy_state(model, NULL, NULL);
-    return ORK_OK;
-}
-
-ork_status ork_get_state(const ork_model *model, void *data, size_t bytes) {
-    REQUIRE(model && (data || !bytes));
-    TRY(check_state_bytes(model, bytes));
-    copy_state(model, data, NULL);
-    return ORK_OK;
-}
-
-ork_status ork_set_state(ork_model *model, const void *data, size_t bytes) {
-    REQUIRE(model && (data || !bytes));
-    TRY(check_state_bytes(model, bytes));
-    copy_state(model, NULL, data);
-    return ORK_OK;
-}
-
-ork_status ork_reset_state(ork_model *model) {
-    REQUIRE(model);
-    for (size_t i = 0; i < model->blob->arena_count; i++)
-        if (model->blob->arenas[i].kind == ARENA_STATE)
-            memset(model->arenas[i].buffer.cpu, 0, model->arenas[i].buffer.size);
-    return ORK_OK;
 }

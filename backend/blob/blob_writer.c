@@ -46,6 +46,8 @@ static void lay_out(struct image *image, struct file_layout *layout) {
 #undef ADD_SECTION
     struct packed_vocabulary vocabulary = image->module->graph->vocabulary;
     add_optional_section(image->pool, layout, SECTION_VOCABULARY, vocabulary.bytes, vocabulary.size);
+    add_optional_section(image->pool, layout, SECTION_STATES, image->states.items,
+                         image->states.count * sizeof *image->states.items);
     for (size_t i = 0; i < image->arenas.count; i++) {
         struct blob_arena *arena = &image->arenas.items[i];
         if (!arena_is_constant(arena->kind)) continue;

@@ -54,6 +54,41 @@ static void add_interface(struct image *image, const struct module *module) {
     }
 }
 
+/* By node id, for each state: the position that all its stores share, or the state itself if they differ. */
+static const struct node **find_store_positions(struct pool *pool, const struct graph *graph) {
+    const struct node **declared = POOL_ARRAY(pool, const struct node *, graph->nodes.count);
+    const struct node **positions = POOL_ARRAY(pool, const struct node *, graph->nodes.count);
+    VEC_EACH (node, &graph->nodes) {
+        if (node->op == OP_STATE) declared[node->id] = node;
+        if (node->op != OP_STORE) continue;
+        const struct node *state = declared[node->operands[STORE_STATE]->id];
+        const struct node *position = node->operands[STORE_POSITION];
+        declared[node->id] = state;
+        positions[state->id] = !positions[state->id] || positions[state->id] == position ? position : state;
+    }
+    return positions;
+}
+
+static void add_states(struct image *image, const struct module *module) {
+    const struct node **positions = find_store_positions(image->pool, module->graph);
+    VEC_EACH (port, &module->states) {
+        const struct address *address = module_address(module, port.storage);
+        if (!address) continue;
+        const struct node *node = port.node;
+        const struct node *position = positions[node->id];
+        struct blob_state state = {.name = image_string(image, port.name ? port.name : ""),
+                                   .type = node->type,
+                                   .arena = address->arena->index,
+                                   .positions = node->shape.rank ? (uint32_t)node->shape.axes[0].factor : 1,
+                                   .offset = address->offset};
+        state.row_bytes =
+            shape_largest_count(module->graph, &node->shape) / state.positions * type_bytes(node->type);
+        state.rows = (uint32_t)(port.storage->bytes / state.row_bytes);
+        if (position && position->op == OP_INPUT) state.position_input = image_string(image, position->name);
+        VEC_PUSH(image->pool, &image->states, state);
+    }
+}
+
 static void add_arenas(struct image *image, const struct module *module) {
     image->trial_addresses = POOL_ARRAY(image->pool, uint32_t, module->arenas.count);
     int64_t taken[BLOB_MAX_DOMAINS] = {0};
@@ -131,6 +166,7 @@ static void reserve_words(struct image *image) {
 bool image_build(struct image *image) {
     append_bytes(image->pool, &image->strings, "", 1);
     add_interface(image, image->module);
+    add_states(image, image->module);
     add_arenas(image, image->module);
     reserve_words(image);
     VEC_EACH (schedule, &image->module->schedules)

@@ -16,6 +16,7 @@ struct image {
     struct map string_offsets; /* From each text to its place in `strings`. */
     VEC(struct blob_dim) dims;
     VEC(struct blob_tensor) tensors;
+    VEC(struct blob_state) states;
     VEC(struct blob_meta) meta;
     VEC(struct blob_arena) arenas;
     VEC(struct blob_schedule) schedules;

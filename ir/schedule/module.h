@@ -14,7 +14,7 @@ struct schedule {
     const struct program *program;
 };
 
-/* An input or an output. */
+/* An input, an output or a state. */
 struct port {
     const char *name;
     const struct node *node;
@@ -36,6 +36,7 @@ struct module {
     const struct numerics *numerics; /* By node id. */
     VEC(struct port) inputs;
     VEC(struct port) outputs;
+    VEC(struct port) states;
     VEC(const struct schedule *) schedules; /* Smallest first. */
     VEC(struct arena *) arenas;
     VEC(const struct placed_storage *) storages; /* Those that some schedule uses. */

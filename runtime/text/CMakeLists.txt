@@ -11,10 +11,15 @@ endif()
 add_library(ork_text_objects OBJECT
   added_tokens.c
   detokenize.c
+  generate.c
+  match.c
   merge.c
   normalise.c
   pattern.c
   pre_tokenize.c
+  prefix_file.c
+  sample.c
+  session.c
   tokenize.c
   utf8.c
   vocabulary.c

@@ -74,7 +74,8 @@ static ork_status fill_vocabulary(ork_vocabulary *vocabulary, const void *bytes,
     vocabulary->bytes = malloc(size ? size : 1);
     if (!vocabulary->bytes) return TEXT_NO_MEMORY();
     memcpy(vocabulary->bytes, bytes, size);
-    TRY(vocabulary_check_bytes(vocabulary, size));
+    vocabulary->size = size;
+    TRY(vocabulary_check_bytes(vocabulary));
     vocabulary->seed = XXH64(vocabulary->bytes, size, 0);
     TRY(index_tokens(vocabulary));
     TRY(index_merges(vocabulary));

@@ -35,6 +35,7 @@ struct added_tokens {
 
 struct ork_vocabulary {
     void *bytes;
+    size_t size;
     const struct vocabulary_header *header;
     const struct vocabulary_token *tokens;
     const float *scores;
@@ -65,7 +66,7 @@ static inline enum token_kind vocabulary_kind(const ork_vocabulary *vocabulary, 
 }
 
 /* Points the members that come before `seed` into `bytes`, and checks all that they hold. */
-ork_status vocabulary_check_bytes(ork_vocabulary *vocabulary, size_t size);
+ork_status vocabulary_check_bytes(ork_vocabulary *vocabulary);
 
 /* A normal or an added token by its text, or NO_ID. No special token is found, so no word becomes one. */
 int32_t vocabulary_find(const ork_vocabulary *vocabulary, struct utf8 text);

@@ -158,8 +158,8 @@ static ork_status check_pre_tokenizers(ork_vocabulary *vocabulary) {
     return ORK_OK;
 }
 
-ork_status vocabulary_check_bytes(ork_vocabulary *vocabulary, size_t size) {
-    TRY(find_parts(vocabulary, size));
+ork_status vocabulary_check_bytes(ork_vocabulary *vocabulary) {
+    TRY(find_parts(vocabulary, vocabulary->size));
     TRY(check_header(vocabulary));
     TRY(check_tokens(vocabulary));
     TRY(check_merges(vocabulary));

@@ -96,10 +96,14 @@ static bool find_index_sources(const struct compiler *compiler, bool *is_source)
 void declare_ports(struct compiler *compiler) {
     const struct graph *graph = compiler->graph;
     struct module *module = compiler->module;
-    VEC_EACH (node, &graph->nodes)
+    VEC_EACH (node, &graph->nodes) {
+        if (node->op != OP_INPUT && node->op != OP_STATE) continue;
+        struct port port = {node->name, node, leaf_storage(compiler, node)};
         if (node->op == OP_INPUT)
-            VEC_PUSH(compiler->pool, &module->inputs,
-                     (struct port){node->name, node, leaf_storage(compiler, node)});
+            VEC_PUSH(compiler->pool, &module->inputs, port);
+        else
+            VEC_PUSH(compiler->pool, &module->states, port);
+    }
     VEC_EACH (output, &graph->outputs) {
         int64_t bytes = shape_largest_count(graph, &output.value->shape) * type_bytes(output.value->type);
         const struct storage *storage = storage_new(compiler->pool, ARENA_HOST, bytes, output.span);

@@ -14,6 +14,8 @@ extern "C" {
 
 typedef struct ork_vocabulary ork_vocabulary;
 typedef struct ork_detokenizer ork_detokenizer;
+typedef struct ork_sampler ork_sampler;
+typedef struct ork_session ork_session;
 
 /* Its pointers stay valid until the vocabulary is freed. */
 typedef struct ork_vocabulary_info {
@@ -63,6 +65,85 @@ ORK_API void ork_detokenizer_free(ork_detokenizer *detokenizer);
 ORK_API ork_status ork_detokenize(ork_detokenizer *detokenizer, int32_t id, const char **text, size_t *size);
 /* Gives U+FFFD if a character was left unfinished. The next id starts a new text. */
 ORK_API ork_status ork_detokenize_end(ork_detokenizer *detokenizer, const char **text, size_t *size);
+
+/* Zero in any member but `size` turns its step off. The steps act in the order of the members. */
+typedef struct ork_sampler_options {
+    size_t size;
+    /* Divides the positive logit of each id in the history, and multiplies the negative one. */
+    double repeat_penalty;
+    size_t repeat_window; /* How many of the history's last ids that looks at; by default all. */
+    double temperature;   /* Without one, the best token is taken. */
+    size_t top_k;         /* Keeps this many of the best tokens. */
+    double top_p;         /* Keeps the fewest of the best tokens that together have this probability. */
+    double min_p;         /* Keeps the tokens that are at least this many times as likely as the best. */
+    uint32_t seed;
+} ork_sampler_options;
+
+/* `options` may be NULL. */
+ORK_API ork_status ork_sampler_create(const ork_sampler_options *options, ork_sampler **sampler);
+ORK_API void ork_sampler_free(ork_sampler *sampler);
+/* `history` is the ids so far. A logit of minus infinity rules its token out; NaN gives ORK_ERROR_RANGE. */
+ORK_API ork_status ork_sample(ork_sampler *sampler, const float *logits, size_t logit_count,
+                              const int32_t *history, size_t history_count, int32_t *id);
+
+/* Its pointers stay valid until the session next runs, loads or is freed. */
+typedef struct ork_session_info {
+    size_t size;
+    size_t context;     /* The most ids that it can hold. */
+    size_t chunk;       /* The most that one run of the model takes. */
+    size_t logit_count; /* In a row of logits. */
+    int32_t bos;        /* The id that the blob starts a text from, or -1. */
+    const int32_t *ids; /* Those that the model's state holds. */
+    size_t count;
+    /* A row for each of the last `logit_rows` ids, which scores the token after it. There is more than one
+     * only from a blob of -D LOGITS=N, and none after a load or a failure. */
+    const float *logits;
+    size_t logit_rows;
+    uint64_t ids_run; /* Since the session was made. */
+} ork_session_info;
+
+/* A session runs a language model, and remembers which ids its state holds. The model must outlast it, must
+ * start with its state as loaded or reset, and must not be run in any other way meanwhile. */
+ORK_API ork_status ork_session_create(ork_model *model, ork_session **session);
+ORK_API void ork_session_free(ork_session *session);
+ORK_API ork_status ork_session_describe(const ork_session *session, ork_session_info *info);
+/* Refuses a vocabulary that does not match the session's model. */
+ORK_API ork_status ork_session_check_vocabulary(const ork_session *session, const ork_vocabulary *vocabulary);
+
+/* Makes the session hold just these ids, with the last one's logits. It keeps the prefix that they share with
+ * what it held, and runs the rest. They may be the session's own, to go back to a shorter text. */
+ORK_API ork_status ork_session_run(ork_session *session, const int32_t *ids, size_t count);
+
+/* Saves the session's ids, and the rows of the state that they fill. A failure leaves an old file as it was.
+ * No file but a saved prefix is replaced. */
+ORK_API ork_status ork_session_save(const ork_session *session, const char *path);
+/* A file that is damaged, or was saved from another blob, is refused and leaves the session as it was. */
+ORK_API ork_status ork_session_load(ork_session *session, const char *path);
+
+/* Zero in any member but `size` asks for the default. */
+typedef struct ork_generate_options {
+    size_t size;
+    size_t max_tokens;    /* By default, until the text ends or the context is full. */
+    ork_sampler *sampler; /* By default the best token is taken. */
+    const int32_t *ends;  /* Ids that end the text, beside those that the blob lists. */
+    size_t end_count;
+    /* Gets each new id but one that ends the text, and returns 0 to go on. It must not change the session. */
+    int (*on_token)(void *user, int32_t id);
+    void *user;
+} ork_generate_options;
+
+typedef enum ork_stop { ORK_STOP_END, ORK_STOP_MAX_TOKENS, ORK_STOP_CONTEXT, ORK_STOP_CALLBACK } ork_stop;
+
+typedef struct ork_generate_result {
+    size_t size;
+    ork_stop stop;
+    int32_t end;       /* With ORK_STOP_END, the id that ended the text; otherwise -1. */
+    size_t new_tokens; /* Without that id. */
+} ork_generate_result;
+
+/* Runs the prompt as ork_session_run does, and continues it. `options` and `result` may be NULL. */
+ORK_API ork_status ork_generate(ork_session *session, const int32_t *prompt, size_t count,
+                                const ork_generate_options *options, ork_generate_result *result);
 
 #ifdef __cplusplus
 }
