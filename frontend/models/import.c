@@ -107,8 +107,7 @@ bool import_model(const char *path, const struct frontend_options *options, stru
     if (!(is_folder(path) ? read_folder_model(&import) : read_gguf_model(&import)) || !run_map(&import))
         return false;
     const char *weights_path = absolute_path(&import, weight_file_path(import.weights));
-    bool is_decoder = import_get(&import, "OUTPUT").kind != SETTING_NONE;
-    if (!weights_path || (is_decoder && !read_vocabulary(&import, path))) return false;
+    if (!weights_path || !read_vocabulary(&import, path)) return false;
     import_set(&import, "weights", text_setting(weights_path));
     set_tokens(&import);
     const char *text = fill_source(&import);
