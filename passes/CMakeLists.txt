@@ -7,6 +7,7 @@ add_library(ork_passes STATIC
   graph/precondition/rotation.c
   graph/precondition/streams.c
   graph/precondition/transform.c
+  graph/narrowing.c
   graph/quantise.c
   graph/rewrite.c
   graph/saturation.c

@@ -74,6 +74,9 @@ struct host_view {
     /* The same by this row's scale, max |a| / `count`, which goes to v0 (f32, one column). A row with an   \
      * infinity or a NaN gives zeros and the scale NaN. */                                                  \
     X(QUANTISE_ROW, 10, "quantise_row", 1, ROW_WRITES_VIEW | ROW_TWO_PASSES)                                \
+    /* a / s, where s is 1 unless a finite row would overflow f16; then it is the power of two that brings  \
+     * the row's largest magnitude to between 2^14 and 2^15. v0 (f32, one column) gets s * `value`. */      \
+    X(NARROW_ROW, 35, "narrow_row", 1, ROW_WRITES_VIEW | ROW_TWO_PASSES)                                    \
     /* The norms work on each run of `count` columns, or the whole row for 0, with `value` as epsilon. Gain \
      * and shift are optional views of one such row. This one is a / sqrt(mean(a^2) + value) * v0. */       \
     X(RMSNORM, 27, "rmsnorm", 1, ROW_TWO_PASSES)                                                            \

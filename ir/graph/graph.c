@@ -70,3 +70,16 @@ ork_type matmul_right_type(const struct node *matmul) {
     if (!type_is_float(right)) return right;
     return left == ORK_BF16 || right == ORK_BF16 ? ORK_BF16 : ORK_F16;
 }
+
+bool narrows_with_row_scales(const struct node *user, int operand) {
+    const struct node *value = user->operands[operand];
+    if (!value || !type_is_float(value->type) || value->type == ORK_F16) return false;
+    if (user->op == OP_ATTENTION)
+        return operand == ATTENTION_QUERIES && value->type == ORK_F32 &&
+               user->operands[ATTENTION_KEYS]->type == ORK_F16 &&
+               user->operands[ATTENTION_VALUES]->type == ORK_F16;
+    if (user->op == OP_LINEAR)
+        return operand == PRODUCT_LEFT && user->operands[PRODUCT_RIGHT]->type == ORK_F16;
+    /* The NPU may finish an f16 result itself, and then the host never sees the sums. */
+    return user->op == OP_MATMUL && matmul_right_type(user) == ORK_F16 && user->type != ORK_F16;
+}

@@ -174,6 +174,10 @@ double product_sum_scale(const struct node *product);
 /* The type of a MATMUL's right side, once floats are narrowed for the NPU. */
 ork_type matmul_right_type(const struct node *matmul);
 
+/* Whether the NPU takes this f32 or bf16 operand in f16, in a way that lets the host scale its rows to fit
+ * and undo that on the sums. */
+bool narrows_with_row_scales(const struct node *user, int operand);
+
 static inline bool node_has_trait(const struct node *node, unsigned traits) {
     return op_infos[node->op].traits & traits;
 }

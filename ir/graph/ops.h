@@ -96,7 +96,7 @@ enum op_attributes {
     X(SOFTMAX, "softmax", ("x"), 1, NONE, \
       infer_rows, evaluate_softmax, range_of_softmax, TRAIT_ROWWISE, ROW_SOFTMAX) \
     X(ROPE, "rope", ("x", "position", "frequencies"), 3, ROPE, \
-      infer_rope, evaluate_rope, range_unknown, TRAIT_ROWWISE, ROW_ROPE) \
+      infer_rope, evaluate_rope, range_of_rope, TRAIT_ROWWISE, ROW_ROPE) \
     /* Only `precondition` makes these. hadamard.h defines the transform. The result is f32. */ \
     X(HADAMARD, "hadamard", ("x", "factors"), 2, HADAMARD, \
       infer_hadamard, evaluate_hadamard, range_unknown, TRAIT_ROWWISE, ROW_HADAMARD) \

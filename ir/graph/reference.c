@@ -249,25 +249,24 @@ static bool overflows_f16(const struct evaluation *evaluation) {
     return op_infos[evaluation->node->op].operand_count > 0;
 }
 
-/* A product that runs in f16 narrows its operands, whatever their types; so may an attention its queries. */
+/* A product that runs in f16 narrows its operands, whatever their types. Some have their rows scaled to fit.
+ */
 static bool narrows_past_f16(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
-    if (node->op == OP_ATTENTION)
-        return node->operands[ATTENTION_QUERIES]->type == ORK_F32 &&
-               node->operands[ATTENTION_KEYS]->type == ORK_F16 &&
-               node->operands[ATTENTION_VALUES]->type == ORK_F16 &&
-               largest_magnitude(&evaluation->operands[ATTENTION_QUERIES], true) >= F16_OVERFLOW;
     if (!node_is_product(node)) return false;
     ork_type left = node->operands[PRODUCT_LEFT]->type;
     ork_type right = node->operands[PRODUCT_RIGHT]->type;
     if (!type_is_float(right) || right == ORK_BF16 || (node->op == OP_MATMUL && left == ORK_BF16))
         return false;
-    return largest_magnitude(&evaluation->operands[PRODUCT_LEFT], true) >= F16_OVERFLOW ||
-           largest_magnitude(&evaluation->operands[PRODUCT_RIGHT], true) >= F16_OVERFLOW;
+    for (int i = PRODUCT_LEFT; i <= PRODUCT_RIGHT; i++)
+        if (!narrows_with_row_scales(node, i) &&
+            largest_magnitude(&evaluation->operands[i], true) >= F16_OVERFLOW)
+            return true;
+    return false;
 }
 
-static bool evaluate_node(const struct node *node, struct reference_run *run, struct pool *pool,
-                          struct diag *diag) {
+bool prepare_evaluation(struct evaluation *evaluation, struct reference_run *run, struct pool *pool) {
+    const struct node *node = evaluation->node;
     struct reference_value *value = &run->values[node->id];
     bool is_float = type_is_float(node->type) || node->op == OP_AS_WEIGHT ||
                     (run->skips_quantize && node->quantisation.scale != 0);
@@ -275,23 +274,28 @@ static bool evaluate_node(const struct node *node, struct reference_run *run, st
     int64_t count = shape_count_at(&node->shape, run->dims);
     if (node->op == OP_INPUT || (node->op == OP_STATE && is_filled)) {
         if (!is_filled || value->count != count)
-            return DIAG_FAIL(diag, node->span, "'%s' needs %" PRId64 " values", node->name, count);
+            return DIAG_FAIL(evaluation->diag, node->span, "'%s' needs %" PRId64 " values", node->name,
+                             count);
     } else {
         *value = (struct reference_value){.count = count,
                                           .floats = is_float ? POOL_ARRAY(pool, float, count) : NULL,
                                           .integers = is_float ? NULL : POOL_ARRAY(pool, int32_t, count)};
     }
+    evaluation->result = array_of(run, node);
+    for (int i = 0; i < MAX_OPERANDS; i++) evaluation->operands[i] = array_of(run, node->operands[i]);
+    return true;
+}
 
+static bool evaluate_node(const struct node *node, struct reference_run *run, struct pool *pool,
+                          struct diag *diag) {
     struct pool scratch = {0};
-    struct evaluation evaluation = {.node = node,
-                                    .result = array_of(run, node),
-                                    .quantising = run->quantising,
-                                    .scratch = &scratch,
-                                    .diag = diag};
-    for (int i = 0; i < MAX_OPERANDS; i++) evaluation.operands[i] = array_of(run, node->operands[i]);
+    struct evaluation evaluation = {
+        .node = node, .quantising = run->quantising, .scratch = &scratch, .diag = diag};
+    if (!prepare_evaluation(&evaluation, run, pool)) return false;
     bool computed = op_infos[node->op].evaluate(&evaluation);
     pool_free(&scratch);
-    value->overflows = (node->type == ORK_F16 && overflows_f16(&evaluation)) || narrows_past_f16(&evaluation);
+    run->values[node->id].overflows =
+        (node->type == ORK_F16 && overflows_f16(&evaluation)) || narrows_past_f16(&evaluation);
     if (!run->broken_bound && node->op == OP_BOUND &&
         largest_magnitude(&evaluation.result, false) > (float)node->number)
         run->broken_bound = node;

@@ -34,6 +34,10 @@ int64_t broadcast_index(const struct array *whole, const struct array *part, int
 /* Whether an evaluation reads a WEIGHT in this place piece by piece, and so needs no array for it. */
 bool is_streamed(const struct node *user, int operand);
 
+/* For an evaluation that has its node and its diag: gives it the run's values as operands, and a result in
+ * `pool`, which the run then has too. False if the run lacks the values of an input. */
+bool prepare_evaluation(struct evaluation *evaluation, struct reference_run *run, struct pool *pool);
+
 /* The evaluations that ops.h names. One that fails has said why. */
 evaluator evaluate_given, evaluate_weight, evaluate_number, evaluate_elementwise, evaluate_reduction,
     evaluate_reshape, evaluate_transpose, evaluate_slice, evaluate_concat, evaluate_conversion,

@@ -19,6 +19,8 @@ static void print_product(const struct product_numerics *product, FILE *stream) 
     fprintf(stream, " {input %s", type_name(product->input.type));
     if (product->input.row_levels)
         fprintf(stream, ", rows quantised to %d levels", product->input.row_levels);
+    if (product->input.scales_rows) fputs(", rows scaled to fit", stream);
+    if (product->scales_right) fputs(", right side scaled to fit", stream);
     if (product->input.nibbles) fputs(", as nibbles", stream);
     fprintf(stream, ", %s %s", product->direct ? "result" : "wide sums", type_name(product->sums));
     if (product->bias) fputs(", bias on the npu", stream);
@@ -41,5 +43,6 @@ void annotate_numerics(const void *numerics, const struct node *node, FILE *stre
     if (own->product) print_product(own->product, stream);
     if (own->embeddings) fputs(" {from packed weights}", stream);
     if (own->requantisation) print_requantisation(own->requantisation, stream);
+    if (own->scales_queries) fputs(" {queries scaled to fit}", stream);
     if (own->absorbed_into) fprintf(stream, " {absorbed into %%%zu}", own->absorbed_into->id);
 }

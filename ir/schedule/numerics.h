@@ -10,14 +10,16 @@
 /* How a value is made ready for the NPU. */
 struct input_encoding {
     ork_type type;
-    int row_levels; /* A float row is quantised at run time, to this many levels each side of 0; or 0. */
-    bool nibbles;   /* An int8 row goes in as two int4 rows. */
+    int row_levels;   /* A float row is quantised at run time, to this many levels each side of 0; or 0. */
+    bool nibbles;     /* An int8 row goes in as two int4 rows. */
+    bool scales_rows; /* A row that would overflow f16 is divided by a power of two at run time. */
 };
 
 struct product_numerics {
     struct input_encoding input;
     ork_type sums;                 /* What the NPU writes. */
     bool direct;                   /* That is the result itself, rather than sums that the host finishes. */
+    bool scales_right;             /* So are the rows of a MATMUL's right side. */
     const struct weights *weights; /* Of a LINEAR. */
     const struct storage *bias;    /* If the NPU adds it. */
 };
@@ -38,6 +40,7 @@ struct numerics {
     const struct weights *embeddings;            /* Of an EMBED that takes its rows from packed weights. */
     const struct requantisation *requantisation; /* Of a QUANTIZE. */
     const struct node *absorbed_into;            /* The QUANTIZE whose requantisation computes this node. */
+    bool scales_queries; /* Of an ATTENTION, in its versions on the NPU, as `scales_rows` does. */
 };
 
 /* An `annotate` for graph_print, whose `user` is the array. */

@@ -18,7 +18,8 @@ bool simplify(struct graph *graph, bool optimise, struct diag *diag);
 bool precondition(struct graph *graph, const float *const *channel_rms);
 
 /* Removes each `bound`, and gives the range of every value that is left, by node id. Only the inputs of
- * TRAIT_CURVE ops, and what those come from, are measured; without `measure`, nothing is. */
+ * TRAIT_CURVE ops, operands that may need row scales, and what those come from are measured; without
+ * `measure`, nothing is. */
 const struct range *bound_ranges(struct graph *graph, bool measure);
 /* An `annotate` for graph_print, whose `user` is what bound_ranges gave. */
 void annotate_range(const void *ranges, const struct node *node, FILE *stream);

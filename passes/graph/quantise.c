@@ -1,5 +1,6 @@
 #include "passes/graph/quantise.h"
 
+#include "passes/graph/narrowing.h"
 #include "passes/graph/saturation.h"
 #include "passes/slices.h"
 
@@ -74,6 +75,10 @@ static struct product_numerics *new_product(const struct compiler *compiler, con
     product->input.type = type_packed(type);
     product->direct = type_is_float(type) && npu_writes_result(compiler, node, type);
     product->sums = product->direct ? type : compiler->chip->wide_sum_type(type);
+    product->scales_right = needs_row_scales(compiler->ranges, node, PRODUCT_RIGHT);
+    /* The scales of a right side of [K, N] go onto the left's columns, and may push those past f16. */
+    product->input.scales_rows = needs_row_scales(compiler->ranges, node, PRODUCT_LEFT) ||
+                                 (product->scales_right && node->product.right_is_kn);
     if (type_is_float(type)) return product;
 
     ork_type input = node->operands[PRODUCT_LEFT]->type;
@@ -185,6 +190,9 @@ const struct numerics *quantise(const struct compiler *compiler) {
     VEC_EACH (node, &graph->nodes) {
         if (node->op == OP_LINEAR) quantiser.numerics[node->id].product = plan_linear(&quantiser, node);
         if (node->op == OP_MATMUL) quantiser.numerics[node->id].product = plan_matmul(compiler, node);
+        if (node->op == OP_ATTENTION)
+            quantiser.numerics[node->id].scales_queries =
+                needs_row_scales(compiler->ranges, node, ATTENTION_QUERIES);
     }
     quantiser.host_packings = POOL_ARRAY(compiler->pool, const struct weights *, graph->nodes.count);
     VEC_EACH (node, &graph->nodes)

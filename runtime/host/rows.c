@@ -154,6 +154,7 @@ static void execute(const struct tile_step *step, bool from_float) {
         break;
     case ROW_QUANTISE:
     case ROW_QUANTISE_ROW: host_row_quantise(step); break;
+    case ROW_NARROW_ROW: host_row_narrow(step); break;
     case ROW_RMSNORM:
     case ROW_LAYERNORM:
     case ROW_L2NORM: host_row_norm(step); break;

@@ -53,6 +53,7 @@ void host_row_norm(const struct tile_step *step);
 void host_row_softmax(const struct tile_step *step);
 void host_row_rope(const struct tile_step *step);
 void host_row_hadamard(const struct tile_step *step);
+void host_row_narrow(const struct tile_step *step);
 void host_row_quantise(const struct tile_step *step);
 
 #endif

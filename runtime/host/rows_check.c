@@ -163,6 +163,9 @@ static ork_status check_operation(struct rows_checker *checker, const struct row
         TRY(need_operand(checker, in->a, NEED_FLOAT, columns));
         REQUIRE(in->count, "it quantises to 0 levels");
         return need_destination(checker, in->view[0], NEED_F32, checker->rows, 1);
+    case ROW_NARROW_ROW:
+        TRY(need_floats(checker, in, columns));
+        return need_destination(checker, in->view[0], NEED_F32, checker->rows, 1);
     case ROW_RMSNORM:
     case ROW_LAYERNORM:
     case ROW_L2NORM: TRY(need_floats(checker, in, columns)); return check_norm(checker->call, in, columns);

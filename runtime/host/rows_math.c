@@ -1,4 +1,5 @@
 /* The arithmetic of ROUTINE_ROWS: element-wise operations, quantisation, norms, softmax and RoPE. */
+#include "base/half.h"
 #include "runtime/host/rows.h"
 #include "runtime/host/vector_math.h"
 
@@ -62,6 +63,20 @@ void host_row_quantise(const struct tile_step *step) {
             }
         }
         for (size_t i = 0; i < columns; i += SLOTS) store(to + i, load(from + i) / scale);
+    }
+}
+
+void host_row_narrow(const struct tile_step *step) {
+    /* One short of f16's highest, so that rounding up cannot overflow. */
+    enum { PEAK_EXPONENT = 14 };
+    size_t columns = step->result.columns;
+    for (size_t row = 0; row < step->result.rows; row++) {
+        slot *from = block_row(step->a, row);
+        float peak = host_slots_max_magnitude(from, columns);
+        float scale = isfinite(peak) && peak >= F16_OVERFLOW ? ldexpf(1, ilogbf(peak) - PEAK_EXPONENT) : 1;
+        slot undoing = {.real = scale * step->instruction->value};
+        host_view_move(step->view[0], step->row + row, 0, one_row(&undoing, 1), FROM_SLOTS);
+        host_slots_scale(block_row(step->result, row), from, columns, 1 / scale);
     }
 }
 

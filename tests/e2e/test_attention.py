@@ -71,6 +71,15 @@ def test_f32_keys_and_values_are_never_narrowed(tools, slow_host):
     assert relative_error(y, attention(x, x + 1000, x * 1e5, 8)) < 0.001
 
 
-def test_verify_names_queries_that_f16_cannot_hold(tools):
-    source = tools.write("input k : f16[4, 8]\ny = attention(cast(k, f32) * 1e6, k, k)\noutput y\n")
-    assert "'y' is the first value that overflows f16" in tools.run("orkc", source, "--verify", status=1).stderr
+@pytest.mark.parametrize("batches", [(), (2,)])
+def test_queries_past_f16_are_scaled_to_fit(tools, slow_host, batches):
+    q, k, v = normal(1, *batches, 40, 96, dtype=np.float32), normal(2, *batches, 50, 48), normal(3, *batches, 50, 48)
+    # Large queries meet small keys in every other channel, so the scores stay moderate.
+    q[..., ::3, ::2] *= 1e5
+    k[..., ::2] /= 2**15
+    source = tools.write(f"input q : f32{list(q.shape)}\ninput k : f16{list(k.shape)}\ninput v : f16{list(v.shape)}\n"
+                         "output y = attention(q, k, v, head = 24)\n")
+    assert on_npu(report(tools, source, *slow_host)["schedules"][-1])
+    y, = tools.infer(tools.compile(source, *slow_host), {"q": q, "k": k, "v": v}, ["y"])
+    assert relative_error(y, attention(q, k, v, 24)) < 0.002
+    tools.run("orkc", source, *slow_host, "--verify", *(f"--input={name}=in.{name}.npy" for name in "qkv"))

@@ -83,7 +83,8 @@ def test_the_loss_includes_that_of_a_fixed_scale(tools, scale, low, high):
 
 
 def test_it_counts_the_values_that_it_cannot_compare(tools):
-    source = tools.write("input x : f32[1, 64]\nweight w : f16[16, 64] = random(1)\noutput y = linear(x * 1e9, w)\n")
+    source = tools.write("input x : f32[1, 64]\nweight w : f16[16, 64] = random(1)\n"
+                         "output y = linear(cast(x * 1e9, f16), w)\n")
     assert "leaving out 16 that are NaN or infinite" in tools.run("orkc", source, "--verify", status=1).stdout
 
 

@@ -27,7 +27,7 @@ static struct builder *program(enum row_op op) {
     if (op == ROW_ROPE || op == ROW_SOFTMAX) in->view[0] = POSITION;
     if (op == ROW_HADAMARD)
         in->view[0] = add_random(b, (struct view_spec){ORK_F32, .rows = 1, .columns = 8}, 1);
-    if (op == ROW_QUANTISE_ROW)
+    if (op == ROW_QUANTISE_ROW || op == ROW_NARROW_ROW)
         in->view[0] = add_view(b, (struct view_spec){ORK_F32, 1, 6, 1, .written = true});
     expect_run(b);
     return b;
@@ -134,6 +134,7 @@ static void damaged_operands_are_refused(void **state) {
     REFUSED(program(ROW_ROPE), b->code[OPERATION].count = 1, "not even heads");
     REFUSED(program(ROW_ROPE), b->code[OPERATION].count = 4, "must have 2");
     REFUSED(program(ROW_QUANTISE_ROW), b->code[OPERATION].count = 0, "0 levels");
+    REFUSED(program(ROW_NARROW_ROW), b->views[SCALES].rows = fixed(5), "must be 6 x 1");
     REFUSED(program(ROW_QUANTISE_ROW), b->views[SCALES].rows = fixed(5), "must be 6 x 1");
     REFUSED(relu(), (b->code[LOAD].op = ROW_GATHER, b->code[LOAD].view[1] = POSITION), "must have 6");
     REFUSED(relu(), (b->code[STORE].op = ROW_STORE_AT, b->code[STORE].view[1] = GAIN), "wrong type");

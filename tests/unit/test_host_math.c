@@ -128,6 +128,25 @@ static void check_quantised_rows(ork_type type, uint32_t levels, uint32_t rows, 
     builder_free(b);
 }
 
+static void narrow_row_scales_only_rows_that_would_overflow(void **state) {
+    (void)state;
+    enum { COLUMNS = 1027 };
+    static const float peaks[] = {1, 65519, 65520, -131072, 3e38f, INFINITY, NAN};
+    static const float scales[] = {1, 1, 2, 8, 0x1p113f, 1, 1};
+    struct builder *b = build_op(ROW_NARROW_ROW, ORK_F32, ORK_F16, COUNT(peaks), COLUMNS);
+    uint8_t undoing = add_view(b, any_layout(ORK_F32, COUNT(peaks), 1, true));
+    b->code[1].view[0] = undoing;
+    b->code[1].value = 0.3f;
+    for (size_t row = 0; row < COUNT(peaks); row++) set(b, X, (row + 1) * COLUMNS - 1, peaks[row]);
+    expect_run(b);
+    for (size_t row = 0; row < COUNT(peaks); row++) {
+        expect_element(b, undoing, row, scales[row] * 0.3f, 0);
+        for (size_t i = row * COLUMNS; i < (row + 1) * COLUMNS; i++)
+            expect_element(b, Y, i, get(b, X, i) / scales[row], 0);
+    }
+    builder_free(b);
+}
+
 static void quantise_row_finds_each_rows_scale(void **state) {
     (void)state;
     check_quantised_rows(ORK_I8, 127, 30, 1027);
@@ -330,6 +349,7 @@ int main(void) {
         cmocka_unit_test(activations_are_accurate_for_every_input),
         cmocka_unit_test(quantise_divides_by_a_fixed_scale),
         cmocka_unit_test(quantise_row_finds_each_rows_scale),
+        cmocka_unit_test(narrow_row_scales_only_rows_that_would_overflow),
         cmocka_unit_test(norms_work_on_rows_and_on_runs),
         cmocka_unit_test(softmax_is_stable),
         cmocka_unit_test(causal_softmax_ignores_later_columns),

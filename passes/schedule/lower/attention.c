@@ -129,13 +129,31 @@ static struct row_node *load_mask(const struct attention_operands *attention, st
     return row_load(builder, mask, &scores, mask->type);
 }
 
+/* What each score is multiplied by. `query_scales` has that for each query, which all of its heads share, if
+ * the queries were scaled to fit f16. */
+static struct row_node *load_scale(const struct attention_operands *attention, struct rows_builder *builder,
+                                   struct view query_scales, struct blob_size keys) {
+    if (!query_scales.tensor) return row_constant(builder, attention->node->attention.scale, keys);
+    enum { BATCH_AXIS, HEAD_AXIS, QUERY_AXIS, AXES };
+    struct row_node *scale = row_load_view(builder, query_scales, ORK_F32);
+    struct row_instruction *load = &scale->instruction;
+    load->columns = keys;
+    load->rank = AXES;
+    load->shape[BATCH_AXIS] = attention->shape.batches;
+    load->shape[HEAD_AXIS] = size_constant(attention->shape.query_heads);
+    load->shape[QUERY_AXIS] = attention->shape.queries;
+    load->broadcast = 1 << HEAD_AXIS;
+    return scale;
+}
+
 static const struct tensor *add_softmax(const struct attention_operands *attention,
-                                        const struct tensor *scores, ork_type type) {
+                                        const struct tensor *scores, struct view query_scales,
+                                        ork_type type) {
     const struct node *node = attention->node;
     struct rows_builder builder = {.lowering = attention->lowering};
     struct row_node *value = row_sum(&builder, scores, ORK_F32);
     value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value,
-                      row_constant(&builder, node->attention.scale, scores->channels));
+                      load_scale(attention, &builder, query_scales, scores->channels));
     if (node->operands[ATTENTION_MASK])
         value = row_apply(&builder, ROW_ADD, ORK_F32, value, load_mask(attention, &builder));
     value = row_apply(&builder, ROW_SOFTMAX, ORK_F32, value, NULL);
@@ -152,17 +170,23 @@ static const struct tensor *add_softmax(const struct attention_operands *attenti
 static const struct kernel *add_npu_version(const struct attention_operands *attention,
                                             struct blob_size keys) {
     struct lowering *lowering = attention->lowering;
+    const struct node *node = attention->node;
     const struct attention_shape *shape = &attention->shape;
     ork_type type = ORK_F16;
     for (int i = ATTENTION_QUERIES; i <= ATTENTION_VALUES; i++)
-        if (attention->node->operands[i]->type == ORK_BF16) type = ORK_BF16;
+        if (node->operands[i]->type == ORK_BF16) type = ORK_BF16;
 
     struct blob_size matrices = size_scaled(shape->batches, shape->key_heads);
     struct blob_size rows = size_scaled(shape->queries, shape->query_heads / shape->key_heads);
     const struct tensor *queries = input_tensor(lowering, type, matrices, rows, size_constant(shape->head));
-    add_head_transpose(attention, attention->queries, whole_view(queries), true);
+    struct view source = attention->queries;
+    struct view query_scales = {0};
+    if (lowering->compiler->numerics[node->id].scales_queries)
+        source =
+            narrow_rows(lowering, node->operands[ATTENTION_QUERIES], node->attention.scale, &query_scales);
+    add_head_transpose(attention, source, whole_view(queries), true);
     const struct tensor *scores = multiply_by_cache(attention, queries, keys, false);
-    const struct tensor *shares = add_softmax(attention, scores, type);
+    const struct tensor *shares = add_softmax(attention, scores, query_scales, type);
     const struct tensor *mixed = multiply_by_cache(attention, shares, keys, true);
     return add_head_transpose(attention, add_up_slices(lowering, mixed, ORK_F32), attention->result, false);
 }

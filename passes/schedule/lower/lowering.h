@@ -9,7 +9,7 @@
 struct npu_input {
     struct input_encoding encoding;
     const struct tensor *tensor;
-    const struct tensor *row_scales; /* If its rows were quantised at run time. */
+    const struct tensor *row_scales; /* If its rows were quantised or scaled at run time. */
 };
 
 struct lowered_value {
@@ -90,6 +90,9 @@ struct row_node *row_load_view(struct rows_builder *builder, struct view view, o
 /* `node`, broadcast to `shape`. */
 struct row_node *row_load(struct rows_builder *builder, const struct node *node, const struct shape *shape,
                           ork_type type);
+/* The same for a view that holds an array of `own_shape`. */
+struct row_node *row_load_array(struct rows_builder *builder, struct view view, const struct shape *own_shape,
+                                const struct shape *shape, ork_type type);
 /* The sum of the planes of `sums`. */
 struct row_node *row_sum(struct rows_builder *builder, const struct tensor *sums, ork_type type);
 struct row_node *row_store(struct rows_builder *builder, const struct row_node *value, struct view view);
@@ -109,9 +112,23 @@ void lower_packed_embed(struct lowering *lowering, const struct node *node);
 
 /* staging.c: the host makes operands ready for the NPU. */
 
+/* The scales of another operand's rows, as an array that broadcasts to the values that undo them. */
+struct row_scales {
+    struct view view;
+    struct shape shape;
+};
+
 /* `node`, broadcast to `shape`, as a matrix for each index of the first `batch_axes` axes. */
 struct npu_input stage_input(struct lowering *lowering, const struct node *node, const struct shape *shape,
                              int batch_axes, struct input_encoding encoding);
+/* The same, with each element first multiplied by that of `factors`. */
+struct npu_input stage_scaled_input(struct lowering *lowering, const struct node *node,
+                                    const struct shape *shape, int batch_axes, struct input_encoding encoding,
+                                    const struct row_scales *factors);
+/* `node` in f16 and dense, with each row that would overflow divided by a power of two. `scales` gets those
+ * powers times `factor`, as one column. */
+struct view narrow_rows(struct lowering *lowering, const struct node *node, double factor,
+                        struct view *scales);
 /* `node` as one matrix: as it lies if it can be, or else staged once for all its users. */
 struct npu_input npu_input_of(struct lowering *lowering, const struct node *node,
                               struct input_encoding encoding);

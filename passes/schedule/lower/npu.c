@@ -62,8 +62,9 @@ static struct row_node *sum_planes(struct rows_builder *builder, const struct no
     return exact && node->type != ORK_I32 ? row_apply(builder, ROW_CAST, ORK_F32, sum, NULL) : sum;
 }
 
+/* Either kind of scales may be NULL. */
 static void finish_product(struct lowering *lowering, const struct node *node, const struct npu_kernel *npu,
-                           const struct tensor *row_scales) {
+                           const struct tensor *row_scales, const struct row_scales *filter_scales) {
     if (!npu->convolution.wide_sums) {
         lowering->values[node->id].view = whole_view(npu->output);
         return;
@@ -76,6 +77,10 @@ static void finish_product(struct lowering *lowering, const struct node *node, c
         scale->instruction.columns = columns;
         value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value, scale);
     }
+    if (filter_scales)
+        value = row_apply(
+            &builder, ROW_MULTIPLY, ORK_F32, value,
+            row_load_array(&builder, filter_scales->view, &filter_scales->shape, &node->shape, ORK_F32));
     double scale = product_sum_scale(node);
     if (scale != 1)
         value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value, row_constant(&builder, scale, columns));
@@ -99,7 +104,7 @@ void lower_linear(struct lowering *lowering, const struct node *node) {
         add_constant_product(lowering, input.tensor, product->weights, product->sums, !product->direct);
     if (product->bias)
         kernel->npu.convolution.bias = opaque_tensor(lowering, product->bias, product->bias->data->name);
-    finish_product(lowering, node, &kernel->npu, input.row_scales);
+    finish_product(lowering, node, &kernel->npu, input.row_scales, NULL);
 }
 
 static void add_purpose(struct lowering *lowering, struct kernel *kernel, const struct node *node) {
@@ -150,22 +155,45 @@ static struct host_pack right_side_pack(const struct node *node, int batch_axes)
     return pack;
 }
 
-void lower_matmul(struct lowering *lowering, const struct node *node) {
-    const struct product_numerics *product = lowering->compiler->numerics[node->id].product;
+/* Each matrix's scales become one row, since its rows are either the left's columns or the result's. */
+static struct view narrow_right_side(struct lowering *lowering, const struct node *right,
+                                     struct row_scales *scales) {
+    struct view narrowed = narrow_rows(lowering, right, 1, &scales->view);
+    scales->shape = right->shape;
+    scales->shape.axes[right->shape.rank - 1] = axis_from_end(&right->shape, -2);
+    scales->shape.axes[right->shape.rank - 2] = constant_extent(1);
+    scales->view.rows = shape_rows(&scales->shape);
+    scales->view.columns = shape_columns(&scales->shape);
+    return narrowed;
+}
+
+/* `channel_scales` may be NULL. */
+static struct npu_input stage_left_side(struct lowering *lowering, const struct node *node, int batch_axes,
+                                        const struct row_scales *channel_scales) {
+    struct input_encoding encoding = lowering->compiler->numerics[node->id].product->input;
     const struct node *left = node->operands[PRODUCT_LEFT];
-    int batch_axes = is_batched(node) ? node->shape.rank - 2 : 0;
+    if (!batch_axes && !channel_scales) return npu_input_of(lowering, left, encoding);
     struct shape broadcast_left = node->shape;
     broadcast_left.axes[broadcast_left.rank - 1] = axis_from_end(&left->shape, -1);
-    struct npu_input input = batch_axes
-                                 ? stage_input(lowering, left, &broadcast_left, batch_axes, product->input)
-                                 : npu_input_of(lowering, left, product->input);
+    return stage_scaled_input(lowering, left, &broadcast_left, batch_axes, encoding, channel_scales);
+}
 
-    struct view source = flat_view(lowering, node->operands[PRODUCT_RIGHT]);
+void lower_matmul(struct lowering *lowering, const struct node *node) {
+    const struct product_numerics *product = lowering->compiler->numerics[node->id].product;
+    int batch_axes = is_batched(node) ? node->shape.rank - 2 : 0;
+    struct view source = {0};
+    struct row_scales scales;
+    if (product->scales_right) source = narrow_right_side(lowering, node->operands[PRODUCT_RIGHT], &scales);
+    bool scales_channels = product->scales_right && node->product.right_is_kn;
+    bool scales_filters = product->scales_right && !node->product.right_is_kn;
+    struct npu_input input = stage_left_side(lowering, node, batch_axes, scales_channels ? &scales : NULL);
+
+    if (!product->scales_right) source = flat_view(lowering, node->operands[PRODUCT_RIGHT]);
     struct packed_weights right =
         add_pack(lowering, source, (struct view){0}, right_side_pack(node, batch_axes), product->input.type);
     struct kernel *kernel = add_product(lowering, input.tensor, right, product->sums, !product->direct,
                                         shape_columns(&node->shape));
-    finish_product(lowering, node, &kernel->npu, NULL);
+    finish_product(lowering, node, &kernel->npu, input.row_scales, scales_filters ? &scales : NULL);
 }
 
 static const struct weights *ones_for(struct compiler *compiler, const struct node *node, bool one_slice) {

@@ -30,16 +30,21 @@ struct row_node *row_load_view(struct rows_builder *builder, struct view view, o
 struct row_node *row_load(struct rows_builder *builder, const struct node *node, const struct shape *shape,
                           ork_type type) {
     if (node->op == OP_NUMBER) return row_constant(builder, node->number, shape_columns(shape));
-    struct row_node *loaded = row_load_view(builder, matrix_view(builder->lowering, node), type);
+    return row_load_array(builder, matrix_view(builder->lowering, node), &node->shape, shape, type);
+}
+
+struct row_node *row_load_array(struct rows_builder *builder, struct view view, const struct shape *own_shape,
+                                const struct shape *shape, ork_type type) {
+    struct row_node *loaded = row_load_view(builder, view, type);
     struct row_instruction *load = &loaded->instruction;
     load->columns = shape_columns(shape);
     if (size_equal(loaded->views[0].rows, shape_rows(shape))) return loaded;
 
     load->rank = shape->rank - 1;
     for (int axis = 0; axis < load->rank; axis++) {
-        int own_axis = axis - (shape->rank - node->shape.rank);
+        int own_axis = axis - (shape->rank - own_shape->rank);
         load->shape[axis] = size_of_extent(shape->axes[axis]);
-        if (own_axis < 0 || !extent_equal(node->shape.axes[own_axis], shape->axes[axis]))
+        if (own_axis < 0 || !extent_equal(own_shape->axes[own_axis], shape->axes[axis]))
             load->broadcast |= 1 << axis;
     }
     return loaded;

@@ -1,13 +1,41 @@
 /* The host's kernels that make operands ready for the NPU. */
 #include "passes/schedule/lower/lowering.h"
 
-struct npu_input stage_input(struct lowering *lowering, const struct node *node, const struct shape *shape,
-                             int batch_axes, struct input_encoding encoding) {
+static struct row_node *row_narrow(struct rows_builder *builder, const struct row_node *value, double factor,
+                                   struct view scales) {
+    struct row_node *narrowed = row_apply(builder, ROW_NARROW_ROW, ORK_F32, value, NULL);
+    narrowed->instruction.value = (float)factor;
+    narrowed->views[0] = scales;
+    return narrowed;
+}
+
+struct view narrow_rows(struct lowering *lowering, const struct node *node, double factor,
+                        struct view *scales) {
+    struct rows_builder builder = {.lowering = lowering};
+    struct blob_size rows = shape_rows(&node->shape);
+    struct row_node *value = row_load(&builder, node, &node->shape, node->type);
+    struct view narrowed = whole_view(dense_tensor(lowering, ORK_F16, rows, shape_columns(&node->shape)));
+    *scales = whole_view(dense_tensor(lowering, ORK_F32, rows, size_constant(1)));
+    row_store(&builder, row_narrow(&builder, value, factor, *scales), narrowed);
+    mark_as_preparation(add_rows(&builder, rows, "scale rows", "a row may be too large for f16"));
+    return narrowed;
+}
+
+struct npu_input stage_scaled_input(struct lowering *lowering, const struct node *node,
+                                    const struct shape *shape, int batch_axes, struct input_encoding encoding,
+                                    const struct row_scales *factors) {
     struct rows_builder builder = {.lowering = lowering};
     struct npu_input input = {.encoding = encoding};
     struct row_node *value = row_load(&builder, node, shape, node->type);
     const char *what = "copy in";
     const char *reason = "the NPU reads only tiles of its own";
+    if (factors)
+        value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value,
+                          row_load_array(&builder, factors->view, &factors->shape, shape, ORK_F32));
+    if (encoding.scales_rows) {
+        input.row_scales = dense_tensor(lowering, ORK_F32, shape_rows(shape), size_constant(1));
+        value = row_narrow(&builder, value, 1, whole_view(input.row_scales));
+    }
     if (encoding.row_levels) {
         what = "quantise rows";
         reason = "each row's scale is known only at run time";
@@ -30,6 +58,11 @@ struct npu_input stage_input(struct lowering *lowering, const struct node *node,
     return input;
 }
 
+struct npu_input stage_input(struct lowering *lowering, const struct node *node, const struct shape *shape,
+                             int batch_axes, struct input_encoding encoding) {
+    return stage_scaled_input(lowering, node, shape, batch_axes, encoding, NULL);
+}
+
 /* A result of the NPU serves as it lies, unless its rows' length varies: their padding would not be zeros. */
 static bool lies_ready(const struct tensor *tensor, const struct node *node, struct input_encoding encoding) {
     if (!tensor || !tensor->tiled || tensor->type != encoding.type || encoding.row_levels) return false;
@@ -38,7 +71,8 @@ static bool lies_ready(const struct tensor *tensor, const struct node *node, str
 }
 
 static bool same_encoding(struct input_encoding a, struct input_encoding b) {
-    return a.type == b.type && a.row_levels == b.row_levels && a.nibbles == b.nibbles;
+    return a.type == b.type && a.row_levels == b.row_levels && a.nibbles == b.nibbles &&
+           a.scales_rows == b.scales_rows;
 }
 
 struct npu_input npu_input_of(struct lowering *lowering, const struct node *node,
