@@ -20,8 +20,8 @@ static bool refuse(const struct scheme_reader *from, const char *what, const cha
 }
 
 static const char *text_or(const json_t *object, const char *key, const char *absent) {
-    const json_t *value = json_object_get(object, key);
-    if (!value || json_is_null(value)) return absent;
+    const json_t *value = json_member(object, key);
+    if (!value) return absent;
     return json_is_string(value) ? json_string_value(value) : "(not text)";
 }
 

@@ -15,6 +15,37 @@ def safetensors(header, values=b""):
     return struct.pack("<Q", len(text)) + text + values
 
 
+SAFETENSORS_TYPES = {"F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I8": "i1", "U8": "u1", "U32": "<u4"}
+
+
+def save_tensors(path, tensors):
+    names = {np.dtype(code): name for name, code in SAFETENSORS_TYPES.items()}
+    header, values = {}, b""
+    for name, array in tensors.items():
+        span = [len(values), len(values) + array.nbytes]
+        header[name] = {"dtype": names[array.dtype], "shape": array.shape, "data_offsets": span}
+        values += array.tobytes()
+    path.write_bytes(safetensors(header, values))
+
+
+def load_tensors(*paths):
+    """BF16 becomes float32."""
+    tensors = {}
+    for path in paths:
+        raw = path.read_bytes()
+        size, = struct.unpack_from("<Q", raw)
+        header = json.loads(raw[8:8 + size])
+        header.pop("__metadata__", None)
+        for name, entry in header.items():
+            values = raw[8 + size:][slice(*entry["data_offsets"])]
+            if entry["dtype"] == "BF16":
+                array = (np.frombuffer(values, "<u2").astype(np.uint32) << 16).view(np.float32)
+            else:
+                array = np.frombuffer(values, SAFETENSORS_TYPES[entry["dtype"]])
+            tensors[name] = array.reshape(entry["shape"]).copy()
+    return tensors
+
+
 def npy(array):
     stream = io.BytesIO()
     np.save(stream, array)

@@ -30,20 +30,28 @@ static inline void read_both_ends(const struct tensor_data *data) {
     }
 }
 
-/* Opens the bytes and reads the tensors. Every failure must come with a message, and only a failure. */
-static inline int fuzz_weight_file(const char *path, const uint8_t *bytes, size_t size) {
+/* Returns how many could not be had. */
+static inline int read_tensors(struct weight_file *file, struct diag *diag) {
     enum { MOST_TENSORS = 32 };
+    int failures = 0;
+    for (size_t i = 0; i <= weight_file_count(file) && i < MOST_TENSORS; i++) {
+        const char *name = i < weight_file_count(file) ? weight_file_name(file, i) : "missing";
+        const struct tensor_data *data = weight_file_tensor(file, name, diag, NO_SPAN);
+        if (data) read_both_ends(data);
+        failures += !data;
+    }
+    return failures;
+}
+
+/* Opens the bytes and reads the tensors, as they are stored and then as a model's. Every failure must come
+ * with a message, and only a failure. */
+static inline int fuzz_weight_file(const char *path, const uint8_t *bytes, size_t size) {
     struct pool pool = {0};
     struct weight_files files = {.pool = &pool};
     struct diag diag = quiet_diag();
     struct weight_file *file = weight_file_from_bytes(&files, path, bytes, size, &diag, NO_SPAN);
-    int failures = !file;
-    for (size_t i = 0; file && i <= weight_file_count(file) && i < MOST_TENSORS; i++) {
-        const char *name = i < weight_file_count(file) ? weight_file_name(file, i) : "missing";
-        const struct tensor_data *data = weight_file_tensor(file, name, &diag, NO_SPAN);
-        if (data) read_both_ends(data);
-        failures += !data;
-    }
+    int failures = file ? read_tensors(file, &diag) : 1;
+    if (file) failures += weight_file_as_model(file, NULL, &diag) ? read_tensors(file, &diag) : 1;
     if (failures != diag.errors) abort();
     weight_files_close(&files);
     pool_free(&pool);

@@ -19,6 +19,7 @@ struct builder {
         struct host_copy copy;
         struct host_reduce reduce;
         struct host_pack pack;
+        struct host_unpack unpack;
         struct host_attention attention;
         struct host_check check;
     };
