@@ -111,6 +111,8 @@ bool read_gguf(const struct reader *reader);
 bool read_gguf_metadata(const struct reader *reader);
 /* Adds the tensors of the other parts, if the file is one part of several. */
 bool join_gguf_parts(const struct reader *reader);
+/* Gives a later part of a split file the keys of the first, which are the model's. */
+bool take_keys_of_first_part(const struct reader *reader);
 bool read_npy(const struct reader *reader);
 bool read_npz(const struct reader *reader);
 

@@ -177,7 +177,7 @@ static bool take_front(struct cursor *cursor, uint64_t *tensors) {
 bool read_gguf_metadata(const struct reader *reader) {
     struct cursor cursor = {reader, strlen("GGUF")};
     uint64_t tensors;
-    return take_front(&cursor, &tensors);
+    return take_front(&cursor, &tensors) && take_keys_of_first_part(reader);
 }
 
 bool read_gguf(const struct reader *reader) {

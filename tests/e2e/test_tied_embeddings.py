@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from compiled import normal, relative_error, report, with_weights
+from test_quantised import quantised_weights
 from vnpu import DRIVERS, vnpu_env, vnpu_stats
 
 BITS = {"f16": 16, "bf16": 16, "i8": 8, "i4": 4, "i8g64": 8, "i4g32": 4}
@@ -15,13 +16,7 @@ def stored(table, kind):
     if kind == "bf16":
         bits = table.view(np.uint32)
         return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
-    size = int(kind[3:] or table.shape[1])
-    groups = []
-    for group in np.split(table, range(size, table.shape[1], size), axis=1):
-        extreme = np.take_along_axis(group, np.abs(group).argmax(1)[:, None], 1)
-        scale = extreme / np.float32(-8) if kind[1] == "4" else np.abs(extreme) / np.float32(127)
-        groups.append(np.minimum(np.rint(group / scale), 7 if kind[1] == "4" else 127) * scale)
-    return np.hstack(groups)
+    return quantised_weights(table, kind).astype(np.float32)
 
 
 def program(tools, table, kind, tied=True):

@@ -45,7 +45,7 @@ REFUSED = {
     "other json": (b'{"hidden_size": 64}', "no weight_map"),
     "misspelt": (safetensors({"layer.v": tensor()}, VALUES), "did you mean 'layer.v'"),
     "missing": (safetensors({"\x1b[2Jembedding": tensor()}, VALUES), "it has '?[2Jembedding'"),
-    "fp8": (safetensors({"layer.w": tensor(dtype="F8_E8M0")}, VALUES), "'layer.w' has the unsupported type F8_E4M3"),
+    "fp8": (safetensors({"layer.w": tensor(dtype="F8_E8M0")}, VALUES), "'layer.w' has the unsupported type F8_E8M0"),
     "complex": (npy(W.astype("<c8")), "unsupported type '<c8'"),
     "record": (npy(np.zeros(2, [("shape", "f4")])), "unsupported type"),
     "iq2": (gguf({}, [("layer.w", (2, 256), 16, 0)]), "unsupported type IQ2_XXS"),
