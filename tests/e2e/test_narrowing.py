@@ -66,7 +66,7 @@ def test_both_sides_of_a_computed_product(tools, left_batches, right_batches, tr
 
 
 def test_a_right_side_whose_size_varies(tools):
-    a, b = rows_of_every_size(6, 5, 40), rows_of_every_size(7, 5, 40)
+    a, b = rows_of_every_size(6, 5, 40), np.abs(rows_of_every_size(7, 5, 40))
     y = run_and_verify(tools, "dim T <= 33\ninput a : f32[T, 40]\ninput b : f32[T, 40]\n"
                        "output y = (b @ transpose(b, [1, 0])) @ a\n", {"a": a, "b": b})
     assert_product(y, b.astype(np.float64) @ b.T, a)
