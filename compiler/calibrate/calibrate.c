@@ -73,7 +73,6 @@ static bool measure(void *user, const struct graph *graph, const float *const **
     }
     if (weights.all.count == 0 || !request->path) return true;
 
-    warn_of_plain_weights(&weights, diag);
     warn_of_few_rows(calibration, &weights);
     calibration->blas = blas_open(graph->pool, diag);
     if (!calibration->blas) return false;
@@ -86,6 +85,7 @@ static bool round_graph(void *user, struct graph *graph) {
     const struct calibration *calibration = user;
     const struct calibration_request *request = &calibration->request;
     struct product_weights weights = find_product_weights(graph->pool, graph, false);
+    if (calibration->blas) warn_of_plain_weights(&weights, request->diag);
     bool chooses = request->bits && bits_leave_a_choice(&weights, request->bits);
     bool tries = chooses && calibration->blas && can_try_each_weight(graph, &weights);
 
