@@ -146,7 +146,7 @@ static struct model_value evaluate_chain(struct import *import, const struct exp
         if (left.kind != right.kind || left.kind == SETTING_LIST)
             return map_fault(import, item->joiner_span, "this takes two numbers, or two strings");
         left = number_setting(left.kind == SETTING_TEXT
-                                  ? apply_to_numbers(item->joiner, strcmp(left.text, right.text), 0)
+                                  ? apply_to_numbers(item->joiner, strcmp(left.text, right.text) != 0, 0)
                                   : apply_to_numbers(item->joiner, left.number, right.number));
         left.origin = origin;
     }

@@ -42,11 +42,11 @@ struct model_value map_size(struct import *import, const struct model_value *arg
     double size = number_or(import, key, value, absent);
     double most = given_or(&arguments[2], MAX_SIZE);
     const char *origin = pool_printf(import->pool, "%s%s = %.15g", import->key_prefix, key, size);
-    if (!value) origin = arguments[1].origin;
+    const char *basis = value ? NULL : arguments[1].origin;
+    if (!value) origin = basis ? basis : pool_printf(import->pool, "%s by default", origin);
     if (!(size >= 1 && size <= most && size == floor(size))) {
-        import_fail(import, "%s%s is %.15g%s%s, but must be a whole number from 1 to %.0f",
-                    import->key_prefix, key, size, !value && origin ? " by default, from " : "",
-                    !value && origin ? origin : "", most);
+        import_fail(import, "%s%s is %.15g%s, but must be a whole number from 1 to %.0f", import->key_prefix,
+                    key, size, basis ? pool_printf(import->pool, ", going by %s", basis) : "", most);
         size = 1;
     }
     return (struct model_value){.kind = SETTING_NUMBER, .number = size, .text = "", .origin = origin};
