@@ -201,8 +201,16 @@ static void keep_states(struct verifier *verifier, const struct reference_value 
     pool_free(&scratch);
 }
 
+/* A product of constants is rounded as it is folded, so the unrounded graph is not free of that rounding. */
+static bool folds_a_quantised_product(const struct graph *graph) {
+    VEC_EACH (node, &graph->nodes)
+        if (node->is_constant && quantises_rows(node)) return true;
+    return false;
+}
+
 static void compare_outputs(struct verifier *verifier, struct current_run *current,
                             const struct reference_value *quantised) {
+    bool can_compare_floats = !folds_a_quantised_product(verifier->what->graph);
     for (size_t i = 0; i < verifier->graph->outputs.count; i++) {
         const struct output *output = &verifier->graph->outputs.items[i];
         struct output_findings *found = &verifier->findings.outputs[i];
@@ -213,7 +221,8 @@ static void compare_outputs(struct verifier *verifier, struct current_run *curre
         const struct reference_value *unquantised = &current->written.unquantised[written_id];
         found->against_float = compare(&got, &current->written.floats[written_id]);
         found->loss = compare(&quantised[id], unquantised);
-        found->preparation = compare(&current->unrounded.unquantised[id], unquantised);
+        if (can_compare_floats)
+            found->preparation = compare(&current->unrounded.unquantised[id], unquantised);
     }
 }
 

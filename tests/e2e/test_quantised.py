@@ -43,7 +43,7 @@ def test_dynamic_quantisation(tools, kind, act, k):
                                  f'weight b : f32[70] = "b"\noutput y = linear(x, w, b, act = {act})\n', w=w, b=bias)
     wanted = quantised_rows(x, 127 if act == "i8" else 7) @ quantised_weights(w, kind).T + bias
     for flags in ([], ["--forms=recorded"], ["--mode=batch"]):
-        blob = tools.compile(source, *flags)
+        blob = tools.compile(source, "--no-precondition", *flags)
         for rows in (1, 37):
             y, = tools.infer(blob, {"x": x[:rows]}, ["y"])
             assert max(relative_error(got, row) for got, row in zip(y, wanted)) < 1e-4
@@ -56,8 +56,9 @@ def test_one_host_pass_on_each_side_of_products_that_share_an_input(tools):
                          "output y = x + linear(silu(linear(h, g)) * linear(h, u), d)\n")
     schedule = report(tools, source)["schedules"][0]
     assert [layer["operations"] for layer in schedule["layers"]] == [
-        "rmsnorm, quantise rows", "linear", "linear", "dequantise, silu, dequantise, multiply, quantise rows",
-        "linear", "dequantise, add, output"]
+        "rmsnorm, hadamard, quantise rows", "linear", "linear",
+        "dequantise, cast, silu, dequantise, cast, multiply, hadamard, quantise rows", "linear",
+        "dequantise, cast, add, output"]
     assert schedule["totals"]["submits"] == 2
 
 

@@ -119,10 +119,10 @@ def test_the_loss_to_quantisation_names_the_worst_layer(tools):
             'weight keep : f16[64] = "keep"\nh = linear(x, a)\noutput mild = h\n'
             "output y = linear(linear(h * keep, b), a)\n")
     source = with_weights(tools, text, first=normal(1, 64, 64, scale=0.125), spiky=spiky, keep=np.arange(64.0) != 5)
-    mild, y = report(tools, source, "--verify")["verify"]["outputs"]
+    mild, y = report(tools, source, "--verify", "--no-precondition")["verify"]["outputs"]
     assert mild["quantisation_loss"] < 0.02 and "first" in mild["worst_layer"]["name"]
     assert y["quantisation_loss"] > 0.5 > 0.002 > y["arithmetic_error"] and y["worst_layer"]["name"] == "linear (spiky)"
-    message = tools.run("orkc", source, "--verify").stderr
+    message = tools.run("orkc", source, "--verify", "--no-precondition").stderr
     assert message.count("warning:") == 1 and "output 'y'" in message and "worst layer is 'linear (spiky)'" in message
 
 

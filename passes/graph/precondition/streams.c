@@ -6,14 +6,14 @@
  * equalised freely: their scales are the norm's gain. */
 #include "passes/graph/precondition/preconditioner.h"
 
-/* How many times the least error the readers may have, on average. int8 can spare one bit for the time that
- * is saved, and int4 next to nothing. */
-static const double most_int8_excess = 1.0, most_int4_excess = 1.25;
+/* How many times the least error the readers may have, on average. It is low because the estimate sees only a
+ * small part of a trained model's outliers: for SmolLM2-135M it gives 1.16, where real text gives 3.4. */
+static const double most_excess = 1.05;
 
 struct stream {
     int norms;     /* Each saves a transform. */
     int crossings; /* Each value that enters or leaves costs one. */
-    double strain; /* The sum over the norms of their readers' excess error, over what they may have. */
+    double excess; /* Of each norm's readers, summed. */
 };
 
 const float *norm_gain(const struct preconditioner *pass, const struct node *norm) {
@@ -88,14 +88,6 @@ static void grow_streams(struct preconditioner *pass, size_t *sets, int *inside)
     }
 }
 
-static double strain_of(const struct preconditioner *pass, const struct product_group *group,
-                        const struct node *norm) {
-    double most = most_int8_excess;
-    VEC_EACH (product, &group->products)
-        if (product->operands[PRODUCT_RIGHT]->type == ORK_I4) most = most_int4_excess;
-    return excess_error(group, norm_gain(pass, norm)) / most;
-}
-
 void find_rotated_streams(struct preconditioner *pass) {
     size_t count = pass->graph->nodes.count;
     VEC_EACH (group, &pass->groups) {
@@ -112,7 +104,7 @@ void find_rotated_streams(struct preconditioner *pass) {
         if (pass->roles[norm->id] != ROLE_NORM) continue;
         struct stream *stream = &streams[find_set(sets, norm->id)];
         stream->norms++;
-        stream->strain += strain_of(pass, group, norm);
+        stream->excess += excess_error(group, norm_gain(pass, norm));
     }
     for (size_t id = 0; id < count; id++) {
         bool enters = pass->roles[id] == ROLE_NONE && inside[id];
@@ -121,7 +113,7 @@ void find_rotated_streams(struct preconditioner *pass) {
     }
     for (size_t id = 0; id < count; id++) {
         const struct stream *stream = &streams[find_set(sets, id)];
-        bool pays = stream->crossings < stream->norms && stream->strain <= stream->norms;
+        bool pays = stream->crossings < stream->norms && stream->excess <= most_excess * stream->norms;
         if (!pays) pass->roles[id] = ROLE_NONE;
     }
 }
