@@ -10,6 +10,7 @@ add_library(ork_compiler STATIC
   blas.c
   compile.c
   fast_ops.c
+  size_hints.c
   verify/compare.c
   verify/probes.c
   verify/runs.c

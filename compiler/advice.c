@@ -31,3 +31,22 @@ void warn_of_groups(const struct graph *graph, struct diag *diag) {
         return;
     }
 }
+
+void note_large_model(struct pool *pool, const struct module *module, struct diag *diag) {
+    /* The loader keeps the commands' words beside the NPU's copy. */
+    int64_t commands = module_command_bytes(module, ALL_DOMAINS);
+    int64_t all = 2 * commands;
+    int64_t pinned = commands;
+    VEC_EACH (arena, &module->arenas) {
+        all += arena->size;
+        if (arena_is_on_device(arena->kind)) pinned += arena->size;
+    }
+    if (module->domain_count == 1 && all <= INT64_C(1) << 32) return;
+    diag_note(diag, "this model needs %s of memory on the board, of which the NPU's %s cannot be swapped out",
+              bytes_text(pool, all), bytes_text(pool, pinned));
+    if (module->domain_count > 1)
+        diag_note(
+            diag,
+            "it takes %d address domains, so it needs rocket, or rknpu 0.9.6 or later with the IOMMU on",
+            module->domain_count);
+}

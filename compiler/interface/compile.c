@@ -4,6 +4,7 @@
 #include "compiler/advice.h"
 #include "compiler/calibrate/calibrate.h"
 #include "compiler/interface/handle.h"
+#include "compiler/size_hints.h"
 #include "compiler/verify/verify.h"
 
 #include <errno.h>
@@ -47,6 +48,18 @@ static const struct calibration_hooks *calibration_of(ork_compiler *compiler, st
     return calibration_hooks_for(scratch, &request);
 }
 
+static void hint_if_too_large(ork_compiler *compiler) {
+    if (!compiler->module.is_too_large) return;
+    struct refused_model model = {.source = compiler->source.text ? &compiler->source : NULL,
+                                  .frontend = &compiler->frontend,
+                                  .files = &compiler->files,
+                                  .graph = &compiler->graph,
+                                  .options = &compiler->options,
+                                  .module = &compiler->module,
+                                  .has_fixed_types = compiler->given.bits != 0};
+    hint_at_sizes(&model, &compiler->diag);
+}
+
 /* Into the compiler's sink, if `packs`. */
 static ork_status compile(ork_compiler *compiler, struct pool *scratch, bool packs) {
     ork_compiler_options *given = &compiler->given;
@@ -70,8 +83,12 @@ static ork_status compile(ork_compiler *compiler, struct pool *scratch, bool pac
     struct blob_sink sink = compiler->blob;
     sink.progress = given->progress ? report_progress : NULL;
     sink.user = given;
-    if (!compile_graph(&compiler->graph, &options, packs ? &sink : NULL, &compiler->module, &compiler->diag))
+    if (!compile_graph(&compiler->graph, &options, packs ? &sink : NULL, &compiler->module,
+                       &compiler->diag)) {
+        hint_if_too_large(compiler);
         return ORK_ERROR_COMPILE;
+    }
+    note_large_model(scratch, &compiler->module, &compiler->diag);
     warn_of_groups(&compiler->graph, &compiler->diag);
     if (!weight_files_are_unchanged(&compiler->files, &compiler->diag)) return ORK_ERROR_COMPILE;
     compiler->state = packs ? HANDLE_COMPILED : HANDLE_PLANNED;

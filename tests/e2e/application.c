@@ -2,6 +2,7 @@
  * DEVICE is sim or npu. Prints a line for each call that fails, and a checksum of y after each good run. */
 #include <fenv.h>
 #include <ork/sim.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 static const char *blob;
+static bool is_simulated;
 static ork_device *device;
 static ork_model *model;
 
@@ -21,7 +23,7 @@ static bool works(ork_status status) {
 
 /* The inputs are small integers, which are exact in any rounding mode. */
 static void run(ork_model *runner, int seed) {
-    static union {
+    static _Thread_local union {
         float values[1 << 16];
         uint32_t words[1 << 16];
     } data;
@@ -52,17 +54,42 @@ static void use_in_a_child(void) {
     if (child < 0 || waitpid(child, &status, 0) != child || status != 0) abort();
 }
 
+static bool open_device(ork_device **opened) {
+    return works(is_simulated ? ork_sim_open(opened) : ork_device_open(NULL, opened));
+}
+
+/* On the given device, or else on one of its own. */
+static void *load_run_and_free(void *shared_device) {
+    ork_device *own_device = NULL;
+    if (!shared_device && !open_device(&own_device)) abort();
+    ork_model *own = NULL;
+    if (works(ork_model_load_file(shared_device ? shared_device : own_device, blob, &own)))
+        for (int i = 0; i < 8; i++) run(own, 0);
+    if (ork_model_free(own) || ork_device_close(own_device)) abort();
+    return NULL;
+}
+
+static void use_in_threads(void) {
+    pthread_t threads[4];
+    for (int i = 0; i < 4; i++)
+        if (pthread_create(&threads[i], NULL, load_run_and_free, i % 2 ? device : NULL)) abort();
+    ork_model *clone = NULL;
+    if (works(ork_model_clone(model, &clone))) run(clone, 0);
+    ork_model_free(clone);
+    for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+}
+
 int main(int argc, char **argv) {
     if (argc != 4) return 2;
     blob = argv[1];
     int rounding = strcmp(argv[3], "rounds-up") == 0 ? FE_UPWARD : FE_TONEAREST;
     fesetround(rounding);
-    if (!works(strcmp(argv[2], "sim") == 0 ? ork_sim_open(&device) : ork_device_open(NULL, &device)) ||
-        !works(ork_model_load_file(device, blob, &model)))
-        return 1;
+    is_simulated = strcmp(argv[2], "sim") == 0;
+    if (!open_device(&device) || !works(ork_model_load_file(device, blob, &model))) return 1;
     for (int seed = 0; seed < 3; seed++) {
         run(model, seed);
         if (seed == 0 && strcmp(argv[3], "forks") == 0) use_in_a_child();
+        if (seed == 0 && strcmp(argv[3], "threads") == 0) use_in_threads();
     }
     return ork_model_free(model) || ork_device_close(device) || fegetround() != rounding;
 }

@@ -210,13 +210,13 @@ def test_a_long_compile_shows_a_bar_on_a_terminal_and_ctrl_c_leaves_nothing(tool
     assert left_no_trace(tools)
 
 
-@pytest.mark.parametrize("layers, words", [(16, "would fit with i8 weights (2.00 GiB)"),
-                                           (40, "would fit with i4 weights (2.50 GiB)"), (80, "no weight type")])
-def test_a_model_past_the_window_is_refused_before_packing(tools, layers, words):
+@pytest.mark.parametrize("layers, words", [(256, "would fit with i8 weights (32.00 GiB)"),
+                                           (640, "would fit with i4 weights (40.00 GiB)"), (1280, "no narrower type")])
+def test_a_model_past_all_domains_is_refused_before_packing(tools, layers, words):
     source = tools.write(f"input x : f16[1, 8192]\nfor i in 0..{layers} {{\n  weight w : f16[16384, 8192] = random(i)\n"
                          '  output "y{i}" = linear(x, w)\n}\n')
     message = tools.run("orkc", source, status=1).stderr
-    assert f"needs {layers / 4:.2f} GiB" in message and words in message and names(tools) == ["model.ork"]
+    assert f"take {layers / 4:.2f} GiB" in message and words in message and names(tools) == ["model.ork"]
 
 
 def test_values_too_large_for_an_arena_are_refused(tools):
