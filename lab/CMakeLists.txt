@@ -8,6 +8,9 @@ target_link_libraries(ork_device_choice PUBLIC ork_process ork_sim_static)
 add_library(ork_run_command STATIC run/npy_writer.c run/report.c run/run.c)
 target_link_libraries(ork_run_command PUBLIC ork_device_choice ork_tensors)
 
+add_library(ork_generate_command STATIC generate/generate.c generate/prompt.c)
+target_link_libraries(ork_generate_command PUBLIC ork_device_choice ork_vocabulary)
+
 add_library(ork_replay STATIC trace/commands.c trace/listing.c trace/on_device.c trace/verdicts.c)
 target_link_libraries(ork_replay PUBLIC ork_device_choice ork_traces)
 

@@ -33,6 +33,27 @@ struct utf8 file_text(struct bytes bytes) {
     return utf8_starts_with(text, mark) ? utf8_part(text, mark.size, text.size) : text;
 }
 
+static struct utf8 with_unix_lines(struct pool *pool, struct utf8 text) {
+    char *copy = pool_array(pool, text.size, 1);
+    size_t size = 0;
+    for (size_t at = 0; at < text.size; at++)
+        if (!utf8_starts_with(utf8_part(text, at, text.size), UTF8("\r\n"))) copy[size++] = text.bytes[at];
+    return (struct utf8){copy, size};
+}
+
+bool read_text_file(struct pool *pool, const char *path, struct utf8 *text, struct diag *diag) {
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return DIAG_FAIL(diag, NO_SPAN, "'%s' is a folder, not a text", path);
+    struct reader reader = open_text_file(pool, path, diag, NO_SPAN);
+    if (!reader.file) return false;
+    *text = with_unix_lines(pool, file_text(reader.file->bytes));
+    if (utf8_starts_with(*text, UTF8("\xff\xfe")) || utf8_starts_with(*text, UTF8("\xfe\xff")))
+        return READ_FAIL(&reader, "is UTF-16; save it as UTF-8");
+    return !memchr(text->bytes, 0, text->size) ||
+           READ_FAIL(&reader, "has a zero byte, so it is UTF-16 or no text at all; save it as UTF-8");
+}
+
 static struct utf8 hide_zeros(struct pool *pool, struct utf8 text) {
     if (!memmem(text.bytes, text.size, ESCAPED_ZERO.bytes, ESCAPED_ZERO.size)) return text;
     char *copy = memcpy(pool_array(pool, text.size, 1), text.bytes, text.size);

@@ -12,6 +12,9 @@ struct reader draft_open(const struct draft *draft, const char *path);
 /* Without the byte-order mark that some editors put first. */
 struct utf8 file_text(struct bytes bytes);
 
+/* A text that a person wrote, without that mark, and with LF for each CR LF. */
+bool read_text_file(struct pool *pool, const char *path, struct utf8 *text, struct diag *diag);
+
 /* An object, or NULL with the reason in `fault`. All its numbers are reals. */
 const json_t *parse_json_object(struct pool *pool, struct bytes bytes, struct json_fault *fault);
 /* A string's text, which lasts as long as the string, and is followed by a zero byte. Empty for anything

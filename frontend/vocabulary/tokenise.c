@@ -2,9 +2,6 @@
 
 #include "frontend/vocabulary/files.h"
 
-#include <ork/text.h>
-#include <sys/stat.h>
-
 static void free_vocabulary(void *vocabulary) {
     ork_vocabulary_free(vocabulary);
 }
@@ -13,17 +10,29 @@ static void free_ids(void *ids) {
     ork_ids_free(ids);
 }
 
+ork_status load_vocabulary(struct pool *pool, struct packed_vocabulary packed,
+                           const ork_vocabulary **vocabulary) {
+    ork_vocabulary *loaded;
+    TRY(ork_vocabulary_load(packed.bytes, packed.size, &loaded));
+    pool_defer(pool, free_vocabulary, loaded);
+    *vocabulary = loaded;
+    return ORK_OK;
+}
+
+void pool_own_ids(struct pool *pool, int32_t *ids) {
+    pool_defer(pool, free_ids, ids);
+}
+
 static ork_status encode(struct pool *pool, struct pool *scratch, const struct graph *graph, struct utf8 text,
                          struct text_tokens *tokens) {
-    ork_vocabulary *vocabulary;
-    TRY(ork_vocabulary_load(graph->vocabulary.bytes, graph->vocabulary.size, &vocabulary));
-    pool_defer(scratch, free_vocabulary, vocabulary);
+    const ork_vocabulary *vocabulary;
+    TRY(load_vocabulary(scratch, graph->vocabulary, &vocabulary));
     ork_vocabulary_info info = {.size = sizeof info};
     TRY(ork_vocabulary_describe(vocabulary, &info));
     int32_t *ids;
     *tokens = (struct text_tokens){.bos = info.before_count ? info.before[0] : NO_ID};
     TRY(ork_tokenize(vocabulary, text.bytes, text.size, 0, &ids, &tokens->count));
-    pool_defer(pool, free_ids, ids);
+    pool_own_ids(pool, ids);
     tokens->ids = ids;
     return ORK_OK;
 }
@@ -49,32 +58,11 @@ bool tokenise_text(struct pool *pool, const struct graph *graph, const char *tex
     return tokenise_named(pool, graph, (struct utf8){text, size}, "the text", tokens, diag);
 }
 
-static struct utf8 with_unix_lines(struct pool *pool, struct utf8 text) {
-    char *copy = pool_array(pool, text.size, 1);
-    size_t size = 0;
-    for (size_t at = 0; at < text.size; at++)
-        if (!utf8_starts_with(utf8_part(text, at, text.size), UTF8("\r\n"))) copy[size++] = text.bytes[at];
-    return (struct utf8){copy, size};
-}
-
-static bool read_text(struct pool *pool, const char *path, struct utf8 *text, struct diag *diag) {
-    struct stat status;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        return DIAG_FAIL(diag, NO_SPAN, "'%s' is a folder, not a text", path);
-    struct reader reader = open_text_file(pool, path, diag, NO_SPAN);
-    if (!reader.file) return false;
-    *text = with_unix_lines(pool, file_text(reader.file->bytes));
-    if (utf8_starts_with(*text, UTF8("\xff\xfe")) || utf8_starts_with(*text, UTF8("\xfe\xff")))
-        return READ_FAIL(&reader, "is UTF-16; save it as UTF-8");
-    return !memchr(text->bytes, 0, text->size) ||
-           READ_FAIL(&reader, "has a zero byte, so it is UTF-16 or no text at all; save it as UTF-8");
-}
-
 bool tokenise_file(struct pool *pool, const struct graph *graph, const char *path, struct text_tokens *tokens,
                    struct diag *diag) {
     struct pool scratch = {0};
     struct utf8 text;
-    bool is_done = read_text(&scratch, path, &text, diag) &&
+    bool is_done = read_text_file(&scratch, path, &text, diag) &&
                    tokenise_named(pool, graph, text, pool_printf(&scratch, "'%s'", path), tokens, diag);
     pool_free(&scratch);
     return is_done;

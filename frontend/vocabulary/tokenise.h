@@ -4,6 +4,8 @@
 
 #include "ir/graph/graph.h"
 
+#include <ork/text.h>
+
 struct text_tokens {
     const int32_t *ids; /* The text's own: nothing is added, and a special token's name stays text. */
     size_t count;
@@ -16,5 +18,10 @@ bool tokenise_text(struct pool *pool, const struct graph *graph, const char *tex
 /* A byte-order mark is dropped, and CR LF is read as LF. */
 bool tokenise_file(struct pool *pool, const struct graph *graph, const char *path, struct text_tokens *tokens,
                    struct diag *diag);
+
+/* Both last as long as the pool. */
+ork_status load_vocabulary(struct pool *pool, struct packed_vocabulary packed,
+                           const ork_vocabulary **vocabulary);
+void pool_own_ids(struct pool *pool, int32_t *ids);
 
 #endif

@@ -6,9 +6,9 @@
 
 #define MISMATCH(...) ork_fail(ORK_ERROR_ARGUMENT, "the vocabulary does not match the blob: " __VA_ARGS__)
 
-/* Tables are padded to a round size, or to leave room for more special tokens; but not by more rows than
- * this, nor by more than this part. */
-enum { MOST_PADDING = 2048, MOST_PADDING_PART = 3 };
+/* A table is padded to a round size, or to leave room for more special tokens. DeepSeek LLM's gains the most,
+ * a 43rd. */
+enum { MOST_PADDING_PART = 32, USUAL_ROUNDING = 64 };
 
 static ork_status check_size(const ork_session *session, const ork_vocabulary *vocabulary, bool is_foreign) {
     size_t rows = session->logit_count;
@@ -17,7 +17,7 @@ static ork_status check_size(const ork_session *session, const ork_vocabulary *v
     /* An added token may lie past the table, as one for images does in a model that has only text. */
     for (size_t id = rows; id < count; id++) is_right &= vocabulary->tokens[id].kind != TOKEN_IS_NORMAL;
     if (is_foreign && count < rows)
-        is_right = rows - count <= MOST_PADDING && rows - count <= rows / MOST_PADDING_PART;
+        is_right = rows - count < USUAL_ROUNDING || rows - count <= rows / MOST_PADDING_PART;
     return is_right ? ORK_OK : MISMATCH("it has %zu tokens, and the model has %zu", count, rows);
 }
 

@@ -65,6 +65,11 @@ static ork_status find_logits(ork_session *session, ork_tensor_info *info) {
 
 static ork_status find_interface(ork_session *session) {
     ork_tensor_info info = {.size = sizeof info};
+    const char *unused;
+    if (ork_get_meta(session->model, "whole_texts", &unused) == ORK_OK)
+        return ork_fail(
+            ORK_ERROR_ARGUMENT,
+            "the model reads each text whole, as one for embeddings does, so it cannot continue one");
     TRY(find_logits(session, &info));
     TRY(find_inputs(session));
     /* Again, now that the dim is at its bound. */

@@ -9,7 +9,7 @@ def long_options(text):
     return set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text))
 
 
-@pytest.mark.parametrize("command", ["orkc", "ork-run", "ork-trace", "ork-selftest"])
+@pytest.mark.parametrize("command", ["orkc", "ork-generate", "ork-run", "ork-trace", "ork-selftest"])
 def test_man_page_describes_exactly_the_options_of_help(tools, command):
     page = (tools.root / "docs" / "man" / f"{command}.1").read_text().replace("\\-", "-")
     tags = "\n".join(re.findall(r"^\.TP\n(.*)$", page, re.MULTILINE))
