@@ -72,7 +72,7 @@ def test_each_pre_tokenizer_of_gguf_gives_the_librarys_ids(tools):
 def test_the_models_gguf_files_give_the_librarys_ids(tools):
     for case in json.loads((MODELS / "tokens.json").read_text()):
         # The library adds a BOS token to a text that starts with one.
-        expected = case["ids"][1:] if case["text"].startswith("<s>") else case["ids"]
+        expected = case["ids"][1:] if case["text"].startswith(("<s>", "<|begin_of_text|>")) else case["ids"]
         assert ids(tokenize(tools, MODELS / case["vocabulary"], case["text"])) == " ".join(map(str, expected)), case
 
 
