@@ -163,7 +163,7 @@ static bool assign_groups(const struct assembly *assembly, int64_t rows, int64_t
         /* compressed-tensors saves -1 where the columns kept their order. */
         if (weight_tensor_element(indexes, 0) != -1) return read_group_indexes(assembly, indexes, groups);
     }
-    struct scale_block block = {0};
+    struct scale_block block = {1, 1};
     if (!find_block(assembly, rows, columns, &block)) return false;
     matrix->rows_for_scale = block.rows;
     for (int64_t column = 0; column < assembly->columns; column++)
@@ -199,7 +199,7 @@ static bool take_weight_scales(const struct assembly *assembly) {
         return false;
     const struct tensor_data *scales = assembly->matrix->scales.tensor;
     int64_t rows = scales->rank ? scales->shape[0] : 1;
-    int64_t columns = data_count(scales) / rows;
+    int64_t columns = scales->rank == 2 ? scales->shape[1] : 1;
     return assign_groups(assembly, rows, columns, "weight_g_idx") &&
            take_zero_points(assembly, rows, columns);
 }

@@ -82,3 +82,11 @@ def test_a_computed_table_and_a_transposed_product_verify(tools):
                          "rows = embed(table, ids)\noutput y = (rows @ transpose(table)) @ table\n")
     tools.compile(source, "--verify")
     tools.compile(source, "--verify", "-O0")
+
+
+@pytest.mark.parametrize("kind, error", [("i8", 0.01), ("i4", 0.15)])
+def test_rows_keep_their_meaning_when_the_table_is_rotated(tools, kind, error):
+    table = normal(4, 300, 192, dtype=np.float32)
+    ids = some_ids(300)
+    rows, = tools.infer(tools.compile(program(tools, table, kind), "--verify"), {"ids": ids}, ["rows"])
+    assert relative_error(rows, table[ids]) < error
