@@ -9,6 +9,7 @@ bool check_position(const struct graph *graph, int64_t position, struct diag *di
         if (node->op != OP_ATTENTION || !node->operands[ATTENTION_POSITION]) continue;
         struct shape rows = {1, {axis_from_end(&node->operands[ATTENTION_KEYS]->shape, -2)}};
         keys = max_i64(keys, shape_largest_count(graph, &rows));
+        keys = max_i64(keys, node->operands[ATTENTION_KEYS]->ring_positions);
     }
     return !keys || position < keys ||
            DIAG_FAIL(diag, NO_SPAN, "--position is %" PRId64 ", but the last position is %" PRId64, position,

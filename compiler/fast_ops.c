@@ -37,23 +37,25 @@ static void multiply_batches(const struct blas *blas, const struct evaluation *e
     }
 }
 
-/* The keys that a query sees end before this one. */
-static int64_t end_of_keys(const struct evaluation *evaluation, int64_t query) {
-    const struct array *position = &evaluation->operands[ATTENTION_POSITION];
-    int64_t keys = size_from_end(&evaluation->operands[ATTENTION_KEYS], -2);
-    return position->count ? min_i64(keys, position->integers[0] + query + 1) : keys;
-}
-
-static void weigh_keys(const struct evaluation *evaluation, int64_t query, float *scores, int64_t count) {
-    int64_t end = end_of_keys(evaluation, query);
+/* Turns a query's scores, which are for the keys `scored`, into shares. */
+static void weigh_keys(const struct evaluation *evaluation, int64_t query, float *scores,
+                       struct seen_keys scored) {
+    struct seen_keys seen = keys_seen_by(evaluation, query);
+    int64_t first = seen.first - scored.first;
+    int64_t end = first + seen.count;
+    float softcap = evaluation->node->attention.softcap;
     float largest = -INFINITY;
     float sum = 0;
-    for (int64_t key = 0; key < end; key++) largest = scores[key] > largest ? scores[key] : largest;
-    for (int64_t key = 0; key < end; key++) {
+    for (int64_t key = first; key < end; key++) {
+        if (softcap != 0) scores[key] = softcap * tanhf(scores[key] / softcap);
+        largest = scores[key] > largest ? scores[key] : largest;
+    }
+    for (int64_t key = first; key < end; key++) {
         scores[key] = expf(scores[key] - largest);
         sum += scores[key];
     }
-    for (int64_t key = 0; key < count; key++) scores[key] = key < end ? scores[key] / sum : 0;
+    for (int64_t key = 0; key < scored.count; key++)
+        scores[key] = key >= first && key < end ? scores[key] / sum : 0;
 }
 
 static void attend_head(const struct blas *blas, const struct evaluation *evaluation, int64_t batch,
@@ -66,15 +68,28 @@ static void attend_head(const struct blas *blas, const struct evaluation *evalua
     int64_t key_column = column / head / (queries.columns / keys.columns) * head;
     for (int64_t first = 0; first < queries.rows; first += QUERIES_AT_ONCE) {
         int64_t count = min_i64(QUERIES_AT_ONCE, queries.rows - first);
-        int64_t seen = end_of_keys(evaluation, first + count - 1);
-        struct matrix scores = matrix_of(room, count, seen);
-        blas_multiply(blas, evaluation->node->attention.scale,
-                      matrix_part(queries, first, count, column, head),
-                      matrix_transposed(matrix_part(keys, 0, seen, key_column, head)), 0, scores);
+        struct seen_keys last = keys_seen_by(evaluation, first + count - 1);
+        struct seen_keys seen = keys_seen_by(evaluation, first);
+        seen.count = last.first + last.count - seen.first;
+        struct matrix scores = matrix_of(room, count, seen.count);
+        /* The keys lie in one stretch of rows, or in two where they go round a ring. */
+        for (int64_t done = 0, length; done < seen.count; done += length) {
+            int64_t row = (seen.first + done) % keys.rows;
+            length = min_i64(seen.count - done, keys.rows - row);
+            blas_multiply(blas, evaluation->node->attention.scale,
+                          matrix_part(queries, first, count, column, head),
+                          matrix_transposed(matrix_part(keys, row, length, key_column, head)), 0,
+                          matrix_part(scores, 0, count, done, length));
+        }
         for (int64_t row = 0; row < count; row++)
-            weigh_keys(evaluation, first + row, room + row * seen, seen);
-        blas_multiply(blas, 1, scores, matrix_part(values, 0, seen, key_column, head), 0,
-                      matrix_part(result, first, count, column, head));
+            weigh_keys(evaluation, first + row, room + row * seen.count, seen);
+        for (int64_t done = 0, length; done < seen.count; done += length) {
+            int64_t row = (seen.first + done) % keys.rows;
+            length = min_i64(seen.count - done, keys.rows - row);
+            blas_multiply(blas, 1, matrix_part(scores, 0, count, done, length),
+                          matrix_part(values, row, length, key_column, head), done ? 1 : 0,
+                          matrix_part(result, first, count, column, head));
+        }
     }
 }
 
@@ -90,8 +105,9 @@ static void attend_all(const struct blas *blas, const struct evaluation *evaluat
 
 /* Every query sees some key, and none has a mask. */
 static bool is_plain_attention(const struct evaluation *evaluation) {
-    return evaluation->node->op == OP_ATTENTION && !evaluation->node->operands[ATTENTION_MASK] &&
-           end_of_keys(evaluation, 0) > 0;
+    if (evaluation->node->op != OP_ATTENTION || evaluation->node->operands[ATTENTION_MASK]) return false;
+    int64_t last = size_from_end(&evaluation->result, -2) - 1;
+    return keys_seen_by(evaluation, 0).count && keys_seen_by(evaluation, last).count;
 }
 
 bool evaluate_fast(const struct blas *blas, const struct evaluation *evaluation) {

@@ -63,7 +63,7 @@ struct host_view {
     X(SUM, 4, "sum_partials", 0, ROW_MOVES_ONLY)                                                            \
     /* a into this row of v0, which is a float view for floats and an integer view for integers. */         \
     X(STORE, 5, "store", 1, ROW_STORES | ROW_WRITES_VIEW | ROW_MOVES_ONLY)                                  \
-    /* The same into row `row + v1[0]` of a dense v0. */                                                    \
+    /* The same into row `row + v1[0]` of a dense v0, which is a ring if `ring_positions` is not 0. */      \
     X(STORE_AT, 6, "store_at", 1, ROW_STORES | ROW_WRITES_VIEW | ROW_MOVES_ONLY)                            \
     /* int8 values a, as int4 rows of v0: a >> 4 in row 2r, and (a & 15) - 8 in row 2r + 1. */              \
     X(STORE_NIBBLES, 7, "store_nibbles", 1, ROW_STORES | ROW_WRITES_VIEW)                                   \
@@ -85,9 +85,10 @@ struct host_view {
     /* a / sqrt(sum(a^2) + value) */                                                                        \
     X(L2NORM, 29, "l2norm", 1, ROW_TWO_PASSES)                                                              \
     /* With v0, columns past v0[0] + row % period take no part, whatever they hold, and give 0. A row that  \
-     * is all minus infinity gives zeros. */                                                                \
+     * is all minus infinity gives zeros. For `sliding`, see below. */                                      \
     X(SOFTMAX, 30, "softmax", 1, ROW_TWO_PASSES | ROW_TRANSCENDENTAL)                                       \
-    /* Turns each head of `count` columns by (v0[0] + row % period) * v1[pair], v1 being f32. */            \
+    /* Turns each head of `count` columns by (v0[0] + row % period) * v1[pair], v1 being f32. What is       \
+     * turned is multiplied by `value`, unless that is 0. */                                                \
     X(ROPE, 31, "rope", 1, ROW_TWO_PASSES)                                                                  \
     /* For each run of `count` columns in turn: multiplies it by the next `count` of v0, and then by        \
      * Sylvester's Hadamard matrix. A last run that would be short is the last `count` columns instead.     \
@@ -149,6 +150,18 @@ enum { ROW_OP_END = sizeof row_op_infos / sizeof *row_op_infos };
 enum { ROW_NIBBLES = 1, ROW_ADJACENT_PAIRS = 2, ROW_TRANSPOSED = 4 };
 enum { ROW_MAX_REGISTERS = 16, ROW_MAX_INSTRUCTIONS = 256 };
 
+/* A state that keeps only its latest rows is a ring. Position p lies in row p % rows, and `ring_positions` is
+ * how many positions there are. */
+
+/* Which keys a query at position p sees. With a size, those are from p - size + 1 on; if it is not causal, p
+ * is the query's index, and they go up to p + size - 1. */
+struct host_window {
+    uint32_t size; /* 0 for no window. */
+    /* 0 if the columns or the packed rows start at key 0. Otherwise the number of all keys, and they start at
+     * the first key that the first query sees. */
+    uint32_t keys;
+};
+
 struct row_instruction {
     uint8_t op, type, flags;
     uint8_t result, a, b;
@@ -159,7 +172,12 @@ struct row_instruction {
     uint32_t count;
     float value;
     struct blob_size columns, period;
-    struct blob_size shape[ORK_MAX_RANK - 1];
+    union {
+        struct blob_size shape[ORK_MAX_RANK - 1];
+        uint32_t ring_positions;    /* ROW_STORE_AT */
+        struct host_window sliding; /* ROW_SOFTMAX */
+        uint32_t turned;            /* ROW_ROPE: only so many columns of each head turn; 0 for all. */
+    };
 };
 
 struct host_rows {
@@ -201,6 +219,10 @@ struct host_pack {
     uint32_t padded_batches, padded_filters, padded_channels;
     uint32_t slice_channels; /* The last slice may be shorter. */
     uint32_t filter_group, reserved;
+    /* Format 1 ends here. With a window, the limited axis is read from a matrix of `source_rows`, which is a
+     * ring if that is fewer than the window's keys. */
+    struct host_window window;
+    uint32_t source_rows, reserved_too;
 };
 
 /* View 0 is one part of a matrix's packed weights: one batch in host_pack's layout, which holds the filters
@@ -223,6 +245,11 @@ struct host_attention {
     float scale;
     uint8_t position_view, mask_view, reserved[6]; /* NO_VIEW where unused. */
     struct blob_size mask_stride[4]; /* In flat indexes, for a batch, a head, a query and a key. */
+    /* Format 1 ends here. */
+    uint32_t window;         /* As the size of a struct host_window. */
+    uint32_t ring_positions; /* If not 0, the keys and the values are rings of `keys` rows. */
+    float softcap;           /* If not 0, a scaled score s becomes softcap * tanh(s / softcap). */
+    uint32_t reserved_too;
 };
 
 enum host_check_subject { CHECK_ID = 0, CHECK_POSITION = 1 };

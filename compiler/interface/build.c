@@ -119,6 +119,8 @@ static ork_status describe_value(ork_compiler *compiler, struct pool *scratch, v
         return HANDLE_REFUSE(compiler, "give an ork_value_info whose size is set to its sizeof");
     info->name = node->name;
     info->type = node->type;
+    if (info->size >= SIZE_THROUGH(ork_value_info, ring_positions))
+        info->ring_positions = node->ring_positions;
     info->shape = (ork_shape){.rank = node->shape.rank};
     for (int axis = 0; axis < node->shape.rank; axis++) {
         struct extent extent = node->shape.axes[axis];

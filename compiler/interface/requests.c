@@ -35,6 +35,9 @@ static bool request_declared(ork_compiler *compiler, const void *given, struct n
     ork_value_info info;
     if (!HANDLE_COPY_STRUCT(compiler, ork_value_info, shape, given, &info)) return false;
     request->type = info.type;
+    request->ring_positions = info.ring_positions;
+    if (info.ring_positions && request->op != OP_STATE)
+        return MISTAKE(compiler, "only a state can be a ring");
     return take_name(compiler, info.name, request) && take_shape(compiler, &info.shape, &request->shape);
 }
 
@@ -153,6 +156,8 @@ static bool take_attributes(ork_compiler *compiler, ork_operation *left, struct 
     case ATTRIBUTES_ROPE:
         MOVE(request->rope.head, left->head);
         MOVE(request->rope.adjacent, left->adjacent);
+        MOVE(request->rope.rotary, left->rotary);
+        MOVE(request->rope.magnitude, left->scale);
         break;
     case ATTRIBUTES_HADAMARD: return MISTAKE(compiler, "only the compiler itself adds a hadamard");
     case ATTRIBUTES_AXIS: MOVE(request->along.axis, left->axis); break;
@@ -164,6 +169,8 @@ static bool take_attributes(ork_compiler *compiler, ork_operation *left, struct 
         if (left->scale == 0) left->scale = 1 / sqrt((double)left->head);
         MOVE(request->attention.head, left->head);
         MOVE(request->attention.scale, left->scale);
+        MOVE(request->attention.window, left->window);
+        MOVE(request->attention.softcap, left->softcap);
         break;
     }
     return true;
@@ -201,6 +208,9 @@ static bool check_nothing_is_left(ork_compiler *compiler, const ork_operation *l
         {"length", left->length.factor != 0 || left->length.dim},
         {"permutation", has_permutation},
         {"group", left->group != 0},
+        {"rotary", left->rotary != 0},
+        {"window", left->window != 0},
+        {"softcap", left->softcap != 0},
     };
     for (size_t i = 0; i < COUNT_OF(members); i++)
         if (members[i].is_set) return MISTAKE(compiler, "%s takes no '%s'", left->op, members[i].name);

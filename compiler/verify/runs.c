@@ -22,6 +22,7 @@ static const struct node **list_inputs(const struct graph *graph) {
 /* The operand that the node takes as a position, or NULL. */
 static const struct node *position_operand(const struct node *node) {
     if (node->op == OP_STORE) return node->operands[STORE_POSITION];
+    if (node->op == OP_ARANGE) return node->operands[ARANGE_START];
     if (node->op == OP_ROPE) return node->operands[ROPE_POSITION];
     return node->op == OP_ATTENTION ? node->operands[ATTENTION_POSITION] : NULL;
 }
@@ -30,7 +31,7 @@ static const struct node *position_operand(const struct node *node) {
 static int64_t position_limit(const struct node *node, const int64_t dims[MAX_DIMS]) {
     if (node->op != OP_STORE) return INT32_MAX;
     int64_t rows = extent_at(node->operands[STORE_ROWS]->shape.axes[0], dims);
-    return max_i64(1, node->shape.axes[0].factor - rows + 1);
+    return max_i64(1, state_positions(node) - rows + 1);
 }
 
 /* A limit of 0 stands for none. */
@@ -44,6 +45,12 @@ static int64_t *position_limits(const struct graph *graph, const int64_t dims[MA
     int64_t *limits = POOL_ARRAY(pool, int64_t, graph->nodes.count);
     for (size_t id = graph->nodes.count; id-- > 0;) {
         const struct node *node = graph->nodes.items[id];
+        const struct node *ids = node->op == OP_EMBED ? node->operands[EMBED_IDS] : NULL;
+        if (ids && ids->op == OP_ARANGE) {
+            int64_t rows = extent_at(node->operands[EMBED_TABLE]->shape.axes[0], dims);
+            int64_t spare = rows - shape_count_at(&ids->shape, dims);
+            tighten(&limits[ids->operands[ARANGE_START]->id], max_i64(1, spare + 1));
+        }
         const struct node *position = position_operand(node);
         if (position) tighten(&limits[position->id], position_limit(node, dims));
         bool passes_on = (op_infos[node->op].traits & TRAIT_MOVES) || node->op == OP_CAST ||

@@ -17,6 +17,7 @@ add_library(ork_frontend STATIC
   listed.c
   builtin_arithmetic.c
   builtin_product.c
+  builtin_rope.c
   builtin_sequence.c
   builtin_shape.c
   builtin_slice.c

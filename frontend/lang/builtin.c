@@ -28,8 +28,17 @@ static const struct builtin builtins[] = {
     {"arange", OP_ARANGE, builtin_arange, 1, {"count", "start"}},
     {"embed", OP_EMBED, builtin_embed, 2, {"table", "ids"}},
     {"store", OP_STORE, builtin_store, 3, {"state", "rows", "pos"}},
-    {"rope", OP_ROPE, builtin_rope, 2, {"x", "pos", "head", "base", "pairs", "factors"}},
-    {"attention", OP_ATTENTION, builtin_attention, 3, {"q", "k", "v", "head", "causal", "scale", "mask"}},
+    {"rope",
+     OP_ROPE,
+     builtin_rope,
+     2,
+     {"x", "pos", "head", "base", "pairs", "factors", "rotary", "magnitude", "linear", "yarn", "original",
+      "beta_fast", "beta_slow", "truncate", "mscale", "mscale_all_dim"}},
+    {"attention",
+     OP_ATTENTION,
+     builtin_attention,
+     3,
+     {"q", "k", "v", "head", "causal", "scale", "mask", "window", "softcap"}},
     {"quantize", OP_QUANTIZE, builtin_quantize, 2, {"x", "scale"}},
     {"bound", OP_BOUND, builtin_bound, 2, {"x", "limit"}},
 };
@@ -64,6 +73,13 @@ bool positive_argument(struct expander *ex, const struct builtin_call *call, int
     if ((*number >= FLT_MIN && *number <= FLT_MAX) || (may_be_zero && *number == 0)) return true;
     return FAIL(ex, argument->span, "%s must be %sa positive number within f32's range, not %s", role,
                 may_be_zero ? "0 or " : "", number_text(ex, *number));
+}
+
+bool count_argument(struct expander *ex, const struct builtin_call *call, int index, int64_t least,
+                    int64_t *count) {
+    return !is_given(&call->arguments[index]) ||
+           to_integer(ex, &call->arguments[index], argument_role(ex, call, index), least, MAX_ELEMENTS,
+                      count);
 }
 
 bool flag_argument(struct expander *ex, const struct builtin_call *call, int index, bool *flag) {

@@ -37,6 +37,9 @@ const char *argument_role(struct expander *ex, const struct builtin_call *call, 
  */
 bool positive_argument(struct expander *ex, const struct builtin_call *call, int index, bool may_be_zero,
                        double *number);
+/* An optional whole number. Left out, it leaves `count` alone. */
+bool count_argument(struct expander *ex, const struct builtin_call *call, int index, int64_t least,
+                    int64_t *count);
 /* An optional number, of which 0 is false. Left out, it leaves `flag` alone. */
 bool flag_argument(struct expander *ex, const struct builtin_call *call, int index, bool *flag);
 /* An axis of `of`; a negative one counts from the end. */
@@ -66,6 +69,12 @@ builtin_function builtin_reshape, builtin_transpose, builtin_concat;
 builtin_function builtin_slice, builtin_split;
 
 /* builtin_sequence.c */
-builtin_function builtin_arange, builtin_embed, builtin_store, builtin_rope, builtin_attention;
+builtin_function builtin_arange, builtin_embed, builtin_store, builtin_attention;
+/* An argument of shape [..., rows, heads * head]. A `head` of 0 becomes the whole row. */
+bool heads_argument(struct expander *ex, const struct builtin_call *call, int index, int64_t *head,
+                    struct node **node);
+
+/* builtin_rope.c */
+builtin_function builtin_rope;
 
 #endif

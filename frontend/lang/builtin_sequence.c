@@ -1,27 +1,17 @@
 /* The operations of a transformer that deal in tokens and positions. */
 #include "frontend/lang/builtin.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
-static const double DEFAULT_ROPE_BASE = 10000;
-
-enum {
-    ROPE_X_ARGUMENT,
-    ROPE_POSITION_ARGUMENT,
-    ROPE_HEAD_ARGUMENT,
-    ROPE_BASE_ARGUMENT,
-    ROPE_PAIRS_ARGUMENT,
-    ROPE_FACTORS_ARGUMENT
-};
 /* The queries, the keys and the values come first, as they do among the operands. */
 enum {
     ATTENTION_HEAD_ARGUMENT = ATTENTION_VALUES + 1,
     ATTENTION_CAUSAL_ARGUMENT,
     ATTENTION_SCALE_ARGUMENT,
-    ATTENTION_MASK_ARGUMENT
+    ATTENTION_MASK_ARGUMENT,
+    ATTENTION_WINDOW_ARGUMENT,
+    ATTENTION_SOFTCAP_ARGUMENT
 };
 
 /* For an operation whose first arguments are its operands. */
@@ -72,12 +62,13 @@ static const char *reason_against_store(struct expander *ex, const struct builti
     case REFUSED_STORE_TYPE: return "their types differ; cast the rows";
     case REFUSED_STORE_SCALE: return "a state keeps no scale; drop it with cast(rows, i8)";
     case REFUSED_STORE_END: return past_end;
+    case REFUSED_RING_ROWS: return "one run may store more rows than the ring has";
     case NOT_REFUSED: break;
     default: return NULL;
     }
     /* Any other position is checked in each run. */
     const struct value *position = &call->arguments[STORE_POSITION];
-    int64_t room = request->shape.axes[0].factor - request->operands[STORE_ROWS]->shape.axes[0].factor;
+    int64_t room = state_positions(request) - request->operands[STORE_ROWS]->shape.axes[0].factor;
     return position->kind == VALUE_NUMBER && position->number > (double)room ? past_end : NULL;
 }
 
@@ -110,9 +101,8 @@ bool builtin_store(struct expander *ex, const struct builtin_call *call, struct 
     return true;
 }
 
-/* An argument of shape [..., rows, heads * head]. A `head` of 0 becomes the whole row. */
-static bool heads_argument(struct expander *ex, const struct builtin_call *call, int index, int64_t *head,
-                           struct node **node) {
+bool heads_argument(struct expander *ex, const struct builtin_call *call, int index, int64_t *head,
+                    struct node **node) {
     const struct value *argument = &call->arguments[index];
     const char *role = argument_role(ex, call, index);
     if (!to_floats(ex, argument, role, node)) return false;
@@ -125,88 +115,6 @@ static bool heads_argument(struct expander *ex, const struct builtin_call *call,
                     describe(ex, argument));
     return !reason || FAIL(ex, argument->span, "the rows of %s are not whole heads of %" PRId64,
                            describe(ex, argument), *head);
-}
-
-static bool head_argument(struct expander *ex, const struct builtin_call *call, int index, int64_t *head) {
-    *head = 0;
-    return !is_given(&call->arguments[index]) ||
-           to_integer(ex, &call->arguments[index], argument_role(ex, call, index), 1, MAX_ELEMENTS, head);
-}
-
-static bool read_factor(struct expander *ex, const struct value *factors, int64_t pair, double *factor) {
-    if (factors->kind == VALUE_LIST) {
-        if (!to_number(ex, &factors->list.items[pair], "a factor", factor)) return false;
-    } else {
-        const struct tensor_data *data = factors->tensor.node->weight.data;
-        float stored;
-        data->read(data, pair, 1, &stored);
-        *factor = stored;
-    }
-    if (isfinite(*factor) && *factor != 0) return true;
-    return FAIL(ex, factors->span, "factor %" PRId64 " of %s is %g, which cannot divide a frequency", pair,
-                describe(ex, factors), *factor);
-}
-
-static bool has_factor_for_each(const struct value *factors, int64_t pairs) {
-    if (factors->kind == VALUE_LIST) return factors->list.count == (size_t)pairs;
-    if (factors->kind != VALUE_TENSOR) return false;
-    const struct node *node = factors->tensor.node;
-    return node->op == OP_WEIGHT && type_is_float(node->type) &&
-           shape_equal(&node->shape, &(struct shape){1, {constant_extent(pairs)}});
-}
-
-static bool make_frequencies(struct expander *ex, const struct builtin_call *call, int64_t pairs,
-                             struct node **node) {
-    const struct value *factors = &call->arguments[ROPE_FACTORS_ARGUMENT];
-    double base = DEFAULT_ROPE_BASE;
-    if (!positive_argument(ex, call, ROPE_BASE_ARGUMENT, false, &base) || !spend(ex, pairs, call->span))
-        return false;
-    if (factors->kind == VALUE_TENSOR && factors->tensor.node->is_constant &&
-        factors->tensor.node->op != OP_WEIGHT)
-        return FAIL(ex, factors->span,
-                    "'factors' of rope must be a list or a weight as it was declared, not the result of an "
-                    "operation");
-    if (is_given(factors) && !has_factor_for_each(factors, pairs))
-        return FAIL(ex, factors->span,
-                    "'factors' of rope must be a list or a float weight of %" PRId64
-                    ", one for each pair, not %s",
-                    pairs, describe(ex, factors));
-    float *frequencies = POOL_ARRAY(ex->pool, float, pairs);
-    for (int64_t pair = 0; pair < pairs; pair++) {
-        double factor = 1;
-        if (is_given(factors) && !read_factor(ex, factors, pair, &factor)) return false;
-        double frequency = pow(base, -(double)pair / (double)pairs) / factor;
-        if (fabs(frequency) > FLT_MAX)
-            return FAIL(ex, call->span, "the frequency of pair %" PRId64 " is too large for f32", pair);
-        frequencies[pair] = (float)frequency;
-    }
-    const struct tensor_data *data = data_from_floats(ex->pool, "rope frequencies", 1, &pairs, frequencies);
-    return emit_weight(ex, ORK_F32, data, call->span, node);
-}
-
-static bool pairs_argument(struct expander *ex, const struct builtin_call *call, bool *adjacent) {
-    const struct value *pairs = &call->arguments[ROPE_PAIRS_ARGUMENT];
-    if (!is_given(pairs)) return true;
-    const char *pairing = pairs->kind == VALUE_STRING ? pairs->string : "";
-    *adjacent = strcmp(pairing, "adjacent") == 0;
-    if (*adjacent || strcmp(pairing, "half") == 0) return true;
-    return WRONG_KIND(ex, pairs, argument_role(ex, call, ROPE_PAIRS_ARGUMENT), "\"half\" or \"adjacent\"");
-}
-
-bool builtin_rope(struct expander *ex, const struct builtin_call *call, struct value *result) {
-    struct node request = {.op = OP_ROPE, .span = call->span, .rope = {0}};
-    struct node **operands = request.operands;
-    int64_t *head = &request.rope.head;
-    if (!head_argument(ex, call, ROPE_HEAD_ARGUMENT, head) ||
-        !heads_argument(ex, call, ROPE_X_ARGUMENT, head, &operands[OPERAND_X]) ||
-        !to_position(ex, &call->arguments[ROPE_POSITION_ARGUMENT],
-                     argument_role(ex, call, ROPE_POSITION_ARGUMENT), &operands[ROPE_POSITION]))
-        return false;
-    if (check_rope_heads(&operands[OPERAND_X]->shape, *head) == REFUSED_ODD_HEAD)
-        return FAIL(ex, call->span, "rope turns pairs, so its head must be even, not %" PRId64, *head);
-    if (!pairs_argument(ex, call, &request.rope.adjacent)) return false;
-    if (!make_frequencies(ex, call, *head / 2, &operands[ROPE_FREQUENCIES])) return false;
-    return emit_value(ex, &request, result);
 }
 
 /* A mask's axes before [heads, queries, keys] go if they are all 1. */
@@ -234,6 +142,18 @@ static bool emit_attention(struct expander *ex, const struct builtin_call *call,
     struct shape batches = shape_leading(queries, queries->rank - 2);
     struct shape scores = attention_scores(request);
     switch (objection(ex, request)) {
+    case REFUSED_RING_ATTENTION:
+        return FAIL(
+            ex, call->span,
+            "an attention over a ring needs 'causal' and 'window', takes no 'mask', and needs keys and "
+            "values that are rings of one size");
+    case REFUSED_RING_ROWS:
+        diag_error(ex->diag, call->span,
+                   "the ring has %" PRId64 " rows, but a window of %" PRId64 " needs %" PRId64,
+                   request->operands[ATTENTION_KEYS]->shape.axes[0].factor, request->attention.window,
+                   ring_rows_needed(ex->graph, request));
+        diag_hint(ex->diag, "a ring holds the window, and one row more for each further row of a run");
+        return false;
     case REFUSED_KEYS_AND_VALUES:
         return FAIL(ex, call->span, "the keys, %s, and the values, %s, must have the same shape",
                     describe(ex, &call->arguments[ATTENTION_KEYS]),
@@ -257,12 +177,17 @@ bool builtin_attention(struct expander *ex, const struct builtin_call *call, str
     const struct value *causal = &call->arguments[ATTENTION_CAUSAL_ARGUMENT];
     struct node request = {.op = OP_ATTENTION, .span = call->span, .attention = {0}};
     struct node **operands = request.operands;
-    if (!head_argument(ex, call, ATTENTION_HEAD_ARGUMENT, &request.attention.head)) return false;
+    if (!count_argument(ex, call, ATTENTION_HEAD_ARGUMENT, 1, &request.attention.head)) return false;
     for (int i = ATTENTION_QUERIES; i <= ATTENTION_VALUES; i++)
         if (!heads_argument(ex, call, i, &request.attention.head, &operands[i])) return false;
     double scale = 1 / sqrt((double)request.attention.head);
     if (!positive_argument(ex, call, ATTENTION_SCALE_ARGUMENT, true, &scale)) return false;
     request.attention.scale = (float)scale;
+    double softcap = 0;
+    if (!count_argument(ex, call, ATTENTION_WINDOW_ARGUMENT, 0, &request.attention.window) ||
+        !positive_argument(ex, call, ATTENTION_SOFTCAP_ARGUMENT, true, &softcap))
+        return false;
+    request.attention.softcap = (float)softcap;
     if (is_given(causal) && !to_position(ex, causal, argument_role(ex, call, ATTENTION_CAUSAL_ARGUMENT),
                                          &operands[ATTENTION_POSITION]))
         return false;

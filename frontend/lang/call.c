@@ -157,6 +157,8 @@ static bool report_unknown_operation(struct expander *ex, const struct expr *cal
         return FAIL(ex, span, "'%s': pooling is not supported in the language", call->text);
     if (strcmp(call->text, "random") == 0)
         return FAIL(ex, span, "random(seed) can only be the whole value of a 'weight' statement");
+    if (strcmp(call->text, "ring") == 0)
+        return FAIL(ex, span, "ring(rows) can only follow the '=' of a 'state' statement");
     if (strcmp(call->text, "matmul") == 0)
         return FAIL_WITH_HINT(ex, span, "write a @ b, or linear(x, w)", "unknown operation 'matmul'");
 

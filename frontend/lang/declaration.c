@@ -168,6 +168,24 @@ static bool read_declaration(struct expander *ex, const struct statement *statem
     return true;
 }
 
+/* With as many rows as positions it forgets nothing, and stays a plain state. */
+static bool make_ring(struct expander *ex, const struct expr *call, struct node *request) {
+    struct span span = here(ex, call->span);
+    if (call->kind != EXPR_CALL || strcmp(call->text, "ring") != 0 || call->count != 1 ||
+        (call->first->keyword && strcmp(call->first->keyword->text, "rows") != 0))
+        return FAIL(ex, span, "a state starts as zeros; only ring(rows) may follow its '='");
+    if (request->shape.rank != 2) return FAIL(ex, span, "a ring must be a matrix, [positions, columns]");
+    struct value argument;
+    int64_t rows;
+    if (!evaluate(ex, call->first->expr, &argument) ||
+        !to_integer(ex, &argument, "the rows of a ring", 1, LARGEST_EXACT_INTEGER, &rows))
+        return false;
+    if (rows >= request->shape.axes[0].factor) return true;
+    request->ring_positions = request->shape.axes[0].factor;
+    request->shape.axes[0].factor = rows;
+    return true;
+}
+
 static bool add_input_or_state(struct expander *ex, const struct statement *statement,
                                struct declaration *declared, struct value *value) {
     bool is_input = statement->kind == STATEMENT_INPUT;
@@ -178,6 +196,7 @@ static bool add_input_or_state(struct expander *ex, const struct statement *stat
                            .shape = declared->shape,
                            .name = declared->name,
                            .span = declared->span};
+    if (statement->value && !make_ring(ex, statement->value, &request)) return false;
     if (!emit_value(ex, &request, value)) return false;
     if (!is_input) *value = new_contents(ex, value->tensor.node, NULL);
     return true;

@@ -141,6 +141,8 @@ statement:
   | VOCABULARY expr                 { $$ = STATEMENT(VOCABULARY, @1, .value = $2); }
   | INPUT NAME ':' NAME list        { $$ = STATEMENT(INPUT, @1, .name = $2, .type = $4, .shape = $5); }
   | STATE NAME ':' NAME list        { $$ = STATEMENT(STATE, @1, .name = $2, .type = $4, .shape = $5); }
+  | STATE NAME ':' NAME list '=' expr
+                                    { $$ = STATEMENT(STATE, @1, .name = $2, .type = $4, .shape = $5, .value = $7); }
   | WEIGHT NAME ':' NAME list '=' expr
                                     { $$ = STATEMENT(WEIGHT, @1, .name = $2, .type = $4, .shape = $5, .value = $7); }
   | META string '=' expr            { $$ = STATEMENT(META, @1, .name = $2, .value = $4); }

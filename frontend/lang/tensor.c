@@ -5,6 +5,8 @@ bool report_refusal(struct expander *ex, const struct node *request, struct refu
     if (!refusal.reason) return true;
     if (refusal.reason == REFUSED_TOO_MANY_NODES)
         return FAIL(ex, request->span, "the program passes the limit of %d operations", MAX_NODES);
+    if (refusal.reason == REFUSED_RING_USE)
+        return FAIL(ex, request->span, "%s", refusal_text(ex->pool, (struct refusal){refusal.reason, NULL}));
     if (refusal.reason == REFUSED_TOO_LARGE)
         return FAIL(ex, request->span, "%s is too large: it passes the limit of %d elements",
                     node_type_text(ex->graph, request), MAX_ELEMENTS);
@@ -67,6 +69,8 @@ struct value new_contents(struct expander *ex, struct node *node, struct content
 static bool keep_contents(struct expander *ex, struct contents *contents, struct span span) {
     enum { MOVES_IN_A_STEP = 64 }; /* Renumbering this many nodes takes as long as a step of expansion. */
     if (contents->copy) return true;
+    if (contents->node->ring_positions)
+        return FAIL(ex, span, "what a ring held before a store cannot be used after it");
     struct refusal refusal = builder_copy_contents(&ex->builder, contents->node, span, &contents->copy);
     if (!report_refusal(ex, &(struct node){.op = OP_CAST, .span = span}, refusal)) return false;
     return spend(ex, (int64_t)(ex->graph->nodes.count - contents->copy->id) / MOVES_IN_A_STEP, span);
@@ -77,8 +81,9 @@ bool stands_for_floats(const struct node *node) {
 }
 
 struct shape tensor_shape(const struct tensor_value *tensor) {
-    const struct shape *shape = &tensor->node->shape;
-    return tensor->transposed ? (struct shape){2, {shape->axes[1], shape->axes[0]}} : *shape;
+    struct shape shape = tensor->node->shape;
+    if (tensor->node->ring_positions) shape.axes[0].factor = tensor->node->ring_positions;
+    return tensor->transposed ? (struct shape){2, {shape.axes[1], shape.axes[0]}} : shape;
 }
 
 bool to_tensor(struct expander *ex, const struct value *value, const char *role, struct node **node) {

@@ -13,6 +13,7 @@ static struct refusal complete(const struct graph *graph, const struct map *stor
     request->type = type.element;
     request->shape = type.shape;
     request->quantisation = type.quantisation;
+    request->ring_positions = type.ring_positions;
     request->is_constant = gives_constant(request);
     if (graph->nodes.count >= MAX_NODES) return refusal_for(REFUSED_TOO_MANY_NODES);
     return refusal;

@@ -49,6 +49,9 @@ struct node {
     ork_type type;
     struct shape shape;
     struct quantisation quantisation;
+    /* Of a state that is a ring, and of a store to one: how many positions it has. Its shape has fewer rows,
+     * and position p lies in row p % rows. Otherwise 0. */
+    int64_t ring_positions;
     bool is_constant; /* It comes from weights and numbers alone, and has no dim. */
     const char *name; /* What the source first bound it to, or NULL. */
     struct span span;
@@ -71,7 +74,9 @@ struct node {
         struct {
             int64_t head;
             bool adjacent;
-        } rope; /* Positions count along the second-last axis. */
+            int64_t rotary;  /* Only so many elements of each head turn; 0 for all. */
+            float magnitude; /* It multiplies those; 0 for 1. */
+        } rope;              /* Positions count along the second-last axis. */
         struct {
             int64_t block;
             bool transposed;
@@ -87,6 +92,8 @@ struct node {
         struct {
             int64_t head;
             float scale;
+            int64_t window; /* These two are 0 for none. */
+            float softcap;
         } attention;
     };
 };
@@ -185,6 +192,15 @@ static inline bool node_has_trait(const struct node *node, unsigned traits) {
 /* A state as it was declared, or after a store. Both lie in the same memory. */
 static inline bool node_is_state(const struct node *node) {
     return node->op == OP_STATE || node->op == OP_STORE;
+}
+
+/* A state's first axis as a program sees it: a ring has more positions than rows. */
+static inline int64_t state_positions(const struct node *state) {
+    return state->ring_positions ? state->ring_positions : state->shape.axes[0].factor;
+}
+
+static inline int64_t rope_pairs(const struct node *rope) {
+    return (rope->rope.rotary ? rope->rope.rotary : rope->rope.head) / 2;
 }
 
 /* By node id: whether it is an AS_WEIGHT, or goes into the making of one. */

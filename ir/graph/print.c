@@ -56,8 +56,11 @@ static void print_attributes(const struct graph *graph, const struct node *node,
         fputc('}', stream);
         break;
     case ATTRIBUTES_ROPE:
-        fprintf(stream, " {head = %" PRId64 ", pairs = %s}", node->rope.head,
+        fprintf(stream, " {head = %" PRId64 ", pairs = %s", node->rope.head,
                 node->rope.adjacent ? "adjacent" : "half");
+        if (node->rope.rotary) fprintf(stream, ", rotary = %" PRId64, node->rope.rotary);
+        if (node->rope.magnitude != 0) print_number(stream, ", magnitude = ", node->rope.magnitude, true);
+        fputc('}', stream);
         break;
     case ATTRIBUTES_HADAMARD:
         fprintf(stream, " {block = %" PRId64 "%s}", node->hadamard.block,
@@ -76,6 +79,8 @@ static void print_attributes(const struct graph *graph, const struct node *node,
     case ATTRIBUTES_ATTENTION:
         fprintf(stream, " {head = %" PRId64, node->attention.head);
         print_number(stream, ", scale = ", node->attention.scale, true);
+        if (node->attention.window) fprintf(stream, ", window = %" PRId64, node->attention.window);
+        if (node->attention.softcap != 0) print_number(stream, ", softcap = ", node->attention.softcap, true);
         fputc('}', stream);
         break;
     }
@@ -101,6 +106,7 @@ void graph_print(const struct graph *graph, FILE *stream,
         print_attributes(graph, node, stream);
         fprintf(stream, " : %s", node_type_text(graph, node));
         if (node->quantisation.scale != 0) print_number(stream, " * ", node->quantisation.scale, true);
+        if (node->ring_positions) fprintf(stream, " ring of %" PRId64 " positions", node->ring_positions);
         if (annotate) annotate(user, node, stream);
         print_comment(node, stream);
         fputc('\n', stream);

@@ -139,11 +139,12 @@ struct range range_of_softmax(const struct graph *graph, const struct range *ran
     return (struct range){1, 1 / columns_at_most(graph, node)};
 }
 
-/* A turn keeps the length of each pair. */
+/* A turn keeps the length of each pair, but for its magnitude. */
 struct range range_of_rope(const struct graph *graph UNUSED, const struct range *ranges,
                            const struct node *node) {
     struct range x = operand_range(ranges, node, OPERAND_X);
-    return (struct range){hypot(x.bound, x.bound) * rounding_margin(node->type), x.typical};
+    double gain = fmaxf(1, node->rope.magnitude);
+    return (struct range){hypot(x.bound, x.bound) * gain * rounding_margin(node->type), x.typical * gain};
 }
 
 struct range range_of_cast(const struct graph *graph UNUSED, const struct range *ranges,

@@ -210,12 +210,14 @@ bool evaluate_store(const struct evaluation *evaluation) {
     const struct array *state = &evaluation->operands[STORE_STATE];
     const struct array *rows = &evaluation->operands[STORE_ROWS];
     int64_t position = evaluation->operands[STORE_POSITION].integers[0];
-    if (position < 0 || position + rows->sizes[0] > state->sizes[0])
+    int64_t positions = state_positions(evaluation->node);
+    if (position < 0 || position + rows->sizes[0] > positions)
         return DIAG_FAIL(evaluation->diag, evaluation->node->span,
                          "%" PRId64 " rows at position %" PRId64 " do not fit in a state of %" PRId64 " rows",
-                         rows->sizes[0], position, state->sizes[0]);
+                         rows->sizes[0], position, positions);
     copy(&evaluation->result, 0, state, 0, state->count);
-    copy_along(0, &evaluation->result, position, rows, 0, rows->sizes[0]);
+    for (int64_t row = 0; row < rows->sizes[0]; row++)
+        copy_along(0, &evaluation->result, (position + row) % state->sizes[0], rows, row, 1);
     return true;
 }
 

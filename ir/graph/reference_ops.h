@@ -57,4 +57,11 @@ struct loss {
 void loss_add(struct loss *loss, double got, double wanted);
 double loss_relative(struct loss loss);
 
+/* The positions of the keys that one query of an attention sees. */
+struct seen_keys {
+    int64_t first, count;
+};
+
+struct seen_keys keys_seen_by(const struct evaluation *evaluation, int64_t query);
+
 #endif

@@ -69,7 +69,8 @@ bool evaluate_rope(const struct evaluation *evaluation) {
     const float *x = evaluation->operands[OPERAND_X].floats;
     const float *frequencies = evaluation->operands[ROPE_FREQUENCIES].floats;
     int64_t head = evaluation->node->rope.head;
-    int64_t pairs = head / 2;
+    int64_t pairs = rope_pairs(evaluation->node);
+    double magnitude = evaluation->node->rope.magnitude != 0 ? evaluation->node->rope.magnitude : 1;
     bool adjacent = evaluation->node->rope.adjacent;
     for (int64_t first = 0; first < result->count; first += head) {
         int64_t row = first / size_from_end(result, -1) % size_from_end(result, -2);
@@ -78,9 +79,10 @@ bool evaluate_rope(const struct evaluation *evaluation) {
             int64_t a = first + (adjacent ? 2 * pair : pair);
             int64_t b = a + (adjacent ? 1 : pairs);
             double angle = (double)position * frequencies[pair];
-            result->floats[a] = (float)(x[a] * cos(angle) - x[b] * sin(angle));
-            result->floats[b] = (float)(x[a] * sin(angle) + x[b] * cos(angle));
+            result->floats[a] = (float)((x[a] * cos(angle) - x[b] * sin(angle)) * magnitude);
+            result->floats[b] = (float)((x[a] * sin(angle) + x[b] * cos(angle)) * magnitude);
         }
+        for (int64_t i = first + 2 * pairs; i < first + head; i++) result->floats[i] = x[i];
     }
     return true;
 }
@@ -101,31 +103,47 @@ static double mask_at(const struct array *mask, struct query query, int64_t key)
     return mask->floats[(matrix * rows + query.row % rows) * keys + key % keys];
 }
 
+struct seen_keys keys_seen_by(const struct evaluation *evaluation, int64_t query) {
+    const struct node *node = evaluation->node;
+    const struct array *position = &evaluation->operands[ATTENTION_POSITION];
+    int64_t window = node->attention.window;
+    int64_t own = query + (position->count ? position->integers[0] : 0);
+    int64_t end = node->operands[ATTENTION_KEYS]->ring_positions;
+    if (!end) end = size_from_end(&evaluation->operands[ATTENTION_KEYS], -2);
+    if (position->count) end = min_i64(end, own + 1);
+    if (window) end = min_i64(end, own + window);
+    int64_t first = window ? max_i64(0, own - window + 1) : 0;
+    return (struct seen_keys){first, max_i64(0, end - first)};
+}
+
 static void attend(const struct evaluation *evaluation, struct query query, double *scores, double *sums) {
     const struct array *q = &evaluation->operands[ATTENTION_QUERIES];
     const struct array *k = &evaluation->operands[ATTENTION_KEYS];
-    const struct array *position = &evaluation->operands[ATTENTION_POSITION];
+    const float *values = evaluation->operands[ATTENTION_VALUES].floats;
+    double softcap = evaluation->node->attention.softcap;
     int64_t head = evaluation->node->attention.head;
     int64_t keys = size_from_end(k, -2);
     int64_t query_width = size_from_end(q, -1);
     int64_t key_width = size_from_end(k, -1);
     int64_t query_at = (query.batch * size_from_end(q, -2) + query.row) * query_width + query.head * head;
     int64_t keys_at = query.batch * keys * key_width + query.head / (query_width / key_width) * head;
-    int64_t seen = position->count ? min_i64(keys, position->integers[0] + query.row + 1) : keys;
+    struct seen_keys seen = keys_seen_by(evaluation, query.row);
 
-    for (int64_t key = 0; key < seen; key++) {
-        double dot = 0;
-        for (int64_t i = 0; i < head; i++)
-            dot += (double)q->floats[query_at + i] * k->floats[keys_at + key * key_width + i];
-        scores[key] = dot * evaluation->node->attention.scale +
-                      mask_at(&evaluation->operands[ATTENTION_MASK], query, key);
+    /* Only in a ring does a key's row differ from its position. */
+    for (int64_t j = 0; j < seen.count; j++) {
+        const float *key = k->floats + keys_at + (seen.first + j) % keys * key_width;
+        double score = 0;
+        for (int64_t i = 0; i < head; i++) score += (double)q->floats[query_at + i] * key[i];
+        score *= evaluation->node->attention.scale;
+        if (softcap != 0) score = softcap * tanh(score / softcap);
+        scores[j] = score + mask_at(&evaluation->operands[ATTENTION_MASK], query, seen.first + j);
     }
-    softmax(scores, seen);
+    softmax(scores, seen.count);
     for (int64_t i = 0; i < head; i++) sums[i] = 0;
-    for (int64_t key = 0; key < seen; key++)
-        for (int64_t i = 0; i < head; i++)
-            sums[i] +=
-                scores[key] * evaluation->operands[ATTENTION_VALUES].floats[keys_at + key * key_width + i];
+    for (int64_t j = 0; j < seen.count; j++) {
+        const float *value = values + keys_at + (seen.first + j) % keys * key_width;
+        for (int64_t i = 0; i < head; i++) sums[i] += scores[j] * value[i];
+    }
     for (int64_t i = 0; i < head; i++) evaluation->result.floats[query_at + i] = (float)sums[i];
 }
 

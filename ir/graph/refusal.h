@@ -27,6 +27,10 @@
     X(GROUP, "a group is a multiple of 32 channels of a quantised weight")                               \
     X(AS_WEIGHT, "it makes an i8 or i4 weight of a constant")                                            \
     X(STATE_DIM, "a state has no dim")                                                                   \
+    X(RING_SHAPE, "a ring is a matrix with fewer rows than positions")                                   \
+    X(RING_USE, "a ring can only be stored to, or be the keys or values of an attention")                \
+    X(RING_ATTENTION, "it needs two like rings, a position and a window, and no mask")                   \
+    X(RING_ROWS, "its ring has too few rows")                                                            \
     X(NUMBER, "its number is beyond f32's range")                                                        \
     X(BROADCAST, "its operands do not broadcast")                                                        \
     X(NO_ROWS, "it works over the last axis, but has none")                                              \
@@ -47,8 +51,10 @@
     X(HEAD_ROWS, "it takes rows of heads, with no dim in the last axis")                                 \
     X(BROKEN_HEAD, "its rows are not whole heads")                                                       \
     X(ODD_HEAD, "its heads are not whole pairs")                                                         \
+    X(ROTARY, "it turns more than a head")                                                               \
+    X(MAGNITUDE, "its magnitude is negative or not finite")                                              \
     X(POSITION, "its position is not one i32")                                                           \
-    X(FREQUENCIES, "it needs an f32 weight with a frequency for each pair")                              \
+    X(FREQUENCIES, "it needs an f32 constant with a frequency for each pair")                            \
     X(BLOCK, "its block is not a power of two from 4 to the length of its rows")                         \
     X(FACTORS, "it needs a block of factors for each run")                                               \
     X(RESHAPE, "its shape cannot hold its operand's elements in their order")                            \
@@ -70,6 +76,8 @@
     X(LEADING_AXES, "its operands differ in their leading axes")                                         \
     X(SHARED_HEADS, "its heads cannot be shared")                                                        \
     X(SCORE_SCALE, "the scale of its scores is negative or not finite")                                  \
+    X(WINDOW, "its window is out of range")                                                              \
+    X(SOFTCAP, "its softcap is not 0 or a positive, normal f32")                                         \
     X(MASK_SHAPE, "its mask does not broadcast to its scores")                                           \
     X(MASK_AXES, "its mask has only some of the leading axes")                                           \
     X(SCALE, "it has no scale that is a positive, normal f32")                                           \

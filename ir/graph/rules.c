@@ -65,6 +65,11 @@ static bool takes_quantised_weight(const struct node *node, int operand) {
            (node->op == OP_EMBED && operand == EMBED_TABLE);
 }
 
+static bool takes_ring(const struct node *node, int operand) {
+    if (node->op == OP_STORE) return operand == STORE_STATE;
+    return node->op == OP_ATTENTION && (operand == ATTENTION_KEYS || operand == ATTENTION_VALUES);
+}
+
 static struct refusal check_operands(const struct graph *graph, const struct map *stores,
                                      const struct node *node) {
     const struct op_info *info = &op_infos[node->op];
@@ -75,6 +80,7 @@ static struct refusal check_operands(const struct graph *graph, const struct map
         REQUIRE(i < info->operand_count, EXTRA_OPERAND);
         REQUIRE_OF(i, in_graph(graph, operand) && operand->id < node->id, FOREIGN_OPERAND);
         REQUIRE_OF(i, !store_after(stores, operand), OVERWRITTEN);
+        REQUIRE_OF(i, !operand->ring_positions || takes_ring(node, i), RING_USE);
     }
     for (int i = 0; i < info->operand_count; i++)
         if (node->operands[i] && node_is_quantised_weight(node->operands[i]))
@@ -110,6 +116,7 @@ struct refusal check_output(const struct graph *graph, const struct node *value)
     REQUIRE(value, MISSING_OPERAND);
     REQUIRE(in_graph(graph, value), FOREIGN_OPERAND);
     REQUIRE(!node_is_quantised_weight(value), QUANTISED_WEIGHT);
+    REQUIRE(!value->ring_positions, RING_USE);
     return accepted;
 }
 
@@ -161,10 +168,14 @@ struct refusal infer_as_weight(const struct graph *graph UNUSED, const struct no
     return accepted;
 }
 
-struct refusal infer_state(const struct graph *graph, const struct node *node,
-                           struct value_type *result UNUSED) {
+struct refusal infer_state(const struct graph *graph, const struct node *node, struct value_type *result) {
     PASS_ON(check_shape(graph, &node->shape));
     REQUIRE(shape_is_constant(&node->shape), STATE_DIM);
+    int64_t positions = node->ring_positions;
+    bool is_ring =
+        node->shape.rank == 2 && positions > node->shape.axes[0].factor && positions <= MAX_ELEMENTS;
+    REQUIRE(positions == 0 || is_ring, RING_SHAPE);
+    result->ring_positions = positions;
     return accepted;
 }
 
@@ -379,14 +390,19 @@ struct refusal infer_embed(const struct graph *graph UNUSED, const struct node *
     return accepted;
 }
 
-struct refusal infer_store(const struct graph *graph UNUSED, const struct node *node,
-                           struct value_type *result UNUSED) {
+static int64_t most_rows(const struct graph *graph, const struct node *matrix) {
+    return shape_largest_count(graph, &(struct shape){1, {matrix->shape.axes[0]}});
+}
+
+struct refusal infer_store(const struct graph *graph, const struct node *node, struct value_type *result) {
     const struct node *state = node->operands[STORE_STATE];
     const struct node *rows = node->operands[STORE_ROWS];
     REQUIRE(node_is_state(state), NO_STATE);
     REQUIRE(shape_equal_off_axis(&state->shape, &rows->shape, 0), STORE_AXES);
     REQUIRE(rows->type == state->type, STORE_TYPE);
     REQUIRE(rows->quantisation.scale == 0, STORE_SCALE);
+    REQUIRE(!state->ring_positions || most_rows(graph, rows) <= state->shape.axes[0].factor, RING_ROWS);
+    result->ring_positions = state->ring_positions;
     REQUIRE(rows->shape.axes[0].factor <= state->shape.axes[0].factor, STORE_END);
     REQUIRE(node_is_position(node->operands[STORE_POSITION]), POSITION);
     return accepted;
@@ -398,18 +414,16 @@ enum refusal_reason check_heads(const struct shape *shape, int64_t head) {
     return NOT_REFUSED;
 }
 
-enum refusal_reason check_rope_heads(const struct shape *shape, int64_t head) {
-    enum refusal_reason reason = check_heads(shape, head);
-    return !reason && head % 2 != 0 ? REFUSED_ODD_HEAD : reason;
-}
-
 struct refusal infer_rope(const struct graph *graph, const struct node *node, struct value_type *result) {
     const struct node *frequencies = node->operands[ROPE_FREQUENCIES];
     PASS_ON(infer_rows(graph, node, result));
-    PASS_ON(((struct refusal){check_rope_heads(&result->shape, node->rope.head), NULL}));
+    PASS_ON(((struct refusal){check_heads(&result->shape, node->rope.head), NULL}));
+    REQUIRE(node->rope.rotary >= 0 && node->rope.rotary <= node->rope.head, ROTARY);
+    REQUIRE((node->rope.rotary ? node->rope.rotary : node->rope.head) % 2 == 0, ODD_HEAD);
+    REQUIRE(node->rope.magnitude >= 0 && isfinite(node->rope.magnitude), MAGNITUDE);
     REQUIRE(node_is_position(node->operands[ROPE_POSITION]), POSITION);
-    REQUIRE(frequencies->op == OP_WEIGHT && frequencies->type == ORK_F32, FREQUENCIES);
-    REQUIRE(node_is_float_row(frequencies, constant_extent(node->rope.head / 2)), FREQUENCIES);
+    REQUIRE(frequencies->is_constant && frequencies->type == ORK_F32, FREQUENCIES);
+    REQUIRE(node_is_float_row(frequencies, constant_extent(rope_pairs(node))), FREQUENCIES);
     return accepted;
 }
 
@@ -445,7 +459,29 @@ static struct refusal check_mask(const struct node *node, const struct shape *ba
     return accepted;
 }
 
-struct refusal infer_attention(const struct graph *graph UNUSED, const struct node *node,
+int64_t ring_rows_needed(const struct graph *graph, const struct node *attention) {
+    /* The first query's window must outlast the rows that the same run stores after it. */
+    int64_t rows = most_rows(graph, attention->operands[ATTENTION_QUERIES]);
+    for (int i = ATTENTION_KEYS; i <= ATTENTION_VALUES; i++)
+        if (attention->operands[i]->op == OP_STORE)
+            rows = max_i64(rows, most_rows(graph, attention->operands[i]->operands[STORE_ROWS]));
+    return attention->attention.window + rows - 1;
+}
+
+static struct refusal check_rings(const struct graph *graph, const struct node *node) {
+    const struct node *keys = node->operands[ATTENTION_KEYS];
+    const struct node *values = node->operands[ATTENTION_VALUES];
+    if (!keys->ring_positions && !values->ring_positions) return accepted;
+    REQUIRE(keys->ring_positions == values->ring_positions &&
+                extent_equal(keys->shape.axes[0], values->shape.axes[0]),
+            RING_ATTENTION);
+    REQUIRE(node->operands[ATTENTION_POSITION] && node->attention.window && !node->operands[ATTENTION_MASK],
+            RING_ATTENTION);
+    REQUIRE(ring_rows_needed(graph, node) <= keys->shape.axes[0].factor, RING_ROWS);
+    return accepted;
+}
+
+struct refusal infer_attention(const struct graph *graph, const struct node *node,
                                struct value_type *result UNUSED) {
     for (int i = ATTENTION_QUERIES; i <= ATTENTION_VALUES; i++) {
         REQUIRE_OF(i, type_is_float(node->operands[i]->type), NOT_FLOAT);
@@ -457,10 +493,13 @@ struct refusal infer_attention(const struct graph *graph UNUSED, const struct no
     const struct node *position = node->operands[ATTENTION_POSITION];
     struct shape batches = shape_leading(queries, queries->rank - 2);
     struct shape key_batches = shape_leading(keys, keys->rank - 2);
+    REQUIRE(node->attention.window >= 0 && node->attention.window <= MAX_ELEMENTS, WINDOW);
+    PASS_ON(check_rings(graph, node));
     REQUIRE(shape_equal(keys, &node->operands[ATTENTION_VALUES]->shape), KEYS_AND_VALUES);
     REQUIRE(shape_equal(&batches, &key_batches), LEADING_AXES);
     REQUIRE(axis_from_end(queries, -1).factor % axis_from_end(keys, -1).factor == 0, SHARED_HEADS);
     REQUIRE(node->attention.scale >= 0 && isfinite(node->attention.scale), SCORE_SCALE);
     REQUIRE(!position || node_is_position(position), POSITION);
+    REQUIRE(node->attention.softcap == 0 || is_scale(node->attention.softcap), SOFTCAP);
     return node->operands[ATTENTION_MASK] ? check_mask(node, &batches) : accepted;
 }

@@ -12,6 +12,7 @@ struct value_type {
     ork_type element;
     struct shape shape;
     struct quantisation quantisation;
+    int64_t ring_positions;
 };
 
 /* Checks the node that is, or would be, number `node->id`. `stores` has what note_store put there for the
@@ -32,9 +33,10 @@ struct node *store_after(const struct map *stores, const struct node *contents);
 bool node_is_weight_matrix(const struct node *node); /* What the right of a LINEAR is. */
 bool node_is_position(const struct node *node);
 bool node_is_float_row(const struct node *node, struct extent length);
-/* Whether the shape is [..., rows, heads * head]; and for a rope, whether a head is whole pairs too. */
+/* Whether the shape is [..., rows, heads * head]. */
 enum refusal_reason check_heads(const struct shape *shape, int64_t head);
-enum refusal_reason check_rope_heads(const struct shape *shape, int64_t head);
+/* The fewest rows that the rings of an attention with a window can have. */
+int64_t ring_rows_needed(const struct graph *graph, const struct node *attention);
 /* [heads, queries, keys] */
 struct shape attention_scores(const struct node *attention);
 /* The sizes that the two sides of a product give to K, and that the right gives to N. */

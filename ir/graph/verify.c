@@ -16,7 +16,7 @@ static const char *compare_types(const struct graph *graph, const struct node *n
     const char *part = NULL;
     if (node->type != model.type || !quantisation_equal(node->quantisation, model.quantisation))
         part = "type";
-    else if (!shape_equal(&node->shape, &model.shape))
+    else if (!shape_equal(&node->shape, &model.shape) || node->ring_positions != due->ring_positions)
         part = "shape";
     else
         return NULL;

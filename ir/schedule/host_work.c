@@ -60,15 +60,22 @@ static void count_attention(struct work_counter *counter, const struct host_kern
     int64_t queries = size_at(attention->queries, counter->limit);
     int64_t keys = size_at(attention->keys, counter->limit);
     int64_t mean_visible = keys;
-    if (attention->position_view != NO_VIEW) {
+    bool causal = attention->position_view != NO_VIEW;
+    if (causal) {
         mean_visible = min_i64(keys, position + (queries + 1) / 2);
         keys = min_i64(keys, position + queries);
+    }
+    if (attention->window) {
+        int64_t most_visible = causal ? attention->window : 2 * (int64_t)attention->window - 1;
+        mean_visible = min_i64(mean_visible, most_visible);
+        keys = min_i64(keys, most_visible + queries - 1);
     }
 
     struct host_work *work = &counter->work;
     work->pieces = batches * queries * attention->key_heads;
-    work->function_ops = batches * queries * attention->query_heads * mean_visible;
-    work->macs = 2 * work->function_ops * attention->head;
+    int64_t scores = batches * queries * attention->query_heads * mean_visible;
+    work->function_ops = attention->softcap != 0 ? 2 * scores : scores;
+    work->macs = 2 * scores * attention->head;
     for (int i = 0; i < ATTENTION_VIEWS; i++) {
         int64_t rows = i == VIEW_KEYS || i == VIEW_VALUES ? keys : queries;
         count_bytes(counter, host->views[i],

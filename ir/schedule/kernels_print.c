@@ -48,6 +48,15 @@ static void print_view(const struct kernel_printer *printer, struct view view) {
         print_sizes(printer, " as ", (struct blob_size[]){view.rows, view.columns}, 2);
 }
 
+static void print_window(const struct kernel_printer *printer, struct host_window window) {
+    if (window.size) fprintf(printer->stream, ", window %" PRIu32, window.size);
+    if (window.keys) fprintf(printer->stream, " sliding over %" PRIu32 " keys", window.keys);
+}
+
+static void print_ring(const struct kernel_printer *printer, uint32_t positions) {
+    if (positions) fprintf(printer->stream, ", ring of %" PRIu32 " positions", positions);
+}
+
 static void print_row_node(const struct kernel_printer *printer, const struct row_node *node) {
     FILE *stream = printer->stream;
     const struct row_instruction *instruction = &node->instruction;
@@ -66,6 +75,10 @@ static void print_row_node(const struct kernel_printer *printer, const struct ro
     if (instruction->period.factor) print_size(printer, ", period ", instruction->period);
     if (instruction->flags & ROW_NIBBLES) fputs(", nibbles", stream);
     if (instruction->flags & ROW_ADJACENT_PAIRS) fputs(", adjacent pairs", stream);
+    if (instruction->op == ROW_STORE_AT) print_ring(printer, instruction->ring_positions);
+    if (instruction->op == ROW_SOFTMAX) print_window(printer, instruction->sliding);
+    if (instruction->op == ROW_ROPE && instruction->turned)
+        fprintf(stream, ", turned %" PRIu32, instruction->turned);
     if (instruction->broadcast) {
         fprintf(stream, ", broadcast 0x%x", instruction->broadcast);
         print_sizes(printer, " of ", instruction->shape, instruction->rank);
@@ -92,6 +105,8 @@ static void print_pack(const struct kernel_printer *printer, const struct host_p
     if (pack->limit == PACK_ALL) return;
     fprintf(printer->stream, ", %s", pack->limit == PACK_LIMIT_FILTERS ? "filters" : "channels");
     print_size(printer, " below position + ", pack->limit_rows);
+    print_window(printer, pack->window);
+    if (pack->source_rows) fprintf(printer->stream, " in %" PRIu32 " rows", pack->source_rows);
 }
 
 static void print_attention(const struct kernel_printer *printer, const struct host_attention *attention) {
@@ -101,6 +116,9 @@ static void print_attention(const struct kernel_printer *printer, const struct h
     fprintf(printer->stream, ", %" PRIu32 " heads on %" PRIu32 ", of %" PRIu32 " channels, scale %g",
             attention->query_heads, attention->key_heads, attention->head, attention->scale);
     if (attention->position_view != NO_VIEW) fputs(", causal", printer->stream);
+    print_window(printer, (struct host_window){.size = attention->window});
+    print_ring(printer, attention->ring_positions);
+    if (attention->softcap != 0) fprintf(printer->stream, ", softcap %g", attention->softcap);
     if (attention->mask_view != NO_VIEW)
         print_sizes(printer, ", mask by ", attention->mask_stride, COUNT_OF(attention->mask_stride));
 }

@@ -22,6 +22,20 @@ static inline struct attention_shape attention_shape(const struct node *node) {
     };
 }
 
+/* Whether the NPU can take just the keys in the queries' windows, however far on they lie. */
+static inline bool attention_slides(const struct node *node) {
+    return node->attention.window && node->operands[ATTENTION_POSITION] && !node->operands[ATTENTION_MASK] &&
+           size_is_constant(attention_shape(node).keys);
+}
+
+/* The most keys that one run needs on the NPU. */
+static inline struct blob_size attention_span(const struct node *node, const int64_t limit[MAX_DIMS]) {
+    struct attention_shape shape = attention_shape(node);
+    if (!attention_slides(node)) return shape.keys;
+    return size_constant(
+        min_i64(shape.keys.factor, node->attention.window + size_at(shape.queries, limit) - 1));
+}
+
 /* Whether a product has a right side for each matrix on its left. */
 static inline bool is_batched(const struct node *product) {
     const struct shape *right = &product->operands[PRODUCT_RIGHT]->shape;

@@ -31,15 +31,18 @@ struct resolved_attention {
     size_t batches, queries, keys, head, padded_head, key_heads, group;
     size_t mask_stride[MASK_AXES];
     size_t item_rows, row_blocks;
+    size_t positions; /* How many keys there are. A ring has rows for only the latest `keys` of them. */
     int64_t position;
-    float scale;
+    bool causal;
+    uint32_t window;
+    float scale, softcap;
     /* One query, few rows, and dense f16 keys and values: converting them first would not pay. */
     bool in_place;
 };
 
 struct row_state {
-    size_t query, head; /* The query is counted through all batches. */
-    size_t visible;     /* Never falls from one row to the next. */
+    size_t query, head;       /* The query is counted through all batches. */
+    struct key_range visible; /* Neither end falls from one row to the next. */
     size_t mask_start;
     float peak, total;
 };
@@ -53,6 +56,12 @@ struct attention_item {
     struct row_state state[MAX_ROWS];
 };
 
+/* Keys that are used together. Its rows start at a multiple of KEY_BLOCK, and do not go round a ring. */
+struct key_block {
+    size_t first, count;
+    size_t row; /* Of the first, within its batch. */
+};
+
 /* A block of keys or values, as f16 where they lie or as converted floats. */
 struct attention_source {
     const uint8_t *first;
@@ -62,7 +71,9 @@ struct attention_source {
 ork_status host_attention_check(const struct resolved_call *call, const uint32_t limit[BLOB_MAX_DIMS],
                                 size_t *scratch) {
     (void)limit;
-    const struct host_attention *stored = call->arguments;
+    struct host_attention arguments;
+    host_copy_arguments(call, &arguments, sizeof arguments);
+    const struct host_attention *stored = &arguments;
     REQUIRE(stored->key_heads && stored->query_heads % stored->key_heads == 0,
             "%u query heads cannot share %u key heads", stored->query_heads, stored->key_heads);
     size_t batches = size_of(call, stored->batches);
@@ -77,6 +88,14 @@ ork_status host_attention_check(const struct resolved_call *call, const uint32_t
     TRY(host_need_matrix(call, RESULT, NEED_FLOAT | NEED_WRITTEN, query_rows, query_columns));
     TRY(host_need_view(call, stored->position_view, NEED_I32 | MAY_BE_ABSENT));
     TRY(host_need_view(call, stored->mask_view, NEED_FLOAT | MAY_BE_ABSENT));
+    REQUIRE(stored->softcap == 0 || (stored->softcap > 0 && isnormal(stored->softcap)),
+            "its softcap is not a positive number");
+    if (stored->ring_positions) {
+        REQUIRE(stored->position_view != NO_VIEW && stored->mask_view == NO_VIEW,
+                "a ring needs a position, and takes no mask");
+        REQUIRE(stored->window && stored->window + size_of(call, stored->queries) - 1 <= keys,
+                "a ring of %zu rows does not hold its queries' windows of %u", keys, stored->window);
+    }
     REQUIRE(times(call->views[QUERIES].elements, keys) <= MAX_PRODUCTS, "it has too much work for one step");
     *scratch = (2 * MAX_ROWS + KEY_BLOCK) * round_up(stored->head, HEAD_MULTIPLE) + MAX_ROWS * KEY_BLOCK;
     return ORK_OK;
@@ -151,27 +170,40 @@ INLINE void weigh_band(const struct attention_item *item, size_t row, size_t ban
     }
 }
 
-/* How many of the block of keys from `key` a row sees. Rows past the last only fill a band. */
-static size_t seen_by(const struct attention_item *item, size_t row, size_t key) {
-    size_t visible = item->state[smaller(row, item->rows - 1)].visible;
-    return visible > key ? smaller(visible - key, KEY_BLOCK) : 0;
+/* The block that holds `key`. */
+static struct key_block block_around(const struct resolved_attention *attention, size_t key) {
+    size_t before = key % attention->keys % KEY_BLOCK;
+    size_t row = key % attention->keys - before;
+    return (struct key_block){key - before, smaller(KEY_BLOCK, attention->keys - row), row};
+}
+
+/* Which of a block's keys a row sees. Rows past the last only fill a band. */
+static struct key_range seen_by(const struct attention_item *item, size_t row, struct key_block block) {
+    return keys_among(item->state[smaller(row, item->rows - 1)].visible, block.first, block.count);
+}
+
+static void cap_scores(slot *scores, size_t count, float cap) {
+    for (size_t i = 0; i < count; i += SLOTS) store(scores + i, vector_tanh(load(scores + i) / cap) * cap);
 }
 
 /* Turns a row's scores into weights, and brings what it has summed so far to their scale. */
-static void update_softmax(struct attention_item *item, size_t row, size_t key) {
+static void update_softmax(struct attention_item *item, size_t row, struct key_block block) {
     const struct resolved_attention *attention = item->attention;
     struct row_state *state = &item->state[row];
     slot *scores = block_row(item->weights, row);
     slot *sums = block_row(item->sums, row);
-    size_t count = seen_by(item, row, key);
-    if (!count) return;
+    struct key_range seen = seen_by(item, row, block);
+    size_t count = seen.end;
+    if (seen.first == seen.end) return;
+    if (attention->softcap != 0) cap_scores(scores, count, attention->softcap);
     if (attention->mask) {
         slot mask[KEY_BLOCK] = {0};
         size_t step = attention->mask_stride[MASK_KEY];
-        host_view_move_grid(attention->mask, (struct grid){state->mask_start + key * step, 0, step},
+        host_view_move_grid(attention->mask, (struct grid){state->mask_start + block.first * step, 0, step},
                             one_row(mask, count), TO_SLOTS);
         for (size_t i = 0; i < count; i += SLOTS) store(scores + i, load(scores + i) + load(mask + i));
     }
+    for (size_t i = 0; i < seen.first; i++) scores[i].real = -INFINITY;
     float peak = host_slots_max(scores, count);
     if (peak > state->peak) {
         float shrink = vector_decay(splat(state->peak - peak))[0];
@@ -184,58 +216,70 @@ static void update_softmax(struct attention_item *item, size_t row, size_t key) 
 }
 
 static struct attention_source source_in_place(const struct attention_item *item, int view_index,
-                                               size_t key) {
+                                               struct key_block block) {
     const struct resolved_view *view = &item->attention->views[view_index];
     size_t stride = view->columns * sizeof(uint16_t);
     return (struct attention_source){
-        view->base + (item->first_key_row + key) * stride + item->column * sizeof(uint16_t), stride};
+        view->base + (item->first_key_row + block.row) * stride + item->column * sizeof(uint16_t), stride};
 }
 
 /* One head's keys are short pieces far apart, which a processor's own prefetcher follows badly. */
-static void prefetch(const struct attention_item *item, int view_index, size_t key) {
-    size_t count = seen_by(item, 0, key);
+static void prefetch(const struct attention_item *item, int view_index, struct key_block block) {
+    size_t count = seen_by(item, 0, block).end;
     size_t bytes = item->attention->head * sizeof(uint16_t);
-    if (!count) return;
-    struct attention_source source = source_in_place(item, view_index, key);
+    struct attention_source source = source_in_place(item, view_index, block);
     for (size_t k = 0; k < count; k++)
         for (size_t byte = 0; byte < bytes; byte += CACHE_LINE)
             __builtin_prefetch(source.first + k * source.stride + byte, 0, PREFETCH_TO_L2);
 }
 
-static void attend_in_place(struct attention_item *item, size_t key) {
-    size_t count = seen_by(item, 0, key);
-    prefetch(item, VALUES, key);
+static void attend_in_place(struct attention_item *item, struct key_block block) {
+    struct key_range seen = seen_by(item, 0, block);
+    prefetch(item, VALUES, block);
     for (size_t row = 0; row < item->rows; row += NARROW_BAND)
-        score_band(item, row, NARROW_BAND, source_in_place(item, KEYS, key), count, true);
-    for (size_t row = 0; row < item->rows; row++) update_softmax(item, row, key);
-    prefetch(item, KEYS, key + KEY_BLOCK);
+        score_band(item, row, NARROW_BAND, source_in_place(item, KEYS, block), seen.end, true);
+    for (size_t row = 0; row < item->rows; row++) update_softmax(item, row, block);
+    prefetch(item, KEYS, block_around(item->attention, block.first + block.count));
     for (size_t row = 0; row < item->rows; row += NARROW_BAND)
-        weigh_band(item, row, NARROW_BAND, ACCUMULATORS / NARROW_BAND, source_in_place(item, VALUES, key), 0,
-                   count, true);
+        weigh_band(item, row, NARROW_BAND, ACCUMULATORS / NARROW_BAND, source_in_place(item, VALUES, block),
+                   seen.first, seen.end, true);
 }
 
-static struct attention_source convert(const struct attention_item *item, int view_index, size_t key) {
+static struct attention_source convert(const struct attention_item *item, int view_index,
+                                       struct key_block keys) {
     const struct resolved_attention *attention = item->attention;
-    struct block block = {item->converted, seen_by(item, item->rows - 1, key), attention->head,
+    struct block block = {item->converted, seen_by(item, item->rows - 1, keys).end, attention->head,
                           attention->padded_head};
-    host_view_move(&attention->views[view_index], item->first_key_row + key, item->column, block, TO_SLOTS);
+    host_view_move(&attention->views[view_index], item->first_key_row + keys.row, item->column, block,
+                   TO_SLOTS);
     return (struct attention_source){(const uint8_t *)block.slots, block.stride * sizeof(slot)};
 }
 
-static void attend_converted(struct attention_item *item, size_t key) {
-    const size_t vectors = ACCUMULATORS / BAND;
-    struct attention_source keys = convert(item, KEYS, key);
+/* Each row of a band by itself, for those of the keys `among` that it sees. */
+static void weigh_rows(const struct attention_item *item, size_t band_row, struct attention_source values,
+                       struct key_block block, struct key_range among) {
+    for (size_t row = band_row; row < smaller(band_row + BAND, item->rows); row++) {
+        struct key_range seen = seen_by(item, row, block);
+        size_t first = larger(seen.first, among.first);
+        size_t end = smaller(seen.end, among.end);
+        if (first < end) weigh_band(item, row, 1, ACCUMULATORS / BAND, values, first, end, false);
+    }
+}
+
+static void attend_converted(struct attention_item *item, struct key_block block) {
+    struct attention_source keys = convert(item, KEYS, block);
     for (size_t row = 0; row < item->rows; row += BAND)
-        score_band(item, row, BAND, keys, seen_by(item, row + BAND - 1, key), false);
-    for (size_t row = 0; row < item->rows; row++) update_softmax(item, row, key);
-    struct attention_source values = convert(item, VALUES, key);
+        if (seen_by(item, row, block).first < block.count)
+            score_band(item, row, BAND, keys, seen_by(item, row + BAND - 1, block).end, false);
+    for (size_t row = 0; row < item->rows; row++) update_softmax(item, row, block);
+    struct attention_source values = convert(item, VALUES, block);
     for (size_t row = 0; row < item->rows; row += BAND) {
         /* A value that a row does not see may be NaN, so a weight of 0 would not do to leave it out. */
-        size_t common = seen_by(item, row, key);
-        if (common) weigh_band(item, row, BAND, vectors, values, 0, common, false);
-        for (size_t r = row + 1; r < smaller(row + BAND, item->rows); r++)
-            if (seen_by(item, r, key) > common)
-                weigh_band(item, r, 1, vectors, values, common, seen_by(item, r, key), false);
+        size_t first = seen_by(item, row + BAND - 1, block).first;
+        size_t end = larger(first, seen_by(item, row, block).end);
+        if (first) weigh_rows(item, row, values, block, (struct key_range){0, first});
+        if (first < end) weigh_band(item, row, BAND, ACCUMULATORS / BAND, values, first, end, false);
+        if (end < block.count) weigh_rows(item, row, values, block, (struct key_range){end, block.count});
     }
 }
 
@@ -267,7 +311,8 @@ static void begin_item(struct attention_item *item, size_t index, slot *scratch)
         item->state[row] = (struct row_state){
             .query = batch * attention->queries + query,
             .head = head,
-            .visible = clamp_count(attention->position + (int64_t)query + 1, attention->keys),
+            .visible = keys_seen(attention->position + (int64_t)query, attention->causal, attention->window,
+                                 attention->positions),
             .mask_start = batch * mask_stride[MASK_BATCH] + head * mask_stride[MASK_HEAD] +
                           query * mask_stride[MASK_QUERY],
             .peak = -INFINITY,
@@ -281,11 +326,14 @@ static void attend(const void *context, size_t index, slot *scratch) {
     const struct resolved_attention *attention = context;
     struct attention_item item = {.attention = attention};
     begin_item(&item, index, scratch);
-    for (size_t key = 0; seen_by(&item, item.rows - 1, key); key += KEY_BLOCK)
+    for (size_t key = item.state[0].visible.first; key < item.state[item.rows - 1].visible.end;) {
+        struct key_block block = block_around(attention, key);
         if (attention->in_place)
-            attend_in_place(&item, key);
+            attend_in_place(&item, block);
         else
-            attend_converted(&item, key);
+            attend_converted(&item, block);
+        key = block.first + block.count;
+    }
     for (size_t row = 0; row < item.rows; row++) {
         const struct row_state *state = &item.state[row];
         slot *sums = block_row(item.sums, row);
@@ -319,7 +367,9 @@ static void choose_items(struct resolved_attention *attention, size_t threads) {
 }
 
 ork_status host_attention_run(const struct resolved_call *call, struct host_pool *pool) {
-    const struct host_attention *stored = call->arguments;
+    struct host_attention arguments;
+    host_copy_arguments(call, &arguments, sizeof arguments);
+    const struct host_attention *stored = &arguments;
     struct resolved_attention attention = {.views = call->views,
                                            .batches = size_of(call, stored->batches),
                                            .queries = size_of(call, stored->queries),
@@ -328,10 +378,12 @@ ork_status host_attention_run(const struct resolved_call *call, struct host_pool
                                            .padded_head = round_up(stored->head, HEAD_MULTIPLE),
                                            .key_heads = stored->key_heads,
                                            .group = stored->query_heads / stored->key_heads,
-                                           .scale = stored->scale};
-    attention.position = (int64_t)attention.keys;
-    if (stored->position_view != NO_VIEW)
-        attention.position = host_view_integer(&call->views[stored->position_view], 0);
+                                           .causal = stored->position_view != NO_VIEW,
+                                           .window = stored->window,
+                                           .scale = stored->scale,
+                                           .softcap = stored->softcap};
+    attention.positions = stored->ring_positions ? stored->ring_positions : attention.keys;
+    if (attention.causal) attention.position = host_view_integer(&call->views[stored->position_view], 0);
     if (stored->mask_view != NO_VIEW) {
         size_t sizes[MASK_AXES] = {attention.batches, stored->query_heads, attention.queries, attention.keys};
         size_t span = 0;
@@ -344,8 +396,9 @@ ork_status host_attention_run(const struct resolved_call *call, struct host_pool
     }
     choose_items(&attention, host_pool_threads(pool));
     host_begin_writing(call);
-    size_t seen = clamp_count(attention.position + (int64_t)attention.queries, attention.keys);
+    struct key_range last = keys_seen(attention.position + (int64_t)attention.queries - 1, attention.causal,
+                                      attention.window, attention.positions);
     host_pool_run(pool, attend, &attention, attention.batches * attention.key_heads * attention.row_blocks,
-                  call->views[QUERIES].elements * seen);
+                  call->views[QUERIES].elements * (last.end - last.first));
     return ORK_OK;
 }

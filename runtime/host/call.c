@@ -90,6 +90,11 @@ ork_status host_need_index(enum host_check_subject subject, int32_t value, size_
                     value, span, span == 1 ? "" : "s", limit);
 }
 
+void host_copy_arguments(const struct resolved_call *call, void *arguments, size_t bytes) {
+    memset(arguments, 0, bytes);
+    memcpy(arguments, call->arguments, smaller(bytes, call->header->argument_bytes));
+}
+
 void host_begin_writing(const struct resolved_call *call) {
     for (size_t i = 0; i < call->header->view_count; i++)
         if (is_written(call, i)) host_view_zero_padding(&call->views[i]);
@@ -125,8 +130,8 @@ static const struct routine_entry {
     [ROUTINE_ROWS] = {"rows", sizeof(struct host_rows), host_rows_check, host_rows_run},
     [ROUTINE_COPY] = {"copy", sizeof(struct host_copy), host_copy_check, host_copy_run},
     [ROUTINE_REDUCE] = {"reduce", sizeof(struct host_reduce), host_reduce_check, host_reduce_run},
-    [ROUTINE_PACK] = {"pack", sizeof(struct host_pack), host_pack_check, host_pack_run},
-    [ROUTINE_ATTENTION] = {"attention", sizeof(struct host_attention), host_attention_check,
+    [ROUTINE_PACK] = {"pack", offsetof(struct host_pack, window), host_pack_check, host_pack_run},
+    [ROUTINE_ATTENTION] = {"attention", offsetof(struct host_attention, window), host_attention_check,
                            host_attention_run},
     [ROUTINE_CHECK] = {"check", sizeof(struct host_check), indexes_check, indexes_run},
     [ROUTINE_UNPACK] = {"unpack", sizeof(struct host_unpack), host_unpack_check, host_unpack_run},

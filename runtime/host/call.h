@@ -78,6 +78,27 @@ ork_status host_need_range(const struct resolved_call *call, unsigned index, int
 /* At run time: 0 <= value and value + span <= limit. */
 ork_status host_need_index(enum host_check_subject subject, int32_t value, size_t span, size_t limit);
 
+/* For a routine whose arguments have grown: the members that an older blob lacks become 0. */
+void host_copy_arguments(const struct resolved_call *call, void *arguments, size_t bytes);
+
+/* From `first` up to `end`, which is not less. */
+struct key_range {
+    size_t first, end;
+};
+
+/* Those of `keys` that a query at `position` sees; see struct host_window. */
+INLINE struct key_range keys_seen(int64_t position, bool causal, uint32_t window, size_t keys) {
+    if (!window) return (struct key_range){0, causal ? clamp_count(position + 1, keys) : keys};
+    return (struct key_range){clamp_count(position - window + 1, keys),
+                              clamp_count(position + (causal ? 1 : (int64_t)window), keys)};
+}
+
+/* The part of a range that lies among `count` keys from `first` on, counted from there. */
+INLINE struct key_range keys_among(struct key_range range, size_t first, size_t count) {
+    return (struct key_range){clamp_count((int64_t)range.first - (int64_t)first, count),
+                              clamp_count((int64_t)range.end - (int64_t)first, count)};
+}
+
 /* Zeroes the padding of the written views. A routine calls it once nothing can be refused any more. */
 void host_begin_writing(const struct resolved_call *call);
 

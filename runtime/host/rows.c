@@ -101,6 +101,20 @@ static void count_up(const struct tile_step *step) {
         }
 }
 
+/* In a ring, a tile's last rows may go round to the first. */
+static void store_at(const struct tile_step *step) {
+    const struct resolved_view *state = step->view[0];
+    size_t row = (step->row + (size_t)step->position) % state->height;
+    struct block head = step->a;
+    struct block rest = step->a;
+    head.rows = smaller(head.rows, state->height - row);
+    host_view_move(state, row, step->column, head, FROM_SLOTS);
+    rest.rows -= head.rows;
+    if (!rest.rows) return;
+    rest.slots = block_row(step->a, head.rows);
+    host_view_move(state, 0, step->column, rest, FROM_SLOTS);
+}
+
 static void store_nibbles(const struct tile_step *step) {
     struct block from = step->a;
     struct block both = {step->spare, 2 * from.rows, from.columns, round_up(from.columns, SLOTS)};
@@ -132,10 +146,8 @@ static void execute(const struct tile_step *step, bool from_float) {
             host_row_arithmetic(step);
             break;
         }
-    case ROW_STORE:
-    case ROW_STORE_AT:
-        host_view_move(step->view[0], step->row + (size_t)step->position, step->column, step->a, FROM_SLOTS);
-        return;
+    case ROW_STORE: host_view_move(step->view[0], step->row, step->column, step->a, FROM_SLOTS); return;
+    case ROW_STORE_AT: store_at(step); return;
     case ROW_STORE_NIBBLES: store_nibbles(step); return;
     case ROW_ARANGE: count_up(step); return;
     case ROW_CAST: cast_block(step->result, step->a, from_float, in->type); return;
@@ -255,7 +267,8 @@ static ork_status read_indexes(const struct row_program *program, const struct r
         *position = host_view_integer(&views[in->view[0]], 0);
     if (in->op == ROW_STORE_AT) {
         *position = host_view_integer(&views[in->view[1]], 0);
-        return host_need_index(CHECK_POSITION, *position, program->rows, views[in->view[0]].height);
+        size_t positions = in->ring_positions ? in->ring_positions : views[in->view[0]].height;
+        return host_need_index(CHECK_POSITION, *position, program->rows, positions);
     }
     for (size_t row = 0; in->op == ROW_GATHER && row < program->rows; row++)
         TRY(host_need_index(CHECK_ID, host_view_integer(&views[in->view[1]], row), 1,

@@ -48,6 +48,8 @@ static ork_status check_store(struct rows_checker *checker, const struct row_ins
         TRY(host_need_view(checker->call, in->view[1], NEED_I32));
         TRY(host_need_view(checker->call, in->view[0], need | NEED_WRITTEN | NEED_DENSE));
         height = checker->call->views[in->view[0]].height;
+        REQUIRE(!in->ring_positions || checker->rows <= height, "%zu rows would overlap in a ring of %zu",
+                checker->rows, height);
     } else if (in->op == ROW_STORE_NIBBLES) {
         TRY(need_operand(checker, in->a, NEED_INTEGER, source.columns));
         height *= 2;
@@ -121,10 +123,18 @@ static ork_status check_position(const struct resolved_call *call, const struct 
 
 static ork_status check_rope(const struct resolved_call *call, const struct row_instruction *in,
                              size_t columns) {
-    REQUIRE(in->count && in->count % 2 == 0 && columns % in->count == 0,
-            "%zu columns are not even heads of %u", columns, in->count);
-    TRY(host_need_elements(call, in->view[1], NEED_F32, in->count / 2));
+    uint32_t turned = in->turned ? in->turned : in->count;
+    REQUIRE(in->count && turned % 2 == 0 && columns % in->count == 0, "%zu columns are not even heads of %u",
+            columns, in->count);
+    REQUIRE(turned <= in->count, "it turns %u columns of a head of %u", turned, in->count);
+    TRY(host_need_elements(call, in->view[1], NEED_F32, turned / 2));
     return check_position(call, in);
+}
+
+static ork_status check_softmax(const struct resolved_call *call, const struct row_instruction *in) {
+    if (in->view[0] != NO_VIEW) return check_position(call, in);
+    REQUIRE(!in->sliding.size || in->period.factor, "its period is 0");
+    return ORK_OK;
 }
 
 static ork_status check_hadamard(const struct resolved_call *call, const struct row_instruction *in,
@@ -169,9 +179,7 @@ static ork_status check_operation(struct rows_checker *checker, const struct row
     case ROW_RMSNORM:
     case ROW_LAYERNORM:
     case ROW_L2NORM: TRY(need_floats(checker, in, columns)); return check_norm(checker->call, in, columns);
-    case ROW_SOFTMAX:
-        TRY(need_floats(checker, in, columns));
-        return in->view[0] == NO_VIEW ? ORK_OK : check_position(checker->call, in);
+    case ROW_SOFTMAX: TRY(need_floats(checker, in, columns)); return check_softmax(checker->call, in);
     case ROW_HADAMARD:
         TRY(need_floats(checker, in, columns));
         return check_hadamard(checker->call, in, columns);

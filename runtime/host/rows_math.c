@@ -137,20 +137,36 @@ static int64_t position_of(const struct tile_step *step, size_t row) {
     return step->position + (int64_t)((step->row + row) % size_of(step->call, step->instruction->period));
 }
 
+/* The columns that take part in a row's softmax. */
+static struct key_range columns_seen(const struct tile_step *step, size_t row) {
+    struct host_window window = step->instruction->sliding;
+    size_t columns = step->result.columns;
+    bool causal = has_view(step, 0);
+    if (!causal && !window.size) return (struct key_range){0, columns};
+    if (!window.keys) return keys_seen(position_of(step, row), causal, window.size, columns);
+    size_t first = keys_seen(step->position, causal, window.size, window.keys).first;
+    return keys_among(keys_seen(position_of(step, row), causal, window.size, window.keys), first, columns);
+}
+
 void host_row_softmax(const struct tile_step *step) {
     size_t columns = step->result.columns;
     for (size_t row = 0; row < step->result.rows; row++) {
         slot *to = block_row(step->result, row);
         slot *from = block_row(step->a, row);
-        size_t seen = has_view(step, 0) ? clamp_count(position_of(step, row) + 1, columns) : columns;
-        float peak = host_slots_max(from, seen);
+        struct key_range seen = columns_seen(step, row);
+        size_t count = seen.end - seen.first;
+        /* The passes write whole vectors, which from the middle of a row could reach into the next. */
+        if (seen.first) from = memmove(to, from + seen.first, count * sizeof *to);
+        float peak = host_slots_max(from, count);
         if (peak == -INFINITY) {
-            seen = 0;
+            seen.end = seen.first;
         } else {
-            host_slots_decay(to, from, seen, peak);
-            host_slots_scale(to, to, seen, (float)(1 / host_slots_sum(to, seen, 0)));
+            host_slots_decay(to, from, count, peak);
+            host_slots_scale(to, to, count, (float)(1 / host_slots_sum(to, count, 0)));
         }
-        memset(to + seen, 0, (columns - seen) * sizeof *to);
+        if (seen.first) memmove(to + seen.first, to, count * sizeof *to);
+        memset(to, 0, seen.first * sizeof *to);
+        memset(to + seen.end, 0, (columns - seen.end) * sizeof *to);
     }
 }
 
@@ -178,7 +194,9 @@ static void turn_neighbours(slot *to, const slot *from, size_t head, const slot 
 void host_row_rope(const struct tile_step *step) {
     struct block result = step->result;
     size_t head = step->instruction->count;
-    size_t pairs = head / 2;
+    size_t turned = step->instruction->turned ? step->instruction->turned : head;
+    size_t pairs = turned / 2;
+    float length = step->instruction->value != 0 ? step->instruction->value : 1;
     bool adjacent = step->instruction->flags & ROW_ADJACENT_PAIRS;
     slot *cosines = step->spare;
     slot *sines = cosines + result.stride;
@@ -190,6 +208,8 @@ void host_row_rope(const struct tile_step *step) {
         for (size_t pair = 0; pair < pairs; pair++) {
             float sine, cosine;
             sincosf(position * frequencies[pair].real, &sine, &cosine);
+            sine *= length;
+            cosine *= length;
             if (adjacent) {
                 cosines[2 * pair].real = cosine;
                 cosines[2 * pair + 1].real = cosine;
@@ -204,9 +224,10 @@ void host_row_rope(const struct tile_step *step) {
             slot *to = block_row(result, row) + column;
             slot *from = block_row(step->a, row) + column;
             if (adjacent)
-                turn_neighbours(to, from, head, cosines, sines);
+                turn_neighbours(to, from, turned, cosines, sines);
             else
                 turn_halves(to, from, pairs, cosines, sines);
+            if (turned < head) memmove(to + turned, from + turned, (head - turned) * sizeof *to);
         }
     }
 }

@@ -19,6 +19,26 @@ def silu(x):
     return x * 0.5 * (1 + np.tanh(x / 2))
 
 
+def attention(q, k, v, head, position=None, mask=0, window=np.inf, softcap=0):
+    def heads(x, repeat=1):
+        return np.repeat(np.moveaxis(x.astype(np.float64).reshape(*x.shape[:-1], -1, head), -2, -3), repeat, -3)
+    share = q.shape[-1] // k.shape[-1]
+    scores = heads(q) @ np.swapaxes(heads(k, share), -1, -2) / np.sqrt(head)
+    if softcap:
+        scores = softcap * np.tanh(scores / softcap)
+    behind = (position or 0) + np.arange(q.shape[-2])[:, None] - np.arange(k.shape[-2])
+    seen = (np.abs(behind) < window) & ((behind >= 0) | (position is None))
+    scores = np.where(seen, scores + mask, -np.inf)
+    shares = np.exp(scores - scores.max(-1, keepdims=True, initial=-1e300))
+    shares /= np.maximum(shares.sum(-1, keepdims=True), 1)
+    return np.moveaxis(shares @ heads(v, share), -3, -2).reshape(q.shape)
+
+
+def slow_host(tools, mac_ns=50):
+    """The flags for a target on which the NPU wins as soon as there is a little work."""
+    return ["--target", tools.write(f"format: 1\ncosts: {{host: {{mac_ns: {mac_ns}}}}}\n", "slow.yaml")]
+
+
 def report(tools, source, *flags):
     """Compiles to model.bin, and returns the JSON report."""
     return json.loads(tools.run("orkc", source, "-o", "model.bin", "--report=json", *flags).stdout)

@@ -272,9 +272,3 @@ def test_a_value_is_kept_until_its_last_use(tools):
         h = l2norm(h + w)
     [y] = tools.infer(tools.compile(source), {}, ["y"])
     assert relative_error(y, (h + kept * 2).sum(0)) < 1e-5
-
-
-def test_computed_rope_factors_are_refused_by_name(tools):
-    source = tools.write("input x : f16[4, 16]\nweight f : f32[8] = random(1)\n"
-                         "output y = rope(x, 1, head = 16, factors = abs(f) + 1)\n")
-    assert "not the result of an operation" in tools.run("orkc", source, "--report", status=1).stderr

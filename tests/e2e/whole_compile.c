@@ -65,7 +65,8 @@ static bool works(struct running_job *running, ork_status status) {
 
 static bool build_graph(struct running_job *running) {
     static const float values[2][4] = {{0.1F, 0.2F, 0.3F, 0.4F}, {-1, 0.7F, 0, 2}};
-    const ork_value_info input = {sizeof input, "x", ORK_F16, {2, {{1, "M"}, {4, NULL}}}};
+    const ork_value_info input = {
+        .size = sizeof input, .name = "x", .type = ORK_F16, .shape = {2, {{1, "M"}, {4, NULL}}}};
     const ork_weight weight = {.size = sizeof weight,
                                .name = "w",
                                .type = ORK_I8,

@@ -10,7 +10,7 @@ static const ork_shape rows_shape = {2, {{1, "M"}, {COLUMNS, NULL}}};
 
 static ork_compiler *start_graph(const ork_value **x) {
     ork_compiler *compiler = new_compiler(NULL);
-    const ork_value_info input = {sizeof input, "x", ORK_F32, rows_shape};
+    const ork_value_info input = {.size = sizeof input, .name = "x", .type = ORK_F32, .shape = rows_shape};
     assert_done(compiler, ork_compiler_add_dim(compiler, "M", ROWS));
     assert_done(compiler, ork_compiler_add_input(compiler, &input, x));
     return compiler;
@@ -99,6 +99,8 @@ static void each_attribute_means_what_it_does_in_a_source(void **state) {
         {"output y = slice(x, 1, start = 3, end = 8)",
          {.op = "slice", .operand_count = 1, .axis = 1, .start = 3, .length = {5, NULL}}},
         {"output y = attention(x, x, x, head = 4)", {.op = "attention", .operand_count = 3, .head = 4}},
+        {"output y = attention(x, x, x, head = 4, window = 2, softcap = 0.5)",
+         {.op = "attention", .operand_count = 3, .head = 4, .window = 2, .softcap = 0.5}},
         {"output y = attention(x, x, x, head = 8, scale = 2)",
          {.op = "attention", .operand_count = 3, .head = 8, .scale = 2}},
     };
@@ -118,7 +120,10 @@ static void a_position_serves_rope_and_a_state(void **state) {
     const ork_value *x;
     const ork_value *keys;
     ork_compiler *compiler = start_graph(&x);
-    const ork_value_info keys_info = {sizeof keys_info, "keys", ORK_F32, {2, {{8, NULL}, {COLUMNS, NULL}}}};
+    const ork_value_info keys_info = {.size = sizeof keys_info,
+                                      .name = "keys",
+                                      .type = ORK_F32,
+                                      .shape = {2, {{8, NULL}, {COLUMNS, NULL}}}};
     assert_done(compiler, ork_compiler_add_state(compiler, &keys_info, &keys));
     const ork_value *position = add_weight(compiler, (ork_weight){.name = "position",
                                                                   .type = ORK_I32,

@@ -250,6 +250,32 @@ static void heads_are_checked(void **state UNUSED) {
             .attention.head = 2);
 }
 
+static void windows_and_rings_are_checked(void **state UNUSED) {
+    struct node *pairs = weight(ORK_F32, 1, 2);
+    REFUSES(ROTARY, .op = OP_ROPE, .operands = {x, position, pairs}, .rope = {.head = 2, .rotary = 4});
+    REFUSES(MAGNITUDE, .op = OP_ROPE, .operands = {x, position, pairs}, .rope = {.head = 4, .magnitude = -1});
+    REFUSES(WINDOW, .op = OP_ATTENTION, .operands = {x, x, x}, .attention = {.head = 2, .window = -1});
+    REFUSES(SOFTCAP, .op = OP_ATTENTION, .operands = {x, x, x},
+            .attention = {.head = 2, .softcap = INFINITY});
+
+    REFUSES(RING_SHAPE, .op = OP_STATE, .shape = SHAPE(6, 8), .ring_positions = 6);
+    struct node *ring =
+        add((struct node){.op = OP_STATE, .type = ORK_F16, .shape = SHAPE(6, 8), .ring_positions = 50});
+    struct node *small =
+        add((struct node){.op = OP_STATE, .type = ORK_F16, .shape = SHAPE(3, 8), .ring_positions = 50});
+    REFUSES(RING_ROWS, .op = OP_STORE, .operands = {small, x, position});
+    ring = add((struct node){.op = OP_STORE, .operands = {ring, x, position}});
+    REFUSES(RING_USE, .op = OP_RELU, .operands = {ring});
+    REFUSES(RING_ATTENTION, .op = OP_ATTENTION, .operands = {x, ring, ring, position}, .attention.head = 2);
+    /* One query still needs room for all the rows that were stored. */
+    struct node request = {.op = OP_ATTENTION,
+                           .operands = {input(ORK_F16, SHAPE(1, 8)), ring, ring, position},
+                           .attention = {.head = 2, .window = 4}};
+    GIVES(RING_ROWS, try_node(request));
+    request.attention.window = 3;
+    add(request);
+}
+
 static void the_number_of_nodes_is_limited(void **state UNUSED) {
     while (graph.nodes.count < MAX_NODES) add((struct node){.op = OP_NUMBER});
     REFUSES(TOO_MANY_NODES, .op = OP_NUMBER);
@@ -273,6 +299,7 @@ int main(void) {
         TEST(moves_are_checked),
         TEST(stores_are_checked),
         TEST(heads_are_checked),
+        TEST(windows_and_rings_are_checked),
         TEST(the_number_of_nodes_is_limited),
         cmocka_unit_test(every_refusal_was_met),
     };

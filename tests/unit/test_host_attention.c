@@ -35,14 +35,19 @@ static void expect_head(const struct builder *b, struct sizes s, size_t batch, s
     const struct host_attention *a = &b->attention;
     size_t row = ((batch * s.queries + query) * s.query_heads + head) * s.head,
            step = (size_t)s.key_heads * s.head;
-    size_t first_key = batch * s.keys * step + head / (s.query_heads / s.key_heads) * s.head, seen = s.keys;
-    if (a->position_view != NO_VIEW)
-        seen = (size_t)fmax(0, fmin(s.keys, get(b, a->position_view, 0) + (double)query + 1));
+    size_t first_key = batch * s.keys * step + head / (s.query_heads / s.key_heads) * s.head;
+    bool causal = a->position_view != NO_VIEW;
+    double own = (causal ? get(b, a->position_view, 0) : 0) + (double)query;
+    double window = a->window ? (double)a->window : INFINITY;
+    size_t first = (size_t)fmax(0, own - window + 1);
+    size_t seen =
+        (size_t)fmax(0, fmin(a->ring_positions ? a->ring_positions : s.keys, own + (causal ? 1 : window)));
     double weights[MAX_KEYS], peak = -INFINITY, total = 0;
-    for (size_t key = 0; key < seen; key++) {
+    for (size_t key = first; key < seen; key++) {
         weights[key] = 0;
         for (size_t i = 0; i < s.head; i++)
-            weights[key] += get(b, Q, row + i) * get(b, K, first_key + key * step + i) * a->scale;
+            weights[key] += get(b, Q, row + i) * get(b, K, first_key + key % s.keys * step + i) * a->scale;
+        if (a->softcap != 0) weights[key] = a->softcap * tanh(weights[key] / a->softcap);
         if (a->mask_view != NO_VIEW)
             weights[key] += get(b, a->mask_view,
                                 batch * a->mask_stride[0].factor + head * a->mask_stride[1].factor +
@@ -50,11 +55,11 @@ static void expect_head(const struct builder *b, struct sizes s, size_t batch, s
         peak = fmax(peak, weights[key]);
     }
     if (peak == -INFINITY) seen = 0;
-    for (size_t key = 0; key < seen; key++) total += weights[key] = exp(weights[key] - peak);
+    for (size_t key = first; key < seen; key++) total += weights[key] = exp(weights[key] - peak);
     for (size_t i = 0; i < s.head; i++) {
         double sum = 0;
-        for (size_t key = 0; key < seen; key++)
-            sum += weights[key] / total * get(b, V, first_key + key * step + i);
+        for (size_t key = first; key < seen; key++)
+            sum += weights[key] / total * get(b, V, first_key + key % s.keys * step + i);
         expect_element(b, RESULT, row + i, sum, seen ? 5e-6 : 0);
     }
 }
@@ -124,11 +129,45 @@ static void masks_broadcast_and_may_hide_every_key(void **state) {
     }
 }
 
+static void windows_are_causal_or_two_sided(void **state) {
+    (void)state;
+    static const uint32_t windows[] = {1, 2, 33, 70, UINT32_MAX};
+    static const int32_t positions[] = {0, 45, 95, -3, INT32_MAX, INT32_MIN};
+    for (size_t w = 0; w < COUNT(windows); w++)
+        for (size_t p = 0; p <= COUNT(positions); p++) {
+            bool causal = p < COUNT(positions);
+            struct sizes s = {2, causal ? 1 + (w + p) % 2 * 10 : 100, 100, 32, 1 + w % 3, 1};
+            struct builder *b = build(s, true);
+            b->attention.window = windows[w];
+            b->attention.softcap = p % 3 ? 0 : 1.5f;
+            if (causal) b->attention.position_view = add_integer(b, positions[p]);
+            /* Only the first query sees this value, and must be alone in giving NaN. */
+            if (p == 1 && windows[w] < 45 && s.queries > 1)
+                set(b, V, (size_t)(45 - windows[w] + 1) * 32, NAN);
+            check(b, s);
+        }
+}
+
+static void a_ring_is_read_round_its_end(void **state) {
+    (void)state;
+    for (int32_t position = 0; position < 310; position += 17)
+        for (uint32_t queries = 1; queries <= 9; queries += 8) {
+            struct sizes s = {1, queries, 50, 32, 2, 1};
+            struct builder *b = build(s, true);
+            b->attention.window = 42;
+            b->attention.ring_positions = 300;
+            b->attention.position_view = add_integer(b, position);
+            check(b, s);
+        }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_sizes_types_and_layouts),
         cmocka_unit_test(one_query_over_a_long_cache),
         cmocka_unit_test(later_keys_never_reach_a_query),
+        cmocka_unit_test(windows_are_causal_or_two_sided),
+        cmocka_unit_test(a_ring_is_read_round_its_end),
         cmocka_unit_test(masks_broadcast_and_may_hide_every_key),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

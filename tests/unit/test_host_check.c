@@ -133,6 +133,11 @@ static void damaged_operands_are_refused(void **state) {
     REFUSED(program(ROW_ROPE), b->code[OPERATION].count = 0, "not even heads");
     REFUSED(program(ROW_ROPE), b->code[OPERATION].count = 1, "not even heads");
     REFUSED(program(ROW_ROPE), b->code[OPERATION].count = 4, "must have 2");
+    REFUSED(program(ROW_ROPE), b->code[OPERATION].turned = 10, "turns 10 columns of a head of 8");
+    REFUSED(program(ROW_SOFTMAX),
+            (b->code[OPERATION].view[0] = NO_VIEW, b->code[OPERATION].sliding.size = 2,
+             b->code[OPERATION].period = fixed(0)),
+            "period is 0");
     REFUSED(program(ROW_QUANTISE_ROW), b->code[OPERATION].count = 0, "0 levels");
     REFUSED(program(ROW_NARROW_ROW), b->views[SCALES].rows = fixed(5), "must be 6 x 1");
     REFUSED(program(ROW_QUANTISE_ROW), b->views[SCALES].rows = fixed(5), "must be 6 x 1");
@@ -226,6 +231,7 @@ static void damaged_moves_are_refused(void **state) {
     REFUSED(other(ROUTINE_PACK), b->pack.batch_rank = 7, "rank is 7");
     REFUSED(other(ROUTINE_PACK), b->pack.batch_rank = 1, "packs nothing");
     REFUSED(other(ROUTINE_PACK), b->pack.limit = 3, "unknown limit");
+    REFUSED(other(ROUTINE_PACK), b->pack.window.keys = 9, "its window needs a limit");
     REFUSED(other(ROUTINE_PACK), b->pack.limit = PACK_LIMIT_FILTERS, "view 2 is named");
     REFUSED(other(ROUTINE_PACK), b->pack.filter_group = 0, "groups of 0");
     REFUSED(other(ROUTINE_PACK), b->pack.filter_group = 24, "groups of 24");
@@ -242,6 +248,12 @@ static void damaged_attention_is_refused(void **state) {
     (void)state;
     REFUSED(other(ROUTINE_ATTENTION), b->attention.key_heads = 0, "cannot share 0");
     REFUSED(other(ROUTINE_ATTENTION), b->attention.key_heads = 3, "cannot share 3");
+    REFUSED(other(ROUTINE_ATTENTION), b->attention.softcap = -1, "softcap");
+    REFUSED(other(ROUTINE_ATTENTION), b->attention.ring_positions = 99, "a ring needs a position");
+    REFUSED(other(ROUTINE_ATTENTION),
+            (b->attention.ring_positions = 99, b->attention.window = 2,
+             b->attention.position_view = add_integer(b, 0)),
+            "a ring of 32 rows does not hold");
     REFUSED(other(ROUTINE_ATTENTION), b->attention.key_heads = 2, "must be 32 x 16");
     REFUSED(other(ROUTINE_ATTENTION), b->attention.head = 0, "must be 32 x 0");
     REFUSED(other(ROUTINE_ATTENTION), b->attention.keys = fixed(33), "must be 33 x 32");

@@ -177,6 +177,8 @@ typedef struct ork_value_info {
     const char *name;
     ork_type type;
     ork_shape shape;
+    /* If not 0, the state is a ring: it has this many positions, and keeps the latest that its rows hold. */
+    int64_t ring_positions;
 } ork_value_info;
 
 typedef struct ork_weight {
@@ -202,7 +204,7 @@ typedef struct ork_operation {
     ork_type type;       /* cast, as_weight */
     ork_shape shape;     /* reshape, arange */
     double number;       /* number: its value; bound: the limit */
-    double scale;        /* quantize; attention, where the default is 1 / sqrt(head) */
+    double scale;        /* quantize; attention, by default 1 / sqrt(head); rope: the magnitude */
     double epsilon;      /* rmsnorm, layernorm, l2norm; 0 adds nothing */
     ork_type activation; /* linear: what floats become for an integer weight; by default ORK_I8 */
     int32_t right_is_kn; /* linear, matmul: the right operand is [K, N], and not [N, K] */
@@ -213,6 +215,9 @@ typedef struct ork_operation {
     ork_extent length;   /* slice */
     int32_t permutation[ORK_MAX_RANK]; /* transpose */
     int64_t group;                     /* as_weight: as in ork_weight */
+    int64_t rotary;                    /* rope: how many elements of each head turn; by default all */
+    int64_t window;                    /* attention */
+    double softcap;                    /* attention */
 } ork_operation;
 
 /* A size that is set at run time, from 1 to `bound`. */

@@ -29,6 +29,8 @@ static void put_attributes(const struct node *node, int64_t words[ORK_MAX_RANK])
     case ATTRIBUTES_ROPE:
         words[0] = node->rope.head;
         words[1] = node->rope.adjacent;
+        words[2] = node->rope.rotary;
+        words[3] = float_bits(node->rope.magnitude);
         break;
     case ATTRIBUTES_HADAMARD:
         words[0] = node->hadamard.block;
@@ -46,6 +48,8 @@ static void put_attributes(const struct node *node, int64_t words[ORK_MAX_RANK])
     case ATTRIBUTES_ATTENTION:
         words[0] = node->attention.head;
         words[1] = float_bits(node->attention.scale);
+        words[2] = node->attention.window;
+        words[3] = float_bits(node->attention.softcap);
         break;
     }
 }

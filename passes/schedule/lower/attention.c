@@ -7,6 +7,7 @@ struct attention_operands {
     struct lowering *lowering;
     const struct node *node;
     struct attention_shape shape;
+    struct host_window window; /* For the NPU's versions. */
     struct view queries, keys, values, position, result;
 };
 
@@ -47,13 +48,17 @@ static const struct kernel *add_host_version(const struct attention_operands *at
     host->view_count = ATTENTION_VIEWS;
 
     const struct attention_shape *shape = &attention->shape;
-    host->attention = (struct host_attention){.batches = shape->batches,
-                                              .queries = shape->queries,
-                                              .keys = shape->keys,
-                                              .head = shape->head,
-                                              .query_heads = shape->query_heads,
-                                              .key_heads = shape->key_heads,
-                                              .scale = node->attention.scale};
+    host->attention =
+        (struct host_attention){.batches = shape->batches,
+                                .queries = shape->queries,
+                                .keys = shape->keys,
+                                .head = shape->head,
+                                .query_heads = shape->query_heads,
+                                .key_heads = shape->key_heads,
+                                .scale = node->attention.scale,
+                                .window = attention->window.size,
+                                .ring_positions = (uint32_t)node->operands[ATTENTION_KEYS]->ring_positions,
+                                .softcap = node->attention.softcap};
     host->attention.position_view = add_optional_view(host, attention->position);
     host->attention.mask_view = add_optional_view(host, mask_view);
     if (mask) set_mask_strides(&mask->shape, &host->attention);
@@ -110,6 +115,10 @@ static const struct tensor *multiply_by_cache(const struct attention_operands *a
     /* Rows of a cache beyond the last query may hold anything, and 0 times infinity is not 0. */
     pack.limit_rows = shape->queries;
     if (!attention->position.tensor) pack.limit = PACK_ALL;
+    if (attention->window.keys) {
+        pack.window = attention->window;
+        pack.source_rows = shape->keys.factor;
+    }
 
     struct view cache = by_values ? attention->values : attention->keys;
     struct packed_weights right =
@@ -154,11 +163,18 @@ static const struct tensor *add_softmax(const struct attention_operands *attenti
     struct row_node *value = row_sum(&builder, scores, ORK_F32);
     value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value,
                       load_scale(attention, &builder, query_scales, scores->channels));
+    if (node->attention.softcap != 0) {
+        struct row_node *cap = row_constant(&builder, node->attention.softcap, scores->channels);
+        value = row_apply(&builder, ROW_DIVIDE, ORK_F32, value, cap);
+        value = row_apply(&builder, ROW_TANH, ORK_F32, value, NULL);
+        value = row_apply(&builder, ROW_MULTIPLY, ORK_F32, value, cap);
+    }
     if (node->operands[ATTENTION_MASK])
         value = row_apply(&builder, ROW_ADD, ORK_F32, value, load_mask(attention, &builder));
     value = row_apply(&builder, ROW_SOFTMAX, ORK_F32, value, NULL);
     value->views[0] = attention->position;
     value->instruction.period = attention->shape.queries;
+    value->instruction.sliding = attention->window;
 
     struct view shares = whole_view(
         input_tensor(attention->lowering, type, scores->batches, tensor_rows(scores), scores->channels));
@@ -213,12 +229,17 @@ void lower_attention(struct lowering *lowering, const struct node *node) {
     if (node->operands[ATTENTION_POSITION])
         attention.position = flat_view(lowering, node->operands[ATTENTION_POSITION]);
     attention.result = result_view(lowering);
+    attention.window.size = (uint32_t)node->attention.window;
+    int64_t ring_positions = node->operands[ATTENTION_KEYS]->ring_positions;
+    if (attention_slides(node))
+        attention.window.keys = ring_positions ? (uint32_t)ring_positions : attention.shape.keys.factor;
 
     const struct placement *placement = &lowering->placements[node->id];
     for (size_t i = 0; i < placement->version_count; i++) {
         struct attention_version version = placement->versions[i];
-        struct blob_size keys =
-            i + 1 == placement->version_count ? attention.shape.keys : size_constant(version.keys);
+        struct blob_size keys = i + 1 == placement->version_count
+                                    ? attention_span(node, lowering->kernels->limit)
+                                    : size_constant(version.keys);
         lowering->guard = guard_of_version(&attention, placement, i);
         /* Each follows the last, so that they can share memory. */
         lowering->after =

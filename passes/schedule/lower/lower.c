@@ -46,7 +46,7 @@ static struct host_check check_for(const struct node *node) {
                                    .limit = shape_span(&node->operands[EMBED_TABLE]->shape, 0, 1),
                                    .subject = CHECK_ID};
     return (struct host_check){.span = shape_span(&node->operands[STORE_ROWS]->shape, 0, 1),
-                               .limit = shape_span(&node->operands[STORE_STATE]->shape, 0, 1),
+                               .limit = size_constant(state_positions(node)),
                                .subject = CHECK_POSITION};
 }
 

@@ -113,6 +113,8 @@ static void set_attributes(const struct node *node, struct row_instruction *inst
         instruction->count = (uint32_t)node->norm.segment;
     } else if (node->op == OP_ROPE) {
         instruction->count = (uint32_t)node->rope.head;
+        instruction->turned = (uint32_t)node->rope.rotary;
+        instruction->value = node->rope.magnitude;
         instruction->flags = node->rope.adjacent ? ROW_ADJACENT_PAIRS : 0;
         instruction->period = shape_span(&node->shape, node->shape.rank - 2, node->shape.rank - 1);
     } else if (node->op == OP_HADAMARD) {
@@ -173,6 +175,7 @@ void lower_state_write(struct lowering *lowering, const struct node *node) {
     struct rows_builder builder = {.lowering = lowering};
     struct row_node *store = row_store(&builder, row_load_view(&builder, source, source.tensor->type), state);
     store->instruction.op = ROW_STORE_AT;
+    store->instruction.ring_positions = (uint32_t)node->ring_positions;
     store->views[1] = position;
     add_rows(&builder, rows, "store", state_reason)->after = lowering->last_check;
     lowering->values[node->id].view = state;

@@ -12,7 +12,7 @@ enum { BYTES_FOR_EACH_SCORE = 6 };
 static int64_t next_key_count(const struct placer *placer, const struct node *node, int64_t keys) {
     struct attention_shape shape = attention_shape(node);
     const struct node *position = node->operands[ATTENTION_POSITION];
-    int64_t all = size_at(shape.keys, placer->limit);
+    int64_t all = size_at(attention_span(node, placer->limit), placer->limit);
     if (!position || position->op == OP_WEIGHT || node->operands[ATTENTION_MASK] ||
         !size_is_constant(shape.keys))
         return all;
@@ -25,14 +25,17 @@ struct attention_work {
         rows; /* One matrix for each key head, with the rows of all the query heads that share it. */
     int64_t head, queries;
     int64_t keys, used_keys; /* The version's, and those of a typical run of it. */
+    int64_t most_visible;    /* To one query. */
+    int64_t functions;       /* For each score: an exponential, and a softcap's tanh. */
     bool causal;
 };
 
 static double host_us(const struct compiler *compiler, const struct attention_work *work) {
     int64_t visible = work->causal ? max_i64(1, work->used_keys - work->queries / 2) : work->used_keys;
-    int64_t scores = work->matrices * work->rows * visible;
-    struct host_work host = {
-        .macs = 2 * scores * work->head, .function_ops = scores, .pieces = work->matrices * work->rows};
+    int64_t scores = work->matrices * work->rows * min_i64(visible, work->most_visible);
+    struct host_work host = {.macs = 2 * scores * work->head,
+                             .function_ops = scores * work->functions,
+                             .pieces = work->matrices * work->rows};
     /* Keys and values in f16; queries and results in f32. */
     host.bytes[NPU_LAYOUT_ROWS] = work->matrices * work->head * (4 * work->used_keys + 8 * work->rows);
     return cost_host_us(compiler->target, &host);
@@ -61,7 +64,7 @@ static double npu_us(const struct compiler *compiler, const struct attention_wor
                                 .bytes[NPU_LAYOUT_CUBE] = 6 * rows * head,
                                 .pieces = rows};
     struct host_work softmax = {.bytes[NPU_LAYOUT_CUBE] = BYTES_FOR_EACH_SCORE * scores,
-                                .function_ops = scores,
+                                .function_ops = scores * work->functions,
                                 .simple_ops = 4 * scores,
                                 .pieces = rows};
 
@@ -94,6 +97,8 @@ static int64_t most_host_keys(const struct placer *placer, const struct node *no
     for (int64_t fewer = 0; fewer < all_keys; fewer = work.keys) {
         work.keys = next_key_count(placer, node, fewer);
         work.used_keys = fewer ? (fewer + work.keys) / 2 : work.keys;
+        /* Once the window is full, every run uses all of the last version's keys. */
+        if (work.keys == all_keys && all_keys > work.most_visible) work.used_keys = all_keys;
         if (npu_us(placer->compiler, &work) >= host_us(placer->compiler, &work)) host_keys = work.keys;
     }
     return host_keys;
@@ -107,7 +112,11 @@ struct placement place_attention(const struct placer *placer, const struct node 
                                   .queries = size_at(shape.queries, placer->limit),
                                   .causal = node->operands[ATTENTION_POSITION] != NULL};
     work.rows = work.queries * (shape.query_heads / shape.key_heads);
-    int64_t all_keys = size_at(shape.keys, placer->limit);
+    int64_t all_keys = size_at(attention_span(node, placer->limit), placer->limit);
+    int64_t window = node->attention.window;
+    work.most_visible = all_keys;
+    if (window) work.most_visible = work.causal ? window : 2 * window - 1;
+    work.functions = node->attention.softcap != 0 ? 2 : 1;
 
     const char *reason =
         compiler->options->optimise ? obstacle(compiler->target, node, &work, all_keys) : NOT_OPTIMISING;
