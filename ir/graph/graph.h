@@ -57,7 +57,7 @@ struct node {
     struct span span;
     const struct node *origin; /* In a copy of a graph, the original's node that this one stands for. */
     union {
-        /* An integer type with float data is quantised, and is only ever operand 1 of a LINEAR. */
+        /* An integer type with float data is quantised, and is only a LINEAR's right or an EMBED's table. */
         struct {
             const struct tensor_data *data;
         } weight;

@@ -244,6 +244,39 @@ static void damaged_moves_are_refused(void **state) {
     REFUSED(builder_new(ROUTINE_CHECK), add_view(b, any_layout(ORK_F32, 1, 1, false)), "wrong type");
 }
 
+/* One row out of 32 filters of 64 channels, with two scales for each. */
+static struct builder *unpacking(void) {
+    struct builder *b = builder_new(ROUTINE_UNPACK);
+    add_random(b, (struct view_spec){ORK_I8, 1, 32, 64, .written = false}, 100);
+    add_view(b, (struct view_spec){ORK_F32, 1, 1, 50, .written = true});
+    add_integer(b, 29);
+    add_random(b, (struct view_spec){ORK_F32, 1, 2, 30, .written = false}, 1);
+    b->unpack = (struct host_unpack){.all_filters = 30,
+                                     .padded_filters = 32,
+                                     .padded_channels = 64,
+                                     .slice_channels = 32,
+                                     .filter_group = 32,
+                                     .scale_channels = 32};
+    expect_run(b);
+    return b;
+}
+
+static void a_damaged_unpacking_is_refused(void **state) {
+    (void)state;
+    REFUSED(unpacking(), b->unpack.filter_group = 0, "groups of 0");
+    REFUSED(unpacking(), b->unpack.filter_group = 24, "groups of 24");
+    REFUSED(unpacking(), b->unpack.slice_channels = 0, "slices of 0");
+    REFUSED(unpacking(), b->unpack.slice_channels = 48, "slices of 48");
+    REFUSED(unpacking(), b->unpack.scale_channels = 16, "cannot share a scale");
+    REFUSED(unpacking(), b->unpack.scale_channels = 64, "must be 1 x 30");
+    REFUSED(unpacking(), b->unpack.scale_channels = 0, "wrong type");
+    REFUSED(unpacking(), b->unpack.all_filters = 31, "must be 2 x 31");
+    REFUSED(unpacking(), b->unpack.padded_filters = 64, "must have 4096");
+    REFUSED(unpacking(), (b->unpack.padded_filters = 64, b->unpack.padded_channels = 32), "wider than");
+    REFUSED(unpacking(), (b->views[1].rows = fixed(2), b->views[1].columns = fixed(25)), "must have 2");
+    REFUSED(unpacking(), b->header.view_count = 3, "view 3 is named");
+}
+
 static void damaged_attention_is_refused(void **state) {
     (void)state;
     REFUSED(other(ROUTINE_ATTENTION), b->attention.key_heads = 0, "cannot share 0");
@@ -269,10 +302,15 @@ static void damaged_attention_is_refused(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(damaged_headers_are_refused),  cmocka_unit_test(damaged_views_are_refused),
-        cmocka_unit_test(damaged_programs_are_refused), cmocka_unit_test(damaged_operands_are_refused),
-        cmocka_unit_test(damaged_sums_are_refused),     cmocka_unit_test(sizes_must_agree_at_every_dim),
-        cmocka_unit_test(scratch_is_bounded),           cmocka_unit_test(damaged_moves_are_refused),
+        cmocka_unit_test(damaged_headers_are_refused),
+        cmocka_unit_test(damaged_views_are_refused),
+        cmocka_unit_test(damaged_programs_are_refused),
+        cmocka_unit_test(damaged_operands_are_refused),
+        cmocka_unit_test(damaged_sums_are_refused),
+        cmocka_unit_test(sizes_must_agree_at_every_dim),
+        cmocka_unit_test(scratch_is_bounded),
+        cmocka_unit_test(damaged_moves_are_refused),
+        cmocka_unit_test(a_damaged_unpacking_is_refused),
         cmocka_unit_test(damaged_attention_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
