@@ -62,11 +62,13 @@ def test_c_block_builds_on_the_public_interface_and_runs(tools, text):
     done = subprocess.run(
         ["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-I", ROOT / "runtime" / "include",
          "-I", ROOT / "compiler" / "include", tools.write(text, "main.c"),
-         "-L", tools.build / "lib", "-lork-compiler", "-lork-sim", "-lork", "-lm",
+         "-L", tools.build / "lib", "-lork-compiler", "-lork-text", "-lork-sim", "-lork", "-lm",
          "-Wl,--allow-shlib-undefined", "-o", tools.folder / "main"],
         capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     tools.compile(ROOT / "examples" / "ffn.ork", blob="ffn.bin")
+    if "<ork/text.h>" in text:
+        tools.compile(ROOT / "tests/fixtures/models/qwen3.gguf")
     folder = tools.build / "lib"
     libraries = {"LD_LIBRARY_PATH": str(folder), "LD_PRELOAD": preloads(str(folder / "libork.so"))}
     assert tools.run(tools.folder / "main", env=libraries).stderr == ""

@@ -20,3 +20,9 @@ if(TARGET ork::compiler)
   add_executable(compile compile.c)
   target_link_libraries(compile PRIVATE ork::compiler ork::ork ork::sim)
 endif()
+
+# Nor has it libork-text, if it was built without PCRE2 and utf8proc.
+if(TARGET ork::text)
+  add_executable(text text.c)
+  target_link_libraries(text PRIVATE ork::text)
+endif()
