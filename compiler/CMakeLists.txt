@@ -12,8 +12,12 @@ add_library(ork_compiler STATIC
   fast_ops.c
   size_hints.c
   verify/compare.c
+  verify/float_model.c
+  verify/language_model.c
+  verify/predictions.c
   verify/probes.c
   verify/runs.c
+  verify/score.c
   verify/simulated.c
   verify/text.c
   verify/verdict.c

@@ -33,6 +33,7 @@ static const char usage[] =
     "  --position N               model the report and the plot at this cache position; default 0\n"
     "  --verify                   run the blob on the simulator and compare it with the reference\n"
     "  --input NAME=FILE.npy      an input for --verify; others get seeded values\n"
+    "  --text FILE                --verify also scores a language model's predictions of this text\n"
     "  --emit-source              print the .ork text of an imported model\n"
     "  --depfile FILE             write OUT's dependencies, as Make reads them\n"
     "  --help, --version\n"
@@ -56,22 +57,33 @@ enum {
     POSITION,
     VERIFY,
     INPUT,
+    TEXT,
     EMIT_SOURCE,
     DEPFILE,
     VERSION
 };
 
-static const struct option long_options[] = {
-    {"weights", required_argument, NULL, WEIGHTS},   {"calibrate", required_argument, NULL, CALIBRATE},
-    {"bits", required_argument, NULL, BITS},         {"no-precondition", no_argument, NULL, NO_PRECONDITION},
-    {"target", required_argument, NULL, TARGET},     {"cores", required_argument, NULL, CORES},
-    {"mode", required_argument, NULL, MODE},         {"forms", required_argument, NULL, FORMS},
-    {"dump", optional_argument, NULL, DUMP},         {"dump-after", required_argument, NULL, DUMP_AFTER},
-    {"report", optional_argument, NULL, REPORT},     {"plot", required_argument, NULL, PLOT},
-    {"position", required_argument, NULL, POSITION}, {"verify", no_argument, NULL, VERIFY},
-    {"input", required_argument, NULL, INPUT},       {"emit-source", no_argument, NULL, EMIT_SOURCE},
-    {"depfile", required_argument, NULL, DEPFILE},   {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, VERSION},         {0}};
+static const struct option long_options[] = {{"weights", required_argument, NULL, WEIGHTS},
+                                             {"calibrate", required_argument, NULL, CALIBRATE},
+                                             {"bits", required_argument, NULL, BITS},
+                                             {"no-precondition", no_argument, NULL, NO_PRECONDITION},
+                                             {"target", required_argument, NULL, TARGET},
+                                             {"cores", required_argument, NULL, CORES},
+                                             {"mode", required_argument, NULL, MODE},
+                                             {"forms", required_argument, NULL, FORMS},
+                                             {"dump", optional_argument, NULL, DUMP},
+                                             {"dump-after", required_argument, NULL, DUMP_AFTER},
+                                             {"report", optional_argument, NULL, REPORT},
+                                             {"plot", required_argument, NULL, PLOT},
+                                             {"position", required_argument, NULL, POSITION},
+                                             {"verify", no_argument, NULL, VERIFY},
+                                             {"input", required_argument, NULL, INPUT},
+                                             {"text", required_argument, NULL, TEXT},
+                                             {"emit-source", no_argument, NULL, EMIT_SOURCE},
+                                             {"depfile", required_argument, NULL, DEPFILE},
+                                             {"help", no_argument, NULL, 'h'},
+                                             {"version", no_argument, NULL, VERSION},
+                                             {0}};
 
 struct orkc_options {
     struct pool pool;
@@ -176,6 +188,7 @@ static int take_option(struct orkc_options *parsed, int option, const char *valu
     case WEIGHTS: return take_path(parsed, "--weights", value, &request->options.weights);
     case CALIBRATE: return take_path(parsed, "--calibrate", value, &request->options.calibrate);
     case TARGET: return take_path(parsed, "--target", value, &request->options.target);
+    case TEXT: return take_path(parsed, "--text", value, &request->text);
     case PLOT: return take_path(parsed, "--plot", value, &request->plot);
     case DEPFILE: return take_path(parsed, "--depfile", value, &request->depfile);
     case 'D':
@@ -219,6 +232,7 @@ static int check_combination(struct orkc_options *parsed) {
     const struct compile_request *request = &parsed->request;
     if (!request->source) return BAD_USAGE(parsed, "no source was given");
     if (request->inputs.count && !request->verifies) return BAD_USAGE(parsed, "--input is for --verify");
+    if (request->text && !request->verifies) return BAD_USAGE(parsed, "--text is for --verify");
     if (request->depfile && !request->output) return BAD_USAGE(parsed, "--depfile needs -o");
     if (request->report == REPORT_JSON &&
         (request->lists || request->options.dump_after || request->emits_source))

@@ -34,6 +34,10 @@ static void print_calibration_progress(void *command, double fraction) {
     show_progress(&((struct compile_command *)command)->bar, "calibrating", fraction);
 }
 
+static void print_scoring_progress(void *command, double fraction) {
+    show_progress(&((struct compile_command *)command)->bar, "scoring the text", fraction);
+}
+
 /* An error stays on the stream, and is reported when that is finished. */
 static void write_to_stream(void *stream, const char *bytes, size_t count) {
     fwrite(bytes, 1, count, stream);
@@ -102,6 +106,7 @@ static bool check_destinations(struct compile_command *command) {
         struct named_file named;
         if (named_file_parse(&command->pool, input, &named)) VEC_PUSH(&command->pool, &taken, named.path);
     }
+    if (request->text) VEC_PUSH(&command->pool, &taken, request->text);
     const char *destinations[] = {command->output, request->plot, request->depfile};
     for (size_t i = 0; i < COUNT_OF(destinations); i++) {
         if (!destinations[i]) continue;
@@ -139,7 +144,8 @@ static bool verify_and_report(const struct compile_command *command) {
     ork_verify_options options = {.size = sizeof options,
                                   .inputs = request->inputs.items,
                                   .input_count = request->inputs.count,
-                                  .flags = request->report == REPORT_NONE ? 0 : ORK_VERIFY_LAYERS};
+                                  .flags = request->report == REPORT_NONE ? 0 : ORK_VERIFY_LAYERS,
+                                  .progress = isatty(STDERR_FILENO) ? print_scoring_progress : NULL};
     ork_status status = request->verifies ? ork_compiler_verify(command->compiler, &options) : ORK_OK;
     if (status != ORK_OK && status != ORK_ERROR_VERIFY) return false;
     if (request->report == REPORT_JSON)
@@ -189,6 +195,8 @@ static bool run_on_source(struct compile_command *command) {
         if (request->emits_source) return true;
         command->output = default_output(&command->pool, request->source);
     }
+    if (request->text && ork_compiler_set_verify_text(command->compiler, request->text) != ORK_OK)
+        return false;
     if (!open_outputs(command) || !compile(command)) return false;
     if (request->lists && !print_listing(command)) return false;
     if (request->plot && !write_text(command, ORK_TEXT_PLOT, command->plot.stream)) return false;

@@ -14,6 +14,7 @@ struct compile_request {
     const char *output;
     const char *plot;
     const char *depfile;
+    const char *text;             /* To score while verifying, or NULL. */
     ork_compiler_options options; /* Without the callbacks. */
     VEC(const char *) inputs;     /* Each "NAME=FILE.npy". */
     bool lists;

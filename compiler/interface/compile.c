@@ -5,7 +5,7 @@
 #include "compiler/calibrate/calibrate.h"
 #include "compiler/interface/handle.h"
 #include "compiler/size_hints.h"
-#include "compiler/verify/verify.h"
+#include "compiler/verify/score.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -172,6 +172,31 @@ ork_status ork_compiler_compile_to_file(ork_compiler *compiler, int fd, const ch
     return handle_call(compiler, HAS_GRAPH, compile_to_file, &(struct blob_sink){.fd = fd, .name = name});
 }
 
+static ork_status set_verify_text(ork_compiler *compiler, struct pool *scratch, void *path) {
+    (void)scratch;
+    struct scored_text *text = path ? POOL_NEW(&compiler->pool, struct scored_text) : NULL;
+    if (text && !read_scored_text(&compiler->graph, path, text, &compiler->diag)) return ORK_ERROR_VERIFY;
+    compiler->scored_text = text;
+    return ORK_OK;
+}
+
+ork_status ork_compiler_set_verify_text(ork_compiler *compiler, const char *path) {
+    return handle_call(compiler, HANDLE_READ | HANDLE_COMPILED, set_verify_text, (void *)path);
+}
+
+static void report_scoring(void *report, double fraction) {
+    ((struct progress_report *)report)->fraction = fraction;
+    guard_call_back(call_progress, report);
+}
+
+static bool score_if_asked(ork_compiler *compiler, const struct verification *verification,
+                           const ork_verify_options *options) {
+    if (!compiler->scored_text) return true;
+    struct progress_report report = {.callback = options->progress, .user = compiler->given.user};
+    struct score_progress progress = {options->progress ? report_scoring : NULL, &report};
+    return score_text(verification, compiler->scored_text, progress, compiler->verdict, &compiler->diag);
+}
+
 static ork_status verify(ork_compiler *compiler, struct pool *scratch, void *given) {
     ork_verify_options options;
     if (!HANDLE_COPY_STRUCT(compiler, ork_verify_options, flags, given, &options)) return ORK_ERROR_ARGUMENT;
@@ -193,8 +218,10 @@ static ork_status verify(ork_compiler *compiler, struct pool *scratch, void *giv
                                         .each_layer = options.flags & ORK_VERIFY_LAYERS,
                                         .on_disk = compiler->blob_is_on_disk};
     compiler->verdict = json_new_object(&compiler->pool);
-    bool passed = verify_blob(&verification, compiler->blob.fd, compiler->verdict, &compiler->diag) &&
-                  weight_files_are_unchanged(&compiler->files, &compiler->diag);
+    bool passed = verify_blob(&verification, compiler->blob.fd, compiler->verdict, &compiler->diag);
+    /* Even after a failure on seeded inputs, it is worth knowing how the blob does on real ones. */
+    passed &= score_if_asked(compiler, &verification, &options);
+    passed = passed && weight_files_are_unchanged(&compiler->files, &compiler->diag);
     return passed ? ORK_OK : ORK_ERROR_VERIFY;
 }
 

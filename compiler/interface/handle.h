@@ -46,7 +46,8 @@ struct ork_compiler {
     struct module module;
     struct blob_sink blob;
     bool blob_is_on_disk;
-    json_t *verdict; /* Of the last verification, or NULL. */
+    const struct scored_text *scored_text; /* Or NULL. */
+    json_t *verdict;                       /* Of the last verification, or NULL. */
 };
 
 /* `scratch` is freed when the call ends, however it ends. */

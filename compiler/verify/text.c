@@ -1,6 +1,8 @@
 /* The result of --verify as text. It reads the JSON, so that the two always agree. */
 #include "compiler/verify/verify.h"
 
+#include <math.h>
+
 static double real_of(const json_t *entry, const char *key) {
     return json_real_value(json_object_get(entry, key));
 }
@@ -38,7 +40,7 @@ static void print_output(FILE *stream, const json_t *entry) {
     fputc('\n', stream);
 }
 
-void print_verdict(FILE *stream, const json_t *verdict) {
+static void print_runs(FILE *stream, const json_t *verdict) {
     const json_t *layers = json_object_get(verdict, "layers");
     const json_t *outputs = json_object_get(verdict, "outputs");
     if (!outputs) return;
@@ -48,4 +50,26 @@ void print_verdict(FILE *stream, const json_t *verdict) {
     for (size_t i = 0; i < json_array_size(layers); i++)
         print_comparison(stream, json_array_get(layers, i), "layer");
     for (size_t i = 0; i < json_array_size(outputs); i++) print_output(stream, json_array_get(outputs, i));
+}
+
+/* JSON has no infinity, so a perplexity that is infinite is missing. */
+static double perplexity_of(const json_t *figures, const char *key) {
+    return json_object_get(figures, key) ? real_of(figures, key) : INFINITY;
+}
+
+static void print_scores(FILE *stream, const json_t *figures) {
+    json_int_t tokens = json_integer_value(json_object_get(figures, "tokens"));
+    json_int_t windows = json_integer_value(json_object_get(figures, "windows"));
+    fprintf(stream, "Predicting %lld token%s of the text, in %lld window%s:\n", tokens,
+            tokens == 1 ? "" : "s", windows, windows == 1 ? "" : "s");
+    fprintf(stream, "  perplexity: %.5g, where the fp32 reference has %.5g\n",
+            perplexity_of(figures, "perplexity"), perplexity_of(figures, "reference_perplexity"));
+    fprintf(stream, "  KL divergence: %.4g\n", real_of(figures, "kl_divergence"));
+    fprintf(stream, "  top-1 agreement: %.2f%%\n", 100 * real_of(figures, "top1_agreement"));
+}
+
+void print_verdict(FILE *stream, const json_t *verdict) {
+    const json_t *figures = json_object_get(verdict, "text");
+    print_runs(stream, verdict);
+    if (figures) print_scores(stream, figures);
 }

@@ -123,10 +123,17 @@ typedef struct ork_verify_options {
     const char *const *inputs; /* Each is "NAME=FILE.npy". An input that is left out gets seeded values. */
     size_t input_count;
     uint64_t flags; /* ORK_VERIFY_* */
+    /* Of scoring a text; it ends with 1. It gets the compiler's `user`, and may be NULL. */
+    void (*progress)(void *user, double fraction);
 } ork_verify_options;
 
 enum { ORK_VERIFY_LAYERS = 1 /* Also compares each result of the NPU. */ };
 
+/* From now on, ork_compiler_verify also scores a language model on this file of UTF-8 text: its perplexity,
+ * and its KL divergence from and top-1 agreement with the graph in floats. The file is read at once, and this
+ * may come before the compile. ORK_ERROR_VERIFY if the file or the graph does not suit; NULL takes it back.
+ */
+ORK_API ork_status ork_compiler_set_verify_text(ork_compiler *compiler, const char *path);
 /* Runs the blob on the simulator, and the graph on a reference interpreter. ORK_ERROR_VERIFY if an output is
  * wrong or the runs could not be made. `options` may be NULL. */
 ORK_API ork_status ork_compiler_verify(ork_compiler *compiler, const ork_verify_options *options);
