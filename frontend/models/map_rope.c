@@ -1,4 +1,5 @@
-/* RoPE's settings. Every type of scaling comes down to a factor that slows each pair, and a magnitude. */
+/* RoPE's settings. The language has YaRN's ramp; each other type of scaling comes down to a factor that slows
+ * each pair. */
 #include "frontend/models/map.h"
 
 #include <float.h>
@@ -49,21 +50,12 @@ static double within_unit(double value) {
     return fmin(fmax(value, 0), 1);
 }
 
-/* The pair, as a real number, that turns so many times in a context. */
-static double pair_with_turns(const struct rotation *rotation, double turns, double context) {
-    return rotation->width / 2.0 * log(context / (2 * M_PI * turns)) / log(rotation->base);
-}
-
-/* YaRN keeps the fast pairs, slows the slow ones in full, and ramps between them by the pair's number. */
-static void scale_by_yarn(struct import *import, struct rotation *rotation, struct yarn yarn) {
-    static const double narrowest_ramp = 0.001;
-    double low = pair_with_turns(rotation, yarn.fast_turns, yarn.context);
-    double high = pair_with_turns(rotation, yarn.slow_turns, yarn.context);
-    low = fmax(yarn.rounds_range ? floor(low) : low, 0);
-    high = fmin(yarn.rounds_range ? ceil(high) : high, rotation->width - 1);
-    double ramp = low == high ? narrowest_ramp : high - low;
-    for (int pair = 0; yarn.factor != 1 && pair < rotation->width / 2; pair++)
-        slow_pair(import, rotation, pair, yarn.factor, 1 - within_unit((pair - low) / ramp));
+static void set_yarn(struct import *import, struct yarn yarn) {
+    import_set(import, "YARN", number_setting(yarn.factor));
+    import_set(import, "YARN_CONTEXT", number_setting(yarn.context));
+    import_set(import, "YARN_FAST", number_setting(yarn.fast_turns));
+    import_set(import, "YARN_SLOW", number_setting(yarn.slow_turns));
+    import_set(import, "YARN_TRUNCATE", number_setting(yarn.rounds_range));
 }
 
 static double yarn_magnitude(double factor, double weight) {
@@ -123,7 +115,7 @@ static void read_yarn(struct import *import, const json_t *rope, struct rotation
                         .fast_turns = member_or(import, rope, "beta_fast", YARN_FAST_TURNS),
                         .slow_turns = member_or(import, rope, "beta_slow", YARN_SLOW_TURNS),
                         .rounds_range = !json_is_false(json_member(rope, "truncate"))};
-    scale_by_yarn(import, rotation, yarn);
+    set_yarn(import, yarn);
     double above = json_number_value(json_member(rope, "mscale"));
     double below = json_number_value(json_member(rope, "mscale_all_dim"));
     double usual = above != 0 && below != 0
@@ -251,13 +243,12 @@ static void read_gguf_scaling(struct import *import, struct rotation *rotation) 
     if (strcmp(type, "linear") == 0) {
         scale_linearly(import, rotation, factor);
     } else if (strcmp(type, "yarn") == 0) {
-        scale_by_yarn(
-            import, rotation,
-            (struct yarn){.factor = factor,
-                          .context = gguf_original_context(import),
-                          .fast_turns = key_or(import, "rope.scaling.yarn_beta_fast", YARN_FAST_TURNS),
-                          .slow_turns = key_or(import, "rope.scaling.yarn_beta_slow", YARN_SLOW_TURNS),
-                          .rounds_range = true});
+        set_yarn(import,
+                 (struct yarn){.factor = factor,
+                               .context = gguf_original_context(import),
+                               .fast_turns = key_or(import, "rope.scaling.yarn_beta_fast", YARN_FAST_TURNS),
+                               .slow_turns = key_or(import, "rope.scaling.yarn_beta_slow", YARN_SLOW_TURNS),
+                               .rounds_range = true});
         rotation->magnitude = key_or(import, "rope.scaling.yarn_attn_factor", yarn_magnitude(factor, 1));
     } else if (strcmp(type, "none") != 0 && !(strcmp(type, "longrope") == 0 && rotation->context != 0)) {
         import_unsupported(import, "the RoPE type '%s'", type);
