@@ -89,6 +89,8 @@ def write_files(tools):
         tools.write(FROM_FILE.format(name), f"{name}.ork")
     np.save(tools.folder / "x.npy", np.ones((2, 32), np.float32))
     tools.write(SMALL, "small.ork")
+    for name in ["metaspace.json", "gpt2.gguf"]:
+        tools.write(f'vocabulary "{tools.root}/tests/fuzz/corpus/tokenizer_file/{name}"\n{SMALL}', f"{name}.ork")
     tools.write(TWO_LAYERS, "two.ork")
     tools.write(WIDE, "wide.ork")
     tools.write(FOLDED, "folded.ork")
@@ -142,6 +144,8 @@ def run_client(tools, client, job, env=None):
     ("w.npz.ork", OK),
     ("w.safetensors.ork", OK),
     ("w.gguf.ork", OK),
+    ("metaspace.json.ork", OK),
+    ("gpt2.gguf.ork", OK),
     ("model define=T=1", OK),
     ("two.ork bits=6", OK),
     ("syntax.ork", COMPILE),

@@ -250,6 +250,31 @@ static void what_later_releases_add_is_skipped_or_named(void **state) {
     REFUSED(SECTION_OF(SECTION_DATA).added_bytes = 8, "section 11 adds bytes to records, and holds none");
 }
 
+/* Lists one state, whose record lies in the spare end of the strings. */
+static void list_state(uint32_t arena, uint32_t rows, uint64_t row_bytes, uint64_t offset) {
+    struct blob_state listed = {.arena = arena,
+                                .positions = SAMPLE_CACHE_ROWS,
+                                .rows = rows,
+                                .row_bytes = row_bytes,
+                                .offset = offset};
+    char *place = sample.strings + sizeof sample.strings - sizeof listed - sizeof(uint64_t);
+    memcpy(place, &listed, sizeof listed);
+    sample.sections[UNKNOWN_SECTION] = (struct blob_section){.kind = SECTION_STATES,
+                                                             .flags = SECTION_OPTIONAL,
+                                                             .offset = place - (char *)&sample,
+                                                             .size = sizeof listed};
+}
+
+static void a_listed_state_lies_in_an_arena_for_states(void **state) {
+    (void)state;
+    ACCEPTED(list_state(IN_STATE, 1, sample.arenas[IN_STATE].size, 0));
+    REFUSED(list_state(IN_STATE, 1, sample.arenas[IN_STATE].size, 1), "outside the arenas for states");
+    REFUSED(list_state(IN_STATE, 2, UINT64_C(1) << 63, 0), "outside the arenas for states");
+    REFUSED(list_state(IN_HOST, 1, 2, 0), "outside the arenas for states");
+    REFUSED(list_state(SAMPLE_ARENAS, 1, 2, 0), "outside the arenas for states");
+    REFUSED(list_state(IN_STATE, SAMPLE_CACHE_ROWS + 1, 2, 0), "state 0 has a wrong name, type or shape");
+}
+
 static void host_calls_stay_in_the_arenas_that_they_may_use(void **state) {
     (void)state;
     REFUSED(sample_views(&sample, AT_COPY_IN)[1].arena = IN_FROM_NPU, "step 1: ");
@@ -424,6 +449,7 @@ int main(void) {
         cmocka_unit_test(a_missing_wait_is_refused),
         cmocka_unit_test(a_submit_keeps_to_its_address_domain),
         cmocka_unit_test(what_later_releases_add_is_skipped_or_named),
+        cmocka_unit_test(a_listed_state_lies_in_an_arena_for_states),
         cmocka_unit_test(host_calls_stay_in_the_arenas_that_they_may_use),
         cmocka_unit_test(tasks_write_just_their_own_registers),
         cmocka_unit_test(tasks_touch_only_the_blobs_arenas),
