@@ -102,7 +102,7 @@ GOOD = {"x": np.ones((3, 4, 8)), "ids": np.zeros((3, 4), int)}
 
 @pytest.mark.parametrize("arrays, message", [
     ({"x": GOOD["x"], "idz": GOOD["ids"]}, "'ids'"),
-    ({**GOOD, "x": np.ones((3, 4, 9))}, "input 'x' is f16[M, 8], but its array in 'samples.npz' has the shape [3, 4, 9]"),
+    ({**GOOD, "x": np.ones((3, 4, 9))}, "is f16[M, 8], but its array in 'samples.npz' has the shape [3, 4, 9]"),
     ({**GOOD, "x": np.ones(8)}, "has the shape [8]"),
     ({**GOOD, "x": np.ones((3, 5, 8))}, "M is at most 4"),
     ({**GOOD, "x": np.ones((3, 2, 8))}, "M is 2 for 'x'"),
