@@ -55,9 +55,18 @@ struct blob_section {
     uint64_t offset, size, checksum;
 };
 
+/* A capped dim has no name, and nobody sets it. Its `name` is BLOB_CAPPED_DIM plus the index of an earlier
+ * dim, and its value is that dim's, or `bound` if that is less. Capped dims come last. */
+#define BLOB_CAPPED_DIM UINT32_C(0xffffff00)
+
 struct blob_dim {
     uint32_t name, bound;
 };
+
+/* The index of the dim that a capped one follows; for any other, -1. */
+static inline int blob_dim_source(struct blob_dim dim) {
+    return dim.name >= BLOB_CAPPED_DIM ? (int)(dim.name - BLOB_CAPPED_DIM) : -1;
+}
 
 /* factor * dim0^power[0] * dim1^power[1] ..., at the run's dims. */
 struct blob_size {

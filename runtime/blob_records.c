@@ -39,8 +39,13 @@ static ork_status check_dims(const struct blob *blob, uint32_t bounds[BLOB_MAX_D
         bounds[i] = i < blob->dim_count ? blob->dims[i].bound : 1;
         if (bounds[i] == 0 || bounds[i] > INT32_MAX)
             return BLOB_DAMAGED("dim %zu has the impossible bound %u", i, bounds[i]);
-        if (i < blob->dim_count && !blob_has_string(blob, blob->dims[i].name))
+        if (i >= blob->dim_count) continue;
+        int source = blob_dim_source(blob->dims[i]);
+        if (source >= 0 && source < (int)i && bounds[i] <= bounds[source]) continue;
+        if (!blob_has_string(blob, blob->dims[i].name))
             return BLOB_DAMAGED("the name of dim %zu lies outside the strings", i);
+        if (i > 0 && blob_dim_source(blob->dims[i - 1]) >= 0)
+            return BLOB_DAMAGED("dim %zu comes after a capped one", i);
     }
     return ORK_OK;
 }

@@ -15,11 +15,18 @@ enum name_kind { NAME_INPUT, NAME_OUTPUT, NAME_DIM, NAME_META };
 static const char kind_words[][12] = {
     [NAME_INPUT] = "input", [NAME_OUTPUT] = "output", [NAME_DIM] = "dim", [NAME_META] = "meta key"};
 
+/* The capped dims, which come last, are no concern of the caller's. */
+static size_t named_dim_count(const struct blob *blob) {
+    size_t count = blob->dim_count;
+    while (count && blob_dim_source(blob->dims[count - 1]) >= 0) count--;
+    return count;
+}
+
 static size_t name_count(const ork_model *model, enum name_kind kind) {
     switch (kind) {
     case NAME_INPUT: return model->input_count;
     case NAME_OUTPUT: return model->blob->tensor_count - model->input_count;
-    case NAME_DIM: return model->blob->dim_count;
+    case NAME_DIM: return named_dim_count(model->blob);
     default: return model->blob->meta_count;
     }
 }
@@ -143,6 +150,9 @@ static ork_tensor_info describe_tensor(const ork_model *model, const struct blob
         info.dim[axis] = blob_axis_dim(tensor->shape[axis]);
         info.factor[axis] = tensor->shape[axis].factor;
         info.shape[axis] = info.factor[axis] * (info.dim[axis] < 0 ? 1 : model->dims[info.dim[axis]]);
+        if (info.dim[axis] < (int)named_dim_count(model->blob)) continue;
+        info.dim[axis] = -1;
+        info.factor[axis] = info.shape[axis];
     }
     return info;
 }
@@ -197,6 +207,11 @@ ork_status ork_set_dim(ork_model *model, const char *name, int64_t value) {
                         "dim '%s' cannot be %" PRId64 "; the blob was compiled for 1 to %u", name, value,
                         bound);
     model->dims[index] = value;
+    for (size_t dim = named_dim_count(model->blob); dim < model->blob->dim_count; dim++) {
+        struct blob_dim capped = model->blob->dims[dim];
+        uint32_t followed = model->dims[blob_dim_source(capped)];
+        model->dims[dim] = followed < capped.bound ? followed : capped.bound;
+    }
     return ORK_OK;
 }
 
@@ -204,7 +219,9 @@ int model_changed_dim(const ork_model *model, const struct blob_tensor *tensor,
                       const uint32_t dims[BLOB_MAX_DIMS]) {
     for (uint32_t axis = 0; axis < tensor->rank; axis++) {
         int dim = blob_axis_dim(tensor->shape[axis]);
-        if (dim >= 0 && dims[dim] != model->dims[dim]) return dim;
+        if (dim < 0 || dims[dim] == model->dims[dim]) continue;
+        while (blob_dim_source(model->blob->dims[dim]) >= 0) dim = blob_dim_source(model->blob->dims[dim]);
+        return dim;
     }
     return -1;
 }

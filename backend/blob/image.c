@@ -65,6 +65,10 @@ static void add_interface(struct image *image, const struct module *module) {
         VEC_PUSH(
             image->pool, &image->dims,
             (struct blob_dim){image_string(image, graph->dims[dim].name), (uint32_t)graph->dims[dim].bound});
+    for (int dim = graph->dim_count; dim < MAX_DIMS && graph->dims[dim].is_capped; dim++)
+        VEC_PUSH(
+            image->pool, &image->dims,
+            (struct blob_dim){BLOB_CAPPED_DIM + graph->dims[dim].source, (uint32_t)graph->dims[dim].bound});
     VEC_EACH (port, &module->inputs) add_tensor(image, &port, TENSOR_INPUT);
     VEC_EACH (port, &module->outputs) add_tensor(image, &port, TENSOR_OUTPUT);
     describe_rings(image, graph);

@@ -17,13 +17,24 @@ void print_blob_text(FILE *stream, const struct blob *blob, uint32_t string) {
         fputs("\\n", stream);
 }
 
+static void print_dim_name(FILE *stream, const struct blob *blob, size_t dim) {
+    int source = blob_dim_source(blob->dims[dim]);
+    if (source < 0) {
+        print_blob_text(stream, blob, blob->dims[dim].name);
+        return;
+    }
+    fputs("min(", stream);
+    print_dim_name(stream, blob, (size_t)source);
+    fprintf(stream, ", %u)", blob->dims[dim].bound);
+}
+
 void print_blob_size(FILE *stream, const struct blob *blob, struct blob_size size) {
     bool bare = size.factor == 1 && !size_is_constant(size);
     if (!bare) fprintf(stream, "%u", size.factor);
     for (size_t dim = 0; dim < blob->dim_count && size.factor; dim++) {
         for (int i = 0; i < size.power[dim]; i++, bare = false) {
             if (!bare) fputc('*', stream);
-            print_blob_text(stream, blob, blob->dims[dim].name);
+            print_dim_name(stream, blob, dim);
         }
     }
 }
@@ -65,7 +76,7 @@ static void print_heading(FILE *stream, const struct blob *blob) {
             blob->task_count);
     for (size_t i = 0; i < blob->dim_count; i++) {
         fputs("dim ", stream);
-        print_blob_text(stream, blob, blob->dims[i].name);
+        print_dim_name(stream, blob, i);
         fprintf(stream, " <= %u\n", blob->dims[i].bound);
     }
     for (size_t i = 0; i < blob->tensor_count; i++) print_tensor(stream, blob, &blob->tensors[i]);
@@ -162,7 +173,7 @@ void print_listing(FILE *stream, const struct blob *blob, size_t only_step) {
         fprintf(stream, "\nschedule %zu", i);
         for (size_t dim = 0; dim < blob->dim_count; dim++) {
             fputs(dim ? ", " : " for ", stream);
-            print_blob_text(stream, blob, blob->dims[dim].name);
+            print_dim_name(stream, blob, dim);
             fprintf(stream, " <= %u", schedule->limit[dim]);
         }
         fputc('\n', stream);

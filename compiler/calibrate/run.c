@@ -71,6 +71,7 @@ void walk_finish(struct walk *walk) {
 struct sample_run *walk_add_run(struct walk *walk, struct samples samples) {
     struct sample_run *run = POOL_NEW(&walk->pool, struct sample_run);
     *run = (struct sample_run){.walk = walk, .samples = samples};
+    graph_cap_dims(walk->graph, run->samples.dims);
     run->values = POOL_ARRAY(&walk->pool, struct run_value, walk->graph->nodes.count);
     VEC_PUSH(&walk->pool, &walk->runs, run);
     return run;

@@ -51,6 +51,7 @@ bool samples_read(const char *path, const struct graph *graph, struct weight_fil
                            : read_array_samples(path, graph, files, samples, diag)))
         return false;
 
+    graph_cap_dims(graph, samples->dims);
     if (!samples->is_text) samples->rows = most_product_rows(graph, samples->dims);
     int64_t most = MOST_CALIBRATION_ROWS / samples->rows;
     if (!samples->is_text) most = min_i64(most, MOST_VALUE_ELEMENTS / largest_value(graph, samples->dims));

@@ -22,7 +22,7 @@ static ork_status add_dim(ork_compiler *compiler, struct pool *scratch, void *ar
 }
 
 ork_status ork_compiler_add_dim(ork_compiler *compiler, const char *name, int64_t bound) {
-    return handle_call(compiler, CAN_BUILD, add_dim, &(struct dim){name, bound});
+    return handle_call(compiler, CAN_BUILD, add_dim, &(struct dim){.name = name, .bound = bound});
 }
 
 struct value_request {

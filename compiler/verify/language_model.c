@@ -118,5 +118,7 @@ struct graph with_all_logits(const struct graph *graph, const struct language_mo
 
 int64_t most_scored_tokens(const struct graph *graph, const struct language_model *model) {
     int rows_dim = logits_of(graph)->shape.axes[0].dim;
-    return rows_dim != NO_DIM && rows_dim == model->token_dim ? graph->dims[rows_dim].bound : 1;
+    if (rows_dim == NO_DIM) return 1;
+    const struct dim *rows = &graph->dims[rows_dim];
+    return (rows->is_capped ? rows->source : rows_dim) == model->token_dim ? rows->bound : 1;
 }

@@ -115,6 +115,7 @@ static void add_run(struct run_selector *selector, const int64_t dims[MAX_DIMS],
     const struct verify_run *last = &selector->runs.items[selector->runs.count - 1];
     struct verify_run run = {.inputs = POOL_ARRAY(pool, void *, selector->module->inputs.count)};
     memcpy(run.dims, dims, sizeof run.dims);
+    graph_cap_dims(selector->graph, run.dims);
     for (size_t i = 0; selector->inputs[i]; i++) {
         run.inputs[i] = resize_input(selector, i, dims, (int64_t)selector->runs.count);
         if (!selector->is_position[i]) continue;
@@ -153,7 +154,7 @@ static int64_t least_size(const struct module *module, const struct schedule *sc
 static void choose_dims(const struct module *module, const struct schedule *schedule,
                         int64_t dims[MAX_DIMS]) {
     int growing = 0;
-    for (int dim = 0; dim < MAX_DIMS; dim++) growing += schedule->limit[dim] > 1;
+    for (int dim = 0; dim < module->graph->dim_count; dim++) growing += schedule->limit[dim] > 1;
     for (int dim = 0; dim < MAX_DIMS; dim++) {
         int64_t least = least_size(module, schedule, dim);
         dims[dim] = growing > 1 ? least : max_i64(least, schedule->limit[dim] - 1);
@@ -191,6 +192,7 @@ static bool has_state(const struct graph *graph) {
 run_list select_runs(const struct graph *graph, const struct module *module, struct verify_run first) {
     struct run_selector selector = {
         graph, module, list_inputs(graph), POOL_ARRAY(graph->pool, bool, module->inputs.count), {0}};
+    graph_cap_dims(graph, first.dims);
     const int64_t *limits = position_limits(graph, first.dims, graph->pool);
     for (size_t i = 0; selector.inputs[i]; i++) {
         const struct node *input = selector.inputs[i];

@@ -66,6 +66,7 @@ static bool run_reference(struct scorer *scorer, int32_t position, int64_t count
     struct reference_run *run = &scorer->reference.run;
     for (int dim = 0; dim < MAX_DIMS; dim++)
         run->dims[dim] = dim == scorer->text->model.token_dim ? count : 1;
+    graph_cap_dims(graph, run->dims);
     VEC_EACH (node, &graph->nodes) {
         if (node->op != OP_INPUT) continue;
         run->values[node->id] = strcmp(node->name, "ids") == 0

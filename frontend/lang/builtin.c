@@ -22,6 +22,7 @@ static const struct builtin builtins[] = {
     {"reshape", OP_RESHAPE, builtin_reshape, 2, {"x", "shape"}},
     {"transpose", OP_TRANSPOSE, builtin_transpose, 1, {"x", "axes"}},
     {"slice", OP_SLICE, builtin_slice, 2, {"x", "axis", "start", "end"}},
+    {"tail", OP_SLICE, builtin_tail, 3, {"x", "axis", "count"}},
     {"split", OP_SLICE, builtin_split, 3, {"x", "axis", "sizes"}},
     {"concat", OP_CONCAT, builtin_concat, 3, {"a", "b", "axis"}},
     {"cast", OP_CAST, builtin_cast, 2, {"x", "type"}},

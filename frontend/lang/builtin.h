@@ -66,7 +66,7 @@ builtin_function builtin_linear;
 builtin_function builtin_reshape, builtin_transpose, builtin_concat;
 
 /* builtin_slice.c */
-builtin_function builtin_slice, builtin_split;
+builtin_function builtin_slice, builtin_tail, builtin_split;
 
 /* builtin_sequence.c */
 builtin_function builtin_arange, builtin_embed, builtin_store, builtin_attention;

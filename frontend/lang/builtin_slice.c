@@ -73,6 +73,46 @@ bool builtin_slice(struct expander *ex, const struct builtin_call *call, struct 
     }
 }
 
+/* The size of the last `count` places of an axis, or of all of it where it is shorter. */
+static bool tail_length(struct expander *ex, const struct builtin_call *call, struct extent whole,
+                        int64_t count, struct extent *length) {
+    *length = constant_extent(count);
+    if (count <= whole.factor) return true;
+    *length = whole;
+    if (count >= shape_largest_count(ex->graph, &(struct shape){1, {whole}})) return true;
+    if (count % whole.factor != 0)
+        return FAIL(ex, call->span, "on an axis of %s, the count of a tail must be a multiple of %lld",
+                    extent_text(ex->graph, whole), (long long)whole.factor);
+    return !builder_cap_dim(&ex->builder, whole.dim, count / whole.factor, &length->dim).reason ||
+           FAIL(ex, call->span, "the size of this tail counts as a dim, and passes the limit of %d",
+                MAX_DIMS);
+}
+
+bool builtin_tail(struct expander *ex, const struct builtin_call *call, struct value *result) {
+    enum { X, AXIS, COUNT };
+    struct node *x;
+    int axis;
+    int64_t count = 0;
+    struct extent length;
+    if (!to_tensor(ex, &call->arguments[X], argument_role(ex, call, X), &x) ||
+        !to_axis(ex, &call->arguments[AXIS], &call->arguments[X], &axis) ||
+        !count_argument(ex, call, COUNT, 1, &count) ||
+        !tail_length(ex, call, x->shape.axes[axis], count, &length))
+        return false;
+    struct extent whole = x->shape.axes[axis];
+    struct node request = {.op = OP_SLICE, .operands = {x}, .span = call->span, .along.axis = axis};
+    request.shape.axes[axis] = length;
+    if (extent_equal(length, whole)) {
+        /* A state would go on changing, so that gets a copy. */
+        *result = tensor_value(x);
+        if (!node_is_state(x)) return true;
+    } else {
+        request.along.start = place_from_end(whole, -length.factor).offset;
+        request.along.start_scales = length.dim != NO_DIM;
+    }
+    return emit_value(ex, &request, result);
+}
+
 enum { SPLIT_X, SPLIT_AXIS, SPLIT_SIZES };
 
 /* The length of each part. They are constants, or on an axis with a dim, multiples of it. */

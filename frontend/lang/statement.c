@@ -1,7 +1,6 @@
 /* Expands statements, and with them the whole program. */
 #include "frontend/lang/builtin.h"
 
-#include <math.h>
 #include <string.h>
 
 /* An iteration keeps a frame, which costs as much as this many steps. */
@@ -43,6 +42,8 @@ static bool expand_dim(struct expander *ex, const struct statement *statement) {
     struct refusal refusal = builder_add_dim(&ex->builder, dim);
     if (refusal.reason == REFUSED_NAME_TAKEN)
         return FAIL(ex, span, "the dim '%s' is declared twice", dim.name);
+    if (refusal.reason == REFUSED_TOO_MANY_DIMS && graph->dim_count < MAX_DIMS)
+        return FAIL(ex, span, "declare every dim before the first use of tail");
     if (refusal.reason == REFUSED_TOO_MANY_DIMS)
         return FAIL(ex, span, "the program passes the limit of %d dims", MAX_DIMS);
     if (refusal.reason) return FAIL(ex, span, "this dim is refused: %s", refusal_text(ex->pool, refusal));
@@ -86,10 +87,6 @@ static bool expand_output(struct expander *ex, const struct statement *statement
         !evaluate(ex, statement->value, &value))
         return false;
     if (!(value.kind == VALUE_TENSOR ? to_tensor : to_operand)(ex, &value, "an output", &output.value))
-        return false;
-    /* A blob's constants are finite, so the run has to make an infinity. */
-    if (value.kind == VALUE_NUMBER && isinf(value.number) &&
-        !emit_cast(ex, &output.value, ORK_F32, value.span))
         return false;
     if (statement->name->kind == EXPR_NAME) bind_and_label(ex, output.name, value);
     struct refusal refusal = builder_add_output(&ex->builder, output);

@@ -81,10 +81,25 @@ struct refusal builder_add_dim(struct graph_builder *builder, struct dim dim) {
     if (!dim.name || !*dim.name) return refusal_for(REFUSED_NO_NAME);
     for (int i = 0; i < graph->dim_count; i++)
         if (strcmp(graph->dims[i].name, dim.name) == 0) return refusal_for(REFUSED_NAME_TAKEN);
-    if (graph->dim_count == MAX_DIMS) return refusal_for(REFUSED_TOO_MANY_DIMS);
+    if (graph->dim_count == MAX_DIMS || graph->dims[graph->dim_count].is_capped)
+        return refusal_for(REFUSED_TOO_MANY_DIMS);
     if (dim.bound < 1 || dim.bound > MAX_ELEMENTS) return refusal_for(REFUSED_SIZE);
     graph->dims[graph->dim_count++] = dim;
     return refusal_for(NOT_REFUSED);
+}
+
+struct refusal builder_cap_dim(struct graph_builder *builder, int source, int64_t cap, int *dim) {
+    struct graph *graph = builder->graph;
+    for (*dim = graph->dim_count; *dim < MAX_DIMS; ++*dim) {
+        struct dim *slot = &graph->dims[*dim];
+        if (!slot->is_capped) {
+            const char *name =
+                pool_printf(graph->pool, "min(%s, %lld)", graph->dims[source].name, (long long)cap);
+            *slot = (struct dim){.name = name, .bound = cap, .is_capped = true, .source = source};
+        }
+        if (slot->source == source && slot->bound == cap) return refusal_for(NOT_REFUSED);
+    }
+    return refusal_for(REFUSED_TOO_MANY_DIMS);
 }
 
 struct refusal builder_add_output(struct graph_builder *builder, struct output output) {

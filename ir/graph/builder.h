@@ -38,6 +38,8 @@ struct refusal builder_add(struct graph_builder *builder, struct node *request, 
 struct refusal builder_copy_contents(struct graph_builder *builder, struct node *contents, struct span span,
                                      struct node **copy);
 
+/* Gives the dim that is `source`, or `cap` if that is less. No other kind of dim can be added after it. */
+struct refusal builder_cap_dim(struct graph_builder *builder, int source, int64_t cap, int *dim);
 /* The new dim is number `graph->dim_count - 1`. */
 struct refusal builder_add_dim(struct graph_builder *builder, struct dim dim);
 struct refusal builder_add_output(struct graph_builder *builder, struct output output);

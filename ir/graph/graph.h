@@ -84,7 +84,7 @@ struct node {
         struct {
             int axis;
             int64_t start;     /* SLICE only; negative, from the run-time end, only on an axis with a dim. */
-            bool start_scales; /* SLICE only: `start` is times the axis's dim. */
+            bool start_scales; /* SLICE only: `start` is times the dim of the result's axis. */
         } along;               /* SUM, MEAN, SLICE, CONCAT */
         int permutation[ORK_MAX_RANK];
         /* q, k and v have equal leading axes. The mask broadcasts to [..., heads, queries, keys], and has
@@ -101,6 +101,9 @@ struct node {
 struct dim {
     const char *name;
     int64_t bound;
+    /* Nobody sets a capped dim. Its value is that of the earlier dim `source`, or `bound` if that is less. */
+    bool is_capped;
+    int source;
 };
 
 struct output {
@@ -126,7 +129,7 @@ struct graph {
     VEC(struct meta) meta;
     struct packed_vocabulary vocabulary;
     struct dim dims[MAX_DIMS];
-    int dim_count;
+    int dim_count; /* Of those that a caller sets. Any capped ones follow them. */
 };
 
 /* `annotate`, unless it is NULL, appends a pass's findings to a node's line. It writes the space before them.
@@ -135,6 +138,9 @@ void graph_print(const struct graph *graph, FILE *stream,
                  void (*annotate)(const void *user, const struct node *node, FILE *stream), const void *user);
 /* Reports a broken invariant as an internal error that names `after`. */
 bool graph_verify(const struct graph *graph, struct diag *diag, const char *after);
+
+/* Gives each capped dim its value, from those of the others. */
+void graph_cap_dims(const struct graph *graph, int64_t dims[MAX_DIMS]);
 
 bool extent_equal(struct extent a, struct extent b);
 bool shape_equal(const struct shape *a, const struct shape *b);
@@ -165,8 +171,7 @@ static inline struct extent axis_from_end(const struct shape *shape, int axis) {
 }
 
 static inline struct extent slice_start(const struct node *slice) {
-    int dim =
-        slice->along.start_scales ? slice->operands[OPERAND_X]->shape.axes[slice->along.axis].dim : NO_DIM;
+    int dim = slice->along.start_scales ? slice->shape.axes[slice->along.axis].dim : NO_DIM;
     return (struct extent){slice->along.start, dim};
 }
 

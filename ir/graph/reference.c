@@ -120,7 +120,7 @@ bool evaluate_slice(const struct evaluation *evaluation) {
     int axis = evaluation->node->along.axis;
     int64_t start = evaluation->node->along.start;
     if (evaluation->node->along.start_scales)
-        start *= x->sizes[axis] / evaluation->node->operands[OPERAND_X]->shape.axes[axis].factor;
+        start *= result->sizes[axis] / evaluation->node->shape.axes[axis].factor;
     copy_along(axis, result, 0, x, start < 0 ? x->sizes[axis] + start : start, result->sizes[axis]);
     return true;
 }

@@ -36,8 +36,12 @@ static bool is_scale(float scale) {
     return scale > 0 && isnormal(scale);
 }
 
+static bool is_capped_dim(const struct graph *graph, int dim) {
+    return dim >= 0 && dim < MAX_DIMS && graph->dims[dim].is_capped;
+}
+
 static bool is_dim_or_none(const struct graph *graph, int dim) {
-    return dim >= NO_DIM && dim < graph->dim_count;
+    return (dim >= NO_DIM && dim < graph->dim_count) || is_capped_dim(graph, dim);
 }
 
 static bool in_graph(const struct graph *graph, const struct node *node) {
@@ -134,9 +138,11 @@ bool node_is_float_row(const struct node *node, struct extent length) {
 
 /* Values that are given. */
 
-struct refusal infer_input(const struct graph *graph UNUSED, const struct node *node,
+struct refusal infer_input(const struct graph *graph, const struct node *node,
                            struct value_type *result UNUSED) {
     REQUIRE(node->name && *node->name, NO_NAME);
+    PASS_ON(check_shape(graph, &node->shape));
+    for (int i = 0; i < node->shape.rank; i++) REQUIRE(!is_capped_dim(graph, node->shape.axes[i].dim), SIZE);
     return accepted;
 }
 
@@ -346,10 +352,14 @@ struct refusal infer_slice(const struct graph *graph, const struct node *node, s
     REQUIRE(is_dim_or_none(graph, length.dim), SIZE);
     REQUIRE(start >= lowest_start && start < whole.factor, SLICE_OUTSIDE);
     REQUIRE(length.factor > 0, SLICE_EMPTY);
+    result->shape.axes[node->along.axis] = length;
+    /* The last part of an axis with a dim, up to a cap. */
+    if (node->along.start_scales && length.factor == -start && is_capped_dim(graph, length.dim) &&
+        graph->dims[length.dim].source == whole.dim)
+        return accepted;
     REQUIRE(length.factor <= whole.factor && slice_fits(graph, whole, start, length), SLICE_OUTSIDE);
     REQUIRE(!node->along.start_scales || (start > 0 && whole.dim != NO_DIM && length.dim == whole.dim),
             SLICE_START);
-    result->shape.axes[node->along.axis] = length;
     return accepted;
 }
 

@@ -18,6 +18,11 @@ bool shape_is_constant(const struct shape *shape) {
     return true;
 }
 
+void graph_cap_dims(const struct graph *graph, int64_t dims[MAX_DIMS]) {
+    for (int dim = graph->dim_count; dim < MAX_DIMS && graph->dims[dim].is_capped; dim++)
+        dims[dim] = min_i64(dims[graph->dims[dim].source], graph->dims[dim].bound);
+}
+
 int64_t extent_at(struct extent extent, const int64_t dims[MAX_DIMS]) {
     return extent.dim == NO_DIM ? extent.factor : extent.factor * dims[extent.dim];
 }

@@ -74,6 +74,7 @@ bucket_list choose_buckets(struct pool *pool, const struct graph *graph) {
             buckets.items[index].limit[dim] = dims[dim].sizes[rest % dims[dim].count];
             rest /= dims[dim].count;
         }
+        graph_cap_dims(graph, buckets.items[index].limit);
     }
     qsort(buckets.items, buckets.count, sizeof *buckets.items, compare_buckets);
     return buckets;

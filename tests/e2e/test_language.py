@@ -162,3 +162,28 @@ def test_faults_of_includes_name_their_place(tools, included, message):
     tools.write(included, "part.ork")
     tools.write('fn f() {\n}\ninclude "part.ork"\noutput y = 1\n')
     assert message in tools.run("orkc", "model.ork", "-o", "model.bin", status=1).stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["-O0"]])
+def test_a_tail_has_up_to_so_many_rows(tools, flags):
+    w = normal(1, 48, 32)
+    source = with_weights(tools, """dim T <= 40
+input x : f16[T, 32]
+weight w : f16[48, 32] = "w"
+last = tail(relu(x), axis = 0, count = 6)
+output y = linear(rmsnorm(last), w)
+output fewer = tail(last, 0, 2)
+output halves = tail(reshape(x, [2 * T, 16]), 0, 12)
+output one = tail(x, 0, 1)
+output whole = tail(x, 0, 40)
+output columns = tail(x, -1, 5)
+""", w=w)
+    blob = tools.compile(source, "--verify", *flags)
+    assert "f16[min(T, 6), 48]" in tools.run("orkc", blob, "--dump").stdout
+    for rows in (1, 3, 5, 6, 7, 40):
+        x = normal(rows, rows, 32)
+        last = np.maximum(x[-6:], 0).astype(np.float64)
+        wanted = {"y": last / np.sqrt((last ** 2).mean(-1, keepdims=True)) @ w.T, "fewer": last[-2:],
+                  "halves": x.reshape(-1, 16)[-12:], "one": x[-1:], "whole": x, "columns": x[:, -5:]}
+        for name, got in zip(wanted, tools.infer(blob, {"x": x}, list(wanted))):
+            assert got.shape == wanted[name].shape and relative_error(got, wanted[name]) < 0.002, (name, rows)

@@ -107,7 +107,8 @@ def test_an_import_and_its_saved_source_agree_and_the_blob_is_unchanged(tools):
     assert 0 < found["kl_divergence"] < 0.05
     assert (tools.folder / "scored.bin").read_bytes() == tools.compile(*flags).read_bytes()
     assert scores(tools, tools.write(tools.run("orkc", *flags, "--emit-source").stdout)) == found
-    assert scores(tools, *flags, "-DLOGITS=CHUNK") == pytest.approx(found, rel=1e-3)
+    for rows in ("3", "CHUNK"):
+        assert scores(tools, *flags, f"-DLOGITS={rows}") == pytest.approx(found, rel=1e-3)
 
 
 def test_the_text_report_has_the_same_figures(tools):

@@ -83,7 +83,7 @@ static struct node *position;
 static int begin(void **state UNUSED) {
     graph = (struct graph){.pool = &pool};
     builder = (struct graph_builder){.graph = &graph};
-    assert_int_equal(builder_add_dim(&builder, (struct dim){"M", 4}).reason, NOT_REFUSED);
+    assert_int_equal(builder_add_dim(&builder, (struct dim){.name = "M", .bound = 4}).reason, NOT_REFUSED);
     x = input(ORK_F16, SHAPE(M, 8));
     position = input(ORK_I32, SHAPE(1));
     return 0;
@@ -143,12 +143,12 @@ static void given_values_are_checked(void **state UNUSED) {
 }
 
 static void dims_and_outputs_are_checked(void **state UNUSED) {
-    GIVES(NAME_TAKEN, builder_add_dim(&builder, (struct dim){"M", 4}));
-    GIVES(NO_NAME, builder_add_dim(&builder, (struct dim){NULL, 4}));
-    GIVES(SIZE, builder_add_dim(&builder, (struct dim){"T", 0}));
+    GIVES(NAME_TAKEN, builder_add_dim(&builder, (struct dim){.name = "M", .bound = 4}));
+    GIVES(NO_NAME, builder_add_dim(&builder, (struct dim){.name = NULL, .bound = 4}));
+    GIVES(SIZE, builder_add_dim(&builder, (struct dim){.name = "T", .bound = 0}));
     for (int i = 1; i < MAX_DIMS; i++)
-        builder_add_dim(&builder, (struct dim){pool_printf(&pool, "T%d", i), 4});
-    GIVES(TOO_MANY_DIMS, builder_add_dim(&builder, (struct dim){"T", 4}));
+        builder_add_dim(&builder, (struct dim){.name = pool_printf(&pool, "T%d", i), .bound = 4});
+    GIVES(TOO_MANY_DIMS, builder_add_dim(&builder, (struct dim){.name = "T", .bound = 4}));
     assert_int_equal(builder_add_output(&builder, (struct output){.name = "y", .value = x}).reason,
                      NOT_REFUSED);
     GIVES(NAME_TAKEN, builder_add_output(&builder, (struct output){.name = "y", .value = x}));

@@ -48,7 +48,8 @@ static struct host_walk slicing_walk(const struct node *node) {
         walk.start = size_times(stride, size_of_extent(slice_start(node)));
     } else {
         walk.start = size_times(stride, size_of_extent(shape->axes[node->along.axis]));
-        walk.back = size_scaled(stride, -node->along.start);
+        walk.back =
+            size_times(stride, size_of_extent((struct extent){-node->along.start, slice_start(node).dim}));
     }
     return walk;
 }

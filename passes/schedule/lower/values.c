@@ -49,10 +49,11 @@ struct view view_of_groups(struct lowering *lowering, const struct weights *weig
     return whole_view(tensor);
 }
 
-static const struct tensor_data *number_data(struct pool *pool, const struct node *node) {
+/* Unlike a weight, it may be infinite. */
+static const float *number_literal(struct pool *pool, const struct node *node) {
     float *value = POOL_NEW(pool, float);
     *value = (float)node->number;
-    return data_from_floats(pool, "a number", 1, (const int64_t[]){1}, value);
+    return value;
 }
 
 const struct storage *leaf_storage(struct compiler *compiler, const struct node *node) {
@@ -65,7 +66,7 @@ const struct storage *leaf_storage(struct compiler *compiler, const struct node 
     struct storage *storage = storage_new(compiler->pool, kind, bytes, node->span);
     storage->type = node->type;
     if (node->op == OP_WEIGHT) storage->data = node->weight.data;
-    if (node->op == OP_NUMBER) storage->data = number_data(compiler->pool, node);
+    if (node->op == OP_NUMBER) storage->literal = number_literal(compiler->pool, node);
     compiler->leaf_storages[node->id] = storage;
     return storage;
 }
