@@ -1,8 +1,9 @@
 add_library(ork_passes STATIC
   graph/bound.c
   graph/precondition/equalise.c
+  graph/precondition/estimate.c
+  graph/precondition/estimate_weights.c
   graph/precondition/groups.c
-  graph/precondition/powers.c
   graph/precondition/precondition.c
   graph/precondition/rotation.c
   graph/precondition/streams.c
@@ -55,4 +56,4 @@ add_library(ork_passes STATIC
 )
 target_link_libraries(ork_passes PUBLIC ork_ir Threads::Threads)
 # Every weight goes through their loops, which vectorise only at this level.
-set_source_files_properties(graph/precondition/powers.c graph/saturation.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(graph/precondition/estimate_weights.c graph/saturation.c PROPERTIES COMPILE_OPTIONS -O3)

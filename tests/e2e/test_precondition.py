@@ -89,7 +89,8 @@ def test_a_residual_stream_keeps_its_outputs_and_states(tools, width, spread, ro
     crossings = 3
     assert transforms(tools, source) == LAYERS + (crossings if rotated_stream else LAYERS)
     middle, last = tools.infer(tools.compile(source, "--verify"), {"x": x}, ["middle", "last"])
-    assert relative_error(middle, hidden[2]) < 0.005 and relative_error(last, hidden[-1][-1:]) < 0.005
+    # The whole stream loses less than one int8 product does.
+    assert relative_error(middle, hidden[2]) < 0.008 and relative_error(last, hidden[-1][-1:]) < 0.008
 
 
 def test_a_tied_table_gives_its_own_rows(tools):

@@ -11,8 +11,7 @@
 
 /* Either way from the median. It only keeps a channel with no power from an infinite scale. */
 static const double most_scale = 0x1p16;
-/* How much of the estimate is added to a measurement, for channels that the samples did not wake. */
-static const double estimate_share = 0.1;
+static const double share_beside_probes = 1, share_beside_measurements = 0.1;
 
 static int compare_doubles(const void *a, const void *b) {
     double first = *(const double *)a, second = *(const double *)b;
@@ -32,16 +31,23 @@ static double median_ratio(const double *above, const double *below, int64_t cha
     return median;
 }
 
-void take_measurements(struct preconditioner *pass, const float *const *channel_rms) {
+/* Samples may leave a channel silent that is not always so. A share of the earlier guess covers that. */
+static void take_samples(struct product_group *group, const double *sampled, double share) {
+    share *= median_ratio(sampled, group->input_powers, group->channels);
+    for (int64_t k = 0; k < group->channels; k++)
+        group->input_powers[k] = sampled[k] + share * group->input_powers[k];
+}
+
+void settle_powers(struct preconditioner *pass, const float *const *channel_rms) {
     VEC_EACH (group, &pass->groups) {
+        take_samples(group, group->probe_powers, share_beside_probes);
+        if (!channel_rms) continue;
         double *measured = POOL_ARRAY(pass->scratch, double, group->channels);
         VEC_EACH (product, &group->products) {
             const float *rms = channel_rms[product->operands[PRODUCT_LEFT]->id];
             for (int64_t k = 0; rms && k < group->channels; k++) measured[k] += (double)rms[k] * rms[k];
         }
-        double share = estimate_share * median_ratio(measured, group->input_powers, group->channels);
-        for (int64_t k = 0; k < group->channels; k++)
-            group->input_powers[k] = measured[k] + share * group->input_powers[k];
+        take_samples(group, measured, share_beside_measurements);
     }
 }
 

@@ -86,6 +86,7 @@ static struct product_group *new_group(struct preconditioner *pass, const struct
     struct product_group *group = POOL_NEW(pass->scratch, struct product_group);
     group->channels = axis_from_end(&product->operands[PRODUCT_LEFT]->shape, -1).factor;
     group->input_powers = POOL_ARRAY(pass->scratch, double, group->channels);
+    group->probe_powers = POOL_ARRAY(pass->scratch, double, group->channels);
     group->weight_powers = POOL_ARRAY(pass->scratch, double, group->channels);
     VEC_PUSH(pass->scratch, &pass->groups, group);
     return group;

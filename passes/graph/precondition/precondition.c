@@ -13,7 +13,7 @@ bool precondition(struct graph *graph, const float *const *channel_rms) {
     bool has_work = pass.groups.count > 0;
     if (has_work) {
         estimate_powers(&pass);
-        if (channel_rms) take_measurements(&pass, channel_rms);
+        settle_powers(&pass, channel_rms);
         find_rotated_streams(&pass);
         apply_transforms(&pass);
     }

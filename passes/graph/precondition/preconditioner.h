@@ -10,9 +10,11 @@
 struct product_group {
     VEC(struct node *) products;
     int64_t channels;
-    bool has_table;       /* An `embed` reads one of its weights. */
-    bool is_left_alone;   /* A weight is not finite, which the packer will report by its place. */
-    double *input_powers; /* Summed over the products. */
+    bool has_table;     /* An `embed` reads one of its weights. */
+    bool is_left_alone; /* A weight is not finite, which the packer will report by its place. */
+    /* For each channel, summed over the products. Only their ratios matter. */
+    double *input_powers;
+    double *probe_powers; /* A second estimate of those; see estimate.h. */
     double *weight_powers;
 };
 
@@ -46,12 +48,12 @@ size_t *new_sets(const struct preconditioner *pass);
 size_t find_set(size_t *sets, size_t id);
 void join_sets(size_t *sets, size_t a, size_t b);
 
-/* powers.c. Fills in the groups' powers from the weights alone. */
+/* estimate.c. Fills in the groups' powers from the weights alone. */
 void estimate_powers(struct preconditioner *pass);
 
 /* equalise.c */
-/* Corrects the estimate by what calibration measured. */
-void take_measurements(struct preconditioner *pass, const float *const *channel_rms);
+/* Makes `input_powers` the best guess from both estimates and from `channel_rms`, unless that is NULL. */
+void settle_powers(struct preconditioner *pass, const float *const *channel_rms);
 /* What to divide each channel of the inputs by, and multiply the weights by, for the least rounding error. */
 const float *equalising_scales(const struct preconditioner *pass, const struct product_group *group);
 /* How many times larger the power of the rounding error is with `scales` than with those. */

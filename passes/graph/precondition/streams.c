@@ -6,9 +6,8 @@
  * equalised freely: their scales are the norm's gain. */
 #include "passes/graph/precondition/preconditioner.h"
 
-/* How many times the least error the readers may have, on average. It is low because the estimate sees only a
- * small part of a trained model's outliers: for SmolLM2-135M it gives 1.16, where real text gives 3.4. */
-static const double most_excess = 1.05;
+/* How many times the least error the readers may have, on average. SmolLM2-135M's would have about 3. */
+static const double most_excess = 1.25;
 
 struct stream {
     int norms;     /* Each saves a transform. */
