@@ -26,6 +26,7 @@ add_library(ork_objects OBJECT
   host/reduce.c
   host/rows.c
   host/rows_check.c
+  host/rows_hadamard.c
   host/rows_math.c
   host/rows_sum.c
   host/slots.c

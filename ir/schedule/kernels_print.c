@@ -74,6 +74,7 @@ static void print_row_node(const struct kernel_printer *printer, const struct ro
     if (instruction->count) fprintf(stream, ", count %" PRIu32, instruction->count);
     if (instruction->period.factor) print_size(printer, ", period ", instruction->period);
     if (instruction->flags & ROW_NIBBLES) fputs(", nibbles", stream);
+    if (instruction->flags & ROW_TRANSPOSED) fputs(", transposed", stream);
     if (instruction->flags & ROW_ADJACENT_PAIRS) fputs(", adjacent pairs", stream);
     if (instruction->op == ROW_STORE_AT) print_ring(printer, instruction->ring_positions);
     if (instruction->op == ROW_SOFTMAX) print_window(printer, instruction->sliding);
