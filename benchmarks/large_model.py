@@ -1,8 +1,10 @@
-"""Compiles a model of Qwen3-1.7B's size to W8A8, and prints the time and memory that it takes.
+"""Compiles a model of a Qwen3's shapes to W8A8, and prints the time and memory that it takes.
 
-Then it loads the model in f16 through the virtual kernel, as an old driver and with a fragmented window.
+    python3 benchmarks/large_model.py [--model 1.7B|8B] [--build build] [--folder DIR] [--layers N]
 
-    python3 benchmarks/large_model.py [--build build] [--folder DIR] [--layers 28]
+It decodes a token on the simulator and through both drivers of the virtual kernel, which must agree exactly.
+The 8B model takes several address domains, about 26 GB of disk and 10 GB of memory. The 1.7B model is also loaded in
+f16, as an old driver and with a fragmented window, and compiled with more and fewer layers.
 
 The weights are random. As a module it gives config() and write_model().
 """
@@ -23,6 +25,9 @@ import numpy as np
 
 LAYERS = 28
 SCALING_LAYERS = 3
+# Where Qwen3-8B differs from Qwen3-1.7B.
+QWEN3_8B = {"num_hidden_layers": 36, "hidden_size": 4096, "intermediate_size": 12288, "num_attention_heads": 32,
+            "tie_word_embeddings": False}
 
 
 def config(layers: int = LAYERS) -> dict[str, Any]:
@@ -61,6 +66,8 @@ def tensor_shapes(settings: dict[str, Any]) -> dict[str, tuple[int, ...]]:
         "mlp.down_proj": (width, feed),
     }
     shapes = {"model.embed_tokens.weight": (settings["vocab_size"], width), "model.norm.weight": (width,)}
+    if not settings["tie_word_embeddings"]:
+        shapes["lm_head.weight"] = (settings["vocab_size"], width)
     for index in range(settings["num_hidden_layers"]):
         shapes.update({f"model.layers.{index}.{name}.weight": shape for name, shape in layer.items()})
     return shapes
@@ -127,8 +134,11 @@ def compile_model(programs: Path, folder: Path, blob: Path) -> Cost:
     return measure(programs / "orkc", folder, "-D", "W=i8", "-o", blob)
 
 
-def decode(programs: Path, blob: Path, device: str, *launcher: str) -> Cost:
+def decode(programs: Path, blob: Path, device: str, variant: str = "") -> tuple[Cost, bytes]:
+    """Gives the logits too. Only the simulator's buffers count as anonymous memory: a driver's are mapped."""
     scratch = blob.parent
+    kernel = ["env", f"LD_PRELOAD={programs.parent}/lib/libork-vnpu.so", f"ORK_VNPU={device}"]
+    launcher = [] if device == "sim" else [*kernel, f"ORK_VNPU_FAULT={variant}"]
     np.save(scratch / "ids.npy", [1])
     np.save(scratch / "pos.npy", [0])
     files = [f"--input=ids={scratch}/ids.npy", f"--input=pos={scratch}/pos.npy", f"--output=logits={scratch}/out.npy"]
@@ -136,23 +146,38 @@ def decode(programs: Path, blob: Path, device: str, *launcher: str) -> Cost:
     logits = np.load(scratch / "out.npy")
     if not (np.isfinite(logits).all() and logits.std() > 0):
         raise SystemExit("the logits are not plausible")
-    return cost
+    return cost, logits.tobytes()
 
 
-def full_size(programs: Path, folder: Path, layers: int, scratch: Path) -> None:
-    write_model(folder, config(layers))
+def decode_through(programs: Path, blob: Path, expected: bytes, driver: str, variant: str = "") -> None:
+    cost, logits = decode(programs, blob, driver, variant)
+    name = f"{driver} with {variant}" if variant else driver
+    if logits != expected:
+        raise SystemExit(f"the logits through {name} differ from the simulator's")
+    print(f"  the same logits through {name}", cost)
+
+
+def in_w8a8(programs: Path, folder: Path, settings: dict[str, Any], scratch: Path) -> None:
+    write_model(folder, settings)
     weights, blob = folder / "model.safetensors", scratch / "model.bin"
-    print(f"{layers} layers, {weights.stat().st_size / 1e9:.2f} GB of bf16")
-    print("  copy the file    ", measure("cp", "--reflink=never", weights, scratch / "copy"))
-    (scratch / "copy").unlink()
+    print(f"{settings['num_hidden_layers']} layers, {weights.stat().st_size / 1e9:.2f} GB of bf16")
     print("  compile to W8A8  ", compile_model(programs, folder, blob))
     print(f"  the blob has {blob.stat().st_size / 1e9:.2f} GB")
-    print("  load, and decode a token on the simulator", decode(programs, blob, "sim"))
+    cost, logits = decode(programs, blob, "sim")
+    print("  load, and decode a token on the simulator", cost)
+    decode_through(programs, blob, logits, "rknpu", "0.9.6,slow-switch")
+    decode_through(programs, blob, logits, "rocket")
+    blob.unlink()
+
+
+def in_f16(programs: Path, folder: Path, scratch: Path) -> None:
+    blob = scratch / "model.bin"
+    print("  copy the file    ", measure("cp", "--reflink=never", folder / "model.safetensors", blob))
+    blob.unlink()
     print("  compile to f16   ", measure(programs / "orkc", folder, "-D", "W=f16", "-o", blob))
-    kernel = ["env", f"LD_PRELOAD={programs.parent}/lib/libork-vnpu.so", "ORK_VNPU=rknpu"]
+    _, logits = decode(programs, blob, "sim")
     for variant in ["0.9.6", "largest=160"]:
-        cost = decode(programs, blob, "rknpu", *kernel, f"ORK_VNPU_FAULT={variant}")
-        print(f"  load, and decode a token through rknpu with {variant}", cost)
+        decode_through(programs, blob, logits, "rknpu", variant)
     blob.unlink()
 
 
@@ -173,12 +198,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[1] / "build")
     parser.add_argument("--folder", type=Path, help="keep the model here, and use it again if it is there")
-    parser.add_argument("--layers", type=int, default=LAYERS)
+    parser.add_argument("--model", choices=["1.7B", "8B"], default="1.7B")
+    parser.add_argument("--layers", type=int, help="instead of the model's own number")
     arguments = parser.parse_args()
+    settings = {**config(), **QWEN3_8B} if arguments.model == "8B" else config()
+    if arguments.layers:
+        settings["num_hidden_layers"] = arguments.layers
+    programs = arguments.build.resolve() / "bin"
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        full_size(arguments.build / "bin", arguments.folder or scratch / "model", arguments.layers, scratch)
-        scaling(arguments.build / "bin", scratch)
+        folder = arguments.folder or scratch / "model"
+        in_w8a8(programs, folder, settings, scratch)
+        if arguments.model == "1.7B":
+            in_f16(programs, folder, scratch)
+            scaling(programs, scratch)
 
 
 if __name__ == "__main__":

@@ -62,11 +62,12 @@ static struct domain_load load_of(const struct module *module, int domain) {
     return load;
 }
 
-static enum fit refuse_load(const struct compiler *compiler, const struct domain_load *load, bool has_all) {
+static enum fit refuse_load(const struct compiler *compiler, const struct domain_load *load,
+                            bool lacks_domains) {
     struct pool *pool = compiler->pool;
     const char *model =
-        has_all ? pool_printf(pool, "even in all %d address domains, this model", BLOB_MAX_DOMAINS)
-                : "this model";
+        lacks_domains ? pool_printf(pool, "even in all %d address domains, this model", BLOB_MAX_DOMAINS)
+                      : "this model";
     (void)REFUSE_SIZE(
         compiler, NO_SPAN,
         "%s needs %s of NPU memory in one domain (%s of weights, %s of working values and %s of "
@@ -97,8 +98,7 @@ enum fit judge_fit(const struct compiler *compiler, const struct partition *part
 
         bool can_shed = !has_all && partition->matrix_counts[domain] > 1;
         bool overflows = load_bytes(&load) > window_bytes(compiler->target);
-        if (overflows && !can_shed)
-            return refuse_load(compiler, &load, partition->domain_count == BLOB_MAX_DOMAINS);
+        if (overflows && !can_shed) return refuse_load(compiler, &load, partition->matrix_counts[domain] > 1);
         /* One domain is worth more than that: it is all that older drivers have. */
         bool crowds_0_9_6 = partition->domain_count > 1 && load.aligned > ALIGNED_WINDOW_BYTES;
         wants_more |= can_shed && (overflows || crowds_0_9_6);

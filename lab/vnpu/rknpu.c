@@ -87,14 +87,15 @@ static int create_in_window(struct space *space, struct buffer_request request, 
     if (request.size > fault_bytes(FAULT_LARGEST, UINT64_MAX)) return ENOSPC;
     bool tight = (flags & RKNPU_MEM_TIGHT_ADDRESSES) && driver_version() == RKNPU_VERSION;
     if (!tight && !has_fault(FAULT_OLD)) request.alignment = power_of_two_from(request.size);
-    request.bottom = cache_was_freed ? PAGE_BYTES : PAGE_BYTES + fault_bytes(FAULT_CACHED, 0);
+    uint64_t taken = PAGE_BYTES + fault_bytes(FAULT_TAKEN, 0);
+    request.bottom = cache_was_freed ? taken : taken + fault_bytes(FAULT_CACHED, 0);
     /* When strict, each domain prefers addresses of its own, so that a job in the wrong one faults. */
     if (settings()->strict)
         request.preferred_top = request.top - active_domain() * (SPACE_BYTES / RKNPU_DOMAINS);
     int error = buffer_create(space, &request, buffer);
     if (error != ENOSPC || tight) return error;
     cache_was_freed = true;
-    request.bottom = PAGE_BYTES;
+    request.bottom = taken;
     return buffer_create(space, &request, buffer);
 }
 

@@ -30,6 +30,7 @@ enum strictness {
     X(VERSION_0_9_6, "0.9.6", 0)                                           \
     X(LARGEST, "largest", 4096)                                            \
     X(CACHED, "cached", 4096)                                              \
+    X(TAKEN, "taken", 4096)                                                \
     X(RAM, "ram", 1 << 20)                                                 \
     X(SWAP, "swap", 1 << 20)                                               \
     X(NO_ZERO, "no-zero", 0)                                               \
