@@ -11,6 +11,9 @@
 /* ...and so must leave this part of each limit unused. */
 enum { MARGIN_PART = 16 };
 
+/* Longer runs of a language model gain next to nothing, and each trial of one takes many seconds. */
+enum { LARGEST_HINTED_CHUNK = 1024 };
+
 enum { MAX_SIZES = MAX_DIMS + 1 };
 
 /* A number that the user can lower: CHUNK, CONTEXT or a dim's bound. */
@@ -18,7 +21,7 @@ struct size_setting {
     const char *name;
     int dim; /* NO_DIM for a const. */
     int64_t value;
-    int most_halvings;
+    int least_halvings, most_halvings;
 };
 
 struct change {
@@ -67,10 +70,12 @@ static int64_t bound_with(const struct refused_model *model, const char *define)
     return bound;
 }
 
-static void add_size(struct hint_search *search, const char *name, int dim, int64_t value, int64_t least) {
-    int halvings = 0;
-    while (value >> (halvings + 1) >= least) halvings++;
-    if (halvings) search->sizes[search->size_count++] = (struct size_setting){name, dim, value, halvings};
+static void add_size(struct hint_search *search, const char *name, int dim, int64_t value, int64_t least,
+                     int64_t most) {
+    struct size_setting size = {.name = name, .dim = dim, .value = value};
+    while (value >> size.least_halvings > most) size.least_halvings++;
+    while (value >> (size.most_halvings + 1) >= least) size.most_halvings++;
+    if (size.most_halvings) search->sizes[search->size_count++] = size;
 }
 
 /* An imported model's CHUNK is its dim's bound, and its meta has its CONTEXT. */
@@ -79,15 +84,15 @@ static void find_settings(struct hint_search *search) {
     const struct graph *graph = model->graph;
     int64_t rows = largest_bound(graph);
     if (bound_with(model, "CHUNK=1") == 1)
-        add_size(search, "CHUNK", NO_DIM, rows, 1);
+        add_size(search, "CHUNK", NO_DIM, rows, 1, LARGEST_HINTED_CHUNK);
     else
         for (int dim = 0; dim < graph->dim_count; dim++)
-            add_size(search, graph->dims[dim].name, dim, graph->dims[dim].bound, 1);
+            add_size(search, graph->dims[dim].name, dim, graph->dims[dim].bound, 1, INT64_MAX);
 
     /* A CONTEXT below the rows of a run would only be a smaller CHUNK. */
     VEC_EACH (meta, &graph->meta)
         if (strcmp(meta.key, "context") == 0 && bound_with(model, "CONTEXT=1"))
-            add_size(search, "CONTEXT", NO_DIM, strtoll(meta.value, NULL, 10), rows);
+            add_size(search, "CONTEXT", NO_DIM, strtoll(meta.value, NULL, 10), rows, INT64_MAX);
     search->has_type_w = bound_with(model, "W=i8") != 0;
 }
 
@@ -151,7 +156,7 @@ static bool fits(struct hint_search *search, const struct change *change) {
 
 /* Undoes as many halvings of one size as it can, in a change that fits. */
 static void relax(struct hint_search *search, struct change *change, int size) {
-    int too_few = -1;
+    int too_few = search->sizes[size].least_halvings - 1;
     while (too_few + 1 < change->halvings[size]) {
         struct change milder = *change;
         milder.halvings[size] = (too_few + change->halvings[size] + 1) / 2;

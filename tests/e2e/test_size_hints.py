@@ -24,8 +24,9 @@ output y = h
 
 
 def target(tools, **memory):
+    """Its host multiplies slowly, so that a small model's attention goes to the NPU as a real one's does."""
     settings = "".join(f"memory.{name}: {value}\n" for name, value in memory.items())
-    return "--target=" + str(tools.write("format: 1\n" + settings, "target.yaml"))
+    return "--target=" + str(tools.write("format: 1\ncosts.host.mac_ns: 1\n" + settings, "target.yaml"))
 
 
 def follow_hints(tools, *command):

@@ -26,6 +26,19 @@ static void freeing_runs_the_latest_cleanup_first(void **state) {
     assert_string_equal(cleaned, "ba");
 }
 
+static void an_adopted_pool_lasts_as_long_as_its_owner(void **state) {
+    (void)state;
+    struct pool owner = {0};
+    struct pool adopted = {0};
+    pool_defer(&owner, note_cleanup, pool_printf(&owner, "a"));
+    pool_defer(&adopted, note_cleanup, pool_printf(&adopted, "b"));
+    pool_adopt(&owner, &adopted);
+    pool_free(&adopted);
+    assert_string_equal(cleaned, "");
+    pool_free(&owner);
+    assert_string_equal(cleaned, "ba");
+}
+
 static void exhaust_memory(void *older) {
     struct pool first = {0};
     struct pool freed = {0};
@@ -91,6 +104,7 @@ static void a_diagnostic_reaches_the_callback_whole(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(freeing_runs_the_latest_cleanup_first, forget_cleanups),
+        cmocka_unit_test_setup(an_adopted_pool_lasts_as_long_as_its_owner, forget_cleanups),
         cmocka_unit_test_setup(unwinding_frees_only_the_pools_made_inside, forget_cleanups),
         cmocka_unit_test_setup(a_result_outlives_an_outer_failure, forget_cleanups),
         cmocka_unit_test(a_diagnostic_reaches_the_callback_whole),

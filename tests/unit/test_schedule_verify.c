@@ -257,6 +257,14 @@ static void steps_that_may_overlap_share_a_tick(void **state) {
     BREAKS(verify_program, made.program->step_ticks[SUBMIT].last++, "the ticks of step s1");
 }
 
+static void a_submit_keeps_to_one_address_domain(void **state) {
+    (void)state;
+    BREAKS(verify_kernels, result(FIRST_PRODUCT)->domain = 1, "uses a tensor of another address domain");
+    BREAKS(verify_steps, kernel(LAST_PRODUCT)->domain = 1, "has kernels of different address domains");
+    BREAKS(verify_program, ((struct arena *)allocation(LAST_PRODUCT)->address.arena)->domain = 1,
+           "lies in another address domain");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tensors_are_written_before_they_are_read),
@@ -268,6 +276,7 @@ int main(void) {
         cmocka_unit_test(a_step_waits_for_all_that_it_needs),
         cmocka_unit_test(no_core_touches_what_another_writes),
         cmocka_unit_test(live_buffers_lie_apart),
+        cmocka_unit_test(a_submit_keeps_to_one_address_domain),
         cmocka_unit_test(steps_that_may_overlap_share_a_tick),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
