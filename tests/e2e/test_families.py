@@ -37,6 +37,14 @@ def test_every_row_of_a_text_in_pieces(tools, name, ending):
     assert np.abs(logits - EXPECTED[name]).max() < TOLERANCE
 
 
+@pytest.mark.parametrize("name", [*DECODERS, "bert"])
+def test_int8_weights_keep_the_function(tools, name):
+    output = "embedding" if name == "bert" else "logits"
+    flags = ["-D", "POOLING=none", "-D", "NORMALISE=0"] if name == "bert" else ["-D", "LOGITS=40"]
+    error = output_of(tools, FAMILIES / name, output, "-D", "W=i8", *flags) - EXPECTED[name]
+    assert np.linalg.norm(error) < 0.05 * np.linalg.norm(EXPECTED[name])
+
+
 def test_a_window_bounds_the_cache(tools):
     def cache_rows(name):
         graph = tools.run("orkc", FAMILIES / name, "-D", "CONTEXT=60", "-D", "CHUNK=4", "--dump-after", "simplify")

@@ -202,6 +202,15 @@ def test_a_scaling_pasted_beside_rope_parameters_keeps_the_base(tools):
     assert "const ROPE_BASE = 200\n" in source and "const ROPE_FACTORS = [\n  2, 2, 2, 2\n]" in source
 
 
+@pytest.mark.parametrize("count", [2, 12])
+def test_logits_for_the_last_rows(tools, count):
+    inputs = {"ids": expected("qwen3")["ids"][:count], "pos": [0]}
+    (every,) = tools.infer(tools.compile(MODELS / "qwen3", *SMALL, "-D", "LOGITS=40"), inputs, ["logits"])
+    (last,) = tools.infer(tools.compile(MODELS / "qwen3", *SMALL, "-D", "LOGITS=5"), inputs, ["logits"])
+    assert every.shape == (count, 384) and last.shape == (min(count, 5), 384)
+    assert np.abs(last - every[-5:]).max() < TOLERANCE / 10
+
+
 @pytest.mark.parametrize("defines, kind", [
     (["W=i4"], "i8"), (["W=i4g32"], "i8"), (["W=bf16"], "bf16"), (["W=i4", "W_OUT=i4"], "i4"),
 ])

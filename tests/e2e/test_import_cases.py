@@ -1,5 +1,9 @@
 """The cases in ../shared/cases/import, each of which is rebuilt from a report of a real failure."""
 
+import json
+import re
+import sys
+
 import numpy as np
 import pytest
 from imported import TOLERANCE, emitted, refusal
@@ -113,3 +117,13 @@ def test_attention_written_out_in_f16(tools, cases):
     done = tools.run("ork-run", tools.compile(case / "p.ork"), "--device", "sim", *inputs, "--output", "y=y.npy")
     is_right = np.allclose(np.load(tools.folder / "y.npy"), np.load(case / "expected.npy"), atol=TOLERANCE, rtol=0)
     assert is_right or "NaN" in done.stderr
+
+
+def test_a_hint_about_working_memory_works_when_followed(tools, cases):
+    """One layer of the case's model needs as much working memory as all of them."""
+    case = cases / "memory-hints-contradict"
+    config = json.loads((case / "config.json").read_text()) | {"num_hidden_layers": 1, "vocab_size": 64}
+    tools.write(json.dumps(config), "config.json")
+    tools.run(sys.executable, case / "make.py")
+    (chunk,) = re.findall(r"hint: .*-D (CHUNK=\d+)", refusal(tools, "model", "-D", "W=i4g32"))
+    assert '"npu_bytes"' in tools.run("orkc", "model", "-D", "W=i4g32", "-D", chunk, "--report=json").stdout
