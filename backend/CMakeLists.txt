@@ -5,6 +5,7 @@ add_library(ork_backend STATIC
   blob/constants.c
   blob/image.c
   blob/image_host.c
+  blob/image_states.c
   blob/image_tasks.c
   blob/pack.c
   chips.c

@@ -93,6 +93,9 @@ struct blob_state {
     uint32_t arena;
     uint32_t positions, rows;
     uint64_t row_bytes, offset;
+    /* Of a ring: the rows that a run stores, and the widest window that is read from their position, or 0. */
+    struct blob_size run_rows;
+    uint32_t window, reserved;
 };
 
 struct blob_meta {

@@ -97,7 +97,9 @@ static ork_status index_tensors_and_arenas(ork_model *model) {
     model->tensors = calloc(blob->tensor_count + 1, sizeof *model->tensors);
     model->tensor_order = calloc(blob->tensor_count + 1, sizeof *model->tensor_order);
     model->by_name = calloc(blob->tensor_count + 1, sizeof *model->by_name);
-    if (!model->host_arenas || !model->tensors || !model->tensor_order || !model->by_name)
+    model->ring_ends = calloc(blob->state_count + 1, sizeof *model->ring_ends);
+    if (!model->host_arenas || !model->tensors || !model->tensor_order || !model->by_name ||
+        !model->ring_ends)
         return MODEL_NO_MEMORY();
     for (uint32_t i = 0; i < blob->arena_count; i++) {
         model->host_arenas[i] = blob_host_arena(&blob->arenas[i]);
@@ -135,6 +137,7 @@ static void destroy_model(ork_model *model) {
     free_arenas(model->device, model->arenas, model->blob->arena_count);
     free(model->host_arenas);
     free(model->tensors);
+    free(model->ring_ends);
     free(model->tensor_order);
     free(model->by_name);
     release_shared(model->device, model->shared);
@@ -184,6 +187,7 @@ ork_status ork_model_clone(ork_model *model, ork_model **clone) {
             memcpy(model_tensor_bytes(copy, tensor), model_tensor_bytes(model, tensor),
                    blob_tensor_bytes(tensor, model->tensors[i].dims));
     }
+    memcpy(copy->ring_ends, model->ring_ends, blob->state_count * sizeof *copy->ring_ends);
     *clone = copy;
     return ORK_OK;
 }

@@ -80,6 +80,9 @@ struct ork_model {
     uint32_t *tensor_order; /* The blob's tensor numbers: inputs, then outputs. */
     uint32_t *by_name;      /* Indexes of the inputs, then of the outputs, each sorted by name. */
     size_t input_count;
+    /* By state: where a ring's stores have reached since the last one at position 0. It is 0 once the caller
+     * has set the ring's contents, of which nothing is then known. */
+    uint32_t *ring_ends;
     enum { NOT_RUN, RUN_FAILED, RUN_GOOD } outcome;
     uint32_t run_dims[BLOB_MAX_DIMS];
     ork_run_stats stats;
@@ -110,6 +113,11 @@ int model_changed_dim(const ork_model *model, const struct blob_tensor *tensor,
 size_t model_tensor_index(const ork_model *model, enum blob_tensor_role role, const char *name);
 /* Fills `by_name`, once `tensor_order` is there. */
 void model_sort_names(ork_model *model);
+
+/* Before a run: refuses a position whose window a ring no longer holds. */
+ork_status model_check_rings(const ork_model *model);
+/* After a good run. */
+void model_advance_rings(ork_model *model);
 
 /* Refuses a model that this machine's memory could never hold. */
 ork_status check_memory(const ork_device *device, const struct blob *blob);

@@ -184,6 +184,7 @@ static ork_status run_schedule(ork_model *model) {
     ork_device *device = model->device;
     TRY(device_check_owner(device));
     TRY(check_inputs(model));
+    TRY(model_check_rings(model));
     if (model->outcome == RUN_FAILED && device->ops->settle) TRY(device->ops->settle(device));
     const struct blob_schedule *schedule = model->blob->schedules;
     while (!holds_dims(schedule, model->dims)) schedule++;
@@ -209,6 +210,7 @@ ork_status ork_run(ork_model *model) {
     fesetenv(FE_DFL_ENV);
     ork_status status = run_schedule(model);
     fesetenv(&callers);
+    if (status == ORK_OK) model_advance_rings(model);
     model->outcome = status == ORK_OK ? RUN_GOOD : RUN_FAILED;
     memcpy(model->run_dims, model->dims, sizeof model->dims);
     model->stats.total_ns = now_ns() - start;

@@ -1,4 +1,4 @@
-/* The public calls that read and set a model's state, whole or in part. */
+/* The public calls that read and set a model's state, whole or in part; and what its rings still hold. */
 #include "runtime/model.h"
 #include "runtime/sized_struct.h"
 
@@ -14,6 +14,10 @@ static size_t copy_state(const ork_model *model, uint8_t *to, const uint8_t *fro
         done += arena->size;
     }
     return done;
+}
+
+static void forget_ring_ends(ork_model *model) {
+    memset(model->ring_ends, 0, model->blob->state_count * sizeof *model->ring_ends);
 }
 
 static ork_status check_state_bytes(const ork_model *model, size_t bytes) {
@@ -40,6 +44,7 @@ ork_status ork_set_state(ork_model *model, const void *data, size_t bytes) {
     REQUIRE(model && (data || !bytes));
     TRY(check_state_bytes(model, bytes));
     copy_state(model, NULL, data);
+    forget_ring_ends(model);
     return ORK_OK;
 }
 
@@ -48,6 +53,7 @@ ork_status ork_reset_state(ork_model *model) {
     for (size_t i = 0; i < model->blob->arena_count; i++)
         if (model->blob->arenas[i].kind == ARENA_STATE)
             memset(model->arenas[i].buffer.cpu, 0, model->arenas[i].buffer.size);
+    forget_ring_ends(model);
     return ORK_OK;
 }
 
@@ -100,5 +106,48 @@ ork_status ork_read_state(const ork_model *model, size_t index, size_t offset, v
 
 ork_status ork_write_state(ork_model *model, size_t index, size_t offset, const void *data, size_t bytes) {
     REQUIRE(model && (data || !bytes));
-    return copy_part(model, index, offset, bytes, NULL, data);
+    TRY(copy_part(model, index, offset, bytes, NULL, data));
+    model->ring_ends[index] = 0;
+    return ORK_OK;
+}
+
+/* The position at which this run stores to a ring that is read through a window; negative for any other
+ * state. */
+static int32_t ring_position(const ork_model *model, const struct blob_state *state) {
+    int32_t position = -1;
+    if (!state->window) return position;
+    size_t input = model_tensor_index(model, TENSOR_INPUT, blob_string(model->blob, state->position_input));
+    if (input == SIZE_MAX) return position;
+    const struct blob_tensor *tensor = &model->blob->tensors[model->tensor_order[input]];
+    if (tensor->type == ORK_I32) memcpy(&position, model_tensor_bytes(model, tensor), sizeof position);
+    return position;
+}
+
+ork_status model_check_rings(const ork_model *model) {
+    for (size_t i = 0; i < model->blob->state_count; i++) {
+        const struct blob_state *state = &model->blob->states[i];
+        int64_t position = ring_position(model, state);
+        int64_t oldest = (int64_t)model->ring_ends[i] - state->rows;
+        /* A run stores its own rows, so it needs only those before its position. */
+        if (position <= 0 || oldest <= 0 || state->window == 1 || position - state->window + 1 >= oldest)
+            continue;
+        return ork_fail(
+            ORK_ERROR_RANGE,
+            "position %lld is too far back: the ring '%.64s' no longer holds its window; run from "
+            "position %lld on, or start again at 0",
+            (long long)position, blob_string(model->blob, state->name),
+            (long long)oldest + state->window - 1);
+    }
+    return ORK_OK;
+}
+
+void model_advance_rings(ork_model *model) {
+    for (size_t i = 0; i < model->blob->state_count; i++) {
+        const struct blob_state *state = &model->blob->states[i];
+        int32_t position = ring_position(model, state);
+        if (position < 0) continue;
+        int dim = blob_axis_dim(state->run_rows);
+        uint32_t end = (uint32_t)position + state->run_rows.factor * (dim < 0 ? 1 : model->dims[dim]);
+        if (position == 0 || end > model->ring_ends[i]) model->ring_ends[i] = end;
+    }
 }

@@ -2,8 +2,6 @@
 
 #include "backend/inspect/describe.h"
 
-#include <inttypes.h>
-
 void append_bytes(struct pool *pool, byte_list *list, const void *bytes, size_t size) {
     VEC_RESERVE(pool, list, list->count + size);
     memcpy(list->items + list->count, bytes, size);
@@ -41,22 +39,10 @@ static void add_tensor(struct image *image, const struct port *port, enum blob_t
     VEC_PUSH(image->pool, &image->tensors, tensor);
 }
 
-static void add_meta(struct image *image, struct meta meta) {
+void image_add_meta(struct image *image, struct meta meta) {
     /* In two statements, since the order of an initialiser's calls would be the C compiler's choice. */
     uint32_t key = image_string(image, meta.key);
     VEC_PUSH(image->pool, &image->meta, (struct blob_meta){key, image_string(image, meta.value)});
-}
-
-/* A ring forgets, so an application needs to know how far it may go back to an earlier position. */
-static void describe_rings(struct image *image, const struct graph *graph) {
-    int64_t rewind = INT64_MAX;
-    VEC_EACH (node, &graph->nodes) {
-        if (node->op != OP_ATTENTION || !node->operands[ATTENTION_KEYS]->ring_positions) continue;
-        int64_t rows = node->operands[ATTENTION_KEYS]->shape.axes[0].factor;
-        rewind = min_i64(rewind, rows - node->attention.window + 1);
-    }
-    if (rewind == INT64_MAX) return;
-    add_meta(image, (struct meta){"ork.rewind", pool_printf(image->pool, "%" PRId64, rewind)});
 }
 
 static void add_interface(struct image *image, const struct module *module) {
@@ -71,43 +57,7 @@ static void add_interface(struct image *image, const struct module *module) {
             (struct blob_dim){BLOB_CAPPED_DIM + graph->dims[dim].source, (uint32_t)graph->dims[dim].bound});
     VEC_EACH (port, &module->inputs) add_tensor(image, &port, TENSOR_INPUT);
     VEC_EACH (port, &module->outputs) add_tensor(image, &port, TENSOR_OUTPUT);
-    describe_rings(image, graph);
-    VEC_EACH (meta, &graph->meta) add_meta(image, meta);
-}
-
-/* By node id, for each state: the position that all its stores share, or the state itself if they differ. */
-static const struct node **find_store_positions(struct pool *pool, const struct graph *graph) {
-    const struct node **declared = POOL_ARRAY(pool, const struct node *, graph->nodes.count);
-    const struct node **positions = POOL_ARRAY(pool, const struct node *, graph->nodes.count);
-    VEC_EACH (node, &graph->nodes) {
-        if (node->op == OP_STATE) declared[node->id] = node;
-        if (node->op != OP_STORE) continue;
-        const struct node *state = declared[node->operands[STORE_STATE]->id];
-        const struct node *position = node->operands[STORE_POSITION];
-        declared[node->id] = state;
-        positions[state->id] = !positions[state->id] || positions[state->id] == position ? position : state;
-    }
-    return positions;
-}
-
-static void add_states(struct image *image, const struct module *module) {
-    const struct node **positions = find_store_positions(image->pool, module->graph);
-    VEC_EACH (port, &module->states) {
-        const struct address *address = module_address(module, port.storage);
-        if (!address) continue;
-        const struct node *node = port.node;
-        const struct node *position = positions[node->id];
-        struct blob_state state = {.name = image_string(image, port.name ? port.name : ""),
-                                   .type = node->type,
-                                   .arena = address->arena->index,
-                                   .positions = node->shape.rank ? (uint32_t)state_positions(node) : 1,
-                                   .rows = node->shape.rank ? (uint32_t)node->shape.axes[0].factor : 1,
-                                   .offset = address->offset};
-        state.row_bytes =
-            shape_largest_count(module->graph, &node->shape) / state.rows * type_bytes(node->type);
-        if (position && position->op == OP_INPUT) state.position_input = image_string(image, position->name);
-        VEC_PUSH(image->pool, &image->states, state);
-    }
+    VEC_EACH (meta, &graph->meta) image_add_meta(image, meta);
 }
 
 static void add_arenas(struct image *image, const struct module *module) {
@@ -187,7 +137,7 @@ static void reserve_words(struct image *image) {
 bool image_build(struct image *image) {
     append_bytes(image->pool, &image->strings, "", 1);
     add_interface(image, image->module);
-    add_states(image, image->module);
+    image_add_states(image);
     add_arenas(image, image->module);
     reserve_words(image);
     VEC_EACH (schedule, &image->module->schedules)

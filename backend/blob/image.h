@@ -42,4 +42,8 @@ uint32_t image_add_host_call(struct image *image, const struct program *program,
 bool image_add_lane(struct image *image, const struct program *program, const struct step *step,
                     const struct lane *lane);
 
+void image_add_meta(struct image *image, struct meta meta);
+/* image_states.c */
+void image_add_states(struct image *image);
+
 #endif

@@ -107,6 +107,12 @@ static int64_t first_position(const struct run_selector *selector, const struct 
     return -1;
 }
 
+static bool has_ring(const struct graph *graph) {
+    VEC_EACH (node, &graph->nodes)
+        if (node->ring_positions) return true;
+    return false;
+}
+
 /* Positions lie `advance` beyond those of the run before, or as near to that as the states allow. */
 static void add_run(struct run_selector *selector, const int64_t dims[MAX_DIMS], int64_t advance) {
     struct pool *pool = selector->graph->pool;
@@ -123,6 +129,10 @@ static void add_run(struct run_selector *selector, const int64_t dims[MAX_DIMS],
         *(int32_t *)run.inputs[i] = (int32_t)min_i64(wanted, limits[selector->inputs[i]->id] - 1);
     }
     run.position = first_position(selector, &run);
+    /* A ring may have forgotten what an earlier position needs, unless the text starts again. */
+    bool goes_back =
+        run.position > 0 && run.position < last->position + rows_stored(selector->graph, last->dims);
+    if (goes_back && has_ring(selector->graph)) add_run(selector, dims, INT32_MIN);
     VEC_PUSH(pool, &selector->runs, run);
     pool_free(&scratch);
 }

@@ -100,3 +100,12 @@ def test_a_window_saves_time_and_memory_and_a_whole_one_costs_nothing(tools):
     assert all(8 * small < large for small, large in zip(windowed, whole))
     listing = tools.run("orkc", "model.bin", "--dump").stdout
     assert "ork.rewind" in listing and "128" in listing.split("ork.rewind")[1].splitlines()[0]
+
+
+def test_verify_reaches_every_version_of_an_attention_over_a_ring(tools):
+    source = tools.write(LAYER.replace("128\n", "20\n").replace("1024", "256"))
+    np.save(tools.folder / "pos.npy", np.int32([7000]))
+    facts = report(tools, source, "-DWINDOW=600", "-DROWS=619", "--verify", "--input=pos=pos.npy",
+                   *slow_host(tools, 5000))
+    positions = [run["position"] for run in facts["verify"]["runs"]]
+    assert positions[0] == 7000 and {0, 109, 237} <= set(positions)

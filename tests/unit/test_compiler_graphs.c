@@ -263,9 +263,63 @@ static void a_value_tells_its_type_and_shape(void **state) {
     ork_compiler_free(compiler);
 }
 
+static ork_status run_at(ork_model *model, int32_t position, int rows) {
+    float x[ROWS * COLUMNS];
+    for (int i = 0; i < rows * COLUMNS; i++) x[i] = input_at(position * COLUMNS + i);
+    assert_int_equal(ork_set_dim(model, "M", rows), ORK_OK);
+    assert_int_equal(ork_set_input(model, "x", x, rows * sizeof(float[COLUMNS])), ORK_OK);
+    assert_int_equal(ork_set_input(model, "pos", &position, sizeof position), ORK_OK);
+    return ork_run(model);
+}
+
+static void a_ring_goes_back_only_as_far_as_it_remembers(void **state) {
+    (void)state;
+    enum { WINDOW = 5, RING_ROWS = 9, END = 20, EARLIEST = END - (RING_ROWS - WINDOW + 1) };
+    const ork_value *x;
+    const ork_value *pos;
+    const ork_value *ring;
+    ork_compiler *compiler = start_graph(&x);
+    ork_value_info info = {.size = sizeof info, .name = "pos", .type = ORK_I32, .shape = {1, {{1, NULL}}}};
+    assert_done(compiler, ork_compiler_add_input(compiler, &info, &pos));
+    info = (ork_value_info){sizeof info, "keys", ORK_F32, {2, {{RING_ROWS, NULL}, {COLUMNS, NULL}}}, END};
+    assert_done(compiler, ork_compiler_add_state(compiler, &info, &ring));
+    ring = add(compiler, (ork_operation){.op = "store", OPERANDS(ring, x, pos)});
+    const ork_value *y =
+        add(compiler,
+            (ork_operation){.op = "attention", OPERANDS(x, ring, ring, pos), .head = 8, .window = WINDOW});
+    assert_done(compiler, ork_compiler_add_output(compiler, "y", y));
+    ork_device *device;
+    assert_int_equal(ork_sim_open(&device), ORK_OK);
+    ork_model *model = compile_and_load(compiler, device);
+
+    float first[COLUMNS];
+    float again[COLUMNS];
+    for (int32_t position = 0; position < END; position++) {
+        assert_int_equal(run_at(model, position, 1), ORK_OK);
+        if (position == EARLIEST) assert_int_equal(ork_get_output(model, "y", first, sizeof first), ORK_OK);
+    }
+    assert_int_equal(run_at(model, END - 1, 2), ORK_ERROR_RANGE);
+    assert_int_equal(run_at(model, EARLIEST, 1), ORK_OK);
+    assert_int_equal(ork_get_output(model, "y", again, sizeof again), ORK_OK);
+    assert_memory_equal(first, again, sizeof first);
+
+    ork_model *clone;
+    assert_int_equal(ork_model_clone(model, &clone), ORK_OK);
+    assert_int_equal(run_at(clone, EARLIEST - 1, 1), ORK_ERROR_RANGE);
+    assert_non_null(strstr(ork_error_message(), "run from position 15 on"));
+    assert_int_equal(ork_reset_state(clone), ORK_OK);
+    assert_int_equal(run_at(clone, 1, 1), ORK_OK);
+    assert_int_equal(run_at(model, 0, ROWS), ORK_OK);
+    assert_int_equal(run_at(model, 1, 1), ORK_OK);
+    ork_model_free(clone);
+    ork_model_free(model);
+    ork_device_close(device);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_attribute_means_what_it_does_in_a_source),
+        cmocka_unit_test(a_ring_goes_back_only_as_far_as_it_remembers),
         cmocka_unit_test(a_position_serves_rope_and_a_state),
         cmocka_unit_test(a_constant_becomes_a_quantised_weight),
         cmocka_unit_test(a_product_reads_the_callers_weights),
