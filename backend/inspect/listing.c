@@ -80,6 +80,7 @@ static void print_heading(FILE *stream, const struct blob *blob) {
         fprintf(stream, " <= %u\n", blob->dims[i].bound);
     }
     for (size_t i = 0; i < blob->tensor_count; i++) print_tensor(stream, blob, &blob->tensors[i]);
+    if (blob->vocabulary_bytes) fprintf(stream, "vocabulary: %zu bytes\n", blob->vocabulary_bytes);
     for (size_t i = 0; i < blob->meta_count; i++) {
         fputs("meta ", stream);
         print_blob_text(stream, blob, blob->meta[i].key);

@@ -2,6 +2,7 @@
 #include "compiler/runtime_status.h"
 #include "lab/device_choice.h"
 #include "lab/generate/prompt.h"
+#include "npu/abi/rocket.h"
 #include "runtime/error.h"
 
 #include <stdlib.h>
@@ -132,10 +133,18 @@ static ork_status print_continuation(struct generation *generation, ork_generate
     return status == ORK_OK ? generation->printing : status;
 }
 
+/* A signal waits, so that it leaves no half-written file behind. */
+static ork_status save_prompt(const struct generation *generation) {
+    process_hold_signals(ROCKET_CLOSE_PAUSE_US / 1000);
+    ork_status status = ork_session_save(generation->session, generation->request->save_prefix);
+    process_release_signals();
+    return status;
+}
+
 static ork_status continue_prompt(struct generation *generation) {
     const struct generate_request *request = generation->request;
     TRY(run_prompt(generation));
-    if (request->save_prefix) TRY(ork_session_save(generation->session, request->save_prefix));
+    if (request->save_prefix) TRY(save_prompt(generation));
     for (size_t i = 0; generation->detokenizer && i < generation->prompt.count; i++)
         TRY(print_piece(generation, generation->prompt.ids[i]));
     ork_generate_result result = {.size = sizeof result};

@@ -58,6 +58,7 @@ static ork_status to_unicode_form(struct utf8 text, uint32_t form, struct id_lis
         ssize_t count = utf8proc_decompose_char(utf8_next(text, &at), parts, MAX_DECOMPOSED, options, NULL);
         TRY(id_list_append(characters, parts, count));
     }
+    if (!characters->ids) return ORK_OK;
     TRY(order_marks(characters->ids, characters->count));
     if (form & UNICODE_COMPOSED)
         characters->count = utf8proc_normalize_utf32(characters->ids, (ssize_t)characters->count,

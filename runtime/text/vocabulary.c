@@ -76,7 +76,7 @@ static ork_status fill_vocabulary(ork_vocabulary *vocabulary, const void *bytes,
     memcpy(vocabulary->bytes, bytes, size);
     vocabulary->size = size;
     TRY(vocabulary_check_bytes(vocabulary));
-    vocabulary->seed = XXH64(vocabulary->bytes, size, 0);
+    vocabulary->seed = XXH64(bytes, size, 0);
     TRY(index_tokens(vocabulary));
     TRY(index_merges(vocabulary));
     return index_added_tokens(vocabulary);

@@ -72,7 +72,8 @@ def test_each_pre_tokenizer_of_gguf_gives_the_librarys_ids(tools):
 def test_the_models_gguf_files_give_the_librarys_ids(tools):
     for case in json.loads((MODELS / "tokens.json").read_text()):
         # The library adds a BOS token to a text that starts with one.
-        expected = case["ids"][1:] if case["text"].startswith(("<s>", "<|begin_of_text|>")) else case["ids"]
+        bos = {"sentencepiece.gguf": "<s>", "llama3.gguf": "<|begin_of_text|>"}.get(case["vocabulary"])
+        expected = case["ids"][1:] if bos and case["text"].startswith(bos) else case["ids"]
         assert ids(tokenize(tools, MODELS / case["vocabulary"], case["text"])) == " ".join(map(str, expected)), case
 
 
@@ -243,6 +244,7 @@ def test_the_statement(tools):
         return tools.run("orkc", tools.write(source + SMALL), "-o", "model.bin", status=1).stderr
 
     statement = f'vocabulary "{MODELS / "qwen3.gguf"}"\n'
+    assert "\nvocabulary: " in tools.run("orkc", tools.write(statement + SMALL), "--dump").stdout
     assert "has a vocabulary already" in refusal(statement * 2)
     assert "model.ork:1:12: error: cannot open" in refusal('vocabulary "none.json"\n')
     assert "must be a string" in refusal("vocabulary 3\n")
