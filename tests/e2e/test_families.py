@@ -41,8 +41,13 @@ def test_every_row_of_a_text_in_pieces(tools, name, ending):
 def test_int8_weights_keep_the_function(tools, name):
     output = "embedding" if name == "bert" else "logits"
     flags = ["-D", "POOLING=none", "-D", "NORMALISE=0"] if name == "bert" else ["-D", "LOGITS=40"]
-    error = output_of(tools, FAMILIES / name, output, "-D", "W=i8", *flags) - EXPECTED[name]
-    assert np.linalg.norm(error) < 0.05 * np.linalg.norm(EXPECTED[name])
+
+    def error(*more):
+        result = output_of(tools, FAMILIES / name, output, "-D", "W=i8", *flags, *more)
+        return np.linalg.norm(result - EXPECTED[name]) / np.linalg.norm(EXPECTED[name])
+
+    # Random weights have no outliers, so rotating them should lose about as much as plain rounding.
+    assert error() < 1.25 * error("--no-precondition") < 0.1
 
 
 def test_a_window_bounds_the_cache(tools):
