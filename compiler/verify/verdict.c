@@ -103,7 +103,7 @@ static void blame_overflow(const struct judge *judge, const struct node *overflo
     diag_error(judge->diag, overflow->span, "'%s' is the first value that overflows f16", name_of(overflow));
     bool is_product = node_is_product(overflow);
     diag_hint(judge->diag, "f16 holds magnitudes up to 65504; %s",
-              is_product ? "for larger operands or results, give both sides of this product as bf16"
+              is_product ? "for larger operands or results, give this product an f32 left side"
                          : "compute it in f32 or bf16");
 }
 
