@@ -102,6 +102,16 @@ def test_a_tied_table_gives_its_own_rows(tools):
     assert relative_error(rows, table[ids]) < 0.01 and relative_error(logits, table[ids] @ table.T) < 0.01
 
 
+def test_a_tied_table_keeps_a_channel_that_its_product_never_sees(tools):
+    table, gain = floats(1, 200, 64), np.ones(64, np.float32)
+    gain[:4] = [0, 1e-6, 1e-3, 0.1]
+    source = with_weights(tools, 'input ids : i32[3]\nweight table : i8[200, 64] = "table"\nweight g : f32[64] = "g"\n'
+                                 "output rows = embed(table, ids)\noutput logits = linear(rmsnorm(rows, g), table)\n",
+                          table=table, g=gain)
+    rows, = tools.infer(tools.compile(source), {"ids": np.arange(3, dtype=np.int32)}, ["rows"])
+    assert relative_error(rows, table[:3]) < 0.01
+
+
 def test_channels_of_zeros_do_no_harm(tools):
     x, w, gain = floats(1, 4, 64), floats(2, 32, 64), np.ones(64, np.float32)
     w[:, 3] = w[9] = gain[7] = w[:, 11] = gain[11] = 0

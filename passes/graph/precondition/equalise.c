@@ -38,16 +38,28 @@ static void take_samples(struct product_group *group, const double *sampled, dou
         group->input_powers[k] = sampled[k] + share * group->input_powers[k];
 }
 
+static void take_measurements(struct pool *pool, struct product_group *group,
+                              const float *const *channel_rms) {
+    double *measured = POOL_ARRAY(pool, double, group->channels);
+    VEC_EACH (product, &group->products) {
+        const float *rms = channel_rms[product->operands[PRODUCT_LEFT]->id];
+        for (int64_t k = 0; rms && k < group->channels; k++) measured[k] += (double)rms[k] * rms[k];
+    }
+    take_samples(group, measured, share_beside_measurements);
+}
+
+/* An `embed` needs every channel of its table, even one that the products' inputs leave silent. So it counts
+ * as one more product, whose input is like the table's own rows. */
+static void count_embed(struct product_group *group) {
+    double share = median_ratio(group->input_powers, group->weight_powers, group->channels);
+    for (int64_t k = 0; k < group->channels; k++) group->input_powers[k] += share * group->weight_powers[k];
+}
+
 void settle_powers(struct preconditioner *pass, const float *const *channel_rms) {
     VEC_EACH (group, &pass->groups) {
         take_samples(group, group->probe_powers, share_beside_probes);
-        if (!channel_rms) continue;
-        double *measured = POOL_ARRAY(pass->scratch, double, group->channels);
-        VEC_EACH (product, &group->products) {
-            const float *rms = channel_rms[product->operands[PRODUCT_LEFT]->id];
-            for (int64_t k = 0; rms && k < group->channels; k++) measured[k] += (double)rms[k] * rms[k];
-        }
-        take_samples(group, measured, share_beside_measurements);
+        if (channel_rms) take_measurements(pass->scratch, group, channel_rms);
+        if (group->has_table) count_embed(group);
     }
 }
 
