@@ -373,19 +373,26 @@ class Generator:
         self.program.require_room(scores, 3)
         k, v = (self.partner(batch + (keys, width)) for _ in range(2))
         masks = [self.partner(self.pick([scores, self.some_axes(scores[-3:])]))] if self.chance(0.3) else []
-        scale = self.pick([None, None, 0.1])
+        scale, window, softcap = self.pick([None, None, 0.1]), self.pick([0, 0, 2, 19]), self.pick([0, 0, 2])
         text, operands, position = self.position(keys.factor + 2) if self.chance(0.6) else (None, [], None)
         narrow = "bf16" if "bf16" in (q.kind, k.kind, v.kind) else "f16"
 
         def attend(noise, dims, *arrays):
             a, b, c = (noise.round(x, narrow).reshape(*x.shape[:-1], -1, head).swapaxes(-2, -3) for x in arrays[:3])
             s = a @ b.repeat(shared, -3).swapaxes(-1, -2) * (scale or head**-0.5)
-            s = noise.round(s, narrow) + (arrays[-1] if masks else 0)
+            s = noise.round(s, narrow)
+            s = (softcap * np.tanh(s / softcap) if softcap else s) + (arrays[-1] if masks else 0)
+            if window:
+                own = np.arange(s.shape[-2])[:, None] + (position(arrays[3:]) if position else 0)
+                s = np.where(np.abs(own - np.arange(s.shape[-1])) < window, s, -np.inf)
             if position:
                 s = np.where(np.tri(*s.shape[-2:], position(arrays[3:]), bool), s, -np.inf)
-            return (noise.round(softmax(s), narrow) @ c.repeat(shared, -3)).swapaxes(-2, -3).reshape(arrays[0].shape)
+            sees_keys = (s > -np.inf).any(-1, keepdims=True)
+            shares = softmax(np.where(sees_keys, s, 0)) * sees_keys
+            return (noise.round(shares, narrow) @ c.repeat(shared, -3)).swapaxes(-2, -3).reshape(arrays[0].shape)
 
-        options = {"head": head, "causal": text, "scale": scale, "mask": masks and masks[0].name}
+        options = {"head": head, "causal": text, "scale": scale, "mask": masks and masks[0].name,
+                   "window": window, "softcap": softcap}
         given = ", ".join(f"{name} = {value}" for name, value in options.items() if value)
         return self.floats(q, f"attention({q.name}, {k.name}, {v.name}, {given})", q.shape,
                            [k, v, *operands, *masks], attend)
