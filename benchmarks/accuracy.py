@@ -27,7 +27,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "orkc" 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 # Each has a type, and how many tokens llama.cpp takes at once.
 LLAMA_ROWS = {"F32": ("F32", WINDOW), "Q8_0": ("Q8_0", WINDOW), "Q8_0-decoding": ("Q8_0", SMALL_BATCH),
-              "Q4_0": ("Q4_0", WINDOW), "Q4_0-decoding": ("Q4_0", SMALL_BATCH)}
+              "Q4_0": ("Q4_0", WINDOW)}
 # A last --calibrate gets the calibration text.
 ORKC_ROWS = {"f16": "-DW=f16", "i8": "-DW=i8", "bits5": "--bits 5 --calibrate", "i4-calibrated": "-DW=i4 --calibrate",
              "i4": "-DW=i4"}

@@ -111,6 +111,13 @@ def test_an_import_and_its_saved_source_agree_and_the_blob_is_unchanged(tools):
         assert scores(tools, *flags, f"-DLOGITS={rows}") == pytest.approx(found, rel=1e-3)
 
 
+def test_the_figures_are_those_of_the_calibrated_weights(tools):
+    flags = [FIXTURES / "qwen3.gguf", "-DW=i4", "-DCONTEXT=32"]
+    plain, calibrated = scores(tools, *flags), scores(tools, *flags, "--calibrate", "text.txt")
+    assert calibrated["reference_perplexity"] == plain["reference_perplexity"]
+    assert calibrated["kl_divergence"] < plain["kl_divergence"] / 2
+
+
 def test_the_text_report_has_the_same_figures(tools):
     source = tools.write(SOURCE)
     found = scores(tools, source, "-DW=i4")

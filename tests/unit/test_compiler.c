@@ -2,6 +2,7 @@
 #include "tests/unit/compiler_client.h"
 
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -203,6 +204,45 @@ static void a_later_struct_is_taken_unless_it_asks_for_more(void **state) {
     assert_options_refused(&later.known, "update the library");
 }
 
+static void note_progress(void *last, double fraction) {
+    assert_true(fraction >= *(double *)last);
+    *(double *)last = fraction;
+}
+
+static void note_scores(void *has_scores, const char *bytes, size_t count) {
+    *(bool *)has_scores |= memmem(bytes, count, "perplexity", strlen("perplexity")) != NULL;
+}
+
+static bool verifying_scores(ork_compiler *compiler, const ork_verify_options *options) {
+    bool has_scores = false;
+    assert_done(compiler, ork_compiler_verify(compiler, options));
+    assert_done(compiler, ork_compiler_write_text(compiler, ORK_TEXT_VERDICT, note_scores, &has_scores));
+    return has_scores;
+}
+
+static void a_text_is_scored_until_it_is_taken_back(void **state) {
+    (void)state;
+    double progress = -1;
+    const char *context = "CONTEXT=64";
+    ork_compiler_options options = {
+        .size = sizeof options, .defines = &context, .define_count = 1, .user = &progress};
+    ork_compiler *compiler = new_compiler(&options);
+    assert_done(compiler,
+                ork_compiler_read_file(compiler, ORK_SOURCE_DIR "/tests/fixtures/models/qwen3.gguf"));
+    assert_refused(compiler, ork_compiler_set_verify_text(compiler, "missing.txt"), ORK_ERROR_VERIFY,
+                   "missing.txt");
+    assert_done(compiler, ork_compiler_set_verify_text(compiler, ORK_SOURCE_DIR "/LICENSE"));
+    const void *blob;
+    size_t bytes;
+    assert_done(compiler, ork_compiler_compile(compiler, &blob, &bytes));
+    assert_true(verifying_scores(
+        compiler, &(ork_verify_options){.size = sizeof(ork_verify_options), .progress = note_progress}));
+    assert_true(progress == 1);
+    assert_done(compiler, ork_compiler_set_verify_text(compiler, NULL));
+    assert_false(verifying_scores(compiler, NULL));
+    ork_compiler_free(compiler);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_text_needs_no_zero_byte_and_is_copied),
@@ -213,6 +253,7 @@ int main(void) {
         cmocka_unit_test(calls_out_of_order_are_refused),
         cmocka_unit_test(wrong_options_are_refused),
         cmocka_unit_test(a_later_struct_is_taken_unless_it_asks_for_more),
+        cmocka_unit_test(a_text_is_scored_until_it_is_taken_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
