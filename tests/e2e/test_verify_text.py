@@ -80,6 +80,13 @@ def test_every_token_but_the_first_is_predicted_once(tools, edits):
     assert found["kl_divergence"] < 1e-5
 
 
+def test_the_reference_follows_a_capped_window_round_its_ring(tools):
+    source = SOURCE.replace(f"{CONTEXT}, {WIDTH}]", f"{CONTEXT}, {WIDTH}] = ring(11)").replace(LAST_ROW, "h")
+    found = scores(tools, tools.write(source.replace("causal = pos", "causal = pos, window = 4, softcap = 1")))
+    assert found["kl_divergence"] < 1e-5
+    assert found["perplexity"] != pytest.approx(scores(tools, tools.write(SOURCE))["perplexity"], rel=0.01)
+
+
 def test_each_window_starts_with_the_bos_token(tools):
     bos, *ids = ids_of(tools, "sentencepiece.gguf")
     windows = [[bos, *ids[first:first + CONTEXT][:-1]] for first in range(0, len(ids), CONTEXT)]
