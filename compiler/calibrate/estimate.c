@@ -7,25 +7,43 @@
 /* Filters differ little in their relative error. */
 enum { FILTERS_MEASURED = 32 };
 
-/* What a product's result goes into first, apart from operations that have no weight. */
-enum product_role { ROLE_OTHER, ROLE_QUERIES, ROLE_KEYS, ROLE_VALUES, ROLE_COUNT };
+/* What a value goes into, before any further product. Where there are several, the last of these counts. */
+enum value_role { ROLE_OTHER, ROLE_RESIDUAL, ROLE_SCORES, ROLE_VALUES, ROLE_COUNT };
 
+/* What the same relative error costs in each role, and near the outputs, where no later layer dilutes it.
+ * They are rounded from trials of each weight of SmolLM2-135M. */
 static const double role_factors[ROLE_COUNT] = {
-    [ROLE_OTHER] = 1, [ROLE_QUERIES] = 0.2, [ROLE_KEYS] = 0.2, [ROLE_VALUES] = 1};
+    [ROLE_OTHER] = 1, [ROLE_RESIDUAL] = 0.3, [ROLE_SCORES] = 0.12, [ROLE_VALUES] = 3};
+static const double late_factor = 5;
+enum { MOST_PRODUCTS_AFTER_LATE = 2 };
 
-static const enum product_role *find_roles(struct pool *pool, const struct graph *graph) {
-    static const enum product_role attention_roles[MAX_OPERANDS] = {
-        [ATTENTION_QUERIES] = ROLE_QUERIES, [ATTENTION_KEYS] = ROLE_KEYS, [ATTENTION_VALUES] = ROLE_VALUES};
-    enum product_role *roles = POOL_ARRAY(pool, enum product_role, graph->nodes.count);
+struct value_place {
+    enum value_role role;
+    int products_after; /* On the longest way to an output. */
+};
+
+static enum value_role role_of_operand(const struct node *user, int operand, enum value_role users_role) {
+    if (node_is_product(user)) return ROLE_OTHER;
+    if (user->op == OP_ATTENTION) return operand == ATTENTION_VALUES ? ROLE_VALUES : ROLE_SCORES;
+    bool joins_branches = user->op == OP_ADD && !user->operands[OPERAND_X]->is_constant &&
+                          !user->operands[OPERAND_Y]->is_constant;
+    return joins_branches && users_role == ROLE_OTHER ? ROLE_RESIDUAL : users_role;
+}
+
+static const struct value_place *find_places(struct pool *pool, const struct graph *graph) {
+    struct value_place *places = POOL_ARRAY(pool, struct value_place, graph->nodes.count);
     for (size_t id = graph->nodes.count; id-- > 0;) {
         const struct node *node = graph->nodes.items[id];
-        for (int i = 0; i < MAX_OPERANDS && !node_is_product(node); i++) {
+        for (int i = 0; i < MAX_OPERANDS; i++) {
             if (!node->operands[i]) continue;
-            enum product_role role = node->op == OP_ATTENTION ? attention_roles[i] : roles[id];
-            if (role > roles[node->operands[i]->id]) roles[node->operands[i]->id] = role;
+            struct value_place *place = &places[node->operands[i]->id];
+            enum value_role role = role_of_operand(node, i, places[id].role);
+            int products = places[id].products_after + node_is_product(node);
+            if (role > place->role) place->role = role;
+            if (products > place->products_after) place->products_after = products;
         }
     }
-    return roles;
+    return places;
 }
 
 /* The squared error of plain rounding, over the squared size of the weight. */
@@ -51,11 +69,14 @@ static double relative_error(const struct tensor_data *data, bool is_kn) {
 
 void estimate_losses(const struct graph *graph, const struct product_weights *weights) {
     struct pool scratch = {0};
-    const enum product_role *roles = find_roles(&scratch, graph);
+    const struct value_place *places = find_places(&scratch, graph);
     VEC_EACH (weight, &weights->all) {
         if (!weight_is_chosen(weight)) continue;
         const struct node *product = weight->product;
-        weight->loss = weight->product_count * role_factors[roles[product->id]] *
+        struct value_place place = places[product->id];
+        double factor = role_factors[place.role];
+        if (place.products_after <= MOST_PRODUCTS_AFTER_LATE) factor *= late_factor;
+        weight->loss = weight->product_count * factor *
                        relative_error(weight->node->weight.data, product->product.right_is_kn);
     }
     pool_free(&scratch);
