@@ -3,7 +3,8 @@
 
 bool refuse_quantised_weight(struct expander *ex, const struct value *weight) {
     return FAIL_WITH_HINT(ex, weight->span, "declare it f16 to use it here",
-                          "%s is a quantised weight, so it can only be a matrix on the right of a product",
+                          "%s is a quantised weight, so it can only be a matrix on the right of a product, "
+                          "or the table of an embed",
                           describe(ex, weight));
 }
 

@@ -83,13 +83,11 @@ static void put_setting(struct filler *filler, const struct model_value *setting
 static bool put_define(struct filler *filler, const char *name, bool is_string) {
     const char *value = import_define(filler->import, name);
     if (!value || !source_can_hold(value)) return false;
-    size_t length = strlen(value);
     if (is_string) {
-        bool is_quoted = length >= 2 && value[0] == '"' && value[length - 1] == '"';
-        put_string(filler, is_quoted ? pool_printf(filler->pool, "%.*s", (int)length - 2, value + 1) : value);
+        put_string(filler, without_quotes(filler->pool, value));
         return true;
     }
-    struct source source = {name, value, length};
+    struct source source = {name, value, strlen(value)};
     if (strchr(value, '#') || !parse_expression(&source, 0, filler->pool, &(struct diag){0})) return false;
     put(filler, value);
     return true;

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-json_t *read_folder_json(struct import *import, const char *name, bool is_needed) {
+json_t *try_folder_json(struct import *import, const char *name, const char **problem) {
     struct pool *pool = import->pool;
     const char *path = pool_printf(pool, "%s%s", import->folder, name);
     if (import->has_failed || access(path, F_OK) != 0) return NULL;
@@ -20,10 +20,17 @@ json_t *read_folder_json(struct import *import, const char *name, bool is_needed
     struct json_fault fault;
     json_t *root = json_read_settings(pool, file.text, file.size, &fault);
     if (root) return root;
-    const char *problem =
-        memchr(file.text, '\0', file.size)
-            ? "it has zero bytes, as UTF-16 does; save it as UTF-8"
-            : pool_printf(pool, "line %d is not valid JSON: %s", fault.line, printable(pool, fault.problem));
+    *problem = memchr(file.text, '\0', file.size) ? "it has zero bytes, as UTF-16 does; save it as UTF-8"
+                                                  : pool_printf(pool, "line %d is not valid JSON: %s",
+                                                                fault.line, printable(pool, fault.problem));
+    return NULL;
+}
+
+static json_t *read_folder_json(struct import *import, const char *name, bool is_needed) {
+    const char *problem = NULL;
+    json_t *root = try_folder_json(import, name, &problem);
+    if (!problem) return root;
+    const char *path = pool_printf(import->pool, "%s%s", import->folder, name);
     if (is_needed)
         diag_error(import->diag, NO_SPAN, "'%s': %s", path, problem);
     else

@@ -51,7 +51,7 @@ static const struct {
     {"layer_tensor", "TLn", map_layer_tensor},
     {"ignore_tensors", "T", map_ignore_tensors},
     {"large_key_biases", "TT", map_large_key_biases},
-    {"pooling", "T", map_pooling},
+    {"pooling", "TN", map_pooling},
     {"normalises", "", map_normalises},
     {"sqrt", "N", map_sqrt},
     {"fail", "T", map_fail},
@@ -190,9 +190,10 @@ static struct model_value evaluate_setting(struct import *import, const struct e
     }
 }
 
-/* A size that -D gives is the one that the tensors are checked against. */
+/* A size or a text that -D gives is the one that the rest of the map goes by. */
 static struct model_value defined_or(struct import *import, const char *name, struct model_value value) {
     const char *define = import_define(import, name);
+    if (define && value.kind == SETTING_TEXT) return text_setting(without_quotes(import->pool, define));
     if (!define || value.kind != SETTING_NUMBER) return value;
     char *end;
     long size = strtol(define, &end, 10);

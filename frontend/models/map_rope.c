@@ -23,6 +23,7 @@ struct yarn {
 };
 
 enum { YARN_FAST_TURNS = 32, YARN_SLOW_TURNS = 1 };
+enum { DEFAULT_CONTEXT = 2048 }; /* As common/model.ork has it. */
 
 static struct rotation plain_rotation(struct import *import, double base, double width) {
     double head = import_get(import, "HEAD").number;
@@ -165,17 +166,40 @@ static const char *scaling_name(const json_t *rope) {
     return matches_any("su yarn", name) && json_member(rope, "long_factor") ? "longrope" : name;
 }
 
+/* An edit of the type often leaves the old type's keys behind. */
+static bool is_key_of_a_scaling(const char *key) {
+    for (size_t i = 0; i < COUNT_OF(scalings); i++)
+        if (matches_any(scalings[i].own_keys, key)) return true;
+    return false;
+}
+
+static bool changes_nothing(const char *key, const json_t *value) {
+    /* mrope shares the pairs among three positions, which are equal in a text. */
+    if (json_is_null(value) || matches_any("mrope_section mrope_interleaved", key)) return true;
+    return matches_any("attn_factor extrapolation_factor", key) && json_number_value(value) == 1;
+}
+
+static void check_scaling_keys(struct import *import, const json_t *rope, const char *type,
+                               const char *own_keys) {
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)rope, key, value) {
+        if (matches_any(common_keys, key) || matches_any(own_keys, key) || changes_nothing(key, value))
+            continue;
+        if (is_key_of_a_scaling(key)) {
+            import_warn(import, "the RoPE type '%s' has no use for %s", type, key);
+        } else if (!import->has_failed) {
+            import_unsupported(import, "the key '%s' with the RoPE type '%s'", key, type);
+            diag_hint(import->diag, "transformers ignores that key; remove it to get the same results");
+        }
+    }
+}
+
 static void read_scaling(struct import *import, const json_t *rope, struct rotation *rotation) {
     const char *name = scaling_name(rope);
     for (size_t i = 0; i < COUNT_OF(scalings); i++) {
         if (strcmp(scalings[i].name, name) != 0) continue;
-        const char *key;
-        json_t *value;
-        json_object_foreach((json_t *)rope, key, value) {
-            if (!json_is_null(value) && !matches_any(common_keys, key) &&
-                !matches_any(scalings[i].own_keys, key))
-                import_unsupported(import, "the key '%s' with the RoPE type '%s'", key, name);
-        }
+        check_scaling_keys(import, rope, name, scalings[i].own_keys);
         if (scalings[i].read) scalings[i].read(import, rope, rotation);
         return;
     }
@@ -275,6 +299,22 @@ static void set_factors(struct import *import, const char *name, struct model_va
     import_set(import, name, factors);
 }
 
+/* One blob has one set of factors, so by default it takes no text that would need another. */
+static void limit_context(struct import *import, const struct rotation *rotation) {
+    const char *given = import_define(import, "CONTEXT");
+    if (!given && rotation->context != 0 && rotation->context < DEFAULT_CONTEXT) {
+        import_set(import, "CONTEXT", number_setting(ceil(rotation->context)));
+        if (!import->has_failed)
+            diag_note(import->diag, "CONTEXT is %.0f, since this model's RoPE changes for a longer text",
+                      ceil(rotation->context));
+    }
+    if (given && rotation->long_factors.list.count && strtod(given, NULL) > rotation->context)
+        import_warn(
+            import,
+            "with a CONTEXT above %.0f, LongRoPE's long factors apply to every text, even a short one",
+            rotation->context);
+}
+
 struct model_value map_rope(struct import *import, const struct model_value *arguments) {
     struct rotation rotation =
         import->folder ? read_config_rotation(import, arguments[0].number, arguments[1].number != 0)
@@ -285,12 +325,7 @@ struct model_value map_rope(struct import *import, const struct model_value *arg
     import_set(import, "ROPE_CONTEXT", number_setting(rotation.context));
     set_factors(import, "ROPE_FACTORS", rotation.factors);
     set_factors(import, "ROPE_LONG_FACTORS", rotation.long_factors);
-    const char *context = import_define(import, "CONTEXT");
-    if (rotation.long_factors.list.count && context && strtod(context, NULL) > rotation.context)
-        import_warn(
-            import,
-            "with a CONTEXT above %.0f, LongRoPE's long factors apply to every text, even a short one",
-            rotation.context);
+    limit_context(import, &rotation);
     return number_setting(0);
 }
 

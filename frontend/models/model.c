@@ -42,6 +42,12 @@ const char *import_define(const struct import *import, const char *name) {
     return NULL;
 }
 
+const char *without_quotes(struct pool *pool, const char *text) {
+    size_t length = strlen(text);
+    bool is_quoted = length >= 2 && text[0] == '"' && text[length - 1] == '"';
+    return is_quoted ? pool_printf(pool, "%.*s", (int)length - 2, text + 1) : text;
+}
+
 struct model_value number_setting(double number) {
     return (struct model_value){.kind = SETTING_NUMBER, .number = number, .text = ""};
 }

@@ -54,9 +54,9 @@ struct import {
 bool read_gguf_model(struct import *import);
 bool read_folder_model(struct import *import);
 
-/* The JSON file `name` of the folder. NULL if there is none, or if it is not valid, which is an error if it
- * `is_needed` and otherwise a warning. */
-json_t *read_folder_json(struct import *import, const char *name, bool is_needed);
+/* The JSON file `name` of the folder. NULL if there is none, or if it is not valid; then `problem` says why.
+ */
+json_t *try_folder_json(struct import *import, const char *name, const char **problem);
 
 bool run_map(struct import *import);
 /* The family's source, with the settings and -D as the values of its declarations. NULL after an error. */
@@ -70,6 +70,8 @@ void import_warn(struct import *import, const char *format, ...) __attribute__((
 
 /* The last value that -D gives to `name`, or NULL. */
 const char *import_define(const struct import *import, const char *name);
+/* -D takes a string with or without them. */
+const char *without_quotes(struct pool *pool, const char *text);
 
 struct model_value number_setting(double number);
 struct model_value text_setting(const char *text);

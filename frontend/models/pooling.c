@@ -8,21 +8,25 @@ static const char *member_text(const json_t *object, const char *key) {
     return text ? text : "";
 }
 
-/* The entry of modules.json for a class, or NULL. Another step, such as Dense, would change the embedding. */
-static const json_t *find_module(struct import *import, const char *pattern) {
-    const json_t *modules = import->folder ? read_folder_json(import, "modules.json", true) : NULL;
-    if (modules && !json_is_array(modules)) import_fail(import, "modules.json beside it is no JSON list");
-    const json_t *found = NULL;
+/* Why the files give no embedding, or NULL. */
+typedef const char *objection;
+
+/* `found` is the entry of modules.json for a class, or NULL. Another step, such as Dense, would change the
+ * embedding. */
+static objection find_module(struct import *import, const char *pattern, const json_t **found) {
+    *found = NULL;
+    if (!import->folder) return NULL;
+    objection problem = NULL;
+    const json_t *modules = try_folder_json(import, "modules.json", &problem);
+    if (problem) return pool_printf(import->pool, "modules.json beside it cannot be used: %s", problem);
+    if (modules && !json_is_array(modules)) return "modules.json beside it is no JSON list";
     for (size_t i = 0; i < json_array_size(modules); i++) {
         const char *type = member_text(json_array_get(modules, i), "type");
-        if (matches_any(pattern, type)) found = json_array_get(modules, i);
-        if (matches_any("*.Transformer *.Pooling *.Normalize", type) || import_define(import, "POOLING"))
-            continue;
-        if (import->has_failed) break;
-        import_unsupported(import, "the step '%s' of modules.json", type);
-        diag_hint(import->diag, "-D POOLING=mean, cls or last gives the embedding without that step");
+        if (matches_any(pattern, type)) *found = json_array_get(modules, i);
+        if (!problem && !matches_any("*.Transformer *.Pooling *.Normalize", type))
+            problem = pool_printf(import->pool, "the step '%s' of modules.json is not supported", type);
     }
-    return found;
+    return problem;
 }
 
 static const struct {
@@ -34,7 +38,7 @@ static const struct {
 };
 
 /* Older files have a flag for each mode, and newer ones the mode's name. */
-static const char *read_mode(struct import *import, json_t *config, const char *file) {
+static objection read_mode(struct pool *pool, json_t *config, const char *file, const char **pooling) {
     const json_t *named = json_member(config, "pooling_mode");
     if (json_array_size(named) == 1) named = json_array_get(named, 0);
     const char *chosen = json_string_value(named);
@@ -46,42 +50,54 @@ static const char *read_mode(struct import *import, json_t *config, const char *
         chosen = key;
         count++;
     }
-    if (count != 1) {
-        import_fail(import, "%s must choose exactly one pooling_mode", file);
-        return "";
+    if (count != 1) return pool_printf(pool, "%s must choose exactly one pooling_mode", file);
+    for (size_t i = 0; i < COUNT_OF(modes); i++) {
+        if (strcmp(chosen, modes[i].flag) != 0 && strcmp(chosen, modes[i].mode) != 0) continue;
+        *pooling = modes[i].pooling;
+        return NULL;
     }
-    for (size_t i = 0; i < COUNT_OF(modes); i++)
-        if (strcmp(chosen, modes[i].flag) == 0 || strcmp(chosen, modes[i].mode) == 0) return modes[i].pooling;
-    import_unsupported(import, "the pooling '%s' of %s", chosen, file);
-    return "";
+    return pool_printf(pool, "the pooling '%s' of %s is not supported", chosen, file);
+}
+
+/* Leaves `pooling` as it is if the files choose none. */
+static objection read_pooling(struct import *import, const char **pooling) {
+    struct pool *pool = import->pool;
+    const json_t *module;
+    objection problem = find_module(import, "*.Pooling", &module);
+    if (problem || !module) return problem;
+    const char *folder = member_text(module, "path");
+    if (strstr(folder, "..")) return "modules.json names a path outside the model's folder";
+    const char *file = pool_printf(pool, "%s/config.json", folder);
+    json_t *config = try_folder_json(import, file, &problem);
+    if (problem) return pool_printf(pool, "%s cannot be used: %s", file, problem);
+    if (!config) return pool_printf(pool, "modules.json names %s, which is missing", file);
+    problem = read_mode(pool, config, file, pooling);
+    if (!problem && json_is_false(json_member(config, "include_prompt")) && strcmp(*pooling, "last") != 0)
+        import_warn(import,
+                    "%s has include_prompt = false, but a prompt among the ids is pooled with the rest",
+                    printable(pool, file));
+    return problem;
 }
 
 struct model_value map_pooling(struct import *import, const struct model_value *arguments) {
-    const json_t *module = find_module(import, "*.Pooling");
-    if (!module || import->has_failed || import_define(import, "POOLING")) return arguments[0];
-    const char *folder = member_text(module, "path");
-    if (strstr(folder, "..")) {
-        import_fail(import, "modules.json names a path outside the model's folder");
-        return arguments[0];
-    }
-    const char *file = pool_printf(import->pool, "%s/config.json", folder);
-    json_t *config = read_folder_json(import, file, true);
-    file = printable(import->pool, file);
-    if (!config) {
-        import_fail(import,
-                    "modules.json names %s, which is missing; fetch it, or give -D POOLING=mean, cls or last",
-                    file);
-        return arguments[0];
-    }
-    const char *pooling = read_mode(import, config, file);
-    if (json_is_false(json_member(config, "include_prompt")) && strcmp(pooling, "last") != 0)
-        import_warn(import,
-                    "%s has include_prompt = false, but a prompt among the ids is pooled with the rest",
-                    file);
-    return text_setting(pooling);
+    const char *pooling = arguments[0].text;
+    objection problem = import_define(import, "POOLING") ? NULL : read_pooling(import, &pooling);
+    if (!problem || import->has_failed) return text_setting(pooling);
+    bool has_logits = arguments[1].number != 0;
+    if (has_logits)
+        import_warn(import, "%s, so the model gives no embedding", printable(import->pool, problem));
+    else
+        import_fail(import, "%s", printable(import->pool, problem));
+    diag_hint(import->diag, "-D POOLING=mean, cls or last pools the tokens' values, with no other step");
+    return arguments[0];
 }
 
 struct model_value map_normalises(struct import *import, const struct model_value *arguments) {
     (void)arguments;
-    return number_setting(find_module(import, "*.Normalize") != NULL);
+    const json_t *module;
+    objection problem = find_module(import, "*.Normalize", &module);
+    /* Otherwise map_pooling has said so. */
+    if (problem && import_define(import, "POOLING") && !import_define(import, "NORMALISE"))
+        import_warn(import, "%s, so NORMALISE is %d", printable(import->pool, problem), module != NULL);
+    return number_setting(module != NULL);
 }

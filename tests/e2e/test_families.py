@@ -170,6 +170,49 @@ def test_the_files_of_sentence_transformers(tools):
     (folder / "modules.json").write_text('[{"type": "sentence_transformers.models.Dense"}]')
     assert "models.Dense' of modules.json is not supported" in refusal(tools, folder)
     tools.compile(folder, "-D", "POOLING=mean")
+    (folder / "modules.json").write_text("[{},]")
+    assert "modules.json beside it cannot be used: line 1" in refusal(tools, folder)
+    assert "NORMALISE is 0" in tools.run("orkc", folder, "--emit-source", "-D", "POOLING=mean").stderr
+
+
+def test_bert_takes_each_tokens_type(tools):
+    """With the two types' rows swapped, the second gives what the first did."""
+    folder = edited(tools, FAMILIES / "bert")
+    tensors, name = read_tensors(folder), "embeddings.token_type_embeddings.weight"
+    write_tensors(folder, tensors | {name: tensors[name][::-1]})
+    blob = tools.compile(folder, *SMALL, "-D", "TYPE_IDS=1", "-D", "POOLING=none", "-D", "NORMALISE=0")
+
+    def error(types):
+        (rows,) = tools.infer(blob, {"ids": IDS, "pos": [0], "type_ids": types}, ["embedding"])
+        return np.abs(rows - EXPECTED["bert"]).max()
+
+    assert error([1] * 40) < TOLERANCE < error([1] * 39 + [0])
+
+
+@pytest.mark.parametrize("name, flags", [("bert", []), ("mistral", ["-DCAUSAL=0"]), ("gpt2", ["-DPOOLING=mean"])])
+def test_a_model_of_whole_texts_takes_no_later_piece(tools, name, flags):
+    blob = tools.compile(FAMILIES / name, *SMALL, *flags)
+    np.save(tools.folder / "ids.npy", IDS[:4])
+    np.save(tools.folder / "pos.npy", np.int32([4]))
+    done = tools.run("ork-run", blob, "--device=sim", "--input=ids=ids.npy", "--input=pos=pos.npy", status=1)
+    assert "position 4" in done.stderr
+
+
+def test_a_pooling_by_define_gets_the_chunk_of_whole_texts(tools):
+    assert "const CHUNK = 512\n" in emitted(tools, FAMILIES / "qwen3-embedding.gguf", "-D", 'POOLING="mean"')
+
+
+@pytest.mark.parametrize("name", ["phi3", "phi3.gguf"])
+def test_by_default_longrope_stays_within_its_short_factors(tools, name):
+    assert "CONTEXT is 64" in tools.run("orkc", FAMILIES / name, "-o", "model.bin").stderr
+    (logits,) = tools.infer("model.bin", {"ids": IDS, "pos": [0]}, ["logits"])
+    assert np.abs(logits - EXPECTED["phi3"][-1]).max() < TOLERANCE
+
+
+def test_ministral_is_mistral(tools):
+    folder = edited(tools, FAMILIES / "mistral", model_type="ministral", architectures=["MinistralForCausalLM"],
+                    **VARIANTS["window-in-one-layer"][1])
+    assert error_of_last_logits(tools, folder, EXPECTED["window-in-one-layer"]) < TOLERANCE
 
 
 @pytest.mark.parametrize("name, changes, flags, words", [

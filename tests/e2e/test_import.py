@@ -136,7 +136,8 @@ def test_older_spellings_give_the_same_source(tools):
     ({"model_type": "qwen3_moe"}, "architecture 'qwen3_moe'"),
     ({"architectures": ["Qwen3ForSequenceClassification"]}, "'Qwen3ForSequenceClassification'"),
     ({"rope_scaling": {"rope_type": "proportional"}}, "RoPE type 'proportional'"),
-    ({"rope_scaling": {"rope_type": "default", "mrope_section": [2, 3, 3]}}, "'mrope_section'"),
+    ({"rope_scaling": {"rope_type": "default", "interleaved": True}}, "'interleaved'"),
+    ({"rope_scaling": {"rope_type": "yarn", "factor": 4, "attn_factor": 0.88}}, "'attn_factor'"),
     ({"rope_scaling": {"rope_type": "linear"}}, "factor is missing"),
     ({"partial_rotary_factor": 0.5}, "part of a head"),
     ({"rope_interleaved": True}, "rope_interleaved = true"),
@@ -172,6 +173,10 @@ def test_a_tensor_that_the_config_leaves_out_is_mentioned(tools):
 @pytest.mark.parametrize("changes, words", [
     ({"best_metric": 0.5}, "no use for best_metric = 0.5"),
     ({"auto_map": {"AutoModelForCausalLM": "own.Model"}}, "auto_map names the model's own code"),
+    ({"rope_scaling": {"rope_type": "default", "mrope_section": [2, 3, 3]}}, None),
+    ({"rope_scaling": {"rope_type": "yarn", "factor": 1, "attn_factor": 1, "extrapolation_factor": 1}}, None),
+    ({"rope_scaling": {"rope_type": "linear", "factor": 1, "low_freq_factor": 2}}, "no use for low_freq_factor"),
+    ({"rope_scaling": {"rope_type": "dynamic", "factor": 2}}, None),
     ({"vocab_size": 380}, "vocab_size is 380, but the 384 rows"),
     ({"vocab_size": 400}, "vocab_size is 400, but the 384 rows"),
     ({"_a": float("inf"), "_b": [float("-inf"), float("nan")], "_c": 'NaN " Infinity \\'}, None),
@@ -180,6 +185,27 @@ def test_a_tensor_that_the_config_leaves_out_is_mentioned(tools):
 def test_keys_that_leave_the_model_as_it_is(tools, changes, words):
     messages = tools.run("orkc", edited(tools, "qwen3", **changes), "-o", "model.bin", *SMALL).stderr
     assert words in messages if words else messages == ""
+    assert logit_error(tools, "model.bin", "qwen3", [8]) < TOLERANCE
+
+
+@pytest.mark.parametrize("name, changes, words", [
+    ("llama3", {"sliding_window": 2, "use_sliding_window": False}, None),
+    ("llama3", {"sliding_window": 2, "layer_types": ["full_attention"] * 2}, None),
+    ("qwen2", {"attention_bias": False}, "the weights have those biases"),
+])
+def test_keys_that_are_left_from_another_family(tools, name, changes, words):
+    messages = tools.run("orkc", edited(tools, name, **changes), "-o", "model.bin", *SMALL).stderr
+    assert words in messages if words else messages == ""
+    assert logit_error(tools, "model.bin", name, [8]) < TOLERANCE
+
+
+@pytest.mark.parametrize("modules", [
+    '[{"type": "sentence_transformers.models.Dense"}]', '[{"type": "models.Pooling", "path": "gone"}]', "[{},]", "",
+])
+def test_a_model_keeps_its_logits_where_its_pooling_cannot_be_used(tools, modules):
+    folder = edited(tools, "qwen3")
+    (folder / "modules.json").write_text(modules)
+    assert "gives no embedding" in tools.run("orkc", folder, "-o", "model.bin", *SMALL).stderr
     assert logit_error(tools, "model.bin", "qwen3", [8]) < TOLERANCE
 
 
@@ -254,6 +280,11 @@ def test_a_gguf_file_with_a_tensor_left_over(tools):
     assert "a Llama model with the tensor 'blk.0.attn_k_norm.weight'" in refusal(tools, "model.gguf")
 
 
+LLAMA_KEYS = {"general.architecture": "llama", "llama.block_count": 1, "llama.embedding_length": 8,
+              "llama.attention.head_count": 1, "llama.feed_forward_length": 8,
+              "llama.attention.layer_norm_rms_epsilon": 1e-5}
+
+
 @pytest.mark.parametrize("keys, tensor, words", [
     ({"general.architecture": "mamba"}, None, "architecture 'mamba'"),
     ({"llama.expert_count": 8}, None, "experts"),
@@ -268,11 +299,26 @@ def test_a_gguf_file_with_a_tensor_left_over(tools):
     ({}, None, "has no tensor 'token_embd.weight'"),
 ])
 def test_a_gguf_file_is_refused_by_name(tools, keys, tensor, words):
-    usual = {"general.architecture": "llama", "llama.block_count": 1, "llama.embedding_length": 8,
-             "llama.attention.head_count": 1, "llama.feed_forward_length": 8,
-             "llama.attention.layer_norm_rms_epsilon": 1e-5}
-    (tools.folder / "model").write_bytes(gguf({**usual, **keys}, [(tensor, (8,), 0, 0)] if tensor else [], bytes(32)))
+    (tools.folder / "model").write_bytes(gguf(LLAMA_KEYS | keys, [(tensor, (8,), 0, 0)] if tensor else [], bytes(32)))
     assert words in refusal(tools, "model")
+
+
+def test_each_matrix_of_a_gguf_file_may_have_a_bias_or_not(tools):
+    parts = [f"blk.0.{part}" for part in "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down".split()]
+    shapes = {f"{name}.weight": (8, 8) for name in [*parts, "token_embd"]}
+    shapes |= {f"{name}.weight": (8,) for name in ["blk.0.attn_norm", "blk.0.ffn_norm", "output_norm"]}
+    values = np.concatenate([np.zeros(8), np.random.default_rng(0).normal(0, 0.5, 64)]).astype(np.float32)
+
+    def logits(biased, zeroed=()):
+        tensors = [(name, shape, 0, 32) for name, shape in shapes.items()]
+        tensors += [(f"{name}.bias", (8,), 0, 32 * (name in biased)) for name in [*biased, *zeroed]]
+        (tools.folder / "model.gguf").write_bytes(gguf(LLAMA_KEYS, tensors, values.tobytes()))
+        return tools.infer(tools.compile("model.gguf", *SMALL), {"ids": [1, 5, 2], "pos": [0]}, ["logits"])[0]
+
+    for biased, others in [(parts[::2], parts[1::2]), (parts[1::2], parts[::2])]:
+        result = logits(biased)
+        assert np.abs(result - logits(biased, others)).max() < TOLERANCE / 10
+        assert np.abs(result - logits([])).max() > TOLERANCE
 
 
 def test_what_is_not_a_whole_model(tools):
