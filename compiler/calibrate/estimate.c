@@ -25,8 +25,8 @@ struct value_place {
 static enum value_role role_of_operand(const struct node *user, int operand, enum value_role users_role) {
     if (node_is_product(user)) return ROLE_OTHER;
     if (user->op == OP_ATTENTION) return operand == ATTENTION_VALUES ? ROLE_VALUES : ROLE_SCORES;
-    bool joins_branches = user->op == OP_ADD && !user->operands[OPERAND_X]->is_constant &&
-                          !user->operands[OPERAND_Y]->is_constant;
+    const struct node *other = user->op == OP_ADD ? user->operands[!operand] : NULL;
+    bool joins_branches = other && !other->is_constant;
     return joins_branches && users_role == ROLE_OTHER ? ROLE_RESIDUAL : users_role;
 }
 

@@ -124,7 +124,7 @@ bool read_text_samples(const char *path, const struct graph *graph, struct pool 
     if (total == 0) return DIAG_FAIL(diag, NO_SPAN, "'%s' holds no text to calibrate with", path);
 
     struct extent axis = ids->shape.axes[0];
-    int64_t length = longest_window(graph, axis);
+    int64_t length = max_i64(1, longest_window(graph, axis));
     if (length == 1) tokens.bos = -1;
     int64_t start = tokens.bos >= 0;
     samples->token_dim = axis.dim;

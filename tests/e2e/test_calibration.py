@@ -1,10 +1,13 @@
 """--calibrate and --bits."""
 
 import json
+import shutil
+import string
 
 import numpy as np
 import pytest
 from compiled import normal, relative_error, report, silu, with_weights
+from imported import MODELS, in_pieces
 
 WIDTH, ROWS = 96, 16
 PRODUCT = f'dim M <= {ROWS}\ninput x : f32[M, {WIDTH}]\ntype W = i4\nweight w : W[40, {WIDTH}] = "w"\n'
@@ -178,6 +181,29 @@ def test_floats_beside_quantised_weights_stay_and_a_shared_weight_has_one_type(t
     assert [layer["type"] for layer in layers if "type" in layer] == ["f16", "i8", "i8", "i4"]
 
 
+@pytest.mark.parametrize("name", ["mistral", "smollm3", "granite", "gemma2", "gemma3", "phi3", "gpt2", "bert"])
+def test_each_family_gains_from_a_text(tools, name):
+    """Each letter is a token. A window of the text is longer than a decoder's run, and than its sliding windows."""
+    letters = string.ascii_letters[:48]
+    shutil.copytree(MODELS / "families" / name, tools.folder / name)
+    model = {"type": "BPE", "vocab": {letter: index for index, letter in enumerate(letters)}, "merges": []}
+    tools.write(json.dumps({"model": model, "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": False},
+                            "decoder": {"type": "ByteLevel"}}), f"{name}/tokenizer.json")
+    tools.write("".join(np.random.default_rng(0).choice(list(letters), 1500)), "text.txt")
+    expected = np.load(MODELS / "families/expected.npz")
+
+    def error(*flags):
+        if name == "bert":
+            blob = tools.compile(name, "-DCONTEXT=40", "-DCHUNK=40", "-DPOOLING=none", "-DNORMALISE=0", *flags)
+            got, = tools.infer(blob, {"ids": expected["ids"], "pos": [0]}, ["embedding"])
+        else:
+            blob = tools.compile(name, "-DCONTEXT=40", "-DCHUNK=10", "-DLOGITS=10", *flags)
+            got = in_pieces(tools, blob, expected["ids"], [10] * 4)
+        return relative_error(got.reshape(expected[name].shape), expected[name])
+
+    assert error("--bits=5", "--calibrate=text.txt") < 0.85 * error("--bits=5")
+
+
 @pytest.fixture
 def stories(shared):
     return shared / "models/stories260K"
@@ -197,7 +223,6 @@ def test_a_real_model_gains_from_a_text_and_from_bits(tools, stories):
     flag = f"--calibrate={tools.root}/tests/fixtures/stories.txt"
     plain, calibrated, mixed = (stories_divergence(tools, stories, *flags)
                                 for flags in (["-DW=i4"], ["-DW=i4", flag], ["--bits=6", flag]))
-    print(plain, calibrated, mixed)
     assert calibrated < 0.7 * plain and mixed < 0.6 * calibrated
 
 
