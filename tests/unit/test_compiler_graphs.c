@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum { ROWS = 4, COLUMNS = 16, LARGEST_OUTPUT_BYTES = 2 * sizeof(float[ROWS][COLUMNS]) };
 
@@ -316,6 +318,48 @@ static void a_ring_goes_back_only_as_far_as_it_remembers(void **state) {
     ork_device_close(device);
 }
 
+enum { HINT_BYTES = 128 };
+
+static void keep_hint(void *hint, const ork_diagnostic *diagnostic) {
+    if (strstr(diagnostic->message, "would fit")) snprintf(hint, HINT_BYTES, "%s", diagnostic->message);
+}
+
+/* Plans a product of that many rows, for a target whose arenas hold 64 KiB. */
+static ork_status plan_rows(int64_t rows, char hint[HINT_BYTES]) {
+    int target = memfd_create("target", 0);
+    dprintf(target, "format: 1\nmemory.max_arena_bytes: 65536\n");
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", target);
+    ork_compiler_options options = {
+        .size = sizeof options, .target = path, .diagnose = keep_hint, .user = hint};
+    ork_compiler *compiler = new_compiler(&options);
+    close(target);
+
+    static const float values[COLUMNS][COLUMNS];
+    const ork_value_info input = {.size = sizeof input, .name = "x", .type = ORK_F16, .shape = rows_shape};
+    const ork_value *x;
+    assert_done(compiler, ork_compiler_add_dim(compiler, "M", rows));
+    assert_done(compiler, ork_compiler_add_input(compiler, &input, &x));
+    const ork_value *w = add_weight(compiler, (ork_weight){.name = "w",
+                                                           .type = ORK_F16,
+                                                           .shape = {2, {{COLUMNS, NULL}, {COLUMNS, NULL}}},
+                                                           .values = values,
+                                                           .bytes = sizeof values});
+    assert_done(compiler, ork_compiler_add_output(
+                              compiler, "y", add(compiler, (ork_operation){.op = "linear", OPERANDS(x, w)})));
+    ork_status status = ork_compiler_plan(compiler);
+    ork_compiler_free(compiler);
+    return status;
+}
+
+static void a_graph_that_is_too_large_is_told_a_bound_that_fits(void **state) {
+    (void)state;
+    char hint[HINT_BYTES] = "";
+    assert_int_equal(plan_rows(6000, hint), ORK_ERROR_COMPILE);
+    assert_string_equal(hint, "it would fit with a smaller M: M=750");
+    assert_int_equal(plan_rows(750, hint), ORK_OK);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_attribute_means_what_it_does_in_a_source),
@@ -325,6 +369,7 @@ int main(void) {
         cmocka_unit_test(a_product_reads_the_callers_weights),
         cmocka_unit_test(a_refusal_leaves_the_graph_as_it_was),
         cmocka_unit_test(a_value_tells_its_type_and_shape),
+        cmocka_unit_test(a_graph_that_is_too_large_is_told_a_bound_that_fits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
