@@ -16,7 +16,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
 import huggingface_hub
 from llama_scores import SMALL_BATCH, LlamaCpp
@@ -31,13 +31,15 @@ LLAMA_ROWS = {"F32": ("F32", WINDOW), "Q8_0": ("Q8_0", WINDOW), "Q8_0-decoding":
 # A last --calibrate gets the calibration text.
 ORKC_ROWS = {"f16": "-DW=f16", "i8": "-DW=i8", "bits5": "--bits 5 --calibrate", "i4-calibrated": "-DW=i4 --calibrate",
              "i4": "-DW=i4"}
+# The position in a text at which speeds are modelled.
+POSITION = 128
 
 
-class Speed(NamedTuple):
-    """Modelled tokens a second: for a chunk at the start of a text, and for one token after that chunk."""
-
-    prefill: float
-    decode: float
+class Figures(NamedTuple):
+    accuracy: Accuracy
+    size: int | None = None
+    # Modelled tokens a second, for a whole chunk and for one token.
+    speeds: tuple[float, float] | None = None
 
 
 def download(name: str) -> Path:
@@ -83,47 +85,38 @@ class Bench:
     def llama_cpp(self, programs: Path) -> LlamaCpp:
         return LlamaCpp(programs, self.folder, self.text, self.windows, self.cache)
 
-    def compile(self, flags: str, *more: object) -> Any:
-        """Gives the report."""
+    def measure(self, flags: str) -> Figures:
         words = shlex.split(flags) + ([str(self.calibration)] if flags.endswith("--calibrate") else [])
-        command = [str(self.build / "bin" / "orkc"), str(self.folder), *words, "--report=json", *map(str, more)]
-        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-
-    def score(self, flags: str) -> Accuracy:
-        with tempfile.TemporaryDirectory() as folder:
-            self.compile(flags, *SCORING_FLAGS, "-o", Path(folder) / "model.bin")
-            return self.reference().score_blob(self.build, Path(folder) / "model.bin")
-
-    def size_and_speed(self, flags: str) -> tuple[int, Speed]:
-        """Of the blob that the flags alone give, which computes logits only for a run's last token."""
         with tempfile.TemporaryDirectory() as folder:
             blob = Path(folder) / "model.bin"
-            chunk = self.compile(flags, "--position=0", "-o", blob)["schedules"][-1]
-            token = self.compile(flags, f"--position={CHUNK}")["schedules"][0]
-            return blob.stat().st_size, Speed(CHUNK * 1e6 / chunk["totals"]["modelled_us"],
-                                              1e6 / token["totals"]["modelled_us"])
+            command = [str(self.build / "bin" / "orkc"), str(self.folder), *words, *SCORING_FLAGS, "-o", str(blob),
+                       f"--position={POSITION}", "--report=json"]
+            report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+            seconds = [schedule["totals"]["modelled_us"] / 1e6 for schedule in report["schedules"]]
+            return Figures(self.reference().score_blob(self.build, blob), blob.stat().st_size,
+                           (CHUNK / seconds[-1], 1 / seconds[0]))
 
 
-def print_row(name: str, accuracy: Accuracy, size: int | None = None, speed: Speed | None = None) -> None:
-    megabytes = f"{size / 1e6:.0f}" if size else ""
-    speeds = f"{speed.prefill:9.0f}{speed.decode:8.1f}" if speed else ""
+def print_row(name: str, figures: Figures) -> None:
+    accuracy = figures.accuracy
+    megabytes = f"{figures.size / 1e6:.0f}" if figures.size else ""
+    speeds = f"{figures.speeds[0]:9.0f}{figures.speeds[1]:8.1f}" if figures.speeds else ""
     print(f"{name:32}{megabytes:>6}{accuracy.divergence:11.6f}{accuracy.same_best:8.1%}{accuracy.perplexity:12.3f}"
           f"{speeds}", flush=True)
 
 
-def print_table(bench: Bench, rows: Sequence[str], programs: Path | None, only_accuracy: bool) -> None:
-    """A row is one of llama.cpp's types, or flags for orkc."""
+def print_table(bench: Bench, rows: Sequence[str], programs: Path | None) -> None:
+    """A row is "transformers", one of LLAMA_ROWS, or flags for orkc."""
     print(f"{'':32}{'MB':>6}{'KL':>11}{'top-1':>8}{'perplexity':>12}{'prefill':>9}{'decode':>8}")
     for row in rows:
         if row == "transformers":
-            print_row("transformers, fp32", bench.reference().score_itself())
+            print_row("transformers, fp32", Figures(bench.reference().score_itself()))
         elif row not in LLAMA_ROWS:
-            size, speed = (None, None) if only_accuracy else bench.size_and_speed(row)
-            print_row(f"orkc {row}", bench.score(row), size, speed)
+            print_row(f"orkc {row}", bench.measure(row))
         elif programs:
             llama = bench.llama_cpp(programs)
             kind, batch = LLAMA_ROWS[row]
-            print_row(f"llama.cpp {row}", llama.score(kind, batch), llama.gguf_file(kind).stat().st_size)
+            print_row(f"llama.cpp {row}", Figures(llama.score(kind, batch), llama.gguf_file(kind).stat().st_size))
         else:
             print(f"llama.cpp {row}: skipped, as llama-perplexity is not on PATH and --llama-cpp is not given")
 
@@ -135,7 +128,6 @@ def main() -> None:
     parser.add_argument("--rows", nargs="*", choices=every_row, default=every_row)
     parser.add_argument("--flags", action="append", default=[], help="adds a row for these flags of orkc")
     parser.add_argument("--windows", type=int, default=WINDOWS, help=f"how many windows of {WINDOW} tokens to score")
-    parser.add_argument("--only-accuracy", action="store_true", help="compile once for each row, not three times")
     parser.add_argument("--llama-cpp", metavar="FOLDER", help="where llama-quantize and llama-perplexity are")
     parser.add_argument("--cache", type=Path, default=CACHE, help="for the texts and references; 2 GB a model")
     parser.add_argument("--build", type=Path, default=ROOT / "build")
@@ -145,7 +137,7 @@ def main() -> None:
     for name in given.models:
         print(f"\n{name}, over {tokens} tokens; speeds are modelled tokens a second")
         print_table(Bench(download(name), given.build.resolve(), given.windows, given.cache), rows,
-                    llama_programs(given.llama_cpp), given.only_accuracy)
+                    llama_programs(given.llama_cpp))
 
 
 if __name__ == "__main__":

@@ -16,8 +16,10 @@ WINDOW = 512
 WINDOWS = 16
 SCORED = slice(WINDOW // 2, WINDOW - 1)
 CHUNK = 128
-# What a blob must be compiled with to be scored.
-SCORING_FLAGS = [f"-DCONTEXT={WINDOW}", f"-DCHUNK={CHUNK}", f"-DLOGITS={CHUNK}"]
+# The scored tokens are fed this many at a time. Logits for so few rows add little to the time of a whole chunk, so one
+# blob serves for both accuracy and speed.
+LOGIT_ROWS = 8
+SCORING_FLAGS = [f"-DCONTEXT={WINDOW}", f"-DCHUNK={CHUNK}", f"-DLOGITS={LOGIT_ROWS}"]
 
 Array = np.ndarray[Any, Any]
 
@@ -56,17 +58,24 @@ class SimulatedModel:
     def pass_array(self, function: Any, name: bytes, array: Array) -> None:
         self.check(function(self.model, name, ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)))
 
-    def logits(self, ids: Sequence[int], chunk: int = CHUNK) -> Array:
-        """A row for each id of a text that starts at position 0. The blob must give a row for each id of a run."""
+    def run(self, ids: Sequence[int], position: int) -> None:
+        self.check(self.ork.ork_set_dim(self.model, b"T", ctypes.c_int64(len(ids))))
+        self.pass_array(self.ork.ork_set_input, b"ids", np.array(ids, np.int32))
+        self.pass_array(self.ork.ork_set_input, b"pos", np.array([position], np.int32))
+        self.check(self.ork.ork_run(self.model))
+
+    def logits(self, ids: Sequence[int], chunk: int, position: int = 0) -> Array:
+        """A row for each id. The blob must give that many in a run of `chunk` ids."""
         logits = np.empty((len(ids), self.vocabulary), np.float32)
-        for position in range(0, len(ids), chunk):
-            run = np.array(ids[position:position + chunk], np.int32)
-            self.check(self.ork.ork_set_dim(self.model, b"T", ctypes.c_int64(len(run))))
-            self.pass_array(self.ork.ork_set_input, b"ids", run)
-            self.pass_array(self.ork.ork_set_input, b"pos", np.array([position], np.int32))
-            self.check(self.ork.ork_run(self.model))
-            self.pass_array(self.ork.ork_get_output, b"logits", logits[position:position + chunk])
+        for first in range(0, len(ids), chunk):
+            self.run(ids[first:first + chunk], position + first)
+            self.pass_array(self.ork.ork_get_output, b"logits", logits[first:first + chunk])
         return logits
+
+    def scored_logits(self, window: Sequence[int]) -> Array:
+        for position in range(0, SCORED.start, CHUNK):
+            self.run(window[position:position + CHUNK], position)
+        return self.logits(window[SCORED], LOGIT_ROWS, SCORED.start)
 
 
 def windows_of(folder: Path, text: Path, count: int = WINDOWS) -> list[list[int]]:
@@ -128,4 +137,4 @@ class Reference:
 
     def score_blob(self, build: Path, blob: Path) -> Accuracy:
         with SimulatedModel(build, blob, np.load(self.files[0], mmap_mode="r").shape[1]) as model:
-            return self.score_logits(model.logits(ids)[SCORED] for ids in self.windows)
+            return self.score_logits(model.scored_logits(ids) for ids in self.windows)

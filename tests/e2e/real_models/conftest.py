@@ -6,7 +6,14 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 
-sys.path.append(str(Path(__file__).resolve().parents[2] / "fixtures" / "models"))
+ROOT = Path(__file__).resolve().parents[3]
+sys.path += [str(ROOT / "tests" / "fixtures" / "models"), str(ROOT / "benchmarks")]
+
+DECODERS = {"smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct", "gpt2": "openai-community/gpt2"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--llama-cpp", metavar="FOLDER", help="where llama.cpp's programs are, if not on PATH")
 
 
 @pytest.fixture(scope="session")
@@ -20,10 +27,22 @@ def download():
     return folder_of
 
 
+@pytest.fixture(scope="module", params=DECODERS)
+def decoder(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def decoder_folder(download, decoder):
+    return download(DECODERS[decoder])
+
+
 @pytest.fixture
 def figure(request, record_property):
     """Keeps a measured figure for the summary."""
-    return lambda text: record_property("figure", f"{request.path.stem.removeprefix('test_')}: {text}")
+    is_decoder = "decoder" in request.fixturenames
+    subject = request.getfixturevalue("decoder") if is_decoder else request.path.stem.removeprefix("test_")
+    return lambda text: record_property("figure", f"{subject}: {text}")
 
 
 def pytest_terminal_summary(terminalreporter):

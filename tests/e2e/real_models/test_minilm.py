@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from decoding import TEXT
+from sample_text import TEXT
 from gguf_writer import write_gguf
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
