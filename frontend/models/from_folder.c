@@ -47,14 +47,25 @@ static bool read_family(struct import *import) {
                        class_name ? printable(import->pool, class_name) : "");
 }
 
-static void read_tokens(struct import *import, const json_t *config) {
+/* False, with a warning unless it is absent, for anything but a number. */
+static bool is_token_id(struct import *import, const char *file, const char *key, const json_t *id) {
+    if (id && !json_is_number(id) && !json_is_null(id) && !import->has_failed)
+        diag_warning(import->diag, NO_SPAN, "'%s%s': a value of %s is no number, so it is left out",
+                     import->folder, file, key);
+    return json_is_number(id);
+}
+
+static void read_tokens(struct import *import, const char *file, const json_t *config) {
     const json_t *bos = json_member(config, "bos_token_id");
-    if (json_is_number(bos)) import->bos = json_number_value(bos);
+    if (json_array_size(bos) == 1) bos = json_array_get(bos, 0);
+    if (is_token_id(import, file, "bos_token_id", bos)) import->bos = json_number_value(bos);
     const json_t *eos = json_member(config, "eos_token_id");
-    if (json_is_number(eos)) VEC_PUSH(import->pool, &import->ends, json_number_value(eos));
-    for (size_t i = 0; i < json_array_size(eos); i++)
-        if (json_is_number(json_array_get(eos, i)))
-            VEC_PUSH(import->pool, &import->ends, json_number_value(json_array_get(eos, i)));
+    size_t count = json_is_array(eos) ? json_array_size(eos) : 1;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *id = json_is_array(eos) ? json_array_get(eos, i) : eos;
+        if (is_token_id(import, file, "eos_token_id", id))
+            VEC_PUSH(import->pool, &import->ends, json_number_value(id));
+    }
 }
 
 static bool open_weights(struct import *import, const char *folder) {
@@ -79,9 +90,10 @@ bool read_folder_model(struct import *import) {
     }
     import->path = pool_printf(pool, "%sconfig.json", import->folder);
     if (!read_family(import) || !open_weights(import, folder)) return false;
-    read_tokens(import, json_member(import->keys, "text_config"));
-    read_tokens(import, import->keys);
+    read_tokens(import, "config.json", json_member(import->keys, "text_config"));
+    read_tokens(import, "config.json", import->keys);
     /* Generating goes by this file, and chat models list the end of a turn only here. */
-    read_tokens(import, read_folder_json(import, "generation_config.json", false));
+    static const char generation[] = "generation_config.json";
+    read_tokens(import, generation, read_folder_json(import, generation, false));
     return !import->has_failed;
 }

@@ -135,20 +135,22 @@ struct model_value map_large_key_biases(struct import *import, const struct mode
     struct model_value layers = text_setting("");
     if (import_define(import, "KV") || import_define(import, "F32_KEYS")) return layers;
     double scale = 1 / sqrt(import_get(import, "HEAD").number);
-    double largest = 0;
+    double largest_key = 0;
+    double largest_query = 0;
     for (int i = 0; i < layer_count(import); i++) {
-        double query = fmax(largest_bias(import, i, arguments[0].text), usual_query);
+        double query = largest_bias(import, i, arguments[0].text);
         double key = largest_bias(import, i, arguments[1].text);
-        if (key * f16_rounding * query * scale <= worst_score_error) continue;
+        if (key * f16_rounding * fmax(query, usual_query) * scale <= worst_score_error) continue;
         add_layer(import->pool, &layers, i);
-        largest = fmax(largest, key);
+        largest_key = fmax(largest_key, key);
+        largest_query = fmax(largest_query, query);
     }
     if (*layers.text && !import->has_failed)
-        diag_note(
-            import->diag,
-            "a key bias of up to %.0f is too large for an f16 cache, so the keys of layer%s %s are kept in "
-            "f32, and attention there runs on the host; -D KV=f16 prevents this",
-            largest, strchr(layers.text, ',') ? "s" : "", layers.text);
+        diag_note(import->diag,
+                  "a key bias of up to %.3g, with a query bias of up to %.3g, is too large for an f16 cache, "
+                  "so the keys of layer%s %s are kept in "
+                  "f32, and attention there runs on the host; -D KV=f16 prevents this",
+                  largest_key, largest_query, strchr(layers.text, ',') ? "s" : "", layers.text);
     return layers;
 }
 

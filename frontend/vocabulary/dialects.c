@@ -15,6 +15,9 @@
     WORD_START UPPER "*" LOWER "+" ending "|" WORD_START UPPER "+" LOWER "*" ending "|" number \
                      "| ?[^" SPACES "\\p{L}\\p{N}]+[\\r\\n/]*|" LINES_AND_SPACES
 
+/* A word ends only at a space, a parenthesis, a bar or a mark that ends a clause. */
+#define BLOOM_WORDS " ?[^" SPACES "()|.,!?\\x{2026}\\x{3002}\\x{ff0c}\\x{3001}\\x{964}\\x{6d4}\\x{60c}]+"
+
 #define DEEPSEEK_EASTERN "[\\x{800}-\\x{9fa5}\\x{ac00}-\\x{d7ff}]+"
 #define DEEPSEEK_SYMBOLS \
     "[!-/:-~\\x{ff01}-\\x{ff0f}\\x{ff1a}-\\x{ff5e}\\x{2018}-\\x{201f}\\x{3000}-\\x{3002}]+"
@@ -24,26 +27,33 @@
     "\\x{10570}-\\x{105bc}\\x{16e40}-\\x{1df2a}]+"
 
 static const struct dialect dialects[] = {
-    {{"gpt-2", "phi-2", "mpt", "olmo", "exaone4", "granite-docling"}, .patterns = {GPT2_WORDS}},
+    {{"gpt-2", "phi-2", "mpt", "olmo", "exaone4", "granite-docling", "gigachat", "mellum", "a.x-4.0",
+      "trillion", "jais"},
+     .patterns = {GPT2_WORDS}},
     {{"roberta-bpe"}, {GPT2_WORDS}, .adds_bos = true, .adds_eos = true},
-    {{"llama-bpe", "llama3", "llama-v3", "falcon3", "pixtral"},
+    {{"llama-bpe", "llama3", "llama-v3", "falcon3", "pixtral", "falcon-h1", "midm-2.0", "lfm2"},
      {GPT4_WORDS("\\p{N}{1,3}")},
      .adds_bos = true,
      .keeps_known_words = true},
     {{"dbrx", "smaug-bpe", "glm4", "chatglm-bpe"}, .patterns = {GPT4_WORDS("\\p{N}{1,3}")}},
-    {{"qwen2", "deepseek-r1-qwen", "megrez"}, {GPT4_WORDS("\\p{N}")}, .composes = true},
-    {{"stablelm2"}, .patterns = {GPT4_WORDS("\\p{N}")}},
-    {{"smollm", "starcoder", "refact", "command-r", "codeshell", "exaone"},
+    {{"qwen2", "deepseek-r1-qwen", "megrez", "kormo"}, {GPT4_WORDS("\\p{N}")}, .composes = true},
+    {{"stablelm2", "hunyuan"}, .patterns = {GPT4_WORDS("\\p{N}")}},
+    {{"smollm", "starcoder", "refact", "command-r", "codeshell", "exaone", "minerva-7b"},
      .patterns = {"\\p{N}", GPT2_WORDS}},
     {{"tekken"}, {CASED_WORDS("", "\\p{N}")}, .adds_bos = true, .keeps_known_words = true},
     {{"gpt-4o", "llama4"}, .patterns = {CASED_WORDS(CONTRACTION "?", "\\p{N}{1,3}")}},
+    {{"seed-coder"},
+     .patterns = {CONTRACTION "|" WORD_START "\\p{L}+|\\p{N}| ?[^" SPACES
+                              "\\p{L}\\p{N}]+|" LINES_AND_SPACES}},
+    {{"bloom", "poro-chat", "gpt3-finnish"}, .patterns = {BLOOM_WORDS}},
+    {{"viking"}, .patterns = {BLOOM_WORDS, "\\p{N}"}},
     {{"falcon"}, .patterns = {PUNCTUATION "+", GPT2_WORDS, "[0-9]{3}"}},
     {{"deepseek-coder"},
      .patterns = {"[\\r\\n]", A_SPACE "?\\p{L}+", A_SPACE "?\\p{P}+", DEEPSEEK_EASTERN, "\\p{N}"}},
     {{"deepseek-llm"},
      .patterns = {"[\\r\\n]", A_SPACE "?" DEEPSEEK_LETTERS, A_SPACE "?" DEEPSEEK_SYMBOLS, SPACES_AT_LINE_END,
                   DEEPSEEK_EASTERN, "\\p{N}+"}},
-    {{"deepseek-v3"},
+    {{"deepseek-v3", "hunyuan-dense"},
      .patterns = {"\\p{N}{1,3}", "[\\x{4e00}-\\x{9fa5}\\x{3040}-\\x{30ff}]+",
                   "[!-/:-@\\[-`{-~][A-Za-z]+|[^\\r\\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| "
                   "?[\\p{P}\\p{S}]+[\\r\\n]*|" LINES_AND_SPACES}},

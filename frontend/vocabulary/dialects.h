@@ -5,7 +5,7 @@
 
 #include "frontend/vocabulary/draft.h"
 
-enum { MAX_DIALECT_NAMES = 6, MAX_DIALECT_PATTERNS = 6 };
+enum { MAX_DIALECT_NAMES = 12, MAX_DIALECT_PATTERNS = 6 };
 
 struct dialect {
     const char *names[MAX_DIALECT_NAMES];

@@ -98,9 +98,19 @@ bool is_known_end(struct utf8 name) {
     return false;
 }
 
+/* Some vocabularies have these names as plain text. */
+static bool is_special_end(struct draft_token token) {
+    static const char *const names[] = {"</s>", "<eos>", "<end_of_utterance>"};
+    for (size_t i = 0; token.kind == TOKEN_IS_SPECIAL && i < COUNT_OF(names); i++)
+        if (utf8_equal(token.text, utf8_from_string(names[i]))) return true;
+    return false;
+}
+
 void draft_add_known_ends(struct draft *draft) {
-    for (size_t id = 0; id < draft->tokens.count; id++)
-        if (is_known_end(draft->tokens.items[id].text)) draft_add_end(draft, (int32_t)id);
+    for (size_t id = 0; id < draft->tokens.count; id++) {
+        struct draft_token token = draft->tokens.items[id];
+        if (is_known_end(token.text) || is_special_end(token)) draft_add_end(draft, (int32_t)id);
+    }
 }
 
 struct vocabulary_text draft_keep_text(struct draft *draft, struct utf8 text) {

@@ -174,6 +174,12 @@ static const json_t *quantisation_in(const json_t *config) {
     return text_model ? quantisation_in(text_model) : NULL;
 }
 
+static bool has_qweights(const struct weight_file *file) {
+    VEC_EACH (entry, &file->entries)
+        if (strstr(entry.name, ".qweight")) return true;
+    return false;
+}
+
 const struct scheme *read_scheme(const struct reader *reader, const json_t *fallback) {
     /* Before transformers knew these two methods, each had a file of its own. */
     static const struct {
@@ -182,7 +188,8 @@ const struct scheme *read_scheme(const struct reader *reader, const json_t *fall
     struct scheme_reader from = {.reader = reader, .scheme = POOL_NEW(reader->pool, struct scheme)};
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         from.path = file_beside(reader->pool, reader->file->path, sources[i].name);
-        if (!from.path) continue;
+        /* Beside other weights, such a file is left from an earlier save. */
+        if (!from.path || (sources[i].method && !has_qweights(reader->file))) continue;
         const json_t *config = read_settings_file(reader, from.path);
         if (!config) return NULL;
         if (!sources[i].method) {

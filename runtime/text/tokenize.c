@@ -51,6 +51,16 @@ static ork_status encode_whole(struct tokenizer *tokenizer, struct utf8 text) {
     return id_list_append(list, vocabulary->after, after);
 }
 
+/* Whether every byte has a way to be spelt, and no step needs whole characters, as in SentencePiece. */
+static bool takes_any_bytes(const ork_vocabulary *vocabulary) {
+    for (size_t i = 0; i < vocabulary->normalisers.count; i++)
+        if (vocabulary->normalisers.steps[i].kind != NORMALISE_PREPEND) return false;
+    for (size_t i = 0; i < vocabulary->pre_tokenizers.count; i++)
+        if (vocabulary->pre_tokenizers.steps[i].kind != PRE_SPACE_MARK) return false;
+    return vocabulary->header->method != METHOD_WORD_PIECE &&
+           (vocabulary->header->flags & VOCABULARY_BYTE_FALLBACK);
+}
+
 ork_status ork_tokenize(const ork_vocabulary *vocabulary, const char *text, size_t size, unsigned flags,
                         int32_t **ids, size_t *count) {
     if (ids) *ids = NULL;
@@ -60,7 +70,8 @@ ork_status ork_tokenize(const ork_vocabulary *vocabulary, const char *text, size
         return ork_fail(ORK_ERROR_ARGUMENT, "ork_tokenize has no flag %#x", flags & ~KNOWN_FLAGS);
     struct utf8 whole = {size ? text : "", size};
     size_t valid = utf8_valid_size(whole);
-    if (valid < size) return ork_fail(ORK_ERROR_ARGUMENT, "the text is not UTF-8 at byte %zu", valid);
+    if (valid < size && !takes_any_bytes(vocabulary))
+        return ork_fail(ORK_ERROR_ARGUMENT, "the text is not UTF-8 at byte %zu", valid);
 
     struct tokenizer tokenizer = {.vocabulary = vocabulary, .flags = flags};
     ork_status status = encode_whole(&tokenizer, whole);

@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 enum { FIRST_CAPACITY = 64 };
+enum { STRAY_BYTE = 0xfffd };
 
 ork_status grow_array(void *array, size_t *capacity, size_t needed, size_t item_bytes) {
     if (needed <= *capacity) return ORK_OK;
@@ -56,14 +57,17 @@ size_t utf8_valid_size(struct utf8 text) {
 
 int32_t utf8_next(struct utf8 text, size_t *at) {
     int32_t character;
-    *at += read_character(text, *at, &character);
-    return character;
+    ssize_t size = read_character(text, *at, &character);
+    *at += size < 0 ? 1 : size;
+    return size < 0 ? STRAY_BYTE : character;
 }
 
 int32_t utf8_previous(struct utf8 text, size_t *at) {
-    do {
-        --*at;
-    } while ((text.bytes[*at] & 0xc0) == 0x80);
-    size_t start = *at;
-    return utf8_next(text, &start);
+    size_t start = *at - 1;
+    while (start > 0 && *at - start < MAX_CHARACTER_BYTES && (text.bytes[start] & 0xc0) == 0x80) start--;
+    size_t end = start;
+    int32_t character = utf8_next(text, &end);
+    bool is_whole = end == *at;
+    *at = is_whole ? start : *at - 1;
+    return is_whole ? character : STRAY_BYTE;
 }

@@ -60,7 +60,8 @@ static inline bool utf8_equal(struct utf8 a, struct utf8 b) {
 /* How many bytes at its start are valid. */
 size_t utf8_valid_size(struct utf8 text);
 
-/* These take a valid text. The character that starts at `*at`, or ends there; `*at` moves over it. */
+/* The character that starts at `*at`, or ends there; `*at` moves over it. A byte that is not part of one
+ * counts as U+FFFD. */
 int32_t utf8_next(struct utf8 text, size_t *at);
 int32_t utf8_previous(struct utf8 text, size_t *at);
 

@@ -175,6 +175,20 @@ def test_the_files_of_sentence_transformers(tools):
     assert "NORMALISE is 0" in tools.run("orkc", folder, "--emit-source", "-D", "POOLING=mean").stderr
 
 
+@pytest.mark.parametrize("name, bias, keys, output", [
+    ("gpt2", "transformer.h.0.attn.c_attn.bias", slice(32, 64), "logits"),
+    ("bert", "encoder.layer.0.attention.self.key.bias", slice(None), "embedding"),
+])
+def test_without_rope_a_key_bias_changes_nothing(tools, name, bias, keys, output):
+    folder = edited(tools, FAMILIES / name)
+    tensors = read_tensors(folder)
+    tensors[bias][keys] = 3000
+    write_tensors(folder, tensors)
+    flags = ["-DLOGITS=40"] if name == "gpt2" else ["-DPOOLING=none", "-DNORMALISE=0"]
+    rows = output_of(tools, folder, output, *flags)
+    assert np.abs(rows - EXPECTED[name]).max() < TOLERANCE
+
+
 def test_bert_takes_each_tokens_type(tools):
     """With the two types' rows swapped, the second gives what the first did."""
     folder = edited(tools, FAMILIES / "bert")

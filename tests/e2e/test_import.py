@@ -213,6 +213,9 @@ def test_a_model_keeps_its_logits_where_its_pooling_cannot_be_used(tools, module
     ('{"bos_token_id": 5, "top_p": NaN}', 5, None),
     ('\ufeff{"bos_token_id": 5}\r\n', 5, None),
     ('{"bos_token_id": null}', 381, None),
+    ('{"bos_token_id": [5]}', 5, None),
+    ('{"bos_token_id": "5"}', 381, "a value of bos_token_id is no number"),
+    ('{"eos_token_id": [5, "</s>"]}', 381, "a value of eos_token_id is no number"),
     ('{"bos_token_id": 5,}', 381, "generation_config.json' is left out"),
     ("", 381, "generation_config.json' is left out"),
 ])
@@ -221,6 +224,13 @@ def test_generation_config(tools, text, bos, words):
     (folder / "generation_config.json").write_text(text)
     done = tools.run("orkc", folder, "--emit-source")
     assert f'meta "bos" = "{bos}"' in done.stdout and (words in done.stderr if words else done.stderr == "")
+
+
+@pytest.mark.parametrize("name, text", [("quantize_config.json", ""), ("quant_config.json", '{"version": "gemv"}')])
+def test_a_quantisers_file_beside_floats_is_not_read(tools, name, text):
+    folder = edited(tools, "qwen3")
+    (folder / name).write_text(text)
+    assert logit_error(tools, tools.compile(folder, *SMALL), "qwen3", [8]) < TOLERANCE
 
 
 def test_a_scaling_pasted_beside_rope_parameters_keeps_the_base(tools):

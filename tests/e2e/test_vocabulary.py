@@ -101,6 +101,25 @@ def test_sentencepiece_from_gguf(tools):
     assert "the same score" in encoded("abc", scores=[0.0] * 10).stderr
 
 
+def test_sentencepiece_spells_bytes_that_are_not_utf8(tools):
+    keys = SENTENCEPIECE | {"tokens": SENTENCEPIECE["tokens"][:-1] + ["<0xA9>"]}
+    assert ids(tokenize(tools, write_gguf(tools, **keys), "\udca9ab\udce2\udc96")) == "1 3 9 7 0"
+    assert ids(tokenize(tools, write_gguf(tools, "phi3", **keys), "<|user|> \udca9")) == "1 2 3 9"
+
+
+@pytest.mark.parametrize("pre, words", [
+    ("bloom", ["a1", ",", "Ġ1", "!Ċ"]), ("viking", ["a", "1", ",", "Ġ", "1", "!Ċ"]),
+    ("seed-coder", ["a", "1", ",", "Ġ", "1", "!", "Ċ"]), ("lfm2", ["a", "1", ",", "Ġ", "1", "!Ċ"]),
+])
+def test_where_the_rarer_pre_tokenizers_cut(tools, pre, words):
+    """Any two neighbours in the text can merge, so a pair that stays apart was cut."""
+    text = "a1,Ġ1!Ċ"
+    pairs = [text[at:at + 2] for at in range(len(text) - 1)]
+    tokens = sorted(set(text)) + pairs
+    path = write_gguf(tools, model="gpt2", pre=pre, tokens=tokens, merges=[" ".join(pair) for pair in pairs])
+    assert [tokens[int(token)] for token in tokenize(tools, path, "a1, 1!\n").stdout.split()] == words
+
+
 def test_what_a_text_has_already_is_not_added_again(tools):
     path = write_gguf(tools, **SENTENCEPIECE, eos_token_id=2, add_eos_token=1)
     assert ids(tokenize(tools, path, "<s>a<|user|>")) == ids(tokenize(tools, path, "a")) == "1 3 4 2"
@@ -125,7 +144,7 @@ def test_a_byte_with_no_token_is_left_out_with_a_warning(tools):
 def test_a_bad_gguf_vocabulary_is_named(tools):
     good = byte_level_keys("gpt-2")
     for keys, message in [
-        ({}, "has no vocabulary"), (good | {"pre": "bloom"}, "pre-tokenizer 'bloom'"),
+        ({}, "has no vocabulary"), (good | {"pre": "kimi-k2"}, "pre-tokenizer 'kimi-k2'"),
         (good | {"model": "t5"}, "tokenizer 't5'"),
         (good | {"merges": None}, "without its merges"), (good | {"merges": ["a"]}, "'a' is not a pair"),
         (good | {"merges": ["q q"]}, "no token for the result"), (good | {"merges": [1]}, "not a list of texts"),
@@ -210,6 +229,16 @@ def test_the_files_beside_a_tokenizer_json(tools, folder):
     assert template() == "{{ own file }}\n"
     tools.write("{,}", "model/tokenizer_config.json")
     assert "tokenizer_config.json' is left out" in tokenize(tools, folder, "a").stderr
+
+
+@pytest.mark.parametrize("name", ["</s>", "<eos>"])
+@pytest.mark.parametrize("is_special, ends", [(True, "382,3"), (False, "382")])
+def test_an_unlisted_end_of_text_counts_if_it_is_special(tools, folder, name, is_special, ends):
+    contents = json.loads((folder / "tokenizer.json").read_text())
+    contents["added_tokens"] = [{"id": 3, "content": name, "special": is_special}]
+    tools.write(json.dumps(contents), "model/tokenizer.json")
+    tools.write("{}", "model/generation_config.json")
+    assert f'meta "eos" = "{ends}"' in tools.run("orkc", folder, "--emit-source").stdout
 
 
 def test_a_model_compiles_without_a_usable_vocabulary(tools, folder):

@@ -46,7 +46,8 @@ enum ork_tokenize_flags {
     ORK_TOKENIZE_LOSSLESS = 8,
 };
 
-/* The text must be UTF-8. Free `ids` with ork_ids_free. */
+/* The text must be UTF-8, though a SentencePiece vocabulary from GGUF spells any other byte too. Free `ids`
+ * with ork_ids_free. */
 ORK_API ork_status ork_tokenize(const ork_vocabulary *vocabulary, const char *text, size_t size,
                                 unsigned flags, int32_t **ids, size_t *count);
 ORK_API void ork_ids_free(int32_t *ids);
