@@ -121,6 +121,35 @@ def test_channels_of_zeros_do_no_harm(tools):
     assert relative_error(y, rmsnorm(x) * gain @ w.T) < 0.015 and not y[:, 9].any()
 
 
+@pytest.mark.parametrize("text, wanted", [
+    ("(x - large) / large", lambda x, large: (x - large) / large),
+    ("relu(x / large - large + 1)", lambda x, large: np.maximum(x / large - large + 1, 0)),
+    ("min(x / large, large * large)", lambda x, large: np.minimum(x / large, large * large)),
+    ("x / large + large - large", lambda x, large: x / large),
+    ("x / large", lambda x, large: x / large),
+])
+def test_a_wrong_estimate_of_the_channels_does_little_harm(tools, text, wanted):
+    """The input's channels are uneven, and the source evens them out."""
+    large, w = np.where(np.arange(80) % 3, 1, 1000).astype(np.float32), floats(2, 64, 80)
+    x = floats(1, 9, 80) * large
+    source = with_weights(tools, 'input x : f32[9, 80]\nweight w : i8[64, 80] = "w"\nweight large : f32[80] = "large"\n'
+                                 f"output y = linear({text}, w)\n", w=w, large=large)
+    y, = tools.infer(tools.compile(source), {"x": x}, ["y"])
+    assert relative_error(y, wanted(x, large) @ w.T) < 0.03
+
+
+def test_a_constant_that_is_not_folded_stays_a_constant(tools):
+    source = tools.write("""
+        input x : f32[4, 80]
+        weight w : i8[80, 80] = random(1)
+        weight row : f16[80] = random(2)
+        output y = rope(linear(x, w), 5, factors = abs(slice(linear(row, w), 0, end = 40)) + 1)
+        """)
+    folded, unfolded = (tools.infer(tools.compile(source, "--verify", *flags), {"x": floats(1, 4, 80)}, ["y"])[0]
+                        for flags in ([], ["-O0"]))
+    assert relative_error(unfolded, folded) < 0.002
+
+
 def test_floats_that_are_int4_levels_already_are_not_rounded_again(tools):
     levels = np.random.default_rng(1).integers(-8, 8, (32, 4, 32))
     levels[:, :, 0] = -8

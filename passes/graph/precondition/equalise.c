@@ -11,6 +11,8 @@
 
 /* Either way from the median. It only keeps a channel with no power from an infinite scale. */
 static const double most_scale = 0x1p16;
+/* Of the mean part in a product: what any channel is taken to have at least. */
+static const double least_part = 0.1;
 static const double share_beside_probes = 1, share_beside_measurements = 0.1;
 
 static int compare_doubles(const void *a, const void *b) {
@@ -63,11 +65,27 @@ void settle_powers(struct preconditioner *pass, const float *const *channel_rms)
     }
 }
 
+/* The estimate can be far out, as when a source takes an input's mean away. A channel that is wrongly taken
+ * for a quiet one would be magnified, and drown the rest. A channel's *part* in a product is sqrt(x * w).
+ * With a floor under that, the error's power is at most 1 + least_part times the least if the estimate is
+ * right, and 1 + 1 / least_part times that of even channels however wrong it is. */
+static const double *cautious_powers(struct pool *pool, const struct product_group *group) {
+    double lowest = 0;
+    for (int64_t k = 0; k < group->channels; k++)
+        lowest += sqrt(group->input_powers[k] * group->weight_powers[k]);
+    lowest *= least_part / (double)group->channels;
+    double *powers = POOL_ARRAY(pool, double, group->channels);
+    for (int64_t k = 0; k < group->channels; k++)
+        powers[k] = fmax(group->input_powers[k], lowest * lowest / group->weight_powers[k]);
+    return powers;
+}
+
 const float *equalising_scales(const struct preconditioner *pass, const struct product_group *group) {
-    double median = median_ratio(group->input_powers, group->weight_powers, group->channels);
+    const double *input_powers = cautious_powers(pass->scratch, group);
+    double median = median_ratio(input_powers, group->weight_powers, group->channels);
     float *scales = POOL_ARRAY(pass->scratch, float, group->channels);
     for (int64_t k = 0; k < group->channels; k++) {
-        double scale = sqrt(sqrt(group->input_powers[k] / group->weight_powers[k] / median));
+        double scale = sqrt(sqrt(input_powers[k] / group->weight_powers[k] / median));
         scales[k] = isnan(scale) ? 1 : (float)fmin(fmax(scale, 1 / most_scale), most_scale);
     }
     return scales;

@@ -63,12 +63,14 @@ static bool gains_from_transform(const struct node *weight, bool is_kn) {
     return weight->type != ORK_I4 || !rounds_exactly(weight, is_kn);
 }
 
-/* A weight that is used both ways round is transformed only for the way of its first use. */
+/* A weight that is used both ways round is transformed only for the way of its first use. Here and in the
+ * other steps a constant stays one, since a `rope` may need its value when compiled. */
 static bool *choose_products(const struct preconditioner *pass) {
     size_t count = pass->graph->nodes.count;
     bool *chosen = POOL_ARRAY(pass->scratch, bool, count);
     const struct node **first_uses = POOL_ARRAY(pass->scratch, const struct node *, count);
     VEC_EACH (node, &pass->graph->nodes) {
+        if (node->is_constant) continue;
         if (!quantises_rows(node) || !node_is_quantised_weight(node->operands[PRODUCT_RIGHT])) continue;
         const struct node *weight = node->operands[PRODUCT_RIGHT];
         const struct node *first = first_uses[weight->id];

@@ -37,7 +37,7 @@ static bool has_same_channels(const struct node *node, int operand) {
 
 /* Only in f32, since a narrower type would spread an outlier's rounding error over every channel. */
 static bool can_carry(const struct node *node) {
-    if (node->type != ORK_F32) return false;
+    if (node->type != ORK_F32 || node->is_constant) return false;
     switch (node->op) {
     case OP_ADD:
     case OP_SUBTRACT: return has_same_channels(node, OPERAND_X) && has_same_channels(node, OPERAND_Y);

@@ -140,7 +140,6 @@ static void rewrite_product(const struct rewriter *rewriter, const struct node *
             writes_stream ? rotated_bias(rewriter, bias, &rotation) : plain_value(rewriter, bias);
     model.product.right_is_kn = false;
     model.type = ORK_F32;
-    model.is_constant = false;
     struct node *product = append(rewriter, model);
     if (writes_stream)
         rewriter->in_stream[node->id] = product;
