@@ -90,6 +90,11 @@ struct refusal builder_add_dim(struct graph_builder *builder, struct dim dim) {
 
 struct refusal builder_cap_dim(struct graph_builder *builder, int source, int64_t cap, int *dim) {
     struct graph *graph = builder->graph;
+    /* So that a tail of a tail has the size of the same tail of the whole. */
+    if (graph->dims[source].is_capped) {
+        cap = min_i64(cap, graph->dims[source].bound);
+        source = graph->dims[source].source;
+    }
     for (*dim = graph->dim_count; *dim < MAX_DIMS; ++*dim) {
         struct dim *slot = &graph->dims[*dim];
         if (!slot->is_capped) {

@@ -40,6 +40,12 @@ static bool is_capped_dim(const struct graph *graph, int dim) {
     return dim >= 0 && dim < MAX_DIMS && graph->dims[dim].is_capped;
 }
 
+static bool never_exceeds(const struct graph *graph, int capped, int other) {
+    const struct dim *dim = &graph->dims[capped];
+    if (!is_capped_dim(graph, other)) return dim->source == other;
+    return dim->source == graph->dims[other].source && dim->bound <= graph->dims[other].bound;
+}
+
 static bool is_dim_or_none(const struct graph *graph, int dim) {
     return (dim >= NO_DIM && dim < graph->dim_count) || is_capped_dim(graph, dim);
 }
@@ -355,7 +361,7 @@ struct refusal infer_slice(const struct graph *graph, const struct node *node, s
     result->shape.axes[node->along.axis] = length;
     /* The last part of an axis with a dim, up to a cap. */
     if (node->along.start_scales && length.factor == -start && is_capped_dim(graph, length.dim) &&
-        graph->dims[length.dim].source == whole.dim)
+        never_exceeds(graph, length.dim, whole.dim))
         return accepted;
     REQUIRE(length.factor <= whole.factor && slice_fits(graph, whole, start, length), SLICE_OUTSIDE);
     REQUIRE(!node->along.start_scales || (start > 0 && whole.dim != NO_DIM && length.dim == whole.dim),

@@ -172,7 +172,7 @@ input x : f16[T, 32]
 weight w : f16[48, 32] = "w"
 last = tail(relu(x), axis = 0, count = 6)
 output y = linear(rmsnorm(last), w)
-output fewer = tail(last, 0, 2)
+output fewer = tail(last, 0, 2) - tail(x, 0, 2)
 output halves = tail(reshape(x, [2 * T, 16]), 0, 12)
 output one = tail(x, 0, 1)
 output whole = tail(x, 0, 40)
@@ -183,7 +183,7 @@ output columns = tail(x, -1, 5)
     for rows in (1, 3, 5, 6, 7, 40):
         x = normal(rows, rows, 32)
         last = np.maximum(x[-6:], 0).astype(np.float64)
-        wanted = {"y": last / np.sqrt((last ** 2).mean(-1, keepdims=True)) @ w.T, "fewer": last[-2:],
+        wanted = {"y": last / np.sqrt((last ** 2).mean(-1, keepdims=True)) @ w.T, "fewer": last[-2:] - x[-2:],
                   "halves": x.reshape(-1, 16)[-12:], "one": x[-1:], "whole": x, "columns": x[:, -5:]}
         for name, got in zip(wanted, tools.infer(blob, {"x": x}, list(wanted))):
             assert got.shape == wanted[name].shape and relative_error(got, wanted[name]) < 0.002, (name, rows)
