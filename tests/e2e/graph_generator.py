@@ -131,6 +131,10 @@ class Generator:
         spreads = [1, 1, 1, 1, 1, 10, 300, 0.003] + [1e6, 1e6, 1e-7, 1e-7] * (kind != "f16")
         return self.leaf(kind, shape, "input", spread=self.pick(spreads))
 
+    def stream_start(self, _):
+        rows = tuple(self.size(0.6) for _ in range(self.pick([0, 1, 1, 1, 2])))
+        return self.leaf("f32", (*rows, Size(self.pick(SIZES[10:] + LARGE_SIZES))), "input")
+
     def activation(self, x):
         name = self.pick(list(TABLES))
 
@@ -292,6 +296,35 @@ class Generator:
             text = f"linear({x.name}, transpose({w.name}))" if is_kn else f"{x.name} @ transpose({w.name})"
         return self.program.compute(text, kind, x.shape[:-1] + (n,), [x, w, *bias], multiply)
 
+    def quantised_linear(self, x, n):
+        """With the noise of a rotated row, in which no element stands out."""
+        k, is_kn = x.shape[-1], self.chance(0.3)
+        w = self.program.declare("weight", self.pick(["i8", "i8", "i8g32"]), (k, n) if is_kn else (n, k),
+                                 lambda sizes: narrowed(self.rng.normal(0, k.factor**-0.5, sizes), "f32"))
+        w.role = "quantised"
+        bias = [self.leaf("f32", (n,), self.pick(["weight", "weight", "input"]))] * (not is_kn and self.chance(0.4))
+
+        def multiply(noise, dims, a, b, c=0):
+            a = noise.add(a, np.linalg.norm(a, axis=-1, keepdims=True) * k.factor**-0.5 / 80)
+            return a @ noise.add(b if is_kn else b.T, k.factor**-0.5 / 80) + c
+
+        text = f"{x.name} @ {w.name}" if is_kn else f"linear({', '.join(value.name for value in [x, w, *bias])})"
+        return self.floats(x, text, x.shape[:-1] + (n,), [w, *bias], multiply)
+
+    def residual_layers(self, x):
+        """A stream that the compiler may keep rotated."""
+        require(x.kind == "f32" and x.shape and not x.shape[-1].dim and x.shape[-1].factor >= 16)
+        for _ in range(self.pick([1, 2, 3, 4])):
+            gain = [self.leaf("f32", x.shape[-1:], "weight", 0.1, self.pick([1, -1]))] * self.chance(0.7)
+            normal = self.floats(x, f"rmsnorm({', '.join(value.name for value in [x, *gain])})", x.shape, gain,
+                                 lambda noise, dims, a, g=1: a / np.sqrt(np.mean(a * a, -1, keepdims=True) + 1e-5) * g)
+            inner = self.quantised_linear(normal, Size(self.pick(SIZES[10:])))
+            change = self.quantised_linear(self.simple(inner) if self.chance(0.5) else inner, x.shape[-1])
+            text = self.pick(["{} + {}", "{} - {}"])
+            x = self.floats(x, text.format(x.name, change.name), x.shape, [change],
+                            lambda noise, dims, p, q: BINARIES[text](p, q))
+        return x
+
     def matmul(self, x):
         require(len(x.shape) >= 2 and x.kind != "i32")
         k, n, is_kn = x.shape[-1], self.pick([self.size(0.3), x.shape[-2]]), self.chance(0.6)
@@ -418,7 +451,12 @@ def generate(seed):
     if seed % 3 == 2:  # What can join a product's epilogue, in every order.
         operations = [g.linear] * 4 + [g.binary, g.activation, g.quantize, g.simple] * 2 + [
             g.with_number, g.matmul, g.cast, g.norm, g.reshape, g.slice]
-    while not g.grow(g.fresh):
+    first = g.fresh
+    if seed % 7 == 3:  # Residual streams, with what may enter, carry or leave them.
+        operations = [g.residual_layers] * 5 + [g.with_number, g.binary, g.slice] * 2 + [
+            g.store, g.reshape, g.cast, g.norm, g.linear, g.attention]
+        first = g.stream_start
+    while not g.grow(first):
         pass
     for _ in range(g.pick([2, 4, 8, 12])):
         while not g.grow(g.pick(operations)):
