@@ -33,6 +33,14 @@ for i in 0..N {
   h = x + linear(h, w) / 2
 }
 output y = h"""),
+    "i8 layers": (100, """input x : f32[8, 96]
+h = x
+for i in 0..N {
+  weight up : i8[160, 96] = random(2 * i)
+  weight down : i8[96, 160] = random(2 * i + 1)
+  h = h + linear(silu(linear(rmsnorm(h), up)), down)
+}
+output y = h"""),
     "folds": (100, """input x : f16[1, 256]
 weight w : f16[256, 256] = random(1)
 for i in 0..N {
@@ -70,7 +78,7 @@ def time_source(programs: Path, text: str, size: int, scratch: Path) -> dict[str
 
 def time_prompt(programs: Path, words: int) -> float:
     vocabulary = ROOT / "tests" / "fixtures" / "models" / "sentencepiece.gguf"
-    return cpu_seconds(programs / "generate", "--tokenize", "--vocab", vocabulary, "--prompt", "there " * words)
+    return cpu_seconds(programs / "ork-generate", "--tokenize", "--vocab", vocabulary, "--prompt", "there " * words)
 
 
 def main() -> None:
