@@ -277,8 +277,10 @@ static bool make_run(struct verifier *verifier, struct current_run *current) {
     if (status == ORK_OK) status = run_blob(verifier, verifier->model, current->run);
     if (status == ORK_ERROR_NO_MEMORY) pool_out_of_memory();
 
-    struct reference_quantising quantising = {verifier->fixed_scales, in_blob,
-                                              is_first ? verifier->findings.losses : NULL};
+    struct reference_quantising quantising = {.fixed_scales = verifier->fixed_scales,
+                                              .in_blob = in_blob,
+                                              .losses = is_first ? verifier->findings.losses : NULL,
+                                              .unrounded = verifier->what->module->unrounded};
     const struct reference_value *quantised = current->unrounded.floats;
     if (!is_first || quantises(graph)) quantised = run_quantised(verifier, current, &quantising);
     if (!quantised) {

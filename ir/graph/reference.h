@@ -25,6 +25,8 @@ struct reference_quantising {
     /* NULL, or gets the relative error that quantisation adds in each `quantize`, and in each product on its
      * first few rows. */
     double *losses;
+    /* With `losses`: the same graph as it was before calibration put levels in place of any weight. */
+    const struct graph *unrounded;
 };
 
 struct reference_run {

@@ -124,6 +124,7 @@ static double loss_of(const struct evaluation *quantised) {
     int64_t n = size_from_end(&quantised->result, -1);
     int64_t rows = min_i64(ROWS_FOR_LOSS, quantised->result.count / n);
     struct evaluation plain = *quantised;
+    plain.node = quantised->quantising->unrounded->nodes.items[quantised->node->id];
     plain.quantising = NULL;
     plain.operands[PRODUCT_LEFT].count = rows * k;
     plain.result.count = rows * n;

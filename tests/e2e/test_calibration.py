@@ -55,6 +55,15 @@ def test_a_weight_of_either_orientation_and_of_many_panels(tools):
                for first in range(0, 1100, 100)) < 0.03
 
 
+@pytest.mark.parametrize("product_text", ["linear(x, w)", "x @ w"])
+def test_the_worst_layer_is_judged_against_the_floats(tools, product_text):
+    source = tools.write(f"input x : f32[8, {WIDTH}]\nweight w : i4[{WIDTH}, {WIDTH}] = random(1)\n"
+                         f"output y = {product_text}\n")
+    flag = samples(tools, x=normal(2, 50, 8, WIDTH))
+    found, = report(tools, source, flag, "--verify")["verify"]["outputs"]
+    assert found["worst_layer"]["loss"] == pytest.approx(found["quantisation_loss"], rel=0.01)
+
+
 def test_a_later_weight_makes_up_for_an_earlier_one(tools):
     """Plain rows leave the first weight no way to hide its errors. The second sees the same rows, and is i8."""
     a, b = (normal(seed, 40, WIDTH, dtype=np.float32) for seed in (1, 2))
