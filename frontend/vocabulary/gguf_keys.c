@@ -153,13 +153,14 @@ static bool read_scores(const struct gguf_keys *keys) {
         draft->scores.count = 0;
         return read_merges(keys);
     }
-    if (!draft->scores.count)
-        return DRAFT_FAIL(draft, "has a SentencePiece vocabulary without its scores (" KEY
-                                 "scores); convert the model again");
     diag_warning(draft->diag, NO_SPAN,
-                 "'%s' gives every token the same score, so a text may be cut into other "
+                 "'%s' has a SentencePiece vocabulary %s (" KEY "scores), so a text may be cut into other "
                  "tokens than the model was trained on",
-                 draft->path);
+                 draft->path,
+                 draft->scores.count ? "with the same score for every token" : "without its scores");
+    diag_hint(draft->diag,
+              "convert the model again, or give ork-generate --vocab with the model's tokenizer.json");
+    while (draft->scores.count < draft->tokens.count) VEC_PUSH(draft->pool, &draft->scores, 0);
     return true;
 }
 

@@ -99,6 +99,8 @@ def test_sentencepiece_from_gguf(tools):
     assert ids(encoded("<|user|> \na", architecture="phi3")) == "1 2 3 4"
     assert ids(encoded("abc", scores=[0.0] * 10, merges=["b c", "a b"])) == "1 3 4 8"
     assert "the same score" in encoded("abc", scores=[0.0] * 10).stderr
+    done = encoded("abc", scores=None)
+    assert ids(done) == "1 3 7 6" and "without its scores" in done.stderr
 
 
 def test_sentencepiece_spells_bytes_that_are_not_utf8(tools):
@@ -149,7 +151,6 @@ def test_a_bad_gguf_vocabulary_is_named(tools):
         (good | {"merges": None}, "without its merges"), (good | {"merges": ["a"]}, "'a' is not a pair"),
         (good | {"merges": ["q q"]}, "no token for the result"), (good | {"merges": [1]}, "not a list of texts"),
         (good | {"token_type": [1]}, "token_type has 1 items"),
-        (SENTENCEPIECE | {"scores": None}, "without its scores"),
         (SENTENCEPIECE | {"scores": [float("nan")] * 10}, "not a number"),
         (good | {"tokens": ["a" * 5000]}, "limit of 4096 bytes"),
     ]:
