@@ -49,6 +49,6 @@ def refusal(tools, model, *flags):
 
 
 def in_pieces(tools, blob, ids, pieces):
-    """The first output of every run, flat. The cache is kept between the runs."""
+    """The last output of every run, flat. The cache is kept between the runs."""
     tools.run("../tests/feed_tokens", blob, "fed.f32", ",".join(map(str, pieces)), *ids)
     return np.fromfile(tools.folder / "fed.f32", np.float32)

@@ -101,6 +101,7 @@ def test_commands_run_as_written(tools, page):
     shutil.copy(ROOT / "examples" / "ffn.ork", tools.folder)
     shutil.copy(ROOT / "tests/fixtures/models/qwen3.gguf", tools.folder / "model.gguf")
     tools.write(blocks("ork")[0].values[0], "block.ork")
+    tools.write("The boat came in before the storm. " * 8, "article.txt")
     np.save(tools.folder / "x.npy", np.ones((4, 64), np.float16))
     script = "".join(block.values[0] for block in blocks("sh")
                      if block.id.startswith(page) and block.values[0].startswith("ork"))

@@ -176,7 +176,12 @@ static void the_first_overflow_and_broken_bound_are_found(void **state) {
     assert_true(evaluated.run.broken_bound->number == 5.5);
     built_free(evaluated.built);
 
+    /* Rows of f32 are scaled to fit before they are narrowed. */
     evaluated = evaluate("linear(cast(x, f32) * 1e5, w)");
+    assert_null(first_overflow(&evaluated));
+    built_free(evaluated.built);
+
+    evaluated = evaluate("linear(x * 1e4, w)");
     assert_int_equal(first_overflow(&evaluated)->op, OP_LINEAR);
     built_free(evaluated.built);
 }

@@ -76,14 +76,16 @@ static double elementwise_power(enum op_kind op, double a, double b) {
     case OP_MAX: return (a + b) / 2;
     case OP_MULTIPLY: return a * b;
     case OP_DIVIDE: return a / b;
-    case OP_NEGATE:
-    case OP_ABS: return a;
+    case OP_SIGMOID: return gate_share;
     case OP_RELU: return a / 2;
     case OP_SILU:
     case OP_GELU:
     case OP_GELU_TANH: return a * gate_share;
     case OP_TANH: return fmin(a, 1);
-    default: return 1;
+    case OP_EXP:
+    case OP_SQRT:
+    case OP_RSQRT: return 1;
+    default: return a;
     }
 }
 
