@@ -6,7 +6,7 @@
 static const char library_name[] = "liblapack.so.3";
 
 /* The values that the CBLAS standard gives to these. */
-enum { ROW_MAJOR = 101, PLAIN = 111, TRANSPOSED = 112, LOWER = 122, NON_UNIT = 131, LEFT = 141 };
+enum { ROW_MAJOR = 101, PLAIN = 111, TRANSPOSED = 112, LOWER = 122 };
 
 struct blas {
     void (*sgemm)(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha,
@@ -15,8 +15,6 @@ struct blas {
                   const float *x, int incx, float beta, float *y, int incy);
     void (*ssyrk)(int order, int triangle, int transpose, int n, int k, float alpha, const float *a, int lda,
                   float beta, float *c, int ldc);
-    void (*strsm)(int order, int side, int triangle, int transpose, int diagonal, int m, int n, float alpha,
-                  const float *a, int lda, float *b, int ldb);
     /* Fortran's: a text's length follows the other arguments. */
     void (*spotrf)(const char *triangle, const int *n, float *a, const int *lda, int *info, size_t length);
 };
@@ -27,7 +25,7 @@ const struct blas *blas_open(struct pool *pool, struct diag *diag) {
     void *library = dlopen(library_name, RTLD_NOW | RTLD_LOCAL);
     if (library && (blas->sgemm = dlsym(library, "cblas_sgemm")) &&
         (blas->sgemv = dlsym(library, "cblas_sgemv")) && (blas->ssyrk = dlsym(library, "cblas_ssyrk")) &&
-        (blas->strsm = dlsym(library, "cblas_strsm")) && (blas->spotrf = dlsym(library, "spotrf_")))
+        (blas->spotrf = dlsym(library, "spotrf_")))
         return blas;
     diag_error(diag, NO_SPAN, "cannot load the system's BLAS and LAPACK: %s", dlerror());
     diag_hint(diag, "on Debian, install libopenblas0");
@@ -63,13 +61,6 @@ bool blas_factorise(const struct blas *blas, struct matrix lower) {
     /* LAPACK's matrices lie by columns, so this lower triangle is its upper one. */
     blas->spotrf("U", &size, lower.values, &stride, &info, 1);
     return info == 0;
-}
-
-void blas_solve(const struct blas *blas, struct matrix factor, struct matrix columns) {
-    static const int steps[] = {PLAIN, TRANSPOSED};
-    for (size_t i = 0; i < COUNT_OF(steps); i++)
-        blas->strsm(ROW_MAJOR, LEFT, LOWER, steps[i], NON_UNIT, (int)columns.rows, (int)columns.columns, 1,
-                    factor.values, (int)factor.stride, columns.values, (int)columns.stride);
 }
 
 void blas_linear(const struct blas *blas, const float *left, int64_t rows, const struct tensor_data *weight,

@@ -48,8 +48,6 @@ void blas_add_rows(const struct blas *blas, struct matrix rows, struct matrix fa
 void blas_add_gram(const struct blas *blas, struct matrix rows, struct matrix sums);
 /* Turns a lower triangle into its Cholesky factor. False if the matrix is not positive definite. */
 bool blas_factorise(const struct blas *blas, struct matrix lower);
-/* Multiplies `columns` from the left by the inverse of the matrix that has this Cholesky factor. */
-void blas_solve(const struct blas *blas, struct matrix factor, struct matrix columns);
 
 /* result[rows, N] = left[rows, K] times a weight, which is read a panel of filters at a time. */
 void blas_linear(const struct blas *blas, const float *left, int64_t rows, const struct tensor_data *weight,

@@ -5,8 +5,8 @@
 #include <inttypes.h>
 
 /* Where on the progress bar the first two walks end, by their usual times. */
-static const double statistics_end = 0.04;
-static const double trials_end = 0.3;
+static const double statistics_end = 0.05;
+static const double trials_end = 0.5;
 
 struct calibration {
     struct calibration_hooks hooks;

@@ -51,24 +51,6 @@ static int64_t channel_at(const struct panel *panel, int64_t place) {
     return panel->request->hessian ? panel->request->hessian->order[place] : place;
 }
 
-/* Adds the least-squares change that gives the gains. The damping keeps it small where rows say little. */
-static void move_towards_gains(const struct panel *panel) {
-    const struct rounding_request *request = panel->request;
-    struct matrix gains = matrix_part(request->gains, 0, request->gains.rows, panel->first, panel->count);
-    struct matrix unordered = panel->errors;
-    struct matrix change = panel->weights;
-    blas_multiply(panel->blas, 1, matrix_transposed(request->rows), gains, 0, unordered);
-    for (int64_t place = 0; place < panel->channels; place++)
-        for (int64_t i = 0; i < panel->count; i++)
-            change.values[place * change.stride + i] =
-                unordered.values[channel_at(panel, place) * unordered.stride + i];
-    blas_solve(panel->blas, request->hessian->factor, change);
-    for (int64_t i = 0; i < panel->count; i++)
-        for (int64_t place = 0; place < panel->channels; place++)
-            panel->filters[i * panel->channels + channel_at(panel, place)] +=
-                change.values[place * change.stride + i];
-}
-
 /* False if the filter is not finite. */
 static bool find_plain_scale(const float *values, int64_t count, ork_type type, float *scale) {
     *scale = type == ORK_I4 ? clipping_scale(values, count) : largest_magnitude_of(values, count) / INT8_MAX;
@@ -79,7 +61,6 @@ static bool load_panel(struct panel *panel) {
     const struct node *linear = panel->request->linear;
     data_read_filters(linear->operands[PRODUCT_RIGHT]->weight.data, linear->product.right_is_kn, panel->first,
                       panel->count, panel->filters);
-    if (panel->request->gains.values) move_towards_gains(panel);
     for (int64_t i = 0; i < panel->count; i++) {
         const float *filter = panel->filters + i * panel->channels;
         if (!find_plain_scale(filter, panel->channels, panel->request->type, &panel->plain_scales[i]))
@@ -209,7 +190,7 @@ const struct tensor_data *round_weight(struct pool *pool, const struct run_conte
     if (!rounded->levels) return NULL;
     if (round_filters(context->blas, request, rounded, scales)) return &rounded->data;
     diag_error(context->diag, weight->span,
-               "cannot round '%s': it or its product is infinite or not a number", floats->name);
+               "cannot round '%s': it has a value that is infinite or not a number", floats->name);
     return NULL;
 }
 

@@ -11,10 +11,6 @@ struct rounding_request {
     ork_type type;                 /* ORK_I4 or ORK_I8. */
     const struct hessian *hessian; /* NULL rounds each value to its nearest level. */
     bool tries_scales;             /* Rounds an i4 filter with several scales, and keeps the best. */
-    /* Optional. The Hessian's rows, and what the product of each should gain, times its factor squared. The
-     * weight is moved to give as much of that as it can. */
-    struct matrix rows;
-    struct matrix gains;
 };
 
 /* A matrix of [N, K] that has `row_scales`, and lasts as long as the pool. NULL, with a message, if the

@@ -106,12 +106,13 @@ bool hessian_update(struct hessian *hessian, const struct sample_run *run, const
     if (hessian->left == left) return true;
     struct pool *pool = &hessian->pool;
     pool_free(pool);
-    if (!weigh_rows(pool, run, linear, &hessian->row_weights)) return false;
+    struct row_weights weights;
+    if (!weigh_rows(pool, run, linear, &weights)) return false;
 
     const struct blas *blas = run->walk->context.blas;
     struct matrix rows = run_rows(run, left);
     struct pool scratch = {0};
-    struct matrix sums = sum_rows(&scratch, blas, rows, hessian->row_weights.factors);
+    struct matrix sums = sum_rows(&scratch, blas, rows, weights.factors);
     hessian->left = left;
     hessian->order = order_channels(pool, sums);
     hessian->factor = matrix_of(POOL_ARRAY(pool, float, sums.rows *sums.rows), sums.rows, sums.rows);

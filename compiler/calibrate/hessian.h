@@ -19,9 +19,8 @@ bool weigh_rows(struct pool *pool, const struct sample_run *run, const struct no
 struct hessian {
     struct pool pool;
     const struct node *left; /* Whose rows it is of. */
-    struct row_weights row_weights;
-    const int32_t *order; /* The channels, from the least active to the most. */
-    struct matrix factor; /* The lower Cholesky factor, with its rows and columns in that order. */
+    const int32_t *order;    /* The channels, from the least active to the most. */
+    struct matrix factor;    /* The lower Cholesky factor, with its rows and columns in that order. */
 };
 
 /* Makes it that of the product's left operand, unless it is already. False, with a message, as weigh_rows. */

@@ -29,7 +29,6 @@ static void find_uses(struct walk *walk) {
         for (int i = 0; i < MAX_OPERANDS && walk->nodes[id].is_needed; i++) {
             if (!node->operands[i] || is_read_in_pieces(node, i)) continue;
             struct walk_node *operand = &walk->nodes[node->operands[i]->id];
-            operand->only_user = operand->is_needed ? NULL : node;
             if (!operand->is_needed) operand->last_use = id;
             operand->is_needed = true;
         }

@@ -36,7 +36,6 @@ struct walk_node {
     bool varies;     /* From sample to sample. Otherwise all of them share one copy of it. */
     bool is_logits;  /* It is the projection or comes from it, and so is too large to compute for all. */
     size_t last_use; /* The id after which its value is dropped, or SIZE_MAX for never. */
-    const struct node *only_user; /* NULL if it has several. */
 };
 
 struct sample_run {

@@ -7,7 +7,7 @@
 /* A rough Hessian is enough to tell how much of its error a weight can make up for. */
 enum { HESSIAN_ROWS = 4096 };
 /* The trials share these rows, so their time does not grow with the square of a model's depth. */
-enum { ROWS_IN_ALL_TRIALS = 32768 };
+enum { ROWS_IN_ALL_TRIALS = 24576 };
 enum { FEWEST_TRIAL_ROWS = 16, MOST_TRIAL_ROWS = 512 };
 /* Each trial keeps a small record for each node. */
 enum { MOST_TRIAL_NODES = 1 << 23 };
