@@ -45,6 +45,11 @@ static bool tokenise_named(struct pool *pool, const struct graph *graph, struct 
                         "vocabulary \"PATH\"");
         return false;
     }
+    /* Some vocabularies would spell stray bytes, but a model has never seen such a text. */
+    size_t valid = utf8_valid_size(text);
+    if (valid < text.size)
+        return DIAG_FAIL(diag, NO_SPAN, "cannot turn %s into tokens: the text is not UTF-8 at byte %zu", name,
+                         valid);
     struct pool scratch = {0};
     ork_status status = encode(pool, &scratch, graph, text, tokens);
     pool_free(&scratch);
