@@ -72,9 +72,11 @@ static double key_or(struct import *import, const char *key, double absent) {
     return positive_number(import, key, read_key(import, key), absent);
 }
 
+static const char original_context_key[] = "original_max_position_embeddings";
+
 /* The context that the model was first trained on. The key at the top level comes first. */
 static double original_context(struct import *import, const json_t *rope) {
-    static const char key[] = "original_max_position_embeddings";
+    const char *key = original_context_key;
     if (read_key(import, key)) return key_or(import, key, NAN);
     if (json_member(rope, key)) return member_or(import, rope, key, NAN);
     return key_or(import, "max_position_embeddings", NAN);
@@ -195,7 +197,18 @@ static void check_scaling_keys(struct import *import, const json_t *rope, const 
     }
 }
 
+static void check_original_contexts(struct import *import, const json_t *rope) {
+    double inner = json_number_value(json_member(rope, original_context_key));
+    double outer = json_number_value(json_member(import->keys, original_context_key));
+    if (inner != 0 && outer != 0 && inner != outer)
+        import_warn(
+            import,
+            "%s is %.15g among RoPE's keys, but the model's own or default %.15g is used, as in transformers",
+            original_context_key, inner, outer);
+}
+
 static void read_scaling(struct import *import, const json_t *rope, struct rotation *rotation) {
+    check_original_contexts(import, rope);
     const char *name = scaling_name(rope);
     for (size_t i = 0; i < COUNT_OF(scalings); i++) {
         if (strcmp(scalings[i].name, name) != 0) continue;
@@ -224,7 +237,13 @@ static struct rotation read_config_rotation(struct import *import, double base, 
     if (full || local) parameters = full;
     const json_t *rope = rope_object(import, "rope_scaling");
     if (!rope) rope = parameters;
-    base = member_or(import, parameters, "rope_theta", key_or(import, "rope_theta", base));
+    double outer_base = key_or(import, "rope_theta", base);
+    base = member_or(import, parameters, "rope_theta", outer_base);
+    if (base != outer_base && !full && !json_member(rope, "rope_theta"))
+        import_warn(import,
+                    "rope_scaling takes the rope_theta of rope_parameters, %.15g, where transformers would "
+                    "take %.15g",
+                    base, outer_base);
     double part =
         member_or(import, parameters, "partial_rotary_factor", key_or(import, "partial_rotary_factor", 1));
     part = member_or(import, rope, "partial_rotary_factor", part);

@@ -100,7 +100,8 @@ bool is_known_end(struct utf8 name) {
 
 /* Some vocabularies have these names as plain text. */
 static bool is_special_end(struct draft_token token) {
-    static const char *const names[] = {"</s>", "<eos>", "<end_of_utterance>"};
+    static const char *const names[] = {
+        "</s>", "<eos>", "<end_of_utterance>", "<|END_OF_TURN_TOKEN|>", "[|endofturn|]", "<|endofturn|>"};
     for (size_t i = 0; token.kind == TOKEN_IS_SPECIAL && i < COUNT_OF(names); i++)
         if (utf8_equal(token.text, utf8_from_string(names[i]))) return true;
     return false;

@@ -1,5 +1,5 @@
 /* Picks the reader for a path, and turns its failure into an importer's warning. */
-#include "frontend/vocabulary/files.h"
+#include "frontend/vocabulary/tokenizer_json.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -34,11 +34,15 @@ static bool starts_as_object(struct utf8 text) {
     return at < text.size && text.bytes[at] == '{';
 }
 
+static bool is_folder_path(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 static bool fill_draft(struct draft *draft) {
     draft->path = draft->request.path;
     draft->header = (struct vocabulary_header){.bos = NO_ID, .eos = NO_ID, .unknown = NO_ID};
-    struct stat status;
-    if (stat(draft->path, &status) == 0 && S_ISDIR(status.st_mode) && !find_in_folder(draft)) return false;
+    if (is_folder_path(draft->path) && !find_in_folder(draft)) return false;
     struct reader reader = draft_open(draft, draft->path);
     if (!reader.file) return false;
     struct utf8 text = file_text(reader.file->bytes);
@@ -90,6 +94,11 @@ struct vocabulary_survey vocabulary_survey(struct weight_files *files, const cha
     struct packed_vocabulary packed;
     struct vocabulary_survey survey = {.bos = NO_ID};
     bool is_read = fill_draft(&draft);
+    if (!is_read && !draft.tokens.count && is_folder_path(path)) {
+        /* The files beside a tokenizer.json name the end tokens even without it. */
+        draft.path = in_folder(&draft, "tokenizer.json");
+        read_companions(&draft);
+    }
     bool fits = fits_table(&draft, rows);
     survey.is_usable = is_read && fits && draft_pack(&draft, &scratch, &packed);
     if (fits && draft.header.bos < rows) survey.bos = draft.header.bos;

@@ -223,6 +223,26 @@ def test_by_default_longrope_stays_within_its_short_factors(tools, name):
     assert np.abs(logits - EXPECTED["phi3"][-1]).max() < TOLERANCE
 
 
+def test_phi3_has_a_default_original_context(tools):
+    def rope(without=(), **changes):
+        folder = edited(tools, FAMILIES / "phi3", without, max_position_embeddings=131072, **changes)
+        done = tools.run("orkc", folder, "--emit-source")
+        return re.findall(r"const ROPE_(?:SCALE|CONTEXT) = (.*)", done.stdout), done.stderr
+
+    key = "original_max_position_embeddings"
+    parameters = json.loads((FAMILIES / "phi3/config.json").read_text())["rope_parameters"]
+    inner = {name: parameters[name] for name in parameters if name != key}
+    assert rope([key], rope_parameters=inner) == (["1.1902381", "4096"], "")
+    values, said = rope([key])
+    assert values == ["1.1902381", "4096"] and f"{key} is 64 among RoPE's keys" in said
+
+
+def test_layer_types_alone_turn_on_the_windows_of_smollm3(tools):
+    folder = edited(tools, FAMILIES / "smollm3", sliding_window=3,
+                    layer_types=["full_attention"] * 3 + ["sliding_attention"])
+    assert error_of_last_logits(tools, folder, EXPECTED["windows-without-rope"]) < TOLERANCE
+
+
 def test_ministral_is_mistral(tools):
     folder = edited(tools, FAMILIES / "mistral", model_type="ministral", architectures=["MinistralForCausalLM"],
                     **VARIANTS["window-in-one-layer"][1])

@@ -170,13 +170,16 @@ def test_a_tensor_that_the_config_leaves_out_is_mentioned(tools):
     assert "no use for the tensor" in tools.run("orkc", edited(tools, "llama3", mlp_bias=False), "--emit-source").stderr
 
 
+BASE = {"rope_theta": 1000000}
+
+
 @pytest.mark.parametrize("changes, words", [
     ({"best_metric": 0.5}, "no use for best_metric = 0.5"),
     ({"auto_map": {"AutoModelForCausalLM": "own.Model"}}, "auto_map names the model's own code"),
-    ({"rope_scaling": {"rope_type": "default", "mrope_section": [2, 3, 3]}}, None),
-    ({"rope_scaling": {"rope_type": "yarn", "factor": 1, "attn_factor": 1, "extrapolation_factor": 1}}, None),
-    ({"rope_scaling": {"rope_type": "linear", "factor": 1, "low_freq_factor": 2}}, "no use for low_freq_factor"),
-    ({"rope_scaling": {"rope_type": "dynamic", "factor": 2}}, None),
+    ({"rope_scaling": BASE | {"rope_type": "default", "mrope_section": [2, 3, 3]}}, None),
+    ({"rope_scaling": BASE | {"rope_type": "yarn", "factor": 1, "attn_factor": 1, "extrapolation_factor": 1}}, None),
+    ({"rope_scaling": BASE | {"rope_type": "linear", "factor": 1, "low_freq_factor": 2}}, "no use for low_freq_factor"),
+    ({"rope_scaling": BASE | {"rope_type": "dynamic", "factor": 2}}, None),
     ({"vocab_size": 380}, "vocab_size is 380, but the 384 rows"),
     ({"vocab_size": 400}, "vocab_size is 400, but the 384 rows"),
     ({"_a": float("inf"), "_b": [float("-inf"), float("nan")], "_c": 'NaN " Infinity \\'}, None),
@@ -234,7 +237,9 @@ def test_a_quantisers_file_beside_floats_is_not_read(tools, name, text):
 
 
 def test_a_scaling_pasted_beside_rope_parameters_keeps_the_base(tools):
-    source = emitted(tools, edited(tools, "qwen2", rope_scaling={"type": "linear", "factor": 2}))
+    done = tools.run("orkc", edited(tools, "qwen2", rope_scaling={"type": "linear", "factor": 2}), "--emit-source")
+    source = done.stdout
+    assert "where transformers would take 10000" in done.stderr
     assert "const ROPE_BASE = 200\n" in source and "const ROPE_FACTORS = [\n  2, 2, 2, 2\n]" in source
 
 
@@ -313,22 +318,36 @@ def test_a_gguf_file_is_refused_by_name(tools, keys, tensor, words):
     assert words in refusal(tools, "model")
 
 
+PARTS = [f"blk.0.{part}" for part in "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down".split()]
+VALUES = np.random.default_rng(0).normal(0, 0.5, 64).astype(np.float32)
+
+
+def run_small_gguf(tools, output, vectors=(), matrices=(), zeros=()):
+    """A Llama of width 8, with more tensors. All but `zeros` hold VALUES. Gives an output and the messages."""
+    tensors = [(name, (8, 8), 0, 32) for name in [*matrices, *[f"{part}.weight" for part in [*PARTS, "token_embd"]]]]
+    norms = ["blk.0.attn_norm.weight", "blk.0.ffn_norm.weight", "output_norm.weight"]
+    tensors += [(name, (8,), 0, 32) for name in [*vectors, *norms]] + [(name, (8,), 0, 0) for name in zeros]
+    (tools.folder / "model.gguf").write_bytes(gguf(LLAMA_KEYS, tensors, bytes(32) + VALUES.tobytes()))
+    said = tools.run("orkc", "model.gguf", "-o", "model.bin", *SMALL).stderr
+    return tools.infer("model.bin", {"ids": [1, 5, 2], "pos": [0]}, [output])[0], said
+
+
 def test_each_matrix_of_a_gguf_file_may_have_a_bias_or_not(tools):
-    parts = [f"blk.0.{part}" for part in "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down".split()]
-    shapes = {f"{name}.weight": (8, 8) for name in [*parts, "token_embd"]}
-    shapes |= {f"{name}.weight": (8,) for name in ["blk.0.attn_norm", "blk.0.ffn_norm", "output_norm"]}
-    values = np.concatenate([np.zeros(8), np.random.default_rng(0).normal(0, 0.5, 64)]).astype(np.float32)
+    biases = [f"{part}.bias" for part in PARTS]
+    plain, _ = run_small_gguf(tools, "logits")
+    for some, others in [(biases[::2], biases[1::2]), (biases[1::2], biases[::2])]:
+        logits, _ = run_small_gguf(tools, "logits", some)
+        assert np.abs(logits - run_small_gguf(tools, "logits", some, zeros=others)[0]).max() < TOLERANCE / 10
+        assert np.abs(logits - plain).max() > TOLERANCE
 
-    def logits(biased, zeroed=()):
-        tensors = [(name, shape, 0, 32) for name, shape in shapes.items()]
-        tensors += [(f"{name}.bias", (8,), 0, 32 * (name in biased)) for name in [*biased, *zeroed]]
-        (tools.folder / "model.gguf").write_bytes(gguf(LLAMA_KEYS, tensors, values.tobytes()))
-        return tools.infer(tools.compile("model.gguf", *SMALL), {"ids": [1, 5, 2], "pos": [0]}, ["logits"])[0]
 
-    for biased, others in [(parts[::2], parts[1::2]), (parts[1::2], parts[::2])]:
-        result = logits(biased)
-        assert np.abs(result - logits(biased, others)).max() < TOLERANCE / 10
-        assert np.abs(result - logits([])).max() > TOLERANCE
+def test_the_heads_of_a_rerankers_gguf_file(tools):
+    """The classifier is the same matrix as the output projection."""
+    plain, _ = run_small_gguf(tools, "logits")
+    scores, _ = run_small_gguf(tools, "scores", ["cls.output.bias", "blk.0.attn_rot_embd"], ["cls.output.weight"])
+    assert np.abs(scores - plain - VALUES[:8]).max() < TOLERANCE / 10
+    logits, said = run_small_gguf(tools, "logits", ["cls.bias"], ["cls.weight", "cls.output.weight"])
+    assert np.array_equal(logits, plain) and "gives no scores" in said
 
 
 def test_what_is_not_a_whole_model(tools):

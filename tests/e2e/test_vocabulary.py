@@ -242,6 +242,15 @@ def test_an_unlisted_end_of_text_counts_if_it_is_special(tools, folder, name, is
     assert f'meta "eos" = "{ends}"' in tools.run("orkc", folder, "--emit-source").stdout
 
 
+def test_the_ends_are_found_without_a_tokenizer_json(tools, folder):
+    (folder / "tokenizer.json").unlink()
+    tokens = {str(index): {"content": text, "special": True} for index, text in [(7, "<stop>"), (9, "<end_of_turn>")]}
+    tools.write(json.dumps({"eos_token": "<stop>", "added_tokens_decoder": tokens}), "model/tokenizer_config.json")
+    tools.write("{}", "model/generation_config.json")
+    done = tools.run("orkc", folder, "--emit-source")
+    assert 'meta "eos" = "382,7,9"' in done.stdout and done.stderr == ""
+
+
 def test_a_model_compiles_without_a_usable_vocabulary(tools, folder):
     def warning():
         said = tools.run("orkc", folder, "-o", "model.bin", "-D", "CONTEXT=8").stderr
