@@ -6,10 +6,10 @@
 /* Rows up to this many times the median length count in full. */
 static const double usual_over_median = 2;
 /* Added to the diagonal, as a share of its mean. It keeps a dead channel's weights as they are. */
-static const double first_damping = 0.01;
+static const double first_damping = 0.03;
 /* Few rows for each channel show correlations that are only chance. So each diagonal element also grows by
  * this share of itself, times channels over rows. */
-static const double shrinkage = 0.1;
+static const double shrinkage = 0.6;
 
 enum { ROWS_AT_ONCE = 512 };
 
