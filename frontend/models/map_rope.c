@@ -351,7 +351,11 @@ struct model_value map_rope(struct import *import, const struct model_value *arg
 /* Layers with a window see too few positions to need scaling. */
 struct model_value map_local_rope(struct import *import, const struct model_value *arguments) {
     if (!import->folder) return number_setting(key_or(import, "rope.freq_base_swa", arguments[0].number));
-    const json_t *rope = json_member(rope_object(import, "rope_parameters"), "sliding_attention");
+    const json_t *parameters = rope_object(import, "rope_parameters");
+    const json_t *rope = json_member(parameters, "sliding_attention");
+    if (parameters && !rope && !json_member(parameters, "full_attention"))
+        import_warn(import, "rope_parameters names no type of layer, so it is applied to full_attention; "
+                            "transformers would ignore it");
     if (strcmp(scaling_name(rope), "default") != 0 ||
         member_or(import, rope, "partial_rotary_factor", 1) != 1)
         import_unsupported(import, "scaled or partial RoPE for sliding_attention, in rope_parameters,");

@@ -243,6 +243,12 @@ def test_layer_types_alone_turn_on_the_windows_of_smollm3(tools):
     assert error_of_last_logits(tools, folder, EXPECTED["windows-without-rope"]) < TOLERANCE
 
 
+def test_one_rope_for_gemma3_is_that_of_its_full_layers(tools):
+    folder = edited(tools, FAMILIES / "gemma3", rope_parameters={"rope_theta": 777})
+    done = tools.run("orkc", folder, "--emit-source")
+    assert "const ROPE_BASE = 777\n" in done.stdout and "applied to full_attention" in done.stderr
+
+
 def test_ministral_is_mistral(tools):
     folder = edited(tools, FAMILIES / "mistral", model_type="ministral", architectures=["MinistralForCausalLM"],
                     **VARIANTS["window-in-one-layer"][1])
