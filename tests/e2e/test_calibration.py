@@ -180,6 +180,17 @@ def test_floats_beside_quantised_weights_stay_and_a_shared_weight_has_one_type(t
     assert [layer["type"] for layer in layers if "type" in layer] == ["f16", "i8", "i8", "i4"]
 
 
+def test_levels_from_a_checkpoint_are_kept(tools):
+    def source(name):
+        return tools.write(f'weights "{MODELS.parent}/checkpoints/{name}"\ntype W = i8\ninput x : f16[4, 64]\n'
+                           'weight w : W[32, 64] = "m.weight"\noutput y = linear(x, w)\n')
+
+    wanted = tools.compile(source("packed4-channel"), "-DW=i4").read_bytes()
+    done = tools.run("orkc", "model.ork", "--bits=8", samples(tools, x=normal(1, 30, 4, 64)))
+    assert "is quantised already" in done.stderr and (tools.folder / "model.bin").read_bytes() == wanted
+    assert "--bits 5 cannot be met" in tools.run("orkc", source("int8-channel"), "--bits=5", status=1).stderr
+
+
 @pytest.mark.parametrize("name", ["mistral", "smollm3", "granite", "gemma2", "gemma3", "phi3", "gpt2", "bert"])
 def test_each_family_gains_from_a_text(tools, name):
     """Each letter is a token. A window of the text is longer than a decoder's run, and than its sliding windows."""
