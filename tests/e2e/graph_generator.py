@@ -302,7 +302,7 @@ class Generator:
         w = self.program.declare("weight", self.pick(["i8", "i8", "i8g32"]), (k, n) if is_kn else (n, k),
                                  lambda sizes: narrowed(self.rng.normal(0, k.factor**-0.5, sizes), "f32"))
         w.role = "quantised"
-        bias = [self.leaf("f32", (n,), self.pick(["weight", "weight", "input"]))] * (not is_kn and self.chance(0.4))
+        bias = [self.leaf("f32", (n,), self.pick(["weight", "input"]))] if not is_kn and self.chance(0.4) else []
 
         def multiply(noise, dims, a, b, c=0):
             a = noise.add(a, np.linalg.norm(a, axis=-1, keepdims=True) * k.factor**-0.5 / 80)
@@ -315,7 +315,7 @@ class Generator:
         """A stream that the compiler may keep rotated."""
         require(x.kind == "f32" and x.shape and not x.shape[-1].dim and x.shape[-1].factor >= 16)
         for _ in range(self.pick([1, 2, 3, 4])):
-            gain = [self.leaf("f32", x.shape[-1:], "weight", 0.1, self.pick([1, -1]))] * self.chance(0.7)
+            gain = [self.leaf("f32", x.shape[-1:], "weight", 0.1, self.pick([1, -1]))] if self.chance(0.7) else []
             normal = self.floats(x, f"rmsnorm({', '.join(value.name for value in [x, *gain])})", x.shape, gain,
                                  lambda noise, dims, a, g=1: a / np.sqrt(np.mean(a * a, -1, keepdims=True) + 1e-5) * g)
             inner = self.quantised_linear(normal, Size(self.pick(SIZES[10:])))

@@ -93,6 +93,22 @@ def test_a_residual_stream_keeps_its_outputs_and_states(tools, width, spread, ro
     assert relative_error(middle, hidden[2]) < 0.008 and relative_error(last, hidden[-1][-1:]) < 0.008
 
 
+def test_what_comes_before_a_stream_keeps_its_exact_value(tools):
+    source = tools.write(f"""
+        input x : f32[6, 64]
+        output start = 2 * slice(x, 0, end = 4)
+        h = start
+        for i in 0..{LAYERS} {{
+          weight w : i8[64, 64] = random(i)
+          h = h + linear(rmsnorm(h), w)
+        }}
+        output h
+        """)
+    x = floats(1, 6, 64) * np.geomspace(1e-6, 1e6, 64, dtype=np.float32)
+    start, = tools.infer(tools.compile(source, "--verify"), {"x": x}, ["start"])
+    assert np.array_equal(start, 2 * x[:4]) and transforms(tools, source) == 2
+
+
 def test_a_tied_table_gives_its_own_rows(tools):
     table = floats(1, 200, 72) * np.geomspace(0.3, 3, 72, dtype=np.float32)
     source = with_weights(tools, 'input ids : i32[3]\nweight table : i8[200, 72] = "table"\n'
@@ -174,12 +190,20 @@ def scale_mlp(tensors, layer, channel):
     tensors[f"{layer}mlp.down_proj.weight"][:, channel] /= 1000
 
 
+def shrink_values(tensors, layer, channel):
+    """Two query heads read each head of 8 values."""
+    head, place = divmod(channel % 32, 8)
+    tensors[f"{layer}self_attn.v_proj.weight"][8 * head + place] /= 1000
+    tensors[f"{layer}self_attn.o_proj.weight"][:, [16 * head + place, 16 * head + 8 + place]] *= 1000
+
+
 LAYER_NAMES = [f"model.layers.{i}." for i in range(5)]
 OUTLIERS = {
     "attention norm": (scale_norm("input_layernorm", [f"self_attn.{name}_proj" for name in "qkv"]), LAYER_NAMES),
     "mlp norm": (scale_norm("post_attention_layernorm", ["mlp.gate_proj", "mlp.up_proj"]), LAYER_NAMES),
     "final norm": (scale_norm("model.norm", ["lm_head"]), [""]),
     "mlp": (scale_mlp, LAYER_NAMES),
+    "values": (shrink_values, LAYER_NAMES),
 }
 
 

@@ -72,11 +72,25 @@ static bool takes_stream(const struct preconditioner *pass, const struct node *n
     return (role == ROLE_CARRIER || role == ROLE_NORM) && is_stream_operand(node, operand);
 }
 
-/* Gives a role to all that leads to a norm which has one. `inside` counts each value's uses in a stream. */
+/* By node id: whether it is a possible writer, or could carry one's result. What comes before those is better
+ * left plain, since it then keeps its exact value and enters the stream once. */
+static const bool *find_written(const struct preconditioner *pass) {
+    bool *is_written = POOL_ARRAY(pass->scratch, bool, pass->graph->nodes.count);
+    VEC_EACH (node, &pass->graph->nodes) {
+        is_written[node->id] = can_write(pass, node);
+        for (int i = 0; i < MAX_OPERANDS && can_carry(node); i++)
+            if (is_stream_operand(node, i)) is_written[node->id] |= is_written[node->operands[i]->id];
+    }
+    return is_written;
+}
+
+/* Gives a role to all that leads from a writer to a norm which has one. `inside` counts each value's uses in
+ * a stream. */
 static void grow_streams(struct preconditioner *pass, size_t *sets, int *inside) {
+    const bool *is_written = find_written(pass);
     for (size_t id = pass->graph->nodes.count; id-- > 0;) {
         const struct node *node = pass->graph->nodes.items[id];
-        if (inside[id] && can_carry(node)) pass->roles[id] = ROLE_CARRIER;
+        if (inside[id] && is_written[id] && can_carry(node)) pass->roles[id] = ROLE_CARRIER;
         if (inside[id] == pass->uses[id] && inside[id] && can_write(pass, node))
             pass->roles[id] = ROLE_WRITER;
         for (int i = 0; i < MAX_OPERANDS; i++) {
