@@ -144,6 +144,7 @@ def test_an_untied_model_without_its_head_gives_an_embedding(tools):
     assert "no tensor 'lm_head.weight'" in tools.run("orkc", folder, "--emit-source").stderr
     assert np.abs(output_of(tools, folder, "embedding") - EXPECTED["qwen3-embedding"][-1]).max() < TOLERANCE
     assert "no output projection" in refusal(tools, folder, "-D", "LOGITS=1")
+    assert "with LOGITS=0" in refusal(tools, MODELS / "qwen3", "-D", "LOGITS=0")
 
 
 def test_bert_as_it_was_first_saved(tools):
