@@ -142,6 +142,7 @@ def test_channels_of_zeros_do_no_harm(tools):
     ("relu(x / large - large + 1)", lambda x, large: np.maximum(x / large - large + 1, 0)),
     ("min(x / large, large * large)", lambda x, large: np.minimum(x / large, large * large)),
     ("x / large + large - large", lambda x, large: x / large),
+    ("rmsnorm((x - large) / large)", lambda x, large: rmsnorm((x - large) / large)),
     ("x / large", lambda x, large: x / large),
 ])
 def test_a_wrong_estimate_of_the_channels_does_little_harm(tools, text, wanted):

@@ -81,7 +81,9 @@ static const double *cautious_powers(struct pool *pool, const struct product_gro
 }
 
 const float *equalising_scales(const struct preconditioner *pass, const struct product_group *group) {
-    const double *input_powers = cautious_powers(pass->scratch, group);
+    /* The estimate of a norm has a floor of its own. */
+    const double *input_powers =
+        group->has_raw_input ? cautious_powers(pass->scratch, group) : group->input_powers;
     double median = median_ratio(input_powers, group->weight_powers, group->channels);
     float *scales = POOL_ARRAY(pass->scratch, float, group->channels);
     for (int64_t k = 0; k < group->channels; k++) {

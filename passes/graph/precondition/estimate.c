@@ -109,6 +109,7 @@ static struct channel elementwise_channel(const struct estimator *estimator, con
  * off the huge activations that a model keeps for a text's first token. */
 static void note_input(struct product_group *group, const struct node *left, struct estimate estimate) {
     if (left->op == OP_CAST) left = left->operands[OPERAND_X];
+    group->has_raw_input |= !node_has_trait(left, TRAIT_NORM);
     for (int64_t k = 0; k < group->channels; k++) {
         struct channel input = channel_of(estimate, k);
         group->input_powers[k] += input.power;

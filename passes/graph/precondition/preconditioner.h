@@ -11,6 +11,7 @@ struct product_group {
     VEC(struct node *) products;
     int64_t channels;
     bool has_table;     /* An `embed` reads one of its weights. */
+    bool has_raw_input; /* One of its inputs does not come from a norm. */
     bool is_left_alone; /* A weight is not finite, which the packer will report by its place. */
     /* For each channel, summed over the products. Only their ratios matter. */
     double *input_powers;
