@@ -182,8 +182,8 @@ def test_floats_beside_quantised_weights_stay_and_a_shared_weight_has_one_type(t
 
 def test_levels_from_a_checkpoint_are_kept(tools):
     def source(name):
-        return tools.write(f'weights "{MODELS.parent}/checkpoints/{name}"\ntype W = i8\ninput x : f16[4, 64]\n'
-                           'weight w : W[32, 64] = "m.weight"\noutput y = linear(x, w)\n')
+        return tools.write(f'weights "{MODELS.parent}/checkpoints/{name}/config.json"\ntype W = i8\n'
+                           'input x : f16[4, 64]\nweight w : W[32, 64] = "m.weight"\noutput y = linear(x, w)\n')
 
     wanted = tools.compile(source("packed4-channel"), "-DW=i4").read_bytes()
     done = tools.run("orkc", "model.ork", "--bits=8", samples(tools, x=normal(1, 30, 4, 64)))
