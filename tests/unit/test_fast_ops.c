@@ -49,6 +49,7 @@ static void check(const char *expression) {
     if (!context.blas) {
         built_free(built);
         skip();
+        return;
     }
 
     struct samples samples = {.available = SAMPLES, .count = SAMPLES, .dims = {ROWS}, .token_dim = NO_DIM};
