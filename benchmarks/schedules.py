@@ -26,7 +26,7 @@ CHUNK = 128
 MODELS = {
     "Qwen3-1.7B": (large_model.config(), 128, ["f16", "i8", "i4", "i4g128", "i4g32"]),
     "Qwen3-4B": ({**large_model.config(36), "hidden_size": 2560, "intermediate_size": 9728, "num_attention_heads": 32},
-                 512, ["i4"]),
+                 512, ["i8", "i4"]),
 }
 
 
