@@ -8,8 +8,8 @@ from accuracy import ORKC_ROWS, Bench, llama_programs
 
 # The most KL divergence. These are not goals: each lies a little above what is measured.
 LIMITS = {
-    "smollm2": {"i8": 0.0027, "bits5": 0.13, "f16": 0.000003, "i4": 0.42, "i4g128": 0.2},
-    "gpt2": {"i8": 0.004, "bits5": 0.04, "f16": 0.00003, "i4": 0.08, "i4g128": 0.065},
+    "smollm2": {"i8": 0.0027, "bits5": 0.12, "f16": 0.000003, "i4": 0.42, "i4g128": 0.2},
+    "gpt2": {"i8": 0.0025, "bits5": 0.045, "f16": 0.00003, "i4": 0.08, "i4g128": 0.065},
 }
 # The types that have a goal are scored on the whole text, and the others on its start.
 FEW_WINDOWS = 1
