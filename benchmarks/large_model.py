@@ -73,6 +73,10 @@ def tensor_shapes(settings: dict[str, Any]) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
+def as_bf16(values: Any) -> Any:
+    return (values.astype("<f4").view("<u4") >> 16).astype("<u2")
+
+
 def write_model(folder: Path, settings: dict[str, Any]) -> None:
     """Writes config.json and a bf16 model.safetensors, unless the folder has this model already."""
     config_path = folder / "config.json"
@@ -89,13 +93,14 @@ def write_model(folder: Path, settings: dict[str, Any]) -> None:
 
     # Drawing every value would take longer than the compile, so tensors are cut from one stock at random places.
     random, piece = np.random.default_rng(0), 1 << 22
-    stock = ((0.02 * random.standard_normal(2 * piece, np.float32)).view("<u4") >> 16).astype("<u2")
+    stock = as_bf16(0.02 * random.standard_normal(2 * piece, np.float32))
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "model.safetensors", "wb") as file:
         file.write(struct.pack("<Q", len(text)) + text)
         for shape in shapes.values():
             if len(shape) == 1:
-                file.write(b"\x80\x3f" * shape[0])  # A gain of 1.
+                # Gains are uneven, as trained ones are. Even ones would save two transforms in each layer.
+                file.write(as_bf16(random.lognormal(0, 0.7, shape[0])).data)
                 continue
             for left in range(math.prod(shape), 0, -piece):
                 file.write(stock[random.integers(piece):][:min(left, piece)].data)

@@ -64,3 +64,5 @@ foreach(script ${scripts})
   add_test(NAME e2e.${name} COMMAND ${ORK_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${script}
     --build=${PROJECT_BINARY_DIR} --shared=${ORK_SHARED})
 endforeach()
+# By far the longest, so it starts first.
+set_tests_properties(e2e.library PROPERTIES COST 1000)
