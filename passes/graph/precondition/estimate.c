@@ -268,7 +268,7 @@ void estimate_powers(struct preconditioner *pass) {
         const struct node *node = graph->nodes.items[id];
         if (node->op == OP_LINEAR && pass->group_of[id]) wanted[id] = true;
         for (int i = 0; i < MAX_OPERANDS && wanted[id]; i++)
-            if (node->operands[i] && needs_operand(node, i)) wanted[node->operands[i]->id] = true;
+            if (needs_operand(node, i) && node->operands[i]) wanted[node->operands[i]->id] = true;
     }
     struct estimator estimator = {.pass = pass,
                                   .unknown = unknown_value(pass->scratch),
