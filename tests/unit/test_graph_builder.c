@@ -244,7 +244,7 @@ static void heads_are_checked(void **state UNUSED) {
     REFUSES(KEYS_AND_VALUES, .op = OP_ATTENTION, .operands = {x, x, narrow}, .attention.head = 2);
     REFUSES(LEADING_AXES, .op = OP_ATTENTION, .operands = {x, batched, batched}, .attention.head = 2);
     REFUSES(SHARED_HEADS, .op = OP_ATTENTION, .operands = {x, narrow, narrow}, .attention.head = 2);
-    REFUSES(SCORE_SCALE, .op = OP_ATTENTION, .operands = {x, x, x}, .attention = {2, -1});
+    REFUSES(SCORE_SCALE, .op = OP_ATTENTION, .operands = {x, x, x}, .attention = {.head = 2, .scale = -1});
     REFUSES(MASK_SHAPE, .op = OP_ATTENTION, .operands = {x, x, x, NULL, x}, .attention.head = 2);
     REFUSES(MASK_AXES, .op = OP_ATTENTION, .operands = {x, x, x, NULL, input(ORK_F16, SHAPE(2, 1, 1, 1))},
             .attention.head = 2);
