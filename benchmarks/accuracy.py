@@ -2,7 +2,7 @@
 
     benchmarks/accuracy.py                                     every row, for SmolLM2 and GPT-2
     benchmarks/accuracy.py openai-community/gpt2 --rows i8 Q8_0
-    benchmarks/accuracy.py --rows --flags="-DW=i4g128" --windows 4     a quick look at other flags
+    benchmarks/accuracy.py --rows --flags="-DW=i8g128" --windows 4     a quick look at other flags
 
 It needs the libraries that ./bootstrap models installs. Blobs run on the simulator, and nothing on a board.
 """
@@ -30,7 +30,7 @@ LLAMA_ROWS = {"F32": ("F32", WINDOW), "Q8_0": ("Q8_0", WINDOW), "Q8_0-decoding":
               "Q4_0": ("Q4_0", WINDOW)}
 # A last --calibrate gets the calibration text.
 ORKC_ROWS = {"f16": "-DW=f16", "i8": "-DW=i8", "bits5": "--bits 5 --calibrate", "i4-calibrated": "-DW=i4 --calibrate",
-             "i4": "-DW=i4"}
+             "i4": "-DW=i4", "i4g128": "-DW=i4g128", "i4g32": "-DW=i4g32"}
 # The position in a text at which speeds are modelled.
 POSITION = 128
 
