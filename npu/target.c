@@ -380,6 +380,10 @@ static bool load_file(const char *path, struct target *target, char *error, size
     return problem == 0;
 }
 
+const char *npu_driver_name(enum npu_driver driver) {
+    return driver == NPU_DRIVER_ROCKET ? "rocket" : "rknpu";
+}
+
 bool target_load(const char *name, struct target *target, char *error, size_t error_size) {
     const struct target_schema *schema = target_find_schema(name);
     if (schema) return load_built_in(schema, target, error, error_size);

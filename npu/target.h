@@ -63,7 +63,11 @@ struct target {
     uint64_t address_space_bytes, max_arena_bytes, weight_arena_bytes;
     struct target_type types[TYPE_COUNT]; /* By ork_type, with int4 under ORK_I4. */
     struct target_costs costs;
+    /* The one that a compile tunes and prices for: rknpu unless an option says otherwise. No file sets it. */
+    enum npu_driver driver;
 };
+
+const char *npu_driver_name(enum npu_driver driver);
 
 /* `name` is a built-in target or a file. On failure `error` reads "file:line: what is wrong", and errno
  * is ENOMEM if, and only if, memory ran out. */

@@ -22,6 +22,7 @@ static const char usage[] =
     "  --bits N                   choose i4 or i8 for each weight, at most N bits on average\n"
     "  --no-precondition          round weights and rows as they are, with no equalising or rotation\n"
     "  --target rk3588|FILE.yaml  the chip's description\n"
+    "  --driver rknpu|rocket      tune and price for this kernel driver; the blob runs on both\n"
     "  --cores 1|2|3              use at most this many NPU cores\n"
     "  --mode auto|stream|batch   force the products' mode\n"
     "  --forms all|recorded       recorded allows only task forms that are known from boards\n"
@@ -47,6 +48,7 @@ enum {
     BITS,
     NO_PRECONDITION,
     TARGET,
+    DRIVER,
     CORES,
     MODE,
     FORMS,
@@ -68,6 +70,7 @@ static const struct option long_options[] = {{"weights", required_argument, NULL
                                              {"bits", required_argument, NULL, BITS},
                                              {"no-precondition", no_argument, NULL, NO_PRECONDITION},
                                              {"target", required_argument, NULL, TARGET},
+                                             {"driver", required_argument, NULL, DRIVER},
                                              {"cores", required_argument, NULL, CORES},
                                              {"mode", required_argument, NULL, MODE},
                                              {"forms", required_argument, NULL, FORMS},
@@ -148,6 +151,9 @@ static int take_setting(struct orkc_options *parsed, int option, const char *val
         status = take_choice(parsed, "-O", value, "0|1|2|3", &index);
         set_flag(options, ORK_COMPILE_PLAIN, index == 0);
         return status;
+    case DRIVER:
+        options->driver = value;
+        return take_choice(parsed, "--driver", value, "rknpu|rocket", &index);
     case CORES:
         status = take_choice(parsed, "--cores", value, "1|2|3", &index);
         options->cores = index + 1;

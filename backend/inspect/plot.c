@@ -71,7 +71,7 @@ static void draw_box(const struct plot *plot, double from_us, double to_us, doub
 /* Where DRAM bounds a submit, its lanes stretch to fill it. */
 static void draw_submit(const struct plot *plot, const struct timed_step *timed) {
     const struct step *step = timed->step;
-    double start_us = timed->start_us + timed->sync_us + plot->target->costs.submit_us[NPU_DRIVER_RKNPU];
+    double start_us = timed->start_us + timed->sync_us + plot->target->costs.submit_us[plot->target->driver];
     double slowest_us = 0;
     draw_box(plot, timed->start_us, start_us, TOP + (TRACK - BAR) / 2.0, BAR, overhead_colour, "submit");
     for (int lane = 0; lane < step->lane_count; lane++)

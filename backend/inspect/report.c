@@ -18,8 +18,8 @@ struct reporter {
 
 /* Without the submit's fixed cost, which its kernels share. */
 static double busy_us(const struct target *target, const struct costs_by_lane *costs) {
-    return cost_submit_us(target, NPU_DRIVER_RKNPU, costs->lanes, NPU_MAX_CORES) -
-           target->costs.submit_us[NPU_DRIVER_RKNPU];
+    return cost_submit_us(target, target->driver, costs->lanes, NPU_MAX_CORES) -
+           target->costs.submit_us[target->driver];
 }
 
 static const char *npu_bound(const struct target *target, const struct costs_by_lane *costs) {
@@ -28,7 +28,7 @@ static const char *npu_bound(const struct target *target, const struct costs_by_
         if (costs->lanes[lane].us > slowest.us) slowest = costs->lanes[lane];
 
     double us = busy_us(target, costs);
-    if (us < target->costs.submit_us[NPU_DRIVER_RKNPU] || slowest.overhead_us > slowest.us / 2)
+    if (us < target->costs.submit_us[target->driver] || slowest.overhead_us > slowest.us / 2)
         return "overhead";
     if (us > slowest.us * DRAM_BOUND_STRETCH) return "DRAM";
     return slowest.mac_us > slowest.memory_us ? "MACs" : "core bandwidth";
@@ -242,7 +242,7 @@ json_t *build_report(struct pool *pool, const struct module *module, const struc
     json_t *report = json_new_object(pool);
     json_put_text(report, "target", module->target->name);
     json_put_integer(report, "cores", options->cores);
-    json_put_text(report, "driver", "rknpu");
+    json_put_text(report, "driver", npu_driver_name(module->target->driver));
     json_put_integer(report, "position", position);
     report_schedules(pool, module, position, json_put_list(report, "schedules"));
     report_memory(module, json_put_object(report, "memory"));

@@ -51,7 +51,7 @@ static void time_submit(struct timeline_maker *maker, struct timed_step *timed) 
         }
     }
     timed->sync_us = sync_us(maker, step);
-    timed->us = cost_submit_us(target, NPU_DRIVER_RKNPU, lanes, step->lane_count) + timed->sync_us;
+    timed->us = cost_submit_us(target, target->driver, lanes, step->lane_count) + timed->sync_us;
     timed->roofline_us = cost_submit_roofline_us(lanes, step->lane_count);
     if (!timed->runs) return;
 

@@ -1,5 +1,6 @@
-/* When each step of a program runs, by the cost model: on rknpu, at the bucket's largest sizes, with every
- * position input at `position`. A run follows one like it, whose last address domain is still active. */
+/* When each step of a program runs, by the cost model: on the target's driver, at the bucket's largest sizes,
+ * with every position input at `position`. A run follows one like it, whose last address domain is still
+ * active. */
 #ifndef ORK_BACKEND_INSPECT_TIMELINE_H
 #define ORK_BACKEND_INSPECT_TIMELINE_H
 

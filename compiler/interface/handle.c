@@ -168,6 +168,14 @@ static bool names_a_pass(const char *name) {
     return strcmp(name, "all") == 0;
 }
 
+/* NPU_DRIVER_COUNT if there is none of that name. */
+static enum npu_driver find_driver(const char *name) {
+    if (!name) return NPU_DRIVER_RKNPU;
+    enum npu_driver driver = 0;
+    while (driver < NPU_DRIVER_COUNT && strcmp(name, npu_driver_name(driver)) != 0) driver++;
+    return driver;
+}
+
 static ork_status check_options(ork_compiler *compiler) {
     const ork_compiler_options *given = &compiler->given;
     const uint64_t known_flags =
@@ -177,6 +185,8 @@ static ork_status check_options(ork_compiler *compiler) {
     if (given->mode != ORK_MODE_AUTO && given->mode != ORK_MODE_STREAM && given->mode != ORK_MODE_BATCH)
         return HANDLE_REFUSE(compiler, "mode %d is none of ORK_MODE_AUTO, _STREAM and _BATCH",
                              (int)given->mode);
+    if (find_driver(given->driver) == NPU_DRIVER_COUNT)
+        return HANDLE_REFUSE(compiler, "the driver must be rknpu or rocket, not '%s'", given->driver);
     if (given->position < 0 || given->position > INT32_MAX)
         return HANDLE_REFUSE(compiler, "the position is %" PRId64 ", but must be from 0 to %d",
                              given->position, INT32_MAX);
@@ -209,6 +219,7 @@ static void keep_texts(ork_compiler *compiler) {
         defines[i] = handle_keep_text(compiler, given->defines[i]);
     given->defines = defines;
     given->target = handle_keep_text(compiler, given->target ? given->target : target_default_schema()->name);
+    given->driver = handle_keep_text(compiler, given->driver);
     given->weights = handle_keep_text(compiler, given->weights);
     given->calibrate = handle_keep_text(compiler, given->calibrate);
     given->dump_after = handle_keep_text(compiler, given->dump_after);
@@ -228,6 +239,7 @@ static ork_status translate_options(ork_compiler *compiler) {
         return HANDLE_REFUSE(compiler, "--cores is %u, but target %s has only %d", given->cores,
                              options->target.name, options->target.cores);
     if (!target_find_schema(given->target)) compiler->target_file = given->target;
+    options->target.driver = find_driver(given->driver);
     options->cores = given->cores ? (int)given->cores : options->target.cores;
     options->mode = modes[given->mode];
     options->optimise = !(given->flags & ORK_COMPILE_PLAIN);

@@ -74,7 +74,7 @@ def test_without_o_the_blob_takes_the_sources_name(tools):
     (["a.ork", "-D", "N"], "NAME=VALUE"), (["a.ork", "--dump=x"], "whole number"), (["a.ork", "--report=xml"], "json"),
     (["a.ork", "--dump-after=x"], "simplify"), (["a.ork", "--input", "x=x.npy"], "--verify"),
     (["a.ork", "--verify=1"], "takes no value"), (["a.ork", "--report=json", "--dump"], "standard output"),
-    (["a.ork", "--depfile=d"], "needs -o")])
+    (["a.ork", "--depfile=d"], "needs -o"), (["a.ork", "--driver=sim"], "rknpu|rocket")])
 def test_bad_usage(tools, arguments, words):
     done = tools.run("orkc", *arguments, status=2)
     assert words in done.stderr and done.stdout == "" and "\033" not in done.stderr
@@ -93,6 +93,15 @@ def test_a_blob_is_no_source(tools):
 def test_cores(tools, cores):
     facts = report(tools, tools.write(SMALL), "-DN=3000", f"--cores={cores}", "--verify")
     assert facts["schedules"][0]["layers"][1]["cores"] == cores
+
+
+def test_the_search_and_the_report_heed_the_driver(tools):
+    """Where each task costs a launch, a product that could be cut finely is cut into fewer tasks."""
+    source = tools.write("input x: f16[1000, 256]\nweight w: f16[256, 256] = random(1)\noutput y = linear(x, w)\n")
+    default, rknpu, rocket = (report(tools, source, *flags) for flags in ([], ["--driver=rknpu"], ["--driver=rocket"]))
+    assert default == rknpu and (rknpu["driver"], rocket["driver"]) == ("rknpu", "rocket")
+    on_rknpu, on_rocket = (facts["schedules"][0]["totals"] for facts in (rknpu, rocket))
+    assert on_rocket["tasks"] < on_rknpu["tasks"] and on_rocket["modelled_us"] > on_rknpu["modelled_us"]
 
 
 def test_a_target_file_limits_cores_and_modes(tools):

@@ -180,6 +180,7 @@ static void wrong_options_are_refused(void **state) {
     } cases[] = {
         {{.size = 0}, "sizeof(ork_compiler_options)"},
         {{.size = size, .target = "rk9999"}, "rk9999"},
+        {{.size = size, .driver = "nouveau"}, "rknpu or rocket, not 'nouveau'"},
         {{.size = size, .cores = 4}, "has only 3"},
         {{.size = size, .mode = (ork_mode)3}, "mode 3"},
         {{.size = size, .flags = 0x100}, "0x100"},

@@ -79,6 +79,10 @@ typedef struct ork_compiler_options {
     double bits;
     /* Of the work that those two ask for; it ends with 1. It gets `user`, and may be NULL. */
     void (*calibration_progress)(void *user, double fraction);
+
+    /* "rknpu", the default, or "rocket": the kernel driver that the blob is tuned for and that the report
+     * prices. The blob runs on both. */
+    const char *driver;
 } ork_compiler_options;
 
 /* `options` may be NULL. Free `*created` even after a failure: it then holds the message, or is NULL if there

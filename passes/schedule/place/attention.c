@@ -68,7 +68,7 @@ static double npu_us(const struct compiler *compiler, const struct attention_wor
                                 .simple_ops = 4 * scores,
                                 .pieces = rows};
 
-    double us = 2 * target->costs.submit_us[NPU_DRIVER_RKNPU];
+    double us = 2 * target->costs.submit_us[target->driver];
     us += spread_work_us(compiler, scoring, work->matrices);
     us += spread_work_us(compiler, mixing, work->matrices);
     us += cost_host_us(target, &packing);

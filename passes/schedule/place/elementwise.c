@@ -136,7 +136,7 @@ static bool stage_is_cheaper(const struct placer *placer, const struct node *nod
     bool needs_later_submit = handovers_before(placer, node, ON_NPU) >
                               state_of(placer, node->operands[placed->main_operand])->handovers;
     if (needs_later_submit && !state_of(placer, node)->leads_to_npu)
-        npu_us += target->costs.submit_us[NPU_DRIVER_RKNPU];
+        npu_us += target->costs.submit_us[target->driver];
 
     struct host_work work = {.pieces = rows};
     if (stage->table)

@@ -19,9 +19,10 @@ double spread_work_us(const struct compiler *compiler, struct task_work work, in
 
     struct lane_cost lanes[NPU_MAX_CORES] = {0};
     for (int core = 0; core < cores; core++) cost_add_task(target, &work, &lanes[core]);
-    double further_tasks_us = (double)(divide_up(tasks, cores) - 1) * lanes[0].overhead_us;
-    return cost_submit_us(target, NPU_DRIVER_RKNPU, lanes, cores) + further_tasks_us -
-           target->costs.submit_us[NPU_DRIVER_RKNPU];
+    double task_us = lanes[0].overhead_us + target->costs.launch_us[target->driver];
+    double further_tasks_us = (double)(divide_up(tasks, cores) - 1) * task_us;
+    return cost_submit_us(target, target->driver, lanes, cores) + further_tasks_us -
+           target->costs.submit_us[target->driver];
 }
 
 double host_alternative_us(const struct placer *placer, const struct node *node, struct host_work work,
@@ -31,5 +32,5 @@ double host_alternative_us(const struct placer *placer, const struct node *node,
     bool returns = state_of(placer, node)->leads_to_npu;
     work.bytes[NPU_LAYOUT_CUBE] = returns ? read + written : read - written;
     double us = cost_host_us(target, &work) + cost_sync_us(target, work.bytes[NPU_LAYOUT_CUBE]);
-    return returns ? us + target->costs.submit_us[NPU_DRIVER_RKNPU] : us - target->costs.host_step_us;
+    return returns ? us + target->costs.submit_us[target->driver] : us - target->costs.host_step_us;
 }

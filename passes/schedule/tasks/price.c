@@ -91,6 +91,7 @@ struct kernel_price price_sweeps(const struct sweeps *sweeps) {
         price.lanes[lane] = pricing.cost;
         price.weight_reuses += pricing.weight_reuses;
     }
-    price.submit_us = cost_submit_us(sweeps->tiled.compiler->target, NPU_DRIVER_RKNPU, price.lanes, cores);
+    const struct target *target = sweeps->tiled.compiler->target;
+    price.submit_us = cost_submit_us(target, target->driver, price.lanes, cores);
     return price;
 }

@@ -61,7 +61,8 @@ static double submits_us(const struct tiler *tiler, const kernel_list *cluster) 
 
     double us = (submits - 1) * compiler->target->costs.extra_submit_us;
     for (int submit = 0; submit < submits; submit++)
-        us += cost_submit_us(compiler->target, NPU_DRIVER_RKNPU, cores[submit], compiler->options->cores);
+        us += cost_submit_us(compiler->target, compiler->target->driver, cores[submit],
+                             compiler->options->cores);
     pool_free(&pool);
     return us;
 }
