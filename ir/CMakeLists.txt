@@ -34,7 +34,6 @@ add_library(ork_ir STATIC
   schedule/program_print.c
   schedule/program_verify.c
   schedule/row_program.c
-  schedule/steps.c
   schedule/steps_print.c
   schedule/steps_verify.c
 )

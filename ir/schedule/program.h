@@ -19,7 +19,8 @@ struct address {
     int64_t offset;
 };
 
-/* Time in ticks, both ends included. All that can happen at once shares a tick. */
+/* Time in ticks, both ends included. Ticks count the steps in their order, and the kernels of a lone lane. A
+ * buffer that the other queue uses stays live until the queue that writes it has waited for that use. */
 struct live_range {
     int64_t first, last;
 };

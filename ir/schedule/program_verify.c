@@ -1,6 +1,8 @@
-/* The invariants of a program's addresses. Steps that may overlap share a tick, a buffer is live at the tick
- * of each use, and buffers that are live at one tick lie apart. Together these prove that such steps touch no
- * common bytes, other than those of a tensor that both only read. */
+/* The invariants of a program's addresses. One queue writes all the working buffers of an arena. On that
+ * queue, each use of a buffer lies within its live range. On the other, each use follows a step of the
+ * writers' that reaches into the range, and precedes the first that reaches past it. Buffers that are live at
+ * one tick lie apart. Together these prove that where two buffers share bytes, all uses of one precede all of
+ * the other. */
 #include "base/map.h"
 #include "ir/schedule/hazards.h"
 #include "ir/schedule/intervals.h"
@@ -11,6 +13,8 @@ struct program_check {
     const struct plan *plan;
     struct diag *diag;
     const char *after;
+    /* By queue and tick: the first step that has a later tick, or NULL. */
+    const struct step **next_step[QUEUE_COUNT];
 };
 
 static bool buffer_fails(struct program_check *check, size_t id, const char *fault) {
@@ -39,6 +43,9 @@ static const char *allocation_fault(const struct program_check *check, const str
         return "lies where the NPU cannot reach it";
     if (npu_touches(buffer) && address.arena->domain != buffer->tensor->domain)
         return "lies in another address domain than the kernels that use it";
+    if (!buffer->tensor->storage &&
+        kernel_on_npu(buffer_first_writer(buffer)) != arena_is_written_by_npu(address.arena->kind))
+        return "lies in an arena that the other queue writes";
 
     const struct buffer *owner = allocation->owner;
     if (owner == buffer) return NULL;
@@ -61,38 +68,59 @@ static bool verify_allocations(struct program_check *check) {
 }
 
 static bool verify_ticks(struct program_check *check) {
-    const struct steps *steps = check->program->steps;
-    const bool *barriers = steps_find_barriers(&check->pool, steps);
-    struct live_range before = {-1, -1};
-    VEC_EACH (step, &steps->list) {
+    int64_t next = 0;
+    VEC_EACH (step, &check->program->steps->list) {
         struct live_range ticks = check->program->step_ticks[step->id];
-        bool one_tick = ticks.first == ticks.last;
-        bool sound = barriers[step->id]
-                         ? ticks.first > before.last
-                         : one_tick && ticks.first == before.first && ticks.last == before.last;
-        if (!sound || (step->lane_count > 1 && !one_tick))
+        bool sound = ticks.first == next && ticks.last >= ticks.first;
+        if (!sound || (step->lane_count != 1 && ticks.last != ticks.first))
             return DIAG_FAIL(
                 check->diag, NO_SPAN,
-                "internal error after pass '%s': the ticks of step s%zu do not match what may run with it",
+                "internal error after pass '%s': the ticks of step s%zu do not match its place and its lanes",
                 check->after, step->id);
-        before = ticks;
+        next = ticks.last + 1;
     }
     return true;
 }
 
+static int64_t last_tick(const struct program *program) {
+    size_t count = program->steps->list.count;
+    return count ? program->step_ticks[count - 1].last : 0;
+}
+
+static void find_next_steps(struct program_check *check) {
+    int64_t filled[QUEUE_COUNT] = {0};
+    for (int queue = 0; queue < QUEUE_COUNT; queue++)
+        check->next_step[queue] =
+            POOL_ARRAY(&check->pool, const struct step *, last_tick(check->program) + 1);
+    VEC_EACH (step, &check->program->steps->list)
+        while (filled[step->queue] < check->program->step_ticks[step->id].last)
+            check->next_step[step->queue][filled[step->queue]++] = step;
+}
+
+static bool is_live_during(const struct program_check *check, const struct buffer *owner,
+                           const struct step *step, int64_t tick) {
+    struct live_range live = check->program->allocations[owner->id].live;
+    if (tick < live.first || tick > live.last || live.last > last_tick(check->program)) return false;
+    enum queue writers = kernel_queue(buffer_first_writer(owner));
+    if (step->queue == writers) return true;
+    const struct step *next = check->next_step[writers][live.last];
+    bool has_begun = step->waits_for && check->program->step_ticks[step->waits_for->id].last >= live.first;
+    return has_begun && (!next || step_precedes(step, next));
+}
+
 /* `holders` has, by owner, the buffer that was last written in its place. */
-static bool verify_uses_of(struct program_check *check, const struct kernel *kernel, int64_t tick,
+static bool verify_uses_of(struct program_check *check, const struct step *step, size_t position,
                            size_t *holders) {
+    const struct kernel *kernel = step->kernels.items[position];
     struct access accesses[MAX_ACCESSES];
     int count = plan_accesses(check->plan, kernel, accesses);
     for (int i = 0; i < count; i++) {
         size_t id = accesses[i].id;
         if (check->plan->buffers.items[id]->tensor->storage) continue;
-        size_t owner = check->program->allocations[id].owner->id;
-        struct live_range live = check->program->allocations[owner].live;
-        if (tick < live.first || tick > live.last)
+        const struct buffer *owner = check->program->allocations[id].owner;
+        if (!is_live_during(check, owner, step, kernel_tick(check->program, step, position)))
             return buffer_fails(check, id, "is used outside its live range");
-        if (accesses[i].writes) holders[owner] = id;
+        if (accesses[i].writes) holders[owner->id] = id;
     }
     /* Afterwards, so that a kernel cannot write in the place of a buffer that it is using either. */
     for (int i = 0; i < count; i++) {
@@ -105,11 +133,11 @@ static bool verify_uses_of(struct program_check *check, const struct kernel *ker
 }
 
 static bool verify_uses(struct program_check *check) {
+    find_next_steps(check);
     size_t *holders = POOL_ARRAY(&check->pool, size_t, check->plan->buffers.count);
     VEC_EACH (step, &check->program->steps->list)
         for (size_t i = 0; i < step->kernels.count; i++)
-            if (!verify_uses_of(check, step->kernels.items[i], kernel_tick(check->program, step, i), holders))
-                return false;
+            if (!verify_uses_of(check, step, i, holders)) return false;
     return true;
 }
 

@@ -68,10 +68,6 @@ static inline bool step_precedes(const struct step *earlier, const struct step *
     return later->waits_for && earlier->id <= later->waits_for->id;
 }
 
-/* By step id: whether it, and every later step, is sure to start after all earlier steps have ended. The
- * steps from one such barrier to the next may overlap. */
-const bool *steps_find_barriers(struct pool *pool, const struct steps *steps);
-
 void steps_print(const struct steps *steps, FILE *stream);
 /* Reports a broken invariant as an internal error that names `after`. */
 bool steps_verify(const struct steps *steps, struct diag *diag, const char *after);

@@ -97,6 +97,87 @@ static void a_submit_reuses_bytes_only_if_they_stay_on_their_core(void **state) 
     assert_false(second_takes_place_of_first(32, 48));
 }
 
+enum { STEPS = 60 };
+
+/* Step i writes buffer i. It reads the buffer of a step that precedes it, or else the last, which is stored.
+ */
+static struct {
+    struct kernel kernels[STEPS];
+    struct step steps[STEPS];
+    struct tensor tensors[STEPS + 1];
+    size_t inputs[STEPS];
+} drawn;
+
+static void draw_step(struct pool *pool, size_t id, uint64_t *seed) {
+    struct step *step = &drawn.steps[id];
+    enum queue queue = next_below(seed, 2) ? ON_NPU : ON_HOST;
+    *step = (struct step){.id = id, .queue = queue, .lane_count = queue == ON_NPU};
+    for (const struct step *earlier = drawn.steps; earlier < step; earlier++) {
+        if (earlier->queue != queue && next_below(seed, 4) == 0) step->waits_for = earlier;
+        if (earlier->queue == queue && earlier->waits_for && !step_precedes(earlier->waits_for, step))
+            step->waits_for = earlier->waits_for;
+    }
+    drawn.inputs[id] = STEPS;
+    for (size_t earlier = 0; earlier < id; earlier++)
+        if (step_precedes(&drawn.steps[earlier], step) && next_below(seed, 3) == 0)
+            drawn.inputs[id] = earlier;
+
+    struct tensor *input = &drawn.tensors[drawn.inputs[id]];
+    struct tensor *output = &drawn.tensors[id];
+    struct kernel *kernel = &drawn.kernels[id];
+    *kernel =
+        (struct kernel){.id = id, .kind = KERNEL_ELEMENTWISE, .npu = {.input = input, .output = output}};
+    struct host_kernel copy = {
+        .views = {{.tensor = input}, {.tensor = output}}, .view_count = 2, .written_view = 1};
+    if (queue == ON_HOST) *kernel = (struct kernel){.id = id, .kind = KERNEL_HOST, .host = copy};
+    VEC_PUSH(pool, &output->writers, kernel);
+    VEC_PUSH(pool, &step->kernels, kernel);
+}
+
+static bool all_uses_precede(size_t buffer, const struct step *writer) {
+    for (size_t id = 0; id < STEPS; id++)
+        if ((id == buffer || drawn.inputs[id] == buffer) && !step_precedes(&drawn.steps[id], writer))
+            return false;
+    return true;
+}
+
+static void find_random_live_ranges(uint64_t *seed, struct allocation allocations[STEPS + 1]) {
+    struct pool pool = {0};
+    struct kernels kernels = {0};
+    struct kernel_plan *planned[STEPS];
+    struct plan plan = {.kernels = &kernels, .of_kernel = planned};
+    struct steps steps = {.plan = &plan};
+    struct buffer buffers[STEPS + 1];
+    for (size_t id = 0; id <= STEPS; id++) {
+        drawn.tensors[id] = (struct tensor){.id = id};
+        buffers[id] = (struct buffer){.id = id, .tensor = &drawn.tensors[id]};
+        VEC_PUSH(&pool, &plan.buffers, &buffers[id]);
+    }
+    drawn.tensors[STEPS].storage = POOL_NEW(&pool, struct storage);
+    for (size_t id = 0; id < STEPS; id++) {
+        draw_step(&pool, id, seed);
+        planned[id] = POOL_NEW(&pool, struct kernel_plan);
+        VEC_PUSH(&pool, &kernels.list, &drawn.kernels[id]);
+        VEC_PUSH(&pool, &steps.list, &drawn.steps[id]);
+    }
+    struct live_range ticks[STEPS];
+    find_live_ranges(&(struct program){.steps = &steps, .allocations = allocations, .step_ticks = ticks});
+    pool_free(&pool);
+}
+
+static void lives_are_apart_exactly_if_the_waits_order_all_uses(void **state) {
+    (void)state;
+    for (uint64_t round = 0, seed = 1; round < 100; round++) {
+        struct allocation allocations[STEPS + 1];
+        find_random_live_ranges(&seed, allocations);
+        for (size_t later = 0; later < STEPS; later++)
+            for (size_t earlier = 0; earlier < later; earlier++)
+                if (drawn.steps[earlier].queue == drawn.steps[later].queue)
+                    assert_int_equal(allocations[earlier].live.last < allocations[later].live.first,
+                                     all_uses_precede(earlier, &drawn.steps[later]));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(buffers_share_bytes_only_when_their_lives_do_not_meet),
@@ -104,6 +185,7 @@ int main(void) {
         cmocka_unit_test(random_lives_come_within_a_tenth_of_the_peak),
         cmocka_unit_test(thousands_of_long_lives_are_placed),
         cmocka_unit_test(a_submit_reuses_bytes_only_if_they_stay_on_their_core),
+        cmocka_unit_test(lives_are_apart_exactly_if_the_waits_order_all_uses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -250,11 +250,19 @@ static void live_buffers_lie_apart(void **state) {
     BREAKS(verify_program, take_place_of(SECOND_PRODUCT, FIRST_PRODUCT), "after another has taken its place");
 }
 
-static void steps_that_may_overlap_share_a_tick(void **state) {
+static struct allocation *copied_input(void) {
+    return &made.program->allocations[kernel(FIRST_PRODUCT)->npu.input->id];
+}
+
+static void a_buffer_stays_live_until_its_writers_have_waited(void **state) {
     (void)state;
     BREAKS(verify_program, made.program->step_ticks[DURING_SUBMIT] = made.program->step_ticks[AFTER_SUBMIT],
            "the ticks of step s2");
     BREAKS(verify_program, made.program->step_ticks[SUBMIT].last++, "the ticks of step s1");
+    BREAKS(verify_program, copied_input()->live.last = made.program->step_ticks[SUBMIT].last,
+           "is used outside its live range");
+    BREAKS(verify_program, allocation(LAST_PRODUCT)->address = copied_input()->address,
+           "lies in an arena that the other queue writes");
 }
 
 static void a_submit_keeps_to_one_address_domain(void **state) {
@@ -277,7 +285,7 @@ int main(void) {
         cmocka_unit_test(no_core_touches_what_another_writes),
         cmocka_unit_test(live_buffers_lie_apart),
         cmocka_unit_test(a_submit_keeps_to_one_address_domain),
-        cmocka_unit_test(steps_that_may_overlap_share_a_tick),
+        cmocka_unit_test(a_buffer_stays_live_until_its_writers_have_waited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,13 @@
-/* All that can happen at once shares a tick: the lanes of a submit, and the host's steps that overlap it. So
- * in general nothing that such a submit touches can be reused within it. But where two buffers lie alike and
- * are dealt to the cores alike, each core has the same bytes of both, and the later one can take the place of
- * one that is finished with. */
+/* Ticks count the steps in their order, and the kernels of a submit that has one lane.
+ *
+ * One queue writes all the buffers of an arena, so only that queue can begin a live range there. A use on the
+ * other queue therefore lasts until the writers' queue has waited for it. Two buffers of an arena then have
+ * no tick in common exactly if every use of one is sure to precede every use of the other. Cache syncs do not
+ * change that, since only what the host writes is cleaned, and only what the NPU writes is invalidated.
+ *
+ * The lanes of a submit share a tick, so in general nothing that they touch can be reused within it. But
+ * where two buffers lie alike and are dealt to the cores alike, each core has the same bytes of both, and the
+ * later one can take the place of one that is finished with. */
 #include "passes/schedule/arena/live_ranges.h"
 
 /* Looking at more finished buffers would make a submit of very many unlike ones take quadratic time. */
@@ -73,14 +79,44 @@ static void recycle_within(struct recycler *recycler, const struct step *submit)
     }
 }
 
-static void mark_live(struct program *program, const struct kernel *kernel, int64_t tick) {
+static void count_ticks(struct program *program) {
+    int64_t next = 0;
+    VEC_EACH (step, &program->steps->list) {
+        int64_t count = step->lane_count == 1 ? (int64_t)step->kernels.count : 1;
+        program->step_ticks[step->id] = (struct live_range){next, next + count - 1};
+        next += count;
+    }
+}
+
+/* By step id: the last tick before the other queue is sure that the step has ended. */
+static const int64_t *find_last_unawaited_ticks(struct pool *pool, const struct program *program) {
+    const struct steps *steps = program->steps;
+    int64_t *ticks = POOL_ARRAY(pool, int64_t, steps->list.count);
+    VEC_EACH (step, &steps->list) ticks[step->id] = program->step_ticks[steps->list.count - 1].last;
+
+    size_t first_unawaited[QUEUE_COUNT] = {0};
+    VEC_EACH (step, &steps->list) {
+        if (!step->waits_for) continue;
+        enum queue awaited = step->waits_for->queue;
+        for (size_t id = first_unawaited[awaited]; id <= step->waits_for->id; id++) {
+            if (steps->list.items[id]->queue == awaited) ticks[id] = program->step_ticks[step->id].first - 1;
+            first_unawaited[awaited] = id + 1;
+        }
+    }
+    return ticks;
+}
+
+static void mark_live(struct program *program, const struct kernel *kernel, int64_t tick,
+                      int64_t last_unawaited_tick) {
     struct access accesses[MAX_ACCESSES];
     int count = plan_accesses(program->steps->plan, kernel, accesses);
     for (int i = 0; i < count; i++) {
         const struct buffer *owner = program->allocations[accesses[i].id].owner;
+        bool crosses =
+            !owner->tensor->storage && kernel_queue(buffer_first_writer(owner)) != kernel_queue(kernel);
         struct live_range *live = &program->allocations[owner->id].live;
         live->first = min_i64(live->first, tick);
-        live->last = max_i64(live->last, tick);
+        live->last = max_i64(live->last, crosses ? last_unawaited_tick : tick);
     }
 }
 
@@ -93,21 +129,13 @@ void find_live_ranges(struct program *program) {
     VEC_EACH (buffer, &steps->plan->buffers)
         program->allocations[buffer->id] = (struct allocation){.owner = buffer, .live = {INT64_MAX, 0}};
 
-    const bool *barriers = steps_find_barriers(&recycler.pool, steps);
-    int64_t tick = -1;
+    count_ticks(program);
+    const int64_t *last_unawaited = find_last_unawaited_ticks(&recycler.pool, program);
     VEC_EACH (step, &steps->list) {
-        if (barriers[step->id]) tick++;
-        /* A lone lane that nothing overlaps runs its kernels one after another, so each has a tick of its
-         * own. */
-        bool alone = barriers[step->id] && (step->id + 1 == steps->list.count || barriers[step->id + 1]);
-        bool serial = alone && step->lane_count == 1;
-        struct live_range ticks = {tick, serial ? tick + (int64_t)step->kernels.count - 1 : tick};
-        program->step_ticks[step->id] = ticks;
-        tick = ticks.last;
-
-        if (step->queue == ON_NPU && !serial) recycle_within(&recycler, step);
+        if (step->lane_count > 1) recycle_within(&recycler, step);
         for (size_t i = 0; i < step->kernels.count; i++)
-            mark_live(program, step->kernels.items[i], kernel_tick(program, step, i));
+            mark_live(program, step->kernels.items[i], kernel_tick(program, step, i),
+                      last_unawaited[step->id]);
     }
     pool_free(&recycler.pool);
 }
