@@ -13,8 +13,11 @@ add_library(ork_backend STATIC
   inspect/listing.c
   inspect/listing_host.c
   inspect/plot.c
+  inspect/profile.c
+  inspect/prompts.c
   inspect/report.c
   inspect/report_text.c
+  inspect/summary.c
   inspect/timeline.c
   rk3588/chip.c
   rk3588/emit.c

@@ -1,6 +1,7 @@
 #include "backend/inspect/report.h"
 
 #include "backend/inspect/describe.h"
+#include "backend/inspect/summary.h"
 #include "backend/inspect/timeline.h"
 #include "ir/schedule/host_work.h"
 #include "ir/schedule/names.h"
@@ -237,13 +238,15 @@ static void report_quantised_weights(const struct module *module, json_t *list) 
     }
 }
 
-json_t *build_report(struct pool *pool, const struct module *module, const struct compile_options *options,
-                     int64_t position) {
+json_t *build_report(struct pool *pool, const struct inspection *inspection) {
+    const struct module *module = inspection->module;
+    int64_t position = inspection->position;
     json_t *report = json_new_object(pool);
     json_put_text(report, "target", module->target->name);
-    json_put_integer(report, "cores", options->cores);
+    json_put_integer(report, "cores", inspection->options->cores);
     json_put_text(report, "driver", npu_driver_name(module->target->driver));
     json_put_integer(report, "position", position);
+    summarise(pool, inspection, json_put_object(report, "summary"));
     report_schedules(pool, module, position, json_put_list(report, "schedules"));
     report_memory(module, json_put_object(report, "memory"));
     report_quantised_weights(module, json_put_list(report, "quantised_weights"));

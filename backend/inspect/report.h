@@ -2,13 +2,11 @@
 #ifndef ORK_BACKEND_INSPECT_REPORT_H
 #define ORK_BACKEND_INSPECT_REPORT_H
 
+#include "backend/inspect/inspection.h"
 #include "base/json.h"
-#include "passes/passes.h"
 
-/* docs/commands.md lists the members. Times are modelled with every position input at `position`. The report
- * lasts as long as the pool. */
-json_t *build_report(struct pool *pool, const struct module *module, const struct compile_options *options,
-                     int64_t position);
+/* docs/report.md lists the members. The report lasts as long as the pool. */
+json_t *build_report(struct pool *pool, const struct inspection *inspection);
 
 /* The same facts, as tables. */
 void print_report(FILE *stream, const json_t *report);

@@ -2,6 +2,7 @@
 #include "backend/inspect/listing.h"
 #include "backend/inspect/report.h"
 #include "compiler/interface/handle.h"
+#include "compiler/verify/language_model.h"
 #include "compiler/verify/verify.h"
 
 _Static_assert(ORK_ALL_STEPS == ALL_STEPS, "the public value is passed on as it is");
@@ -13,8 +14,20 @@ struct text_request {
     void *user;
 };
 
+static struct inspection inspection_of(const ork_compiler *compiler) {
+    struct inspection inspection = {
+        .module = &compiler->module, .options = &compiler->options, .position = compiler->given.position};
+    struct language_model model;
+    if (is_language_model(&compiler->graph, &model))
+        inspection.tokens = (struct token_limits){.dim = model.token_dim,
+                                                  .context = model.context,
+                                                  .logit_rows = most_scored_tokens(&compiler->graph, &model)};
+    return inspection;
+}
+
 static void write_report(ork_compiler *compiler, struct pool *scratch, bool as_json, FILE *stream) {
-    json_t *report = build_report(scratch, &compiler->module, &compiler->options, compiler->given.position);
+    struct inspection inspection = inspection_of(compiler);
+    json_t *report = build_report(scratch, &inspection);
     if (!as_json) {
         print_report(stream, report);
         return;

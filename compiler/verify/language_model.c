@@ -60,6 +60,10 @@ static const char *find_fault(const struct graph *graph, struct language_model *
     return NULL;
 }
 
+bool is_language_model(const struct graph *graph, struct language_model *model) {
+    return !find_fault(graph, model);
+}
+
 bool find_language_model(const struct graph *graph, struct language_model *model, struct diag *diag) {
     const char *fault = find_fault(graph, model);
     return !fault || DIAG_FAIL(diag, NO_SPAN,

@@ -10,7 +10,8 @@ struct language_model {
     int64_t vocabulary;
 };
 
-/* False, with a message that says what the graph lacks. */
+bool is_language_model(const struct graph *graph, struct language_model *model);
+/* The same, but with a message that says what the graph lacks. */
 bool find_language_model(const struct graph *graph, struct language_model *model, struct diag *diag);
 
 /* Of a language model. */

@@ -1,0 +1,20 @@
+/* Where one run's modelled time and bytes go. */
+#ifndef ORK_BACKEND_INSPECT_PROFILE_H
+#define ORK_BACKEND_INSPECT_PROFILE_H
+
+#include "backend/inspect/timeline.h"
+
+/* While the NPU has tasks to work on. */
+double npu_busy_us(const struct target *target, const struct timeline *timeline);
+
+/* What a run cannot do without reading. */
+struct needed_bytes {
+    int64_t weights; /* Of the products that run, with their scales and without padding. */
+    int64_t cache;   /* The keys and values in states that its queries can see. */
+};
+
+struct needed_bytes count_needed_bytes(struct pool *pool, const struct module *module,
+                                       const struct schedule *schedule, const struct timeline *timeline,
+                                       int64_t position);
+
+#endif
