@@ -18,7 +18,6 @@ add_library(ork_backend STATIC
   inspect/report.c
   inspect/report_text.c
   inspect/summary.c
-  inspect/timeline.c
   rk3588/chip.c
   rk3588/emit.c
   rk3588/emit_convolution.c

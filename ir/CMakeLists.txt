@@ -36,6 +36,8 @@ add_library(ork_ir STATIC
   schedule/row_program.c
   schedule/steps_print.c
   schedule/steps_verify.c
+  schedule/syncs.c
+  schedule/timeline.c
 )
 target_link_libraries(ork_ir PUBLIC ork_base ork_npu ork_static m)
 # Their inner loops vectorise only at this level.

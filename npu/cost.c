@@ -85,8 +85,16 @@ static double total_bytes(const struct lane_cost *lanes, int count) {
     return (double)bytes;
 }
 
-double cost_submit_us(const struct target *target, enum npu_driver driver, const struct lane_cost *lanes,
-                      int count) {
+static double dram_share(struct demand demand) {
+    return demand.us > 0 ? shorter(1, demand.dram_us / demand.us) : 0;
+}
+
+double cost_sharing_stretch(struct demand first, struct demand second) {
+    return longer(1, dram_share(first) + dram_share(second));
+}
+
+struct demand cost_tasks_demand(const struct target *target, enum npu_driver driver,
+                                const struct lane_cost *lanes, int count) {
     const struct target_costs *costs = &target->costs;
     double busy_us = 0;
     for (int i = 0; i < count; i++) {
@@ -94,8 +102,13 @@ double cost_submit_us(const struct target *target, enum npu_driver driver, const
         double us = lanes[i].us + (double)(lanes[i].tasks - 1) * costs->launch_us[driver];
         busy_us = costs->parallel_lanes[driver] ? longer(busy_us, us) : busy_us + us;
     }
-    return costs->submit_us[driver] +
-           longer(busy_us, transfer_us(total_bytes(lanes, count), costs->dram_gbps));
+    double dram_us = transfer_us(total_bytes(lanes, count), costs->dram_gbps);
+    return (struct demand){longer(busy_us, dram_us), dram_us};
+}
+
+double cost_submit_us(const struct target *target, enum npu_driver driver, const struct lane_cost *lanes,
+                      int count) {
+    return target->costs.submit_us[driver] + cost_tasks_demand(target, driver, lanes, count).us;
 }
 
 double cost_submit_roofline_us(const struct lane_cost *lanes, int count) {
@@ -126,4 +139,10 @@ double cost_host_us(const struct target *target, const struct host_work *work) {
     double threaded_us =
         costs->host_wake_us + memory_us / shorter(threads, costs->host_memory_speedup) + compute_us / threads;
     return costs->host_step_us + shorter(memory_us + compute_us, threaded_us);
+}
+
+struct demand cost_host_demand(const struct target *target, const struct host_work *work) {
+    uint64_t bytes = 0;
+    for (int layout = 0; layout < NPU_LAYOUT_COUNT; layout++) bytes += work->bytes[layout];
+    return (struct demand){cost_host_us(target, work), transfer_us((double)bytes, target->costs.dram_gbps)};
 }

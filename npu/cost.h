@@ -27,6 +27,19 @@ void cost_add_task(const struct target *target, const struct task_work *work, st
 /* Adds `part` that many times; a negative count takes it away. */
 void cost_add_lane(struct lane_cost *sum, const struct lane_cost *part, int64_t times);
 
+/* What some work takes when it has the chip to itself, and for how much of that time DRAM serves it. */
+struct demand {
+    double us, dram_us;
+};
+
+/* How many times as long each of two pieces of work takes while the other runs too. */
+double cost_sharing_stretch(struct demand first, struct demand second);
+
+/* Of a submit's tasks. */
+struct demand cost_tasks_demand(const struct target *target, enum npu_driver driver,
+                                const struct lane_cost *lanes, int count);
+
+/* The same time, and the driver's overhead. */
 double cost_submit_us(const struct target *target, enum npu_driver driver, const struct lane_cost *lanes,
                       int count);
 
@@ -49,5 +62,6 @@ struct host_work {
 };
 
 double cost_host_us(const struct target *target, const struct host_work *work);
+struct demand cost_host_demand(const struct target *target, const struct host_work *work);
 
 #endif

@@ -1,8 +1,8 @@
 /* The timeline of each core and the host, above the working arenas' contents over the same time. */
 #include "backend/inspect/describe.h"
 #include "backend/inspect/report.h"
-#include "backend/inspect/timeline.h"
 #include "ir/schedule/names.h"
+#include "ir/schedule/timeline.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -71,7 +71,7 @@ static void draw_box(const struct plot *plot, double from_us, double to_us, doub
 /* Where DRAM bounds a submit, its lanes stretch to fill it. */
 static void draw_submit(const struct plot *plot, const struct timed_step *timed) {
     const struct step *step = timed->step;
-    double start_us = timed->start_us + timed->sync_us + plot->target->costs.submit_us[plot->target->driver];
+    double start_us = timed->start_us + timed->overhead_us;
     double slowest_us = 0;
     draw_box(plot, timed->start_us, start_us, TOP + (TRACK - BAR) / 2.0, BAR, overhead_colour, "submit");
     for (int lane = 0; lane < step->lane_count; lane++)

@@ -1,16 +1,5 @@
 #include "backend/inspect/profile.h"
 
-double npu_busy_us(const struct target *target, const struct timeline *timeline) {
-    double us = 0;
-    int seen = 0;
-    for (const struct timed_step *timed = timeline->steps; seen < timeline->submits; timed++) {
-        if (!timed->runs || timed->step->queue != ON_NPU) continue;
-        us += timed->us - timed->sync_us - target->costs.submit_us[target->driver];
-        seen++;
-    }
-    return us - timeline->switches * cost_switch_us(target);
-}
-
 static int64_t stored_bytes(const struct weights *weights) {
     int64_t bytes = weights->filters * weights->channels * type_bits(type_packed(weights->type)) / 8;
     return bytes + (weights->scales ? weights->scales->bytes : 0);

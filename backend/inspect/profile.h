@@ -2,10 +2,7 @@
 #ifndef ORK_BACKEND_INSPECT_PROFILE_H
 #define ORK_BACKEND_INSPECT_PROFILE_H
 
-#include "backend/inspect/timeline.h"
-
-/* While the NPU has tasks to work on. */
-double npu_busy_us(const struct target *target, const struct timeline *timeline);
+#include "ir/schedule/timeline.h"
 
 /* What a run cannot do without reading. */
 struct needed_bytes {

@@ -23,7 +23,7 @@ struct prompt_time time_rows(const struct inspection *inspection, int64_t rows, 
     struct pool scratch = {0};
     const struct program *program = schedule_for_rows(inspection, rows)->program;
     struct timeline timeline = model_timeline(&scratch, inspection->module, program, position);
-    struct prompt_time time = {1, timeline.us, npu_busy_us(inspection->module->target, &timeline)};
+    struct prompt_time time = {1, timeline.us, timeline.npu_busy_us};
     pool_free(&scratch);
     return time;
 }

@@ -2,9 +2,9 @@
 
 #include "backend/inspect/describe.h"
 #include "backend/inspect/summary.h"
-#include "backend/inspect/timeline.h"
 #include "ir/schedule/host_work.h"
 #include "ir/schedule/names.h"
+#include "ir/schedule/timeline.h"
 
 /* Of one schedule. */
 struct reporter {

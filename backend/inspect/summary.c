@@ -27,7 +27,7 @@ static void put_decode(const struct inspection *inspection, int64_t position, js
     int64_t read = (int64_t)(timeline.npu.bytes_read + timeline.host_bytes);
 
     json_put_integer(entry, "position", position);
-    put_speed(entry, 1, timeline.us, npu_busy_us(module->target, &timeline));
+    put_speed(entry, 1, timeline.us, timeline.npu_busy_us);
     json_put_integer(entry, "bytes_read", read);
     json_put_integer(entry, "weight_bytes", needed.weights);
     json_put_integer(entry, "cache_bytes", needed.cache);

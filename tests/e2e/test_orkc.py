@@ -97,7 +97,7 @@ def test_cores(tools, cores):
 
 def test_the_search_and_the_report_heed_the_driver(tools):
     """Where each task costs a launch, a product that could be cut finely is cut into fewer tasks."""
-    source = tools.write("input x: f16[1000, 256]\nweight w: f16[256, 256] = random(1)\noutput y = linear(x, w)\n")
+    source = tools.write("input x: f16[600, 1024]\nweight w: f16[1024, 1024] = random(1)\noutput y = linear(x, w)\n")
     default, rknpu, rocket = (report(tools, source, *flags) for flags in ([], ["--driver=rknpu"], ["--driver=rocket"]))
     assert default == rknpu and (rknpu["driver"], rocket["driver"]) == ("rknpu", "rocket")
     on_rknpu, on_rocket = (facts["schedules"][0]["totals"] for facts in (rknpu, rocket))

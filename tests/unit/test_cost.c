@@ -15,7 +15,7 @@ static struct target plain_target(void) {
         "  {clock_mhz: 500, mac_efficiency: 0.5, unhidden_share: 0.25, read_gbps: 10, write_gbps: 5, "
         "dram_gbps: 20,\n"
         "   free_row_bytes: 4096, row_penalty: 1, task_us: 1, table_us: 2, sync_us: 5, sync_gbps: 25,\n"
-        "   rknpu: {submit_us: 30}, rocket: {submit_us: 50, launch_us: 40},\n"
+        "   rknpu: {submit_us: 30}, rocket: {submit_us: 50, launch_us: 40, parallel_lanes: false},\n"
         "   host: {threads: 4, step_us: 1, wake_us: 10, rows_gbps: 5, panel_gbps: 4, cube_gbps: 2,\n"
         "          memory_speedup: 2, simple_ns: 1, function_ns: 4, mac_ns: 0.5}}\n";
     struct target target;
