@@ -5,6 +5,7 @@ add_library(ork_objects OBJECT
   blob_format_1.c
   blob_lanes.c
   blob_overlap.c
+  blob_prefixes.c
   blob_records.c
   blob_steps.c
   blob_tasks.c
@@ -66,7 +67,8 @@ target_link_libraries(ork_sim_static PUBLIC ork_static)
 target_link_libraries(ork_sim_shared PUBLIC ork_shared PRIVATE Threads::Threads m)
 
 # The runtime has a size limit. Code that takes no time beside a run's routines and checksums is built small.
-set_source_files_properties(blob_format_1.c blob_overlap.c blob_records.c blob_steps.c blob_tasks.c device.c
+set_source_files_properties(blob_format_1.c blob_overlap.c blob_prefixes.c
+  blob_records.c blob_steps.c blob_tasks.c device.c
   drivers/driver.c drivers/open.c drivers/rknpu.c drivers/rknpu_domains.c drivers/rocket.c drivers/rocket_open.c
   error.c host/call.c host/cpus.c host/rows_check.c
   load.c memory_check.c model.c prepare.c queue.c range_set.c record.c run.c state.c trace_regions.c trace_writer.c

@@ -255,6 +255,8 @@ void blob_free(struct blob *blob) {
     free(blob->sections);
     free(blob->footprints);
     free(blob->uses);
+    free(blob->prefixes);
+    free(blob->caches);
     *blob = (struct blob){0};
 }
 

@@ -18,10 +18,20 @@ struct blob_use {
     bool written;
 };
 
+/* What a submit does at the positions from `least_position` up to that of its next prefix. */
+struct blob_prefix {
+    int32_t least_position;
+    uint32_t lane_tasks[NPU_MAX_CORES]; /* It runs only so many. No lane in use is left empty. */
+    uint32_t read_end,
+        written_end; /* It reads no ARENA_TO_NPU, and writes no ARENA_FROM_NPU, from here on. */
+    uint64_t macs, bytes_read, bytes_written;
+};
+
 /* What a submit's tasks do, by their registers. Its uses are ordered by arena, then reads before writes, then
  * by offset; two of one kind never touch. */
 struct blob_footprint {
     size_t first_use, use_count;
+    size_t first_prefix, prefix_count; /* It has none unless some task has a least position. */
     uint64_t macs, bytes_read, bytes_written;
     uint32_t overlapped;      /* How many host steps come straight after it and do not wait for it. */
     bool overlap_uses_window; /* One of them touches an arena in the NPU's window. */
@@ -52,6 +62,9 @@ struct blob {
     struct blob_footprint *footprints; /* One for each step. */
     struct blob_use *uses;
     size_t use_count;
+    struct blob_prefix *prefixes;
+    size_t prefix_count;
+    const struct blob_state **caches; /* By arena: the state that fills an ARENA_CACHE, or NULL. */
 };
 
 /* Reads all but the constant arenas' contents. On failure there is nothing to free. */
@@ -83,6 +96,9 @@ static inline uint32_t blob_step_tasks(const struct blob_step *step) {
 static inline uint32_t blob_schedule_end(const struct blob_schedule *schedule) {
     return schedule->first_step + schedule->step_count;
 }
+
+/* The part of a submit that runs when its guard reads `position`; NULL if all of it does. */
+const struct blob_prefix *blob_prefix_at(const struct blob *blob, size_t step, int32_t position);
 
 /* One more than the highest address domain of an arena. */
 uint32_t blob_domain_count(const struct blob *blob);

@@ -42,13 +42,14 @@ static inline struct host_arena blob_host_arena(const struct blob_arena *arena) 
     return (struct host_arena){.size = arena->size,
                                .readable = arena->kind != ARENA_SCRATCH,
                                .writable = arena->kind == ARENA_TO_NPU || arena->kind == ARENA_HOST ||
-                                           arena->kind == ARENA_STATE};
+                                           arena->kind == ARENA_STATE,
+                               .is_cache = arena->kind == ARENA_CACHE};
 }
 
 /* The stages, in order. Each relies on those before it. */
 
-/* The strings, dims, arenas and tensors, and that the schedules divide the steps among them. */
-ork_status blob_check_records(const struct blob *blob);
+/* The strings, dims, arenas, tensors and states, and that the schedules divide the steps among them. */
+ork_status blob_check_records(struct blob *blob);
 /* Only for a blob of format 1: gives its steps their waits. */
 ork_status blob_migrate_format_1(struct blob *blob);
 /* Each step's queue, wait, guard and host call, and that the submits divide the tasks among them. */

@@ -85,7 +85,34 @@ struct blob_tensor {
     uint64_t offset;
 };
 
-/* Dense, in an ARENA_STATE. Position p is in row p % rows. */
+enum cache_role { NOT_A_CACHE = 0, CACHE_OF_KEYS = 1, CACHE_OF_VALUES = 2 };
+enum { PACKED_CHANNEL_GROUP = 32, CACHE_FILTER_GROUP = 16, MIN_BLOCK_SHIFT = 5, MAX_BLOCK_SHIFT = 12 };
+
+/* A packed cache is an f16 state that lies as the weights of an attention's products. Its rows are cut into
+ * blocks, of which the last is padded, and each head of a block is a matrix:
+ *
+ *     [block][head][filters / 16][channels / 32][16][32]
+ *
+ * For keys, a row is a filter. For values, it is a channel. */
+struct cache_layout {
+    uint16_t head;       /* Its columns; whole channel groups. */
+    uint8_t block_shift; /* A block has 2 to this power rows. */
+    uint8_t role;
+};
+
+static inline uint32_t cache_block_rows(struct cache_layout layout) {
+    return UINT32_C(1) << layout.block_shift;
+}
+
+static inline bool cache_layout_is_valid(struct cache_layout layout) {
+    return (layout.role == CACHE_OF_KEYS || layout.role == CACHE_OF_VALUES) && layout.head &&
+           layout.head % PACKED_CHANNEL_GROUP == 0 && layout.block_shift >= MIN_BLOCK_SHIFT &&
+           layout.block_shift <= MAX_BLOCK_SHIFT;
+}
+
+/* Position p is in row p % rows. It is dense, at `offset` in an ARENA_STATE; or it is a packed cache, which
+ * fills an ARENA_CACHE. ork_get_state gives the bytes of each ARENA_STATE in turn, and puts a cache's dense
+ * rows in among them, so that they start at its `offset`. Those offsets rise with the arenas' numbers. */
 struct blob_state {
     uint32_t name, type;
     uint32_t
@@ -95,7 +122,8 @@ struct blob_state {
     uint64_t row_bytes, offset;
     /* Of a ring: the rows that a run stores, and the widest window that is read from their position, or 0. */
     struct blob_size run_rows;
-    uint32_t window, reserved;
+    uint32_t window;
+    struct cache_layout cache; /* Zeros in a dense state. */
 };
 
 struct blob_meta {
@@ -111,6 +139,7 @@ enum blob_arena_kind {
     ARENA_CONSTANTS = 4, /* This kind and the next two lie outside the NPU's window. */
     ARENA_HOST = 5,
     ARENA_STATE = 6,
+    ARENA_CACHE = 7, /* One packed cache. Only the host writes it; both read it. */
     ARENA_KIND_COUNT
 };
 
@@ -119,7 +148,12 @@ static inline bool arena_is_constant(uint32_t kind) {
 }
 
 static inline bool arena_is_on_device(uint32_t kind) {
-    return kind == ARENA_WEIGHTS || kind == ARENA_SCRATCH || kind == ARENA_TO_NPU || kind == ARENA_FROM_NPU;
+    return kind == ARENA_WEIGHTS || kind == ARENA_SCRATCH || kind == ARENA_TO_NPU || kind == ARENA_FROM_NPU ||
+           kind == ARENA_CACHE;
+}
+
+static inline bool arena_holds_states(uint32_t kind) {
+    return kind == ARENA_STATE || kind == ARENA_CACHE;
 }
 
 static inline bool arena_is_written_by_npu(uint32_t kind) {
@@ -181,8 +215,11 @@ struct blob_task {
     uint32_t first_word, word_count; /* Without the trailer, which the loader writes. */
     uint32_t first_relocation, relocation_count;
     uint32_t enable, flags;
-    uint32_t cycles;               /* Modelled. */
-    uint32_t form, note, reserved; /* Strings for the listing. */
+    uint32_t cycles;     /* Modelled. */
+    uint32_t form, note; /* Strings for the listing. */
+    /* If it is not 0, the task runs only when the i32 of its step's guard is at least this. It is 0 at the
+     * start of a lane, and rises only at a task that may start a job. */
+    int32_t least_position;
     struct blob_origin origin;
 };
 

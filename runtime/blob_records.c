@@ -162,23 +162,59 @@ static ork_status check_schedules(const struct blob *blob, const uint32_t bounds
     return status;
 }
 
-static ork_status check_states(const struct blob *blob) {
+static bool fills_cache_arena(const struct blob *blob, const struct blob_state *state) {
+    const struct blob_arena *arena = &blob->arenas[state->arena];
+    if (arena->kind != ARENA_CACHE || blob->caches[state->arena] || !cache_layout_is_valid(state->cache))
+        return false;
+    uint64_t block = cache_block_rows(state->cache);
+    uint64_t padded_rows = (state->rows + block - 1) / block * block;
+    return state->type == ORK_F16 && state->row_bytes % (state->cache.head * sizeof(uint16_t)) == 0 &&
+           arena->size % padded_rows == 0 && arena->size / padded_rows == state->row_bytes;
+}
+
+static bool lies_in_state_arena(const struct blob *blob, const struct blob_state *state) {
+    const struct blob_arena *arena = &blob->arenas[state->arena];
+    uint64_t bytes;
+    return arena->kind == ARENA_STATE && !__builtin_mul_overflow(state->rows, state->row_bytes, &bytes) &&
+           range_fits(state->offset, bytes, arena->size);
+}
+
+/* The caches' places among the bytes of ork_get_state must leave gaps that the other states can fill. */
+static ork_status check_caches(const struct blob *blob) {
+    uint64_t dense_bytes = 0;
+    for (size_t i = 0; i < blob->arena_count; i++)
+        if (blob->arenas[i].kind == ARENA_STATE) dense_bytes += blob->arenas[i].size;
+    uint64_t end = 0;
+    for (size_t i = 0; i < blob->arena_count; i++) {
+        if (blob->arenas[i].kind != ARENA_CACHE) continue;
+        const struct blob_state *cache = blob->caches[i];
+        if (!cache || cache->offset < end || cache->offset - end > dense_bytes)
+            return BLOB_DAMAGED("arena %zu holds no state, or one that has no place among the others", i);
+        dense_bytes -= cache->offset - end;
+        end = cache->offset + cache->rows * cache->row_bytes;
+    }
+    return ORK_OK;
+}
+
+static ork_status check_states(struct blob *blob) {
+    blob->caches = calloc(blob->arena_count + 1, sizeof(const struct blob_state *));
+    if (!blob->caches) return BLOB_NO_MEMORY();
     for (size_t i = 0; i < blob->state_count; i++) {
         const struct blob_state *state = &blob->states[i];
         if (!blob_has_string(blob, state->name) || !blob_has_string(blob, state->position_input) ||
             state->type > ORK_I4 || state->rows == 0 || state->rows > state->positions)
             return BLOB_DAMAGED("state %zu has a wrong name, type or shape", i);
-        uint64_t bytes;
-        if (state->arena >= blob->arena_count || blob->arenas[state->arena].kind != ARENA_STATE ||
-            __builtin_mul_overflow(state->rows, state->row_bytes, &bytes) ||
-            !range_fits(state->offset, bytes, blob->arenas[state->arena].size))
+        bool is_cache = state->cache.role != NOT_A_CACHE;
+        if (state->arena >= blob->arena_count ||
+            !(is_cache ? fills_cache_arena(blob, state) : lies_in_state_arena(blob, state)))
             return BLOB_DAMAGED("state '%.64s' lies outside the arenas for states",
                                 blob_string(blob, state->name));
+        if (is_cache) blob->caches[state->arena] = state;
     }
-    return ORK_OK;
+    return check_caches(blob);
 }
 
-ork_status blob_check_records(const struct blob *blob) {
+ork_status blob_check_records(struct blob *blob) {
     uint32_t bounds[BLOB_MAX_DIMS] = {0};
     TRY(check_names(blob));
     TRY(check_dims(blob, bounds));

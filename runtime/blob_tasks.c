@@ -2,6 +2,7 @@
  * the address space is shared with other processes, and the chip checks nothing. */
 #include "runtime/blob_check.h"
 #include "runtime/blob_lanes.h"
+#include "runtime/blob_prefixes.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@ struct task_checker {
     uint64_t words_checked;
     struct lane_proof lanes;
     /* Of the task at hand. */
-    uint32_t domain;
+    const struct blob_step *step;
     const struct blob_task *task;
     struct npu_task_bounds bounds;
     uint32_t arenas[NPU_MAX_STREAMS]; /* Of each stream. */
@@ -29,7 +30,7 @@ static ork_status check_record(struct task_checker *checker) {
     if (!blob_has_string(blob, task->form) || !blob_has_string(blob, task->note) ||
         !blob_has_string(blob, task->origin.file))
         return REFUSE("has texts outside the strings");
-    if ((task->flags & ~TASK_MAY_START_JOB) || task->reserved) return REFUSE("has an unknown flag");
+    if (task->flags & ~TASK_MAY_START_JOB) return REFUSE("has an unknown flag");
     if (task->word_count > blob->isa->max_task_words ||
         !range_fits(task->first_word, task->word_count, blob->word_count))
         return REFUSE("has too many words, or words outside their section");
@@ -66,8 +67,8 @@ static ork_status check_relocations(const struct task_checker *checker) {
             !arena_is_on_device(blob->arenas[relocation->arena].kind))
             return REFUSE("has a relocation into no arena of the NPU's");
         uint32_t domain = blob->arenas[relocation->arena].domain;
-        if (domain != checker->domain)
-            return REFUSE("runs in address domain %u, but has an address in domain %u", checker->domain,
+        if (domain != checker->step->domain)
+            return REFUSE("runs in address domain %u, but has an address in domain %u", checker->step->domain,
                           domain);
         uint32_t offset = isa->word_value(word);
         if (offset % NPU_ATOM_BYTES || offset > blob->arenas[relocation->arena].size)
@@ -108,6 +109,7 @@ static ork_status check_stream(struct task_checker *checker, int index) {
 
 static ork_status check_task(struct task_checker *checker, bool starts_lane) {
     TRY(check_record(checker));
+    TRY(blob_check_least_position(checker->step, checker->task, starts_lane));
     TRY(bound_task(checker, starts_lane));
     TRY(check_relocations(checker));
     for (int i = 0; i < checker->bounds.stream_count; i++) TRY(check_stream(checker, i));
@@ -158,19 +160,22 @@ static size_t merge_uses(struct blob_use *uses, size_t count) {
 static ork_status check_submit(struct task_checker *checker, size_t index) {
     struct blob *blob = checker->blob;
     const struct blob_step *step = &blob->steps[index];
+    struct blob_footprint *footprint = &blob->footprints[index];
     size_t first_use = blob->use_count;
     uint32_t number = 0;
-    checker->domain = step->domain;
+    checker->step = step;
+    footprint->first_prefix = blob->prefix_count;
     for (uint32_t lane = 0; lane < NPU_MAX_CORES; lane++) {
         for (uint32_t i = 0; i < step->lane_tasks[lane]; i++) {
             checker->task = &blob->tasks[step->first_task + number];
             if (check_task(checker, i == 0) != ORK_OK)
                 return BLOB_NOT_UNDERSTOOD("step %zu, task %u %s", index, number, ork_error_message());
             TRY(note_task(checker, index, lane, number));
+            blob_note_prefix_task(blob, checker->task, lane, i == 0, &checker->bounds, checker->arenas);
             number++;
         }
     }
-    struct blob_footprint *footprint = &blob->footprints[index];
+    blob_finish_prefixes(blob, footprint);
     footprint->first_use = first_use;
     footprint->use_count = merge_uses(blob->uses + first_use, blob->use_count - first_use);
     blob->use_count = first_use + footprint->use_count;
@@ -202,6 +207,7 @@ ork_status blob_check_tasks(struct blob *blob) {
     blob->footprints = calloc(blob->step_count + 1, sizeof *blob->footprints);
     blob->uses = calloc(blob->task_count * NPU_MAX_STREAMS + 1, sizeof *blob->uses);
     if (!blob->footprints || !blob->uses) return BLOB_NO_MEMORY();
+    TRY(blob_reserve_prefixes(blob));
     struct task_checker checker = {.blob = blob, .lanes.blob = blob};
     ork_status status = ORK_OK;
     for (size_t i = 0; i < blob->step_count && status == ORK_OK; i++)

@@ -205,8 +205,6 @@ struct host_reduce {
     uint32_t mean, reserved;
 };
 
-enum { PACKED_CHANNEL_GROUP = 32 };
-
 enum host_pack_limit { PACK_ALL = 0, PACK_LIMIT_FILTERS = 1, PACK_LIMIT_CHANNELS = 2 };
 
 /* Packs view 0 as a product's weights into view 1, a dense row of f16, bf16 or i8:
@@ -243,7 +241,9 @@ struct host_attention {
     struct blob_size batches, queries, keys;
     uint32_t head, query_heads, key_heads;
     float scale;
-    uint8_t position_view, mask_view, reserved[6]; /* NO_VIEW where unused. */
+    uint8_t position_view, mask_view; /* NO_VIEW where unused. */
+    /* If not 0, the keys and the values are packed caches with this in their struct cache_layout. */
+    uint8_t block_shift, reserved[5];
     struct blob_size mask_stride[4]; /* In flat indexes, for a batch, a head, a query and a key. */
     /* Format 1 ends here. */
     uint32_t window;         /* As the size of a struct host_window. */

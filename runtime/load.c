@@ -104,6 +104,7 @@ static ork_status index_tensors_and_arenas(ork_model *model) {
     for (uint32_t i = 0; i < blob->arena_count; i++) {
         model->host_arenas[i] = blob_host_arena(&blob->arenas[i]);
         model->host_arenas[i].base = model_arena(model, i)->buffer.cpu;
+        model->host_arenas[i].unclean = &model->arenas[i].unclean;
     }
     for (size_t i = 0; i < blob->tensor_count; i++)
         model->input_count += blob->tensors[i].role == TENSOR_INPUT;
@@ -177,9 +178,11 @@ ork_status ork_model_clone(ork_model *model, ork_model **clone) {
     if (!copy) return status;
     const struct blob *blob = model->blob;
     memcpy(copy->dims, model->dims, sizeof copy->dims);
-    for (size_t i = 0; i < blob->arena_count; i++)
-        if (blob->arenas[i].kind == ARENA_STATE)
-            memcpy(copy->arenas[i].buffer.cpu, model->arenas[i].buffer.cpu, blob->arenas[i].size);
+    for (size_t i = 0; i < blob->arena_count; i++) {
+        if (!arena_holds_states(blob->arenas[i].kind)) continue;
+        memcpy(copy->arenas[i].buffer.cpu, model->arenas[i].buffer.cpu, blob->arenas[i].size);
+        byte_range_widen(&copy->arenas[i].unclean, 0, blob->arenas[i].size);
+    }
     for (size_t i = 0; i < blob->tensor_count; i++) {
         const struct blob_tensor *tensor = &blob->tensors[i];
         copy->tensors[i] = model->tensors[i];

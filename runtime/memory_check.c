@@ -21,7 +21,7 @@ static struct memory_need need_of(const struct blob *blob, bool only_pinned) {
         if (only_pinned && !arena_is_on_device(arena->kind)) continue;
         if (arena_is_constant(arena->kind))
             need.weights += arena->size;
-        else if (arena->kind == ARENA_STATE)
+        else if (arena_holds_states(arena->kind))
             need.states += arena->size;
         else
             need.working += arena->size;

@@ -16,6 +16,7 @@ _Static_assert((int)BLOB_MAX_DOMAINS <= (int)DEVICE_MAX_DOMAINS,
 struct loaded_arena {
     struct device_buffer buffer; /* Outside the NPU's window, just `cpu` and `size`. */
     void *heap;                  /* What to free, there. */
+    struct byte_range unclean;   /* See struct host_arena. */
 };
 
 /* What a model shares with its clones. */

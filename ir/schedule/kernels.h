@@ -14,6 +14,14 @@ struct window {
     int height, width;
 };
 
+/* A product with a packed cache has a batch for each block of the cache and each of some key heads, in that
+ * order. It runs only the blocks that its queries can see from the position of its guard. */
+struct cache_batches {
+    int64_t block_rows; /* 0 in any other convolution. */
+    int64_t first_head, heads, all_heads;
+    int64_t rows_of_query; /* The query heads that share a key head. */
+};
+
 struct convolution {
     struct window window;
     const struct weights *weights;
@@ -22,6 +30,7 @@ struct convolution {
     bool wide_sums;                   /* Its output is sums for the host to finish, not results. */
     bool requantises;
     int requantise_shift;
+    struct cache_batches cache;
 };
 
 struct npu_kernel {

@@ -16,7 +16,7 @@ const char *arena_kind_name(enum blob_arena_kind kind) {
     static const char *const names[ARENA_KIND_COUNT] = {
         [ARENA_WEIGHTS] = "weights",   [ARENA_SCRATCH] = "scratch",     [ARENA_TO_NPU] = "to_npu",
         [ARENA_FROM_NPU] = "from_npu", [ARENA_CONSTANTS] = "constants", [ARENA_HOST] = "host",
-        [ARENA_STATE] = "state"};
+        [ARENA_STATE] = "state",       [ARENA_CACHE] = "cache"};
     return names[kind];
 }
 

@@ -7,6 +7,29 @@ int64_t buffer_bytes(const struct plan *plan, const struct buffer *buffer) {
                               tensor_row_bytes(buffer->tensor));
 }
 
+/* A product with a cache that reads or writes the tensor, or NULL. */
+static const struct npu_kernel *cache_product_of(const struct tensor *tensor) {
+    const kernel_list *users = tensor->npu_readers ? &tensor->readers : &tensor->writers;
+    VEC_EACH (user, users)
+        if (kernel_on_npu(user)) return user->npu.convolution.cache.block_rows ? &user->npu : NULL;
+    return NULL;
+}
+
+int64_t buffer_bytes_at(const struct plan *plan, const struct buffer *buffer, int64_t position) {
+    const struct tensor *tensor = buffer->tensor;
+    const int64_t *limit = plan->kernels->limit;
+    int64_t bytes = buffer_bytes(plan, buffer);
+    const struct npu_kernel *product = cache_product_of(tensor);
+    if (!product || (tensor->tiled && !size_equal(tensor->batches, product->output->batches))) return bytes;
+
+    const struct cache_batches *cache = &product->convolution.cache;
+    int64_t blocks = size_at(product->output->batches, limit) / cache->heads;
+    int64_t queries = size_at(tensor_rows(product->output), limit) / cache->rows_of_query;
+    int64_t end = min_i64(divide_up(position + queries, cache->block_rows), blocks);
+    int64_t first = tensor->storage ? position / cache->block_rows : 0;
+    return bytes / blocks * max_i64(end - first, 1);
+}
+
 int64_t strip_width_at(int64_t columns, int64_t strip_columns, int64_t column) {
     if (!strip_columns) return columns;
     int64_t strip_start = column / strip_columns * strip_columns;

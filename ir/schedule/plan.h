@@ -74,6 +74,9 @@ static inline bool host_reads_buffer(const struct buffer *buffer) {
 }
 
 int64_t buffer_bytes(const struct plan *plan, const struct buffer *buffer);
+/* What a run at this position has to sync of it: all, unless it has a batch for each block of a cache. Of a
+ * cache itself, the blocks that the run stores to. */
+int64_t buffer_bytes_at(const struct plan *plan, const struct buffer *buffer, int64_t position);
 /* The width of the strip that holds `column`, where a row of `columns` lies in strips as a buffer's do. */
 int64_t strip_width_at(int64_t columns, int64_t strip_columns, int64_t column);
 /* Whether equal places in the two are equal bytes. */

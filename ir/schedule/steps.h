@@ -21,7 +21,8 @@ struct task {
     struct tile input, weights, bias, operand, output;
     const struct table *table; /* With FORM_TABLE. */
     int requantise_shift;
-    bool may_start_job; /* It needs nothing that an earlier task left in the chip. */
+    int32_t least_position; /* If not 0, it runs only from this position of its kernel's guard on. */
+    bool may_start_job;     /* It needs nothing that an earlier task left in the chip. */
     bool reuses_weights;
     bool loads_table;
     bool lane_has_table;

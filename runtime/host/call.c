@@ -1,6 +1,8 @@
 /* Checks what all calls have in common, and hands each to its routine. */
 #include "runtime/host/call.h"
 
+#include "runtime/host/cache.h"
+
 #define MAX_SCRATCH_BYTES ((size_t)1 << 30)
 #define MAX_VIEW_ELEMENTS ((size_t)1 << 36)
 
@@ -72,6 +74,21 @@ ork_status host_need_elements(const struct resolved_call *call, unsigned index, 
     TRY(host_need_view(call, index, need));
     REQUIRE(index == NO_VIEW || call->views[index].elements == elements,
             "view %u has %zu elements, but must have %zu", index, call->views[index].elements, elements);
+    return ORK_OK;
+}
+
+ork_status host_need_cache(const struct resolved_call *call, unsigned index, struct cache_layout layout,
+                           size_t rows, size_t columns, unsigned need) {
+    REQUIRE(cache_layout_is_valid(layout) && columns % layout.head == 0,
+            "view %u cannot be a cache with heads of %u and blocks of 2^%u rows", index, layout.head,
+            layout.block_shift);
+    TRY(host_need_matrix(call, index, 1u << ORK_F16 | NEED_DENSE | need,
+                         round_up(rows, cache_block_rows(layout)), columns));
+    /* Rounding up would spoil the proof by corners. */
+    const struct host_view *view = &call->stored_views[index];
+    for (int dim = 0; dim < BLOB_MAX_DIMS; dim++)
+        REQUIRE(!view->batches.power[dim] && !view->rows.power[dim] && !view->columns.power[dim],
+                "view %u is a cache, but its size varies", index);
     return ORK_OK;
 }
 

@@ -4,10 +4,23 @@
 
 #include "runtime/host_format.h"
 
+/* Empty if `end` is 0. */
+struct byte_range {
+    size_t begin, end;
+};
+
+static inline void byte_range_widen(struct byte_range *range, size_t begin, size_t end) {
+    if (!range->end || begin < range->begin) range->begin = begin;
+    if (end > range->end) range->end = end;
+}
+
 struct host_arena {
     uint8_t *base; /* NULL while only checking. */
     uint64_t size;
     bool readable, writable;
+    bool is_cache; /* Not `writable`, but for the one routine that keeps `unclean` up to date. */
+    /* Of a cache: what the host has written since the CPU's cache was last cleaned over it. */
+    struct byte_range *unclean;
 };
 
 /* One model's threads and their scratch memory. */
