@@ -42,6 +42,7 @@ add_library(ork_objects OBJECT
   record.c
   run.c
   state.c
+  submit.c
 )
 target_link_libraries(ork_objects PRIVATE PkgConfig::LIBDRM)
 
@@ -71,5 +72,6 @@ set_source_files_properties(blob_format_1.c blob_overlap.c blob_prefixes.c
   blob_records.c blob_steps.c blob_tasks.c device.c
   drivers/driver.c drivers/open.c drivers/rknpu.c drivers/rknpu_domains.c drivers/rocket.c drivers/rocket_open.c
   error.c host/call.c host/cpus.c host/rows_check.c
-  load.c memory_check.c model.c prepare.c queue.c range_set.c record.c run.c state.c trace_regions.c trace_writer.c
+  load.c memory_check.c model.c prepare.c queue.c range_set.c record.c run.c state.c submit.c
+  trace_regions.c trace_writer.c
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)

@@ -33,8 +33,8 @@ struct blob_footprint {
     size_t first_use, use_count;
     size_t first_prefix, prefix_count; /* It has none unless some task has a least position. */
     uint64_t macs, bytes_read, bytes_written;
-    uint32_t overlapped;      /* How many host steps come straight after it and do not wait for it. */
-    bool overlap_uses_window; /* One of them touches an arena in the NPU's window. */
+    uint32_t overlapped; /* How many host steps come straight after it and do not wait for it. */
+    bool uses_window;    /* The step, even one on the host, touches an arena in the NPU's window. */
 };
 
 /* Every index, offset and string in these records has been checked. They are in the newest format, whatever

@@ -87,7 +87,7 @@ static void note_host_step(struct overlap_proof *proof, uint32_t step) {
     for (size_t i = 0; i < count; i++) note_use(proof, step, uses[i]);
 }
 
-/* Its guard is left out, since that is read while nothing else runs. */
+/* Its guard is left out, since the executor reads that only when no earlier step can still write it. */
 static void note_submit(struct overlap_proof *proof, uint32_t step) {
     const struct blob_footprint *footprint = &proof->blob->footprints[step];
     for (size_t i = 0; i < footprint->use_count; i++) {
@@ -198,7 +198,6 @@ static void count_overlapped(struct blob *blob, const struct blob_schedule *sche
         const struct blob_step *step = &blob->steps[index];
         if (step->queue == STEP_ON_NPU || step->waits_for == submit) break;
         footprint->overlapped++;
-        if (uses_window(blob, schedule, step)) footprint->overlap_uses_window = true;
     }
 }
 
@@ -206,8 +205,11 @@ ork_status blob_check_overlaps(struct blob *blob) {
     for (size_t i = 0; i < blob->schedule_count; i++) {
         const struct blob_schedule *schedule = &blob->schedules[i];
         TRY(prove_schedule(blob, schedule));
-        for (uint32_t step = schedule->first_step; step < blob_schedule_end(schedule); step++)
-            if (blob->steps[step].queue == STEP_ON_NPU) count_overlapped(blob, schedule, step);
+        for (uint32_t step = schedule->first_step; step < blob_schedule_end(schedule); step++) {
+            bool is_submit = blob->steps[step].queue == STEP_ON_NPU;
+            blob->footprints[step].uses_window = is_submit || uses_window(blob, schedule, &blob->steps[step]);
+            if (is_submit) count_overlapped(blob, schedule, step);
+        }
     }
     return ORK_OK;
 }

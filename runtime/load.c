@@ -2,7 +2,7 @@
 #include "runtime/load.h"
 
 #include "runtime/blob_check.h"
-#include "runtime/model.h"
+#include "runtime/submit.h"
 #include "runtime/trace_writer.h"
 
 #include <errno.h>
@@ -117,7 +117,7 @@ static ork_status index_tensors_and_arenas(ork_model *model) {
 
 static bool overlaps_steps(const ork_model *model) {
     for (size_t i = 0; i < model->blob->step_count; i++)
-        if (model_overlaps(model, i)) return true;
+        if (model->blob->footprints[i].overlapped && model_may_overlap(model, i + 1)) return true;
     return false;
 }
 
@@ -128,7 +128,10 @@ static ork_status equip_model(ork_model *model) {
     TRY(prepare_steps(model));
     TRY(host_pool_create(options->host_threads, options->host_cpus, model->blob->host_scratch_bytes,
                          &model->pool));
-    return overlaps_steps(model) ? queue_open(&model->queue, model->device) : ORK_OK;
+    model->work_ns = calloc(model->blob->step_count + 1, sizeof *model->work_ns);
+    if (!model->work_ns) return MODEL_NO_MEMORY();
+    TRY(queue_open(&model->queue, model->blob->step_count, submit_run, model));
+    return overlaps_steps(model) ? queue_start_thread(&model->queue, options->host_cpus) : ORK_OK;
 }
 
 static void destroy_model(ork_model *model) {
@@ -141,6 +144,7 @@ static void destroy_model(ork_model *model) {
     free(model->ring_ends);
     free(model->tensor_order);
     free(model->by_name);
+    free(model->work_ns);
     release_shared(model->device, model->shared);
     free(model);
 }

@@ -40,7 +40,6 @@ struct prepared_step {
     uint32_t submit_count;
     struct sync_range *cleans, *invalidates; /* Before the submits, and after. */
     uint32_t clean_count, invalidate_count;
-    bool overlap_was_brief; /* The host steps that may overlap it took next to no time in the last run. */
 };
 
 /* A model's share of one address domain. */
@@ -75,7 +74,8 @@ struct ork_model {
     struct host_arena *host_arenas;
     struct prepared_steps prepared;
     struct host_pool *pool;
-    struct device_queue queue; /* Open only if host steps overlap some submit. */
+    struct submit_queue queue; /* It has a thread only if host steps may overlap some submit. */
+    uint64_t *work_ns; /* By step: how long the calling thread's part last took; 0 if it has not run. */
     uint32_t dims[BLOB_MAX_DIMS];
     struct tensor_state *tensors;
     uint32_t *tensor_order; /* The blob's tensor numbers: inputs, then outputs. */
@@ -98,13 +98,15 @@ static inline uint8_t *model_tensor_bytes(const ork_model *model, const struct b
     return model->arenas[tensor->arena].buffer.cpu + tensor->offset;
 }
 
-/* Whether host steps may run while this submit is in flight. A device that syncs only whole buffers must have
- * the NPU's arenas to itself, and gains too little from that to be worth a thread. */
-static inline bool model_overlaps(const ork_model *model, size_t step) {
-    const struct blob_footprint *footprint = &model->blob->footprints[step];
-    if (!footprint->overlapped || model->shared->stepping || model->shared->recorder) return false;
-    return model->device->ranged_sync || (model->device->ops->submit && !footprint->overlap_uses_window);
+/* Whether the step may start while submits that it does not wait for are queued. A device that syncs only
+ * whole buffers must have the NPU's arenas to itself. */
+static inline bool model_may_overlap(const ork_model *model, size_t step) {
+    if (model->shared->stepping || model->shared->recorder) return false;
+    return model->device->ranged_sync || !model->blob->footprints[step].uses_window;
 }
+
+/* Lets the NPU see bytes that the host has written, in an arena that submits do not clean. */
+ork_status model_clean(ork_model *model, uint32_t arena, size_t offset, size_t size);
 
 /* A dim of the tensor's that is no longer as in `dims`, or -1. */
 int model_changed_dim(const ork_model *model, const struct blob_tensor *tensor,

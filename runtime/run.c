@@ -1,60 +1,25 @@
-/* The executor. It starts a schedule's steps in the order of their numbers, which meets every wait for a host
- * step. A submit stays in flight until a host step waits for it, the next submit is due or the schedule ends;
- * the loader has counted the host steps up to there. Only recording allocates. */
-#include "runtime/model.h"
+/* The executor. The calling thread walks a schedule's steps in the order of their numbers, which meets every
+ * wait for a host step. It queues each submit and goes on, until a step needs that submit to have ended. Only
+ * recording allocates. */
+#include "runtime/submit.h"
 
 #include <fenv.h>
-#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
-enum {
-    NAME_BYTES = 256,
-    BRIEF_OVERLAP_NS = 20000, /* About what it costs to wake the hand-off thread, and to be woken by it. */
+/* About what it costs to wake the queue's thread, and to be woken by it. */
+enum { WORTH_WAKING_NS = 20000 };
+
+struct executor {
+    ork_model *model;
+    size_t retired;      /* How many of the queue's submits have been through submit_end. */
+    uint64_t waiting_ns; /* How long the unretired ones are expected to have waited for the host's work. */
 };
 
 static uint64_t now_ns(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
-}
-
-static void name_step(const struct blob *blob, uint32_t step, char name[NAME_BYTES]) {
-    const struct blob_origin *origin = &blob->steps[step].origin;
-    snprintf(name, NAME_BYTES, "step %u (%.128s:%u)", step, blob_string(blob, origin->file), origin->line);
-}
-
-static void name_task(const struct blob *blob, uint32_t step, uint32_t number, char name[NAME_BYTES]) {
-    const struct blob_task *task = &blob->tasks[blob->steps[step].first_task + number];
-    snprintf(name, NAME_BYTES, "step %u, task %u (%.128s:%u, %.64s)", step, number,
-             blob_string(blob, task->origin.file), task->origin.line, blob_string(blob, task->form));
-}
-
-static ork_status blame_step(const ork_model *model, uint32_t step, ork_status status) {
-    if (status == ORK_OK) return ORK_OK;
-    char name[NAME_BYTES];
-    name_step(model->blob, step, name);
-    return ork_fail(status, "%s: %s", name, ork_error_message());
-}
-
-static ork_status blame_task(const ork_model *model, uint32_t step, const struct device_submit *submit,
-                             struct device_failure failure, ork_status status) {
-    if (status != ORK_ERROR_TIMEOUT && status != ORK_ERROR_DEVICE) return blame_step(model, step, status);
-    if (failure.lane >= submit->lane_count || failure.task >= submit->lanes[failure.lane].count)
-        failure = (struct device_failure){0};
-    const struct device_task *first = model->prepared.tasks + model->blob->steps[step].first_task;
-    bool exact = failure.exact || (submit->lane_count == 1 && submit->lanes[0].count == 1);
-    char name[NAME_BYTES];
-    name_task(model->blob, step, submit->lanes[failure.lane].tasks + failure.task - first, name);
-    if (failure.later_lanes)
-        return ork_fail(
-            status,
-            "%s, or any task of lane %u%s, since a core that has finished looks like one that has not "
-            "begun (ORK_STEP=1 or ork-run --step tells which): %s",
-            name, failure.lane + 1, failure.later_lanes > 1 ? " or lane 2" : "", ork_error_message());
-    return ork_fail(status, "%s%s: %s", name,
-                    exact ? "" : ", or another task of that step (ORK_STEP=1 or ork-run --step tells which)",
-                    ork_error_message());
 }
 
 static bool guard_passes(const ork_model *model, const struct blob_guard *guard) {
@@ -64,97 +29,90 @@ static bool guard_passes(const ork_model *model, const struct blob_guard *guard)
     return guard->low <= value && value <= guard->high;
 }
 
-/* Runs those of `count` host steps whose guards pass. */
-static ork_status run_host_steps(ork_model *model, uint32_t first, uint32_t count) {
+/* Waits for the submits up to this step, and makes their results visible. */
+static ork_status retire_through(struct executor *executor, uint32_t last_step) {
+    ork_model *model = executor->model;
+    struct submit_queue *queue = &model->queue;
+    size_t count = executor->retired;
+    while (count < queue->count && queue->steps[count] <= last_step) count++;
+    if (count == executor->retired) return ORK_OK;
+
     uint64_t start = now_ns();
-    ork_status status = ORK_OK;
-    for (uint32_t i = first; i < first + count && status == ORK_OK; i++) {
-        const struct blob_step *step = &model->blob->steps[i];
-        if (!guard_passes(model, &step->guard)) continue;
-        const struct host_call *call = (const struct host_call *)(model->blob->host + step->host_call);
-        status = blame_step(model, i, host_call_run(model->pool, call, model->host_arenas, model->dims));
-        model->stats.host_steps++;
+    ork_status status = queue_wait(queue, count);
+    model->stats.device_ns += now_ns() - start;
+    TRY(status);
+    executor->waiting_ns = 0;
+    for (; executor->retired < count; executor->retired++)
+        TRY(submit_end(model, queue->steps[executor->retired]));
+    return ORK_OK;
+}
+
+static ork_status retire_all(struct executor *executor) {
+    return retire_through(executor, BLOB_NONE);
+}
+
+/* Does the calling thread's part of a step. Handing submits to another thread delays them, so they simply
+ * follow work that proved brief in the last run. */
+static ork_status work_beside_queue(struct executor *executor, uint32_t step,
+                                    ork_status (*work)(ork_model *model, uint32_t step)) {
+    ork_model *model = executor->model;
+    uint64_t *work_ns = &model->work_ns[step];
+    if (executor->retired < model->queue.count) {
+        executor->waiting_ns += *work_ns ? *work_ns : WORTH_WAKING_NS;
+        if (executor->waiting_ns >= WORTH_WAKING_NS) queue_wake(&model->queue);
     }
-    model->stats.host_ns += now_ns() - start;
+    uint64_t start = now_ns();
+    ork_status status = work(model, step);
+    *work_ns = now_ns() - start;
     return status;
 }
 
-static ork_status sync_ranges(ork_model *model, const struct sync_range *ranges, uint32_t count,
-                              ork_status (*sync)(ork_device *, struct device_buffer *, size_t, size_t)) {
-    for (uint32_t i = 0; i < count; i++) {
-        TRY(sync(model->device, ranges[i].buffer, ranges[i].offset, ranges[i].size));
-        model->stats.synced_bytes += ranges[i].size;
-    }
-    return ORK_OK;
-}
-
-/* Submit `part` of a step: its only one, or that task's when stepping. */
-static ork_status run_part(ork_model *model, uint32_t step, uint32_t part) {
-    const struct device_submit *submit = &model->prepared.steps[step].submits[part];
-    const struct model_shared *shared = model->shared;
-    char name[NAME_BYTES];
-    if (shared->stepping) {
-        name_task(model->blob, step, part, name);
-        fprintf(stderr, "ork: %s\n", name);
-        fflush(stderr);
-    } else if (shared->recorder) {
-        name_step(model->blob, step, name);
-    }
-    struct device_failure failure = {0};
-    uint64_t start = now_ns();
-    ork_status status = shared->recorder ? record_submit(model, name, submit, &failure)
-                                         : device_run(model->device, submit, &failure);
-    model->stats.device_ns += now_ns() - start;
-    return blame_task(model, step, submit, failure, status);
-}
-
-/* Whatever the host steps do, the submit has ended when this returns. Its error comes first. */
-static ork_status run_overlapped(ork_model *model, uint32_t step, uint32_t host_steps) {
-    const struct device_submit *submit = model->prepared.steps[step].submits;
-    struct device_failure failure = {0};
-    uint64_t start = now_ns();
-    ork_status status = queue_submit(&model->queue, submit, &failure);
-    model->stats.device_ns += now_ns() - start;
-    TRY(blame_task(model, step, submit, failure, status));
-
-    ork_status host_status = run_host_steps(model, step + 1, host_steps);
-
-    start = now_ns();
-    status = queue_wait(&model->queue, &failure);
-    model->stats.device_ns += now_ns() - start;
-    TRY(blame_task(model, step, submit, failure, status));
-    return host_status;
-}
-
-static ork_status run_submit(ork_model *model, uint32_t step, uint32_t overlapped) {
-    const struct prepared_step *prepared = &model->prepared.steps[step];
-    const struct blob_footprint *footprint = &model->blob->footprints[step];
-    const struct device_ops *ops = model->device->ops;
-    TRY(blame_step(model, step, sync_ranges(model, prepared->cleans, prepared->clean_count, ops->to_device)));
-    if (overlapped)
-        TRY(run_overlapped(model, step, overlapped));
-    else
-        for (uint32_t part = 0; part < prepared->submit_count; part++) TRY(run_part(model, step, part));
-    model->stats.submits += prepared->submit_count;
-    model->stats.tasks += blob_step_tasks(&model->blob->steps[step]);
-    model->stats.macs += footprint->macs;
-    model->stats.npu_bytes_read += footprint->bytes_read;
-    model->stats.npu_bytes_written += footprint->bytes_written;
+static ork_status run_host_step(ork_model *model, uint32_t step) {
+    const uint8_t *call = model->blob->host + model->blob->steps[step].host_call;
+    model->stats.host_steps++;
     return blame_step(
-        model, step, sync_ranges(model, prepared->invalidates, prepared->invalidate_count, ops->from_device));
+        model, step,
+        host_call_run(model->pool, (const struct host_call *)call, model->host_arenas, model->dims));
 }
 
-/* Handing a submit to another thread delays it, so host steps that proved brief simply follow it. */
-static ork_status run_submit_and_overlap(ork_model *model, uint32_t step) {
-    struct prepared_step *prepared = &model->prepared.steps[step];
-    uint32_t host_steps = model->blob->footprints[step].overlapped;
-    bool too_brief = prepared->overlap_was_brief && !model->device->ops->submit;
-    uint32_t meanwhile = model_overlaps(model, step) && !too_brief ? host_steps : 0;
-    uint64_t before = model->stats.host_ns;
-    TRY(run_submit(model, step, meanwhile));
-    if (meanwhile < host_steps) TRY(run_host_steps(model, step + 1, host_steps));
-    prepared->overlap_was_brief = model->stats.host_ns - before < BRIEF_OVERLAP_NS;
+static ork_status take_host_step(struct executor *executor, uint32_t index) {
+    ork_model *model = executor->model;
+    const struct blob_step *step = &model->blob->steps[index];
+    if (!model_may_overlap(model, index)) TRY(retire_all(executor));
+    if (step->waits_for != BLOB_NONE) TRY(retire_through(executor, step->waits_for));
+    if (!guard_passes(model, &step->guard)) return ORK_OK;
+    ork_status status = work_beside_queue(executor, index, run_host_step);
+    model->stats.host_ns += model->work_ns[index];
+    return status;
+}
+
+/* A sync in one address domain would have to wait for the submits of another, and then switch to and fro. */
+static bool changes_domain(const struct executor *executor, const struct blob_step *step) {
+    const struct submit_queue *queue = &executor->model->queue;
+    return queue->count &&
+           executor->model->blob->steps[queue->steps[queue->count - 1]].domain != step->domain;
+}
+
+static ork_status take_submit(struct executor *executor, uint32_t index) {
+    ork_model *model = executor->model;
+    const struct blob *blob = model->blob;
+    const struct blob_step *step = &blob->steps[index];
+    bool npu_writes_guard =
+        step->guard.arena != BLOB_NONE && arena_is_written_by_npu(blob->arenas[step->guard.arena].kind);
+    if (npu_writes_guard) TRY(retire_all(executor));
+    if (!guard_passes(model, &step->guard)) return ORK_OK;
+    if (!model_may_overlap(model, index) || changes_domain(executor, step)) TRY(retire_all(executor));
+    TRY(work_beside_queue(executor, index, submit_begin));
+    queue_add(&model->queue, index);
     return ORK_OK;
+}
+
+static ork_status take_steps(ork_model *model, const struct blob_schedule *schedule) {
+    struct executor executor = {.model = model};
+    for (uint32_t i = schedule->first_step; i < blob_schedule_end(schedule); i++)
+        TRY(model->blob->steps[i].queue == STEP_ON_HOST ? take_host_step(&executor, i)
+                                                        : take_submit(&executor, i));
+    return retire_all(&executor);
 }
 
 static ork_status check_inputs(const ork_model *model) {
@@ -188,16 +146,11 @@ static ork_status run_schedule(ork_model *model) {
     if (model->outcome == RUN_FAILED && device->ops->settle) TRY(device->ops->settle(device));
     const struct blob_schedule *schedule = model->blob->schedules;
     while (!holds_dims(schedule, model->dims)) schedule++;
-    for (uint32_t i = schedule->first_step; i < blob_schedule_end(schedule); i++) {
-        const struct blob_step *step = &model->blob->steps[i];
-        if (step->queue == STEP_ON_HOST) {
-            TRY(run_host_steps(model, i, 1));
-        } else if (guard_passes(model, &step->guard)) {
-            TRY(run_submit_and_overlap(model, i));
-            i += model->blob->footprints[i].overlapped;
-        }
-    }
-    return ORK_OK;
+
+    ork_status status = take_steps(model, schedule);
+    /* After an error there may be submits left. They came earlier, and so does an error of theirs. */
+    TRY(queue_empty(&model->queue));
+    return status;
 }
 
 ork_status ork_run(ork_model *model) {

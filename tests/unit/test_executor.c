@@ -108,41 +108,155 @@ static void a_skipped_submit_still_runs_the_steps_that_overlap_it(void **state) 
     assert_true(model->stats.submits == 0 && model->stats.host_steps == SAMPLE_STEPS - 1);
 }
 
-/* The state is host memory, which a real device would never look at. */
-__attribute__((no_sanitize("thread"))) static ork_status watch_the_store(struct idle_device *idle,
-                                                                         const struct device_submit *submit,
-                                                                         struct device_failure *failure) {
+enum { SECOND_SUBMIT = SAMPLE_STEPS + AT_SUBMIT, PATIENCE_MS = 20000, GLANCE_MS = 20 };
+
+/* Holds the first submit back until the caller has got somewhere, or for `ms`. */
+struct holdup {
+    bool (*has_got_there)(void);
+    int ms;
+    bool got_there;
+    ork_status status; /* Of the first submit. */
+    int submits;
+    pthread_t thread;
+};
+
+static ork_status hold_up(struct idle_device *idle, const struct device_submit *submit,
+                          struct device_failure *failure) {
     (void)submit, (void)failure;
-    const volatile uint16_t *cache = (const uint16_t *)model->arenas[IN_STATE].buffer.cpu;
-    for (int tries = idle->base.ranged_sync ? 20000 : 20; tries > 0 && !*cache; tries--) usleep(1000);
-    *(bool *)idle->user = *cache != 0;
-    return ORK_OK;
+    struct holdup *holdup = idle->user;
+    if (holdup->submits++) return ORK_OK;
+    for (int ms = 0; ms < holdup->ms && !holdup->has_got_there(); ms++) usleep(1000);
+    holdup->got_there = holdup->has_got_there();
+    holdup->thread = pthread_self();
+    return holdup->status == ORK_OK ? ORK_OK : ork_fail(holdup->status, "held up");
 }
 
-static void host_steps_overlap_a_submit_only_with_ranged_syncs(void **state) {
+static ork_status run_held_up(struct holdup *holdup, int position) {
+    device.logging = false;
+    device.on_run = hold_up;
+    device.user = holdup;
+    ork_status status = sample_run(model, 1, position, 0);
+    device.on_run = NULL;
+    device.user = NULL;
+    return status;
+}
+
+/* The state is host memory, which a real device would never look at. */
+__attribute__((no_sanitize("thread"))) static bool has_stored(void) {
+    return *(const volatile uint16_t *)model->arenas[IN_STATE].buffer.cpu != 0;
+}
+
+static bool has_queued_two(void) {
+    pthread_mutex_lock(&model->queue.lock);
+    size_t count = model->queue.count;
+    pthread_mutex_unlock(&model->queue.lock);
+    return count == 2;
+}
+
+static void host_steps_overlap_a_submit(void **state) {
     (void)state;
     for (int ranged = 0; ranged < 2; ranged++) {
-        bool stored_meanwhile = !ranged;
+        struct holdup holdup = {.has_got_there = has_stored, .ms = PATIENCE_MS};
         load(ranged, false);
-        device.on_run = watch_the_store;
-        device.user = &stored_meanwhile;
-        assert_ok(sample_run(model, 1, 0, 0));
-        assert_int_equal(stored_meanwhile, ranged);
+        assert_ok(run_held_up(&holdup, 0));
+        assert_true(holdup.got_there);
         assert_int_equal(model->stats.host_steps, SAMPLE_STEPS - 1);
     }
 }
 
-static void host_steps_that_proved_brief_follow_their_submit(void **state) {
+static void whole_buffer_syncs_keep_the_host_out_of_the_npus_arenas(void **state) {
     (void)state;
-    bool stored_meanwhile = true;
+    /* The overlapping step's guard lies beside what the submit writes. */
+    sample.steps[AT_STORE].guard = (struct blob_guard){.arena = IN_FROM_NPU, .offset = 512};
+    struct holdup holdup = {.has_got_there = has_stored, .ms = GLANCE_MS};
+    load(false, false);
+    assert_ok(run_held_up(&holdup, 0));
+    assert_true(!holdup.got_there && has_stored());
+}
+
+static void a_submit_follows_host_steps_that_proved_brief(void **state) {
+    (void)state;
+    struct holdup holdup = {.has_got_there = has_stored};
     load(true, false);
-    model->prepared.steps[AT_SUBMIT].overlap_was_brief = true;
-    device.base.ranged_sync = false; /* Only so that the watcher soon gives up. */
-    device.on_run = watch_the_store;
-    device.user = &stored_meanwhile;
-    assert_ok(sample_run(model, 1, 0, 0));
-    assert_false(stored_meanwhile);
-    assert_int_equal(model->stats.host_steps, SAMPLE_STEPS - 1);
+    model->work_ns[AT_STORE] = 1;
+    assert_ok(run_held_up(&holdup, 0));
+    assert_true(holdup.got_there && pthread_equal(holdup.thread, pthread_self()));
+}
+
+static void a_submit_that_is_waited_for_at_once_needs_no_thread(void **state) {
+    (void)state;
+    struct holdup holdup = {.has_got_there = has_stored};
+    sample_forbid_overlap(&sample);
+    load(true, false);
+    assert_ok(run_held_up(&holdup, 0));
+    assert_true(!holdup.got_there && pthread_equal(holdup.thread, pthread_self()));
+    assert_false(model->queue.handoff.started);
+}
+
+/* Makes a schedule of two submits, in which only the last copy out waits for either. */
+static void put_two_submits_in_a_row(void) {
+    struct blob_step *second = sample.steps + SAMPLE_STEPS;
+    sample_join_schedules(&sample);
+    sample.steps[AT_COPY_OUT] = sample.steps[AT_CHECK];
+    sample.steps[AT_COPY_SEEN] = sample.steps[AT_CHECK];
+    second[AT_CHECK] = sample.steps[AT_CHECK];
+    second[AT_COPY_IN] = sample.steps[AT_CHECK];
+    second[AT_STORE].waits_for = BLOB_NONE;
+}
+
+static void a_submit_is_queued_behind_one_that_runs(void **state) {
+    (void)state;
+    struct holdup holdup = {.has_got_there = has_queued_two, .ms = PATIENCE_MS};
+    put_two_submits_in_a_row();
+    load(true, false);
+    assert_ok(run_held_up(&holdup, 0));
+    assert_true(holdup.got_there);
+    assert_true(holdup.submits == 2 && model->stats.submits == 2);
+}
+
+static void a_guard_that_the_npu_writes_waits_for_the_queue(void **state) {
+    (void)state;
+    struct holdup holdup = {.has_got_there = has_queued_two, .ms = GLANCE_MS};
+    put_two_submits_in_a_row();
+    sample.steps[SECOND_SUBMIT].guard = (struct blob_guard){.arena = IN_FROM_NPU};
+    load(true, false);
+    assert_ok(run_held_up(&holdup, 0));
+    assert_true(!holdup.got_there && holdup.submits == 2);
+}
+
+static void a_wait_for_a_skipped_submit_covers_those_before_it(void **state) {
+    (void)state;
+    put_two_submits_in_a_row();
+    sample.steps[SECOND_SUBMIT].guard = sample.steps[SAMPLE_STEPS + AT_COPY_SEEN].guard;
+    sample.steps[SECOND_SUBMIT].guard.low = 1;
+    sample.steps[SAMPLE_STEPS + AT_COPY_SEEN] = sample.steps[AT_CHECK];
+    load(true, false);
+    device.logging = false;
+    /* The invalidate fails, so the steps after the wait must not run. */
+    device.failing_call = device.calls + 3;
+    assert_fails(sample_run(model, 1, 0, 0), ORK_ERROR_DEVICE, "step 2 ");
+    assert_int_equal(model->stats.host_steps, SAMPLE_STEPS + AT_COPY_OUT - 2);
+}
+
+static void no_submit_runs_after_one_that_failed(void **state) {
+    (void)state;
+    struct holdup holdup = {.has_got_there = has_queued_two, .ms = PATIENCE_MS, .status = ORK_ERROR_TIMEOUT};
+    put_two_submits_in_a_row();
+    load(true, false);
+    assert_fails(run_held_up(&holdup, 0), ORK_ERROR_TIMEOUT, "step 2, task 0");
+    assert_non_null(strstr(ork_error_message(), "held up"));
+    assert_true(holdup.got_there && holdup.submits == 1);
+    assert_ok(ork_run(model));
+    assert_int_equal(model->stats.submits, 2);
+}
+
+static void a_submits_error_comes_before_a_later_host_steps(void **state) {
+    (void)state;
+    struct holdup holdup = {.has_got_there = has_stored, .ms = GLANCE_MS, .status = ORK_ERROR_DEVICE};
+    sample.steps[AT_STORE].host_call = sample.steps[AT_CHECK].host_call;
+    sample.steps[AT_CHECK].guard = sample.steps[AT_COPY_SEEN].guard;
+    load(true, false);
+    assert_fails(run_held_up(&holdup, 100), ORK_ERROR_DEVICE, "held up");
 }
 
 static void load_without_blocking(void) {
@@ -151,93 +265,6 @@ static void load_without_blocking(void) {
     idle_device_stop_blocking(&device);
     assert_ok(sample_load(&device.base, &sample, &model));
     device.logging = true;
-}
-
-struct wait_witness {
-    pthread_t thread;
-    uint64_t host_steps;
-};
-
-static ork_status witness_the_wait(struct idle_device *idle, const struct device_submit *submit,
-                                   struct device_failure *failure) {
-    (void)submit, (void)failure;
-    *(struct wait_witness *)idle->user = (struct wait_witness){pthread_self(), model->stats.host_steps};
-    return ORK_OK;
-}
-
-/* Returns how many host steps ran before the wait, which must be on this thread. */
-static uint64_t host_steps_before_the_wait(void) {
-    struct wait_witness witness = {0};
-    device.on_run = witness_the_wait;
-    device.user = &witness;
-    ork_status status = sample_run(model, 1, 0, 0);
-    device.user = NULL;
-    assert_ok(status);
-    assert_true(pthread_equal(witness.thread, pthread_self()));
-    assert_false(model->queue.handoff.started);
-    return witness.host_steps;
-}
-
-static void a_submit_that_is_waited_for_at_once_needs_no_thread(void **state) {
-    (void)state;
-    sample_forbid_overlap(&sample);
-    load(true, false);
-    assert_int_equal(host_steps_before_the_wait(), 2);
-}
-
-static void a_driver_that_queues_overlaps_without_a_thread(void **state) {
-    (void)state;
-    load_without_blocking();
-    assert_int_equal(host_steps_before_the_wait(), 3);
-    assert_string_equal(device.log, "clean 0+512 submit run invalidate 0+1024 ");
-    assert_int_equal(host_steps_before_the_wait(), 3); /* However brief the step was. */
-}
-
-static ork_status count_host_steps(struct idle_device *idle, const struct device_submit *submit,
-                                   struct device_failure *failure) {
-    (void)submit, (void)failure;
-    uint64_t **next = idle->user;
-    **next = model->stats.host_steps;
-    ++*next;
-    return ORK_OK;
-}
-
-static void assert_host_steps_before_the_waits(uint64_t first, uint64_t second) {
-    uint64_t counts[SAMPLE_SCHEDULES] = {0};
-    uint64_t *next = counts;
-    load_without_blocking();
-    device.base.ranged_sync = true;
-    device.on_run = count_host_steps;
-    device.user = &next;
-    ork_status status = sample_run(model, 1, 0, 0);
-    device.user = NULL;
-    assert_ok(status);
-    assert_int_equal(counts[0], first);
-    assert_int_equal(counts[1], second);
-}
-
-static void a_submit_stays_in_flight_until_it_is_waited_for(void **state) {
-    (void)state;
-    struct blob_step *first = sample.steps;
-    struct blob_step *second = sample.steps + SAMPLE_STEPS;
-    sample_join_schedules(&sample);
-    assert_host_steps_before_the_waits(3, 8);
-    /* A wait for the first submit leaves the second in flight. */
-    second[AT_STORE].waits_for = AT_SUBMIT;
-    assert_host_steps_before_the_waits(3, 8);
-    /* A submit that no step waits for ends before the next one starts, or the run ends. */
-    first[AT_COPY_OUT] = first[AT_CHECK];
-    second[AT_COPY_IN] = second[AT_CHECK];
-    second[AT_COPY_OUT] = second[AT_CHECK];
-    assert_host_steps_before_the_waits(7, 10);
-}
-
-static void whole_buffer_syncs_keep_the_host_out_of_the_npus_arenas(void **state) {
-    (void)state;
-    /* The overlapping step's guard lies beside what the submit writes. */
-    sample.steps[AT_STORE].guard = (struct blob_guard){.arena = IN_FROM_NPU, .offset = 512};
-    load_without_blocking();
-    assert_int_equal(host_steps_before_the_wait(), 2);
 }
 
 static void a_submit_that_fails_is_not_waited_for(void **state) {
@@ -283,29 +310,25 @@ static void a_timeout_names_the_step_task_and_line(void **state) {
     }
 }
 
-static ork_status fail_once_seen(struct idle_device *idle, const struct device_submit *submit,
-                                 struct device_failure *failure) {
-    (void)submit;
-    failure->task = 7;
-    sem_post(idle->user);
-    return ork_fail(ORK_ERROR_DEVICE, "from the other thread");
+static ork_status fail_once_seen(void *entered, uint32_t step) {
+    sem_post(entered);
+    return ork_fail(ORK_ERROR_DEVICE, "step %u, from the other thread", step);
 }
 
 static void the_handoff_threads_error_becomes_the_callers(void **state) {
     (void)state;
     sem_t entered;
     sem_init(&entered, 0, 0);
-    idle_device_init(&device, true);
-    device.on_run = fail_once_seen;
-    device.user = &entered;
-    struct device_queue queue = {0};
-    struct device_submit submit = {0};
-    struct device_failure failure = {0};
-    assert_ok(queue_open(&queue, &device.base));
-    assert_ok(queue_submit(&queue, &submit, &failure));
+    struct submit_queue queue;
+    assert_ok(queue_open(&queue, 2, fail_once_seen, &entered));
+    assert_ok(queue_start_thread(&queue, 0));
+    queue_add(&queue, 7);
+    queue_add(&queue, 8);
+    queue_wake(&queue);
     sem_wait(&entered);
-    assert_fails(queue_wait(&queue, &failure), ORK_ERROR_DEVICE, "from the other thread");
-    assert_int_equal(failure.task, 7);
+    assert_fails(queue_wait(&queue, 1), ORK_ERROR_DEVICE, "step 7, from the other thread");
+    assert_fails(queue_empty(&queue), ORK_ERROR_DEVICE, "step 7, from the other thread");
+    assert_ok(queue_empty(&queue));
     queue_close(&queue);
     sem_destroy(&entered);
 }
@@ -359,13 +382,16 @@ int main(void) {
         TEST(a_clone_shares_the_weights_and_relocates_the_rest),
         TEST(a_buffer_that_is_read_and_written_is_listed_once),
         TEST(a_skipped_submit_still_runs_the_steps_that_overlap_it),
-        TEST(host_steps_overlap_a_submit_only_with_ranged_syncs),
-        TEST(host_steps_that_proved_brief_follow_their_submit),
         TEST(host_cpus_holds_the_pool_and_the_submitting_thread),
-        TEST(a_submit_that_is_waited_for_at_once_needs_no_thread),
-        TEST(a_driver_that_queues_overlaps_without_a_thread),
-        TEST(a_submit_stays_in_flight_until_it_is_waited_for),
+        TEST(host_steps_overlap_a_submit),
         TEST(whole_buffer_syncs_keep_the_host_out_of_the_npus_arenas),
+        TEST(a_submit_follows_host_steps_that_proved_brief),
+        TEST(a_submit_that_is_waited_for_at_once_needs_no_thread),
+        TEST(a_submit_is_queued_behind_one_that_runs),
+        TEST(a_guard_that_the_npu_writes_waits_for_the_queue),
+        TEST(a_wait_for_a_skipped_submit_covers_those_before_it),
+        TEST(no_submit_runs_after_one_that_failed),
+        TEST(a_submits_error_comes_before_a_later_host_steps),
         TEST(a_submit_that_fails_is_not_waited_for),
         TEST(a_failing_host_step_waits_for_the_submit),
         TEST(a_timeout_names_the_step_task_and_line),
