@@ -23,8 +23,9 @@ struct device_task {
     uint32_t offset;     /* In the command buffer; a multiple of 16. */
     uint32_t word_count; /* With the trailer. The word after an odd count is 0. */
     uint32_t enable;
-    uint32_t cycles;    /* Modelled, to keep a job inside a driver's time limit. */
-    bool may_start_job; /* Neither it nor a later task needs CBUF contents or a table from before it. */
+    uint32_t cycles;     /* Modelled, to keep a job inside a driver's time limit. */
+    bool may_start_job;  /* Neither it nor a later task needs CBUF contents or a table from before it. */
+    bool may_be_skipped; /* A run may leave it out with all after it, and yet run the task before. */
 };
 
 struct device_lane {
@@ -38,6 +39,8 @@ struct device_submit {
     struct device_buffer *commands;
     struct device_lane lanes[NPU_MAX_CORES];
     uint32_t lane_count;
+    /* To run only the start of a prepared lane, a copy of the submit moves the rest of its count here. */
+    uint32_t skipped[NPU_MAX_CORES];
     bool pingpong;
     /* Each buffer that the tasks touch is in just one list: `written`, if any task writes it. */
     struct device_buffer *const *read, *const *written;

@@ -8,6 +8,8 @@
 #include "runtime/host/host.h"
 #include "runtime/queue.h"
 
+#include <string.h>
+
 _Static_assert((int)BLOB_MAX_DOMAINS <= (int)DEVICE_MAX_DOMAINS,
                "a device takes a checked blob's domains as they are");
 
@@ -40,6 +42,7 @@ struct prepared_step {
     uint32_t submit_count;
     struct sync_range *cleans, *invalidates; /* Before the submits, and after. */
     uint32_t clean_count, invalidate_count;
+    const struct blob_prefix *prefix; /* What this run takes of it; NULL for all. */
 };
 
 /* A model's share of one address domain. */
@@ -98,15 +101,18 @@ static inline uint8_t *model_tensor_bytes(const ork_model *model, const struct b
     return model->arenas[tensor->arena].buffer.cpu + tensor->offset;
 }
 
+static inline int32_t model_guard_value(const ork_model *model, const struct blob_guard *guard) {
+    int32_t value;
+    memcpy(&value, model->host_arenas[guard->arena].base + guard->offset, sizeof value);
+    return value;
+}
+
 /* Whether the step may start while submits that it does not wait for are queued. A device that syncs only
  * whole buffers must have the NPU's arenas to itself. */
 static inline bool model_may_overlap(const ork_model *model, size_t step) {
     if (model->shared->stepping || model->shared->recorder) return false;
     return model->device->ranged_sync || !model->blob->footprints[step].uses_window;
 }
-
-/* Lets the NPU see bytes that the host has written, in an arena that submits do not clean. */
-ork_status model_clean(ork_model *model, uint32_t arena, size_t offset, size_t size);
 
 /* A dim of the tensor's that is no longer as in `dims`, or -1. */
 int model_changed_dim(const ork_model *model, const struct blob_tensor *tensor,

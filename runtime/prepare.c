@@ -48,11 +48,13 @@ static void put_lane(ork_model *model, uint8_t *commands, uint32_t first, uint32
         uint64_t *place = commands ? (uint64_t *)(commands + *bytes) : NULL;
         uint32_t words = put_task(model, task, &upload, place) + model->blob->isa->trailer_words;
         bool may_start_job = model->shared->stepping || i == first || (task->flags & TASK_MAY_START_JOB);
-        model->prepared.tasks[i] = (struct device_task){.offset = *bytes,
-                                                        .word_count = words,
-                                                        .enable = task->enable,
-                                                        .cycles = task->cycles,
-                                                        .may_start_job = may_start_job};
+        model->prepared.tasks[i] = (struct device_task){
+            .offset = *bytes,
+            .word_count = words,
+            .enable = task->enable,
+            .cycles = task->cycles,
+            .may_start_job = may_start_job,
+            .may_be_skipped = i > first && task->least_position != task[-1].least_position};
         *bytes += (words + words % 2) * sizeof(uint64_t);
     }
 }

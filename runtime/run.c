@@ -24,8 +24,7 @@ static uint64_t now_ns(void) {
 
 static bool guard_passes(const ork_model *model, const struct blob_guard *guard) {
     if (guard->arena == BLOB_NONE) return true;
-    int32_t value;
-    memcpy(&value, model->host_arenas[guard->arena].base + guard->offset, sizeof value);
+    int32_t value = model_guard_value(model, guard);
     return guard->low <= value && value <= guard->high;
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/submit.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 enum { NAME_BYTES = 256 };
 
@@ -42,62 +43,111 @@ static ork_status blame_task(const ork_model *model, uint32_t step, const struct
                     ork_error_message());
 }
 
-static ork_status sync_ranges(ork_model *model, const struct sync_range *ranges, uint32_t count,
+/* Leaves out what lies from `end` on, where the device can. */
+static ork_status sync_ranges(ork_model *model, const struct sync_range *ranges, uint32_t count, uint32_t end,
                               ork_status (*sync)(ork_device *, struct device_buffer *, size_t, size_t)) {
-    for (uint32_t i = 0; i < count; i++) {
-        TRY(sync(model->device, ranges[i].buffer, ranges[i].offset, ranges[i].size));
-        model->stats.synced_bytes += ranges[i].size;
+    for (const struct sync_range *range = ranges; range < ranges + count; range++) {
+        if (range->offset >= end) continue;
+        size_t size =
+            model->device->ranged_sync ? MIN(range->size, end - range->offset) : range->buffer->size;
+        TRY(sync(model->device, range->buffer, range->offset, size));
+        model->stats.synced_bytes += size;
     }
     return ORK_OK;
 }
 
-ork_status model_clean(ork_model *model, uint32_t arena, size_t offset, size_t size) {
-    struct device_buffer *buffer = &model_arena(model, arena)->buffer;
-    struct sync_range range = {buffer, offset, size};
-    if (!model->device->ranged_sync) range = (struct sync_range){buffer, 0, buffer->size};
-    return sync_ranges(model, &range, 1, model->device->ops->to_device);
+/* A packed cache is cleaned only where the host has written since the last time. */
+static ork_status clean_caches(ork_model *model, const struct blob_footprint *footprint) {
+    for (size_t i = 0; i < footprint->use_count; i++) {
+        struct loaded_arena *arena = model_arena(model, model->blob->uses[footprint->first_use + i].arena);
+        struct byte_range unclean = arena->unclean;
+        if (!unclean.end) continue;
+        if (!model->device->ranged_sync) unclean.begin = 0;
+        struct sync_range range = {&arena->buffer, unclean.begin, unclean.end - unclean.begin};
+        TRY(sync_ranges(model, &range, 1, UINT32_MAX, model->device->ops->to_device));
+        arena->unclean = (struct byte_range){0};
+    }
+    return ORK_OK;
+}
+
+static ork_status clean(ork_model *model, uint32_t step) {
+    const struct prepared_step *prepared = &model->prepared.steps[step];
+    TRY(clean_caches(model, &model->blob->footprints[step]));
+    return sync_ranges(model, prepared->cleans, prepared->clean_count,
+                       prepared->prefix ? prepared->prefix->read_end : UINT32_MAX,
+                       model->device->ops->to_device);
+}
+
+static ork_status invalidate(ork_model *model, uint32_t step) {
+    const struct prepared_step *prepared = &model->prepared.steps[step];
+    return sync_ranges(model, prepared->invalidates, prepared->invalidate_count,
+                       prepared->prefix ? prepared->prefix->written_end : UINT32_MAX,
+                       model->device->ops->from_device);
 }
 
 ork_status submit_begin(ork_model *model, uint32_t step) {
-    const struct prepared_step *prepared = &model->prepared.steps[step];
-    return blame_step(
-        model, step,
-        sync_ranges(model, prepared->cleans, prepared->clean_count, model->device->ops->to_device));
+    const struct blob_guard *guard = &model->blob->steps[step].guard;
+    if (guard->arena != BLOB_NONE)
+        model->prepared.steps[step].prefix =
+            blob_prefix_at(model->blob, step, model_guard_value(model, guard));
+    return blame_step(model, step, clean(model, step));
 }
 
-/* Submit `part` of a step: its only one, or that task's when stepping. */
-static ork_status run_part(const ork_model *model, uint32_t step, uint32_t part) {
-    const struct device_submit *submit = &model->prepared.steps[step].submits[part];
-    const struct model_shared *shared = model->shared;
-    char name[NAME_BYTES];
-    if (shared->stepping) {
-        name_task(model->blob, step, part, name);
-        fprintf(stderr, "ork: %s\n", name);
-        fflush(stderr);
-    } else if (shared->recorder) {
-        name_step(model->blob, step, name);
+/* Takes the tasks that this run leaves out off their lanes. */
+static struct device_submit cut_to_prefix(struct device_submit submit, const struct blob_prefix *prefix) {
+    for (uint32_t lane = 0; prefix && lane < submit.lane_count; lane++) {
+        submit.skipped[lane] = submit.lanes[lane].count - prefix->lane_tasks[lane];
+        submit.lanes[lane].count = prefix->lane_tasks[lane];
     }
+    return submit;
+}
+
+static ork_status run_on_device(const ork_model *model, uint32_t step, const struct device_submit *submit,
+                                const char *name) {
     struct device_failure failure = {0};
-    ork_status status = shared->recorder ? record_submit(model, name, submit, &failure)
-                                         : device_run(model->device, submit, &failure);
+    ork_status status = model->shared->recorder ? record_submit(model, name, submit, &failure)
+                                                : device_run(model->device, submit, &failure);
     return blame_task(model, step, submit, failure, status);
 }
 
-ork_status submit_run(void *model, uint32_t step) {
-    const struct prepared_step *prepared = &((const ork_model *)model)->prepared.steps[step];
-    for (uint32_t part = 0; part < prepared->submit_count; part++) TRY(run_part(model, step, part));
+static ork_status run_task_by_task(const ork_model *model, uint32_t step) {
+    const struct prepared_step *prepared = &model->prepared.steps[step];
+    const struct blob_task *tasks = model->blob->tasks + model->blob->steps[step].first_task;
+    for (uint32_t task = 0; task < prepared->submit_count; task++) {
+        if (prepared->prefix && tasks[task].least_position > prepared->prefix->least_position) continue;
+        char name[NAME_BYTES];
+        name_task(model->blob, step, task, name);
+        fprintf(stderr, "ork: %s\n", name);
+        fflush(stderr);
+        TRY(run_on_device(model, step, &prepared->submits[task], name));
+    }
     return ORK_OK;
 }
 
-ork_status submit_end(ork_model *model, uint32_t step) {
+ork_status submit_run(void *user, uint32_t step) {
+    const ork_model *model = user;
+    if (model->shared->stepping) return run_task_by_task(model, step);
     const struct prepared_step *prepared = &model->prepared.steps[step];
+    struct device_submit submit = cut_to_prefix(*prepared->submits, prepared->prefix);
+    char name[NAME_BYTES];
+    if (model->shared->recorder) name_step(model->blob, step, name);
+    return run_on_device(model, step, &submit, name);
+}
+
+static void count_work(ork_model *model, uint32_t step) {
+    const struct blob_prefix *prefix = model->prepared.steps[step].prefix;
     const struct blob_footprint *footprint = &model->blob->footprints[step];
-    const struct device_ops *ops = model->device->ops;
-    model->stats.submits += prepared->submit_count;
-    model->stats.tasks += blob_step_tasks(&model->blob->steps[step]);
-    model->stats.macs += footprint->macs;
-    model->stats.npu_bytes_read += footprint->bytes_read;
-    model->stats.npu_bytes_written += footprint->bytes_written;
-    return blame_step(
-        model, step, sync_ranges(model, prepared->invalidates, prepared->invalidate_count, ops->from_device));
+    const uint32_t *lane_tasks = prefix ? prefix->lane_tasks : model->blob->steps[step].lane_tasks;
+    uint32_t tasks = 0;
+    for (int lane = 0; lane < NPU_MAX_CORES; lane++) tasks += lane_tasks[lane];
+    model->stats.submits += model->shared->stepping ? tasks : 1;
+    model->stats.tasks += tasks;
+    model->stats.macs += prefix ? prefix->macs : footprint->macs;
+    model->stats.npu_bytes_read += prefix ? prefix->bytes_read : footprint->bytes_read;
+    model->stats.npu_bytes_written += prefix ? prefix->bytes_written : footprint->bytes_written;
+}
+
+ork_status submit_end(ork_model *model, uint32_t step) {
+    count_work(model, step);
+    return blame_step(model, step, invalidate(model, step));
 }

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <xf86drm.h>
 
@@ -182,6 +183,14 @@ static uint32_t piece_length(const struct device_lane *lane, uint32_t first) {
     return length;
 }
 
+/* The same for a run, which may end a lane early. The NPU stops after its count, whatever the last link says.
+ */
+static uint32_t length_to_run(const struct device_submit *submit, uint32_t lane, uint32_t first) {
+    uint32_t count = submit->lanes[lane].count;
+    struct device_lane prepared = {submit->lanes[lane].tasks, count + submit->skipped[lane]};
+    return MIN(piece_length(&prepared, first), count - first);
+}
+
 static ork_status link_lane(const struct rknpu_device *rknpu, const struct device_buffer *commands,
                             const struct device_lane *lane) {
     for (uint32_t first = 0; first < lane->count;) {
@@ -340,7 +349,7 @@ static ork_status run_round(ork_device *device, const struct device_submit *subm
     int cores = __builtin_popcount(usable_cores(rknpu));
     for (uint32_t l = 0; l < submit->lane_count && count < cores; l++)
         if (next[l] < submit->lanes[l].count)
-            pieces[count++] = (struct lane_piece){l, next[l], piece_length(&submit->lanes[l], next[l])};
+            pieces[count++] = (struct lane_piece){l, next[l], length_to_run(submit, l, next[l])};
     if (count == 0) return ORK_OK;
 
     struct rknpu_submit request = {.flags = RKNPU_JOB_PC | (submit->pingpong ? RKNPU_JOB_PINGPONG : 0),

@@ -5,7 +5,6 @@
 #include "runtime/error.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -111,6 +110,7 @@ static uint32_t job_length(const struct device_lane *lane, uint32_t first) {
         cycles += lane->tasks[end - 1].cycles + (uint64_t)ROCKET_TASK_US * ROCKET_CLOCK_MHZ;
         if (cycles / ROCKET_CLOCK_MHZ > (length ? USUAL_JOB_US : LONGEST_JOB_US)) break;
         if (end == lane->count || lane->tasks[end].may_start_job) length = end - first;
+        if (end < lane->count && lane->tasks[end].may_be_skipped) break;
     }
     return length;
 }
@@ -282,13 +282,29 @@ static struct device_failure start_of_request(const struct rocket_prepared *prep
     return failure;
 }
 
-/* Queues as many of a submit's jobs as one request holds, after the first `done`. */
-static ork_status send_request(struct rocket_prepared *prepared, size_t done,
+static bool job_runs(const struct device_submit *submit, size_t job) {
+    const struct rocket_prepared *prepared = submit->prepared;
+    if (job >= prepared->first_job + prepared->job_count) return false;
+    struct job_origin origin = prepared->model->origins[job];
+    return origin.first_task < submit->lanes[origin.lane].count;
+}
+
+/* Queues the submit's next jobs from `first` on: as many as follow each other, and as their results do. The
+ * request is empty if none is left. */
+static ork_status send_request(const struct device_submit *submit, size_t first,
                                struct device_failure *failure) {
+    struct rocket_prepared *prepared = submit->prepared;
     const struct rocket_model *model = prepared->model;
-    size_t count = MIN(prepared->job_count - done, rocket_jobs_in_request(model->open));
-    prepared->request = (struct rocket_request){.first_job = prepared->first_job + done, .job_count = count};
-    ork_status status = rocket_send(model->open, model->jobs, &prepared->request);
+    size_t places = rocket_jobs_in_request(model->open);
+    while (first < prepared->first_job + prepared->job_count && !job_runs(submit, first)) first++;
+    struct rocket_request *request = &prepared->request;
+    *request =
+        (struct rocket_request){.first_job = first, .first_result = (first - prepared->first_job) % places};
+    while (request->first_result + request->job_count < places &&
+           job_runs(submit, first + request->job_count))
+        request->job_count++;
+    if (request->job_count == 0) return ORK_OK;
+    ork_status status = rocket_send(model->open, model->jobs, request);
     if (status != ORK_OK) *failure = start_of_request(prepared);
     return status;
 }
@@ -312,8 +328,8 @@ static ork_status await_request(const struct rocket_prepared *prepared, struct d
 static ork_status submit_jobs(ork_device *device, const struct device_submit *submit,
                               struct device_failure *failure) {
     (void)device;
-    struct rocket_prepared *prepared = submit->prepared;
-    return prepared->job_count ? send_request(prepared, 0, failure) : ORK_OK;
+    const struct rocket_prepared *prepared = submit->prepared;
+    return send_request(submit, prepared->first_job, failure);
 }
 
 /* Jobs that did not fit the first request go here, a request at a time. */
@@ -321,9 +337,9 @@ static ork_status wait_for_jobs(ork_device *device, const struct device_submit *
                                 struct device_failure *failure) {
     (void)device;
     struct rocket_prepared *prepared = submit->prepared;
-    for (size_t done = 0; done < prepared->job_count; done += prepared->request.job_count) {
-        if (done > 0) TRY(send_request(prepared, done, failure));
+    while (prepared->request.job_count) {
         TRY(await_request(prepared, failure));
+        TRY(send_request(submit, prepared->request.first_job + prepared->request.job_count, failure));
     }
     return ORK_OK;
 }

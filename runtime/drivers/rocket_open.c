@@ -42,6 +42,10 @@ size_t rocket_jobs_in_request(const struct rocket_open *open) {
     return open->results.size / open->device->isa->sentinel.result_bytes;
 }
 
+static uint8_t *result_of(const struct rocket_open *open, const struct rocket_request *request, size_t job) {
+    return open->results.cpu + (request->first_result + job) * open->device->isa->sentinel.result_bytes;
+}
+
 /* With the lock held. Gives the jobs of a failed request one more chance to leave the driver. */
 static void wait_for_stragglers(struct rocket_open *open) {
     if (open->jobs_pending && wait_for(open, &open->results, rocket_jobs_in_request(open)))
@@ -60,7 +64,7 @@ static void collect(struct rocket_open *open) {
     note_jobs_ended(open);
     const struct npu_sentinel *sentinel = &open->device->isa->sentinel;
     while (request->finished < request->job_count &&
-           sentinel->has_run(open->results.cpu + request->finished * sentinel->result_bytes))
+           sentinel->has_run(result_of(open, request, request->finished)))
         request->finished++;
 }
 
@@ -137,7 +141,7 @@ static ork_status queue_request(struct rocket_open *open, const struct rocket_jo
                                 struct rocket_request *request) {
     const ork_device *device = open->device;
     if (!drain(open)) return failed_wait(open);
-    memset(open->results.cpu, 0, request->job_count * device->isa->sentinel.result_bytes);
+    memset(result_of(open, request, 0), 0, request->job_count * device->isa->sentinel.result_bytes);
     TRY(rocket_to_device(open, &open->results));
 
     struct rocket_submit jobs = {.jobs = (uintptr_t)(all_jobs + request->first_job),

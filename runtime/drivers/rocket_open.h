@@ -10,8 +10,9 @@
 /* Jobs that went to the driver together, and how they ended. */
 struct rocket_request {
     size_t first_job, job_count;
-    int wait_error;  /* An errno value, or 0. */
-    size_t finished; /* How many jobs ran before the first that did not. */
+    size_t first_result; /* The place of the first job's sentinel among the open's results. */
+    int wait_error;      /* An errno value, or 0. */
+    size_t finished;     /* How many jobs ran before the first that did not. */
 };
 
 struct rocket_open {

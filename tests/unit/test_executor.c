@@ -259,6 +259,34 @@ static void a_submits_error_comes_before_a_later_host_steps(void **state) {
     assert_fails(run_held_up(&holdup, 100), ORK_ERROR_DEVICE, "held up");
 }
 
+static ork_status note_lanes(struct idle_device *idle, const struct device_submit *submit,
+                             struct device_failure *failure) {
+    (void)failure;
+    *(struct device_submit *)idle->user = *submit;
+    return ORK_OK;
+}
+
+static void a_submit_runs_only_the_tasks_that_its_position_has_reached(void **state) {
+    (void)state;
+    static struct device_submit seen;
+    sample.steps[AT_SUBMIT].guard = sample.steps[AT_COPY_SEEN].guard;
+    sample.tasks[1].least_position = 5;
+    sample.tasks[1].flags = TASK_MAY_START_JOB;
+    sample_set_field(&sample, 1, CNA_DATA_REUSE, 0);
+    for (int stepping = 0; stepping < 2; stepping++) {
+        load(true, stepping);
+        device.on_run = note_lanes;
+        device.user = &seen;
+        assert_ok(sample_run(model, 1, 5, 0));
+        ork_run_stats whole = model->stats;
+        assert_true(whole.tasks == 3 && seen.skipped[0] == 0);
+        assert_ok(sample_run(model, 1, 4, 0));
+        assert_true(model->stats.tasks == 2 && model->stats.macs < whole.macs);
+        assert_int_equal(model->stats.submits, stepping ? 2 : 1);
+        assert_true(seen.lanes[0].count == 1 && seen.skipped[0] == !stepping);
+    }
+}
+
 static void load_without_blocking(void) {
     stop(NULL);
     idle_device_init(&device, false);
@@ -396,6 +424,7 @@ int main(void) {
         TEST(a_failing_host_step_waits_for_the_submit),
         TEST(a_timeout_names_the_step_task_and_line),
         TEST(the_handoff_threads_error_becomes_the_callers),
+        TEST(a_submit_runs_only_the_tasks_that_its_position_has_reached),
         TEST(stepping_submits_each_task_alone_without_reuse),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
