@@ -12,14 +12,15 @@
 enum { TASK_BYTES = RK3588_SENTINEL_WORDS * sizeof(uint64_t), MAX_THREADS = 8 };
 
 static uint32_t lanes = 3, tasks = 2, cut_every = 1, cycles, runs = 1, threads = 1, core_mask, driver,
-                timeout_ms;
+                timeout_ms, skipped;
 
 static const struct {
     const char *name;
     uint32_t *value;
 } settings[] = {{"lanes=", &lanes},         {"tasks=", &tasks},   {"cut_every=", &cut_every},
                 {"cycles=", &cycles},       {"runs=", &runs},     {"threads=", &threads},
-                {"core_mask=", &core_mask}, {"driver=", &driver}, {"timeout_ms=", &timeout_ms}};
+                {"core_mask=", &core_mask}, {"driver=", &driver}, {"timeout_ms=", &timeout_ms},
+                {"skipped=", &skipped}};
 
 /* Each task is a small product with a result of its own. */
 struct work {
@@ -41,8 +42,12 @@ static ork_status write_tasks(struct work *work) {
     TRY(ops->allocate(work->device, 0, (size_t)lanes * tasks * TASK_BYTES, &work->commands));
     rk3588_sentinel_write_operands(work->operands.cpu);
     for (uint32_t i = 0; i < lanes * tasks; i++) {
-        work->tasks[i] = (struct device_task){i * TASK_BYTES, RK3588_SENTINEL_WORDS,
-                                              RK3588_ENABLE_CONVOLUTION, cycles, i % tasks % cut_every == 0};
+        work->tasks[i] = (struct device_task){.offset = i * TASK_BYTES,
+                                              .word_count = RK3588_SENTINEL_WORDS,
+                                              .enable = RK3588_ENABLE_CONVOLUTION,
+                                              .cycles = cycles,
+                                              .may_start_job = i % tasks % cut_every == 0,
+                                              .may_be_skipped = i % tasks == tasks - skipped};
         rk3588_sentinel_write_task(
             (uint64_t *)(work->commands.cpu + work->tasks[i].offset), work->operands.address,
             work->results.address + i * RK3588_SENTINEL_RESULT_BYTES, &(struct rk3588_task){0});
@@ -63,8 +68,10 @@ static ork_status run_once(struct work *work, const struct device_submit *submit
                         failure.exact ? " exactly" : "", failure.later_lanes ? " or a later lane" : "",
                         ork_error_message());
     TRY(ops->from_device(work->device, &work->results, 0, work->results.size));
-    for (size_t at = 0; at < work->results.size; at += RK3588_SENTINEL_RESULT_BYTES)
-        if (!rk3588_sentinel_has_run(work->results.cpu + at)) abort();
+    for (size_t i = 0; i < (size_t)lanes * tasks; i++) {
+        bool has_run = rk3588_sentinel_has_run(work->results.cpu + i * RK3588_SENTINEL_RESULT_BYTES);
+        if (has_run != (i % tasks < tasks - skipped)) abort();
+    }
     printf("ran\n");
     return ORK_OK;
 }
@@ -82,6 +89,10 @@ static void run_all(struct work *work) {
         submit.lanes[l] = (struct device_lane){work->tasks + l * tasks, tasks};
     work->status = show(work->device->ops->prepare(work->device, &submit, 1));
     if (work->status != ORK_OK) return;
+    for (uint32_t l = 0; l < lanes; l++) {
+        submit.lanes[l].count -= skipped;
+        submit.skipped[l] = skipped;
+    }
     for (uint32_t run = 0; run < runs; run++) {
         ork_status status = show(run_once(work, &submit));
         if (status != ORK_OK) work->status = status;
