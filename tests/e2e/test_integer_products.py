@@ -63,6 +63,19 @@ def test_int4_slices_are_as_long_as_the_weights_prove_safe(tools, magnitude, sli
     assert (y == 8 * magnitude * 2048).all()
 
 
+@pytest.mark.parametrize("count, slices", [(546, 1), (547, 2)])
+def test_int4_weights_of_both_signs_allow_a_longer_slice(tools, count, slices):
+    """An input reaches -8 but only 7, so 546 weights of 4 and as many of -4 give at most 32760."""
+    weights = np.zeros((64, 2048), np.int8)
+    weights[:, ::2][:, :count] = 4
+    weights[:, 1::2][:, :count] = -4
+    source = with_weights(tools, 'input x : i4[2, 2048]\nweight w : i4[64, 2048] = "w"\noutput y = linear(x, w)\n',
+                          w=weights)
+    assert report(tools, source, "--cores=1")["schedules"][0]["layers"][1]["slices"] == slices
+    y, = tools.infer("model.bin", {"x": np.where([weights[0] > 0, weights[0] < 0], 7, -8)}, ["y"])
+    assert (y == [[60 * count], [-60 * count]]).all()
+
+
 def test_the_cost_model_chooses_who_adds_the_partial_sums(tools):
     source = with_file_weights(tools)
     shape = (64, 6144, 512)
