@@ -102,6 +102,8 @@ struct chip {
     bool (*accumulates)(const struct target *target, ork_type result, int64_t rows);
     /* The type of wide sums that element-wise tasks can add up exactly. */
     ork_type addable_sum_type;
+    /* The shift of the requantisation that gives short sums, which is a derived form. */
+    int short_sum_shift;
 
     /* What fuses. */
 
@@ -151,6 +153,10 @@ struct chip {
      * int4 value in a byte of its own. */
     void (*pack)(const struct weights *weights, const uint8_t *filters, int64_t count, int64_t first_channel,
                  int64_t channels, uint8_t *packed);
+    /* Makes the records with which no int8 input can saturate the short sums of whole filter groups. `steps`
+     * gets, for each filter, how many counts of a whole sum one count of a short sum stands for. */
+    void (*pack_short_sums)(const struct weights *weights, const int8_t *filters, int64_t count,
+                            int64_t slice, void *records, float *steps);
     size_t (*most_words)(const struct task *task);
     /* Fails, naming the field or the rule, if a task cannot be written or would break a rule of the chip. */
     bool (*emit_lane)(const struct lane_emission *emission);

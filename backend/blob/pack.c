@@ -122,6 +122,26 @@ static bool write_scales_and_offsets(struct packer *packer, const struct piece *
     return true;
 }
 
+static bool write_short_sum_constants(struct packer *packer, const struct piece *piece, int64_t real,
+                                      struct piece_fault *fault) {
+    const struct chip *chip = packer->module->chip;
+    const struct weights *weights = piece->storage->weights;
+    if (!weights->short_scales || !module_address(packer->module, weights->short_scales)) return true;
+
+    int64_t record_bytes = weights->short_multipliers->bytes / weights->padded_filters;
+    uint8_t *records = VEC_RESERVE(&packer->pool, &packer->packed, piece->count * record_bytes);
+    float *steps = VEC_RESERVE(&packer->pool, &packer->steps, piece->count);
+    chip->pack_short_sums(weights, (const int8_t *)packer->narrow.items, piece->count,
+                          *module_slice(packer->module, weights), records, steps);
+
+    uint32_t *scales = VEC_RESERVE(&packer->pool, &packer->line, real);
+    for (int64_t filter = 0; filter < real; filter++)
+        scales[filter] = float_bits(packer->scales.items[filter] * steps[filter]);
+    return write_part(packer, weights->short_multipliers, piece->first * record_bytes, records,
+                      piece->count * record_bytes, fault) &&
+           write_part(packer, weights->short_scales, 4 * piece->first, scales, 4 * real, fault);
+}
+
 static bool pack_weights(struct packer *packer, const struct piece *piece, struct piece_fault *fault) {
     const struct weights *weights = piece->storage->weights;
     int64_t real = max_i64(0, min_i64(piece->count, weights->filters - piece->first));
@@ -137,7 +157,8 @@ static bool pack_weights(struct packer *packer, const struct piece *piece, struc
         return false;
     }
     narrow_filters(packer, piece, real);
-    return write_slices(packer, piece, fault) && write_scales_and_offsets(packer, piece, real, fault);
+    return write_slices(packer, piece, fault) && write_scales_and_offsets(packer, piece, real, fault) &&
+           write_short_sum_constants(packer, piece, real, fault);
 }
 
 bool pack_piece(struct packer *packer, const struct piece *piece, struct piece_fault *fault) {

@@ -26,6 +26,7 @@ struct packer {
     VEC(uint8_t) packed;
     VEC(float) scales;
     VEC(uint32_t) line;
+    VEC(float) steps;
 };
 
 bool pack_piece(struct packer *packer, const struct piece *piece, struct piece_fault *fault);

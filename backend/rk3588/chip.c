@@ -68,6 +68,7 @@ const struct chip rk3588_chip = {
     .narrows_sums = narrows_sums,
     .accumulates = rk3588_accumulates,
     .addable_sum_type = ORK_I32,
+    .short_sum_shift = SHORT_SUM_SHIFT,
 
     .stage_type = ORK_F16,
     .has_operation = has_operation,
@@ -89,6 +90,7 @@ const struct chip rk3588_chip = {
     .link_tasks = rk3588_link_tasks,
     .weights_offset = rk3588_weights_offset,
     .pack = rk3588_pack,
+    .pack_short_sums = rk3588_pack_short_sums,
     .most_words = most_words,
     .emit_lane = rk3588_emit_lane,
     .print_words = rk3588_print_words,

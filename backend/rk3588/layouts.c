@@ -22,7 +22,9 @@ static bool can_read(const struct target *target, const struct kernel *kernel, c
 static bool can_write(const struct tiling *tiling, const struct buffer *output) {
     if (output->layout == NPU_LAYOUT_CUBE) return true;
     const struct tensor *tensor = output->tensor;
-    if (tensor->type == ORK_I16 || tiling->rows % output->panel_rows) return false;
+    /* int16 is known to be written in rows, but not in panels. */
+    if (tensor->type == ORK_I16 && output->layout != NPU_LAYOUT_ROWS) return false;
+    if (tiling->rows % output->panel_rows) return false;
 
     /* After each panel the writer skips the rest of the row. */
     int64_t columns = strip_width_at(tensor->padded_channels, output->strip_columns, 0);

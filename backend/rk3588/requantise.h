@@ -18,4 +18,10 @@ struct rk3588_filter_record {
 bool rk3588_plan_requantisation(struct chip_context *context, const struct requantisation_request *request,
                                 struct requantisation_answer *answer);
 
+/* Short sums take the same records, with no addends. The vendor's programs have this shift. */
+enum { SHORT_SUM_SHIFT = 14 };
+
+void rk3588_pack_short_sums(const struct weights *weights, const int8_t *filters, int64_t count,
+                            int64_t slice, void *records, float *steps);
+
 #endif

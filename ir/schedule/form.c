@@ -23,7 +23,8 @@ static const char *table_word(const struct form *form) {
 
 static void name_convolution(const struct form *form, struct form_name *name) {
     append(name, "matmul.", type_name(form->input));
-    if (form->output == ORK_F32) append(name, "-", type_name(form->output));
+    bool has_short_sums = form->input == ORK_I8 && form->output == ORK_I16;
+    if (form->output == ORK_F32 || has_short_sums) append(name, "-", type_name(form->output));
     append(name, ".", mode_name(form->mode));
     if (form->input_layout != NPU_LAYOUT_CUBE || form->output_layout != NPU_LAYOUT_CUBE) {
         append(name, ".", layout_name(form->input_layout));

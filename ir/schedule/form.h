@@ -19,7 +19,7 @@ enum form_operation {
 /* In the order that a task applies them; the operation with a tensor stands where the table does. */
 enum form_feature {
     FORM_BIAS = 1 << 0,       /* An f32 for each filter. */
-    FORM_REQUANTISE = 1 << 1, /* An addend and a multiplier for each filter, and int8 results. */
+    FORM_REQUANTISE = 1 << 1, /* An addend and a multiplier for each filter, and narrow integer results. */
     FORM_EARLY_RELU = 1 << 2,
     FORM_TABLE = 1 << 3,
     FORM_SIGNED_TABLE = 1 << 4, /* With FORM_TABLE: its values change sign, and step over 0. */

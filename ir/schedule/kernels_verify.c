@@ -42,7 +42,8 @@ static const char *convolution_fault(const struct npu_kernel *npu) {
         return "has other channels in its input than in its weights";
     if (npu->output->padded_channels != weights->padded_filters)
         return "has other channels in its output than it has filters";
-    if (convolution->wide_sums && (npu->epilogue.count || convolution->bias))
+    bool adds_bias = convolution->bias && !convolution->requantises;
+    if (convolution->wide_sums && (npu->epilogue.count || adds_bias))
         return "has an epilogue on sums that are not finished";
     return NULL;
 }

@@ -23,6 +23,7 @@ static void print_product(const struct product_numerics *product, FILE *stream) 
     if (product->scales_right) fputs(", right side scaled to fit", stream);
     if (product->input.nibbles) fputs(", as nibbles", stream);
     fprintf(stream, ", %s %s", product->direct ? "result" : "wide sums", type_name(product->sums));
+    if (product->may_shorten) fputs(" or short sums", stream);
     if (product->bias) fputs(", bias on the npu", stream);
     fputc('}', stream);
 }

@@ -20,6 +20,7 @@ struct product_numerics {
     ork_type sums;                 /* What the NPU writes. */
     bool direct;                   /* That is the result itself, rather than sums that the host finishes. */
     bool scales_right;             /* So are the rows of a MATMUL's right side. */
+    bool may_shorten;              /* A bucket of many rows takes short sums in place of `sums`. */
     const struct weights *weights; /* Of a LINEAR. */
     const struct storage *bias;    /* If the NPU adds it. */
 };

@@ -6,6 +6,8 @@
 
 /* Where the chip cannot add one slice to another, a longer K than this would leave too few rows in a tile. */
 enum { LONGEST_LONE_SLICE = 1024 };
+/* A product with fewer weights than this has too little to gain from short sums to give up exact ones. */
+enum { LEAST_WEIGHTS_TO_SHORTEN = 1 << 20 };
 
 struct quantiser {
     const struct compiler *compiler;
@@ -90,12 +92,31 @@ static struct product_numerics *new_product(const struct compiler *compiler, con
     return product;
 }
 
+/* Short sums add a little to the noise of rounding the rows, so only rows that are rounded in the run get
+ * them. --no-precondition promises the plain rounding. */
+static bool may_shorten_sums(const struct compiler *compiler, const struct product_numerics *product) {
+    const struct weights *weights = product->weights;
+    if (!may_derive(compiler->chip_context) || !compiler->options->precondition) return false;
+    if (weights->type != ORK_I8 || product->input.row_levels != INT8_MAX) return false;
+    return weights->scales && weights_group_count(weights) == 1 &&
+           saturating_product(weights->filters, weights->channels) >= LEAST_WEIGHTS_TO_SHORTEN;
+}
+
+static void add_short_sum_storage(const struct compiler *compiler, struct weights *weights) {
+    int64_t record_bytes = compiler->chip->bytes_for_each_filter(&(struct form){.features = FORM_REQUANTISE});
+    weights->short_multipliers =
+        storage_new(compiler->pool, ARENA_WEIGHTS, weights->padded_filters * record_bytes, weights->span);
+    weights->short_scales = storage_for_groups(compiler->pool, weights);
+}
+
 static const struct product_numerics *plan_linear(struct quantiser *quantiser, const struct node *node) {
     struct pool *pool = quantiser->compiler->pool;
     struct weights *weights = use_packing(quantiser, node);
     struct product_numerics *product = new_product(quantiser->compiler, node, weights->type);
     product->weights = weights;
     if (product->input.nibbles && !weights->offsets) weights->offsets = storage_for_groups(pool, weights);
+    product->may_shorten = may_shorten_sums(quantiser->compiler, product);
+    if (product->may_shorten && !weights->short_scales) add_short_sum_storage(quantiser->compiler, weights);
 
     const struct node *bias = node->operands[PRODUCT_BIAS];
     if (bias && product->direct) {

@@ -105,9 +105,10 @@ static struct tile tile_at(const struct case_builder *builder, enum part part, i
                          .row_atoms = builder->tile_bytes[part] / builder->item->rows / NPU_ATOM_BYTES};
 }
 
-/* Brings int8 sums to a deviation of some tens, or for a table some thousands. */
+/* Brings int8 sums to a deviation of some tens, or for a table or int16 some thousands. */
 static int requantising_shift(const struct test_case *item) {
-    const double product_deviation = 5461, wanted = item->form.features & FORM_TABLE ? 2048 : 32;
+    bool has_16_bits = (item->form.features & FORM_TABLE) || item->form.output == ORK_I16;
+    const double product_deviation = 5461, wanted = has_16_bits ? 2048 : 32;
     return MULTIPLIER_BITS + (int)lrint(log2(product_deviation * sqrt((double)item->channels) / wanted));
 }
 

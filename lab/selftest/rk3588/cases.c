@@ -87,6 +87,8 @@ static bool stages_can_occur(const struct form *form) {
     if ((features & FORM_LATE_RELU) && (!form->convolves || form->operation != FORM_ADD)) return false;
     if (form->output == ORK_I8)
         return (features & ~(FORM_EARLY_RELU | FORM_TABLE)) == FORM_REQUANTISE && !form->operation;
+    if (form->input == ORK_I8 && form->output == ORK_I16)
+        return features == FORM_REQUANTISE && !form->operation;
     if (form->output != ORK_F16) return !features && !form->operation;
     if (features & FORM_REQUANTISE) return false;
     if (form->convolves)
@@ -97,7 +99,9 @@ static bool stages_can_occur(const struct form *form) {
 
 static bool layouts_can_occur(const struct target *target, const struct form *form) {
     if (form->input_layout == NPU_LAYOUT_CUBE && form->output_layout == NPU_LAYOUT_CUBE) return true;
-    if (form->operation || !form->convolves || form->input == ORK_I4) return false;
+    if (form->operation || !form->convolves) return false;
+    if (form->input == ORK_I4 && form->input_layout != NPU_LAYOUT_CUBE) return false;
+    if (form->output == ORK_I16 && form->output_layout == NPU_LAYOUT_PANEL) return false;
     return form->input_layout != NPU_LAYOUT_PANEL || target->types[form->input].panel8_channels;
 }
 
@@ -105,7 +109,7 @@ static bool layouts_can_occur(const struct target *target, const struct form *fo
 static void run_derived_in(struct selftest *test, struct form frame) {
     static const uint8_t types[][2] = {{ORK_F16, ORK_F16},   {ORK_F16, ORK_F32}, {ORK_BF16, ORK_F32},
                                        {ORK_BF16, ORK_BF16}, {ORK_I8, ORK_I32},  {ORK_I8, ORK_I8},
-                                       {ORK_I4, ORK_I16}};
+                                       {ORK_I8, ORK_I16},    {ORK_I4, ORK_I16}};
     for (size_t type = 0; type < (frame.convolves ? COUNT_OF(types) : 1); type++) {
         for (unsigned features = 0; features < FORM_DATA_REUSE; features++) {
             for (unsigned operation = FORM_NO_OPERAND; operation <= FORM_MAX; operation++) {

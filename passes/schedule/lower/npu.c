@@ -4,6 +4,9 @@
 
 static const char wide_sums_reason[] = "the NPU leaves a wide sum for each slice of K";
 
+/* With fewer rows the sums are a small part of the bytes, and stay exact. */
+enum { LEAST_ROWS_TO_SHORTEN = 32 };
+
 struct kernel *add_product(struct lowering *lowering, const struct tensor *input, struct packed_weights right,
                            ork_type sums, bool wide_sums, struct blob_size columns) {
     struct kernel *kernel = add_kernel(lowering, KERNEL_CONVOLUTION, op_infos[lowering->node->op].name, NULL);
@@ -57,8 +60,8 @@ static struct row_node *sum_planes(struct rows_builder *builder, const struct no
         sum->instruction.flags = ROW_NIBBLES;
         sum->views[1] = view_of_groups(lowering, weights, weights->offsets, ORK_I32, "weight sums");
     }
-    if (weights->scales)
-        sum->views[2] = view_of_groups(lowering, weights, weights->scales, ORK_F32, "weight scales");
+    const struct storage *scales = npu->convolution.requantises ? weights->short_scales : weights->scales;
+    if (scales) sum->views[2] = view_of_groups(lowering, weights, scales, ORK_F32, "weight scales");
     return exact && node->type != ORK_I32 ? row_apply(builder, ROW_CAST, ORK_F32, sum, NULL) : sum;
 }
 
@@ -97,11 +100,21 @@ static void finish_product(struct lowering *lowering, const struct node *node, c
         add_rows(&builder, shape_rows(&node->shape), "sum partials", wide_sums_reason);
 }
 
+static void shorten_sums(struct lowering *lowering, struct convolution *convolution) {
+    convolution->bias = opaque_tensor(lowering, convolution->weights->short_multipliers, "sum multipliers");
+    convolution->requantises = true;
+    convolution->requantise_shift = lowering->compiler->chip->short_sum_shift;
+}
+
 void lower_linear(struct lowering *lowering, const struct node *node) {
     const struct product_numerics *product = lowering->compiler->numerics[node->id].product;
     struct npu_input input = npu_input_of(lowering, node->operands[PRODUCT_LEFT], product->input);
+    int64_t rows = size_at(shape_rows(&node->shape), lowering->kernels->limit);
+    bool shortens = product->may_shorten && rows >= LEAST_ROWS_TO_SHORTEN;
+    ork_type sums = shortens ? ORK_I16 : product->sums;
     struct kernel *kernel =
-        add_constant_product(lowering, input.tensor, product->weights, product->sums, !product->direct);
+        add_constant_product(lowering, input.tensor, product->weights, sums, !product->direct);
+    if (shortens) shorten_sums(lowering, &kernel->npu.convolution);
     if (product->bias)
         kernel->npu.convolution.bias = opaque_tensor(lowering, product->bias, product->bias->data->name);
     finish_product(lowering, node, &kernel->npu, input.row_scales, NULL);

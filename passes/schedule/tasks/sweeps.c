@@ -16,6 +16,7 @@ static struct sweep convolution_sweep(const struct tiled_kernel *tiled) {
     const struct npu_kernel *npu = &tiled->kernel->npu;
     return (struct sweep){
         .form = {.convolves = true,
+                 .features = npu->convolution.requantises ? FORM_REQUANTISE : 0,
                  .input = npu->convolution.weights->type,
                  .output = npu->output->type,
                  .input_layout = tiled->input_layout,
@@ -66,8 +67,8 @@ static bool plan_slices(struct sweeps *sweeps, int *fused_stages) {
 
     sweeps->first_slice = convolution_sweep(tiled);
     sweeps->last_slice = sweeps->first_slice;
-    if (convolution->bias)
-        sweeps->first_slice.form.features = convolution->requantises ? FORM_REQUANTISE : FORM_BIAS;
+    /* A bias goes onto one slice, but short sums need their multipliers in all. */
+    if (convolution->bias && !convolution->requantises) sweeps->first_slice.form.features = FORM_BIAS;
     struct fusion fusion =
         compiler->chip->fuse(compiler->target, &npu->epilogue, tiled->tiling->rows, sweeps->slices);
     add_fused_stages(&sweeps->first_slice, &fusion.first_slice);

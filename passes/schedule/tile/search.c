@@ -10,7 +10,8 @@ enum { IDLE_BATCH_PENALTY = 4 };
 enum { MOST_INT32_CHANNELS = INT32_MAX / (128 * 128) };
 
 /* The host reads every plane of wide sums, and padding rows cost it their cache maintenance. */
-static double host_reading_us(const struct tiled_kernel *tiled) {
+static double host_reading_us(const struct sweeps *sweeps) {
+    const struct tiled_kernel *tiled = &sweeps->tiled;
     const struct npu_kernel *npu = &tiled->kernel->npu;
     if (!npu->convolution.wide_sums) return 0;
     const struct target *target = tiled->compiler->target;
@@ -22,8 +23,12 @@ static double host_reading_us(const struct tiled_kernel *tiled) {
 
     struct host_work work = {.simple_ops = batches * rows * (planes - 1) * output->padded_channels,
                              .pieces = batches * rows};
-    /* The layout pass can turn these sums into rows, unless the NPU adds them or they come from int4. */
-    bool stays_cube = tiled->tiling->npu_adds_wide_sums || npu->convolution.weights->type == ORK_I4;
+    /* The layout pass can turn these sums into rows, unless the NPU adds them or lacks the form. */
+    struct form in_rows = sweeps->first_slice.form;
+    in_rows.input_layout = in_rows.input == ORK_I4 ? NPU_LAYOUT_CUBE : NPU_LAYOUT_ROWS;
+    in_rows.output_layout = NPU_LAYOUT_ROWS;
+    bool stays_cube = tiled->tiling->npu_adds_wide_sums ||
+                      !tiled->compiler->chip->has_form(tiled->compiler->chip_context, &in_rows);
     work.bytes[stays_cube ? NPU_LAYOUT_CUBE : NPU_LAYOUT_ROWS] = batches * rows * row_bytes;
     return cost_host_us(target, &work) +
            cost_sync_us(target, batches * round_up(rows, tiled->tiling->rows) * row_bytes);
@@ -111,7 +116,7 @@ static void consider(const struct tiling_query *query, struct tiling tiling, str
     if (divides_padding(&tiled) || !plan_sweeps(tiled, &sweeps) || !deal_to_cores(&sweeps, &tiling)) return;
 
     struct kernel_price price = price_sweeps(&sweeps);
-    double extra_us = host_reading_us(&tiled) + lost_rows_us(&sweeps);
+    double extra_us = host_reading_us(&sweeps) + lost_rows_us(&sweeps);
     double *mode_us = &best->mode_choice.us[tiling.mode];
     if (tiling.mode == NPU_MODE_BATCH && !price.weight_reuses)
         extra_us += IDLE_BATCH_PENALTY * price.submit_us;
