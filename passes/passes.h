@@ -25,8 +25,9 @@ struct compile_options {
     bool recorded_only;
     bool optimise;
     bool precondition;
-    bool only_sizes;        /* Reads no weight. The module then serves only to estimate sizes. */
-    const char *dump_after; /* A pass's name, "all", or NULL. */
+    bool was_preconditioned; /* The graph comes from a compile that had `precondition`. */
+    bool only_sizes;         /* Reads no weight. The module then serves only to estimate sizes. */
+    const char *dump_after;  /* A pass's name, "all", or NULL. */
     FILE *dump;
     const struct calibration_hooks *calibration; /* Or NULL. */
 };

@@ -33,6 +33,7 @@ bool load_variant(const struct verification *verification, const struct graph *g
     struct compile_options options = *verification->options;
     options.dump_after = NULL;
     /* The graph has the prepared weights already. */
+    options.was_preconditioned = options.precondition;
     options.precondition = false;
     options.calibration = NULL;
     struct pool scratch = {0};

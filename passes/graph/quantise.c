@@ -96,7 +96,8 @@ static struct product_numerics *new_product(const struct compiler *compiler, con
  * them. --no-precondition promises the plain rounding. */
 static bool may_shorten_sums(const struct compiler *compiler, const struct product_numerics *product) {
     const struct weights *weights = product->weights;
-    if (!may_derive(compiler->chip_context) || !compiler->options->precondition) return false;
+    bool is_plain = !compiler->options->precondition && !compiler->options->was_preconditioned;
+    if (is_plain || !may_derive(compiler->chip_context)) return false;
     if (weights->type != ORK_I8 || product->input.row_levels != INT8_MAX) return false;
     return weights->scales && weights_group_count(weights) == 1 &&
            saturating_product(weights->filters, weights->channels) >= LEAST_WEIGHTS_TO_SHORTEN;

@@ -66,3 +66,19 @@ def test_they_add_little_to_the_rounding_of_rows_and_nothing_to_few_rows(tools):
 def test_these_flags_keep_sums_exact(tools, flag):
     source = with_weights(tools, PRODUCT, **{"m.weight": normal(1, FILTERS, CHANNELS)})
     assert not short_forms(report(tools, source, flag))
+
+
+def test_the_result_does_not_depend_on_the_schedule(tools):
+    source = with_weights(tools, PRODUCT, **{"m.weight": normal(1, FILTERS, CHANNELS)})
+    x = normal(2, ROWS, CHANNELS, dtype=np.float32)
+    results = [tools.infer(tools.compile(source, flag), {"x": x}, ["y"])[0]
+               for flag in ("--cores=3", "--cores=1", "--driver=rocket")]
+    assert np.array_equal(results[0], results[1]) and np.array_equal(results[0], results[2])
+
+
+def test_verify_follows_them_into_the_next_rounding(tools):
+    """If its second blob had exact sums, the rows of 4 bits would round differently there."""
+    source = tools.write("input x : f32[33, 1024]\nweight a : i8[1024, 1024] = random(1)\n"
+                         "weight b : i4[64, 1024] = random(2)\noutput y = linear(relu(linear(x, a)), b, act = i4)\n")
+    facts = report(tools, source, "--verify")
+    assert short_forms(facts) and facts["verify"]["outputs"][0]["arithmetic_error"] < 0.002

@@ -75,9 +75,12 @@ static void fix_slice(struct compiler *compiler, const struct weights *weights, 
         module_set_slice(compiler->pool, compiler->module, weights, slice);
 }
 
-/* No one user of shared weights may choose their slice. */
-static void fix_shared_slice(struct compiler *compiler, const struct weights *weights) {
-    if (!weights->shared || module_slice(compiler->module, weights)) return;
+/* No one user of shared weights may choose their slice. Nor may the search choose that of short sums: each
+ * slice is rounded, so the results would depend on the cores, the driver and the buckets. */
+static void fix_unsearched_slice(struct compiler *compiler, const struct convolution *convolution) {
+    const struct weights *weights = convolution->weights;
+    bool has_short_sums = convolution->wide_sums && convolution->requantises;
+    if (!(weights->shared || has_short_sums) || module_slice(compiler->module, weights)) return;
     int64_t slice = shared_slice(compiler, weights);
     if (slice) fix_slice(compiler, weights, slice);
 }
@@ -88,7 +91,7 @@ static bool choose_tilings(struct tiler *tiler, kernel_list *regions) {
     VEC_EACH (kernel, &kernels->list) {
         if (!kernel_on_npu(kernel)) continue;
         if (!check_size(tiler, kernel)) return false;
-        if (kernel->kind == KERNEL_CONVOLUTION) fix_shared_slice(compiler, kernel->npu.convolution.weights);
+        if (kernel->kind == KERNEL_CONVOLUTION) fix_unsearched_slice(compiler, &kernel->npu.convolution);
         tiler->plan->of_kernel[kernel->id] = POOL_NEW(compiler->pool, struct kernel_plan);
         VEC_PUSH(&tiler->scratch, &regions[tiler->states[kernel->id].region], kernel);
     }
