@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 struct compile_options default_compile_options(void) {
-    struct compile_options options = {.mode = MODE_AUTO, .optimise = true, .precondition = true};
+    struct compile_options options = {
+        .mode = MODE_AUTO, .pipelining = PIPELINE_AUTO, .optimise = true, .precondition = true};
     char error[256];
     /* A built-in target is valid, so only a lack of memory can stop it. */
     if (!target_load(target_default_schema()->name, &options.target, error, sizeof error))

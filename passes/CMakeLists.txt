@@ -20,15 +20,20 @@ add_library(ork_passes STATIC
   graph/simplify/simplify.c
   partition.c
   passes.c
+  pipelining.c
   schedule/arena/arena.c
   schedule/arena/live_ranges.c
   schedule/arena/offsets.c
   schedule/assign/assign.c
   schedule/assign/lanes.c
   schedule/buckets.c
+  schedule/cut/findings.c
+  schedule/cut/pieces.c
+  schedule/cut/rows.c
   schedule/fuse/epilogues.c
   schedule/fuse/fuse.c
   schedule/fuse/join_rows.c
+  schedule/fuse/order.c
   schedule/fuse/rows.c
   schedule/layout.c
   schedule/lower/attention.c

@@ -5,6 +5,16 @@
 #include "ir/graph/range.h"
 #include "passes/passes.h"
 
+enum { PIECE_COUNT = 2 };
+
+/* Of a node in a graph that the cut pass has made. */
+struct node_piece {
+    const struct node *whole; /* The value that it stands for, in the module's graph. */
+    bool computes;            /* It does so by that node's operation, and not as a slice or a join. */
+    int piece;                /* 0 if it is not cut. */
+    int64_t position_offset;
+};
+
 struct compiler {
     struct pool *pool;
     struct diag *diag;
@@ -19,16 +29,21 @@ struct compiler {
     const int *uses;
     const struct range *ranges;
     const struct numerics *numerics;
-    const uint8_t *domains; /* The address domain of each node's work on the NPU. */
+    const uint8_t *domains;          /* The address domain of each node's work on the NPU. */
+    const struct node_piece *pieces; /* NULL unless `graph` is one bucket's, cut into pieces. */
 
     /* What one bucket leaves for the next. */
-    const struct storage **leaf_storages; /* By node id. Each is made when a bucket first needs it... */
+    const struct storage **leaf_storages; /* By whole node's id. Each is made when first needed... */
     const struct weights **ones;          /* ...as are the weights of a sum that is done as a product. */
     struct map tilings;                   /* All kernels that are alike share their search. */
     int64_t task_count;
     VEC(struct arena *) storage_arenas[BLOB_MAX_DOMAINS][ARENA_KIND_COUNT];
     struct arena *work_arenas[BLOB_MAX_DOMAINS][ARENA_KIND_COUNT];
 };
+
+static inline const struct node *whole_node(const struct compiler *compiler, const struct node *node) {
+    return compiler->pieces ? compiler->pieces[node->id].whole : node;
+}
 
 /* The most tasks in a blob. Their words alone take 2 GB. */
 enum { MAX_TASKS = 2000000 };

@@ -2,7 +2,7 @@
  * then verified, so that broken IR can still be read. */
 #include "passes/graph/graph_passes.h"
 #include "passes/graph/quantise.h"
-#include "passes/schedule/schedule_passes.h"
+#include "passes/pipelining.h"
 #include "passes/window.h"
 
 #include <inttypes.h>
@@ -12,6 +12,7 @@ enum pass {
     PASS_PRECONDITION,
     PASS_BOUND,
     PASS_QUANTISE,
+    PASS_CUT,
     PASS_PLACE,
     PASS_LOWER,
     PASS_FUSE,
@@ -25,10 +26,10 @@ enum pass {
 static const char *const pass_names[PASS_COUNT] = {
     [PASS_SIMPLIFY] = "simplify", [PASS_PRECONDITION] = "precondition",
     [PASS_BOUND] = "bound",       [PASS_QUANTISE] = "quantise",
-    [PASS_PLACE] = "place",       [PASS_LOWER] = "lower",
-    [PASS_FUSE] = "fuse",         [PASS_TILE] = "tile",
-    [PASS_LAYOUT] = "layout",     [PASS_ASSIGN] = "assign",
-    [PASS_ARENA] = "arena"};
+    [PASS_CUT] = "cut",           [PASS_PLACE] = "place",
+    [PASS_LOWER] = "lower",       [PASS_FUSE] = "fuse",
+    [PASS_TILE] = "tile",         [PASS_LAYOUT] = "layout",
+    [PASS_ASSIGN] = "assign",     [PASS_ARENA] = "arena"};
 
 const char *pass_name(size_t index) {
     return index < PASS_COUNT ? pass_names[index] : NULL;
@@ -138,7 +139,7 @@ static const struct program *make_program(struct compiler *compiler, const struc
     return program_verify(program, compiler->diag, pass_names[PASS_ARENA]) ? program : NULL;
 }
 
-static const struct schedule *make_schedule(struct compiler *compiler, const int64_t limit[MAX_DIMS]) {
+static const struct schedule *schedule_graph(struct compiler *compiler, const int64_t limit[MAX_DIMS]) {
     const struct placement *placements = place(compiler, limit);
     if (begin_bucket_dump(compiler, PASS_PLACE, limit))
         placements_print(compiler->graph, placements, compiler->options->dump);
@@ -149,24 +150,53 @@ static const struct schedule *make_schedule(struct compiler *compiler, const int
     if (!program) return NULL;
 
     struct schedule *schedule = POOL_NEW(compiler->pool, struct schedule);
-    *schedule =
-        (struct schedule){.placements = placements, .kernels = kernels, .plan = plan, .program = program};
+    *schedule = (struct schedule){.graph = compiler->graph,
+                                  .placements = placements_of_whole(compiler, placements),
+                                  .kernels = kernels,
+                                  .plan = plan,
+                                  .program = program};
     memcpy(schedule->limit, limit, sizeof schedule->limit);
     return schedule;
 }
 
-static bool make_schedules(struct compiler *compiler) {
-    struct module *module = compiler->module;
+const struct schedule *make_schedule(struct compiler *compiler, const struct shape_bucket *bucket,
+                                     const struct row_cut *cut) {
+    if (!cut) {
+        if (begin_bucket_dump(compiler, PASS_CUT, bucket->limit))
+            fputs("  not cut\n", compiler->options->dump);
+        return schedule_graph(compiler, bucket->limit);
+    }
+
+    const struct compiler whole = *compiler;
+    work_on_pieces(compiler, cut_graph(compiler->pool, whole.graph, *cut, bucket));
+    struct shape_bucket pieces = *bucket;
+    graph_cap_dims(compiler->graph, pieces.limit);
+    if (begin_bucket_dump(compiler, PASS_CUT, pieces.limit))
+        graph_print(compiler->graph, compiler->options->dump, annotate_piece, compiler->pieces);
+
+    const struct schedule *schedule = NULL;
+    if (graph_verify(compiler->graph, compiler->diag, pass_names[PASS_CUT]))
+        schedule = schedule_graph(compiler, pieces.limit);
+    work_on_whole(compiler, &whole);
+    return schedule;
+}
+
+void begin_schedules(struct compiler *compiler) {
     compiler->leaf_storages =
         POOL_ARRAY(compiler->pool, const struct storage *, compiler->graph->nodes.count);
     compiler->ones = POOL_ARRAY(compiler->pool, const struct weights *, compiler->graph->nodes.count);
     declare_ports(compiler);
+}
 
+static bool make_schedules(struct compiler *compiler) {
+    struct module *module = compiler->module;
     bucket_list buckets = choose_buckets(compiler->pool, compiler->graph);
+    const struct row_cut *const *cuts = choose_cuts(compiler, &buckets);
+    begin_schedules(compiler);
     VEC_RESERVE(compiler->pool, &module->schedules, buckets.count);
     /* The largest goes first: it decides how each weight is sliced, and the others share that one copy. */
     for (size_t i = buckets.count; i-- > 0;) {
-        module->schedules.items[i] = make_schedule(compiler, buckets.items[i].limit);
+        module->schedules.items[i] = make_schedule(compiler, &buckets.items[i], cuts[i]);
         if (!module->schedules.items[i]) return false;
     }
     module->schedules.count = buckets.count;

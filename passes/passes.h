@@ -18,10 +18,13 @@ struct calibration_hooks {
     bool (*round)(void *user, struct graph *graph);
 };
 
+enum pipelining { PIPELINE_OFF, PIPELINE_AUTO, PIPELINE_ON };
+
 struct compile_options {
     struct target target;
     int cores;
     enum npu_mode mode; /* Or MODE_AUTO. */
+    enum pipelining pipelining;
     bool recorded_only;
     bool optimise;
     bool precondition;

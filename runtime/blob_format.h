@@ -58,13 +58,21 @@ struct blob_section {
 /* A capped dim has no name, and nobody sets it. Its `name` is BLOB_CAPPED_DIM plus the index of an earlier
  * dim, and its value is that dim's, or `bound` if that is less. Capped dims come last. */
 #define BLOB_CAPPED_DIM UINT32_C(0xffffff00)
+/* The same for the rows that are left after a pipelined schedule's first piece. Such a dim falls short of its
+ * limit in the run's schedule by as much as the earlier dim does of its own, but is at least 1. */
+#define BLOB_REST_DIM UINT32_C(0xfffffe00)
 
 struct blob_dim {
     uint32_t name, bound;
 };
 
-/* The index of the dim that a capped one follows; for any other, -1. */
+static inline bool blob_dim_is_rest(struct blob_dim dim) {
+    return dim.name >= BLOB_REST_DIM && dim.name < BLOB_CAPPED_DIM;
+}
+
+/* The index of the dim that a capped one or a rest follows; for any other, -1. */
 static inline int blob_dim_source(struct blob_dim dim) {
+    if (blob_dim_is_rest(dim)) return (int)(dim.name - BLOB_REST_DIM);
     return dim.name >= BLOB_CAPPED_DIM ? (int)(dim.name - BLOB_CAPPED_DIM) : -1;
 }
 

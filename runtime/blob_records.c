@@ -41,6 +41,8 @@ static ork_status check_dims(const struct blob *blob, uint32_t bounds[BLOB_MAX_D
             return BLOB_DAMAGED("dim %zu has the impossible bound %u", i, bounds[i]);
         if (i >= blob->dim_count) continue;
         int source = blob_dim_source(blob->dims[i]);
+        if (i > 0 && blob_dim_is_rest(blob->dims[i - 1]))
+            return BLOB_DAMAGED("dim %zu comes after the rest of another", i);
         if (source >= 0 && source < (int)i && bounds[i] <= bounds[source]) continue;
         if (!blob_has_string(blob, blob->dims[i].name))
             return BLOB_DAMAGED("the name of dim %zu lies outside the strings", i);
@@ -131,7 +133,8 @@ static ork_status check_limits(const struct blob *blob, size_t index, const uint
     const struct blob_schedule *schedule = &blob->schedules[index];
     bool is_last = index + 1 == blob->schedule_count;
     for (int dim = 0; dim < BLOB_MAX_DIMS; dim++) {
-        uint32_t least = is_last ? bounds[dim] : 1;
+        bool is_rest = (size_t)dim < blob->dim_count && blob_dim_is_rest(blob->dims[dim]);
+        uint32_t least = is_last && !is_rest ? bounds[dim] : 1;
         if (schedule->limit[dim] < least || schedule->limit[dim] > bounds[dim])
             return BLOB_DAMAGED("the limits of schedule %zu do not suit the dims' bounds", index);
     }

@@ -215,6 +215,26 @@ ork_status ork_set_dim(ork_model *model, const char *name, int64_t value) {
     return ORK_OK;
 }
 
+static bool holds_dims(const ork_model *model, const struct blob_schedule *schedule) {
+    for (size_t dim = 0; dim < model->blob->dim_count; dim++)
+        if (model->dims[dim] > schedule->limit[dim] && !blob_dim_is_rest(model->blob->dims[dim]))
+            return false;
+    return true;
+}
+
+const struct blob_schedule *model_choose_schedule(ork_model *model) {
+    const struct blob *blob = model->blob;
+    const struct blob_schedule *schedule = blob->schedules;
+    while (!holds_dims(model, schedule)) schedule++;
+    for (size_t dim = 0; dim < blob->dim_count; dim++) {
+        if (!blob_dim_is_rest(blob->dims[dim])) continue;
+        int source = blob_dim_source(blob->dims[dim]);
+        uint32_t shortfall = schedule->limit[source] - model->dims[source];
+        model->dims[dim] = shortfall < schedule->limit[dim] ? schedule->limit[dim] - shortfall : 1;
+    }
+    return schedule;
+}
+
 int model_changed_dim(const ork_model *model, const struct blob_tensor *tensor,
                       const uint32_t dims[BLOB_MAX_DIMS]) {
     for (uint32_t axis = 0; axis < tensor->rank; axis++) {

@@ -114,6 +114,9 @@ static inline bool model_may_overlap(const ork_model *model, size_t step) {
     return model->device->ranged_sync || !model->blob->footprints[step].uses_window;
 }
 
+/* The first schedule that holds the dims. It also sets the dim for the rest of that schedule's rows. */
+const struct blob_schedule *model_choose_schedule(ork_model *model);
+
 /* A dim of the tensor's that is no longer as in `dims`, or -1. */
 int model_changed_dim(const ork_model *model, const struct blob_tensor *tensor,
                       const uint32_t dims[BLOB_MAX_DIMS]);

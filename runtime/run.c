@@ -131,20 +131,13 @@ static ork_status check_inputs(const ork_model *model) {
     return ORK_OK;
 }
 
-static bool holds_dims(const struct blob_schedule *schedule, const uint32_t dims[BLOB_MAX_DIMS]) {
-    for (int dim = 0; dim < BLOB_MAX_DIMS; dim++)
-        if (dims[dim] > schedule->limit[dim]) return false;
-    return true;
-}
-
 static ork_status run_schedule(ork_model *model) {
     ork_device *device = model->device;
     TRY(device_check_owner(device));
     TRY(check_inputs(model));
     TRY(model_check_rings(model));
     if (model->outcome == RUN_FAILED && device->ops->settle) TRY(device->ops->settle(device));
-    const struct blob_schedule *schedule = model->blob->schedules;
-    while (!holds_dims(schedule, model->dims)) schedule++;
+    const struct blob_schedule *schedule = model_choose_schedule(model);
 
     ork_status status = take_steps(model, schedule);
     /* After an error there may be submits left. They came earlier, and so does an error of theirs. */

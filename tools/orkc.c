@@ -25,6 +25,7 @@ static const char usage[] =
     "  --driver rknpu|rocket      tune and price for this kernel driver; the blob runs on both\n"
     "  --cores 1|2|3              use at most this many NPU cores\n"
     "  --mode auto|stream|batch   force the products' mode\n"
+    "  --pipeline auto|on|off     overlap the host and the NPU on two pieces of the rows\n"
     "  --forms all|recorded       recorded allows only task forms that are known from boards\n"
     "  -O0                        no fusion and no search: one plain tiling\n"
     "  --dump[=STEP]              list every step, or one, down to each register's fields\n"
@@ -51,6 +52,7 @@ enum {
     DRIVER,
     CORES,
     MODE,
+    PIPELINE,
     FORMS,
     DUMP,
     DUMP_AFTER,
@@ -73,6 +75,7 @@ static const struct option long_options[] = {{"weights", required_argument, NULL
                                              {"driver", required_argument, NULL, DRIVER},
                                              {"cores", required_argument, NULL, CORES},
                                              {"mode", required_argument, NULL, MODE},
+                                             {"pipeline", required_argument, NULL, PIPELINE},
                                              {"forms", required_argument, NULL, FORMS},
                                              {"dump", optional_argument, NULL, DUMP},
                                              {"dump-after", required_argument, NULL, DUMP_AFTER},
@@ -154,6 +157,11 @@ static int take_setting(struct orkc_options *parsed, int option, const char *val
     case DRIVER:
         options->driver = value;
         return take_choice(parsed, "--driver", value, "rknpu|rocket", &index);
+    case PIPELINE:
+        status = take_choice(parsed, "--pipeline", value, "auto|on|off", &index);
+        set_flag(options, ORK_COMPILE_PIPELINE_ON, index == 1);
+        set_flag(options, ORK_COMPILE_PIPELINE_OFF, index == 2);
+        return status;
     case CORES:
         status = take_choice(parsed, "--cores", value, "1|2|3", &index);
         options->cores = index + 1;

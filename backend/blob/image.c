@@ -45,6 +45,18 @@ void image_add_meta(struct image *image, struct meta meta) {
     VEC_PUSH(image->pool, &image->meta, (struct blob_meta){key, image_string(image, meta.value)});
 }
 
+/* All pipelined schedules cut the same dim, and keep its rest in the first one that is free. */
+static void add_rest_dim(struct image *image, const struct module *module) {
+    int dim = graph_free_dim(module->graph);
+    VEC_EACH (schedule, &module->schedules) {
+        if (dim == NO_DIM || !schedule->graph->dims[dim].skipped) continue;
+        int source = schedule->graph->dims[dim].source;
+        VEC_PUSH(image->pool, &image->dims,
+                 (struct blob_dim){BLOB_REST_DIM + source, (uint32_t)module->graph->dims[source].bound});
+        return;
+    }
+}
+
 static void add_interface(struct image *image, const struct module *module) {
     const struct graph *graph = module->graph;
     for (int dim = 0; dim < graph->dim_count; dim++)
@@ -55,6 +67,7 @@ static void add_interface(struct image *image, const struct module *module) {
         VEC_PUSH(
             image->pool, &image->dims,
             (struct blob_dim){BLOB_CAPPED_DIM + graph->dims[dim].source, (uint32_t)graph->dims[dim].bound});
+    add_rest_dim(image, module);
     VEC_EACH (port, &module->inputs) add_tensor(image, &port, TENSOR_INPUT);
     VEC_EACH (port, &module->outputs) add_tensor(image, &port, TENSOR_OUTPUT);
     VEC_EACH (meta, &graph->meta) image_add_meta(image, meta);

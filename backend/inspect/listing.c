@@ -23,9 +23,11 @@ static void print_dim_name(FILE *stream, const struct blob *blob, size_t dim) {
         print_blob_text(stream, blob, blob->dims[dim].name);
         return;
     }
-    fputs("min(", stream);
+    bool is_rest = blob_dim_is_rest(blob->dims[dim]);
+    fputs(is_rest ? "rest(" : "min(", stream);
     print_dim_name(stream, blob, (size_t)source);
-    fprintf(stream, ", %u)", blob->dims[dim].bound);
+    if (!is_rest) fprintf(stream, ", %u", blob->dims[dim].bound);
+    fputc(')', stream);
 }
 
 void print_blob_size(FILE *stream, const struct blob *blob, struct blob_size size) {

@@ -178,13 +178,16 @@ static enum npu_driver find_driver(const char *name) {
 
 static ork_status check_options(ork_compiler *compiler) {
     const ork_compiler_options *given = &compiler->given;
-    const uint64_t known_flags =
-        ORK_COMPILE_PLAIN | ORK_COMPILE_RECORDED_FORMS | ORK_COMPILE_COLOUR | ORK_COMPILE_NO_PRECONDITION;
+    const uint64_t pipeline_flags = ORK_COMPILE_PIPELINE_OFF | ORK_COMPILE_PIPELINE_ON;
+    const uint64_t known_flags = pipeline_flags | ORK_COMPILE_PLAIN | ORK_COMPILE_RECORDED_FORMS |
+                                 ORK_COMPILE_COLOUR | ORK_COMPILE_NO_PRECONDITION;
     if (given->flags & ~known_flags)
         return HANDLE_REFUSE(compiler, "the flags %#" PRIx64 " are unknown", given->flags & ~known_flags);
     if (given->mode != ORK_MODE_AUTO && given->mode != ORK_MODE_STREAM && given->mode != ORK_MODE_BATCH)
         return HANDLE_REFUSE(compiler, "mode %d is none of ORK_MODE_AUTO, _STREAM and _BATCH",
                              (int)given->mode);
+    if ((given->flags & pipeline_flags) == pipeline_flags)
+        return HANDLE_REFUSE(compiler, "pipelining cannot be both on and off");
     if (find_driver(given->driver) == NPU_DRIVER_COUNT)
         return HANDLE_REFUSE(compiler, "the driver must be rknpu or rocket, not '%s'", given->driver);
     if (given->position < 0 || given->position > INT32_MAX)
@@ -243,6 +246,9 @@ static ork_status translate_options(ork_compiler *compiler) {
     options->cores = given->cores ? (int)given->cores : options->target.cores;
     options->mode = modes[given->mode];
     options->optimise = !(given->flags & ORK_COMPILE_PLAIN);
+    options->pipelining = options->optimise ? PIPELINE_AUTO : PIPELINE_OFF;
+    if (given->flags & ORK_COMPILE_PIPELINE_OFF) options->pipelining = PIPELINE_OFF;
+    if (given->flags & ORK_COMPILE_PIPELINE_ON) options->pipelining = PIPELINE_ON;
     options->precondition = !(given->flags & ORK_COMPILE_NO_PRECONDITION);
     options->recorded_only = given->flags & ORK_COMPILE_RECORDED_FORMS;
     return ORK_OK;

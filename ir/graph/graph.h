@@ -104,6 +104,7 @@ struct dim {
     /* Nobody sets a capped dim. Its value is that of the earlier dim `source`, or `bound` if that is less. */
     bool is_capped;
     int source;
+    int64_t skipped; /* Only the cut pass sets this. It is first taken from the source's value. */
 };
 
 struct output {
@@ -141,6 +142,8 @@ bool graph_verify(const struct graph *graph, struct diag *diag, const char *afte
 
 /* Gives each capped dim its value, from those of the others. */
 void graph_cap_dims(const struct graph *graph, int64_t dims[MAX_DIMS]);
+/* The first dim that is not in use, or NO_DIM. */
+int graph_free_dim(const struct graph *graph);
 
 bool extent_equal(struct extent a, struct extent b);
 bool shape_equal(const struct shape *a, const struct shape *b);

@@ -46,6 +46,14 @@ static bool never_exceeds(const struct graph *graph, int capped, int other) {
     return dim->source == graph->dims[other].source && dim->bound <= graph->dims[other].bound;
 }
 
+/* The axis that `rest` completes after `first`, if it is what the cut pass leaves of one; else a factor of 0.
+ */
+static struct extent completed_axis(const struct graph *graph, struct extent first, struct extent rest) {
+    bool completes = is_capped_dim(graph, rest.dim) && first.dim == NO_DIM &&
+                     first.factor == rest.factor * graph->dims[rest.dim].skipped;
+    return completes ? (struct extent){rest.factor, graph->dims[rest.dim].source} : constant_extent(0);
+}
+
 static bool is_dim_or_none(const struct graph *graph, int dim) {
     return (dim >= NO_DIM && dim < graph->dim_count) || is_capped_dim(graph, dim);
 }
@@ -348,6 +356,17 @@ struct refusal infer_transpose(const struct graph *graph UNUSED, const struct no
     return accepted;
 }
 
+/* Whether a slice is one of the two pieces that the cut pass makes of an axis with a dim. */
+static bool is_piece_of(const struct graph *graph, struct extent whole, int64_t start, struct extent length) {
+    for (int dim = graph->dim_count; dim < MAX_DIMS; dim++) {
+        if (!graph->dims[dim].skipped || graph->dims[dim].source != whole.dim) continue;
+        int64_t first = whole.factor * graph->dims[dim].skipped;
+        if (start == 0) return extent_equal(length, constant_extent(first));
+        return start == first && extent_equal(length, (struct extent){whole.factor, dim});
+    }
+    return false;
+}
+
 /* Its length is the node's own size on that axis. */
 struct refusal infer_slice(const struct graph *graph, const struct node *node, struct value_type *result) {
     REQUIRE(has_axis(&result->shape, node->along.axis), AXIS);
@@ -356,6 +375,10 @@ struct refusal infer_slice(const struct graph *graph, const struct node *node, s
     int64_t start = node->along.start;
     int64_t lowest_start = whole.dim == NO_DIM ? 0 : -whole.factor;
     REQUIRE(is_dim_or_none(graph, length.dim), SIZE);
+    if (is_piece_of(graph, whole, start, length)) {
+        result->shape.axes[node->along.axis] = length;
+        return accepted;
+    }
     REQUIRE(start >= lowest_start && start < whole.factor, SLICE_OUTSIDE);
     REQUIRE(length.factor > 0, SLICE_EMPTY);
     result->shape.axes[node->along.axis] = length;
@@ -369,14 +392,18 @@ struct refusal infer_slice(const struct graph *graph, const struct node *node, s
     return accepted;
 }
 
-struct refusal infer_concat(const struct graph *graph UNUSED, const struct node *node,
-                            struct value_type *result) {
+struct refusal infer_concat(const struct graph *graph, const struct node *node, struct value_type *result) {
     const struct node *x = node->operands[OPERAND_X];
     const struct node *y = node->operands[OPERAND_Y];
     int axis = node->along.axis;
     REQUIRE(has_axis(&x->shape, axis), AXIS);
     REQUIRE(x->type == y->type && quantisation_equal(x->quantisation, y->quantisation), CONCAT_TYPES);
     REQUIRE(shape_equal_off_axis(&x->shape, &y->shape, axis), CONCAT_AXES);
+    struct extent completed = completed_axis(graph, x->shape.axes[axis], y->shape.axes[axis]);
+    if (completed.factor) {
+        result->shape.axes[axis] = completed;
+        return accepted;
+    }
     REQUIRE(x->shape.axes[axis].dim == y->shape.axes[axis].dim, CONCAT_DIMS);
     result->shape.axes[axis].factor += y->shape.axes[axis].factor;
     return accepted;

@@ -19,8 +19,16 @@ bool shape_is_constant(const struct shape *shape) {
 }
 
 void graph_cap_dims(const struct graph *graph, int64_t dims[MAX_DIMS]) {
-    for (int dim = graph->dim_count; dim < MAX_DIMS && graph->dims[dim].is_capped; dim++)
-        dims[dim] = min_i64(dims[graph->dims[dim].source], graph->dims[dim].bound);
+    for (int dim = graph->dim_count; dim < MAX_DIMS && graph->dims[dim].is_capped; dim++) {
+        const struct dim *capped = &graph->dims[dim];
+        dims[dim] = min_i64(dims[capped->source] - capped->skipped, capped->bound);
+    }
+}
+
+int graph_free_dim(const struct graph *graph) {
+    for (int dim = graph->dim_count; dim < MAX_DIMS; dim++)
+        if (!graph->dims[dim].is_capped) return dim;
+    return NO_DIM;
 }
 
 int64_t extent_at(struct extent extent, const int64_t dims[MAX_DIMS]) {

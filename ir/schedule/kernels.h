@@ -77,7 +77,9 @@ struct purpose {
 struct kernel {
     size_t id; /* Its index in the list. */
     enum kernel_kind kind;
-    int domain; /* The address domain of one on the NPU; 0 on the host. */
+    int domain;              /* The address domain of one on the NPU; 0 on the host. */
+    int piece;               /* Of a pipelined schedule's rows; otherwise 0. */
+    int64_t position_offset; /* How far the position that it reads is past the run's. */
     struct span span;
     VEC(struct purpose) purposes;
     const struct guard *guard;  /* Or NULL. */
@@ -92,6 +94,7 @@ struct kernel {
 
 struct kernels {
     int64_t limit[MAX_DIMS]; /* The bucket's largest sizes. */
+    bool pipelined;          /* The rows are in two pieces, and each side works on one at a time. */
     VEC(struct tensor *) tensors;
     VEC(struct kernel *) list; /* Each comes after its dependencies. */
 };

@@ -196,6 +196,7 @@ static void print_heading(const struct kernel *kernel, FILE *stream) {
     fprintf(stream, "  k%zu %-4s", kernel->id, queue_name(kernel_queue(kernel)));
     for (size_t i = 0; i < kernel->purposes.count; i++)
         fprintf(stream, "%s %s", i ? "," : "", kernel->purposes.items[i].what);
+    if (kernel->piece) fprintf(stream, " of piece %d", kernel->piece);
     if (kernel->domain) fprintf(stream, " in domain %d", kernel->domain);
 
     struct access accesses[MAX_ACCESSES];

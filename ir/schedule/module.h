@@ -8,7 +8,8 @@
 /* How the graph is computed for run-time sizes up to `limit`. Each IR is read-only to the next. */
 struct schedule {
     int64_t limit[MAX_DIMS];
-    const struct placement *placements; /* By node id. */
+    const struct graph *graph;          /* The module's, or a copy whose rows are cut into pieces. */
+    const struct placement *placements; /* By node id in the module's graph. */
     const struct kernels *kernels;
     const struct plan *plan;
     const struct program *program;

@@ -21,6 +21,11 @@ struct timeline_maker {
     const struct step *direct;     /* The last submit that went straight to the driver. */
 };
 
+/* The second piece of a pipelined schedule's rows lies further on than the run's position. */
+static int64_t position_of(const struct timeline_maker *maker, const struct step *step) {
+    return maker->position + step->kernels.items[0]->position_offset;
+}
+
 static bool is_running_submit(const struct timed_step *timed) {
     return timed->runs && timed->step->queue == ON_NPU;
 }
@@ -125,7 +130,7 @@ static void run_host_step(struct timeline_maker *maker, struct timed_step *timed
     struct timeline *timeline = &maker->timeline;
     if (step->waits_for) wait_before(maker, step->waits_for->id + 1);
     struct host_work work =
-        host_work_of(maker->program->steps->plan, step->kernels.items[0], maker->position);
+        host_work_of(maker->program->steps->plan, step->kernels.items[0], position_of(maker, step));
     struct demand demand = cost_host_demand(maker->module->target, &work);
     timed->start_us = maker->clock.now_us;
     timed->us = demand.us;
@@ -156,7 +161,7 @@ struct timeline model_timeline(struct pool *pool, const struct module *module, c
     VEC_EACH (step, &steps->list) {
         struct timed_step *timed = &maker.timeline.steps[step->id];
         timed->step = step;
-        timed->runs = runs_at(step, position);
+        timed->runs = runs_at(step, position_of(&maker, step));
         if (is_running_submit(timed)) maker.domain = step_domain(step);
     }
     VEC_EACH (step, &steps->list) {

@@ -71,7 +71,9 @@ bucket_list choose_buckets(struct pool *pool, const struct graph *graph) {
     for (size_t index = 0; index < buckets.count; index++) {
         size_t rest = index;
         for (int dim = 0; dim < MAX_DIMS; dim++) {
-            buckets.items[index].limit[dim] = dims[dim].sizes[rest % dims[dim].count];
+            size_t size = rest % dims[dim].count;
+            buckets.items[index].limit[dim] = dims[dim].sizes[size];
+            buckets.items[index].least[dim] = size ? dims[dim].sizes[size - 1] + 1 : 1;
             rest /= dims[dim].count;
         }
         graph_cap_dims(graph, buckets.items[index].limit);

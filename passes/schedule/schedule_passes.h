@@ -6,6 +6,7 @@
 
 struct shape_bucket {
     int64_t limit[MAX_DIMS];
+    int64_t least[MAX_DIMS]; /* Of the caller's dims: a run with less takes a smaller bucket. */
 };
 
 typedef VEC(struct shape_bucket) bucket_list;

@@ -57,7 +57,7 @@ def test_int8_weights(tools, form):
 def test_defaults_and_meta(tools):
     for model in ["llama3", "llama3.gguf"]:
         lines = emitted(tools, MODELS / model).splitlines()
-        assert {"type W = f16", "const CONTEXT = 2048", "const CHUNK = 128", 'const HIDDEN = ""'} <= set(lines)
+        assert {"type W = f16", "const CONTEXT = 2048", "const CHUNK = 512", 'const HIDDEN = ""'} <= set(lines)
         assert {'meta "context" = CONTEXT', 'meta "bos" = "381"', 'meta "eos" = "382,383"'} <= set(lines)
     folder = edited(tools, "qwen3", bos_token_id=None)
     (folder / "generation_config.json").write_text('{"eos_token_id": [7, 382]}')

@@ -1,6 +1,6 @@
 """Seeded random programs, compiled and run on the simulator, against NumPy.
 
-For a longer search, give a range of seeds: python3 tests/e2e/test_random_graphs.py BUILD FIRST LAST
+For a longer search, give a range of seeds: python3 tests/e2e/test_random_graphs.py BUILD FIRST LAST [FLAG]...
 """
 
 import sys
@@ -14,6 +14,7 @@ from conftest import Tools
 from graph_generator import generate
 
 SEEDS = 150
+PIPELINED_SEEDS = 60
 
 
 def fault(tools, program, outputs, flags):
@@ -33,8 +34,9 @@ def fault(tools, program, outputs, flags):
     return None
 
 
-def smallest_fault(tools, seed):
+def smallest_fault(tools, seed, more_flags=()):
     program, outputs, flags = generate(seed)
+    flags += more_flags
     whole = fault(tools, program, outputs, flags)
     if not whole:
         return None
@@ -45,6 +47,12 @@ def smallest_fault(tools, seed):
 @pytest.mark.parametrize("first", range(0, SEEDS, 10))
 def test_a_random_graph_agrees_with_numpy(tools, first):
     faults = list(filter(None, (smallest_fault(tools, seed) for seed in range(first, first + 10))))
+    assert not faults, "\n\n".join(faults)
+
+
+@pytest.mark.parametrize("first", range(0, PIPELINED_SEEDS, 10))
+def test_a_random_graph_in_two_pieces_agrees_with_numpy(tools, first):
+    faults = list(filter(None, (smallest_fault(tools, seed, ["--pipeline=on"]) for seed in range(first, first + 10))))
     assert not faults, "\n\n".join(faults)
 
 
@@ -63,7 +71,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         commands = Tools(Path(sys.argv[1]).resolve(), Path(folder))
         found = 0
-        for report in filter(None, (smallest_fault(commands, n) for n in range(int(sys.argv[2]), int(sys.argv[3])))):
+        seeds = range(int(sys.argv[2]), int(sys.argv[3]))
+        for report in filter(None, (smallest_fault(commands, seed, sys.argv[4:]) for seed in seeds)):
             print(report, end="\n\n", flush=True)
             found += 1
     sys.exit(1 if found else 0)

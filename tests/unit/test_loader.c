@@ -110,6 +110,7 @@ static void dims_tensors_and_meta_are_checked(void **state) {
     REFUSED(sample.meta[0].value = sizeof sample.strings, "meta entry 0");
     REFUSED(sample.dims[0].name = BLOB_NONE, "name of dim 0");
     REFUSED(sample.dims[0].name = BLOB_CAPPED_DIM, "name of dim 0");
+    REFUSED(sample.dims[0].name = BLOB_REST_DIM, "name of dim 0");
     REFUSED(sample.dims[0].bound = 0, "impossible bound");
     struct blob_tensor *y = &sample.tensors[SAMPLE_Y];
     REFUSED(y->name = BLOB_NONE, "tensor 1");

@@ -48,10 +48,12 @@ typedef void ork_writer(void *user, const char *bytes, size_t count);
 typedef enum ork_mode { ORK_MODE_AUTO = 0, ORK_MODE_STREAM = 1, ORK_MODE_BATCH = 2 } ork_mode;
 
 enum {
-    ORK_COMPILE_PLAIN = 1,          /* No fusion and no search, as -O0. */
-    ORK_COMPILE_RECORDED_FORMS = 2, /* Only the forms of task that are known from boards. */
-    ORK_COMPILE_COLOUR = 4,         /* A diagnostic's `text` has ANSI colours. */
-    ORK_COMPILE_NO_PRECONDITION = 8 /* Round weights and rows as they are, as --no-precondition. */
+    ORK_COMPILE_PLAIN = 1,           /* No fusion and no search, as -O0. */
+    ORK_COMPILE_RECORDED_FORMS = 2,  /* Only the forms of task that are known from boards. */
+    ORK_COMPILE_COLOUR = 4,          /* A diagnostic's `text` has ANSI colours. */
+    ORK_COMPILE_NO_PRECONDITION = 8, /* Round weights and rows as they are, as --no-precondition. */
+    ORK_COMPILE_PIPELINE_OFF = 16,   /* Never cut the rows into two pieces, as --pipeline off. */
+    ORK_COMPILE_PIPELINE_ON = 32     /* Cut them wherever that can be done, as --pipeline on. */
 };
 
 typedef struct ork_compiler_options {

@@ -1,5 +1,6 @@
 /* Gathers the kernels into steps, and says what each waits for. There are as few submits as the cores'
- * independence allows, and the host's work that a submit does not need runs during it. */
+ * independence allows, and the host's work that a submit does not need runs during it. In a pipelined
+ * schedule, that is its work on the other piece. */
 #include "ir/schedule/host_work.h"
 #include "passes/schedule/assign/lanes.h"
 #include "passes/schedule/schedule_passes.h"
@@ -12,8 +13,9 @@ struct assigner {
     const struct step *latest[QUEUE_COUNT];
     kernel_list deferred; /* The host's kernels that are to run during the next submit. */
     struct pool scratch;
-    bool *needed;   /* By kernel id: a submit that has been looked at depends on it. */
-    int *submit_of; /* Room for number_submits. */
+    bool *needed;                /* By kernel id: a submit that has been looked at depends on it. */
+    int *submit_of;              /* Room for number_submits. */
+    const struct step **submits; /* By the id of a kernel on the NPU. */
 };
 
 static struct step *add_step(struct assigner *assigner, enum queue queue, const struct step *waits_for) {
@@ -51,6 +53,23 @@ static bool is_worth_deferring(struct assigner *assigner, size_t first, size_t m
     return hidden_us > 2 * compiler->target->costs.host_wake_us;
 }
 
+/* The latest submit that the kernel needs, or that the host has waited for anyway. */
+static const struct step *submit_needed(const struct assigner *assigner, const struct kernel *kernel) {
+    const struct step *latest = assigner->latest[ON_HOST] ? assigner->latest[ON_HOST]->waits_for : NULL;
+    VEC_EACH (dependency, &kernel->dependencies) {
+        const struct step *submit = assigner->submits[dependency->id];
+        if (submit && (!latest || submit->id > latest->id)) latest = submit;
+    }
+    return latest;
+}
+
+static void add_pipelined_host_stretch(struct assigner *assigner, size_t first, size_t end) {
+    for (size_t id = first; id < end; id++) {
+        const struct kernel *kernel = assigner->kernels->list.items[id];
+        add_host_step(assigner, kernel, submit_needed(assigner, kernel));
+    }
+}
+
 static void add_host_stretch(struct assigner *assigner, size_t first, size_t end) {
     size_t npu_end = stretch_end(assigner->kernels, end);
     bool defers = is_worth_deferring(assigner, first, end, npu_end);
@@ -67,6 +86,7 @@ static void add_submit(struct assigner *assigner, kernel_list kernels) {
     const struct step *submit_before = assigner->latest[ON_NPU];
     struct step *step = add_step(assigner, ON_NPU, assigner->latest[ON_HOST]);
     step->kernels = kernels;
+    VEC_EACH (kernel, &kernels) assigner->submits[kernel->id] = step;
     fill_lanes(assigner->compiler, assigner->steps->plan, step);
 
     VEC_EACH (kernel, &assigner->deferred) add_host_step(assigner, kernel, submit_before);
@@ -91,10 +111,13 @@ struct steps *assign_steps(const struct compiler *compiler, const struct plan *p
     assigner.steps->plan = plan;
     assigner.needed = POOL_ARRAY(&assigner.scratch, bool, kernels->list.count);
     assigner.submit_of = POOL_ARRAY(&assigner.scratch, int, kernels->list.count);
+    assigner.submits = POOL_ARRAY(&assigner.scratch, const struct step *, kernels->list.count);
 
     for (size_t first = 0; first < kernels->list.count; first = stretch_end(kernels, first)) {
         if (kernel_on_npu(kernels->list.items[first]))
             add_npu_stretch(&assigner, first, stretch_end(kernels, first));
+        else if (kernels->pipelined)
+            add_pipelined_host_stretch(&assigner, first, stretch_end(kernels, first));
         else
             add_host_stretch(&assigner, first, stretch_end(kernels, first));
     }

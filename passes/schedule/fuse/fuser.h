@@ -22,6 +22,10 @@ const struct kernel *survivor_of(const struct fuser *fuser, const struct kernel 
 /* Drops the merged kernels, and links the rest anew. */
 void finish_merging(struct fuser *fuser);
 
+/* Puts each kernel as early as its dependencies allow, with few handovers between the host and the NPU. */
+void order_kernels(struct fuser *fuser);
+/* Whether it is a host's kernel that needs the NPU's work on the other piece. */
+bool waits_for_other_piece(const struct kernel *kernel);
 /* Joins each element-wise kernel to the kernel that feeds it, as a further stage of its epilogue. */
 void fuse_epilogues(struct fuser *fuser);
 /* Joins row programs, so that a row goes through a whole chain of operations while it is in the cache. */

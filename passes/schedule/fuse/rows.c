@@ -58,14 +58,15 @@ static struct kernel *find_partner(const struct fuser *fuser, const struct kerne
         struct kernel *earlier = fuser->kernels->list.items[id];
         if (earlier->stretch != kernel->stretch) return NULL;
         if (fuser->merged_into[id] || !is_rows(earlier) || earlier->guard != kernel->guard) continue;
-        if (size_equal(earlier->host.rows, kernel->host.rows)) return earlier;
+        if (earlier->piece == kernel->piece && size_equal(earlier->host.rows, kernel->host.rows))
+            return earlier;
     }
     return NULL;
 }
 
 static void join_to_earlier(struct fuser *fuser, const struct kernel *kernel) {
     struct kernel *partner = find_partner(fuser, kernel);
-    if (!partner) return;
+    if (!partner || waits_for_other_piece(kernel) != waits_for_other_piece(partner)) return;
     /* A guard is read before the step runs. */
     if (kernel->guard && row_program_writes(&partner->host.program, kernel->guard->position)) return;
     if (!join_row_programs(fuser->pool, &partner->host.program, &kernel->host.program)) return;

@@ -51,8 +51,12 @@ static struct host_check check_for(const struct node *node) {
 }
 
 static void lower_check(struct lowering *lowering, const struct node *node) {
+    /* The check of a store's first piece covers all its rows. */
+    const struct node_piece *pieces = lowering->compiler->pieces;
+    if (node->op == OP_STORE && pieces && pieces[node->id].piece) return;
+
     struct view indexes = flat_view(lowering, index_of(node));
-    struct host_check check = check_for(node);
+    struct host_check check = check_for(whole_node(lowering->compiler, node));
     /* Every layer of a model stores at the same position. */
     const struct kernel *last = lowering->last_check;
     if (last && last->host.views[VIEW_SOURCE].tensor == indexes.tensor &&
@@ -64,6 +68,7 @@ static void lower_check(struct lowering *lowering, const struct node *node) {
     struct kernel *kernel =
         add_routine(lowering, ROUTINE_CHECK, what, "a bad one must fail before any state changes");
     mark_as_preparation(kernel);
+    kernel->piece = 0; /* The first piece's stores wait for every check. */
     kernel->after = last;
     kernel->host.views[VIEW_SOURCE] = indexes;
     kernel->host.view_count = 1;
@@ -128,7 +133,8 @@ static bool lower_nodes(struct lowering *lowering, struct pool *scratch) {
     const struct compiler *compiler = lowering->compiler;
     const struct graph *graph = compiler->graph;
     port_list *outputs = POOL_ARRAY(scratch, port_list, graph->nodes.count);
-    VEC_EACH (port, &compiler->module->outputs) VEC_PUSH(scratch, &outputs[port.node->id], port);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        VEC_PUSH(scratch, &outputs[graph->outputs.items[i].value->id], compiler->module->outputs.items[i]);
 
     bool stores = false;
     VEC_EACH (node, &graph->nodes) stores |= node->op == OP_STORE;
@@ -148,6 +154,7 @@ struct kernels *lower(struct compiler *compiler, const int64_t limit[MAX_DIMS],
                       const struct placement *placements) {
     struct kernels *kernels = POOL_NEW(compiler->pool, struct kernels);
     memcpy(kernels->limit, limit, sizeof kernels->limit);
+    kernels->pipelined = compiler->pieces != NULL;
 
     struct pool scratch = {0};
     struct lowering lowering = {

@@ -121,6 +121,7 @@ void lower_linear(struct lowering *lowering, const struct node *node) {
 }
 
 static void add_purpose(struct lowering *lowering, struct kernel *kernel, const struct node *node) {
+    node = whole_node(lowering->compiler, node);
     VEC_PUSH(lowering->pool, &kernel->purposes, (struct purpose){node, op_infos[node->op].name, NULL, false});
 }
 
@@ -210,6 +211,7 @@ void lower_matmul(struct lowering *lowering, const struct node *node) {
 }
 
 static const struct weights *ones_for(struct compiler *compiler, const struct node *node, bool one_slice) {
+    node = whole_node(compiler, node);
     if (compiler->ones[node->id]) return compiler->ones[node->id];
 
     int64_t length = shape_columns(&node->operands[OPERAND_X]->shape).factor;

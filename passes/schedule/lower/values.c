@@ -57,6 +57,7 @@ static const float *number_literal(struct pool *pool, const struct node *node) {
 }
 
 const struct storage *leaf_storage(struct compiler *compiler, const struct node *node) {
+    node = whole_node(compiler, node);
     if (compiler->leaf_storages[node->id]) return compiler->leaf_storages[node->id];
 
     enum blob_arena_kind kind = ARENA_CONSTANTS;
@@ -129,7 +130,13 @@ struct kernel *add_kernel(struct lowering *lowering, enum kernel_kind kind, cons
     kernel->span = lowering->node->span;
     kernel->guard = lowering->guard;
     kernel->after = lowering->after;
-    VEC_PUSH(lowering->pool, &kernel->purposes, (struct purpose){lowering->node, what, reason, false});
+    const struct node_piece *pieces = lowering->compiler->pieces;
+    if (pieces) {
+        kernel->piece = pieces[lowering->node->id].piece;
+        kernel->position_offset = pieces[lowering->node->id].position_offset;
+    }
+    const struct node *node = whole_node(lowering->compiler, lowering->node);
+    VEC_PUSH(lowering->pool, &kernel->purposes, (struct purpose){node, what, reason, false});
     VEC_PUSH(lowering->pool, &lowering->kernels->list, kernel);
     return kernel;
 }

@@ -1,0 +1,58 @@
+/* The cut pass makes two pieces of a bucket's rows, so that the host can work on one while the NPU works on
+ * the other. It copies the graph, with two nodes for each one whose rows do not depend on each other. */
+#ifndef ORK_PASSES_SCHEDULE_CUT_CUT_H
+#define ORK_PASSES_SCHEDULE_CUT_CUT_H
+
+#include "passes/schedule/schedule_passes.h"
+
+struct row_cut {
+    struct extent rows; /* One of the caller's dims, or a constant. */
+    int64_t first_rows; /* Piece 0 has so many in every run, and piece 1 the rest. */
+};
+
+/* rows.c: where a graph can be cut. */
+
+/* False if the bucket has no product whose rows could be cut. */
+bool find_row_cut(const struct graph *graph, const struct shape_bucket *bucket, struct row_cut *cut);
+
+/* The first axis that is not 1, so that a piece along it is one run of elements. The rank if all are 1. */
+int leading_axis(const struct shape *shape);
+
+/* What a piece of a node needs of one operand. */
+enum operand_need {
+    NEEDS_WHOLE,
+    NEEDS_PIECE,    /* The same piece, along the operand's own leading axis. */
+    NEEDS_POSITION, /* The position of the piece's first row. */
+    NEEDS_CACHE,    /* A state, of which it sees no row that a later piece stores. */
+};
+
+struct node_cut {
+    bool is_cut;
+    int64_t multiple; /* Its leading axis, or that of the rows that it stores, is so many times the rows. */
+    enum operand_need needs[MAX_OPERANDS];
+};
+
+struct node_cut cut_of_node(const struct node *node, struct extent rows);
+
+/* pieces.c: the copy. */
+
+struct cut_graph {
+    const struct graph *graph;
+    const struct node_piece *pieces; /* By node id. */
+};
+
+struct cut_graph cut_graph(struct pool *pool, const struct graph *whole, struct row_cut cut,
+                           const struct shape_bucket *bucket);
+/* An `annotate` for graph_print, whose `user` is the array of pieces. */
+void annotate_piece(const void *pieces, const struct node *node, FILE *stream);
+
+/* findings.c: what is known of a node holds for its pieces. */
+
+/* Makes the compiler work on the cut graph, until `work_on_whole` gives it back those of `whole`. */
+void work_on_pieces(struct compiler *compiler, struct cut_graph cut);
+void work_on_whole(struct compiler *compiler, const struct compiler *whole);
+/* By the whole graph's ids. A node is on the NPU if either piece is. */
+const struct placement *placements_of_whole(const struct compiler *compiler,
+                                            const struct placement *placements);
+
+#endif
