@@ -2,7 +2,7 @@
 
     benchmarks/schedules.py              the table of products, beside other stacks' tilings
     benchmarks/schedules.py --sweep      also how often another stack's tiling is modelled faster, over many shapes
-    benchmarks/schedules.py --models DIR also tokens a second; it keeps 12 GB of random weights in DIR
+    benchmarks/schedules.py --models DIR also tokens a second, as benchmarks/tokens.py gives them
 
 Nothing here is measured on a board.
 """
@@ -15,19 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import large_model
 import peers
+import tokens
 from plans import ROOT, Price
 
 Json = dict[str, Any]
 TYPES = {"fp16": "f16", "int8": "i8"}
-CHUNK = 128
-# Each model's settings, the position of its decode, and its weight types.
-MODELS = {
-    "Qwen3-1.7B": (large_model.config(), 128, ["f16", "i8", "i4", "i4g128", "i4g32"]),
-    "Qwen3-4B": ({**large_model.config(36), "hidden_size": 2560, "intermediate_size": 9728, "num_attention_heads": 32},
-                 512, ["i8", "i4"]),
-}
 
 
 @dataclass(frozen=True)
@@ -109,26 +102,6 @@ def print_sweep(build: Path, shared: Path) -> None:
               f"{sum(ratio > 1.01 for ratio in ratios):16}{ratios[-1]:7.2f}")
 
 
-def modelled_seconds(build: Path, model: Path, kind: str, position: int) -> tuple[float, float]:
-    """Of one token, and of a whole chunk."""
-    flags = [f"-DW={kind}", f"-DCHUNK={CHUNK}", f"--position={position}"]
-    schedules = report(build, model, *flags)["schedules"]
-    return schedules[0]["totals"]["modelled_us"] / 1e6, schedules[-1]["totals"]["modelled_us"] / 1e6
-
-
-def print_tokens(build: Path, folder: Path) -> None:
-    for name, (settings, decode_position, kinds) in MODELS.items():
-        large_model.write_model(folder / name, settings)
-        title = f"{name}, modelled tokens a second"
-        print(f"\n{title:40}{'prefill 128':>12}{'prefill 512':>12}{f'decode at {decode_position}':>15}")
-        for kind in kinds:
-            seconds = {position: modelled_seconds(build, folder / name, kind, position)
-                       for position in {*range(0, 512, CHUNK), decode_position}}
-            chunks = [seconds[position][1] for position in range(0, 512, CHUNK)]
-            print(f"  {kind:38}{CHUNK / chunks[0]:12.0f}{512 / sum(chunks):12.0f}"
-                  f"{1 / seconds[decode_position][0]:15.1f}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sweep", action="store_true")
@@ -140,7 +113,7 @@ def main() -> None:
     if given.sweep:
         print_sweep(given.build, given.shared)
     if given.models:
-        print_tokens(given.build, given.models)
+        tokens.print_models(given.build, given.models, list(tokens.MODELS))
 
 
 if __name__ == "__main__":
