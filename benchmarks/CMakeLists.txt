@@ -5,9 +5,9 @@ add_executable(price_trace price_trace.c)
 target_link_libraries(price_trace PRIVATE ork_traces)
 set_target_properties(price_plan price_trace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
 
-add_executable(host_routines host_routines.c ../tests/unit/host_builder.c)
-target_link_libraries(host_routines PRIVATE ork_static)
-set_target_properties(host_routines PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+add_executable(host_kernels host_kernels.c ../tests/unit/host_builder.c)
+target_link_libraries(host_kernels PRIVATE ork_static)
+set_target_properties(host_kernels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
 
 if(TARGET ork_runtime_fixtures)
   add_executable(submit_cost submit_cost.c)

@@ -60,7 +60,8 @@ uint8_t add_view(struct builder *builder, struct view_spec spec) {
         elements = (size_t)view->padded_batches * view->padded_rows * view->padded_columns;
     }
     size_t bytes = (view->planes * elements * type_bits(spec.type) + 7) / 8;
-    builder->arenas[index] = (struct host_arena){allocate(bytes, POISON), bytes, true, spec.written};
+    builder->arenas[index] =
+        (struct host_arena){allocate(bytes, POISON), bytes, .readable = true, .writable = spec.written};
     return index;
 }
 

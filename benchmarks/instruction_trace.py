@@ -1,0 +1,133 @@
+"""Counts an AArch64 program's instructions under qemu-user, and their cycles with llvm-mca.
+
+qemu logs each block of code that it runs. The program calls count_mark() before and after what is to be counted.
+That part of the log is cut into windows of a few hundred instructions, in the order in which they ran, and llvm-mca
+schedules each distinct window on its model of the Neoverse N1, whose pipeline is the Cortex-A76's. llvm-mca takes
+every load to hit the first-level cache and every branch to be predicted.
+"""
+import collections
+import dataclasses
+import pathlib
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Sequence
+
+QEMU, LLVM_MC, LLVM_MCA = "qemu-aarch64", "llvm-mc-19", "llvm-mca-19"
+MARK = "count_mark"
+WINDOW = 400  # Instructions: three times what the core holds in flight.
+REPEATS = 3  # Of a window in llvm-mca, so that filling the pipeline adds only about 1%.
+DECODE_WIDTH = 4  # The core's limit in instructions a cycle, which llvm-mca does not model.
+
+Window = tuple[int, ...]  # The addresses of blocks.
+
+
+@dataclasses.dataclass
+class Block:
+    function: str
+    words: list[int]
+
+
+@dataclasses.dataclass
+class Count:
+    instructions: int
+    cycles: float
+    by_function: collections.Counter[str]  # Instructions.
+
+
+def missing_tools() -> list[str]:
+    return [tool for tool in (QEMU, LLVM_MC, LLVM_MCA) if not shutil.which(tool)]
+
+
+def read_log(lines: Iterable[str]) -> tuple[dict[int, Block], list[list[int]]]:
+    """The blocks by address, and the addresses that ran between each pair of marks."""
+    blocks: dict[int, Block] = {}
+    addresses: dict[str, int] = {}
+    runs: list[list[int]] = []
+    counting = False
+    block = Block("", [])
+    for line in lines:
+        if line in addresses:
+            if counting:
+                runs[-1].append(addresses[line])
+        elif line.startswith("Trace") and line.endswith(f" {MARK}\n"):
+            counting = not counting
+            if counting:
+                runs.append([])
+        elif line.startswith("Trace"):
+            addresses[line] = int(line.split("/")[1], 16)
+            if counting:
+                runs[-1].append(addresses[line])
+        elif line.startswith("IN:"):
+            block = Block(line[3:].strip() or "(a library)", [])
+        elif line.startswith("0x"):
+            address, word = line.split()[:2]
+            if not block.words:
+                blocks[int(address.rstrip(":"), 16)] = block
+            block.words.append(int(word, 16))
+    return blocks, runs
+
+
+def trace(command: Sequence[str]) -> tuple[dict[int, Block], list[list[int]], str]:
+    """What read_log gives for a program of one thread, and what it printed."""
+    with tempfile.TemporaryDirectory() as folder:
+        log = pathlib.Path(folder, "log")
+        options = ["-cpu", "cortex-a76", "-E", "LD_BIND_NOW=1", "-d", "in_asm,exec,nochain", "-D", str(log)]
+        output = subprocess.run([QEMU, *options, *command], check=True, stdout=subprocess.PIPE, text=True).stdout
+        with log.open() as lines:
+            return *read_log(lines), output
+
+
+def disassemble(words: list[int]) -> dict[int, str]:
+    """Calls become jumps, since llvm-mca would guess at the callee, which is in the trace."""
+    source = "".join(" ".join(map(hex, word.to_bytes(4, "little"))) + "\n" for word in words)
+    command = [LLVM_MC, "--disassemble", "-triple=aarch64", "-mcpu=neoverse-n1"]
+    output = subprocess.run(command, input=source, check=True, stdout=subprocess.PIPE, text=True).stdout
+    lines = [line.strip() for line in output.splitlines() if not line.strip().startswith((".", "//"))]
+    return {word: re.sub(r"^bl(r?)\b", r"b\1", line) for word, line in zip(words, lines, strict=True)}
+
+
+def cut(run: list[int], blocks: dict[int, Block]) -> collections.Counter[Window]:
+    """A window ends where a loop does if it can, so that the same windows come again."""
+    sizes = {address: len(block.words) for address, block in blocks.items()}
+    windows: collections.Counter[Window] = collections.Counter()
+    start = size = 0
+    for index, address in enumerate(run):
+        if size >= WINDOW and (address <= run[index - 1] or size >= 2 * WINDOW):
+            windows[tuple(run[start:index])] += 1
+            start, size = index, 0
+        size += sizes[address]
+    windows[tuple(run[start:])] += 1
+    return windows
+
+
+def schedule(windows: list[Window], blocks: dict[int, Block]) -> dict[Window, float]:
+    """The cycles of each window."""
+    code = [[word for address in window for word in blocks[address].words] for window in windows]
+    text = disassemble(sorted({word for words in code for word in words}))
+    source = "".join("# LLVM-MCA-BEGIN\n" + "\n".join(text[word] for word in words) + "\n# LLVM-MCA-END\n"
+                     for words in code)
+    command = [LLVM_MCA, "-mtriple=aarch64", "-mcpu=neoverse-n1", f"-iterations={REPEATS}", "-all-views=false",
+               "-summary-view"]
+    result = subprocess.run(command, input=source, capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(f"{LLVM_MCA} failed: {result.stderr[-2000:]}")
+    totals = re.findall(r"^Total Cycles: +(\d+)", result.stdout, re.MULTILINE)
+    return {window: max(int(total) / REPEATS, len(words) / DECODE_WIDTH)
+            for window, words, total in zip(windows, code, totals, strict=True)}
+
+
+def count(command: Sequence[str], with_cycles: bool = True) -> tuple[list[Count], str]:
+    """One count for each pair of marks, and what the program printed."""
+    blocks, runs, output = trace(command)
+    windows = [cut(run, blocks) if with_cycles else collections.Counter() for run in runs]
+    cycles = schedule(sorted({window for some in windows for window in some}), blocks) if with_cycles else {}
+    counts = []
+    for run, some in zip(runs, windows):
+        by_function: collections.Counter[str] = collections.Counter()
+        for address, times in collections.Counter(run).items():
+            by_function[blocks[address].function] += times * len(blocks[address].words)
+        total = sum(times * cycles[window] for window, times in some.items())
+        counts.append(Count(by_function.total(), total, by_function))
+    return counts, output
