@@ -143,8 +143,8 @@ struct chip {
 
     /* Packing and emitting. */
 
-    /* Decides where jobs may start, and what each task keeps from the one before. Returns whether the lane
-     * can run with ping-pong. */
+    /* Decides where jobs may start, and what each task keeps from the one before. It may reorder independent
+     * tasks, so that they keep more. Returns whether the lane can run with ping-pong. */
     bool (*link_tasks)(const struct chip_context *context, struct lane *lane);
     /* Where a block of filters and channels starts, in bytes from the start of its part of the weights. */
     int64_t (*weights_offset)(const struct weights *weights, int64_t first_filter, int64_t first_channel,

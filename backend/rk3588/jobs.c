@@ -3,6 +3,8 @@
 #include "backend/rk3588/chip.h"
 #include "backend/rk3588/forms.h"
 
+#include <stdlib.h>
+
 /* The driver gets the chance to cut at least this often: well inside rknpu's 4095 tasks, and rocket's 500 ms
  * at 200 MHz. */
 enum { MOST_TASKS_UNCUT = 512 };
@@ -38,6 +40,37 @@ static void reuse_cbuf(const struct chip_context *context, const struct task *la
         task->form.features |= FORM_DATA_REUSE;
 }
 
+/* Such a task reads nothing that another with the same input writes, so they may run in any order. */
+static bool may_share_input(const struct chip_context *context, const struct task *task) {
+    const struct npu_kernel *npu = &task->kernel->npu;
+    if (!task->form.convolves || task->form.operation != FORM_NO_OPERAND || npu->epilogue.count) return false;
+    int64_t input_bytes = task->rows * packed_bytes(task->form.input, task->channels);
+    return npu->convolution.weights->data && rk3588_may_reuse_input(context, task->form, input_bytes);
+}
+
+static int compare_by_input(const void *left, const void *right) {
+    const struct task *a = left;
+    const struct task *b = right;
+    if (a->input.offset != b->input.offset) return compare_i64(a->input.offset, b->input.offset);
+    if (a->kernel != b->kernel) return compare_i64((int64_t)a->kernel->id, (int64_t)b->kernel->id);
+    return compare_i64(a->first_filter, b->first_filter);
+}
+
+/* Products of one input, such as a layer's queries, keys and values, take turns on each tile of it, so that
+ * the tile is fetched once. */
+static void gather_shared_inputs(const struct chip_context *context, struct lane *lane) {
+    struct task *tasks = lane->tasks.items;
+    for (size_t first = 0, end = 0; first < lane->tasks.count; first = end) {
+        end = first + 1;
+        if (!may_share_input(context, &tasks[first])) continue;
+        while (end < lane->tasks.count && tasks[end].input.buffer == tasks[first].input.buffer &&
+               may_share_input(context, &tasks[end]))
+            end++;
+        if (tasks[first].kernel != tasks[end - 1].kernel)
+            qsort(tasks + first, end - first, sizeof *tasks, compare_by_input);
+    }
+}
+
 static bool has_table(const struct lane *lane) {
     for (size_t i = 0; i < lane->tasks.count; i++)
         if (lane->tasks.items[i].table) return true;
@@ -51,6 +84,7 @@ struct uncut_run {
 };
 
 bool rk3588_link_tasks(const struct chip_context *context, struct lane *lane) {
+    gather_shared_inputs(context, lane);
     bool lane_has_table = has_table(lane);
     struct uncut_run run = {0};
     for (size_t i = 0; i < lane->tasks.count; i++) {

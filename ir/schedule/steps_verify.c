@@ -45,16 +45,23 @@ static bool lies_inside(const struct plan *plan, const struct tile *tile) {
     return !tile->buffer || (tile->offset >= 0 && tile->offset < buffer_bytes(plan, tile->buffer));
 }
 
+/* Neither of two such products can need the other, so their tasks may take turns. */
+static bool read_only_one_input(const struct kernel *a, const struct kernel *b) {
+    return a->npu.input == b->npu.input && !a->npu.epilogue.count && !b->npu.epilogue.count;
+}
+
 static const char *lane_fault(const struct plan *plan, const struct step *step, const struct lane *lane,
                               const struct kernel_seat *seats) {
     if (!lane->tasks.count || !lane->tasks.items[0].may_start_job) return "has a lane that no job can start";
-    size_t position = 0;
+    size_t least_position = 0;
+    size_t furthest_position = 0;
     for (size_t i = 0; i < lane->tasks.count; i++) {
         const struct task *task = &lane->tasks.items[i];
         const struct kernel_seat *seat = &seats[task->kernel->id];
-        if (seat->step != step || seat->position < position)
+        if (i > 0 && !read_only_one_input(task[-1].kernel, task->kernel)) least_position = furthest_position;
+        if (seat->step != step || seat->position < least_position)
             return "has tasks that are not in its kernels' order";
-        position = seat->position;
+        if (seat->position > furthest_position) furthest_position = seat->position;
 
         const struct tile *tiles[] = {&task->input, &task->weights, &task->bias, &task->operand,
                                       &task->output};

@@ -2,8 +2,9 @@
 
 import sys
 
+import numpy as np
 import pytest
-from compiled import places, report
+from compiled import places, report, with_weights
 from conftest import ROOT
 
 sys.path.append(str(ROOT / "benchmarks"))
@@ -74,3 +75,22 @@ def test_a_long_chain_in_one_submit_reuses_its_scratch(tools, cores):
 def test_time_that_dram_hides_is_not_spent_on_tasks(tools):
     facts = report(tools, tools.root / "examples" / "matmul.ork", "-DM=1", "-DK=960", "-DN=6144", "-DW=i4")
     assert facts["schedules"][0]["totals"]["tasks"] <= 6
+
+
+def test_products_of_one_input_fetch_it_once(tools):
+    w = [np.random.default_rng(seed).integers(-128, 128, (96, 2560), np.int8) for seed in range(3)]
+    x = np.random.default_rng(3).integers(-128, 128, (128, 2560), np.int8)
+    text = "".join(f'weight w{i} : i8[96, 2560] = "w{i}"\noutput y{i} = linear(x, w{i})\n' for i in range(3))
+    source = with_weights(tools, "input x : i8[128, 2560]\n" + text, w0=w[0], w1=w[1], w2=w[2])
+    totals = report(tools, source, "--cores=1", "--mode=stream")["schedules"][0]["totals"]
+    assert totals["npu_bytes_read"] == x.size + 3 * w[0].size
+    for got, weights in zip(tools.infer("model.bin", {"x": x}, ["y0", "y1", "y2"]), w):
+        assert np.array_equal(got, x.astype(np.float64) @ weights.T)
+
+
+@pytest.mark.parametrize("kind, channels, split", [("i8", 1024, "N"), ("i8", 6144, "K"), ("f16", 512, "N")])
+def test_on_rocket_a_core_reads_the_same_weights_in_every_bucket(tools, kind, channels, split):
+    source = tools.write(f"dim M <= 768\ninput x : f16[M, {channels}]\n"
+                         f"weight w : {kind}[544, {channels}] = random(1)\noutput y = linear(x, w)\n")
+    plans = tools.run("orkc", source, "--driver=rocket", "--dump-after=layout").stdout
+    assert plans.count(f"{split} split over 3 cores from core 0") == plans.count("schedule ") > 4

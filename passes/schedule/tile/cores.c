@@ -80,7 +80,9 @@ static double apply_strategy(struct tiler *tiler, const kernel_list *cluster, in
         struct kernel_plan *own = tiler->plan->of_kernel[kernel->id];
         own->tiling = state->option->tiling;
         own->mode_choice = state->option->mode_choice;
-        if (state->chain == kernel->id)
+        if (pins_weights_to_cores(tiler->compiler, kernel))
+            own->tiling.first_core = 0;
+        else if (state->chain == kernel->id)
             own->tiling.first_core = idlest_core(tiler->compiler, busy_us, 0);
         else
             own->tiling.first_core = tiler->plan->of_kernel[state->chain]->tiling.first_core;
@@ -115,7 +117,8 @@ static void balance_group(struct tiler *tiler, const kernel_list *group) {
     double busy_us[NPU_MAX_CORES] = {0};
     VEC_EACH (kernel, group) {
         struct tiling *tiling = &tiler->plan->of_kernel[kernel->id]->tiling;
-        if (tiling->cores < tiler->compiler->options->cores && !is_tied_within_stretch(kernel))
+        bool may_move = !is_tied_within_stretch(kernel) && !pins_weights_to_cores(tiler->compiler, kernel);
+        if (tiling->cores < tiler->compiler->options->cores && may_move)
             tiling->first_core = idlest_core(tiler->compiler, busy_us, tiling->first_core);
         add_busy_time(tiler, kernel, busy_us);
     }

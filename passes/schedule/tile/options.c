@@ -4,6 +4,7 @@
 /* All of a kernel that its tilings depend on. It has no padding, so its bytes can be a map's key. */
 struct tiling_key {
     int64_t rows, batches, columns, output_type, host_row_bytes;
+    int64_t pins_weights, shares_weights;
     int64_t weight_type, channels, scale_group, max_slice, fixed_slice, part_filters, has_bias;
     int32_t stage_count, unused;
     uint8_t stage_kinds[MAX_STAGES], stage_operations[MAX_STAGES];
@@ -34,6 +35,8 @@ static struct tiling_key key_of(const struct tiling_query *query) {
     if (query->kernel->kind != KERNEL_CONVOLUTION) return key;
 
     const struct weights *weights = npu->convolution.weights;
+    key.pins_weights = pins_weights_to_cores(query->compiler, query->kernel);
+    key.shares_weights = weights->shared;
     key.weight_type = weights->type;
     key.channels = weights->padded_channels;
     key.scale_group = weights->scale_group;

@@ -29,6 +29,8 @@ const struct priced_tiling *best_tiling(const struct tiling_query *query, int64_
 /* search.c */
 
 struct priced_tiling search_tilings(const struct tiling_query *query, int64_t rows, enum split split);
+/* Whether each core must read the same share of the kernel's weights in every bucket. */
+bool pins_weights_to_cores(const struct compiler *compiler, const struct kernel *kernel);
 /* The bytes that the layout pass could give the host as rows, if the kernel has only one slice. */
 int64_t host_row_bytes(const int64_t limit[MAX_DIMS], const struct kernel *kernel);
 

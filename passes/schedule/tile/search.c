@@ -8,6 +8,8 @@
 enum { IDLE_BATCH_PENALTY = 4 };
 /* Sums of more int8 channels than this could pass int32, which only the host would notice. */
 enum { MOST_INT32_CHANNELS = INT32_MAX / (128 * 128) };
+/* Three copies of smaller weights than this cost too little memory to give up a choice for. */
+enum { LEAST_PINNED_BYTES = 1 << 19 };
 
 /* The host reads every plane of wide sums, and padding rows cost it their cache maintenance. */
 static double host_reading_us(const struct sweeps *sweeps) {
@@ -82,11 +84,28 @@ static bool divides_padding(const struct tiled_kernel *tiled) {
     return false;
 }
 
+/* On rocket each core has memory of its own, which holds a copy of all the weights that it ever reads. */
+bool pins_weights_to_cores(const struct compiler *compiler, const struct kernel *kernel) {
+    if (compiler->target->driver != NPU_DRIVER_ROCKET || kernel->kind != KERNEL_CONVOLUTION) return false;
+    const struct weights *weights = kernel->npu.convolution.weights;
+    return compiler->options->cores > 1 && weights->data && weights_bytes(weights) >= LEAST_PINNED_BYTES;
+}
+
+/* It follows from the slice, which all buckets share. Whole slices make the fewest tasks. */
+static enum split pinned_split(const struct sweeps *sweeps) {
+    const struct compile_options *options = sweeps->tiled.compiler->options;
+    const struct convolution *convolution = &sweeps->tiled.kernel->npu.convolution;
+    bool may_deal_slices = options->optimise && convolution->wide_sums && !convolution->weights->shared;
+    return may_deal_slices && sweeps->slices % options->cores == 0 ? SPLIT_SLICES : SPLIT_COLUMNS;
+}
+
 /* Settles the cores and the width of `tiling`, which is the one that `sweeps` points to. False if it is of no
  * use. */
 static bool deal_to_cores(const struct sweeps *sweeps, struct tiling *tiling) {
     const struct tiled_kernel *tiled = &sweeps->tiled;
     const struct compiler *compiler = tiled->compiler;
+    if (pins_weights_to_cores(compiler, tiled->kernel) && tiling->split != pinned_split(sweeps)) return false;
+
     int64_t unit = column_unit(tiled);
     bool has_elementwise_tasks = sweeps->stage_count || tiling->npu_adds_wide_sums;
     if (has_elementwise_tasks)
