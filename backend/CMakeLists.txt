@@ -10,14 +10,20 @@ add_library(ork_backend STATIC
   blob/pack.c
   chips.c
   inspect/describe.c
+  inspect/folds.c
+  inspect/labels.c
   inspect/listing.c
   inspect/listing_host.c
   inspect/plot.c
+  inspect/plot_shapes.c
+  inspect/plot_tracks.c
   inspect/profile.c
   inspect/prompts.c
   inspect/report.c
+  inspect/report_screen.c
   inspect/report_text.c
   inspect/summary.c
+  inspect/summary_advice.c
   rk3588/chip.c
   rk3588/emit.c
   rk3588/emit_convolution.c

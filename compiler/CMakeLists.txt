@@ -31,6 +31,7 @@ add_library(ork_compiler_interface OBJECT
   interface/build.c
   interface/compile.c
   interface/handle.c
+  interface/inspect.c
   interface/read.c
   interface/requests.c
   interface/texts.c

@@ -30,9 +30,11 @@ static const char usage[] =
     "  -O0                        no fusion and no search: one plain tiling\n"
     "  --dump[=STEP]              list every step, or one, down to each register's fields\n"
     "  --dump-after PASS          print the graph or the schedules after a pass, or after all\n"
-    "  --report[=json]            each layer's place, tile, bytes and modelled time\n"
+    "  --report[=json]            modelled speed, where the time goes, what to change, and each layer\n"
     "  --plot FILE.svg            draw the modelled timeline and the arenas\n"
     "  --position N               model the report and the plot at this cache position; default 0\n"
+    "  --dim NAME=SIZE            model them at this size of a dim, not at its bound; T=1 is decode\n"
+    "  --layer NAME               plot only this layer, such as 3 or layers.3.mlp\n"
     "  --verify                   run the blob on the simulator and compare it with the reference\n"
     "  --input NAME=FILE.npy      an input for --verify; others get seeded values\n"
     "  --text FILE                --verify also scores a language model's predictions of this text\n"
@@ -59,6 +61,8 @@ enum {
     REPORT,
     PLOT,
     POSITION,
+    DIM,
+    LAYER,
     VERIFY,
     INPUT,
     TEXT,
@@ -82,6 +86,8 @@ static const struct option long_options[] = {{"weights", required_argument, NULL
                                              {"report", optional_argument, NULL, REPORT},
                                              {"plot", required_argument, NULL, PLOT},
                                              {"position", required_argument, NULL, POSITION},
+                                             {"dim", required_argument, NULL, DIM},
+                                             {"layer", required_argument, NULL, LAYER},
                                              {"verify", no_argument, NULL, VERIFY},
                                              {"input", required_argument, NULL, INPUT},
                                              {"text", required_argument, NULL, TEXT},
@@ -96,6 +102,7 @@ struct orkc_options {
     struct diag diag;
     struct compile_request request;
     VEC(const char *) defines;
+    VEC(const char *) dims;
 };
 
 #define BAD_USAGE(parsed, ...)                                                                         \
@@ -141,6 +148,15 @@ static int take_pass(struct orkc_options *parsed, const char *value) {
     return take_choice(parsed, "--dump-after", value, names, &index);
 }
 
+static int take_dim(struct orkc_options *parsed, const char *value) {
+    if (*value == '=' || !strchr(value, '='))
+        return BAD_USAGE(parsed, "--dim takes NAME=SIZE, not '%s'", value);
+    VEC_PUSH(&parsed->pool, &parsed->dims, value);
+    parsed->request.options.dims = parsed->dims.items;
+    parsed->request.options.dim_count = parsed->dims.count;
+    return KEEP_GOING;
+}
+
 static void set_flag(ork_compiler_options *options, uint64_t flag, bool is_set) {
     options->flags = is_set ? options->flags | flag : options->flags & ~flag;
 }
@@ -179,6 +195,10 @@ static int take_setting(struct orkc_options *parsed, int option, const char *val
         parsed->request.report = index == 1 ? REPORT_JSON : REPORT_TEXT;
         return status;
     case BITS: return take_bits(parsed, value);
+    case DIM: return take_dim(parsed, value);
+    case LAYER:
+        options->layer = value;
+        return *value ? KEEP_GOING : BAD_USAGE(parsed, "--layer takes a name, not an empty one");
     case POSITION: return take_number(parsed, "--position", value, &options->position);
     default: return take_pass(parsed, value);
     }
@@ -247,6 +267,9 @@ static int check_combination(struct orkc_options *parsed) {
     if (!request->source) return BAD_USAGE(parsed, "no source was given");
     if (request->inputs.count && !request->verifies) return BAD_USAGE(parsed, "--input is for --verify");
     if (request->text && !request->verifies) return BAD_USAGE(parsed, "--text is for --verify");
+    if (request->options.layer && !request->plot) return BAD_USAGE(parsed, "--layer is for --plot");
+    if (request->options.dim_count && !request->plot && request->report == REPORT_NONE)
+        return BAD_USAGE(parsed, "--dim is for --report and --plot; -D sets a dim's bound");
     if (request->depfile && !request->output) return BAD_USAGE(parsed, "--depfile needs -o");
     if (request->report == REPORT_JSON &&
         (request->lists || request->options.dump_after || request->emits_source))

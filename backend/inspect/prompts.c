@@ -1,6 +1,6 @@
 #include "backend/inspect/prompts.h"
 
-#include "backend/inspect/profile.h"
+#include "ir/schedule/timeline.h"
 
 /* A prompt of more whole chunks is priced from this many, evenly spread, so that a report stays quick. */
 enum { MOST_TIMED_CHUNKS = 32 };

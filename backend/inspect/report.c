@@ -1,6 +1,7 @@
 #include "backend/inspect/report.h"
 
 #include "backend/inspect/describe.h"
+#include "backend/inspect/folds.h"
 #include "backend/inspect/summary.h"
 #include "ir/schedule/host_work.h"
 #include "ir/schedule/names.h"
@@ -12,28 +13,16 @@ struct reporter {
     const struct target *target;
     const struct program *program;
     const struct plan *plan;
+    const struct label *node_labels;
     struct timeline timeline;
     size_t first_step; /* A blob numbers its steps through all schedules. */
     int64_t position;
 };
 
-/* Without the submit's fixed cost, which its kernels share. */
-static double busy_us(const struct target *target, const struct costs_by_lane *costs) {
-    return cost_submit_us(target, target->driver, costs->lanes, NPU_MAX_CORES) -
-           target->costs.submit_us[target->driver];
-}
-
-static const char *npu_bound(const struct target *target, const struct costs_by_lane *costs) {
-    struct lane_cost slowest = {0};
-    for (int lane = 0; lane < NPU_MAX_CORES; lane++)
-        if (costs->lanes[lane].us > slowest.us) slowest = costs->lanes[lane];
-
-    double us = busy_us(target, costs);
-    if (us < target->costs.submit_us[target->driver] || slowest.overhead_us > slowest.us / 2)
-        return "overhead";
-    if (us > slowest.us * DRAM_BOUND_STRETCH) return "DRAM";
-    return slowest.mac_us > slowest.memory_us ? "MACs" : "core bandwidth";
-}
+static const char *const npu_bound_names[] = {[BOUND_BY_OVERHEAD] = "overhead",
+                                              [BOUND_BY_DRAM] = "DRAM",
+                                              [BOUND_BY_CORE_BANDWIDTH] = "core bandwidth",
+                                              [BOUND_BY_MACS] = "MACs"};
 
 static void add_npu_facts(const struct reporter *reporter, const struct kernel *kernel, json_t *layer) {
     const struct plan *plan = reporter->plan;
@@ -59,8 +48,8 @@ static void add_npu_facts(const struct reporter *reporter, const struct kernel *
     json_put_integer(layer, "tasks", (int64_t)total.tasks);
     json_put_integer(layer, "bytes", (int64_t)(total.bytes_read + total.bytes_written));
     json_put_integer(layer, "macs", (int64_t)total.macs);
-    json_put_real(layer, "modelled_us", busy_us(reporter->target, costs));
-    json_put_text(layer, "bound_by", npu_bound(reporter->target, costs));
+    json_put_real(layer, "modelled_us", npu_kernel_us(reporter->target, costs));
+    json_put_text(layer, "bound_by", npu_bound_names[npu_kernel_bound(reporter->target, costs)]);
 }
 
 static const char *host_bound(const struct target *target, const struct host_work *work) {
@@ -81,11 +70,14 @@ static void add_host_facts(const struct reporter *reporter, const struct kernel 
 }
 
 static void report_layer(const struct reporter *reporter, const struct step *step,
-                         const struct kernel *kernel, json_t *layer) {
+                         const struct kernel *kernel, struct label label, json_t *layer) {
     json_put_integer(layer, "step", (int64_t)(reporter->first_step + step->id));
     json_put_integer(layer, "line", kernel->span.line);
     json_put_text(layer, "name", kernel_name(kernel));
+    json_put_text(layer, "label", label_text(reporter->pool, label));
+    json_put_text(layer, "kind", work_kind_name(kind_of_kernel(kernel)));
     json_put_text(layer, "operations", kernel_text(reporter->pool, kernel));
+    if (reporter->plan->kernels->pipelined) json_put_integer(layer, "piece", kernel->piece);
     json_put_text(layer, "place", queue_name(step->queue));
     if (kernel_on_npu(kernel))
         add_npu_facts(reporter, kernel, layer);
@@ -98,6 +90,20 @@ static void report_layer(const struct reporter *reporter, const struct step *ste
         json_push_integer(positions, kernel->guard->high);
     }
     json_put_boolean(layer, "runs", reporter->timeline.steps[step->id].runs);
+}
+
+static void report_layers(const struct reporter *reporter, json_t *schedule) {
+    json_t *layers = json_put_list(schedule, "layers");
+    json_t *folded = json_put_list(schedule, "folded");
+    struct fold_set set = {.pool = reporter->pool};
+    VEC_EACH (step, &reporter->program->steps->list) {
+        VEC_EACH (kernel, &step->kernels) {
+            struct label label = label_kernel(reporter->pool, reporter->node_labels, kernel);
+            json_t *layer = json_push_object(layers);
+            report_layer(reporter, step, kernel, label, layer);
+            if (reporter->timeline.steps[step->id].runs) fold_layer(&set, kernel, label, layer, folded);
+        }
+    }
 }
 
 /* A list of objects, each of which counts how often its key was seen. */
@@ -117,19 +123,24 @@ static json_t *count_key(struct counted_list *counted, const char *key) {
     return entry;
 }
 
+static void count_host_reasons(struct counted_list *counted, const struct kernel *kernel, bool runs) {
+    VEC_EACH (purpose, &kernel->purposes) {
+        if (!purpose.reason) continue;
+        uint32_t line = purpose.node->span.line;
+        json_t *entry =
+            count_key(counted, pool_printf(counted->pool, "%u %s %s", line, purpose.what, purpose.reason));
+        json_put_integer(entry, "line", line);
+        json_put_text(entry, "operation", purpose.what);
+        json_put_text(entry, "reason", purpose.reason);
+        json_put_boolean(entry, "runs", runs || json_is_true(json_object_get(entry, "runs")));
+    }
+}
+
 static void report_host_reasons(const struct reporter *reporter, json_t *list) {
     struct counted_list counted = {.pool = reporter->pool, .list = list};
-    VEC_EACH (kernel, &reporter->plan->kernels->list) {
-        VEC_EACH (purpose, &kernel->purposes) {
-            if (!purpose.reason) continue;
-            uint32_t line = purpose.node->span.line;
-            json_t *entry = count_key(
-                &counted, pool_printf(reporter->pool, "%u %s %s", line, purpose.what, purpose.reason));
-            json_put_integer(entry, "line", line);
-            json_put_text(entry, "operation", purpose.what);
-            json_put_text(entry, "reason", purpose.reason);
-        }
-    }
+    VEC_EACH (step, &reporter->program->steps->list)
+        VEC_EACH (kernel, &step->kernels)
+            count_host_reasons(&counted, kernel, reporter->timeline.steps[step->id].runs);
 }
 
 static void report_totals(const struct timeline *timeline, json_t *totals) {
@@ -144,6 +155,7 @@ static void report_totals(const struct timeline *timeline, json_t *totals) {
     json_put_real(totals, "modelled_us", timeline->us);
     json_put_real(totals, "modelled_npu_us", timeline->npu_us);
     json_put_real(totals, "modelled_host_us", timeline->host_us);
+    json_put_real(totals, "modelled_npu_busy_us", timeline->npu_busy_us);
     json_put_real(totals, "roofline_us", timeline->roofline_us);
 }
 
@@ -162,17 +174,17 @@ static void report_schedule(const struct reporter *reporter, const struct graph 
     for (int dim = 0; dim < graph->dim_count; dim++)
         json_put_integer(dims, graph->dims[dim].name, reporter->plan->kernels->limit[dim]);
 
-    json_t *layers = json_put_list(schedule, "layers");
-    VEC_EACH (step, &reporter->program->steps->list)
-        VEC_EACH (kernel, &step->kernels) report_layer(reporter, step, kernel, json_push_object(layers));
-
+    json_put_boolean(schedule, "pipelined", reporter->plan->kernels->pipelined);
+    report_layers(reporter, schedule);
     report_totals(&reporter->timeline, json_put_object(schedule, "totals"));
     report_working_arenas(reporter->program, json_put_list(schedule, "arenas"));
     report_host_reasons(reporter, json_put_list(schedule, "left_on_host"));
 }
 
-static void report_schedules(struct pool *pool, const struct module *module, int64_t position, json_t *list) {
-    struct reporter reporter = {.pool = pool, .target = module->target, .position = position};
+static void report_schedules(struct pool *pool, const struct module *module, const struct label *node_labels,
+                             int64_t position, json_t *list) {
+    struct reporter reporter = {
+        .pool = pool, .target = module->target, .node_labels = node_labels, .position = position};
     VEC_EACH (schedule, &module->schedules) {
         reporter.program = schedule->program;
         reporter.plan = schedule->plan;
@@ -246,8 +258,9 @@ json_t *build_report(struct pool *pool, const struct inspection *inspection) {
     json_put_integer(report, "cores", inspection->options->cores);
     json_put_text(report, "driver", npu_driver_name(module->target->driver));
     json_put_integer(report, "position", position);
-    summarise(pool, inspection, json_put_object(report, "summary"));
-    report_schedules(pool, module, position, json_put_list(report, "schedules"));
+    const struct label *node_labels = label_nodes(pool, module->graph);
+    summarise(pool, inspection, node_labels, json_put_object(report, "summary"));
+    report_schedules(pool, module, node_labels, position, json_put_list(report, "schedules"));
     report_memory(module, json_put_object(report, "memory"));
     report_quantised_weights(module, json_put_list(report, "quantised_weights"));
     report_forms(pool, module, json_put_list(report, "forms"));

@@ -8,11 +8,11 @@
 /* docs/report.md lists the members. The report lasts as long as the pool. */
 json_t *build_report(struct pool *pool, const struct inspection *inspection);
 
-/* The same facts, as tables. */
-void print_report(FILE *stream, const json_t *report);
+/* The same facts as text, with the detail folded. */
+void print_report(FILE *stream, struct pool *pool, const json_t *report);
 
-/* The largest schedule's timeline and arenas, as SVG. */
-void draw_plot(FILE *stream, const struct module *module, const struct compile_options *options,
-               int64_t position);
+/* One schedule's timeline and arenas, as SVG. False, with nothing written, if no kernel is of the layer that
+ * is asked for. */
+bool draw_plot(FILE *stream, struct pool *pool, const struct inspection *inspection);
 
 #endif

@@ -3,7 +3,7 @@
 #include "base/system.h"
 #include "compiler/advice.h"
 #include "compiler/calibrate/calibrate.h"
-#include "compiler/interface/handle.h"
+#include "compiler/interface/inspect.h"
 #include "compiler/size_hints.h"
 #include "compiler/verify/score.h"
 
@@ -72,6 +72,7 @@ static ork_status compile(ork_compiler *compiler, struct pool *scratch, bool pac
         diag_warning(&compiler->diag, NO_SPAN,
                      "the options 'defines' and 'weights' do nothing to a built graph");
     if (!check_position(&compiler->graph, given->position, &compiler->diag)) return ORK_ERROR_COMPILE;
+    if (!check_inspection(compiler, scratch)) return ORK_ERROR_COMPILE;
     struct compile_options options = compiler->options;
     options.calibration = calibration_of(compiler, scratch);
     if (given->dump) {

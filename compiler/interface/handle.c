@@ -176,6 +176,16 @@ static enum npu_driver find_driver(const char *name) {
     return driver;
 }
 
+static ork_status check_settings(ork_compiler *compiler, const char *what, const char *const *settings,
+                                 size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const char *setting = settings ? settings[i] : NULL;
+        if (!setting || *setting == '=' || !strchr(setting, '='))
+            return HANDLE_REFUSE(compiler, "%s %zu is not of the form NAME=VALUE", what, i);
+    }
+    return ORK_OK;
+}
+
 static ork_status check_options(ork_compiler *compiler) {
     const ork_compiler_options *given = &compiler->given;
     const uint64_t pipeline_flags = ORK_COMPILE_PIPELINE_OFF | ORK_COMPILE_PIPELINE_ON;
@@ -203,24 +213,26 @@ static ork_status check_options(ork_compiler *compiler) {
         return HANDLE_REFUSE(compiler, "the path of the samples is empty");
     if (given->bits != 0 && !(given->bits >= 4 && given->bits <= 8))
         return HANDLE_REFUSE(compiler, "bits is %g, but must be from 4 to 8", given->bits);
-    for (size_t i = 0; i < given->define_count; i++) {
-        const char *define = given->defines ? given->defines[i] : NULL;
-        if (!define || *define == '=' || !strchr(define, '='))
-            return HANDLE_REFUSE(compiler, "define %zu is not of the form NAME=VALUE", i);
-    }
-    return ORK_OK;
+    if (given->layer && !*given->layer) return HANDLE_REFUSE(compiler, "the name of the layer is empty");
+    ork_status status = check_settings(compiler, "define", given->defines, given->define_count);
+    return status == ORK_OK ? check_settings(compiler, "dim", given->dims, given->dim_count) : status;
 }
 
 const char *handle_keep_text(ork_compiler *compiler, const char *text) {
     return text ? pool_printf(&compiler->pool, "%s", text) : NULL;
 }
 
+static const char *const *keep_list(ork_compiler *compiler, const char *const *texts, size_t count) {
+    const char **kept = POOL_ARRAY(&compiler->pool, const char *, count);
+    for (size_t i = 0; i < count; i++) kept[i] = handle_keep_text(compiler, texts[i]);
+    return kept;
+}
+
 static void keep_texts(ork_compiler *compiler) {
     ork_compiler_options *given = &compiler->given;
-    const char **defines = POOL_ARRAY(&compiler->pool, const char *, given->define_count);
-    for (size_t i = 0; i < given->define_count; i++)
-        defines[i] = handle_keep_text(compiler, given->defines[i]);
-    given->defines = defines;
+    given->defines = keep_list(compiler, given->defines, given->define_count);
+    given->dims = keep_list(compiler, given->dims, given->dim_count);
+    given->layer = handle_keep_text(compiler, given->layer);
     given->target = handle_keep_text(compiler, given->target ? given->target : target_default_schema()->name);
     given->driver = handle_keep_text(compiler, given->driver);
     given->weights = handle_keep_text(compiler, given->weights);

@@ -39,6 +39,7 @@ struct ork_compiler {
     struct weight_files files;
     struct source source;
     struct frontend_options frontend; /* Those with which it was read. */
+    struct settable_names settable;
     VEC(struct source) includes;
     struct graph graph;
     struct graph_builder builder; /* These two serve the calls that build a graph. */

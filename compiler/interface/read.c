@@ -38,8 +38,9 @@ static struct frontend_options frontend_options_of(const ork_compiler *compiler)
 static ork_status build_graph(ork_compiler *compiler, bool includes_files) {
     compiler->frontend = frontend_options_of(compiler);
     compiler->frontend.includes_files = includes_files;
-    if (!frontend_build(&compiler->source, &compiler->frontend, &compiler->files, &compiler->graph,
-                        &compiler->diag))
+    struct frontend_options options = compiler->frontend;
+    options.settable = &compiler->settable;
+    if (!frontend_build(&compiler->source, &options, &compiler->files, &compiler->graph, &compiler->diag))
         return ORK_ERROR_COMPILE;
     compiler->state = HANDLE_READ;
     return ORK_OK;

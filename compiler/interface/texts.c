@@ -1,8 +1,7 @@
 /* The public calls that write a text to the caller. */
 #include "backend/inspect/listing.h"
 #include "backend/inspect/report.h"
-#include "compiler/interface/handle.h"
-#include "compiler/verify/language_model.h"
+#include "compiler/interface/inspect.h"
 #include "compiler/verify/verify.h"
 
 _Static_assert(ORK_ALL_STEPS == ALL_STEPS, "the public value is passed on as it is");
@@ -14,26 +13,22 @@ struct text_request {
     void *user;
 };
 
-static struct inspection inspection_of(const ork_compiler *compiler) {
-    struct inspection inspection = {
-        .module = &compiler->module, .options = &compiler->options, .position = compiler->given.position};
-    struct language_model model;
-    if (is_language_model(&compiler->graph, &model))
-        inspection.tokens = (struct token_limits){.dim = model.token_dim,
-                                                  .context = model.context,
-                                                  .logit_rows = most_scored_tokens(&compiler->graph, &model)};
-    return inspection;
-}
-
 static void write_report(ork_compiler *compiler, struct pool *scratch, bool as_json, FILE *stream) {
     struct inspection inspection = inspection_of(compiler);
     json_t *report = build_report(scratch, &inspection);
     if (!as_json) {
-        print_report(stream, report);
+        print_report(stream, scratch, report);
         return;
     }
     if (compiler->verdict) json_put(report, "verify", json_incref(compiler->verdict));
     json_write(stream, report);
+}
+
+static ork_status write_plot(ork_compiler *compiler, struct pool *scratch, FILE *stream) {
+    struct inspection inspection = inspection_of(compiler);
+    if (draw_plot(stream, scratch, &inspection)) return ORK_OK;
+    return HANDLE_REFUSE(compiler, "--layer is '%s', but no kernel that runs has that in its name",
+                         inspection.layer);
 }
 
 static ork_status write_text(ork_compiler *compiler, struct pool *scratch, void *arguments) {
@@ -47,9 +42,7 @@ static ork_status write_text(ork_compiler *compiler, struct pool *scratch, void 
         return ORK_OK;
     case ORK_TEXT_REPORT: write_report(compiler, scratch, false, stream); return ORK_OK;
     case ORK_TEXT_REPORT_JSON: write_report(compiler, scratch, true, stream); return ORK_OK;
-    case ORK_TEXT_PLOT:
-        draw_plot(stream, &compiler->module, &compiler->options, compiler->given.position);
-        return ORK_OK;
+    case ORK_TEXT_PLOT: return write_plot(compiler, scratch, stream);
     case ORK_TEXT_VERDICT:
         if (!compiler->verdict)
             return HANDLE_REFUSE(compiler, "there is no verdict before ork_compiler_verify");

@@ -29,7 +29,7 @@ static bool are_logits(const struct output *output, int token_dim) {
     return axes[0].factor == 1 && axes[1].dim == NO_DIM && (axes[0].dim == NO_DIM || token_dim != NO_DIM);
 }
 
-/* What keeps the graph from being a language model, or NULL. */
+/* What keeps the graph from being a language model, or NULL. It leaves the context alone. */
 static const char *find_fault(const struct graph *graph, struct language_model *model) {
     const struct node *ids = NULL;
     const struct node *position = NULL;
@@ -52,20 +52,35 @@ static const char *find_fault(const struct graph *graph, struct language_model *
         return "it takes whole texts, and so would see what it is to predict";
     if (!is_list_of_integers(position) || !shape_is_constant(&position->shape))
         return "it has no input 'pos' of i32[1]";
-    if (other) return "it has inputs besides 'ids' and 'pos'";
-    const char *context = meta_value(graph, "context");
-    model->context = context ? strtoll(context, NULL, 10) : 0;
-    if (model->context < 1 || model->context > INT32_MAX)
-        return "it has no meta \"context\" with the most tokens in a text";
-    return NULL;
+    return other ? "it has inputs besides 'ids' and 'pos'" : NULL;
+}
+
+/* 0 if the meta has none that is valid. */
+static int64_t stated_context(const struct graph *graph) {
+    const char *text = meta_value(graph, "context");
+    int64_t context = text ? strtoll(text, NULL, 10) : 0;
+    return context >= 1 && context <= INT32_MAX ? context : 0;
+}
+
+/* The positions of the smallest state that is stored to, or 0. */
+static int64_t cached_context(const struct graph *graph) {
+    int64_t context = 0;
+    VEC_EACH (node, &graph->nodes)
+        if (node->op == OP_STORE && (!context || state_positions(node) < context))
+            context = state_positions(node);
+    return context;
 }
 
 bool is_language_model(const struct graph *graph, struct language_model *model) {
-    return !find_fault(graph, model);
+    model->context = stated_context(graph);
+    if (!model->context) model->context = cached_context(graph);
+    return !find_fault(graph, model) && model->context;
 }
 
 bool find_language_model(const struct graph *graph, struct language_model *model, struct diag *diag) {
     const char *fault = find_fault(graph, model);
+    model->context = stated_context(graph);
+    if (!fault && !model->context) fault = "it has no meta \"context\" with the most tokens in a text";
     return !fault || DIAG_FAIL(diag, NO_SPAN,
                                "only a model that predicts tokens can be scored on a text, and %s", fault);
 }

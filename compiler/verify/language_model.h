@@ -10,8 +10,9 @@ struct language_model {
     int64_t vocabulary;
 };
 
+/* Without a meta "context", the context is what its caches hold. */
 bool is_language_model(const struct graph *graph, struct language_model *model);
-/* The same, but with a message that says what the graph lacks. */
+/* This needs that meta. False, with a message that says what the graph lacks. */
 bool find_language_model(const struct graph *graph, struct language_model *model, struct diag *diag);
 
 /* Of a language model. */

@@ -5,6 +5,12 @@
 #include "frontend/weights/weights.h"
 #include "ir/graph/graph.h"
 
+/* The consts, types and dims that a define may name. */
+struct settable_names {
+    const char *const *names;
+    size_t count;
+};
+
 struct frontend_options {
     const char *const *defines; /* "NAME=VALUE" */
     size_t define_count;
@@ -15,6 +21,7 @@ struct frontend_options {
     /* Whether any other `include` reads a file. Messages quote what is included, so a source that came from
      * memory, perhaps from a stranger, may not. */
     bool includes_files;
+    struct settable_names *settable; /* Gets the source's, in the graph's pool; or NULL. */
 };
 
 /* Reads a file into the pool. */

@@ -226,6 +226,8 @@ bool frontend_build(const struct source *source, const struct frontend_options *
                           .files = files};
     struct syntax syntax = {0};
     if (!parse_with_includes(&ex, &syntax) || !read_defines(&ex, &syntax)) return false;
+    if (options->settable)
+        *options->settable = (struct settable_names){syntax.settable.items, syntax.settable.count};
     /* A function at the top level may be called above its definition. */
     for (const struct statement *statement = syntax.first; statement; statement = statement->next)
         if (statement->kind == STATEMENT_FN && !define_function(&ex, statement)) return false;

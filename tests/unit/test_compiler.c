@@ -186,6 +186,8 @@ static void wrong_options_are_refused(void **state) {
         {{.size = size, .flags = 0x100}, "0x100"},
         {{.size = size, .position = -1}, "position"},
         {{.size = size, .define_count = 1}, "NAME=VALUE"},
+        {{.size = size, .dim_count = 1}, "dim 0 is not of the form"},
+        {{.size = size, .layer = ""}, "layer is empty"},
         {{.size = size, .weights = ""}, "empty"},
         {{.size = size, .dump = count_bytes}, "both dump and dump_after"},
         {{.size = size, .dump = count_bytes, .dump_after = "lunch"}, "no pass 'lunch'"},

@@ -85,6 +85,14 @@ typedef struct ork_compiler_options {
     /* "rknpu", the default, or "rocket": the kernel driver that the blob is tuned for and that the report
      * prices. The blob runs on both. */
     const char *driver;
+
+    /* Each "NAME=SIZE" sets a dim of the run that the report leads with and the plot draws. A dim that is
+     * left out is at its bound. */
+    const char *const *dims;
+    size_t dim_count;
+    /* The plot shows only the time of the layers whose names have this between dots, as "3" or
+     * "layers.3.mlp". NULL for all. */
+    const char *layer;
 } ork_compiler_options;
 
 /* `options` may be NULL. Free `*created` even after a failure: it then holds the message, or is NULL if there
