@@ -135,19 +135,20 @@ static void print_memory(FILE *stream, const json_t *memory) {
 
 static void print_quantised_weights(FILE *stream, struct pool *pool, const json_t *report) {
     struct fold_set set = {.pool = pool};
-    VEC(const json_t *) firsts = {0};
+    size_t count = json_array_size(json_object_get(report, "quantised_weights"));
+    const json_t **of_fold = POOL_ARRAY(pool, const json_t *, count); /* Any one of its weights. */
     const json_t *weight;
     EACH (weight, report, "quantised_weights") {
         const char *traits =
             pool_printf(pool, "%s %.0f %.0f %.0f", text_at(weight, "type"), number_at(weight, "filters"),
                         number_at(weight, "channels"), number_at(weight, "group"));
         struct label label = {.relation = "", .name = text_at(weight, "name")};
-        if (fold_label(&set, label, traits)->index == firsts.count) VEC_PUSH(pool, &firsts, weight);
+        of_fold[fold_label(&set, label, traits)->index] = weight;
     }
 
-    if (firsts.count) fputs("\nQuantised weights, as filters x channels\n", stream);
+    if (count) fputs("\nQuantised weights, as filters x channels\n", stream);
     VEC_EACH (fold, &set.folds) {
-        weight = firsts.items[fold->index];
+        weight = of_fold[fold->index];
         fprintf(stream, "  %s %7.0f x %-6.0f %s", text_at(weight, "type"), number_at(weight, "filters"),
                 number_at(weight, "channels"), counted_label(pool, fold->label.name, (double)fold->count));
         if (number_at(weight, "group")) fprintf(stream, ", in groups of %.0f", number_at(weight, "group"));

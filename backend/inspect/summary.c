@@ -157,31 +157,43 @@ static void put_kinds(const struct summariser *summariser, enum queue queue, jso
         if (rows[i].shares > least_share) put_row(summariser, &rows[i], json_push_object(list));
 }
 
+/* `rows` is by the index of a fold. */
+static struct timed_row *row_of_kernel(struct fold_set *set, struct timed_row *rows,
+                                       const struct kernel *kernel, struct label label) {
+    enum queue queue = kernel_queue(kernel);
+    enum work_kind kind = kind_of_kernel(kernel);
+    const char *traits = pool_printf(set->pool, "%d %d %u", queue, kind, label.node->span.line);
+    size_t index = fold_label(set, label, traits)->index;
+    rows[index].index = index;
+    rows[index].queue = queue;
+    rows[index].kind = kind;
+    return &rows[index];
+}
+
 static void put_costliest(const struct summariser *summariser, const struct label *node_labels,
                           json_t *list) {
     struct pool *pool = summariser->pool;
     const struct summarised_runs *runs = &summariser->runs;
     struct fold_set set = {.pool = pool};
-    VEC(struct timed_row) rows = {0};
+    size_t kernels = 0;
+    for (int run = 0; run < runs->count; run++) kernels += runs->profiles[run].kernels.count;
+    struct timed_row *rows = POOL_ARRAY(pool, struct timed_row, kernels);
     for (int run = 0; run < runs->count; run++) {
         VEC_EACH (kernel, &runs->profiles[run].kernels) {
-            struct timed_row row = {rows.count, kernel_queue(kernel), kind_of_kernel(kernel), {0}, 0};
-            struct label label = label_kernel(pool, node_labels, kernel);
-            const char *traits = pool_printf(pool, "%d %d %u", row.queue, row.kind, label.node->span.line);
-            size_t index = fold_label(&set, label, traits)->index;
-            if (index == rows.count) VEC_PUSH(pool, &rows, row);
-            add_to_row(runs, run, runs->profiles[run].kernel_us[kernel->id], &rows.items[index]);
+            struct timed_row *row =
+                row_of_kernel(&set, rows, kernel, label_kernel(pool, node_labels, kernel));
+            add_to_row(runs, run, runs->profiles[run].kernel_us[kernel->id], row);
         }
     }
 
-    if (rows.count) qsort(rows.items, rows.count, sizeof *rows.items, compare_timed_rows);
-    for (size_t i = 0; i < rows.count && i < MOST_COSTLIEST; i++) {
-        const struct fold *fold = set.folds.items[rows.items[i].index];
+    qsort(rows, set.folds.count, sizeof *rows, compare_timed_rows);
+    for (size_t i = 0; i < set.folds.count && i < MOST_COSTLIEST; i++) {
+        const struct fold *fold = set.folds.items[rows[i].index];
         json_t *entry = json_push_object(list);
         json_put_text(entry, "label", label_text(pool, fold->label));
         json_put_integer(entry, "count", fold->count);
         json_put_integer(entry, "line", fold->label.node->span.line);
-        put_row(summariser, &rows.items[i], entry);
+        put_row(summariser, &rows[i], entry);
     }
 }
 
