@@ -24,12 +24,15 @@ static struct label latest_label(const struct label *labels, const struct node *
 /* An attention has no weights, so it takes the name of the module that holds those of its queries. */
 static struct label label_attention(struct pool *pool, const struct label *labels, const struct node *node) {
     struct label queries = labels[node->operands[ATTENTION_QUERIES]->id];
-    const char *dot = queries.node ? strrchr(queries.name, '.') : NULL;
+    if (!queries.node) return latest_label(labels, node);
+    /* Fused weights give a name such as "slice of model.layers.3.self_attn.qkv_proj". */
+    const char *space = strrchr(queries.name, ' ');
+    const char *name = space ? space + 1 : queries.name;
+    const char *dot = strrchr(name, '.');
     if (!dot) return latest_label(labels, node);
-    /* In a GGUF file, that is the whole layer. */
-    const char *ending = dot > queries.name && isdigit((unsigned char)dot[-1]) ? ".attention" : "";
-    return (struct label){"", pool_printf(pool, "%.*s%s", (int)(dot - queries.name), queries.name, ending),
-                          node};
+    /* In a GGUF file, the module is the whole layer. */
+    const char *ending = dot > name && isdigit((unsigned char)dot[-1]) ? ".attention" : "";
+    return (struct label){"", pool_printf(pool, "%.*s%s", (int)(dot - name), name, ending), node};
 }
 
 const struct label *label_nodes(struct pool *pool, const struct graph *graph) {

@@ -120,6 +120,13 @@ def test_a_language_model_without_a_stated_context_has_that_of_its_cache(tools):
     assert [each["tokens"] for each in report(tools, source)["summary"]["prefill"]] == [40]
 
 
+@pytest.mark.parametrize("model, label", [("families/phi3", "model.layers.*.self_attn"),
+                                          ("qwen3.gguf", "blk.*.attention")])
+def test_an_attention_is_named_after_its_module(tools, model, label):
+    rows = report(tools, tools.root / "tests/fixtures/models" / model, "-DCHUNK=1")["schedules"][0]["folded"]
+    assert {row["label"] for row in rows if row["kind"] == "attention"} == {label}
+
+
 def advice(facts):
     return {each["topic"]: each.get("flag") for each in facts["summary"]["advice"]}
 
