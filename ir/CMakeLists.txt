@@ -15,6 +15,7 @@ add_library(ork_ir STATIC
   graph/rules.c
   graph/shape.c
   graph/verify.c
+  schedule/cache_work.c
   schedule/filters.c
   schedule/form.c
   schedule/globals.c

@@ -1,4 +1,5 @@
 add_library(ork_passes STATIC
+  caches.c
   graph/bound.c
   graph/precondition/equalise.c
   graph/precondition/estimate.c
@@ -25,6 +26,7 @@ add_library(ork_passes STATIC
   schedule/arena/live_ranges.c
   schedule/arena/offsets.c
   schedule/assign/assign.c
+  schedule/assign/cache_lanes.c
   schedule/assign/lanes.c
   schedule/buckets.c
   schedule/cut/findings.c
@@ -37,6 +39,7 @@ add_library(ork_passes STATIC
   schedule/fuse/rows.c
   schedule/layout.c
   schedule/lower/attention.c
+  schedule/lower/cache.c
   schedule/lower/lower.c
   schedule/lower/moves.c
   schedule/lower/npu.c

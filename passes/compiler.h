@@ -29,8 +29,9 @@ struct compiler {
     const int *uses;
     const struct range *ranges;
     const struct numerics *numerics;
-    const uint8_t *domains;          /* The address domain of each node's work on the NPU. */
-    const struct node_piece *pieces; /* NULL unless `graph` is one bucket's, cut into pieces. */
+    const uint8_t *domains;            /* The address domain of each node's work on the NPU. */
+    const struct cache_choice *caches; /* By whole node's id; NULL if no state is packed. */
+    const struct node_piece *pieces;   /* NULL unless `graph` is one bucket's, cut into pieces. */
 
     /* What one bucket leaves for the next. */
     const struct storage **leaf_storages; /* By whole node's id. Each is made when first needed... */

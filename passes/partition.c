@@ -1,5 +1,7 @@
 #include "passes/partition.h"
 
+#include "passes/caches.h"
+
 /* A weight is packed once for each way in which products read it. */
 static size_t packing_index(const struct node *linear) {
     return 2 * linear->operands[PRODUCT_RIGHT]->id + linear->product.right_is_kn;
@@ -28,6 +30,16 @@ int64_t matrices_bytes(const matrix_list *matrices) {
     int64_t bytes = 0;
     VEC_EACH (matrix, matrices) bytes += matrix.bytes;
     return bytes;
+}
+
+void count_caches_with_matrices(const struct compiler *compiler, matrix_list *matrices) {
+    size_t before = 0;
+    VEC_EACH (node, &compiler->graph->nodes) {
+        if (before + 1 < matrices->count && matrices->items[before + 1].product == node) before++;
+        const struct cache_choice *cache = cache_of(compiler, node);
+        if (node->op == OP_ATTENTION && cache && matrices->count)
+            matrices->items[before].bytes += 2 * cache_bytes(node->operands[ATTENTION_KEYS], cache->layout);
+    }
 }
 
 static const struct node *input_of(const matrix_list *matrices, size_t index) {
@@ -101,6 +113,9 @@ struct partition partition_graph(const struct compiler *compiler, const matrix_l
         if (node->op == OP_LINEAR) current = of_packing[packing_index(node)];
         const struct node *leader = node->op == OP_LINEAR ? NULL : latest_operand(node);
         domains[node->id] = leader ? domains[leader->id] : current;
+        if (node->op != OP_ATTENTION || !cache_of(compiler, node)) continue;
+        domains[node->operands[ATTENTION_KEYS]->id] = domains[node->id];
+        domains[node->operands[ATTENTION_VALUES]->id] = domains[node->id];
     }
     pool_free(&scratch);
     partition.domains = domains;

@@ -23,6 +23,9 @@ struct partition {
 matrix_list list_matrices(struct pool *pool, const struct graph *graph, const struct target *target);
 int64_t matrices_bytes(const matrix_list *matrices);
 
+/* Adds each packed cache to the bytes of the matrix before its attention, whose domain it will share. */
+void count_caches_with_matrices(const struct compiler *compiler, matrix_list *matrices);
+
 /* How many domains they take, if one holds `capacity` bytes. A larger matrix takes a domain of its own. */
 int count_domains(const matrix_list *matrices, int64_t capacity);
 

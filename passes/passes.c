@@ -1,5 +1,6 @@
 /* The only place that knows the passes' order. After each pass its IR is dumped, if that was asked for, and
  * then verified, so that broken IR can still be read. */
+#include "passes/caches.h"
 #include "passes/graph/graph_passes.h"
 #include "passes/graph/quantise.h"
 #include "passes/pipelining.h"
@@ -227,6 +228,7 @@ static bool schedule_in_domains(const struct compiler *compiler) {
     matrix_list matrices = list_matrices(compiler->pool, compiler->graph, compiler->target);
     if (!check_weights_fit(compiler, &matrices)) return false;
 
+    count_caches_with_matrices(compiler, &matrices);
     int most_domains = guess_domain_count(compiler->target, &matrices);
     for (;;) {
         enum fit fit = attempt_schedules(*compiler, &matrices, &most_domains);
@@ -235,6 +237,27 @@ static bool schedule_in_domains(const struct compiler *compiler) {
             fprintf(compiler->options->dump, "# again from place, in at most %d address domains\n",
                     most_domains);
     }
+}
+
+/* Packed caches take room in the address domains. A model that has none to spare keeps its states dense. */
+static bool schedule_module(const struct compiler *compiler) {
+    struct compiler packing = *compiler;
+    packing.caches = choose_caches(compiler);
+    if (!packing.caches) return schedule_in_domains(compiler);
+
+    const struct module unscheduled = *compiler->module;
+    struct diag silent = {0};
+    packing.diag = &silent;
+    if (schedule_in_domains(&packing)) return true;
+
+    /* Any other failure is met again, and reported. */
+    if (compiler->module->is_too_large) packing.caches = NULL;
+    *compiler->module = unscheduled;
+    packing.diag = compiler->diag;
+    if (compiler->options->dump_after)
+        fprintf(compiler->options->dump, "# again from place%s\n",
+                packing.caches ? "" : ", with dense states");
+    return schedule_in_domains(&packing);
 }
 
 bool passes_run(const struct graph *graph, const struct compile_options *options, const struct chip *chip,
@@ -260,5 +283,5 @@ bool passes_run(const struct graph *graph, const struct compile_options *options
                                 .graph = copy};
     if (!run_graph_passes(&compiler, copy)) return false;
     module->numerics = compiler.numerics;
-    return schedule_in_domains(&compiler);
+    return schedule_module(&compiler);
 }

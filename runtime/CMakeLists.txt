@@ -17,11 +17,14 @@ add_library(ork_objects OBJECT
   drivers/rocket.c
   drivers/rocket_open.c
   error.c
+  host/append.c
   host/atoms.c
   host/attention.c
+  host/blocks.c
   host/call.c
   host/copy.c
   host/cpus.c
+  host/merge.c
   host/pack.c
   host/pool.c
   host/reduce.c
@@ -30,6 +33,7 @@ add_library(ork_objects OBJECT
   host/rows_hadamard.c
   host/rows_math.c
   host/rows_sum.c
+  host/shares.c
   host/slots.c
   host/unpack.c
   host/view.c
@@ -71,7 +75,7 @@ target_link_libraries(ork_sim_shared PUBLIC ork_shared PRIVATE Threads::Threads 
 set_source_files_properties(blob_format_1.c blob_overlap.c blob_prefixes.c
   blob_records.c blob_steps.c blob_tasks.c device.c
   drivers/driver.c drivers/open.c drivers/rknpu.c drivers/rknpu_domains.c drivers/rocket.c drivers/rocket_open.c
-  error.c host/call.c host/cpus.c host/rows_check.c
+  error.c host/blocks.c host/call.c host/cpus.c host/rows_check.c
   load.c memory_check.c model.c prepare.c queue.c range_set.c record.c run.c state.c submit.c
   trace_regions.c trace_writer.c
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)

@@ -68,8 +68,8 @@ static size_t list_host_uses(const struct blob *blob, const struct blob_schedule
 /* Keeps the writes of the queue that may write the arena, and the reads of the other. */
 static void note_use(struct overlap_proof *proof, uint32_t step, struct step_use use) {
     uint32_t kind = proof->blob->arenas[use.arena].kind;
-    if (kind != ARENA_TO_NPU && kind != ARENA_FROM_NPU) return;
-    uint32_t writer = kind == ARENA_TO_NPU ? STEP_ON_HOST : STEP_ON_NPU;
+    if (kind != ARENA_TO_NPU && kind != ARENA_CACHE && kind != ARENA_FROM_NPU) return;
+    uint32_t writer = kind == ARENA_FROM_NPU ? STEP_ON_NPU : STEP_ON_HOST;
     if (proof->blob->steps[step].queue == writer && !use.written) return;
     if (proof->accesses) {
         uint64_t arena_start = (uint64_t)use.arena << 32;

@@ -13,6 +13,9 @@ enum host_routine {
     ROUTINE_ATTENTION = 5, /* struct host_attention */
     ROUTINE_CHECK = 6,     /* struct host_check */
     ROUTINE_UNPACK = 7,    /* struct host_unpack */
+    ROUTINE_APPEND = 8,    /* struct host_append */
+    ROUTINE_SHARES = 9,    /* struct host_blocks */
+    ROUTINE_MERGE = 10,    /* struct host_blocks */
     ROUTINE_END
 };
 
@@ -250,6 +253,40 @@ struct host_attention {
     uint32_t ring_positions; /* If not 0, the keys and the values are rings of `keys` rows. */
     float softcap;           /* If not 0, a scaled score s becomes softcap * tanh(s / softcap). */
     uint32_t reserved_too;
+};
+
+enum { APPEND_ROWS, APPEND_CACHE, APPEND_POSITION, APPEND_VIEWS };
+
+/* Stores dense rows of f16 in a packed cache, from an i32 position on. The view of a packed cache is a dense
+ * matrix of f16 whose rows are padded to whole blocks. No other routine may write one. */
+struct host_append {
+    struct cache_layout layout;
+    uint32_t positions;
+};
+
+enum {
+    BLOCKS_SUMS,     /* From the NPU, in f16 or f32: the scores, or each run's mean of its values. */
+    BLOCKS_SHARES,   /* For the NPU, in f16. */
+    BLOCKS_WEIGHTS,  /* Two f32 for each run, dense. */
+    BLOCKS_POSITION, /* Query i sees the keys up to this i32 plus i. */
+    BLOCKS_CACHE,    /* The keys, or the values. */
+    BLOCKS_QUERIES,  /* ROUTINE_SHARES: what the NPU read. */
+    BLOCKS_SCALES,   /* ROUTINE_SHARES, optional: an f32 for each query, in place of `scale`. */
+    BLOCKS_RESULT = BLOCKS_QUERIES, /* ROUTINE_MERGE: a row for each query, with all heads. */
+};
+
+/* The host's part of an attention whose two products the NPU takes over a packed cache, block by block. The
+ * NPU's matrices lie in rows, as [block][key head][query][group], and each such row is a *run*.
+ * ROUTINE_SHARES takes a softmax over each run by itself, and notes its weight. ROUTINE_MERGE gives the
+ * weighted mean of each query head's runs. Neither touches padding, or a run of which its query sees no key.
+ * Where the NPU's result is not finite, each computes it again from the cache. */
+struct host_blocks {
+    struct blob_size queries;
+    struct cache_layout layout;
+    uint32_t keys;
+    uint32_t first_head, heads, all_heads; /* Key heads. */
+    uint32_t group;                        /* The query heads on each. */
+    float scale, softcap;                  /* As in struct host_attention. */
 };
 
 enum host_check_subject { CHECK_ID = 0, CHECK_POSITION = 1 };

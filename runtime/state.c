@@ -1,19 +1,91 @@
 /* The public calls that read and set a model's state, whole or in part; and what its rings still hold. */
+#include "runtime/host/cache.h"
 #include "runtime/model.h"
 #include "runtime/sized_struct.h"
 
-/* Copies the state arenas, one after another, out to `to` or in from `from`; with neither, only measures
- * them. */
-static size_t copy_state(const ork_model *model, uint8_t *to, const uint8_t *from) {
+static size_t state_bytes(const struct blob_state *state) {
+    return state->rows * state->row_bytes;
+}
+
+/* The caller's side of a copy. Nothing writes through it if `into_state` is set. */
+struct transfer {
+    uint8_t *data;
+    bool into_state;
+};
+
+static void copy_dense(uint8_t *own, size_t bytes, struct transfer *transfer) {
+    if (!bytes) return;
+    memcpy(transfer->into_state ? own : transfer->data, transfer->into_state ? transfer->data : own, bytes);
+    transfer->data += bytes;
+}
+
+/* `offset` counts the bytes of the cache's dense rows. */
+static void copy_packed(const ork_model *model, const struct blob_state *state, size_t offset, size_t bytes,
+                        struct transfer *transfer) {
+    const struct host_arena *arena = &model->host_arenas[state->arena];
+    size_t head_bytes = state->cache.head * sizeof(uint16_t);
+    struct packed_cache cache = {arena->base, state->cache, state->row_bytes / head_bytes, arena->unclean};
+    size_t end = offset + bytes;
+    if (bytes && transfer->into_state)
+        host_cache_note_write(&cache, offset / state->row_bytes, (end - 1) / state->row_bytes);
+    while (offset < end) {
+        size_t row = offset / state->row_bytes;
+        size_t head = offset % state->row_bytes / head_bytes;
+        size_t byte = offset % head_bytes;
+        if (byte == 0 && end - offset >= head_bytes) {
+            host_cache_move(&cache, row, head, transfer->data, transfer->into_state);
+            transfer->data += head_bytes;
+            offset += head_bytes;
+        } else {
+            size_t element = cache_index(cache.layout, cache.heads, row, head, byte / sizeof(uint16_t));
+            copy_dense(cache.base + element * sizeof(uint16_t) + byte % sizeof(uint16_t), 1, transfer);
+            offset++;
+        }
+    }
+}
+
+/* How far a copy of the whole state has come through the arenas of dense states. */
+struct dense_cursor {
+    size_t arena, offset;
+};
+
+/* Copies up to so many bytes more of them. */
+static void copy_dense_arenas(const ork_model *model, struct dense_cursor *cursor, size_t bytes,
+                              struct transfer *transfer) {
+    while (bytes && cursor->arena < model->blob->arena_count) {
+        const struct host_arena *arena = &model->host_arenas[cursor->arena];
+        if (model->blob->arenas[cursor->arena].kind != ARENA_STATE || cursor->offset == arena->size) {
+            *cursor = (struct dense_cursor){cursor->arena + 1, 0};
+            continue;
+        }
+        size_t part = smaller(bytes, arena->size - cursor->offset);
+        copy_dense(arena->base + cursor->offset, part, transfer);
+        cursor->offset += part;
+        bytes -= part;
+    }
+}
+
+/* In the order that struct blob_state describes. */
+static void copy_whole_state(const ork_model *model, struct transfer transfer) {
+    struct dense_cursor cursor = {0};
     size_t done = 0;
     for (size_t i = 0; i < model->blob->arena_count; i++) {
-        if (model->blob->arenas[i].kind != ARENA_STATE) continue;
-        const struct device_buffer *arena = &model->arenas[i].buffer;
-        if (to) memcpy(to + done, arena->cpu, arena->size);
-        if (from) memcpy(arena->cpu, from + done, arena->size);
-        done += arena->size;
+        const struct blob_state *cache = model->blob->caches[i];
+        if (!cache) continue;
+        copy_dense_arenas(model, &cursor, cache->offset - done, &transfer);
+        copy_packed(model, cache, 0, state_bytes(cache), &transfer);
+        done = cache->offset + state_bytes(cache);
     }
-    return done;
+    copy_dense_arenas(model, &cursor, SIZE_MAX, &transfer);
+}
+
+static size_t whole_state_bytes(const struct blob *blob) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < blob->arena_count; i++) {
+        if (blob->arenas[i].kind == ARENA_STATE) bytes += blob->arenas[i].size;
+        if (blob->caches[i]) bytes += state_bytes(blob->caches[i]);
+    }
+    return bytes;
 }
 
 static void forget_ring_ends(ork_model *model) {
@@ -21,7 +93,7 @@ static void forget_ring_ends(ork_model *model) {
 }
 
 static ork_status check_state_bytes(const ork_model *model, size_t bytes) {
-    size_t size = copy_state(model, NULL, NULL);
+    size_t size = whole_state_bytes(model->blob);
     if (bytes == size) return ORK_OK;
     return ork_fail(ORK_ERROR_ARGUMENT, "the model's state takes %zu bytes, not %zu; see ork_state_size",
                     size, bytes);
@@ -29,30 +101,33 @@ static ork_status check_state_bytes(const ork_model *model, size_t bytes) {
 
 ork_status ork_state_size(const ork_model *model, size_t *bytes) {
     REQUIRE(model && bytes);
-    *bytes = copy_state(model, NULL, NULL);
+    *bytes = whole_state_bytes(model->blob);
     return ORK_OK;
 }
 
 ork_status ork_get_state(const ork_model *model, void *data, size_t bytes) {
     REQUIRE(model && (data || !bytes));
     TRY(check_state_bytes(model, bytes));
-    copy_state(model, data, NULL);
+    copy_whole_state(model, (struct transfer){data, false});
     return ORK_OK;
 }
 
 ork_status ork_set_state(ork_model *model, const void *data, size_t bytes) {
     REQUIRE(model && (data || !bytes));
     TRY(check_state_bytes(model, bytes));
-    copy_state(model, NULL, data);
+    copy_whole_state(model, (struct transfer){(uint8_t *)data, true});
     forget_ring_ends(model);
     return ORK_OK;
 }
 
 ork_status ork_reset_state(ork_model *model) {
     REQUIRE(model);
-    for (size_t i = 0; i < model->blob->arena_count; i++)
-        if (model->blob->arenas[i].kind == ARENA_STATE)
-            memset(model->arenas[i].buffer.cpu, 0, model->arenas[i].buffer.size);
+    for (size_t i = 0; i < model->blob->arena_count; i++) {
+        if (!arena_holds_states(model->blob->arenas[i].kind)) continue;
+        const struct host_arena *arena = &model->host_arenas[i];
+        memset(arena->base, 0, arena->size);
+        byte_range_widen(arena->unclean, 0, arena->size);
+    }
     forget_ring_ends(model);
     return ORK_OK;
 }
@@ -84,29 +159,29 @@ ork_status ork_state_at(const ork_model *model, size_t index, ork_state_info *in
     return give_struct(info, &whole, sizeof whole, FIRST_SIZE(ork_state_info, position_input));
 }
 
-/* Copies bytes of one state out to `to`, or in from `from`. */
-static ork_status copy_part(const ork_model *model, size_t index, size_t offset, size_t bytes, void *to,
-                            const void *from) {
+static ork_status copy_part(const ork_model *model, size_t index, size_t offset, size_t bytes,
+                            struct transfer transfer) {
     TRY(check_state_index(model, index));
     const struct blob_state *state = &model->blob->states[index];
-    size_t size = state->rows * state->row_bytes;
+    size_t size = state_bytes(state);
     if (offset > size || bytes > size - offset)
         return ork_fail(ORK_ERROR_RANGE, "state '%.64s' has %zu bytes, so not %zu from byte %zu on",
                         blob_string(model->blob, state->name), size, bytes, offset);
-    uint8_t *part = model->arenas[state->arena].buffer.cpu + state->offset + offset;
-    if (to) memcpy(to, part, bytes);
-    if (from) memcpy(part, from, bytes);
+    if (state->cache.role == NOT_A_CACHE)
+        copy_dense(model->host_arenas[state->arena].base + state->offset + offset, bytes, &transfer);
+    else
+        copy_packed(model, state, offset, bytes, &transfer);
     return ORK_OK;
 }
 
 ork_status ork_read_state(const ork_model *model, size_t index, size_t offset, void *data, size_t bytes) {
     REQUIRE(model && (data || !bytes));
-    return copy_part(model, index, offset, bytes, data, NULL);
+    return copy_part(model, index, offset, bytes, (struct transfer){data, false});
 }
 
 ork_status ork_write_state(ork_model *model, size_t index, size_t offset, const void *data, size_t bytes) {
     REQUIRE(model && (data || !bytes));
-    TRY(copy_part(model, index, offset, bytes, NULL, data));
+    TRY(copy_part(model, index, offset, bytes, (struct transfer){(uint8_t *)data, true}));
     model->ring_ends[index] = 0;
     return ORK_OK;
 }

@@ -93,6 +93,9 @@ static void encode_arguments(struct call_encoder *call, const struct host_kernel
     case ROUTINE_REDUCE: add_argument(call, &host->reduce, sizeof host->reduce); break;
     case ROUTINE_ATTENTION: add_argument(call, &host->attention, sizeof host->attention); break;
     case ROUTINE_CHECK: add_argument(call, &host->check, sizeof host->check); break;
+    case ROUTINE_APPEND: add_argument(call, &host->append, sizeof host->append); break;
+    case ROUTINE_SHARES:
+    case ROUTINE_MERGE: add_argument(call, &host->blocks, sizeof host->blocks); break;
     case ROUTINE_END: break;
     }
 }
@@ -101,7 +104,7 @@ uint32_t image_add_host_call(struct image *image, const struct program *program,
                              const struct host_kernel *host) {
     struct call_encoder call = {.module = image->module, .program = program, .plan = program->steps->plan};
     for (int i = 0; i < host->view_count; i++)
-        call.views[call.view_count++] = encode_view(&call, host->views[i], i == host->written_view);
+        call.views[call.view_count++] = encode_view(&call, host->views[i], routine_writes_view(host, i));
     encode_arguments(&call, host);
 
     uint32_t offset = (uint32_t)image->host.count;

@@ -24,7 +24,8 @@ static void store_task(void *user, const struct task *task, const struct emitted
                                .relocation_count = (uint32_t)emitted->relocation_count,
                                .enable = emitted->enable,
                                .flags = task->may_start_job ? TASK_MAY_START_JOB : 0,
-                               .cycles = modelled_cycles(store, &emitted->work)};
+                               .cycles = modelled_cycles(store, &emitted->work),
+                               .least_position = task->least_position};
     record.form = image_string(image, form_name(&task->form).text);
     record.note = image_string(image, describe_task(task, emitted->remark).text);
     record.origin = image_origin(image, task->span);

@@ -3,6 +3,7 @@
 
 #include "backend/inspect/folds.h"
 #include "backend/inspect/report.h"
+#include "ir/schedule/names.h"
 
 const char *bucket_text(struct pool *pool, const json_t *schedule) {
     const char *text = "";
@@ -124,13 +125,22 @@ static void print_memory(FILE *stream, const json_t *memory) {
     fprintf(stream, "\nMemory: %.0f bytes in the NPU's window", number_at(memory, "npu_bytes"));
     if (has_domains) fprintf(stream, " of %.0f address domains", number_at(memory, "domains"));
     fprintf(stream, ", %.0f outside it\n", number_at(memory, "host_bytes"));
+    double caches = 0;
+    double cache_bytes = 0;
+    const char *cache = arena_kind_name(ARENA_CACHE);
     EACH (item, memory, "arenas") {
+        if (strncmp(text_at(item, "name"), cache, strlen(cache)) == 0) {
+            caches++;
+            cache_bytes += number_at(item, "bytes");
+            continue;
+        }
         fprintf(stream, "  %-12s %12.0f  %s", text_at(item, "name"), number_at(item, "bytes"),
                 text_at(item, "place"));
         if (has_domains && json_object_get(item, "domain"))
             fprintf(stream, ", domain %.0f", number_at(item, "domain"));
         fputc('\n', stream);
     }
+    if (caches > 0) fprintf(stream, "  %-12s %12.0f  npu, in %.0f arenas\n", "caches", cache_bytes, caches);
 }
 
 static void print_quantised_weights(FILE *stream, struct pool *pool, const json_t *report) {

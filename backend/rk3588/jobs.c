@@ -89,7 +89,9 @@ bool rk3588_link_tasks(const struct chip_context *context, struct lane *lane) {
     struct uncut_run run = {0};
     for (size_t i = 0; i < lane->tasks.count; i++) {
         struct task *task = &lane->tasks.items[i];
-        task->may_start_job = i == 0 || run.tasks >= MOST_TASKS_UNCUT || run.macs >= most_macs_uncut;
+        /* A run may end the lane where the least position rises. */
+        task->may_start_job = i == 0 || task->least_position != task[-1].least_position ||
+                              run.tasks >= MOST_TASKS_UNCUT || run.macs >= most_macs_uncut;
         if (task->may_start_job)
             run = (struct uncut_run){0};
         else

@@ -191,6 +191,11 @@ static void add_attention_versions(struct run_selector *selector, const struct s
         /* The states may have no room at that position. */
         if (!is_covered(selector, schedule, guard)) selector->runs.count--;
     }
+    /* The last position reaches every block of a packed cache. */
+    bool has_cache = false;
+    VEC_EACH (port, &selector->module->states) has_cache |= port.storage->kind == ARENA_CACHE;
+    if (has_cache && selector->runs.items[selector->runs.count - 1].position >= 0)
+        add_run(selector, dims, INT32_MAX);
 }
 
 static bool has_state(const struct graph *graph) {

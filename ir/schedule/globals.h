@@ -18,7 +18,11 @@ struct storage {
     const struct weights *weights; /* The part that starts at `first_filter`. */
     ork_type type;
     int64_t first_filter;
+    struct cache_layout cache; /* In an ARENA_CACHE. */
 };
+
+/* A cache line, so that the host and the NPU never write within one. */
+enum { STORAGE_ALIGNMENT = 64 };
 
 /* More parts than this would outnumber the arenas of any model that fits the address window. */
 enum { MAX_WEIGHT_PARTS = 64 };

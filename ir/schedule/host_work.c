@@ -1,5 +1,7 @@
 #include "ir/schedule/host_work.h"
 
+#include "ir/schedule/cache_work.h"
+
 struct work_counter {
     const struct plan *plan;
     const int64_t *limit;
@@ -130,6 +132,9 @@ struct host_work host_work_of(const struct plan *plan, const struct kernel *kern
         count_attention(&counter, host, position);
     } else if (host->routine == ROUTINE_UNPACK) {
         count_unpack(&counter, host);
+    } else if (host->routine == ROUTINE_APPEND || host->routine == ROUTINE_SHARES ||
+               host->routine == ROUTINE_MERGE) {
+        counter.work = cache_work_of(plan, host, position);
     } else {
         count_plain_routine(&counter, host);
     }

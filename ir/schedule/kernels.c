@@ -19,7 +19,7 @@ static void add_npu_accesses(struct access_list *list, const struct npu_kernel *
 
 static void add_host_accesses(struct access_list *list, const struct host_kernel *host) {
     for (int i = 0; i < host->view_count; i++)
-        add_access(list, host->views[i].tensor, i == host->written_view);
+        add_access(list, host->views[i].tensor, routine_writes_view(host, i));
     VEC_EACH (node, &host->program)
         for (int i = 0; i < ROW_VIEWS; i++) add_access(list, node->views[i].tensor, row_node_writes(node, i));
 }
@@ -47,6 +47,12 @@ static void add_dependency(struct linker *linker, struct kernel *kernel, const s
     VEC_PUSH(linker->pool, &kernel->dependencies, earlier);
 }
 
+/* A packed cache is written again only by a later piece of its one store, whose rows no earlier query sees.
+ * The host leaves such rows alone, but the NPU reads whole blocks. */
+static bool may_overtake(const struct tensor *written, const struct kernel *reader) {
+    return written->storage && written->storage->kind == ARENA_CACHE && !kernel_on_npu(reader);
+}
+
 /* Any use follows the last write. A write follows the reads since then too, as a state is written in place.
  */
 static void link_access(struct linker *linker, struct kernel *kernel, struct access access) {
@@ -59,7 +65,8 @@ static void link_access(struct linker *linker, struct kernel *kernel, struct acc
         return;
     }
     for (size_t i = linker->old_readers[access.id]; i < tensor->readers.count; i++)
-        add_dependency(linker, kernel, tensor->readers.items[i]);
+        if (!may_overtake(tensor, tensor->readers.items[i]))
+            add_dependency(linker, kernel, tensor->readers.items[i]);
     linker->old_readers[access.id] = tensor->readers.count;
     VEC_PUSH(linker->pool, &tensor->writers, kernel);
 }

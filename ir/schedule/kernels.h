@@ -43,7 +43,7 @@ struct npu_kernel {
 enum { VIEW_SOURCE, VIEW_RESULT, VIEW_PACK_POSITION };
 enum { VIEW_UNPACK_IDS = VIEW_RESULT + 1, VIEW_UNPACK_SCALES };
 enum { VIEW_QUERIES, VIEW_KEYS, VIEW_VALUES, VIEW_ATTENDED, ATTENTION_VIEWS };
-enum { MAX_ROUTINE_VIEWS = ATTENTION_VIEWS + 2, NO_WRITTEN_VIEW = -1 };
+enum { MAX_ROUTINE_VIEWS = BLOCKS_SCALES + 1, NO_WRITTEN_VIEW = -1 };
 
 struct host_kernel {
     enum host_routine routine;
@@ -58,8 +58,15 @@ struct host_kernel {
         struct host_unpack unpack; /* Nor is its slice here: the products choose that. */
         struct host_attention attention;
         struct host_check check;
+        struct host_append append;
+        struct host_blocks blocks;
     };
 };
+
+/* Only one routine has a second result. */
+static inline bool routine_writes_view(const struct host_kernel *host, int view) {
+    return view == host->written_view || (host->routine == ROUTINE_SHARES && view == BLOCKS_WEIGHTS);
+}
 
 /* Kernels under a guard run only while low <= position <= high. */
 struct guard {

@@ -119,9 +119,18 @@ static void print_attention(const struct kernel_printer *printer, const struct h
     if (attention->position_view != NO_VIEW) fputs(", causal", printer->stream);
     print_window(printer, (struct host_window){.size = attention->window});
     print_ring(printer, attention->ring_positions);
+    if (attention->block_shift)
+        fprintf(printer->stream, ", packed in blocks of %d", 1 << attention->block_shift);
     if (attention->softcap != 0) fprintf(printer->stream, ", softcap %g", attention->softcap);
     if (attention->mask_view != NO_VIEW)
         print_sizes(printer, ", mask by ", attention->mask_stride, COUNT_OF(attention->mask_stride));
+}
+
+static void print_blocks(const struct kernel_printer *printer, const struct host_blocks *blocks) {
+    print_size(printer, ", queries ", blocks->queries);
+    fprintf(printer->stream, ", %" PRIu32 " key heads from %" PRIu32 ", each for %" PRIu32 ", scale %g",
+            blocks->heads, blocks->first_head, blocks->group, blocks->scale);
+    if (blocks->softcap != 0) fprintf(printer->stream, ", softcap %g", blocks->softcap);
 }
 
 static void print_host_kernel(const struct kernel_printer *printer, const struct host_kernel *host) {
@@ -144,6 +153,13 @@ static void print_host_kernel(const struct kernel_printer *printer, const struct
                 host->unpack.first_filter);
         break;
     case ROUTINE_ATTENTION: print_attention(printer, &host->attention); break;
+    case ROUTINE_APPEND:
+        fprintf(printer->stream, ", %s in blocks of %" PRIu32,
+                host->append.layout.role == CACHE_OF_KEYS ? "keys" : "values",
+                cache_block_rows(host->append.layout));
+        break;
+    case ROUTINE_SHARES:
+    case ROUTINE_MERGE: print_blocks(printer, &host->blocks); break;
     case ROUTINE_CHECK:
         print_size(printer, host->check.subject == CHECK_ID ? ", id + " : ", position + ", host->check.span);
         print_size(printer, " <= ", host->check.limit);
@@ -172,6 +188,10 @@ static void print_convolution(const struct convolution *convolution, FILE *strea
             convolution->window.height, convolution->window.width, weights->filters, type_name(weights->type),
             weights->channels);
     if (weights->one_slice) fputs(", one slice", stream);
+    if (convolution->cache.block_rows)
+        fprintf(stream,
+                ", a batch for each block of %" PRId64 " and each of %" PRId64 " key heads from %" PRId64,
+                convolution->cache.block_rows, convolution->cache.heads, convolution->cache.first_head);
     if (convolution->wide_sums) fputs(", wide sums", stream);
     if (convolution->requantises)
         fprintf(stream, ", requantised by t%zu with shift %d", convolution->bias->id,

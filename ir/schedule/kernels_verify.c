@@ -48,10 +48,18 @@ static const char *convolution_fault(const struct npu_kernel *npu) {
     return NULL;
 }
 
+/* As the queries of a product with a cache do. */
+static bool blocks_share_input(const struct npu_kernel *npu) {
+    return size_equal(npu->input->batches, size_constant(npu->convolution.cache.heads)) &&
+           size_equal(tensor_rows(npu->input), tensor_rows(npu->output));
+}
+
 static const char *npu_fault(const struct kernel *kernel) {
     const struct npu_kernel *npu = &kernel->npu;
     if (!npu->input->tiled || !npu->output->tiled) return "is on the NPU, but has a dense tensor";
-    if (!has_pixels_of(npu->input, npu->output)) return "has other pixels in its input than in its output";
+    if (!has_pixels_of(npu->input, npu->output) && !blocks_share_input(npu))
+        return "has other pixels in its input than in its output";
+    if (npu->convolution.cache.block_rows && !kernel->guard) return "reads a cache, but has no position";
     for (int i = 0; i < npu->epilogue.count; i++) {
         const char *fault = stage_fault(&npu->epilogue.stages[i], npu->output);
         if (fault) return fault;

@@ -21,12 +21,12 @@ static int compare_ranges(const void *first, const void *second) {
 
 /* rocket syncs only whole allocations. */
 static struct synced_range range_of(const struct target *target, const struct program *program,
-                                    const struct buffer *buffer) {
+                                    const struct buffer *buffer, int64_t position) {
     struct address address = address_of(program, buffer);
     if (target->driver == NPU_DRIVER_ROCKET)
         return (struct synced_range){address.arena->index, 0, address.arena->size};
     return (struct synced_range){address.arena->index, address.offset,
-                                 address.offset + buffer_bytes(program->steps->plan, buffer)};
+                                 address.offset + buffer_bytes_at(program->steps->plan, buffer, position)};
 }
 
 static double ranges_us(const struct target *target, struct synced_range *ranges, size_t count) {
@@ -46,7 +46,7 @@ static double ranges_us(const struct target *target, struct synced_range *ranges
 }
 
 static double sync_us(struct pool *pool, const struct target *target, const struct program *program,
-                      const struct step *submit, enum blob_arena_kind kind) {
+                      const struct step *submit, enum blob_arena_kind kind, int64_t position) {
     const struct plan *plan = program->steps->plan;
     VEC(struct synced_range) ranges = {0};
     VEC_EACH (kernel, &submit->kernels) {
@@ -56,18 +56,19 @@ static double sync_us(struct pool *pool, const struct target *target, const stru
             const struct buffer *buffer = plan->buffers.items[accesses[i].id];
             if (address_of(program, buffer).arena->kind != kind) continue;
             if (accesses[i].writes == (kind == ARENA_FROM_NPU))
-                VEC_PUSH(pool, &ranges, range_of(target, program, buffer));
+                VEC_PUSH(pool, &ranges, range_of(target, program, buffer, position));
         }
     }
     return ranges_us(target, ranges.items, ranges.count);
 }
 
 double submit_clean_us(struct pool *pool, const struct target *target, const struct program *program,
-                       const struct step *submit) {
-    return sync_us(pool, target, program, submit, ARENA_TO_NPU);
+                       const struct step *submit, int64_t position) {
+    return sync_us(pool, target, program, submit, ARENA_TO_NPU, position) +
+           sync_us(pool, target, program, submit, ARENA_CACHE, position);
 }
 
 double submit_invalidate_us(struct pool *pool, const struct target *target, const struct program *program,
-                            const struct step *submit) {
-    return sync_us(pool, target, program, submit, ARENA_FROM_NPU);
+                            const struct step *submit, int64_t position) {
+    return sync_us(pool, target, program, submit, ARENA_FROM_NPU, position);
 }

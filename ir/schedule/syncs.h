@@ -4,12 +4,12 @@
 
 #include "ir/schedule/program.h"
 
-/* Of cleaning what the host wrote for the submit. */
+/* Of cleaning what the host wrote for the submit, whose guard reads `position`. */
 double submit_clean_us(struct pool *pool, const struct target *target, const struct program *program,
-                       const struct step *submit);
+                       const struct step *submit, int64_t position);
 
 /* Of invalidating what the submit wrote for the host. */
 double submit_invalidate_us(struct pool *pool, const struct target *target, const struct program *program,
-                            const struct step *submit);
+                            const struct step *submit, int64_t position);
 
 #endif

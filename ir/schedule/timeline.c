@@ -60,6 +60,7 @@ static void price_tasks(struct timeline_maker *maker, struct timed_step *timed) 
     struct lane_cost *lanes = timed->costs.lanes;
     for (int lane = 0; lane < step->lane_count; lane++) {
         VEC_EACH (task, &step->lanes[lane].tasks) {
+            if (task.least_position && task.least_position > position_of(maker, step)) break;
             struct task_work work = maker->module->chip->task_work(target, &task);
             cost_add_task(target, &work, &lanes[lane]);
             cost_add_task(target, &work, &maker->timeline.kernel_costs[task.kernel->id].lanes[lane]);
@@ -84,7 +85,8 @@ static void enter_domain(struct timeline_maker *maker, struct timed_step *timed)
 static void queue_submit(struct timeline_maker *maker, struct timed_step *timed) {
     const struct target *target = maker->module->target;
     const struct step *step = timed->step;
-    timed->clean = spend_on_sync(maker, submit_clean_us(maker->pool, target, maker->program, step));
+    timed->clean = spend_on_sync(
+        maker, submit_clean_us(maker->pool, target, maker->program, step, position_of(maker, step)));
     enter_domain(maker, timed);
     if (goes_direct(maker, step))
         maker->direct = step;
@@ -102,7 +104,8 @@ static void settle_submit(struct timeline_maker *maker, struct timed_step *timed
     timed->us = queued->end_us - queued->start_us;
     timed->sharing_us = timed->us - timed->overhead_us - queued->tasks.us;
     timed->invalidate =
-        spend_on_sync(maker, submit_invalidate_us(maker->pool, maker->module->target, maker->program, step));
+        spend_on_sync(maker, submit_invalidate_us(maker->pool, maker->module->target, maker->program, step,
+                                                  position_of(maker, step)));
 
     for (int lane = 0; lane < step->lane_count; lane++)
         cost_add_lane(&timeline->npu, &timed->costs.lanes[lane], 1);

@@ -116,6 +116,12 @@ static void try_layouts(const struct compiler *compiler, struct plan *plan, cons
 static void choose_for(const struct compiler *compiler, struct plan *plan, const struct kernel *kernel) {
     const struct npu_kernel *npu = &kernel->npu;
     struct tiled_kernel tiled = planned_kernel(compiler, plan, kernel);
+    if (npu->convolution.cache.block_rows) {
+        /* The host's routines for a cache take nothing else. */
+        struct layout_choice rows = {NPU_LAYOUT_ROWS, 1};
+        arrange(plan, kernel, &(struct arrangement){rows, rows, tiled.tiling->filters, 0});
+        return;
+    }
     if (tiled.tiling->rows == 1 || npu->input->readers.count > MOST_READERS ||
         npu->output->readers.count > MOST_READERS)
         return;

@@ -2,6 +2,7 @@
  * together, a block at a time, each keeping a running softmax, so keys and values are fetched once for many
  * rows and no scratch grows with their number. A row's arithmetic does not depend on which rows it is with.
  */
+#include "base/half.h"
 #include "runtime/host/call.h"
 #include "runtime/host/vector_math.h"
 
@@ -27,6 +28,7 @@ enum {
 };
 
 struct resolved_attention {
+    const struct host_attention *stored;
     const struct resolved_view *views, *mask;
     size_t batches, queries, keys, head, padded_head, key_heads, group;
     size_t mask_stride[MASK_AXES];
@@ -68,6 +70,11 @@ struct attention_source {
     size_t stride; /* In bytes. */
 };
 
+static struct cache_layout layout_of(const struct host_attention *stored, unsigned view) {
+    return (struct cache_layout){stored->head, stored->block_shift,
+                                 view == KEYS ? CACHE_OF_KEYS : CACHE_OF_VALUES};
+}
+
 ork_status host_attention_check(const struct resolved_call *call, const uint32_t limit[BLOB_MAX_DIMS],
                                 size_t *scratch) {
     (void)limit;
@@ -83,8 +90,14 @@ ork_status host_attention_check(const struct resolved_call *call, const uint32_t
     size_t query_columns = times(stored->query_heads, stored->head);
     size_t key_columns = times(stored->key_heads, stored->head);
     TRY(host_need_matrix(call, QUERIES, NEED_FLOAT, query_rows, query_columns));
-    TRY(host_need_matrix(call, KEYS, NEED_FLOAT, key_rows, key_columns));
-    TRY(host_need_matrix(call, VALUES, NEED_FLOAT, key_rows, key_columns));
+    for (unsigned view = KEYS; view <= VALUES; view++) {
+        if (stored->block_shift) {
+            REQUIRE(batches == 1 && stored->head <= UINT16_MAX, "its keys cannot be a packed cache");
+            TRY(host_need_cache(call, view, layout_of(stored, view), keys, key_columns, 0));
+        } else {
+            TRY(host_need_matrix(call, view, NEED_FLOAT, key_rows, key_columns));
+        }
+    }
     TRY(host_need_matrix(call, RESULT, NEED_FLOAT | NEED_WRITTEN, query_rows, query_columns));
     TRY(host_need_view(call, stored->position_view, NEED_I32 | MAY_BE_ABSENT));
     TRY(host_need_view(call, stored->mask_view, NEED_FLOAT | MAY_BE_ABSENT));
@@ -245,13 +258,26 @@ static void attend_in_place(struct attention_item *item, struct key_block block)
                    seen.first, seen.end, true);
 }
 
+static void read_cache(const struct attention_item *item, int view_index, size_t first_row, struct block to) {
+    const struct resolved_attention *attention = item->attention;
+    struct cache_layout layout = layout_of(attention->stored, view_index);
+    const uint16_t *cache = (const uint16_t *)attention->views[view_index].base;
+    for (size_t row = 0; row < to.rows; row++)
+        for (size_t i = 0; i < to.columns; i++)
+            block_row(to, row)[i].real = f16_to_float(cache[cache_index(
+                layout, attention->key_heads, first_row + row, item->column / attention->head, i)]);
+}
+
 static struct attention_source convert(const struct attention_item *item, int view_index,
                                        struct key_block keys) {
     const struct resolved_attention *attention = item->attention;
     struct block block = {item->converted, seen_by(item, item->rows - 1, keys).end, attention->head,
                           attention->padded_head};
-    host_view_move(&attention->views[view_index], item->first_key_row + keys.row, item->column, block,
-                   TO_SLOTS);
+    if (attention->stored->block_shift)
+        read_cache(item, view_index, keys.row, block);
+    else
+        host_view_move(&attention->views[view_index], item->first_key_row + keys.row, item->column, block,
+                       TO_SLOTS);
     return (struct attention_source){(const uint8_t *)block.slots, block.stride * sizeof(slot)};
 }
 
@@ -359,7 +385,8 @@ static void choose_items(struct resolved_attention *attention, size_t threads) {
     while (threads > 1 && attention->item_rows > NARROW_BAND &&
            heads * pieces(rows, attention->item_rows) < wanted)
         attention->item_rows /= 2;
-    attention->in_place = attention->queries == 1 && smaller(rows, attention->item_rows) <= BAND &&
+    attention->in_place = !attention->stored->block_shift && attention->queries == 1 &&
+                          smaller(rows, attention->item_rows) <= BAND &&
                           attention->head % IN_PLACE_MULTIPLE == 0 && is_dense_f16(&attention->views[KEYS]) &&
                           is_dense_f16(&attention->views[VALUES]);
     if (!attention->in_place) attention->item_rows = larger(attention->item_rows, BAND);
@@ -370,7 +397,8 @@ ork_status host_attention_run(const struct resolved_call *call, struct host_pool
     struct host_attention arguments;
     host_copy_arguments(call, &arguments, sizeof arguments);
     const struct host_attention *stored = &arguments;
-    struct resolved_attention attention = {.views = call->views,
+    struct resolved_attention attention = {.stored = stored,
+                                           .views = call->views,
                                            .batches = size_of(call, stored->batches),
                                            .queries = size_of(call, stored->queries),
                                            .keys = size_of(call, stored->keys),

@@ -2,7 +2,8 @@
 #ifndef ORK_RUNTIME_HOST_CACHE_H
 #define ORK_RUNTIME_HOST_CACHE_H
 
-#include "runtime/host/call.h"
+#include "runtime/host/host.h"
+#include "runtime/host/slots.h"
 
 /* A filter group's share of a channel group. */
 enum { CACHE_TILE = CACHE_FILTER_GROUP * PACKED_CHANNEL_GROUP };
@@ -27,8 +28,17 @@ INLINE size_t cache_index(struct cache_layout layout, size_t heads, size_t row, 
     return start + cache_weight_index(channel, key, block);
 }
 
-/* The view is a packed cache for `rows` rows of `columns`. `need` may be NEED_WRITTEN, or 0. */
-ork_status host_need_cache(const struct resolved_call *call, unsigned index, struct cache_layout layout,
-                           size_t rows, size_t columns, unsigned need);
+struct packed_cache {
+    uint8_t *base; /* The start of its arena. */
+    struct cache_layout layout;
+    size_t heads;
+    struct byte_range *unclean; /* Its arena's. */
+};
+
+/* Moves one head of a row, of which `dense` holds the f16 in order, at any alignment. */
+void host_cache_move(const struct packed_cache *cache, size_t row, size_t head, uint8_t *dense,
+                     bool to_cache);
+/* Whatever writes rows calls this, so that the next submit that reads the cache finds them. */
+void host_cache_note_write(const struct packed_cache *cache, size_t first_row, size_t last_row);
 
 #endif

@@ -1,8 +1,6 @@
 /* Checks what all calls have in common, and hands each to its routine. */
 #include "runtime/host/call.h"
 
-#include "runtime/host/cache.h"
-
 #define MAX_SCRATCH_BYTES ((size_t)1 << 30)
 #define MAX_VIEW_ELEMENTS ((size_t)1 << 36)
 
@@ -152,6 +150,9 @@ static const struct routine_entry {
                            host_attention_run},
     [ROUTINE_CHECK] = {"check", sizeof(struct host_check), indexes_check, indexes_run},
     [ROUTINE_UNPACK] = {"unpack", sizeof(struct host_unpack), host_unpack_check, host_unpack_run},
+    [ROUTINE_APPEND] = {"append", sizeof(struct host_append), host_append_check, host_append_run},
+    [ROUTINE_SHARES] = {"shares", sizeof(struct host_blocks), host_shares_check, host_shares_run},
+    [ROUTINE_MERGE] = {"merge", sizeof(struct host_blocks), host_merge_check, host_merge_run},
 };
 
 static size_t view_bytes(const struct resolved_view *view) {
@@ -187,7 +188,8 @@ static ork_status check_placement(const struct resolved_call *call, unsigned ind
     REQUIRE(stored->offset <= arena->size && bytes <= arena->size - stored->offset,
             "view %u, %zu bytes at %zu, is outside its arena of %zu", index, bytes, (size_t)stored->offset,
             (size_t)arena->size);
-    REQUIRE(is_written(call, index) ? arena->writable : arena->readable,
+    bool writable = call->header->routine == ROUTINE_APPEND ? arena->is_cache : arena->writable;
+    REQUIRE(is_written(call, index) ? writable : arena->readable,
             "view %u is in an arena that the host may not %s", index,
             is_written(call, index) ? "write" : "read");
     return ORK_OK;
@@ -270,6 +272,7 @@ ork_status host_call_run(struct host_pool *pool, const struct host_call *call,
                          const struct host_arena *arenas, const uint32_t dims[BLOB_MAX_DIMS]) {
     struct resolved_call resolved;
     resolve_call(call, dims, &resolved);
+    resolved.arenas = arenas;
     for (size_t i = 0; i < call->view_count; i++)
         resolved.views[i].base =
             arenas[resolved.stored_views[i].arena].base + resolved.stored_views[i].offset;

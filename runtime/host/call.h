@@ -3,6 +3,7 @@
 #define ORK_RUNTIME_HOST_CALL_H
 
 #include "runtime/error.h"
+#include "runtime/host/cache.h"
 #include "runtime/host/pool.h"
 #include "runtime/host/view.h"
 
@@ -19,6 +20,7 @@ struct resolved_call {
     const struct host_view *stored_views;
     const void *arguments;
     const uint32_t *dims;
+    const struct host_arena *arenas; /* Only during a run. */
     struct resolved_view views[HOST_MAX_VIEWS];
 };
 
@@ -73,6 +75,10 @@ ork_status host_need_matrix(const struct resolved_call *call, unsigned index, un
 ork_status host_need_elements(const struct resolved_call *call, unsigned index, unsigned need,
                               size_t elements);
 
+/* The view is a packed cache for `rows` rows of `columns`. `need` may be NEED_WRITTEN, or 0. */
+ork_status host_need_cache(const struct resolved_call *call, unsigned index, struct cache_layout layout,
+                           size_t rows, size_t columns, unsigned need);
+
 /* At run time: flat indexes from `first` to `first + span` lie in the view. */
 ork_status host_need_range(const struct resolved_call *call, unsigned index, int64_t first, size_t span);
 /* At run time: 0 <= value and value + span <= limit. */
@@ -110,7 +116,8 @@ typedef ork_status routine_check(const struct resolved_call *call, const uint32_
 typedef ork_status routine_run(const struct resolved_call *call, struct host_pool *pool);
 
 routine_check host_rows_check, host_copy_check, host_reduce_check, host_pack_check, host_unpack_check,
-    host_attention_check;
-routine_run host_rows_run, host_copy_run, host_reduce_run, host_pack_run, host_unpack_run, host_attention_run;
+    host_attention_check, host_append_check, host_shares_check, host_merge_check;
+routine_run host_rows_run, host_copy_run, host_reduce_run, host_pack_run, host_unpack_run, host_attention_run,
+    host_append_run, host_shares_run, host_merge_run;
 
 #endif

@@ -92,12 +92,14 @@ output y = attention(q, store(keys, k, pos), store(values, k, pos), head = 128, 
 def test_a_window_saves_time_and_memory_and_a_whole_one_costs_nothing(tools):
     def costs(window, rows, position):
         facts = report(tools, tools.write(LAYER), f"-DWINDOW={window}", f"-DROWS={rows}", f"--position={position}")
-        state, = (arena["bytes"] for arena in facts["memory"]["arenas"] if arena["name"] == "state")
+        state = sum(arena["bytes"] for arena in facts["memory"]["arenas"]
+                    if arena["name"].startswith(("state", "cache")))
         return [facts["schedules"][i]["totals"]["modelled_us"] for i in (0, -1)] + [state]
     whole, windowed = costs(0, 8192, 8000), costs(512, 639, 8000)
     assert costs(8192, 8319, 8000) == whole
+    assert all(8 * small < large for small, large in zip(windowed, costs(8000, 8127, 8000)))
+    assert all(2 * small < large for small, large in zip(windowed, whole))
     assert windowed == costs(512, 639, 1000) and windowed[2] < 2 * 650 * 256 * 2
-    assert all(8 * small < large for small, large in zip(windowed, whole))
     listing = tools.run("orkc", "model.bin", "--dump").stdout
     assert "ork.rewind" in listing and "128" in listing.split("ork.rewind")[1].splitlines()[0]
 

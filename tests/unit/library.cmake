@@ -2,6 +2,7 @@ ork_unit_test(pool ork_base)
 ork_unit_test(json ork_base)
 ork_unit_test(compiler ork_compiler_shared ork_sim_shared ork_shared)
 ork_unit_test(compiler_graphs ork_compiler_shared ork_sim_shared ork_shared)
+ork_unit_test(cache ork_compiler_shared ork_sim_shared ork_shared m)
 ork_unit_test(released_headers ork_sim_shared ork_shared m ${CMAKE_DL_LIBS})
 
 # Driven by e2e/test_library.py.

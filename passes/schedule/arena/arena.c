@@ -31,11 +31,13 @@ static struct arena *new_arena(struct compiler *compiler, enum blob_arena_kind k
     return arena;
 }
 
-/* The first with room, so that the arenas of weights fill up: rknpu 0.9.6 rounds each to a power of two. */
+/* The first with room, so that the arenas of weights fill up: rknpu 0.9.6 rounds each to a power of two.
+ * A cache has one to itself, since rocket syncs all of an arena. */
 static struct arena *storage_arena(struct compiler *compiler, enum blob_arena_kind kind, int domain,
                                    int64_t bytes) {
     VEC_EACH (arena, &compiler->storage_arenas[domain][kind])
-        if (kind != ARENA_WEIGHTS || arena->size + bytes <= weight_arena_limit(compiler->target))
+        if (kind == ARENA_WEIGHTS ? arena->size + bytes <= weight_arena_limit(compiler->target)
+                                  : kind != ARENA_CACHE)
             return arena;
     struct arena *arena =
         new_arena(compiler, kind, domain, kind == ARENA_HOST ? "ports" : arena_kind_name(kind));
@@ -47,7 +49,7 @@ static struct address place_storage(struct compiler *compiler, const struct stor
     const struct address *known = module_address(compiler->module, storage);
     if (known) return *known;
 
-    int64_t bytes = round_up(storage->bytes, CACHE_LINE);
+    int64_t bytes = round_up(storage->bytes, STORAGE_ALIGNMENT);
     struct arena *arena = storage_arena(compiler, storage->kind, domain, bytes);
     struct address address = {arena, arena->size};
     arena->size += bytes;

@@ -1,5 +1,6 @@
 #include "passes/schedule/assign/lanes.h"
 
+#include "passes/schedule/assign/cache_lanes.h"
 #include "passes/schedule/tasks/walk.h"
 
 struct lane_filler {
@@ -86,6 +87,8 @@ void fill_lanes(const struct compiler *compiler, const struct plan *plan, struct
             struct lane_walk walk = walk_of_lane(&sweeps, lane);
             walk_tiles(&walk, add_task, &filler);
         }
+        /* Such a kernel has the submit to itself. */
+        if (kernel->npu.convolution.cache.block_rows) deal_cache_tasks(compiler, plan, kernel, cores);
     }
 
     step->pingpong = true;

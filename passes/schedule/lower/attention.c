@@ -1,15 +1,9 @@
-/* Attention: one routine on the host, or two batched products with a softmax between. With a cache there is a
- * version for each of several key counts, and the position chooses one at run time. */
-#include "passes/schedule/lower/lowering.h"
-#include "passes/schedule/shapes.h"
+/* Attention: one routine on the host, or two batched products with a softmax between. Unless its keys and
+ * values are packed caches, the host packs them in each run. There is then a version for each of several key
+ * counts, and the position chooses one. */
+#include "passes/schedule/lower/attention.h"
 
-struct attention_operands {
-    struct lowering *lowering;
-    const struct node *node;
-    struct attention_shape shape;
-    struct host_window window; /* For the NPU's versions. */
-    struct view queries, keys, values, position, result;
-};
+#include "passes/caches.h"
 
 /* The strides are for a batch, a head, a query and a key; an axis that the mask lacks keeps 0. */
 static void set_mask_strides(const struct shape *mask, struct host_attention *arguments) {
@@ -30,7 +24,7 @@ static uint8_t add_optional_view(struct host_kernel *host, struct view view) {
     return (uint8_t)host->view_count++;
 }
 
-static const struct kernel *add_host_version(const struct attention_operands *attention) {
+struct kernel *add_host_attention(const struct attention_operands *attention) {
     struct lowering *lowering = attention->lowering;
     const struct node *node = attention->node;
     const struct node *mask = node->operands[ATTENTION_MASK];
@@ -208,8 +202,8 @@ static const struct kernel *add_npu_version(const struct attention_operands *att
 }
 
 /* The positions at which the queries see more keys than the version before has, and no more than this one. */
-static const struct guard *guard_of_version(const struct attention_operands *attention,
-                                            const struct placement *placement, size_t index) {
+const struct guard *guard_of_version(const struct attention_operands *attention, size_t index) {
+    const struct placement *placement = &attention->lowering->placements[attention->node->id];
     if (placement->version_count == 1) return NULL;
     int64_t queries = size_at(attention->shape.queries, attention->lowering->kernels->limit);
     struct guard *guard = POOL_NEW(attention->lowering->pool, struct guard);
@@ -220,15 +214,25 @@ static const struct guard *guard_of_version(const struct attention_operands *att
     return guard;
 }
 
+/* A packed cache keeps its padding. */
+static struct view view_of_operand(struct lowering *lowering, const struct node *node) {
+    return cache_of(lowering->compiler, node) ? flat_view(lowering, node) : matrix_view(lowering, node);
+}
+
 void lower_attention(struct lowering *lowering, const struct node *node) {
     struct attention_operands attention = {
         .lowering = lowering, .node = node, .shape = attention_shape(node)};
     attention.queries = matrix_view(lowering, node->operands[ATTENTION_QUERIES]);
-    attention.keys = matrix_view(lowering, node->operands[ATTENTION_KEYS]);
-    attention.values = matrix_view(lowering, node->operands[ATTENTION_VALUES]);
+    attention.keys = view_of_operand(lowering, node->operands[ATTENTION_KEYS]);
+    attention.values = view_of_operand(lowering, node->operands[ATTENTION_VALUES]);
     if (node->operands[ATTENTION_POSITION])
         attention.position = flat_view(lowering, node->operands[ATTENTION_POSITION]);
     attention.result = result_view(lowering);
+    if (cache_of(lowering->compiler, node)) {
+        lower_over_caches(&attention);
+        return;
+    }
+
     attention.window.size = (uint32_t)node->attention.window;
     int64_t ring_positions = node->operands[ATTENTION_KEYS]->ring_positions;
     if (attention_slides(node))
@@ -240,10 +244,10 @@ void lower_attention(struct lowering *lowering, const struct node *node) {
         struct blob_size keys = i + 1 == placement->version_count
                                     ? attention_span(node, lowering->kernels->limit)
                                     : size_constant(version.keys);
-        lowering->guard = guard_of_version(&attention, placement, i);
+        lowering->guard = guard_of_version(&attention, i);
         /* Each follows the last, so that they can share memory. */
         lowering->after =
-            version.queue == ON_HOST ? add_host_version(&attention) : add_npu_version(&attention, keys);
+            version.queue == ON_HOST ? add_host_attention(&attention) : add_npu_version(&attention, keys);
     }
     lowering->guard = NULL;
     lowering->after = NULL;

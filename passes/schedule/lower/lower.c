@@ -1,3 +1,4 @@
+#include "passes/caches.h"
 #include "passes/schedule/lower/lowering.h"
 
 static void lower_on_host(struct lowering *lowering, const struct node *node) {
@@ -5,6 +6,8 @@ static void lower_on_host(struct lowering *lowering, const struct node *node) {
         lower_move(lowering, node);
     else if (node->op == OP_SUM || node->op == OP_MEAN)
         lower_reduce(lowering, node);
+    else if (node->op == OP_STORE && cache_of(lowering->compiler, node))
+        lower_append(lowering, node);
     else if (node->op == OP_STORE)
         lower_state_write(lowering, node);
     else if (lowering->compiler->numerics[node->id].embeddings)

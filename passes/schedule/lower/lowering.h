@@ -158,4 +158,9 @@ void lower_stage(struct lowering *lowering, const struct node *node, const struc
 
 void lower_attention(struct lowering *lowering, const struct node *node);
 
+/* cache.c */
+
+/* A store to a packed cache. */
+void lower_append(struct lowering *lowering, const struct node *node);
+
 #endif

@@ -1,3 +1,4 @@
+#include "passes/caches.h"
 #include "passes/schedule/lower/lowering.h"
 
 struct tensor *dense_tensor(struct lowering *lowering, ork_type type, struct blob_size rows,
@@ -57,6 +58,7 @@ static const float *number_literal(struct pool *pool, const struct node *node) {
 }
 
 const struct storage *leaf_storage(struct compiler *compiler, const struct node *node) {
+    const struct cache_choice *cache = node->op == OP_STATE ? cache_of(compiler, node) : NULL;
     node = whole_node(compiler, node);
     if (compiler->leaf_storages[node->id]) return compiler->leaf_storages[node->id];
 
@@ -68,6 +70,11 @@ const struct storage *leaf_storage(struct compiler *compiler, const struct node 
     storage->type = node->type;
     if (node->op == OP_WEIGHT) storage->data = node->weight.data;
     if (node->op == OP_NUMBER) storage->literal = number_literal(compiler->pool, node);
+    if (cache) {
+        storage->kind = ARENA_CACHE;
+        storage->bytes = cache_bytes(node, cache->layout);
+        storage->cache = cache->layout;
+    }
     compiler->leaf_storages[node->id] = storage;
     return storage;
 }

@@ -1,5 +1,7 @@
-/* Attention on the NPU costs two submits and the packing of every key and value, so it pays only for many
- * queries, and with a cache only from some position on. */
+/* Attention on the NPU costs two submits, so with a cache it pays only from some position on. Unless the
+ * cache lies packed, it also costs the packing of every key and value, and pays only for many queries. */
+#include "ir/schedule/cache_work.h"
+#include "passes/caches.h"
 #include "passes/schedule/place/placer.h"
 #include "passes/schedule/shapes.h"
 
@@ -104,20 +106,129 @@ static int64_t most_host_keys(const struct placer *placer, const struct node *no
     return host_keys;
 }
 
-struct placement place_attention(const struct placer *placer, const struct node *node) {
-    const struct compiler *compiler = placer->compiler;
+/* Without the keys of a version. */
+static struct attention_work work_of(const struct node *node, const int64_t limit[MAX_DIMS]) {
     struct attention_shape shape = attention_shape(node);
-    struct attention_work work = {.matrices = size_at(shape.batches, placer->limit) * shape.key_heads,
+    struct attention_work work = {.matrices = size_at(shape.batches, limit) * shape.key_heads,
                                   .head = shape.head,
-                                  .queries = size_at(shape.queries, placer->limit),
+                                  .queries = size_at(shape.queries, limit),
                                   .causal = node->operands[ATTENTION_POSITION] != NULL};
     work.rows = work.queries * (shape.query_heads / shape.key_heads);
-    int64_t all_keys = size_at(attention_span(node, placer->limit), placer->limit);
     int64_t window = node->attention.window;
-    work.most_visible = all_keys;
-    if (window) work.most_visible = work.causal ? window : 2 * window - 1;
+    work.most_visible = size_at(attention_span(node, limit), limit);
+    if (window) work.most_visible = min_i64(work.most_visible, work.causal ? window : 2 * window - 1);
     work.functions = node->attention.softcap != 0 ? 2 : 1;
+    return work;
+}
 
+/* The syncs around one of the two products. rocket syncs all of a buffer, however few blocks are in use. */
+static double cache_syncs_us(const struct target *target, const struct blocks_size *size, int64_t read_bytes,
+                             int64_t written_bytes) {
+    int64_t blocks = divide_up(size->position + size->queries, size->block);
+    int64_t stored_blocks = divide_up(size->queries, size->block);
+    if (target->driver == NPU_DRIVER_ROCKET) blocks = stored_blocks = divide_up(size->keys, size->block);
+    int64_t runs = blocks * size->heads * size->group * size->queries;
+    return cost_sync_us(target, runs * read_bytes) + cost_sync_us(target, runs * written_bytes) +
+           cost_sync_us(target, stored_blocks * size->heads * size->block * size->head * type_bytes(ORK_F16));
+}
+
+/* One of them, whose batches have so many channels and filters. */
+static double cache_product_us(const struct compiler *compiler, const struct blocks_size *size,
+                               int64_t channels, int64_t filters) {
+    const struct target *target = compiler->target;
+    int64_t batches = divide_up(size->position + size->queries, size->block) * size->heads;
+    int64_t runs = batches * size->group * size->queries;
+    int64_t read_bytes = channels * type_bytes(ORK_F16);
+    int64_t written_bytes = filters * type_bytes(size->sums);
+    struct task_work work = {.type = ORK_F16,
+                             .macs = runs * channels * filters,
+                             .feature_bytes = runs * read_bytes,
+                             .weight_bytes = batches * filters * read_bytes,
+                             .written_bytes = runs * written_bytes};
+    return target->costs.submit_us[target->driver] + spread_work_us(compiler, work, batches) +
+           cache_syncs_us(target, size, read_bytes, written_bytes);
+}
+
+/* With `work->used_keys` up to the last query. */
+static bool npu_is_quicker_over_cache(const struct compiler *compiler, const struct attention_work *work,
+                                      const struct cache_choice *cache) {
+    struct blocks_size size = {.heads = work->matrices,
+                               .group = work->rows / work->queries,
+                               .queries = work->queries,
+                               .head = work->head,
+                               .block = cache_block_rows(cache->layout),
+                               .keys = work->most_visible,
+                               .position = max_i64(0, work->used_keys - work->queries),
+                               .sums = cache->sums,
+                               .result = ORK_F32,
+                               .softcap = work->functions > 1};
+    int64_t rows = work->matrices * work->rows;
+    struct host_work splitting = {.bytes[NPU_LAYOUT_ROWS] = 6 * rows * work->head, .pieces = rows};
+    struct host_work sharing = shares_work(&size);
+    struct host_work merging = merge_work(&size);
+    double us = cache_product_us(compiler, &size, size.head, size.block) +
+                cache_product_us(compiler, &size, size.block, size.head) +
+                cost_host_us(compiler->target, &splitting) + cost_host_us(compiler->target, &sharing) +
+                cost_host_us(compiler->target, &merging);
+    return us < host_us(compiler, work);
+}
+
+bool cache_would_pay(const struct compiler *compiler, const struct node *attention,
+                     const struct cache_choice *cache, const int64_t limit[MAX_DIMS]) {
+    struct attention_work work = work_of(attention, limit);
+    work.used_keys = work.most_visible;
+    return npu_is_quicker_over_cache(compiler, &work, cache);
+}
+
+/* The NPU's time rises by whole blocks, so the two may cross many times. The last crossing counts. */
+static int64_t most_host_keys_of_cache(const struct compiler *compiler, struct attention_work work,
+                                       const struct cache_choice *cache) {
+    enum { STEPS_IN_BLOCK = 4 };
+    int64_t step = cache_block_rows(cache->layout) / STEPS_IN_BLOCK;
+    for (work.used_keys = work.most_visible; work.used_keys >= work.queries; work.used_keys -= step)
+        if (!npu_is_quicker_over_cache(compiler, &work, cache)) return work.used_keys;
+    return 0;
+}
+
+static bool is_largest_bucket(const struct placer *placer) {
+    const struct graph *graph = placer->compiler->graph;
+    for (int dim = 0; dim < graph->dim_count; dim++)
+        if (placer->limit[dim] < graph->dims[dim].bound) return false;
+    return true;
+}
+
+static struct placement with_versions(const struct attention_version *versions, size_t count,
+                                      const char *reason) {
+    return (struct placement){.method = METHOD_ATTENTION,
+                              .queue = reason ? ON_HOST : ON_NPU,
+                              .reason = reason,
+                              .versions = versions,
+                              .version_count = count};
+}
+
+/* One version on the NPU serves every position. */
+static struct placement place_over_cache(const struct placer *placer, const struct node *node,
+                                         const struct cache_choice *cache) {
+    const struct compiler *compiler = placer->compiler;
+    struct attention_work work = work_of(node, placer->limit);
+    int64_t all_keys = work.most_visible;
+    int64_t keys = most_host_keys_of_cache(compiler, work, cache);
+    /* The loader refuses a cache that no task reads. Only pieces of the rows could make it come to that. */
+    if (keys == all_keys && is_largest_bucket(placer)) keys = 0;
+
+    VEC(struct attention_version) versions = {0};
+    if (keys) VEC_PUSH(compiler->pool, &versions, (struct attention_version){keys, ON_HOST});
+    if (keys < all_keys) VEC_PUSH(compiler->pool, &versions, (struct attention_version){all_keys, ON_NPU});
+    return with_versions(versions.items, versions.count, keys == all_keys ? HOST_IS_QUICKER : NULL);
+}
+
+struct placement place_attention(const struct placer *placer, const struct node *node) {
+    const struct compiler *compiler = placer->compiler;
+    const struct cache_choice *cache = cache_of(compiler, node);
+    if (cache) return place_over_cache(placer, node, cache);
+
+    struct attention_work work = work_of(node, placer->limit);
+    int64_t all_keys = size_at(attention_span(node, placer->limit), placer->limit);
     const char *reason =
         compiler->options->optimise ? obstacle(compiler->target, node, &work, all_keys) : NOT_OPTIMISING;
     int64_t keys = reason ? all_keys : most_host_keys(placer, node, work, all_keys);
@@ -129,9 +240,5 @@ struct placement place_attention(const struct placer *placer, const struct node 
         keys = next_key_count(placer, node, keys);
         VEC_PUSH(compiler->pool, &versions, (struct attention_version){keys, ON_NPU});
     }
-    return (struct placement){.method = METHOD_ATTENTION,
-                              .queue = reason ? ON_HOST : ON_NPU,
-                              .reason = reason,
-                              .versions = versions.items,
-                              .version_count = versions.count};
+    return with_versions(versions.items, versions.count, reason);
 }

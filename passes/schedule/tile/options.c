@@ -6,7 +6,7 @@ struct tiling_key {
     int64_t rows, batches, columns, output_type, host_row_bytes;
     int64_t pins_weights, shares_weights;
     int64_t weight_type, channels, scale_group, max_slice, fixed_slice, part_filters, has_bias;
-    int32_t stage_count, unused;
+    int32_t stage_count, reads_cache;
     uint8_t stage_kinds[MAX_STAGES], stage_operations[MAX_STAGES];
 };
 
@@ -43,6 +43,7 @@ static struct tiling_key key_of(const struct tiling_query *query) {
     key.max_slice = weights->max_slice;
     key.fixed_slice = query->fixed_slice ? *query->fixed_slice : 0;
     key.part_filters = weights->part_filters;
+    key.reads_cache = npu->convolution.cache.block_rows != 0;
     key.has_bias = npu->convolution.bias != NULL;
     return key;
 }

@@ -219,7 +219,11 @@ struct priced_tiling search_tilings(const struct tiling_query *query, int64_t ro
 
     ork_type type = npu->convolution.weights->type;
     best.mode_choice.sole_reason = sole_mode_reason(query->compiler, type);
+    bool reads_cache = npu->convolution.cache.block_rows != 0;
+    if (reads_cache)
+        best.mode_choice.sole_reason = "the tasks over a cache are dealt to the cores one by one";
     for (enum npu_mode mode = 0; mode < NPU_MODE_COUNT; mode++) {
+        if (reads_cache && mode != NPU_MODE_STREAM) continue;
         tiling.mode = mode;
         if (mode_is_allowed(query->compiler, type, mode)) consider_mode(query, tiling, &best);
     }
