@@ -46,6 +46,9 @@ static inline struct host_arena blob_host_arena(const struct blob_arena *arena) 
                                .is_cache = arena->kind == ARENA_CACHE};
 }
 
+/* The arena that a word of the task is relocated into, or BLOB_NONE. */
+uint32_t blob_arena_of_word(const struct blob *blob, const struct blob_task *task, uint32_t word);
+
 /* The stages, in order. Each relies on those before it. */
 
 /* The strings, dims, arenas, tensors and states, and that the schedules divide the steps among them. */

@@ -78,8 +78,7 @@ static ork_status check_relocations(const struct task_checker *checker) {
     return ORK_OK;
 }
 
-/* The arena that a word of the task is relocated into, or BLOB_NONE. */
-static uint32_t arena_of_word(const struct blob *blob, const struct blob_task *task, uint32_t word) {
+uint32_t blob_arena_of_word(const struct blob *blob, const struct blob_task *task, uint32_t word) {
     for (uint32_t i = 0; i < task->relocation_count; i++) {
         const struct blob_relocation *relocation = &blob->relocations[task->first_relocation + i];
         if (relocation->word == word) return relocation->arena;
@@ -92,7 +91,7 @@ static ork_status check_stream(struct task_checker *checker, int index) {
     const struct npu_stream *stream = &checker->bounds.streams[index];
     uint32_t offset =
         blob->isa->register_offset(blob->words[checker->task->first_word + stream->address_word]);
-    checker->arenas[index] = arena_of_word(blob, checker->task, stream->address_word);
+    checker->arenas[index] = blob_arena_of_word(blob, checker->task, stream->address_word);
     if (checker->arenas[index] == BLOB_NONE)
         return REFUSE("uses the address in register %#x with no relocation", offset);
     const struct blob_arena *arena = &blob->arenas[checker->arenas[index]];

@@ -7,7 +7,8 @@
 #include <ork/runtime.h>
 #include <sys/types.h>
 
-enum { DEVICE_MAX_DOMAINS = 16 };
+/* Any device takes the first number of address domains, and one with `lanes_apart` the second. */
+enum { DEVICE_MAX_DOMAINS = 16, DEVICE_MAX_SPACES = DEVICE_MAX_DOMAINS * NPU_MAX_CORES };
 
 /* Memory that both the CPU (through its cache) and the NPU see. Its contents start undefined. */
 struct device_buffer {
@@ -91,7 +92,9 @@ struct ork_device {
     const char *chip;           /* Its name, even if libork cannot drive it. */
     const struct npu_isa *isa;  /* NULL in that case, and then `prepare` fails. */
     bool ranged_sync;           /* So the CPU may use one part of a buffer while the NPU uses another. */
-    pid_t owner;                /* The only process that may use it; 0 if any may. */
+    bool lanes_apart; /* A domain runs one lane at a time, but submits of different domains run side by side.
+                       */
+    pid_t owner;      /* The only process that may use it; 0 if any may. */
     _Atomic int models;
     bool pins_buffers; /* They stay in RAM, so swap is no room for them. */
 };

@@ -2,6 +2,7 @@
 #include "runtime/load.h"
 
 #include "runtime/blob_check.h"
+#include "runtime/mirror/mirrors.h"
 #include "runtime/submit.h"
 #include "runtime/trace_writer.h"
 
@@ -15,11 +16,12 @@
 #include <unistd.h>
 
 /* Host memory starts as zeros; device memory is left to fill_arena. */
-static ork_status allocate_arena(ork_device *device, const struct blob *blob, uint32_t index,
+static ork_status allocate_arena(ork_device *device, const struct model_shared *shared, uint32_t index,
                                  struct loaded_arena *arena) {
+    const struct blob *blob = &shared->blob;
     const struct blob_arena *entry = &blob->arenas[index];
     const char *name = blob_string(blob, entry->name);
-    if (arena_is_on_device(entry->kind)) {
+    if (arena_is_on_device(entry->kind) && !shared->mirror_plan) {
         struct device_buffer buffer = {0};
         ork_status status = device->ops->allocate(device, entry->domain, entry->size, &buffer);
         if (status != ORK_OK) return ork_fail(status, "arena '%.64s': %s", name, ork_error_message());
@@ -47,14 +49,17 @@ static ork_status fill_arena(ork_device *device, const struct blob_source *sourc
 }
 
 /* Makes the constant arenas if there is a source to read them from, and otherwise the rest. */
-static ork_status make_arenas(ork_device *device, const struct blob_source *source, const struct blob *blob,
-                              struct loaded_arena **arenas) {
+static ork_status make_arenas(ork_device *device, const struct blob_source *source,
+                              struct model_shared *shared, struct loaded_arena **arenas) {
+    const struct blob *blob = &shared->blob;
     *arenas = calloc(blob->arena_count + 1, sizeof **arenas);
     if (!*arenas) return MODEL_NO_MEMORY();
     for (uint32_t i = 0; i < blob->arena_count; i++) {
         if (arena_is_constant(blob->arenas[i].kind) != (source != NULL)) continue;
-        TRY(allocate_arena(device, blob, i, &(*arenas)[i]));
+        TRY(allocate_arena(device, shared, i, &(*arenas)[i]));
         TRY(fill_arena(device, source, blob, i, &(*arenas)[i]));
+        if (shared->mirror_plan && blob->arenas[i].kind == ARENA_WEIGHTS)
+            TRY(mirrors_load_weights(device, shared, i));
     }
     return ORK_OK;
 }
@@ -74,9 +79,11 @@ static ork_status load_shared(ork_device *device, const struct blob_source *sour
     shared->stepping = options.step;
     TRY(blob_read_for(source, device->chip, &shared->blob));
     TRY(check_memory(device, &shared->blob));
+    /* A step or a recording has to show the arenas as the blob has them. */
+    if (!options.step && !options.record) TRY(mirrors_choose(device, shared));
     uint32_t domains = blob_domain_count(&shared->blob);
     if (domains > 1 && device->ops->open_domains) TRY(device->ops->open_domains(device, domains));
-    TRY(make_arenas(device, source, &shared->blob, &shared->constants));
+    TRY(make_arenas(device, source, shared, &shared->constants));
     int error = options.record ? trace_writer_open(options.record, &shared->recorder) : 0;
     if (!error) return ORK_OK;
     return ork_fail(error == ENOMEM ? ORK_ERROR_NO_MEMORY : ORK_ERROR_IO, "cannot record in '%s': %s",
@@ -87,6 +94,7 @@ static void release_shared(ork_device *device, struct model_shared *shared) {
     if (atomic_fetch_sub(&shared->references, 1) > 1) return;
     trace_writer_close(shared->recorder);
     free_arenas(device, shared->constants, shared->blob.arena_count);
+    mirrors_free_shared(device, shared);
     blob_free(&shared->blob);
     free(shared);
 }
@@ -123,7 +131,8 @@ static bool overlaps_steps(const ork_model *model) {
 
 static ork_status equip_model(ork_model *model) {
     const ork_device_options *options = &model->device->options;
-    TRY(make_arenas(model->device, NULL, model->blob, &model->arenas));
+    TRY(make_arenas(model->device, NULL, model->shared, &model->arenas));
+    if (model->shared->mirror_plan) TRY(mirrors_allocate(model));
     TRY(index_tensors_and_arenas(model));
     TRY(prepare_steps(model));
     TRY(host_pool_create(options->host_threads, options->host_cpus, model->blob->host_scratch_bytes,
@@ -138,6 +147,7 @@ static void destroy_model(ork_model *model) {
     queue_close(&model->queue);
     if (model->pool) host_pool_destroy(model->pool);
     free_prepared_steps(model);
+    mirrors_release(model);
     free_arenas(model->device, model->arenas, model->blob->arena_count);
     free(model->host_arenas);
     free(model->tensors);

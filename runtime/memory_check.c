@@ -61,3 +61,11 @@ ork_status check_memory(const ork_device *device, const struct blob *blob) {
         TRY(check_need(need_of(blob, true), ram, "the NPU", "RAM for this model and cannot use swap"));
     return check_need(need_of(blob, false), ram + swap, "the model", "memory or more");
 }
+
+bool has_memory_to_spare(const struct blob *blob, uint64_t extra) {
+    enum { OTHERS_PART = 4 }; /* Linux and the application keep a quarter. */
+    struct sysinfo machine;
+    if (sysinfo(&machine) != 0) return true;
+    uint64_t ram = (uint64_t)machine.totalram * machine.mem_unit;
+    return total_of(need_of(blob, false)) + extra <= ram - ram / OTHERS_PART;
+}

@@ -28,6 +28,9 @@ struct model_shared {
     struct loaded_arena *constants; /* By the blob's arena numbers, with the others left empty. */
     struct trace_writer *recorder;
     bool stepping;
+    /* NULL unless each lane works on mirrors. Then all arenas lie in the host's memory. */
+    struct mirror_plan *mirror_plan;
+    struct device_buffer *weight_mirrors; /* By the plan's buffer numbers, with the others left empty. */
 };
 
 struct sync_range {
@@ -40,7 +43,8 @@ struct sync_range {
 struct prepared_step {
     struct device_submit *submits; /* One, or one for each task when stepping. */
     uint32_t submit_count;
-    struct sync_range *cleans, *invalidates; /* Before the submits, and after. */
+    struct device_submit *lane_submits[NPU_MAX_CORES]; /* With mirrors, these take their place. */
+    struct sync_range *cleans, *invalidates;           /* Before the submits, and after. */
     uint32_t clean_count, invalidate_count;
     const struct blob_prefix *prefix; /* What this run takes of it; NULL for all. */
 };
@@ -55,9 +59,9 @@ struct prepared_domain {
 
 /* All of a model's submits, ready to run. */
 struct prepared_steps {
-    struct prepared_domain domains[BLOB_MAX_DOMAINS];
-    struct prepared_step *steps;   /* By the blob's step numbers. */
-    struct device_submit *submits; /* Domain after domain. */
+    struct prepared_domain domains[DEVICE_MAX_SPACES]; /* By the device's numbers. */
+    struct prepared_step *steps;                       /* By the blob's step numbers. */
+    struct device_submit *submits;                     /* Domain after domain. */
     struct device_task *tasks;
     struct device_buffer **buffer_lists;
     struct sync_range *syncs;
@@ -75,6 +79,7 @@ struct ork_model {
     pid_t process;               /* The one that has its threads. */
     struct loaded_arena *arenas; /* With the constant ones left empty. */
     struct host_arena *host_arenas;
+    struct device_buffer *mirrors; /* By the mirror plan's buffer numbers, or NULL. */
     struct prepared_steps prepared;
     struct host_pool *pool;
     struct submit_queue queue; /* It has a thread only if host steps may overlap some submit. */
@@ -111,7 +116,7 @@ static inline int32_t model_guard_value(const ork_model *model, const struct blo
  * whole buffers must have the NPU's arenas to itself. */
 static inline bool model_may_overlap(const ork_model *model, size_t step) {
     if (model->shared->stepping || model->shared->recorder) return false;
-    return model->device->ranged_sync || !model->blob->footprints[step].uses_window;
+    return model->mirrors || model->device->ranged_sync || !model->blob->footprints[step].uses_window;
 }
 
 /* The first schedule that holds the dims. It also sets the dim for the rest of that schedule's rows. */
@@ -133,6 +138,8 @@ void model_advance_rings(ork_model *model);
 
 /* Refuses a model that this machine's memory could never hold. */
 ork_status check_memory(const ork_device *device, const struct blob *blob);
+/* Whether so many more bytes would still leave the rest of the machine its share of the RAM. */
+bool has_memory_to_spare(const struct blob *blob, uint64_t extra);
 
 /* Writes the relocated commands and prepares each submit, once the arenas are there. */
 ork_status prepare_steps(ork_model *model);

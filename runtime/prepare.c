@@ -1,6 +1,6 @@
 /* Does at load time all that a submit needs: relocated commands, lanes, buffer lists and cache ranges. */
 #include "runtime/blob_check.h"
-#include "runtime/model.h"
+#include "runtime/mirror/mirrors.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +23,9 @@ static void relocate_task(const ork_model *model, const struct blob_task *task, 
         const struct blob_relocation *relocation = &blob->relocations[task->first_relocation + i];
         uint64_t word = blob->words[task->first_word + relocation->word];
         while (*words != word) words++;
-        *words = blob->isa->add_to_address(word, model_arena(model, relocation->arena)->buffer.address);
+        uint32_t base = model->mirrors ? mirrors_base_address(model, task - blob->tasks, relocation->word)
+                                       : model_arena(model, relocation->arena)->buffer.address;
+        *words = blob->isa->add_to_address(word, base);
     }
 }
 
@@ -59,8 +61,11 @@ static void put_lane(ork_model *model, uint8_t *commands, uint32_t first, uint32
     }
 }
 
-static bool is_submit_in(const struct blob_step *step, uint32_t domain) {
-    return step->queue == STEP_ON_NPU && step->domain == domain;
+/* `domain` is the device's. */
+static bool has_lane_in(const ork_model *model, const struct blob_step *step, uint32_t lane,
+                        uint32_t domain) {
+    if (step->queue != STEP_ON_NPU || !step->lane_tasks[lane]) return false;
+    return domain == (model->mirrors ? mirror_space(step->domain, lane) : step->domain);
 }
 
 static uint64_t put_commands(ork_model *model, uint32_t domain) {
@@ -68,10 +73,10 @@ static uint64_t put_commands(ork_model *model, uint32_t domain) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < model->blob->step_count; i++) {
         const struct blob_step *step = &model->blob->steps[i];
-        if (!is_submit_in(step, domain)) continue;
         uint32_t first = step->first_task;
         for (int lane = 0; lane < NPU_MAX_CORES; lane++) {
-            put_lane(model, commands, first, step->lane_tasks[lane], &bytes);
+            if (has_lane_in(model, step, lane, domain))
+                put_lane(model, commands, first, step->lane_tasks[lane], &bytes);
             first += step->lane_tasks[lane];
         }
     }
@@ -163,6 +168,27 @@ static void prepare_step(ork_model *model, size_t index, struct free_entries *ne
     prepared->submit_count = next->submit - prepared->submits;
 }
 
+static void prepare_mirrored_lane(ork_model *model, size_t index, uint32_t lane, struct free_entries *next) {
+    const struct blob_step *step = &model->blob->steps[index];
+    uint32_t first = step->first_task;
+    for (uint32_t earlier = 0; earlier < lane; earlier++) first += step->lane_tasks[earlier];
+    uint32_t count = step->lane_tasks[lane];
+
+    struct device_submit *submit = next->submit++;
+    *submit = (struct device_submit){.commands =
+                                         &model->prepared.domains[mirror_space(step->domain, lane)].commands,
+                                     .lanes = {{model->prepared.tasks + first, count}},
+                                     .lane_count = 1,
+                                     .pingpong = step->flags & STEP_PINGPONG};
+    submit->read = next->buffer;
+    submit->read_count = mirrors_list_buffers(model, first, count, false, next->buffer);
+    next->buffer += submit->read_count;
+    submit->written = next->buffer;
+    submit->written_count = mirrors_list_buffers(model, first, count, true, next->buffer);
+    next->buffer += submit->written_count;
+    model->prepared.steps[index].lane_submits[lane] = submit;
+}
+
 static ork_status prepare_domain(ork_model *model, uint32_t domain, struct free_entries *next) {
     ork_device *device = model->device;
     struct prepared_domain *prepared = &model->prepared.domains[domain];
@@ -171,8 +197,14 @@ static ork_status prepare_domain(ork_model *model, uint32_t domain, struct free_
     TRY(make_commands(model, domain, command_bytes));
 
     prepared->submits = next->submit;
-    for (size_t i = 0; i < model->blob->step_count; i++)
-        if (is_submit_in(&model->blob->steps[i], domain)) prepare_step(model, i, next);
+    uint32_t lane = model->mirrors ? domain % NPU_MAX_CORES : 0;
+    for (size_t i = 0; i < model->blob->step_count; i++) {
+        if (!has_lane_in(model, &model->blob->steps[i], lane, domain)) continue;
+        if (model->mirrors)
+            prepare_mirrored_lane(model, i, lane, next);
+        else
+            prepare_step(model, i, next);
+    }
     prepared->submit_count = next->submit - prepared->submits;
     TRY(device->ops->prepare(device, prepared->submits, prepared->submit_count));
     prepared->on_device = true;
@@ -184,16 +216,20 @@ ork_status prepare_steps(ork_model *model) {
     struct prepared_steps *prepared = &model->prepared;
     if (blob->task_count == 0) return ORK_OK;
     prepared->steps = calloc(blob->step_count, sizeof *prepared->steps);
+    uint32_t domains_for_each = model->mirrors ? NPU_MAX_CORES : 1;
     prepared->submits =
-        calloc(model->shared->stepping ? blob->task_count : blob->step_count, sizeof *prepared->submits);
+        calloc(model->shared->stepping ? blob->task_count : domains_for_each * blob->step_count,
+               sizeof *prepared->submits);
     prepared->tasks = calloc(blob->task_count, sizeof *prepared->tasks);
-    prepared->buffer_lists = calloc(blob->use_count, sizeof *prepared->buffer_lists);
+    prepared->buffer_lists =
+        calloc(model->mirrors ? model->shared->mirror_plan->address_count : blob->use_count,
+               sizeof *prepared->buffer_lists);
     prepared->syncs = calloc(blob->use_count, sizeof *prepared->syncs);
     if (!prepared->steps || !prepared->submits || !prepared->tasks || !prepared->buffer_lists ||
         !prepared->syncs)
         return MODEL_NO_MEMORY();
     struct free_entries next = {prepared->submits, prepared->buffer_lists, prepared->syncs};
-    uint32_t domain_count = blob_domain_count(blob);
+    uint32_t domain_count = domains_for_each * blob_domain_count(blob);
     for (uint32_t domain = 0; domain < domain_count; domain++) TRY(prepare_domain(model, domain, &next));
     return ORK_OK;
 }
@@ -201,7 +237,7 @@ ork_status prepare_steps(ork_model *model) {
 void free_prepared_steps(ork_model *model) {
     struct prepared_steps *prepared = &model->prepared;
     ork_device *device = model->device;
-    for (int domain = 0; domain < BLOB_MAX_DOMAINS; domain++) {
+    for (int domain = 0; domain < DEVICE_MAX_SPACES; domain++) {
         struct prepared_domain *share = &prepared->domains[domain];
         if (share->on_device) device->ops->forget(device, share->submits, share->submit_count);
         if (share->commands.cpu) device->ops->release(device, &share->commands);

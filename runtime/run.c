@@ -1,6 +1,7 @@
 /* The executor. The calling thread walks a schedule's steps in the order of their numbers, which meets every
  * wait for a host step. It queues each submit and goes on, until a step needs that submit to have ended. Only
  * recording allocates. */
+#include "runtime/mirror/plan.h"
 #include "runtime/submit.h"
 
 #include <fenv.h>
@@ -99,8 +100,13 @@ static ork_status take_submit(struct executor *executor, uint32_t index) {
     bool npu_writes_guard =
         step->guard.arena != BLOB_NONE && arena_is_written_by_npu(blob->arenas[step->guard.arena].kind);
     if (npu_writes_guard) TRY(retire_all(executor));
+    /* Later submits count on this wait, so it holds whatever the guard says. */
+    const struct mirror_plan *mirrors = model->shared->mirror_plan;
+    if (mirrors && mirrors->steps[index].waits_for != BLOB_NONE)
+        TRY(retire_through(executor, mirrors->steps[index].waits_for));
     if (!guard_passes(model, &step->guard)) return ORK_OK;
-    if (!model_may_overlap(model, index) || changes_domain(executor, step)) TRY(retire_all(executor));
+    if (!model_may_overlap(model, index) || (!mirrors && changes_domain(executor, step)))
+        TRY(retire_all(executor));
     TRY(work_beside_queue(executor, index, submit_begin));
     queue_add(&model->queue, index);
     return ORK_OK;

@@ -29,7 +29,7 @@ struct sim_device {
     const struct npu_simulator *simulator;
     void *machine;
     pthread_mutex_t lock; /* Held through a run: the chip is one, and its memory must stay put. */
-    struct sim_space spaces[DEVICE_MAX_DOMAINS];
+    struct sim_space spaces[DEVICE_MAX_SPACES];
 };
 
 /* What a submit's tasks may reach. */
@@ -211,7 +211,7 @@ static ork_status run_submit(ork_device *base, const struct device_submit *submi
 
 static void close_device(ork_device *base) {
     struct sim_device *device = (struct sim_device *)base;
-    for (struct sim_space *space = device->spaces; space < device->spaces + DEVICE_MAX_DOMAINS; space++) {
+    for (struct sim_space *space = device->spaces; space < device->spaces + DEVICE_MAX_SPACES; space++) {
         for (size_t i = 0; i < space->mapping_count; i++)
             munmap(space->mappings[i].bytes, space->mappings[i].size);
         free(space->mappings);

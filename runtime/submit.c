@@ -1,5 +1,7 @@
 #include "runtime/submit.h"
 
+#include "runtime/mirror/mirrors.h"
+
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -90,16 +92,41 @@ ork_status submit_begin(ork_model *model, uint32_t step) {
     if (guard->arena != BLOB_NONE)
         model->prepared.steps[step].prefix =
             blob_prefix_at(model->blob, step, model_guard_value(model, guard));
-    return blame_step(model, step, clean(model, step));
+    return blame_step(model, step, model->mirrors ? mirrors_fill(model, step) : clean(model, step));
 }
 
-/* Takes the tasks that this run leaves out off their lanes. */
-static struct device_submit cut_to_prefix(struct device_submit submit, const struct blob_prefix *prefix) {
+/* Takes the tasks that this run leaves out off their lanes, which are the step's from `first_lane` on. */
+static struct device_submit cut_to_prefix(struct device_submit submit, const struct blob_prefix *prefix,
+                                          uint32_t first_lane) {
     for (uint32_t lane = 0; prefix && lane < submit.lane_count; lane++) {
-        submit.skipped[lane] = submit.lanes[lane].count - prefix->lane_tasks[lane];
-        submit.lanes[lane].count = prefix->lane_tasks[lane];
+        uint32_t count = prefix->lane_tasks[first_lane + lane];
+        submit.skipped[lane] = submit.lanes[lane].count - count;
+        submit.lanes[lane].count = count;
     }
     return submit;
+}
+
+/* Starts each lane in its own address space. Whatever fails, it waits for all that have started. */
+static ork_status run_lanes_apart(const ork_model *model, uint32_t step) {
+    const struct prepared_step *prepared = &model->prepared.steps[step];
+    ork_device *device = model->device;
+    struct device_submit submits[NPU_MAX_CORES];
+    ork_status status = ORK_OK;
+    uint32_t started = 0;
+    for (; started < NPU_MAX_CORES && prepared->lane_submits[started]; started++) {
+        struct device_failure failure = {0};
+        submits[started] = cut_to_prefix(*prepared->lane_submits[started], prepared->prefix, started);
+        if (device->ops->submit) status = device->ops->submit(device, &submits[started], &failure);
+        status = blame_task(model, step, &submits[started], failure, status);
+        if (status != ORK_OK) break;
+    }
+    /* Backwards, so that the message which stays is the first lane's. */
+    for (uint32_t lane = started; lane-- > 0;) {
+        struct device_failure failure = {0};
+        ork_status waited = device->ops->wait(device, &submits[lane], &failure);
+        if (waited != ORK_OK) status = blame_task(model, step, &submits[lane], failure, waited);
+    }
+    return status;
 }
 
 static ork_status run_on_device(const ork_model *model, uint32_t step, const struct device_submit *submit,
@@ -127,8 +154,9 @@ static ork_status run_task_by_task(const ork_model *model, uint32_t step) {
 ork_status submit_run(void *user, uint32_t step) {
     const ork_model *model = user;
     if (model->shared->stepping) return run_task_by_task(model, step);
+    if (model->mirrors) return run_lanes_apart(model, step);
     const struct prepared_step *prepared = &model->prepared.steps[step];
-    struct device_submit submit = cut_to_prefix(*prepared->submits, prepared->prefix);
+    struct device_submit submit = cut_to_prefix(*prepared->submits, prepared->prefix, 0);
     char name[NAME_BYTES];
     if (model->shared->recorder) name_step(model->blob, step, name);
     return run_on_device(model, step, &submit, name);
@@ -149,5 +177,6 @@ static void count_work(ork_model *model, uint32_t step) {
 
 ork_status submit_end(ork_model *model, uint32_t step) {
     count_work(model, step);
-    return blame_step(model, step, invalidate(model, step));
+    return blame_step(model, step,
+                      model->mirrors ? mirrors_return_results(model, step) : invalidate(model, step));
 }

@@ -1,6 +1,7 @@
 /* The device for Linux's rocket driver. Each address domain is an open of the node. One open runs one job at
- * a time, so lanes run in turn: a job for each lane, or for each piece of a long one. The driver reports
- * success for a job that it dropped or cancelled, so each job ends with the chip's sentinel task. */
+ * a time, so a submit's lanes run in turn: a job for each lane, or for each piece of a long one. To use all
+ * cores, the loader gives each lane a domain of its own. The driver reports success for a job that it dropped
+ * or cancelled, so each job ends with the chip's sentinel task. */
 #include "runtime/drivers/rocket_open.h"
 #include "runtime/error.h"
 
@@ -17,7 +18,7 @@ struct rocket_device {
     struct driver_device driver;
     pthread_mutex_t opening;
     /* By domain. Each is made when a model first needs it, and stays until the device is closed. */
-    struct rocket_open *_Atomic opens[DEVICE_MAX_DOMAINS];
+    struct rocket_open *_Atomic opens[DEVICE_MAX_SPACES];
 };
 
 struct job_origin {
@@ -97,7 +98,7 @@ static ork_status from_device(ork_device *device, struct device_buffer *buffer, 
 
 static ork_status settle(ork_device *device) {
     struct rocket_device *rocket = as_rocket(device);
-    for (int domain = 0; domain < DEVICE_MAX_DOMAINS && rocket->opens[domain]; domain++)
+    for (int domain = 0; domain < DEVICE_MAX_SPACES && rocket->opens[domain]; domain++)
         TRY(rocket_settle(rocket->opens[domain]));
     return ORK_OK;
 }
@@ -346,7 +347,7 @@ static ork_status wait_for_jobs(ork_device *device, const struct device_submit *
 
 static void close_device(ork_device *device) {
     struct rocket_device *rocket = as_rocket(device);
-    for (int domain = 0; domain < DEVICE_MAX_DOMAINS && rocket->opens[domain]; domain++)
+    for (int domain = 0; domain < DEVICE_MAX_SPACES && rocket->opens[domain]; domain++)
         rocket_open_close(rocket->opens[domain]);
     pthread_mutex_destroy(&rocket->opening);
     free(rocket);
@@ -370,7 +371,7 @@ static const struct device_ops rocket_ops = {
 ork_status rocket_create(int fd, struct driver_device **device) {
     struct rocket_device *rocket = malloc(sizeof *rocket);
     if (!rocket) return driver_out_of_host_memory();
-    *rocket = (struct rocket_device){.driver = {.base.ops = &rocket_ops, .fd = fd},
+    *rocket = (struct rocket_device){.driver = {.base = {.ops = &rocket_ops, .lanes_apart = true}, .fd = fd},
                                      .opening = PTHREAD_MUTEX_INITIALIZER};
     ork_status status = add_open(rocket, fd, 0);
     if (status != ORK_OK) {
