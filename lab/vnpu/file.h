@@ -13,6 +13,7 @@ struct vnpu_file {
     /* rocket only. */
     struct space *space;
     struct queued_submit *queue;
+    int core;            /* That of all its queued jobs. */
     int64_t last_job_ns; /* When a job last ended. */
 };
 

@@ -85,11 +85,11 @@ void report_at_exit(struct leaks leaks) {
     if (settings()->stats)
         say("stats: submits=%" PRIu64 " tasks=%" PRIu64 " macs=%" PRIu64 " bytes_read=%" PRIu64
             " bytes_written=%" PRIu64 " modelled_us=%" PRIu64 ".%" PRIu64 " roofline_us=%" PRIu64 ".%" PRIu64
-            " switches=%" PRIu64 " ioctls=%" PRIu64
+            " cores=%" PRIu64 " switches=%" PRIu64 " ioctls=%" PRIu64
             " warnings=%zu leaked_buffers=%zu leaked_mappings=%zu leaked_fds=%zu",
             totals.submits, totals.tasks, totals.macs, totals.bytes_read, totals.bytes_written,
-            TENTHS(totals.modelled_us), TENTHS(totals.roofline_us), totals.switches, totals.ioctls,
-            warning_count, leaks.buffers, leaks.mappings, leaks.fds);
+            TENTHS(totals.modelled_us), TENTHS(totals.roofline_us), totals.cores, totals.switches,
+            totals.ioctls, warning_count, leaks.buffers, leaks.mappings, leaks.fds);
     if (settings()->strict == STRICT_OFF || leaks.buffers + leaks.mappings + leaks.fds == 0) return;
     void (*report)(enum kernel_rule, const char *, ...) =
         settings()->strict == STRICT_ALL ? violation : warn_of;

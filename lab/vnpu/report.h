@@ -53,6 +53,7 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 struct vnpu_totals {
     bool in_use; /* This process has opened the NPU. */
     uint64_t ioctls, switches, submits, tasks, macs, bytes_read, bytes_written;
+    uint64_t cores; /* The most that had jobs at once. */
     double modelled_us, roofline_us;
 };
 

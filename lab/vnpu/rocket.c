@@ -35,6 +35,30 @@ struct queued_submit {
     int expired_waits;
 };
 
+/* By core: how many opens have jobs queued there. */
+static int core_loads[NPU_MAX_CORES];
+
+/* An open stays on its core while it has jobs, and otherwise moves to one of the least loaded. */
+static void choose_core(struct vnpu_file *file) {
+    if (file->queue) return;
+    int cores = has_fault(FAULT_TWO_CORES) ? 2 : NPU_MAX_CORES;
+    int first = settings()->strict ? (int)random_below(cores) : 0;
+    file->core = first;
+    for (int i = 1; i < cores; i++)
+        if (core_loads[(first + i) % cores] < core_loads[file->core]) file->core = (first + i) % cores;
+}
+
+static void enqueue(struct vnpu_file *file, struct queued_submit *submit) {
+    if (!file->queue) core_loads[file->core]++;
+    struct queued_submit **end = &file->queue;
+    while (*end) end = &(*end)->next;
+    *end = submit;
+
+    uint64_t busy = 0;
+    for (int core = 0; core < NPU_MAX_CORES; core++) busy += core_loads[core] > 0;
+    if (busy > totals.cores) totals.cores = busy;
+}
+
 static void mark_listed(const struct job_buffers *buffers, bool listed) {
     for (size_t i = 0; i < buffers->count; i++) {
         enum job_listing role = i < buffers->input_count ? LISTED_AS_INPUT : LISTED_AS_OUTPUT;
@@ -99,6 +123,7 @@ static void run_through(struct vnpu_file *file, const struct queued_submit *last
     for (bool done = !last; !done;) {
         struct queued_submit *submit = file->queue;
         file->queue = submit->next;
+        if (!file->queue) core_loads[file->core]--;
         done = submit == last;
         run_submit(file, submit);
         free_submit(submit);
@@ -192,12 +217,12 @@ static const char *read_buffers(const struct vnpu_file *file, const struct rocke
     return NULL;
 }
 
-static void add_job(const struct vnpu_file *file, const struct rocket_job *given, int core,
+static void add_job(const struct vnpu_file *file, const struct rocket_job *given,
                     struct queued_submit *submit) {
     struct sim_job *job = &submit->jobs[submit->count];
     struct job_buffers *buffers = &submit->buffers[submit->count];
     /* Each task has a start of its own, so no task's registers are fetched while another runs. */
-    *job = (struct sim_job){.core = core, .pingpong = false};
+    *job = (struct sim_job){.core = file->core, .pingpong = false};
     const char *flaw = read_tasks(given, job);
     if (!flaw) flaw = read_buffers(file, given, buffers);
     mark_listed(buffers, false);
@@ -218,13 +243,11 @@ static int read_submit(const struct vnpu_file *file, const struct rocket_submit 
     submit->jobs = calloc(request->job_count, sizeof *submit->jobs);
     submit->buffers = calloc(request->job_count, sizeof *submit->buffers);
     if (!submit->jobs || !submit->buffers) return -ENOMEM;
-    int cores = has_fault(FAULT_TWO_CORES) ? 2 : NPU_MAX_CORES;
-    int core = settings()->strict ? (int)random_below(cores) : 0;
     for (uint64_t i = 0; i < request->job_count; i++) {
         struct rocket_job job = {0};
         size_t size = request->job_stride < sizeof job ? request->job_stride : sizeof job;
         if (!copy_from_program(&job, request->jobs + i * request->job_stride, size)) return -EFAULT;
-        add_job(file, &job, core, submit);
+        add_job(file, &job, submit);
     }
     return 0;
 }
@@ -245,15 +268,14 @@ static int submit_jobs(struct vnpu_file *file, void *argument) {
     if (request->reserved || request->job_stride < ROCKET_STOCK_JOB_BYTES) return -EINVAL;
     struct queued_submit *submit = have_space(file) ? calloc(1, sizeof *submit) : NULL;
     if (!submit) return -ENOMEM;
+    choose_core(file);
     int result = read_submit(file, request, submit);
     if (result < 0) {
         free_submit(submit);
         return result;
     }
     submit->stuck = fault_is_due(FAULT_STUCK);
-    struct queued_submit **end = &file->queue;
-    while (*end) end = &(*end)->next;
-    *end = submit;
+    enqueue(file, submit);
     if (fault_is_due(FAULT_INTERRUPT)) press_control_c();
     /* When strict, a job runs as late as it may: when something waits for it. */
     if (!settings()->strict && !submit->stuck) run_through(file, submit);

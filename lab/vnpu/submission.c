@@ -133,6 +133,7 @@ bool submission_run(struct submission *submission, size_t first, size_t count, s
         if (has_fault(FAULT_HANG)) cuts[i] = calloc(jobs[i].start_count, sizeof *cuts[i]);
         if (cuts[i] && inject_hang(&jobs[i], cuts[i])) finished = false;
     }
+    if (count > totals.cores) totals.cores = count;
     simulate(submission, jobs, count, results);
     for (size_t i = 0; i < count; i++) {
         free(cuts[i]);

@@ -54,6 +54,11 @@ def test_only_a_new_rknpu_runs_a_long_lane_that_cannot_be_cut(tools):
     assert "update it to 0.9.8" in drive(tools, "rknpu", "old", DEVICE, **settings).stdout
 
 
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_run_may_skip_the_last_tasks_of_each_lane(tools, driver):
+    assert vnpu_stats(drive(tools, driver, tasks=6, skipped=2, runs=2).stderr)["warnings"] == 0
+
+
 def test_rocket_keeps_jobs_short(tools):
     # At 200 MHz a task takes 40 ms, so three fit the usual 150 ms; each job gains a sentinel.
     jobs = recorded_jobs(tools, "rocket", lanes=3, tasks=20, cycles=8_000_000)

@@ -10,3 +10,8 @@ set_target_properties(device_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJEC
 add_executable(application ${PROJECT_SOURCE_DIR}/tests/e2e/application.c)
 target_link_libraries(application PRIVATE ork_sim_static)
 set_target_properties(application PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# Driven by e2e/test_overlap.py and .ci/threads.
+add_executable(overlap_client ${PROJECT_SOURCE_DIR}/tests/e2e/overlap_client.c)
+target_link_libraries(overlap_client PRIVATE ork_sim_static)
+set_target_properties(overlap_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
