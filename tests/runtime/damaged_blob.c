@@ -1,5 +1,7 @@
 #include "tests/runtime/damaged_blob.h"
 
+#include "runtime/device.h"
+
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -31,6 +33,7 @@ static void move_tensors(ork_model *model, bool inputs) {
 ork_status load_and_run(ork_device *device, const void *blob, size_t size, uint64_t seed, bool *ran) {
     ork_model *model;
     *ran = false;
+    device->lanes_apart = seed >> 7 & 1; /* Half of the blobs get mirrors, as on rocket. */
     ork_status status = ork_model_load(device, blob, size, &model);
     if (status != ORK_OK) return status;
     ork_dim_info dim = {.size = sizeof dim};

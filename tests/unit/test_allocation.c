@@ -11,6 +11,7 @@
 enum { MAX_BLOCKS = 512 };
 
 static struct sample sample;
+static bool lanes_apart;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *blocks[MAX_BLOCKS];
 static _Atomic int requests, failing_request, live_threads;
@@ -94,6 +95,7 @@ static int fail_in_turn(bool device_calls, struct load_options options) {
         struct idle_device device;
         idle_device_init(&device, true);
         device.base.options.host_threads = 3;
+        device.base.lanes_apart = lanes_apart;
         device.failing_call = device_calls ? turn : 0;
         requests = 0;
         failing_request = device_calls ? 0 : turn;
@@ -128,6 +130,7 @@ static void a_run_allocates_nothing(void **state) {
     ork_model *model;
     const ork_device_options options = {.size = sizeof options, .host_threads = 3};
     assert_ok(ork_sim_open_with(&options, &device));
+    device->lanes_apart = lanes_apart;
     assert_ok(sample_load(device, &sample, &model));
     requests = 0;
     for (int rows = 1; rows <= SAMPLE_M; rows++) {
@@ -138,6 +141,17 @@ static void a_run_allocates_nothing(void **state) {
     assert_int_equal(requests, 0);
     assert_ok(ork_model_free(model));
     assert_ok(ork_device_close(device));
+}
+
+static void mirrors_leak_nothing_and_allocate_nothing_in_a_run(void **state) {
+    for (int device_calls = 0; device_calls < 2; device_calls++) {
+        lanes_apart = false;
+        int plain = fail_in_turn(device_calls, (struct load_options){0});
+        lanes_apart = true;
+        assert_true(fail_in_turn(device_calls, (struct load_options){0}) > plain);
+    }
+    a_run_allocates_nothing(state);
+    lanes_apart = false;
 }
 
 static void a_model_larger_than_the_machine_is_refused_at_once(void **state) {
@@ -158,6 +172,7 @@ int main(void) {
         cmocka_unit_test(each_failed_allocation_is_reported_and_leaks_nothing),
         cmocka_unit_test(each_failed_device_call_is_reported_and_leaks_nothing),
         cmocka_unit_test(a_run_allocates_nothing),
+        cmocka_unit_test(mirrors_leak_nothing_and_allocate_nothing_in_a_run),
         cmocka_unit_test(a_model_larger_than_the_machine_is_refused_at_once),
     };
     return cmocka_run_group_tests(tests, scratch_folder_make, scratch_folder_remove);
