@@ -47,7 +47,8 @@ def test_overlap_and_mirrors_change_no_byte(tools, name, tuned_for):
 
 @pytest.mark.parametrize("weights", ["f16", "i8"])
 def test_a_pipelined_language_model_gives_the_same_bytes_however_it_runs(tools, weights):
-    blob = tools.compile(tools.root / "tests/fixtures/models/qwen3.gguf", f"-DW={weights}", "-DCHUNK=32", "--pipeline=on")
+    model = tools.root / "tests/fixtures/models/qwen3.gguf"
+    blob = tools.compile(model, f"-DW={weights}", "-DCHUNK=32", "--pipeline=on")
     assert tools.run("../tests/overlap_client", blob).stdout.splitlines() == [
         "thread 0, mirrors 0", "thread 1, mirrors 0", "thread 1, mirrors 1"]
     inputs = {"ids": np.arange(29, dtype=np.int32), "pos": np.array([3], np.int32)}
