@@ -21,6 +21,8 @@ add_library(ork_objects OBJECT
   host/atoms.c
   host/attention.c
   host/blocks.c
+  host/attention_block.c
+  host/attention_softmax.c
   host/call.c
   host/copy.c
   host/cpus.c

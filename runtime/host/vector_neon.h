@@ -71,6 +71,46 @@ INLINE f32x4 round_to_f16(f32x4 x) {
     return vcvt_f32_f16(vcvt_f16_f32(x));
 }
 
+INLINE f32x4 multiply_add_element(f32x4 sum, f32x4 a, f32x4 b, size_t element) {
+    /* In assembly, since compilers would spread an element that is used twice over a register of its own. */
+#define BY_ELEMENT(n) __asm__ volatile("fmla %0.4s, %1.4s, %2.s[" #n "]" : "+w"(sum) : "w"(a), "w"(b))
+    if (element == 0) BY_ELEMENT(0);
+    if (element == 1) BY_ELEMENT(1);
+    if (element == 2) BY_ELEMENT(2);
+    if (element == 3) BY_ELEMENT(3);
+#undef BY_ELEMENT
+    return sum;
+}
+
+INLINE void load_four_and_advance(const slot **from, f32x4 vectors[4]) {
+    float32x4x4_t four = vld1q_f32_x4(&(*from)->real);
+    *from += 4 * SLOTS;
+    __asm__("" : "+r"(*from)); /* Otherwise compilers add to a second register, and not within the load. */
+    vectors[0] = four.val[0];
+    vectors[1] = four.val[1];
+    vectors[2] = four.val[2];
+    vectors[3] = four.val[3];
+}
+
+INLINE void store_two(slot *to, f32x4 first, f32x4 second) {
+    vst1q_f32(&to->real, first);
+    vst1q_f32(&to[SLOTS].real, second);
+}
+
+INLINE void transpose_square(f32x4 x[4]) {
+    float32x4x2_t even = vzipq_f32(x[0], x[2]);
+    float32x4x2_t odd = vzipq_f32(x[1], x[3]);
+    x[0] = vzip1q_f32(even.val[0], odd.val[0]);
+    x[1] = vzip2q_f32(even.val[0], odd.val[0]);
+    x[2] = vzip1q_f32(even.val[1], odd.val[1]);
+    x[3] = vzip2q_f32(even.val[1], odd.val[1]);
+}
+
+INLINE void interleave_halves(i16x8 a, i16x8 b, i16x8 mixed[2]) {
+    mixed[0] = vzip1q_s16(a, b);
+    mixed[1] = vzip2q_s16(a, b);
+}
+
 INLINE void spin_hint(void) {
     __asm__ volatile("yield");
 }

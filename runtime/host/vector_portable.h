@@ -138,6 +138,34 @@ INLINE i16x8 narrow_to_f16(f32x4 low, f32x4 high) {
     return low_halves(to_f16_bits(low), to_f16_bits(high));
 }
 
+/* As multiply_add, with one element of `b`, a constant, in every place. */
+INLINE f32x4 multiply_add_element(f32x4 sum, f32x4 a, f32x4 b, size_t element) {
+    return multiply_add(sum, a, splat(b[element]));
+}
+
+INLINE void load_four_and_advance(const slot **from, f32x4 vectors[4]) {
+    memcpy(vectors, *from, 4 * sizeof *vectors);
+    *from += 4 * SLOTS;
+}
+
+INLINE void store_two(slot *to, f32x4 first, f32x4 second) {
+    store(to, first);
+    store(to + SLOTS, second);
+}
+
+INLINE void transpose_square(f32x4 x[4]) {
+    f32x4 a = x[0], b = x[1], c = x[2], d = x[3];
+    x[0] = (f32x4){a[0], b[0], c[0], d[0]};
+    x[1] = (f32x4){a[1], b[1], c[1], d[1]};
+    x[2] = (f32x4){a[2], b[2], c[2], d[2]};
+    x[3] = (f32x4){a[3], b[3], c[3], d[3]};
+}
+
+INLINE void interleave_halves(i16x8 a, i16x8 b, i16x8 mixed[2]) {
+    mixed[0] = (i16x8){a[0], b[0], a[1], b[1], a[2], b[2], a[3], b[3]};
+    mixed[1] = (i16x8){a[4], b[4], a[5], b[5], a[6], b[6], a[7], b[7]};
+}
+
 /* Tells the processor that the thread is only waiting. */
 INLINE void spin_hint(void) {
 #ifdef __x86_64__

@@ -161,6 +161,95 @@ static void a_ring_is_read_round_its_end(void **state) {
         }
 }
 
+static void expect_same_bits(const struct builder *whole, size_t first, const struct builder *part) {
+    for (size_t i = 0; i < element_count(part, RESULT); i++) {
+        double expected = get(whole, RESULT, first + i), got = get(part, RESULT, i);
+        assert_memory_equal(&expected, &got, sizeof got);
+    }
+}
+
+/* Some of the queries of `whole`, over the same keys and values. Those that no query sees are NaN. With a
+ * `block_shift` they are packed. */
+static struct builder *part_of(const struct builder *whole, struct sizes s, uint32_t first, uint32_t queries,
+                               uint8_t block_shift) {
+    struct builder *b = builder_new(ROUTINE_ATTENTION);
+    uint32_t block = 1U << block_shift, columns = s.key_heads * s.head, width = s.query_heads * s.head;
+    uint32_t position = (uint32_t)get(whole, whole->attention.position_view, 0) + first;
+    add_view(b, any_layout(whole->views[Q].type, queries, width, false));
+    for (size_t i = 0; i < (size_t)queries * width; i++)
+        set(b, Q, i, get(whole, Q, (size_t)first * width + i));
+    for (int view = K; view <= V; view++) {
+        add_view(
+            b, (struct view_spec){ORK_F16, .rows = (s.keys + block - 1) / block * block, .columns = columns});
+        for (size_t i = 0; i < (size_t)(position + queries) * columns; i++) {
+            size_t key = i / columns, head = i % columns / s.head;
+            size_t filter = view == K ? key % block : i % s.head;
+            size_t channel = view == K ? i % s.head : key % block;
+            size_t tile = filter / 16 * ((view == K ? s.head : block) / 32) + channel / 32;
+            size_t matrix = (key / block * s.key_heads + head) * block * s.head;
+            set(b, view, block_shift ? matrix + tile * 512 + filter % 16 * 32 + channel % 32 : i,
+                get(whole, view, i));
+        }
+    }
+    add_view(b, any_layout(whole->views[RESULT].type, queries, width, true));
+    b->attention = whole->attention;
+    b->attention.queries = fixed(queries);
+    b->attention.block_shift = block_shift;
+    b->attention.position_view = add_integer(b, (int32_t)position);
+    return b;
+}
+
+/* Speculative decoding rests on this. */
+static void a_query_gives_the_same_bits_among_any_others_and_from_a_packed_cache(void **state) {
+    (void)state;
+    static const uint32_t parts[][2] = {{0, 1}, {7, 1}, {8, 1}, {21, 1}, {6, 2}, {5, 4}, {0, 22}};
+    for (uint32_t group = 1; group <= 5; group++) {
+        struct sizes s = {1, 22, 150, group % 2 ? 32 : 64, 2 * group, 2};
+        struct builder *whole = build(s, true);
+        whole->attention.position_view = add_integer(whole, 120);
+        whole->attention.window = group == 2 ? 77 : 0;
+        expect_run(whole);
+        for (size_t p = 0; p < COUNT(parts); p++) {
+            static const uint8_t shifts[] = {0, 6, 7};
+            struct builder *part = part_of(whole, s, parts[p][0], parts[p][1], shifts[(p + group) % 3]);
+            expect_run(part);
+            expect_same_bits(whole, (size_t)parts[p][0] * s.query_heads * s.head, part);
+            builder_free(part);
+        }
+        check(whole, s);
+    }
+}
+
+static void a_packed_cache_may_have_short_blocks_and_is_checked(void **state) {
+    (void)state;
+    struct sizes s = {1, 3, 90, 32, 4, 2};
+    struct builder *whole = build(s, true);
+    whole->attention.position_view = add_integer(whole, 80);
+    struct builder *b = part_of(whole, s, 0, 3, 5);
+    expect_run(b);
+    for (size_t i = 0; i < element_count(b, RESULT); i++) set(whole, RESULT, i, get(b, RESULT, i));
+    for (size_t row = 0; row < 12; row++) expect_head(whole, s, 0, row / 4, row % 4);
+    b->attention.block_shift = 6;
+    expect_refusal(b, "must be 128 x 64");
+    b = part_of(whole, s, 0, 3, 5);
+    b->attention.block_shift = 200;
+    expect_refusal(b, "cannot be a cache");
+    b = part_of(whole, s, 0, 3, 5);
+    b->attention.ring_positions = 100;
+    expect_refusal(b, "is no ring");
+    builder_free(whole);
+}
+
+static void more_heads_and_queries_than_an_item_holds(void **state) {
+    (void)state;
+    static const struct sizes cases[] = {{1, 2, 9, 8, 131, 1}, {1, 140, 140, 8, 1, 1}};
+    for (size_t c = 0; c < COUNT(cases); c++) {
+        struct builder *b = build(cases[c], true);
+        b->attention.position_view = add_integer(b, 0);
+        check(b, cases[c]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_sizes_types_and_layouts),
@@ -169,6 +258,9 @@ int main(void) {
         cmocka_unit_test(windows_are_causal_or_two_sided),
         cmocka_unit_test(a_ring_is_read_round_its_end),
         cmocka_unit_test(masks_broadcast_and_may_hide_every_key),
+        cmocka_unit_test(a_query_gives_the_same_bits_among_any_others_and_from_a_packed_cache),
+        cmocka_unit_test(a_packed_cache_may_have_short_blocks_and_is_checked),
+        cmocka_unit_test(more_heads_and_queries_than_an_item_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
