@@ -42,9 +42,8 @@ struct host_view {
     struct blob_size batches, rows, columns;
     uint32_t panel_rows, padded_batches, padded_rows, padded_columns;
     uint32_t planes; /* Partial sums, for ROW_SUM; otherwise 1. */
-    /* 0 for one strip of all padded_columns. The NPU writes short rows faster than long ones, so a view that
-     * the host only reads may lie in strips of this many columns, in whole atoms; the last may be narrower.
-     */
+    /* 0 for one strip of all padded_columns. Otherwise the view lies in strips of this many columns, in whole
+     * atoms; the last may be narrower. */
     uint32_t strip_columns;
 };
 
@@ -270,7 +269,7 @@ enum {
     BLOCKS_WEIGHTS,  /* Two f32 for each run, dense. */
     BLOCKS_POSITION, /* Query i sees the keys up to this i32 plus i. */
     BLOCKS_CACHE,    /* The keys, or the values. */
-    BLOCKS_QUERIES,  /* ROUTINE_SHARES: what the NPU read. */
+    BLOCKS_QUERIES,  /* ROUTINE_SHARES: what the NPU read, with a batch for each of all key heads. */
     BLOCKS_SCALES,   /* ROUTINE_SHARES, optional: an f32 for each query, in place of `scale`. */
     BLOCKS_RESULT = BLOCKS_QUERIES, /* ROUTINE_MERGE: a row for each query, with all heads. */
 };

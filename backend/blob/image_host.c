@@ -11,6 +11,16 @@ struct call_encoder {
     byte_list arguments;
 };
 
+/* The buffer lies in rows that have no padding. */
+static void see_batches_as_strips(struct view view, struct host_view *encoded) {
+    encoded->strip_columns = view.columns.factor / encoded->padded_batches;
+    encoded->padded_rows /= encoded->strip_columns / encoded->padded_columns;
+    encoded->padded_columns = view.columns.factor;
+    encoded->batches = size_constant(1);
+    encoded->padded_batches = 1;
+    encoded->rows = view.rows;
+}
+
 static struct host_view encode_view(const struct call_encoder *call, struct view view, bool written) {
     const struct tensor *tensor = view.tensor;
     const struct buffer *buffer = buffer_of(call->plan, tensor);
@@ -32,6 +42,7 @@ static struct host_view encode_view(const struct call_encoder *call, struct view
     encoded.padded_rows = (uint32_t)buffer->padded_rows;
     encoded.padded_columns = (uint32_t)tensor->padded_channels;
     encoded.strip_columns = (uint32_t)buffer->strip_columns;
+    if (!size_equal(view.columns, tensor->channels)) see_batches_as_strips(view, &encoded);
     return encoded;
 }
 

@@ -20,6 +20,7 @@ struct cache_batches {
     int64_t block_rows; /* 0 in any other convolution. */
     int64_t first_head, heads, all_heads;
     int64_t rows_of_query; /* The query heads that share a key head. */
+    bool shares_input; /* Its input has a batch for each of all heads, which all blocks read: the queries. */
 };
 
 struct convolution {

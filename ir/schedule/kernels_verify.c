@@ -48,9 +48,9 @@ static const char *convolution_fault(const struct npu_kernel *npu) {
     return NULL;
 }
 
-/* As the queries of a product with a cache do. */
 static bool blocks_share_input(const struct npu_kernel *npu) {
-    return size_equal(npu->input->batches, size_constant(npu->convolution.cache.heads)) &&
+    return npu->convolution.cache.shares_input &&
+           size_equal(npu->input->batches, size_constant(npu->convolution.cache.all_heads)) &&
            size_equal(tensor_rows(npu->input), tensor_rows(npu->output));
 }
 

@@ -20,7 +20,7 @@ int64_t buffer_bytes_at(const struct plan *plan, const struct buffer *buffer, in
     const int64_t *limit = plan->kernels->limit;
     int64_t bytes = buffer_bytes(plan, buffer);
     const struct npu_kernel *product = cache_product_of(tensor);
-    if (!product || (tensor->tiled && !size_equal(tensor->batches, product->output->batches))) return bytes;
+    if (!product || (tensor == product->input && product->convolution.cache.shares_input)) return bytes;
 
     const struct cache_batches *cache = &product->convolution.cache;
     int64_t blocks = size_at(product->output->batches, limit) / cache->heads;

@@ -24,7 +24,8 @@ struct tensor {
 };
 
 /* A tensor's elements, in their order, as rows of `columns`. Only a dense tensor can be split in a new way.
- */
+ * A view with other columns than a tiled tensor has sees its batches side by side, each as a strip whose rows
+ * join several of the batch's own. */
 struct view {
     const struct tensor *tensor; /* NULL in a view that is not used. */
     struct blob_size rows, columns;

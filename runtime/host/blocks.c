@@ -10,11 +10,10 @@ static size_t rows_of_head(const struct resolved_call *call) {
     return times(size_of(call, stored->queries), stored->group);
 }
 
-ork_status host_need_runs(const struct resolved_call *call, unsigned index, unsigned need, size_t blocks,
+ork_status host_need_runs(const struct resolved_call *call, unsigned index, unsigned need, size_t batches,
                           size_t columns) {
-    const struct host_blocks *stored = call->arguments;
     size_t rows = rows_of_head(call);
-    TRY(host_need_matrix(call, index, need, times(times(blocks, stored->heads), rows), columns));
+    TRY(host_need_matrix(call, index, need, times(batches, rows), columns));
     const struct resolved_view *view = &call->views[index];
     REQUIRE(view->panel_rows == 1 && !view->strip_atoms && view->batch_rows == rows,
             "view %u must lie in rows, with %zu in each batch", index, rows);
@@ -30,7 +29,7 @@ ork_status host_blocks_check(const struct resolved_call *call, enum cache_role r
     TRY(host_need_cache(call, BLOCKS_CACHE, stored->layout, stored->keys,
                         times(stored->all_heads, stored->layout.head), 0));
     TRY(host_need_view(call, BLOCKS_POSITION, NEED_I32));
-    TRY(host_need_runs(call, BLOCKS_SHARES, 1u << ORK_F16 | writes, block_count(stored),
+    TRY(host_need_runs(call, BLOCKS_SHARES, 1u << ORK_F16 | writes, batch_count(stored),
                        cache_block_rows(stored->layout)));
     const struct resolved_view *shares = &call->views[BLOCKS_SHARES];
     REQUIRE(times(shares->elements, stored->layout.head) <= MAX_PRODUCTS,

@@ -25,13 +25,14 @@ struct resolved_blocks {
 /* Checks the arguments and the views that both routines have. `writes` is NEED_WRITTEN for the one that makes
  * the shares, and otherwise 0. */
 ork_status host_blocks_check(const struct resolved_call *call, enum cache_role role, unsigned writes);
-/* The view has a matrix with rows of `columns` for each head of so many blocks, and lies in rows. */
-ork_status host_need_runs(const struct resolved_call *call, unsigned index, unsigned need, size_t blocks,
+/* The view has so many batches of one key head's rows, and lies in rows. */
+ork_status host_need_runs(const struct resolved_call *call, unsigned index, unsigned need, size_t batches,
                           size_t columns);
 struct resolved_blocks host_blocks_resolve(const struct resolved_call *call);
 
-INLINE size_t block_count(const struct host_blocks *stored) {
-    return pieces(stored->keys, cache_block_rows(stored->layout));
+/* One for each head of each block. */
+INLINE size_t batch_count(const struct host_blocks *stored) {
+    return times(pieces(stored->keys, cache_block_rows(stored->layout)), stored->heads);
 }
 
 /* How many keys of the whole cache a row sees. */

@@ -181,8 +181,6 @@ static ork_status check_placement(const struct resolved_call *call, unsigned ind
                 view->padded_rows, view->panel_rows);
         REQUIRE(view->strip_atoms << atom_shift(view->type) == stored->strip_columns,
                 "view %u has strips that are not whole atoms", index);
-        REQUIRE(!view->strip_atoms || !is_written(call, index), "view %u is written, but lies in strips",
-                index);
     }
     REQUIRE(stored->offset % ATOM_BYTES == 0, "view %u is misaligned", index);
     REQUIRE(stored->offset <= arena->size && bytes <= arena->size - stored->offset,

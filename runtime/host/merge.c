@@ -7,7 +7,7 @@ ork_status host_merge_check(const struct resolved_call *call, const uint32_t lim
     const struct host_blocks *stored = call->arguments;
     size_t head = stored->layout.head;
     TRY(host_blocks_check(call, CACHE_OF_VALUES, 0));
-    TRY(host_need_runs(call, BLOCKS_SUMS, 1u << ORK_F16 | NEED_F32, block_count(stored), head));
+    TRY(host_need_runs(call, BLOCKS_SUMS, 1u << ORK_F16 | NEED_F32, batch_count(stored), head));
     *scratch = (ITEM_ROWS + 1) * head;
     return host_need_matrix(call, BLOCKS_RESULT, NEED_FLOAT | NEED_WRITTEN, size_of(call, stored->queries),
                             times(times(stored->all_heads, stored->group), head));

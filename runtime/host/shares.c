@@ -14,8 +14,8 @@ ork_status host_shares_check(const struct resolved_call *call, const uint32_t li
     const struct host_blocks *stored = call->arguments;
     TRY(host_blocks_check(call, CACHE_OF_KEYS, NEED_WRITTEN));
     size_t block = cache_block_rows(stored->layout);
-    TRY(host_need_runs(call, BLOCKS_SUMS, 1u << ORK_F16 | NEED_F32, block_count(stored), block));
-    TRY(host_need_runs(call, BLOCKS_QUERIES, 1u << ORK_F16, 1, stored->layout.head));
+    TRY(host_need_runs(call, BLOCKS_SUMS, 1u << ORK_F16 | NEED_F32, batch_count(stored), block));
+    TRY(host_need_runs(call, BLOCKS_QUERIES, 1u << ORK_F16, stored->all_heads, stored->layout.head));
     if (call->header->view_count > BLOCKS_SCALES)
         TRY(host_need_elements(call, BLOCKS_SCALES, NEED_F32, size_of(call, stored->queries)));
     REQUIRE(stored->softcap == 0 || (stored->softcap > 0 && isnormal(stored->softcap)),
@@ -84,7 +84,8 @@ static float load_scores(const struct resolved_blocks *blocks, struct run run, s
     }
 
     /* One may just have been too large for f16. */
-    const uint8_t *query = run_address(blocks, BLOCKS_QUERIES, (struct run){0, run.head, run.row});
+    const uint8_t *query =
+        run_address(blocks, BLOCKS_QUERIES, (struct run){0, blocks->stored->first_head + run.head, run.row});
     for (size_t key = 0; key < count; key++)
         to[key].real = host_cache_product(blocks, run, query, blocks->stored->layout.head, key);
     return scale_slots(to, count, scale);

@@ -184,9 +184,8 @@ static void zero_panel_padding(const struct resolved_view *view, uint8_t *panel,
         zero_atom_tail(view->type, panel + (atoms - 1) * atom_bytes + row * ATOM_BYTES, in_last);
 }
 
-void host_view_zero_padding(const struct resolved_view *view) {
-    if (!view->panel_rows || view->plane_bytes / ATOM_BYTES << atom_shift(view->type) == view->elements)
-        return;
+/* The view is one strip. */
+static void zero_strip_padding(const struct resolved_view *view) {
     size_t row_bytes = view->row_atoms * ATOM_BYTES;
     size_t batches = view->height / view->batch_rows;
     for (size_t batch = 0; batch < view->padded_batches; batch++)
@@ -195,4 +194,17 @@ void host_view_zero_padding(const struct resolved_view *view) {
             zero_panel_padding(view, view->base + (batch * view->padded_rows + row) * row_bytes,
                                smaller(real, view->panel_rows));
         }
+}
+
+void host_view_zero_padding(const struct resolved_view *view) {
+    size_t shift = atom_shift(view->type);
+    if (!view->panel_rows || view->plane_bytes / ATOM_BYTES << shift == view->elements) return;
+    struct resolved_view strip = *view;
+    for (size_t atom = 0; atom < view->row_atoms; atom += strip.row_atoms) {
+        if (view->strip_atoms) strip.row_atoms = smaller(view->strip_atoms, view->row_atoms - atom);
+        strip.columns =
+            clamp_count((int64_t)view->columns - (int64_t)(atom << shift), strip.row_atoms << shift);
+        zero_strip_padding(&strip);
+        strip.base += strip.row_atoms * view->padded_batches * view->padded_rows * ATOM_BYTES;
+    }
 }

@@ -8,7 +8,7 @@ struct view_spec any_layout(ork_type type, uint32_t rows, uint32_t columns, bool
     uint32_t batches = rows % 3 == 0 && random_below(2) ? 3 : 1;
     struct view_spec spec = {type, batches, rows / batches, columns, .written = written};
     spec.panel_rows = layouts[random_below(LAYOUT_COUNT)];
-    if (!written) spec.strip_atoms = random_below(4);
+    spec.strip_atoms = random_below(4);
     spec.slack = random_below(2);
     return spec;
 }

@@ -6,10 +6,12 @@ static void point_at_block(const struct plan *plan, struct task *task) {
     const struct npu_kernel *npu = &task->kernel->npu;
     const struct cache_batches *cache = &npu->convolution.cache;
     int64_t block = task->batch / cache->heads;
-    int64_t matrix = block * cache->all_heads + cache->first_head + task->batch % cache->heads;
-    task->weights.offset += (matrix - task->batch) * weights_bytes(npu->convolution.weights);
-    /* The queries have a batch for each head, which all blocks share. */
-    task->input.offset %= buffer_bytes(plan, task->input.buffer);
+    int64_t head = cache->first_head + task->batch % cache->heads;
+    task->weights.offset +=
+        (block * cache->all_heads + head - task->batch) * weights_bytes(npu->convolution.weights);
+    if (cache->shares_input)
+        task->input.offset +=
+            (head - task->batch) * task->input.buffer->padded_rows * tensor_row_bytes(npu->input);
 
     int64_t end_row =
         min_i64(task->first_row + task->rows, size_at(tensor_rows(npu->output), plan->kernels->limit));

@@ -38,7 +38,8 @@ struct head_group {
     const struct attention_operands *attention;
     ork_type sums;
     struct host_blocks arguments;
-    struct view queries, scales; /* Of all heads. There are scales if the queries were scaled to fit f16. */
+    const struct tensor *queries; /* Of all heads. */
+    struct view scales;           /* If the queries were scaled to fit f16. */
     struct guard guard;
 };
 
@@ -51,24 +52,21 @@ static struct blob_size batches_of(const struct head_group *group) {
     return size_constant(divide_up(arguments->keys, cache_block_rows(arguments->layout)) * arguments->heads);
 }
 
-/* From [query][key head][group] to [key head][query][group]. */
-static const struct tensor *split_heads(const struct head_group *group) {
-    struct lowering *lowering = group->attention->lowering;
-    const struct host_blocks *arguments = &group->arguments;
-    struct blob_size heads = size_constant(arguments->heads);
-    struct blob_size columns = size_constant((int64_t)arguments->group * arguments->layout.head);
-    struct host_copy copy = {.rank = 3, .shape = {heads, arguments->queries, columns}};
-    copy.from =
-        (struct host_walk){.start = size_scaled(columns, arguments->first_head),
-                           .stride = {columns, size_scaled(columns, arguments->all_heads), size_constant(1)}};
-    copy.to = dense_walk(3, copy.shape);
-
-    const struct tensor *queries =
-        input_tensor(lowering, ORK_F16, heads, rows_of_head(group), size_constant(arguments->layout.head));
-    add_transfer(lowering, ROUTINE_COPY, group->queries, whole_view(queries), "split heads",
-                 "the NPU cannot gather")
-        ->host.copy = copy;
-    return queries;
+/* From [query][key head][group] to [key head][query][group]. It is a row program, so the one that computes
+ * the queries takes it on. */
+static void stage_queries(struct head_group *group) {
+    const struct attention_operands *attention = group->attention;
+    struct lowering *lowering = attention->lowering;
+    const struct node *node = attention->node;
+    struct view source = attention->queries;
+    if (lowering->compiler->numerics[node->id].scales_queries)
+        source =
+            narrow_rows(lowering, node->operands[ATTENTION_QUERIES], node->attention.scale, &group->scales);
+    group->queries = input_tensor(lowering, ORK_F16, size_constant(group->arguments.all_heads),
+                                  rows_of_head(group), size_constant(attention->shape.head));
+    add_row_copy(lowering, source, (struct view){group->queries, source.rows, source.columns}, "copy in",
+                 "the NPU reads only tiles of its own");
+    mark_as_preparation(lowering->kernels->list.items[lowering->kernels->list.count - 1]);
 }
 
 static struct kernel *multiply_by_blocks(const struct head_group *group, const struct tensor *input,
@@ -85,7 +83,8 @@ static struct kernel *multiply_by_blocks(const struct head_group *group, const s
                                                            .first_head = arguments->first_head,
                                                            .heads = arguments->heads,
                                                            .all_heads = arguments->all_heads,
-                                                           .rows_of_query = arguments->group};
+                                                           .rows_of_query = arguments->group,
+                                                           .shares_input = input == group->queries};
     /* A guard of its own gives it a submit of its own, which can end where the position says. */
     struct guard *guard = POOL_NEW(lowering->pool, struct guard);
     *guard = group->guard;
@@ -160,7 +159,6 @@ static struct head_group all_heads(const struct attention_operands *attention) {
                                              .group = (uint32_t)(shape->query_heads / shape->key_heads),
                                              .scale = node->attention.scale,
                                              .softcap = node->attention.softcap},
-                               .queries = attention->queries,
                                .guard = {attention->position.tensor, INT32_MIN, INT32_MAX}};
 }
 
@@ -183,18 +181,16 @@ void lower_over_caches(const struct attention_operands *attention) {
     }
 
     struct head_group group = all_heads(attention);
+    stage_queries(&group);
     lowering->guard = guard_of_version(attention, placement->version_count - 1);
     if (lowering->guard) group.guard = *lowering->guard;
-    if (lowering->compiler->numerics[node->id].scales_queries)
-        group.queries =
-            narrow_rows(lowering, node->operands[ATTENTION_QUERIES], node->attention.scale, &group.scales);
 
     struct host_blocks *arguments = &group.arguments;
     uint32_t heads = heads_in_group(&group);
     for (; arguments->first_head < arguments->all_heads; arguments->first_head += heads) {
         arguments->heads = (uint32_t)min_i64(heads, arguments->all_heads - arguments->first_head);
-        const struct kernel *scoring = multiply_by_blocks(&group, split_heads(&group), attention->keys,
-                                                          cache_block_rows(arguments->layout));
+        const struct kernel *scoring =
+            multiply_by_blocks(&group, group.queries, attention->keys, cache_block_rows(arguments->layout));
         /* It takes the softmax's turn, so that a pipelined schedule has one order for all positions. */
         if (arguments->first_head == 0 && placement->version_count > 1)
             add_host_version(attention)->after = scoring;

@@ -18,10 +18,11 @@ enum { HOPELESS_RATIO = 3 };
 struct heights {
     int64_t rows[2 * COUNT_OF(tallest_tiles) + 1];
     int count;
+    int64_t multiple;
 };
 
 static void add_height(const struct compiler *compiler, struct heights *heights, int64_t rows) {
-    if (rows > 1) rows = round_up(rows, compiler->chip->row_multiple);
+    if (rows > 1) rows = round_up(rows, heights->multiple);
     for (int i = 0; i < heights->count; i++)
         if (heights->rows[i] == rows) return;
     if (rows <= compiler->target->max_rows) heights->rows[heights->count++] = rows;
@@ -31,10 +32,18 @@ static int compare_falling(const void *left, const void *right) {
     return compare_i64(*(const int64_t *)right, *(const int64_t *)left);
 }
 
+/* Over a cache a tile has whole queries, so that their padded rows are whole queries too. */
+static int64_t height_multiple(const struct compiler *compiler, const struct kernel *kernel) {
+    int64_t rows_of_query = max_i64(1, kernel->npu.convolution.cache.rows_of_query);
+    int64_t multiple = rows_of_query;
+    while (multiple % compiler->chip->row_multiple) multiple += rows_of_query;
+    return multiple;
+}
+
 /* Heights of equal tiles that cover the rows, tallest first. */
-static struct heights candidate_heights(const struct compiler *compiler, int64_t total) {
+static struct heights candidate_heights(const struct compiler *compiler, int64_t total, int64_t multiple) {
     const struct compile_options *options = compiler->options;
-    struct heights heights = {0};
+    struct heights heights = {.multiple = multiple};
     for (size_t i = 0; i < COUNT_OF(tallest_tiles); i++) {
         if (!options->optimise && tallest_tiles[i] > PLAIN_HEIGHT) continue;
         int64_t tiles = divide_up(total, tallest_tiles[i]);
@@ -97,7 +106,7 @@ bool tile_region(struct tiler *tiler, const kernel_list *region) {
     VEC_EACH (kernel, region) tiler->states[kernel->id].query = tiling_query_for(compiler, limit, kernel);
 
     int64_t total = size_at(tensor_rows(region->items[0]->npu.output), limit);
-    struct heights heights = candidate_heights(compiler, total);
+    struct heights heights = candidate_heights(compiler, total, height_multiple(compiler, region->items[0]));
     int64_t best = 0;
     double best_us = INFINITY;
     for (int i = 0; i < heights.count; i++) {
