@@ -2,6 +2,8 @@
 
 #include "backend/inspect/describe.h"
 
+#include <inttypes.h>
+
 void append_bytes(struct pool *pool, byte_list *list, const void *bytes, size_t size) {
     VEC_RESERVE(pool, list, list->count + size);
     memcpy(list->items + list->count, bytes, size);
@@ -55,6 +57,25 @@ static void add_rest_dim(struct image *image, const struct module *module) {
                  (struct blob_dim){BLOB_REST_DIM + source, (uint32_t)module->graph->dims[source].bound});
         return;
     }
+}
+
+/* The positions at which a run of one row takes another version of some attention. A run of several rows
+ * takes one version for all, so an application that wants the same bits from it must not run across these. */
+static void add_version_starts(struct image *image, const struct schedule *smallest) {
+    VEC(int64_t) starts = {0};
+    const char *list = NULL;
+    VEC_EACH (node, &smallest->graph->nodes) {
+        const struct placement *placement = &smallest->placements[node->id];
+        for (size_t version = 1; version < placement->version_count; version++) {
+            int64_t start = placement->versions[version - 1].keys;
+            bool is_listed = false;
+            VEC_EACH (listed, &starts) is_listed |= listed == start;
+            if (is_listed) continue;
+            VEC_PUSH(image->pool, &starts, start);
+            list = pool_printf(image->pool, "%s%s%" PRId64, list ? list : "", list ? "," : "", start);
+        }
+    }
+    if (list) image_add_meta(image, (struct meta){"ork.version_starts", list});
 }
 
 static void add_interface(struct image *image, const struct module *module) {
@@ -151,6 +172,7 @@ bool image_build(struct image *image) {
     append_bytes(image->pool, &image->strings, "", 1);
     add_interface(image, image->module);
     image_add_states(image);
+    add_version_starts(image, image->module->schedules.items[0]);
     add_arenas(image, image->module);
     reserve_words(image);
     VEC_EACH (schedule, &image->module->schedules)

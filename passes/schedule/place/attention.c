@@ -5,20 +5,37 @@
 #include "passes/schedule/place/placer.h"
 #include "passes/schedule/shapes.h"
 
+#include <string.h>
+
 /* A version for fewer keys than this would save less than its submits cost. */
 enum { FEWEST_KEYS = 128 };
 /* A score is written as f32 by the NPU, and its share as f16 by the host. */
 enum { BYTES_FOR_EACH_SCORE = 6 };
 
+/* As many as a run that checks a draft has. */
+enum { FEW_QUERIES = 4 };
+
+/* The sizes at which the host is weighed against the NPU. The two round differently, so a few queries over a
+ * cache go wherever one would, and each gets the bits that a run of its own would give it. */
+static void deciding_limit(const struct node *node, const int64_t limit[MAX_DIMS],
+                           int64_t deciding[MAX_DIMS]) {
+    memcpy(deciding, limit, MAX_DIMS * sizeof *limit);
+    const struct node *position = node->operands[ATTENTION_POSITION];
+    struct extent queries = axis_from_end(&node->shape, -2);
+    bool has_cache = position && position->op != OP_WEIGHT && size_is_constant(attention_shape(node).keys);
+    if (has_cache && queries.dim != NO_DIM && queries.factor * limit[queries.dim] <= FEW_QUERIES)
+        deciding[queries.dim] = 1;
+}
+
 /* The keys of the version after the one for `keys`, or of the first if that is 0. They double, up to all. */
-static int64_t next_key_count(const struct placer *placer, const struct node *node, int64_t keys) {
+static int64_t next_key_count(const struct node *node, const int64_t limit[MAX_DIMS], int64_t keys) {
     struct attention_shape shape = attention_shape(node);
     const struct node *position = node->operands[ATTENTION_POSITION];
-    int64_t all = size_at(attention_span(node, placer->limit), placer->limit);
+    int64_t all = size_at(attention_span(node, limit), limit);
     if (!position || position->op == OP_WEIGHT || node->operands[ATTENTION_MASK] ||
         !size_is_constant(shape.keys))
         return all;
-    int64_t next = keys ? 2 * keys : round_up(size_at(shape.queries, placer->limit), FEWEST_KEYS);
+    int64_t next = keys ? 2 * keys : round_up(size_at(shape.queries, limit), FEWEST_KEYS);
     return min_i64(next, all);
 }
 
@@ -92,20 +109,6 @@ static const char *obstacle(const struct target *target, const struct node *node
     return NULL;
 }
 
-/* The most keys of any version for which the host is quicker; 0 if there is none. */
-static int64_t most_host_keys(const struct placer *placer, const struct node *node,
-                              struct attention_work work, int64_t all_keys) {
-    int64_t host_keys = 0;
-    for (int64_t fewer = 0; fewer < all_keys; fewer = work.keys) {
-        work.keys = next_key_count(placer, node, fewer);
-        work.used_keys = fewer ? (fewer + work.keys) / 2 : work.keys;
-        /* Once the window is full, every run uses all of the last version's keys. */
-        if (work.keys == all_keys && all_keys > work.most_visible) work.used_keys = all_keys;
-        if (npu_us(placer->compiler, &work) >= host_us(placer->compiler, &work)) host_keys = work.keys;
-    }
-    return host_keys;
-}
-
 /* Without the keys of a version. */
 static struct attention_work work_of(const struct node *node, const int64_t limit[MAX_DIMS]) {
     struct attention_shape shape = attention_shape(node);
@@ -119,6 +122,24 @@ static struct attention_work work_of(const struct node *node, const int64_t limi
     if (window) work.most_visible = min_i64(work.most_visible, work.causal ? window : 2 * window - 1);
     work.functions = node->attention.softcap != 0 ? 2 : 1;
     return work;
+}
+
+/* The most keys of any version for which the host is quicker; 0 if there is none. */
+static int64_t most_host_keys(const struct placer *placer, const struct node *node) {
+    int64_t limit[MAX_DIMS];
+    deciding_limit(node, placer->limit, limit);
+    struct attention_work work = work_of(node, limit);
+    int64_t all_keys = size_at(attention_span(node, limit), limit);
+    int64_t host_keys = 0;
+    for (int64_t fewer = 0; fewer < all_keys; fewer = work.keys) {
+        work.keys = next_key_count(node, limit, fewer);
+        work.used_keys = fewer ? (fewer + work.keys) / 2 : work.keys;
+        /* Once the window is full, every run uses all of the last version's keys. */
+        if (work.keys == all_keys && all_keys > work.most_visible) work.used_keys = all_keys;
+        if (npu_us(placer->compiler, &work) >= host_us(placer->compiler, &work)) host_keys = work.keys;
+    }
+    /* A window's span grows with the queries. */
+    return host_keys == all_keys ? size_at(attention_span(node, placer->limit), placer->limit) : host_keys;
 }
 
 /* The syncs around one of the two products. rocket syncs all of a buffer, however few blocks are in use. */
@@ -175,7 +196,9 @@ static bool npu_is_quicker_over_cache(const struct compiler *compiler, const str
 
 bool cache_would_pay(const struct compiler *compiler, const struct node *attention,
                      const struct cache_choice *cache, const int64_t limit[MAX_DIMS]) {
-    struct attention_work work = work_of(attention, limit);
+    int64_t deciding[MAX_DIMS];
+    deciding_limit(attention, limit, deciding);
+    struct attention_work work = work_of(attention, deciding);
     work.used_keys = work.most_visible;
     return npu_is_quicker_over_cache(compiler, &work, cache);
 }
@@ -210,7 +233,9 @@ static struct placement with_versions(const struct attention_version *versions, 
 static struct placement place_over_cache(const struct placer *placer, const struct node *node,
                                          const struct cache_choice *cache) {
     const struct compiler *compiler = placer->compiler;
-    struct attention_work work = work_of(node, placer->limit);
+    int64_t limit[MAX_DIMS];
+    deciding_limit(node, placer->limit, limit);
+    struct attention_work work = work_of(node, limit);
     int64_t all_keys = work.most_visible;
     int64_t keys = most_host_keys_of_cache(compiler, work, cache);
     /* The loader refuses a cache that no task reads. Only pieces of the rows could make it come to that. */
@@ -231,13 +256,13 @@ struct placement place_attention(const struct placer *placer, const struct node 
     int64_t all_keys = size_at(attention_span(node, placer->limit), placer->limit);
     const char *reason =
         compiler->options->optimise ? obstacle(compiler->target, node, &work, all_keys) : NOT_OPTIMISING;
-    int64_t keys = reason ? all_keys : most_host_keys(placer, node, work, all_keys);
+    int64_t keys = reason ? all_keys : most_host_keys(placer, node);
     if (!reason && keys == all_keys) reason = HOST_IS_QUICKER;
 
     VEC(struct attention_version) versions = {0};
     if (keys) VEC_PUSH(compiler->pool, &versions, (struct attention_version){keys, ON_HOST});
     while (keys < all_keys) {
-        keys = next_key_count(placer, node, keys);
+        keys = next_key_count(node, placer->limit, keys);
         VEC_PUSH(compiler->pool, &versions, (struct attention_version){keys, ON_NPU});
     }
     return with_versions(versions.items, versions.count, reason);
