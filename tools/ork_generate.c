@@ -35,6 +35,10 @@ static const char usage[] =
     "  --repeat-penalty R     above 1, makes each token of the text so far less likely\n"
     "  --seed N               for sampling (0)\n"
     "\n"
+    "  --draft BLOB|lookup    guess tokens with a smaller model, or from the text so far, and check several\n"
+    "                         in a run; the model must be compiled with -D LOGITS=4\n"
+    "  --draft-tokens N       guess at most N tokens for a run (3)\n"
+    "\n"
     "  --save-prefix FILE     save the model's cache of the prompt\n"
     "  --load-prefix FILE     start from such a file, and run only what the prompt adds to it\n"
     "\n"
@@ -60,6 +64,8 @@ static const struct option long_options[] = {{"prompt", required_argument, NULL,
                                              {"min-p", required_argument, NULL, 'm'},
                                              {"repeat-penalty", required_argument, NULL, 'r'},
                                              {"seed", required_argument, NULL, 's'},
+                                             {"draft", required_argument, NULL, 'D'},
+                                             {"draft-tokens", required_argument, NULL, 'N'},
                                              {"save-prefix", required_argument, NULL, 'S'},
                                              {"load-prefix", required_argument, NULL, 'L'},
                                              {"vocab", required_argument, NULL, 'v'},
@@ -98,7 +104,7 @@ static int take_ids(struct generate_options *options, const char *argument) {
 static int take_number(struct generate_options *options, int option, const char *argument) {
     char *end;
     double value = strtod(argument, &end);
-    bool is_whole = option == 'n' || option == 'k' || option == 's';
+    bool is_whole = option == 'n' || option == 'N' || option == 'k' || option == 's';
     if (end == argument || *end || !(value >= 0 && value <= UINT32_MAX) ||
         (is_whole && value != floor(value)))
         return BAD_USAGE(options, "expected a %snumber from 0 up, not '%s'", is_whole ? "whole " : "",
@@ -107,9 +113,11 @@ static int take_number(struct generate_options *options, int option, const char 
         return BAD_USAGE(options, "expected a probability from 0 to 1, not '%s'", argument);
     if (option == 'r' && value == 0)
         return BAD_USAGE(options, "the repeat penalty must be above 0; 1 is none");
+    if (option == 'N' && value == 0) return BAD_USAGE(options, "a draft has at least 1 token");
     ork_sampler_options *sampling = &options->request.sampling;
     switch (option) {
     case 'n': options->request.tokens = (size_t)value; break;
+    case 'N': options->request.draft_tokens = (size_t)value; break;
     case 't': sampling->temperature = value; break;
     case 'k': sampling->top_k = (size_t)value; break;
     /* To the library 0 means all tokens, but the fewest that have no probability is the best alone. */
@@ -130,6 +138,7 @@ static int take_option(struct generate_options *options, int option, const char 
     case 'i': return take_ids(options, argument);
     case 'I': request->prints_ids = true; break;
     case 'd': request->device = argument; break;
+    case 'D': request->draft = argument; break;
     case 'S': request->save_prefix = argument; break;
     case 'L': request->load_prefix = argument; break;
     case 'v': request->vocabulary = argument; break;
@@ -152,6 +161,8 @@ static int check_request(struct generate_options *options, int operands) {
         return BAD_USAGE(options, "expected either one blob or --vocab");
     if (!runs && (request->load_prefix || request->save_prefix))
         return BAD_USAGE(options, "a prefix is saved or loaded only when the model runs");
+    if (!runs && request->draft) return BAD_USAGE(options, "a draft is used only when the model runs");
+    if (request->draft_tokens && !request->draft) return BAD_USAGE(options, "--draft-tokens needs --draft");
     if ((request->prompt != NULL) + (request->prompt_file != NULL) + request->has_ids > 1)
         return BAD_USAGE(options, "give only one of --prompt, --prompt-file and --ids");
     if (request->pre_tokenizer && !request->vocabulary)

@@ -6,6 +6,7 @@
 #include "runtime/error.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct generation {
     const struct generate_request *request;
@@ -14,8 +15,9 @@ struct generation {
     ork_vocabulary_info words; /* Of that, or zeros. */
     struct prompt prompt;
     ork_device *device;
-    ork_model *model;
-    ork_session *session;
+    ork_model *model, *draft_model;
+    ork_session *session, *draft_session;
+    ork_drafter *drafter;
     ork_sampler *sampler;
     ork_detokenizer *detokenizer; /* Without one, ids are printed. */
     ork_status printing;
@@ -25,6 +27,9 @@ static void close_generation(void *argument) {
     struct generation *generation = argument;
     ork_detokenizer_free(generation->detokenizer);
     ork_sampler_free(generation->sampler);
+    ork_drafter_free(generation->drafter);
+    ork_session_free(generation->draft_session);
+    ork_model_free(generation->draft_model);
     ork_session_free(generation->session);
     ork_model_free(generation->model);
     ork_device_close(generation->device);
@@ -47,26 +52,42 @@ static ork_status open_session(struct generation *generation) {
     return ork_session_create(generation->model, &generation->session);
 }
 
+static ork_status open_draft_session(struct generation *generation) {
+    TRY(ork_model_load_file(generation->device, generation->request->draft, &generation->draft_model));
+    return ork_session_create(generation->draft_model, &generation->draft_session);
+}
+
+static ork_status open_drafter(struct generation *generation) {
+    const struct generate_request *request = generation->request;
+    ork_status status =
+        strcmp(request->draft, DRAFT_BY_LOOK_UP) == 0 ? ORK_OK : open_draft_session(generation);
+    if (status != ORK_OK) return ork_fail(status, "cannot use the draft: %s", ork_error_message());
+    ork_drafter_options options = {
+        .size = sizeof options, .draft = generation->draft_session, .tokens = request->draft_tokens};
+    return ork_drafter_create(generation->session, &options, &generation->drafter);
+}
+
 static ork_status prepare_session(struct generation *generation) {
     const struct generate_request *request = generation->request;
     TRY(ork_sampler_create(&request->sampling, &generation->sampler));
     if (generation->vocabulary)
         TRY(ork_session_check_vocabulary(generation->session, generation->vocabulary));
+    if (request->draft) TRY(open_drafter(generation));
     if (answers_in_text(generation))
         TRY(ork_detokenizer_create(generation->vocabulary, 0, &generation->detokenizer));
     return request->load_prefix ? ork_session_load(generation->session, request->load_prefix) : ORK_OK;
 }
 
-static ork_session_info describe_session(const struct generation *generation) {
+static ork_session_info describe_session(const ork_session *session) {
     ork_session_info info = {.size = sizeof info};
-    ork_session_describe(generation->session, &info);
+    ork_session_describe(session, &info);
     return info;
 }
 
 /* Without a prompt, the text starts from the loaded prefix, or else from the BOS token. */
 static bool settle_prompt(struct pool *pool, struct generation *generation) {
     if (generation->prompt.count) return true;
-    ork_session_info info = describe_session(generation);
+    ork_session_info info = describe_session(generation->session);
     int32_t bos = info.bos < 0 && generation->vocabulary ? generation->words.bos : info.bos;
     if (!info.count && bos < 0)
         return DIAG_FAIL(generation->diag, NO_SPAN,
@@ -79,23 +100,42 @@ static bool settle_prompt(struct pool *pool, struct generation *generation) {
 }
 
 /* A chunk at a time, so that a signal which must wait for the NPU does not wait for the whole prompt. */
+static ork_status run_in_chunks(const struct generation *generation, ork_session *session, size_t done) {
+    struct prompt prompt = generation->prompt;
+    size_t chunk = describe_session(session).chunk;
+    ork_status status;
+    do {
+        done = prompt.count - done > chunk ? done + chunk : prompt.count;
+        device_begin_jobs(generation->device);
+        status = ork_session_run(session, prompt.ids, done);
+        device_end_jobs(generation->device);
+    } while (status == ORK_OK && done < prompt.count);
+    return status;
+}
+
 static ork_status run_prompt(const struct generation *generation) {
     struct prompt prompt = generation->prompt;
-    ork_session_info info = describe_session(generation);
+    ork_session_info info = describe_session(generation->session);
     if (prompt.count > info.context) return ork_session_run(generation->session, prompt.ids, prompt.count);
     size_t done = 0;
     while (done < info.count && done < prompt.count && info.ids[done] == prompt.ids[done]) done++;
     if (done < info.count && done < prompt.count)
         diag_note(generation->diag, "the prompt starts with only %zu of the prefix's %zu tokens", done,
                   info.count);
-    ork_status status;
-    do {
-        done = prompt.count - done > info.chunk ? done + info.chunk : prompt.count;
-        device_begin_jobs(generation->device);
-        status = ork_session_run(generation->session, prompt.ids, done);
-        device_end_jobs(generation->device);
-    } while (status == ORK_OK && done < prompt.count);
-    return status;
+    return run_in_chunks(generation, generation->session, done);
+}
+
+/* The drafter would run it too, but all at once. It leaves alone a text that the draft cannot read. */
+static ork_status run_prompt_on_draft(const struct generation *generation) {
+    struct prompt prompt = generation->prompt;
+    ork_session_info info = describe_session(generation->draft_session);
+    bool can_read = prompt.count < info.context;
+    for (size_t i = 0; i < prompt.count; i++) can_read &= (size_t)prompt.ids[i] < info.logit_count;
+    if (can_read) return run_in_chunks(generation, generation->draft_session, 0);
+    diag_warning(generation->diag, NO_SPAN,
+                 "the draft is not used, since the prompt is past its context of %zu or its table of %zu",
+                 info.context, info.logit_count);
+    return ORK_OK;
 }
 
 static ork_status print_piece(const struct generation *generation, int32_t id) {
@@ -125,7 +165,8 @@ static ork_status print_continuation(struct generation *generation, ork_generate
                                     .ends = generation->words.ends,
                                     .end_count = generation->words.end_count,
                                     .on_token = print_token,
-                                    .user = generation};
+                                    .user = generation,
+                                    .drafter = generation->drafter};
     device_begin_jobs(generation->device);
     ork_status status =
         ork_generate(generation->session, generation->prompt.ids, generation->prompt.count, &options, result);
@@ -141,10 +182,17 @@ static ork_status save_prompt(const struct generation *generation) {
     return status;
 }
 
+static void note_drafts(struct diag *diag, const ork_generate_result *result) {
+    diag_note(diag, "%.2f tokens a run: %zu runs, %zu with a draft; %zu tokens drafted, %zu accepted",
+              (double)(result->runs + result->accepted) / (double)result->runs, result->runs, result->drafts,
+              result->drafted, result->accepted);
+}
+
 static ork_status continue_prompt(struct generation *generation) {
     const struct generate_request *request = generation->request;
     TRY(run_prompt(generation));
     if (request->save_prefix) TRY(save_prompt(generation));
+    if (generation->draft_session && request->tokens) TRY(run_prompt_on_draft(generation));
     for (size_t i = 0; generation->detokenizer && i < generation->prompt.count; i++)
         TRY(print_piece(generation, generation->prompt.ids[i]));
     ork_generate_result result = {.size = sizeof result};
@@ -158,7 +206,8 @@ static ork_status continue_prompt(struct generation *generation) {
     }
     if (result.stop == ORK_STOP_CONTEXT)
         diag_note(generation->diag, "stopped, since the context of %zu tokens is full",
-                  describe_session(generation).context);
+                  describe_session(generation->session).context);
+    if (generation->drafter && result.runs) note_drafts(generation->diag, &result);
     return ORK_OK;
 }
 

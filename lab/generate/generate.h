@@ -6,6 +6,8 @@
 
 #include <ork/text.h>
 
+#define DRAFT_BY_LOOK_UP "lookup"
+
 enum generate_task { GENERATE_TEXT, GENERATE_TOKENIZE, GENERATE_TEMPLATE };
 
 struct generate_request {
@@ -21,6 +23,8 @@ struct generate_request {
 
     size_t tokens;
     ork_sampler_options sampling;
+    const char *draft; /* A blob, or DRAFT_BY_LOOK_UP. */
+    size_t draft_tokens;
     const char *load_prefix, *save_prefix;
     bool prints_ids;
 };

@@ -11,6 +11,7 @@ endif()
 add_library(ork_text_objects OBJECT
   added_tokens.c
   detokenize.c
+  drafter.c
   generate.c
   match.c
   merge.c

@@ -5,10 +5,15 @@
 #include <stdlib.h>
 
 #define MISMATCH(...) ork_fail(ORK_ERROR_ARGUMENT, "the vocabulary does not match the blob: " __VA_ARGS__)
+#define ANOTHER_VOCABULARY "the draft must be compiled from a model with the blob's vocabulary: "
 
 /* A table is padded to a round size, or to leave room for more special tokens. DeepSeek LLM's gains the most,
  * a 43rd. */
 enum { MOST_PADDING_PART = 32, USUAL_ROUNDING = 64 };
+
+static bool may_be_padded_to(size_t count, size_t rows) {
+    return rows - count < USUAL_ROUNDING || rows - count <= rows / MOST_PADDING_PART;
+}
 
 static ork_status check_size(const ork_session *session, const ork_vocabulary *vocabulary, bool is_foreign) {
     size_t rows = session->logit_count;
@@ -16,8 +21,7 @@ static ork_status check_size(const ork_session *session, const ork_vocabulary *v
     bool is_right = true;
     /* An added token may lie past the table, as one for images does in a model that has only text. */
     for (size_t id = rows; id < count; id++) is_right &= vocabulary->tokens[id].kind != TOKEN_IS_NORMAL;
-    if (is_foreign && count < rows)
-        is_right = rows - count < USUAL_ROUNDING || rows - count <= rows / MOST_PADDING_PART;
+    if (is_foreign && count < rows) is_right = may_be_padded_to(count, rows);
     return is_right ? ORK_OK : MISMATCH("it has %zu tokens, and the model has %zu", count, rows);
 }
 
@@ -82,4 +86,26 @@ ork_status ork_session_check_vocabulary(const ork_session *session, const ork_vo
     free(theirs.bytes);
     ork_vocabulary_free(own);
     return status;
+}
+
+static ork_status check_packed_vocabulary(const ork_session *session, const void *bytes, size_t size) {
+    ork_vocabulary *vocabulary;
+    TRY(ork_vocabulary_load(bytes, size, &vocabulary));
+    ork_status status = ork_session_check_vocabulary(session, vocabulary);
+    ork_vocabulary_free(vocabulary);
+    return status;
+}
+
+ork_status session_check_same_tokens(const ork_session *session, const ork_session *draft) {
+    size_t fewer = session->logit_count < draft->logit_count ? session->logit_count : draft->logit_count;
+    size_t more = session->logit_count + draft->logit_count - fewer;
+    if (!may_be_padded_to(fewer, more))
+        return ork_fail(ORK_ERROR_ARGUMENT, ANOTHER_VOCABULARY "it has %zu tokens, and the blob has %zu",
+                        draft->logit_count, session->logit_count);
+    const void *bytes;
+    size_t size;
+    TRY(ork_get_vocabulary(draft->model, &bytes, &size));
+    ork_status status = size ? check_packed_vocabulary(session, bytes, size) : ORK_OK;
+    if (status != ORK_ERROR_ARGUMENT) return status;
+    return ork_fail(status, ANOTHER_VOCABULARY "%s", ork_error_message());
 }

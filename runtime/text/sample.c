@@ -1,9 +1,9 @@
 /* Chooses a token from its logits. */
 #include "runtime/sized_struct.h"
+#include "runtime/text/sampler.h"
 #include "runtime/text/utf8.h"
 
 #include <math.h>
-#include <ork/text.h>
 #include <stdlib.h>
 
 /* POSIX's drand48, which this cannot call since all threads share its state. */
@@ -48,6 +48,14 @@ void ork_sampler_free(ork_sampler *sampler) {
     free(sampler->tokens);
     free(sampler->heap);
     free(sampler);
+}
+
+uint64_t sampler_random_state(const ork_sampler *sampler) {
+    return sampler->random;
+}
+
+void sampler_set_random_state(ork_sampler *sampler, uint64_t state) {
+    sampler->random = state;
 }
 
 static double next_random(ork_sampler *sampler) {

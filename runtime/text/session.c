@@ -110,6 +110,7 @@ ork_status ork_session_create(ork_model *model, ork_session **session) {
     ork_status status = find_interface(made);
     if (status == ORK_OK) status = survey_states(made);
     if (status == ORK_OK) status = read_meta_numbers(model, "eos", &made->ends);
+    if (status == ORK_OK) status = read_meta_numbers(model, "ork.version_starts", &made->version_starts);
     if (status == ORK_OK)
         *session = made;
     else
@@ -120,6 +121,7 @@ ork_status ork_session_create(ork_model *model, ork_session **session) {
 void ork_session_free(ork_session *session) {
     if (!session) return;
     free(session->ends.ids);
+    free(session->version_starts.ids);
     free(session->held.ids);
     free(session->output);
     free(session->logits);
@@ -201,11 +203,19 @@ static ork_status run_up_to(ork_session *session, size_t count) {
     return fetch_logits(session, rows);
 }
 
-ork_status session_append(ork_session *session, int32_t id) {
-    struct id_list *held = &session->held;
-    TRY(grow_array(&held->ids, &held->capacity, held->count + 1, sizeof id));
-    held->ids[held->count] = id;
-    return run_up_to(session, held->count + 1);
+ork_status session_advance(ork_session *session, size_t guesses) {
+    TRY(run_up_to(session, session->held.count + 1 + guesses));
+    if (session->logit_rows <= guesses)
+        return ork_fail(ORK_ERROR_ARGUMENT, "a run of %zu tokens gave only %zu rows of logits", guesses + 1,
+                        session->logit_rows);
+    session->held.count -= guesses;
+    session->logit_rows -= guesses;
+    return ORK_OK;
+}
+
+void session_accept_guess(ork_session *session) {
+    session->held.count++;
+    session->logit_rows++;
 }
 
 ork_status ork_session_run(ork_session *session, const int32_t *ids, size_t count) {

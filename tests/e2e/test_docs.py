@@ -68,7 +68,7 @@ def test_c_block_builds_on_the_public_interface_and_runs(tools, text):
     assert done.returncode == 0, done.stderr
     tools.compile(ROOT / "examples" / "ffn.ork", blob="ffn.bin")
     if "<ork/text.h>" in text:
-        tools.compile(ROOT / "tests/fixtures/models/qwen3.gguf")
+        tools.compile(ROOT / "tests/fixtures/models/qwen3.gguf", "-DLOGITS=4")
     folder = tools.build / "lib"
     libraries = {"LD_LIBRARY_PATH": str(folder), "LD_PRELOAD": preloads(str(folder / "libork.so"))}
     assert tools.run(tools.folder / "main", env=libraries).stderr == ""

@@ -1,4 +1,5 @@
 ork_unit_test(sampler ork_text_shared ork_shared m)
+ork_unit_test(draft ork_compiler_shared ork_text_shared ork_sim_shared ork_shared m)
 ork_unit_test(few_rows ork_compiler_shared ork_sim_shared ork_shared)
 ork_unit_test(session ork_compiler_shared ork_text_shared ork_sim_shared ork_shared m)
 

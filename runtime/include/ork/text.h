@@ -16,6 +16,7 @@ typedef struct ork_vocabulary ork_vocabulary;
 typedef struct ork_detokenizer ork_detokenizer;
 typedef struct ork_sampler ork_sampler;
 typedef struct ork_session ork_session;
+typedef struct ork_drafter ork_drafter;
 
 /* Its pointers stay valid until the vocabulary is freed. */
 typedef struct ork_vocabulary_info {
@@ -122,6 +123,23 @@ ORK_API ork_status ork_session_save(const ork_session *session, const char *path
 ORK_API ork_status ork_session_load(ork_session *session, const char *path);
 
 /* Zero in any member but `size` asks for the default. */
+typedef struct ork_drafter_options {
+    size_t size;
+    /* A session of a quicker model with the same vocabulary. By default, guesses are looked up in the text.
+     */
+    ork_session *draft;
+    /* The most that one run checks. By default 3, or fewer if the blob has fewer than 4 rows of logits. With
+     * more than 3 the logits may round differently. */
+    size_t tokens;
+} ork_drafter_options;
+
+/* A drafter guesses a session's next tokens, and ork_generate checks several in one run. The session's blob
+ * needs -D LOGITS=4. Both sessions must outlast the drafter. `options` may be NULL. */
+ORK_API ork_status ork_drafter_create(const ork_session *session, const ork_drafter_options *options,
+                                      ork_drafter **drafter);
+ORK_API void ork_drafter_free(ork_drafter *drafter);
+
+/* Zero in any member but `size` asks for the default. */
 typedef struct ork_generate_options {
     size_t size;
     size_t max_tokens;    /* By default, until the text ends or the context is full. */
@@ -131,6 +149,8 @@ typedef struct ork_generate_options {
     /* Gets each new id but one that ends the text, and returns 0 to go on. It must not change the session. */
     int (*on_token)(void *user, int32_t id);
     void *user;
+    /* Saves runs. A guess is kept only if the sampler picks it, so the text is the one without a drafter. */
+    ork_drafter *drafter;
 } ork_generate_options;
 
 typedef enum ork_stop { ORK_STOP_END, ORK_STOP_MAX_TOKENS, ORK_STOP_CONTEXT, ORK_STOP_CALLBACK } ork_stop;
@@ -140,6 +160,10 @@ typedef struct ork_generate_result {
     ork_stop stop;
     int32_t end;       /* With ORK_STOP_END, the id that ended the text; otherwise -1. */
     size_t new_tokens; /* Without that id. */
+    size_t runs;       /* Of the session's model, after the prompt. */
+    size_t drafts;     /* How many of those checked a draft. */
+    size_t drafted;    /* The tokens in all drafts. */
+    size_t accepted;   /* Those that the text went on from. Each saved a run. */
 } ork_generate_result;
 
 /* Runs the prompt as ork_session_run does, and continues it. `options` and `result` may be NULL. */

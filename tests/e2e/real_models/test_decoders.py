@@ -1,6 +1,7 @@
 """SmolLM2-135M-Instruct and GPT-2, against transformers in fp32 and tokenizers."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -112,3 +113,16 @@ def test_the_gguf_file_gives_the_same_greedy_tokens_on_every_device(tools, decod
     assert generated_ids(tools, *arguments, "--device", "sim") == expected.tolist()
     for driver in DRIVERS:
         assert generated_ids(tools, *arguments, "--device", driver, env=vnpu_env(tools, driver)) == expected.tolist()
+
+
+def test_a_draft_by_look_up_gives_the_plain_text_in_fewer_runs(tools, decoder, decoder_folder, figure):
+    """In i8, where one changed bit would soon change the text."""
+    sentence = "The ferry leaves the harbour at seven, and reaches the island before nine."
+    prompt = {"smollm2": f"<|im_start|>user\nRepeat this exactly: {sentence}<|im_end|>\n<|im_start|>assistant\n",
+              "gpt2": f"{sentence} {sentence} The ferry"}[decoder]
+    blob = tools.compile(decoder_folder, "-DW=i8", "-DLOGITS=4", "-DCHUNK=64", "-DCONTEXT=128")
+    arguments = [blob, "--device", "sim", "--prompt", prompt, "-n", 24, "--print-ids"]
+    done = tools.run("ork-generate", *arguments, "--draft", "lookup")
+    figure(f"i8, --draft lookup: {done.stderr.strip()}")
+    assert done.stdout == tools.run("ork-generate", *arguments).stdout
+    assert float(re.search(r"([\d.]+) tokens a run", done.stderr)[1]) > 1.5
