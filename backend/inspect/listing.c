@@ -127,8 +127,10 @@ static void print_task(FILE *stream, const struct blob *blob, const struct blob_
     print_blob_text(stream, blob, task->form);
     fputs("\n    ", stream);
     print_blob_text(stream, blob, task->note);
-    fprintf(stream, "\n    enable 0x%x, %u words%s\n", task->enable, task->word_count,
+    fprintf(stream, "\n    enable 0x%x, %u words%s", task->enable, task->word_count,
             task->flags & TASK_MAY_START_JOB ? ", may start a job" : "");
+    if (task->least_position) fprintf(stream, ", only from position %d on", task->least_position);
+    fputc('\n', stream);
     struct task_symbols symbols = {.blob = blob, .task = task};
     const struct chip *chip = find_chip(blob->header.target);
     chip->print_words(stream, blob->words + task->first_word, task->word_count, "      ", address_symbol,
@@ -154,7 +156,7 @@ static void print_step(FILE *stream, const struct blob *blob, size_t number) {
         if (overlapped) fprintf(stream, "; overlaps the next %u", overlapped);
     }
     if (step->waits_for != BLOB_NONE) fprintf(stream, "; waits for step %u", step->waits_for);
-    if (step->guard.arena != BLOB_NONE)
+    if (step->guard.arena != BLOB_NONE && (step->guard.low > 0 || step->guard.high < INT32_MAX))
         fprintf(stream, "; only at positions %d to %d", (int)max_i64(0, step->guard.low), step->guard.high);
     fputc('\n', stream);
     for (const char *rest = blob_string(blob, step->note); rest; fputc('\n', stream)) {

@@ -22,6 +22,7 @@ static void print_task(const struct task *task, FILE *stream) {
     print_tile("operand ", &task->operand, stream);
     print_tile("-> ", &task->output, stream);
 
+    if (task->least_position) fprintf(stream, "; from position %" PRId32, task->least_position);
     if (task->may_start_job) fputs("; may start a job", stream);
     if (task->reuses_weights) fputs("; reuses the weights", stream);
     if (task->table)

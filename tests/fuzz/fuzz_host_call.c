@@ -11,8 +11,8 @@ enum { ARENAS = 8, MAX_ARENA_BYTES = 4096 };
 struct setting {
     uint8_t limit[BLOB_MAX_DIMS], dims[BLOB_MAX_DIMS];
     uint16_t arena_bytes[ARENAS];
-    uint32_t word; /* Fills the arenas, and so is every id and position. */
-    uint8_t writable, reserved[3];
+    uint32_t word;                         /* Fills the arenas, and so is every id and position. */
+    uint8_t writable, caches, reserved[2]; /* A bit for each arena. */
 };
 
 static uint8_t filling(const struct setting *setting, size_t offset) {
@@ -32,7 +32,7 @@ static void run(const struct setting *setting, const struct host_call *call, str
     host_call_run(pool, call, arenas, dims);
     host_pool_destroy(pool);
     for (int i = 0; i < ARENAS; i++) {
-        for (size_t at = 0; !arenas[i].writable && at < arenas[i].size; at++)
+        for (size_t at = 0; !arenas[i].writable && !arenas[i].is_cache && at < arenas[i].size; at++)
             if (arenas[i].base[at] != filling(setting, at)) abort();
         free(arenas[i].base);
     }
@@ -47,9 +47,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     uint32_t limit[BLOB_MAX_DIMS];
     for (int dim = 0; dim < BLOB_MAX_DIMS; dim++) limit[dim] = setting.limit[dim];
     struct host_arena arenas[ARENAS];
+    struct byte_range unclean = {0};
     for (int i = 0; i < ARENAS; i++)
-        arenas[i] = (struct host_arena){NULL, 1 + setting.arena_bytes[i] % MAX_ARENA_BYTES, true,
-                                        setting.writable >> i & 1};
+        arenas[i] = (struct host_arena){NULL,
+                                        1 + setting.arena_bytes[i] % MAX_ARENA_BYTES,
+                                        true,
+                                        setting.writable >> i & 1,
+                                        setting.caches >> i & 1,
+                                        &unclean};
     if (host_call_check(call, bytes, arenas, ARENAS, limit, &scratch) == ORK_OK)
         run(&setting, call, arenas, scratch);
     free(call);

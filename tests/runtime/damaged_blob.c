@@ -30,6 +30,16 @@ static void move_tensors(ork_model *model, bool inputs) {
     }
 }
 
+/* Unless a damaged size has made it large. */
+static void move_state(ork_model *model) {
+    size_t size = 0;
+    ork_state_size(model, &size);
+    if (size > 1 << 20) return;
+    void *bytes = malloc(size + 1);
+    if (ork_get_state(model, bytes, size) == ORK_OK) ork_set_state(model, bytes, size);
+    free(bytes);
+}
+
 ork_status load_and_run(ork_device *device, const void *blob, size_t size, uint64_t seed, bool *ran) {
     ork_model *model;
     *ran = false;
@@ -42,5 +52,6 @@ ork_status load_and_run(ork_device *device, const void *blob, size_t size, uint6
     move_tensors(model, true);
     *ran = ork_run(model) == ORK_OK;
     move_tensors(model, false);
+    move_state(model);
     return ork_model_free(model);
 }

@@ -2,6 +2,7 @@ add_library(ork_runtime_fixtures STATIC runtime/damaged_blob.c runtime/idle_devi
 target_link_libraries(ork_runtime_fixtures PUBLIC ork_static PRIVATE xxhash)
 
 ork_unit_test(loader ork_runtime_fixtures)
+ork_unit_test(cache_checks ork_runtime_fixtures)
 ork_unit_test(overlap_proof ork_runtime_fixtures)
 ork_unit_test(executor ork_runtime_fixtures)
 ork_unit_test(trace_writer ork_runtime_fixtures)
