@@ -11,23 +11,34 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Sequence
 
+import numpy as np
+import numpy.typing as npt
+
 import board_timings
 from board_timings import Timing
-from plans import ROOT, price
+from plans import OPERATION_NS, ROOT, price
 
 # Each fitted constant's first value, and the bounds that the hardware sets on it.
 FITTED = {
     "mac_efficiency": (0.9, 0.88, 1.0),  # Whole submits have been timed at 88% of the peak.
     "unhidden_share": (0.2, 0.01, 1.0),
     "read_gbps": (11.0, 4.0, 16.0),
-    "write_gbps": (11.0, 4.0, 16.0),
+    "write_gbps": (6.0, 1.0, 16.0),
+    "feature_gbps": (8.0, 5.2, 16.0),  # A task with 197 KB of rows has been timed at 38 us more than its MACs.
     "dram_gbps": (26.0, 10.0, 33.8),
-    "host.rows_gbps": (6.0, 1.0, 13.4),
+    "dram_write_factor": (1.5, 1.0, 4.0),
+    "host.rows_gbps": (12.0, 1.0, 33.8),
+    "host.panel_gbps": (8.0, 1.0, 33.8),
+    "operation_ns": (0.15, 0.05, 1.0),  # See plans.py. Two pipes of four lanes at 2.4 GHz can do no better.
 }
-# No timing tells the host's layouts apart, so their rates keep these guessed ratios to that of rows.
-HOST_LAYOUT_RATIOS = {"host.panel_gbps": 0.75, "host.cube_gbps": 0.6}
-FIRST_STEP, LAST_STEP = 0.2, 0.002
+# The fitted half cannot tell the host's two tiled layouts apart, so cubes keep this guessed share of the panels' rate.
+CUBE_SHARE = 0.8
 NOISE = 0.2  # About how far repeats of one timing differ.
+PROBE = 0.01  # The change in a constant's logarithm over which slopes are taken.
+DAMPINGS = (0.1, 1, 10, 100, 1000)
+LEAST_GAIN = 1e-5
+
+Vector = npt.NDArray[np.float64]
 
 
 def split(timings: Sequence[Timing]) -> tuple[list[Timing], list[Timing]]:
@@ -42,40 +53,55 @@ def split(timings: Sequence[Timing]) -> tuple[list[Timing], list[Timing]]:
     return fitted, held_out
 
 
-def ratios(timings: Sequence[Timing], build: Path, target: str = "rk3588") -> list[float]:
+def ratios(timings: Sequence[Timing], build: Path, target: str = "rk3588",
+           operation_ns: float = OPERATION_NS) -> list[float]:
     """Modelled time over measured time."""
-    prices = price([timing.plan for timing in timings], build, target)
-    return [each.modelled_us / timing.measured_us for timing, each in zip(timings, prices)]
+    prices = price([timing.plan for timing in timings], build, target, operation_ns)
+    return [timing.modelled_us(each) / timing.measured_us for timing, each in zip(timings, prices)]
 
 
-def with_host_layouts(constants: dict[str, float]) -> dict[str, float]:
-    return constants | {name: ratio * constants["host.rows_gbps"] for name, ratio in HOST_LAYOUT_RATIOS.items()}
+def constants_at(logs: Vector) -> dict[str, float]:
+    constants = {name: math.exp(value) for name, value in zip(FITTED, logs)}
+    return constants | {"host.cube_gbps": CUBE_SHARE * constants["host.panel_gbps"]}
 
 
-def loss(timings: Sequence[Timing], constants: dict[str, float], build: Path) -> float:
-    """Cauchy's loss on the log ratios, which a few wild timings cannot drag far."""
+def residuals(timings: Sequence[Timing], logs: Vector, build: Path) -> Vector:
+    """The log ratios, in units of the noise, with the constants at these logarithms."""
+    constants = constants_at(logs)
+    operation_ns = constants.pop("operation_ns")
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
         file.write("format: 1\n")
-        file.writelines(f"costs.{name}: {value!r}\n" for name, value in with_host_layouts(constants).items())
+        file.writelines(f"costs.{name}: {value:.9g}\n" for name, value in constants.items())
         file.flush()
-        return statistics.fmean(math.log1p((math.log(ratio) / NOISE) ** 2)
-                                for ratio in ratios(timings, build, file.name))
+        return np.array([math.log(ratio) / NOISE for ratio in ratios(timings, build, file.name, operation_ns)])
+
+
+def loss(values: Vector) -> float:
+    """Cauchy's, which a few wild timings cannot drag far."""
+    return float(np.mean(np.log1p(values ** 2)))
 
 
 def fit(timings: Sequence[Timing], build: Path) -> dict[str, float]:
-    """A compass search: take the best step of one constant, and halve the step when none helps."""
-    constants = {name: first for name, (first, _, _) in FITTED.items()}
-    least, step = loss(timings, constants, build), FIRST_STEP
-    while step > LAST_STEP:
-        trials = [constants | {name: min(max(constants[name] * factor, low), high)}
-                  for name, (_, low, high) in FITTED.items() for factor in (1 + step, 1 / (1 + step))]
-        losses = [loss(timings, trial, build) for trial in trials]
-        if min(losses) < least:
-            least = min(losses)
-            constants = trials[losses.index(least)]
+    """Levenberg and Marquardt's method, on the logarithms of the constants."""
+    logs, lowest, highest = np.log(np.array(list(FITTED.values()))).T
+    values = residuals(timings, logs, build)
+    while True:
+        probes = np.where(logs + PROBE > highest, -PROBE, PROBE)
+        slopes = np.array([(residuals(timings, logs + change, build) - values) / probe
+                           for probe, change in zip(probes, np.diag(probes))])
+        weighted = slopes / (1 + values ** 2)
+        gradient = weighted @ values
+        is_free = ~((logs <= lowest) & (gradient > 0) | (logs >= highest) & (gradient < 0))
+        curvature = weighted @ slopes.T * np.outer(is_free, is_free)
+        for damping in DAMPINGS:
+            step = np.linalg.solve(curvature + damping * np.eye(len(logs)), gradient * is_free)
+            trial = np.clip(logs - step, lowest, highest)
+            trial_values = residuals(timings, trial, build)
+            if loss(trial_values) < loss(values) - LEAST_GAIN:
+                logs, values = trial, trial_values
+                break
         else:
-            step /= 2
-    return {name: float(f"{value:.3g}") for name, value in with_host_layouts(constants).items()}
+            return {name: float(f"{value:.3g}") for name, value in constants_at(logs).items()}
 
 
 def summary(name: str, values: Sequence[float]) -> str:
@@ -83,6 +109,12 @@ def summary(name: str, values: Sequence[float]) -> str:
     errors = sorted(abs(ratio - 1) for ratio in values)
     return (f"| {name} | {len(errors)} | {statistics.median(errors):.1%} | {statistics.fmean(errors):.1%} "
             f"| {sum(error <= 0.25 for error in errors)} | {errors[-1]:.0%} |")
+
+
+def block_row(timing: Timing, ratio: float) -> str:
+    """A row of the page's other table."""
+    milliseconds = timing.measured_us / 1000
+    return f"| {timing.work}, {timing.setup} | {milliseconds:.2f} | {ratio * milliseconds:.2f} | {ratio - 1:+.0%} |"
 
 
 def main() -> None:
@@ -105,12 +137,14 @@ def main() -> None:
         values = ratios(timings, given.build, given.target)
         print(f"{name:72}{'board us':>10}{'modelled':>10}{'error':>7}  source")
         for timing, ratio in zip(timings, values):
-            work = f"{timing.work.dtype} {timing.work.m}x{timing.work.k}x{timing.work.n}"
-            print(f"  {timing.stack:19}{work:21}{timing.setup:32.32}{timing.measured_us:8.0f}"
+            print(f"  {timing.stack:19}{timing.work!s:21.21}{timing.setup:32.32}{timing.measured_us:8.0f}"
                   f"{ratio * timing.measured_us:10.0f}{ratio - 1:+7.0%}  {timing.source}")
         rows.append(summary(name, values))
     print("\n| Half | Timings | Median error | Mean error | Within 25% | Worst |\n|---|---|---|---|---|---|")
     print("\n".join(rows))
+    blocks = list(board_timings.whole_blocks())
+    print("\n| The engine's | Measured ms | Modelled ms | Error |\n|---|--:|--:|--:|")
+    print("\n".join(map(block_row, blocks, ratios(blocks, given.build, given.target))))
 
 
 if __name__ == "__main__":

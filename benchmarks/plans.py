@@ -15,6 +15,9 @@ DRIVER_CODES = {"rknpu": 0, "rocket": 1}
 LAYOUTS = ("rows", "cube", "panel")
 # Every host pass is credited with enough pieces for all the threads.
 HOST_PIECES = 64
+# What a thread of another stack takes for one vector operation on one element. fit_cost.py fits it with the target's
+# constants, so that those stacks' arithmetic does not pass for the time of memory.
+OPERATION_NS = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,23 +35,23 @@ class Task:
 
 @dataclass(frozen=True)
 class Price:
-    """A plan's counts, and its modelled times. `host_us` includes cache syncs, and work that a submit hides."""
+    """A plan's counts, and its modelled times. `npu_us` is of whole submits, and `host_us` includes cache syncs."""
 
     submits: int
     tasks: int
     npu_bytes: int
     host_bytes: int
     modelled_us: float
+    npu_us: float
     host_us: float
     roofline_us: float
 
 
 class Plan:
-    """Steps in order. A plan `on_device` is timed by the driver: no host work and no submit overhead."""
+    """What the calling thread does, in order."""
 
-    def __init__(self, driver: str = "rknpu", clock_mhz: int | None = None, on_device: bool = False) -> None:
+    def __init__(self, driver: str = "rknpu", clock_mhz: int | None = None) -> None:
         self.driver = driver
-        self.on_device = on_device
         self.submits = 0
         self.lines: list[str] = []
         self.waiting: Counter[tuple[int, str, Task]] = Counter()
@@ -61,30 +64,35 @@ class Plan:
     def add(self, core: int, dtype: str, task: Task, count: int = 1) -> None:
         self.waiting[core, dtype, task] += count
 
-    def submit(self, ioctls: int = 1) -> None:
-        """Runs the waiting tasks. Several `ioctls`, one from each core's thread, cost the time of one."""
+    def start(self, ioctls: int = 1) -> None:
+        """Starts the waiting tasks and goes on. Several `ioctls`, one from each core's thread, take the time of one."""
         for (core, dtype, task), count in self.waiting.items():
             self._write("tasks", core, count, TYPE_CODES[dtype], *astuple(task))
         self.waiting.clear()
-        self._write("submit", DRIVER_CODES[self.driver], self.on_device)
+        self._write("submit", DRIVER_CODES[self.driver])
         self.submits += ioctls
 
-    def host(self, traffic: Sequence[tuple[str, int]], simple: int = 0, functions: int = 0,
-             beside: bool = False) -> None:
-        """One pass over `traffic`, as (layout, bytes); `beside` lets the next submit hide it."""
-        if not self.on_device:
-            totals = [sum(size for name, size in traffic if name == layout) for layout in LAYOUTS]
-            self._write("host", *totals, simple, functions, HOST_PIECES, beside)
+    def wait(self) -> None:
+        self._write("wait")
 
-    def sync(self, size: int, beside: bool = False) -> None:
-        if not self.on_device:
-            self._write("sync", size, beside)
+    def submit(self, ioctls: int = 1) -> None:
+        self.start(ioctls)
+        self.wait()
+
+    def host(self, traffic: Sequence[tuple[str, int]], operations: int = 0, threads: int = HOST_PIECES) -> None:
+        """One pass over `traffic`, as (layout, bytes). Bytes that are taken in the order they lie in count as rows."""
+        totals = [sum(size for name, size in traffic if name == layout) for layout in LAYOUTS]
+        self._write("host", *totals, operations, threads)
+
+    def sync(self, size: int) -> None:
+        self._write("sync", size)
 
 
-def price(plans: Sequence[Plan], build: Path, target: str = "rk3588") -> list[Price]:
+def price(plans: Sequence[Plan], build: Path, target: str = "rk3588",
+          operation_ns: float = OPERATION_NS) -> list[Price]:
     text = "".join(line + "\n" for plan in plans for line in [*plan.lines, "end"])
-    done = subprocess.run([str(build / "benchmarks" / "price_plan"), target], input=text, stdout=subprocess.PIPE,
-                          text=True, check=True)
+    done = subprocess.run([str(build / "benchmarks" / "price_plan"), target, str(operation_ns)], input=text,
+                          stdout=subprocess.PIPE, text=True, check=True)
     return [Price(submits=plan.submits, **json.loads(line))
             for plan, line in zip(plans, done.stdout.splitlines(), strict=True)]
 

@@ -1,20 +1,21 @@
 /* Prices tilings that are described rather than compiled, by the compiler's own cost model.
  *
- *   price_plan TARGET < PLANS
+ *   price_plan TARGET OPERATION_NS < PLANS
  *
- * benchmarks/plans.py writes the input, one command a line:
+ * OPERATION_NS is what one thread takes for one of a pass's OPERATIONS. benchmarks/plans.py writes the input,
+ * one command a line:
  *
  *   clock MHZ                                      holds until `end`
  *   tasks CORE COUNT TYPE MACS FEATURE WEIGHTS OPERANDS WRITTEN PITCH TABLE
- *   submit DRIVER TIMED_ON_DEVICE                  runs the tasks given since the last one
- *   host ROWS CUBE PANEL SIMPLE FUNCTIONS PIECES BESIDE
- *   sync BYTES BESIDE                              BESIDE: while the next submit runs
+ *   submit DRIVER                                  waits, and starts the tasks given since the last submit
+ *   wait                                           for the last submit
+ *   host ROWS CUBE PANEL OPERATIONS PIECES         one pass
+ *   sync BYTES
  *   end                                            prints the plan's totals as a line of JSON
  */
-#include "npu/cost.h"
+#include "npu/overlap.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,10 +24,13 @@ enum { MAX_NUMBERS = 10 };
 
 struct plan {
     struct target target;
+    double operation_ns;
     struct lane_cost lanes[NPU_MAX_CORES];
     uint64_t tasks, npu_bytes, host_bytes;
-    double us, host_us, roofline_us;
-    double beside_us; /* Host work that the next submit may hide. */
+    double npu_us, host_us, roofline_us;
+    struct overlap clock;
+    struct overlap_submit submit;
+    bool in_flight;
 };
 
 static bool set_clock(struct plan *plan, const uint64_t *number) {
@@ -46,17 +50,29 @@ static bool add_tasks(struct plan *plan, const uint64_t *number) {
         .row_pitch_bytes = (uint32_t)number[8],
         .loads_table = number[9],
     };
-    for (uint64_t i = 0; i < number[1]; i++) cost_add_task(&plan->target, &work, &plan->lanes[number[0]]);
+    struct lane_cost task = {0};
+    cost_add_task(&plan->target, &work, &task);
+    cost_add_lane(&plan->lanes[number[0]], &task, (int64_t)number[1]);
+    return true;
+}
+
+static bool wait_for_submit(struct plan *plan, const uint64_t *number) {
+    (void)number;
+    if (!plan->in_flight) return true;
+    overlap_wait(&plan->clock, &plan->submit);
+    plan->npu_us += plan->submit.end_us - plan->submit.start_us;
+    plan->in_flight = false;
     return true;
 }
 
 static bool submit(struct plan *plan, const uint64_t *number) {
     if (number[0] >= NPU_DRIVER_COUNT) return false;
     enum npu_driver driver = (enum npu_driver)number[0];
-    double us = cost_submit_us(&plan->target, driver, plan->lanes, NPU_MAX_CORES);
-    if (number[1]) us -= plan->target.costs.submit_us[driver];
-    plan->us += fmax(us, plan->beside_us);
-    plan->beside_us = 0;
+    wait_for_submit(plan, NULL);
+    plan->submit.overhead_us = plan->target.costs.submit_us[driver];
+    plan->submit.tasks = cost_tasks_demand(&plan->target, driver, plan->lanes, NPU_MAX_CORES);
+    overlap_queue(&plan->clock, &plan->submit);
+    plan->in_flight = true;
     plan->roofline_us += cost_submit_roofline_us(plan->lanes, NPU_MAX_CORES);
     for (int core = 0; core < NPU_MAX_CORES; core++) {
         plan->tasks += plan->lanes[core].tasks;
@@ -66,26 +82,23 @@ static bool submit(struct plan *plan, const uint64_t *number) {
     return true;
 }
 
-static bool spend_on_host(struct plan *plan, double us, bool beside) {
-    plan->host_us += us;
-    *(beside ? &plan->beside_us : &plan->us) += us;
+static bool spend_on_host(struct plan *plan, struct demand work) {
+    double start_us = plan->clock.now_us;
+    overlap_work(&plan->clock, work);
+    plan->host_us += plan->clock.now_us - start_us;
     return true;
 }
 
 static bool add_host(struct plan *plan, const uint64_t *number) {
-    struct host_work work = {
-        .bytes =
-            {[NPU_LAYOUT_ROWS] = number[0], [NPU_LAYOUT_CUBE] = number[1], [NPU_LAYOUT_PANEL] = number[2]},
-        .simple_ops = number[3],
-        .function_ops = number[4],
-        .pieces = number[5],
-    };
+    const uint64_t bytes[NPU_LAYOUT_COUNT] = {
+        [NPU_LAYOUT_ROWS] = number[0], [NPU_LAYOUT_CUBE] = number[1], [NPU_LAYOUT_PANEL] = number[2]};
+    double compute_us = (double)number[3] * plan->operation_ns / 1000;
     plan->host_bytes += number[0] + number[1] + number[2];
-    return spend_on_host(plan, cost_host_us(&plan->target, &work), number[6]);
+    return spend_on_host(plan, cost_pass_demand(&plan->target, bytes, compute_us, number[4]));
 }
 
 static bool add_sync(struct plan *plan, const uint64_t *number) {
-    return spend_on_host(plan, cost_sync_us(&plan->target, number[0]), number[1]);
+    return spend_on_host(plan, cost_sync_demand(cost_sync_us(&plan->target, number[0])));
 }
 
 static const struct command {
@@ -93,8 +106,8 @@ static const struct command {
     int numbers;
     bool (*run)(struct plan *plan, const uint64_t *number);
 } commands[] = {
-    {"clock", 1, set_clock}, {"tasks", 10, add_tasks}, {"submit", 2, submit},
-    {"host", 7, add_host},   {"sync", 2, add_sync},
+    {"clock", 1, set_clock},      {"tasks", 10, add_tasks}, {"submit", 1, submit},
+    {"wait", 0, wait_for_submit}, {"host", 5, add_host},    {"sync", 1, add_sync},
 };
 
 static bool run_command(struct plan *plan, char *line) {
@@ -114,24 +127,27 @@ static bool run_command(struct plan *plan, char *line) {
 
 static void print_totals(const struct plan *plan) {
     printf("{\"tasks\": %" PRIu64 ", \"npu_bytes\": %" PRIu64 ", \"host_bytes\": %" PRIu64
-           ", \"modelled_us\": %.3f, \"host_us\": %.3f, \"roofline_us\": %.3f}\n",
-           plan->tasks, plan->npu_bytes, plan->host_bytes, plan->us + plan->beside_us, plan->host_us,
+           ", \"modelled_us\": %.6f, \"npu_us\": %.6f, \"host_us\": %.6f, \"roofline_us\": %.6f}\n",
+           plan->tasks, plan->npu_bytes, plan->host_bytes, plan->clock.now_us, plan->npu_us, plan->host_us,
            plan->roofline_us);
 }
 
 int main(int argc, char **argv) {
     struct target target;
-    char line[512] = "usage: price_plan TARGET < PLANS";
-    if (argc != 2 || !target_load(argv[1], &target, line, sizeof line)) {
+    char line[512] = "usage: price_plan TARGET OPERATION_NS < PLANS";
+    if (argc != 3 || !target_load(argv[1], &target, line, sizeof line)) {
         fprintf(stderr, "%s\n", line);
         return 2;
     }
-    struct plan plan = {.target = target};
+    const struct plan empty = {
+        .target = target, .operation_ns = strtod(argv[2], NULL), .clock.target = &target};
+    struct plan plan = empty;
     for (size_t number = 1; fgets(line, sizeof line, stdin); number++) {
         line[strcspn(line, "\n")] = '\0';
         if (strcmp(line, "end") == 0) {
+            wait_for_submit(&plan, NULL);
             print_totals(&plan);
-            plan = (struct plan){.target = target};
+            plan = empty;
         } else if (!run_command(&plan, line)) {
             fprintf(stderr, "price_plan: line %zu is not a valid command\n", number);
             return 1;

@@ -69,7 +69,8 @@ def schedule_of(work: Work, build: Path) -> Json:
 def price_of(schedule: Json) -> Price:
     totals = schedule["totals"]
     return Price(totals["submits"], totals["tasks"], totals["npu_bytes_read"] + totals["npu_bytes_written"],
-                 totals["host_bytes"], totals["modelled_us"], totals["modelled_host_us"], totals["roofline_us"])
+                 totals["host_bytes"], totals["modelled_us"], totals["modelled_npu_us"], totals["modelled_host_us"],
+                 totals["roofline_us"])
 
 
 def peer_prices(work: Work, build: Path, shared: Path) -> dict[str, Price]:

@@ -5,11 +5,14 @@ and threaded, and only the bytes that change hands are synced.
 """
 
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from plans import BITS, KERNEL_GROUPS, Plan, even_pieces, pieces, product, shares
 
 BANK_BYTES = 32768
 CHANNEL_GROUP = 32
+# Vector operations for one result. Its exp is a polynomial of degree 7, or of degree 12 in half as many lanes.
+SWIGLU_OPS = {"fp32": 25, "fp64": 48}
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,9 @@ class Product:
     n: int
     packed: bool = False  # The pass before has left the input in the NPU's layout.
     gated: bool = False  # The last host pass gives silu(first half) * second half, in the input's type.
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {self.m}x{self.k}x{self.n}"
 
     @property
     def npu_type(self) -> str:
@@ -47,10 +53,10 @@ def gather(plan: Plan, work: Product, layout: str, size: int, planes: int) -> No
     """The last host pass: `size` bytes, holding `planes` partial sums, become the result."""
     count = work.m * work.n
     if work.gated:
-        result, functions = count // 2 * work.element_bytes, count // 2
+        result, gating = count // 2 * work.element_bytes, count // 2 * SWIGLU_OPS["fp32"]
     else:
-        result, functions = count * (2 if work.dtype == "fp16" else 4), 0
-    plan.host([(layout, size), ("rows", result)], simple=(planes - 1) * count + functions, functions=functions)
+        result, gating = count * (2 if work.dtype == "fp16" else 4), 0
+    plan.host([(layout, size), ("rows", result)], (planes - 1) * count + gating)
 
 
 def vendor(plan: Plan, work: Product) -> None:
@@ -63,6 +69,45 @@ def vendor(plan: Plan, work: Product) -> None:
 
 
 @dataclass(frozen=True)
+class Decoder:
+    """The sizes of a language model with gated feed-forward blocks."""
+
+    layers: int
+    width: int
+    queries: int
+    keys: int  # As many columns as the values.
+    hidden: int
+    vocabulary: int
+
+    @property
+    def products(self) -> list[tuple[int, int]]:
+        """K and N of each product of a layer."""
+        return [(self.width, self.queries), *2 * [(self.width, self.keys)], (self.queries, self.width),
+                *2 * [(self.width, self.hidden)], (self.hidden, self.width)]
+
+
+def vendor_decode(plan: Plan, model: Decoder, position: int) -> None:
+    """A token in the vendor's rknn-llm, which is closed. One row can only stream every weight once, over three cores.
+
+    Each product is taken to be a call of its own, and attention to read its cache on the host.
+    """
+    def run(k: int, n: int) -> None:
+        work = Product("int8", 1, k, n)
+        pack_input(plan, work, "rows")
+        for core, columns in enumerate(shares(n, 3, KERNEL_GROUPS["int8"])):
+            plan.add(core, "int8", product("int8", 1, k, columns, 4))
+        plan.submit()
+        plan.sync(4 * n)
+        gather(plan, work, "rows", 4 * n, 1)
+
+    for _ in range(model.layers):
+        for k, n in model.products:
+            run(k, n)
+        plan.host([("rows", 2 * 2 * model.keys * position)], 2 * model.queries * position)
+    run(model.width, model.vocabulary)
+
+
+@dataclass(frozen=True)
 class OpenChoice:
     """What rknpu2_matmul_open's tuner or its caller may choose."""
 
@@ -70,7 +115,9 @@ class OpenChoice:
     layout: str = "panel"
     cores: int = 3
     most_rows: int = 0  # 0 for the library's own rule.
+    most_n: int = 0  # Likewise.
     column_tasks: int = 1  # The fewest on each core.
+    whole_tiles: bool = False  # The columns are first cut into tiles, which are then dealt to the cores.
     fused_gelu: bool = False
 
 
@@ -82,31 +129,47 @@ def open_rows(dtype: str, k: int) -> int:
     return min(128 if dtype == "int8" else 512, 8 * BANK_BYTES // row_bytes // 8 * 8)
 
 
-def matmul_open(plan: Plan, work: Product, choice: OpenChoice) -> None:
-    """rknpu2_matmul_open: no reuse bits, columns over the cores, a submit for each K slice.
+def open_columns(work: Product, choice: OpenChoice) -> list[list[int]]:
+    """The widths of each core's tasks."""
+    group = max(KERNEL_GROUPS[work.npu_type], CHANNEL_GROUP)  # It pads fp16 columns to 32 too.
+    most_n = choice.most_n or {"int8": 3072, "fp16": 4096, "int4": 8128}[work.npu_type]
+    if choice.whole_tiles:
+        tiles = iter(shares(work.n, count := max(choice.cores, -(-work.n // most_n)), group))
+        return [list(islice(tiles, share)) for share in shares(count, choice.cores)]
+    return [shares(columns, max(choice.column_tasks, -(-columns // most_n)), group)
+            for columns in shares(work.n, choice.cores, group)]
 
-    The CPU takes each slice's partial sums while the next slice runs.
-    """
-    dtype = work.npu_type
-    output_bytes = 4 if dtype == "int8" or choice.fused_gelu else 2
-    most_n = {"int8": 3072, "fp16": 4096, "int4": 8128}[dtype]
+
+def open_output_bytes(work: Product, choice: OpenChoice) -> int:
+    return 4 if work.npu_type == "int8" or choice.fused_gelu else 2
+
+
+def add_open_slice(plan: Plan, work: Product, choice: OpenChoice, k: int) -> None:
+    """The tasks of one K slice in rknpu2_matmul_open: no reuse bits, and columns over the cores."""
+    output_bytes = open_output_bytes(work, choice)
+    for core, widths in enumerate(open_columns(work, choice)):
+        for n in widths:
+            pitch = n * output_bytes if choice.layout == "rows" else 0
+            for m in pieces(work.npu_rows, choice.most_rows or open_rows(work.npu_type, k)):
+                plan.add(core, work.npu_type, product(work.npu_type, m, k, n, output_bytes, pitch))
+
+
+def matmul_open(plan: Plan, work: Product, choice: OpenChoice) -> None:
+    """A submit for each K slice. The CPU takes each slice's partial sums while the next slice runs."""
     layout = choice.layout if work.npu_rows > 1 else "rows"
-    partial = work.npu_rows * work.n * output_bytes
+    partial = work.npu_rows * work.n * open_output_bytes(work, choice)
     slices = even_pieces(work.k, choice.most_k, CHANNEL_GROUP)
     pack_input(plan, work, layout)
     for index, k in enumerate(slices):
-        for core, columns in enumerate(shares(work.n, choice.cores, KERNEL_GROUPS[dtype])):
-            for n in shares(columns, max(choice.column_tasks, -(-columns // most_n)), KERNEL_GROUPS[dtype]):
-                for m in pieces(work.npu_rows, choice.most_rows or open_rows(dtype, k)):
-                    pitch = n * output_bytes if layout == "rows" else 0
-                    plan.add(core, dtype, product(dtype, m, k, n, output_bytes, pitch))
-        plan.submit()
-        is_last = index == len(slices) - 1
-        plan.sync(partial, beside=not is_last)
-        if is_last:
-            gather(plan, work, layout, partial * min(len(slices), 2), min(len(slices), 2))
-        elif index > 0:
-            plan.host([(layout, 3 * partial)], simple=work.npu_rows * work.n, beside=True)
+        add_open_slice(plan, work, choice, k)
+        plan.start()
+        if index > 0:
+            plan.sync(partial)
+        if index > 1:
+            plan.host([("rows", 3 * partial)], work.npu_rows * work.n)
+        plan.wait()
+    plan.sync(partial)
+    gather(plan, work, layout, partial * min(len(slices), 2), min(len(slices), 2))
 
 
 def add_int4_batches(plan: Plan, core: int, m: int, k: int, columns: int) -> None:

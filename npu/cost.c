@@ -9,6 +9,9 @@ static const double roofline_operand_bits_a_cycle = 8192; /* 1024 MACs of int8 o
 static const double roofline_core_gbps = 11;
 static const double roofline_dram_gbps = 26;
 
+/* A typical pass reads two bytes for each that it writes. */
+static const double host_written_share = 1.0 / 3;
+
 static const double ns_per_us = 1000;
 
 static double longer(double a, double b) {
@@ -21,6 +24,17 @@ static double shorter(double a, double b) {
 
 static double transfer_us(double bytes, double gbps) {
     return bytes / (gbps * ns_per_us);
+}
+
+/* Of two things that go on at once. The nearer their times are, the more often one stalls the other. */
+static double concurrent_us(const struct target_costs *costs, double first_us, double second_us) {
+    double most = longer(first_us, second_us);
+    double least = shorter(first_us, second_us);
+    return least > 0 ? most + costs->unhidden_share * least * least / most : most;
+}
+
+static double dram_us(const struct target_costs *costs, double read, double written) {
+    return transfer_us(read + costs->dram_write_factor * written, costs->dram_gbps);
 }
 
 static int operand_bits(ork_type type) {
@@ -48,8 +62,11 @@ void cost_add_task(const struct target *target, const struct task_work *work, st
     uint64_t read = work->feature_bytes + work->weight_bytes + work->operand_bytes;
     double macs = (double)work->macs;
     double mac_us = macs / (macs_per_cycle(target, work->type) * costs->mac_efficiency * costs->clock_mhz);
-    double memory_us = transfer_us((double)read, costs->read_gbps) + write_us(costs, work);
-    double busy_us = longer(mac_us, memory_us) + costs->unhidden_share * shorter(mac_us, memory_us);
+    /* The first filters need all the rows, so nothing hides their fetch. */
+    double fetch_us = transfer_us((double)work->feature_bytes, costs->feature_gbps);
+    double read_us = transfer_us((double)(work->weight_bytes + work->operand_bytes), costs->read_gbps);
+    double stream_us = read_us + write_us(costs, work);
+    double busy_us = fetch_us + concurrent_us(costs, mac_us, stream_us);
     double overhead_us = costs->task_us + (work->loads_table ? costs->table_us : 0);
 
     lane->tasks++;
@@ -58,7 +75,8 @@ void cost_add_task(const struct target *target, const struct task_work *work, st
     lane->bytes_written += work->written_bytes;
     lane->us += overhead_us + busy_us;
     lane->overhead_us += overhead_us;
-    if (mac_us > memory_us)
+    lane->core_us += overhead_us + fetch_us + mac_us;
+    if (mac_us > fetch_us + stream_us)
         lane->mac_us += busy_us;
     else
         lane->memory_us += busy_us;
@@ -74,6 +92,7 @@ void cost_add_lane(struct lane_cost *sum, const struct lane_cost *part, int64_t 
     sum->bytes_written += times * part->bytes_written;
     sum->us += (double)times * part->us;
     sum->roofline_us += (double)times * part->roofline_us;
+    sum->core_us += (double)times * part->core_us;
     sum->mac_us += (double)times * part->mac_us;
     sum->memory_us += (double)times * part->memory_us;
     sum->overhead_us += (double)times * part->overhead_us;
@@ -85,25 +104,38 @@ static double total_bytes(const struct lane_cost *lanes, int count) {
     return (double)bytes;
 }
 
-static double dram_share(struct demand demand) {
-    return demand.us > 0 ? shorter(1, demand.dram_us / demand.us) : 0;
+static double share_of(double part_us, double us) {
+    return us > 0 ? shorter(1, part_us / us) : 0;
 }
 
-double cost_sharing_stretch(struct demand first, struct demand second) {
-    return longer(1, dram_share(first) + dram_share(second));
+struct stretches cost_sharing(const struct target *target, struct demand host, struct demand npu) {
+    double npu_load = share_of(npu.dram_us, npu.us);
+    /* The CPU waits for each line, and longer on a busy bus. The NPU fetches ahead, and needs only its rate.
+     */
+    double latency = 1 + target->costs.contention * npu_load * share_of(host.waiting_us, host.us);
+    double overload = longer(1, npu_load + share_of(host.dram_us, host.us) / latency);
+    return (struct stretches){.host = latency * overload, .npu = overload};
+}
+
+static double join_lanes(const struct target_costs *costs, enum npu_driver driver, double first_us,
+                         double second_us) {
+    return costs->parallel_lanes[driver] ? longer(first_us, second_us) : first_us + second_us;
 }
 
 struct demand cost_tasks_demand(const struct target *target, enum npu_driver driver,
                                 const struct lane_cost *lanes, int count) {
     const struct target_costs *costs = &target->costs;
-    double busy_us = 0;
+    double lanes_us = 0;
+    double cores_us = 0;
+    double bus_us = 0;
     for (int i = 0; i < count; i++) {
         if (!lanes[i].tasks) continue;
-        double us = lanes[i].us + (double)(lanes[i].tasks - 1) * costs->launch_us[driver];
-        busy_us = costs->parallel_lanes[driver] ? longer(busy_us, us) : busy_us + us;
+        double launches_us = (double)(lanes[i].tasks - 1) * costs->launch_us[driver];
+        lanes_us = join_lanes(costs, driver, lanes_us, lanes[i].us + launches_us);
+        cores_us = join_lanes(costs, driver, cores_us, lanes[i].core_us + launches_us);
+        bus_us += dram_us(costs, (double)lanes[i].bytes_read, (double)lanes[i].bytes_written);
     }
-    double dram_us = transfer_us(total_bytes(lanes, count), costs->dram_gbps);
-    return (struct demand){longer(busy_us, dram_us), dram_us};
+    return (struct demand){.us = longer(lanes_us, concurrent_us(costs, cores_us, bus_us)), .dram_us = bus_us};
 }
 
 double cost_submit_us(const struct target *target, enum npu_driver driver, const struct lane_cost *lanes,
@@ -126,23 +158,47 @@ double cost_sync_us(const struct target *target, uint64_t bytes) {
     return bytes ? target->costs.sync_us + transfer_us((double)bytes, target->costs.sync_gbps) : 0;
 }
 
-double cost_host_us(const struct target *target, const struct host_work *work) {
+struct demand cost_sync_demand(double sync_us) {
+    return (struct demand){.us = sync_us, .waiting_us = sync_us};
+}
+
+struct demand cost_copy_demand(const struct target *target, uint64_t bytes) {
+    double us = transfer_us((double)bytes, target->costs.copy_gbps);
+    return (struct demand){
+        .us = us, .dram_us = dram_us(&target->costs, (double)bytes, (double)bytes), .waiting_us = us};
+}
+
+struct demand cost_pass_demand(const struct target *target, const uint64_t bytes[NPU_LAYOUT_COUNT],
+                               double compute_us, uint64_t pieces) {
     const struct target_costs *costs = &target->costs;
     double memory_us = 0;
-    for (int layout = 0; layout < NPU_LAYOUT_COUNT; layout++)
-        memory_us += transfer_us((double)work->bytes[layout], costs->host_gbps[layout]);
-    double compute_us =
-        ((double)work->simple_ops * costs->host_simple_ns +
-         (double)work->function_ops * costs->host_function_ns + (double)work->macs * costs->host_mac_ns) /
-        ns_per_us;
-    double threads = longer(1, shorter((double)work->pieces, costs->host_threads));
-    double threaded_us =
-        costs->host_wake_us + memory_us / shorter(threads, costs->host_memory_speedup) + compute_us / threads;
-    return costs->host_step_us + shorter(memory_us + compute_us, threaded_us);
+    double moved = 0;
+    for (int layout = 0; layout < NPU_LAYOUT_COUNT; layout++) {
+        memory_us += transfer_us((double)bytes[layout], costs->host_gbps[layout]);
+        moved += (double)bytes[layout];
+    }
+    double threads = longer(1, shorter((double)pieces, costs->host_threads));
+    double shared_memory_us = memory_us / shorter(threads, costs->host_memory_speedup);
+    double threaded_us = costs->host_wake_us + shared_memory_us + compute_us / threads;
+    bool uses_threads = threaded_us < memory_us + compute_us;
+    double written = host_written_share * moved;
+    return (struct demand){.us = costs->host_step_us + (uses_threads ? threaded_us : memory_us + compute_us),
+                           .dram_us = dram_us(costs, moved - written, written),
+                           .waiting_us = uses_threads ? shared_memory_us : memory_us};
+}
+
+/* On one thread. */
+static double host_compute_us(const struct target *target, const struct host_work *work) {
+    const struct target_costs *costs = &target->costs;
+    return ((double)work->simple_ops * costs->host_simple_ns +
+            (double)work->function_ops * costs->host_function_ns + (double)work->macs * costs->host_mac_ns) /
+           ns_per_us;
 }
 
 struct demand cost_host_demand(const struct target *target, const struct host_work *work) {
-    uint64_t bytes = 0;
-    for (int layout = 0; layout < NPU_LAYOUT_COUNT; layout++) bytes += work->bytes[layout];
-    return (struct demand){cost_host_us(target, work), transfer_us((double)bytes, target->costs.dram_gbps)};
+    return cost_pass_demand(target, work->bytes, host_compute_us(target, work), work->pieces);
+}
+
+double cost_host_us(const struct target *target, const struct host_work *work) {
+    return cost_host_demand(target, work).us;
 }

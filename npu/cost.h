@@ -20,6 +20,7 @@ struct lane_cost {
     uint64_t tasks, macs, bytes_read, bytes_written;
     double us, roofline_us;
     double mac_us, memory_us, overhead_us; /* The parts of `us`, by what bounded each task. */
+    double core_us; /* What `us` would be if weights, operands and results streamed in no time. */
 };
 
 /* Cheap enough to call millions of times in a search. */
@@ -27,13 +28,19 @@ void cost_add_task(const struct target *target, const struct task_work *work, st
 /* Adds `part` that many times; a negative count takes it away. */
 void cost_add_lane(struct lane_cost *sum, const struct lane_cost *part, int64_t times);
 
-/* What some work takes when it has the chip to itself, and for how much of that time DRAM serves it. */
+/* What some work takes when it has the chip to itself. */
 struct demand {
-    double us, dram_us;
+    double us;
+    double dram_us;    /* For how much of that time it keeps DRAM busy. */
+    double waiting_us; /* Of the host's work: for how much of it the CPU waits for memory. */
 };
 
-/* How many times as long each of two pieces of work takes while the other runs too. */
-double cost_sharing_stretch(struct demand first, struct demand second);
+/* How many times as long each side's work takes while the other's runs too. */
+struct stretches {
+    double host, npu;
+};
+
+struct stretches cost_sharing(const struct target *target, struct demand host, struct demand npu);
 
 /* Of a submit's tasks. */
 struct demand cost_tasks_demand(const struct target *target, enum npu_driver driver,
@@ -49,8 +56,18 @@ double cost_submit_roofline_us(const struct lane_cost *lanes, int count);
 /* Cleaning or invalidating the CPU's cache over `bytes`. */
 double cost_sync_us(const struct target *target, uint64_t bytes);
 
+/* Syncs of that length. They move no bytes of their own, but wait for the bus all the time. */
+struct demand cost_sync_demand(double sync_us);
+
+/* Copying `bytes` on one thread, as libork does for each of rocket's opens. */
+struct demand cost_copy_demand(const struct target *target, uint64_t bytes);
+
 /* Switching rknpu to another address domain, until a job may start there. */
 double cost_switch_us(const struct target *target);
+
+/* A pass on the host over `bytes`, whose arithmetic takes one thread `compute_us`. */
+struct demand cost_pass_demand(const struct target *target, const uint64_t bytes[NPU_LAYOUT_COUNT],
+                               double compute_us, uint64_t pieces);
 
 /* What one routine on the host does. */
 struct host_work {

@@ -27,17 +27,18 @@ static double advance(struct overlap *overlap, struct demand work, double left_u
     const struct overlap_submit *submit = overlap->running;
     bool in_tasks = overlap->progress_us >= submit->overhead_us;
     double goal_us = submit->overhead_us + (in_tasks ? submit->tasks.us : 0);
-    double stretch = in_tasks ? cost_sharing_stretch(work, submit->tasks) : 1;
-    if (overlap->progress_us + left_us < goal_us) {
-        overlap->now_us += left_us * stretch;
-        overlap->progress_us += left_us;
+    struct stretches stretch =
+        cost_sharing(overlap->target, work, in_tasks ? submit->tasks : (struct demand){0});
+    double until_goal_us = (goal_us - overlap->progress_us) * stretch.npu;
+    if (left_us * stretch.host < until_goal_us) {
+        overlap->now_us += left_us * stretch.host;
+        overlap->progress_us += left_us * stretch.host / stretch.npu;
         return left_us;
     }
-    double done_us = goal_us - overlap->progress_us;
-    overlap->now_us += done_us * stretch;
+    overlap->now_us += until_goal_us;
     overlap->progress_us = goal_us;
     if (in_tasks) end_running(overlap);
-    return done_us;
+    return until_goal_us / stretch.host;
 }
 
 void overlap_work(struct overlap *overlap, struct demand work) {

@@ -13,8 +13,9 @@ struct overlap_submit {
     struct overlap_submit *next;
 };
 
-/* All zero is an idle chip at time 0. */
+/* With only `target` set it is an idle chip at time 0. */
 struct overlap {
+    const struct target *target;
     double now_us;
     struct overlap_submit *running, *last; /* The queue; `running` is NULL if it is empty. */
     double progress_us;                    /* Of `running`, in the time that it would take alone. */

@@ -31,9 +31,12 @@ struct target_type {
 struct target_costs {
     double clock_mhz;
     double mac_efficiency;        /* The share of macs_per_cycle that a task sustains. */
-    double unhidden_share;        /* Of the shorter of a task's MAC time and memory time. */
+    double unhidden_share;        /* What two equal times that pass at once take beyond one of them. */
     double read_gbps, write_gbps; /* Of one core. */
-    double dram_gbps;             /* Of all cores together. */
+    double feature_gbps;          /* Of one core, filling its buffer with a task's rows. */
+    double dram_gbps;             /* Of reading, by all cores and the host together. */
+    double dram_write_factor;     /* A written byte keeps DRAM as busy as this many that are read. */
+    double contention;            /* What the CPU's waits for memory grow by while the NPU fills DRAM. */
     double free_row_bytes;        /* Rows up to this pitch are written at the full rate... */
     double row_penalty;           /* ...and each further such pitch adds this share of the time. */
     double task_us, table_us;     /* For each task of a chain, and for loading the table. */
@@ -43,6 +46,7 @@ struct target_costs {
     /* What the search charges on top for a submit that only spreads work over the cores. */
     double extra_submit_us;
     double sync_us, sync_gbps;
+    double copy_gbps; /* On rocket: of the copies to and from each open's memory. */
     double switch_us,
         switch_pause_us; /* On rknpu: a switch of address domain, and the runtime's wait after it. */
 

@@ -15,7 +15,8 @@ enum npu_bound npu_kernel_bound(const struct target *target, const struct costs_
     double us = npu_kernel_us(target, costs);
     if (us < target->costs.submit_us[target->driver] || slowest.overhead_us > slowest.us / 2)
         return BOUND_BY_OVERHEAD;
-    if (us > slowest.us * DRAM_BOUND_STRETCH) return BOUND_BY_DRAM;
+    double dram_us = cost_tasks_demand(target, target->driver, costs->lanes, NPU_MAX_CORES).dram_us;
+    if (us > slowest.us * DRAM_BOUND_STRETCH && dram_us > slowest.core_us) return BOUND_BY_DRAM;
     return slowest.mac_us > slowest.memory_us ? BOUND_BY_MACS : BOUND_BY_CORE_BANDWIDTH;
 }
 

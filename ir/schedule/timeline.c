@@ -30,17 +30,18 @@ static bool is_running_submit(const struct timed_step *timed) {
     return timed->runs && timed->step->queue == ON_NPU;
 }
 
-/* Time that the host spends on the runtime's own work, which moves next to no bytes. */
-static struct host_period spend(struct timeline_maker *maker, double us) {
-    struct host_period period = {maker->clock.now_us, us};
-    overlap_work(&maker->clock, (struct demand){.us = us});
-    maker->timeline.host_us += us;
+static struct host_period spend(struct timeline_maker *maker, struct demand work) {
+    struct host_period period = {.start_us = maker->clock.now_us};
+    overlap_work(&maker->clock, work);
+    period.us = maker->clock.now_us - period.start_us;
+    maker->timeline.host_us += period.us;
+    maker->timeline.host_sharing_us += period.us - work.us;
     return period;
 }
 
 static struct host_period spend_on_sync(struct timeline_maker *maker, double us) {
     maker->timeline.sync_us += us;
-    return spend(maker, us);
+    return spend(maker, cost_sync_demand(us));
 }
 
 /* Whether the host has nothing to do but wait for this submit, and so needs no other thread to start it. */
@@ -123,7 +124,7 @@ static void wait_before(struct timeline_maker *maker, size_t end) {
     for (size_t id = maker->settled; id < end; id++)
         if (is_running_submit(&steps[id]) && overlap_wait(&maker->clock, &maker->queued[id]))
             must_be_woken = steps[id].step != maker->direct;
-    if (must_be_woken) spend(maker, maker->module->target->costs.host_wake_us);
+    if (must_be_woken) spend(maker, (struct demand){.us = maker->module->target->costs.host_wake_us});
     for (; maker->settled < end; maker->settled++)
         if (is_running_submit(&steps[maker->settled])) settle_submit(maker, &steps[maker->settled]);
 }
@@ -139,12 +140,9 @@ static void run_host_step(struct timeline_maker *maker, struct timed_step *timed
     timed->us = demand.us;
     if (!timed->runs) return;
 
-    overlap_work(&maker->clock, demand);
-    timed->us = maker->clock.now_us - timed->start_us;
+    timed->us = spend(maker, demand).us;
     timed->sharing_us = timed->us - demand.us;
     timeline->host_steps++;
-    timeline->host_us += timed->us;
-    timeline->host_sharing_us += timed->sharing_us;
     timeline->host_bytes += host_work_bytes(&work);
 }
 
@@ -157,6 +155,7 @@ struct timeline model_timeline(struct pool *pool, const struct module *module, c
                                int64_t position) {
     const struct steps *steps = program->steps;
     struct timeline_maker maker = {.pool = pool, .module = module, .program = program, .position = position};
+    maker.clock.target = module->target;
     maker.timeline.steps = POOL_ARRAY(pool, struct timed_step, steps->list.count);
     maker.timeline.kernel_costs = POOL_ARRAY(pool, struct costs_by_lane, steps->plan->kernels->list.count);
     maker.queued = POOL_ARRAY(pool, struct overlap_submit, steps->list.count);

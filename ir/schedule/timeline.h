@@ -45,7 +45,7 @@ struct timeline {
     double npu_sharing_us; /* Part of `npu_busy_us`. */
 
     double host_us;                  /* All but its waiting: steps, syncs, and being woken after a wait. */
-    double sync_us, host_sharing_us; /* Parts of `host_us`. */
+    double sync_us, host_sharing_us; /* Parts of `host_us`; `sync_us` is without what sharing adds. */
 };
 
 struct timeline model_timeline(struct pool *pool, const struct module *module, const struct program *program,

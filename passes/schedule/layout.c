@@ -132,6 +132,10 @@ static void choose_for(const struct compiler *compiler, struct plan *plan, const
     struct best_arrangement best = {cubes, INFINITY};
     try_layouts(compiler, plan, kernel, cubes, &best);
     if (strip) try_layouts(compiler, plan, kernel, (struct arrangement){cube, cube, strip, strip}, &best);
+    /* Strips as wide as the tiles add no task, and MACs may hide their slower writes. */
+    int64_t width = cubes.filters;
+    if (strip && strip < width && tiled.tiling->split == SPLIT_COLUMNS && lane_columns(&tiled) % width == 0)
+        try_layouts(compiler, plan, kernel, (struct arrangement){cube, cube, width, width}, &best);
     arrange(plan, kernel, &best.arrangement);
 }
 

@@ -10,6 +10,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "benchmarks"))
 import board_timings  # noqa: E402
 import fit_cost  # noqa: E402
 import peers  # noqa: E402
+import plans  # noqa: E402
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def test_half_is_held_out_and_shares_no_weights_with_the_rest(halves):
 
 def test_target_holds_the_constants_that_the_fitted_half_gives(tools, halves):
     costs = yaml.safe_load((tools.root / "npu/rk3588/rk3588.yaml").read_text())["costs"]
-    costs |= {f"host.{name}": value for name, value in costs["host"].items()}
+    costs |= {f"host.{name}": value for name, value in costs["host"].items()} | {"operation_ns": plans.OPERATION_NS}
     constants = fit_cost.fit(halves[0], tools.build)
     assert constants == pytest.approx({name: costs[name] for name in constants}, rel=0.01)
 
@@ -34,6 +35,22 @@ def test_manual_gives_the_errors_of_the_built_in_target(tools, halves):
     manual = (tools.root / "docs/cost-model.md").read_text()
     for name, timings in zip(("Fitted", "Held out"), halves):
         assert fit_cost.summary(name, fit_cost.ratios(timings, tools.build)) in manual
+
+
+def test_the_open_engines_blocks_are_met_within_a_quarter(tools, halves):
+    manual = (tools.root / "docs/cost-model.md").read_text()
+    blocks = list(board_timings.whole_blocks())
+    assert not {timing.source for timing in blocks} & {timing.source for timing in halves[0]}
+    for timing, ratio in zip(blocks, fit_cost.ratios(blocks, tools.build)):
+        assert ratio == pytest.approx(1, abs=0.25), timing.setup
+        assert fit_cost.block_row(timing, ratio) in manual
+
+
+def test_three_cores_that_stream_weights_are_met_within_a_tenth(tools, halves):
+    held_out = [timing for timing in halves[1] if timing.setup == "3 cores, a token"
+                or timing.setup == "3 cores, call" and getattr(timing.work, "m", 5) <= 4]
+    assert len(held_out) >= 8
+    assert fit_cost.ratios(held_out, tools.build) == pytest.approx([1] * len(held_out), abs=0.1)
 
 
 @pytest.mark.parametrize("price, work, submits, megabytes", [

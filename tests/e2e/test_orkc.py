@@ -96,12 +96,19 @@ def test_cores(tools, cores):
 
 
 def test_the_search_and_the_report_heed_the_driver(tools):
-    """Where each task costs a launch, a product that could be cut finely is cut into fewer tasks."""
-    source = tools.write("input x: f16[600, 1024]\nweight w: f16[1024, 1024] = random(1)\noutput y = linear(x, w)\n")
-    default, rknpu, rocket = (report(tools, source, *flags) for flags in ([], ["--driver=rknpu"], ["--driver=rocket"]))
-    assert default == rknpu and (rknpu["driver"], rocket["driver"]) == ("rknpu", "rocket")
-    on_rknpu, on_rocket = (facts["schedules"][0]["totals"] for facts in (rknpu, rocket))
-    assert on_rocket["tasks"] < on_rknpu["tasks"] and on_rocket["modelled_us"] > on_rknpu["modelled_us"]
+    """Each driver's own costs count, and no other's: a dear launch makes for fewer tasks."""
+    source = tools.write("input x: f16[1000, 512]\nweight w: f16[256, 512] = random(1)\noutput y = linear(x, w)\n")
+
+    def totals(driver, costs=""):
+        facts = report(tools, source, "--driver", driver, "--target", tools.write(f"format: 1\n{costs}", "costs.yaml"))
+        assert facts["driver"] == driver
+        return facts["schedules"][0]["totals"]
+
+    assert report(tools, source)["schedules"][0]["totals"] == totals("rknpu") != totals("rocket")
+    for driver, other in ("rknpu", "rocket"), ("rocket", "rknpu"):
+        cheap, dear = (f"costs.{driver}.launch_us: {us}\n" for us in (0, 10000))
+        assert totals(driver, dear)["tasks"] < totals(driver, cheap)["tasks"]
+        assert totals(other, dear) == totals(other, cheap)
 
 
 def test_a_target_file_limits_cores_and_modes(tools):

@@ -16,7 +16,7 @@ def test_every_case_is_legal_and_the_safest_come_first(tools):
     assert "say nothing about a board" in output and "governor" in output and "NPU interrupt" in output
     assert "dependent eltwise.table.f16 64x256, then an add, 8 times, on 3 cores: ok" in output
     for setting in ["submit_us", "table_us", "read_gbps", "write_gbps", "dram_gbps", "sync_gbps", "host.mac_ns",
-                    "unhidden_share", "host.panel_gbps", "host.cube_gbps", "host.wake_us"]:
+                    "unhidden_share", "feature_gbps", "host.panel_gbps", "host.cube_gbps", "host.wake_us"]:
         assert re.search(rf"^  {setting} +-?\d.* the target has", output, re.MULTILINE)
 
 

@@ -14,6 +14,7 @@ static struct target plain_target(void) {
         "costs:\n"
         "  {clock_mhz: 500, mac_efficiency: 0.5, unhidden_share: 0.25, read_gbps: 10, write_gbps: 5, "
         "dram_gbps: 20,\n"
+        "   feature_gbps: 5, dram_write_factor: 2, contention: 1,\n"
         "   free_row_bytes: 4096, row_penalty: 1, task_us: 1, table_us: 2, sync_us: 5, sync_gbps: 25,\n"
         "   rknpu: {submit_us: 30}, rocket: {submit_us: 50, launch_us: 40, parallel_lanes: false},\n"
         "   host: {threads: 4, step_us: 1, wake_us: 10, rows_gbps: 5, panel_gbps: 4, cube_gbps: 2,\n"
@@ -35,22 +36,23 @@ static struct lane_cost lane_of(struct task_work work, int count) {
 
 static void task_is_overhead_plus_the_longer_part_and_some_of_the_shorter(void **state) {
     (void)state;
-    /* 100 us of MACs, 20 us of reading and 20 of writing. */
-    struct task_work work = {ORK_F16, 12800000, 50000, 100000, 50000, 100000, 0, false};
+    /* 10 us for the rows; then 100 us of MACs, beside 20 of reading and 20 of writing. */
+    struct task_work work = {ORK_F16, 12800000, 50000, 150000, 50000, 100000, 0, false};
     struct lane_cost lane = lane_of(work, 1);
-    assert_us(lane.us, 1 + 100 + 0.25 * 40);
-    assert_us(lane.mac_us, 110);
+    assert_us(lane.us, 1 + 10 + 100 + 0.25 * 40 * 40 / 100);
+    assert_us(lane.core_us, 1 + 10 + 100);
+    assert_us(lane.mac_us, 114);
     assert_us(lane.overhead_us + lane.memory_us, 1);
-    assert_int_equal(lane.bytes_read, 200000);
+    assert_int_equal(lane.bytes_read, 250000);
 
     work.type = ORK_I4;
     work.loads_table = true;
     lane = lane_of(work, 1);
-    assert_us(lane.us, 3 + 40 + 0.25 * 25);
-    assert_us(lane.memory_us, 46.25);
+    assert_us(lane.us, 3 + 10 + 40 + 0.25 * 25 * 25 / 40);
+    assert_us(lane.memory_us, lane.us - 3);
 
     work.type = rk3588_type_of(RK3588_TF32);
-    assert_us(lane_of(work, 1).us, 3 + 200 + 0.25 * 40);
+    assert_us(lane_of(work, 1).us, 3 + 10 + 200 + 0.25 * 40 * 40 / 200);
 }
 
 static void wide_rows_are_slower_to_write(void **state) {
@@ -67,7 +69,34 @@ static void cores_share_the_memory_and_rocket_runs_them_in_turn(void **state) {
     assert_us(cost_submit_us(&target, NPU_DRIVER_RKNPU, lanes, 3), 30 + 202);
     assert_us(cost_submit_us(&target, NPU_DRIVER_ROCKET, lanes, 3), 50 + 2 * (202 + 40));
     lanes[1] = lane;
-    assert_us(cost_submit_us(&target, NPU_DRIVER_RKNPU, lanes, 3), 30 + 300);
+    assert_us(cost_submit_us(&target, NPU_DRIVER_RKNPU, lanes, 3), 30 + 300 + 0.25 * 2 * 2 / 300);
+}
+
+static void dram_stalls_cores_that_it_nearly_keeps_up_with(void **state) {
+    (void)state;
+    struct target target = plain_target();
+    /* 99 us of MACs on each core. DRAM takes 60 us for the reading, and 30 for a quarter as much writing. */
+    struct lane_cost lane =
+        lane_of((struct task_work){ORK_F16, 12672000, .weight_bytes = 400000, .written_bytes = 100000}, 1);
+    struct demand demand =
+        cost_tasks_demand(&target, NPU_DRIVER_RKNPU, (struct lane_cost[]){lane, lane, lane}, 3);
+    assert_us(demand.dram_us, 90);
+    assert_us(demand.us, 100 + 0.25 * 90 * 90 / 100);
+}
+
+static void more_work_never_takes_less_time(void **state) {
+    (void)state;
+    struct target target = plain_target();
+    target.costs.unhidden_share = 1;
+    double last_us = 0;
+    for (uint64_t bytes = 0; bytes < 3000000; bytes += 50000) {
+        struct lane_cost lanes[3] = {0};
+        for (int i = 0; i < 3; i++)
+            cost_add_task(&target, &(struct task_work){ORK_F16, 12800000, .weight_bytes = bytes}, &lanes[i]);
+        double us = cost_submit_us(&target, NPU_DRIVER_RKNPU, lanes, 3);
+        assert_true(us > last_us);
+        last_us = us;
+    }
 }
 
 static void roofline_ignores_the_target(void **state) {
@@ -101,7 +130,8 @@ static void host_moves_a_byte_more_slowly_than_the_npu(void **state) {
     const double *gbps = target.costs.host_gbps;
     assert_true(gbps[NPU_LAYOUT_ROWS] > gbps[NPU_LAYOUT_PANEL] &&
                 gbps[NPU_LAYOUT_PANEL] > gbps[NPU_LAYOUT_CUBE]);
-    assert_true(1.5 * gbps[NPU_LAYOUT_ROWS] * target.costs.host_memory_speedup < target.costs.dram_gbps);
+    struct demand copy = cost_pass_demand(&target, (uint64_t[NPU_LAYOUT_COUNT]){1 << 30}, 0, 64);
+    assert_true(copy.dram_us < copy.us);
 }
 
 /* The work of the task that starts at word `first` of a recorded trace. */
@@ -150,6 +180,8 @@ int main(void) {
         cmocka_unit_test(task_is_overhead_plus_the_longer_part_and_some_of_the_shorter),
         cmocka_unit_test(wide_rows_are_slower_to_write),
         cmocka_unit_test(cores_share_the_memory_and_rocket_runs_them_in_turn),
+        cmocka_unit_test(dram_stalls_cores_that_it_nearly_keeps_up_with),
+        cmocka_unit_test(more_work_never_takes_less_time),
         cmocka_unit_test(roofline_ignores_the_target),
         cmocka_unit_test(host_uses_threads_only_where_they_pay),
         cmocka_unit_test(host_moves_a_byte_more_slowly_than_the_npu),

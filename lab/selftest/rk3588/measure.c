@@ -63,6 +63,7 @@ static void measure_memory(struct selftest *test, double submit_us, double mac_r
     enum {
         READ_CHANNELS = 2048,
         READ_FILTERS = 4096,
+        FEW_FILTERS = 32,
         BUSY_ROWS = 48,
         WRITTEN_ROWS = 128,
         WRITTEN_FILTERS = 8160
@@ -75,12 +76,18 @@ static void measure_memory(struct selftest *test, double submit_us, double mac_r
     say_figure(test, "read_gbps", read_kb / read_us, costs->read_gbps);
     double cube_us = time_us(test, writing) - submit_us;
     say_figure(test, "write_gbps", WRITTEN_ROWS * row_bytes / 1e3 / cube_us, costs->write_gbps);
+    /* So few filters that the time is nearly all for the rows. */
+    const double rows_kb = WRITTEN_ROWS * READ_CHANNELS / 1e3;
+    double rows_us =
+        time_us(test, product(ORK_I8, WRITTEN_ROWS, READ_CHANNELS, FEW_FILTERS, MANY)) - submit_us;
+    double fetch_us = rows_us / MANY - rows_kb * 1e3 * FEW_FILTERS / mac_rate;
+    say_figure(test, "feature_gbps", rows_kb / fetch_us, costs->feature_gbps);
     /* The same weights with more rows, whose MACs would still fit in the time of the reading. */
     double busy_us = time_us(test, product(ORK_I8, BUSY_ROWS, READ_CHANNELS, READ_FILTERS, 1)) - submit_us;
-    double writing_us = cube_us * BUSY_ROWS * READ_FILTERS / (WRITTEN_ROWS * WRITTEN_FILTERS);
-    say_figure(test, "unhidden_share",
-               (busy_us - read_us - writing_us) / (BUSY_ROWS * read_kb * 1e3 / mac_rate),
-               costs->unhidden_share);
+    double stream_us = read_us + cube_us * BUSY_ROWS * READ_FILTERS / (WRITTEN_ROWS * WRITTEN_FILTERS);
+    double mac_us = BUSY_ROWS * read_kb * 1e3 / mac_rate;
+    double unhidden_us = busy_us - fetch_us * BUSY_ROWS / WRITTEN_ROWS - stream_us;
+    say_figure(test, "unhidden_share", unhidden_us * stream_us / (mac_us * mac_us), costs->unhidden_share);
     writing.form.input_layout = writing.form.output_layout = NPU_LAYOUT_ROWS;
     double slowdown = (time_us(test, writing) - submit_us) / cube_us;
     say_figure(test, "row_penalty", (slowdown - 1) / (row_bytes / costs->free_row_bytes - 1),

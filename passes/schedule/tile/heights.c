@@ -15,6 +15,11 @@ enum { PLAIN_HEIGHT = 128 };
 /* Once a height is this many times slower than the best, still shorter tiles only add tasks. */
 enum { HOPELESS_RATIO = 3 };
 
+/* About the cost model's median error. */
+static const double near_tie = 1.08;
+/* A smaller saving than this is not worth any time. */
+static const double worthwhile_bytes = 0.96;
+
 struct heights {
     int64_t rows[2 * COUNT_OF(tallest_tiles) + 1];
     int count;
@@ -100,6 +105,39 @@ static void report_no_tiling(const struct compiler *compiler, const struct kerne
     }
 }
 
+/* The bytes that the region's present tilings move, or 0 unless the NPU adds up slices of floats in one. */
+static uint64_t sliced_traffic(const struct tiler *tiler, const kernel_list *region) {
+    uint64_t bytes = 0;
+    bool adds_slices = false;
+    VEC_EACH (kernel, region) {
+        const struct priced_tiling *option = tiler->states[kernel->id].option;
+        for (int lane = 0; lane < NPU_MAX_CORES; lane++)
+            bytes += option->lanes[lane].bytes_read + option->lanes[lane].bytes_written;
+        const struct convolution *convolution = &kernel->npu.convolution;
+        if (kernel->kind == KERNEL_CONVOLUTION && !convolution->wide_sums)
+            adds_slices |= weights_slice_count(convolution->weights, option->tiling.slice) > 1;
+    }
+    return adds_slices ? bytes : 0;
+}
+
+struct tried_height {
+    int64_t rows;
+    double us;
+    uint64_t sliced_bytes;
+};
+
+/* No published timing has several cores adding up slices, so the model is untested there. Bytes are counted,
+ * so among such tilings they settle a near tie. */
+static int64_t leanest_height(const struct tried_height *tried, int count, struct tried_height quickest) {
+    struct tried_height leanest = quickest;
+    for (int i = 0; i < count; i++) {
+        bool is_leaner = tried[i].sliced_bytes &&
+                         (double)tried[i].sliced_bytes < worthwhile_bytes * (double)leanest.sliced_bytes;
+        if (is_leaner && tried[i].us < near_tie * quickest.us) leanest = tried[i];
+    }
+    return leanest.rows;
+}
+
 bool tile_region(struct tiler *tiler, const kernel_list *region) {
     struct compiler *compiler = tiler->compiler;
     const int64_t *limit = tiler->plan->kernels->limit;
@@ -107,26 +145,25 @@ bool tile_region(struct tiler *tiler, const kernel_list *region) {
 
     int64_t total = size_at(tensor_rows(region->items[0]->npu.output), limit);
     struct heights heights = candidate_heights(compiler, total, height_multiple(compiler, region->items[0]));
-    int64_t best = 0;
-    double best_us = INFINITY;
+    struct tried_height tried[COUNT_OF(heights.rows)] = {0};
+    struct tried_height best = {.us = INFINITY};
     for (int i = 0; i < heights.count; i++) {
         double us = apply_height(tiler, region, heights.rows[i]);
+        tried[i] =
+            (struct tried_height){heights.rows[i], us, isfinite(us) ? sliced_traffic(tiler, region) : 0};
         /* On a tie the shorter tile wins if it has less padding. */
-        bool pads_less = best > total && us <= best_us;
-        if (is_clearly_less(us, best_us) || pads_less) {
-            best = heights.rows[i];
-            best_us = us;
-        }
+        bool pads_less = best.rows > total && us <= best.us;
+        if (is_clearly_less(us, best.us) || pads_less) best = tried[i];
         /* A forced batch goes on, since only shorter tiles give it weights to reuse. */
         bool hopeless =
-            isfinite(us) && us > HOPELESS_RATIO * best_us && compiler->options->mode != NPU_MODE_BATCH;
-        if (hopeless || (best && !compiler->options->optimise)) break;
+            isfinite(us) && us > HOPELESS_RATIO * best.us && compiler->options->mode != NPU_MODE_BATCH;
+        if (hopeless || (best.rows && !compiler->options->optimise)) break;
     }
 
-    if (!best) {
+    if (!best.rows) {
         report_no_tiling(compiler, find_untileable(tiler, region));
         return false;
     }
-    apply_height(tiler, region, best);
+    apply_height(tiler, region, leanest_height(tried, heights.count, best));
     return true;
 }
