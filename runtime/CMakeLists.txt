@@ -26,6 +26,9 @@ add_library(ork_objects OBJECT
   host/call.c
   host/copy.c
   host/cpus.c
+  host/loops_columns.c
+  host/loops_dequantise.c
+  host/loops_quantise.c
   host/merge.c
   host/pack.c
   host/pool.c
@@ -33,7 +36,13 @@ add_library(ork_objects OBJECT
   host/rows.c
   host/rows_check.c
   host/rows_hadamard.c
+  host/rows_interpret.c
   host/rows_math.c
+  host/rows_norm.c
+  host/rows_pass.c
+  host/rows_plan.c
+  host/rows_rope.c
+  host/rows_softmax.c
   host/rows_sum.c
   host/shares.c
   host/slots.c
@@ -83,7 +92,7 @@ target_link_libraries(ork_sim_shared PUBLIC ork_shared PRIVATE Threads::Threads 
 set_source_files_properties(blob_format_1.c blob_overlap.c blob_prefixes.c
   blob_records.c blob_steps.c blob_tasks.c device.c
   drivers/driver.c drivers/open.c drivers/rknpu.c drivers/rknpu_domains.c drivers/rocket.c drivers/rocket_open.c
-  error.c host/blocks.c host/call.c host/cpus.c host/rows_check.c
+  error.c host/blocks.c host/call.c host/cpus.c host/rows_check.c host/rows_plan.c
   mirror/allocate.c mirror/buffers.c mirror/copy.c mirror/flow.c mirror/layout.c mirror/plan.c
   load.c memory_check.c model.c prepare.c queue.c range_set.c record.c run.c state.c submit.c
   trace_regions.c trace_writer.c

@@ -99,7 +99,10 @@ INLINE void move_runs(ork_type type, struct atom_runs runs, slot *slots, enum di
         for (size_t byte = 0; run + PREFETCH_RUNS < runs.runs && byte < prefetched; byte += CACHE_LINE)
             __builtin_prefetch(atom + PREFETCH_RUNS * runs.run_bytes + byte);
         slot *at = slots + run * runs.run_slots;
-        if (direction == TO_SLOTS)
+        if (type == ORK_I32 && runs.atom_slots == SLOTS && bytes > SHORT_RUN_BYTES)
+            memcpy(direction == TO_SLOTS ? (void *)at : atom, direction == TO_SLOTS ? (void *)atom : at,
+                   bytes);
+        else if (direction == TO_SLOTS)
             for (; atom != end; atom += ATOM_BYTES, at += runs.atom_slots)
                 read_atom(type, load_bits(atom), at);
         else

@@ -10,6 +10,9 @@
 enum {
     TILE_SLOTS = 2048,                 /* 8 KB a register, so that a few of them fit a first-level cache. */
     TILE_SPARE_SLOTS = 6 * TILE_SLOTS, /* What ROW_SUM, the hungriest, needs beside its registers. */
+    LINE_ROWS = 4,                     /* A panel's rows that share a cache line. */
+    MAX_TILE_ROWS = 64,     /* So that short rows still make enough tiles to share among threads. */
+    MAX_SAFE_PLANES = 1024, /* So many i16 planes, as nibbles, sum to less than 2^30. */
     WHOLE_ROW_SPARE_ROWS =
         2, /* A norm's gain and shift, a rope's cosines and sines, or a Hadamard transform's factors. */
 };
@@ -22,7 +25,8 @@ struct tile_step {
     size_t row, column; /* Of the tile's first element. */
     struct block result, a, b;
     int32_t position;
-    slot *spare; /* TILE_SPARE_SLOTS; for an operation on whole rows, WHOLE_ROW_SPARE_ROWS strides. */
+    bool from_float; /* Of a cast. */
+    slot *spare;     /* TILE_SPARE_SLOTS; for an operation on whole rows, WHOLE_ROW_SPARE_ROWS strides. */
     _Atomic int64_t *overflow; /* Set to a sum that does not fit an i32. */
 };
 
@@ -46,11 +50,19 @@ INLINE bool needs_whole_rows(enum row_op op) {
 /* The slots of scratch for a program whose widest register has `columns`. */
 size_t host_rows_scratch(const struct host_rows *rows, size_t columns);
 
+INLINE int64_t host_row_position(const struct tile_step *step, size_t row) {
+    return step->position + (int64_t)((step->row + row) % size_of(step->call, step->instruction->period));
+}
+
+/* Those that take part in the softmax of a tile's row. */
+struct key_range host_row_columns_seen(const struct tile_step *step, size_t row);
+
+void host_row_interpret(const struct tile_step *step);
+
 /* These leave a float result unrounded. */
 void host_row_sum(const struct tile_step *step);
 void host_row_arithmetic(const struct tile_step *step);
 void host_row_norm(const struct tile_step *step);
-void host_row_softmax(const struct tile_step *step);
 void host_row_rope(const struct tile_step *step);
 void host_row_hadamard(const struct tile_step *step);
 void host_row_narrow(const struct tile_step *step);

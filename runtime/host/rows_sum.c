@@ -1,9 +1,6 @@
 /* ROW_SUM: adds a product's partial sums, and dequantises them. */
 #include "runtime/host/rows.h"
 
-/* So many i16 planes, as nibbles, sum to less than 2^30. */
-enum { MAX_SAFE_PLANES = 1024 };
-
 /* Where things lie in the spare slots. With ROW_NIBBLES, a group's total and a plane take two tiles each. */
 enum { PLANE_AT = 2 * TILE_SLOTS, OFFSETS_AT = 4 * TILE_SLOTS, SCALES_AT = 5 * TILE_SLOTS };
 
@@ -32,10 +29,6 @@ INLINE i32x4 add_checked(i32x4 a, i32x4 b, i32x4 *overflow) {
     return sum;
 }
 
-INLINE bool any_sign(i32x4 x) {
-    return (x[0] | x[1] | x[2] | x[3]) < 0;
-}
-
 /* Returns add_checked's signs. */
 static i32x4 add_planes(const struct tile_step *step, const struct plane_group *group, slot *spare) {
     struct block next = group->total;
@@ -61,13 +54,14 @@ static i32x4 add_planes(const struct tile_step *step, const struct plane_group *
 INLINE i32x4 add_group_as(struct block result, struct plane_group group, bool from_float, bool nibbles,
                           bool to_i32) {
     i32x4 overflow = {0}, keep = splat_integer(group.index ? -1 : 0);
+    i32x4 nothing = to_i32 ? splat_integer(0) : (i32x4)splat(-0.0f);
     for (size_t row = 0; row < result.rows; row++) {
         slot *to = block_row(result, row);
         const slot *total = block_row(group.total, nibbles ? 2 * row : row);
         const slot *low = total + group.total.stride;
         for (size_t i = 0; i < result.columns; i += SLOTS) {
             i32x4 sum = load_bits(total + i);
-            i32x4 earlier = load_bits(to + i) & keep;
+            i32x4 earlier = choose_bits(keep, load_bits(to + i), nothing);
             if (nibbles) {
                 i32x4 high = (i32x4)((u32x4)sum << 4);
                 overflow |= high >> 4 != sum;
@@ -77,8 +71,8 @@ INLINE i32x4 add_group_as(struct block result, struct plane_group group, bool fr
             if (to_i32)
                 store_bits(to + i, add_checked(earlier, sum, &overflow));
             else
-                store(to + i,
-                      (f32x4)earlier + (from_float ? (f32x4)sum : to_float(sum)) * load(group.scales + i));
+                store(to + i, fused_multiply_add((f32x4)earlier, from_float ? (f32x4)sum : to_float(sum),
+                                                 load(group.scales + i)));
         }
     }
     return overflow;
@@ -118,7 +112,7 @@ static slot sum_wide(const struct tile_step *step, size_t row, size_t column) {
     const struct resolved_view *planes = step->view[0];
     size_t count = step->instruction->count;
     int64_t exact = 0;
-    float scaled = 0;
+    f32x4 scaled = splat(-0.0f);
     for (size_t group = 0; group * count < planes->planes; group++) {
         int64_t sum = has_view(step, 1) ? read_one(step->view[1], 0, group, column).integer : 0;
         for (size_t plane = group * count; plane < smaller((group + 1) * count, planes->planes); plane++)
@@ -128,9 +122,10 @@ static slot sum_wide(const struct tile_step *step, size_t row, size_t column) {
             else
                 sum += read_one(planes, plane, row, column).integer;
         exact += sum;
-        scaled += (float)sum * (has_view(step, 2) ? read_one(step->view[2], 0, group, column).real : 1);
+        float scale = has_view(step, 2) ? read_one(step->view[2], 0, group, column).real : 1;
+        scaled = fused_multiply_add(scaled, splat((float)sum), splat(scale));
     }
-    if (step->instruction->type != ORK_I32) return (slot){.real = scaled};
+    if (step->instruction->type != ORK_I32) return (slot){.real = scaled[0]};
     if (exact < INT32_MIN || exact > INT32_MAX) atomic_store(step->overflow, exact);
     return (slot){.integer = (int32_t)exact};
 }

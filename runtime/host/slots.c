@@ -1,10 +1,11 @@
 /* Fills, casts, maxima and sums of an array of slots. */
 #include "runtime/host/slots.h"
 
+#include "runtime/host/lines.h"
 #include "runtime/host/vector_math.h"
 
-/* A sum is kept in floats for this many slots at a time, so that its error does not grow with its length. */
-enum { SUM_RUN = 256 };
+/* What a step of a maximum or a sum takes. They have so little arithmetic that one line is too short. */
+enum { STRIDE_SLOTS = 4 * LINE_SLOTS };
 
 /* A smaller sum of squares may have lost terms that underflowed in floats, and is done again in doubles. */
 #define SMALLEST_SURE_SQUARES 0x1p-80
@@ -44,19 +45,22 @@ INLINE i32x4 first_slots(size_t count) {
 }
 
 INLINE float find_max(const slot *slots, size_t count, bool of_magnitude) {
-    const i32x4 keep = splat_integer(of_magnitude ? INT32_MAX : -1);
-    f32x4 even = splat(-INFINITY);
-    f32x4 odd = even;
-    size_t i = 0;
-    for (; i + 2 * SLOTS <= count; i += 2 * SLOTS) {
-        even = maximum(even, (f32x4)(load_bits(slots + i) & keep));
-        odd = maximum(odd, (f32x4)(load_bits(slots + i + SLOTS) & keep));
+    struct line peaks = splat_line(-INFINITY);
+    const slot *end = slots + count;
+    for (const slot *last = end - count % STRIDE_SLOTS; slots != last; slots += STRIDE_SLOTS)
+        UNROLLED (v, STRIDE_SLOTS / SLOTS) {
+            f32x4 x = load(slots + v * SLOTS);
+            peaks.vectors[v % LINE_VECTORS] =
+                maximum(peaks.vectors[v % LINE_VECTORS], of_magnitude ? magnitude(x) : x);
+        }
+    f32x4 best =
+        maximum(maximum(peaks.vectors[0], peaks.vectors[1]), maximum(peaks.vectors[2], peaks.vectors[3]));
+    for (size_t i = 0, rest = (size_t)(end - slots); i < rest; i += SLOTS) {
+        f32x4 x = load(slots + i);
+        best = maximum(best, choose(first_slots(rest - i), of_magnitude ? magnitude(x) : x, best));
     }
-    for (; i < count; i += SLOTS)
-        even = maximum(even, choose(first_slots(count - i), (f32x4)(load_bits(slots + i) & keep), even));
-    f32x4 best = maximum(even, odd);
-    best = maximum(best, (f32x4){best[2], best[3], best[0], best[1]});
-    return maximum(best, splat(best[1]))[0];
+    best = maximum(best, swap_halves(best));
+    return maximum(best, swap_neighbours(best))[0];
 }
 
 float host_slots_max(const slot *slots, size_t count) {
@@ -67,26 +71,28 @@ float host_slots_max_magnitude(const slot *slots, size_t count) {
     return find_max(slots, count, true);
 }
 
-INLINE f32x4 term(const slot *slots, float centre, bool squared) {
-    f32x4 x = load(slots) - centre;
-    return squared ? x * x : x;
+INLINE f32x4 add_term(f32x4 sum, f32x4 x, bool squared) {
+    return squared ? fused_multiply_add(sum, x, x) : sum + x;
+}
+
+/* Of at most SUM_RUN slots. */
+INLINE float sum_run(const slot *slots, size_t count, float centre, bool squared) {
+    struct line sums = splat_line(0);
+    size_t rest = count % STRIDE_SLOTS;
+    for (const slot *last = slots + count - rest; slots != last; slots += STRIDE_SLOTS)
+        UNROLLED (v, STRIDE_SLOTS / SLOTS)
+            sums.vectors[v % LINE_VECTORS] =
+                add_term(sums.vectors[v % LINE_VECTORS], load(slots + v * SLOTS) - centre, squared);
+    for (size_t i = 0; i < rest; i += SLOTS)
+        sums.vectors[0] = add_term(
+            sums.vectors[0], choose(first_slots(rest - i), load(slots + i) - centre, splat(0)), squared);
+    return sum_of_line(sums);
 }
 
 INLINE double sum_terms(const slot *slots, size_t count, float centre, bool squared) {
     double total = 0;
-    for (size_t i = 0; i < count;) {
-        size_t end = smaller(i + SUM_RUN, count);
-        f32x4 even = {0};
-        f32x4 odd = {0};
-        for (; i + 2 * SLOTS <= end; i += 2 * SLOTS) {
-            even += term(slots + i, centre, squared);
-            odd += term(slots + i + SLOTS, centre, squared);
-        }
-        for (; i < end; i += SLOTS)
-            even += choose(first_slots(end - i), term(slots + i, centre, squared), splat(0));
-        f32x4 sum = even + odd;
-        total += (sum[0] + sum[1]) + (sum[2] + sum[3]);
-    }
+    for (size_t i = 0; i < count; i += SUM_RUN)
+        total += sum_run(slots + i, smaller(SUM_RUN, count - i), centre, squared);
     if (isfinite(total) && (!squared || total > SMALLEST_SURE_SQUARES)) return total;
     total = 0;
     for (size_t i = 0; i < count; i++) {
@@ -101,7 +107,7 @@ double host_slots_sum(const slot *slots, size_t count, float centre) {
 }
 
 double host_slots_sum_squares(const slot *slots, size_t count, float centre) {
-    return sum_terms(slots, count, centre, true);
+    return centre == 0 ? sum_terms(slots, count, 0, true) : sum_terms(slots, count, centre, true);
 }
 
 void host_slots_scale(slot *to, const slot *from, size_t count, float factor) {

@@ -9,6 +9,9 @@
 
 #include <stdbool.h>
 
+/* A sum is kept in floats for this many slots at a time, so that its error does not grow with its length. */
+enum { SUM_RUN = 256 };
+
 INLINE size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
 }
@@ -29,6 +32,17 @@ INLINE size_t round_up(size_t count, size_t multiple) {
 /* `value` brought into 0 to `limit`. */
 INLINE size_t clamp_count(int64_t value, size_t limit) {
     return value < 0 ? 0 : smaller((size_t)value, limit);
+}
+
+/* Stores the slots of `value` that come before `count`. */
+INLINE void store_first(slot *to, f32x4 value, size_t count) {
+    if (count >= SLOTS) {
+        store(to, value);
+        return;
+    }
+    to[0].real = value[0];
+    if (count > 1) to[1].real = value[1];
+    if (count > 2) to[2].real = value[2];
 }
 
 void host_slots_fill(slot *slots, size_t count, slot value);

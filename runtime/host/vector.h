@@ -5,6 +5,7 @@
 #define ORK_RUNTIME_HOST_VECTOR_H
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -25,6 +26,17 @@ typedef uint32_t u32x4 __attribute__((vector_size(16)));
 typedef int16_t i16x8 __attribute__((vector_size(16)));
 typedef uint16_t u16x8 __attribute__((vector_size(16)));
 typedef int8_t i8x16 __attribute__((vector_size(16)));
+typedef uint8_t u8x16 __attribute__((vector_size(16)));
+
+struct divisor {
+    float value, reciprocal;
+};
+
+/* Whether any add_watched has overflowed since watch_for_overflow. If so, its result means nothing. Watches
+ * do not nest, and a primitive that saturates may raise a false alarm. */
+struct overflow_watch {
+    i32x4 signs; /* NEON has a flag of its own instead. */
+};
 
 INLINE i32x4 load_bits(const void *from) {
     i32x4 value;
@@ -37,11 +49,13 @@ INLINE void store_bits(void *to, i32x4 value) {
 }
 
 INLINE f32x4 load(const slot *from) {
-    return (f32x4)load_bits(from);
+    f32x4 value;
+    memcpy(&value, from, sizeof value);
+    return value;
 }
 
 INLINE void store(slot *to, f32x4 value) {
-    store_bits(to, (i32x4)value);
+    memcpy(to, &value, sizeof value);
 }
 
 INLINE f32x4 splat(float value) {
@@ -61,13 +75,15 @@ INLINE f32x4 choose(i32x4 mask, f32x4 yes, f32x4 no) {
     return (f32x4)choose_bits(mask, (i32x4)yes, (i32x4)no);
 }
 
-INLINE f32x4 magnitude(f32x4 x) {
-    return (f32x4)((i32x4)x & INT32_MAX);
-}
-
 INLINE f32x4 to_float(i32x4 x) {
     return __builtin_convertvector(x, f32x4);
 }
+
+#ifdef __aarch64__
+#include "runtime/host/vector_neon.h"
+#else
+#include "runtime/host/vector_portable.h"
+#endif
 
 /* The nearest bf16, ties to even, as an f32. */
 INLINE f32x4 round_to_bf16(f32x4 x) {
@@ -77,11 +93,5 @@ INLINE f32x4 round_to_bf16(f32x4 x) {
     i32x4 is_nan = (i32x4)magnitude(x) > 0x7f800000;
     return (f32x4)((u32x4)choose_bits(is_nan, (i32x4)quiet, (i32x4)nearest) & 0xffff0000);
 }
-
-#ifdef __aarch64__
-#include "runtime/host/vector_neon.h"
-#else
-#include "runtime/host/vector_portable.h"
-#endif
 
 #endif

@@ -1,4 +1,5 @@
-/* The activations, in plain multiplications and additions, so that every processor gives the same bits. */
+/* The activations and the sine, in the primitives of vector.h, so that every processor gives the same bits.
+ */
 #ifndef ORK_RUNTIME_HOST_VECTOR_MATH_H
 #define ORK_RUNTIME_HOST_VECTOR_MATH_H
 
@@ -34,19 +35,48 @@ INLINE f32x4 vector_exp(f32x4 x) {
     return (1.0f + fraction) * power_of_two(half) * power_of_two((i32x4)((u32x4)n - (u32x4)half));
 }
 
+/* e^(sign * x) = power * (1 + sign * fraction) */
+struct exponential {
+    f32x4 power, fraction;
+};
+
+/* Fewer instructions than split_exponential, for an error of 1.1e-7. `sign` is the constant 1 or -1, and
+ * sign * x is from -88, where the power is 0, to 89, where it is infinite. A `coarse` one is within 6e-6,
+ * which is a fortieth of what rounding to f16 may change. */
+INLINE struct exponential quick_exponential(f32x4 x, float sign, bool coarse) {
+    const float to_exponent = 0x1.8p23f + 127; /* The sum's low bits are the power's biased exponent. */
+    const float log2_e = 0x1.715476p0f;
+    const float ln2_high = 0x1.62e43p-1f;
+    const float ln2_low = -0x1.05c61p-29f;
+    f32x4 shifted = x * (sign * log2_e) + to_exponent;
+    f32x4 whole = shifted - to_exponent;
+    f32x4 r = fused_multiply_add(x, whole, splat(-sign * ln2_high));
+    if (!coarse) r = fused_multiply_add(r, whole, splat(-sign * ln2_low));
+    f32x4 r2 = r * r;
+    /* Fitted to (e^r - 1 - r) / r^2 for |r| <= ln(2) / 2. */
+    f32x4 low = coarse ? r * 0.167535529f + sign * 0.5000512f : r * 0.166671142f + sign * 0.499992311f;
+    f32x4 high = coarse ? splat(sign * 0.041277688f) : r * 0.00831253175f + sign * 0.0418901965f;
+    return (struct exponential){(f32x4)((u32x4)shifted << 23),
+                                fused_multiply_add(r, r2, fused_multiply_add(low, r2, high))};
+}
+
 /* e^x for x <= 0, with 0 in place of results below 2^-126: subnormals would slow what is summed from them. */
 INLINE f32x4 vector_decay(f32x4 x) {
-    i32x4 n;
-    f32x4 fraction = split_exponential(at_least(x, -88.0f), &n);
-    return (1.0f + fraction) * power_of_two(n);
+    struct exponential e = quick_exponential(at_least(x, -88.0f), 1, false);
+    return fused_multiply_add(e.power, e.power, e.fraction);
 }
 
 /* x / (1 + e^-t). Minus infinity is made finite, so that it gives 0 and not NaN. */
 INLINE f32x4 times_sigmoid(f32x4 x, f32x4 t) {
-    i32x4 n;
-    f32x4 fraction = split_exponential(at_most(at_least(-t, -32.0f), 89.0f), &n);
-    /* 2^128 comes out as infinity, and the result as 0. */
-    return at_least(x, -FLT_MAX) / (1.0f + (1.0f + fraction) * power_of_two(n));
+    struct exponential e = quick_exponential(at_most(at_least(t, -89.0f), 32.0f), -1, false);
+    return at_least(x, -FLT_MAX) / fused_multiply_add(splat(1), e.power, 1.0f - e.fraction);
+}
+
+/* Below -88 it stays at -5e-37, so one bound serves both the exponent and the dividend. */
+INLINE f32x4 vector_silu(f32x4 x, bool for_f16) {
+    f32x4 bounded = at_least(x, -88.0f);
+    struct exponential e = quick_exponential(at_most(bounded, 32.0f), -1, for_f16);
+    return bounded / fused_multiply_add(1.0f + e.power, -e.power, e.fraction);
 }
 
 INLINE f32x4 vector_gelu_tanh(f32x4 x) {
@@ -70,6 +100,28 @@ INLINE f32x4 vector_gelu(f32x4 x) {
     f32x4 high = (-0.0596977977f + 0.213043201f * t) + t2 * (-0.161176193f + 0.0366498895f * t);
     f32x4 tail = t * (low + t2 * t2 * high) * vector_decay(-0.5f * x * x);
     return at_least(x, -FLT_MAX) * choose(x < 0.0f, tail, 1.0f - tail);
+}
+
+/* Up to here a float can tell the nearest quarter turn well enough. */
+#define LARGEST_ANGLE 0x1p18f
+
+struct sine_cosine {
+    f32x4 sine, cosine;
+};
+
+/* Within 1.2e-7, for angles of at most LARGEST_ANGLE. */
+INLINE struct sine_cosine vector_sine_cosine(f32x4 angle) {
+    const float to_whole = 0x1.8p23f;
+    f32x4 shifted = angle * (float)M_2_PI + to_whole;
+    u32x4 quarters = (u32x4)shifted;
+    f32x4 r = subtract_periods(angle, shifted - to_whole, M_PI_2);
+    f32x4 r2 = r * r;
+    /* Fitted for |r| <= pi / 4. */
+    f32x4 sine = r + r * r2 * (-0.166666552f + r2 * (0.0083321603f + r2 * -0.000195152665f));
+    f32x4 cosine = 1.0f + r2 * (-0.5f + r2 * (0.0416666456f + r2 * (-0.00138873165f + r2 * 2.44331441e-05f)));
+    i32x4 swaps = (quarters & 1) != 0;
+    return (struct sine_cosine){(f32x4)((u32x4)choose(swaps, cosine, sine) ^ (quarters & 2) << 30),
+                                (f32x4)((u32x4)choose(swaps, sine, cosine) ^ ((quarters + 1) & 2) << 30)};
 }
 
 #endif

@@ -3,9 +3,33 @@
 #define ORK_RUNTIME_HOST_VECTOR_PORTABLE_H
 
 typedef int32_t i32x8 __attribute__((vector_size(32)));
+typedef double f64x4 __attribute__((vector_size(32)));
 typedef int16_t i16x16 __attribute__((vector_size(32)));
 
 enum { F32_INFINITY = 0x7f800000, F16_EXTRA_BITS = 23 - 10, F16_REBIAS = (127 - 15) << 23 };
+
+INLINE void store_four(slot *to, const f32x4 x[4]) {
+    store(to, x[0]);
+    store(to + SLOTS, x[1]);
+    store(to + 2 * SLOTS, x[2]);
+    store(to + 3 * SLOTS, x[3]);
+}
+
+INLINE bool any_sign(i32x4 x) {
+    return (x[0] | x[1] | x[2] | x[3]) < 0;
+}
+
+INLINE f32x4 magnitude(f32x4 x) {
+    return (f32x4)((i32x4)x & INT32_MAX);
+}
+
+INLINE f32x4 swap_neighbours(f32x4 x) {
+    return (f32x4){x[1], x[0], x[3], x[2]};
+}
+
+INLINE f32x4 swap_halves(f32x4 x) {
+    return (f32x4){x[2], x[3], x[0], x[1]};
+}
 
 INLINE i32x4 is_nan(f32x4 x) {
     return (i32x4)magnitude(x) > F32_INFINITY;
@@ -42,6 +66,38 @@ INLINE f32x4 multiply_add(f32x4 sum, f32x4 a, f32x4 b) {
     return sum + a * b;
 }
 
+#define TO_DOUBLES(x) __builtin_convertvector(x, f64x4)
+
+/* sum + a * b, with the product exact on every processor. Here the sum is rounded to a double first, which
+ * changes its last bit about once in 2^29. */
+INLINE f32x4 fused_multiply_add(f32x4 sum, f32x4 a, f32x4 b) {
+    return __builtin_convertvector(TO_DOUBLES(sum) + TO_DOUBLES(a) * TO_DOUBLES(b), f32x4);
+}
+
+/* x - whole * period, in doubles. */
+INLINE f32x4 subtract_periods(f32x4 x, f32x4 whole, double period) {
+    return __builtin_convertvector(TO_DOUBLES(x) - TO_DOUBLES(whole) * period, f32x4);
+}
+
+/* The nearest to the quotient, if nothing on the way is near the limits of a float. */
+INLINE f32x4 divide_by(f32x4 x, struct divisor divisor) {
+    return x / divisor.value;
+}
+
+INLINE struct overflow_watch watch_for_overflow(void) {
+    return (struct overflow_watch){{0}};
+}
+
+INLINE i32x4 add_watched(i32x4 a, i32x4 b, struct overflow_watch *watch) {
+    i32x4 sum = (i32x4)((u32x4)a + (u32x4)b);
+    watch->signs |= (a ^ sum) & (b ^ sum);
+    return sum;
+}
+
+INLINE bool saw_overflow(struct overflow_watch watch) {
+    return any_sign(watch.signs);
+}
+
 INLINE f32x4 sum_pairs(f32x4 a, f32x4 b) {
     return (f32x4){a[0], a[2], b[0], b[2]} + (f32x4){a[1], a[3], b[1], b[3]};
 }
@@ -65,6 +121,18 @@ INLINE void widen_i16(i16x8 x, i32x4 wide[2]) {
     wide[1] = (i32x4)(i16x8){x[4], x[4], x[5], x[5], x[6], x[6], x[7], x[7]} >> 16;
 }
 
+/* sums += x * factor, which does not overflow. */
+INLINE void add_i16_times(i32x4 sums[2], i16x8 x, int16_t factor) {
+    i32x4 wide[2];
+    widen_i16(x, wide);
+    sums[0] += wide[0] * factor;
+    sums[1] += wide[1] * factor;
+}
+
+INLINE void add_i16(i32x4 sums[2], i16x8 x) {
+    add_i16_times(sums, x, 1);
+}
+
 INLINE void widen_i8(i8x16 x, i16x8 wide[2]) {
     union {
         i16x16 whole;
@@ -82,6 +150,28 @@ INLINE i16x8 low_halves(i32x4 low, i32x4 high) {
     return __builtin_convertvector(both.whole, i16x8);
 }
 
+/* Of each 16 bits. */
+INLINE u8x16 even_bytes(i16x8 low, i16x8 high) {
+    union {
+        i16x16 whole;
+        i16x8 halves[2];
+    } both = {.halves = {low, high}};
+    return __builtin_convertvector(both.whole, u8x16);
+}
+
+/* The lowest byte of each slot. */
+INLINE u8x16 low_bytes(const f32x4 x[4]) {
+    return even_bytes(low_halves((i32x4)x[0], (i32x4)x[1]), low_halves((i32x4)x[2], (i32x4)x[3]));
+}
+
+/* Packs the high nibbles of 32 bytes, and then the low ones. */
+INLINE void split_nibbles(u8x16 first, u8x16 second, u8x16 nibbles[2]) {
+    u8x16 even = even_bytes((i16x8)first, (i16x8)second);
+    u8x16 odd = even_bytes((i16x8)first >> 8, (i16x8)second >> 8);
+    nibbles[0] = even >> 4 | (odd & 0xf0);
+    nibbles[1] = (even & 0xf) | odd << 4;
+}
+
 /* Both saturate. */
 INLINE i16x8 narrow_to_i16(i32x4 low, i32x4 high) {
     return low_halves(clamp_integer(low, INT16_MIN, INT16_MAX), clamp_integer(high, INT16_MIN, INT16_MAX));
@@ -93,11 +183,7 @@ INLINE i16x8 clamp_to_i8(i16x8 x) {
 }
 
 INLINE i8x16 narrow_to_i8(i16x8 low, i16x8 high) {
-    union {
-        i16x16 whole;
-        i16x8 halves[2];
-    } both = {.halves = {clamp_to_i8(low), clamp_to_i8(high)}};
-    return __builtin_convertvector(both.whole, i8x16);
+    return (i8x16)even_bytes(clamp_to_i8(low), clamp_to_i8(high));
 }
 
 /* Each slot holds an f16's bits, sign-extended. No step makes an f32 subnormal, as those can be slow. */

@@ -3,14 +3,8 @@
 /* A square of slots takes 4 KB of stack, and its side is a cache line of 16-bit elements. */
 enum { TRANSPOSE_SIDE = 32 };
 
-/* Rows that lie evenly spaced in memory. */
-struct row_band {
-    uint8_t *memory;
-    size_t row_bytes, atom_bytes; /* From one row, and one of its atoms, to the next. */
-};
-
 /* The block's columns lie within one atom of each row. */
-static void move_edge(ork_type type, struct row_band band, size_t column, struct block block,
+static void move_edge(ork_type type, struct view_band band, size_t column, struct block block,
                       enum direction direction) {
     size_t atom = column >> atom_shift(type), first = column - (atom << atom_shift(type));
     for (size_t row = 0; row < block.rows; row++)
@@ -18,7 +12,7 @@ static void move_edge(ork_type type, struct row_band band, size_t column, struct
                            block.columns, block_row(block, row), direction);
 }
 
-static void move_band(ork_type type, struct row_band band, size_t column, struct block block,
+static void move_band(ork_type type, struct view_band band, size_t column, struct block block,
                       enum direction direction) {
     size_t shift = atom_shift(type), atom_slots = (size_t)1 << shift;
     size_t head = smaller(-column & (atom_slots - 1), block.columns);
@@ -42,63 +36,63 @@ static void move_band(ork_type type, struct row_band band, size_t column, struct
 static void move_dense(const struct resolved_view *view, size_t start, size_t row_step, struct block block,
                        enum direction direction) {
     if (view->type != ORK_I4_PACKED) {
-        struct row_band band = {view->base + bytes_of(view->type, start), bytes_of(view->type, row_step),
-                                ATOM_BYTES};
+        struct view_band band = {view->base + bytes_of(view->type, start), bytes_of(view->type, row_step),
+                                 .atom_bytes = ATOM_BYTES};
         move_band(view->type, band, 0, block, direction);
         return;
     }
     for (size_t row = 0; row < block.rows; row++) {
         size_t index = start + row * row_step;
-        struct row_band band = {view->base + index / 2, 0, ATOM_BYTES};
+        struct view_band band = {view->base + index / 2, .atom_bytes = ATOM_BYTES};
         move_band(view->type, band, index % 2, one_row(block_row(block, row), block.columns), direction);
     }
 }
 
-static void move_panels(const struct resolved_view *view, size_t row, size_t column, struct block block,
-                        enum direction direction) {
-    size_t atom_bytes = view->panel_rows * ATOM_BYTES, panel_bytes = view->row_atoms * atom_bytes;
-    bool panelled = view->panel_rows > 1;
-    for (size_t done = 0; done < block.rows;) {
-        size_t batch = (row + done) / view->batch_rows;
-        size_t in_batch = (row + done) % view->batch_rows;
-        size_t padded_row = batch * view->padded_rows + in_batch;
-        size_t panel = padded_row / view->panel_rows;
-        size_t in_panel = padded_row % view->panel_rows;
-        size_t rows = smaller(block.rows - done, view->batch_rows - in_batch);
-        if (panelled) rows = smaller(rows, view->panel_rows - in_panel);
-        struct row_band band = {view->base + panel * panel_bytes + in_panel * ATOM_BYTES,
-                                panelled ? ATOM_BYTES : panel_bytes, atom_bytes};
-        struct block part = {block_row(block, done), rows, block.columns, block.stride};
-        move_band(view->type, band, column, part, direction);
-        done += rows;
+struct view_band host_view_band(const struct resolved_view *view, size_t row, size_t column) {
+    if (!view->panel_rows)
+        return (struct view_band){view->base + bytes_of(view->type, row * view->columns + column),
+                                  bytes_of(view->type, view->columns), ATOM_BYTES, view->height - row,
+                                  view->columns - column};
+    size_t shift = atom_shift(view->type);
+    size_t atom = column >> shift;
+    size_t first_atom = view->strip_atoms ? atom - atom % view->strip_atoms : 0; /* Of the strip. */
+    size_t atoms =
+        view->strip_atoms ? smaller(view->strip_atoms, view->row_atoms - first_atom) : view->row_atoms;
+    size_t in_batch = row % view->batch_rows;
+    size_t padded_row = row / view->batch_rows * view->padded_rows + in_batch;
+    size_t in_panel = padded_row % view->panel_rows;
+    size_t atoms_before = first_atom * view->padded_batches * view->padded_rows +
+                          (padded_row - in_panel) * atoms + (atom - first_atom) * view->panel_rows + in_panel;
+    struct view_band band = {.memory = view->base + atoms_before * ATOM_BYTES,
+                             .row_bytes = atoms * ATOM_BYTES,
+                             .atom_bytes = view->panel_rows * ATOM_BYTES,
+                             .rows = view->batch_rows - in_batch,
+                             .columns = smaller((first_atom + atoms) << shift, view->columns) - column};
+    if (view->panel_rows > 1) {
+        band.row_bytes = ATOM_BYTES;
+        band.rows = smaller(band.rows, view->panel_rows - in_panel);
     }
-}
-
-/* Each strip is a view of its own. */
-static void move_strips(const struct resolved_view *view, size_t row, size_t column, struct block block,
-                        enum direction direction) {
-    size_t width = view->strip_atoms << atom_shift(view->type);
-    for (size_t done = 0; done < block.columns;) {
-        size_t first_atom = (column + done) / width * view->strip_atoms;
-        size_t in_strip = (column + done) % width;
-        struct resolved_view strip = *view;
-        strip.base += first_atom * view->padded_batches * view->padded_rows * ATOM_BYTES;
-        strip.row_atoms = smaller(view->strip_atoms, view->row_atoms - first_atom);
-        struct block part = {block.slots + done, block.rows, smaller(block.columns - done, width - in_strip),
-                             block.stride};
-        move_panels(&strip, row, in_strip, part, direction);
-        done += part.columns;
-    }
+    return band;
 }
 
 void host_view_move(const struct resolved_view *view, size_t row, size_t column, struct block block,
                     enum direction direction) {
-    if (!view->panel_rows)
+    if (!view->panel_rows) {
         move_dense(view, row * view->columns + column, view->columns, block, direction);
-    else if (view->strip_atoms)
-        move_strips(view, row, column, block, direction);
-    else
-        move_panels(view, row, column, block, direction);
+        return;
+    }
+    size_t atom_slots = (size_t)1 << atom_shift(view->type);
+    struct block part = block;
+    for (size_t left = 0; left < block.columns; left += part.columns) {
+        size_t in_atom = (column + left) & (atom_slots - 1);
+        for (size_t top = 0; top < block.rows; top += part.rows) {
+            struct view_band band = host_view_band(view, row + top, column + left - in_atom);
+            part.slots = block_row(block, top) + left;
+            part.rows = smaller(band.rows, block.rows - top);
+            part.columns = smaller(band.columns - in_atom, block.columns - left);
+            move_band(view->type, band, in_atom, part, direction);
+        }
+    }
 }
 
 void host_view_move_flat(const struct resolved_view *view, size_t start, size_t count, slot *slots,
@@ -156,6 +150,12 @@ void host_view_move_grid(const struct resolved_view *view, struct grid grid, str
             struct block singles = {block_row(block, row), block.columns, 1, 1};
             move_rows(view, grid.start + row * grid.row_step, grid.column_step, singles, direction);
         }
+}
+
+const slot *host_view_floats(const struct resolved_view *view, size_t count, slot *spare) {
+    if (view->type == ORK_F32 && !view->panel_rows && count % SLOTS == 0) return (const slot *)view->base;
+    host_view_move_flat(view, 0, count, spare, TO_SLOTS);
+    return spare;
 }
 
 int32_t host_view_integer(const struct resolved_view *view, size_t index) {

@@ -32,6 +32,17 @@ struct grid {
     size_t start, row_step, column_step;
 };
 
+/* A rectangle of a view whose rows lie evenly spaced in memory, as do their atoms. */
+struct view_band {
+    uint8_t *memory;
+    size_t row_bytes, atom_bytes; /* From one row, and one of its atoms, to the next. */
+    size_t rows, columns;
+};
+
+/* The largest that starts at `row` and `column`, in the first plane. The column is the first of an atom, and
+ * rows share no bytes. */
+struct view_band host_view_band(const struct resolved_view *view, size_t row, size_t column);
+
 /* Between a block and the rectangle of the view that starts at `row` and `column`. Like all that follow, it
  * touches only the block's own slots and elements. */
 void host_view_move(const struct resolved_view *view, size_t row, size_t column, struct block block,
@@ -43,6 +54,10 @@ void host_view_move_grid(const struct resolved_view *view, struct grid grid, str
 /* `count` elements from flat index `start`. */
 void host_view_move_flat(const struct resolved_view *view, size_t start, size_t count, slot *slots,
                          enum direction direction);
+
+/* All `count` elements of a float view, with room to read on to the end of the last vector: where they lie if
+ * possible, and otherwise in `spare`. */
+const slot *host_view_floats(const struct resolved_view *view, size_t count, slot *spare);
 
 int32_t host_view_integer(const struct resolved_view *view, size_t index);
 

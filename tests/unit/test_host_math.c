@@ -340,7 +340,7 @@ static void every_processor_gives_the_same_bits(void **state) {
         for (size_t i = 0; i < 3 * COLUMNS; i++) digest = digest * 1000003 + float_bits((float)get(b, Y, i));
         builder_free(b);
     }
-    assert_int_equal(digest, 0x7b576705);
+    assert_int_equal(digest, 0xd0f4b71b);
 }
 
 int main(void) {
