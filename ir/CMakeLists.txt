@@ -25,6 +25,7 @@ add_library(ork_ir STATIC
   schedule/kernels.c
   schedule/kernels_print.c
   schedule/kernels_verify.c
+  schedule/mirrors.c
   schedule/module.c
   schedule/names.c
   schedule/numerics.c

@@ -6,8 +6,9 @@
 
 /* Lets the NPU see what the submit reads. */
 ork_status submit_begin(ork_model *model, uint32_t step);
-/* The model's submit_runner. It may run on the queue's thread, so it changes nothing of the model's. */
-ork_status submit_run(void *model, uint32_t step);
+/* A submit_runner, whose `user` is the model. It may run on the queue's thread, so it changes nothing of the
+ * model's. */
+ork_status submit_run(void *user, uint32_t step);
 /* Lets the host see what the submit wrote, and counts its work. */
 ork_status submit_end(ork_model *model, uint32_t step);
 

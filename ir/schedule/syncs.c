@@ -19,7 +19,7 @@ static int compare_ranges(const void *first, const void *second) {
     return (a->begin > b->begin) - (a->begin < b->begin);
 }
 
-/* rocket syncs only whole allocations. */
+/* rocket syncs only whole allocations, which without mirrors are the arenas. */
 static struct synced_range range_of(const struct target *target, const struct program *program,
                                     const struct buffer *buffer, int64_t position) {
     struct address address = address_of(program, buffer);

@@ -4,8 +4,10 @@
 #include "ir/schedule/timeline.h"
 
 #include "ir/schedule/host_work.h"
+#include "ir/schedule/mirrors.h"
 #include "ir/schedule/syncs.h"
 #include "npu/overlap.h"
+#include "runtime/mirror/plan.h"
 
 struct timeline_maker {
     struct pool *pool;
@@ -19,6 +21,11 @@ struct timeline_maker {
     struct overlap_submit *queued; /* By step id. */
     size_t settled;                /* Every submit before this step has been waited for. */
     const struct step *direct;     /* The last submit that went straight to the driver. */
+
+    /* These two are NULL unless the lanes work on mirrors. */
+    const struct step **step_of;      /* By kernel id. */
+    struct mirrored_submit *mirrored; /* By step id. */
+    VEC(const struct step *) submits; /* So far, with those that a guard skips. */
 };
 
 /* The second piece of a pipelined schedule's rows lies further on than the run's position. */
@@ -42,6 +49,26 @@ static struct host_period spend(struct timeline_maker *maker, struct demand work
 static struct host_period spend_on_sync(struct timeline_maker *maker, double us) {
     maker->timeline.sync_us += us;
     return spend(maker, cost_sync_demand(us));
+}
+
+static struct host_period spend_on_mirrors(struct timeline_maker *maker, struct mirror_traffic traffic) {
+    struct demand copy = cost_copy_demand(maker->module->target, traffic.copied_bytes);
+    maker->timeline.sync_us += copy.us;
+    struct host_period period = spend(maker, copy);
+    period.us += spend_on_sync(maker, traffic.sync_us).us;
+    return period;
+}
+
+static struct host_period spend_before_submit(struct timeline_maker *maker, const struct step *step) {
+    if (maker->mirrored) return spend_on_mirrors(maker, maker->mirrored[step->id].fill);
+    return spend_on_sync(maker, submit_clean_us(maker->pool, maker->module->target, maker->program, step,
+                                                position_of(maker, step)));
+}
+
+static struct host_period spend_after_submit(struct timeline_maker *maker, const struct step *step) {
+    if (maker->mirrored) return spend_on_mirrors(maker, maker->mirrored[step->id].results);
+    return spend_on_sync(maker, submit_invalidate_us(maker->pool, maker->module->target, maker->program, step,
+                                                     position_of(maker, step)));
 }
 
 /* Whether the host has nothing to do but wait for this submit, and so needs no other thread to start it. */
@@ -69,6 +96,11 @@ static void price_tasks(struct timeline_maker *maker, struct timed_step *timed) 
     }
     maker->queued[step->id].tasks = cost_tasks_demand(target, target->driver, lanes, step->lane_count);
     timed->overhead_us = target->costs.submit_us[target->driver];
+    if (maker->mirrored) {
+        maker->mirrored[step->id] =
+            price_mirrors(target, maker->program, maker->step_of, step, position_of(maker, step));
+        timed->overhead_us += maker->mirrored[step->id].driver_us;
+    }
     timed->us = timed->overhead_us + maker->queued[step->id].tasks.us;
     timed->roofline_us = cost_submit_roofline_us(lanes, step->lane_count);
 }
@@ -86,8 +118,7 @@ static void enter_domain(struct timeline_maker *maker, struct timed_step *timed)
 static void queue_submit(struct timeline_maker *maker, struct timed_step *timed) {
     const struct target *target = maker->module->target;
     const struct step *step = timed->step;
-    timed->clean = spend_on_sync(
-        maker, submit_clean_us(maker->pool, target, maker->program, step, position_of(maker, step)));
+    timed->clean = spend_before_submit(maker, step);
     enter_domain(maker, timed);
     if (goes_direct(maker, step))
         maker->direct = step;
@@ -104,9 +135,7 @@ static void settle_submit(struct timeline_maker *maker, struct timed_step *timed
     timed->start_us = queued->start_us;
     timed->us = queued->end_us - queued->start_us;
     timed->sharing_us = timed->us - timed->overhead_us - queued->tasks.us;
-    timed->invalidate =
-        spend_on_sync(maker, submit_invalidate_us(maker->pool, maker->module->target, maker->program, step,
-                                                  position_of(maker, step)));
+    timed->invalidate = spend_after_submit(maker, step);
 
     for (int lane = 0; lane < step->lane_count; lane++)
         cost_add_lane(&timeline->npu, &timed->costs.lanes[lane], 1);
@@ -127,6 +156,31 @@ static void wait_before(struct timeline_maker *maker, size_t end) {
     if (must_be_woken) spend(maker, (struct demand){.us = maker->module->target->costs.host_wake_us});
     for (; maker->settled < end; maker->settled++)
         if (is_running_submit(&steps[maker->settled])) settle_submit(maker, &steps[maker->settled]);
+}
+
+/* What the executor waits for before it queues a submit. */
+static void wait_to_queue(struct timeline_maker *maker, const struct timed_step *timed) {
+    const struct step *step = timed->step;
+    if (!maker->mirrored) {
+        bool shares_buffers = maker->module->target->driver == NPU_DRIVER_ROCKET;
+        if (timed->runs && (shares_buffers || step_domain(step) != maker->domain))
+            wait_before(maker, step->id);
+        return;
+    }
+    const struct step *reads_from = maker->mirrored[step->id].reads_from;
+    size_t count = maker->submits.count;
+    if (count >= MIRROR_MOST_QUEUED)
+        wait_before(maker, maker->submits.items[count - MIRROR_MOST_QUEUED]->id + 1);
+    if (reads_from) wait_before(maker, reads_from->id + 1);
+    VEC_PUSH(maker->pool, &maker->submits, step);
+}
+
+static void prepare_for_mirrors(struct timeline_maker *maker) {
+    const struct steps *steps = maker->program->steps;
+    maker->mirrored = POOL_ARRAY(maker->pool, struct mirrored_submit, steps->list.count);
+    maker->step_of = POOL_ARRAY(maker->pool, const struct step *, steps->plan->kernels->list.count);
+    VEC_EACH (step, &steps->list)
+        VEC_EACH (kernel, &step->kernels) maker->step_of[kernel->id] = step;
 }
 
 static void run_host_step(struct timeline_maker *maker, struct timed_step *timed) {
@@ -159,6 +213,7 @@ struct timeline model_timeline(struct pool *pool, const struct module *module, c
     maker.timeline.steps = POOL_ARRAY(pool, struct timed_step, steps->list.count);
     maker.timeline.kernel_costs = POOL_ARRAY(pool, struct costs_by_lane, steps->plan->kernels->list.count);
     maker.queued = POOL_ARRAY(pool, struct overlap_submit, steps->list.count);
+    if (program_has_mirrors(module->target, program)) prepare_for_mirrors(&maker);
 
     VEC_EACH (step, &steps->list) {
         struct timed_step *timed = &maker.timeline.steps[step->id];
@@ -173,6 +228,7 @@ struct timeline model_timeline(struct pool *pool, const struct module *module, c
             continue;
         }
         price_tasks(&maker, timed);
+        wait_to_queue(&maker, timed);
         timed->start_us = maker.clock.now_us;
         if (timed->runs) queue_submit(&maker, timed);
     }

@@ -120,7 +120,7 @@ static void run_submit(struct vnpu_file *file, struct queued_submit *submit) {
 
 /* Runs the file's queue up to and with `last`. */
 static void run_through(struct vnpu_file *file, const struct queued_submit *last) {
-    for (bool done = !last; !done;) {
+    for (bool done = !last; !done && file->queue;) {
         struct queued_submit *submit = file->queue;
         file->queue = submit->next;
         if (!file->queue) core_loads[file->core]--;

@@ -6,19 +6,15 @@
 
 #include <stdlib.h>
 
-enum {
-    /* Each submit in the queue holds buffers. A pipeline of two pieces has no use for more than this. */
-    MOST_QUEUED = 4,
-    /* A sync covers a whole buffer, so sizes are rounded up by at most this part. */
-    SIZE_STEP_PART = 8,
-};
+/* A sync covers a whole buffer, so sizes are rounded up by at most this part. */
+enum { SIZE_STEP_PART = 8 };
 
 struct buffer_sharing {
     struct mirror_planner *planner;
-    uint32_t *busy_until;         /* By buffer: one past the step that used it last. */
-    uint32_t ended;               /* The submits below this step are sure to be over. */
-    uint32_t queued[MOST_QUEUED]; /* The schedule's latest submits, newest first; BLOB_NONE before there are
-                                     any. */
+    uint32_t *busy_until;                /* By buffer: one past the step that used it last. */
+    uint32_t ended;                      /* The submits below this step are sure to be over. */
+    uint32_t queued[MIRROR_MOST_QUEUED]; /* The schedule's latest submits, newest first; BLOB_NONE before
+                                     there are any. */
 };
 
 static uint64_t rounded_size(uint64_t size) {
@@ -66,12 +62,12 @@ static bool writes_into(struct mirror_planner *planner, uint32_t submit, const s
 static uint32_t find_wait(const struct buffer_sharing *sharing, const struct mirrored_step *step) {
     const struct mirror_plan *plan = sharing->planner->plan;
     const struct mirror *mirrors = plan->mirrors + step->first_mirror;
-    for (int age = 0; age < MOST_QUEUED - 1 && sharing->queued[age] != BLOB_NONE; age++)
+    for (int age = 0; age < MIRROR_MOST_QUEUED - 1 && sharing->queued[age] != BLOB_NONE; age++)
         for (const struct mirror *mirror = mirrors; mirror < mirrors + step->mirror_count; mirror++)
             for (uint32_t i = 0; i < mirror->fill_count; i++)
                 if (writes_into(sharing->planner, sharing->queued[age], &plan->fills[mirror->first_fill + i]))
                     return sharing->queued[age];
-    return sharing->queued[MOST_QUEUED - 1];
+    return sharing->queued[MIRROR_MOST_QUEUED - 1];
 }
 
 static void note_wait(struct buffer_sharing *sharing, uint32_t awaited) {
@@ -88,14 +84,14 @@ static void share_for_submit(struct buffer_sharing *sharing, uint32_t index) {
         mirror->buffer = choose_buffer(sharing, mirror);
         sharing->busy_until[mirror->buffer] = index + 1;
     }
-    for (int age = MOST_QUEUED - 1; age > 0; age--) sharing->queued[age] = sharing->queued[age - 1];
+    for (int age = MIRROR_MOST_QUEUED - 1; age > 0; age--) sharing->queued[age] = sharing->queued[age - 1];
     sharing->queued[0] = index;
 }
 
 static void share_for_schedule(struct buffer_sharing *sharing, const struct blob_schedule *schedule) {
     const struct blob *blob = sharing->planner->blob;
     for (uint32_t i = 0; i < sharing->planner->plan->buffer_count; i++) sharing->busy_until[i] = 0;
-    for (int age = 0; age < MOST_QUEUED; age++) sharing->queued[age] = BLOB_NONE;
+    for (int age = 0; age < MIRROR_MOST_QUEUED; age++) sharing->queued[age] = BLOB_NONE;
     sharing->ended = 0;
     for (uint32_t index = schedule->first_step; index < blob_schedule_end(schedule); index++) {
         if (blob->steps[index].queue == STEP_ON_HOST)

@@ -9,6 +9,9 @@
 
 #include <string.h>
 
+/* Each submit in the queue holds buffers. A pipeline of two pieces has no use for more than this. */
+enum { MIRROR_MOST_QUEUED = 4 };
+
 enum mirror_role {
     MIRROR_WEIGHTS, /* Filled once, at load. */
     MIRROR_INPUT,   /* The lane only reads it. */

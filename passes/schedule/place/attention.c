@@ -142,15 +142,24 @@ static int64_t most_host_keys(const struct placer *placer, const struct node *no
     return host_keys == all_keys ? size_at(attention_span(node, placer->limit), placer->limit) : host_keys;
 }
 
-/* The syncs around one of the two products. rocket syncs all of a buffer, however few blocks are in use. */
+/* On rocket the lanes get a copy of every block that they read, and each block is a job with mirrors of its
+ * own. */
+static double cache_mirrors_us(const struct target *target, int64_t blocks, int64_t bytes) {
+    const struct target_costs *costs = &target->costs;
+    double block_us = costs->submit_us[NPU_DRIVER_ROCKET] + 2 * target->cores * costs->sync_us;
+    return cost_copy_demand(target, bytes).us + cost_sync_us(target, bytes) + (double)blocks * block_us;
+}
+
+/* The syncs around one of the two products. */
 static double cache_syncs_us(const struct target *target, const struct blocks_size *size, int64_t read_bytes,
                              int64_t written_bytes) {
     int64_t blocks = divide_up(size->position + size->queries, size->block);
-    int64_t stored_blocks = divide_up(size->queries, size->block);
-    if (target->driver == NPU_DRIVER_ROCKET) blocks = stored_blocks = divide_up(size->keys, size->block);
+    int64_t block_bytes = size->heads * size->block * size->head * type_bytes(ORK_F16);
     int64_t runs = blocks * size->heads * size->group * size->queries;
+    if (target->driver == NPU_DRIVER_ROCKET)
+        return cache_mirrors_us(target, blocks, runs * (read_bytes + written_bytes) + blocks * block_bytes);
     return cost_sync_us(target, runs * read_bytes) + cost_sync_us(target, runs * written_bytes) +
-           cost_sync_us(target, stored_blocks * size->heads * size->block * size->head * type_bytes(ORK_F16));
+           cost_sync_us(target, divide_up(size->queries, size->block) * block_bytes);
 }
 
 /* One of them, whose batches have so many channels and filters. */
