@@ -63,7 +63,10 @@ int plan_accesses(const struct plan *plan, const struct kernel *kernel,
 }
 
 const char *split_name(enum split split) {
-    static const char *const names[SPLIT_COUNT] = {
-        [SPLIT_NONE] = "none", [SPLIT_ROWS] = "M", [SPLIT_COLUMNS] = "N", [SPLIT_SLICES] = "K"};
+    static const char *const names[SPLIT_COUNT] = {[SPLIT_NONE] = "none",
+                                                   [SPLIT_ROWS] = "M",
+                                                   [SPLIT_COLUMNS] = "N",
+                                                   [SPLIT_SLICES] = "K",
+                                                   [SPLIT_ALL] = "MKN"};
     return names[split];
 }

@@ -19,8 +19,9 @@ struct buffer {
     int64_t planes_per_group; /* Those that share a scale. */
 };
 
-/* Along which axis a kernel's tiles are dealt to the cores. */
-enum split { SPLIT_NONE, SPLIT_ROWS, SPLIT_COLUMNS, SPLIT_SLICES, SPLIT_COUNT };
+/* Along which axis a kernel's tiles are dealt to the cores. SPLIT_ALL lines them up by rows, then slices,
+ * then columns, and cuts that line into equal parts. */
+enum split { SPLIT_NONE, SPLIT_ROWS, SPLIT_COLUMNS, SPLIT_SLICES, SPLIT_ALL, SPLIT_COUNT };
 
 struct tiling {
     int64_t rows, slice, filters; /* Of the largest task. An element-wise kernel has no slice. */
@@ -87,7 +88,7 @@ int64_t output_planes(const struct npu_kernel *npu, const struct tiling *tiling)
 /* As kernel_accesses, with the kernel's scratch buffers just before its output. */
 int plan_accesses(const struct plan *plan, const struct kernel *kernel, struct access accesses[MAX_ACCESSES]);
 
-/* "M", "N", "K" or "none" */
+/* "M", "N", "K", "MKN" or "none" */
 const char *split_name(enum split split);
 
 void plan_print(const struct plan *plan, FILE *stream);

@@ -94,3 +94,16 @@ def test_on_rocket_a_core_reads_the_same_weights_in_every_bucket(tools, kind, ch
                          f"weight w : {kind}[544, {channels}] = random(1)\noutput y = linear(x, w)\n")
     plans = tools.run("orkc", source, "--driver=rocket", "--dump-after=layout").stdout
     assert plans.count(f"{split} split over 3 cores from core 0") == plans.count("schedule ") > 4
+
+
+@pytest.mark.parametrize("kind, reach", [("i8", 128), ("i4", 8)])
+@pytest.mark.parametrize("flags", [[], ["--target=parts.yaml"]])
+def test_cores_share_row_tiles_and_slices_that_do_not_divide_among_them(tools, kind, reach, flags):
+    tools.write("format: 1\nmemory: {weight_arena_bytes: 1048576}\n", "parts.yaml")
+    rows, channels = (128, 4096) if kind == "i8" else (256, 1760)
+    w = np.random.default_rng(1).integers(-reach, reach, (2200, channels), np.int8)
+    x = np.random.default_rng(2).integers(-reach, reach, (rows, channels), np.int8)
+    source = with_weights(tools, f'input x : {kind}[{rows}, {channels}]\nweight w : {kind}[2200, {channels}] = "w"\n'
+                                 "output y = linear(x, w)\n", w=w)
+    assert report(tools, source, *flags)["schedules"][0]["layers"][1]["split"] == "MKN"
+    assert np.array_equal(tools.infer("model.bin", {"x": x}, ["y"])[0], x.astype(np.float64) @ w.T)

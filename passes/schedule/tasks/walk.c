@@ -10,12 +10,19 @@ static int64_t tiles_in_batch(const struct tiled_kernel *tiled) {
     return divide_up(size_at(tensor_rows(tiled->kernel->npu.output), tiled->limit), tiled->tiling->rows);
 }
 
+static int64_t units_in_row(const struct tiled_kernel *tiled) {
+    return tiled->kernel->npu.output->padded_channels / column_unit(tiled);
+}
+
 int64_t split_pieces(const struct tiled_kernel *tiled, enum split split) {
     const struct npu_kernel *npu = &tiled->kernel->npu;
     switch (split) {
     case SPLIT_ROWS: return size_at(npu->output->batches, tiled->limit) * tiles_in_batch(tiled);
-    case SPLIT_COLUMNS: return npu->output->padded_channels / column_unit(tiled);
+    case SPLIT_COLUMNS: return units_in_row(tiled);
     case SPLIT_SLICES: return output_planes(npu, tiled->tiling);
+    case SPLIT_ALL:
+        return size_at(npu->output->batches, tiled->limit) * tiles_in_batch(tiled) *
+               output_planes(npu, tiled->tiling) * units_in_row(tiled);
     case SPLIT_NONE:
     case SPLIT_COUNT: break;
     }
@@ -42,6 +49,8 @@ struct lane_walk walk_of_lane(const struct sweeps *sweeps, int lane) {
                              .filters = {0, columns}};
     if (tiling->split == SPLIT_ROWS) walk.row_tiles = share_of(walk.row_tiles.end, lane, tiling->cores);
     if (tiling->split == SPLIT_SLICES) walk.sweep_indexes = share_of(sweeps->count, lane, tiling->cores);
+    if (tiling->split == SPLIT_ALL)
+        walk.units = share_of(split_pieces(tiled, SPLIT_ALL), lane, tiling->cores);
     if (tiling->split == SPLIT_COLUMNS) {
         int64_t width = lane_columns(tiled);
         walk.filters = (struct index_range){lane * width, min_i64((lane + 1) * width, columns)};
@@ -49,17 +58,29 @@ struct lane_walk walk_of_lane(const struct sweeps *sweeps, int lane) {
     return walk;
 }
 
+/* The filters of one tile that are the lane's to compute. There may be none. */
+static struct index_range filters_of_tile(const struct lane_walk *walk, int64_t row_tile, int64_t sweep_index,
+                                          int64_t column_tile) {
+    const struct tiled_kernel *tiled = &walk->sweeps->tiled;
+    int64_t first = walk->filters.first + column_tile * tiled->tiling->filters;
+    int64_t end = min_i64(first + tiled->tiling->filters, walk->filters.end);
+    if (tiled->tiling->split != SPLIT_ALL) return (struct index_range){first, end};
+
+    int64_t units_before = (row_tile * walk->sweeps->count + sweep_index) * units_in_row(tiled);
+    int64_t unit = column_unit(tiled);
+    return (struct index_range){max_i64(first, (walk->units.first - units_before) * unit),
+                                min_i64(end, (walk->units.end - units_before) * unit)};
+}
+
 static void visit_tile(const struct lane_walk *walk, const struct sweep *sweep, int64_t row_tile,
-                       int64_t column_tile, tile_visitor *visit, void *user) {
+                       struct index_range filters, tile_visitor *visit, void *user) {
     const struct tiled_kernel *tiled = &walk->sweeps->tiled;
     const struct tiling *tiling = tiled->tiling;
-    int64_t first_filter = walk->filters.first + column_tile * tiling->filters;
-    int64_t end_filter = min_i64(first_filter + tiling->filters, walk->filters.end);
     struct tile_visit tile = {.sweep = sweep,
                               .batch = row_tile / walk->tiles_in_batch,
                               .first_row = row_tile % walk->tiles_in_batch * tiling->rows,
-                              .first_filter = first_filter,
-                              .filters = end_filter - first_filter};
+                              .first_filter = filters.first,
+                              .filters = filters.end - filters.first};
     if (!sweep->form.convolves) {
         visit(user, &tile);
         return;
@@ -69,9 +90,9 @@ static void visit_tile(const struct lane_walk *walk, const struct sweep *sweep, 
     tile.first_channel = sweep->slice * tiling->slice;
     tile.channels = min_i64(tiling->slice, weights->padded_channels - tile.first_channel);
     /* A task reads its weights from one buffer, so a tile is cut where a part of the weights ends. */
-    while (tile.first_filter < end_filter) {
+    while (tile.first_filter < filters.end) {
         int64_t end_of_part = round_up(tile.first_filter + 1, weights->part_filters);
-        tile.filters = min_i64(end_filter, end_of_part) - tile.first_filter;
+        tile.filters = min_i64(filters.end, end_of_part) - tile.first_filter;
         visit(user, &tile);
         tile.first_filter += tile.filters;
     }
@@ -88,8 +109,11 @@ void walk_tiles(const struct lane_walk *walk, tile_visitor *visit, void *user) {
     for (int64_t held = outer.first; held < outer.end; held++) {
         for (int64_t index = walk->sweep_indexes.first; index < walk->sweep_indexes.end; index++) {
             struct sweep sweep = sweep_at(walk->sweeps, index);
-            for (int64_t passing = inner.first; passing < inner.end; passing++)
-                visit_tile(walk, &sweep, streams ? held : passing, streams ? passing : held, visit, user);
+            for (int64_t passing = inner.first; passing < inner.end; passing++) {
+                int64_t row_tile = streams ? held : passing;
+                struct index_range filters = filters_of_tile(walk, row_tile, index, streams ? passing : held);
+                if (filters.first < filters.end) visit_tile(walk, &sweep, row_tile, filters, visit, user);
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ enum strategy {
     ALL_BY_ROWS,
     ALL_BY_COLUMNS,
     EACH_ITS_BEST,
+    ALL_BY_ALL_AXES,
     STRATEGY_COUNT
 };
 
@@ -24,8 +25,10 @@ const struct priced_tiling *best_option_alone(const struct tiling_query *query, 
 
 static const struct priced_tiling *option_for(const struct tiling_query *query, int64_t rows,
                                               enum strategy strategy) {
-    static const enum split splits[] = {
-        [WHOLE_CHAINS] = SPLIT_NONE, [ALL_BY_ROWS] = SPLIT_ROWS, [ALL_BY_COLUMNS] = SPLIT_COLUMNS};
+    static const enum split splits[] = {[WHOLE_CHAINS] = SPLIT_NONE,
+                                        [ALL_BY_ROWS] = SPLIT_ROWS,
+                                        [ALL_BY_COLUMNS] = SPLIT_COLUMNS,
+                                        [ALL_BY_ALL_AXES] = SPLIT_ALL};
     return strategy == EACH_ITS_BEST ? best_option_alone(query, rows)
                                      : best_tiling(query, rows, splits[strategy]);
 }
@@ -80,7 +83,9 @@ static double apply_strategy(struct tiler *tiler, const kernel_list *cluster, in
         struct kernel_plan *own = tiler->plan->of_kernel[kernel->id];
         own->tiling = state->option->tiling;
         own->mode_choice = state->option->mode_choice;
-        if (pins_weights_to_cores(tiler->compiler, kernel))
+        /* A split of all axes is even anyway, and from one core it lets products share their input's tiles.
+         */
+        if (pins_weights_to_cores(tiler->compiler, kernel) || own->tiling.split == SPLIT_ALL)
             own->tiling.first_core = 0;
         else if (state->chain == kernel->id)
             own->tiling.first_core = idlest_core(tiler->compiler, busy_us, 0);

@@ -141,7 +141,8 @@ static int64_t leanest_height(const struct tried_height *tried, int count, struc
 bool tile_region(struct tiler *tiler, const kernel_list *region) {
     struct compiler *compiler = tiler->compiler;
     const int64_t *limit = tiler->plan->kernels->limit;
-    VEC_EACH (kernel, region) tiler->states[kernel->id].query = tiling_query_for(compiler, limit, kernel);
+    VEC_EACH (kernel, region)
+        tiler->states[kernel->id].query = tiling_query_for(compiler, tiler->plan->kernels, kernel);
 
     int64_t total = size_at(tensor_rows(region->items[0]->npu.output), limit);
     struct heights heights = candidate_heights(compiler, total, height_multiple(compiler, region->items[0]));

@@ -4,7 +4,7 @@
 /* All of a kernel that its tilings depend on. It has no padding, so its bytes can be a map's key. */
 struct tiling_key {
     int64_t rows, batches, columns, output_type, host_row_bytes;
-    int64_t pins_weights, shares_weights;
+    int64_t pipelined, stores_weights, shares_weights, wide_sums;
     int64_t weight_type, channels, scale_group, max_slice, fixed_slice, part_filters, has_bias;
     int32_t stage_count, reads_cache;
     uint8_t stage_kinds[MAX_STAGES], stage_operations[MAX_STAGES];
@@ -27,6 +27,7 @@ static struct tiling_key key_of(const struct tiling_query *query) {
                              .columns = npu->output->padded_channels,
                              .output_type = npu->output->type,
                              .host_row_bytes = host_row_bytes(query->limit, query->kernel),
+                             .pipelined = query->pipelined,
                              .stage_count = npu->epilogue.count};
     for (int i = 0; i < npu->epilogue.count; i++) {
         key.stage_kinds[i] = npu->epilogue.stages[i].kind;
@@ -35,7 +36,8 @@ static struct tiling_key key_of(const struct tiling_query *query) {
     if (query->kernel->kind != KERNEL_CONVOLUTION) return key;
 
     const struct weights *weights = npu->convolution.weights;
-    key.pins_weights = pins_weights_to_cores(query->compiler, query->kernel);
+    key.stores_weights = weights->data != NULL;
+    key.wide_sums = npu->convolution.wide_sums;
     key.shares_weights = weights->shared;
     key.weight_type = weights->type;
     key.channels = weights->padded_channels;
@@ -48,9 +50,10 @@ static struct tiling_key key_of(const struct tiling_query *query) {
     return key;
 }
 
-struct tiling_query tiling_query_for(struct compiler *compiler, const int64_t limit[MAX_DIMS],
+struct tiling_query tiling_query_for(struct compiler *compiler, const struct kernels *kernels,
                                      const struct kernel *kernel) {
-    struct tiling_query query = {.compiler = compiler, .limit = limit, .kernel = kernel};
+    struct tiling_query query = {
+        .compiler = compiler, .limit = kernels->limit, .kernel = kernel, .pipelined = kernels->pipelined};
     if (kernel->kind == KERNEL_CONVOLUTION)
         query.fixed_slice = module_slice(compiler->module, kernel->npu.convolution.weights);
 

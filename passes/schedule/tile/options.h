@@ -17,11 +17,12 @@ struct tiling_query {
     const struct compiler *compiler;
     const int64_t *limit;
     const struct kernel *kernel;
+    bool pipelined;
     const int64_t *fixed_slice;  /* NULL if the search may choose. */
     struct known_tilings *known; /* All kernels that are alike share these. */
 };
 
-struct tiling_query tiling_query_for(struct compiler *compiler, const int64_t limit[MAX_DIMS],
+struct tiling_query tiling_query_for(struct compiler *compiler, const struct kernels *kernels,
                                      const struct kernel *kernel);
 /* Searches only the first time that it is asked. */
 const struct priced_tiling *best_tiling(const struct tiling_query *query, int64_t rows, enum split split);

@@ -68,6 +68,13 @@ static double lost_rows_us(const struct sweeps *sweeps) {
     return cost_host_us(tiled->compiler->target, &in_cubes) - cost_host_us(tiled->compiler->target, &in_rows);
 }
 
+/* In a pipelined schedule the host works meanwhile, and the NPU's traffic lengthens its waits for memory. */
+static double slowed_host_us(const struct target *target, const struct kernel_price *price, int cores) {
+    const double waiting_share = 0.5; /* Of the host's time, in the passes around a product. */
+    double dram_us = cost_tasks_demand(target, target->driver, price->lanes, cores).dram_us;
+    return target->costs.contention * waiting_share * dram_us;
+}
+
 static bool has_too_many_tasks(const struct sweeps *sweeps) {
     const struct tiled_kernel *tiled = &sweeps->tiled;
     double column_tiles =
@@ -99,12 +106,21 @@ static enum split pinned_split(const struct sweeps *sweeps) {
     return may_deal_slices && sweeps->slices % options->cores == 0 ? SPLIT_SLICES : SPLIT_COLUMNS;
 }
 
+/* Each core then fetches only its own part of the input. But no task may need another, and the pricing counts
+ * on all batches being dealt alike. */
+static bool may_split_all(const struct tiled_kernel *tiled) {
+    const struct convolution *convolution = &tiled->kernel->npu.convolution;
+    return convolution->wide_sums && convolution->weights->data && !tiled->tiling->npu_adds_wide_sums &&
+           tiled->tiling->mode == NPU_MODE_STREAM && size_is_one(tiled->kernel->npu.output->batches);
+}
+
 /* Settles the cores and the width of `tiling`, which is the one that `sweeps` points to. False if it is of no
  * use. */
 static bool deal_to_cores(const struct sweeps *sweeps, struct tiling *tiling) {
     const struct tiled_kernel *tiled = &sweeps->tiled;
     const struct compiler *compiler = tiled->compiler;
     if (pins_weights_to_cores(compiler, tiled->kernel) && tiling->split != pinned_split(sweeps)) return false;
+    if (tiling->split == SPLIT_ALL && !may_split_all(tiled)) return false;
 
     int64_t unit = column_unit(tiled);
     bool has_elementwise_tasks = sweeps->stage_count || tiling->npu_adds_wide_sums;
@@ -136,6 +152,7 @@ static void consider(const struct tiling_query *query, struct tiling tiling, str
 
     struct kernel_price price = price_sweeps(&sweeps);
     double extra_us = host_reading_us(&sweeps) + lost_rows_us(&sweeps);
+    if (query->pipelined) extra_us += slowed_host_us(query->compiler->target, &price, tiling.cores);
     double *mode_us = &best->mode_choice.us[tiling.mode];
     if (tiling.mode == NPU_MODE_BATCH && !price.weight_reuses)
         extra_us += IDLE_BATCH_PENALTY * price.submit_us;
@@ -212,6 +229,7 @@ struct priced_tiling search_tilings(const struct tiling_query *query, int64_t ro
     const struct npu_kernel *npu = &query->kernel->npu;
     struct priced_tiling best = {0};
     struct tiling tiling = {.rows = rows, .split = split, .filters = npu->output->padded_channels};
+    if (split == SPLIT_ALL && !npu->convolution.wide_sums) return best;
     if (query->kernel->kind == KERNEL_ELEMENTWISE) {
         consider(query, tiling, &best);
         return best;
