@@ -2,7 +2,7 @@
 
 A timing is here if its core count and its tiling are known. Where one shape was timed several times in one set-up,
 the fastest counts. The pages that are named in capitals are in happyme531's open_rknpu2_lm_infer, under
-llm_generated_docs/, or in his rknpu2_matmul_open.
+llm_generated_docs/, or in the same author's rknpu2_matmul_open.
 """
 
 import csv
@@ -208,8 +208,10 @@ def attention_timings() -> Iterator[Timing]:
                          1000 * milliseconds, planned(open_engine.fused_attention, queries, 4096, cores))
 
     # A prefill of 4096, in blocks of 32 queries.
-    for stage, add, milliseconds in (("scores", open_engine.add_scores, 54.3), ("exp", open_engine.add_exp, 63.8),
-                                     ("mixing", open_engine.add_mixing, 78.3)):
+    stages: list[tuple[str, Callable[[Plan, int, int, int], None], float]] = [
+        ("scores", open_engine.add_scores, 54.3), ("exp", open_engine.add_exp, 63.8),
+        ("mixing", open_engine.add_mixing, 78.3)]
+    for stage, add, milliseconds in stages:
         plan = Plan()
         for keys in range(32, 4097, 32):
             add(plan, 32, keys, 3)
