@@ -27,11 +27,13 @@ static double kernel_us(const struct compiler *compiler, const struct plan *plan
         !plan_sweeps(planned_kernel(compiler, plan, kernel), &sweeps))
         return INFINITY;
 
-    /* A form that is derived anyway still takes on more risk with each further change. */
+    /* A form that is derived anyway still takes on more risk with each further change. But short sums are
+     * known from boards in rows, so cubes are no safer for them. */
     struct form form = sweep_at(&sweeps, 0).form;
     bool only_cubes = form.input_layout == NPU_LAYOUT_CUBE && form.output_layout == NPU_LAYOUT_CUBE;
+    bool has_short_sums = form.input == ORK_I8 && form.output == ORK_I16;
     int doubts = 0;
-    if (!compiler->chip->trace_of_form(&form)) doubts = only_cubes ? 1 : 2;
+    if (!compiler->chip->trace_of_form(&form)) doubts = only_cubes || has_short_sums ? 1 : 2;
     return price_sweeps(&sweeps).submit_us * (1 + derived_penalty * doubts);
 }
 
@@ -74,6 +76,12 @@ static double arrangement_us(const struct compiler *compiler, struct plan *plan,
                  other_users_us(compiler, plan, kernel->npu.output, kernel));
 }
 
+/* On rocket each lane has memory of its own, and the host must sync all that a lane's results span. */
+static bool lanes_need_strips(const struct tiled_kernel *tiled) {
+    return tiled->compiler->target->driver == NPU_DRIVER_ROCKET && tiled->tiling->split == SPLIT_COLUMNS &&
+           tiled->tiling->cores > 1 && !tiled->kernel->npu.output->npu_readers;
+}
+
 /* The NPU writes long rows slowly, so a wide result that only the host reads can lie in strips, a tile to
  * each. This is the widest strip that costs nothing extra and divides the lanes' shares; 0 if there is no use
  * for one. */
@@ -82,7 +90,8 @@ static int64_t strip_width(const struct tiled_kernel *tiled) {
     const struct tiling *tiling = tiled->tiling;
     int64_t free_columns =
         (int64_t)tiled->compiler->target->costs.free_row_bytes * 8 / type_bits(output->type);
-    if (output->npu_readers || output->padded_channels <= free_columns) return 0;
+    bool is_wide = output->padded_channels > free_columns;
+    if (output->npu_readers || !(is_wide || lanes_need_strips(tiled))) return 0;
 
     int64_t unit = column_unit(tiled);
     int64_t width = min_i64(tiling->filters, free_columns) / unit * unit;
@@ -102,11 +111,14 @@ struct best_arrangement {
 static void try_layouts(const struct compiler *compiler, struct plan *plan, const struct kernel *kernel,
                         struct arrangement trial, struct best_arrangement *best) {
     const struct chip *chip = compiler->chip;
+    struct tiled_kernel tiled = planned_kernel(compiler, plan, kernel);
+    bool only_cubes = !trial.strip_columns && lanes_need_strips(&tiled);
     for (size_t input = 0; input < chip->layout_count; input++) {
         for (size_t output = 0; output < chip->layout_count; output++) {
             trial.input = chip->layouts[input];
             trial.output = chip->layouts[output];
-            if (trial.strip_columns && trial.output.layout == NPU_LAYOUT_CUBE) continue;
+            bool is_cube = trial.output.layout == NPU_LAYOUT_CUBE;
+            if (is_cube ? trial.strip_columns != 0 : only_cubes) continue;
             double us = arrangement_us(compiler, plan, kernel, &trial);
             if (us < best->us) *best = (struct best_arrangement){trial, us};
         }
