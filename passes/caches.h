@@ -7,7 +7,7 @@
 /* Of a packed state, its store and the attention that reads it. An attention has its keys' layout. */
 struct cache_choice {
     struct cache_layout layout; /* Zeros for any other node. */
-    ork_type sums;              /* In which the NPU writes the attention's scores and means. */
+    ork_type sums;              /* In which the NPU writes the attention's scores and sums of values. */
 };
 
 /* By node id; NULL if no state is packed. */

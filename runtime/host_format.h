@@ -264,7 +264,7 @@ struct host_append {
 };
 
 enum {
-    BLOCKS_SUMS,     /* From the NPU, in f16 or f32: the scores, or each run's mean of its values. */
+    BLOCKS_SUMS,     /* From the NPU, in f16 or f32: the scores, or each run's sum of shares times values. */
     BLOCKS_SHARES,   /* For the NPU, in f16. */
     BLOCKS_WEIGHTS,  /* Two f32 for each run, dense. */
     BLOCKS_POSITION, /* Query i sees the keys up to this i32 plus i. */
@@ -276,9 +276,10 @@ enum {
 
 /* The host's part of an attention whose two products the NPU takes over a packed cache, block by block. The
  * NPU's matrices lie in rows, as [block][key head][query][group], and each such row is a *run*.
- * ROUTINE_SHARES takes a softmax over each run by itself, and notes its weight. ROUTINE_MERGE gives the
- * weighted mean of each query head's runs. Neither touches padding, or a run of which its query sees no key.
- * Where the NPU's result is not finite, each computes it again from the cache. */
+ * ROUTINE_SHARES turns each run's scores into exponentials, by that run's own peak. ROUTINE_MERGE brings the
+ * runs of a query head to one peak, adds them and divides by their shares' total. Neither touches the padding
+ * of those matrices, or a run of which its query sees no key. Where the NPU's result is not finite, each
+ * computes it again from the cache. */
 struct host_blocks {
     struct blob_size queries;
     struct cache_layout layout;

@@ -8,7 +8,7 @@
 /* So many rows of one key head make an item of work. Their runs of one block adjoin in memory. */
 enum { ITEM_ROWS = 32 };
 
-/* What a run's shares add up to, had they not been scaled to add up to 1: total * 2^peak. */
+/* A run's shares were divided by 2^peak, and by a constant. `total` is their sum. */
 struct run_weight {
     float peak, total;
 };

@@ -13,10 +13,10 @@ ork_status host_merge_check(const struct resolved_call *call, const uint32_t lim
                             times(times(stored->all_heads, stored->group), head));
 }
 
-INLINE void add_weighted(slot *sums, const uint8_t *means, size_t count, float weight, bool half) {
+INLINE void add_weighted(slot *sums, const uint8_t *parts, size_t count, float weight, bool half) {
     for (size_t i = 0; i < count; i += 2 * SLOTS) {
         f32x4 wide[2];
-        load_eight(means, i, half, wide);
+        load_eight(parts, i, half, wide);
         store(sums + i, multiply_add(load(sums + i), wide[0], splat(weight)));
         store(sums + i + SLOTS, multiply_add(load(sums + i + SLOTS), wide[1], splat(weight)));
     }
@@ -40,23 +40,24 @@ static struct merged_row begin_row(const struct resolved_blocks *blocks, struct 
 
 static float relative_weight(const struct resolved_blocks *blocks, struct run run, float row_peak) {
     const struct run_weight *weight = weight_of_run(blocks, run);
-    return weight->total == 0 ? 0 : weight->total * exp2f(weight->peak - row_peak);
+    return weight->total == 0 ? 0 : exp2f(weight->peak - row_peak);
 }
 
-/* The NPU multiplies all of a block's values, and one that the row does not see may be NaN or infinite. So
- * where the mean of a run is not finite, this takes it again over just the keys that it sees. */
+/* The NPU multiplies all of a block's values, and one that the row does not see may be NaN or infinite. A sum
+ * may also have been too large for f16. So where one is not finite, this takes it again over just the keys
+ * that it sees. */
 static void sum_row_again(const struct resolved_blocks *blocks, struct run run, const struct merged_row *row,
-                          slot *sums, slot *means) {
+                          slot *sums, slot *parts) {
     size_t head = blocks->stored->layout.head;
     host_slots_fill(sums, head, (slot){.real = 0});
     for (run.block = 0; run.block < row->blocks; run.block++) {
         host_elements_move(blocks->views[BLOCKS_SUMS].type, run_address(blocks, BLOCKS_SUMS, run), 0, head,
-                           means, TO_SLOTS);
+                           parts, TO_SLOTS);
         const uint8_t *shares = run_address(blocks, BLOCKS_SHARES, run);
         for (size_t i = 0; i < head; i++)
-            if (!isfinite(means[i].real))
-                means[i].real = host_cache_product(blocks, run, shares, keys_of_run(blocks, run), i);
-        add_weighted(sums, (const uint8_t *)means, head, relative_weight(blocks, run, row->peak), false);
+            if (!isfinite(parts[i].real))
+                parts[i].real = host_cache_product(blocks, run, shares, keys_of_run(blocks, run), i);
+        add_weighted(sums, (const uint8_t *)parts, head, relative_weight(blocks, run, row->peak), false);
     }
 }
 
@@ -92,12 +93,12 @@ static void merge_item(const void *context, size_t item, slot *scratch) {
             if (block >= rows[i].blocks) continue;
             struct run run = {block, key_head, first + i};
             float weight = relative_weight(blocks, run, rows[i].peak);
-            rows[i].total += weight;
-            const uint8_t *means = run_address(blocks, BLOCKS_SUMS, run);
+            rows[i].total += weight * weight_of_run(blocks, run)->total;
+            const uint8_t *parts = run_address(blocks, BLOCKS_SUMS, run);
             if (half)
-                add_weighted(scratch + i * head, means, head, weight, true);
+                add_weighted(scratch + i * head, parts, head, weight, true);
             else
-                add_weighted(scratch + i * head, means, head, weight, false);
+                add_weighted(scratch + i * head, parts, head, weight, false);
         }
     }
     for (size_t i = 0; i < count; i++)

@@ -102,6 +102,15 @@ def test_scores_and_queries_past_f16(tools, narrow, query_scale):
     assert np.abs(run_chunks(tools, 40, 320) - attention(q, k, v, 32, 0)[:320]).max() < 0.004
 
 
+@pytest.mark.parametrize("offset", [-3, 3])
+def test_scores_of_one_sign_and_sums_past_f16(tools, offset):
+    q, k, v = text_of()
+    q, k, v = np.abs(q), k / 16 + offset, v + 2**13
+    k, v = k.astype(np.float16), v.astype(np.float16)
+    compile_chunks(tools, q, k, v, *slow_host(tools, 5000), narrow=True)
+    assert np.abs(run_chunks(tools, 40, 320) / attention(q, k, v, 32, 0)[:320] - 1).max() < 0.002
+
+
 def small_target(tools, memory):
     _, path = slow_host(tools, 5000)
     return ["--target", tools.write(path.read_text() + f"memory: {{{memory}}}\n", "small.yaml")]

@@ -230,7 +230,7 @@ void lower_attention(struct lowering *lowering, const struct node *node) {
     attention.result = result_view(lowering);
     const struct cache_choice *cache = cache_of(lowering->compiler, node);
     if (cache) {
-        /* A mean of means that were rounded to f16 needs no wider type. */
+        /* What comes from sums that were rounded to f16 needs no wider type. */
         if (cache->sums == ORK_F16)
             lowering->kernels->tensors.items[attention.result.tensor->id]->type = ORK_F16;
         lower_over_caches(&attention);

@@ -120,7 +120,7 @@ static const struct kernel *mix_values(const struct head_group *group, const str
     const struct kernel *mixing = multiply_by_blocks(group, softmax->views[BLOCKS_SHARES].tensor,
                                                      attention->values, attention->shape.head);
     struct kernel *kernel = add_routine(attention->lowering, ROUTINE_MERGE, "merge blocks",
-                                        "the NPU leaves a mean for each block of keys");
+                                        "the NPU leaves a sum for each block of keys");
     struct host_kernel *host = &kernel->host;
     *host = *softmax;
     host->routine = ROUTINE_MERGE;
