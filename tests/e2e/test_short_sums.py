@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from compiled import forms, normal, relative_error, report, with_weights
 from test_quantised import quantised_rows
+from vnpu import DRIVERS, vnpu_env
 from weight_files import save_tensors
 
 CONFIG = Path(__file__).resolve().parents[1] / "fixtures" / "checkpoints" / "int8-channel" / "config.json"
@@ -71,9 +72,9 @@ def test_these_flags_keep_sums_exact(tools, flag):
 def test_the_result_does_not_depend_on_the_schedule(tools):
     source = with_weights(tools, PRODUCT, **{"m.weight": normal(1, FILTERS, CHANNELS)})
     x = normal(2, ROWS, CHANNELS, dtype=np.float32)
-    results = [tools.infer(tools.compile(source, flag), {"x": x}, ["y"])[0]
-               for flag in ("--cores=3", "--cores=1", "--driver=rocket")]
-    assert np.array_equal(results[0], results[1]) and np.array_equal(results[0], results[2])
+    first, *others = [tools.infer(tools.compile(source, flag), {"x": x}, ["y"])[0]
+                      for flag in ("--cores=3", "--cores=1", "--driver=rocket", "--pipeline=on")]
+    assert all(np.array_equal(first, other) for other in others)
 
 
 def test_verify_follows_them_into_the_next_rounding(tools):
@@ -82,3 +83,11 @@ def test_verify_follows_them_into_the_next_rounding(tools):
                          "weight b : i4[64, 1024] = random(2)\noutput y = linear(relu(linear(x, a)), b, act = i4)\n")
     facts = report(tools, source, "--verify")
     assert short_forms(facts) and facts["verify"]["outputs"][0]["arithmetic_error"] < 0.002
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_both_drivers_give_the_simulators_result(tools, driver):
+    source = with_weights(tools, PRODUCT, **{"m.weight": normal(1, FILTERS, CHANNELS)})
+    blob, inputs = tools.compile(source, "--driver", driver), {"x": normal(2, ROWS, CHANNELS, dtype=np.float32)}
+    y, = tools.infer(blob, inputs, ["y"], device=driver, env=vnpu_env(tools, driver))
+    assert np.array_equal(y, tools.infer(blob, inputs, ["y"])[0])

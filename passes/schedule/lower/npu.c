@@ -109,7 +109,9 @@ static void shorten_sums(struct lowering *lowering, struct convolution *convolut
 void lower_linear(struct lowering *lowering, const struct node *node) {
     const struct product_numerics *product = lowering->compiler->numerics[node->id].product;
     struct npu_input input = npu_input_of(lowering, node->operands[PRODUCT_LEFT], product->input);
-    int64_t rows = size_at(shape_rows(&node->shape), lowering->kernels->limit);
+    /* Those of both pieces, so that pipelining changes no result. */
+    int64_t rows =
+        size_at(shape_rows(&whole_node(lowering->compiler, node)->shape), lowering->kernels->limit);
     bool shortens = product->may_shorten && rows >= LEAST_ROWS_TO_SHORTEN;
     ork_type sums = shortens ? ORK_I16 : product->sums;
     struct kernel *kernel =
