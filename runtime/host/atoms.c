@@ -1,6 +1,7 @@
 #include "runtime/host/atoms.h"
 
 #include "base/half.h"
+#include "runtime/host/lines.h"
 
 enum { I4_MIN = -8, I4_MAX = 7 };
 
@@ -89,6 +90,23 @@ INLINE i32x4 make_atom(ork_type type, const slot *slots) {
     }
 }
 
+/* Adjacent atoms of f16 in adjacent slots, two at a time. Returns how many it moved. */
+static size_t move_f16_lines(uint8_t *memory, size_t atoms, slot *slots, enum direction direction) {
+    const uint8_t *end = memory + atoms / 2 * 2 * ATOM_BYTES;
+    if (direction == TO_SLOTS) {
+        for (; memory != end; memory += 2 * ATOM_BYTES, slots += LINE_SLOTS) {
+            struct line line;
+            widen_f16((i16x8)load_bits(memory), line.vectors);
+            widen_f16((i16x8)load_bits(memory + ATOM_BYTES), line.vectors + 2);
+            store_line(slots, line);
+        }
+    } else {
+        const slot *from = slots;
+        for (struct sink to = {memory, 0, SINK_F16}; to.memory != end;) put_line(&to, take_line(&from));
+    }
+    return atoms / 2 * 2;
+}
+
 /* `type` is a constant here, so that each type gets loops of its own. */
 INLINE void move_runs(ork_type type, struct atom_runs runs, slot *slots, enum direction direction) {
     size_t bytes = runs.length * ATOM_BYTES;
@@ -99,6 +117,11 @@ INLINE void move_runs(ork_type type, struct atom_runs runs, slot *slots, enum di
         for (size_t byte = 0; run + PREFETCH_RUNS < runs.runs && byte < prefetched; byte += CACHE_LINE)
             __builtin_prefetch(atom + PREFETCH_RUNS * runs.run_bytes + byte);
         slot *at = slots + run * runs.run_slots;
+        if (type == ORK_F16 && runs.atom_slots == 2 * SLOTS) {
+            size_t moved = move_f16_lines(atom, runs.length, at, direction);
+            atom += moved * ATOM_BYTES;
+            at += moved * runs.atom_slots;
+        }
         if (type == ORK_I32 && runs.atom_slots == SLOTS && bytes > SHORT_RUN_BYTES)
             memcpy(direction == TO_SLOTS ? (void *)at : atom, direction == TO_SLOTS ? (void *)atom : at,
                    bytes);

@@ -21,10 +21,10 @@ INLINE struct line load_line(const slot *from) {
     return line;
 }
 
-/* Moves `from` on. */
+/* Moves `from` on. One instruction, but GCC copies the vectors before an operation that overwrites them. */
 INLINE struct line take_line(const slot **from) {
-    struct line line = load_line(*from);
-    *from += LINE_SLOTS;
+    struct line line;
+    load_four_and_advance(from, line.vectors);
     return line;
 }
 

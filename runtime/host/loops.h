@@ -13,6 +13,11 @@ INLINE struct sink sink_of(struct block block, enum sink_kind kind) {
     return (struct sink){(uint8_t *)block.slots, block.stride * sizeof(slot), kind};
 }
 
+/* A sink's columns as equal strips of whole heads, each `bytes` after the last. There may be just one. */
+struct sink_strips {
+    size_t columns, bytes;
+};
+
 /* `factors` has one for each row. The step's result may be overwritten. */
 bool host_loop_dequantise(struct sink to, const struct tile_step *sum, const float *factors);
 void host_loop_scale(struct sink to, struct block from, const float *factors);
@@ -20,7 +25,7 @@ void host_loop_combine(struct sink to, const struct tile_step *step);
 /* `gate.slots` is NULL if nothing multiplies the activation. */
 void host_loop_activate(struct sink to, const struct tile_step *step, struct block gate);
 bool host_loop_norm(struct sink to, const struct tile_step *step);
-bool host_loop_rope(struct sink to, const struct tile_step *step);
+bool host_loop_rope(struct sink to, struct sink_strips strips, const struct tile_step *step);
 void host_loop_softmax(struct sink to, const struct tile_step *step);
 bool host_loop_quantise(const struct tile_step *step, const struct tile_step *store);
 

@@ -53,7 +53,8 @@ INLINE void activate_rows(struct sink to, struct block from, struct block gate, 
         for (const slot *end = values + from.columns; values != end;) {
             struct line line = take_line(&values);
             EACH_VECTOR (v) line.vectors[v] = activate(how, line.vectors[v]);
-            put_line(&next, how.is_gated ? multiply_lines(line, take_line(&gates)) : line);
+            put_line(&next, how.is_gated ? multiply_lines(line, load_line(gates)) : line);
+            if (how.is_gated) gates += LINE_SLOTS;
         }
     }
 }

@@ -115,11 +115,6 @@ INLINE void sum_along(struct sink to, struct sum_form form, struct sum_band band
     }
 }
 
-/* The address may be past the view, so it is not formed as a pointer into that. */
-INLINE void prefetch_beyond(const uint8_t *at, size_t bytes) {
-    __builtin_prefetch((const void *)((uintptr_t)at + bytes)); /* NOLINT(performance-no-int-to-ptr) */
-}
-
 INLINE void prefetch_line(enum plane_kind kind, const struct sum_band *band, size_t ahead) {
     size_t left = band->planes;
     do {
@@ -160,18 +155,17 @@ INLINE void sum_four_rows(struct sink to, struct sum_band band) {
     f32x4 factors = load((const slot *)band.factors);
     size_t ahead = PREFETCH_LINES * LINE_VECTORS * band.atom_bytes;
     for (const slot *end = band.scales + band.columns; band.scales != end;) {
-        struct line atoms[LINE_VECTORS];
+        struct line scales = take_line(&band.scales);
+        struct line lines[LINE_ROWS];
         EACH_VECTOR (v) {
+            const slot *atoms = (const slot *)band.memory;
+            struct line sums = take_line(&atoms);
+            UNROLLED (row, LINE_ROWS)
+                lines[row].vectors[v] = to_float((i32x4)sums.vectors[row]) * scales.vectors[v];
             prefetch_beyond(band.memory, ahead);
-            atoms[v] = load_line((const slot *)band.memory);
             band.memory += band.atom_bytes;
         }
-        struct line scales = take_line(&band.scales);
-        UNROLLED (row, LINE_ROWS) {
-            struct line line;
-            EACH_VECTOR (v) line.vectors[v] = to_float((i32x4)atoms[v].vectors[row]);
-            put_line(&next[row], scale_line(multiply_lines(line, scales), factors[row]));
-        }
+        UNROLLED (row, LINE_ROWS) put_line(&next[row], scale_line(lines[row], factors[row]));
     }
 }
 

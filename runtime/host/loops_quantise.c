@@ -15,7 +15,8 @@ enum {
 /* No quotient is beyond 127.5, so none has to saturate. */
 INLINE u8x16 quantise_line(const slot **from, struct divisor scale) {
     const float to_whole = 0x1.8p23f; /* The sum's low bits are the nearest integer. */
-    struct line line = take_line(from);
+    struct line line = load_line(*from);
+    *from += LINE_SLOTS;
     EACH_VECTOR (v) line.vectors[v] = divide_by(line.vectors[v], scale) + to_whole;
     return low_bytes(line.vectors);
 }
@@ -52,8 +53,8 @@ bool host_loop_quantise(const struct tile_step *step, const struct tile_step *st
     const struct resolved_view *view = store->view[0];
     struct block from = step->a;
     bool nibbles = store->instruction->op == ROW_STORE_NIBBLES;
-    if (view->type != (nibbles ? ORK_I4_PACKED : ORK_I8) || view->strip_atoms || from.columns % PAIR_SLOTS ||
-        step->instruction->count > INT8_MAX)
+    if (view->type != (nibbles ? ORK_I4_PACKED : ORK_I8) || strip_columns_of(view) ||
+        from.columns % PAIR_SLOTS || step->instruction->count > INT8_MAX)
         return false;
 
     slot scales[MAX_TILE_ROWS];

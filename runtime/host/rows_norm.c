@@ -64,8 +64,9 @@ void host_row_norm(const struct tile_step *step) {
 
 INLINE void normalise_lines(struct sink to, const slot *from, size_t length, struct norm_statistics run,
                             struct norm_weights weights) {
-#pragma GCC unroll 2
-    for (size_t i = 0; i < length; i += LINE_SLOTS) {
+    const slot *start = from;
+    while (from != start + length) {
+        size_t i = (size_t)(from - start);
         struct line line = take_line(&from);
         struct line gain = take_line(&weights.gain);
         EACH_VECTOR (v)

@@ -55,11 +55,9 @@ INLINE void interpret(const struct row_tile *tile, int instruction) {
     if (instruction != NO_INSTRUCTION) interpret_tiles(tile, instruction);
 }
 
-/* The tile's part of a view from `row` on, if each of its rows is one piece of memory. */
-static bool find_rows(const struct row_tile *tile, const struct resolved_view *view, size_t row, size_t rows,
-                      struct view_band *band) {
-    *band = host_view_band(view, row, tile->column);
-    return band->atom_bytes == ATOM_BYTES && band->rows >= rows && band->columns >= tile->columns;
+/* So many rows, each as one piece of memory. */
+static bool holds_rows(struct view_band band, size_t rows, size_t columns) {
+    return band.atom_bytes == ATOM_BYTES && band.rows >= rows && band.columns >= columns;
 }
 
 /* What a load gives: in its view if that holds just those floats, and otherwise in its register. */
@@ -68,11 +66,12 @@ static struct block loaded(const struct row_tile *tile, int load) {
     const struct resolved_view *view = view_of(tile, in, 0);
     struct block block = register_block(tile, in->result);
     bool repeats = view->height == 1;
-    struct view_band band;
-    if (view->type == ORK_F32 && in->type == ORK_F32 && view->columns > 1 && (repeats || !in->broadcast) &&
-        find_rows(tile, view, repeats ? 0 : tile->row, repeats ? 1 : block.rows, &band))
-        return (struct block){(slot *)band.memory, block.rows, block.columns,
-                              repeats ? 0 : band.row_bytes / sizeof(slot)};
+    if (view->type == ORK_F32 && in->type == ORK_F32 && view->columns > 1 && (repeats || !in->broadcast)) {
+        struct view_band band = host_view_band(view, repeats ? 0 : tile->row, tile->column);
+        if (holds_rows(band, repeats ? 1 : block.rows, block.columns))
+            return (struct block){(slot *)band.memory, block.rows, block.columns,
+                                  repeats ? 0 : band.row_bytes / sizeof(slot)};
+    }
     interpret(tile, load);
     return block;
 }
@@ -98,21 +97,43 @@ static void read_factors(const struct row_tile *tile, int load, float factors[MA
     for (size_t row = 0; row < rows; row++) factors[row] = block_row(from, row)->real;
 }
 
-/* Points `sink` at the view that the pass stores to, if a loop can write that where it lies. */
-static bool aim_at_view(const struct row_tile *tile, const struct row_pass *pass, struct sink *sink) {
+/* Where a loop puts its result. */
+struct loop_target {
+    struct sink sink;
+    struct sink_strips strips;
+};
+
+/* Queries go to the NPU in a strip for each key head, so RoPE can write those. The others need one strip. */
+static struct sink_strips strips_for(const struct row_tile *tile, const struct row_pass *pass,
+                                     const struct resolved_view *view) {
+    size_t columns = strip_columns_of(view);
+    if (pass->loop != LOOP_ROPE || !columns || view->row_atoms % view->strip_atoms ||
+        view->columns % columns || columns % tile->program->instructions[pass->main].count)
+        return (struct sink_strips){tile->columns, 0};
+    return (struct sink_strips){columns,
+                                view->strip_atoms * view->padded_batches * view->padded_rows * ATOM_BYTES};
+}
+
+/* Points the target at the view that the pass stores to, if a loop can write that where it lies. */
+static bool aim_at_view(const struct row_tile *tile, const struct row_pass *pass,
+                        struct loop_target *target) {
     if (pass->store == NO_INSTRUCTION) return false;
     const struct row_program *program = tile->program;
     const struct row_instruction *store = &program->instructions[pass->store];
     const struct resolved_view *view = view_of(tile, store, 0);
+    if (view->type != ORK_F32 && view->type != ORK_F16) return false;
     size_t row = tile->row;
     if (store->op == ROW_STORE_AT)
         row = (row + (size_t)program->decoded[pass->store].position) % view->height;
-    struct view_band band;
-    if ((view->type != ORK_F32 && view->type != ORK_F16) || !find_rows(tile, view, row, rows_of(tile), &band))
-        return false;
+    struct sink_strips strips = strips_for(tile, pass, view);
+    struct view_band band = host_view_band(view, row, tile->column);
+    if (!holds_rows(band, rows_of(tile), strips.columns)) return false;
+
+    enum sink_kind kind = target->sink.kind;
     if (pass->cast != NO_INSTRUCTION && program->instructions[pass->cast].type == ORK_F16)
-        sink->kind = SINK_ROUNDED;
-    *sink = (struct sink){band.memory, band.row_bytes, view->type == ORK_F16 ? SINK_F16 : sink->kind};
+        kind = SINK_ROUNDED;
+    if (view->type == ORK_F16) kind = SINK_F16;
+    *target = (struct loop_target){{band.memory, band.row_bytes, kind}, strips};
     return true;
 }
 
@@ -131,7 +152,9 @@ static struct tile_step main_step(const struct row_tile *tile, const struct row_
     return step;
 }
 
-static bool run_loop(const struct row_tile *tile, const struct row_pass *pass, struct sink to) {
+static bool run_loop(const struct row_tile *tile, const struct row_pass *pass,
+                     const struct loop_target *target) {
+    struct sink to = target->sink;
     struct tile_step step = main_step(tile, pass);
     float factors[MAX_TILE_ROWS];
     switch (pass->loop) {
@@ -155,7 +178,7 @@ static bool run_loop(const struct row_tile *tile, const struct row_pass *pass, s
         break;
     }
     case LOOP_NORM: return host_loop_norm(to, &step);
-    case LOOP_ROPE: return host_loop_rope(to, &step);
+    case LOOP_ROPE: return host_loop_rope(to, target->strips, &step);
     case LOOP_SOFTMAX: host_loop_softmax(to, &step); break;
     case LOOP_HADAMARD: host_row_hadamard(&step); break;
     case LOOP_QUANTISE: {
@@ -169,9 +192,10 @@ static bool run_loop(const struct row_tile *tile, const struct row_pass *pass, s
 void host_row_pass(const struct row_tile *tile, const struct row_pass *pass) {
     int last = pass->multiply != NO_INSTRUCTION ? pass->multiply : pass->main;
     const struct row_instruction *in = &tile->program->instructions[last];
-    struct sink to = sink_of(register_block(tile, in->result), in->type == ORK_F16 ? SINK_ROUNDED : SINK_F32);
+    enum sink_kind kind = in->type == ORK_F16 ? SINK_ROUNDED : SINK_F32;
+    struct loop_target to = {sink_of(register_block(tile, in->result), kind), {tile->columns, 0}};
     bool stores = pass->loop == LOOP_QUANTISE || aim_at_view(tile, pass, &to);
-    if (pass->loop != LOOP_NONE && tile->columns % LINE_SLOTS == 0 && run_loop(tile, pass, to)) {
+    if (pass->loop != LOOP_NONE && tile->columns % LINE_SLOTS == 0 && run_loop(tile, pass, &to)) {
         if (stores) return;
     } else {
         interpret(tile, pass->load);

@@ -95,7 +95,7 @@ void host_row_rope(const struct tile_step *step) {
 }
 
 /* The same line of each head in turn, so that its cosines and sines stay in registers. */
-INLINE void turn_halves_of_row(struct sink to, const slot *from, size_t columns, struct rope_turn turn) {
+INLINE void turn_halves_of_heads(struct sink to, const slot *from, size_t columns, struct rope_turn turn) {
     for (size_t i = 0; i < turn.pairs; i += LINE_SLOTS) {
         struct line cosines = load_line(turn.cosines + i);
         struct line sines = load_line(turn.sines + i);
@@ -109,7 +109,8 @@ INLINE void turn_halves_of_row(struct sink to, const slot *from, size_t columns,
     }
 }
 
-static void turn_neighbours_of_row(struct sink to, const slot *from, size_t columns, struct rope_turn turn) {
+static void turn_neighbours_of_heads(struct sink to, const slot *from, size_t columns,
+                                     struct rope_turn turn) {
     for (size_t column = 0; column < columns; column += turn.head)
         for (size_t i = 0; i < turn.turned; i += LINE_SLOTS) {
             struct line line;
@@ -118,21 +119,26 @@ static void turn_neighbours_of_row(struct sink to, const slot *from, size_t colu
         }
 }
 
-bool host_loop_rope(struct sink to, const struct tile_step *step) {
+static void turn_heads(struct sink to, const slot *from, size_t columns, struct rope_turn turn) {
+    if (turn.adjacent)
+        turn_neighbours_of_heads(to, from, columns, turn);
+    else
+        FOR_SINK(turn_halves_of_heads, to, from, columns, turn);
+    for (size_t i = turn.turned; i < turn.head; i += LINE_SLOTS)
+        for (size_t column = i; column < columns; column += turn.head)
+            put_line_at(to, column, load_line(from + column));
+}
+
+bool host_loop_rope(struct sink to, struct sink_strips strips, const struct tile_step *step) {
     struct rope_turn turn = turn_of(step);
-    size_t columns = step->result.columns;
     if (turn.head % LINE_SLOTS || (turn.adjacent ? turn.turned : turn.pairs) % LINE_SLOTS) return false;
     for (size_t row = 0; row < step->result.rows; row++) {
-        const slot *from = block_row(step->a, row);
-        struct sink part = sink_at(to, row, 0);
+        struct sink strip = sink_at(to, row, 0);
         find_angles(step, row, turn);
-        if (turn.adjacent)
-            turn_neighbours_of_row(part, from, columns, turn);
-        else
-            FOR_SINK(turn_halves_of_row, part, from, columns, turn);
-        for (size_t i = turn.turned; i < turn.head; i += LINE_SLOTS)
-            for (size_t column = i; column < columns; column += turn.head)
-                put_line_at(part, column, load_line(from + column));
+        for (size_t column = 0; column < step->result.columns; column += strips.columns) {
+            turn_heads(strip, block_row(step->a, row) + column, strips.columns, turn);
+            strip.memory += strips.bytes;
+        }
     }
     return true;
 }

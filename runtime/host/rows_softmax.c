@@ -19,7 +19,7 @@ static double decay_lines(slot *to, const slot *from, size_t count, float peak) 
     for (size_t i = 0; i < count;) {
         struct line sums = splat_line(0);
         for (size_t end = smaller(i + SUM_RUN, count); i < end; i += LINE_SLOTS) {
-            struct line line = load_line(from + i);
+            struct line line = take_line(&from);
             EACH_VECTOR (v) line.vectors[v] = vector_decay(line.vectors[v] - peak);
             store_line(to + i, line);
             sums = add_lines(sums, line);

@@ -44,15 +44,22 @@ INLINE i32x4 first_slots(size_t count) {
     return (i32x4){0, 1, 2, 3} < (int32_t)smaller(count, SLOTS);
 }
 
+INLINE struct line raise_peaks(struct line peaks, struct line line, bool of_magnitude) {
+    EACH_VECTOR (v)
+        peaks.vectors[v] =
+            maximum(peaks.vectors[v], of_magnitude ? magnitude(line.vectors[v]) : line.vectors[v]);
+    return peaks;
+}
+
 INLINE float find_max(const slot *slots, size_t count, bool of_magnitude) {
     struct line peaks = splat_line(-INFINITY);
     const slot *end = slots + count;
-    for (const slot *last = end - count % STRIDE_SLOTS; slots != last; slots += STRIDE_SLOTS)
-        UNROLLED (v, STRIDE_SLOTS / SLOTS) {
-            f32x4 x = load(slots + v * SLOTS);
-            peaks.vectors[v % LINE_VECTORS] =
-                maximum(peaks.vectors[v % LINE_VECTORS], of_magnitude ? magnitude(x) : x);
-        }
+    for (const slot *last = end - count % STRIDE_SLOTS; slots != last;) {
+        peaks = raise_peaks(peaks, take_line(&slots), of_magnitude);
+        peaks = raise_peaks(peaks, take_line(&slots), of_magnitude);
+        peaks = raise_peaks(peaks, take_line(&slots), of_magnitude);
+        peaks = raise_peaks(peaks, take_line(&slots), of_magnitude);
+    }
     f32x4 best =
         maximum(maximum(peaks.vectors[0], peaks.vectors[1]), maximum(peaks.vectors[2], peaks.vectors[3]));
     for (size_t i = 0, rest = (size_t)(end - slots); i < rest; i += SLOTS) {
@@ -75,14 +82,21 @@ INLINE f32x4 add_term(f32x4 sum, f32x4 x, bool squared) {
     return squared ? fused_multiply_add(sum, x, x) : sum + x;
 }
 
+INLINE struct line add_terms(struct line sums, struct line line, float centre, bool squared) {
+    EACH_VECTOR (v) sums.vectors[v] = add_term(sums.vectors[v], line.vectors[v] - centre, squared);
+    return sums;
+}
+
 /* Of at most SUM_RUN slots. */
 INLINE float sum_run(const slot *slots, size_t count, float centre, bool squared) {
     struct line sums = splat_line(0);
     size_t rest = count % STRIDE_SLOTS;
-    for (const slot *last = slots + count - rest; slots != last; slots += STRIDE_SLOTS)
-        UNROLLED (v, STRIDE_SLOTS / SLOTS)
-            sums.vectors[v % LINE_VECTORS] =
-                add_term(sums.vectors[v % LINE_VECTORS], load(slots + v * SLOTS) - centre, squared);
+    for (const slot *last = slots + count - rest; slots != last;) {
+        sums = add_terms(sums, take_line(&slots), centre, squared);
+        sums = add_terms(sums, take_line(&slots), centre, squared);
+        sums = add_terms(sums, take_line(&slots), centre, squared);
+        sums = add_terms(sums, take_line(&slots), centre, squared);
+    }
     for (size_t i = 0; i < rest; i += SLOTS)
         sums.vectors[0] = add_term(
             sums.vectors[0], choose(first_slots(rest - i), load(slots + i) - centre, splat(0)), squared);

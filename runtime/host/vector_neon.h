@@ -12,6 +12,10 @@ INLINE void store_four(slot *to, const f32x4 x[4]) {
             : "r"(to), "w"(x[0]), "w"(x[1]), "w"(x[2]), "w"(x[3]));
 }
 
+INLINE void prefetch_beyond(const void *at, size_t bytes) {
+    __asm__("prfm pldl1keep, [%0, %1]" : : "r"(at), "r"(bytes));
+}
+
 INLINE bool any_sign(i32x4 x) {
     return vminvq_s32(x) < 0;
 }

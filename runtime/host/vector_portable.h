@@ -15,6 +15,11 @@ INLINE void store_four(slot *to, const f32x4 x[4]) {
     store(to + 3 * SLOTS, x[3]);
 }
 
+/* The address need not be in any object. */
+INLINE void prefetch_beyond(const void *at, size_t bytes) {
+    __builtin_prefetch((const void *)((uintptr_t)at + bytes)); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 INLINE bool any_sign(i32x4 x) {
     return (x[0] | x[1] | x[2] | x[3]) < 0;
 }

@@ -63,6 +63,11 @@ int32_t host_view_integer(const struct resolved_view *view, size_t index);
 
 void host_view_zero_padding(const struct resolved_view *view);
 
+/* 0 unless the view lies in strips. */
+INLINE size_t strip_columns_of(const struct resolved_view *view) {
+    return view->panel_rows ? view->strip_atoms << atom_shift(view->type) : 0;
+}
+
 /* Rows of such a view may start in the middle of a byte, so only one thread may write it. */
 INLINE bool rows_share_bytes(const struct resolved_view *view) {
     return view->type == ORK_I4_PACKED && !view->panel_rows && view->columns % 2;

@@ -8,6 +8,7 @@
 
 static bool interprets_all;
 static _Atomic uint64_t interpreted_ops; /* A bit for each enum row_op. */
+static _Atomic size_t loaded_elements;   /* By the interpreter. */
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names. */
 __typeof__(host_rows_plan) __real_host_rows_plan, __wrap_host_rows_plan;
@@ -25,6 +26,7 @@ void __wrap_host_rows_plan(const struct row_instruction *code, const bool *fills
 
 void __wrap_host_row_interpret(const struct tile_step *step) {
     interpreted_ops |= (uint64_t)1 << step->instruction->op;
+    if (step->instruction->op == ROW_LOAD) loaded_elements += step->result.rows * step->result.columns;
     __real_host_row_interpret(step);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
@@ -33,7 +35,7 @@ static bool same_value(double a, double b) {
     return isnan(a) ? isnan(b) : a == b && signbit(a) == signbit(b);
 }
 
-/* Frees the builder. Leaves in `interpreted_ops` what the fused run left to the interpreter. */
+/* Frees the builder. The counters then hold what two fused runs left to the interpreter. */
 static void expect_interpreters_bits(struct builder *b) {
     struct builder *plain = memcpy(malloc(sizeof *b), b, sizeof *b);
     for (size_t v = 0; v < b->header.view_count; v++)
@@ -42,6 +44,7 @@ static void expect_interpreters_bits(struct builder *b) {
     expect_run(plain);
     interprets_all = false;
     interpreted_ops = 0;
+    loaded_elements = 0;
     expect_run(b);
     for (uint8_t v = 0; v < b->header.view_count; v++) {
         if (memcmp(b->arenas[v].base, plain->arenas[v].base, b->arenas[v].size) == 0) continue;
@@ -200,7 +203,12 @@ static void build_queries_and_keys(const struct layer *layer) {
     add_dequantised(layer, 1);
     add_norm(layer, ROW_RMSNORM, 0, head);
     add_rope(layer, 0, head);
-    add_result(layer, 0, ORK_F32);
+    struct view_spec queries = npu_matrix(layer, ORK_F16, layer->rows, true);
+    if (!layer->awkward || random_below(2)) {
+        queries.panel_rows = 1;
+        queries.strip_atoms = 8; /* A head in each. */
+    }
+    add_store(layer->b, 0, add_view(layer->b, queries));
     add_rope(layer, 1, head);
     add_op(layer->b, ROW_CAST, ORK_F16, 1, layer->columns);
     uint8_t ring =
@@ -327,6 +335,20 @@ static void sums_past_32_bits_are_left_to_the_interpreter(void **state) {
     }
 }
 
+static void keys_that_causality_hides_are_not_read(void **state) {
+    (void)state;
+    enum { ROWS = 4, KEYS = 2048, SEEN = 64 };
+    struct layer layer = {builder_new_rows(ROWS), ROWS, KEYS, .type = ORK_F32};
+    add_load(layer.b, 0, add_weights(&layer, ORK_F16, ROWS, KEYS, 9));
+    apply(&layer, ROW_TANH, 0);
+    struct row_instruction *softmax = apply(&layer, ROW_SOFTMAX, 0);
+    softmax->period = fixed(ROWS);
+    softmax->view[0] = add_integer(layer.b, SEEN - ROWS);
+    add_result(&layer, 0, ORK_F16);
+    expect_interpreters_bits(layer.b);
+    assert_int_equal(loaded_elements, 2 * ROWS * SEEN);
+}
+
 /* The loop multiplies by a reciprocal, and must still round as a division does. */
 static void quotients_near_ties_round_as_divisions(void **state) {
     (void)state;
@@ -355,6 +377,7 @@ int main(void) {
         cmocka_unit_test(awkward_sizes_layouts_and_values_give_the_same_bits),
         cmocka_unit_test(any_program_gives_the_same_bits),
         cmocka_unit_test(sums_past_32_bits_are_left_to_the_interpreter),
+        cmocka_unit_test(keys_that_causality_hides_are_not_read),
         cmocka_unit_test(quotients_near_ties_round_as_divisions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

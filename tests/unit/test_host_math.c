@@ -97,6 +97,20 @@ static void activations_are_accurate_for_every_input(void **state) {
     }
 }
 
+/* Its shorter polynomial may move a result by a fortieth of what rounding does, which is 2^-12 at least. */
+static void silu_to_f16_is_as_good_as_its_rounding(void **state) {
+    (void)state;
+    enum { SAMPLES = 16384 };
+    struct builder *b = build_op(ROW_SILU, ORK_F32, ORK_F16, 1, SAMPLES);
+    for (size_t i = 0; i < SAMPLES; i++) set(b, X, i, i < COUNT(specials) ? specials[i] : 5 * get(b, X, i));
+    expect_run(b);
+    for (size_t i = 0; i < SAMPLES; i++) {
+        double expected = exact(ROW_SILU, get(b, X, i), 0);
+        expect_element(b, Y, i, expected, 0x1p-12 / 40 * fabs(expected));
+    }
+    builder_free(b);
+}
+
 static void quantise_divides_by_a_fixed_scale(void **state) {
     (void)state;
     struct builder *b = build_op(ROW_QUANTISE, ORK_F16, ORK_I8, 7, 101);
@@ -272,6 +286,7 @@ static void rope_turns_pairs_at_any_position(void **state) {
         check_rope(2, adjacent, 0);
         check_rope(10, adjacent, 131071);
         check_rope(14, adjacent, INT32_MAX);
+        check_rope(64, adjacent, (1 << 18) - 3);
         check_rope(128, adjacent, 2000);
     }
 }
@@ -315,9 +330,12 @@ static void hadamard_mixes_whole_and_overlapping_runs(void **state) {
     for (int transposed = 0; transposed <= 1; transposed++) {
         check_hadamard(4, 4, transposed);
         check_hadamard(15, 8, transposed);
+        check_hadamard(48, 16, transposed);
         check_hadamard(96, 32, transposed);
+        check_hadamard(128, 64, transposed);
         check_hadamard(173, 128, transposed);
         check_hadamard(576, 256, transposed);
+        check_hadamard(512, 512, transposed);
     }
 }
 
@@ -327,7 +345,7 @@ static void every_processor_gives_the_same_bits(void **state) {
     (void)state;
     enum { COLUMNS = 1001 };
     uint32_t digest = 0;
-    for (int op = ROW_SILU; op <= ROW_SOFTMAX; op++) {
+    for (int op = ROW_SILU; op <= ROW_ROPE; op++) {
         struct builder *b = build_op(op, ORK_F32, ORK_F32, 3, COLUMNS);
         int lowest = op == ROW_SQRT || op == ROW_RSQRT ? 0 : -1500;
         for (int i = 0; i < 3 * COLUMNS; i++) set(b, X, i, (i + lowest) / 97.0);
@@ -336,17 +354,27 @@ static void every_processor_gives_the_same_bits(void **state) {
             for (int i = 0; i < COLUMNS; i++) set(b, gain, i, i / 300.0);
             b->code[1].view[0] = b->code[1].view[1] = gain;
         }
+        if (op == ROW_ROPE) {
+            uint8_t frequencies = add_view(b, (struct view_spec){ORK_F32, .rows = 1, .columns = COLUMNS / 2});
+            for (int i = 0; i < COLUMNS / 2; i++) set(b, frequencies, i, i / 500.0);
+            b->code[1].view[0] = add_integer(b, 100000);
+            b->code[1].view[1] = frequencies;
+            b->code[1].count = COLUMNS;
+            b->code[1].turned = COLUMNS - 1;
+            b->code[1].period = fixed(3);
+        }
         expect_run(b);
         for (size_t i = 0; i < 3 * COLUMNS; i++) digest = digest * 1000003 + float_bits((float)get(b, Y, i));
         builder_free(b);
     }
-    assert_int_equal(digest, 0xd0f4b71b);
+    assert_int_equal(digest, 0x81415b41);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(binary_operations_round_once),
         cmocka_unit_test(activations_are_accurate_for_every_input),
+        cmocka_unit_test(silu_to_f16_is_as_good_as_its_rounding),
         cmocka_unit_test(quantise_divides_by_a_fixed_scale),
         cmocka_unit_test(quantise_row_finds_each_rows_scale),
         cmocka_unit_test(narrow_row_scales_only_rows_that_would_overflow),
