@@ -23,6 +23,7 @@ add_library(ork_passes STATIC
   passes.c
   pipelining.c
   schedule/arena/arena.c
+  schedule/arena/in_place.c
   schedule/arena/live_ranges.c
   schedule/arena/offsets.c
   schedule/assign/assign.c

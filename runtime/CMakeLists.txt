@@ -54,6 +54,7 @@ add_library(ork_objects OBJECT
   mirror/buffers.c
   mirror/copy.c
   mirror/flow.c
+  mirror/in_place.c
   mirror/layout.c
   mirror/plan.c
   model.c
@@ -93,7 +94,7 @@ set_source_files_properties(blob_format_1.c blob_overlap.c blob_prefixes.c
   blob_records.c blob_steps.c blob_tasks.c device.c
   drivers/driver.c drivers/open.c drivers/rknpu.c drivers/rknpu_domains.c drivers/rocket.c drivers/rocket_open.c
   error.c host/blocks.c host/call.c host/cpus.c host/rows_check.c host/rows_plan.c
-  mirror/allocate.c mirror/buffers.c mirror/copy.c mirror/flow.c mirror/layout.c mirror/plan.c
+  mirror/allocate.c mirror/buffers.c mirror/copy.c mirror/flow.c mirror/in_place.c mirror/layout.c mirror/plan.c
   load.c memory_check.c model.c prepare.c queue.c range_set.c record.c run.c state.c submit.c
   trace_regions.c trace_writer.c
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)

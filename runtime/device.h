@@ -18,6 +18,13 @@ struct device_buffer {
     uint32_t address; /* In its address domain. Page-aligned; 0 is valid. */
     uint32_t handle;
     uint64_t object;
+    bool in_place; /* It is from `allocate_in_place`. */
+};
+
+/* Each buffer that some tasks touch is in just one list: `written`, if any of them writes it. */
+struct device_reach {
+    struct device_buffer *const *read, *const *written;
+    uint32_t read_count, written_count;
 };
 
 struct device_task {
@@ -27,6 +34,8 @@ struct device_task {
     uint32_t cycles;     /* Modelled, to keep a job inside a driver's time limit. */
     bool may_start_job;  /* Neither it nor a later task needs CBUF contents or a table from before it. */
     bool may_be_skipped; /* A run may leave it out with all after it, and yet run the task before. */
+    /* NULL, or the part of its submit's buffers that serves all tasks between two that may be skipped. */
+    const struct device_reach *reach;
 };
 
 struct device_lane {
@@ -63,6 +72,10 @@ struct device_ops {
     /* Makes the address domains below `count` usable; domain 0 always is. NULL if all are. */
     ork_status (*open_domains)(ork_device *device, uint32_t count);
     ork_status (*allocate)(ork_device *device, uint32_t domain, size_t size, struct device_buffer *buffer);
+    /* With `lanes_apart`. The buffer takes the place of these pages of the caller's mapping. The caller
+     * unmaps them with the rest, after `release`. */
+    ork_status (*allocate_in_place)(ork_device *device, uint32_t domain, void *pages, size_t size,
+                                    struct device_buffer *buffer);
     void (*release)(ork_device *device, struct device_buffer *buffer);
     /* After the CPU writes, and before it reads. Without `ranged_sync` they act on the whole buffer. */
     ork_status (*to_device)(ork_device *device, struct device_buffer *buffer, size_t offset, size_t size);

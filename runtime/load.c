@@ -12,8 +12,26 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* Large blocks stay untouched, so a long cache costs memory only as it fills. */
+static bool allocate_on_host(uint64_t size, bool as_mapping, struct loaded_arena *arena) {
+    if (size > SIZE_MAX - BLOB_CACHE_LINE) return false;
+    if (as_mapping) {
+        void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (pages == MAP_FAILED) return false;
+        arena->is_mapping = true;
+        arena->buffer.cpu = pages;
+    } else {
+        arena->heap = calloc(size + BLOB_CACHE_LINE - 1, 1);
+        if (!arena->heap) return false;
+        arena->buffer.cpu = (uint8_t *)arena->heap + -(uintptr_t)arena->heap % BLOB_CACHE_LINE;
+    }
+    arena->buffer.size = size;
+    return true;
+}
 
 /* Host memory starts as zeros; device memory is left to fill_arena. */
 static ork_status allocate_arena(ork_device *device, const struct model_shared *shared, uint32_t index,
@@ -28,22 +46,16 @@ static ork_status allocate_arena(ork_device *device, const struct model_shared *
         arena->buffer = buffer;
         return ORK_OK;
     }
-    /* calloc leaves large blocks untouched, so a long cache costs memory only as it fills. */
-    arena->heap =
-        entry->size <= SIZE_MAX - BLOB_CACHE_LINE ? calloc(entry->size + BLOB_CACHE_LINE - 1, 1) : NULL;
-    if (!arena->heap)
-        return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the %" PRIu64 " bytes of arena '%.64s'",
-                        entry->size, name);
-    arena->buffer.cpu = (uint8_t *)arena->heap + -(uintptr_t)arena->heap % BLOB_CACHE_LINE;
-    arena->buffer.size = entry->size;
-    return ORK_OK;
+    if (allocate_on_host(entry->size, arena_is_exchanged(entry->kind), arena)) return ORK_OK;
+    return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the %" PRIu64 " bytes of arena '%.64s'", entry->size,
+                    name);
 }
 
 static ork_status fill_arena(ork_device *device, const struct blob_source *source, const struct blob *blob,
                              uint32_t index, struct loaded_arena *arena) {
     size_t filled = source ? blob->arenas[index].size : 0;
     if (source) TRY(blob_read_arena(source, blob, index, arena->buffer.cpu));
-    if (arena->heap) return ORK_OK;
+    if (arena->heap || arena->is_mapping) return ORK_OK;
     memset(arena->buffer.cpu + filled, 0, arena->buffer.size - filled);
     return device->ops->to_device(device, &arena->buffer, 0, arena->buffer.size);
 }
@@ -68,6 +80,8 @@ static void free_arenas(ork_device *device, struct loaded_arena *arenas, size_t 
     for (size_t i = 0; arenas && i < count; i++) {
         if (arenas[i].heap)
             free(arenas[i].heap);
+        else if (arenas[i].is_mapping)
+            munmap(arenas[i].buffer.cpu, arenas[i].buffer.size);
         else if (arenas[i].buffer.cpu)
             device->ops->release(device, &arenas[i].buffer);
     }

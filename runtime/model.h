@@ -18,6 +18,7 @@ _Static_assert((int)BLOB_MAX_DOMAINS <= (int)DEVICE_MAX_DOMAINS,
 struct loaded_arena {
     struct device_buffer buffer; /* Outside the NPU's window, just `cpu` and `size`. */
     void *heap;                  /* What to free, there. */
+    bool is_mapping;             /* In place of `heap`, for an arena in which mirrors may be put. */
     struct byte_range unclean;   /* See struct host_arena. */
 };
 
@@ -63,6 +64,8 @@ struct prepared_steps {
     struct prepared_step *steps;                       /* By the blob's step numbers. */
     struct device_submit *submits;                     /* Domain after domain. */
     struct device_task *tasks;
+    struct device_reach
+        *reaches; /* With mirrors, by task: that of the tasks from there to one that may be skipped. */
     struct device_buffer **buffer_lists;
     struct sync_range *syncs;
 };

@@ -168,24 +168,36 @@ static void prepare_step(ork_model *model, size_t index, struct free_entries *ne
     prepared->submit_count = next->submit - prepared->submits;
 }
 
+/* Each part of a lane that grows with the position has buffers of its own. */
+static void list_parts_buffers(ork_model *model, uint32_t first, uint32_t end, struct free_entries *next) {
+    struct device_task *tasks = model->prepared.tasks;
+    while (first < end) {
+        uint32_t count = 1;
+        while (first + count < end && !tasks[first + count].may_be_skipped) count++;
+        struct device_reach *reach = &model->prepared.reaches[first];
+        *reach = mirrors_list_buffers(model, first, count, &next->buffer);
+        while (count--) tasks[first++].reach = reach;
+    }
+}
+
 static void prepare_mirrored_lane(ork_model *model, size_t index, uint32_t lane, struct free_entries *next) {
     const struct blob_step *step = &model->blob->steps[index];
     uint32_t first = step->first_task;
     for (uint32_t earlier = 0; earlier < lane; earlier++) first += step->lane_tasks[earlier];
     uint32_t count = step->lane_tasks[lane];
 
+    list_parts_buffers(model, first, first + count, next);
+    struct device_reach reach = mirrors_list_buffers(model, first, count, &next->buffer);
     struct device_submit *submit = next->submit++;
     *submit = (struct device_submit){.commands =
                                          &model->prepared.domains[mirror_space(step->domain, lane)].commands,
                                      .lanes = {{model->prepared.tasks + first, count}},
                                      .lane_count = 1,
-                                     .pingpong = step->flags & STEP_PINGPONG};
-    submit->read = next->buffer;
-    submit->read_count = mirrors_list_buffers(model, first, count, false, next->buffer);
-    next->buffer += submit->read_count;
-    submit->written = next->buffer;
-    submit->written_count = mirrors_list_buffers(model, first, count, true, next->buffer);
-    next->buffer += submit->written_count;
+                                     .pingpong = step->flags & STEP_PINGPONG,
+                                     .read = reach.read,
+                                     .written = reach.written,
+                                     .read_count = reach.read_count,
+                                     .written_count = reach.written_count};
     model->prepared.steps[index].lane_submits[lane] = submit;
 }
 
@@ -221,12 +233,12 @@ ork_status prepare_steps(ork_model *model) {
         calloc(model->shared->stepping ? blob->task_count : domains_for_each * blob->step_count,
                sizeof *prepared->submits);
     prepared->tasks = calloc(blob->task_count, sizeof *prepared->tasks);
-    prepared->buffer_lists =
-        calloc(model->mirrors ? model->shared->mirror_plan->address_count : blob->use_count,
-               sizeof *prepared->buffer_lists);
+    prepared->reaches = calloc(model->mirrors ? blob->task_count : 1, sizeof *prepared->reaches);
+    size_t listed = model->mirrors ? 2 * (size_t)model->shared->mirror_plan->address_count : blob->use_count;
+    prepared->buffer_lists = calloc(listed, sizeof *prepared->buffer_lists);
     prepared->syncs = calloc(blob->use_count, sizeof *prepared->syncs);
-    if (!prepared->steps || !prepared->submits || !prepared->tasks || !prepared->buffer_lists ||
-        !prepared->syncs)
+    if (!prepared->steps || !prepared->submits || !prepared->tasks || !prepared->reaches ||
+        !prepared->buffer_lists || !prepared->syncs)
         return MODEL_NO_MEMORY();
     struct free_entries next = {prepared->submits, prepared->buffer_lists, prepared->syncs};
     uint32_t domain_count = domains_for_each * blob_domain_count(blob);
@@ -245,6 +257,7 @@ void free_prepared_steps(ork_model *model) {
     free(prepared->steps);
     free(prepared->submits);
     free(prepared->tasks);
+    free(prepared->reaches);
     free(prepared->buffer_lists);
     free(prepared->syncs);
 }

@@ -16,6 +16,7 @@ struct sim_mapping {
     uint32_t address;
     size_t size;
     uint8_t *bytes;
+    bool in_place;
 };
 
 /* One address domain. As on a board, addresses repeat between them. */
@@ -67,7 +68,20 @@ static bool find_room(const struct sim_space *space, size_t size, size_t *index,
     return false;
 }
 
-static ork_status add_mapping(struct sim_space *space, size_t size, struct device_buffer *buffer) {
+/* NULL without memory. */
+static void *new_pages(size_t size) {
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (bytes == MAP_FAILED) return NULL;
+    madvise(bytes, size, MADV_HUGEPAGE);
+    return bytes;
+}
+
+static void drop_pages(const struct sim_mapping *mapping) {
+    if (!mapping->in_place) munmap(mapping->bytes, mapping->size);
+}
+
+static ork_status add_mapping(struct sim_space *space, void *pages, size_t size,
+                              struct device_buffer *buffer) {
     size_t index;
     uint32_t address;
     if (!find_room(space, size, &index, &address))
@@ -78,27 +92,31 @@ static ork_status add_mapping(struct sim_space *space, size_t size, struct devic
     struct sim_mapping *mappings = reallocarray(space->mappings, space->mapping_count + 1, sizeof *mappings);
     if (mappings) space->mappings = mappings;
     size_t mapped = roundup(size, NPU_ATOM_BYTES);
-    void *bytes = mappings ? mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                           : MAP_FAILED;
-    if (bytes == MAP_FAILED)
+    void *bytes = pages || !mappings ? pages : new_pages(mapped);
+    if (!mappings || !bytes)
         return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for a buffer of %zu bytes", size);
-    madvise(bytes, mapped, MADV_HUGEPAGE);
     /* A driver promises nothing about new memory. Large buffers hold weights, and are filled at once. */
     memset(bytes, JUNK, MIN(mapped, MOST_JUNK_BYTES));
     memmove(&mappings[index + 1], &mappings[index], (space->mapping_count - index) * sizeof *mappings);
     space->mapping_count++;
-    mappings[index] = (struct sim_mapping){address, mapped, bytes};
-    *buffer = (struct device_buffer){.cpu = bytes, .size = size, .address = address};
+    mappings[index] = (struct sim_mapping){address, mapped, bytes, pages != NULL};
+    *buffer =
+        (struct device_buffer){.cpu = bytes, .size = size, .address = address, .in_place = pages != NULL};
     return ORK_OK;
 }
 
-static ork_status allocate(ork_device *base, uint32_t domain, size_t size, struct device_buffer *buffer) {
+static ork_status allocate_in_place(ork_device *base, uint32_t domain, void *pages, size_t size,
+                                    struct device_buffer *buffer) {
     struct sim_device *device = (struct sim_device *)base;
     pthread_mutex_lock(&device->lock);
-    ork_status status = add_mapping(&device->spaces[domain], MAX(size, 1), buffer);
+    ork_status status = add_mapping(&device->spaces[domain], pages, MAX(size, 1), buffer);
     pthread_mutex_unlock(&device->lock);
     buffer->domain = domain;
     return status;
+}
+
+static ork_status allocate(ork_device *base, uint32_t domain, size_t size, struct device_buffer *buffer) {
+    return allocate_in_place(base, domain, NULL, size, buffer);
 }
 
 static void release(ork_device *base, struct device_buffer *buffer) {
@@ -108,7 +126,7 @@ static void release(ork_device *base, struct device_buffer *buffer) {
     struct sim_space *space = &device->spaces[buffer->domain];
     size_t after = rank(space, buffer->address);
     struct sim_mapping *mapping = &space->mappings[after - 1];
-    munmap(mapping->bytes, mapping->size);
+    drop_pages(mapping);
     memmove(mapping, mapping + 1, (space->mapping_count - after) * sizeof *mapping);
     space->mapping_count--;
     pthread_mutex_unlock(&device->lock);
@@ -212,8 +230,7 @@ static ork_status run_submit(ork_device *base, const struct device_submit *submi
 static void close_device(ork_device *base) {
     struct sim_device *device = (struct sim_device *)base;
     for (struct sim_space *space = device->spaces; space < device->spaces + DEVICE_MAX_SPACES; space++) {
-        for (size_t i = 0; i < space->mapping_count; i++)
-            munmap(space->mappings[i].bytes, space->mappings[i].size);
+        for (size_t i = 0; i < space->mapping_count; i++) drop_pages(&space->mappings[i]);
         free(space->mappings);
     }
     device->simulator->destroy(device->machine);
@@ -224,6 +241,7 @@ static void close_device(ork_device *base) {
 ork_status ork_sim_open_with(const ork_device_options *options, ork_device **device) {
     static const struct device_ops ops = {.name = "sim",
                                           .allocate = allocate,
+                                          .allocate_in_place = allocate_in_place,
                                           .release = release,
                                           .to_device = synchronise,
                                           .from_device = synchronise,

@@ -1,27 +1,29 @@
 #include "ir/schedule/mirrors.h"
 
+#include "base/map.h"
+#include "runtime/mirror/plan.h"
+
 #include <stdlib.h>
 
-/* A tile, from its first byte in its buffer to its last. */
+/* Tiles of one lane, from their first byte in their buffer to their last. */
 struct tile_span {
     size_t buffer;
     int64_t begin, end;
     int64_t bytes; /* Fewer than it spans, if other tiles lie between its rows. */
+    int lane;
+    int64_t least_position;
 };
 
-/* What one lane moves in one direction. */
-struct lane_spans {
-    VEC(struct tile_span) tiles;
-    int mirrors;            /* There is one for each least position at which it moves something new. */
-    int64_t least_position; /* Of the latest. */
-};
+typedef VEC(struct tile_span) span_list;
 
 struct mirror_pricer {
     struct pool pool;
+    const struct target *target;
     const struct program *program;
     const struct step *const *step_of;
     const struct step *submit;
-    struct lane_spans fill, results;
+    int lane; /* The one at hand. */
+    span_list fills, results;
     struct mirrored_submit price;
 };
 
@@ -36,14 +38,17 @@ static struct tile_span span_of(const struct tile *tile, int64_t rows, int64_t c
     int64_t row_bytes = round_up(columns * type_bits(tile->buffer->tensor->type) / 8, NPU_ATOM_BYTES);
     int64_t panels = divide_up(rows, tile->panel_rows);
     int64_t length = ((panels - 1) * tile->row_atoms * NPU_ATOM_BYTES + row_bytes) * tile->panel_rows;
-    return (struct tile_span){tile->buffer->id, tile->offset, tile->offset + length, rows * row_bytes};
+    return (struct tile_span){.buffer = tile->buffer->id,
+                              .begin = tile->offset,
+                              .end = tile->offset + length,
+                              .bytes = rows * row_bytes};
 }
 
-static void add_span(struct mirror_pricer *pricer, struct lane_spans *spans, const struct task *task,
+static void add_span(struct mirror_pricer *pricer, span_list *spans, const struct task *task,
                      struct tile_span span) {
-    if (!spans->mirrors || spans->least_position != task->least_position) spans->mirrors++;
-    spans->least_position = task->least_position;
-    VEC_PUSH(&pricer->pool, &spans->tiles, span);
+    span.lane = pricer->lane;
+    span.least_position = task->least_position;
+    VEC_PUSH(&pricer->pool, spans, span);
 }
 
 static void add_read(struct mirror_pricer *pricer, const struct task *task, const struct buffer *buffer,
@@ -56,7 +61,7 @@ static void add_read(struct mirror_pricer *pricer, const struct task *task, cons
         if (writer == pricer->submit) return;
         if (!known || writer->id > known->id) pricer->price.reads_from = writer;
     }
-    add_span(pricer, &pricer->fill, task, span);
+    add_span(pricer, &pricer->fills, task, span);
 }
 
 static bool leaves_submit(const struct mirror_pricer *pricer, const struct buffer *buffer) {
@@ -76,41 +81,100 @@ static void add_task(struct mirror_pricer *pricer, const struct task *task) {
     if (weights->buffer) {
         int64_t bytes = task->channels * task->filters * type_bits(input->buffer->tensor->type) / 8;
         add_read(pricer, task, weights->buffer,
-                 (struct tile_span){weights->buffer->id, weights->offset, weights->offset + bytes, bytes});
+                 (struct tile_span){.buffer = weights->buffer->id,
+                                    .begin = weights->offset,
+                                    .end = weights->offset + bytes,
+                                    .bytes = bytes});
     }
     if (leaves_submit(pricer, task->output.buffer))
         add_span(pricer, &pricer->results, task, span_of(&task->output, task->rows, task->filters));
 }
 
-static int compare_spans(const void *left, const void *right) {
+static int compare_places(const void *left, const void *right) {
     const struct tile_span *a = left;
     const struct tile_span *b = right;
-    return a->buffer != b->buffer ? compare_i64((int64_t)a->buffer, (int64_t)b->buffer)
-                                  : compare_i64(a->begin, b->begin);
+    if (a->buffer != b->buffer) return compare_i64((int64_t)a->buffer, (int64_t)b->buffer);
+    return a->begin != b->begin ? compare_i64(a->begin, b->begin) : compare_i64(a->lane, b->lane);
 }
 
-/* A sync covers all that the tiles span. So does a fill, but results are copied exactly. */
-static void add_traffic(const struct target *target, struct lane_spans *spans, bool copies_exactly,
-                        struct mirror_traffic *traffic) {
-    if (!spans->tiles.count) return;
-    qsort(spans->tiles.items, spans->tiles.count, sizeof *spans->tiles.items, compare_spans);
-    int64_t spanned = 0;
-    int64_t exact = 0;
-    int64_t end = 0;
-    for (size_t i = 0; i < spans->tiles.count; i++) {
-        const struct tile_span *span = &spans->tiles.items[i];
-        if (i == 0 || span->buffer != span[-1].buffer) end = 0;
-        if (i == 0 || compare_spans(span - 1, span) != 0) exact += span->bytes;
-        spanned += max_i64(0, span->end - max_i64(end, span->begin));
-        end = max_i64(end, span->end);
+static int compare_lanes_then_places(const void *left, const void *right) {
+    const struct tile_span *a = left;
+    const struct tile_span *b = right;
+    return a->lane != b->lane ? compare_i64(a->lane, b->lane) : compare_places(a, b);
+}
+
+static bool continues(const struct tile_span *span, const struct tile_span *next) {
+    if (span->lane != next->lane || span->buffer != next->buffer) return false;
+    return next->begin < span->end ||
+           (next->begin == span->end && next->least_position == span->least_position);
+}
+
+/* Joins each lane's tiles that meet, and sorts what is left by place. */
+static void join_spans(span_list *spans) {
+    qsort(spans->items, spans->count, sizeof *spans->items, compare_lanes_then_places);
+    size_t kept = 0;
+    int64_t latest_begin = 0;
+    VEC_EACH (tile, spans) {
+        struct tile_span *span = kept ? &spans->items[kept - 1] : NULL;
+        if (!span || !continues(span, &tile)) {
+            spans->items[kept++] = tile;
+        } else {
+            if (tile.begin != latest_begin) span->bytes += tile.bytes;
+            span->end = max_i64(span->end, tile.end);
+        }
+        latest_begin = tile.begin;
     }
-    traffic->copied_bytes += copies_exactly ? exact : spanned;
-    traffic->sync_us += cost_sync_us(target, spanned) + (spans->mirrors - 1) * target->costs.sync_us;
+    spans->count = kept;
+    qsort(spans->items, spans->count, sizeof *spans->items, compare_places);
+}
+
+/* Whether the spans at these two places of the list share bytes. */
+static bool spans_meet(const span_list *spans, size_t first, size_t second) {
+    if (second >= spans->count || first >= second) return false;
+    return spans->items[first].buffer == spans->items[second].buffer &&
+           spans->items[second].begin < spans->items[first].end;
+}
+
+/* Of several lanes that read the same span, the first has it in place. */
+static bool is_in_place(const struct mirror_pricer *pricer, const span_list *spans, size_t index) {
+    const struct tile_span *span = &spans->items[index];
+    bool whole_pages = span->begin % BLOB_PAGE == 0 && span->end % BLOB_PAGE == 0;
+    if (!pricer->program->allocations[span->buffer].in_place || !whole_pages ||
+        span->end - span->begin < MIRROR_LEAST_IN_PLACE_BYTES || spans_meet(spans, index - 1, index))
+        return false;
+    for (size_t other = index + 1; spans_meet(spans, index, other); other++)
+        if (spans->items[other].begin != span->begin || spans->items[other].end != span->end) return false;
+    return true;
+}
+
+/* A sync covers all that the tiles span. So does a fill, but results are copied exactly. A span that is in
+ * place has a buffer to itself. A lane's others share one, unless they differ in their least position. */
+static struct mirror_traffic traffic_of(struct mirror_pricer *pricer, span_list *spans) {
+    struct mirror_traffic traffic = {0};
+    if (!spans->count) return traffic;
+    join_spans(spans);
+    int64_t synced = 0;
+    int64_t buffers = 0;
+    struct map shared_buffers[NPU_MAX_CORES] = {0};
+    for (size_t i = 0; i < spans->count; i++) {
+        struct tile_span *span = &spans->items[i];
+        synced += span->end - span->begin;
+        if (is_in_place(pricer, spans, i)) {
+            buffers++;
+            continue;
+        }
+        traffic.copied_bytes += spans == &pricer->results ? span->bytes : span->end - span->begin;
+        map_set(&pricer->pool, &shared_buffers[span->lane], &span->least_position,
+                sizeof span->least_position, span);
+    }
+    for (int lane = 0; lane < NPU_MAX_CORES; lane++) buffers += (int64_t)shared_buffers[lane].count;
+    traffic.sync_us =
+        cost_sync_us(pricer->target, synced) + (double)(buffers - 1) * pricer->target->costs.sync_us;
+    return traffic;
 }
 
 /* Returns how many jobs the lane takes. */
 static int add_lane(struct mirror_pricer *pricer, const struct lane *lane, int64_t position) {
-    pricer->fill = pricer->results = (struct lane_spans){0};
     int jobs = 0;
     for (size_t i = 0; i < lane->tasks.count; i++) {
         const struct task *task = &lane->tasks.items[i];
@@ -124,13 +188,13 @@ static int add_lane(struct mirror_pricer *pricer, const struct lane *lane, int64
 struct mirrored_submit price_mirrors(const struct target *target, const struct program *program,
                                      const struct step *const *step_of, const struct step *submit,
                                      int64_t position) {
-    struct mirror_pricer pricer = {.program = program, .step_of = step_of, .submit = submit};
+    struct mirror_pricer pricer = {
+        .target = target, .program = program, .step_of = step_of, .submit = submit};
     int64_t jobs = 0;
-    for (int lane = 0; lane < submit->lane_count; lane++) {
-        jobs = max_i64(jobs, add_lane(&pricer, &submit->lanes[lane], position));
-        add_traffic(target, &pricer.fill, false, &pricer.price.fill);
-        add_traffic(target, &pricer.results, true, &pricer.price.results);
-    }
+    for (; pricer.lane < submit->lane_count; pricer.lane++)
+        jobs = max_i64(jobs, add_lane(&pricer, &submit->lanes[pricer.lane], position));
+    pricer.price.fill = traffic_of(&pricer, &pricer.fills);
+    pricer.price.results = traffic_of(&pricer, &pricer.results);
     /* Each job ends with one more task, and each lane syncs the page of those tasks' results twice. A further
      * job costs what a submit does, which includes the start of one task. */
     const struct target_costs *costs = &target->costs;

@@ -30,6 +30,8 @@ struct allocation {
     /* The buffer itself, unless it takes over the bytes of one that its submit has finished with. */
     const struct buffer *owner;
     struct live_range live; /* Of the bytes. A stored buffer keeps them outside this range too. */
+    bool
+        in_place; /* Its bytes serve only buffers with the same tiles, so rocket may not need to copy them. */
 };
 
 struct program {

@@ -29,7 +29,8 @@ ork_status driver_check_chip(const ork_device *device) {
 }
 
 bool driver_map(int fd, uint64_t offset, struct device_buffer *buffer) {
-    void *cpu = mmap(NULL, buffer->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+    int flags = MAP_SHARED | (buffer->in_place ? MAP_FIXED : 0);
+    void *cpu = mmap(buffer->cpu, buffer->size, PROT_READ | PROT_WRITE, flags, fd, (off_t)offset);
     buffer->cpu = cpu == MAP_FAILED ? NULL : cpu;
     return buffer->cpu != NULL;
 }

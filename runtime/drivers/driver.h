@@ -32,7 +32,8 @@ ork_status driver_out_of_host_memory(void);
 /* Refuses a chip whose instruction set libork does not know. */
 ork_status driver_check_chip(const ork_device *device);
 
-/* Sets `buffer->cpu`, or returns false with errno set. */
+/* Sets `buffer->cpu`, or returns false with errno set. A buffer that is in place goes where that already
+ * points. */
 bool driver_map(int fd, uint64_t offset, struct device_buffer *buffer);
 
 int64_t driver_now_ns(void);

@@ -76,10 +76,15 @@ static ork_status open_domains(ork_device *device, uint32_t count) {
     return status;
 }
 
-static ork_status allocate(ork_device *device, uint32_t domain, size_t size, struct device_buffer *buffer) {
-    TRY(rocket_allocate(as_rocket(device)->opens[domain], size, buffer));
+static ork_status allocate_in_place(ork_device *device, uint32_t domain, void *pages, size_t size,
+                                    struct device_buffer *buffer) {
+    TRY(rocket_allocate(as_rocket(device)->opens[domain], pages, size, buffer));
     buffer->domain = domain;
     return ORK_OK;
+}
+
+static ork_status allocate(ork_device *device, uint32_t domain, size_t size, struct device_buffer *buffer) {
+    return allocate_in_place(device, domain, NULL, size, buffer);
 }
 
 static void release(ork_device *device, struct device_buffer *buffer) {
@@ -116,7 +121,16 @@ static uint32_t job_length(const struct device_lane *lane, uint32_t first) {
     return length;
 }
 
-static ork_status count_lane(const struct npu_isa *isa, const struct device_lane *lane, size_t *jobs) {
+/* The driver locks each buffer that a job lists, so a job that starts with this task lists no more than it
+ * must. */
+static struct device_reach reach_of(const struct device_submit *submit, const struct device_task *task) {
+    if (task->reach) return *task->reach;
+    return (struct device_reach){submit->read, submit->written, submit->read_count, submit->written_count};
+}
+
+static ork_status count_lane(const struct npu_isa *isa, const struct device_submit *submit,
+                             const struct device_lane *lane, size_t *jobs, size_t *handles) {
+    enum { OWN_HANDLES = 3 }; /* The commands, the sentinels and their results. */
     for (uint32_t t = 0; t < lane->count; t++)
         if (!(lane->tasks[t].enable & isa->dpu_enable))
             return ork_fail(ORK_ERROR_DEVICE,
@@ -130,6 +144,8 @@ static ork_status count_lane(const struct npu_isa *isa, const struct device_lane
                 "at %d MHz; use rknpu, or compile for fewer rows at a time (a smaller CHUNK, in an imported "
                 "model)",
                 ROCKET_JOB_LIMIT_US / 1000, ROCKET_CLOCK_MHZ);
+        struct device_reach reach = reach_of(submit, &lane->tasks[first]);
+        *handles += reach.read_count + reach.written_count + OWN_HANDLES;
         first += length;
         *jobs += 1;
     }
@@ -143,14 +159,12 @@ static size_t sentinel_offset(const struct npu_sentinel *sentinel, size_t job) {
 
 static ork_status allocate_lists(ork_device *device, const struct device_submit *submits, size_t count,
                                  struct rocket_model *model) {
-    enum { OWN_HANDLES = 3 }; /* The commands, the sentinels and their results. */
     size_t jobs = 0;
     size_t tasks = 0;
     size_t handles = 0;
     for (size_t i = 0; i < count; i++) {
-        handles += submits[i].read_count + submits[i].written_count + OWN_HANDLES;
         for (uint32_t l = 0; l < submits[i].lane_count; l++) {
-            TRY(count_lane(device->isa, &submits[i].lanes[l], &jobs));
+            TRY(count_lane(device->isa, &submits[i], &submits[i].lanes[l], &jobs, &handles));
             tasks += submits[i].lanes[l].count;
         }
     }
@@ -160,25 +174,27 @@ static ork_status allocate_lists(ork_device *device, const struct device_submit 
     model->handles = calloc(handles + 1, sizeof *model->handles);
     if (!model->jobs || !model->origins || !model->tasks || !model->handles)
         return driver_out_of_host_memory();
-    return rocket_allocate(model->open, sentinel_offset(&device->isa->sentinel, jobs), &model->sentinels);
+    return rocket_allocate(model->open, NULL, sentinel_offset(&device->isa->sentinel, jobs),
+                           &model->sentinels);
 }
 
 /* Returns a job without tasks. The driver drops a job that lists a buffer twice. */
-static struct rocket_job list_buffers(const struct device_submit *submit, struct rocket_model *model) {
+static struct rocket_job list_buffers(const struct device_buffer *commands, struct device_reach reach,
+                                      struct rocket_model *model) {
     uint32_t *inputs = model->handles + model->handle_count;
     uint32_t *next = inputs;
     bool commands_listed = false;
     *next++ = model->sentinels.handle;
-    for (uint32_t i = 0; i < submit->read_count; i++) {
-        *next++ = submit->read[i]->handle;
-        commands_listed |= submit->read[i]->handle == submit->commands->handle;
+    for (uint32_t i = 0; i < reach.read_count; i++) {
+        *next++ = reach.read[i]->handle;
+        commands_listed |= reach.read[i]->handle == commands->handle;
     }
-    for (uint32_t i = 0; i < submit->written_count; i++)
-        commands_listed |= submit->written[i]->handle == submit->commands->handle;
-    if (!commands_listed) *next++ = submit->commands->handle;
+    for (uint32_t i = 0; i < reach.written_count; i++)
+        commands_listed |= reach.written[i]->handle == commands->handle;
+    if (!commands_listed) *next++ = commands->handle;
     uint32_t *outputs = next;
     *next++ = model->open->results.handle;
-    for (uint32_t i = 0; i < submit->written_count; i++) *next++ = submit->written[i]->handle;
+    for (uint32_t i = 0; i < reach.written_count; i++) *next++ = reach.written[i]->handle;
     model->handle_count += next - inputs;
     return (struct rocket_job){.input_handles = (uintptr_t)inputs,
                                .input_count = outputs - inputs,
@@ -212,14 +228,14 @@ static void list_tasks(const ork_device *device, const struct device_buffer *com
 static struct rocket_prepared list_jobs(const ork_device *device, const struct device_submit *submit,
                                         struct rocket_model *model) {
     struct rocket_prepared prepared = {.model = model, .first_job = model->job_count};
-    struct rocket_job buffers = list_buffers(submit, model);
     for (uint32_t l = 0; l < submit->lane_count; l++) {
         const struct device_lane *lane = &submit->lanes[l];
         for (uint32_t first = 0; first < lane->count;) {
             uint32_t length = job_length(lane, first);
             size_t place = prepared.job_count % rocket_jobs_in_request(model->open);
             uint32_t result = model->open->results.address + place * device->isa->sentinel.result_bytes;
-            model->jobs[model->job_count] = buffers;
+            model->jobs[model->job_count] =
+                list_buffers(submit->commands, reach_of(submit, &lane->tasks[first]), model);
             model->origins[model->job_count] = (struct job_origin){l, first};
             list_tasks(device, submit->commands, lane->tasks + first, length, result, model);
             model->job_count++;
@@ -357,6 +373,7 @@ static const struct device_ops rocket_ops = {
     .name = "rocket",
     .open_domains = open_domains,
     .allocate = allocate,
+    .allocate_in_place = allocate_in_place,
     .release = release,
     .to_device = to_device,
     .from_device = from_device,

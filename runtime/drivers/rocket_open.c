@@ -97,7 +97,7 @@ ork_status rocket_from_device(const struct rocket_open *open, const struct devic
 }
 
 static void free_buffer(struct rocket_open *open, struct device_buffer *buffer) {
-    if (buffer->cpu) munmap(buffer->cpu, buffer->size);
+    if (buffer->cpu && !buffer->in_place) munmap(buffer->cpu, buffer->size);
     struct drm_gem_close request = {.handle = buffer->handle};
     if (buffer->handle) drmIoctl(open->fd, DRM_IOCTL_GEM_CLOSE, &request);
     open->allocated -= whole_pages(buffer->size);
@@ -122,8 +122,8 @@ static bool create_buffer(struct rocket_open *open, size_t size, struct device_b
     return driver_map(open->fd, create.offset, buffer);
 }
 
-ork_status rocket_allocate(struct rocket_open *open, size_t size, struct device_buffer *buffer) {
-    *buffer = (struct device_buffer){0};
+ork_status rocket_allocate(struct rocket_open *open, void *pages, size_t size, struct device_buffer *buffer) {
+    *buffer = (struct device_buffer){.cpu = pages, .in_place = pages != NULL};
     if (create_buffer(open, size, buffer)) return ORK_OK;
     ork_status status = errno != ENOMEM && errno != ENOSPC
                             ? driver_fail(open->device, "CREATE_BO")
@@ -180,8 +180,8 @@ ork_status rocket_open_create(const ork_device *device, int fd, struct rocket_op
     if (!open) return driver_out_of_host_memory();
     *open = (struct rocket_open){.device = device, .fd = fd, .lock = PTHREAD_MUTEX_INITIALIZER};
     /* An open's addresses start at 0, which an unused address register and an absent link also hold. */
-    ork_status status = rocket_allocate(open, DRIVER_PAGE, &open->first_page);
-    if (status == ORK_OK) status = rocket_allocate(open, DRIVER_PAGE, &open->results);
+    ork_status status = rocket_allocate(open, NULL, DRIVER_PAGE, &open->first_page);
+    if (status == ORK_OK) status = rocket_allocate(open, NULL, DRIVER_PAGE, &open->results);
     if (status != ORK_OK) {
         free_buffer(open, &open->first_page);
         free(open);

@@ -34,7 +34,8 @@ ork_status rocket_open_create(const ork_device *device, int fd, struct rocket_op
 /* Waits for its jobs first. If they never end, the descriptor stays open. */
 void rocket_open_close(struct rocket_open *open);
 
-ork_status rocket_allocate(struct rocket_open *open, size_t size, struct device_buffer *buffer);
+/* In the place of `pages`, unless that is NULL. */
+ork_status rocket_allocate(struct rocket_open *open, void *pages, size_t size, struct device_buffer *buffer);
 void rocket_release(struct rocket_open *open, struct device_buffer *buffer);
 ork_status rocket_to_device(const struct rocket_open *open, const struct device_buffer *buffer);
 ork_status rocket_from_device(const struct rocket_open *open, const struct device_buffer *buffer);

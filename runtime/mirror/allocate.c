@@ -38,11 +38,15 @@ ork_status mirrors_choose(ork_device *device, struct model_shared *shared) {
     return device->ops->open_domains ? device->ops->open_domains(device, space_count(plan)) : ORK_OK;
 }
 
-static ork_status allocate_buffer(ork_device *device, const struct mirror_buffer *planned,
+/* In the place of `pages`, unless that is NULL. */
+static ork_status allocate_buffer(ork_device *device, const struct mirror_buffer *planned, uint8_t *pages,
                                   struct device_buffer *buffer) {
+    const struct device_ops *ops = device->ops;
     struct device_buffer made = {0};
-    ork_status status = device->ops->allocate(device, planned->space, planned->size, &made);
+    ork_status status = pages ? ops->allocate_in_place(device, planned->space, pages, planned->size, &made)
+                              : ops->allocate(device, planned->space, planned->size, &made);
     if (status != ORK_OK) return ork_fail(status, "a core's copy of the arenas: %s", ork_error_message());
+    if (pages) memset(pages, 0, planned->size); /* As an arena starts. */
     *buffer = made;
     return ORK_OK;
 }
@@ -55,7 +59,7 @@ ork_status mirrors_load_weights(ork_device *device, struct model_shared *shared,
         const struct mirror_fill *fills = plan->fills + mirror->first_fill;
         if (fills->arena != arena) continue;
         struct device_buffer *buffer = &shared->weight_mirrors[mirror->buffer];
-        TRY(allocate_buffer(device, &plan->buffers[mirror->buffer], buffer));
+        TRY(allocate_buffer(device, &plan->buffers[mirror->buffer], NULL, buffer));
         for (uint32_t j = 0; j < mirror->fill_count; j++)
             mirror_copy_in(&fills[j], weights->buffer.cpu, buffer->cpu);
         TRY(device->ops->to_device(device, buffer, 0, buffer->size));
@@ -82,7 +86,10 @@ ork_status mirrors_allocate(ork_model *model) {
         struct device_buffer *buffer = &model->mirrors[i];
         *buffer = model->shared->weight_mirrors[i];
         if (buffer->cpu) continue;
-        TRY(allocate_buffer(device, &plan->buffers[i], buffer));
+        const struct mirror_buffer *planned = &plan->buffers[i];
+        uint8_t *pages =
+            i < plan->in_place_count ? model->arenas[planned->arena].buffer.cpu + planned->offset : NULL;
+        TRY(allocate_buffer(device, planned, pages, buffer));
         /* Dirty lines of the pages' last owner could otherwise land on a result. */
         TRY(device->ops->to_device(device, buffer, 0, buffer->size));
     }
@@ -106,19 +113,38 @@ uint32_t mirrors_base_address(const ork_model *model, uint32_t task, uint32_t wo
     return 0; /* No stream uses this address. */
 }
 
-uint32_t mirrors_list_buffers(const ork_model *model, uint32_t first_task, uint32_t task_count, bool written,
-                              struct device_buffer **list) {
+static int compare_pointers(const void *left, const void *right) {
+    const struct device_buffer *a = *(struct device_buffer *const *)left;
+    const struct device_buffer *b = *(struct device_buffer *const *)right;
+    return (a > b) - (a < b);
+}
+
+/* Those that the tasks write, or those that they only read. Returns how many there are. */
+static uint32_t list_buffers(const ork_model *model, uint32_t first_task, uint32_t task_count, bool written,
+                             struct device_buffer **list) {
     const struct mirror_plan *plan = model->shared->mirror_plan;
     const struct mirrored_task *last = &plan->tasks[first_task + task_count - 1];
     uint32_t count = 0;
     for (uint32_t i = plan->tasks[first_task].first_address; i < last->first_address + last->address_count;
          i++) {
         const struct mirror *mirror = &plan->mirrors[plan->addresses[i].mirror];
-        if (written != (mirror->role == MIRROR_OUTPUT || mirror->role == MIRROR_PRIVATE)) continue;
-        list[count] = &model->mirrors[mirror->buffer];
-        uint32_t first = 0;
-        while (list[first] != list[count]) first++;
-        count += first == count;
+        if (written == (mirror->role == MIRROR_OUTPUT || mirror->role == MIRROR_PRIVATE))
+            list[count++] = &model->mirrors[mirror->buffer];
     }
-    return count;
+    qsort(list, count, sizeof *list, compare_pointers);
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (kept == 0 || list[i] != list[kept - 1]) list[kept++] = list[i];
+    return kept;
+}
+
+struct device_reach mirrors_list_buffers(const ork_model *model, uint32_t first_task, uint32_t task_count,
+                                         struct device_buffer ***list) {
+    struct device_reach reach = {.read = *list};
+    reach.read_count = list_buffers(model, first_task, task_count, false, *list);
+    *list += reach.read_count;
+    reach.written = *list;
+    reach.written_count = list_buffers(model, first_task, task_count, true, *list);
+    *list += reach.written_count;
+    return reach;
 }

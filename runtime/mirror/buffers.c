@@ -24,7 +24,8 @@ static uint64_t rounded_size(uint64_t size) {
 }
 
 static uint32_t add_buffer(struct mirror_plan *plan, const struct mirror *mirror, uint64_t size) {
-    plan->buffers[plan->buffer_count] = (struct mirror_buffer){mirror->role, mirror->space, size};
+    plan->buffers[plan->buffer_count] =
+        (struct mirror_buffer){.role = mirror->role, .space = mirror->space, .size = size};
     return plan->buffer_count++;
 }
 
@@ -32,8 +33,8 @@ static uint32_t add_buffer(struct mirror_plan *plan, const struct mirror *mirror
 static uint32_t choose_buffer(struct buffer_sharing *sharing, const struct mirror *mirror) {
     struct mirror_plan *plan = sharing->planner->plan;
     uint64_t size = rounded_size(mirror->size);
-    sharing->planner->work_left -= plan->buffer_count;
-    for (uint32_t i = 0; i < plan->buffer_count && sharing->planner->work_left >= 0; i++) {
+    sharing->planner->work_left -= plan->buffer_count - plan->in_place_count;
+    for (uint32_t i = plan->in_place_count; i < plan->buffer_count && sharing->planner->work_left >= 0; i++) {
         struct mirror_buffer *buffer = &plan->buffers[i];
         if (buffer->role != mirror->role || buffer->space != mirror->space) continue;
         if (mirror->role == MIRROR_PRIVATE) {
@@ -81,7 +82,7 @@ static void share_for_submit(struct buffer_sharing *sharing, uint32_t index) {
     note_wait(sharing, step->waits_for);
     for (uint32_t i = 0; i < step->mirror_count; i++) {
         struct mirror *mirror = &plan->mirrors[step->first_mirror + i];
-        mirror->buffer = choose_buffer(sharing, mirror);
+        if (mirror->buffer == BLOB_NONE) mirror->buffer = choose_buffer(sharing, mirror);
         sharing->busy_until[mirror->buffer] = index + 1;
     }
     for (int age = MIRROR_MOST_QUEUED - 1; age > 0; age--) sharing->queued[age] = sharing->queued[age - 1];

@@ -27,7 +27,7 @@ static struct submit_mirrors mirrors_of(const ork_model *model, uint32_t step) {
 }
 
 static bool is_filled(const struct submit_mirrors *submit, const struct mirror *mirror) {
-    return mirror->fill_count && mirror->least_position <= submit->position;
+    return (mirror->role == MIRROR_INPUT || mirror->fill_count) && mirror->least_position <= submit->position;
 }
 
 static bool is_returned(const struct submit_mirrors *submit, const struct mirror *mirror) {
@@ -74,7 +74,7 @@ typedef bool mirror_test(const struct submit_mirrors *submit, const struct mirro
 static void copy_mirrors(const struct submit_mirrors *submit, mirror_test *is_chosen, item_function *copy) {
     size_t bytes = 0;
     for (const struct mirror *mirror = submit->mirrors; mirror < submit->mirrors + submit->count; mirror++)
-        if (is_chosen(submit, mirror)) bytes += mirror->size;
+        if (is_chosen(submit, mirror) && (mirror->fill_count || mirror->result_count)) bytes += mirror->size;
     host_pool_run(submit->model->pool, copy, submit, submit->count, bytes / BYTES_FOR_UNIT_COST);
 }
 

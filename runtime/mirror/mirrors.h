@@ -20,9 +20,9 @@ void mirrors_release(ork_model *model);
 
 /* For each of a task's addresses: where its arena would start. */
 uint32_t mirrors_base_address(const ork_model *model, uint32_t task, uint32_t word);
-/* Lists the buffers that some tasks write, or those that they only read, and returns how many there are. */
-uint32_t mirrors_list_buffers(const ork_model *model, uint32_t first_task, uint32_t task_count, bool written,
-                              struct device_buffer **list);
+/* Lists the buffers that some tasks of one lane touch from `*list` on, and moves that past them. */
+struct device_reach mirrors_list_buffers(const ork_model *model, uint32_t first_task, uint32_t task_count,
+                                         struct device_buffer ***list);
 
 /* Before a submit, and after it. They allocate nothing. */
 ork_status mirrors_fill(ork_model *model, uint32_t step);

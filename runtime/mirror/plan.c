@@ -14,10 +14,14 @@ enum {
 /* An address space, less room for the commands. */
 #define SPACE_BYTES ((UINT64_C(1) << 32) - (UINT64_C(1) << 27))
 
+struct access_run {
+    size_t first, count;
+};
+
 struct access_lists {
-    struct lane_access *working; /* Of the submit at hand. */
-    struct lane_access *weights; /* Of all submits. */
+    struct lane_access *working, *weights;
     size_t working_count, weight_count;
+    struct access_run *of_step; /* In `working`. */
 };
 
 static void list_stream(struct mirror_planner *planner, const struct blob_task *task, uint32_t space,
@@ -53,19 +57,18 @@ static void list_task(struct mirror_planner *planner, uint32_t index, uint32_t s
                 list_stream(planner, task, space, &bounds.streams[i], lists);
 }
 
-static void plan_submit(struct mirror_planner *planner, uint32_t index, struct access_lists *lists) {
+static void list_submit(struct mirror_planner *planner, uint32_t index, struct access_lists *lists) {
     const struct blob_step *step = &planner->blob->steps[index];
-    struct mirror_plan *plan = planner->plan;
-    lists->working_count = 0;
+    size_t first = lists->working_count;
     uint32_t task = step->first_task;
     for (uint32_t lane = 0; lane < NPU_MAX_CORES; lane++)
         for (uint32_t i = 0; i < step->lane_tasks[lane]; i++)
             list_task(planner, task++, mirror_space(step->domain, lane), lists);
 
-    mirror_trace_flow(planner, step, lists->working, lists->working_count);
-    plan->steps[index].first_mirror = plan->mirror_count;
-    mirror_lay_out(planner, lists->working, lists->working_count);
-    plan->steps[index].mirror_count = plan->mirror_count - plan->steps[index].first_mirror;
+    size_t count = lists->working_count - first;
+    lists->of_step[index] = (struct access_run){first, count};
+    mirror_trace_flow(planner, step, lists->working + first, count);
+    mirror_join_spans(planner->blob, lists->working + first, count);
 }
 
 static void note_host_reads(struct mirror_planner *planner, const struct blob_step *step) {
@@ -74,14 +77,14 @@ static void note_host_reads(struct mirror_planner *planner, const struct blob_st
     for (uint32_t i = 0; i < call->view_count; i++) planner->plan->host_reads[views[i].arena] = true;
 }
 
-static void plan_schedule(struct mirror_planner *planner, const struct blob_schedule *schedule,
+static void list_schedule(struct mirror_planner *planner, const struct blob_schedule *schedule,
                           struct access_lists *lists) {
     memset(planner->live, 0, planner->mask_count * sizeof *planner->live);
     for (uint32_t index = blob_schedule_end(schedule); index-- > schedule->first_step;) {
         if (planner->blob->steps[index].queue == STEP_ON_HOST)
             note_host_reads(planner, &planner->blob->steps[index]);
         else
-            plan_submit(planner, index, lists);
+            list_submit(planner, index, lists);
     }
 }
 
@@ -100,17 +103,29 @@ static bool allocate_lists(const struct blob *blob, struct mirror_plan *plan, st
     plan->buffers = calloc(streams, sizeof *plan->buffers);
     lists->working = calloc(streams, sizeof *lists->working);
     lists->weights = calloc(streams, sizeof *lists->weights);
-    return plan->steps && plan->tasks && plan->host_reads && plan->addresses && plan->mirrors &&
-           plan->fills && plan->results && plan->buffers && lists->working && lists->weights;
+    lists->of_step = calloc(blob->step_count + 1, sizeof *lists->of_step);
+    return lists->of_step && plan->steps && plan->tasks && plan->host_reads && plan->addresses &&
+           plan->mirrors && plan->fills && plan->results && plan->buffers && lists->working && lists->weights;
+}
+
+static void lay_out_all(const struct blob *blob, struct mirror_plan *plan, struct access_lists *lists) {
+    for (size_t i = 0; i < blob->step_count; i++) {
+        plan->steps[i].first_mirror = plan->mirror_count;
+        mirror_lay_out(plan, lists->working + lists->of_step[i].first, lists->of_step[i].count);
+        plan->steps[i].mirror_count = plan->mirror_count - plan->steps[i].first_mirror;
+    }
+    plan->first_weights = plan->mirror_count;
+    mirror_join_spans(blob, lists->weights, lists->weight_count);
+    mirror_lay_out(plan, lists->weights, lists->weight_count);
 }
 
 static ork_status fill_plan(struct mirror_planner *planner, struct access_lists *lists) {
     const struct blob *blob = planner->blob;
     if (!planner->plan || !allocate_lists(blob, planner->plan, lists)) return BLOB_NO_MEMORY();
     TRY(mirror_start_flow(planner));
-    for (size_t i = 0; i < blob->schedule_count; i++) plan_schedule(planner, &blob->schedules[i], lists);
-    planner->plan->first_weights = planner->plan->mirror_count;
-    mirror_lay_out(planner, lists->weights, lists->weight_count);
+    for (size_t i = 0; i < blob->schedule_count; i++) list_schedule(planner, &blob->schedules[i], lists);
+    if (!mirror_find_in_place(planner, lists->working, lists->working_count)) return BLOB_NO_MEMORY();
+    lay_out_all(blob, planner->plan, lists);
     return mirror_share_buffers(planner);
 }
 
@@ -133,6 +148,7 @@ ork_status mirror_plan_make(const struct blob *blob, struct mirror_plan **plan) 
     ork_status status = fill_plan(&planner, &lists);
     free(lists.working);
     free(lists.weights);
+    free(lists.of_step);
     free(planner.own);
     free(planner.live);
     free(planner.first_masks);
@@ -160,7 +176,7 @@ void mirror_plan_free(struct mirror_plan *plan) {
 uint64_t mirror_plan_extra_bytes(const struct mirror_plan *plan, const struct blob *blob) {
     uint64_t added = 0;
     uint64_t freed = 0;
-    for (uint32_t i = 0; i < plan->buffer_count; i++) added += plan->buffers[i].size;
+    for (uint32_t i = plan->in_place_count; i < plan->buffer_count; i++) added += plan->buffers[i].size;
     for (size_t i = 0; i < blob->arena_count; i++)
         if (blob->arenas[i].kind == ARENA_WEIGHTS && !plan->host_reads[i]) freed += blob->arenas[i].size;
     return added > freed ? added - freed : 0;

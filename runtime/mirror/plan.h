@@ -1,7 +1,8 @@
 /* Where a device's cores share no memory, the arenas stay in the host's, and each lane works on mirrors:
  * buffers of its own address space that hold just what it touches. The host fills them before a submit and
- * copies the results back after it. The plan says where each byte lies in them. It follows from the blob
- * alone, so clones share it. */
+ * copies the results back after it, unless a mirror is in place, that is, mapped where its bytes lie in the
+ * arena. The plan says where each byte lies in the mirrors. It follows from the blob alone, so clones share
+ * it. */
 #ifndef ORK_RUNTIME_MIRROR_PLAN_H
 #define ORK_RUNTIME_MIRROR_PLAN_H
 
@@ -11,6 +12,13 @@
 
 /* Each submit in the queue holds buffers. A pipeline of two pieces has no use for more than this. */
 enum { MIRROR_MOST_QUEUED = 4 };
+
+/* Copying fewer bytes costs less than syncing a buffer of their own. */
+enum { MIRROR_LEAST_IN_PLACE_BYTES = 64 << 10 };
+
+static inline bool arena_is_exchanged(uint32_t kind) {
+    return kind == ARENA_TO_NPU || kind == ARENA_FROM_NPU;
+}
 
 enum mirror_role {
     MIRROR_WEIGHTS, /* Filled once, at load. */
@@ -49,6 +57,7 @@ struct mirror_buffer {
     enum mirror_role role;
     uint32_t space;
     uint64_t size;
+    uint32_t arena, offset; /* Of a buffer that is in place: the host sees it there, so it is never copied. */
 };
 
 /* Of one stream of a task. */
@@ -75,8 +84,9 @@ struct mirror_plan {
     struct mirror_result *results;
     struct mirror_buffer *buffers;
     uint32_t address_count, mirror_count, fill_count, result_count, buffer_count;
-    uint32_t first_weights; /* The mirrors from here on hold the weights, each those of one arena. */
-    bool *host_reads;       /* By arena. */
+    uint32_t in_place_count; /* Those buffers come first. */
+    uint32_t first_weights;  /* The mirrors from here on hold the weights, each those of one arena. */
+    bool *host_reads;        /* By arena. */
 };
 
 /* The device's address domain for one lane of a blob's. */

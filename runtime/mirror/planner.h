@@ -10,6 +10,7 @@ struct mirror_span {
     enum mirror_role role;
     int32_t least_position;
     bool fetched;
+    uint32_t own_buffer; /* If it is in place; otherwise BLOB_NONE. */
 };
 
 /* One stream of a task. */
@@ -44,9 +45,12 @@ ork_status mirror_start_flow(struct mirror_planner *planner);
 void mirror_trace_flow(struct mirror_planner *planner, const struct blob_step *step,
                        struct lane_access *accesses, size_t count);
 
-/* In layout.c. Adds the mirrors for one submit's accesses, or for all accesses to weights. It reorders them.
- */
-void mirror_lay_out(struct mirror_planner *planner, struct lane_access *accesses, size_t count);
+/* In layout.c. Each takes one submit's accesses, or all accesses to weights, and reorders them. */
+void mirror_join_spans(const struct blob *blob, struct lane_access *accesses, size_t count);
+void mirror_lay_out(struct mirror_plan *plan, struct lane_access *accesses, size_t count);
+
+/* In in_place.c. Between those two, it takes the accesses of all submits. False without memory. */
+bool mirror_find_in_place(struct mirror_planner *planner, struct lane_access *accesses, size_t count);
 
 /* In buffers.c. Gives each mirror its buffer, and each submit its wait. */
 ork_status mirror_share_buffers(struct mirror_planner *planner);

@@ -1,7 +1,7 @@
 /* overlap_client BLOB: runs a model on the simulator with its steps in turn, then overlapped, and then with
  * mirrors too. It fails unless all outputs have the same bytes. ThreadSanitizer sees the simulator's
  * accesses, so under it this also checks the schedule and the executor for races. */
-#include "runtime/model.h"
+#include "runtime/mirror/mirrors.h"
 
 #include <ork/sim.h>
 #include <stdio.h>
@@ -61,7 +61,9 @@ static void run_blob(const char *path, enum manner manner, FILE *outputs) {
     device->lanes_apart = manner == MIRRORED;
     require(ork_model_load_file(device, path, &model));
     if (manner == IN_TURN) handoff_stop(&model->queue.handoff);
-    printf("thread %d, mirrors %d\n", model->queue.handoff.started, model->mirrors != NULL);
+    const struct mirror_plan *plan = model->shared->mirror_plan;
+    printf("thread %d, mirrors %d, in place %u\n", model->queue.handoff.started, plan != NULL,
+           plan ? plan->in_place_count : 0);
     for (int run = 0; run < RUNS - 1; run++) run_model(model, run, outputs);
     require(ork_model_clone(model, &clone));
     require(ork_model_free(model));

@@ -49,8 +49,8 @@ def test_overlap_and_mirrors_change_no_byte(tools, name, tuned_for):
 def test_a_pipelined_language_model_gives_the_same_bytes_however_it_runs(tools, weights):
     model = tools.root / "tests/fixtures/models/qwen3.gguf"
     blob = tools.compile(model, f"-DW={weights}", "-DCHUNK=32", "--pipeline=on")
-    assert tools.run("../tests/overlap_client", blob).stdout.splitlines() == [
-        "thread 0, mirrors 0", "thread 1, mirrors 0", "thread 1, mirrors 1"]
+    assert re.findall(r"thread (\d), mirrors (\d)", tools.run("../tests/overlap_client", blob).stdout) == [
+        ("0", "0"), ("1", "0"), ("1", "1")]
     inputs = {"ids": np.arange(29, dtype=np.int32), "pos": np.array([3], np.int32)}
     (expected,) = tools.infer(blob, inputs, ["logits"], flags=["--step"])
     for driver in DRIVERS:
@@ -69,6 +69,26 @@ def test_any_job_of_a_full_queue_may_time_out(tools, driver):
         assert output is None
         blamed += re.findall(r"error: step (\d+), task", said)
     assert list(dict.fromkeys(blamed)) == list(dict.fromkeys(submits)) and len(set(blamed)) >= 4
+
+
+WIDE = """\
+dim T <= 64
+input x : f16[T, 256]
+weight a : i8[6144, 256] = random(1)
+weight b : i8[6144, 256] = random(2)
+weight c : i8[96, 6144] = random(3)
+output y = linear(softmax(linear(x, a)) + softmax(linear(x, b)), c)
+"""
+
+
+def test_large_results_are_read_in_place_on_rocket(tools):
+    """Two pieces, two products and three cores make at least twelve spans."""
+    blob = tools.compile(tools.write(WIDE), "--pipeline=on", "--driver=rocket")
+    assert int(tools.run("../tests/overlap_client", blob).stdout.split()[-1]) >= 12
+    said, got = run(tools, blob, "rocket", "--repeat=2")
+    assert got == run(tools, blob, "sim", "--step")[1] and vnpu_stats(said)["cores"] == 3
+    for fault in ["timeout=2", "timeout=5", "stuck=4", "full=20", "mmap=20"]:
+        assert run(tools, blob, "rocket", status=1, ORK_VNPU_FAULT=fault)[1] is None
 
 
 def test_rocket_syncs_little_more_than_a_run_exchanges(tools):

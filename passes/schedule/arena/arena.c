@@ -1,10 +1,13 @@
 /* Gives every buffer its arena and offset. Which arena depends on who reads and writes it: rocket syncs whole
  * allocations, so what the host and the NPU exchange is kept apart from all else, and each direction from the
  * other. Each address domain has arenas of its own. */
+#include "ir/schedule/mirrors.h"
 #include "ir/schedule/names.h"
+#include "passes/schedule/arena/in_place.h"
 #include "passes/schedule/arena/live_ranges.h"
 #include "passes/schedule/arena/offsets.h"
 #include "passes/schedule/schedule_passes.h"
+#include "runtime/mirror/plan.h"
 
 #include <inttypes.h>
 
@@ -15,6 +18,9 @@ enum { CACHE_LINE = 64 };
 enum { FAR_SMALLER = 4 };
 /* ...unless they are so small that a sync's fixed cost is most of it. */
 enum { WORTH_SPLITTING_BYTES = 64 << 10 };
+
+/* Keeping buffers in place for rocket may make an arena this many times as large. */
+enum { MOST_GROWTH_IN_PLACE = 4 };
 
 static struct arena *new_arena(struct compiler *compiler, enum blob_arena_kind kind, int domain,
                                const char *name) {
@@ -70,8 +76,8 @@ static int domain_of(const struct buffer *buffer, enum blob_arena_kind kind) {
 static const struct arena *work_arena(struct compiler *compiler, enum blob_arena_kind kind, int domain,
                                       int64_t size) {
     struct arena *arena = compiler->work_arenas[domain][kind];
-    bool exchanged = kind == ARENA_TO_NPU || kind == ARENA_FROM_NPU;
-    if (!arena || (exchanged && arena->size > WORTH_SPLITTING_BYTES && size * FAR_SMALLER <= arena->size))
+    if (!arena || (arena_is_exchanged(kind) && arena->size > WORTH_SPLITTING_BYTES &&
+                   size * FAR_SMALLER <= arena->size))
         arena = new_arena(compiler, kind, domain, arena_kind_name(kind));
     arena->size = max_i64(arena->size, size);
     compiler->work_arenas[domain][kind] = arena;
@@ -89,6 +95,21 @@ static bool refuse_arena(const struct compiler *compiler, const struct plan *pla
                        "the NPU's working values need %" PRId64 " bytes at once, %" PRId64
                        " of them here, but an arena holds at most %" PRIu64,
                        size, largest.bytes, compiler->target->max_arena_bytes);
+}
+
+/* Gives the intervals new offsets in an arena that no other schedule shares; or returns NULL. */
+static const struct arena *in_place_arena(struct compiler *compiler, struct program *program,
+                                          enum blob_arena_kind kind, int domain, interval_array *intervals,
+                                          int64_t *size) {
+    const struct target *target = compiler->target;
+    if (!arena_is_exchanged(kind) || !program_has_mirrors(target, program)) return NULL;
+    int64_t most_bytes = min_i64(MOST_GROWTH_IN_PLACE * *size, (int64_t)target->max_arena_bytes);
+    int64_t grown = assign_offsets_in_place(program, intervals->items, intervals->count, most_bytes);
+    if (!grown) return NULL;
+    struct arena *arena = new_arena(compiler, kind, domain, arena_kind_name(kind));
+    arena->size = grown;
+    *size = grown;
+    return arena;
 }
 
 static bool allocate_kind(struct compiler *compiler, struct program *program, enum blob_arena_kind kind,
@@ -109,9 +130,10 @@ static bool allocate_kind(struct compiler *compiler, struct program *program, en
     int64_t size = assign_offsets(intervals.items, intervals.count);
     if (arena_is_on_device(kind) && size > (int64_t)compiler->target->max_arena_bytes)
         return refuse_arena(compiler, plan, &intervals, size);
+    const struct arena *arena = in_place_arena(compiler, program, kind, domain, &intervals, &size);
+    if (!arena) arena = work_arena(compiler, kind, domain, size);
     program->arena_bytes[kind] += size;
     program->peak_live_bytes[kind] += peak_live_bytes(intervals.items, intervals.count);
-    const struct arena *arena = work_arena(compiler, kind, domain, size);
     VEC_EACH (interval, &intervals)
         program->allocations[interval.id].address = (struct address){arena, interval.offset};
     return true;
