@@ -10,9 +10,9 @@ from vnpu import DRIVERS, vnpu_env, vnpu_stats
 LAYERS = """\
 dim T <= 64
 input x : f16[T, 256]
-weight a : f16[768, 256] = random(1)
-weight b : f16[768, 256] = random(2)
-weight c : f16[384, 768] = random(3)
+weight a : f16[1536, 256] = random(1)
+weight b : f16[1536, 256] = random(2)
+weight c : f16[768, 1536] = random(3)
 """
 
 PROGRAMS = {
@@ -93,7 +93,8 @@ def test_large_results_are_read_in_place_on_rocket(tools):
 
 def test_rocket_syncs_little_more_than_a_run_exchanges(tools):
     """One row must not pay for the buffers of 512."""
-    blob = tools.compile(tools.write(PROGRAMS["through the host"].replace("64", "512")), "--driver=rocket")
+    source = tools.write(LAYERS.replace("64", "512") + "output y = softmax(linear(x, a))\n")
+    blob = tools.compile(source, "--driver=rocket")
     np.save(tools.folder / "row.npy", normal(1, 1, 256))
     done = tools.run("ork-run", blob, "--device=rocket", "--input=x=row.npy", "--stats", env=vnpu_env(tools, "rocket"))
     submits, synced = (int(re.search(rf"^{name}: (\d+)", done.stdout, re.M)[1]) for name in ["submits", "synced bytes"])
