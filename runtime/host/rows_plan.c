@@ -68,8 +68,9 @@ static bool is_row_factor(const struct row_planner *planner, int index) {
 static enum row_loop loop_of(const struct row_planner *planner, int index) {
     const struct row_instruction *in = &planner->code[index];
     if (in->op == ROW_QUANTISE_ROW) {
-        bool stored = is_op(planner, index + 1, ROW_STORE) || is_op(planner, index + 1, ROW_STORE_NIBBLES);
-        return in->type == ORK_I8 && stored && feeds(planner, index, index + 1) ? LOOP_QUANTISE : LOOP_NONE;
+        int user = planner->values[index].user;
+        bool stored = is_op(planner, user, ROW_STORE) || is_op(planner, user, ROW_STORE_NIBBLES);
+        return in->type == ORK_I8 && stored ? LOOP_QUANTISE : LOOP_NONE;
     }
     if (!gives_f32_or_f16(in)) return LOOP_NONE;
     switch (in->op) {
@@ -133,23 +134,29 @@ static bool takes_stores(enum row_loop loop) {
     return loop != LOOP_NONE && loop != LOOP_HADAMARD;
 }
 
-/* The pass that ends with the store at `store`: that of the value before it if possible, or else its own. */
-static struct row_pass pass_of_store(const struct row_planner *planner, int store) {
-    int last = store - 1;
-    if (!feeds(planner, last, store) || !takes_stores(loop_of(planner, last)))
-        return pass_ending_at(planner, store);
-    bool casts = loop_of(planner, last) == LOOP_CONVERT && feeds(planner, last - 1, last) &&
-                 takes_stores(loop_of(planner, last - 1));
-    struct row_pass pass = pass_ending_at(planner, casts ? last - 1 : last);
-    if (casts) pass.cast = last;
-    pass.store = store;
-    return pass;
+/* The store that is the only user of instruction `index`, if that one's loop can take it on. No program reads
+ * a view that it writes, so a store may come early. */
+static int store_of(const struct row_planner *planner, int index) {
+    int user = planner->values[index].user;
+    if (user < 0 || !(row_op_infos[planner->code[user].op].traits & ROW_STORES)) return NO_INSTRUCTION;
+    return takes_stores(loop_of(planner, index)) ? user : NO_INSTRUCTION;
 }
 
-static void take(struct row_planner *planner, const struct row_pass *pass) {
-    const int members[] = {pass->load, pass->main, pass->multiply, pass->cast};
-    for (size_t i = 0; i < sizeof members / sizeof *members; i++)
-        if (members[i] != NO_INSTRUCTION) planner->values[members[i]].taken = true;
+/* The same for a cast on the way to a store. It may come early if it works in place. */
+static int cast_of(const struct row_planner *planner, int index) {
+    int user = planner->values[index].user;
+    enum row_loop loop = loop_of(planner, index);
+    if (user < 0 || !takes_stores(loop) || loop == LOOP_CONVERT || loop_of(planner, user) != LOOP_CONVERT)
+        return NO_INSTRUCTION;
+    bool may_move = planner->code[user].result == planner->code[user].a || user == index + 1;
+    return may_move && store_of(planner, user) != NO_INSTRUCTION ? user : NO_INSTRUCTION;
+}
+
+/* An earlier pass takes this store or cast on. */
+static bool is_hoisted(const struct row_planner *planner, int index) {
+    int operand = planner->values[index].a;
+    return operand != NO_INSTRUCTION &&
+           (store_of(planner, operand) == index || cast_of(planner, operand) == index);
 }
 
 void host_rows_plan(const struct row_instruction *code, const bool *fills, size_t count,
@@ -161,13 +168,16 @@ void host_rows_plan(const struct row_instruction *code, const bool *fills, size_
     find_users(&planner);
     plan->softmax = find_masked(&planner);
 
-    /* Backwards, since a pass runs in the place of its last instruction. */
+    /* Backwards, since a pass runs in the place of its last instruction before any cast and store. */
     size_t first = count;
     for (int i = planner.count - 1; i >= 0; i--) {
-        if (planner.values[i].taken) continue;
-        bool stores = row_op_infos[code[i].op].traits & ROW_STORES;
-        plan->passes[--first] = stores ? pass_of_store(&planner, i) : pass_ending_at(&planner, i);
-        take(&planner, &plan->passes[first]);
+        if (planner.values[i].taken || is_hoisted(&planner, i)) continue;
+        struct row_pass *pass = &plan->passes[--first];
+        *pass = pass_ending_at(&planner, i);
+        pass->cast = cast_of(&planner, i);
+        pass->store = store_of(&planner, pass->cast != NO_INSTRUCTION ? pass->cast : i);
+        planner.values[pass->main].taken = true;
+        if (pass->load != NO_INSTRUCTION) planner.values[pass->load].taken = true;
     }
     plan->count = count - first;
     for (size_t i = 0; i < plan->count; i++) plan->passes[i] = plan->passes[first + i];

@@ -203,12 +203,6 @@ static void build_queries_and_keys(const struct layer *layer) {
     add_dequantised(layer, 1);
     add_norm(layer, ROW_RMSNORM, 0, head);
     add_rope(layer, 0, head);
-    struct view_spec queries = npu_matrix(layer, ORK_F16, layer->rows, true);
-    if (!layer->awkward || random_below(2)) {
-        queries.panel_rows = 1;
-        queries.strip_atoms = 8; /* A head in each. */
-    }
-    add_store(layer->b, 0, add_view(layer->b, queries));
     add_rope(layer, 1, head);
     add_op(layer->b, ROW_CAST, ORK_F16, 1, layer->columns);
     uint8_t ring =
@@ -217,6 +211,12 @@ static void build_queries_and_keys(const struct layer *layer) {
     store->op = ROW_STORE_AT;
     store->ring_positions = 1000;
     store->view[1] = add_integer(layer->b, (int32_t)random_below(layer->awkward ? 500 : 3));
+    struct view_spec queries = npu_matrix(layer, ORK_F16, layer->rows, true);
+    if (!layer->awkward || random_below(2)) {
+        queries.panel_rows = 1;
+        queries.strip_atoms = 8; /* A head in each. */
+    }
+    add_store(layer->b, 0, add_view(layer->b, queries));
 }
 
 static void build_scores(const struct layer *layer) {
@@ -279,7 +279,7 @@ static void awkward_sizes_layouts_and_values_give_the_same_bits(void **state) {
     }
 }
 
-enum { REGISTERS = 3 };
+enum { REGISTERS = 3, CASES = 250 };
 
 /* Something that sets register `result`, mostly from the register set just before. */
 static void add_any_step(const struct layer *layer, uint8_t result, uint8_t latest) {
@@ -305,7 +305,7 @@ static void add_any_step(const struct layer *layer, uint8_t result, uint8_t late
 
 static void any_program_gives_the_same_bits(void **state) {
     (void)state;
-    for (int i = 0; i < 250; i++) {
+    for (int i = 0; i < CASES; i++) {
         struct layer layer = awkward_layer();
         uint8_t latest = 0;
         for (uint8_t r = 0; r < REGISTERS; r++) add_load(layer.b, r, add_floats(&layer, layer.columns, 3));
@@ -314,7 +314,8 @@ static void any_program_gives_the_same_bits(void **state) {
             layer.type = random_below(2) ? ORK_F32 : any_float();
             add_any_step(&layer, result, latest);
             latest = result;
-            if (step == 6 || random_below(4) == 0) add_result(&layer, latest, any_float());
+            if (step == 6 || random_below(3) == 0)
+                add_result(&layer, random_below(2) ? latest : random_below(REGISTERS), any_float());
         }
         add_quantised_store(&layer, random_below(REGISTERS));
         expect_interpreters_bits(layer.b);
