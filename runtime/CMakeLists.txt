@@ -20,9 +20,10 @@ add_library(ork_objects OBJECT
   host/append.c
   host/atoms.c
   host/attention.c
-  host/blocks.c
   host/attention_block.c
+  host/attention_rows.c
   host/attention_softmax.c
+  host/blocks.c
   host/call.c
   host/copy.c
   host/cpus.c

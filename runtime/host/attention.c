@@ -55,77 +55,23 @@ ork_status host_attention_check(const struct resolved_call *call, const uint32_t
     REQUIRE(times(call->views[QUERIES].elements, keys) <= MAX_PRODUCTS, "it has too much work for one step");
     size_t rows =
         round_up(smaller(MAX_ROWS, times(query_rows, stored->query_heads / stored->key_heads)), BAND);
-    *scratch = (2 * rows + larger(rows, KEY_BLOCK)) * round_up(stored->head, OCTET) + rows * KEY_BLOCK;
+    *scratch = (2 * rows + KEY_BLOCK) * round_up(stored->head, OCTET) + rows * KEY_BLOCK;
     return ORK_OK;
-}
-
-/* Between the item's part of a view and `converted`, which then holds one row after another. */
-static void move_rows(const struct attention_item *item, int view_index, enum direction direction) {
-    const struct resolved_attention *attention = item->attention;
-    size_t columns = item->heads * attention->head;
-    host_view_move(&attention->views[view_index], item->batch * attention->queries + item->first_query,
-                   item->first_head * attention->head,
-                   (struct block){item->converted, item->queries, columns, columns}, direction);
-}
-
-/* From a band's rows, one after another, to its queries. */
-static void gather_queries(slot *queries, const slot *rows, size_t head, float scale) {
-    size_t i = 0;
-    for (; i + OCTET <= head; i += OCTET) {
-        f32x4 squares[2][BAND];
-        EACH (r, BAND) {
-            EACH (half, 2) squares[half][r] = load(rows + r * head + i + half * SLOTS) * scale;
-        }
-        EACH (half, 2) {
-            EACH (v, BAND_VECTORS) transpose_square(&squares[half][v * SLOTS]);
-            EACH (k, SLOTS)
-                store_two(queries + (i + half * SLOTS + k) * BAND, squares[half][k],
-                          squares[half][SLOTS + k]);
-        }
-    }
-    for (; i < head; i++)
-        for (size_t r = 0; r < BAND; r++) queries[i * BAND + r].real = rows[r * head + i].real * scale;
-}
-
-/* The other way, from its sums. Says whether the first row is finite. It has taken each value
- * that any row of the band sees, so it shows if one of them is not finite. */
-static bool scatter_results(slot *rows, const struct attention_band *band, size_t head) {
-    const slot *sums = band->sums;
-    f32x4 factors[BAND_VECTORS];
-    EACH (v, BAND_VECTORS) factors[v] = 1.0f / at_least(band->total[v], 1); /* A row's peak weighs 1. */
-    f32x4 zeros = splat(0);
-    /* Adding 0 gives every zero one sign, whatever hidden keys were added to it. */
-    size_t i = 0;
-    for (; i + OCTET <= head; i += OCTET) {
-        f32x4 squares[BAND_VECTORS][OCTET];
-        EACH (k, OCTET) {
-            EACH (v, BAND_VECTORS)
-                squares[v][k] = load(sums + (i + k) * BAND + v * SLOTS) * factors[v] + 0.0f;
-        }
-        EACH (v, BAND_VECTORS) {
-            EACH (half, 2) transpose_square(&squares[v][half * SLOTS]);
-            EACH (r, SLOTS)
-                store_two(rows + (v * SLOTS + r) * head + i, squares[v][r], squares[v][SLOTS + r]);
-        }
-        zeros += (squares[0][0] + squares[0][SLOTS]) * 0.0f;
-    }
-    for (; i < head; i++) {
-        for (size_t r = 0; r < BAND; r++)
-            rows[r * head + i].real = sums[i * BAND + r].real * factors[r / SLOTS][r % SLOTS] + 0.0f;
-        zeros += rows[i].real * 0.0f;
-    }
-    for (size_t r = 0; r < BAND; r++)
-        if (band->total[r / SLOTS][r % SLOTS] == 0) memset(rows + r * head, 0, head * sizeof *rows);
-    return !isnan(zeros[0] + zeros[1] + zeros[2] + zeros[3]);
 }
 
 static void begin_band(struct attention_item *item, size_t first_row, struct attention_band *band) {
     const struct resolved_attention *attention = item->attention;
     const size_t *mask_stride = attention->mask_stride;
+    size_t query = item->first_query + first_row / item->heads;
+    size_t head = item->first_head + first_row % item->heads;
+    band->rows = smaller(BAND, item->rows - first_row);
     for (size_t r = 0; r < BAND; r++) {
-        size_t row = smaller(first_row + r, item->rows - 1);
-        size_t query = item->first_query + row / item->heads;
-        size_t head = item->first_head + row % item->heads;
+        if (r && r < band->rows && ++head == item->first_head + item->heads) {
+            head = item->first_head;
+            query++;
+        }
+        band->row[r] = item->batch * attention->queries + query;
+        band->column[r] = head * attention->head;
         band->visible[r] = keys_seen(attention->position + (int64_t)query, attention->causal,
                                      attention->window, attention->positions);
         band->mask_start[r] = item->batch * mask_stride[MASK_BATCH] + head * mask_stride[MASK_HEAD] +
@@ -136,9 +82,8 @@ static void begin_band(struct attention_item *item, size_t first_row, struct att
             splat(-FLT_MAX); /* Finite, so that hidden keys weigh 0 even if there are no others. */
         band->total[v] = band->shrink[v] = splat(0);
     }
-    gather_queries(band->queries, item->converted + first_row * attention->head, attention->head,
-                   attention->scale);
-    memset(band->sums, 0, attention->padded_head * BAND * sizeof(slot));
+    host_attention_load_queries(item, band);
+    band->has_sums = false;
 }
 
 static void begin_rows(struct attention_item *item, slot *scratch) {
@@ -147,10 +92,6 @@ static void begin_rows(struct attention_item *item, slot *scratch) {
     item->rows = item->queries * item->heads;
     item->band_count = pieces(item->rows, BAND);
     item->converted = scratch + item->band_count * band_slots;
-    move_rows(item, QUERIES, TO_SLOTS);
-    size_t head = item->attention->head;
-    memset(item->converted + item->rows * head, 0,
-           (item->band_count * BAND - item->rows) * head * sizeof(slot));
     for (size_t b = 0; b < item->band_count; b++) {
         struct attention_band *band = &item->bands[b];
         band->queries = scratch + b * band_slots;
@@ -169,11 +110,9 @@ static bool attend_rows(struct attention_item *item, slot *scratch) {
         host_attend_to_block(item, block);
         key = block.first + block.count;
     }
-    size_t head = item->attention->head;
     bool finite = true;
     for (size_t b = 0; b < item->band_count; b++)
-        finite &= scatter_results(item->converted + b * BAND * head, &item->bands[b], head);
-    move_rows(item, RESULT, FROM_SLOTS);
+        finite &= host_attention_store_results(item, &item->bands[b]);
     return finite;
 }
 

@@ -8,9 +8,7 @@
 #define ORK_RUNTIME_HOST_ATTENTION_H
 
 #include "runtime/host/call.h"
-
-/* A loop of a constant length that the compiler must unroll, or arrays of vectors would not be registers. */
-#define EACH(index, end) _Pragma("GCC unroll 16") for (size_t index = 0; (index) < (end); (index)++)
+#include "runtime/host/lines.h"
 
 enum { QUERIES, KEYS, VALUES, RESULT };
 enum { MASK_BATCH, MASK_HEAD, MASK_QUERY, MASK_KEY, MASK_AXES };
@@ -45,11 +43,13 @@ struct key_block {
 /* The arrays have BAND slots, one a row, for each channel or key. */
 struct attention_band {
     slot *queries, *sums;
-    slot *weights;         /* For the keys of one block; scores at first. */
-    struct key_range seen; /* The keys of that block that any of the rows sees. */
-    /* The last row stands in for those that a band lacks. Neither end falls from one row to the next. */
-    struct key_range visible[BAND];
+    slot *weights;                  /* For the keys of one block; scores at first. */
+    struct key_range seen;          /* The keys of that block that any of the rows sees. */
+    size_t rows;                    /* The last stands in for those that a band lacks. */
+    size_t row[BAND], column[BAND]; /* Where each starts, in the queries and in the result. */
+    struct key_range visible[BAND]; /* Neither end falls from one row to the next. */
     size_t mask_start[BAND];
+    bool has_sums; /* Until then they hold anything. */
     f32x4 peak[BAND_VECTORS], total[BAND_VECTORS];
     f32x4 shrink[BAND_VECTORS]; /* Brings the sums so far to the scale of the block's weights. */
 };
@@ -71,12 +71,28 @@ INLINE struct key_block key_block_around(const struct resolved_attention *attent
     return (struct key_block){key - before, smaller(attention->block_keys, attention->keys - row), row};
 }
 
+/* By three perfect shuffles. */
+INLINE void transpose_halves(i16x8 square[OCTET]) {
+    UNROLLED (round, 3) {
+        i16x8 mixed[OCTET];
+        UNROLLED (k, OCTET / 2) interleave_halves(square[k], square[k + OCTET / 2], &mixed[2 * k]);
+        UNROLLED (k, OCTET) square[k] = mixed[k];
+    }
+}
+
+/* With the attention's scale. */
+void host_attention_load_queries(const struct attention_item *item, const struct attention_band *band);
+
+/* Says whether the first row's sums are finite. It has taken each value that any row of the band sees, so it
+ * shows if one of those is not. */
+bool host_attention_store_results(const struct attention_item *item, const struct attention_band *band);
+
 /* Adds a block's values, by their weights, to the sums of all rows. A value that only other rows of its band
  * see reaches a row with the weight 0. */
 void host_attend_to_block(struct attention_item *item, struct key_block block);
 
-/* Turns the scores of one vector of a band's rows into weights. */
+/* Turns a band's scores into weights. */
 void host_attention_softmax(const struct resolved_attention *attention, struct attention_band *band,
-                            size_t vector, struct key_block block);
+                            struct key_block block);
 
 #endif

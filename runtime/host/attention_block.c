@@ -61,23 +61,14 @@ INLINE size_t octet_start(size_t index) {
     return index - index % OCTET;
 }
 
-/* Three perfect shuffles. */
-INLINE void transpose_halves(i16x8 square[OCTET]) {
-    EACH (round, 3) {
-        i16x8 mixed[OCTET];
-        EACH (k, OCTET / 2) interleave_halves(square[k], square[k + OCTET / 2], &mixed[2 * k]);
-        EACH (k, OCTET) square[k] = mixed[k];
-    }
-}
-
 /* Converts the squares that hold i from `first` up to `end`. */
 static void widen_panel(slot *panel, struct half_panel from, size_t first, size_t end) {
     for (size_t i = octet_start(first); i < end; i += OCTET) {
         const uint8_t *square = square_at(&from, i);
         i16x8 halves[OCTET];
-        EACH (k, OCTET) halves[k] = (i16x8)load_bits(square + k * from.stride);
+        UNROLLED (k, OCTET) halves[k] = (i16x8)load_bits(square + k * from.stride);
         if (from.transposed) transpose_halves(halves);
-        EACH (k, OCTET) {
+        UNROLLED (k, OCTET) {
             f32x4 wide[2];
             widen_f16(halves[k], wide);
             store_two(panel + (i + k) * OCTET, wide[0], wide[1]);
@@ -121,19 +112,22 @@ static void convert_values(const struct attention_item *item, struct key_block b
 }
 
 INLINE void add_outer_product(f32x4 sums[OCTET][BAND_VECTORS], const f32x4 *rows, const f32x4 *columns) {
-    EACH (c, OCTET) {
-        EACH (v, BAND_VECTORS)
+    UNROLLED (c, OCTET) {
+        UNROLLED (v, BAND_VECTORS)
             sums[c][v] = multiply_add_element(sums[c][v], rows[v], columns[c / SLOTS], c % SLOTS);
     }
 }
 
-/* Two i, which come with one load from each side. */
-INLINE void add_two_outer_products(f32x4 sums[OCTET][BAND_VECTORS], const slot **rows, const slot **panel) {
-    f32x4 some_rows[4], columns[4];
-    load_four_and_advance(rows, some_rows);
-    load_four_and_advance(panel, columns);
-    add_outer_product(sums, some_rows, columns);
-    add_outer_product(sums, some_rows + 2, columns + 2);
+/* `count` is an even constant: one load from each side serves two i. */
+INLINE void add_outer_products(f32x4 sums[OCTET][BAND_VECTORS], const slot **rows, const slot **panel,
+                               size_t count) {
+    UNROLLED (pair, count / 2) {
+        f32x4 some_rows[4], columns[4];
+        load_four_and_advance(rows, some_rows);
+        load_four_and_advance(panel, columns);
+        add_outer_product(sums, some_rows, columns);
+        add_outer_product(sums, some_rows + 2, columns + 2);
+    }
 }
 
 /* A band's rows times `count` panels of `depth`. The sums start as zeros, or else as `kept` times themselves.
@@ -142,27 +136,24 @@ static void multiply_panels(slot *totals, const f32x4 *kept, const slot *band_ro
                             size_t panel_stride, size_t count, size_t depth) {
     for (; count; count--, panels += panel_stride, totals += OCTET * BAND) {
         f32x4 sums[OCTET][BAND_VECTORS];
-        EACH (c, OCTET) {
-            EACH (v, BAND_VECTORS) sums[c][v] = splat(0);
+        UNROLLED (c, OCTET) {
+            UNROLLED (v, BAND_VECTORS) sums[c][v] = splat(0);
         }
         if (kept) {
-            EACH (c, OCTET) {
-                EACH (v, BAND_VECTORS) sums[c][v] = load(totals + c * BAND + v * SLOTS) * kept[v];
+            UNROLLED (c, OCTET) {
+                UNROLLED (v, BAND_VECTORS) sums[c][v] = load(totals + c * BAND + v * SLOTS) * kept[v];
             }
         }
         const slot *rows = band_rows;
         const slot *panel = panels;
-        for (size_t octets = depth / OCTET; octets; octets--) {
-            EACH (pair, OCTET / 2) add_two_outer_products(sums, &rows, &panel);
-        }
-        if (depth & 4) {
-            EACH (pair, 2) add_two_outer_products(sums, &rows, &panel);
-        }
-        if (depth & 2) add_two_outer_products(sums, &rows, &panel);
+        for (size_t left = depth / 16; left; left--) add_outer_products(sums, &rows, &panel, 16);
+        if (depth & 8) add_outer_products(sums, &rows, &panel, 8);
+        if (depth & 4) add_outer_products(sums, &rows, &panel, 4);
+        if (depth & 2) add_outer_products(sums, &rows, &panel, 2);
         if (depth & 1)
             add_outer_product(sums, (f32x4[]){load(rows), load(rows + SLOTS)},
                               (f32x4[]){load(panel), load(panel + SLOTS)});
-        EACH (c, OCTET) store_two(totals + c * BAND, sums[c][0], sums[c][1]);
+        UNROLLED (c, OCTET) store_two(totals + c * BAND, sums[c][0], sums[c][1]);
     }
 }
 
@@ -173,9 +164,13 @@ static void score_converted(const struct attention_item *item, const struct atte
                     OCTET * head, pieces(band->seen.end - first, OCTET), head);
 }
 
+static const f32x4 *kept_of(const struct attention_band *band) {
+    return band->has_sums ? band->shrink : NULL;
+}
+
 static void weigh_converted(const struct attention_item *item, const struct attention_band *band,
                             struct key_range keys) {
-    multiply_panels(band->sums, band->shrink, band->weights + keys.first * BAND,
+    multiply_panels(band->sums, kept_of(band), band->weights + keys.first * BAND,
                     item->converted + keys.first * OCTET, OCTET * KEY_BLOCK,
                     item->attention->padded_head / OCTET, keys.end - keys.first);
 }
@@ -183,10 +178,10 @@ static void weigh_converted(const struct attention_item *item, const struct atte
 INLINE void add_square(f32x4 sums[OCTET], const slot *rows, const uint8_t *square, size_t stride,
                        bool transposed) {
     f32x4 wide[OCTET][2];
-    EACH (k, OCTET) widen_f16((i16x8)load_bits(square + k * stride), wide[k]);
-    EACH (i, OCTET) {
+    UNROLLED (k, OCTET) widen_f16((i16x8)load_bits(square + k * stride), wide[k]);
+    UNROLLED (i, OCTET) {
         f32x4 some_rows = load(rows + i * BAND);
-        EACH (c, OCTET) {
+        UNROLLED (c, OCTET) {
             f32x4 source = transposed ? wide[c][i / SLOTS] : wide[i][c / SLOTS];
             sums[c] = multiply_add_element(sums[c], some_rows, source, transposed ? i % SLOTS : c % SLOTS);
         }
@@ -199,11 +194,11 @@ INLINE void add_square(f32x4 sums[OCTET], const slot *rows, const uint8_t *squar
 static void multiply_in_place(slot *totals, const f32x4 *kept, const slot *rows, struct half_panel panel,
                               struct key_range range, size_t column, uintptr_t ahead) {
     f32x4 sums[OCTET];
-    EACH (c, OCTET) sums[c] = kept ? load(totals + c * BAND) * *kept : splat(0);
+    UNROLLED (c, OCTET) sums[c] = kept ? load(totals + c * BAND) * *kept : splat(0);
     for (size_t i = range.first; i < range.end; i += OCTET) {
         const uint8_t *square = square_at(&panel, i);
         size_t turn = (panel.transposed ? i : column) / OCTET % SQUARES_A_LINE;
-        EACH (k, OCTET / SQUARES_A_LINE) {
+        UNROLLED (k, OCTET / SQUARES_A_LINE) {
             uintptr_t line = (uintptr_t)square + ahead + (turn + k * SQUARES_A_LINE) * panel.stride;
             __builtin_prefetch((const void *)line, 0, PREFETCH_TO_L2); /* NOLINT(performance-no-int-to-ptr) */
         }
@@ -212,7 +207,7 @@ static void multiply_in_place(slot *totals, const f32x4 *kept, const slot *rows,
         else
             add_square(sums, rows + i * BAND, square, panel.stride, false);
     }
-    EACH (c, OCTET) store(totals + c * BAND, sums[c]);
+    UNROLLED (c, OCTET) store(totals + c * BAND, sums[c]);
 }
 
 /* From a block's keys or values to those of the next. */
@@ -226,7 +221,7 @@ static void weigh_in_place(const struct attention_item *item, const struct atten
                            struct key_block block, struct key_range keys) {
     uintptr_t ahead = distance_ahead(item, VALUES, block);
     for (size_t channel = 0; channel < item->attention->head; channel += OCTET)
-        multiply_in_place(band->sums + channel * BAND, band->shrink, band->weights,
+        multiply_in_place(band->sums + channel * BAND, kept_of(band), band->weights,
                           half_panel_of(item, VALUES, block, channel), keys, channel, ahead);
 }
 
@@ -239,7 +234,7 @@ static void attend_in_place(struct attention_item *item, struct key_block block)
         multiply_in_place(band->weights + key * BAND, NULL, band->queries,
                           half_panel_of(item, KEYS, block, key), (struct key_range){0, attention->head}, key,
                           ahead);
-    host_attention_softmax(attention, band, 0, block);
+    host_attention_softmax(attention, band, block);
 
     /* A value that no row sees may be NaN, so a square that holds one is converted, and used in part. */
     size_t first_whole = smaller(round_up(seen.first, OCTET), seen.end);
@@ -253,6 +248,7 @@ static void attend_in_place(struct attention_item *item, struct key_block block)
             convert_values(item, block, keys);
             weigh_converted(item, band, keys);
         }
+        band->has_sums = true;
         band->shrink[0] = splat(1);
     }
 }
@@ -263,11 +259,14 @@ static void attend_converted(struct attention_item *item, struct key_block block
     for (struct attention_band *band = item->bands; band < end; band++) {
         if (band->seen.first == band->seen.end) continue;
         score_converted(item, band);
-        for (size_t v = 0; v < BAND_VECTORS; v++) host_attention_softmax(item->attention, band, v, block);
+        host_attention_softmax(item->attention, band, block);
     }
     convert_values(item, block, seen);
-    for (struct attention_band *band = item->bands; band < end; band++)
-        if (band->seen.first < band->seen.end) weigh_converted(item, band, band->seen);
+    for (struct attention_band *band = item->bands; band < end; band++) {
+        if (band->seen.first == band->seen.end) continue;
+        weigh_converted(item, band, band->seen);
+        band->has_sums = true;
+    }
 }
 
 void host_attend_to_block(struct attention_item *item, struct key_block block) {

@@ -1,6 +1,8 @@
-/* The running softmax of an attention, for four rows at a time. */
+/* The running softmax of an attention, for a band of rows at a time. */
 #include "runtime/host/attention.h"
 #include "runtime/host/vector_math.h"
+
+enum { RUN = 2 }; /* The keys that a loop takes at a time. More would not fit the registers. */
 
 static void cap_scores(slot *scores, struct key_range keys, float cap) {
     for (size_t key = keys.first; key < keys.end; key++)
@@ -16,51 +18,67 @@ static void add_mask(const struct resolved_attention *attention, const size_t st
                             one_row(mask[row], keys.end), TO_SLOTS);
     for (size_t key = keys.first - keys.first % SLOTS; key < keys.end; key += SLOTS) {
         f32x4 square[SLOTS];
-        EACH (row, SLOTS) square[row] = load(&mask[row][key]);
+        UNROLLED (row, SLOTS) square[row] = load(&mask[row][key]);
         transpose_square(square);
-        EACH (k, SLOTS) store(scores + (key + k) * BAND, load(scores + (key + k) * BAND) + square[k]);
+        UNROLLED (k, SLOTS) store(scores + (key + k) * BAND, load(scores + (key + k) * BAND) + square[k]);
     }
 }
 
 /* Of `keys`, those that a row does not see get minus infinity. */
-static void hide(const struct key_range visible[SLOTS], slot *scores, struct key_range keys,
-                 struct key_block block) {
-    for (size_t row = 0; row < SLOTS; row++) {
-        struct key_range seen = keys_among(visible[row], block.first, block.count);
-        for (size_t key = keys.first; key < seen.first; key++) scores[key * BAND + row].real = -INFINITY;
-        for (size_t key = seen.end; key < keys.end; key++) scores[key * BAND + row].real = -INFINITY;
+static void hide(const struct attention_band *band, struct key_range keys, struct key_block block) {
+    for (size_t row = 0; row < band->rows; row++) {
+        struct key_range seen = keys_among(band->visible[row], block.first, block.count);
+        slot *scores = band->weights + row;
+        for (size_t key = keys.first; key < seen.first; key++) scores[key * BAND].real = -INFINITY;
+        for (size_t key = seen.end; key < keys.end; key++) scores[key * BAND].real = -INFINITY;
+    }
+}
+
+/* `vectors` is a constant, and `keys` are whole runs. */
+INLINE void weigh_scores(struct attention_band *band, size_t vectors, struct key_range keys) {
+    slot *first = band->weights + keys.first * BAND;
+    slot *end = band->weights + keys.end * BAND;
+    f32x4 peak[BAND_VECTORS];
+    f32x4 total[BAND_VECTORS] = {0};
+    UNROLLED (v, vectors) peak[v] = band->peak[v];
+    for (const slot *at = first; at != end;) {
+        f32x4 scores[RUN * BAND_VECTORS];
+        load_four_and_advance(&at, scores);
+        UNROLLED (v, vectors) peak[v] = maximum(peak[v], maximum(scores[v], scores[BAND_VECTORS + v]));
+    }
+    for (slot *at = first; at != end; at += RUN * BAND) {
+        f32x4 weights[RUN][BAND_VECTORS];
+        UNROLLED (k, RUN) {
+            UNROLLED (v, vectors) weights[k][v] = vector_decay(load(at + k * BAND + v * SLOTS) - peak[v]);
+        }
+        UNROLLED (k, RUN) {
+            UNROLLED (v, vectors) store(at + k * BAND + v * SLOTS, weights[k][v]);
+        }
+        UNROLLED (v, vectors) total[v] += weights[0][v] + weights[1][v];
+    }
+    UNROLLED (v, vectors) {
+        band->shrink[v] = vector_decay(band->peak[v] - peak[v]);
+        band->total[v] = band->total[v] * band->shrink[v] + total[v];
+        band->peak[v] = peak[v];
     }
 }
 
 void host_attention_softmax(const struct resolved_attention *attention, struct attention_band *band,
-                            size_t vector, struct key_block block) {
+                            struct key_block block) {
     struct key_range keys = band->seen;
-    const struct key_range *visible = &band->visible[vector * SLOTS];
-    slot *scores = band->weights + vector * SLOTS;
-    if (attention->softcap != 0) cap_scores(scores, keys, attention->softcap);
-    if (attention->mask) add_mask(attention, &band->mask_start[vector * SLOTS], scores, keys, block.first);
-
-    /* The loops take whole vectors' worth of keys. Those that they add are hidden. */
-    keys = (struct key_range){keys.first - keys.first % SLOTS, round_up(keys.end, SLOTS)};
-    if (visible[SLOTS - 1].first > block.first + keys.first ||
-        smaller(visible[0].end, block.first + block.count) < block.first + keys.end)
-        hide(visible, scores, keys, block);
-    slot *first = scores + keys.first * BAND;
-    slot *end = scores + keys.end * BAND;
-
-    f32x4 peak = band->peak[vector];
-    for (const slot *at = first; at < end; at += SLOTS * BAND) {
-        f32x4 low = maximum(load(at), load(at + BAND));
-        peak = maximum(peak, maximum(low, maximum(load(at + 2 * BAND), load(at + 3 * BAND))));
+    for (size_t row = 0; row < band->rows; row += SLOTS) {
+        if (attention->softcap != 0) cap_scores(band->weights + row, keys, attention->softcap);
+        if (attention->mask)
+            add_mask(attention, &band->mask_start[row], band->weights + row, keys, block.first);
     }
-    f32x4 total = splat(0);
-    for (slot *at = first; at < end; at += SLOTS * BAND) {
-        f32x4 weights[SLOTS];
-        EACH (k, SLOTS) weights[k] = vector_decay(load(at + k * BAND) - peak);
-        EACH (k, SLOTS) store(at + k * BAND, weights[k]);
-        total += (weights[0] + weights[1]) + (weights[2] + weights[3]);
-    }
-    band->shrink[vector] = vector_decay(band->peak[vector] - peak);
-    band->total[vector] = band->total[vector] * band->shrink[vector] + total;
-    band->peak[vector] = peak;
+
+    /* The keys that fill the first run and the last are hidden too. */
+    keys = (struct key_range){keys.first - keys.first % RUN, round_up(keys.end, RUN)};
+    if (band->visible[BAND - 1].first > block.first + keys.first ||
+        smaller(band->visible[0].end, block.first + block.count) < block.first + keys.end)
+        hide(band, keys, block);
+    if (band->rows <= SLOTS)
+        weigh_scores(band, 1, keys);
+    else
+        weigh_scores(band, BAND_VECTORS, keys);
 }

@@ -1,6 +1,8 @@
 /* ROUTINE_ATTENTION, against the same in doubles. */
 #include "tests/unit/host_expect.h"
 
+#include <stdlib.h>
+
 enum { Q, K, V, RESULT, MAX_KEYS = 1200 };
 
 struct sizes {
@@ -29,6 +31,16 @@ static struct builder *build(struct sizes s, bool cache) {
     add_view(b,
              any_layout(cache ? ORK_F32 : any_float(), s.batches * s.queries, s.query_heads * s.head, true));
     return b;
+}
+
+static void retype_result(struct builder *b, ork_type type) {
+    struct view_spec spec = any_layout(type, b->views[RESULT].rows.factor * b->views[RESULT].batches.factor,
+                                       b->views[RESULT].columns.factor, true);
+    uint32_t views = b->header.view_count;
+    free(b->arenas[RESULT].base);
+    b->header.view_count = RESULT;
+    add_view(b, spec);
+    b->header.view_count = views;
 }
 
 static void expect_head(const struct builder *b, struct sizes s, size_t batch, size_t query, size_t head) {
@@ -97,6 +109,7 @@ static void later_keys_never_reach_a_query(void **state) {
         struct sizes s = {1, c % 2 ? 1 : 11, 70, 32, 3, 1};
         struct builder *b = build(s, true);
         b->attention.position_view = add_integer(b, positions[c / 2]);
+        if (c % 4 == 2) retype_result(b, ORK_F16);
         /* The last query sees one such value, and must be alone in giving NaN. */
         for (int64_t i = 0; i < 70 * 32; i++) {
             int64_t past = i / 32 - positions[c / 2] - s.queries;
@@ -202,12 +215,13 @@ static struct builder *part_of(const struct builder *whole, struct sizes s, uint
 /* Speculative decoding rests on this. */
 static void a_query_gives_the_same_bits_among_any_others_and_from_a_packed_cache(void **state) {
     (void)state;
-    static const uint32_t parts[][2] = {{0, 1}, {7, 1}, {8, 1}, {21, 1}, {6, 2}, {5, 4}, {0, 22}};
+    static const uint32_t parts[][2] = {{0, 1}, {7, 1}, {8, 1}, {13, 1}, {6, 2}, {5, 4}, {0, 14}};
     for (uint32_t group = 1; group <= 5; group++) {
-        struct sizes s = {1, 22, 150, group % 2 ? 32 : 64, 2 * group, 2};
+        struct sizes s = {1, 14, 90, group == 4 ? 64 : 32, 2 * group, 2};
         struct builder *whole = build(s, true);
-        whole->attention.position_view = add_integer(whole, 120);
-        whole->attention.window = group == 2 ? 77 : 0;
+        whole->attention.position_view = add_integer(whole, 56);
+        whole->attention.window = group == 2 ? 37 : 0;
+        if (group % 2) retype_result(whole, ORK_F16);
         expect_run(whole);
         for (size_t p = 0; p < COUNT(parts); p++) {
             static const uint8_t shifts[] = {0, 6, 7};
