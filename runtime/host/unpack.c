@@ -2,6 +2,7 @@
 #include "runtime/host/call.h"
 
 enum { WEIGHTS_VIEW, RESULT_VIEW, IDS_VIEW, SCALES_VIEW };
+enum { RUN_CHANNELS = 1024 }; /* At most so many are moved at a time. */
 
 ork_status host_unpack_check(const struct resolved_call *call, const uint32_t limit[BLOB_MAX_DIMS],
                              size_t *scratch) {
@@ -21,7 +22,7 @@ ork_status host_unpack_check(const struct resolved_call *call, const uint32_t li
     const struct resolved_view *result = &call->views[RESULT_VIEW];
     REQUIRE(result->columns <= unpack->padded_channels, "its result is wider than its filters");
     TRY(host_need_elements(call, IDS_VIEW, NEED_I32, result->height));
-    *scratch = PACKED_CHANNEL_GROUP;
+    *scratch = RUN_CHANNELS;
     if (!unpack->scale_channels) return ORK_OK;
     return host_need_matrix(call, SCALES_VIEW, NEED_F32,
                             pieces(unpack->padded_channels, unpack->scale_channels), unpack->all_filters);
@@ -37,6 +38,12 @@ static size_t packed_index(const struct host_unpack *unpack, size_t filter, size
            in_slice * unpack->filter_group + in_group * PACKED_CHANNEL_GROUP;
 }
 
+/* Where the channels from `channel` on stop lying evenly spaced, or sharing a scale. */
+static size_t run_end(const struct host_unpack *unpack, size_t channel) {
+    size_t end = smaller(channel + RUN_CHANNELS, round_up(channel + 1, unpack->slice_channels));
+    return unpack->scale_channels ? smaller(end, round_up(channel + 1, unpack->scale_channels)) : end;
+}
+
 static void unpack_row(const void *context, size_t row, slot *values) {
     const struct resolved_call *call = context;
     const struct host_unpack *unpack = call->arguments;
@@ -47,15 +54,19 @@ static void unpack_row(const void *context, size_t row, slot *values) {
     size_t filter = id - unpack->first_filter;
     if (filter >= unpack->padded_filters) return;
 
-    for (size_t channel = 0; channel < result->columns; channel += PACKED_CHANNEL_GROUP) {
-        size_t count = smaller(PACKED_CHANNEL_GROUP, result->columns - channel);
-        host_view_move_flat(&call->views[WEIGHTS_VIEW], packed_index(unpack, filter, channel), count, values,
-                            TO_SLOTS);
+    for (size_t channel = 0, count; channel < result->columns; channel += count) {
+        count = smaller(run_end(unpack, channel), result->columns) - channel;
+        struct grid groups = {packed_index(unpack, filter, channel),
+                              (size_t)unpack->filter_group * PACKED_CHANNEL_GROUP, 1};
+        struct block run = {values, pieces(count, PACKED_CHANNEL_GROUP), PACKED_CHANNEL_GROUP,
+                            PACKED_CHANNEL_GROUP};
+        host_view_move_grid(&call->views[WEIGHTS_VIEW], groups, run, TO_SLOTS);
         if (unpack->scale_channels) {
             slot scale;
             host_view_move(&call->views[SCALES_VIEW], channel / unpack->scale_channels, id,
                            one_row(&scale, 1), TO_SLOTS);
-            for (size_t i = 0; i < count; i++) values[i].real = (float)values[i].integer * scale.real;
+            for (size_t i = 0; i < count; i += SLOTS)
+                store(values + i, to_float(load_bits(values + i)) * scale.real);
         }
         host_view_move(result, row, channel, one_row(values, count), FROM_SLOTS);
     }
