@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Counts the AArch64 instructions and the Cortex-A76 cycles of the steps in host_kernels.c, beside their goals.
 
-    benchmarks/host_counts.py [--build build-aarch64] [--profile] [--no-cycles] [STEP...]
+    benchmarks/host_counts.py [--build build-aarch64] [--profile] [--no-cycles] [--check] [STEP...]
 
 It cross-builds host_kernels first. instruction_trace.py has the method.
 """
@@ -51,14 +51,25 @@ STEPS = [
 ]
 
 
-def cross_build(build: pathlib.Path) -> pathlib.Path:
+def add_build_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--build", type=pathlib.Path, default=ROOT / "build-aarch64", help="the cross build's folder")
+
+
+def cross_build(build: pathlib.Path, program: str, may_skip: bool = False) -> str:
+    """Builds that benchmark alone, and gives its path. Ends the script if this machine could not count it."""
+    missing = ", ".join(instruction_trace.missing_tools())
+    if missing and may_skip:
+        print(f"SKIPPED: {pathlib.Path(sys.argv[0]).name} needs {missing}")
+        sys.exit(0)
+    if missing:
+        sys.exit(f"Counting needs {missing}, from Debian's qemu-user and llvm-19")
     if not (build / "CMakeCache.txt").exists():
         subprocess.run(["cmake", "-S", ROOT, "-B", build, "-G", "Ninja", "--toolchain", ROOT / "cmake/aarch64.cmake"],
                        check=True, stdout=subprocess.DEVNULL)
-    result = subprocess.run(["cmake", "--build", build, "--target", "host_kernels"], capture_output=True, text=True)
+    result = subprocess.run(["cmake", "--build", build, "--target", program], capture_output=True, text=True)
     if result.returncode:
         sys.exit(result.stdout + result.stderr)
-    return build / "benchmarks/host_kernels"
+    return str(build / "benchmarks" / program)
 
 
 def describe(step: Step, count: instruction_trace.Count) -> str:
@@ -70,7 +81,8 @@ def describe(step: Step, count: instruction_trace.Count) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--build", type=pathlib.Path, default=ROOT / "build-aarch64")
+    add_build_option(parser)
+    parser.add_argument("--check", action="store_true", help="fail if a goal is missed")
     parser.add_argument("--profile", action="store_true", help="give each function's share of the instructions")
     parser.add_argument("--no-cycles", action="store_true", help="leave llvm-mca out, which is quicker")
     parser.add_argument("steps", nargs="*", metavar="STEP", help="norm, gate, rope, int4, prefill or decode")
@@ -78,14 +90,15 @@ def main() -> None:
     steps = [step for step in STEPS if not arguments.steps or step.request.split(":")[0] in arguments.steps]
     if not steps:
         parser.error("no such step")
-    if instruction_trace.missing_tools():
-        sys.exit(f"host_counts.py needs {', '.join(instruction_trace.missing_tools())}")
-    command = [str(cross_build(arguments.build)), "--once", *(step.request for step in steps)]
+    program = cross_build(arguments.build, "host_kernels", may_skip=arguments.check)
+    command = [program, "--once", *(step.request for step in steps)]
     counts, _ = instruction_trace.count(command, not arguments.no_cycles)
     for step, count in zip(steps, counts, strict=True):
         print(describe(step, count))
         for function, instructions in count.by_function.most_common(8 if arguments.profile else 0):
             print(f"    {function:40} {instructions / count.instructions:6.1%}")
+    if arguments.check and not all(step.meets_goal(count.instructions) for step, count in zip(steps, counts)):
+        sys.exit("A step has missed its goal.")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
  *   host_kernels [THREADS]            1 by default; 0 for one on each big core
  *   host_kernels --once STEP:ROWS...  runs each once, for host_counts.py
  * Each time is the best of many runs, so what fits in a cache is timed there. */
-#include "tests/unit/host_builder.h"
+#include "benchmarks/host_bench.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -19,33 +19,6 @@ enum {
     CONTEXT = 2048,
     VOCABULARY = 151936
 };
-
-static struct view_spec dense(ork_type type, uint32_t rows, uint32_t columns) {
-    return (struct view_spec){type, .rows = rows, .columns = columns};
-}
-
-static struct view_spec cube(ork_type type, uint32_t rows, uint32_t columns) {
-    return (struct view_spec){type, .rows = rows, .columns = columns, .panel_rows = rows};
-}
-
-/* Like add_random, but it repeats a short run of values, which is far quicker under qemu's log. */
-static uint8_t add_noise(struct builder *b, struct view_spec spec, double range) {
-    enum { PERIOD = 251 };
-    struct builder *source = builder_new(ROUTINE_COPY);
-    add_random(source, dense(spec.type, 1, PERIOD), range);
-    struct host_arena run = source->arenas[0];
-    uint8_t view = add_view(b, spec);
-    struct host_arena arena = b->arenas[view];
-    for (size_t at = 0; at < arena.size; at += run.size)
-        memcpy(arena.base + at, run.base, arena.size - at < run.size ? arena.size - at : run.size);
-    builder_free(source);
-    return view;
-}
-
-static uint8_t add_result(struct builder *b, struct view_spec spec) {
-    spec.written = true;
-    return add_view(b, spec);
-}
 
 /* Into register 0, and out as the next product's input. */
 static void add_quantised_store(struct builder *b, uint32_t rows, uint32_t columns) {
@@ -148,14 +121,7 @@ static struct builder *pack_values(uint32_t keys) {
 /* The last `rows` queries of a context that has `keys`, with `group` query heads to each key head. */
 static struct builder *attention(uint32_t rows, uint32_t keys, uint32_t key_heads, uint32_t group) {
     struct builder *b = builder_new(ROUTINE_ATTENTION);
-    add_noise(b, dense(ORK_F16, rows, group * key_heads * HEAD), 1);
-    add_noise(b, dense(ORK_F16, keys, key_heads * HEAD), 1);
-    add_noise(b, dense(ORK_F16, keys, key_heads * HEAD), 1);
-    add_result(b, dense(ORK_F16, rows, group * key_heads * HEAD));
-    b->attention =
-        (struct host_attention){fixed(1),          fixed(rows), fixed(keys),   HEAD,
-                                group * key_heads, key_heads,   .scale = 0.1f, .mask_view = NO_VIEW};
-    b->attention.position_view = add_integer(b, (int32_t)(keys - rows));
+    add_attention(b, rows, keys, HEAD, key_heads, group);
     return b;
 }
 
@@ -203,52 +169,17 @@ static double microseconds(uint32_t threads) {
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
-static void require(ork_status status) {
-    if (status == ORK_OK) return;
-    fprintf(stderr, "host_kernels: %s\n", ork_error_message());
-    exit(1);
-}
-
-struct ready_call {
-    struct builder *builder;
-    struct host_call *call;
-    struct host_pool *pool;
-};
-
-static struct ready_call prepare(struct builder *b, uint32_t threads) {
-    size_t bytes, scratch = 0;
-    struct ready_call ready = {b, builder_finish(b, &bytes), NULL};
-    require(host_call_check(ready.call, bytes, b->arenas, b->header.view_count, b->limit, &scratch));
-    require(host_pool_create(threads, 0, scratch, &ready.pool));
-    return ready;
-}
-
-static void run(struct ready_call ready) {
-    require(host_call_run(ready.pool, ready.call, ready.builder->arenas, ready.builder->dims));
-}
-
-static void release(struct ready_call ready) {
-    host_pool_destroy(ready.pool);
-    free(ready.call);
-    builder_free(ready.builder);
-}
-
 static double best_time(struct builder *b, uint32_t threads) {
-    struct ready_call ready = prepare(b, threads);
+    struct ready_call ready = prepare_call(b, threads);
     double best = INFINITY, start = microseconds(threads), end = start + 2e5;
     while (start < end) {
-        run(ready);
+        run_call(ready);
         double now = microseconds(threads);
         best = fmin(best, now - start);
         start = now;
     }
-    release(ready);
+    release_call(ready);
     return best;
-}
-
-/* What lies between two calls of this is counted; instruction_trace.py finds them by its name. */
-static __attribute__((noinline)) void count_mark(void) {
-    __asm__ volatile("" ::: "memory");
 }
 
 static void run_once(const char *request) {
@@ -256,11 +187,7 @@ static void run_once(const char *request) {
     uint32_t rows = request[length] ? (uint32_t)strtoul(request + length + 1, NULL, 10) : 0;
     for (size_t i = 0; rows && i < STEP_COUNT; i++) {
         if (strlen(steps[i].key) != length || strncmp(steps[i].key, request, length) != 0) continue;
-        struct ready_call ready = prepare(steps[i].build(rows), 1);
-        count_mark();
-        run(ready);
-        count_mark();
-        release(ready);
+        count_call(steps[i].build(rows));
         return;
     }
     fprintf(stderr, "host_kernels: '%s' is not STEP:ROWS\n", request);

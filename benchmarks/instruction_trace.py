@@ -2,7 +2,7 @@
 
 qemu logs each block of code that it runs. The program calls count_mark() before and after what is to be counted.
 That part of the log is cut into windows of a few hundred instructions, in the order in which they ran, and llvm-mca
-schedules each distinct window on its model of the Neoverse N1, whose pipeline is the Cortex-A76's. llvm-mca takes
+schedules one of each kind on its model of the Neoverse N1, whose pipeline is the Cortex-A76's. llvm-mca takes
 every load to hit the first-level cache and every branch to be predicted.
 """
 import collections
@@ -18,9 +18,11 @@ QEMU, LLVM_MC, LLVM_MCA = "qemu-aarch64", "llvm-mc-19", "llvm-mca-19"
 MARK = "count_mark"
 WINDOW = 400  # Instructions: three times what the core holds in flight.
 REPEATS = 3  # Of a window in llvm-mca, so that filling the pipeline adds only about 1%.
+PARTS = 10  # Windows are of one kind if each block has the same share of both, to so many parts.
 DECODE_WIDTH = 4  # The core's limit in instructions a cycle, which llvm-mca does not model.
 
 Window = tuple[int, ...]  # The addresses of blocks.
+Kind = frozenset[tuple[int, int]]
 
 
 @dataclasses.dataclass
@@ -88,9 +90,8 @@ def disassemble(words: list[int]) -> dict[int, str]:
     return {word: re.sub(r"^bl(r?)\b", r"b\1", line) for word, line in zip(words, lines, strict=True)}
 
 
-def cut(run: list[int], blocks: dict[int, Block]) -> collections.Counter[Window]:
+def cut(run: list[int], sizes: dict[int, int]) -> collections.Counter[Window]:
     """A window ends where a loop does if it can, so that the same windows come again."""
-    sizes = {address: len(block.words) for address, block in blocks.items()}
     windows: collections.Counter[Window] = collections.Counter()
     start = size = 0
     for index, address in enumerate(run):
@@ -102,8 +103,17 @@ def cut(run: list[int], blocks: dict[int, Block]) -> collections.Counter[Window]
     return windows
 
 
+def kind_of(window: Window, sizes: dict[int, int]) -> Kind:
+    size = sum(sizes[address] for address in window)
+    shares = {address: round(PARTS * times * sizes[address] / size)
+              for address, times in collections.Counter(window).items()}
+    if 2 * sum(shares.values()) < PARTS:  # No loop marks it out.
+        return frozenset(collections.Counter(window).items())
+    return frozenset((address, share) for address, share in shares.items() if share)
+
+
 def schedule(windows: list[Window], blocks: dict[int, Block]) -> dict[Window, float]:
-    """The cycles of each window."""
+    """The cycles an instruction of each window."""
     code = [[word for address in window for word in blocks[address].words] for window in windows]
     text = disassemble(sorted({word for words in code for word in words}))
     source = "".join("# LLVM-MCA-BEGIN\n" + "\n".join(text[word] for word in words) + "\n# LLVM-MCA-END\n"
@@ -114,20 +124,28 @@ def schedule(windows: list[Window], blocks: dict[int, Block]) -> dict[Window, fl
     if result.returncode:
         raise RuntimeError(f"{LLVM_MCA} failed: {result.stderr[-2000:]}")
     totals = re.findall(r"^Total Cycles: +(\d+)", result.stdout, re.MULTILINE)
-    return {window: max(int(total) / REPEATS, len(words) / DECODE_WIDTH)
+    return {window: max(int(total) / REPEATS / len(words), 1 / DECODE_WIDTH)
             for window, words, total in zip(windows, code, totals, strict=True)}
+
+
+def find_cycles(runs: list[list[int]], blocks: dict[int, Block]) -> list[float]:
+    sizes = {address: len(block.words) for address, block in blocks.items()}
+    windows = [cut(run, sizes) for run in runs]
+    commonest: dict[Kind, Window] = {}
+    stand_ins = {window: commonest.setdefault(kind_of(window, sizes), window)
+                 for window, _ in sum(windows, collections.Counter[Window]()).most_common()}
+    rates = schedule(list(commonest.values()), blocks)
+    return [sum(times * rates[stand_ins[window]] * sum(sizes[address] for address in window)
+                for window, times in some.items()) for some in windows]
 
 
 def count(command: Sequence[str], with_cycles: bool = True) -> tuple[list[Count], str]:
     """One count for each pair of marks, and what the program printed."""
     blocks, runs, output = trace(command)
-    windows = [cut(run, blocks) if with_cycles else collections.Counter() for run in runs]
-    cycles = schedule(sorted({window for some in windows for window in some}), blocks) if with_cycles else {}
     counts = []
-    for run, some in zip(runs, windows):
+    for run, cycles in zip(runs, find_cycles(runs, blocks) if with_cycles else [0.0] * len(runs)):
         by_function: collections.Counter[str] = collections.Counter()
         for address, times in collections.Counter(run).items():
             by_function[blocks[address].function] += times * len(blocks[address].words)
-        total = sum(times * cycles[window] for window, times in some.items())
-        counts.append(Count(by_function.total(), total, by_function))
+        counts.append(Count(by_function.total(), cycles, by_function))
     return counts, output

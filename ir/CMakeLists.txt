@@ -36,6 +36,7 @@ add_library(ork_ir STATIC
   schedule/program_print.c
   schedule/program_verify.c
   schedule/row_program.c
+  schedule/row_work.c
   schedule/steps_print.c
   schedule/steps_verify.c
   schedule/syncs.c

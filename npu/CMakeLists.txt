@@ -20,7 +20,7 @@ if(NOT ORK_RUNTIME_ONLY)
   file(READ rk3588/rk3588.yaml text HEX)
   string(REGEX REPLACE "(..)" "\\\\x\\1" text "${text}")
   configure_file(rk3588/target_text.c.in rk3588/target_text.c @ONLY)
-  target_sources(ork_npu PRIVATE chips.c cost.c overlap.c target.c target_refused.c
+  target_sources(ork_npu PRIVATE chips.c cost.c host_cycles.c overlap.c target.c target_refused.c
     rk3588/target.c rk3588/work.c ${CMAKE_CURRENT_BINARY_DIR}/rk3588/target_text.c)
   target_link_libraries(ork_npu PUBLIC ork_spelling PkgConfig::YAML)
 endif()

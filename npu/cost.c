@@ -187,16 +187,35 @@ struct demand cost_pass_demand(const struct target *target, const uint64_t bytes
                            .waiting_us = uses_threads ? shared_memory_us : memory_us};
 }
 
-/* On one thread. */
-static double host_compute_us(const struct target *target, const struct host_work *work) {
+static double counted_operation_ns(const struct target_costs *costs, enum host_unit_kind kind) {
+    const double cycles[HOST_KIND_COUNT] = {[HOST_SIMPLE] = host_unit_cycles[UNIT_COMBINE],
+                                            [HOST_FUNCTION] = host_unit_cycles[UNIT_EXP],
+                                            [HOST_MAC] = host_unit_cycles[UNIT_ATTEND] / MACS_IN_ATTEND_UNIT};
+    return cycles[kind] / costs->host_clock_mhz * ns_per_us;
+}
+
+double cost_host_operation_ns(const struct target *target, enum host_unit_kind kind) {
     const struct target_costs *costs = &target->costs;
-    return ((double)work->simple_ops * costs->host_simple_ns +
-            (double)work->function_ops * costs->host_function_ns + (double)work->macs * costs->host_mac_ns) /
-           ns_per_us;
+    const double set_ns[HOST_KIND_COUNT] = {costs->host_simple_ns, costs->host_function_ns,
+                                            costs->host_mac_ns};
+    return set_ns[kind] > 0 ? set_ns[kind] : counted_operation_ns(costs, kind);
+}
+
+#define ADD_UNIT_CYCLES(id, kind) cycles[HOST_##kind] += work->units[UNIT_##id] * host_unit_cycles[UNIT_##id];
+
+double cost_host_cycles(const struct target *target, const struct host_work *work) {
+    double cycles[HOST_KIND_COUNT] = {0};
+    HOST_UNITS(ADD_UNIT_CYCLES)
+    double total = 0;
+    for (enum host_unit_kind kind = 0; kind < HOST_KIND_COUNT; kind++)
+        total += cycles[kind] *
+                 (cost_host_operation_ns(target, kind) / counted_operation_ns(&target->costs, kind));
+    return total;
 }
 
 struct demand cost_host_demand(const struct target *target, const struct host_work *work) {
-    return cost_pass_demand(target, work->bytes, host_compute_us(target, work), work->pieces);
+    double compute_us = cost_host_cycles(target, work) / target->costs.host_clock_mhz;
+    return cost_pass_demand(target, work->bytes, compute_us, work->pieces);
 }
 
 double cost_host_us(const struct target *target, const struct host_work *work) {

@@ -2,6 +2,7 @@
 #ifndef ORK_NPU_COST_H
 #define ORK_NPU_COST_H
 
+#include "npu/host_units.h"
 #include "npu/target.h"
 
 /* What one task does. An operand that a reuse bit serves counts no bytes. */
@@ -72,11 +73,16 @@ struct demand cost_pass_demand(const struct target *target, const uint64_t bytes
 /* What one routine on the host does. */
 struct host_work {
     uint64_t bytes[NPU_LAYOUT_COUNT]; /* Read and written; a dense tensor counts as rows. */
-    uint64_t simple_ops;              /* Elements through an addition, a conversion or the like. */
-    uint64_t function_ops;            /* Elements through exp, tanh, a sine or the like. */
-    uint64_t macs;
+    double units[HOST_UNIT_COUNT];
+    uint64_t macs;   /* For the report; their time is that of the units. */
     uint64_t pieces; /* How many threads it could keep busy. */
 };
+
+/* On one core, apart from waiting for memory. They are the counted ones, unless the target scales a kind. */
+double cost_host_cycles(const struct target *target, const struct host_work *work);
+/* What the target's simple_ns, function_ns or mac_ns stands for: the time of an addition, an exponential or a
+ * MAC. */
+double cost_host_operation_ns(const struct target *target, enum host_unit_kind kind);
 
 double cost_host_us(const struct target *target, const struct host_work *work);
 struct demand cost_host_demand(const struct target *target, const struct host_work *work);

@@ -54,7 +54,8 @@ struct target_costs {
     double host_step_us, host_wake_us;  /* For any step, and for one that uses more than one thread. */
     double host_gbps[NPU_LAYOUT_COUNT]; /* Of one thread. */
     double host_memory_speedup;         /* The most that more threads gain on memory traffic. */
-    double host_simple_ns, host_function_ns, host_mac_ns; /* For one element on one thread. */
+    double host_clock_mhz;
+    double host_simple_ns, host_function_ns, host_mac_ns; /* 0 where the counted cycles hold. */
 };
 
 struct target {

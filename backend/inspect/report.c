@@ -65,6 +65,7 @@ static void add_host_facts(const struct reporter *reporter, const struct kernel 
     struct host_work work = host_work_of(reporter->plan, kernel, reporter->position);
     json_put_integer(layer, "bytes", (int64_t)host_work_bytes(&work));
     json_put_integer(layer, "macs", (int64_t)work.macs);
+    json_put_real(layer, "host_cycles", cost_host_cycles(reporter->target, &work));
     json_put_real(layer, "modelled_us", cost_host_us(reporter->target, &work));
     json_put_text(layer, "bound_by", host_bound(reporter->target, &work));
 }

@@ -16,7 +16,10 @@ struct host_work shares_work(const struct blocks_size *size) {
     int64_t rows = size->heads * size->group * size->queries;
     int64_t runs = blocks_runs(size);
     int64_t scores = rows * min_i64(size->keys, max_i64(0, size->position) + (size->queries + 1) / 2);
-    struct host_work work = {.function_ops = size->softcap ? 2 * scores : scores, .pieces = runs};
+    struct host_work work = {.units = {[UNIT_SHARE] = (double)scores, [UNIT_SHARE_RUN] = (double)runs},
+                             .pieces = runs};
+    if (size->softcap) work.units[UNIT_SILU] = (double)scores; /* A tanh takes as long. */
+    work.units[UNIT_COPY_BYTE] = (double)(runs * size->block - scores);
     work.bytes[NPU_LAYOUT_ROWS] = scores * type_bytes(size->sums) + runs * size->block * type_bytes(ORK_F16);
     return work;
 }
@@ -24,7 +27,8 @@ struct host_work shares_work(const struct blocks_size *size) {
 struct host_work merge_work(const struct blocks_size *size) {
     int64_t results = size->heads * size->group * size->queries * size->head;
     int64_t means = blocks_runs(size) * size->head;
-    struct host_work work = {.simple_ops = means + results, .pieces = size->heads * size->queries};
+    struct host_work work = {.units = {[UNIT_MERGE] = (double)means, [UNIT_MERGE_RESULT] = (double)results},
+                             .pieces = size->heads * size->queries};
     work.bytes[NPU_LAYOUT_ROWS] = means * type_bytes(size->sums) + results * type_bytes(size->result);
     return work;
 }
@@ -36,8 +40,8 @@ static struct host_work append_work(const struct plan *plan, const struct host_k
     int64_t columns = size_at(host->views[APPEND_ROWS].columns, plan->kernels->limit);
     bool scatters = layout.role == CACHE_OF_VALUES;
     int64_t touched_rows = scatters ? round_up(rows, PACKED_CHANNEL_GROUP) : rows;
-    struct host_work work = {.simple_ops = scatters ? 3 * rows * columns : 0,
-                             .pieces = columns / layout.head};
+    struct host_work work = {.pieces = columns / layout.head};
+    work.units[scatters ? UNIT_APPEND_VALUES : UNIT_APPEND_KEYS] = (double)(rows * columns);
     work.bytes[NPU_LAYOUT_ROWS] = (rows + touched_rows) * columns * type_bytes(ORK_F16);
     return work;
 }

@@ -1,6 +1,7 @@
 #include "ir/schedule/host_work.h"
 
 #include "ir/schedule/cache_work.h"
+#include "ir/schedule/row_work.h"
 
 struct work_counter {
     const struct plan *plan;
@@ -18,42 +19,44 @@ static int64_t view_elements(const struct work_counter *counter, struct view vie
     return size_at(view.rows, counter->limit) * size_at(view.columns, counter->limit);
 }
 
-/* An addition for each plane after the first, and a multiplication for each group that has a scale. */
-static int64_t summing_ops(const struct work_counter *counter, const struct row_node *sum, int64_t elements) {
-    struct view planes = sum->views[0];
-    struct view scales = sum->views[2];
-    int64_t terms = view_elements(counter, planes) * buffer_of(counter->plan, planes.tensor)->planes;
-    int64_t groups = scales.tensor ? size_at(scales.rows, counter->limit) : 0;
-    return terms - elements + elements * groups;
-}
-
-/* Its first pass has the instructions of two simple operations. Each later one takes two more stages, with
- * the instructions of one. */
-static int64_t hadamard_ops(int64_t columns, int64_t block) {
-    int64_t ops = 2;
-    for (int64_t mixed = 4; mixed < block; mixed *= 4) ops++;
-    return ops * round_up(columns, block);
-}
-
-static void count_row_node(struct work_counter *counter, const struct row_node *node, int64_t rows) {
-    enum row_op op = node->instruction.op;
-    int64_t elements = rows * size_at(node->instruction.columns, counter->limit);
-    for (int i = 0; i < ROW_VIEWS; i++) {
-        if (!node->views[i].tensor) continue;
-        if (i == 0 && op == ROW_SUM) counter->work.simple_ops += summing_ops(counter, node, elements);
-        bool only_some_rows = i == 0 && (op == ROW_GATHER || op == ROW_STORE_AT);
-        count_bytes(counter, node->views[i],
-                    only_some_rows ? elements : view_elements(counter, node->views[i]));
+static void count_rows(struct work_counter *counter, const struct host_kernel *host, int64_t position) {
+    int64_t rows = size_at(host->rows, counter->limit);
+    counter->work.pieces = rows;
+    add_row_units(&counter->work, counter->plan, host, position);
+    VEC_EACH (node, &host->program) {
+        enum row_op op = node->instruction.op;
+        int64_t elements = rows * size_at(node->instruction.columns, counter->limit);
+        for (int i = 0; i < ROW_VIEWS; i++) {
+            if (!node->views[i].tensor) continue;
+            bool only_some_rows = i == 0 && (op == ROW_GATHER || op == ROW_STORE_AT);
+            count_bytes(counter, node->views[i],
+                        only_some_rows ? elements : view_elements(counter, node->views[i]));
+        }
     }
+}
 
-    struct host_work *work = &counter->work;
-    if (row_node_has_trait(node, ROW_TRANSCENDENTAL)) work->function_ops += elements;
-    if (op == ROW_ROPE) work->function_ops += rows * node->instruction.count;
-    /* The rates for bytes cover loads and stores, with their conversions. */
-    if (op == ROW_HADAMARD)
-        work->simple_ops += rows * hadamard_ops(elements / rows, node->instruction.count);
-    else if (!row_node_has_trait(node, ROW_MOVES_ONLY))
-        work->simple_ops += row_node_has_trait(node, ROW_TWO_PASSES) ? 2 * elements : elements;
+struct host_work attention_work_of(const struct attention_size *size) {
+    enum { VECTOR_ROWS = 4, BAND_ROWS = 8, ITEM_ROWS = 128 }; /* As in runtime/host/attention.h. */
+    int64_t rows = size->queries * size->group;
+    int64_t bands = size->matrices * divide_up(rows, BAND_ROWS);
+    /* A band takes the keys that any of its rows sees. */
+    int64_t keys = min_i64(size->used_keys, size->mean_visible + BAND_ROWS / size->group / 2);
+    int64_t vectors = size->matrices * divide_up(rows, VECTOR_ROWS);
+    struct host_work work = {.macs = 2 * size->matrices * rows * size->mean_visible * size->head,
+                             .pieces = bands};
+    work.units[UNIT_ATTEND_BAND] = (double)bands * (double)size->head;
+    work.units[UNIT_ATTEND_SCORES] = (double)vectors * (double)keys;
+    work.units[rows <= VECTOR_ROWS ? UNIT_ATTEND_IN_PLACE : UNIT_ATTEND] =
+        work.units[UNIT_ATTEND_BAND] * (double)keys;
+    if (rows > VECTOR_ROWS) {
+        int64_t item_keys = min_i64(size->used_keys, size->mean_visible + ITEM_ROWS / size->group / 2);
+        work.units[UNIT_ATTEND_WIDEN] =
+            (double)(size->matrices * divide_up(rows, ITEM_ROWS)) * (double)(item_keys * size->head);
+    }
+    double scores = work.units[UNIT_ATTEND_SCORES] * VECTOR_ROWS;
+    if (size->softcap) work.units[UNIT_SILU] = scores; /* A tanh takes as long. */
+    if (size->masked) work.units[UNIT_MOVE_32] = work.units[UNIT_ARITHMETIC] = scores;
+    return work;
 }
 
 static void count_attention(struct work_counter *counter, const struct host_kernel *host, int64_t position) {
@@ -73,11 +76,15 @@ static void count_attention(struct work_counter *counter, const struct host_kern
         keys = min_i64(keys, most_visible + queries - 1);
     }
 
-    struct host_work *work = &counter->work;
-    work->pieces = batches * queries * attention->key_heads;
-    int64_t scores = batches * queries * attention->query_heads * mean_visible;
-    work->function_ops = attention->softcap != 0 ? 2 * scores : scores;
-    work->macs = 2 * scores * attention->head;
+    counter->work =
+        attention_work_of(&(struct attention_size){.matrices = batches * attention->key_heads,
+                                                   .queries = queries,
+                                                   .group = attention->query_heads / attention->key_heads,
+                                                   .head = attention->head,
+                                                   .mean_visible = mean_visible,
+                                                   .used_keys = keys,
+                                                   .softcap = attention->softcap != 0,
+                                                   .masked = attention->mask_view != NO_VIEW});
     for (int i = 0; i < ATTENTION_VIEWS; i++) {
         int64_t rows = i == VIEW_KEYS || i == VIEW_VALUES ? keys : queries;
         count_bytes(counter, host->views[i],
@@ -97,10 +104,50 @@ static int64_t elements_read(const struct work_counter *counter, const struct ho
     return elements;
 }
 
+/* By the axis along which a tile's columns go, which is the one that the result has adjacent. */
+static void count_copy(struct work_counter *counter, const struct host_kernel *host, int64_t elements) {
+    enum { TILE_ROWS = 16 };
+    const struct host_copy *copy = &host->copy;
+    int64_t to_stride = INT64_MAX;
+    int64_t from_stride = 1;
+    bool has_adjacent = false;
+    for (uint32_t axis = 0; axis < copy->rank; axis++) {
+        if (size_at(copy->shape[axis], counter->limit) == 1) continue;
+        int64_t from = size_at(copy->from.stride[axis], counter->limit);
+        int64_t to = size_at(copy->to.stride[axis], counter->limit);
+        has_adjacent |= from == 1;
+        if (to >= to_stride) continue;
+        to_stride = to;
+        from_stride = from;
+    }
+    struct view source = host->views[VIEW_SOURCE];
+    struct view result = host->views[VIEW_RESULT];
+    struct host_work *work = &counter->work;
+    if (to_stride > 1) work->units[UNIT_STRIDE] += (double)elements;
+    if (from_stride != 1) work->units[has_adjacent ? UNIT_TRANSPOSE : UNIT_STRIDE] += (double)elements;
+    if (to_stride == 1 && from_stride == 1 && source.tensor->type == result.tensor->type &&
+        !buffer_of(counter->plan, source.tensor)->panel_rows &&
+        !buffer_of(counter->plan, result.tensor)->panel_rows) {
+        work->units[UNIT_COPY_BYTE] = (double)(elements * type_bits(result.tensor->type)) / 8;
+        return;
+    }
+    add_move_units(work, counter->plan, source, elements,
+                   min_i64(TILE_ROWS, size_at(source.rows, counter->limit)));
+    add_move_units(work, counter->plan, result, elements,
+                   min_i64(TILE_ROWS, size_at(result.rows, counter->limit)));
+}
+
 /* A routine that reads one source, and may write one result. */
 static void count_plain_routine(struct work_counter *counter, const struct host_kernel *host) {
     int64_t elements = elements_read(counter, host);
-    counter->work.simple_ops = host->routine == ROUTINE_REDUCE ? elements : 0;
+    double *units = counter->work.units;
+    if (host->routine == ROUTINE_COPY) count_copy(counter, host, elements);
+    if (host->routine == ROUTINE_REDUCE) units[UNIT_REDUCE] = (double)elements;
+    if (host->routine == ROUTINE_CHECK) units[UNIT_CHECK] = (double)elements;
+    if (host->routine == ROUTINE_PACK) {
+        units[UNIT_PACK] = (double)elements;
+        if (size_at(host->pack.channel_stride, counter->limit) != 1) units[UNIT_TRANSPOSE] = (double)elements;
+    }
     counter->work.pieces = size_at(host->views[VIEW_SOURCE].rows, counter->limit);
     count_bytes(counter, host->views[VIEW_SOURCE], elements);
     if (host->written_view == NO_WRITTEN_VIEW) return;
@@ -116,7 +163,8 @@ static void count_unpack(struct work_counter *counter, const struct host_kernel 
     int64_t filters = min_i64(unpack->padded_filters, unpack->all_filters - unpack->first_filter);
     int64_t elements = divide_up(view_elements(counter, result) * filters, unpack->all_filters);
     counter->work.pieces = size_at(result.rows, counter->limit);
-    counter->work.simple_ops = unpack->scale_channels ? elements : 0;
+    counter->work.units[UNIT_UNPACK] = (double)elements;
+    counter->work.units[UNIT_CHECK] = 2 * (double)counter->work.pieces;
     count_bytes(counter, host->views[VIEW_SOURCE], elements);
     count_bytes(counter, result, elements);
 }
@@ -125,9 +173,7 @@ struct host_work host_work_of(const struct plan *plan, const struct kernel *kern
     const struct host_kernel *host = &kernel->host;
     struct work_counter counter = {.plan = plan, .limit = plan->kernels->limit};
     if (host->routine == ROUTINE_ROWS) {
-        int64_t rows = size_at(host->rows, counter.limit);
-        counter.work.pieces = rows;
-        VEC_EACH (node, &host->program) count_row_node(&counter, node, rows);
+        count_rows(&counter, host, position);
     } else if (host->routine == ROUTINE_ATTENTION) {
         count_attention(&counter, host, position);
     } else if (host->routine == ROUTINE_UNPACK) {
@@ -138,6 +184,8 @@ struct host_work host_work_of(const struct plan *plan, const struct kernel *kern
     } else {
         count_plain_routine(&counter, host);
     }
+    counter.work.units[UNIT_CALL] = 1;
+    counter.work.units[UNIT_VIEW] += host->view_count;
     return counter.work;
 }
 

@@ -2,6 +2,7 @@
 #include "compiler/compile.h"
 #include "frontend/lang/frontend.h"
 #include "lab/selftest/selftest.h"
+#include "npu/cost.h"
 #include "runtime/error.h"
 
 #include <math.h>
@@ -9,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { ROUNDS = 5, ELEMENTS = 1024 * 2048, EXTRA_OPERATIONS = 8, ATTENTION_MACS = 2 * 2048 * 2048 };
+enum { ROUNDS = 5, ELEMENTS = 1024 * 2048, EXTRA_OPERATIONS = 8, ATTENTION_MACS = 2 * 64 * 256 * 256 };
 
 #define MATRIX "input x : f32[1024, 2048]\n"
 
@@ -132,7 +133,7 @@ void measure_host(struct selftest *test) {
     static const char simple[] = MATRIX "output y = ((((x + x) * x + x) * x + x) * x + x) * x + x\n";
     static const char function[] = MATRIX "output y = exp(x + x)\n";
     static const char attention[] =
-        "input q : f16[1, 2048]\ninput k : f16[2048, 1024]\ninput v : f16[2048, 1024]\n"
+        "input q : f16[64, 256]\ninput k : f32[256, 128]\ninput v : f32[256, 128]\n"
         "output y = attention(q, k, v, head = 128)\n";
     const struct target_costs *costs = &test->target.costs;
     say_figure(test, "host.step_us", time_us(test, "measure the host on 8 elements", tiny, 1),
@@ -144,11 +145,14 @@ void measure_host(struct selftest *test) {
                plain_us / time_us(test, "measure the host on a sum, with threads", plain, 0),
                costs->host_memory_speedup);
     double us = time_us(test, "measure the host on a polynomial", simple, 1) - plain_us;
-    say_figure(test, "host.simple_ns", us * 1e3 / ELEMENTS / EXTRA_OPERATIONS, costs->host_simple_ns);
+    say_figure(test, "host.simple_ns", us * 1e3 / ELEMENTS / EXTRA_OPERATIONS,
+               cost_host_operation_ns(&test->target, HOST_SIMPLE));
     us = time_us(test, "measure the host on exp", function, 1) - plain_us;
-    say_figure(test, "host.function_ns", us * 1e3 / ELEMENTS, costs->host_function_ns);
+    say_figure(test, "host.function_ns", us * 1e3 / ELEMENTS,
+               cost_host_operation_ns(&test->target, HOST_FUNCTION));
     us = time_us(test, "measure the host on attention", attention, 1);
-    say_figure(test, "host.mac_ns", us * 1e3 / ATTENTION_MACS, costs->host_mac_ns);
+    say_figure(test, "host.mac_ns", us * 1e3 / ATTENTION_MACS,
+               cost_host_operation_ns(&test->target, HOST_MAC));
     measure_layouts(test);
     measure_waking(test);
 }

@@ -79,6 +79,7 @@ static const struct setting settings[] = {
     RATE("host.panel_gbps", host_gbps[NPU_LAYOUT_PANEL]),
     RATE("host.cube_gbps", host_gbps[NPU_LAYOUT_CUBE]),
     COST("host.memory_speedup", host_memory_speedup, 1, 64),
+    COST("host.clock_mhz", host_clock_mhz, 1, 1e5),
     TIME("host.simple_ns", host_simple_ns),
     TIME("host.function_ns", host_function_ns),
     TIME("host.mac_ns", host_mac_ns),

@@ -13,7 +13,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     }
     struct task_work work = {ORK_F16, 1 << 30, 1 << 18, 1 << 22, 1 << 10, 1 << 20, 1 << 16, true};
-    struct host_work pass = {{1 << 20, 1 << 20, 1 << 20}, 1000, 1000, 1000, 8};
+    struct host_work pass = {{1 << 20, 1 << 20, 1 << 20},
+                             {[UNIT_COMBINE] = 1000, [UNIT_EXP] = 1000, [UNIT_ATTEND] = 1000},
+                             .pieces = 8};
     struct lane_cost lane = {0};
     cost_add_task(&target, &work, &lane);
     double us = cost_submit_us(&target, NPU_DRIVER_ROCKET, &lane, 1) + cost_host_us(&target, &pass) +

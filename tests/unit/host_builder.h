@@ -22,6 +22,8 @@ struct builder {
         struct host_unpack unpack;
         struct host_attention attention;
         struct host_check check;
+        struct host_append append;
+        struct host_blocks blocks;
     };
     struct host_arena arenas[HOST_MAX_VIEWS];
     uint32_t dims[BLOB_MAX_DIMS], limit[BLOB_MAX_DIMS];

@@ -114,12 +114,27 @@ static void host_uses_threads_only_where_they_pay(void **state) {
     (void)state;
     struct target target = plain_target();
     assert_us(cost_host_us(&target, &(struct host_work){.bytes = {5000}, .pieces = 8}), 1 + 1);
-    struct host_work work = {{500000, 200000, 400000}, 100000, 50000, 200000, 1};
+    struct host_work work = {
+        {500000, 200000, 400000},
+        {[UNIT_COMBINE] = 100000, [UNIT_EXP] = 50000, [UNIT_ATTEND] = 200000.0 / MACS_IN_ATTEND_UNIT},
+        .pieces = 1};
     assert_us(cost_host_us(&target, &work), 1 + 300 + 400);
     work.pieces = 100;
     assert_us(cost_host_us(&target, &work), 1 + 10 + 150 + 100);
     assert_us(cost_sync_us(&target, 0), 0);
     assert_us(cost_sync_us(&target, 250000), 15);
+}
+
+static void host_takes_its_counted_cycles_unless_a_kind_is_scaled(void **state) {
+    (void)state;
+    struct target target = plain_target();
+    target.costs.host_clock_mhz = 2000;
+    target.costs.host_simple_ns = target.costs.host_function_ns = 0;
+    struct host_work work = {.units = {[UNIT_NORM] = 2000, [UNIT_SOFTMAX] = 4000}, .pieces = 1};
+    double norm_us = host_unit_cycles[UNIT_NORM], softmax_us = 2 * host_unit_cycles[UNIT_SOFTMAX];
+    assert_us(cost_host_us(&target, &work), 1 + norm_us + softmax_us);
+    target.costs.host_function_ns = 3 * cost_host_operation_ns(&target, HOST_FUNCTION);
+    assert_us(cost_host_us(&target, &work), 1 + norm_us + 3 * softmax_us);
 }
 
 static void host_moves_a_byte_more_slowly_than_the_npu(void **state) {
@@ -184,6 +199,7 @@ int main(void) {
         cmocka_unit_test(more_work_never_takes_less_time),
         cmocka_unit_test(roofline_ignores_the_target),
         cmocka_unit_test(host_uses_threads_only_where_they_pay),
+        cmocka_unit_test(host_takes_its_counted_cycles_unless_a_kind_is_scaled),
         cmocka_unit_test(host_moves_a_byte_more_slowly_than_the_npu),
         cmocka_unit_test(recorded_tasks_give_the_work_of_their_shapes),
     };

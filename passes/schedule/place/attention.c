@@ -1,6 +1,7 @@
 /* Attention on the NPU costs two submits, so with a cache it pays only from some position on. Unless the
  * cache lies packed, it also costs the packing of every key and value, and pays only for many queries. */
 #include "ir/schedule/cache_work.h"
+#include "ir/schedule/host_work.h"
 #include "passes/caches.h"
 #include "passes/schedule/place/placer.h"
 #include "passes/schedule/shapes.h"
@@ -45,16 +46,19 @@ struct attention_work {
     int64_t head, queries;
     int64_t keys, used_keys; /* The version's, and those of a typical run of it. */
     int64_t most_visible;    /* To one query. */
-    int64_t functions;       /* For each score: an exponential, and a softcap's tanh. */
-    bool causal;
+    bool causal, softcap;
 };
 
 static double host_us(const struct compiler *compiler, const struct attention_work *work) {
     int64_t visible = work->causal ? max_i64(1, work->used_keys - work->queries / 2) : work->used_keys;
-    int64_t scores = work->matrices * work->rows * min_i64(visible, work->most_visible);
-    struct host_work host = {.macs = 2 * scores * work->head,
-                             .function_ops = scores * work->functions,
-                             .pieces = work->matrices * work->rows};
+    struct host_work host =
+        attention_work_of(&(struct attention_size){.matrices = work->matrices,
+                                                   .queries = work->queries,
+                                                   .group = work->rows / work->queries,
+                                                   .head = work->head,
+                                                   .mean_visible = min_i64(visible, work->most_visible),
+                                                   .used_keys = work->used_keys,
+                                                   .softcap = work->softcap});
     /* Keys and values in f16; queries and results in f32. */
     host.bytes[NPU_LAYOUT_ROWS] = work->matrices * work->head * (4 * work->used_keys + 8 * work->rows);
     return cost_host_us(compiler->target, &host);
@@ -81,10 +85,16 @@ static double npu_us(const struct compiler *compiler, const struct attention_wor
                                .written_bytes = 4 * rows * head};
     struct host_work packing = {.bytes[NPU_LAYOUT_ROWS] = 4 * packed_bytes + 12 * rows * head,
                                 .bytes[NPU_LAYOUT_CUBE] = 6 * rows * head,
+                                .units[UNIT_PACK] = (double)packed_bytes, /* Keys and values, of two bytes. */
+                                .units[UNIT_TRANSPOSE] = (double)packed_bytes / 2,
+                                .units[UNIT_MOVE_16] = 6 * (double)(rows * head),
                                 .pieces = rows};
     struct host_work softmax = {.bytes[NPU_LAYOUT_CUBE] = BYTES_FOR_EACH_SCORE * scores,
-                                .function_ops = scores * work->functions,
-                                .simple_ops = 4 * scores,
+                                .units[UNIT_SUM_FLOATS] = (double)scores,
+                                .units[UNIT_SOFTMAX] = (double)scores,
+                                .units[UNIT_SOFTMAX_ROW] = (double)rows,
+                                .units[UNIT_SILU] = work->softcap ? (double)scores : 0,
+                                .units[UNIT_MOVE_16] = (double)scores,
                                 .pieces = rows};
 
     double us = 2 * target->costs.submit_us[target->driver];
@@ -120,7 +130,7 @@ static struct attention_work work_of(const struct node *node, const int64_t limi
     int64_t window = node->attention.window;
     work.most_visible = size_at(attention_span(node, limit), limit);
     if (window) work.most_visible = min_i64(work.most_visible, work.causal ? window : 2 * window - 1);
-    work.functions = node->attention.softcap != 0 ? 2 : 1;
+    work.softcap = node->attention.softcap != 0;
     return work;
 }
 
@@ -191,7 +201,7 @@ static bool npu_is_quicker_over_cache(const struct compiler *compiler, const str
                                .position = max_i64(0, work->used_keys - work->queries),
                                .sums = cache->sums,
                                .result = ORK_F32,
-                               .softcap = work->functions > 1};
+                               .softcap = work->softcap};
     int64_t rows = work->matrices * work->rows;
     struct host_work splitting = {.bytes[NPU_LAYOUT_ROWS] = 6 * rows * work->head, .pieces = rows};
     struct host_work sharing = shares_work(&size);

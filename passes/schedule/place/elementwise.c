@@ -130,7 +130,8 @@ static bool stage_is_cheaper(const struct placer *placer, const struct node *nod
     bool both_resident =
         stage->kind == STAGE_OPERAND && is_tiled_operand(placer, node, 1 - placed->main_operand);
     if (stage->kind == STAGE_OPERAND && !both_resident) {
-        struct host_work staging = {.bytes[NPU_LAYOUT_CUBE] = bytes, .pieces = rows};
+        struct host_work staging = {
+            .bytes[NPU_LAYOUT_CUBE] = bytes, .units[UNIT_MOVE_16] = 2 * (double)count, .pieces = rows};
         npu_us += cost_host_us(target, &staging) + cost_sync_us(target, bytes);
     }
     bool needs_later_submit = handovers_before(placer, node, ON_NPU) >
@@ -139,10 +140,7 @@ static bool stage_is_cheaper(const struct placer *placer, const struct node *nod
         npu_us += target->costs.submit_us[target->driver];
 
     struct host_work work = {.pieces = rows};
-    if (stage->table)
-        work.function_ops = count;
-    else
-        work.simple_ops = count;
+    work.units[stage->table ? UNIT_SILU : UNIT_COMBINE] = (double)count;
     return npu_us < host_alternative_us(placer, node, work, both_resident ? 2 * bytes : bytes, bytes);
 }
 

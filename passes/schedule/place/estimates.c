@@ -31,6 +31,7 @@ double host_alternative_us(const struct placer *placer, const struct node *node,
     /* A value that ends on the host has to be fetched anyway, in a step of the host's. */
     bool returns = state_of(placer, node)->leads_to_npu;
     work.bytes[NPU_LAYOUT_CUBE] = returns ? read + written : read - written;
+    work.units[UNIT_MOVE_16] = (double)work.bytes[NPU_LAYOUT_CUBE] / (double)type_bytes(ORK_F16);
     double us = cost_host_us(target, &work) + cost_sync_us(target, work.bytes[NPU_LAYOUT_CUBE]);
     return returns ? us + target->costs.submit_us[target->driver] : us - target->costs.host_step_us;
 }

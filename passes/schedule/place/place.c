@@ -34,7 +34,7 @@ static bool sum_is_cheaper(const struct placer *placer, const struct node *node)
                                 .feature_bytes = read,
                                 .weight_bytes = filters * read / rows * compiler->options->cores,
                                 .written_bytes = written};
-    struct host_work work = {.simple_ops = count, .pieces = rows};
+    struct host_work work = {.units[UNIT_REDUCE] = (double)count, .pieces = rows};
     return spread_work_us(compiler, product, 1) <
            host_alternative_us(placer, node, work, max_i64(read, written), written);
 }

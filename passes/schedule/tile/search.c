@@ -23,8 +23,10 @@ static double host_reading_us(const struct sweeps *sweeps) {
     int64_t planes = output_planes(npu, tiled->tiling);
     int64_t row_bytes = planes * tensor_row_bytes(output);
 
-    struct host_work work = {.simple_ops = batches * rows * (planes - 1) * output->padded_channels,
-                             .pieces = batches * rows};
+    struct host_work work = {.pieces = batches * rows};
+    /* A plane of nibbles has two rows for each of the result's, and takes about as long as two of these. */
+    enum host_unit unit = type_bits(output->type) == 16 ? UNIT_PLANE_SHORTS : UNIT_PLANE_WORDS;
+    work.units[unit] = (double)(batches * rows * (planes - 1) * output->padded_channels);
     /* The layout pass can turn these sums into rows, unless the NPU adds them or lacks the form. */
     struct form in_rows = sweeps->first_slice.form;
     in_rows.input_layout = in_rows.input == ORK_I4 ? NPU_LAYOUT_CUBE : NPU_LAYOUT_ROWS;

@@ -1,0 +1,94 @@
+#!/usr/bin/python3
+"""Sets the cost model's cycles for the host steps of a compiled layer beside the counted ones.
+
+    benchmarks/host_drift.py [--build build-aarch64] [--orkc build/bin/orkc] [--steps] [--check]
+
+The layer is a narrow Qwen3's. None of its steps is among the probes that the model's cycles come from.
+--check fails if the model is further from a count than the margins.
+"""
+import argparse
+import dataclasses
+import json
+import pathlib
+import subprocess
+import sys
+import tempfile
+
+import instruction_trace
+import large_model
+from host_counts import ROOT, add_build_option, cross_build
+
+RUN_MARGIN = 0.10  # For all host steps of a run together.
+STEP_MARGIN = 0.30  # For a step that takes at least LARGE_SHARE of its run.
+LARGE_SHARE = 0.05
+
+LAYER = {**large_model.config(1), "hidden_size": 1024, "intermediate_size": 2048, "num_attention_heads": 8,
+         "num_key_value_heads": 2, "head_dim": 128, "vocab_size": 1024}
+CHUNK, CONTEXT = 16, 2048
+# Weights, and a position. Attention is on the host at an early one, and on the NPU at a late one.
+CASES = [("i8", 900), ("i4", 40), ("f16", 40)]
+
+
+@dataclasses.dataclass
+class Step:
+    operations: str
+    modelled: float
+    counted: float
+
+    def error(self) -> float:
+        return self.modelled / self.counted - 1
+
+    def __str__(self) -> str:
+        return f"{self.modelled:9.0f} {self.counted:9.0f} {self.error():+6.0%}  {self.operations[:90]}"
+
+
+def count_runs(orkc: str, host_steps: str, model: pathlib.Path, weights: str, position: int) -> dict[str, list[Step]]:
+    """The host steps of decode and of prefill."""
+    blob = model / "layer.orkb"
+    command = [orkc, str(model), f"-DW={weights}", f"-DCHUNK={CHUNK}", f"-DCONTEXT={CONTEXT}", "--pipeline=off",
+               f"--position={position}", "--report=json", "-o", str(blob)]
+    schedules = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["schedules"]
+    runs = {}
+    for name, index in ("decode", 0), ("prefill", len(schedules) - 1):
+        layers = {layer["step"]: layer for layer in schedules[index]["layers"]}
+        counts, output = instruction_trace.count([host_steps, str(blob), str(index), str(position)])
+        steps = [layers[int(number)] for number in output.split()]
+        runs[name] = [Step(step["operations"], step["host_cycles"], count.cycles)
+                      for step, count in zip(steps, counts, strict=True)]
+    return runs
+
+
+def judge(name: str, steps: list[Step], show_all: bool) -> bool:
+    """Prints the run, and those of its steps that are beyond their margin."""
+    whole = Step(name, sum(step.modelled for step in steps), sum(step.counted for step in steps))
+    drifted = [step for step in steps
+               if step.counted >= LARGE_SHARE * whole.counted and abs(step.error()) > STEP_MARGIN]
+    print(whole)
+    for step in steps if show_all else drifted:
+        print(dataclasses.replace(step, operations="    " + step.operations))
+    return abs(whole.error()) <= RUN_MARGIN and not drifted
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add_build_option(parser)
+    parser.add_argument("--orkc", default=str(ROOT / "build/bin/orkc"), help="one that runs on this machine")
+    parser.add_argument("--steps", action="store_true", help="print every step")
+    parser.add_argument("--check", action="store_true")
+    arguments = parser.parse_args()
+    host_steps = cross_build(arguments.build, "host_steps", may_skip=arguments.check)
+    print(f"{'modelled':>9} {'counted':>9} {'error':>6}")
+    within = True
+    with tempfile.TemporaryDirectory() as folder:
+        model = pathlib.Path(folder)
+        large_model.write_model(model, LAYER)
+        for weights, position in CASES:
+            for name, steps in count_runs(arguments.orkc, host_steps, model, weights, position).items():
+                within &= judge(f"{name} with W={weights} at position {position}", steps, arguments.steps)
+    if arguments.check and not within:
+        sys.exit(f"The model is off by more than {RUN_MARGIN:.0%} for a run, or {STEP_MARGIN:.0%} for a large step. "
+                 "Run benchmarks/host_cycles.py --write, and see that ir/schedule/*_work.c follow the routines.")
+
+
+if __name__ == "__main__":
+    main()
