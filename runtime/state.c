@@ -108,14 +108,14 @@ ork_status ork_state_size(const ork_model *model, size_t *bytes) {
 ork_status ork_get_state(const ork_model *model, void *data, size_t bytes) {
     REQUIRE(model && (data || !bytes));
     TRY(check_state_bytes(model, bytes));
-    copy_whole_state(model, (struct transfer){data, false});
+    if (bytes) copy_whole_state(model, (struct transfer){data, false});
     return ORK_OK;
 }
 
 ork_status ork_set_state(ork_model *model, const void *data, size_t bytes) {
     REQUIRE(model && (data || !bytes));
     TRY(check_state_bytes(model, bytes));
-    copy_whole_state(model, (struct transfer){(uint8_t *)data, true});
+    if (bytes) copy_whole_state(model, (struct transfer){(uint8_t *)data, true});
     forget_ring_ends(model);
     return ORK_OK;
 }

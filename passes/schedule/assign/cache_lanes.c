@@ -35,14 +35,16 @@ void deal_cache_tasks(const struct compiler *compiler, const struct plan *plan, 
         lanes[core].tasks.count = 0;
     }
     for (size_t i = 0; i < tasks.count; i++) point_at_block(plan, &tasks.items[i]);
-    qsort(tasks.items, tasks.count, sizeof *tasks.items, compare_tasks);
+    if (tasks.count) qsort(tasks.items, tasks.count, sizeof *tasks.items, compare_tasks);
 
     /* The tasks are alike and independent, so dealing them in turn balances the cores at every position. */
     size_t cores = (size_t)tiling_of(plan, kernel)->cores;
+    size_t core = 0;
     for (size_t i = 0; i < tasks.count; i++) {
         struct task task = tasks.items[i];
         if (i < cores) task.least_position = 0; /* No lane may be empty. */
-        VEC_PUSH(compiler->pool, &lanes[i % cores].tasks, task);
+        VEC_PUSH(compiler->pool, &lanes[core].tasks, task);
+        if (++core == cores) core = 0;
     }
     pool_free(&scratch);
 }
