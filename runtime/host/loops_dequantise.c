@@ -169,25 +169,35 @@ INLINE void sum_four_rows(struct sink to, struct sum_band band) {
     }
 }
 
-INLINE void sum_as(struct sink to, struct sum_form form, const struct sum_band *band,
-                   struct overflow_watch *watch) {
+/* Only the common cases get a loop for each kind of sink, since the runtime has a size limit. */
+INLINE void sum_finally(struct sink to, enum plane_kind kind, const struct sum_band *band,
+                        struct overflow_watch *watch) {
+    struct sum_form form = {.kind = kind};
+    if (band->atom_bytes == ATOM_BYTES)
+        FOR_SINK(sum_along, to, form, *band, watch);
+    else if (kind == PLANES_I32 && band->planes == 1 && band->rows == LINE_ROWS)
+        FOR_SINK(sum_four_rows, to, *band);
+    else
+        sum_down(to, form, *band, watch);
+}
+
+INLINE void accumulate(struct sink to, struct sum_form form, const struct sum_band *band,
+                       struct overflow_watch *watch) {
+    to.kind = SINK_F32;
     if (band->atom_bytes == ATOM_BYTES)
         sum_along(to, form, *band, watch);
-    else if (form.kind == PLANES_I32 && !form.accumulates && band->planes == 1 && band->rows == LINE_ROWS)
-        sum_four_rows(to, *band);
     else
         sum_down(to, form, *band, watch);
 }
 
 INLINE void sum_kind(struct sink to, enum plane_kind kind, const struct sum_band *band,
                      struct overflow_watch *watch) {
-    struct sink total = {to.memory, to.row_bytes, SINK_F32};
     if (band->factors)
-        FOR_SINK(sum_as, to, (struct sum_form){kind, false, false}, band, watch);
+        sum_finally(to, kind, band, watch);
     else if (kind == PLANES_NIBBLES && band->planes == 1)
-        sum_as(total, (struct sum_form){kind, true, true}, band, watch);
+        accumulate(to, (struct sum_form){kind, .accumulates = true, .one_plane = true}, band, watch);
     else if (kind != PLANES_F32)
-        sum_as(total, (struct sum_form){kind, true, false}, band, watch);
+        accumulate(to, (struct sum_form){kind, .accumulates = true}, band, watch);
 }
 
 static void sum_band(struct sink to, enum plane_kind kind, const struct sum_band *band,

@@ -58,7 +58,7 @@ bool host_loop_quantise(const struct tile_step *step, const struct tile_step *st
         return false;
 
     slot scales[MAX_TILE_ROWS];
-    struct quantised_row rows[MAX_TILE_ROWS];
+    struct quantised_row rows[MAX_TILE_ROWS] = {0};
     size_t atom_bytes = ATOM_BYTES;
     for (size_t row = 0; row < from.rows; row++) {
         float scale =

@@ -1,6 +1,6 @@
 /* The 128-bit vectors that the routines are written in. Arithmetic is the compiler's own; the primitives that
- * C lacks come from vector_neon.h or vector_portable.h, which give the same bits but for multiply_add and the
- * payload of a NaN. */
+ * C lacks come from vector_neon.h or vector_portable.h, which give the same bits but for multiply_add, a
+ * rare last bit of fused_multiply_add, and the payload of a NaN. */
 #ifndef ORK_RUNTIME_HOST_VECTOR_H
 #define ORK_RUNTIME_HOST_VECTOR_H
 

@@ -46,7 +46,7 @@ static void expect_interpreters_bits(struct builder *b) {
     interpreted_ops = 0;
     loaded_elements = 0;
     expect_run(b);
-    for (uint8_t v = 0; v < b->header.view_count; v++) {
+    for (uint32_t v = 0; v < b->header.view_count; v++) {
         if (memcmp(b->arenas[v].base, plain->arenas[v].base, b->arenas[v].size) == 0) continue;
         for (size_t i = 0; i < element_count(b, v); i++)
             if (!same_value(get(b, v, i), get(plain, v, i)))
@@ -308,7 +308,7 @@ static void any_program_gives_the_same_bits(void **state) {
     for (int i = 0; i < CASES; i++) {
         struct layer layer = awkward_layer();
         uint8_t latest = 0;
-        for (uint8_t r = 0; r < REGISTERS; r++) add_load(layer.b, r, add_floats(&layer, layer.columns, 3));
+        for (int r = 0; r < REGISTERS; r++) add_load(layer.b, r, add_floats(&layer, layer.columns, 3));
         for (int step = 0; step < 7; step++) {
             uint8_t result = random_below(2) ? latest : random_below(REGISTERS);
             layer.type = random_below(2) ? ORK_F32 : any_float();
