@@ -79,7 +79,7 @@ static void add_task(struct mirror_pricer *pricer, const struct task *task) {
     if (task->operand.buffer)
         add_read(pricer, task, task->operand.buffer, span_of(&task->operand, task->rows, task->filters));
     if (weights->buffer) {
-        int64_t bytes = task->channels * task->filters * type_bits(input->buffer->tensor->type) / 8;
+        int64_t bytes = task->channels * task->filters * type_bits(task->form.input) / 8;
         add_read(pricer, task, weights->buffer,
                  (struct tile_span){.buffer = weights->buffer->id,
                                     .begin = weights->offset,
