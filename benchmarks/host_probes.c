@@ -16,7 +16,8 @@ struct probe {
 static void finish(struct probe *p) {
     p->units[UNIT_CALL] = 1;
     p->units[UNIT_VIEW] = p->b->header.view_count;
-    if (p->b->header.routine == ROUTINE_ROWS) p->units[UNIT_INSTRUCTION] = p->b->rows.instruction_count;
+    if (p->b->header.routine == ROUTINE_ROWS && !p->units[UNIT_COPY_ATOM])
+        p->units[UNIT_INSTRUCTION] = p->b->rows.instruction_count;
     count_call(p->b);
     for (int unit = 0; unit < HOST_UNIT_COUNT; unit++) printf("%.17g ", p->units[unit]);
     printf("\n");
@@ -48,10 +49,13 @@ static void probe_check(void) {
 static void probe_move(enum host_unit unit, ork_type type, bool in_cubes) {
     struct probe p = {.b = builder_new_rows(ROWS)};
     struct view_spec spec = (in_cubes ? cube : dense)(type, ROWS, COLUMNS);
-    add_load(p.b, 0, add_noise(p.b, spec, 1));
-    add_store(p.b, 0, add_result(p.b, spec));
-    p.units[unit] = 2 * ELEMENTS;
-    if (in_cubes) p.units[UNIT_PANEL_RUN] = 2.0 * COLUMNS * type_bits(type) / 128;
+    /* Twice, or it would be a plain copy. */
+    for (int i = 0; i < 2; i++) {
+        add_load(p.b, 0, add_noise(p.b, spec, 1));
+        add_store(p.b, 0, add_result(p.b, spec));
+    }
+    p.units[unit] = 4 * ELEMENTS;
+    if (in_cubes) p.units[UNIT_PANEL_RUN] = 4.0 * COLUMNS * type_bits(type) / 128;
     finish(&p);
 }
 
@@ -77,6 +81,14 @@ static void probe_plain_copy(void) {
     p.b->copy = (struct host_copy){.rank = 1, .shape = {fixed(COUNT)}, .from = walk, .to = walk};
     add_noise(p.b, dense(ORK_F16, 1, COUNT), 1);
     add_result(p.b, dense(ORK_F16, 1, COUNT));
+    finish(&p);
+}
+
+static void probe_atoms(void) {
+    enum { TALL = 16, ATOMS = TALL * COLUMNS / 8 };
+    struct probe p = {builder_new_rows(TALL), .units[UNIT_COPY_ATOM] = ATOMS};
+    add_load(p.b, 0, add_noise(p.b, dense(ORK_F16, TALL, COLUMNS), 1));
+    add_store(p.b, 0, add_result(p.b, cube(ORK_F16, TALL, COLUMNS)));
     finish(&p);
 }
 
@@ -118,16 +130,19 @@ static void probe_sums(void) {
         probe_sum(kinds[i], 1, 4, 1);
         probe_sum(kinds[i], 8, 1, 1);
     }
-    probe_sum((struct sum_kind){ORK_F32, false, UNIT_SUM_FLOATS, UNIT_PLANE_WORDS, UNIT_GROUP_WORDS}, 1, 1,
+    probe_sum((struct sum_kind){ORK_F32, false, UNIT_SUM_FLOATS, UNIT_PLANE_WORDS, UNIT_GROUP_WORDS}, 1, 2,
               1);
     probe_sum(kinds[2], 8, 1, 2 * ROWS);
 
     /* No loop gives integers. */
-    struct builder *b = sum_of(kinds[0], 1, 2, 1).b;
-    b->code[0].type = ORK_I32;
-    b->code[0].view[2] = NO_VIEW;
-    struct probe p = {b, .units[UNIT_PLANE_INTERPRETED] = 2 * ELEMENTS, .units[UNIT_MOVE_32] = ELEMENTS};
-    store_and_finish(&p, ROWS, COLUMNS);
+    for (uint32_t planes = 2; planes <= 4; planes += 2) {
+        struct probe p = {sum_of(kinds[0], 1, planes, 1).b, .units[UNIT_SUM_INTERPRETED] = ELEMENTS,
+                          .units[UNIT_PLANE_INTERPRETED] = planes * ELEMENTS,
+                          .units[UNIT_MOVE_32] = ELEMENTS};
+        p.b->code[0].type = ORK_I32;
+        p.b->code[0].view[2] = NO_VIEW;
+        store_and_finish(&p, ROWS, COLUMNS);
+    }
 }
 
 /* Register 0 holds floats, which are stored again at the end. */
@@ -359,6 +374,7 @@ int main(void) {
     probe_copy(UNIT_TRANSPOSE, 1, 64);
     probe_copy(UNIT_STRIDE, 128, 2);
     probe_plain_copy();
+    probe_atoms();
     probe_sums();
     probe_passes();
     probe_pack();

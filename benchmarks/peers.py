@@ -109,13 +109,13 @@ def cheapest(works: Sequence[Product], options: Sequence[Tiling], build: Path) -
         plans = [Plan() for _ in options]
         for plan, tiling in zip(plans, options):
             tiling(plan, work)
-        times = [each.modelled_us for each in price(plans, build)]
+        times = [each.modelled_us for each in price(plans, build, copies=True)]
         options[times.index(min(times))](whole, work)
-    return price([whole], build)[0]
+    return price([whole], build, copies=True)[0]
 
 
 def price_peers(works: Sequence[Product], rocket: Plan | None, build: Path) -> dict[str, Price]:
-    prices = {"rocket-userspace": price([rocket], build)[0]} if rocket else {}
+    prices = {"rocket-userspace": price([rocket], build, copies=True)[0]} if rocket else {}
     return prices | {name: cheapest(works, options, build)
                      for name, options in choices(works[0].dtype).items() if options}
 

@@ -89,10 +89,11 @@ class Plan:
 
 
 def price(plans: Sequence[Plan], build: Path, target: str = "rk3588",
-          operation_ns: float = OPERATION_NS) -> list[Price]:
+          operation_ns: float = OPERATION_NS, copies: bool = False) -> list[Price]:
+    """With `copies`, each host pass also takes the counted cycles of a plain copy, as the least of ours does."""
     text = "".join(line + "\n" for plan in plans for line in [*plan.lines, "end"])
-    done = subprocess.run([str(build / "benchmarks" / "price_plan"), target, str(operation_ns)], input=text,
-                          stdout=subprocess.PIPE, text=True, check=True)
+    command = [str(build / "benchmarks" / "price_plan"), target, str(operation_ns), *["--copies"] * copies]
+    done = subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True)
     return [Price(submits=plan.submits, **json.loads(line))
             for plan, line in zip(plans, done.stdout.splitlines(), strict=True)]
 

@@ -1,8 +1,10 @@
 /* Prices tilings that are described rather than compiled, by the compiler's own cost model.
  *
- *   price_plan TARGET OPERATION_NS < PLANS
+ *   price_plan TARGET OPERATION_NS [--copies] < PLANS
  *
- * OPERATION_NS is what one thread takes for one of a pass's OPERATIONS. benchmarks/plans.py writes the input,
+ * OPERATION_NS is what one thread takes for one of a pass's OPERATIONS. With --copies a pass also takes the
+ * cycles of libork's plain copy of as many bytes, so that it compares with a compiled one.
+ * benchmarks/plans.py writes the input,
  * one command a line:
  *
  *   clock MHZ                                      holds until `end`
@@ -25,6 +27,7 @@ enum { MAX_NUMBERS = 10 };
 struct plan {
     struct target target;
     double operation_ns;
+    bool counts_copies;
     struct lane_cost lanes[NPU_MAX_CORES];
     uint64_t tasks, npu_bytes, host_bytes;
     double npu_us, host_us, roofline_us;
@@ -89,10 +92,23 @@ static bool spend_on_host(struct plan *plan, struct demand work) {
     return true;
 }
 
+/* Half of a pass's bytes are read, and half written. */
+static double copy_us(const struct target *target, const uint64_t bytes[NPU_LAYOUT_COUNT]) {
+    enum { ATOM_BYTES = 16 };
+    double in_panels = (double)(bytes[NPU_LAYOUT_CUBE] + bytes[NPU_LAYOUT_PANEL]);
+    struct host_work copy = {.units = {[UNIT_CALL] = 1, [UNIT_VIEW] = 2}};
+    if (in_panels > 0)
+        copy.units[UNIT_COPY_ATOM] = (in_panels + (double)bytes[NPU_LAYOUT_ROWS]) / 2 / ATOM_BYTES;
+    else
+        copy.units[UNIT_COPY_BYTE] = (double)bytes[NPU_LAYOUT_ROWS] / 2;
+    return cost_host_cycles(target, &copy) / target->costs.host_clock_mhz;
+}
+
 static bool add_host(struct plan *plan, const uint64_t *number) {
     const uint64_t bytes[NPU_LAYOUT_COUNT] = {
         [NPU_LAYOUT_ROWS] = number[0], [NPU_LAYOUT_CUBE] = number[1], [NPU_LAYOUT_PANEL] = number[2]};
     double compute_us = (double)number[3] * plan->operation_ns / 1000;
+    if (plan->counts_copies) compute_us += copy_us(&plan->target, bytes);
     plan->host_bytes += number[0] + number[1] + number[2];
     return spend_on_host(plan, cost_pass_demand(&plan->target, bytes, compute_us, number[4]));
 }
@@ -134,13 +150,16 @@ static void print_totals(const struct plan *plan) {
 
 int main(int argc, char **argv) {
     struct target target;
-    char line[512] = "usage: price_plan TARGET OPERATION_NS < PLANS";
-    if (argc != 3 || !target_load(argv[1], &target, line, sizeof line)) {
+    char line[512] = "usage: price_plan TARGET OPERATION_NS [--copies] < PLANS";
+    bool counts_copies = argc == 4 && strcmp(argv[3], "--copies") == 0;
+    if (argc != 3 + counts_copies || !target_load(argv[1], &target, line, sizeof line)) {
         fprintf(stderr, "%s\n", line);
         return 2;
     }
-    const struct plan empty = {
-        .target = target, .operation_ns = strtod(argv[2], NULL), .clock.target = &target};
+    const struct plan empty = {.target = target,
+                               .operation_ns = strtod(argv[2], NULL),
+                               .counts_copies = counts_copies,
+                               .clock.target = &target};
     struct plan plan = empty;
     for (size_t number = 1; fgets(line, sizeof line, stdin); number++) {
         line[strcspn(line, "\n")] = '\0';

@@ -17,6 +17,7 @@ enum host_unit_kind { HOST_SIMPLE, HOST_FUNCTION, HOST_MAC, HOST_KIND_COUNT };
     X(TRANSPOSE, SIMPLE)  /* More, for reading it across. */                                     \
     X(STRIDE, SIMPLE)     /* More, for an element that is moved by itself. */                    \
     X(COPY_BYTE, SIMPLE)  /* A byte that is copied or zeroed as it is. */                        \
+    X(COPY_ATOM, SIMPLE)  /* An atom that is copied to or from a panel or a cube. */             \
     X(SUM_FLOATS, SIMPLE) /* The first plane of a sum, scaled and stored. */                     \
     X(SUM_WORDS, SIMPLE)                                                                         \
     X(SUM_SHORTS, SIMPLE)                                                                        \
@@ -27,7 +28,8 @@ enum host_unit_kind { HOST_SIMPLE, HOST_FUNCTION, HOST_MAC, HOST_KIND_COUNT };
     X(GROUP_WORDS, SIMPLE) /* The first plane of each of several groups. */                      \
     X(GROUP_SHORTS, SIMPLE)                                                                      \
     X(GROUP_NIBBLES, SIMPLE)                                                                     \
-    X(PANEL_PLANE, SIMPLE) /* More, for one column of a tile's rows in a plane of panels. */     \
+    X(PANEL_PLANE, SIMPLE)     /* More, for one column of a tile's rows in a plane of panels. */ \
+    X(SUM_INTERPRETED, SIMPLE) /* Where no loop takes the sum. */                                \
     X(PLANE_INTERPRETED, SIMPLE)                                                                 \
     X(SCALE, SIMPLE)                                                                             \
     X(COMBINE, SIMPLE)                                                                           \

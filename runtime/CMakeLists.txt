@@ -36,6 +36,7 @@ add_library(ork_objects OBJECT
   host/reduce.c
   host/rows.c
   host/rows_check.c
+  host/rows_copy.c
   host/rows_hadamard.c
   host/rows_interpret.c
   host/rows_math.c

@@ -47,6 +47,10 @@ static int64_t planes_of(const struct row_counter *counter, const struct row_nod
     return buffer_of(counter->plan, sum->views[0].tensor)->planes;
 }
 
+static int64_t groups_of(const struct row_counter *counter, const struct row_node *sum) {
+    return sum->views[2].tensor ? min_i64(planes_of(counter, sum), size_of(counter, sum->views[2].rows)) : 1;
+}
+
 struct sum_units {
     enum host_unit first, plane, group;
 };
@@ -63,7 +67,7 @@ static struct sum_units sum_units_of(const struct row_node *sum) {
 static void count_sum(const struct row_counter *counter, const struct row_node *sum, int64_t elements) {
     struct sum_units units = sum_units_of(sum);
     int64_t planes = planes_of(counter, sum);
-    int64_t groups = sum->views[2].tensor ? min_i64(planes, size_of(counter, sum->views[2].rows)) : 1;
+    int64_t groups = groups_of(counter, sum);
     add(counter, groups == 1 ? units.first : units.group, groups * elements);
     add(counter, units.plane, (planes - groups) * elements);
     if (groups > 1) add(counter, UNIT_SCALE, elements);
@@ -127,6 +131,7 @@ static void count_interpreted(const struct row_counter *counter, int index, int6
     case ROW_CONSTANT:
     case ROW_ARANGE: add(counter, UNIT_MOVE_32, elements); break;
     case ROW_SUM:
+        add(counter, UNIT_SUM_INTERPRETED, groups_of(counter, node) * elements);
         add(counter, UNIT_PLANE_INTERPRETED,
             planes_of(counter, node) * elements * (in->flags & ROW_NIBBLES ? 2 : 1));
         break;
@@ -225,21 +230,33 @@ static int64_t mean_seen(const struct row_counter *counter, const struct row_nod
 }
 
 /* As the blob will hold the program, as far as its passes depend on that. */
-static void plan_passes(const struct row_counter *counter, const row_program *program,
-                        struct row_plan *passes) {
+static void encode(const row_program *program, struct row_instruction *code) {
     struct row_registers registers = row_program_registers(program);
-    struct row_instruction code[ROW_MAX_INSTRUCTIONS];
-    bool fills[ROW_MAX_INSTRUCTIONS];
     VEC_EACH (node, program) {
         struct row_instruction *in = &code[node->index];
         *in = node->instruction;
         in->result = registers.of_node[node->index];
         in->a = node->a ? registers.of_node[node->a->index] : 0;
         in->b = node->b ? registers.of_node[node->b->index] : 0;
-        in->view[0] = node->views[0].tensor ? 0 : NO_VIEW;
-        fills[node->index] = fills_register(counter, node);
+        for (int i = 0; i < ROW_VIEWS; i++) in->view[i] = node->views[i].tensor ? 0 : NO_VIEW;
     }
-    host_rows_plan(code, fills, program->count, passes);
+}
+
+/* Counts the program and returns true, if it only copies. */
+static bool count_copy(const struct row_counter *counter, const struct row_instruction *code, size_t count) {
+    if (!row_program_may_copy(code, count)) return false;
+    struct view from = counter->nodes[0]->views[0];
+    struct view to = counter->nodes[1]->views[0];
+    int64_t row_bits = size_of(counter, to.columns) * type_bits(to.tensor->type);
+    if (from.tensor->type != code[0].type || to.tensor->type != code[0].type ||
+        fills_register(counter, counter->nodes[0]) || planes_of(counter, counter->nodes[0]) != 1 ||
+        row_bits % ATOM_BITS)
+        return false;
+    if (is_in_panels(counter->plan, from) || is_in_panels(counter->plan, to))
+        add(counter, UNIT_COPY_ATOM, counter->rows * row_bits / ATOM_BITS);
+    else
+        add(counter, UNIT_COPY_BYTE, counter->rows * row_bits / 8);
+    return true;
 }
 
 void add_row_units(struct host_work *work, const struct plan *plan, const struct host_kernel *host,
@@ -252,10 +269,15 @@ void add_row_units(struct host_work *work, const struct plan *plan, const struct
             counter.tile_rows = min_i64(counter.rows, WHOLE_ROWS_TILE);
         for (int i = 0; i < ROW_VIEWS; i++) add(&counter, UNIT_VIEW, node->views[i].tensor != NULL);
     }
+    struct row_instruction code[ROW_MAX_INSTRUCTIONS];
+    encode(&host->program, code);
+    if (count_copy(&counter, code, host->program.count)) return;
     add(&counter, UNIT_INSTRUCTION, (int64_t)host->program.count);
 
+    bool fills[ROW_MAX_INSTRUCTIONS];
+    VEC_EACH (node, &host->program) fills[node->index] = fills_register(&counter, node);
     struct row_plan passes;
-    plan_passes(&counter, &host->program, &passes);
+    host_rows_plan(code, fills, host->program.count, &passes);
     if (passes.softmax != NO_INSTRUCTION)
         counter.seen = mean_seen(&counter, counter.nodes[passes.softmax], position);
     for (const struct row_pass *pass = passes.passes; pass < passes.passes + passes.count; pass++) {

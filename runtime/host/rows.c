@@ -188,6 +188,7 @@ static void plan_passes(struct row_program *program) {
 }
 
 ork_status host_rows_run(const struct resolved_call *call, struct host_pool *pool) {
+    if (host_rows_copy(call, pool)) return ORK_OK;
     const struct host_rows *rows = call->arguments;
     _Atomic int64_t overflow = 0;
     struct row_program program; /* Too large to zero for every step. */

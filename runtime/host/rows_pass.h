@@ -37,4 +37,7 @@ struct row_tile {
 struct tile_step host_row_step(const struct row_tile *tile, int instruction);
 void host_row_pass(const struct row_tile *tile, const struct row_pass *pass);
 
+/* Runs the call and returns true, if its program only copies. */
+bool host_rows_copy(const struct resolved_call *call, struct host_pool *pool);
+
 #endif

@@ -44,4 +44,14 @@ struct row_plan {
 void host_rows_plan(const struct row_instruction *code, const bool *fills, size_t count,
                     struct row_plan *plan);
 
+/* Whether the program stores just what it reads. It copies bytes if, besides, its two views have its type and
+ * one shape, in whole atoms, and the first has one plane. This reads a sum's views only for NO_VIEW. */
+static inline bool row_program_may_copy(const struct row_instruction *code, size_t count) {
+    if (count != 2 || code[1].op != ROW_STORE || code[0].type == ORK_I4)
+        return false; /* A store saturates that. */
+    if (code[0].op == ROW_LOAD) return !code[0].broadcast;
+    return code[0].op == ROW_SUM && !code[0].flags && code[0].view[1] == NO_VIEW &&
+           code[0].view[2] == NO_VIEW;
+}
+
 #endif

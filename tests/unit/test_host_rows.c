@@ -24,6 +24,19 @@ static void every_type_loads_and_stores_in_every_layout(void **state) {
                                any_layout(to, shapes[s][0], shapes[s][1], true));
 }
 
+static void a_plain_copy_follows_batches_panels_and_strips(void **state) {
+    (void)state;
+    for (size_t from = 0; from < LAYOUT_COUNT; from++)
+        for (size_t to = 0; to < LAYOUT_COUNT; to++) {
+            ork_type type = (from + to) % TYPE_COUNT;
+            check_transfer(
+                (struct view_spec){type, 2, 19, 96, layouts[from], .slack = true, .strip_atoms = to % 3},
+                (struct view_spec){type, 1, 38, 96, layouts[to], .written = true});
+        }
+    check_transfer((struct view_spec){ORK_F32, 1, 33, 4100, .panel_rows = 1, .strip_atoms = 300},
+                   (struct view_spec){ORK_F32, 1, 33, 4100, .written = true});
+}
+
 static void extreme_shapes_are_shared_among_threads(void **state) {
     (void)state;
     check_transfer((struct view_spec){ORK_F16, 1, 1, 150001, .panel_rows = 1},
@@ -314,6 +327,7 @@ static void an_integer_sum_is_exact_or_fails(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_type_loads_and_stores_in_every_layout),
+        cmocka_unit_test(a_plain_copy_follows_batches_panels_and_strips),
         cmocka_unit_test(extreme_shapes_are_shared_among_threads),
         cmocka_unit_test(rows_past_the_dim_become_padding),
         cmocka_unit_test(every_f16_widens_exactly),
