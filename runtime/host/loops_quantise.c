@@ -52,15 +52,16 @@ struct quantised_row {
 bool host_loop_quantise(const struct tile_step *step, const struct tile_step *store) {
     const struct resolved_view *view = store->view[0];
     struct block from = step->a;
+    size_t row_count = from.rows;
     bool nibbles = store->instruction->op == ROW_STORE_NIBBLES;
     if (view->type != (nibbles ? ORK_I4_PACKED : ORK_I8) || strip_columns_of(view) ||
         from.columns % PAIR_SLOTS || step->instruction->count > INT8_MAX)
         return false;
 
     slot scales[MAX_TILE_ROWS];
-    struct quantised_row rows[MAX_TILE_ROWS] = {0};
+    struct quantised_row rows[MAX_TILE_ROWS];
     size_t atom_bytes = ATOM_BYTES;
-    for (size_t row = 0; row < from.rows; row++) {
+    for (size_t row = 0; row < row_count; row++) {
         float scale =
             host_slots_max_magnitude(block_row(from, row), from.columns) / (float)step->instruction->count;
         if (!(scale >= SMALLEST_SCALE && scale <= LARGEST_SCALE)) return false;
@@ -71,13 +72,13 @@ bool host_loop_quantise(const struct tile_step *step, const struct tile_step *st
         rows[row] = (struct quantised_row){{scale, 1 / scale}, band.memory, low};
         atom_bytes = band.atom_bytes;
     }
-    host_view_move(step->view[0], step->row, 0, (struct block){scales, from.rows, 1, 1}, FROM_SLOTS);
+    host_view_move(step->view[0], step->row, 0, (struct block){scales, row_count, 1, 1}, FROM_SLOTS);
 
-    size_t width = atom_bytes == ATOM_BYTES || from.rows == 1 ? from.columns : PANEL_COLUMNS;
+    size_t width = atom_bytes == ATOM_BYTES || row_count == 1 ? from.columns : PANEL_COLUMNS;
     for (size_t column = 0; column < from.columns; column += width) {
         size_t columns = smaller(width, from.columns - column);
         size_t at = (column >> atom_shift(view->type)) * atom_bytes;
-        for (size_t row = 0; row < from.rows; row++) {
+        for (size_t row = 0; row < row_count; row++) {
             const slot *values = block_row(from, row) + column;
             if (nibbles)
                 quantise_nibbles(rows[row].high + at, rows[row].low + at, atom_bytes, values, columns,
