@@ -163,7 +163,10 @@ static void count_unpack(struct work_counter *counter, const struct host_kernel 
     int64_t filters = min_i64(unpack->padded_filters, unpack->all_filters - unpack->first_filter);
     int64_t elements = divide_up(view_elements(counter, result) * filters, unpack->all_filters);
     counter->work.pieces = size_at(result.rows, counter->limit);
-    counter->work.units[UNIT_UNPACK] = (double)elements;
+    if (unpack->scale_channels)
+        counter->work.units[UNIT_UNPACK] = (double)elements;
+    else
+        counter->work.units[UNIT_MOVE_16] = 2 * (double)elements;
     counter->work.units[UNIT_CHECK] = 2 * (double)counter->work.pieces;
     count_bytes(counter, host->views[VIEW_SOURCE], elements);
     count_bytes(counter, result, elements);
