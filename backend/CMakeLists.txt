@@ -35,10 +35,11 @@ add_library(ork_backend STATIC
   rk3588/fusion.c
   rk3588/int8_tables.c
   rk3588/jobs.c
+  rk3588/join.c
   rk3588/layouts.c
   rk3588/requantise.c
   rk3588/weights.c
 )
 target_link_libraries(ork_backend PUBLIC ork_passes PkgConfig::JANSSON Threads::Threads)
 # Every weight goes through these loops, which vectorise only at this level.
-set_source_files_properties(blob/pack.c rk3588/weights.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(blob/pack.c rk3588/requantise.c rk3588/weights.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -104,6 +104,10 @@ struct chip {
     ork_type addable_sum_type;
     /* The shift of the requantisation that gives short sums, which is a derived form. */
     int short_sum_shift;
+    /* A join, which is a derived form too, takes this many columns in a task. */
+    int64_t join_columns;
+    /* Whether it has room for the sums of so many slices, each of so many int4 rows. */
+    bool (*can_join)(const struct target *target, int64_t slices, int64_t rows);
 
     /* What fuses. */
 
@@ -157,6 +161,8 @@ struct chip {
      * gets, for each filter, how many counts of a whole sum one count of a short sum stands for. */
     void (*pack_short_sums)(const struct weights *weights, const int8_t *filters, int64_t count,
                             int64_t slice, void *records, float *steps);
+    /* The packed weights of a join. */
+    const void *(*make_joiner)(struct pool *pool, int64_t slices, int64_t *bytes);
     size_t (*most_words)(const struct task *task);
     /* Fails, naming the field or the rule, if a task cannot be written or would break a rule of the chip. */
     bool (*emit_lane)(const struct lane_emission *emission);

@@ -170,6 +170,7 @@ const struct schedule *make_schedule(struct compiler *compiler, const struct sha
 
     const struct compiler whole = *compiler;
     work_on_pieces(compiler, cut_graph(compiler->pool, whole.graph, *cut, bucket));
+    compiler->fewest_joined_slices = cut->fewest_joined_slices;
     struct shape_bucket pieces = *bucket;
     graph_cap_dims(compiler->graph, pieces.limit);
     if (begin_bucket_dump(compiler, PASS_CUT, pieces.limit))
@@ -179,6 +180,7 @@ const struct schedule *make_schedule(struct compiler *compiler, const struct sha
     if (graph_verify(compiler->graph, compiler->diag, pass_names[PASS_CUT]))
         schedule = schedule_graph(compiler, pieces.limit);
     work_on_whole(compiler, &whole);
+    compiler->fewest_joined_slices = 0;
     return schedule;
 }
 

@@ -8,6 +8,10 @@
 
 /* Pipelining doubles a schedule's steps and leans on the host's threads, so it has to win by this share. */
 static const double least_gain = 0.05;
+/* A join is a derived form, and adds many tasks. */
+static const double least_gain_of_joins = 0.02;
+/* Those with the most slices save the host the most for the NPU's time, so they are tried first. */
+static const int64_t fewest_joined_slices[] = {5, 3};
 /* With fewer rows a product only waits for its weights, and two pieces would wait twice. */
 enum { FEWEST_ROWS = 64 };
 
@@ -61,13 +65,41 @@ static bool host_works_between_submits(const struct kernels *kernels) {
     return false;
 }
 
+static int count_joinable(const struct compiler *compiler, int64_t fewest_slices) {
+    int count = 0;
+    VEC_EACH (node, &compiler->graph->nodes) {
+        const struct product_numerics *product = compiler->numerics[node->id].product;
+        count += product && product->weights && product->weights->joined_slices >= fewest_slices;
+    }
+    return count;
+}
+
+/* Moves work from the host to the NPU for as long as that pays. Returns the time of the cut that it leaves.
+ */
+static double choose_joins(struct trial_compiler *trial, const struct shape_bucket *bucket,
+                           struct row_cut *cut) {
+    double best_us = modelled_us(trial, try_schedule(trial, bucket, cut));
+    int joined = 0;
+    for (size_t i = 0; i < COUNT_OF(fewest_joined_slices); i++) {
+        int joinable = count_joinable(&trial->compiler, fewest_joined_slices[i]);
+        if (joinable == joined) continue;
+        joined = joinable;
+        struct row_cut joining = *cut;
+        joining.fewest_joined_slices = fewest_joined_slices[i];
+        double us = modelled_us(trial, try_schedule(trial, bucket, &joining));
+        if (!(us < (1 - least_gain_of_joins) * best_us)) break;
+        *cut = joining;
+        best_us = us;
+    }
+    return best_us;
+}
+
 static bool pays(struct trial_compiler *whole, struct trial_compiler *pipelined,
-                 const struct shape_bucket *bucket, const struct row_cut *cut) {
+                 const struct shape_bucket *bucket, struct row_cut *cut) {
     if (!is_worth_a_trial(whole->compiler.graph, bucket)) return false;
     const struct schedule *plain = try_schedule(whole, bucket, NULL);
     if (!plain || !host_works_between_submits(plain->kernels)) return false;
-    double us = modelled_us(pipelined, try_schedule(pipelined, bucket, cut));
-    return us < (1 - least_gain) * modelled_us(whole, plain);
+    return choose_joins(pipelined, bucket, cut) < (1 - least_gain) * modelled_us(whole, plain);
 }
 
 const struct row_cut *const *choose_cuts(const struct compiler *compiler, const bucket_list *buckets) {
@@ -82,6 +114,8 @@ const struct row_cut *const *choose_cuts(const struct compiler *compiler, const 
     for (size_t i = buckets->count; i-- > 0;) {
         struct row_cut *cut = POOL_NEW(compiler->pool, struct row_cut);
         if (!find_row_cut(compiler->graph, &buckets->items[i], cut)) continue;
+        if (pipelining == PIPELINE_ON && count_joinable(compiler, 1))
+            choose_joins(pipelined, &buckets->items[i], cut);
         if (pipelining == PIPELINE_ON || pays(whole, pipelined, &buckets->items[i], cut)) cuts[i] = cut;
     }
     pool_free(&whole->pool);

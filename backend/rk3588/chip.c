@@ -3,6 +3,7 @@
 #include "backend/rk3588/cbuf.h"
 #include "backend/rk3588/emit.h"
 #include "backend/rk3588/forms.h"
+#include "backend/rk3588/join.h"
 #include "backend/rk3588/requantise.h"
 #include "backend/rk3588/tables.h"
 #include "npu/rk3588/print.h"
@@ -69,6 +70,8 @@ const struct chip rk3588_chip = {
     .accumulates = rk3588_accumulates,
     .addable_sum_type = ORK_I32,
     .short_sum_shift = SHORT_SUM_SHIFT,
+    .join_columns = JOIN_COLUMNS,
+    .can_join = rk3588_can_join,
 
     .stage_type = ORK_F16,
     .has_operation = has_operation,
@@ -91,6 +94,7 @@ const struct chip rk3588_chip = {
     .weights_offset = rk3588_weights_offset,
     .pack = rk3588_pack,
     .pack_short_sums = rk3588_pack_short_sums,
+    .make_joiner = rk3588_make_joiner,
     .most_words = most_words,
     .emit_lane = rk3588_emit_lane,
     .print_words = rk3588_print_words,

@@ -1,16 +1,26 @@
-/* The CNA and the CORE: a 1x1 convolution of M pixels, K channels and N filters. */
+/* The CNA and the CORE: a 1x1 convolution of M pixels, K channels and N filters, or a join. */
 #include "backend/rk3588/cbuf.h"
 #include "backend/rk3588/emitter.h"
+#include "backend/rk3588/join.h"
 
 /* The most bytes that the CNA gathers before it starts on a panel. */
 enum { PANEL_GRAIN_BYTES = 65536 };
 
-static int64_t feature_width(const struct task *task) {
+/* A filter moves along a line in steps of its own width. */
+static struct window window_of(const struct task *task) {
+    if (form_joins(&task->form)) return (struct window){(int)task->joined_slices, JOIN_WIDTH};
+    return (struct window){1, 1};
+}
+
+/* Of the results. */
+static int64_t line_pixels(const struct task *task) {
+    if (form_joins(&task->form)) return task->rows;
     return task->form.input_layout == NPU_LAYOUT_PANEL ? task->input.panel_rows : 1;
 }
 
 static void emit_sizes(struct emitter *emitter, int64_t width, int64_t height) {
     const struct task *task = emitter->task;
+    int64_t pixels = line_pixels(task);
     SET(CNA_DATAIN_WIDTH, width);
     SET(CNA_DATAIN_HEIGHT, height);
     SET(CNA_DATAIN_CHANNEL, task->channels);
@@ -18,10 +28,10 @@ static void emit_sizes(struct emitter *emitter, int64_t width, int64_t height) {
     SET(CNA_DMA_WIDTH, width);
     SET(CNA_DMA_HEIGHT, height);
     SET(CNA_DMA_CHANNEL, task->channels);
-    SET(CNA_DATAOUT_WIDTH, width);
+    SET(CNA_DATAOUT_WIDTH, pixels);
     SET(CNA_DATAOUT_ATOMICS, task->rows);
-    SET(CORE_DATAOUT_WIDTH, width - 1);
-    SET(CORE_DATAOUT_HEIGHT, height - 1);
+    SET(CORE_DATAOUT_WIDTH, pixels - 1);
+    SET(CORE_DATAOUT_HEIGHT, task->rows / pixels - 1);
     SET(CORE_DATAOUT_CHANNEL, task->filters - 1);
 }
 
@@ -29,8 +39,8 @@ static void emit_feature(struct emitter *emitter, int64_t width, int64_t height)
     const struct task *task = emitter->task;
     int64_t grains = height + 1;
     if (task->form.input_layout == NPU_LAYOUT_CUBE) {
-        SET(CNA_LINE_STRIDE, CNA_LINE_GROUP);
-        SET_SIGNED(CNA_SURF_STRIDE, height - CNA_LINE_GROUP);
+        SET(CNA_LINE_STRIDE, width * CNA_LINE_GROUP);
+        SET_SIGNED(CNA_SURF_STRIDE, width * (height - CNA_LINE_GROUP));
     } else {
         SET(CNA_GROUP_LINE_OFF, 1);
         SET(CNA_LINE_STRIDE, width * task->input.row_atoms);
@@ -46,9 +56,10 @@ static void emit_feature(struct emitter *emitter, int64_t width, int64_t height)
 
 static void emit_weights(struct emitter *emitter) {
     const struct task *task = emitter->task;
-    int64_t filter_bytes = packed_bytes(task->form.input, task->channels);
-    SET(CNA_WEIGHT_WIDTH, 1);
-    SET(CNA_WEIGHT_HEIGHT, 1);
+    struct window window = window_of(task);
+    int64_t filter_bytes = packed_bytes(task->form.input, task->channels) * window.width * window.height;
+    SET(CNA_WEIGHT_WIDTH, window.width);
+    SET(CNA_WEIGHT_HEIGHT, window.height);
     SET(CNA_WEIGHT_KERNELS, task->filters);
     SET(CNA_WEIGHT_BYTES_PER_KERNEL, filter_bytes);
     SET(CNA_WEIGHT_BYTES, task->filters * filter_bytes);
@@ -86,12 +97,14 @@ static bool wants_qd(const struct form *form) {
 
 void rk3588_emit_convolution(struct emitter *emitter) {
     const struct task *task = emitter->task;
-    int64_t width = feature_width(task), height = task->rows / width;
+    struct window window = window_of(task);
+    int64_t width = line_pixels(task) * window.width;
+    int64_t height = task->rows / line_pixels(task) * window.height;
     SET(CNA_IN_PRECISION, rk3588_precision_of(task->form.input));
     SET(CNA_PROC_PRECISION, rk3588_precision_of(task->form.input));
     SET(CORE_PROC_PRECISION, rk3588_precision_of(task->form.input));
     SET(CORE_QD_EN, wants_qd(&task->form));
-    SET(CNA_CONV_X_STRIDE, 1);
+    SET(CNA_CONV_X_STRIDE, window.width);
     SET(CNA_CONV_Y_STRIDE, 1);
     emit_sizes(emitter, width, height);
     emit_feature(emitter, width, height);

@@ -1,5 +1,6 @@
 /* The DPU's cube, its writer, and the streams that feed it. */
 #include "backend/rk3588/emitter.h"
+#include "backend/rk3588/join.h"
 
 enum { OUTPUT_TO_MEMORY = 2 };
 enum { BRDMA_ADDENDS = 1, BRDMA_ADDENDS_AND_MULTIPLIERS = 7 };
@@ -19,6 +20,7 @@ static void emit_register_groups(struct emitter *emitter) {
 /* Pixels keep their order whatever the writer's shape; a cube takes the shape that its form's trace has. */
 static int64_t writer_width(const struct task *task) {
     if (task->form.output_layout != NPU_LAYOUT_CUBE) return task->output.panel_rows;
+    if (form_joins(&task->form)) return task->rows;
     return task->form.convolves && task->form.input_layout == NPU_LAYOUT_CUBE ? 1 : task->rows;
 }
 
@@ -41,7 +43,7 @@ static void emit_cube(struct emitter *emitter) {
 static int64_t group_surfaces(const struct emitter *emitter) {
     const struct form *form = &emitter->task->form;
     if (!form->convolves) return 1;
-    int64_t filters = emitter->target->types[form->input].filter_group;
+    int64_t filters = form_joins(form) ? JOIN_FILTER_GROUP : emitter->target->types[form->input].filter_group;
     return packed_bytes(form->output, filters) / NPU_ATOM_BYTES;
 }
 

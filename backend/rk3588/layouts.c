@@ -38,6 +38,7 @@ bool rk3588_takes_layouts(const struct target *target, const struct plan *plan, 
         const struct tensor *operand = npu->epilogue.stages[i].operand;
         if (operand && buffer_of(plan, operand)->layout != NPU_LAYOUT_CUBE) return false;
     }
+    if (npu->convolution.joiner && buffer_of(plan, npu->output)->layout == NPU_LAYOUT_PANEL) return false;
     const struct tiling *tiling = tiling_of(plan, kernel);
     return can_read(target, kernel, tiling, buffer_of(plan, npu->input)) &&
            can_write(tiling, buffer_of(plan, npu->output));

@@ -30,6 +30,7 @@ static void name_convolution(const struct form *form, struct form_name *name) {
         append(name, ".", layout_name(form->input_layout));
         append(name, "-", layout_name(form->output_layout));
     }
+    if (form_joins(form)) append(name, "+", "join");
     if (form->features & FORM_BIAS) append(name, "+", "bias");
     if (form->features & FORM_REQUANTISE) append(name, "+", "requant");
     if (form->features & FORM_EARLY_RELU) append(name, "+", "relu");

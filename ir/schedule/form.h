@@ -37,6 +37,11 @@ struct form {
     uint8_t features;                    /* enum form_feature */
 };
 
+/* Only a join convolves int16: the int4 sums of several slices, with two rows for each of its result's. */
+static inline bool form_joins(const struct form *form) {
+    return form->convolves && form->input == ORK_I16;
+}
+
 struct form_name {
     char text[96];
 };

@@ -48,6 +48,9 @@ struct weights {
     /* Both NULL unless a product may leave short sums: each filter's sums times a fraction, in int16. */
     const struct storage *short_multipliers; /* For each filter, in the chip's own format. */
     const struct storage *short_scales;      /* f32 [1, filters]: of one count of a short sum. */
+    const struct storage
+        *joiner;           /* If a product may join its int4 sums on the NPU: the join's own weights. */
+    int64_t joined_slices; /* With `joiner`: it serves only this many slices. */
     struct span span;
 };
 

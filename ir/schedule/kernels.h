@@ -29,6 +29,9 @@ struct convolution {
     VEC(const struct tensor *) parts; /* The packed weights. */
     const struct tensor *bias;        /* The biases, or a requantisation's records; or NULL. */
     bool wide_sums;                   /* Its output is sums for the host to finish, not results. */
+    /* Or NULL. With these weights a join adds up the slices and each row's two nibbles, so the output has one
+     * plane, and half the rows of the input. */
+    const struct tensor *joiner;
     bool requantises;
     int requantise_shift;
     struct cache_batches cache;
@@ -39,6 +42,11 @@ struct npu_kernel {
     struct convolution convolution; /* All zeros in a KERNEL_ELEMENTWISE. */
     struct epilogue epilogue;
 };
+
+/* The rows of the output that so many of the input give. A tile's height counts the input's. */
+static inline int64_t output_rows_of(const struct npu_kernel *npu, int64_t input_rows) {
+    return npu->convolution.joiner ? input_rows / 2 : input_rows;
+}
 
 /* The places of a routine's views. A copy, a reduction and a packing have a source and a result. */
 enum { VIEW_SOURCE, VIEW_RESULT, VIEW_PACK_POSITION };

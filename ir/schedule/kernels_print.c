@@ -193,6 +193,7 @@ static void print_convolution(const struct convolution *convolution, FILE *strea
                 ", a batch for each block of %" PRId64 " and each of %" PRId64 " key heads from %" PRId64,
                 convolution->cache.block_rows, convolution->cache.heads, convolution->cache.first_head);
     if (convolution->wide_sums) fputs(", wide sums", stream);
+    if (convolution->joiner) fprintf(stream, ", joined by t%zu", convolution->joiner->id);
     if (convolution->requantises)
         fprintf(stream, ", requantised by t%zu with shift %d", convolution->bias->id,
                 convolution->requantise_shift);

@@ -54,11 +54,20 @@ static bool blocks_share_input(const struct npu_kernel *npu) {
            size_equal(tensor_rows(npu->input), tensor_rows(npu->output));
 }
 
+static bool joins_pairs_of_rows(const struct npu_kernel *npu) {
+    return size_equal(npu->input->batches, npu->output->batches) &&
+           size_equal(tensor_rows(npu->input), size_scaled(tensor_rows(npu->output), 2));
+}
+
+static bool pixels_agree(const struct npu_kernel *npu) {
+    if (npu->convolution.joiner) return joins_pairs_of_rows(npu);
+    return has_pixels_of(npu->input, npu->output) || blocks_share_input(npu);
+}
+
 static const char *npu_fault(const struct kernel *kernel) {
     const struct npu_kernel *npu = &kernel->npu;
     if (!npu->input->tiled || !npu->output->tiled) return "is on the NPU, but has a dense tensor";
-    if (!has_pixels_of(npu->input, npu->output) && !blocks_share_input(npu))
-        return "has other pixels in its input than in its output";
+    if (!pixels_agree(npu)) return "has other pixels in its input than in its output";
     if (npu->convolution.cache.block_rows && !kernel->guard) return "reads a cache, but has no position";
     for (int i = 0; i < npu->epilogue.count; i++) {
         const char *fault = stage_fault(&npu->epilogue.stages[i], npu->output);

@@ -11,6 +11,7 @@ static void print_packing(const struct weights *weights, FILE *stream) {
     if (weights->scales) fprintf(stream, ", a scale for %" PRId64 " channels", weights->scale_group);
     if (weights->fixed_scales) fputs(", scales fixed", stream);
     if (weights->offsets) fputs(", with nibble offsets", stream);
+    if (weights->joiner) fprintf(stream, ", %" PRId64 " slices may be joined", weights->joined_slices);
     if (weights->shared) fputs(", shared", stream);
     fputc('}', stream);
 }

@@ -40,12 +40,13 @@ bool buffers_lie_alike(const struct buffer *a, const struct buffer *b) {
     const struct tensor *first = a->tensor;
     const struct tensor *second = b->tensor;
     if (first->type != second->type || first->padded_channels != second->padded_channels) return false;
+    if (a->stacks_planes != b->stacks_planes) return false;
     return size_equal(first->batches, second->batches) && a->panel_rows == b->panel_rows &&
            a->padded_rows == b->padded_rows && a->strip_columns == b->strip_columns && a->planes == b->planes;
 }
 
 int64_t output_planes(const struct npu_kernel *npu, const struct tiling *tiling) {
-    if (!npu->convolution.wide_sums || tiling->npu_adds_wide_sums) return 1;
+    if (!npu->convolution.wide_sums || tiling->npu_adds_wide_sums || npu->convolution.joiner) return 1;
     return weights_slice_count(npu->convolution.weights, tiling->slice);
 }
 

@@ -17,6 +17,8 @@ struct buffer {
     int64_t strip_columns;    /* A wide result may lie in strips of this many columns; 0 for one strip. */
     int64_t planes;           /* Wide sums have one for each slice that the host adds. */
     int64_t planes_per_group; /* Those that share a scale. */
+    /* Scratch for a join. Each tile is one cube of int16, whose rows are those of all its slices in turn. */
+    bool stacks_planes;
 };
 
 /* Along which axis a kernel's tiles are dealt to the cores. SPLIT_ALL lines them up by rows, then slices,

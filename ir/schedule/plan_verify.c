@@ -10,25 +10,27 @@ static const char *buffer_fault(const struct plan *plan, const struct buffer *bu
     return NULL;
 }
 
-static bool suits_tiles(const struct buffer *buffer, const struct buffer *output,
-                        const struct tiling *tiling) {
-    if (buffer->padded_rows != output->padded_rows || buffer->padded_rows % tiling->rows) return false;
-    if (buffer->layout == NPU_LAYOUT_CUBE) return buffer->panel_rows == tiling->rows;
-    return tiling->rows % buffer->panel_rows == 0;
+static bool suits_tiles(const struct buffer *buffer, int64_t padded_rows, int64_t tile_rows) {
+    if (buffer->padded_rows != padded_rows || padded_rows % tile_rows) return false;
+    if (buffer->layout == NPU_LAYOUT_CUBE) return buffer->panel_rows == tile_rows;
+    return tile_rows % buffer->panel_rows == 0;
 }
 
 static bool all_buffers_suit_tiles(const struct plan *plan, const struct kernel *kernel) {
     const struct npu_kernel *npu = &kernel->npu;
     const struct kernel_plan *own = plan->of_kernel[kernel->id];
-    const struct buffer *output = buffer_of(plan, npu->output);
+    const struct buffer *input = buffer_of(plan, npu->input);
+    if (!suits_tiles(input, input->padded_rows, own->tiling.rows)) return false;
+
+    int64_t padded_rows = output_rows_of(npu, input->padded_rows);
+    int64_t tile_rows = output_rows_of(npu, own->tiling.rows);
     for (int i = 0; i < npu->epilogue.count; i++) {
         const struct tensor *operand = npu->epilogue.stages[i].operand;
-        if (operand && !suits_tiles(buffer_of(plan, operand), output, &own->tiling)) return false;
+        if (operand && !suits_tiles(buffer_of(plan, operand), padded_rows, tile_rows)) return false;
     }
     for (int i = 0; i < own->scratch_count; i++)
-        if (!suits_tiles(own->scratch[i], output, &own->tiling)) return false;
-    return suits_tiles(buffer_of(plan, npu->input), output, &own->tiling) &&
-           suits_tiles(output, output, &own->tiling);
+        if (!suits_tiles(own->scratch[i], padded_rows, tile_rows)) return false;
+    return suits_tiles(buffer_of(plan, npu->output), padded_rows, tile_rows);
 }
 
 static const char *slice_fault(const struct weights *weights, const struct tiling *tiling) {

@@ -70,6 +70,8 @@ static void count_sum(const struct row_counter *counter, const struct row_node *
     int64_t groups = groups_of(counter, sum);
     add(counter, groups == 1 ? units.first : units.group, groups * elements);
     add(counter, units.plane, (planes - groups) * elements);
+    /* The offsets of joined sums are added as one more plane would be. */
+    if (sum->views[1].tensor && !(sum->instruction.flags & ROW_NIBBLES)) add(counter, units.plane, elements);
     if (groups > 1) add(counter, UNIT_SCALE, elements);
     if (is_in_panels(counter->plan, sum->views[0]))
         add(counter, UNIT_PANEL_PLANE, planes * elements / counter->tile_rows);

@@ -17,7 +17,8 @@ struct task {
     struct form form;
     int64_t rows, channels, filters; /* M, K and N. An element-wise task has no channels, and N columns. */
     int64_t batch, first_row, first_channel, first_filter;
-    int64_t plane; /* Of the output. */
+    int64_t plane;         /* Of the output. */
+    int64_t joined_slices; /* Of a join, whose `rows` are its result's; otherwise 0. */
     struct tile input, weights, bias, operand, output;
     const struct table *table; /* With FORM_TABLE. */
     int requantise_shift;

@@ -8,6 +8,8 @@
 enum { LONGEST_LONE_SLICE = 1024 };
 /* A product with fewer weights than this has too little to gain from short sums to give up exact ones. */
 enum { LEAST_WEIGHTS_TO_SHORTEN = 1 << 20 };
+/* A join of two slices only halves their bytes, which saves the host less than it costs the NPU. */
+enum { FEWEST_JOINED_SLICES = 3 };
 
 struct quantiser {
     const struct compiler *compiler;
@@ -204,6 +206,23 @@ static void plan_requantisation(struct quantiser *quantiser, const struct node *
     if (activation) quantiser->numerics[activation->id].absorbed_into = quantize;
 }
 
+/* A join takes a task for every few columns, and on rocket each task costs an interrupt. */
+static void offer_join(const struct compiler *compiler, struct weights *weights) {
+    const struct chip *chip = compiler->chip;
+    if (!may_derive(compiler->chip_context) || compiler->target->driver != NPU_DRIVER_RKNPU) return;
+    if (!weights->offsets || !weights->scales || weights_group_count(weights) > 1) return;
+    int64_t slice = shared_slice(compiler, weights);
+    if (!slice || weights_filter_unit(weights) % chip->join_columns) return;
+    int64_t slices = weights_slice_count(weights, slice);
+    if (slices < FEWEST_JOINED_SLICES || !chip->can_join(compiler->target, slices, operand_height(compiler)))
+        return;
+
+    struct storage *joiner = storage_new(compiler->pool, ARENA_WEIGHTS, 0, weights->span);
+    joiner->literal = chip->make_joiner(compiler->pool, slices, &joiner->bytes);
+    weights->joiner = joiner;
+    weights->joined_slices = slices;
+}
+
 const struct numerics *quantise(const struct compiler *compiler) {
     const struct graph *graph = compiler->graph;
     struct quantiser quantiser = {.compiler = compiler};
@@ -223,9 +242,10 @@ const struct numerics *quantise(const struct compiler *compiler) {
     VEC_EACH (node, &graph->nodes) {
         for (int is_kn = 0; is_kn < 2; is_kn++) {
             struct weights *weights = quantiser.packings[node->id][is_kn];
-            if (weights && weights->type == ORK_I4)
-                weights->max_slice = longest_unsaturated_slice(weights, compiler->chip->wide_sum_type(ORK_I4),
-                                                               !compiler->options->only_sizes);
+            if (!weights || weights->type != ORK_I4) continue;
+            weights->max_slice = longest_unsaturated_slice(weights, compiler->chip->wide_sum_type(ORK_I4),
+                                                           !compiler->options->only_sizes);
+            offer_join(compiler, weights);
         }
         if (node->op == OP_QUANTIZE) plan_requantisation(&quantiser, node);
     }

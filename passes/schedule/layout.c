@@ -61,7 +61,7 @@ static void arrange(struct plan *plan, const struct kernel *kernel, const struct
     struct tiling *tiling = &plan->of_kernel[kernel->id]->tiling;
     struct buffer *output = plan->buffers.items[kernel->npu.output->id];
     set_layout(plan->buffers.items[kernel->npu.input->id], arrangement->input, tiling->rows);
-    set_layout(output, arrangement->output, tiling->rows);
+    set_layout(output, arrangement->output, output_rows_of(&kernel->npu, tiling->rows));
     tiling->filters = arrangement->filters;
     output->strip_columns = arrangement->strip_columns;
 }

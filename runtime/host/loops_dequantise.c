@@ -4,7 +4,8 @@
 /* The atoms of a panel's row lie far apart, which defeats a processor's own prefetcher. */
 enum { PREFETCH_LINES = 2 };
 
-enum plane_kind { PLANES_I32, PLANES_F32, PLANES_I16, PLANES_NIBBLES };
+/* PLANES_JOINED is one plane of i32 in which the NPU has added up the nibbles' sums. */
+enum plane_kind { PLANES_I32, PLANES_F32, PLANES_I16, PLANES_NIBBLES, PLANES_JOINED };
 
 /* One group of planes, for a rectangle of the result whose sums lie evenly spaced. */
 struct sum_band {
@@ -24,7 +25,11 @@ struct sum_form {
 };
 
 INLINE size_t atoms_in_line(enum plane_kind kind) {
-    return kind == PLANES_I32 || kind == PLANES_F32 ? LINE_VECTORS : LINE_VECTORS / 2;
+    return kind == PLANES_I16 || kind == PLANES_NIBBLES ? LINE_VECTORS / 2 : LINE_VECTORS;
+}
+
+INLINE bool has_offsets(enum plane_kind kind) {
+    return kind == PLANES_NIBBLES || kind == PLANES_JOINED;
 }
 
 INLINE void add_i16_plane(i32x4 sums[LINE_VECTORS], enum plane_kind kind, const struct sum_band *band,
@@ -66,7 +71,7 @@ INLINE struct line sum_line(enum plane_kind kind, const struct sum_band *band, c
         at += band->plane_bytes;
         add_plane(sums, kind, band, at, false, watch);
     }
-    if (kind == PLANES_NIBBLES)
+    if (has_offsets(kind))
         EACH_VECTOR (v) sums[v] = add_watched(sums[v], (i32x4)offsets.vectors[v], watch);
     struct line line;
     EACH_VECTOR (v) line.vectors[v] = kind == PLANES_F32 ? (f32x4)sums[v] : to_float(sums[v]);
@@ -80,7 +85,7 @@ struct line_terms {
 
 /* Moves both on. */
 INLINE struct line_terms take_terms(enum plane_kind kind, const slot **offsets, const slot **scales) {
-    return (struct line_terms){kind == PLANES_NIBBLES ? take_line(offsets) : splat_line(0),
+    return (struct line_terms){has_offsets(kind) ? take_line(offsets) : splat_line(0),
                                kind == PLANES_F32 ? splat_line(1) : take_line(scales)};
 }
 
@@ -172,7 +177,7 @@ INLINE void sum_four_rows(struct sink to, struct sum_band band) {
 /* Only the common cases get a loop for each kind of sink, since the runtime has a size limit. */
 INLINE void sum_finally(struct sink to, enum plane_kind kind, const struct sum_band *band,
                         struct overflow_watch *watch) {
-    struct sum_form form = {.kind = kind};
+    struct sum_form form = {.kind = kind, .one_plane = kind == PLANES_JOINED};
     if (band->atom_bytes == ATOM_BYTES)
         FOR_SINK(sum_along, to, form, *band, watch);
     else if (kind == PLANES_I32 && band->planes == 1 && band->rows == LINE_ROWS)
@@ -196,7 +201,7 @@ INLINE void sum_kind(struct sink to, enum plane_kind kind, const struct sum_band
         sum_finally(to, kind, band, watch);
     else if (kind == PLANES_NIBBLES && band->planes == 1)
         accumulate(to, (struct sum_form){kind, .accumulates = true, .one_plane = true}, band, watch);
-    else if (kind != PLANES_F32)
+    else if (kind != PLANES_F32 && kind != PLANES_JOINED)
         accumulate(to, (struct sum_form){kind, .accumulates = true}, band, watch);
 }
 
@@ -207,11 +212,12 @@ static void sum_band(struct sink to, enum plane_kind kind, const struct sum_band
     case PLANES_F32: sum_kind(to, PLANES_F32, band, watch); break;
     case PLANES_I16: sum_kind(to, PLANES_I16, band, watch); break;
     case PLANES_NIBBLES: sum_kind(to, PLANES_NIBBLES, band, watch); break;
+    case PLANES_JOINED: sum_kind(to, PLANES_JOINED, band, watch); break;
     }
 }
 
 /* The loops take sums as products give them: floats in one group with no scales, integers with scales, and
- * nibbles in i16 with offsets too. */
+ * nibbles, in i16 or joined, with offsets too. */
 static bool find_kind(const struct tile_step *step, enum plane_kind *kind) {
     const struct resolved_view *planes = step->view[0];
     bool nibbles = step->instruction->flags & ROW_NIBBLES;
@@ -219,7 +225,12 @@ static bool find_kind(const struct tile_step *step, enum plane_kind *kind) {
         *kind = PLANES_F32;
         return !has_view(step, 2) && step->instruction->count >= planes->planes;
     }
-    if (!has_view(step, 2) || step->view[2]->panel_rows || has_view(step, 1) != nibbles) return false;
+    if (!has_view(step, 2) || step->view[2]->panel_rows) return false;
+    if (planes->type == ORK_I32 && has_view(step, 1)) {
+        *kind = PLANES_JOINED;
+        return !nibbles && planes->planes == 1 && !step->view[1]->panel_rows;
+    }
+    if (has_view(step, 1) != nibbles) return false;
     if (planes->type == ORK_I32) {
         *kind = PLANES_I32;
         return !nibbles;

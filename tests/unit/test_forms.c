@@ -175,6 +175,53 @@ static void derived_forms_use_the_reported_words(void **state) {
     assert_int_equal(regs.value[REG_DPU_EW_CFG], 0x108102c0);
 }
 
+static struct rk3588_regs emit_join(int64_t slices, int64_t rows) {
+    struct tile tile = {.buffer = &any_buffer, .panel_rows = rows};
+    struct task task = {.form = {true, ORK_I16, ORK_I32, NPU_LAYOUT_CUBE, NPU_LAYOUT_CUBE},
+                        .rows = rows,
+                        .channels = 64,
+                        .filters = 64,
+                        .joined_slices = slices,
+                        .input = tile,
+                        .weights = tile,
+                        .output = tile};
+    struct compile_options options = default_compile_options();
+    struct rk3588_task_words emitted;
+    assert_true(rk3588_emit_task(&options.target, &task, &emitted, &(struct diag){.stream = stderr}));
+    struct rk3588_task decoded;
+    rk3588_decode(emitted.words, emitted.word_count, NULL, &decoded);
+    return decoded.regs;
+}
+
+static void expect_registers_of(const char *trace, int task, const struct rk3588_regs *got,
+                                const enum rk3588_register *registers, size_t count) {
+    struct rk3588_table table;
+    struct rk3588_task wanted = recorded_task(&(struct recorded_form){.trace = trace, .task = task}, &table);
+    for (size_t i = 0; i < count; i++) {
+        assert_true(wanted.written[registers[i]]);
+        assert_int_equal(got->value[registers[i]], wanted.regs.value[registers[i]]);
+    }
+}
+
+/* One trace has the join's window over only 8 channels, and the other its 64 channels in a plain product. */
+static void a_join_combines_two_traces(void **state) {
+    (void)state;
+    need_shared();
+    static const enum rk3588_register window[] = {
+        REG_CNA_CONV_CON1,       REG_CNA_CONV_CON2,       REG_CNA_CONV_CON3,        REG_CNA_DATA_SIZE0,
+        REG_CNA_DATA_SIZE2,      REG_CNA_DATA_SIZE3,      REG_CNA_DMA_CON1,         REG_CNA_DMA_CON2,
+        REG_CNA_FC_DATA_SIZE0,   REG_CORE_MISC_CFG,       REG_CORE_DATAOUT_SIZE_0,  REG_DPU_DATA_FORMAT,
+        REG_DPU_DST_SURF_STRIDE, REG_DPU_DATA_CUBE_WIDTH, REG_DPU_DATA_CUBE_HEIGHT, REG_DPU_BS_OW_CFG,
+        REG_DPU_WDMA_SIZE_1};
+    static const enum rk3588_register channels[] = {REG_CNA_DATA_SIZE1,      REG_CNA_FC_DATA_SIZE1,
+                                                    REG_CORE_DATAOUT_SIZE_1, REG_DPU_DATA_CUBE_CHANNEL,
+                                                    REG_DPU_WDMA_SIZE_0,     REG_DPU_SURFACE_ADD};
+    struct rk3588_regs regs = emit_join(5, 160);
+    expect_registers_of("open-w4a8-panel8-reduce", 5, &regs, window, COUNT_OF(window));
+    regs = emit_join(5, 64);
+    expect_registers_of("allbilly-gemm-i16-i32-m64-k64-n64", 0, &regs, channels, COUNT_OF(channels));
+}
+
 static void a_value_too_wide_for_its_field_is_refused_by_name(void **state) {
     (void)state;
     struct tile tile = {.buffer = &any_buffer, .panel_rows = 1023};
@@ -199,6 +246,7 @@ int main(void) {
         cmocka_unit_test(every_recorded_form_gives_its_traces_registers),
         cmocka_unit_test(the_comparison_sees_one_more_feature),
         cmocka_unit_test(derived_forms_use_the_reported_words),
+        cmocka_unit_test(a_join_combines_two_traces),
         cmocka_unit_test(a_value_too_wide_for_its_field_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 /* From a case to a trace: seeded data, and tasks from the compiler's own emitter. */
 #include "backend/rk3588/emit.h"
+#include "backend/rk3588/join.h"
 #include "backend/rk3588/requantise.h"
 #include "backend/rk3588/table.h"
 #include "base/half.h"
@@ -62,6 +63,16 @@ static void fill_records(struct case_builder *builder) {
     }
 }
 
+/* Random weights of 16 bits would saturate every sum. */
+static void fill_joiner(const struct case_builder *builder) {
+    struct pool pool = {0};
+    int64_t bytes = 0;
+    const void *joiner = rk3588_make_joiner(&pool, builder->item->joined_slices, &bytes);
+    for (int slot = 0; slot < builder->item->cores * builder->chain; slot++)
+        memcpy(builder->trace->buffers[WEIGHTS].bytes + slot * bytes, joiner, bytes);
+    pool_free(&pool);
+}
+
 /* tanh, or for floats that keep their sign the sigmoid: flat at both ends, and never 0 on the way to fp16. */
 static void make_table(const struct form *form, struct rk3588_table *table) {
     bool whole = form->output == ORK_I8, changes_sign = form->features & FORM_SIGNED_TABLE;
@@ -83,6 +94,7 @@ static void fill_data(struct case_builder *builder) {
     fill(builder, INPUT, form->input, 0, 1);
     /* Sums then have a deviation of about 1. */
     if (form->convolves) fill(builder, WEIGHTS, form->input, 0, 3 / sqrtf((float)builder->item->channels));
+    if (form_joins(form)) fill_joiner(builder);
     if (form->features & FORM_BIAS) fill(builder, BIAS, ORK_F32, 0, 1);
     if (form->features & FORM_REQUANTISE) fill_records(builder);
     if (form->features & FORM_TABLE) make_table(form, &builder->encoding);
@@ -121,6 +133,7 @@ static struct task make_task(const struct case_builder *builder, int core, int i
         .rows = item->rows,
         .channels = item->channels,
         .filters = item->filters,
+        .joined_slices = item->joined_slices,
         .input = tile_at(builder, INPUT, item->form.features & FORM_DATA_REUSE ? first : slot,
                          item->form.input_layout),
         .weights = tile_at(builder, WEIGHTS, batch ? first : slot, NPU_LAYOUT_CUBE),
@@ -216,12 +229,13 @@ static bool allocate_trace(const struct case_builder *builder) {
 bool rk3588_build_case(const struct target *target, const struct test_case *item, struct trace *trace) {
     const struct form *form = &item->form;
     int64_t result_bytes = item->rows * packed_bytes(form->output, item->filters);
+    int64_t taps = form_joins(form) ? item->joined_slices * JOIN_WIDTH : 1;
     struct case_builder builder = {
         target, item, trace,
         .tile_bytes = {[COMMANDS] = TASK_BYTES,
-                       [INPUT] = item->rows *
+                       [INPUT] = taps * item->rows *
                                  packed_bytes(form->input, form->convolves ? item->channels : item->filters),
-                       [WEIGHTS] = item->filters * packed_bytes(form->input, item->channels),
+                       [WEIGHTS] = taps * item->filters * packed_bytes(form->input, item->channels),
                        [BIAS] = item->filters * RK3588_BIAS_RECORD_BYTES / 8,
                        [OPERAND] = form->operation || item->sequel ? result_bytes : 0,
                        [OUTPUT] = result_bytes},

@@ -1,6 +1,7 @@
 /* The cases: each form that the compiler can emit, at the edges of what it may ask of it. */
 #include "lab/selftest/rk3588/cases.h"
 #include "backend/rk3588/cbuf.h"
+#include "backend/rk3588/join.h"
 
 enum { ANY = 1 << 20, CHANNEL_UNIT = 32 };
 
@@ -142,6 +143,23 @@ static void run_derived(struct selftest *test) {
     }
 }
 
+/* The fewest rows and the most, of few slices and of many. */
+static void run_joins(struct selftest *test, enum npu_layout output) {
+    static const int64_t slice_counts[] = {3, 6, MOST_JOINED_SLICES};
+    struct test_case item = {{true, ORK_I16, ORK_I32, NPU_LAYOUT_CUBE, output, .mode = NPU_MODE_BATCH},
+                             .channels = JOIN_COLUMNS,
+                             .filters = JOIN_COLUMNS,
+                             .cores = 1,
+                             .tasks = 3};
+    for (size_t i = 0; i < COUNT_OF(slice_counts); i++) {
+        item.joined_slices = slice_counts[i];
+        item.rows = CNA_LINE_GROUP / JOIN_WIDTH;
+        rk3588_run_case(test, "derived", &item, 1);
+        while (rk3588_can_join(&test->target, item.joined_slices, (item.rows + 1) * JOIN_WIDTH)) item.rows++;
+        rk3588_run_case(test, "derived", &item, 1);
+    }
+}
+
 /* A feature that the task before wrote has little evidence. DPU tasks between products on three cores have
  * timed out, and so have chains that mix table tasks with other DPU tasks. */
 static void run_dependent(struct selftest *test) {
@@ -179,6 +197,8 @@ static void run_cases(struct selftest *test) {
         run_on_all_cores(test, &rk3588_recorded_forms[i].form);
     rk3588_run_measurements(test);
     run_derived(test);
+    run_joins(test, NPU_LAYOUT_CUBE);
+    run_joins(test, NPU_LAYOUT_ROWS);
     run_dependent(test);
 }
 

@@ -18,6 +18,8 @@ static void name_case(const char *group, const struct test_case *item, char name
         snprintf(name, NAME_SIZE, "%s %s %" PRId64 "x", group, form_name(&item->form).text, item->rows);
     if (item->form.convolves) used += snprintf(name + used, NAME_SIZE - used, "%" PRId64 "x", item->channels);
     used += snprintf(name + used, NAME_SIZE - used, "%" PRId64 "%s", item->filters, sequels[item->sequel]);
+    if (item->joined_slices)
+        used += snprintf(name + used, NAME_SIZE - used, ", of %" PRId64 " slices", item->joined_slices);
     if (item->tasks > 1) used += snprintf(name + used, NAME_SIZE - used, ", %d times", item->tasks);
     if (item->cores > 1) snprintf(name + used, NAME_SIZE - used, ", on %d cores", item->cores);
 }

@@ -16,11 +16,25 @@ static const struct buffer *buffer_at(const struct lane_filler *filler, struct s
     return buffer_of(filler->plan, end.slot == SLOT_OUTPUT ? filler->kernel->npu.output : end.tensor);
 }
 
+/* Such a buffer is [batches][row tiles][atoms][slices][rows of a tile][atom], in int16. */
+static struct tile stacked_tile(const struct buffer *buffer, const struct tile_visit *visit) {
+    int64_t tile_rows = 2 * buffer->panel_rows;
+    int64_t row_bytes = packed_bytes(ORK_I16, buffer->tensor->padded_channels);
+    int64_t rows_before = visit->batch * 2 * buffer->padded_rows + visit->first_row;
+    int64_t offset =
+        buffer->planes * (rows_before * row_bytes + packed_bytes(ORK_I16, visit->first_filter) * tile_rows);
+    offset += visit->sweep->slice * tile_rows * NPU_ATOM_BYTES;
+    return (struct tile){buffer, offset, buffer->planes * tile_rows, row_bytes / NPU_ATOM_BYTES};
+}
+
 /* A buffer is [planes][strips][batches][rows / panel_rows][atoms of the strip][panel_rows][atom]. */
 static struct tile tile_at(const struct lane_filler *filler, struct sweep_end end,
                            const struct tile_visit *visit, int64_t plane, int64_t column) {
     const struct buffer *buffer = buffer_at(filler, end);
+    if (buffer->stacks_planes) return stacked_tile(buffer, visit);
+    const struct npu_kernel *npu = &filler->kernel->npu;
     const struct tensor *tensor = buffer->tensor;
+    int64_t first_row = tensor == npu->output ? output_rows_of(npu, visit->first_row) : visit->first_row;
     int64_t in_strip = buffer->strip_columns ? column % buffer->strip_columns : column;
     int64_t row_bytes =
         packed_bytes(tensor->type, strip_width_at(tensor->padded_channels, buffer->strip_columns, column));
@@ -28,13 +42,15 @@ static struct tile tile_at(const struct lane_filler *filler, struct sweep_end en
 
     int64_t columns_before_strip = plane * tensor->padded_channels + column - in_strip;
     int64_t offset = packed_bytes(tensor->type, columns_before_strip) * all_rows;
-    offset += (visit->batch * buffer->padded_rows + visit->first_row) * row_bytes;
+    offset += (visit->batch * buffer->padded_rows + first_row) * row_bytes;
     offset += packed_bytes(tensor->type, in_strip) * buffer->panel_rows;
     return (struct tile){buffer, offset, buffer->panel_rows, row_bytes / NPU_ATOM_BYTES};
 }
 
 static struct tile weights_tile(const struct lane_filler *filler, const struct tile_visit *visit) {
     const struct convolution *convolution = &filler->kernel->npu.convolution;
+    if (form_joins(&visit->sweep->form))
+        return (struct tile){.buffer = buffer_of(filler->plan, convolution->joiner)};
     const struct weights *weights = convolution->weights;
     const struct tensor *part = convolution->parts.items[visit->first_filter / weights->part_filters];
     int64_t offset = filler->compiler->chip->weights_offset(weights, visit->first_filter,
@@ -61,6 +77,10 @@ static void add_task(void *user, const struct tile_visit *visit) {
                         .requantise_shift = convolution->requantise_shift,
                         .kernel = filler->kernel,
                         .span = sweep->span};
+    if (form_joins(form)) {
+        task.rows = output_rows_of(&filler->kernel->npu, task.rows);
+        task.joined_slices = convolution->weights->joined_slices;
+    }
 
     task.input =
         tile_at(filler, sweep->input, visit, 0, form->convolves ? visit->first_channel : visit->first_filter);

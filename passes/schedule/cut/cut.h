@@ -8,6 +8,9 @@
 struct row_cut {
     struct extent rows; /* One of the caller's dims, or a constant. */
     int64_t first_rows; /* Piece 0 has so many in every run, and piece 1 the rest. */
+    /* To balance the two sides, the NPU joins the sums of W4A8 products of so many slices or more; 0 for
+     * none. */
+    int64_t fewest_joined_slices;
 };
 
 /* rows.c: where a graph can be cut. */

@@ -133,6 +133,6 @@ bool find_row_cut(const struct graph *graph, const struct shape_bucket *bucket, 
     int64_t least = extent_at(rows, bucket->least);
     int64_t half = divide_up(most, 2);
     if (half > ROW_UNIT) half = round_up(half, ROW_UNIT);
-    *cut = (struct row_cut){rows, min_i64(half, least - 1)};
+    *cut = (struct row_cut){.rows = rows, .first_rows = min_i64(half, least - 1)};
     return cut->first_rows > 0;
 }

@@ -57,7 +57,7 @@ static struct row_node *sum_planes(struct rows_builder *builder, const struct no
     bool exact = npu->output->type != ORK_F32 && !weights->scales;
     struct row_node *sum = row_sum(builder, npu->output, exact ? ORK_I32 : ORK_F32);
     if (lowering->compiler->numerics[node->id].product->input.nibbles) {
-        sum->instruction.flags = ROW_NIBBLES;
+        if (!npu->convolution.joiner) sum->instruction.flags = ROW_NIBBLES;
         sum->views[1] = view_of_groups(lowering, weights, weights->offsets, ORK_I32, "weight sums");
     }
     const struct storage *scales = npu->convolution.requantises ? weights->short_scales : weights->scales;
@@ -106,6 +106,22 @@ static void shorten_sums(struct lowering *lowering, struct convolution *convolut
     convolution->requantise_shift = lowering->compiler->chip->short_sum_shift;
 }
 
+/* The slice is the first bucket's to settle, and a join serves only one number of slices. */
+static bool joins_sums(const struct compiler *compiler, const struct product_numerics *product) {
+    const struct weights *weights = product->weights;
+    if (!product->input.nibbles || !weights->joiner || !compiler->fewest_joined_slices) return false;
+    const int64_t *slice = module_slice(compiler->module, weights);
+    return weights->joined_slices >= compiler->fewest_joined_slices &&
+           (!slice || weights_slice_count(weights, *slice) == weights->joined_slices);
+}
+
+static void join_sums(struct lowering *lowering, const struct node *node, struct npu_kernel *npu) {
+    const struct weights *weights = npu->convolution.weights;
+    npu->convolution.joiner = opaque_tensor(lowering, weights->joiner, "joiner");
+    npu->output = tiled_tensor(lowering, ORK_I32, npu->input->batches, shape_rows(&node->shape),
+                               size_constant(weights->filters), weights_filter_unit(weights));
+}
+
 void lower_linear(struct lowering *lowering, const struct node *node) {
     const struct product_numerics *product = lowering->compiler->numerics[node->id].product;
     struct npu_input input = npu_input_of(lowering, node->operands[PRODUCT_LEFT], product->input);
@@ -117,6 +133,7 @@ void lower_linear(struct lowering *lowering, const struct node *node) {
     struct kernel *kernel =
         add_constant_product(lowering, input.tensor, product->weights, sums, !product->direct);
     if (shortens) shorten_sums(lowering, &kernel->npu.convolution);
+    if (joins_sums(lowering->compiler, product)) join_sums(lowering, node, &kernel->npu);
     if (product->bias)
         kernel->npu.convolution.bias = opaque_tensor(lowering, product->bias, product->bias->data->name);
     finish_product(lowering, node, &kernel->npu, input.row_scales, NULL);

@@ -6,7 +6,7 @@ struct lane_pricing {
     const struct tiled_kernel *tiled;
     struct lane_cost cost;
     int64_t weight_reuses;
-    bool table_loaded;
+    bool table_loaded, last_joined;
     struct tile_visit last; /* Only its place is used. */
 };
 
@@ -18,8 +18,8 @@ static void add_convolution_work(struct lane_pricing *pricing, const struct tile
     int64_t rows = pricing->tiled->tiling->rows;
     int64_t line_bytes = packed_bytes(form->input, tile->channels);
 
-    bool same_slice =
-        last->channels && last->batch == tile->batch && last->first_channel == tile->first_channel;
+    bool same_slice = last->channels && !pricing->last_joined && last->batch == tile->batch &&
+                      last->first_channel == tile->first_channel;
     bool holds_weights =
         same_slice && last->first_filter == tile->first_filter && form->mode == NPU_MODE_BATCH;
     bool holds_rows = same_slice && last->first_row == tile->first_row &&
@@ -31,18 +31,32 @@ static void add_convolution_work(struct lane_pricing *pricing, const struct tile
     pricing->weight_reuses += holds_weights;
 }
 
+/* All of a lane's joins have the same weights. */
+static void add_join_work(const struct lane_pricing *pricing, const struct tile_visit *tile,
+                          struct task_work *work) {
+    const struct tiled_kernel *tiled = pricing->tiled;
+    const struct weights *weights = tiled->kernel->npu.convolution.weights;
+    int64_t sums = tiled->tiling->rows * weights->joined_slices * tile->channels;
+    work->macs = sums * tile->filters;
+    work->feature_bytes = packed_bytes(tile->sweep->form.input, sums);
+    work->weight_bytes = pricing->last_joined ? 0 : weights->joiner->bytes;
+}
+
 static void price_tile(void *user, const struct tile_visit *tile) {
     struct lane_pricing *pricing = user;
     const struct tiled_kernel *tiled = pricing->tiled;
     const struct form *form = &tile->sweep->form;
-    int64_t rows = tiled->tiling->rows;
+    bool joins = form_joins(form);
+    int64_t rows = joins ? output_rows_of(&tiled->kernel->npu, tiled->tiling->rows) : tiled->tiling->rows;
     int64_t bytes = rows * packed_bytes(form->output, tile->filters);
 
     struct task_work work = {.type = form->input,
                              .written_bytes = bytes,
                              .loads_table = tile->sweep->table && !pricing->table_loaded};
     if (form->operation != FORM_NO_OPERAND) work.operand_bytes += bytes;
-    if (form->convolves)
+    if (joins)
+        add_join_work(pricing, tile, &work);
+    else if (form->convolves)
         add_convolution_work(pricing, tile, &work);
     else
         work.operand_bytes += bytes;
@@ -54,6 +68,7 @@ static void price_tile(void *user, const struct tile_visit *tile) {
 
     pricing->table_loaded |= work.loads_table;
     pricing->last = *tile;
+    pricing->last_joined = joins;
     cost_add_task(tiled->compiler->target, &work, &pricing->cost);
 }
 

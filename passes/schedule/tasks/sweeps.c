@@ -63,7 +63,10 @@ static bool plan_slices(struct sweeps *sweeps, int *fused_stages) {
     bool accumulates = sweeps->slices > 1 && !convolution->wide_sums;
     if (accumulates && !compiler->chip->accumulates(compiler->target, npu->output->type, tiled->tiling->rows))
         return false;
-    sweeps->scratch_count = accumulates || tiled->tiling->npu_adds_wide_sums ? 1 : 0;
+    if (convolution->joiner &&
+        !compiler->chip->can_join(compiler->target, sweeps->slices, tiled->tiling->rows))
+        return false;
+    sweeps->scratch_count = accumulates || tiled->tiling->npu_adds_wide_sums || convolution->joiner ? 1 : 0;
 
     sweeps->first_slice = convolution_sweep(tiled);
     sweeps->last_slice = sweeps->first_slice;
@@ -140,7 +143,11 @@ static struct sweep slice_sweep(const struct sweeps *sweeps, int64_t slice) {
         sweep = slice == sweeps->slices - 1 ? sweeps->last_slice : convolution_sweep(tiled);
     sweep.slice = slice;
 
-    if (tiled->tiling->npu_adds_wide_sums) {
+    if (tiled->kernel->npu.convolution.joiner) {
+        sweep.form.output = tiled->compiler->chip->wide_sum_type(sweep.form.input);
+        sweep.form.output_layout = NPU_LAYOUT_CUBE;
+        sweep.output.slot = SLOT_SCRATCH;
+    } else if (tiled->tiling->npu_adds_wide_sums) {
         sweep.output.slot = slice ? SLOT_SCRATCH : SLOT_OUTPUT;
     } else if (tiled->kernel->npu.convolution.wide_sums) {
         sweep.plane = slice;
@@ -157,7 +164,19 @@ static struct sweep slice_sweep(const struct sweeps *sweeps, int64_t slice) {
     return sweep;
 }
 
+/* All of its tasks have the same weights, so it holds them as a batch does. */
+static struct sweep join_sweep(const struct tiled_kernel *tiled) {
+    struct sweep join = convolution_sweep(tiled);
+    join.form.input = tiled->compiler->chip->wide_sum_type(join.form.input);
+    join.form.input_layout = NPU_LAYOUT_CUBE;
+    join.form.mode = NPU_MODE_BATCH;
+    join.input = (struct sweep_end){.slot = SLOT_SCRATCH};
+    return join;
+}
+
 struct sweep sweep_at(const struct sweeps *sweeps, int64_t index) {
+    if (sweeps->tiled.kernel->npu.convolution.joiner && index == sweeps->slices)
+        return join_sweep(&sweeps->tiled);
     if (!sweeps->tiled.tiling->npu_adds_wide_sums)
         return index < sweeps->slices ? slice_sweep(sweeps, index) : sweeps->stages[index - sweeps->slices];
 
@@ -200,5 +219,6 @@ bool plan_sweeps(struct tiled_kernel tiled, struct sweeps *sweeps) {
 
     sweeps->count =
         tiled.tiling->npu_adds_wide_sums ? 2 * sweeps->slices - 1 : sweeps->slices + sweeps->stage_count;
+    if (tiled.kernel->npu.convolution.joiner) sweeps->count++;
     return has_all_forms(sweeps);
 }

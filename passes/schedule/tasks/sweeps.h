@@ -1,6 +1,6 @@
 /* How a kernel on the NPU becomes tasks, given its tiling. A sweep is one form going over all of the output's
- * tiles: there is one for each slice of K, and one for each stage that the chip does not fuse. The searches
- * price the very tasks that are later emitted. */
+ * tiles: there is one for each slice of K, and one for a join or for each stage that the chip does not fuse.
+ * The searches price the very tasks that are later emitted. */
 #ifndef ORK_PASSES_SCHEDULE_TASKS_SWEEPS_H
 #define ORK_PASSES_SCHEDULE_TASKS_SWEEPS_H
 

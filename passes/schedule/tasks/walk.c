@@ -7,7 +7,7 @@ int64_t column_unit(const struct tiled_kernel *tiled) {
 }
 
 static int64_t tiles_in_batch(const struct tiled_kernel *tiled) {
-    return divide_up(size_at(tensor_rows(tiled->kernel->npu.output), tiled->limit), tiled->tiling->rows);
+    return divide_up(size_at(tensor_rows(tiled->kernel->npu.input), tiled->limit), tiled->tiling->rows);
 }
 
 static int64_t units_in_row(const struct tiled_kernel *tiled) {
@@ -83,6 +83,15 @@ static void visit_tile(const struct lane_walk *walk, const struct sweep *sweep, 
                               .filters = filters.end - filters.first};
     if (!sweep->form.convolves) {
         visit(user, &tile);
+        return;
+    }
+
+    if (form_joins(&sweep->form)) {
+        tile.channels = tile.filters = tiled->compiler->chip->join_columns;
+        for (; tile.first_filter < filters.end; tile.first_filter += tile.filters) {
+            tile.first_channel = tile.first_filter;
+            visit(user, &tile);
+        }
         return;
     }
 

@@ -144,7 +144,7 @@ bool tile_region(struct tiler *tiler, const kernel_list *region) {
     VEC_EACH (kernel, region)
         tiler->states[kernel->id].query = tiling_query_for(compiler, tiler->plan->kernels, kernel);
 
-    int64_t total = size_at(tensor_rows(region->items[0]->npu.output), limit);
+    int64_t total = size_at(tensor_rows(region->items[0]->npu.input), limit);
     struct heights heights = candidate_heights(compiler, total, height_multiple(compiler, region->items[0]));
     struct tried_height tried[COUNT_OF(heights.rows)] = {0};
     struct tried_height best = {.us = INFINITY};

@@ -35,7 +35,8 @@ static double host_reading_us(const struct sweeps *sweeps) {
                       !tiled->compiler->chip->has_form(tiled->compiler->chip_context, &in_rows);
     work.bytes[stays_cube ? NPU_LAYOUT_CUBE : NPU_LAYOUT_ROWS] = batches * rows * row_bytes;
     return cost_host_us(target, &work) +
-           cost_sync_us(target, batches * round_up(rows, tiled->tiling->rows) * row_bytes);
+           cost_sync_us(target,
+                        batches * round_up(rows, output_rows_of(npu, tiled->tiling->rows)) * row_bytes);
 }
 
 /* Whether the host is at one end of it, and one kernel on the NPU at the other. */
@@ -112,7 +113,8 @@ static enum split pinned_split(const struct sweeps *sweeps) {
  * on all batches being dealt alike. */
 static bool may_split_all(const struct tiled_kernel *tiled) {
     const struct convolution *convolution = &tiled->kernel->npu.convolution;
-    return convolution->wide_sums && convolution->weights->data && !tiled->tiling->npu_adds_wide_sums &&
+    bool npu_adds_slices = tiled->tiling->npu_adds_wide_sums || convolution->joiner;
+    return convolution->wide_sums && convolution->weights->data && !npu_adds_slices &&
            tiled->tiling->mode == NPU_MODE_STREAM && size_is_one(tiled->kernel->npu.output->batches);
 }
 
@@ -178,6 +180,7 @@ static bool npu_could_add_sums(const struct tiling_query *query, int64_t slice) 
     const struct npu_kernel *npu = &query->kernel->npu;
     const struct weights *weights = npu->convolution.weights;
     if (!compiler->options->optimise || npu->output->type != compiler->chip->addable_sum_type) return false;
+    if (npu->convolution.joiner) return false;
     return slice < weights->padded_channels && weights_group_count(weights) == 1 &&
            weights->padded_channels <= MOST_INT32_CHANNELS;
 }

@@ -76,11 +76,14 @@ static void fix_slice(struct compiler *compiler, const struct weights *weights, 
 }
 
 /* No one user of shared weights may choose their slice. Nor may the search choose that of short sums: each
- * slice is rounded, so the results would depend on the cores, the driver and the buckets. */
+ * slice is rounded, so the results would depend on the cores, the driver and the buckets. A join's weights
+ * are made for one number of slices. */
 static void fix_unsearched_slice(struct compiler *compiler, const struct convolution *convolution) {
     const struct weights *weights = convolution->weights;
     bool has_short_sums = convolution->wide_sums && convolution->requantises;
-    if (!(weights->shared || has_short_sums) || module_slice(compiler->module, weights)) return;
+    if (!(weights->shared || has_short_sums || convolution->joiner) ||
+        module_slice(compiler->module, weights))
+        return;
     int64_t slice = shared_slice(compiler, weights);
     if (slice) fix_slice(compiler, weights, slice);
 }
@@ -136,8 +139,8 @@ static struct buffer buffer_for(const struct plan *plan, const struct tensor *te
     const struct kernel *user = first_user_on_npu(tensor);
     const struct tiling *tiling = tiling_of(plan, user);
     buffer.layout = NPU_LAYOUT_CUBE;
-    buffer.panel_rows = tiling->rows;
-    buffer.padded_rows = round_up(buffer.padded_rows, tiling->rows);
+    buffer.panel_rows = user->npu.output == tensor ? output_rows_of(&user->npu, tiling->rows) : tiling->rows;
+    buffer.padded_rows = round_up(buffer.padded_rows, buffer.panel_rows);
     if (user->kind == KERNEL_CONVOLUTION && user->npu.output == tensor) {
         buffer.planes = output_planes(&user->npu, tiling);
         buffer.planes_per_group =
@@ -159,6 +162,11 @@ static void add_scratch(const struct compiler *compiler, struct plan *plan, cons
     plan_sweeps(planned_kernel(compiler, plan, kernel), &sweeps);
     struct buffer scratch = *buffer_of(plan, kernel->npu.output);
     scratch.scratch_of = kernel;
+    if (kernel->npu.convolution.joiner) {
+        /* A slice's two rows of int16 take the bytes of the result's one of int32. */
+        scratch.planes = sweeps.slices;
+        scratch.stacks_planes = true;
+    }
 
     struct kernel_plan *own = plan->of_kernel[kernel->id];
     own->scratch_count = sweeps.scratch_count;
