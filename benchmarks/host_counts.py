@@ -48,6 +48,7 @@ STEPS = [
     Step("prefill:128", "attention, 128 rows from position 0", attention_macs(128, 128, 2), 2.8, in_macs=True),
     Step("prefill:512", "attention, 128 rows up to position 512", attention_macs(128, 512, 2), 2.8, in_macs=True),
     Step("decode:512", "attention, 1 row at position 512", attention_macs(1, 512, 4), in_macs=True),
+    Step("decode:4096", "attention, 1 row at position 4096", attention_macs(1, 4096, 4), in_macs=True),
 ]
 
 

@@ -24,7 +24,7 @@ LARGE_SHARE = 0.05
 
 LAYER = {**large_model.config(1), "hidden_size": 1024, "intermediate_size": 2048, "num_attention_heads": 8,
          "num_key_value_heads": 2, "head_dim": 128, "vocab_size": 1024}
-CHUNK, CONTEXT = 16, 2048
+CHUNK, CONTEXT = 16, 1024
 # Weights, and a position. Attention is on the host at an early one, and on the NPU at a late one.
 CASES = [("i8", 900), ("i4", 40), ("f16", 40)]
 
@@ -42,20 +42,25 @@ class Step:
         return f"{self.modelled:9.0f} {self.counted:9.0f} {self.error():+6.0%}  {self.operations[:90]}"
 
 
-def count_runs(orkc: str, host_steps: str, model: pathlib.Path, weights: str, position: int) -> dict[str, list[Step]]:
-    """The host steps of decode and of prefill."""
-    blob = model / "layer.orkb"
-    command = [orkc, str(model), f"-DW={weights}", f"-DCHUNK={CHUNK}", f"-DCONTEXT={CONTEXT}", "--pipeline=off",
-               f"--position={position}", "--report=json", "-o", str(blob)]
-    schedules = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["schedules"]
-    runs = {}
-    for name, index in ("decode", 0), ("prefill", len(schedules) - 1):
-        layers = {layer["step"]: layer for layer in schedules[index]["layers"]}
-        counts, output = instruction_trace.count([host_steps, str(blob), str(index), str(position)])
-        steps = [layers[int(number)] for number in output.split()]
-        runs[name] = [Step(step["operations"], step["host_cycles"], count.cycles)
-                      for step, count in zip(steps, counts, strict=True)]
-    return runs
+def count_runs(orkc: str, host_steps: str, model: pathlib.Path) -> dict[str, list[Step]]:
+    """The host steps of each case's decode and prefill."""
+    command, layers = [host_steps], {}
+    for weights, position in CASES:
+        blob = str(model / f"{weights}.bin")
+        flags = [f"-DW={weights}", f"-DCHUNK={CHUNK}", f"-DCONTEXT={CONTEXT}", f"--position={position}"]
+        # One core makes for fewer tasks, whose checks at load are slow under qemu's log.
+        report = subprocess.run([orkc, str(model), *flags, "--pipeline=off", "--cores=1", "--report=json", "-o", blob],
+                                check=True, stdout=subprocess.PIPE).stdout
+        schedules = json.loads(report)["schedules"]
+        for name, schedule in ("decode", schedules[0]), ("prefill", schedules[-1]):
+            layers[f"{name} with W={weights} at position {position}"] = {
+                layer["step"]: layer for layer in schedule["layers"]}
+        command += [blob, str(position)]
+    counts, output = instruction_trace.count(command)
+    cycles = (count.cycles for count in counts)
+    return {name: [Step(steps[number]["operations"], steps[number]["host_cycles"], next(cycles))
+                   for number in map(int, line.split())]
+            for (name, steps), line in zip(layers.items(), output.splitlines(), strict=True)}
 
 
 def judge(name: str, steps: list[Step], show_all: bool) -> bool:
@@ -82,9 +87,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         model = pathlib.Path(folder)
         large_model.write_model(model, LAYER)
-        for weights, position in CASES:
-            for name, steps in count_runs(arguments.orkc, host_steps, model, weights, position).items():
-                within &= judge(f"{name} with W={weights} at position {position}", steps, arguments.steps)
+        for name, steps in count_runs(arguments.orkc, host_steps, model).items():
+            within &= judge(name, steps, arguments.steps)
     if arguments.check and not within:
         sys.exit(f"The model is off by more than {RUN_MARGIN:.0%} for a run, or {STEP_MARGIN:.0%} for a large step. "
                  "Run benchmarks/host_cycles.py --write, and see that ir/schedule/*_work.c follow the routines.")

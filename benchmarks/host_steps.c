@@ -1,6 +1,6 @@
-/* Runs each host step of a blob's schedule once, on noise, for host_drift.py.
- *   host_steps BLOB SCHEDULE POSITION
- * It prints the numbers of the steps that run at that position, with the schedule's dims at their limits. */
+/* Runs each host step of some blobs' first and last schedules once, on noise, for host_drift.py.
+ *   host_steps BLOB POSITION [BLOB POSITION]...
+ * Each schedule's dims are at their limits. It gets a line of the steps that ran at the position. */
 #include "benchmarks/host_bench.h"
 #include "runtime/blob_check.h"
 
@@ -53,28 +53,33 @@ static void count_schedule(const struct blob *blob, const struct blob_schedule *
         if (guard.arena != BLOB_NONE && (position < guard.low || position > guard.high)) continue;
         count_step((const struct host_call *)(blob->host + step->host_call), pool, arenas, schedule->limit,
                    position);
-        printf("%u\n", i);
+        printf("%u ", i);
     }
+    printf("\n");
     host_pool_destroy(pool);
     for (size_t i = 0; i < blob->arena_count; i++) free(arenas[i].base);
     free(arenas);
 }
 
-int main(int argc, char **argv) {
-    int fd = argc == 4 ? open(argv[1], O_RDONLY) : -1;
+static void count_blob(const char *path, int32_t position) {
+    int fd = open(path, O_RDONLY);
     if (fd < 0) {
-        fprintf(stderr, "usage: host_steps BLOB SCHEDULE POSITION, with a blob that can be read\n");
-        return 2;
+        perror(path);
+        exit(1);
     }
     struct blob blob;
     require(blob_read(&(struct blob_source){.fd = fd, .size = (uint64_t)lseek(fd, 0, SEEK_END)}, &blob));
-    size_t schedule = strtoul(argv[2], NULL, 10);
-    bool exists = schedule < blob.schedule_count;
-    if (exists)
-        count_schedule(&blob, &blob.schedules[schedule], (int32_t)strtol(argv[3], NULL, 10));
-    else
-        fprintf(stderr, "host_steps: the blob has only %zu schedules\n", blob.schedule_count);
+    count_schedule(&blob, &blob.schedules[0], position);
+    count_schedule(&blob, &blob.schedules[blob.schedule_count - 1], position);
     blob_free(&blob);
     close(fd);
-    return exists ? 0 : 2;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 3 || argc % 2 == 0) {
+        fprintf(stderr, "usage: host_steps BLOB POSITION [BLOB POSITION]...\n");
+        return 2;
+    }
+    for (int i = 1; i < argc; i += 2) count_blob(argv[i], (int32_t)strtol(argv[i + 1], NULL, 10));
+    return 0;
 }

@@ -52,6 +52,9 @@ struct host_work attention_work_of(const struct attention_size *size) {
         int64_t item_keys = min_i64(size->used_keys, size->mean_visible + ITEM_ROWS / size->group / 2);
         work.units[UNIT_ATTEND_WIDEN] =
             (double)(size->matrices * divide_up(rows, ITEM_ROWS)) * (double)(item_keys * size->head);
+    } else {
+        /* The last few values are converted first, which takes about as long as this. */
+        work.units[UNIT_ATTEND_WIDEN] = (double)(size->matrices * BAND_ROWS * size->head);
     }
     double scores = work.units[UNIT_ATTEND_SCORES] * VECTOR_ROWS;
     if (size->softcap) work.units[UNIT_SILU] = scores; /* A tanh takes as long. */
