@@ -57,6 +57,7 @@ add_library(ork_passes STATIC
   schedule/tasks/walk.c
   schedule/tile/cores.c
   schedule/tile/heights.c
+  schedule/tile/host_price.c
   schedule/tile/options.c
   schedule/tile/search.c
   schedule/tile/tile.c

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from compiled import forms, normal, relative_error, report, with_weights
 from test_quantised import quantised_rows, quantised_weights
-from vnpu import vnpu_env
+from vnpu import DRIVERS, vnpu_env
 
 SLOW_HOST = "format: 1\ncosts: {host: {rows_gbps: 0.2, panel_gbps: 0.15, cube_gbps: 0.1}}\n"
 JOINING = ["--no-precondition", "--pipeline=on", "--target=slow.yaml"]
@@ -33,11 +33,12 @@ def test_joined_sums_are_exact(tools, filters, channels, rows):
         assert max(relative_error(got, row) for got, row in zip(y, wanted)) < 1e-4
 
 
-def test_the_largest_sums_come_through_a_strict_kernel(tools):
-    """Every weight is -8, so there are nine slices, and the first two rows take each to an end of int16."""
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_the_largest_sums_come_through_a_strict_kernel(tools, driver):
+    """Every weight is -8, so there are nine slices, and these rows take their sums near the ends of int16."""
     x = np.ones((64, 4320), np.float32) * np.where(np.arange(64) % 2, 127, -127)[:, None]
     assert join_forms(report(tools, product_of(tools, np.full((128, 4320), -8, np.float32), 64), *JOINING))
-    y, = tools.infer("model.bin", {"x": x}, ["y"], device="rknpu", env=vnpu_env(tools, "rknpu"))
+    y, = tools.infer("model.bin", {"x": x}, ["y"], device=driver, env=vnpu_env(tools, driver))
     np.testing.assert_allclose(y, x @ np.full((4320, 128), -8), rtol=1e-6)
 
 

@@ -32,6 +32,11 @@ const struct priced_tiling *best_tiling(const struct tiling_query *query, int64_
 struct priced_tiling search_tilings(const struct tiling_query *query, int64_t rows, enum split split);
 /* Whether each core must read the same share of the kernel's weights in every bucket. */
 bool pins_weights_to_cores(const struct compiler *compiler, const struct kernel *kernel);
+
+/* host_price.c */
+
+double host_price_us(const struct tiling_query *query, const struct sweeps *sweeps,
+                     const struct kernel_price *price);
 /* The bytes that the layout pass could give the host as rows, if the kernel has only one slice. */
 int64_t host_row_bytes(const int64_t limit[MAX_DIMS], const struct kernel *kernel);
 
