@@ -320,7 +320,7 @@ static struct view_spec runs(uint32_t blocks, uint32_t rows, uint32_t columns, b
 }
 
 /* 32 heads of the last query of so many blocks. */
-static void probe_blocks(enum host_routine routine, uint32_t blocks, uint8_t block_shift) {
+static void probe_blocks(enum host_routine routine, uint32_t blocks, uint8_t block_shift, ork_type type) {
     enum { GROUP = 32 };
     bool shares = routine == ROUTINE_SHARES;
     uint32_t block = 1U << block_shift;
@@ -334,14 +334,17 @@ static void probe_blocks(enum host_routine routine, uint32_t blocks, uint8_t blo
                              .group = GROUP,
                              .scale = 0.1f};
     struct view_spec weights = {ORK_F32, .rows = blocks * GROUP, .columns = 2, .written = shares};
-    add_noise(p.b, runs(blocks, GROUP, shares ? block : HEAD, false), 1);
+    struct view_spec sums = runs(blocks, GROUP, shares ? block : HEAD, false);
+    sums.type = type;
+    add_noise(p.b, sums, 1);
     add_view(p.b, runs(blocks, GROUP, block, shares));
     add_noise(p.b, weights, 1);
     add_integer(p.b, (int32_t)(blocks * block - 1));
     add_view(p.b, dense(ORK_F16, blocks * block, HEAD));
     add_view(p.b, shares ? runs(1, GROUP, HEAD, false)
                          : (struct view_spec){ORK_F16, 1, 1, GROUP * HEAD, .written = true});
-    p.units[shares ? UNIT_SHARE : UNIT_MERGE] = blocks * GROUP * (shares ? block : HEAD);
+    enum host_unit share = type == ORK_F16 ? UNIT_SHARE : UNIT_WIDE_SHARE;
+    p.units[shares ? share : UNIT_MERGE] = blocks * GROUP * (shares ? block : HEAD);
     p.units[shares ? UNIT_SHARE_RUN : UNIT_MERGE_RESULT] = shares ? blocks * GROUP : GROUP * HEAD;
     finish(&p);
 }
@@ -382,10 +385,11 @@ int main(void) {
     probe_reduce();
     probe_append(UNIT_APPEND_KEYS, CACHE_OF_KEYS);
     probe_append(UNIT_APPEND_VALUES, CACHE_OF_VALUES);
-    probe_blocks(ROUTINE_SHARES, 1, BLOCK_SHIFT);
-    probe_blocks(ROUTINE_SHARES, 4, BLOCK_SHIFT - 3);
-    probe_blocks(ROUTINE_MERGE, 1, BLOCK_SHIFT);
-    probe_blocks(ROUTINE_MERGE, 4, BLOCK_SHIFT);
+    probe_blocks(ROUTINE_SHARES, 1, BLOCK_SHIFT, ORK_F16);
+    probe_blocks(ROUTINE_SHARES, 1, BLOCK_SHIFT, ORK_F32);
+    probe_blocks(ROUTINE_SHARES, 4, BLOCK_SHIFT - 3, ORK_F16);
+    probe_blocks(ROUTINE_MERGE, 1, BLOCK_SHIFT, ORK_F16);
+    probe_blocks(ROUTINE_MERGE, 4, BLOCK_SHIFT, ORK_F16);
     probe_attention(4, 256, HEAD);
     probe_attention(8, 128, HEAD);
     probe_attention(64, 128, HEAD);

@@ -63,7 +63,8 @@ enum host_unit_kind { HOST_SIMPLE, HOST_FUNCTION, HOST_MAC, HOST_KIND_COUNT };
     X(CHECK, SIMPLE)                                                                             \
     X(APPEND_KEYS, SIMPLE)                                                                       \
     X(APPEND_VALUES, SIMPLE)                                                                     \
-    X(SHARE, FUNCTION)                                                                           \
+    X(SHARE, FUNCTION)         /* A score in f16, */                                             \
+    X(WIDE_SHARE, FUNCTION)    /* and one that has to be taken in f32. */                        \
     X(SHARE_RUN, FUNCTION)     /* More, for each run. */                                         \
     X(MERGE, SIMPLE)           /* An element of a run, */                                        \
     X(MERGE_RESULT, SIMPLE)    /* and of the result. */                                          \

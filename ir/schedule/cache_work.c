@@ -16,8 +16,8 @@ struct host_work shares_work(const struct blocks_size *size) {
     int64_t rows = size->heads * size->group * size->queries;
     int64_t runs = blocks_runs(size);
     int64_t scores = rows * min_i64(size->keys, max_i64(0, size->position) + (size->queries + 1) / 2);
-    struct host_work work = {.units = {[UNIT_SHARE] = (double)scores, [UNIT_SHARE_RUN] = (double)runs},
-                             .pieces = runs};
+    struct host_work work = {.units = {[UNIT_SHARE_RUN] = (double)runs}, .pieces = runs};
+    work.units[size->sums == ORK_F16 && !size->softcap ? UNIT_SHARE : UNIT_WIDE_SHARE] = (double)scores;
     if (size->softcap) work.units[UNIT_SILU] = (double)scores; /* A tanh takes as long. */
     work.units[UNIT_COPY_BYTE] = (double)(runs * size->block - scores);
     work.bytes[NPU_LAYOUT_ROWS] = scores * type_bytes(size->sums) + runs * size->block * type_bytes(ORK_F16);
@@ -26,10 +26,10 @@ struct host_work shares_work(const struct blocks_size *size) {
 
 struct host_work merge_work(const struct blocks_size *size) {
     int64_t results = size->heads * size->group * size->queries * size->head;
-    int64_t means = blocks_runs(size) * size->head;
-    struct host_work work = {.units = {[UNIT_MERGE] = (double)means, [UNIT_MERGE_RESULT] = (double)results},
+    int64_t parts = blocks_runs(size) * size->head;
+    struct host_work work = {.units = {[UNIT_MERGE] = (double)parts, [UNIT_MERGE_RESULT] = (double)results},
                              .pieces = size->heads * size->queries};
-    work.bytes[NPU_LAYOUT_ROWS] = means * type_bytes(size->sums) + results * type_bytes(size->result);
+    work.bytes[NPU_LAYOUT_ROWS] = parts * type_bytes(size->sums) + results * type_bytes(size->result);
     return work;
 }
 

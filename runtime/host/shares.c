@@ -2,6 +2,7 @@
  * are taken in the order in which they lie. Scores are scaled to powers of 2, which are cheaper than those of
  * e. */
 #include "runtime/host/blocks.h"
+#include "runtime/host/halves.h"
 #include "runtime/host/lines.h"
 #include "runtime/host/vector_math.h"
 
@@ -25,13 +26,6 @@ ork_status host_shares_check(const struct resolved_call *call, const uint32_t li
     return ORK_OK;
 }
 
-/* Added to a float below 2^22, this leaves the nearest whole number in its low bits. */
-static const float to_whole = 0x1.8p23f;
-
-INLINE f32x4 times_power_of_two(f32x4 x, f32x4 shifted_exponent) {
-    return (f32x4)((u32x4)x + ((u32x4)shifted_exponent << 23));
-}
-
 /* A run's shares are at most 2 to minus this, so that they add up to 32 or less. Its sums then fit f16 unless
  * a value passes 2047. */
 static float headroom_of(const struct resolved_blocks *blocks) {
@@ -46,36 +40,46 @@ static float sum_of_vector(f32x4 x) {
 
 /* 2^(x - headroom) for x <= 0, to 3e-6, and exact for 0. Far below what f16 holds, it stops falling. */
 INLINE f32x4 exact_share(f32x4 x, float headroom) {
+    const float to_whole = 0x1.8p23f; /* Adding it leaves the nearest whole number in the low bits. */
     x = at_least(x, -100.0f);
     f32x4 shifted = x + (to_whole - headroom);
     f32x4 r = x - (shifted - (to_whole - headroom));
     f32x4 power = multiply_add(splat(0.0559064285f), r, splat(0.00958285343f));
     power = multiply_add(splat(0.240240986f), r, power);
     power = multiply_add(splat(0.693124193f), r, power);
-    return times_power_of_two(multiply_add(splat(1), r, power), shifted);
+    return (f32x4)((u32x4)multiply_add(splat(1), r, power) + ((u32x4)shifted << 23));
 }
 
-/* Gives the scores of the `count` keys that a run sees. Those of the others may be anything. */
-static void load_scores(const struct resolved_blocks *blocks, struct run run, size_t count, slot *to) {
-    ork_type type = blocks->views[BLOCKS_SUMS].type;
-    host_elements_move(type, run_address(blocks, BLOCKS_SUMS, run), 0, count, to, TO_SLOTS);
-    if (type == ORK_F32 || isfinite(host_slots_max_magnitude(to, count))) return;
+/* Gives the scores of the `count` keys that a run sees, where they lie or in `to`. Those of the others may be
+ * anything. */
+static const slot *load_scores(const struct resolved_blocks *blocks, struct run run, size_t count, slot *to) {
+    const uint8_t *scores = run_address(blocks, BLOCKS_SUMS, run);
+    if (blocks->views[BLOCKS_SUMS].type == ORK_F32) return (const slot *)scores;
+    for (size_t i = 0; i < count; i += EIGHT) {
+        f32x4 wide[2];
+        load_eight(scores, i, true, wide);
+        store_two(to + i, wide[0], wide[1]);
+    }
+    if (isfinite(host_slots_max_magnitude(to, count))) return to;
 
     /* One may just have been too large for f16. */
     struct run queries = {0, blocks->stored->first_head + run.head, run.row};
     for (size_t key = 0; key < count; key++)
         to[key].real = host_cache_product(blocks, run, run_address(blocks, BLOCKS_QUERIES, queries),
                                           blocks->stored->layout.head, key);
+    return to;
 }
 
 static struct run_weight share_any_scores(const struct resolved_blocks *blocks, struct run run, size_t count,
                                           float scale, slot *scores) {
-    load_scores(blocks, run, count, scores);
+    const slot *from = load_scores(blocks, run, count, scores);
     float cap = blocks->stored->softcap;
-    if (cap != 0)
+    if (cap != 0) {
         for (size_t i = 0; i < count; i += SLOTS)
-            store(scores + i, vector_tanh(load(scores + i) * (scale / cap)));
-    host_slots_scale(scores, scores, count, (cap != 0 ? cap : scale) * LOG2_E);
+            store(scores + i, vector_tanh(load(from + i) * (scale / cap)));
+        from = scores;
+    }
+    host_slots_scale(scores, from, count, (cap != 0 ? cap : scale) * LOG2_E);
 
     uint8_t *shares = run_address(blocks, BLOCKS_SHARES, run);
     float peak = host_slots_max(scores, count);
@@ -95,107 +99,125 @@ static struct run_weight share_any_scores(const struct resolved_blocks *blocks, 
     return (struct run_weight){peak, sum_of_vector(totals)};
 }
 
-/* Moderate scores in f16, which are nearly all. Their extremes are found from their bits, and their peak is
- * rounded up to a whole number, which then costs nothing to subtract. */
+/* Moderate scores in f16, which are nearly all. They stay in f16, where a vector holds twice as many. That at
+ * most doubles the error that rounding the shares would give anyway. */
 
-/* All ones for the first `count` of eight. */
-INLINE i16x8 first_of_eight(size_t count) {
-    return (i16x8){0, 1, 2, 3, 4, 5, 6, 7} < (int16_t)count;
-}
+/* Four vectors are taken at once. A block has whole steps. */
+enum { STEP_VECTORS = 4, STEP_KEYS = STEP_VECTORS * EIGHT, STEP_BYTES = STEP_VECTORS * sizeof(i16x8) };
+/* The polynomial gives 2^r over 2 to this power, so that a power of two in f16 can reach the least share. */
+enum { POLYNOMIAL_SHIFT = 10, F16_BIAS = 15, F16_FRACTION_BITS = 10 };
 
-/* The last of a run's scores, those after its whole eights, with its first in the other places. */
-INLINE i16x8 load_last(const uint8_t *scores, size_t count) {
-    int16_t first;
-    memcpy(&first, scores, sizeof first);
-    i16x8 seen = first_of_eight(count % EIGHT);
-    size_t start = count % EIGHT ? count - count % EIGHT : 0;
-    return ((i16x8)load_bits(scores + start * sizeof first) & seen) | (first & ~seen);
-}
-
-struct extremes {
-    float lowest, highest;
+/* What a routine's runs have in common while their scale is the same. */
+struct half_constants {
+    float scale;                 /* To powers of 2. 0 if the scores cannot be taken in f16. */
+    i16x8 scale_high, scale_low; /* Their sum is the scale, so that its rounding tilts no run. */
+    i16x8 farthest;              /* Below the peak. From there on, a share is 0. */
+    i16x8 to_exponent; /* Added to a power, it leaves the bits of its share's exponent in the low ones. */
+    i16x8 terms[4];
 };
 
-/* False if one is not finite. */
-static bool find_extremes(const uint8_t *scores, size_t count, struct extremes *extremes) {
-    enum { SIGN = 0x8000, F16_INFINITY_BITS = 0x7c00 };
-    i16x8 least = load_last(scores, count);
-    i16x8 most = least;
-    u16x8 most_unsigned = (u16x8)least;
-#pragma GCC unroll 2
-    for (size_t i = 0; i < count / EIGHT; i++) {
-        i16x8 bits = (i16x8)load_bits(scores + i * sizeof bits);
-        least = minimum_i16(least, bits);
-        most = maximum_i16(most, bits);
-        most_unsigned = maximum_u16(most_unsigned, (u16x8)bits);
-    }
-
-    /* As integers, the bits of the values of one sign rise with their magnitudes. */
-    int16_t low = least_of_i16(least);
-    int16_t high = most_of_i16(most);
-    uint16_t highest = (uint16_t)(high >= 0 ? high : low);
-    uint16_t lowest = low < 0 ? (uint16_t)(most_of_i16((i16x8)(most_unsigned ^ SIGN)) ^ SIGN) : (uint16_t)low;
-    f32x4 wide[2];
-    widen_f16((i16x8)(u16x8){lowest, highest}, wide);
-    *extremes = (struct extremes){wide[0][0], wide[0][1]};
-    return (highest & ~SIGN) < F16_INFINITY_BITS && (lowest & ~SIGN) < F16_INFINITY_BITS;
-}
-
-/* Each is 2^(score * scale - exponent), to 8e-5, which is less than half of what rounding it to f16 costs.
- * `shift` is to_whole - exponent. */
-INLINE void quick_shares(i16x8 scores, float scale, float shift, f32x4 shares[2]) {
-    widen_f16(scores, shares);
-    UNROLLED (v, 2) {
-        f32x4 shifted = multiply_add(splat(shift), shares[v], splat(scale));
-        f32x4 r = multiply_add(shift - shifted, shares[v], splat(scale));
-        f32x4 power = multiply_add(splat(0.242611143f), r, splat(0.0551716704f));
-        power = multiply_add(splat(0.693260987f), r, power);
-        shares[v] = times_power_of_two(multiply_add(splat(0.999928072f), r, power), shifted);
-    }
-}
-
-/* False, with nothing written, if the scores are not moderate. */
-static bool share_moderate_scores(const struct resolved_blocks *blocks, struct run run, size_t count,
-                                  float scale, struct run_weight *weight) {
-    const float largest = 1024;   /* Scaling such a score loses no more than the polynomial does. */
-    const float widest_gap = 110; /* So that the least share is a normal float. */
-    const uint8_t *scores = run_address(blocks, BLOCKS_SUMS, run);
-    struct extremes extremes;
+static struct half_constants half_constants_for(const struct resolved_blocks *blocks, float scale) {
+    /* Below that, a score that overflowed could still have a share. */
+    const float least_scale = 0x1p-9f, most_scale = 16;
+    static const float terms[] = {1, 0.693359375f, 0.24206543f, 0.0544433594f};
     scale *= LOG2_E;
-    if (!(scale > 0) || !find_extremes(scores, count, &extremes)) return false;
-    float peak = ceilf(extremes.highest * scale);
-    if (!(fabsf(peak) < largest && peak - extremes.lowest * scale < widest_gap)) return false;
+    if (!(blocks->views[BLOCKS_SUMS].type == ORK_F16 && blocks->stored->softcap == 0 &&
+          scale >= least_scale && scale <= most_scale && has_half_arithmetic()))
+        return (struct half_constants){0};
+
+    float peak_exponent = F16_BIAS + POLYNOMIAL_SHIFT - headroom_of(blocks);
+    struct half_constants constants = {.scale = scale,
+                                       .scale_high = splat_half(scale),
+                                       .farthest = splat_half(-peak_exponent / scale),
+                                       .to_exponent = splat_half((1 << F16_FRACTION_BITS) + peak_exponent)};
+    constants.scale_low = splat_half(scale - first_half(constants.scale_high));
+    for (size_t i = 0; i < 4; i++) constants.terms[i] = splat_half(terms[i] / (1 << POLYNOMIAL_SHIFT));
+    return constants;
+}
+
+INLINE USES_HALVES i16x8 half_shares(const struct half_constants *constants, i16x8 scores, i16x8 peak) {
+    i16x8 below = maximum_of_halves(subtract_halves(scores, peak), constants->farthest);
+    i16x8 shifted = multiply_add_halves(constants->to_exponent, below, constants->scale_high);
+    i16x8 r =
+        multiply_add_halves(subtract_halves(constants->to_exponent, shifted), below, constants->scale_high);
+    r = multiply_add_halves(r, below, constants->scale_low);
+    i16x8 power = multiply_add_halves(constants->terms[2], r, constants->terms[3]);
+    power = multiply_add_halves(constants->terms[1], r, power);
+    power = multiply_add_halves(constants->terms[0], r, power);
+    return multiply_halves(power, (i16x8)((u16x8)shifted << F16_FRACTION_BITS));
+}
+
+/* A run's scores, a step at a time. The last is a copy if its row does not see all of it. */
+struct score_steps {
+    const uint8_t *scores, *last;
+    size_t count;
+};
+
+INLINE void load_step(struct score_steps steps, size_t step, i16x8 vectors[STEP_VECTORS]) {
+    const uint8_t *from = step + 1 < steps.count ? steps.scores + step * STEP_BYTES : steps.last;
+    UNROLLED (v, STEP_VECTORS) vectors[v] = (i16x8)load_bits(from + v * sizeof(i16x8));
+}
+
+INLINE USES_HALVES float peak_of_steps(struct score_steps steps) {
+    i16x8 peaks[STEP_VECTORS], scores[STEP_VECTORS];
+    load_step(steps, 0, peaks);
+    for (size_t step = 1; step < steps.count; step++) {
+        load_step(steps, step, scores);
+        UNROLLED (v, STEP_VECTORS) peaks[v] = maximum_of_halves(peaks[v], scores[v]);
+    }
+    f32x4 wide[2];
+    widen_f16(maximum_of_halves(maximum_of_halves(peaks[0], peaks[1]), maximum_of_halves(peaks[2], peaks[3])),
+              wide);
+    f32x4 peak = maximum(wide[0], wide[1]);
+    peak = maximum(peak, swap_halves(peak));
+    return maximum(peak, swap_neighbours(peak))[0];
+}
+
+/* Returns how many shares it has stored, which is 0 if the scores are not moderate. */
+static USES_HALVES size_t share_moderate_scores(const struct resolved_blocks *blocks, struct run run,
+                                                size_t count, const struct half_constants *constants) {
+    enum { LARGEST_PEAK = 1 << 14, F16_MINUS_INFINITY = 0xfc00 };
+    struct score_steps steps = {.scores = run_address(blocks, BLOCKS_SUMS, run),
+                                .count = pieces(count, STEP_KEYS)};
+    steps.last = steps.scores + (steps.count - 1) * STEP_BYTES;
+    u16x8 seen[STEP_VECTORS];
+    if (count % STEP_KEYS) {
+        UNROLLED (v, STEP_VECTORS) {
+            u16x8 keys = (u16x8){0, 1, 2, 3, 4, 5, 6, 7} + (uint16_t)(v * EIGHT);
+            u16x8 is_seen = (u16x8)(keys < (uint16_t)(count % STEP_KEYS));
+            seen[v] = ((u16x8)load_bits(steps.last + v * sizeof(u16x8)) & is_seen) |
+                      (F16_MINUS_INFINITY & ~is_seen);
+        }
+        steps.last = (const uint8_t *)seen;
+    }
+    float peak = peak_of_steps(steps);
+    if (!(fabsf(peak) < LARGEST_PEAK)) return 0;
 
     uint8_t *shares = run_address(blocks, BLOCKS_SHARES, run);
-    float shift = to_whole - peak - headroom_of(blocks);
-    size_t whole_bytes = (count - count % EIGHT) * sizeof(uint16_t);
-    f32x4 totals[2] = {0};
-    f32x4 wide[2];
-    for (size_t at = 0; at < whole_bytes; at += sizeof(i16x8)) {
-        quick_shares((i16x8)load_bits(scores + at), scale, shift, wide);
-        store_bits(shares + at, (i32x4)narrow_to_f16(wide[0], wide[1]));
-        UNROLLED (v, 2) totals[v] += wide[v];
+    i16x8 half_peak = splat_half(peak);
+    f32x4 totals = splat(0);
+    for (size_t step = 0; step < steps.count; step++) {
+        i16x8 vectors[STEP_VECTORS];
+        load_step(steps, step, vectors);
+        UNROLLED (v, STEP_VECTORS) {
+            vectors[v] = half_shares(constants, vectors[v], half_peak);
+            store_bits(shares + step * STEP_BYTES + v * sizeof(i16x8), (i32x4)vectors[v]);
+        }
+        f32x4 wide[2];
+        widen_f16(add_halves(add_halves(vectors[0], vectors[1]), add_halves(vectors[2], vectors[3])), wide);
+        totals += wide[0] + wide[1];
     }
-    if (count % EIGHT) {
-        i32x4 seen[2];
-        widen_i16(first_of_eight(count % EIGHT), seen);
-        quick_shares(load_last(scores, count), scale, shift, wide);
-        UNROLLED (v, 2) wide[v] = (f32x4)((i32x4)wide[v] & seen[v]);
-        store_bits(shares + whole_bytes, (i32x4)narrow_to_f16(wide[0], wide[1]));
-        UNROLLED (v, 2) totals[v] += wide[v];
-    }
-    *weight = (struct run_weight){peak, sum_of_vector(totals[0] + totals[1])};
-    return true;
+    *weight_of_run(blocks, run) = (struct run_weight){peak * constants->scale, sum_of_vector(totals)};
+    return steps.count * STEP_KEYS;
 }
 
-static void share_run(const struct resolved_blocks *blocks, struct run run, size_t count, float scale,
-                      slot *scratch) {
-    struct run_weight *weight = weight_of_run(blocks, run);
-    bool may_be_quick = blocks->views[BLOCKS_SUMS].type == ORK_F16 && blocks->stored->softcap == 0;
-    if (!may_be_quick || !share_moderate_scores(blocks, run, count, scale, weight))
-        *weight = share_any_scores(blocks, run, count, scale, scratch);
-
-    size_t stored = round_up(count, EIGHT);
+INLINE void share_run(const struct resolved_blocks *blocks, struct run run, size_t count, float scale,
+                      const struct half_constants *constants, slot *scratch) {
+    size_t stored = constants->scale != 0 ? share_moderate_scores(blocks, run, count, constants) : 0;
+    if (!stored) {
+        *weight_of_run(blocks, run) = share_any_scores(blocks, run, count, scale, scratch);
+        stored = round_up(count, EIGHT);
+    }
     if (stored < blocks->block)
         memset(run_address(blocks, BLOCKS_SHARES, run) + stored * sizeof(uint16_t), 0,
                (blocks->block - stored) * sizeof(uint16_t));
@@ -212,12 +234,18 @@ static void share_item(const void *context, size_t item, slot *scratch) {
     size_t batch = item / blocks->items;
     struct run run = {batch / blocks->stored->heads, batch % blocks->stored->heads,
                       item % blocks->items * ITEM_ROWS};
+    float scale = blocks->stored->scale;
+    struct half_constants constants = half_constants_for(blocks, scale);
     for (size_t end = smaller(run.row + ITEM_ROWS, blocks->rows); run.row < end; run.row++) {
         size_t count = keys_of_run(blocks, run);
         if (!count) continue;
-        slot scale = {.real = blocks->stored->scale};
-        if (shares->scales) host_view_move_flat(shares->scales, run.row / blocks->group, 1, &scale, TO_SLOTS);
-        share_run(blocks, run, count, scale.real, scratch);
+        slot own = {.real = scale};
+        if (shares->scales) host_view_move_flat(shares->scales, run.row / blocks->group, 1, &own, TO_SLOTS);
+        if (own.real != scale) {
+            scale = own.real;
+            constants = half_constants_for(blocks, scale);
+        }
+        share_run(blocks, run, count, scale, &constants, scratch);
     }
 }
 

@@ -52,26 +52,6 @@ INLINE i32x4 clamp_integer(i32x4 x, int32_t low, int32_t high) {
     return vminq_s32(vmaxq_s32(x, splat_integer(low)), splat_integer(high));
 }
 
-INLINE i16x8 minimum_i16(i16x8 a, i16x8 b) {
-    return vminq_s16(a, b);
-}
-
-INLINE i16x8 maximum_i16(i16x8 a, i16x8 b) {
-    return vmaxq_s16(a, b);
-}
-
-INLINE u16x8 maximum_u16(u16x8 a, u16x8 b) {
-    return vmaxq_u16(a, b);
-}
-
-INLINE int16_t least_of_i16(i16x8 x) {
-    return vminvq_s16(x);
-}
-
-INLINE int16_t most_of_i16(i16x8 x) {
-    return vmaxvq_s16(x);
-}
-
 INLINE f32x4 square_root(f32x4 x) {
     return vsqrtq_f32(x);
 }

@@ -62,30 +62,6 @@ INLINE i32x4 clamp_integer(i32x4 x, int32_t low, int32_t high) {
     return choose_bits(x < low, splat_integer(low), choose_bits(x > high, splat_integer(high), x));
 }
 
-INLINE i16x8 minimum_i16(i16x8 a, i16x8 b) {
-    return b ^ ((a ^ b) & (a < b));
-}
-
-INLINE i16x8 maximum_i16(i16x8 a, i16x8 b) {
-    return b ^ ((a ^ b) & (a > b));
-}
-
-INLINE u16x8 maximum_u16(u16x8 a, u16x8 b) {
-    return b ^ ((a ^ b) & (u16x8)(a > b));
-}
-
-/* These two go across the elements. */
-INLINE int16_t most_of_i16(i16x8 x) {
-    int16_t most = x[0];
-    for (int i = 1; i < 8; i++)
-        if (x[i] > most) most = x[i];
-    return most;
-}
-
-INLINE int16_t least_of_i16(i16x8 x) {
-    return (int16_t)~most_of_i16(~x);
-}
-
 INLINE f32x4 square_root(f32x4 x) {
     return (f32x4){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
 }

@@ -37,7 +37,9 @@ struct models {
 
 static ork_model *compile_with(ork_device *device, uint64_t flags) {
     ork_compiler *compiler =
-        new_compiler(&(ork_compiler_options){.size = sizeof(ork_compiler_options), .flags = flags});
+        new_compiler(&(ork_compiler_options){.size = sizeof(ork_compiler_options),
+                                             .target = ORK_SOURCE_DIR "/tests/fixtures/slow-host.yaml",
+                                             .flags = flags});
     assert_done(compiler, read_source(compiler, source));
     return compile_and_load(compiler, device);
 }

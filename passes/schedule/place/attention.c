@@ -200,16 +200,13 @@ static bool npu_is_quicker_over_cache(const struct compiler *compiler, const str
                                .keys = work->most_visible,
                                .position = max_i64(0, work->used_keys - work->queries),
                                .sums = cache->sums,
-                               .result = ORK_F32,
+                               .result = cache->sums,
                                .softcap = work->softcap};
-    int64_t rows = work->matrices * work->rows;
-    struct host_work splitting = {.bytes[NPU_LAYOUT_ROWS] = 6 * rows * work->head, .pieces = rows};
     struct host_work sharing = shares_work(&size);
     struct host_work merging = merge_work(&size);
     double us = cache_product_us(compiler, &size, size.head, size.block) +
                 cache_product_us(compiler, &size, size.block, size.head) +
-                cost_host_us(compiler->target, &splitting) + cost_host_us(compiler->target, &sharing) +
-                cost_host_us(compiler->target, &merging);
+                cost_host_us(compiler->target, &sharing) + cost_host_us(compiler->target, &merging);
     return us < host_us(compiler, work);
 }
 
