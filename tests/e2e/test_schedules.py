@@ -77,12 +77,17 @@ def test_time_that_dram_hides_is_not_spent_on_tasks(tools):
     assert facts["schedules"][0]["totals"]["tasks"] <= 6
 
 
+# With so quick a host the sums of an integer product's slices are left to it, as those of a quantised one are.
+QUICK_HOST = "format: 1\ncosts.host.clock_mhz: 100000\n"
+
+
 def test_products_of_one_input_fetch_it_once(tools):
     w = [np.random.default_rng(seed).integers(-128, 128, (96, 2560), np.int8) for seed in range(3)]
     x = np.random.default_rng(3).integers(-128, 128, (128, 2560), np.int8)
     text = "".join(f'weight w{i} : i8[96, 2560] = "w{i}"\noutput y{i} = linear(x, w{i})\n' for i in range(3))
     source = with_weights(tools, "input x : i8[128, 2560]\n" + text, w0=w[0], w1=w[1], w2=w[2])
-    totals = report(tools, source, "--cores=1", "--mode=stream")["schedules"][0]["totals"]
+    target = tools.write(QUICK_HOST, "quick.yaml")
+    totals = report(tools, source, "--cores=1", "--mode=stream", "--target", target)["schedules"][0]["totals"]
     assert totals["npu_bytes_read"] == x.size + 3 * w[0].size
     for got, weights in zip(tools.infer("model.bin", {"x": x}, ["y0", "y1", "y2"]), w):
         assert np.array_equal(got, x.astype(np.float64) @ weights.T)
@@ -97,13 +102,13 @@ def test_on_rocket_a_core_reads_the_same_weights_in_every_bucket(tools, kind, ch
 
 
 @pytest.mark.parametrize("kind, reach", [("i8", 128), ("i4", 8)])
-@pytest.mark.parametrize("flags", [[], ["--target=parts.yaml"]])
-def test_cores_share_row_tiles_and_slices_that_do_not_divide_among_them(tools, kind, reach, flags):
-    tools.write("format: 1\nmemory: {weight_arena_bytes: 1048576}\n", "parts.yaml")
+@pytest.mark.parametrize("parts", ["", "memory: {weight_arena_bytes: 1048576}\n"], ids=["whole", "in parts"])
+def test_cores_share_row_tiles_and_slices_that_do_not_divide_among_them(tools, kind, reach, parts):
+    target = tools.write(QUICK_HOST + parts, "quick.yaml")
     rows, channels = (128, 4096) if kind == "i8" else (256, 1760)
     w = np.random.default_rng(1).integers(-reach, reach, (2200, channels), np.int8)
     x = np.random.default_rng(2).integers(-reach, reach, (rows, channels), np.int8)
     source = with_weights(tools, f'input x : {kind}[{rows}, {channels}]\nweight w : {kind}[2200, {channels}] = "w"\n'
                                  "output y = linear(x, w)\n", w=w)
-    assert report(tools, source, *flags)["schedules"][0]["layers"][1]["split"] == "MKN"
+    assert report(tools, source, "--target", target)["schedules"][0]["layers"][1]["split"] == "MKN"
     assert np.array_equal(tools.infer("model.bin", {"x": x}, ["y"])[0], x.astype(np.float64) @ w.T)
