@@ -5,8 +5,6 @@
 #include "ir/graph/range.h"
 #include "passes/passes.h"
 
-enum { PIECE_COUNT = 2 };
-
 /* Of a node in a graph that the cut pass has made. */
 struct node_piece {
     const struct node *whole; /* The value that it stands for, in the module's graph. */
@@ -32,7 +30,7 @@ struct compiler {
     const uint8_t *domains;            /* The address domain of each node's work on the NPU. */
     const struct cache_choice *caches; /* By whole node's id; NULL if no state is packed. */
     const struct node_piece *pieces;   /* NULL unless `graph` is one bucket's, cut into pieces. */
-    int64_t fewest_joined_slices;      /* That of the bucket's cut; 0 without one. */
+    const struct row_cut *cut;         /* The same. */
 
     /* What one bucket leaves for the next. */
     const struct storage **leaf_storages; /* By whole node's id. Each is made when first needed... */

@@ -160,17 +160,16 @@ static const struct schedule *schedule_graph(struct compiler *compiler, const in
     return schedule;
 }
 
-const struct schedule *make_schedule(struct compiler *compiler, const struct shape_bucket *bucket,
-                                     const struct row_cut *cut) {
-    if (!cut) {
+const struct schedule *make_schedule(struct compiler *compiler, const struct shape_bucket *bucket) {
+    if (!bucket->cut) {
         if (begin_bucket_dump(compiler, PASS_CUT, bucket->limit))
             fputs("  not cut\n", compiler->options->dump);
         return schedule_graph(compiler, bucket->limit);
     }
 
     const struct compiler whole = *compiler;
-    work_on_pieces(compiler, cut_graph(compiler->pool, whole.graph, *cut, bucket));
-    compiler->fewest_joined_slices = cut->fewest_joined_slices;
+    work_on_pieces(compiler, cut_graph(compiler->pool, whole.graph, *bucket->cut, bucket));
+    compiler->cut = bucket->cut;
     struct shape_bucket pieces = *bucket;
     graph_cap_dims(compiler->graph, pieces.limit);
     if (begin_bucket_dump(compiler, PASS_CUT, pieces.limit))
@@ -180,7 +179,6 @@ const struct schedule *make_schedule(struct compiler *compiler, const struct sha
     if (graph_verify(compiler->graph, compiler->diag, pass_names[PASS_CUT]))
         schedule = schedule_graph(compiler, pieces.limit);
     work_on_whole(compiler, &whole);
-    compiler->fewest_joined_slices = 0;
     return schedule;
 }
 
@@ -194,12 +192,12 @@ void begin_schedules(struct compiler *compiler) {
 static bool make_schedules(struct compiler *compiler) {
     struct module *module = compiler->module;
     bucket_list buckets = choose_buckets(compiler->pool, compiler->graph);
-    const struct row_cut *const *cuts = choose_cuts(compiler, &buckets);
+    choose_cuts(compiler, &buckets);
     begin_schedules(compiler);
     VEC_RESERVE(compiler->pool, &module->schedules, buckets.count);
     /* The largest goes first: it decides how each weight is sliced, and the others share that one copy. */
     for (size_t i = buckets.count; i-- > 0;) {
-        module->schedules.items[i] = make_schedule(compiler, &buckets.items[i], cuts[i]);
+        module->schedules.items[i] = make_schedule(compiler, &buckets.items[i]);
         if (!module->schedules.items[i]) return false;
     }
     module->schedules.count = buckets.count;

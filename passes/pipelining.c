@@ -1,60 +1,27 @@
-/* Two pieces overlap the host with the NPU, but read the weights twice and take twice the submits. So each
- * bucket is scheduled both ways, on trial, and the cost model chooses. */
+/* Pieces overlap the host with the NPU, and more pieces even out their turns. But each piece reads the
+ * weights again and has its own submits. So a bucket is scheduled in several ways, on trial, and the cost
+ * model chooses.
+ */
 #include "passes/pipelining.h"
 
 #include "ir/schedule/timeline.h"
 
 #include <math.h>
 
-/* Pipelining doubles a schedule's steps and leans on the host's threads, so it has to win by this share. */
-static const double least_gain = 0.05;
+/* More pieces mean more steps, and lean harder on the host's threads, so they have to win by this share. */
+static const double least_gain = 0.04;
 /* A join is a derived form, and adds many tasks. */
 static const double least_gain_of_joins = 0.02;
 /* Those with the most slices save the host the most for the NPU's time, so they are tried first. */
 static const int64_t fewest_joined_slices[] = {5, 3};
-/* With fewer rows a product only waits for its weights, and two pieces would wait twice. */
-enum { FEWEST_ROWS = 64 };
+/* A piece with fewer rows would only wait for its weights. */
+enum { FEWEST_ROWS = 32 };
 
-/* A compiler whose schedules, arenas and errors are thrown away. */
-struct trial_compiler {
-    struct compiler compiler;
-    struct compile_options options;
-    struct module module;
-    struct diag diag;
-    struct pool pool;
+struct trial_result {
+    double us; /* Infinite if the schedule could not be made. */
+    bool host_works_between_submits;
 };
 
-static void begin_trial(struct trial_compiler *trial, const struct compiler *compiler) {
-    *trial = (struct trial_compiler){
-        .compiler = *compiler, .options = *compiler->options, .module = *compiler->module};
-    trial->options.dump_after = NULL;
-    trial->compiler.options = &trial->options;
-    trial->compiler.module = &trial->module;
-    trial->compiler.diag = &trial->diag;
-    trial->compiler.pool = &trial->pool;
-    begin_schedules(&trial->compiler);
-}
-
-/* NULL if it, or an earlier one, could not be made. */
-static const struct schedule *try_schedule(struct trial_compiler *trial, const struct shape_bucket *bucket,
-                                           const struct row_cut *cut) {
-    return trial->diag.errors ? NULL : make_schedule(&trial->compiler, bucket, cut);
-}
-
-static double modelled_us(struct trial_compiler *trial, const struct schedule *schedule) {
-    return schedule ? model_timeline(&trial->pool, &trial->module, schedule->program, 0).us : INFINITY;
-}
-
-/* It spares most buckets the time that a trial takes. */
-static bool is_worth_a_trial(const struct graph *graph, const struct shape_bucket *bucket) {
-    int products = 0;
-    VEC_EACH (node, &graph->nodes)
-        if (node_is_product(node) || node->op == OP_ATTENTION)
-            products += size_at(shape_rows(&node->shape), bucket->limit) >= FEWEST_ROWS;
-    return products > 1;
-}
-
-/* Without that, the NPU has all of its work at once, and the host only the two ends. */
 static bool host_works_between_submits(const struct kernels *kernels) {
     const struct kernel *first = NULL;
     VEC_EACH (kernel, &kernels->list) {
@@ -63,6 +30,39 @@ static bool host_works_between_submits(const struct kernels *kernels) {
         if (kernel->stretch != first->stretch) return true;
     }
     return false;
+}
+
+/* On a copy of the compiler, whose arenas and errors are thrown away. `cut` may be NULL. */
+static struct trial_result try_schedule(struct compiler compiler, struct shape_bucket bucket,
+                                        const struct row_cut *cut) {
+    struct compile_options options = *compiler.options;
+    struct module module = *compiler.module;
+    struct diag silent = {0};
+    struct pool pool = {0};
+    options.dump_after = NULL;
+    compiler.options = &options;
+    compiler.module = &module;
+    compiler.diag = &silent;
+    compiler.pool = &pool;
+    bucket.cut = cut;
+
+    begin_schedules(&compiler);
+    const struct schedule *schedule = make_schedule(&compiler, &bucket);
+    struct trial_result result = {.us = INFINITY};
+    if (schedule)
+        result = (struct trial_result){model_timeline(&pool, &module, schedule->program, 0).us,
+                                       host_works_between_submits(schedule->kernels)};
+    pool_free(&pool);
+    return result;
+}
+
+/* It spares most buckets the time that a trial takes. */
+static bool is_worth_a_trial(const struct graph *graph, const struct shape_bucket *bucket, int piece_count) {
+    int products = 0;
+    VEC_EACH (node, &graph->nodes)
+        if (node_is_product(node) || node->op == OP_ATTENTION)
+            products += size_at(shape_rows(&node->shape), bucket->limit) / piece_count >= FEWEST_ROWS;
+    return products > 1;
 }
 
 static int count_joinable(const struct compiler *compiler, int64_t fewest_slices) {
@@ -76,17 +76,17 @@ static int count_joinable(const struct compiler *compiler, int64_t fewest_slices
 
 /* Moves work from the host to the NPU for as long as that pays. Returns the time of the cut that it leaves.
  */
-static double choose_joins(struct trial_compiler *trial, const struct shape_bucket *bucket,
+static double choose_joins(const struct compiler *compiler, const struct shape_bucket *bucket,
                            struct row_cut *cut) {
-    double best_us = modelled_us(trial, try_schedule(trial, bucket, cut));
+    double best_us = try_schedule(*compiler, *bucket, cut).us;
     int joined = 0;
     for (size_t i = 0; i < COUNT_OF(fewest_joined_slices); i++) {
-        int joinable = count_joinable(&trial->compiler, fewest_joined_slices[i]);
+        int joinable = count_joinable(compiler, fewest_joined_slices[i]);
         if (joinable == joined) continue;
         joined = joinable;
         struct row_cut joining = *cut;
         joining.fewest_joined_slices = fewest_joined_slices[i];
-        double us = modelled_us(trial, try_schedule(trial, bucket, &joining));
+        double us = try_schedule(*compiler, *bucket, &joining).us;
         if (!(us < (1 - least_gain_of_joins) * best_us)) break;
         *cut = joining;
         best_us = us;
@@ -94,31 +94,69 @@ static double choose_joins(struct trial_compiler *trial, const struct shape_buck
     return best_us;
 }
 
-static bool pays(struct trial_compiler *whole, struct trial_compiler *pipelined,
-                 const struct shape_bucket *bucket, struct row_cut *cut) {
-    if (!is_worth_a_trial(whole->compiler.graph, bucket)) return false;
-    const struct schedule *plain = try_schedule(whole, bucket, NULL);
-    if (!plain || !host_works_between_submits(plain->kernels)) return false;
-    return choose_joins(pipelined, bucket, cut) < (1 - least_gain) * modelled_us(whole, plain);
+static bool smallest_runs_lack_a_piece(const struct shape_bucket *bucket, const struct row_cut *cut) {
+    return extent_at(cut->rows, bucket->least) <= rows_before_last_piece(cut);
 }
 
-const struct row_cut *const *choose_cuts(const struct compiler *compiler, const bucket_list *buckets) {
-    const struct row_cut **cuts = POOL_ARRAY(compiler->pool, const struct row_cut *, buckets->count);
-    enum pipelining pipelining = compiler->options->pipelining;
-    if (pipelining == PIPELINE_OFF) return cuts;
+/* NULL if there is none, or it needs a further bucket for which the blob has no room. */
+static struct row_cut *new_cut(const struct compiler *compiler, const struct shape_bucket *bucket,
+                               int piece_count, bool has_room) {
+    struct row_cut *cut = POOL_NEW(compiler->pool, struct row_cut);
+    if (!find_row_cut(compiler->graph, bucket, piece_count, cut)) return NULL;
+    return has_room || !smallest_runs_lack_a_piece(bucket, cut) ? cut : NULL;
+}
 
-    struct trial_compiler *whole = POOL_NEW(compiler->pool, struct trial_compiler);
-    struct trial_compiler *pipelined = POOL_NEW(compiler->pool, struct trial_compiler);
-    begin_trial(whole, compiler);
-    begin_trial(pipelined, compiler);
-    for (size_t i = buckets->count; i-- > 0;) {
-        struct row_cut *cut = POOL_NEW(compiler->pool, struct row_cut);
-        if (!find_row_cut(compiler->graph, &buckets->items[i], cut)) continue;
-        if (pipelining == PIPELINE_ON && count_joinable(compiler, 1))
-            choose_joins(pipelined, &buckets->items[i], cut);
-        if (pipelining == PIPELINE_ON || pays(whole, pipelined, &buckets->items[i], cut)) cuts[i] = cut;
+static const struct row_cut *quickest_cut(const struct compiler *compiler, const struct shape_bucket *bucket,
+                                          bool has_room) {
+    const struct row_cut *best = NULL;
+    double best_us = 0;
+    for (int count = 2; count <= MOST_PIECES && is_worth_a_trial(compiler->graph, bucket, count);
+         count *= 2) {
+        struct row_cut *cut = new_cut(compiler, bucket, count, has_room);
+        if (!cut) break;
+        if (!best) {
+            /* Otherwise the NPU has all of its work at once, and the host only the two ends. */
+            struct trial_result whole = try_schedule(*compiler, *bucket, NULL);
+            if (!whole.host_works_between_submits) break;
+            best_us = whole.us;
+        }
+        double us = choose_joins(compiler, bucket, cut);
+        if (!(us < (1 - least_gain) * best_us)) break;
+        best = cut;
+        best_us = us;
     }
-    pool_free(&whole->pool);
-    pool_free(&pipelined->pool);
-    return cuts;
+    return best;
+}
+
+static const struct row_cut *forced_cut(const struct compiler *compiler, const struct shape_bucket *bucket,
+                                        bool has_room) {
+    struct row_cut *cut = new_cut(compiler, bucket, MOST_PIECES, has_room);
+    if (!cut || cut->piece_rows < FEWEST_ROWS) cut = new_cut(compiler, bucket, 2, has_room);
+    if (cut && count_joinable(compiler, 1)) choose_joins(compiler, bucket, cut);
+    return cut;
+}
+
+/* The runs that end before the last piece get a bucket with the other pieces. */
+static void add_smaller_bucket(const struct compiler *compiler, bucket_list *buckets, size_t index) {
+    struct row_cut *cut = POOL_NEW(compiler->pool, struct row_cut);
+    *cut = *buckets->items[index].cut;
+    struct shape_bucket smaller =
+        split_bucket(compiler->graph, &buckets->items[index], cut->rows.dim, rows_before_last_piece(cut));
+    cut->piece_count--;
+    smaller.cut = cut;
+    VEC_PUSH(compiler->pool, buckets, smaller);
+}
+
+void choose_cuts(const struct compiler *compiler, bucket_list *buckets) {
+    enum pipelining pipelining = compiler->options->pipelining;
+    if (pipelining == PIPELINE_OFF) return;
+    for (size_t i = buckets->count; i-- > 0;) {
+        struct shape_bucket *bucket = &buckets->items[i];
+        bool has_room = buckets->count < BLOB_MAX_SCHEDULES;
+        bucket->cut = pipelining == PIPELINE_ON ? forced_cut(compiler, bucket, has_room)
+                                                : quickest_cut(compiler, bucket, has_room);
+        if (bucket->cut && smallest_runs_lack_a_piece(bucket, bucket->cut))
+            add_smaller_bucket(compiler, buckets, i);
+    }
+    sort_buckets(buckets);
 }

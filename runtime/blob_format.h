@@ -58,7 +58,7 @@ struct blob_section {
 /* A capped dim has no name, and nobody sets it. Its `name` is BLOB_CAPPED_DIM plus the index of an earlier
  * dim, and its value is that dim's, or `bound` if that is less. Capped dims come last. */
 #define BLOB_CAPPED_DIM UINT32_C(0xffffff00)
-/* The same for the rows that are left after a pipelined schedule's first piece. Such a dim falls short of its
+/* The same for the rows that are left for a pipelined schedule's last piece. Such a dim falls short of its
  * limit in the run's schedule by as much as the earlier dim does of its own, but is at least 1. */
 #define BLOB_REST_DIM UINT32_C(0xfffffe00)
 

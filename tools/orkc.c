@@ -25,7 +25,7 @@ static const char usage[] =
     "  --driver rknpu|rocket      tune and price for this kernel driver; the blob runs on both\n"
     "  --cores 1|2|3              use at most this many NPU cores\n"
     "  --mode auto|stream|batch   force the products' mode\n"
-    "  --pipeline auto|on|off     overlap the host and the NPU on two pieces of the rows\n"
+    "  --pipeline auto|on|off     overlap the host and the NPU on pieces of the rows\n"
     "  --forms all|recorded       recorded allows only task forms that are known from boards\n"
     "  -O0                        no fusion and no search: one plain tiling\n"
     "  --dump[=STEP]              list every step, or one, down to each register's fields\n"

@@ -64,7 +64,7 @@ static void add_rest_dim(struct image *image, const struct module *module) {
 static void add_version_starts(struct image *image, const struct schedule *smallest) {
     VEC(int64_t) starts = {0};
     const char *list = NULL;
-    VEC_EACH (node, &smallest->graph->nodes) {
+    VEC_EACH (node, &image->module->graph->nodes) {
         const struct placement *placement = &smallest->placements[node->id];
         for (size_t version = 1; version < placement->version_count; version++) {
             int64_t start = placement->versions[version - 1].keys;

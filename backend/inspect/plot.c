@@ -113,8 +113,8 @@ static void draw_heading(const struct plot *plot) {
         draw_text(plot, PLOT_LEFT, 42, "start",
                   pool_printf(plot->pool, "Layer %s spans %.1f us of that. Other layers' kernels are faint.",
                               inspection->layer, plot->shown.to_us - plot->shown.from_us));
-    if (plot->profile.schedule->kernels->pipelined)
-        draw_text(plot, PLOT_WIDTH - PLOT_RIGHT, 42, "end", "(0) and (1) are the two pieces of the rows.");
+    if (kernels_are_pipelined(plot->profile.schedule->kernels))
+        draw_text(plot, PLOT_WIDTH - PLOT_RIGHT, 42, "end", "A number in brackets is a piece of the rows.");
     draw_legend(plot, 57);
 }
 

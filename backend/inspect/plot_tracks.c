@@ -52,8 +52,9 @@ static struct box box_of(const struct plot *plot, const struct kernel *kernel, d
     struct label brief = timed->label;
     const char *dot = strrchr(brief.name, '.');
     if (dot && !strchr("0123456789", dot[1])) brief.name = dot + 1;
-    const char *piece =
-        plot->profile.schedule->kernels->pipelined ? pool_printf(plot->pool, " (%d)", kernel->piece) : "";
+    const char *piece = kernels_are_pipelined(plot->profile.schedule->kernels)
+                            ? pool_printf(plot->pool, " (%d)", kernel->piece)
+                            : "";
     return (struct box){.period = timed->period,
                         .y = y,
                         .height = QUEUE_TRACK,

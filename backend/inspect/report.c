@@ -78,7 +78,7 @@ static void report_layer(const struct reporter *reporter, const struct step *ste
     json_put_text(layer, "label", label_text(reporter->pool, label));
     json_put_text(layer, "kind", work_kind_name(kind_of_kernel(kernel)));
     json_put_text(layer, "operations", kernel_text(reporter->pool, kernel));
-    if (reporter->plan->kernels->pipelined) json_put_integer(layer, "piece", kernel->piece);
+    if (kernels_are_pipelined(reporter->plan->kernels)) json_put_integer(layer, "piece", kernel->piece);
     json_put_text(layer, "place", queue_name(step->queue));
     if (kernel_on_npu(kernel))
         add_npu_facts(reporter, kernel, layer);
@@ -175,7 +175,7 @@ static void report_schedule(const struct reporter *reporter, const struct graph 
     for (int dim = 0; dim < graph->dim_count; dim++)
         json_put_integer(dims, graph->dims[dim].name, reporter->plan->kernels->limit[dim]);
 
-    json_put_boolean(schedule, "pipelined", reporter->plan->kernels->pipelined);
+    json_put_integer(schedule, "pieces", reporter->plan->kernels->piece_count);
     report_layers(reporter, schedule);
     report_totals(&reporter->timeline, json_put_object(schedule, "totals"));
     report_working_arenas(reporter->program, json_put_list(schedule, "arenas"));

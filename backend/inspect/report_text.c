@@ -86,7 +86,9 @@ static void print_host_reasons(FILE *stream, struct pool *pool, const json_t *sc
 }
 
 static const char *pipelining_text(const json_t *schedule) {
-    return json_is_true(json_object_get(schedule, "pipelined")) ? ", pipelined in two pieces" : "";
+    static const char *const texts[] = {"", ", pipelined in two pieces", ", pipelined in three pieces",
+                                        ", pipelined in four pieces"};
+    return texts[json_integer_value(json_object_get(schedule, "pieces")) - 1];
 }
 
 static void print_schedule(FILE *stream, struct pool *pool, const json_t *schedule) {

@@ -15,7 +15,7 @@ static const double npu_kept_busy = 0.8;
 /* A draft of three tokens pays if checking it takes at most this many times one token's time. */
 enum { DRAFT_ROWS = 4 };
 static const double most_draft_cost = 1.5;
-/* With fewer, a product mostly waits for its weights, which two pieces would read twice. */
+/* With fewer, a product mostly waits for its weights, which each piece would read again. */
 enum { MANY_ROWS = 128 };
 
 struct adviser {

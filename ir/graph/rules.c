@@ -356,13 +356,13 @@ struct refusal infer_transpose(const struct graph *graph UNUSED, const struct no
     return accepted;
 }
 
-/* Whether a slice is one of the two pieces that the cut pass makes of an axis with a dim. */
+/* Whether a slice is one of the pieces that the cut pass makes of an axis with a dim. */
 static bool is_piece_of(const struct graph *graph, struct extent whole, int64_t start, struct extent length) {
     for (int dim = graph->dim_count; dim < MAX_DIMS; dim++) {
         if (!graph->dims[dim].skipped || graph->dims[dim].source != whole.dim) continue;
-        int64_t first = whole.factor * graph->dims[dim].skipped;
-        if (start == 0) return extent_equal(length, constant_extent(first));
-        return start == first && extent_equal(length, (struct extent){whole.factor, dim});
+        int64_t skipped = whole.factor * graph->dims[dim].skipped;
+        if (length.dim == NO_DIM) return start >= 0 && length.factor > 0 && start + length.factor <= skipped;
+        return start == skipped && extent_equal(length, (struct extent){whole.factor, dim});
     }
     return false;
 }

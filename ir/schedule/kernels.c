@@ -76,7 +76,8 @@ static void number_kernels(struct kernels *kernels) {
     size_t stretch = 0;
     for (size_t id = 0; id < kernels->list.count; id++) {
         struct kernel *kernel = kernels->list.items[id];
-        if (id && kernel_queue(kernel) != kernel_queue(kernels->list.items[id - 1])) stretch++;
+        const struct kernel *before = kernels->list.items[id ? id - 1 : 0];
+        if (kernel_queue(kernel) != kernel_queue(before) || kernel->piece != before->piece) stretch++;
         kernel->id = id;
         kernel->stretch = stretch;
     }

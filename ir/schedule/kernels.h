@@ -101,7 +101,7 @@ struct kernel {
     const struct guard *guard;  /* Or NULL. */
     const struct kernel *after; /* A dependency that no tensor shows; or NULL. */
     kernel_list dependencies;   /* The kernels that must have ended before it starts, `after` among them. */
-    size_t stretch; /* Neighbours in the list that use one queue form a stretch; this numbers them. */
+    size_t stretch; /* Neighbours in the list of one queue and piece form a stretch; this numbers them. */
     union {
         struct host_kernel host;
         struct npu_kernel npu;
@@ -110,10 +110,14 @@ struct kernel {
 
 struct kernels {
     int64_t limit[MAX_DIMS]; /* The bucket's largest sizes. */
-    bool pipelined;          /* The rows are in two pieces, and each side works on one at a time. */
+    int piece_count;         /* Of the rows. With more than 1, the schedule is pipelined. */
     VEC(struct tensor *) tensors;
     VEC(struct kernel *) list; /* Each comes after its dependencies. */
 };
+
+static inline bool kernels_are_pipelined(const struct kernels *kernels) {
+    return kernels->piece_count > 1;
+}
 
 static inline enum queue kernel_queue(const struct kernel *kernel) {
     return kernel->kind == KERNEL_HOST ? ON_HOST : ON_NPU;

@@ -31,7 +31,7 @@ bool program_has_mirrors(const struct target *target, const struct program *prog
     if (target->driver != NPU_DRIVER_ROCKET) return false;
     VEC_EACH (step, &program->steps->list)
         if (step->lane_count > 1) return true;
-    return program->steps->plan->kernels->pipelined;
+    return kernels_are_pipelined(program->steps->plan->kernels);
 }
 
 static struct tile_span span_of(const struct tile *tile, int64_t rows, int64_t columns) {

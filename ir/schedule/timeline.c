@@ -28,7 +28,7 @@ struct timeline_maker {
     VEC(const struct step *) submits; /* So far, with those that a guard skips. */
 };
 
-/* The second piece of a pipelined schedule's rows lies further on than the run's position. */
+/* A later piece of a pipelined schedule's rows lies further on than the run's position. */
 static int64_t position_of(const struct timeline_maker *maker, const struct step *step) {
     return maker->position + step->kernels.items[0]->position_offset;
 }

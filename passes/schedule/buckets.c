@@ -54,6 +54,19 @@ static int compare_buckets(const void *left, const void *right) {
     return 0;
 }
 
+void sort_buckets(bucket_list *buckets) {
+    qsort(buckets->items, buckets->count, sizeof *buckets->items, compare_buckets);
+}
+
+struct shape_bucket split_bucket(const struct graph *graph, struct shape_bucket *bucket, int dim,
+                                 int64_t limit) {
+    struct shape_bucket smaller = *bucket;
+    smaller.limit[dim] = limit;
+    graph_cap_dims(graph, smaller.limit);
+    bucket->least[dim] = limit + 1;
+    return smaller;
+}
+
 bucket_list choose_buckets(struct pool *pool, const struct graph *graph) {
     struct bucket_sizes dims[MAX_DIMS];
     for (int dim = 0; dim < MAX_DIMS; dim++)
@@ -69,6 +82,7 @@ bucket_list choose_buckets(struct pool *pool, const struct graph *graph) {
     buckets.count = (size_t)combinations(dims);
     VEC_RESERVE(pool, &buckets, buckets.count);
     for (size_t index = 0; index < buckets.count; index++) {
+        buckets.items[index].cut = NULL;
         size_t rest = index;
         for (int dim = 0; dim < MAX_DIMS; dim++) {
             size_t size = rest % dims[dim].count;
@@ -78,6 +92,6 @@ bucket_list choose_buckets(struct pool *pool, const struct graph *graph) {
         }
         graph_cap_dims(graph, buckets.items[index].limit);
     }
-    qsort(buckets.items, buckets.count, sizeof *buckets.items, compare_buckets);
+    sort_buckets(&buckets);
     return buckets;
 }

@@ -6,13 +6,18 @@
 
 struct shape_bucket {
     int64_t limit[MAX_DIMS];
-    int64_t least[MAX_DIMS]; /* Of the caller's dims: a run with less takes a smaller bucket. */
+    int64_t least[MAX_DIMS];   /* Of the caller's dims: a run with less takes a smaller bucket. */
+    const struct row_cut *cut; /* NULL unless it is pipelined. */
 };
 
 typedef VEC(struct shape_bucket) bucket_list;
 
 /* Smallest first. */
 bucket_list choose_buckets(struct pool *pool, const struct graph *graph);
+/* Splits off the runs in which `dim` is at most `limit`, as a new bucket that is otherwise the same. */
+struct shape_bucket split_bucket(const struct graph *graph, struct shape_bucket *bucket, int dim,
+                                 int64_t limit);
+void sort_buckets(bucket_list *buckets);
 /* Gives the module its inputs and outputs, before any bucket is lowered. */
 void declare_ports(struct compiler *compiler);
 

@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-/* Each submit in the queue holds buffers. A pipeline of two pieces has no use for more than this. */
+/* Each submit in the queue holds buffers. A pipeline of four pieces has no use for more than this. */
 enum { MIRROR_MOST_QUEUED = 4 };
 
 /* Copying fewer bytes costs less than syncing a buffer of their own. */

@@ -1,4 +1,4 @@
-"""Schedules whose rows are cut into two pieces, against the same programs compiled whole."""
+"""Schedules whose rows are cut into pieces, against the same programs compiled whole."""
 
 import re
 
@@ -8,8 +8,8 @@ from compiled import normal, relative_error, report
 from random_llama import write_llama
 
 WEIGHT = "weight w : f16[64, 64] = random(1)\n"
-ROWS = "dim T <= 40\ninput x : f16[T, 64]\n" + WEIGHT + "h = linear(x, w)\n"
-CACHE = "input pos : i32[1]\nstate cache : f16[128, 64]{}\n"
+ROWS = "dim T <= 128\ninput x : f16[T, 64]\n" + WEIGHT + "h = linear(x, w)\n"
+CACHE = "input pos : i32[1]\nstate cache : f16[192, 64]{}\n"
 
 # Each has something that a piece must not do by itself, or must do at another position.
 PROGRAMS = {
@@ -25,7 +25,7 @@ PROGRAMS = {
                                          "output y = attention(x, k, k, head = 32, causal = pos)\n",
     "a cache that is seen whole": ROWS + CACHE.format("") + "k = store(cache, h, pos)\n"
                                                             "output y = attention(x, k, k, head = 32)\n",
-    "a ring": ROWS + CACHE.format(" = ring(47)") + "k = store(cache, h, pos)\n"
+    "a ring": ROWS + CACHE.format(" = ring(135)") + "k = store(cache, h, pos)\n"
               "output y = attention(x, k, k, head = 32, causal = pos, window = 8)\n",
     "contents before a store": ROWS + CACHE.format("") + "output y = h + attention(x, cache, cache, head = 32)\n"
                                                          "store(cache, h, pos)\n",
@@ -39,11 +39,12 @@ def cut_buckets(tools, source, *flags):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_two_pieces_give_what_the_whole_does(tools, name):
+def test_pieces_give_what_the_whole_does(tools, name):
     source = tools.write(PROGRAMS[name])
-    assert cut_buckets(tools, source, "--pipeline=on") == [40, 32, 16, 4]
+    assert cut_buckets(tools, source, "--pipeline=on") == [128, 96, 64, 32, 16, 4]
     pieces, whole = tools.compile(source, "--pipeline=on"), tools.compile(source, "-O0", blob="whole.bin")
-    for rows in [2, 5, 17, 33, 40]:
+    # The buckets up to 64 have two pieces, and the last two have three and four.
+    for rows in [2, 5, 33, 65, 96, 97, 128]:
         inputs = {"x": normal(rows, rows, 64)}
         if "input pos" in PROGRAMS[name]:
             inputs["pos"] = np.array([0 if name == "a ring" else 20])
@@ -58,10 +59,17 @@ def test_a_batch_is_cut_between_its_texts(tools):
     assert "(B - 1)" in tools.run("orkc", source, "--pipeline=on", "--dump-after=cut", "--verify").stdout
 
 
+@pytest.mark.parametrize("rows", [3, 100, 130])
+def test_a_fixed_number_of_rows_is_cut_too(tools, rows):
+    source = tools.write(PROGRAMS["a whole text in order"].replace("dim T <= 128", f"const T = {rows}"))
+    schedule, = report(tools, source, "--pipeline=on", "--verify")["schedules"]
+    assert schedule["pieces"] == (4 if rows == 100 else 2)
+
+
 def test_a_bad_position_is_refused_with_the_whole_runs_rows(tools):
     blob = tools.compile(tools.write(PROGRAMS["a cache"]), "--pipeline=on")
-    with pytest.raises(AssertionError, match="position 90, with 40 rows from there, is outside a state of 128 rows"):
-        tools.infer(blob, {"x": normal(1, 40, 64), "pos": np.array([90])}, ["y"])
+    with pytest.raises(AssertionError, match="position 160, with 40 rows from there, is outside a state of 192 rows"):
+        tools.infer(blob, {"x": normal(1, 40, 64), "pos": np.array([160])}, ["y"])
 
 
 def test_a_program_with_no_dim_to_spare_stays_whole(tools):
@@ -73,10 +81,10 @@ def test_a_program_with_no_dim_to_spare_stays_whole(tools):
 @pytest.mark.parametrize("kind", ["f16", "i8", "i4"])
 def test_a_language_model_agrees_with_its_plain_build(tools, kind):
     model = write_llama(tools.folder / "llama", 2)
-    flags = [f"-DW={kind}", "-DCHUNK=64", "-DCONTEXT=256", "-DLOGITS=64"]
+    flags = [f"-DW={kind}", "-DCHUNK=128", "-DCONTEXT=256", "-DLOGITS=128"]
     pieces = tools.compile(model, *flags, "--pipeline=on")
     plain = tools.compile(model, *flags, "-O0", blob="plain.bin")
-    for rows in [33, 64]:
+    for rows in [33, 70, 128]:
         inputs = {"ids": np.arange(rows) * 7 % 320, "pos": np.array([100])}
         (got,), (wanted,) = tools.infer(pieces, inputs, ["logits"]), tools.infer(plain, inputs, ["logits"])
         # A last bit that differs can move a row's rounding to int8.
@@ -99,8 +107,9 @@ def test_the_cost_model_cuts_only_the_buckets_that_gain(tools):
     cut = cut_buckets(tools, source)
     assert 512 in cut and min(cut) >= 64
     assert not cut_buckets(tools, source, "--pipeline=off") and not cut_buckets(tools, source, "-O0")
-    for chosen, whole in zip(report(tools, source)["schedules"], report(tools, source, "--pipeline=off")["schedules"]):
-        totals = chosen["totals"]
-        if chosen["dims"]["T"] in cut:
+    chosen = {schedule["dims"]["T"]: schedule["totals"] for schedule in report(tools, source)["schedules"]}
+    for whole in report(tools, source, "--pipeline=off")["schedules"]:
+        totals = chosen[whole["dims"]["T"]]
+        if whole["dims"]["T"] in cut:
             assert totals["modelled_us"] < whole["totals"]["modelled_us"]
             assert totals["modelled_us"] < 0.8 * (totals["modelled_npu_us"] + totals["modelled_host_us"])

@@ -51,7 +51,7 @@ def test_a_random_graph_agrees_with_numpy(tools, first):
 
 
 @pytest.mark.parametrize("first", range(0, PIPELINED_SEEDS, 10))
-def test_a_random_graph_in_two_pieces_agrees_with_numpy(tools, first):
+def test_a_random_graph_in_pieces_agrees_with_numpy(tools, first):
     faults = list(filter(None, (smallest_fault(tools, seed, ["--pipeline=on"]) for seed in range(first, first + 10))))
     assert not faults, "\n\n".join(faults)
 

@@ -77,7 +77,7 @@ def test_folded_rows_add_up_the_kernels_that_run(tools, llama):
             assert sum(row[key] for row in schedule["folded"]) == pytest.approx(sum(row[key] for row in running))
         up = [row for row in schedule["folded"] if row["label"] == "model.layers.*.mlp.up_proj"]
         assert [row["count"] for row in up] == [LAYERS]
-        assert up[0]["kernels"] == LAYERS * (2 if schedule["pipelined"] else 1)
+        assert up[0]["kernels"] == LAYERS * schedule["pieces"]
         assert up[0]["macs"] >= LAYERS * schedule["dims"]["T"] * WIDTH * FEED
 
 

@@ -52,7 +52,7 @@ enum {
     ORK_COMPILE_RECORDED_FORMS = 2,  /* Only the forms of task that are known from boards. */
     ORK_COMPILE_COLOUR = 4,          /* A diagnostic's `text` has ANSI colours. */
     ORK_COMPILE_NO_PRECONDITION = 8, /* Round weights and rows as they are, as --no-precondition. */
-    ORK_COMPILE_PIPELINE_OFF = 16,   /* Never cut the rows into two pieces, as --pipeline off. */
+    ORK_COMPILE_PIPELINE_OFF = 16,   /* Never cut the rows into pieces, as --pipeline off. */
     ORK_COMPILE_PIPELINE_ON = 32     /* Cut them wherever that can be done, as --pipeline on. */
 };
 

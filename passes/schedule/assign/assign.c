@@ -1,6 +1,6 @@
 /* Gathers the kernels into steps, and says what each waits for. There are as few submits as the cores'
  * independence allows, and the host's work that a submit does not need runs during it. In a pipelined
- * schedule, that is its work on the other piece. */
+ * schedule, that is its work on other pieces. */
 #include "ir/schedule/host_work.h"
 #include "passes/schedule/assign/lanes.h"
 #include "passes/schedule/schedule_passes.h"
@@ -116,7 +116,7 @@ struct steps *assign_steps(const struct compiler *compiler, const struct plan *p
     for (size_t first = 0; first < kernels->list.count; first = stretch_end(kernels, first)) {
         if (kernel_on_npu(kernels->list.items[first]))
             add_npu_stretch(&assigner, first, stretch_end(kernels, first));
-        else if (kernels->pipelined)
+        else if (kernels_are_pipelined(kernels))
             add_pipelined_host_stretch(&assigner, first, stretch_end(kernels, first));
         else
             add_host_stretch(&assigner, first, stretch_end(kernels, first));

@@ -1,22 +1,31 @@
-/* The cut pass makes two pieces of a bucket's rows, so that the host can work on one while the NPU works on
- * the other. It copies the graph, with two nodes for each one whose rows do not depend on each other. */
+/* The cut pass makes pieces of a bucket's rows, so that the host can work on one while the NPU works on
+ * another. It copies the graph. A node whose rows do not depend on each other gets a copy for each piece. */
 #ifndef ORK_PASSES_SCHEDULE_CUT_CUT_H
 #define ORK_PASSES_SCHEDULE_CUT_CUT_H
 
 #include "passes/schedule/schedule_passes.h"
 
+enum { MOST_PIECES = 4 };
+
 struct row_cut {
     struct extent rows; /* One of the caller's dims, or a constant. */
-    int64_t first_rows; /* Piece 0 has so many in every run, and piece 1 the rest. */
+    int piece_count;
+    int64_t piece_rows; /* Each piece has so many in every run, but for the last, which has the rest. */
     /* To balance the two sides, the NPU joins the sums of W4A8 products of so many slices or more; 0 for
      * none. */
     int64_t fewest_joined_slices;
 };
 
+static inline int64_t rows_before_last_piece(const struct row_cut *cut) {
+    return (cut->piece_count - 1) * cut->piece_rows;
+}
+
 /* rows.c: where a graph can be cut. */
 
-/* False if the bucket has no product whose rows could be cut. */
-bool find_row_cut(const struct graph *graph, const struct shape_bucket *bucket, struct row_cut *cut);
+/* False if the bucket has no product whose rows could be cut into so many pieces. With more than two, the
+ * bucket's smallest runs may lack the last piece. They must then get a bucket of their own. */
+bool find_row_cut(const struct graph *graph, const struct shape_bucket *bucket, int piece_count,
+                  struct row_cut *cut);
 
 /* The first axis that is not 1, so that a piece along it is one run of elements. The rank if all are 1. */
 int leading_axis(const struct shape *shape);

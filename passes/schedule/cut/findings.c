@@ -3,7 +3,7 @@
 #include "passes/schedule/cut/cut.h"
 
 /* By the whole graph's ids: the node that computes each piece. */
-typedef const struct node *piece_nodes[PIECE_COUNT];
+typedef const struct node *piece_nodes[MOST_PIECES];
 
 static const struct node *same_piece(piece_nodes *nodes, const struct node *whole, int piece) {
     return whole ? nodes[whole->id][piece] : NULL;
@@ -55,6 +55,7 @@ void work_on_pieces(struct compiler *compiler, struct cut_graph cut) {
 void work_on_whole(struct compiler *compiler, const struct compiler *whole) {
     compiler->graph = whole->graph;
     compiler->pieces = NULL;
+    compiler->cut = NULL;
     compiler->uses = whole->uses;
     compiler->ranges = whole->ranges;
     compiler->numerics = whole->numerics;

@@ -1,6 +1,6 @@
-/* Copies a graph with its rows in two pieces. Piece 0 of each node is added at once, and piece 1 only when
- * something needs it. So an attention's piece 0 reads its cache before piece 1 stores there, and need not
- * wait for that. */
+/* Copies a graph with its rows in pieces. Piece 0 of each node is added at once, and the others only when
+ * something needs them. So each piece of an attention reads its cache before the next piece stores there, and
+ * need not wait for that. */
 #include "passes/graph/rewrite.h"
 #include "passes/schedule/cut/cut.h"
 
@@ -10,10 +10,12 @@
 struct copies {
     struct node_cut cut;
     struct node *whole;
-    struct node *pieces[PIECE_COUNT];
-    struct node *moved; /* Of a position: it plus `moved_by`. */
+    struct node *pieces[MOST_PIECES];
+    struct node *stored; /* Of a store: its latest piece. */
+    /* Of a position: that of each piece, if they lie `moved_by` apart. */
+    struct node **moved;
     int64_t moved_by;
-    struct node *later_position; /* Of a node that needs a position: that of piece 1. */
+    struct node **positions; /* Of a node that needs a position: that of each piece. */
 };
 
 struct cutter {
@@ -24,7 +26,7 @@ struct cutter {
     VEC(struct node_piece) pieces;
     struct pool scratch;
     struct copies *copies;            /* By the whole graph's ids. */
-    VEC(const struct node *) waiting; /* Their piece 1 is still to be added. */
+    VEC(const struct node *) waiting; /* Their later pieces are still to be added. */
 };
 
 static struct node *add_node(struct cutter *cutter, struct node like, struct node_piece piece) {
@@ -51,10 +53,10 @@ static struct shape piece_shape(const struct cutter *cutter, const struct shape 
     struct shape shape = *whole;
     struct extent *axis = &shape.axes[leading_axis(whole)];
     int64_t multiple = axis->factor / cutter->cut.rows.factor;
-    if (piece == 0)
-        *axis = constant_extent(multiple * cutter->cut.first_rows);
+    if (piece + 1 < cutter->cut.piece_count)
+        *axis = constant_extent(multiple * cutter->cut.piece_rows);
     else if (axis->dim == NO_DIM)
-        axis->factor -= multiple * cutter->cut.first_rows;
+        axis->factor -= multiple * rows_before_last_piece(&cutter->cut);
     else
         axis->dim = cutter->rest_dim;
     return shape;
@@ -68,31 +70,30 @@ static struct node *piece_of(struct cutter *cutter, const struct node *value, in
     struct node slice = glue(OP_SLICE, value, copies->whole);
     slice.shape = piece_shape(cutter, &value->shape, piece);
     slice.along.axis = leading_axis(&value->shape);
-    if (piece) slice.along.start = piece_shape(cutter, &value->shape, 0).axes[slice.along.axis].factor;
+    slice.along.start = piece * piece_shape(cutter, &value->shape, 0).axes[slice.along.axis].factor;
     copies->pieces[piece] = add_node(cutter, slice, (struct node_piece){.whole = value, .piece = piece});
     return copies->pieces[piece];
 }
 
-/* The graph has no integer sum, but the last of `rows + 1` numbers from the position on is that. */
-static struct node *moved_position(struct cutter *cutter, const struct node *position, int64_t rows) {
+/* The graph has no integer sum, but it can count on from the position, and take one of those numbers. */
+static struct node **positions_of_pieces(struct cutter *cutter, const struct node *position, int64_t rows) {
     struct copies *copies = &cutter->copies[position->id];
     if (copies->moved_by == rows) return copies->moved;
-
-    struct node_piece piece = {.whole = position, .piece = 1};
-    struct node numbers = glue(OP_ARANGE, position, copies->whole);
-    numbers.shape = (struct shape){1, {constant_extent(rows + 1)}};
-    struct node last = glue(OP_SLICE, position, add_node(cutter, numbers, piece));
-    last.shape = (struct shape){1, {constant_extent(1)}};
-    last.along.start = rows;
-    copies->moved = add_node(cutter, last, piece);
     copies->moved_by = rows;
-    return copies->moved;
-}
+    copies->moved = POOL_ARRAY(&cutter->scratch, struct node *, MOST_PIECES);
+    copies->moved[0] = copies->whole;
 
-/* The latest contents that there are so far, once the store's own piece has been added. */
-static struct node *cache_so_far(const struct cutter *cutter, const struct node *store) {
-    const struct copies *copies = &cutter->copies[store->id];
-    return copies->whole ? copies->whole : copies->pieces[0];
+    struct node count = glue(OP_ARANGE, position, copies->whole);
+    count.shape = (struct shape){1, {constant_extent((cutter->cut.piece_count - 1) * rows + 1)}};
+    struct node *numbers = add_node(cutter, count, (struct node_piece){.whole = position, .piece = 1});
+    for (int piece = 1; piece < cutter->cut.piece_count; piece++) {
+        struct node number = glue(OP_SLICE, position, numbers);
+        number.shape = (struct shape){1, {constant_extent(1)}};
+        number.along.start = piece * rows;
+        copies->moved[piece] =
+            add_node(cutter, number, (struct node_piece){.whole = position, .piece = piece});
+    }
+    return copies->moved;
 }
 
 /* All that it needs whole has been made. */
@@ -105,22 +106,25 @@ static void add_piece(struct cutter *cutter, const struct node *node, int piece)
         if (!operand) continue;
         copy.operands[i] = cutter->copies[operand->id].whole;
         if (copies->cut.needs[i] == NEEDS_PIECE) copy.operands[i] = piece_of(cutter, operand, piece);
-        if (copies->cut.needs[i] == NEEDS_CACHE) copy.operands[i] = cache_so_far(cutter, operand);
-        if (copies->cut.needs[i] == NEEDS_POSITION && piece) {
-            copy.operands[i] = copies->later_position;
-            facts.position_offset = copies->cut.multiple * cutter->cut.first_rows;
+        if (copies->cut.needs[i] == NEEDS_CACHE) copy.operands[i] = cutter->copies[operand->id].stored;
+        if (copies->cut.needs[i] == NEEDS_POSITION) {
+            copy.operands[i] = copies->positions[piece];
+            facts.position_offset = piece * copies->cut.multiple * cutter->cut.piece_rows;
         }
     }
     if (node->op != OP_STORE)
         copy.shape = piece_shape(cutter, &node->shape, piece);
     else if (piece)
-        copy.operands[STORE_STATE] = copies->pieces[0];
+        copy.operands[STORE_STATE] = copies->stored;
     copies->pieces[piece] = add_node(cutter, copy, facts);
-    if (node->op == OP_STORE && piece) copies->whole = copies->pieces[piece];
+    if (node->op != OP_STORE) return;
+    copies->stored = copies->pieces[piece];
+    if (piece + 1 == cutter->cut.piece_count) copies->whole = copies->stored;
 }
 
 static void catch_up(struct cutter *cutter) {
-    VEC_EACH (node, &cutter->waiting) add_piece(cutter, node, 1);
+    for (int piece = 1; piece < cutter->cut.piece_count; piece++)
+        VEC_EACH (node, &cutter->waiting) add_piece(cutter, node, piece);
     cutter->waiting.count = 0;
 }
 
@@ -130,10 +134,16 @@ static struct node *whole_of(struct cutter *cutter, const struct node *value) {
     if (!copies->whole) catch_up(cutter);
     if (copies->whole) return copies->whole;
 
-    struct node join = glue(OP_CONCAT, value, copies->pieces[0]);
-    join.operands[OPERAND_Y] = copies->pieces[1];
-    join.along.axis = leading_axis(&value->shape);
-    copies->whole = add_node(cutter, join, (struct node_piece){.whole = value});
+    int axis = leading_axis(&value->shape);
+    copies->whole = copies->pieces[0];
+    for (int piece = 1; piece < cutter->cut.piece_count; piece++) {
+        struct node join = glue(OP_CONCAT, value, copies->whole);
+        join.operands[OPERAND_Y] = copies->pieces[piece];
+        join.along.axis = axis;
+        if (piece + 1 < cutter->cut.piece_count)
+            join.shape.axes[axis] = constant_extent((piece + 1) * copies->pieces[0]->shape.axes[axis].factor);
+        copies->whole = add_node(cutter, join, (struct node_piece){.whole = value});
+    }
     return copies->whole;
 }
 
@@ -141,8 +151,9 @@ static void add_whole(struct cutter *cutter, const struct node *node) {
     struct node copy = *node;
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (node->operands[i]) copy.operands[i] = whole_of(cutter, node->operands[i]);
-    cutter->copies[node->id].whole =
-        add_node(cutter, copy, (struct node_piece){.whole = node, .computes = true});
+    struct copies *copies = &cutter->copies[node->id];
+    copies->whole = add_node(cutter, copy, (struct node_piece){.whole = node, .computes = true});
+    if (node->op == OP_STORE) copies->stored = copies->whole;
 }
 
 static void add_in_pieces(struct cutter *cutter, const struct node *node) {
@@ -154,8 +165,8 @@ static void add_in_pieces(struct cutter *cutter, const struct node *node) {
         whole_of(cutter, operand);
         /* Now, since a position may be a state that this very node overwrites. */
         if (need == NEEDS_POSITION)
-            copies->later_position =
-                moved_position(cutter, operand, copies->cut.multiple * cutter->cut.first_rows);
+            copies->positions =
+                positions_of_pieces(cutter, operand, copies->cut.multiple * cutter->cut.piece_rows);
     }
     add_piece(cutter, node, 0);
     VEC_PUSH(&cutter->scratch, &cutter->waiting, node);
@@ -172,12 +183,13 @@ static int add_rest_dim(struct graph *graph, struct row_cut cut, const struct sh
     int source = cut.rows.dim;
     if (source == NO_DIM) return NO_DIM;
     int dim = graph_free_dim(graph);
+    int64_t skipped = rows_before_last_piece(&cut);
     graph->dims[dim] = (struct dim){
-        .name = pool_printf(graph->pool, "(%s - %" PRId64 ")", graph->dims[source].name, cut.first_rows),
-        .bound = bucket->limit[source] - cut.first_rows,
+        .name = pool_printf(graph->pool, "(%s - %" PRId64 ")", graph->dims[source].name, skipped),
+        .bound = bucket->limit[source] - skipped,
         .is_capped = true,
         .source = source,
-        .skipped = cut.first_rows};
+        .skipped = skipped};
     return dim;
 }
 

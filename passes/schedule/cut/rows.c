@@ -96,7 +96,7 @@ struct node_cut cut_of_node(const struct node *node, struct extent rows) {
         bool has_rows = leading_axis(&node->shape) < node->shape.rank - 1;
         cut.is_cut = cut.multiple && has_rows && !node->is_constant && find_needs(node, rows, cut.needs);
     }
-    /* A state may have changed by the time that the second piece is taken from it. */
+    /* A state may have changed by the time that a later piece is taken from it. */
     for (int i = 0; i < MAX_OPERANDS && cut.is_cut; i++)
         if (cut.needs[i] == NEEDS_PIECE && node_is_state(node->operands[i])) cut.is_cut = false;
     return cut;
@@ -120,7 +120,8 @@ static const struct node *largest_product(const struct graph *graph) {
     return largest;
 }
 
-bool find_row_cut(const struct graph *graph, const struct shape_bucket *bucket, struct row_cut *cut) {
+bool find_row_cut(const struct graph *graph, const struct shape_bucket *bucket, int piece_count,
+                  struct row_cut *cut) {
     const struct node *product = largest_product(graph);
     if (!product) return false;
 
@@ -131,8 +132,10 @@ bool find_row_cut(const struct graph *graph, const struct shape_bucket *bucket, 
     }
     int64_t most = extent_at(rows, bucket->limit);
     int64_t least = extent_at(rows, bucket->least);
-    int64_t half = divide_up(most, 2);
-    if (half > ROW_UNIT) half = round_up(half, ROW_UNIT);
-    *cut = (struct row_cut){.rows = rows, .first_rows = min_i64(half, least - 1)};
-    return cut->first_rows > 0;
+    int64_t piece_rows = divide_up(most, piece_count);
+    if (piece_rows > ROW_UNIT) piece_rows = round_up(piece_rows, ROW_UNIT);
+    if (piece_count == 2) piece_rows = min_i64(piece_rows, least - 1);
+    *cut = (struct row_cut){.rows = rows, .piece_count = piece_count, .piece_rows = piece_rows};
+    int64_t before_last = rows_before_last_piece(cut);
+    return piece_rows > 0 && before_last < most && before_last - piece_rows < least;
 }

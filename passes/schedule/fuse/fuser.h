@@ -24,7 +24,7 @@ void finish_merging(struct fuser *fuser);
 
 /* Puts each kernel as early as its dependencies allow, with few handovers between the host and the NPU. */
 void order_kernels(struct fuser *fuser);
-/* Whether it is a host's kernel that needs the NPU's work on the other piece. */
+/* Whether it is a host's kernel that needs the NPU's work on another piece. */
 bool waits_for_other_piece(const struct kernel *kernel);
 /* Joins each element-wise kernel to the kernel that feeds it, as a further stage of its epilogue. */
 void fuse_epilogues(struct fuser *fuser);

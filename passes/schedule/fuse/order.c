@@ -1,16 +1,15 @@
-/* Orders the kernels in turns. A piece of the rows passes between the host and the NPU from one turn to the
- * next, and the second piece starts a turn late, so that in each turn one is on the NPU and the other on the
- * host. */
+/* Orders the kernels in turns. In a turn the host does all that it can for one piece of the rows, and then
+ * submits all that the NPU can do for it. The pieces take turns in a ring, so the NPU works on one while the
+ * host goes on to the next. A schedule that is not pipelined has one piece. */
 #include "passes/schedule/fuse/fuser.h"
-#include "passes/schedule/handovers.h"
 
 #include <stdlib.h>
 
-/* The order within a turn. The submit goes first, so that it runs while the host works. */
-enum phase { PHASE_SUBMIT, PHASE_MEANWHILE, PHASE_AFTER_SUBMIT };
+/* The order within a turn. What waits for another piece's submit goes after the host's other work. */
+enum phase { PHASE_HOST, PHASE_LATE_HOST, PHASE_SUBMIT };
 
 struct ranked_kernel {
-    int turn;
+    int64_t turn;
     enum phase phase;
     struct kernel *kernel;
 };
@@ -21,21 +20,22 @@ bool waits_for_other_piece(const struct kernel *kernel) {
     return false;
 }
 
-static struct ranked_kernel rank_of(struct kernel *kernel, const struct ranked_kernel *ranks) {
-    int least = kernel->piece;
+static struct ranked_kernel rank_of(struct kernel *kernel, const struct ranked_kernel *ranks,
+                                    int piece_count) {
+    int64_t least = kernel->piece;
     VEC_EACH (dependency, &kernel->dependencies) {
-        bool is_too_late = kernel_on_npu(kernel) && !kernel_on_npu(dependency);
-        least = (int)max_i64(least, ranks[dependency->id].turn + is_too_late);
+        bool ends_turn = kernel_on_npu(dependency) && !kernel_on_npu(kernel);
+        least = max_i64(least, ranks[dependency->id].turn + ends_turn);
     }
-    int turn = kernel->piece + handovers_to_reach(kernel_queue(kernel), least - kernel->piece);
+    int64_t turn = kernel->piece + round_up(least - kernel->piece, piece_count);
     if (kernel_on_npu(kernel)) return (struct ranked_kernel){turn, PHASE_SUBMIT, kernel};
 
-    enum phase phase = PHASE_MEANWHILE;
+    bool is_late = waits_for_other_piece(kernel);
     VEC_EACH (dependency, &kernel->dependencies) {
         const struct ranked_kernel *rank = &ranks[dependency->id];
-        if (rank->turn == turn && rank->phase != PHASE_MEANWHILE) phase = PHASE_AFTER_SUBMIT;
+        is_late |= rank->turn == turn && rank->phase == PHASE_LATE_HOST;
     }
-    return (struct ranked_kernel){turn, phase, kernel};
+    return (struct ranked_kernel){turn, is_late ? PHASE_LATE_HOST : PHASE_HOST, kernel};
 }
 
 static int compare_ranks(const void *left, const void *right) {
@@ -49,7 +49,7 @@ static int compare_ranks(const void *left, const void *right) {
 void order_kernels(struct fuser *fuser) {
     struct kernels *kernels = fuser->kernels;
     struct ranked_kernel *ranks = POOL_ARRAY(&fuser->scratch, struct ranked_kernel, kernels->list.count);
-    VEC_EACH (kernel, &kernels->list) ranks[kernel->id] = rank_of(kernel, ranks);
+    VEC_EACH (kernel, &kernels->list) ranks[kernel->id] = rank_of(kernel, ranks, kernels->piece_count);
     qsort(ranks, kernels->list.count, sizeof *ranks, compare_ranks);
     for (size_t i = 0; i < kernels->list.count; i++) kernels->list.items[i] = ranks[i].kernel;
     kernels_link(fuser->pool, kernels);

@@ -1,4 +1,5 @@
 #include "passes/caches.h"
+#include "passes/schedule/cut/cut.h"
 #include "passes/schedule/lower/lowering.h"
 
 static void lower_on_host(struct lowering *lowering, const struct node *node) {
@@ -157,7 +158,7 @@ struct kernels *lower(struct compiler *compiler, const int64_t limit[MAX_DIMS],
                       const struct placement *placements) {
     struct kernels *kernels = POOL_NEW(compiler->pool, struct kernels);
     memcpy(kernels->limit, limit, sizeof kernels->limit);
-    kernels->pipelined = compiler->pieces != NULL;
+    kernels->piece_count = compiler->cut ? compiler->cut->piece_count : 1;
 
     struct pool scratch = {0};
     struct lowering lowering = {

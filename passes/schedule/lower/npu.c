@@ -1,4 +1,5 @@
 /* Kernels on the NPU, with the host's kernels that finish their sums. */
+#include "passes/schedule/cut/cut.h"
 #include "passes/schedule/lower/lowering.h"
 #include "passes/schedule/shapes.h"
 
@@ -109,9 +110,10 @@ static void shorten_sums(struct lowering *lowering, struct convolution *convolut
 /* The slice is the first bucket's to settle, and a join serves only one number of slices. */
 static bool joins_sums(const struct compiler *compiler, const struct product_numerics *product) {
     const struct weights *weights = product->weights;
-    if (!product->input.nibbles || !weights->joiner || !compiler->fewest_joined_slices) return false;
+    if (!product->input.nibbles || !weights->joiner || !compiler->cut || !compiler->cut->fewest_joined_slices)
+        return false;
     const int64_t *slice = module_slice(compiler->module, weights);
-    return weights->joined_slices >= compiler->fewest_joined_slices &&
+    return weights->joined_slices >= compiler->cut->fewest_joined_slices &&
            (!slice || weights_slice_count(weights, *slice) == weights->joined_slices);
 }
 
@@ -125,7 +127,7 @@ static void join_sums(struct lowering *lowering, const struct node *node, struct
 void lower_linear(struct lowering *lowering, const struct node *node) {
     const struct product_numerics *product = lowering->compiler->numerics[node->id].product;
     struct npu_input input = npu_input_of(lowering, node->operands[PRODUCT_LEFT], product->input);
-    /* Those of both pieces, so that pipelining changes no result. */
+    /* Those of all pieces, so that pipelining changes no result. */
     int64_t rows =
         size_at(shape_rows(&whole_node(lowering->compiler, node)->shape), lowering->kernels->limit);
     bool shortens = product->may_shorten && rows >= LEAST_ROWS_TO_SHORTEN;

@@ -53,8 +53,10 @@ static struct tiling_key key_of(const struct tiling_query *query) {
 
 struct tiling_query tiling_query_for(struct compiler *compiler, const struct kernels *kernels,
                                      const struct kernel *kernel) {
-    struct tiling_query query = {
-        .compiler = compiler, .limit = kernels->limit, .kernel = kernel, .pipelined = kernels->pipelined};
+    struct tiling_query query = {.compiler = compiler,
+                                 .limit = kernels->limit,
+                                 .kernel = kernel,
+                                 .pipelined = kernels_are_pipelined(kernels)};
     if (kernel->kind == KERNEL_CONVOLUTION)
         query.fixed_slice = module_slice(compiler->module, kernel->npu.convolution.weights);
 
