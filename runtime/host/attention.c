@@ -59,6 +59,11 @@ ork_status host_attention_check(const struct resolved_call *call, const uint32_t
     return ORK_OK;
 }
 
+INLINE struct key_range visible_to(const struct resolved_attention *attention, size_t query) {
+    return keys_seen(attention->position + (int64_t)query, attention->causal, attention->window,
+                     attention->positions);
+}
+
 static void begin_band(struct attention_item *item, size_t first_row, struct attention_band *band) {
     const struct resolved_attention *attention = item->attention;
     const size_t *mask_stride = attention->mask_stride;
@@ -72,8 +77,7 @@ static void begin_band(struct attention_item *item, size_t first_row, struct att
         }
         band->row[r] = item->batch * attention->queries + query;
         band->column[r] = head * attention->head;
-        band->visible[r] = keys_seen(attention->position + (int64_t)query, attention->causal,
-                                     attention->window, attention->positions);
+        band->visible[r] = visible_to(attention, query);
         band->mask_start[r] = item->batch * mask_stride[MASK_BATCH] + head * mask_stride[MASK_HEAD] +
                               query * mask_stride[MASK_QUERY];
     }
@@ -104,8 +108,8 @@ static void begin_rows(struct attention_item *item, slot *scratch) {
 /* Says whether all the values that it took were finite. */
 static bool attend_rows(struct attention_item *item, slot *scratch) {
     begin_rows(item, scratch);
-    size_t end = item->bands[item->band_count - 1].visible[BAND - 1].end;
-    for (size_t key = item->bands[0].visible[0].first; key < end;) {
+    size_t end = visible_to(item->attention, item->first_query + item->queries - 1).end;
+    for (size_t key = visible_to(item->attention, item->first_query).first; key < end;) {
         struct key_block block = key_block_around(item->attention, key);
         host_attend_to_block(item, block);
         key = block.first + block.count;
@@ -188,8 +192,7 @@ ork_status host_attention_run(const struct resolved_call *call, struct host_pool
     }
     choose_items(&attention, host_pool_threads(pool));
     host_begin_writing(call);
-    struct key_range last = keys_seen(attention.position + (int64_t)attention.queries - 1, attention.causal,
-                                      attention.window, attention.positions);
+    struct key_range last = visible_to(&attention, attention.queries - 1);
     host_pool_run(pool, attend, &attention, item_count(&attention),
                   call->views[QUERIES].elements * (last.end - last.first));
     return ORK_OK;
