@@ -25,8 +25,8 @@ PROGRAMS = {
                                          "output y = attention(x, k, k, head = 32, causal = pos)\n",
     "a cache that is seen whole": ROWS + CACHE.format("") + "k = store(cache, h, pos)\n"
                                                             "output y = attention(x, k, k, head = 32)\n",
-    "a ring": ROWS + CACHE.format(" = ring(135)") + "k = store(cache, h, pos)\n"
-              "output y = attention(x, k, k, head = 32, causal = pos, window = 8)\n",
+    "a ring": ROWS + CACHE.format(" = ring(135)") +
+    "k = store(cache, h, pos)\noutput y = attention(x, k, k, head = 32, causal = pos, window = 8)\n",
     "contents before a store": ROWS + CACHE.format("") + "output y = h + attention(x, cache, cache, head = 32)\n"
                                                          "store(cache, h, pos)\n",
     "two stores": ROWS + CACHE.format("") + "store(cache, x, pos)\noutput y = store(cache, h, 7)\n",

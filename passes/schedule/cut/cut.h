@@ -44,7 +44,7 @@ struct node_cut {
     enum operand_need needs[MAX_OPERANDS];
 };
 
-struct node_cut cut_of_node(const struct node *node, struct extent rows);
+struct node_cut cut_of_node(const struct node *node, const struct row_cut *row_cut);
 
 /* pieces.c: the copy. */
 

@@ -1,5 +1,5 @@
 /* Copies a graph with its rows in pieces. Piece 0 of each node is added at once, and the others only when
- * something needs them. So each piece of an attention reads its cache before the next piece stores there, and
+ * something needs them. So a piece of an attention can read its cache before the next piece stores there, and
  * need not wait for that. */
 #include "passes/graph/rewrite.h"
 #include "passes/schedule/cut/cut.h"
@@ -203,7 +203,7 @@ struct cut_graph cut_graph(struct pool *pool, const struct graph *whole, struct 
     VEC_EACH (node, &whole->nodes) {
         /* A store writes in place, so all that read the contents before it must come first. */
         if (node->op == OP_STORE && uses[node->operands[STORE_STATE]->id] > 1) catch_up(&cutter);
-        cutter.copies[node->id].cut = cut_of_node(node, cut.rows);
+        cutter.copies[node->id].cut = cut_of_node(node, &cut);
         if (cutter.copies[node->id].cut.is_cut)
             add_in_pieces(&cutter, node);
         else

@@ -32,7 +32,7 @@ static bool is_cache_of(const struct node *attention, int operand) {
            extent_equal(store->operands[STORE_ROWS]->shape.axes[0], axis_from_end(&attention->shape, -2));
 }
 
-static bool cut_attention(const struct node *node, enum operand_need *needs) {
+static bool cut_attention(const struct node *node, int piece_count, enum operand_need *needs) {
     const struct node *mask = node->operands[ATTENTION_MASK];
     needs[ATTENTION_QUERIES] = NEEDS_PIECE;
     if (leading_axis(&node->shape) < node->shape.rank - 2) {
@@ -44,8 +44,9 @@ static bool cut_attention(const struct node *node, enum operand_need *needs) {
     /* Without a position, a window lies around the query's own index. */
     if (!node->operands[ATTENTION_POSITION] && node->attention.window) return false;
     needs[ATTENTION_POSITION] = NEEDS_POSITION;
+    /* A store then waits for the piece before, and so for all queued submits. With many, all store first. */
     for (int i = ATTENTION_KEYS; i <= ATTENTION_VALUES; i++)
-        if (is_cache_of(node, i)) needs[i] = NEEDS_CACHE;
+        if (piece_count == 2 && is_cache_of(node, i)) needs[i] = NEEDS_CACHE;
 
     if (!mask || mask->shape.rank < 2 || extent_equal(axis_from_end(&mask->shape, -2), constant_extent(1)))
         return true;
@@ -54,7 +55,7 @@ static bool cut_attention(const struct node *node, enum operand_need *needs) {
 }
 
 /* False if some row of the result needs other rows of an operand. */
-static bool find_needs(const struct node *node, struct extent rows, enum operand_need *needs) {
+static bool find_needs(const struct node *node, const struct row_cut *row_cut, enum operand_need *needs) {
     int axis = leading_axis(&node->shape);
     const struct node *first = node->operands[OPERAND_X];
     if (node_has_trait(node, TRAIT_ELEMENTWISE)) {
@@ -62,7 +63,7 @@ static bool find_needs(const struct node *node, struct extent rows, enum operand
             if (leads_alike(&node->operands[i]->shape, &node->shape)) needs[i] = NEEDS_PIECE;
         return true;
     }
-    if (node->op == OP_ATTENTION) return cut_attention(node, needs);
+    if (node->op == OP_ATTENTION) return cut_attention(node, row_cut->piece_count, needs);
 
     needs[node->op == OP_EMBED ? EMBED_IDS : OPERAND_X] = NEEDS_PIECE;
     if (node->op == OP_ROPE && axis == node->shape.rank - 2) needs[ROPE_POSITION] = NEEDS_POSITION;
@@ -77,24 +78,24 @@ static bool find_needs(const struct node *node, struct extent rows, enum operand
     case OP_MEAN:
     case OP_SLICE:
     case OP_CONCAT: return node->along.axis > axis;
-    case OP_RESHAPE: return leading_multiple(&first->shape, rows) != 0;
+    case OP_RESHAPE: return leading_multiple(&first->shape, row_cut->rows) != 0;
     case OP_TRANSPOSE: return node->permutation[axis] == leading_axis(&first->shape);
     default: return node_has_trait(node, TRAIT_ROWWISE);
     }
 }
 
-struct node_cut cut_of_node(const struct node *node, struct extent rows) {
+struct node_cut cut_of_node(const struct node *node, const struct row_cut *row_cut) {
     struct node_cut cut = {0};
     if (node->op == OP_STORE) {
         const struct shape *stored = &node->operands[STORE_ROWS]->shape;
-        cut.multiple = leading_multiple(stored, rows);
+        cut.multiple = leading_multiple(stored, row_cut->rows);
         cut.is_cut = cut.multiple && leading_axis(stored) == 0;
         cut.needs[STORE_ROWS] = NEEDS_PIECE;
         cut.needs[STORE_POSITION] = NEEDS_POSITION;
     } else {
-        cut.multiple = leading_multiple(&node->shape, rows);
+        cut.multiple = leading_multiple(&node->shape, row_cut->rows);
         bool has_rows = leading_axis(&node->shape) < node->shape.rank - 1;
-        cut.is_cut = cut.multiple && has_rows && !node->is_constant && find_needs(node, rows, cut.needs);
+        cut.is_cut = cut.multiple && has_rows && !node->is_constant && find_needs(node, row_cut, cut.needs);
     }
     /* A state may have changed by the time that a later piece is taken from it. */
     for (int i = 0; i < MAX_OPERANDS && cut.is_cut; i++)
