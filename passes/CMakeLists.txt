@@ -56,6 +56,7 @@ add_library(ork_passes STATIC
   schedule/tasks/sweeps.c
   schedule/tasks/walk.c
   schedule/tile/cores.c
+  schedule/tile/even_lanes.c
   schedule/tile/heights.c
   schedule/tile/host_price.c
   schedule/tile/options.c

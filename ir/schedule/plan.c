@@ -45,6 +45,11 @@ bool buffers_lie_alike(const struct buffer *a, const struct buffer *b) {
            a->padded_rows == b->padded_rows && a->strip_columns == b->strip_columns && a->planes == b->planes;
 }
 
+bool tilings_deal_alike(const struct tiling *a, const struct tiling *b) {
+    return a->split == b->split && a->cores == b->cores && a->first_core == b->first_core &&
+           a->rows == b->rows && memcmp(a->lane_ends, b->lane_ends, sizeof a->lane_ends) == 0;
+}
+
 int64_t output_planes(const struct npu_kernel *npu, const struct tiling *tiling) {
     if (!npu->convolution.wide_sums || tiling->npu_adds_wide_sums || npu->convolution.joiner) return 1;
     return weights_slice_count(npu->convolution.weights, tiling->slice);

@@ -21,8 +21,8 @@ struct buffer {
     bool stacks_planes;
 };
 
-/* Along which axis a kernel's tiles are dealt to the cores. SPLIT_ALL lines them up by rows, then slices,
- * then columns, and cuts that line into equal parts. */
+/* Along which axis a kernel's tiles are dealt to the cores. SPLIT_ALL lines up the output's columns for each
+ * tile of rows and each plane in turn, and cuts that line into parts that take equal time. */
 enum split { SPLIT_NONE, SPLIT_ROWS, SPLIT_COLUMNS, SPLIT_SLICES, SPLIT_ALL, SPLIT_COUNT };
 
 struct tiling {
@@ -30,7 +30,8 @@ struct tiling {
     enum npu_mode mode;
     enum split split;
     int cores, first_core;
-    bool npu_adds_wide_sums; /* Element-wise tasks add the slices up, so the host reads one plane. */
+    int64_t lane_ends[NPU_MAX_CORES]; /* With SPLIT_ALL: in columns of that line. Otherwise 0. */
+    bool npu_adds_wide_sums;          /* Element-wise tasks add the slices up, so the host reads one plane. */
 };
 
 /* Why a convolution has its mode. */
@@ -84,6 +85,8 @@ int64_t buffer_bytes_at(const struct plan *plan, const struct buffer *buffer, in
 int64_t strip_width_at(int64_t columns, int64_t strip_columns, int64_t column);
 /* Whether equal places in the two are equal bytes. */
 bool buffers_lie_alike(const struct buffer *a, const struct buffer *b);
+/* Whether the same cores compute the same tiles, given outputs of one shape. */
+bool tilings_deal_alike(const struct tiling *a, const struct tiling *b);
 /* How many planes a kernel's output has. */
 int64_t output_planes(const struct npu_kernel *npu, const struct tiling *tiling);
 

@@ -112,3 +112,14 @@ def test_cores_share_row_tiles_and_slices_that_do_not_divide_among_them(tools, k
                                  "output y = linear(x, w)\n", w=w)
     assert report(tools, source, "--target", target)["schedules"][0]["layers"][1]["split"] == "MKN"
     assert np.array_equal(tools.infer("model.bin", {"x": x}, ["y"])[0], x.astype(np.float64) @ w.T)
+
+
+def test_a_gated_block_that_is_split_along_all_axes_keeps_to_its_cores(tools):
+    """Two tiles of rows do not divide among three cores, yet each core gates only what it has computed itself."""
+    source = tools.write("input x : f16[128, 1024]\nweight a : f16[1536, 1024] = random(1)\n"
+                         "weight b : f16[1536, 1024] = random(2)\noutput y = silu(linear(x, a)) * linear(x, b)\n")
+    short = tools.write("format: 1\nlimits: {max_rows: 64}\n", "short.yaml")
+    facts = report(tools, source, "--verify", "--target", short, "--mode=stream")
+    schedule = facts["schedules"][0]
+    assert {layer.get("split") for layer in schedule["layers"]} == {None, "MKN"} and schedule["totals"]["submits"] == 1
+    assert facts["verify"]["outputs"][0]["arithmetic_error"] < 0.003

@@ -22,10 +22,8 @@ struct recycler {
 };
 
 static bool dealt_alike(const struct plan *plan, const struct buffer *a, const struct buffer *b) {
-    const struct tiling *first = tiling_of(plan, buffer_first_writer(a));
-    const struct tiling *second = tiling_of(plan, buffer_first_writer(b));
-    return first->split == second->split && first->cores == second->cores &&
-           first->first_core == second->first_core && first->rows == second->rows;
+    return tilings_deal_alike(tiling_of(plan, buffer_first_writer(a)),
+                              tiling_of(plan, buffer_first_writer(b)));
 }
 
 /* Whether it is made and used in this kernel's submit alone, and last by this kernel. */

@@ -35,6 +35,7 @@ static bool stays_on_its_core(const struct plan *plan, const struct kernel *prod
     if (made->split != used->split) return false;
     bool reads_whole_rows =
         consumer->kind == KERNEL_CONVOLUTION && consumer->npu.input == producer->npu.output;
+    if (made->split == SPLIT_ALL) return !reads_whole_rows && tilings_deal_alike(made, used);
     return made->split == SPLIT_ROWS || (made->split == SPLIT_COLUMNS && !reads_whole_rows);
 }
 

@@ -50,7 +50,7 @@ struct lane_walk walk_of_lane(const struct sweeps *sweeps, int lane) {
     if (tiling->split == SPLIT_ROWS) walk.row_tiles = share_of(walk.row_tiles.end, lane, tiling->cores);
     if (tiling->split == SPLIT_SLICES) walk.sweep_indexes = share_of(sweeps->count, lane, tiling->cores);
     if (tiling->split == SPLIT_ALL)
-        walk.units = share_of(split_pieces(tiled, SPLIT_ALL), lane, tiling->cores);
+        walk.line = (struct index_range){lane ? tiling->lane_ends[lane - 1] : 0, tiling->lane_ends[lane]};
     if (tiling->split == SPLIT_COLUMNS) {
         int64_t width = lane_columns(tiled);
         walk.filters = (struct index_range){lane * width, min_i64((lane + 1) * width, columns)};
@@ -59,17 +59,17 @@ struct lane_walk walk_of_lane(const struct sweeps *sweeps, int lane) {
 }
 
 /* The filters of one tile that are the lane's to compute. There may be none. */
-static struct index_range filters_of_tile(const struct lane_walk *walk, int64_t row_tile, int64_t sweep_index,
+static struct index_range filters_of_tile(const struct lane_walk *walk, int64_t row_tile, int64_t plane,
                                           int64_t column_tile) {
     const struct tiled_kernel *tiled = &walk->sweeps->tiled;
     int64_t first = walk->filters.first + column_tile * tiled->tiling->filters;
     int64_t end = min_i64(first + tiled->tiling->filters, walk->filters.end);
     if (tiled->tiling->split != SPLIT_ALL) return (struct index_range){first, end};
 
-    int64_t units_before = (row_tile * walk->sweeps->count + sweep_index) * units_in_row(tiled);
-    int64_t unit = column_unit(tiled);
-    return (struct index_range){max_i64(first, (walk->units.first - units_before) * unit),
-                                min_i64(end, (walk->units.end - units_before) * unit)};
+    const struct npu_kernel *npu = &tiled->kernel->npu;
+    int64_t before = (row_tile * output_planes(npu, tiled->tiling) + plane) * npu->output->padded_channels;
+    return (struct index_range){max_i64(first, walk->line.first - before),
+                                min_i64(end, walk->line.end - before)};
 }
 
 static void visit_tile(const struct lane_walk *walk, const struct sweep *sweep, int64_t row_tile,
@@ -120,7 +120,8 @@ void walk_tiles(const struct lane_walk *walk, tile_visitor *visit, void *user) {
             struct sweep sweep = sweep_at(walk->sweeps, index);
             for (int64_t passing = inner.first; passing < inner.end; passing++) {
                 int64_t row_tile = streams ? held : passing;
-                struct index_range filters = filters_of_tile(walk, row_tile, index, streams ? passing : held);
+                struct index_range filters =
+                    filters_of_tile(walk, row_tile, sweep.plane, streams ? passing : held);
                 if (filters.first < filters.end) visit_tile(walk, &sweep, row_tile, filters, visit, user);
             }
         }

@@ -22,7 +22,7 @@ struct lane_walk {
     int64_t tiles_in_batch;
     struct index_range row_tiles; /* Counted through all batches. */
     struct index_range sweep_indexes, filters;
-    struct index_range units; /* With SPLIT_ALL: column units, counted through all row tiles and sweeps. */
+    struct index_range line; /* With SPLIT_ALL: columns, counted through all row tiles and planes. */
 };
 
 typedef void tile_visitor(void *user, const struct tile_visit *tile);

@@ -4,7 +4,7 @@
 /* All of a kernel that its tilings depend on. It has no padding, so its bytes can be a map's key. */
 struct tiling_key {
     int64_t rows, batches, columns, output_type, host_row_bytes;
-    int64_t pipelined, stores_weights, shares_weights, wide_sums, joins;
+    int64_t pipelined, stores_weights, shares_weights, wide_sums, joins, sharers;
     int64_t weight_type, channels, scale_group, max_slice, fixed_slice, part_filters, has_bias;
     int32_t stage_count, reads_cache;
     uint8_t stage_kinds[MAX_STAGES], stage_operations[MAX_STAGES];
@@ -37,6 +37,7 @@ static struct tiling_key key_of(const struct tiling_query *query) {
 
     const struct weights *weights = npu->convolution.weights;
     key.stores_weights = weights->data != NULL;
+    key.sharers = products_that_share_fetches(query->kernel);
     key.joins = npu->convolution.joiner != NULL;
     key.wide_sums = npu->convolution.wide_sums;
     key.shares_weights = weights->shared;

@@ -33,6 +33,13 @@ struct priced_tiling search_tilings(const struct tiling_query *query, int64_t ro
 /* Whether each core must read the same share of the kernel's weights in every bucket. */
 bool pins_weights_to_cores(const struct compiler *compiler, const struct kernel *kernel);
 
+/* even_lanes.c */
+
+/* Gives `tiling`, which is the one that `tiled` points to, its `lane_ends`. It may leave it fewer cores. */
+void even_out_lanes(const struct tiled_kernel *tiled, struct tiling *tiling);
+/* How many products take turns on each tile of the kernel's input, once it has been fetched. */
+int64_t products_that_share_fetches(const struct kernel *kernel);
+
 /* host_price.c */
 
 double host_price_us(const struct tiling_query *query, const struct sweeps *sweeps,

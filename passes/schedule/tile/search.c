@@ -42,13 +42,11 @@ static enum split pinned_split(const struct sweeps *sweeps) {
     return may_deal_slices && sweeps->slices % options->cores == 0 ? SPLIT_SLICES : SPLIT_COLUMNS;
 }
 
-/* Each core then fetches only its own part of the input. But no task may need another, and the pricing counts
- * on all batches being dealt alike. */
+/* The pricing counts on all batches being dealt alike, and a batch of rows has no input to hold. */
 static bool may_split_all(const struct tiled_kernel *tiled) {
-    const struct convolution *convolution = &tiled->kernel->npu.convolution;
-    bool npu_adds_slices = tiled->tiling->npu_adds_wide_sums || convolution->joiner;
-    return convolution->wide_sums && convolution->weights->data && !npu_adds_slices &&
-           tiled->tiling->mode == NPU_MODE_STREAM && size_is_one(tiled->kernel->npu.output->batches);
+    const struct npu_kernel *npu = &tiled->kernel->npu;
+    return npu->convolution.weights->data && tiled->tiling->mode == NPU_MODE_STREAM &&
+           size_is_one(npu->output->batches);
 }
 
 /* Settles the cores and the width of `tiling`, which is the one that `sweeps` points to. False if it is of no
@@ -68,6 +66,7 @@ static bool deal_to_cores(const struct sweeps *sweeps, struct tiling *tiling) {
         has_too_many_tasks(sweeps))
         return false;
 
+    if (tiling->split == SPLIT_ALL) even_out_lanes(tiled, tiling);
     int64_t width = lane_columns(tiled);
     if (tiling->split == SPLIT_COLUMNS)
         tiling->cores = (int)divide_up(tiled->kernel->npu.output->padded_channels, width);
@@ -166,7 +165,7 @@ struct priced_tiling search_tilings(const struct tiling_query *query, int64_t ro
     const struct npu_kernel *npu = &query->kernel->npu;
     struct priced_tiling best = {0};
     struct tiling tiling = {.rows = rows, .split = split, .filters = npu->output->padded_channels};
-    if (split == SPLIT_ALL && !npu->convolution.wide_sums) return best;
+    if (split == SPLIT_ALL && query->kernel->kind != KERNEL_CONVOLUTION) return best;
     if (query->kernel->kind == KERNEL_ELEMENTWISE) {
         consider(query, tiling, &best);
         return best;
