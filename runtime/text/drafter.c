@@ -9,6 +9,9 @@ enum { CHEAP_ROWS = 4 };
 enum { SHORTEST_MATCH = 2 };
 /* A longer match is hardly a better one, and the limit keeps a search linear in the text. */
 enum { LONGEST_MATCH = 16 };
+/* A draft model that is wholly wrong so often in a row is not just unlucky. Until it is right again, it
+ * rests for so many runs between tries, which leaves little of its cost. */
+enum { MOST_MISSES = 8, RESTING_RUNS = 15 };
 
 static ork_status check_rows(const ork_session *session, size_t tokens) {
     size_t wanted = tokens < CHEAP_ROWS ? CHEAP_ROWS : tokens + 1;
@@ -20,8 +23,8 @@ static ork_status check_rows(const ork_session *session, size_t tokens) {
     if (tokens >= session->most_logit_rows)
         return ork_fail(
             ORK_ERROR_ARGUMENT,
-            "a draft needs %zu rows of logits from a run, and the blob gives %zu; compile it with "
-            "-D LOGITS=%zu",
+            "checking a draft needs logits for %zu tokens of a run, and the blob gives them for %zu; "
+            "compile it with -D LOGITS=%zu",
             tokens + 1, session->most_logit_rows, wanted);
     return ORK_OK;
 }
@@ -85,8 +88,18 @@ void ork_drafter_free(ork_drafter *drafter) {
     free(drafter);
 }
 
+void drafter_note_run(ork_drafter *drafter, size_t guesses) {
+    drafter->misses += guesses > 0;
+    drafter->plain_runs = guesses ? 0 : drafter->plain_runs + 1;
+}
+
+void drafter_note_accepted(ork_drafter *drafter) {
+    drafter->misses = 0;
+}
+
 size_t drafter_room(const ork_drafter *drafter, size_t position) {
     const ork_session *session = drafter->session;
+    if (drafter->draft && drafter->misses >= MOST_MISSES && drafter->plain_runs < RESTING_RUNS) return 0;
     /* All rows of a bucket take one version of attention, so a run across a change would round some of them
      * otherwise than runs of one row do. */
     for (size_t i = 0; i < session->version_starts.count; i++) {

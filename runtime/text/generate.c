@@ -58,6 +58,7 @@ static ork_status run_with_draft(ork_session *session, const ork_generate_option
     TRY(grow_array(&held->ids, &held->capacity, held->count + 1 + most, sizeof id));
     held->ids[held->count] = id;
     TRY(write_guesses(session, options, most, guesses));
+    if (options->drafter) drafter_note_run(options->drafter, *guesses);
     result->runs++;
     result->drafts += *guesses > 0;
     result->drafted += *guesses;
@@ -89,6 +90,7 @@ static ork_status continue_text(ork_session *session, const ork_generate_options
 
         if (guesses && held->ids[held->count] == id) {
             session_accept_guess(session);
+            drafter_note_accepted(options->drafter);
             guesses--;
             result->accepted++;
         } else {

@@ -135,6 +135,24 @@ static void nothing_is_drafted_where_it_cannot_pay(void **state) {
     assert_int_equal(run_drafted(cache, cache, fresh, 2).drafts, 0);
 }
 
+static void a_draft_model_that_is_always_wrong_rests_between_tries(void **state) {
+    (void)state;
+    /* It picks the least likely token. There are 8 drafts, 15 runs without, a draft, and 12 more without. */
+    const char *wrong = TABLE(4, 32, "x = -x");
+    ork_generate_result result = run_drafted(TABLE(4, 32, ""), wrong, (ork_sampler_options){0}, 37);
+    assert_true(result.runs == 36 && result.drafts == 9 && result.accepted == 0);
+}
+
+static void a_draft_model_that_is_right_again_stops_resting(void **state) {
+    (void)state;
+    const char *mending = TABLE(4, 32,
+                                "p = reshape(cast(arange(T, pos), f16), [T, 1])\n"
+                                "x = x * min(max(p - 20.5, -0.5), 0.5)");
+    /* It is right from position 21 on, but its next try is at 26. Then each run gives 4 tokens. */
+    ork_generate_result result = run_drafted(TABLE(4, 32, ""), mending, (ork_sampler_options){0}, 36);
+    assert_true(result.runs == 26 && result.drafts == 11 && result.accepted == 9);
+}
+
 static void no_run_crosses_to_another_version_of_attention(void **state) {
     (void)state;
     const char *source = TABLE(4, 32, "meta \"ork.version_starts\" = \"7,14\"");
@@ -207,6 +225,8 @@ int main(void) {
         SCRATCH_TEST(a_draft_changes_no_text_and_no_stop),
         cmocka_unit_test(a_copy_of_the_model_is_always_right_at_any_temperature),
         cmocka_unit_test(nothing_is_drafted_where_it_cannot_pay),
+        cmocka_unit_test(a_draft_model_that_is_always_wrong_rests_between_tries),
+        cmocka_unit_test(a_draft_model_that_is_right_again_stops_resting),
         cmocka_unit_test(no_run_crosses_to_another_version_of_attention),
         cmocka_unit_test(a_draft_may_have_other_padding_or_a_shorter_context),
         cmocka_unit_test(what_cannot_draft_says_why),
