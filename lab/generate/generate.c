@@ -129,13 +129,20 @@ static ork_status run_prompt(const struct generation *generation) {
 static ork_status run_prompt_on_draft(const struct generation *generation) {
     struct prompt prompt = generation->prompt;
     ork_session_info info = describe_session(generation->draft_session);
-    bool can_read = prompt.count < info.context;
-    for (size_t i = 0; i < prompt.count; i++) can_read &= (size_t)prompt.ids[i] < info.logit_count;
-    if (can_read) return run_in_chunks(generation, generation->draft_session, 0);
-    diag_warning(generation->diag, NO_SPAN,
-                 "the draft is not used, since the prompt is past its context of %zu or its table of %zu",
-                 info.context, info.logit_count);
-    return ORK_OK;
+    if (prompt.count >= info.context) {
+        diag_warning(generation->diag, NO_SPAN,
+                     "the draft is not used, since the prompt leaves no room in its context of %zu tokens",
+                     info.context);
+        return ORK_OK;
+    }
+    for (size_t i = 0; i < prompt.count; i++) {
+        if ((size_t)prompt.ids[i] < info.logit_count) continue;
+        diag_warning(generation->diag, NO_SPAN,
+                     "the draft is not used, since the prompt has id %d, and it knows only %zu tokens",
+                     prompt.ids[i], info.logit_count);
+        return ORK_OK;
+    }
+    return run_in_chunks(generation, generation->draft_session, 0);
 }
 
 static ork_status print_piece(const struct generation *generation, int32_t id) {

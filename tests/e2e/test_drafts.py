@@ -75,7 +75,7 @@ def test_a_draft_that_cannot_serve_says_why(tools):
     assert re.search("cannot use the draft.*gone.bin", refusal(blob, "gone.bin"))
     brief = tools.compile(MODELS / "qwen3.gguf", "-DCONTEXT=8", "-DCHUNK=8", blob="brief.bin")
     done = generate(tools, blob, *PROMPT, "-n", 4, "--draft", brief)
-    assert "the draft is not used" in done.stderr and counters(done)["drafts"] == 0
+    assert re.search("draft is not used.*its context of 8", done.stderr) and counters(done)["drafts"] == 0
 
 
 def test_a_draft_whose_rings_cannot_go_back_is_refused(tools):
