@@ -85,15 +85,14 @@ static void print_host_reasons(FILE *stream, struct pool *pool, const json_t *sc
     }
 }
 
-static const char *pipelining_text(const json_t *schedule) {
-    static const char *const texts[] = {"", ", pipelined in two pieces", ", pipelined in three pieces",
-                                        ", pipelined in four pieces"};
-    return texts[json_integer_value(json_object_get(schedule, "pieces")) - 1];
+static const char *pipelining_text(struct pool *pool, const json_t *schedule) {
+    double pieces = number_at(schedule, "pieces");
+    return pieces > 1 ? pool_printf(pool, ", pipelined in %.0f pieces", pieces) : "";
 }
 
 static void print_schedule(FILE *stream, struct pool *pool, const json_t *schedule) {
     const json_t *item;
-    fprintf(stream, "\nSchedule%s%s\n", bucket_text(pool, schedule), pipelining_text(schedule));
+    fprintf(stream, "\nSchedule%s%s\n", bucket_text(pool, schedule), pipelining_text(pool, schedule));
     fprintf(stream, "  %5s %4s  %-5s %-7s %-14s %-7s %11s %13s %11s  %-15s %s\n", "step", "line", "place",
             "mode", "tile", "split", "bytes", "MACs", "modelled us", "bound by", "layer");
     EACH (item, schedule, "folded") print_layer(stream, pool, item);
@@ -117,7 +116,7 @@ static void print_schedules(FILE *stream, struct pool *pool, const json_t *repor
         const json_t *totals = json_object_get(item, "totals");
         fprintf(stream, "  %11.1f %8.0f %8.0f %10.0f %s%s\n", number_at(totals, "modelled_us"),
                 number_at(totals, "submits"), number_at(totals, "tasks"), number_at(totals, "host_steps"),
-                bucket_text(pool, item), pipelining_text(item));
+                bucket_text(pool, item), pipelining_text(pool, item));
     }
 }
 

@@ -2,6 +2,7 @@
  * settings that the source has. */
 #include "backend/inspect/prompts.h"
 #include "backend/inspect/summary.h"
+#include "ir/schedule/host_reasons.h"
 #include "ir/schedule/names.h"
 
 #include <inttypes.h>
@@ -259,13 +260,19 @@ static void advise_on_drafts(const struct adviser *adviser) {
         DRAFT_ROWS, cost, flag ? pool_printf(adviser->pool, "Compile with %s, and use", flag) : "Use");
 }
 
+static bool has_reason(const struct purpose *purpose, const char *reason) {
+    return strcmp(purpose->reason, reason) == 0;
+}
+
 /* The flag that lifts the reason why an operation is on the host, or NULL. */
 static const char *flag_against(const struct adviser *adviser, const struct purpose *purpose) {
-    const struct node *node = purpose->node;
-    if (node->op == OP_ATTENTION && node->operands[ATTENTION_VALUES]->type == ORK_F32)
-        return is_settable(adviser, "KV") ? "-D KV=f16" : NULL;
-    bool lacks_form = strstr(purpose->reason, "recorded") || strstr(purpose->reason, "derived");
-    return adviser->inspection->options->recorded_only && lacks_form ? "--forms all" : NULL;
+    if (has_reason(purpose, NO_RECORDED_FORM) || has_reason(purpose, REQUANTISING_IS_DERIVED))
+        return "--forms all";
+    /* A model may keep its keys alone in f32, whatever KV is. */
+    if (has_reason(purpose, KEYS_OR_VALUES_ARE_F32) &&
+        purpose->node->operands[ATTENTION_VALUES]->type == ORK_F32 && is_settable(adviser, "KV"))
+        return "-D KV=f16";
+    return NULL;
 }
 
 struct host_cause {
@@ -281,7 +288,8 @@ static struct host_cause costliest_host_cause(const struct adviser *adviser, con
     VEC_EACH (kernel, &profile->kernels) {
         const struct purpose *purpose = main_purpose(kernel);
         if (kernel_on_npu(kernel) || !purpose->reason || sums_groups(adviser, kernel)) continue;
-        if (strstr(purpose->reason, "modelled as quicker")) continue;
+        if (has_reason(purpose, HOST_IS_QUICKER) || has_reason(purpose, HOST_IS_QUICKER_FOR_FEW_KEYS))
+            continue;
         const char *key = pool_printf(adviser->pool, "%s\n%s", purpose->what, purpose->reason);
         struct host_cause *cause = map_get_name(&causes, key);
         if (!cause) {

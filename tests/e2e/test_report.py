@@ -151,6 +151,16 @@ def test_following_the_advice_saves_time(tools, topic, flag, text, flags):
     assert advice(after).get(topic) != flag
 
 
+@pytest.mark.parametrize("operation, flag", [("min(y, 0.5)", "--forms all"), ("exp(y)", None)])
+def test_all_forms_are_advised_only_if_one_of_them_would_serve(tools, operation, flag):
+    source = tools.write("input x : f16[512, 256]\nweight w : f16[256, 256] = random(1)\ny = linear(x, w)\n"
+                         f"output z = linear({operation}, w)\n")
+    assert advice(report(tools, source, "--forms=recorded"))["host"] == flag
+    places = [layer["place"] for layer in report(tools, source)["schedules"][0]["layers"]
+              if operation[:3] in layer["operations"]]
+    assert places == ["npu" if flag else "host"]
+
+
 def test_a_product_that_is_bound_by_its_macs_gets_no_advice_on_weights(tools):
     assert not advice(report(tools, tools.write(PRODUCT), "-DM=1024")).keys() & {"weight type", "cores", "driver"}
 

@@ -3,6 +3,7 @@
  * counts, and the position chooses one. */
 #include "passes/schedule/lower/attention.h"
 
+#include "ir/schedule/host_reasons.h"
 #include "passes/caches.h"
 
 /* The strides are for a batch, a head, a query and a key; an axis that the mask lacks keeps 0. */
@@ -30,8 +31,8 @@ struct kernel *add_host_attention(const struct attention_operands *attention) {
     const struct node *mask = node->operands[ATTENTION_MASK];
     struct view mask_view = mask ? flat_view(lowering, mask) : (struct view){0};
     const char *reason = lowering->placements[node->id].reason;
-    struct kernel *kernel = add_routine(lowering, ROUTINE_ATTENTION, "attention",
-                                        reason ? reason : "the host is modelled as quicker for so few keys");
+    struct kernel *kernel =
+        add_routine(lowering, ROUTINE_ATTENTION, "attention", reason ? reason : HOST_IS_QUICKER_FOR_FEW_KEYS);
 
     struct host_kernel *host = &kernel->host;
     host->views[VIEW_QUERIES] = attention->queries;

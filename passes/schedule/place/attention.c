@@ -110,7 +110,7 @@ static double npu_us(const struct compiler *compiler, const struct attention_wor
 static const char *obstacle(const struct target *target, const struct node *node,
                             const struct attention_work *work, int64_t all_keys) {
     if (node->operands[ATTENTION_KEYS]->type == ORK_F32 || node->operands[ATTENTION_VALUES]->type == ORK_F32)
-        return "the NPU would narrow its f32 keys or values";
+        return KEYS_OR_VALUES_ARE_F32;
     double score_bytes =
         (double)work->matrices * (double)work->rows * (double)all_keys * BYTES_FOR_EACH_SCORE;
     if (score_bytes > (double)target->max_arena_bytes / 2) return "its scores would not fit the NPU's arenas";

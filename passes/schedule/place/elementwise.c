@@ -47,25 +47,34 @@ static bool divides_padding(const struct target *target, const struct node *node
     return !size_is_constant(rows) || rows.factor % SURE_HEIGHT || target->min_operand_rows > SURE_HEIGHT;
 }
 
-/* Gives the stage that computes the node from its operand `main`, or else the reason why there is none. */
-static const char *find_stage(const struct compiler *compiler, const struct node *node, int main,
-                              struct placed_stage *placed) {
+/* Gives the stage that computes the node from its operand `main`, if the context allows a form for it. */
+static bool plan_stage(const struct compiler *compiler, struct chip_context *context, const struct node *node,
+                       int main, struct placed_stage *placed) {
     const struct chip *chip = compiler->chip;
-    const char *no_form = compiler->options->recorded_only ? "no recorded form computes it"
-                                                           : "no form computes it accurately for every input";
     if (!operations[node->op]) {
         *placed = (struct placed_stage){.main_operand = main};
         struct range input = compiler->ranges[node->operands[main]->id];
-        return chip->plan_activation(compiler->chip_context, node, input, &placed->stage) ? NULL : no_form;
+        return chip->plan_activation(context, node, input, &placed->stage);
     }
 
     *placed = operand_stage(node, main);
+    if (!chip->has_operation(context, placed->stage.operation)) return false;
+    return placed->takes_number ? number_suits(node, placed->number)
+                                : node->operands[1 - main]->type == chip->stage_type;
+}
+
+/* Gives that stage, or else the reason why there is none. */
+static const char *find_stage(const struct compiler *compiler, const struct node *node, int main,
+                              struct placed_stage *placed) {
+    bool has_form = plan_stage(compiler, compiler->chip_context, node, main, placed);
     if (divides_padding(compiler->target, node, &placed->stage))
         return "the NPU would divide 0 by 0 in the padding of its tiles";
-    if (!chip->has_operation(compiler->chip_context, placed->stage.operation)) return no_form;
-    bool suits = placed->takes_number ? number_suits(node, placed->number)
-                                      : node->operands[1 - main]->type == chip->stage_type;
-    return suits ? NULL : no_form;
+    if (has_form) return NULL;
+
+    struct chip_context all_forms = {.pool = compiler->pool, .target = compiler->target, .optimise = true};
+    if (compiler->options->recorded_only && plan_stage(compiler, &all_forms, node, main, placed))
+        return NO_RECORDED_FORM;
+    return "no form computes it accurately for every input";
 }
 
 bool has_stage(const struct placer *placer, const struct node *node, int main) {

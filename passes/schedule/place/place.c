@@ -67,7 +67,7 @@ static struct placement place_product(struct placer *placer, const struct node *
 }
 
 static const char *reason_not_to_requantise(const struct compiler *compiler) {
-    if (!may_derive(compiler->chip_context)) return "requantising on the NPU is a derived, fused form";
+    if (!may_derive(compiler->chip_context)) return REQUANTISING_IS_DERIVED;
     return "only an int8 product of one slice and one user, with channels of like scales, can requantise as "
            "it writes";
 }

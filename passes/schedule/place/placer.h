@@ -2,6 +2,7 @@
 #ifndef ORK_PASSES_SCHEDULE_PLACE_PLACER_H
 #define ORK_PASSES_SCHEDULE_PLACE_PLACER_H
 
+#include "ir/schedule/host_reasons.h"
 #include "passes/schedule/schedule_passes.h"
 
 /* What the pass knows of a value. */
@@ -19,9 +20,6 @@ struct placer {
     struct pool scratch;
     struct value_state *states; /* By node id. */
 };
-
-#define HOST_IS_QUICKER "the host is modelled as quicker"
-#define NOT_OPTIMISING "-O0 leaves all but the products on the host"
 
 static inline struct value_state *state_of(const struct placer *placer, const struct node *node) {
     return &placer->states[node->id];
