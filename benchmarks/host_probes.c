@@ -134,9 +134,15 @@ static void probe_sums(void) {
               1);
     probe_sum(kinds[2], 8, 1, 2 * ROWS);
 
-    /* No loop gives integers. */
+    struct probe exact = {sum_of(kinds[0], 1, 2, 1).b, .units[UNIT_SUM_EXACT] = ELEMENTS,
+                          .units[UNIT_PLANE_WORDS] = ELEMENTS, .units[UNIT_MOVE_32] = ELEMENTS};
+    exact.b->code[0].type = ORK_I32;
+    exact.b->code[0].view[2] = NO_VIEW;
+    store_and_finish(&exact, ROWS, COLUMNS);
+
+    /* No loop adds shorts into integers. */
     for (uint32_t planes = 2; planes <= 4; planes += 2) {
-        struct probe p = {sum_of(kinds[0], 1, planes, 1).b, .units[UNIT_SUM_INTERPRETED] = ELEMENTS,
+        struct probe p = {sum_of(kinds[1], 1, planes, 1).b, .units[UNIT_SUM_INTERPRETED] = ELEMENTS,
                           .units[UNIT_PLANE_INTERPRETED] = planes * ELEMENTS,
                           .units[UNIT_MOVE_32] = ELEMENTS};
         p.b->code[0].type = ORK_I32;

@@ -29,6 +29,7 @@ enum host_unit_kind { HOST_SIMPLE, HOST_FUNCTION, HOST_MAC, HOST_KIND_COUNT };
     X(GROUP_SHORTS, SIMPLE)                                                                      \
     X(GROUP_NIBBLES, SIMPLE)                                                                     \
     X(PANEL_PLANE, SIMPLE)     /* More, for one column of a tile's rows in a plane of panels. */ \
+    X(SUM_EXACT, SIMPLE)       /* The first plane of words that stay integers. */                \
     X(SUM_INTERPRETED, SIMPLE) /* Where no loop takes the sum. */                                \
     X(PLANE_INTERPRETED, SIMPLE)                                                                 \
     X(SCALE, SIMPLE)                                                                             \

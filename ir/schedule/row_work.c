@@ -108,6 +108,12 @@ static enum host_unit arithmetic_unit(enum row_op op) {
     return op == ROW_DIVIDE || op == ROW_SQRT || op == ROW_RSQRT ? UNIT_DIVIDE : UNIT_ARITHMETIC;
 }
 
+/* The interpreter has a loop of its own for these. */
+static bool adds_words(const struct row_counter *counter, const struct row_node *sum) {
+    return sum->instruction.type == ORK_I32 && sum->views[0].tensor->type == ORK_I32 &&
+           !sum->views[1].tensor && size_of(counter, sum->instruction.columns) % LOOP_COLUMNS == 0;
+}
+
 static void count_interpreted(const struct row_counter *counter, int index, int64_t elements) {
     if (index == NO_INSTRUCTION) return;
     const struct row_node *node = counter->nodes[index];
@@ -133,6 +139,11 @@ static void count_interpreted(const struct row_counter *counter, int index, int6
     case ROW_CONSTANT:
     case ROW_ARANGE: add(counter, UNIT_MOVE_32, elements); break;
     case ROW_SUM:
+        if (adds_words(counter, node)) {
+            add(counter, UNIT_SUM_EXACT, elements);
+            add(counter, UNIT_PLANE_WORDS, (planes_of(counter, node) - 1) * elements);
+            break;
+        }
         add(counter, UNIT_SUM_INTERPRETED, groups_of(counter, node) * elements);
         add(counter, UNIT_PLANE_INTERPRETED,
             planes_of(counter, node) * elements * (in->flags & ROW_NIBBLES ? 2 : 1));

@@ -20,6 +20,8 @@ struct sink_strips {
 
 /* `factors` has one for each row. The step's result may be overwritten. */
 bool host_loop_dequantise(struct sink to, const struct tile_step *sum, const float *factors);
+/* A sum of i32 planes that stays an i32, into the step's result. */
+bool host_loop_add_words(const struct tile_step *sum);
 void host_loop_scale(struct sink to, struct block from, const float *factors);
 void host_loop_combine(struct sink to, const struct tile_step *step);
 /* `gate.slots` is NULL if nothing multiplies the activation. */

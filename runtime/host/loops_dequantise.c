@@ -295,3 +295,36 @@ bool host_loop_dequantise(struct sink to, const struct tile_step *sum, const flo
     host_loop_scale(to, total, factors);
     return true;
 }
+
+static void add_band_exactly(struct block to, const struct sum_band *band, struct overflow_watch *watch) {
+    for (size_t row = 0; row < band->rows; row++) {
+        const uint8_t *at = band->memory + row * band->row_bytes;
+        for (size_t column = 0; column < band->columns; column += LINE_SLOTS) {
+            i32x4 sums[LINE_VECTORS];
+            add_plane(sums, PLANES_I32, band, at, true, watch);
+            for (size_t plane = 1; plane < band->planes; plane++)
+                add_plane(sums, PLANES_I32, band, at + plane * band->plane_bytes, false, watch);
+            struct line line;
+            EACH_VECTOR (v) line.vectors[v] = (f32x4)sums[v];
+            store_line(block_row(to, row) + column, line);
+            at += LINE_VECTORS * band->atom_bytes;
+        }
+    }
+}
+
+bool host_loop_add_words(const struct tile_step *sum) {
+    const struct row_instruction *in = sum->instruction;
+    if (in->type != ORK_I32 || sum->view[0]->type != ORK_I32 || has_view(sum, 1) || (in->flags & ROW_NIBBLES))
+        return false;
+    struct overflow_watch watch = watch_for_overflow();
+    struct sum_band band = {0};
+    for (size_t row = 0; row < sum->result.rows; row += band.rows)
+        for (size_t column = 0; column < sum->result.columns; column += band.columns) {
+            if (!find_band(sum, row, column, &band)) return false;
+            band.planes = sum->view[0]->planes;
+            struct block to = sum->result;
+            to.slots = block_row(to, row) + column;
+            add_band_exactly(to, &band, &watch);
+        }
+    return !saw_overflow(watch);
+}

@@ -1,5 +1,5 @@
 /* ROW_SUM: adds a product's partial sums, and dequantises them. */
-#include "runtime/host/rows.h"
+#include "runtime/host/loops.h"
 
 /* Where things lie in the spare slots. With ROW_NIBBLES, a group's total and a plane take two tiles each. */
 enum { PLANE_AT = 2 * TILE_SLOTS, OFFSETS_AT = 4 * TILE_SLOTS, SCALES_AT = 5 * TILE_SLOTS };
@@ -131,6 +131,7 @@ static slot sum_wide(const struct tile_step *step, size_t row, size_t column) {
 }
 
 void host_row_sum(const struct tile_step *step) {
+    if (host_loop_add_words(step)) return;
     struct block result = step->result;
     size_t planes = step->view[0]->planes;
     size_t count = step->instruction->count;

@@ -17,14 +17,10 @@ static double host_reading_us(const struct sweeps *sweeps) {
     /* A plane of nibbles has two rows for each of the result's, and takes about as long as two of these. */
     enum host_unit unit = type_bits(output->type) == 16 ? UNIT_PLANE_SHORTS : UNIT_PLANE_WORDS;
     double elements = (double)(batches * rows * output->padded_channels);
-    /* Words that stay integers are only copied from one plane, and no fused loop adds up several. */
-    bool is_interpreted = output->type == ORK_I32 && !npu->convolution.weights->scales && planes > 1;
-    if (is_interpreted) {
-        work.units[UNIT_SUM_INTERPRETED] = elements;
-        work.units[UNIT_PLANE_INTERPRETED] = elements * (double)planes;
-    } else {
-        work.units[unit] = elements * (double)(planes - 1);
-    }
+    work.units[unit] = elements * (double)(planes - 1);
+    /* Words that stay integers are only copied from one plane. */
+    if (output->type == ORK_I32 && !npu->convolution.weights->scales && planes > 1)
+        work.units[UNIT_SUM_EXACT] = elements;
     /* The layout pass can turn these sums into rows, unless the NPU adds them or lacks the form. */
     struct form in_rows = sweeps->first_slice.form;
     in_rows.input_layout = in_rows.input == ORK_I4 ? NPU_LAYOUT_CUBE : NPU_LAYOUT_ROWS;
