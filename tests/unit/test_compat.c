@@ -1,4 +1,5 @@
 /* Blobs that released compilers made must go on giving their results. Never make these files again. */
+#include "base/half.h"
 #include "base/pool.h"
 #include "compiler/tensors/elements.h"
 #include "runtime/blob.h"
@@ -13,6 +14,7 @@
 #define VERSION_1 ORK_SOURCE_DIR "/tests/compat/v1"
 #define VERSION_1_OVERLAP ORK_SOURCE_DIR "/tests/compat/v1-overlap"
 #define VERSION_2 ORK_SOURCE_DIR "/tests/compat/v2"
+#define VERSION_2_PIPELINED ORK_SOURCE_DIR "/tests/compat/v2-pipelined"
 #define RELEASED ORK_SHARED "/released/aedc8fc"
 
 enum { NPY_HEADER_BYTES = 128, MAX_TENSOR_BYTES = 1024, PATH_BYTES = 1024 };
@@ -47,13 +49,7 @@ static void assert_near(const ork_tensor_info *info, const void *got, const void
     }
 }
 
-static void assert_gives_its_results(const char *folder, size_t output_count) {
-    char path[PATH_BYTES];
-    snprintf(path, sizeof path, "%s/model.bin", folder);
-    ork_device *device;
-    ork_model *model;
-    assert_ok(ork_sim_open(&device));
-    assert_ok(ork_model_load_file(device, path, &model));
+static void assert_run_gives(ork_model *model, const char *folder, size_t output_count) {
     _Alignas(float) uint8_t stored[MAX_TENSOR_BYTES], got[MAX_TENSOR_BYTES];
     ork_tensor_info info = {.size = sizeof info};
     for (size_t i = 0; ork_input_at(model, i, &info) == ORK_OK; i++) {
@@ -68,6 +64,16 @@ static void assert_gives_its_results(const char *folder, size_t output_count) {
         assert_near(&info, got, stored);
     }
     assert_int_equal(outputs, output_count);
+}
+
+static void assert_gives_its_results(const char *folder, size_t output_count) {
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, "%s/model.bin", folder);
+    ork_device *device;
+    ork_model *model;
+    assert_ok(ork_sim_open(&device));
+    assert_ok(ork_model_load_file(device, path, &model));
+    assert_run_gives(model, folder, output_count);
     assert_ok(ork_model_free(model));
     assert_ok(ork_device_close(device));
 }
@@ -175,6 +181,42 @@ static void version_2_holds_a_step_that_overlaps(void **state) {
     close(fd);
 }
 
+/* The results depend on where each of these bytes goes, so a saved state keeps its meaning too. */
+static void set_patterned_state(ork_model *model) {
+    enum { HALVES = 2 * 520 * 32 + 8 * 4 };
+    static uint16_t halves[HALVES];
+    for (int64_t i = 0; i < HALVES; i++) halves[i] = f16_from_float((float)(i * i % 251 - 125) / 128);
+    assert_ok(ork_set_state(model, halves, sizeof halves));
+}
+
+/* The host takes the early run's attention. In the late one, only the second piece reaches the second block.
+ */
+static void a_pipelined_blob_gives_its_results(void **state) {
+    (void)state;
+    ork_device *device;
+    ork_model *model;
+    assert_ok(ork_sim_open(&device));
+    assert_ok(ork_model_load_file(device, VERSION_2_PIPELINED "/model.bin", &model));
+    set_patterned_state(model);
+    assert_ok(ork_set_dim(model, "T", 3));
+    assert_run_gives(model, VERSION_2_PIPELINED "/early", 2);
+    assert_run_gives(model, VERSION_2_PIPELINED "/late", 2);
+    assert_ok(ork_model_free(model));
+    assert_ok(ork_device_close(device));
+}
+
+static void the_pipelined_blob_holds_a_rest_packed_caches_and_growing_submits(void **state) {
+    (void)state;
+    struct blob blob;
+    int fd = read_blob(VERSION_2_PIPELINED "/model.bin", &blob);
+    assert_true(blob_dim_is_rest(blob.dims[blob.dim_count - 1]));
+    assert_int_equal(blob.states[0].cache.role, CACHE_OF_KEYS);
+    assert_int_equal(blob.states[2].cache.role, CACHE_OF_VALUES);
+    assert_true(blob.prefix_count > 0);
+    blob_free(&blob);
+    close(fd);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(version_1_gives_its_results),
@@ -183,6 +225,8 @@ int main(void) {
         cmocka_unit_test(the_released_models_keep_their_steps_and_their_overlap),
         cmocka_unit_test(version_2_gives_its_results),
         cmocka_unit_test(version_2_holds_a_step_that_overlaps),
+        cmocka_unit_test(a_pipelined_blob_gives_its_results),
+        cmocka_unit_test(the_pipelined_blob_holds_a_rest_packed_caches_and_growing_submits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

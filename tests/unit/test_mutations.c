@@ -87,6 +87,7 @@ static void mutations_of_compiled_blobs(void **state) {
     survive_mutations_of_file(ORK_SOURCE_DIR "/tests/compat/v1/model.bin", MUTATIONS);
     survive_mutations_of_file(ORK_SOURCE_DIR "/tests/compat/v1-overlap/model.bin", MUTATIONS / 5);
     survive_mutations_of_file(ORK_SOURCE_DIR "/tests/compat/v2/model.bin", MUTATIONS / 5);
+    survive_mutations_of_file(ORK_SOURCE_DIR "/tests/compat/v2-pipelined/model.bin", MUTATIONS / 10);
     survive_mutations_of_file(ORK_SOURCE_DIR "/tests/fuzz/corpus/blob/packed-cache.bin", MUTATIONS / 10);
 }
 
