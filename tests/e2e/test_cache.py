@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from compiled import attention, normal, report, slow_host, with_weights
+from random_llama import write_llama
 from vnpu import DRIVERS, vnpu_env
 
 # Each run takes the next T rows of a text, so that --repeat goes through it in chunks.
@@ -82,6 +83,17 @@ def test_the_drivers_run_what_the_simulator_does(tools, driver):
     wanted = run_chunks(tools, 40)
     for flags in ([], ["--step"]):
         assert (run_chunks(tools, 40, device=driver, env=vnpu_env(tools, driver), flags=flags) == wanted).all()
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_the_npu_sees_whatever_changes_a_cache(tools, driver):
+    """The calls for states, clones, stores in runs that the host attends to, and runs that fail."""
+    blob = tools.compile(write_llama(tools.folder / "llama", 1), "-DW=i8", "-DCHUNK=32", "-DCONTEXT=600",
+                         "--pipeline=on", "--driver", driver, *slow_host(tools, 1))
+    listing = tools.run("orkc", blob, "--dump").stdout
+    assert "kernel attention" in listing and "kernel shares" in listing
+    env = vnpu_env(tools, driver, ORK_VNPU_FAULT="timeout=4")
+    assert tools.run("../tests/state_client", blob, "1", env=env).stdout == "ran again\n"
 
 
 @pytest.mark.parametrize("narrow", [False, True])

@@ -15,3 +15,8 @@ set_target_properties(application PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_
 add_executable(overlap_client ${PROJECT_SOURCE_DIR}/tests/e2e/overlap_client.c)
 target_link_libraries(overlap_client PRIVATE ork_sim_static)
 set_target_properties(overlap_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# Driven by e2e/test_cache.py, under the virtual kernel.
+add_executable(state_client ${PROJECT_SOURCE_DIR}/tests/e2e/state_client.c)
+target_link_libraries(state_client PRIVATE ork_sim_static)
+set_target_properties(state_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
