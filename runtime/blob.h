@@ -22,8 +22,8 @@ struct blob_use {
 struct blob_prefix {
     int32_t least_position;
     uint32_t lane_tasks[NPU_MAX_CORES]; /* It runs only so many. No lane in use is left empty. */
-    uint32_t read_end,
-        written_end; /* It reads no ARENA_TO_NPU, and writes no ARENA_FROM_NPU, from here on. */
+    uint32_t read_end;                  /* It reads no ARENA_TO_NPU from this offset on, */
+    uint32_t written_end;               /* and writes no ARENA_FROM_NPU from this one on. */
     uint64_t macs, bytes_read, bytes_written;
 };
 

@@ -1,7 +1,7 @@
 /* Proves that steps which may overlap share no cache line, unless both only read it.
  *
- * The queues share two kinds of arena, and each has one writer. So a hazard is a host step that writes
- * ARENA_TO_NPU where a submit reads it, or a submit that writes ARENA_FROM_NPU where a host step reads it.
+ * Each arena that the queues share has one writer. So a hazard is a host step that writes ARENA_TO_NPU or
+ * ARENA_CACHE where a submit reads it, or a submit that writes ARENA_FROM_NPU where a host step reads it.
  * The proof walks a schedule in order. For each queue it keeps the accesses that the other has not yet waited
  * for, and no access of the other may meet them. That takes n log n for n accesses, however many steps
  * overlap.

@@ -105,9 +105,8 @@ struct ork_device {
     const char *chip;           /* Its name, even if libork cannot drive it. */
     const struct npu_isa *isa;  /* NULL in that case, and then `prepare` fails. */
     bool ranged_sync;           /* So the CPU may use one part of a buffer while the NPU uses another. */
-    bool lanes_apart; /* A domain runs one lane at a time, but submits of different domains run side by side.
-                       */
-    pid_t owner;      /* The only process that may use it; 0 if any may. */
+    bool lanes_apart;           /* A domain runs one lane at a time, but domains run side by side. */
+    pid_t owner;                /* The only process that may use it; 0 if any may. */
     _Atomic int models;
     bool pins_buffers; /* They stay in RAM, so swap is no room for them. */
 };

@@ -64,8 +64,8 @@ struct prepared_steps {
     struct prepared_step *steps;                       /* By the blob's step numbers. */
     struct device_submit *submits;                     /* Domain after domain. */
     struct device_task *tasks;
-    struct device_reach
-        *reaches; /* With mirrors, by task: that of the tasks from there to one that may be skipped. */
+    /* With mirrors, by task: the buffers of the tasks from there up to the next that may be skipped. */
+    struct device_reach *reaches;
     struct device_buffer **buffer_lists;
     struct sync_range *syncs;
 };

@@ -183,8 +183,7 @@ static uint32_t piece_length(const struct device_lane *lane, uint32_t first) {
     return length;
 }
 
-/* The same for a run, which may end a lane early. The NPU stops after its count, whatever the last link says.
- */
+/* The same for a run that may end a lane early. The NPU stops after its count, whatever the links say. */
 static uint32_t length_to_run(const struct device_submit *submit, uint32_t lane, uint32_t first) {
     uint32_t count = submit->lanes[lane].count;
     struct device_lane prepared = {submit->lanes[lane].tasks, count + submit->skipped[lane]};

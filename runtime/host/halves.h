@@ -1,6 +1,6 @@
 /* Arithmetic on eight f16 at once, which are held as their bits. Call it only if has_half_arithmetic(), from
- * a function that is marked USES_HALVES. Other
- * processors than AArch64 go through f32, and so give its results but for a rare double rounding. */
+ * a function that is marked USES_HALVES. Other processors than AArch64 go through f32, and so give its
+ * results but for a rare double rounding. */
 #ifndef ORK_RUNTIME_HOST_HALVES_H
 #define ORK_RUNTIME_HOST_HALVES_H
 

@@ -18,7 +18,7 @@ struct host_arena {
     uint8_t *base; /* NULL while only checking. */
     uint64_t size;
     bool readable, writable;
-    bool is_cache; /* Not `writable`, but for the one routine that keeps `unclean` up to date. */
+    bool is_cache; /* Only ROUTINE_APPEND may write it, since that keeps `unclean` up to date. */
     /* Of a cache: what the host has written since the CPU's cache was last cleaned over it. */
     struct byte_range *unclean;
 };

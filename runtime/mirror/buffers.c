@@ -13,8 +13,7 @@ struct buffer_sharing {
     struct mirror_planner *planner;
     uint32_t *busy_until;                /* By buffer: one past the step that used it last. */
     uint32_t ended;                      /* The submits below this step are sure to be over. */
-    uint32_t queued[MIRROR_MOST_QUEUED]; /* The schedule's latest submits, newest first; BLOB_NONE before
-                                     there are any. */
+    uint32_t queued[MIRROR_MOST_QUEUED]; /* The schedule's latest submits, newest first, then BLOB_NONE. */
 };
 
 static uint64_t rounded_size(uint64_t size) {

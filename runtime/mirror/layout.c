@@ -36,8 +36,7 @@ static bool continues_span(const struct blob *blob, const struct lane_access *fi
             access->least_position == first->least_position);
 }
 
-/* Gives the first of the sorted accesses its span, and so all others in that span. Returns how many they are.
- */
+/* Finds the span of the first of the sorted accesses, and gives it to all in it. Returns their number. */
 static size_t join_span(const struct blob *blob, struct lane_access *accesses, size_t count) {
     struct mirror_span span = {
         .begin = accesses->begin, .end = accesses->end, .least_position = INT32_MAX, .own_buffer = BLOB_NONE};

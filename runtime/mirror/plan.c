@@ -88,8 +88,7 @@ static void list_schedule(struct mirror_planner *planner, const struct blob_sche
     }
 }
 
-/* Each stream has a relocation, and adds at most one entry to each list. Pages that stay unused cost nothing.
- */
+/* Each stream has its own relocation, and adds at most one entry to each list. Unused pages cost nothing. */
 static bool allocate_lists(const struct blob *blob, struct mirror_plan *plan, struct access_lists *lists) {
     size_t streams = 1;
     for (size_t i = 0; i < blob->task_count; i++) streams += blob->tasks[i].relocation_count;
