@@ -124,7 +124,7 @@ static json_t *count_key(struct counted_list *counted, const char *key) {
     return entry;
 }
 
-static void count_host_reasons(struct counted_list *counted, const struct kernel *kernel, bool runs) {
+static void count_host_reasons(struct counted_list *counted, const struct kernel *kernel) {
     VEC_EACH (purpose, &kernel->purposes) {
         if (!purpose.reason) continue;
         uint32_t line = purpose.node->span.line;
@@ -133,15 +133,18 @@ static void count_host_reasons(struct counted_list *counted, const struct kernel
         json_put_integer(entry, "line", line);
         json_put_text(entry, "operation", purpose.what);
         json_put_text(entry, "reason", purpose.reason);
-        json_put_boolean(entry, "runs", runs || json_is_true(json_object_get(entry, "runs")));
     }
 }
 
-static void report_host_reasons(const struct reporter *reporter, json_t *list) {
-    struct counted_list counted = {.pool = reporter->pool, .list = list};
-    VEC_EACH (step, &reporter->program->steps->list)
-        VEC_EACH (kernel, &step->kernels)
-            count_host_reasons(&counted, kernel, reporter->timeline.steps[step->id].runs);
+static void report_host_reasons(const struct reporter *reporter, json_t *schedule) {
+    struct counted_list all = {.pool = reporter->pool, .list = json_put_list(schedule, "left_on_host")};
+    struct counted_list running = {.pool = reporter->pool, .list = json_put_list(schedule, "run_on_host")};
+    VEC_EACH (step, &reporter->program->steps->list) {
+        VEC_EACH (kernel, &step->kernels) {
+            count_host_reasons(&all, kernel);
+            if (reporter->timeline.steps[step->id].runs) count_host_reasons(&running, kernel);
+        }
+    }
 }
 
 static void report_totals(const struct timeline *timeline, json_t *totals) {
@@ -179,7 +182,7 @@ static void report_schedule(const struct reporter *reporter, const struct graph 
     report_layers(reporter, schedule);
     report_totals(&reporter->timeline, json_put_object(schedule, "totals"));
     report_working_arenas(reporter->program, json_put_list(schedule, "arenas"));
-    report_host_reasons(reporter, json_put_list(schedule, "left_on_host"));
+    report_host_reasons(reporter, schedule);
 }
 
 static void report_schedules(struct pool *pool, const struct module *module, const struct label *node_labels,

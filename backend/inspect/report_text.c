@@ -67,11 +67,11 @@ static void print_totals(FILE *stream, const json_t *totals) {
 static void print_host_reasons(FILE *stream, struct pool *pool, const json_t *schedule) {
     json_t *reasons = json_new_object(pool);
     json_t *item;
-    EACH (item, schedule, "left_on_host") {
-        if (!json_is_true(json_object_get(item, "runs"))) continue;
+    EACH (item, schedule, "run_on_host") {
         const char *reason = text_at(item, "reason");
         json_t *operations = json_object_get(reasons, reason);
-        json_push(operations ? operations : json_put_list(reasons, reason), json_incref(item));
+        if (!operations) operations = json_put_list(reasons, reason);
+        json_push(operations, json_incref(item));
     }
 
     const char *reason;
