@@ -24,6 +24,11 @@ static struct model_value map_warn(struct import *import, const struct model_val
     return number_setting(0);
 }
 
+static struct model_value map_has_groups(struct import *import, const struct model_value *arguments) {
+    const char *type = import_define(import, arguments[0].text);
+    return number_setting(type && (strstr(type, "i4g") || strstr(type, "i8g")));
+}
+
 /* A letter for each argument: Number, Text, List or Any, in lower case if it may be left out. */
 static const struct {
     const char *name, *kinds;
@@ -53,6 +58,7 @@ static const struct {
     {"large_key_biases", "TT", map_large_key_biases},
     {"pooling", "TN", map_pooling},
     {"normalises", "", map_normalises},
+    {"has_groups", "T", map_has_groups},
     {"sqrt", "N", map_sqrt},
     {"fail", "T", map_fail},
     {"warn", "T", map_warn},

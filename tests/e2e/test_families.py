@@ -213,8 +213,11 @@ def test_a_model_of_whole_texts_takes_no_later_piece(tools, name, flags):
     assert "position 4" in done.stderr
 
 
-def test_a_pooling_by_define_gets_the_chunk_of_whole_texts(tools):
-    assert "const CHUNK = 512\n" in emitted(tools, FAMILIES / "qwen3-embedding.gguf", "-D", 'POOLING="mean"')
+@pytest.mark.parametrize("model, flags, chunk", [
+    ("mistral", ["-DW=i4"], 512), ("mistral", ["-DW=i4g32"], 128), ("gpt2", ["-DW=i8g32"], 128),
+    ("bert", ["-DW=i4g32"], 512), ("qwen3-embedding.gguf", ["-DW=i4g32", '-DPOOLING="mean"'], 512)])
+def test_weights_with_groups_get_a_smaller_chunk_unless_texts_are_whole(tools, model, flags, chunk):
+    assert f"const CHUNK = {chunk}\n" in emitted(tools, FAMILIES / model, *flags)
 
 
 @pytest.mark.parametrize("name", ["phi3", "phi3.gguf"])
