@@ -132,8 +132,8 @@ static enum work_kind kind_of_purpose(const struct kernel *kernel, const struct 
     }
     if (kernel->host.routine == ROUTINE_PACK) return WORK_PACKING;
     if (kernel->host.routine == ROUTINE_CHECK) return WORK_COPIES;
-    if (node->op == OP_ATTENTION) return WORK_ATTENTION;
     if (purpose->prepares) return quantises_rows(&kernel->host) ? WORK_QUANTISING : WORK_COPIES;
+    if (node->op == OP_ATTENTION) return WORK_ATTENTION;
     /* A copy to an output has the node whose value it copies. */
     if (strcmp(purpose->what, "output") == 0) return WORK_COPIES;
 

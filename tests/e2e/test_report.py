@@ -127,6 +127,11 @@ def test_an_attention_is_named_after_its_module(tools, model, label):
     assert {row["label"] for row in rows if row["kind"] == "attention"} == {label}
 
 
+def test_rope_does_not_count_as_attention_for_copying_the_queries_in(tools, llama):
+    rows = report(tools, llama, "-DW=i8", "-DLAYERS=1", "-DCHUNK=128")["schedules"][-1]["folded"]
+    assert [row["kind"] for row in rows if re.search("rope.*copy in", row["operations"])] == ["rope"]
+
+
 def advice(facts):
     return {each["topic"]: each.get("flag") for each in facts["summary"]["advice"]}
 
