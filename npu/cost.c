@@ -63,7 +63,8 @@ void cost_add_task(const struct target *target, const struct task_work *work, st
     double macs = (double)work->macs;
     double mac_us = macs / (macs_per_cycle(target, work->type) * costs->mac_efficiency * costs->clock_mhz);
     /* The first filters need all the rows, so nothing hides their fetch. */
-    double fetch_us = transfer_us((double)work->feature_bytes, costs->feature_gbps);
+    double fetch_us =
+        transfer_us((double)work->feature_bytes, shorter(costs->feature_gbps, costs->read_gbps));
     double read_us = transfer_us((double)(work->weight_bytes + work->operand_bytes), costs->read_gbps);
     double stream_us = read_us + write_us(costs, work);
     double busy_us = fetch_us + concurrent_us(costs, mac_us, stream_us);

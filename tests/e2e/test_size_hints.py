@@ -106,7 +106,7 @@ def test_a_job_too_long_for_rocket_runs_with_fewer_rows_or_on_rknpu(tools):
     """The target makes the NPU seem slow, so that a small product is modelled to take that long."""
     source = tools.write("dim M <= 2048\ninput x : f16[M, 64]\nweight w : f16[64, 64] = random(1)\n"
                          "output y = linear(sigmoid(linear(x, w)), w)\n")
-    slow = ["--cores=1", "--target", tools.write("format: 1\ncosts.feature_gbps: 0.001\n", "slow.yaml")]
+    slow = ["--cores=1", "--target", tools.write("format: 1\ncosts.read_gbps: 0.002\n", "slow.yaml")]
     said, _ = run(tools, tools.compile(source, *slow), [], "rocket", status=1)
     assert "use rknpu, or compile for fewer rows" in said
     run(tools, "model.bin", [], "rknpu")
