@@ -277,9 +277,9 @@ enum {
 /* The host's part of an attention whose two products the NPU takes over a packed cache, block by block. The
  * NPU's matrices lie in rows, as [block][key head][query][group], and each such row is a *run*.
  * ROUTINE_SHARES turns each run's scores into exponentials, by that run's own peak. ROUTINE_MERGE brings the
- * runs of a query head to one peak, adds them and divides by their shares' total. Neither touches the padding
- * of those matrices, or a run of which its query sees no key. Where the NPU's result is not finite, each
- * computes it again from the cache. */
+ * runs of a query head to one peak, adds them and divides by their shares' total. In the blocks that the NPU
+ * may reach, the shares are 0 in the padding and for each key that a query does not see. Where the NPU's
+ * result is not finite, each routine computes it again from the cache. */
 struct host_blocks {
     struct blob_size queries;
     struct cache_layout layout;

@@ -1,6 +1,7 @@
 /* ROUTINE_SHARES. A run is short enough to stay in the first-level cache through its passes, and runs
  * are taken in the order in which they lie. Scores are scaled to powers of 2, which are cheaper than those of
  * e. */
+#include "npu/npu.h"
 #include "runtime/host/blocks.h"
 #include "runtime/host/halves.h"
 #include "runtime/host/lines.h"
@@ -228,6 +229,12 @@ struct resolved_shares {
     const struct resolved_view *scales; /* Or NULL. */
 };
 
+/* The NPU multiplies whole tiles. What an earlier buffer left in their unused runs need not be finite. */
+static void zero_runs(const struct resolved_blocks *blocks, struct run first, size_t count) {
+    size_t run_bytes = blocks->views[BLOCKS_SHARES].row_atoms * ATOM_BYTES;
+    memset(run_address(blocks, BLOCKS_SHARES, first), 0, count * run_bytes);
+}
+
 static void share_item(const void *context, size_t item, slot *scratch) {
     const struct resolved_shares *shares = context;
     const struct resolved_blocks *blocks = &shares->blocks;
@@ -238,7 +245,10 @@ static void share_item(const void *context, size_t item, slot *scratch) {
     struct half_constants constants = half_constants_for(blocks, scale);
     for (size_t end = smaller(run.row + ITEM_ROWS, blocks->rows); run.row < end; run.row++) {
         size_t count = keys_of_run(blocks, run);
-        if (!count) continue;
+        if (!count) {
+            zero_runs(blocks, run, 1);
+            continue;
+        }
         slot own = {.real = scale};
         if (shares->scales) host_view_move_flat(shares->scales, run.row / blocks->group, 1, &own, TO_SLOTS);
         if (own.real != scale) {
@@ -247,13 +257,21 @@ static void share_item(const void *context, size_t item, slot *scratch) {
         }
         share_run(blocks, run, count, scale, &constants, scratch);
     }
+    if (run.row == blocks->rows) zero_runs(blocks, run, blocks->views[BLOCKS_SHARES].padded_rows - run.row);
+}
+
+/* Those that the NPU may read. It goes by the bucket's rows, and each of its lanes runs at least one task. */
+static size_t batches_in_reach(const struct resolved_blocks *blocks) {
+    size_t keys = keys_of_row(blocks, blocks->views[BLOCKS_SHARES].padded_rows - 1);
+    size_t batches = pieces(keys, blocks->block) * blocks->stored->heads;
+    return larger(batches, smaller(NPU_MAX_CORES, batch_count(blocks->stored)));
 }
 
 ork_status host_shares_run(const struct resolved_call *call, struct host_pool *pool) {
     struct resolved_shares shares = {.blocks = host_blocks_resolve(call)};
     if (call->header->view_count > BLOCKS_SCALES) shares.scales = &call->views[BLOCKS_SCALES];
     const struct resolved_blocks *blocks = &shares.blocks;
-    size_t batches = pieces(keys_of_row(blocks, blocks->rows - 1), blocks->block) * blocks->stored->heads;
+    size_t batches = batches_in_reach(blocks);
     if (batches)
         host_pool_run(pool, share_item, &shares, batches * blocks->items,
                       SCORE_COST * batches * blocks->rows * blocks->block);

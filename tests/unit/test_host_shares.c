@@ -88,11 +88,38 @@ static void f16_scores_may_have_any_size_and_scale(void **state) {
     expect_shares((struct scores){ORK_F16, 0, 10, -0.5}, 0x1p-11);
 }
 
+/* Memory starts as NaN, which the NPU would multiply by the zeros in a cache's unfilled rows. */
+static void what_the_npu_reads_beside_the_shares_is_zero(void **state) {
+    (void)state;
+    enum { RUN_QUERIES = 3 };
+    static const int positions[] = {POSITION, 5, -50};
+    for (size_t i = 0; i < COUNT(positions); i++) {
+        struct builder *b = shares_of((struct scores){ORK_F16, 0, 1, 1});
+        b->blocks.queries = times_dim(1);
+        b->views[BLOCKS_SUMS].rows = b->views[BLOCKS_SHARES].rows = times_dim(1);
+        b->views[BLOCKS_QUERIES].rows = times_dim(1);
+        b->views[BLOCKS_WEIGHTS].rows = times_dim(BLOCKS);
+        b->limit[0] = QUERIES;
+        b->dims[0] = RUN_QUERIES;
+        set(b, BLOCKS_POSITION, 0, positions[i]);
+        expect_run(b);
+
+        b->dims[0] = QUERIES;
+        for (int at = 0; at < BLOCKS * QUERIES * BLOCK; at++) {
+            int query = at / BLOCK % QUERIES, key = at / BLOCK / QUERIES * BLOCK + at % BLOCK;
+            if (query >= RUN_QUERIES || key > positions[i] + query)
+                expect_element(b, BLOCKS_SHARES, at, 0, 0);
+        }
+        builder_free(b);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(f32_scores_lose_only_the_rounding_of_their_shares),
         cmocka_unit_test(f16_scores_lose_little_more),
         cmocka_unit_test(f16_scores_may_have_any_size_and_scale),
+        cmocka_unit_test(what_the_npu_reads_beside_the_shares_is_zero),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
