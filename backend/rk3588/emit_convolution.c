@@ -88,10 +88,11 @@ static void emit_bypassed_converter(struct emitter *emitter) {
 }
 
 /* Working programs set QD_EN either way, with no known effect on these forms. Each form follows its own
- * trace. */
+ * trace, and every program that requantises sets it. */
 static bool wants_qd(const struct form *form) {
     bool from_cube = form->input_layout == NPU_LAYOUT_CUBE;
-    if (form->input == ORK_I8 || form->input == ORK_I4) return !from_cube || form->output == ORK_I8;
+    if (form->output == ORK_I8 || form->features & FORM_REQUANTISE) return true;
+    if (form->input == ORK_I8 || form->input == ORK_I4) return !from_cube;
     return from_cube || form->output == ORK_F32;
 }
 
