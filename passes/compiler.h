@@ -31,6 +31,7 @@ struct compiler {
     const struct cache_choice *caches; /* By whole node's id; NULL if no state is packed. */
     const struct node_piece *pieces;   /* NULL unless `graph` is one bucket's, cut into pieces. */
     const struct row_cut *cut;         /* The same. */
+    bool may_keep_in_place; /* For rocket, exchanged buffers may get larger arenas that need no copies. */
 
     /* What one bucket leaves for the next. */
     const struct storage **leaf_storages; /* By whole node's id. Each is made when first needed... */

@@ -239,25 +239,37 @@ static bool schedule_in_domains(const struct compiler *compiler) {
     }
 }
 
-/* Packed caches take room in the address domains. A model that has none to spare keeps its states dense. */
-static bool schedule_module(const struct compiler *compiler) {
-    struct compiler packing = *compiler;
-    packing.caches = choose_caches(compiler);
-    if (!packing.caches) return schedule_in_domains(compiler);
+/* Returns words for the dump. */
+static const char *save_room(struct compiler *compiler) {
+    if (compiler->may_keep_in_place) {
+        compiler->may_keep_in_place = false;
+        return ", with no buffer in place";
+    }
+    compiler->caches = NULL;
+    return ", with dense states";
+}
 
+/* Buffers in place and packed caches take room in the address domains. A model that has none to spare goes
+ * without the first, or without both. */
+static bool schedule_module(const struct compiler *compiler) {
     const struct module unscheduled = *compiler->module;
-    struct diag silent = {0};
-    packing.diag = &silent;
-    if (schedule_in_domains(&packing)) return true;
+    struct compiler attempt = *compiler;
+    attempt.caches = choose_caches(compiler);
+    attempt.may_keep_in_place = compiler->target->driver == NPU_DRIVER_ROCKET;
 
     /* Any other failure is met again, and reported. */
-    if (compiler->module->is_too_large) packing.caches = NULL;
-    *compiler->module = unscheduled;
-    packing.diag = compiler->diag;
-    if (compiler->options->dump_after)
-        fprintf(compiler->options->dump, "# again from place%s\n",
-                packing.caches ? "" : ", with dense states");
-    return schedule_in_domains(&packing);
+    for (bool lacks_room = true; lacks_room && (attempt.may_keep_in_place || attempt.caches);) {
+        struct diag silent = {0};
+        attempt.diag = &silent;
+        if (schedule_in_domains(&attempt)) return true;
+
+        attempt.diag = compiler->diag;
+        lacks_room = compiler->module->is_too_large;
+        *compiler->module = unscheduled;
+        const char *change = lacks_room ? save_room(&attempt) : "";
+        if (compiler->options->dump_after) fprintf(compiler->options->dump, "# again from place%s\n", change);
+    }
+    return schedule_in_domains(&attempt);
 }
 
 bool passes_run(const struct graph *graph, const struct compile_options *options, const struct chip *chip,

@@ -207,3 +207,12 @@ def test_its_submits_can_be_stepped_recorded_and_replayed(tools, blob, device):
 def test_it_verifies(tools):
     done = tools.run("orkc", tools.write(LAYERS), SMALL_WINDOW, "--verify", "--report=json")
     assert json.loads(done.stdout)["memory"]["domains"] == 3
+
+
+def test_rocket_gives_up_buffers_in_place_where_they_do_not_fit(tools):
+    source = tools.write("dim M <= 1024\ninput x : f16[M, 160]\nweight w : f16[160, 160] = random(1)\n"
+                         "output y = linear(x, w)\n")
+    flags = ["--driver=rocket", "--dump-after=cut"]
+    assert "# again" not in tools.run("orkc", source, *flags).stdout
+    dump = tools.run("orkc", source, *flags, SMALL_WINDOW, "--verify").stdout
+    assert "# again from place, with no buffer in place" in dump

@@ -102,7 +102,8 @@ static const struct arena *in_place_arena(struct compiler *compiler, struct prog
                                           enum blob_arena_kind kind, int domain, interval_array *intervals,
                                           int64_t *size) {
     const struct target *target = compiler->target;
-    if (!arena_is_exchanged(kind) || !program_has_mirrors(target, program)) return NULL;
+    if (!compiler->may_keep_in_place || !arena_is_exchanged(kind) || !program_has_mirrors(target, program))
+        return NULL;
     int64_t most_bytes = min_i64(MOST_GROWTH_IN_PLACE * *size, (int64_t)target->max_arena_bytes);
     int64_t grown = assign_offsets_in_place(program, intervals->items, intervals->count, most_bytes);
     if (!grown) return NULL;
