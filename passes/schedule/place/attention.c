@@ -114,6 +114,9 @@ static const char *obstacle(const struct target *target, const struct node *node
     double score_bytes =
         (double)work->matrices * (double)work->rows * (double)all_keys * BYTES_FOR_EACH_SCORE;
     if (score_bytes > (double)target->max_arena_bytes / 2) return "its scores would not fit the NPU's arenas";
+    double packed_bytes = 2 * (double)(work->matrices * work->head * type_bytes(ORK_F16)) * (double)all_keys;
+    if (packed_bytes > (double)target->max_arena_bytes / 2)
+        return "its keys and values would not fit the NPU's arenas";
     if (node->operands[ATTENTION_MASK] && node->operands[ATTENTION_QUERIES]->shape.rank == ORK_MAX_RANK)
         return "its masked scores would have too many axes";
     return NULL;
