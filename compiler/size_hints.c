@@ -221,6 +221,7 @@ static struct compile_options trial_options(const struct refused_model *model, i
     struct compile_options options = *model->options;
     options.dump_after = NULL;
     options.calibration = NULL;
+    options.saves_room = true;
     options.only_sizes = weight_bytes > MOST_WEIGHTS_READ;
     if (!options.only_sizes) return options;
     options.target.address_space_bytes -= options.target.address_space_bytes / MARGIN_PART;

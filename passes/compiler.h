@@ -32,6 +32,7 @@ struct compiler {
     const struct node_piece *pieces;   /* NULL unless `graph` is one bucket's, cut into pieces. */
     const struct row_cut *cut;         /* The same. */
     bool may_keep_in_place; /* For rocket, exchanged buffers may get larger arenas that need no copies. */
+    bool may_choose_cuts;   /* Without it, only PIPELINE_ON cuts a bucket. */
 
     /* What one bucket leaves for the next. */
     const struct storage **leaf_storages; /* By whole node's id. Each is made when first needed... */

@@ -30,6 +30,7 @@ struct compile_options {
     bool precondition;
     bool was_preconditioned; /* The graph comes from a compile that had `precondition`. */
     bool only_sizes;         /* Reads no weight. The module then serves only to estimate sizes. */
+    bool saves_room;         /* Goes straight to the schedules that a model gets if no others fit. */
     const char *dump_after;  /* A pass's name, "all", or NULL. */
     FILE *dump;
     const struct calibration_hooks *calibration; /* Or NULL. */

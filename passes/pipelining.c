@@ -149,7 +149,7 @@ static void add_smaller_bucket(const struct compiler *compiler, bucket_list *buc
 
 void choose_cuts(const struct compiler *compiler, bucket_list *buckets) {
     enum pipelining pipelining = compiler->options->pipelining;
-    if (pipelining == PIPELINE_OFF) return;
+    if (pipelining != PIPELINE_ON && !compiler->may_choose_cuts) return;
     for (size_t i = buckets->count; i-- > 0;) {
         struct shape_bucket *bucket = &buckets->items[i];
         bool has_room = buckets->count < BLOB_MAX_SCHEDULES;

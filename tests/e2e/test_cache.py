@@ -136,6 +136,7 @@ def test_heads_go_in_groups_where_their_scores_are_large(tools):
 
 
 LAYERS = """const LAYERS = 4
+const SPARE = 64
 dim T <= 16
 input x : f16[T, 64]
 input pos : i32[1]
@@ -145,14 +146,20 @@ for i in 0..LAYERS {
   state values : f16[8192, 64]
   q, k, v = split(linear(x, w), 1, [64, 64, 64])
   x = attention(q, store(keys, k, pos), store(values, v, pos), head = 64, causal = pos)
+  weight spare : f16[SPARE, 64] = random(i + 20)
+  x = x + slice(linear(x, spare), 1, 0, 64) / 8
 }
 output x
 """
 
 
-@pytest.mark.parametrize("layers, window, domains", [(4, 64 << 20, 1), (4, 7 << 20, 2), (17, 4 << 20, 0)])
-def test_caches_count_toward_their_domains_or_stay_dense(tools, layers, window, domains):
+@pytest.mark.parametrize("layers, spare, window, domains", [
+    (4, 64, 64 << 20, 1), (4, 64, 7 << 20, 0), (4, 15000, 7 << 20, 4), (17, 2000, 4 << 20, 0)])
+def test_caches_count_toward_their_domains_or_stay_dense(tools, layers, spare, window, domains):
+    """They stay dense if that keeps the model in one domain, or if all the domains cannot hold them."""
     target = small_target(tools, f"address_space_bytes: {window}, max_arena_bytes: 3000000")
-    facts = report(tools, tools.write(LAYERS), f"-DLAYERS={layers}", *target, *["--verify"] * bool(domains))
+    facts = report(tools, tools.write(LAYERS), f"-DLAYERS={layers}", f"-DSPARE={spare}", *target,
+                   *["--verify"] * bool(domains))
+    assert (facts["memory"]["domains"] == 1) == (spare == 64)
     caches = [arena for arena in facts["memory"]["arenas"] if arena["name"].startswith("cache")]
     assert len(caches) == (8 if domains else 0) and len({arena["domain"] for arena in caches}) == domains
