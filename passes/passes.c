@@ -296,8 +296,8 @@ static bool schedule_as_room_allows(struct compiler *attempt) {
     return schedule_in_domains(attempt, false);
 }
 
-/* Older drivers have only one domain, so that is worth more than speed. The module changes only if one is
- * enough. */
+/* Older versions of rknpu have only one domain, so there that is worth more than speed. The module changes
+ * only if one is enough. */
 static void try_one_domain(struct compiler *attempt, const struct module *unscheduled) {
     const struct module in_several = *attempt->module;
     matrix_list matrices = list_matrices(attempt->pool, attempt->graph, attempt->target);
@@ -322,7 +322,8 @@ static bool schedule_module(const struct compiler *compiler) {
     attempt.may_keep_in_place = compiler->target->driver == NPU_DRIVER_ROCKET;
     attempt.may_choose_cuts = compiler->options->pipelining == PIPELINE_AUTO;
     if (!schedule_as_room_allows(&attempt)) return false;
-    if (compiler->module->domain_count > 1) try_one_domain(&attempt, &unscheduled);
+    bool is_for_rknpu = compiler->target->driver == NPU_DRIVER_RKNPU;
+    if (is_for_rknpu && compiler->module->domain_count > 1) try_one_domain(&attempt, &unscheduled);
     return true;
 }
 

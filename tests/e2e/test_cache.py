@@ -163,3 +163,10 @@ def test_caches_count_toward_their_domains_or_stay_dense(tools, layers, spare, w
     assert (facts["memory"]["domains"] == 1) == (spare == 64)
     caches = [arena for arena in facts["memory"]["arenas"] if arena["name"].startswith("cache")]
     assert len(caches) == (8 if domains else 0) and len({arena["domain"] for arena in caches}) == domains
+
+
+def test_a_blob_for_rocket_gives_up_nothing_to_stay_in_one_domain(tools):
+    target = small_target(tools, f"address_space_bytes: {7 << 20}, max_arena_bytes: 3000000")
+    flags = [tools.write(LAYERS), "-DLAYERS=4", "-DSPARE=64", *target]
+    assert report(tools, *flags)["memory"]["domains"] == 1
+    assert report(tools, *flags, "--driver=rocket")["memory"]["domains"] > 1
