@@ -1,6 +1,8 @@
 """Prints the modelled tokens a second of models with Qwen3's shapes, in prefill and in decode.
 
-    python3 benchmarks/tokens.py FOLDER [--model Qwen3-4B] [--row "i4 rocket"]
+    python3 benchmarks/tokens.py FOLDER [--model Qwen3-4B] [--row "i4 rocket"]...
+
+A row is a weight type, a driver, and any further flags for orkc.
 
 It keeps 12 GB of random weights in FOLDER. Nothing here is measured on a board.
 """
@@ -22,7 +24,7 @@ class Model(NamedTuple):
     settings: dict[str, Any]
     prompts: tuple[int, int]
     positions: tuple[int, int]
-    rows: list[str]  # Each is a weight type and a driver.
+    rows: list[str]
 
 
 MODELS = {
@@ -35,9 +37,9 @@ MODELS = {
 
 
 def summary_of(build: Path, folder: Path, row: str, position: int) -> dict[str, Any]:
-    kind, driver = row.split()
+    kind, driver, *flags = row.split()
     command = [str(build / "bin" / "orkc"), str(folder), f"-DW={kind}", f"-DCONTEXT={CONTEXT}", f"--driver={driver}",
-               f"--position={position}", "--report=json"]
+               f"--position={position}", "--report=json", *flags]
     summary: dict[str, Any] = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)["summary"]
     return summary
 
@@ -68,7 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", action="append", choices=MODELS, help="by default, all")
-    parser.add_argument("--row", action="append", default=[], help="a weight type and a driver, in place of the usual")
+    parser.add_argument("--row", action="append", default=[], help="in place of the usual rows")
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     given = parser.parse_args()
     print_models(given.build, given.folder, given.model or list(MODELS), given.row)
