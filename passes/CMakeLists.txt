@@ -1,5 +1,6 @@
 add_library(ork_passes STATIC
   caches.c
+  fitting.c
   graph/bound.c
   graph/precondition/equalise.c
   graph/precondition/estimate.c

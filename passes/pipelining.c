@@ -5,6 +5,7 @@
 #include "passes/pipelining.h"
 
 #include "ir/schedule/timeline.h"
+#include "passes/one_bucket.h"
 
 #include <math.h>
 
