@@ -11,14 +11,14 @@ struct buffer {
     size_t id;                       /* Its tensor's. Scratch buffers are numbered after those. */
     const struct tensor *tensor;     /* A scratch buffer has the type and shape of its kernel's output. */
     const struct kernel *scratch_of; /* NULL unless it is scratch. */
+    /* Scratch for a join. Each tile is one cube of int16, whose rows are those of all its slices in turn. */
+    bool stacks_planes;
     enum npu_layout layout;
     int64_t panel_rows;       /* The rows that lie together: 1, a panel's, or a whole tile's. */
     int64_t padded_rows;      /* Of one batch. */
     int64_t strip_columns;    /* A wide result may lie in strips of this many columns; 0 for one strip. */
     int64_t planes;           /* Wide sums have one for each slice that the host adds. */
     int64_t planes_per_group; /* Those that share a scale. */
-    /* Scratch for a join. Each tile is one cube of int16, whose rows are those of all its slices in turn. */
-    bool stacks_planes;
 };
 
 /* Along which axis a kernel's tiles are dealt to the cores. SPLIT_ALL lines up the output's columns for each

@@ -8,12 +8,12 @@
 struct vnpu_file {
     struct vnpu_node *node; /* NULL for an exported buffer. */
     struct vnpu_buffer *exported;
-    int peer;                           /* The other end of the program's descriptor. */
     LIST(struct vnpu_buffer *) handles; /* Handle h is item h - 1, or NULL. */
+    int peer;                           /* The other end of the program's descriptor. */
     /* rocket only. */
+    int core; /* That of all its queued jobs. */
     struct space *space;
     struct queued_submit *queue;
-    int core;            /* That of all its queued jobs. */
     int64_t last_job_ns; /* When a job last ended. */
 };
 

@@ -36,18 +36,17 @@ INLINE bool has_half_arithmetic(void) {
 #endif
 
 /* In assembly, since the library is built for processors without them too. */
-#define HALF_INSTRUCTION(name, result, a, b) \
-    __asm__(WITH_HALVES name " %0.8h, %1.8h, %2.8h" : result : "w"(a), "w"(b))
+#define HALF_INSTRUCTION(name) WITH_HALVES name " %0.8h, %1.8h, %2.8h"
 
-#define HALF_OPERATION(function, name, expression)        \
-    INLINE USES_HALVES i16x8 function(i16x8 a, i16x8 b) { \
-        i16x8 result;                                     \
-        HALF_INSTRUCTION(name, "=w"(result), a, b);       \
-        return result;                                    \
+#define HALF_OPERATION(function, name, expression)                       \
+    INLINE USES_HALVES i16x8 function(i16x8 a, i16x8 b) {                \
+        i16x8 result;                                                    \
+        __asm__(HALF_INSTRUCTION(name) : "=w"(result) : "w"(a), "w"(b)); \
+        return result;                                                   \
     }
 
 INLINE USES_HALVES i16x8 multiply_add_halves(i16x8 sum, i16x8 a, i16x8 b) {
-    HALF_INSTRUCTION("fmla", "+w"(sum), a, b);
+    __asm__(HALF_INSTRUCTION("fmla") : "+w"(sum) : "w"(a), "w"(b));
     return sum;
 }
 

@@ -177,7 +177,11 @@ static void derived_forms_use_the_reported_words(void **state) {
 
 static struct rk3588_regs emit_join(int64_t slices, int64_t rows) {
     struct tile tile = {.buffer = &any_buffer, .panel_rows = rows};
-    struct task task = {.form = {true, ORK_I16, ORK_I32, NPU_LAYOUT_CUBE, NPU_LAYOUT_CUBE},
+    struct task task = {.form = {.convolves = true,
+                                 .input = ORK_I16,
+                                 .output = ORK_I32,
+                                 .input_layout = NPU_LAYOUT_CUBE,
+                                 .output_layout = NPU_LAYOUT_CUBE},
                         .rows = rows,
                         .channels = 64,
                         .filters = 64,
