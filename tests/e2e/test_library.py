@@ -137,7 +137,7 @@ def run_client(tools, client, job, env=None):
     ("small.ork texts", OK),
     ("folded.ork", OK),
     ("small.ork verify input=x=x.npy", OK),
-    ("small.ork verify reports", OK),
+    ("small.ork verify reports define=M=1", OK),
     ("state.ork verify", OK),
     ("built target=slow.yaml", OK),
     ("w.npy.ork", OK),
