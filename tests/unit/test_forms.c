@@ -131,6 +131,15 @@ static void the_comparison_sees_one_more_feature(void **state) {
     }
 }
 
+static struct rk3588_regs registers_of(const struct task *task) {
+    struct compile_options options = default_compile_options();
+    struct rk3588_task_words emitted;
+    assert_true(rk3588_emit_task(&options.target, task, &emitted, &(struct diag){.stream = stderr}));
+    struct rk3588_task decoded;
+    rk3588_decode(emitted.words, emitted.word_count, NULL, &decoded);
+    return decoded.regs;
+}
+
 static struct rk3588_regs emit_alone(struct form form, int requantise_shift) {
     struct tile tile = {.buffer = &any_buffer, .panel_rows = 16};
     struct task task = {.form = form,
@@ -144,12 +153,7 @@ static struct rk3588_regs emit_alone(struct form form, int requantise_shift) {
                         .output = tile,
                         .requantise_shift = requantise_shift};
     task.form.input_layout = task.form.output_layout = NPU_LAYOUT_CUBE;
-    struct compile_options options = default_compile_options();
-    struct rk3588_task_words emitted;
-    assert_true(rk3588_emit_task(&options.target, &task, &emitted, &(struct diag){.stream = stderr}));
-    struct rk3588_task decoded;
-    rk3588_decode(emitted.words, emitted.word_count, NULL, &decoded);
-    return decoded.regs;
+    return registers_of(&task);
 }
 
 /* Boards' owners report these values, though no trace has them in these forms. */
@@ -189,12 +193,7 @@ static struct rk3588_regs emit_join(int64_t slices, int64_t rows) {
                         .input = tile,
                         .weights = tile,
                         .output = tile};
-    struct compile_options options = default_compile_options();
-    struct rk3588_task_words emitted;
-    assert_true(rk3588_emit_task(&options.target, &task, &emitted, &(struct diag){.stream = stderr}));
-    struct rk3588_task decoded;
-    rk3588_decode(emitted.words, emitted.word_count, NULL, &decoded);
-    return decoded.regs;
+    return registers_of(&task);
 }
 
 static void expect_registers_of(const char *trace, int task, const struct rk3588_regs *got,

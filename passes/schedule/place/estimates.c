@@ -1,11 +1,12 @@
-#include "passes/schedule/handovers.h"
 #include "passes/schedule/place/placer.h"
 
 int handovers_before(const struct placer *placer, const struct node *node, enum queue queue) {
     int least = 0;
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (node->operands[i]) least = (int)max_i64(least, state_of(placer, node->operands[i])->handovers);
-    return handovers_to_reach(queue, least);
+    /* Work starts on the host, so it is on the NPU after an odd number of handovers. */
+    enum queue there = least % 2 ? ON_NPU : ON_HOST;
+    return there == queue ? least : least + 1;
 }
 
 double spread_work_us(const struct compiler *compiler, struct task_work work, int64_t tasks) {
