@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
+#define WIDE_BAR "\xef\xbd\x9c" /* U+FF5C */
+
 enum { NEXT_LINE = 0x85, ZERO_WIDTH_NON_JOINER = 0x200c, ZERO_WIDTH_JOINER = 0x200d };
 
 static int compare_added(const void *left, const void *right) {
@@ -49,6 +51,34 @@ static void sort_added(struct added_tokens *added) {
     if (added->count) qsort(added->tokens, added->count, sizeof *added->tokens, compare_added);
 }
 
+static bool is_enclosed(struct utf8 text, struct utf8 start, struct utf8 end) {
+    return text.size >= start.size + end.size && utf8_starts_with(text, start) &&
+           utf8_equal(utf8_part(text, text.size - end.size, text.size), end);
+}
+
+/* Some vocabularies, such as DeepSeek's, do not mark the tokens that begin a turn as special. */
+static bool is_control(const ork_vocabulary *vocabulary, int32_t id) {
+    enum token_kind kind = vocabulary->tokens[id].kind;
+    if (kind != TOKEN_IS_ADDED) return kind == TOKEN_IS_SPECIAL;
+    struct utf8 name = vocabulary_token_text(vocabulary, id);
+    return is_enclosed(name, UTF8("<|"), UTF8("|>")) ||
+           is_enclosed(name, UTF8("<" WIDE_BAR), UTF8(WIDE_BAR ">"));
+}
+
+static ork_status index_controls(ork_vocabulary *vocabulary) {
+    struct added_tokens *controls = &vocabulary->controls;
+    size_t capacity = 0;
+    for (int32_t id = 0; (size_t)id < vocabulary->token_count; id++) {
+        struct utf8 name = vocabulary_token_text(vocabulary, id);
+        if (!name.size || !is_control(vocabulary, id)) continue;
+        TRY(id_list_push(&vocabulary->control_ids, id));
+        TRY(grow_array(&controls->tokens, &capacity, controls->count + 1, sizeof *controls->tokens));
+        controls->tokens[controls->count++] = (struct added_token){name, id};
+    }
+    if (controls->count) qsort(controls->tokens, controls->count, sizeof *controls->tokens, compare_added);
+    return ORK_OK;
+}
+
 ork_status index_added_tokens(ork_vocabulary *vocabulary) {
     struct matcher matcher = {0};
     struct utf8_buffer scratch = {0};
@@ -59,7 +89,7 @@ ork_status index_added_tokens(ork_vocabulary *vocabulary) {
     if (status != ORK_OK) return status;
     sort_added(&vocabulary->raw_added);
     sort_added(&vocabulary->normalised_added);
-    return ORK_OK;
+    return index_controls(vocabulary);
 }
 
 /* Of tokens that agree before `depth`, the first whose byte there is at least `least`. */
@@ -131,9 +161,20 @@ struct added_match find_added_token(const struct tokenizer *tokenizer, const str
         const struct vocabulary_token *token = &tokenizer->vocabulary->tokens[found->id];
         at = match.end;
         if (token->kind == TOKEN_IS_SPECIAL && !(tokenizer->flags & ORK_TOKENIZE_SPECIAL)) continue;
+        if (tokenizer->is_chat && is_control(tokenizer->vocabulary, found->id)) continue;
         if ((token->flags & TOKEN_IS_WHOLE_WORD) && touches_word(text, match.begin, match.end)) continue;
         take_spaces(text, from, token->flags, &match);
         return match;
     }
     return (struct added_match){text.size, text.size, NO_ID};
+}
+
+struct added_match control_token_at(const ork_vocabulary *vocabulary, struct utf8 text, size_t from,
+                                    size_t place) {
+    const struct added_token *found =
+        longest_at_start(&vocabulary->controls, utf8_part(text, place, text.size));
+    if (!found) return (struct added_match){place, place, NO_ID};
+    struct added_match match = {place, place + found->text.size, found->id};
+    take_spaces(text, from, vocabulary->tokens[found->id].flags, &match);
+    return match;
 }

@@ -83,7 +83,7 @@ static ork_status release_pending(ork_detokenizer *detokenizer, bool is_last, co
     struct utf8_buffer *piece = &detokenizer->piece;
     piece->size = 0;
     while (rest.size) {
-        size_t taken = utf8_valid_size(rest);
+        size_t taken = detokenizer->flags & ORK_DETOKENIZE_BYTES ? rest.size : utf8_valid_size(rest);
         if (taken) {
             TRY(utf8_append(piece, utf8_part(rest, 0, taken)));
         } else {
@@ -105,7 +105,7 @@ ork_status ork_detokenizer_create(const ork_vocabulary *vocabulary, unsigned fla
                                   ork_detokenizer **detokenizer) {
     if (detokenizer) *detokenizer = NULL;
     REQUIRE(vocabulary && detokenizer);
-    unsigned unknown = flags & ~(ORK_DETOKENIZE_SPECIAL | ORK_DETOKENIZE_CONTINUE);
+    unsigned unknown = flags & ~(ORK_DETOKENIZE_SPECIAL | ORK_DETOKENIZE_CONTINUE | ORK_DETOKENIZE_BYTES);
     if (unknown) return ork_fail(ORK_ERROR_ARGUMENT, "ork_detokenizer_create has no flag %#x", unknown);
     *detokenizer = malloc(sizeof **detokenizer);
     if (!*detokenizer) return TEXT_NO_MEMORY();

@@ -237,3 +237,12 @@ ork_status ork_session_run(ork_session *session, const int32_t *ids, size_t coun
     session->logit_rows = 0;
     return run_up_to(session, count);
 }
+
+ork_status ork_session_truncate(ork_session *session, size_t count) {
+    REQUIRE(session);
+    if (count < session->held.count) {
+        session->held.count = count;
+        session->logit_rows = 0;
+    }
+    return can_keep(session, session->held.count) ? ORK_OK : session_restart(session);
+}

@@ -28,20 +28,40 @@ static ork_status encode_raw(struct tokenizer *tokenizer, struct utf8 piece, boo
                          pre_tokenize);
 }
 
+/* Where a control token may start. */
+struct places {
+    const size_t *offsets;
+    size_t count;
+};
+
+static ork_status cut_out_controls(struct tokenizer *tokenizer, struct utf8 text, struct places places) {
+    const struct added_tokens *added = &tokenizer->vocabulary->raw_added;
+    size_t at = 0;
+    for (size_t i = 0; i < places.count; i++) {
+        if (places.offsets[i] < at) continue; /* It is inside the last token. */
+        struct added_match match = control_token_at(tokenizer->vocabulary, text, at, places.offsets[i]);
+        if (match.id == NO_ID) continue;
+        TRY(cut_out_added(tokenizer, added, utf8_part(text, at, match.begin), at == 0, encode_raw));
+        TRY(id_list_push(&tokenizer->ids, match.id));
+        at = match.end;
+    }
+    return cut_out_added(tokenizer, added, utf8_part(text, at, text.size), at == 0, encode_raw);
+}
+
 static bool holds_at(const struct id_list *list, size_t at, const int32_t *ids, size_t count) {
     return count && at <= list->count && count <= list->count - at &&
            memcmp(list->ids + at, ids, count * sizeof *ids) == 0;
 }
 
 /* A text from a chat template has its BOS token already, and a model that is given two does worse. */
-static ork_status encode_whole(struct tokenizer *tokenizer, struct utf8 text) {
+static ork_status encode_whole(struct tokenizer *tokenizer, struct utf8 text, struct places places) {
     const ork_vocabulary *vocabulary = tokenizer->vocabulary;
     const uint32_t *counts = vocabulary->header->counts;
     size_t before = tokenizer->flags & ORK_TOKENIZE_BEFORE ? counts[VOCABULARY_BEFORE] : 0;
     size_t after = tokenizer->flags & ORK_TOKENIZE_AFTER ? counts[VOCABULARY_AFTER] : 0;
     struct id_list *list = &tokenizer->ids;
     TRY(id_list_append(list, vocabulary->before, before));
-    TRY(cut_out_added(tokenizer, &vocabulary->raw_added, text, true, encode_raw));
+    TRY(cut_out_controls(tokenizer, text, places));
     if (holds_at(list, before, vocabulary->before, before)) {
         list->count -= before;
         memmove(list->ids, list->ids + before, list->count * sizeof *list->ids);
@@ -61,20 +81,15 @@ static bool takes_any_bytes(const ork_vocabulary *vocabulary) {
            (vocabulary->header->flags & VOCABULARY_BYTE_FALLBACK);
 }
 
-ork_status ork_tokenize(const ork_vocabulary *vocabulary, const char *text, size_t size, unsigned flags,
-                        int32_t **ids, size_t *count) {
-    if (ids) *ids = NULL;
-    if (count) *count = 0;
-    REQUIRE(vocabulary && (text || !size) && ids && count);
-    if (flags & ~KNOWN_FLAGS)
-        return ork_fail(ORK_ERROR_ARGUMENT, "ork_tokenize has no flag %#x", flags & ~KNOWN_FLAGS);
-    struct utf8 whole = {size ? text : "", size};
+static ork_status tokenize(struct tokenizer tokenizer, struct utf8 whole, struct places places, int32_t **ids,
+                           size_t *count) {
+    if (tokenizer.flags & ~KNOWN_FLAGS)
+        return ork_fail(ORK_ERROR_ARGUMENT, "ork_tokenize has no flag %#x", tokenizer.flags & ~KNOWN_FLAGS);
     size_t valid = utf8_valid_size(whole);
-    if (valid < size && !takes_any_bytes(vocabulary))
+    if (valid < whole.size && !takes_any_bytes(tokenizer.vocabulary))
         return ork_fail(ORK_ERROR_ARGUMENT, "the text is not UTF-8 at byte %zu", valid);
 
-    struct tokenizer tokenizer = {.vocabulary = vocabulary, .flags = flags};
-    ork_status status = encode_whole(&tokenizer, whole);
+    ork_status status = encode_whole(&tokenizer, whole, places);
     matcher_free(&tokenizer.matcher);
     free(tokenizer.normalised.bytes);
     for (int kind = 0; kind < PRE_TOKENIZER_KIND_COUNT; kind++) free(tokenizer.respelt[kind].bytes);
@@ -88,6 +103,32 @@ ork_status ork_tokenize(const ork_vocabulary *vocabulary, const char *text, size
     *ids = tokenizer.ids.ids;
     *count = tokenizer.ids.count;
     return ORK_OK;
+}
+
+ork_status ork_tokenize(const ork_vocabulary *vocabulary, const char *text, size_t size, unsigned flags,
+                        int32_t **ids, size_t *count) {
+    if (ids) *ids = NULL;
+    if (count) *count = 0;
+    REQUIRE(vocabulary && (text || !size) && ids && count);
+    struct tokenizer tokenizer = {.vocabulary = vocabulary, .flags = flags};
+    return tokenize(tokenizer, (struct utf8){size ? text : "", size}, (struct places){0}, ids, count);
+}
+
+ork_status ork_tokenize_chat(const ork_vocabulary *vocabulary, const char *text, size_t size,
+                             const size_t *places, size_t place_count, unsigned flags, int32_t **ids,
+                             size_t *count) {
+    if (ids) *ids = NULL;
+    if (count) *count = 0;
+    REQUIRE(vocabulary && (text || !size) && (places || !place_count) && ids && count);
+    if (flags & ORK_TOKENIZE_SPECIAL)
+        return ork_fail(ORK_ERROR_ARGUMENT, "ork_tokenize_chat takes places instead of ORK_TOKENIZE_SPECIAL");
+    for (size_t i = 0; i < place_count; i++)
+        if (places[i] > size || (i > 0 && places[i] < places[i - 1]))
+            return ork_fail(ORK_ERROR_ARGUMENT,
+                            "place %zu is past the text's end, or before the previous one", i);
+    struct tokenizer tokenizer = {.vocabulary = vocabulary, .flags = flags, .is_chat = true};
+    return tokenize(tokenizer, (struct utf8){size ? text : "", size}, (struct places){places, place_count},
+                    ids, count);
 }
 
 void ork_ids_free(int32_t *ids) {

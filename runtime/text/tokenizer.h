@@ -15,6 +15,7 @@ struct merge_scratch {
 struct tokenizer {
     const ork_vocabulary *vocabulary;
     unsigned flags;
+    bool is_chat; /* Control tokens are found only at the places that the caller gave. */
     struct id_list ids;
     struct matcher matcher;
     struct utf8_buffer normalised, word_piece;
@@ -28,11 +29,15 @@ struct added_match {
     int32_t id;
 };
 
-/* Fills the vocabulary's two lists of them. */
+/* Fills the vocabulary's lists of them. */
 ork_status index_added_tokens(ork_vocabulary *vocabulary);
 /* The first from `from` on. Without one, the id is NO_ID, and both places are the text's end. */
 struct added_match find_added_token(const struct tokenizer *tokenizer, const struct added_tokens *added,
                                     struct utf8 text, size_t from);
+/* The control token that starts at `place`, with any spaces that it takes from `from` on. Without one, the id
+ * is NO_ID. */
+struct added_match control_token_at(const ork_vocabulary *vocabulary, struct utf8 text, size_t from,
+                                    size_t place);
 
 /* Replaces what `result` held. */
 ork_status normalise_text(const ork_vocabulary *vocabulary, struct matcher *matcher, struct utf8 text,

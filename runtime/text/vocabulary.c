@@ -105,6 +105,8 @@ void ork_vocabulary_free(ork_vocabulary *vocabulary) {
     free(vocabulary->raw_added.texts.bytes);
     free(vocabulary->normalised_added.tokens);
     free(vocabulary->normalised_added.texts.bytes);
+    free(vocabulary->controls.tokens);
+    free(vocabulary->control_ids.ids);
     free(vocabulary->token_table.slots);
     free(vocabulary->merge_table.slots);
     free(vocabulary->bytes);
@@ -124,7 +126,9 @@ ork_status ork_vocabulary_describe(const ork_vocabulary *vocabulary, ork_vocabul
                                  .before_count = header->counts[VOCABULARY_BEFORE],
                                  .after_count = header->counts[VOCABULARY_AFTER],
                                  .end_count = header->counts[VOCABULARY_ENDS],
-                                 .chat_template = chat_template.size ? chat_template.bytes : NULL};
+                                 .chat_template = chat_template.size ? chat_template.bytes : NULL,
+                                 .controls = vocabulary->control_ids.ids,
+                                 .control_count = vocabulary->control_ids.count};
     return give_struct(info, &whole, sizeof whole, FIRST_SIZE(ork_vocabulary_info, chat_template));
 }
 

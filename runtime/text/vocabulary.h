@@ -50,6 +50,8 @@ struct ork_vocabulary {
     size_t longest_token;
     int32_t byte_tokens[UINT8_MAX + 1];
     struct added_tokens raw_added, normalised_added;
+    struct added_tokens controls; /* Those of both lists that are control tokens, by their raw text. */
+    struct id_list control_ids;
 };
 
 static inline struct utf8 vocabulary_text(const ork_vocabulary *vocabulary, struct vocabulary_text text) {

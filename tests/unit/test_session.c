@@ -74,6 +74,28 @@ static void only_what_is_new_is_run(void **state) {
     }
 }
 
+static void truncating_keeps_the_prefix_or_nothing(void **state) {
+    (void)state;
+    const struct {
+        const char *source;
+        size_t of_18, of_10;
+    } cases[] = {{cache, 18, 10}, {ring, 18, 0}, {running_sum, 0, 0}};
+    const int32_t ids[CONTEXT] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3, 2, 3, 8, 4};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        struct rig rig = open_rig(cases[i].source);
+        assert_ok(ork_session_run(rig.session, ids, 20));
+        assert_ok(ork_session_truncate(rig.session, 30));
+        assert_int_equal(describe(rig.session).count, 20);
+        assert_ok(ork_session_truncate(rig.session, 18));
+        assert_int_equal(describe(rig.session).count, cases[i].of_18);
+        assert_ok(ork_session_truncate(rig.session, 10));
+        assert_int_equal(describe(rig.session).count, cases[i].of_10);
+        assert_int_equal(ids_run_for(rig.session, ids, 14), 14 - cases[i].of_10);
+        check_against_fresh(&rig, ids, 14);
+        close_rig(rig);
+    }
+}
+
 static void the_last_chunk_is_full_so_that_a_draft_gets_all_its_logits(void **state) {
     (void)state;
     struct rig rig = open_rig(cache);
@@ -139,6 +161,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(any_edit_gives_the_logits_of_a_fresh_run),
         cmocka_unit_test(only_what_is_new_is_run),
+        cmocka_unit_test(truncating_keeps_the_prefix_or_nothing),
         cmocka_unit_test(the_last_chunk_is_full_so_that_a_draft_gets_all_its_logits),
         cmocka_unit_test(a_failed_run_leaves_the_session_usable),
         cmocka_unit_test(a_text_goes_on_from_where_it_stopped),

@@ -116,6 +116,40 @@ static void pieces_are_whole_characters(void **state) {
     assert_string_equal(PIECES(0, BOS, BYTE(' '), BYTE(' '), PADDING, UNKNOWN), "|| ||<unk>|");
     assert_string_equal(PIECES(ORK_DETOKENIZE_CONTINUE, BYTE(' ')), " |");
     assert_string_equal(PIECES(ORK_DETOKENIZE_SPECIAL, BOS, BYTE(' ')), "<s>| |");
+    assert_string_equal(PIECES(ORK_DETOKENIZE_BYTES, BYTE(0xe4), BYTE(0xff)), "\xe4|\xff|");
+}
+
+static void a_control_token_is_found_only_at_a_place(void **state) {
+    (void)state;
+    enum { BOS = 1, EOS = 2 };
+    struct packed_vocabulary packed = read_packed(ORK_SOURCE_DIR "/tests/fixtures/models/sentencepiece.gguf");
+    ork_vocabulary *vocabulary;
+    assert_int_equal(ork_vocabulary_load(packed.bytes, packed.size, &vocabulary), ORK_OK);
+    static const char text[] = "<s>a</s><s>b</s>";
+    static const char written[] = "a</s><s>b";
+    const size_t size = strlen(text);
+    const size_t places[] = {0, 1, 3, 12, size}; /* No control token starts at the second, third or last. */
+    int32_t *ids;
+    int32_t *plain;
+    size_t count;
+    size_t plain_count;
+    assert_int_equal(ork_tokenize_chat(vocabulary, text, size, places, COUNT_OF(places), 0, &ids, &count),
+                     ORK_OK);
+    assert_int_equal(ork_tokenize(vocabulary, written, strlen(written), 0, &plain, &plain_count), ORK_OK);
+    assert_int_equal(count, plain_count + 2);
+    assert_int_equal(ids[0], BOS);
+    assert_memory_equal(ids + 1, plain, plain_count * sizeof *ids);
+    assert_int_equal(ids[count - 1], EOS);
+    ork_ids_free(ids);
+    ork_ids_free(plain);
+
+    const size_t wrong[][2] = {{3, 0}, {0, size + 1}};
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        assert_int_equal(ork_tokenize_chat(vocabulary, text, size, wrong[i], 2, 0, &ids, &count),
+                         ORK_ERROR_ARGUMENT);
+    assert_int_equal(ork_tokenize_chat(vocabulary, text, size, NULL, 0, ORK_TOKENIZE_SPECIAL, &ids, &count),
+                     ORK_ERROR_ARGUMENT);
+    ork_vocabulary_free(vocabulary);
 }
 
 int main(void) {
@@ -124,6 +158,7 @@ int main(void) {
         cmocka_unit_test(a_newer_vocabulary_is_named),
         cmocka_unit_test(each_allocation_may_fail),
         cmocka_unit_test(pieces_are_whole_characters),
+        cmocka_unit_test(a_control_token_is_found_only_at_a_place),
     };
     return cmocka_run_group_tests(tests, NULL, free_pool);
 }

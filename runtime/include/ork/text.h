@@ -27,6 +27,9 @@ typedef struct ork_vocabulary_info {
     const int32_t *ends;           /* Each id that ends a text or a turn. */
     size_t before_count, after_count, end_count;
     const char *chat_template; /* Jinja source, or NULL. */
+    /* The control tokens: every special one, and every added one with a name such as "<|user|>". */
+    const int32_t *controls;
+    size_t control_count;
 } ork_vocabulary_info;
 
 /* The bytes are those of ork_get_vocabulary. The vocabulary keeps no pointer into them. */
@@ -51,11 +54,18 @@ enum ork_tokenize_flags {
  * with ork_ids_free. */
 ORK_API ork_status ork_tokenize(const ork_vocabulary *vocabulary, const char *text, size_t size,
                                 unsigned flags, int32_t **ids, size_t *count);
+/* For a text that mixes a chat template with what users wrote. A control token's name gives that token only
+ * where it starts at one of `places`, which are offsets in bytes, in rising order. Anywhere else it is text.
+ * ORK_TOKENIZE_SPECIAL is refused. */
+ORK_API ork_status ork_tokenize_chat(const ork_vocabulary *vocabulary, const char *text, size_t size,
+                                     const size_t *places, size_t place_count, unsigned flags, int32_t **ids,
+                                     size_t *count);
 ORK_API void ork_ids_free(int32_t *ids);
 
 enum ork_detokenize_flags {
     ORK_DETOKENIZE_SPECIAL = 1,  /* A special token gives its name. Otherwise it gives nothing. */
     ORK_DETOKENIZE_CONTINUE = 2, /* The ids go on from earlier text, so a space at their start is kept. */
+    ORK_DETOKENIZE_BYTES = 4, /* Each id gives its own bytes at once, even if they are part of a character. */
 };
 
 /* The vocabulary must outlast it. */
@@ -115,6 +125,9 @@ ORK_API ork_status ork_session_check_vocabulary(const ork_session *session, cons
 /* Makes the session hold just these ids, with the last one's logits. It keeps the prefix that they share with
  * what it held, and runs the rest. They may be the session's own, to go back to a shorter text. */
 ORK_API ork_status ork_session_run(ork_session *session, const int32_t *ids, size_t count);
+/* Forgets all but the first `count` ids, and runs nothing. If the model's state cannot go back that far, it
+ * forgets them all. */
+ORK_API ork_status ork_session_truncate(ork_session *session, size_t count);
 
 /* Saves the session's ids, and the rows of the state that they fill. A failure leaves an old file as it was.
  * No file but a saved prefix is replaced. */
