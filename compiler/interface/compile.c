@@ -16,25 +16,34 @@
 enum { HAS_GRAPH = HANDLE_BUILDING | HANDLE_READ };
 
 struct progress_report {
+    ork_compiler *compiler;
     void (*callback)(void *user, double fraction);
-    void *user;
     double fraction;
 };
 
 static void call_progress(void *argument) {
     const struct progress_report *report = argument;
-    report->callback(report->user, report->fraction);
+    report->callback(report->compiler->given.user, report->fraction);
 }
 
-static void report_progress(void *options, double fraction) {
-    const ork_compiler_options *given = options;
-    guard_call_back(call_progress, &(struct progress_report){given->progress, given->user, fraction});
+void ork_compiler_cancel(ork_compiler *compiler) {
+    if (compiler && compiler->is_in_call) compiler->is_cancelled = true;
 }
 
-static void report_calibration(void *options, double fraction) {
-    const ork_compiler_options *given = options;
-    guard_call_back(call_progress,
-                    &(struct progress_report){given->calibration_progress, given->user, fraction});
+static void report_progress(struct progress_report *progress) {
+    if (!progress->compiler->is_cancelled) guard_call_back(call_progress, progress);
+    /* A lack of memory can end the work at any point and leave nothing behind, so this goes the same way. */
+    if (progress->compiler->is_cancelled) pool_out_of_memory();
+}
+
+static void report_packing(void *user, double fraction) {
+    ork_compiler *compiler = user;
+    report_progress(&(struct progress_report){compiler, compiler->given.progress, fraction});
+}
+
+static void report_calibration(void *user, double fraction) {
+    ork_compiler *compiler = user;
+    report_progress(&(struct progress_report){compiler, compiler->given.calibration_progress, fraction});
 }
 
 static const struct calibration_hooks *calibration_of(ork_compiler *compiler, struct pool *scratch) {
@@ -44,7 +53,7 @@ static const struct calibration_hooks *calibration_of(ork_compiler *compiler, st
                                           .files = &compiler->files,
                                           .diag = &compiler->diag,
                                           .progress = given->calibration_progress ? report_calibration : NULL,
-                                          .user = given};
+                                          .user = compiler};
     return calibration_hooks_for(scratch, &request);
 }
 
@@ -82,8 +91,8 @@ static ork_status compile(ork_compiler *compiler, struct pool *scratch, bool pac
         setlinebuf(options.dump);
     }
     struct blob_sink sink = compiler->blob;
-    sink.progress = given->progress ? report_progress : NULL;
-    sink.user = given;
+    sink.progress = given->progress ? report_packing : NULL;
+    sink.user = compiler;
     if (!compile_graph(&compiler->graph, &options, packs ? &sink : NULL, &compiler->module,
                        &compiler->diag)) {
         hint_if_too_large(compiler);
@@ -187,13 +196,13 @@ ork_status ork_compiler_set_verify_text(ork_compiler *compiler, const char *path
 
 static void report_scoring(void *report, double fraction) {
     ((struct progress_report *)report)->fraction = fraction;
-    guard_call_back(call_progress, report);
+    report_progress(report);
 }
 
 static bool score_if_asked(ork_compiler *compiler, const struct verification *verification,
                            const ork_verify_options *options) {
     if (!compiler->scored_text) return true;
-    struct progress_report report = {.callback = options->progress, .user = compiler->given.user};
+    struct progress_report report = {.compiler = compiler, .callback = options->progress};
     struct score_progress progress = {options->progress ? report_scoring : NULL, &report};
     return score_text(verification, compiler->scored_text, progress, compiler->verdict, &compiler->diag);
 }

@@ -72,6 +72,12 @@ static ork_status fail_for_memory(ork_compiler *compiler) {
     return ORK_ERROR_NO_MEMORY;
 }
 
+static ork_status fail_as_cancelled(ork_compiler *compiler) {
+    compiler->state = HANDLE_FAILED;
+    snprintf(compiler->message, sizeof compiler->message, "cancelled");
+    return ORK_ERROR_CANCELLED;
+}
+
 static const char *describe_state(enum handle_state state) {
     switch (state) {
     case HANDLE_EMPTY: return "has been given no graph";
@@ -111,7 +117,8 @@ ork_status handle_call(ork_compiler *compiler, unsigned states, handle_work *wor
     compiler->is_in_call = true;
     compiler->call_has_message = false;
     struct pending_call call = {compiler, states, work, arguments, ORK_OK};
-    if (!guard_run(make_call, &call)) call.status = fail_for_memory(compiler);
+    if (!guard_run(make_call, &call))
+        call.status = compiler->is_cancelled ? fail_as_cancelled(compiler) : fail_for_memory(compiler);
     compiler->is_in_call = false;
     return call.status;
 }

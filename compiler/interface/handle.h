@@ -28,6 +28,7 @@ struct ork_compiler {
     struct pool pool;
     enum handle_state state;
     bool is_in_call;
+    bool is_cancelled;
     bool call_has_message;
     char message[HANDLE_MESSAGE_BYTES];
     struct diag diag;

@@ -167,3 +167,20 @@ const char *ork_compiler_dependency(const ork_compiler *compiler, size_t index) 
     }
     return index < compiler->files.paths.count ? compiler->files.paths.items[index] : NULL;
 }
+
+static bool has_graph(const ork_compiler *compiler) {
+    return compiler && (compiler->state & (HANDLE_BUILDING | HANDLE_READ | HANDLE_PLANNED | HANDLE_COMPILED));
+}
+
+const ork_value *ork_compiler_input(const ork_compiler *compiler, size_t index) {
+    if (!has_graph(compiler)) return NULL;
+    size_t seen = 0;
+    VEC_EACH (node, &compiler->graph.nodes)
+        if (node->op == OP_INPUT && seen++ == index) return (const ork_value *)node;
+    return NULL;
+}
+
+const char *ork_compiler_output_name(const ork_compiler *compiler, size_t index) {
+    if (!has_graph(compiler) || index >= compiler->graph.outputs.count) return NULL;
+    return compiler->graph.outputs.items[index].name;
+}

@@ -246,6 +246,66 @@ static void a_text_is_scored_until_it_is_taken_back(void **state) {
     ork_compiler_free(compiler);
 }
 
+struct countdown {
+    ork_compiler *compiler;
+    int reports_left;
+};
+
+static void cancel_at_zero(void *user, double fraction) {
+    (void)fraction;
+    struct countdown *countdown = user;
+    assert_true(countdown->reports_left > 0);
+    if (--countdown->reports_left == 0) ork_compiler_cancel(countdown->compiler);
+}
+
+static void a_progress_callback_can_cancel(void **state) {
+    (void)state;
+    const char *const defines[] = {"CONTEXT=8", "LAYERS=1", "W=i8"};
+    ork_status status = ORK_ERROR_CANCELLED;
+    int cancelled = 0;
+    for (int reports = 1; status == ORK_ERROR_CANCELLED; reports *= 2) {
+        struct countdown countdown = {.reports_left = reports};
+        ork_compiler_options options = {.size = sizeof options,
+                                        .defines = defines,
+                                        .define_count = 3,
+                                        .user = &countdown,
+                                        .progress = cancel_at_zero};
+        ork_verify_options scoring = {.size = sizeof scoring, .progress = cancel_at_zero};
+        ork_compiler *compiler = countdown.compiler = new_compiler(&options);
+        assert_done(compiler,
+                    ork_compiler_read_file(compiler, ORK_SOURCE_DIR "/tests/fixtures/models/qwen3.gguf"));
+        assert_done(compiler, ork_compiler_set_verify_text(compiler, ORK_SOURCE_DIR "/LICENSE"));
+        const void *blob;
+        size_t bytes;
+        status = ork_compiler_compile(compiler, &blob, &bytes);
+        if (status == ORK_OK) status = ork_compiler_verify(compiler, &scoring);
+        assert_int_equal(status, countdown.reports_left ? ORK_OK : ORK_ERROR_CANCELLED);
+        if (status == ORK_ERROR_CANCELLED) {
+            cancelled++;
+            assert_refused(compiler, ork_compiler_plan(compiler), ORK_ERROR_ARGUMENT, "can only be freed");
+        }
+        ork_compiler_free(compiler);
+    }
+    assert_true(cancelled > 1);
+}
+
+static void a_source_tells_its_inputs_and_outputs(void **state) {
+    (void)state;
+    ork_compiler *compiler = new_compiler(NULL);
+    assert_null(ork_compiler_input(compiler, 0));
+    assert_done(
+        compiler,
+        read_source(compiler, "dim M <= 8\ninput a : f16[4]\ninput b : f32[M, 4]\noutput y = a + b\n"));
+    ork_value_info info = {.size = sizeof info};
+    assert_done(compiler, ork_compiler_describe(compiler, ork_compiler_input(compiler, 1), &info));
+    assert_string_equal(info.name, "b");
+    assert_string_equal(info.shape.axes[0].dim, "M");
+    assert_null(ork_compiler_input(compiler, 2));
+    assert_string_equal(ork_compiler_output_name(compiler, 0), "y");
+    assert_null(ork_compiler_output_name(compiler, 1));
+    ork_compiler_free(compiler);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_text_needs_no_zero_byte_and_is_copied),
@@ -257,6 +317,8 @@ int main(void) {
         cmocka_unit_test(wrong_options_are_refused),
         cmocka_unit_test(a_later_struct_is_taken_unless_it_asks_for_more),
         cmocka_unit_test(a_text_is_scored_until_it_is_taken_back),
+        cmocka_unit_test(a_progress_callback_can_cancel),
+        cmocka_unit_test(a_source_tells_its_inputs_and_outputs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

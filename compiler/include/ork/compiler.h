@@ -21,7 +21,7 @@ extern "C" {
 typedef struct ork_compiler ork_compiler;
 
 /* Callbacks run on the calling thread. They must return, and may use any compiler but the one that calls
- * them. What they are given lasts only until they return. */
+ * them, which they can only cancel. What they are given lasts only until they return. */
 
 typedef enum ork_severity {
     ORK_SEVERITY_ERROR = 0,
@@ -129,6 +129,13 @@ ORK_API ork_status ork_compiler_add_include(ork_compiler *compiler, const char *
  * last. They last as long as the compiler. */
 ORK_API const char *ork_compiler_dependency(const ork_compiler *compiler, size_t index);
 
+/* A tensor in the graph. It lasts as long as its compiler. */
+typedef struct ork_value ork_value;
+
+/* The graph's inputs, for ork_compiler_describe, and the names of its outputs. NULL past the last. */
+ORK_API const ork_value *ork_compiler_input(const ork_compiler *compiler, size_t index);
+ORK_API const char *ork_compiler_output_name(const ork_compiler *compiler, size_t index);
+
 /* Compiling. Call one of these three once. */
 
 /* The blob is in memory, and lasts as long as the compiler. ork_model_load takes it as it is. */
@@ -139,6 +146,9 @@ ORK_API ork_status ork_compiler_compile_to_file(ork_compiler *compiler, int fd, 
 /* Makes every decision but packs no weights and gives no blob, which is enough for the report and the plot.
  */
 ORK_API ork_status ork_compiler_plan(ork_compiler *compiler);
+/* Call this from one of the compiler's progress callbacks. Once that returns, the call in progress ends with
+ * ORK_ERROR_CANCELLED, and the compiler can only be freed. */
+ORK_API void ork_compiler_cancel(ork_compiler *compiler);
 
 typedef struct ork_verify_options {
     size_t size;
@@ -186,9 +196,6 @@ ORK_API int ork_compiler_is_blob(const char *path);
 /* Building a graph, in place of reading one. Add dims, inputs, states and weights, then operations on them,
  * then outputs, and compile. docs/compiler.md lists the operations. A request that breaks a rule gives
  * ORK_ERROR_COMPILE and leaves the graph as it was, so you can go on with another. */
-
-/* A tensor in the graph. It lasts as long as its compiler. */
-typedef struct ork_value ork_value;
 
 /* `factor`, times the run-time value of the dim if one is named. A concat or a pad may make a dim such as
  * "(T + 1)", which ork_compiler_describe shows, and which can then be named too. */
