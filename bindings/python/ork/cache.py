@@ -1,0 +1,110 @@
+"""From a model's name to a blob: downloads it, picks a weight type, compiles it once, and keeps the result."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from . import hub
+from ._native import StrPath, library_path
+from .compiler import Compiler, Progress, is_blob
+from .errors import Error
+
+# The rest of the RAM is for the system and the application.
+MOST_OF_MEMORY = 0.8
+# The coarsest file that the compiler reads has over two bits a weight, so i8 weights are under four times its size.
+MOST_GROWTH = 4
+
+log = logging.getLogger("ork")
+
+
+def cached_blob(model: StrPath, defines: Mapping[str, object] = {}, *, refresh: bool = False,
+                progress: Progress | None = None) -> Path:
+    """The blob for a hub name, a Hugging Face folder or a GGUF file. The path of a blob is returned as it is.
+
+    A model is compiled again when its files, `defines` or the compiler change, or with `refresh`. A hub name that has
+    a blob needs no network, so only `refresh` fetches a newer version.
+    """
+    name = os.fspath(model)
+    if is_blob(name):
+        if defines:
+            raise Error(f"'{name}' is compiled already, so {', '.join(defines)} cannot be changed")
+        return Path(name)
+    is_local = os.path.exists(name)
+    if not is_local and not _is_hub_name(name):
+        raise Error(f"there is no file or folder '{name}'; a model on the hub is named OWNER/NAME")
+
+    identity = os.path.realpath(name) if is_local else name
+    settings = {key: str(value) for key, value in defines.items()}
+    folder = platformdirs.user_cache_path("orkc") / "blobs" / f"{Path(identity).name[:100]}-{_hash(identity, settings)}"
+    files = _describe_files(Path(name)) if is_local else []
+    blob = folder / f"{_hash(files, hashlib.sha256(library_path('ork-compiler').read_bytes()).hexdigest())}.bin"
+    if blob.exists() and not refresh:
+        return blob
+
+    source = Path(name) if is_local else hub.download(name)
+    folder.mkdir(parents=True, exist_ok=True)
+    # A second process waits for the first one's blob, and does not make its own.
+    with filelock.FileLock(folder / "lock"):
+        if refresh or not blob.exists():
+            for partial in folder.glob("*.partial"):
+                partial.unlink()
+            _compile(source, blob, defines, progress)
+            for outdated in set(folder.glob("*.bin")) - {blob}:
+                outdated.unlink()
+    return blob
+
+
+def _is_hub_name(name: str) -> bool:
+    """A mistyped path such as models/qwen.gguf is not sent to the hub."""
+    match = hub.HUB_NAME.fullmatch(name)
+    return match is not None and not match[1].endswith((".bin", ".gguf", ".onnx", ".ork"))
+
+
+def _hash(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _describe_files(source: Path) -> list[tuple[str, int, int]]:
+    """The name, size and time of each file of the model. Reading gigabytes at every start would be too slow."""
+    if source.name == "config.json":
+        source = source.parent
+    if source.is_dir():
+        files = [*source.glob("*"), *source.glob("[0-9]*/*.json")]
+    else:
+        whole = hub.without_shard(source.name)
+        files = [file for file in source.parent.iterdir() if hub.without_shard(file.name) == whole]
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(files) if file.is_file()]
+
+
+def _compile(source: Path, blob: Path, defines: Mapping[str, object], progress: Progress | None) -> None:
+    if "W" not in defines:
+        defines = {**defines, "W": _pick_type(source, defines)}
+    log.info("compiling with W=%s into %s", defines["W"], blob)
+    Compiler(source, defines, progress).write_blob(blob)
+
+
+def _pick_type(source: Path, defines: Mapping[str, object]) -> str:
+    compiler = Compiler(source, {**defines, "W": "i8"}, is_quiet=True)
+    # Embedding models are small, and their vectors are often compared with ones that were made elsewhere.
+    if "logits" not in compiler.output_names():
+        return "f16"
+    room = MOST_OF_MEMORY * memory_bytes()
+    if MOST_GROWTH * sum(size for _, size, _ in _describe_files(source)) <= room:
+        return "i8"
+    memory = compiler.plan()["memory"]
+    needed = memory["npu_bytes"] + memory["host_bytes"]
+    if needed <= room:
+        return "i8"
+    log.warning("with i8 weights this model needs %.1f GB, and this machine has %.1f GB. So it gets i4 weights, which "
+                "are less accurate", needed / 1e9, memory_bytes() / 1e9)
+    return "i4"
+
+
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -1,0 +1,200 @@
+"""Compiling a source or a model with libork-compiler."""
+
+import contextlib
+import json
+import logging
+import os
+import queue
+import secrets
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._native import Handle, StrPath, ffi, from_c, libcompiler, libork, new_struct, to_c
+from .errors import CompileError, CompileWarning
+from .samples import Shapes, write_samples
+
+# It gets the name of a stage, and the fraction of that stage that is done.
+Progress = Callable[[str, float], object]
+
+log = logging.getLogger("ork")
+
+
+def compile(source: StrPath, output: StrPath, defines: Mapping[str, object] = {},
+            calibrate: StrPath | Iterable[Any] | None = None, target: StrPath | None = None, *,
+            shapes: Mapping[str, Sequence[int]] = {}, pixels: Mapping[str, tuple[ArrayLike, ArrayLike]] = {},
+            bits: float | None = None, cores: int | None = None, driver: str | None = None,
+            weights: StrPath | None = None, verify: bool = False, progress: Progress | None = None) -> None:
+    """Compiles an .ork file, an ONNX model, a GGUF file or a Hugging Face folder into the blob `output`.
+
+    The arguments are those of `orkc`. `calibrate` is a file, or an iterable of texts, arrays or dicts of arrays.
+    A failure raises CompileError, and leaves any old output as it was.
+    """
+    with tempfile.TemporaryDirectory(prefix="ork-") as scratch:
+        samples = Path(scratch, "samples")
+        if calibrate is None or isinstance(calibrate, (str, os.PathLike)):
+            calibration_file, iterable = calibrate, None
+        else:
+            calibration_file, iterable = samples, calibrate
+        compiler = Compiler(
+            source, defines, progress, calibrate=calibration_file, target=target, bits=bits, cores=cores,
+            driver=driver, weights=weights,
+            shapes=[f"{name}={_listed(shape, 'x')}" for name, shape in shapes.items()],
+            pixels=[f"{name}={_listed(means)}/{_listed(deviations)}" for name, (means, deviations) in pixels.items()])
+        if iterable is not None:
+            write_samples(iterable, compiler.input_shapes(), samples)
+        compiler.write_blob(output, verify)
+
+
+def is_blob(path: StrPath) -> bool:
+    return bool(libcompiler.ork_compiler_is_blob(to_c(path)))
+
+
+def _listed(values: Any, separator: str = ",") -> str:
+    return separator.join(str(int(value) if isinstance(value, bool) else value) for value in np.ravel(values).tolist())
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file, which takes the place of `path` only once it is whole and on disk."""
+    if path.exists() and not path.is_file():
+        raise CompileError(f"cannot write '{path}': it is not a regular file")
+    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("x+b") as file:
+            yield file
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise CompileError(f"cannot write '{path}': {error.strerror}") from None
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+class Compiler:
+    """One ork_compiler that has read its source. `options` are members of ork_compiler_options."""
+
+    def __init__(self, source: StrPath, defines: Mapping[str, object], progress: Progress | None = None, *,
+                 is_quiet: bool = False, **options: Any) -> None:
+        self._is_quiet = is_quiet
+        self._progress = progress
+        self._events = _Events()
+        strings: list[Any] = []  # They must last until the library has copied them.
+        members = {"diagnose": self._events.on_diagnostic, "progress": self._events.on_packing,
+                   "calibration_progress": self._events.on_calibration}
+        counts = {"defines": "define_count", "shapes": "shape_count", "pixels": "pixels_count"}
+        options["defines"] = [f"{name}={_listed(value)}" for name, value in defines.items()]
+        for name, value in options.items():
+            if name in counts:
+                strings.append([to_c(item) for item in value])
+                members |= {name: ffi.new("char *[]", strings[-1]), counts[name]: len(value)}
+            elif value is not None:
+                members[name] = to_c(value) if isinstance(value, (str, os.PathLike)) else value
+        created = ffi.new("ork_compiler **")
+        status = libcompiler.ork_compiler_create(new_struct("ork_compiler_options", **members), created)
+        self._handle = Handle(created[0], libcompiler.ork_compiler_free)
+        self._events.compiler = created[0]
+        self._call(lambda _: status)
+        if is_blob(source):
+            raise CompileError(f"'{os.fspath(source)}' is a compiled blob already")
+        self._call(libcompiler.ork_compiler_read_file, to_c(source))
+
+    def input_shapes(self) -> Shapes:
+        shapes = {}
+        for value in self._items(libcompiler.ork_compiler_input):
+            info = new_struct("ork_value_info")
+            self._call(libcompiler.ork_compiler_describe, value, info)
+            axes = info.shape.axes[0:info.shape.rank]
+            shapes[from_c(info.name)] = tuple(None if axis.dim else axis.factor for axis in axes)
+        return shapes
+
+    def output_names(self) -> list[str]:
+        return [from_c(name) for name in self._items(libcompiler.ork_compiler_output_name)]
+
+    def plan(self) -> Any:
+        """Makes every decision but packs no weights, and returns the JSON report."""
+        self._call(libcompiler.ork_compiler_plan)
+        pieces: list[bytes] = []
+        writer = ffi.callback("ork_writer", lambda _, data, count: pieces.append(ffi.unpack(data, count)))
+        self._call(libcompiler.ork_compiler_write_text, libcompiler.ORK_TEXT_REPORT_JSON, writer, ffi.NULL)
+        return json.loads(b"".join(pieces))
+
+    def write_blob(self, output: StrPath, verify: bool = False) -> None:
+        path = Path(os.path.realpath(output))
+        read = [from_c(name) for name in self._items(libcompiler.ork_compiler_dependency)]
+        if path.exists() and any(os.path.exists(name) and path.samefile(name) for name in read):
+            raise CompileError(f"writing '{os.fspath(output)}' would replace a file that this compile reads")
+        with _replacing(path) as file:
+            self._call(libcompiler.ork_compiler_compile_to_file, file.fileno(), to_c(output))
+            if verify:
+                self._call(libcompiler.ork_compiler_verify, ffi.NULL)
+
+    def _items(self, item_at: Callable[[Any, int], Any]) -> list[Any]:
+        items: list[Any] = []
+        with self._handle as compiler:
+            while item := item_at(compiler, len(items)):
+                items.append(item)
+        return items
+
+    def _call(self, function: Callable[..., int], *arguments: Any) -> None:
+        """Makes the call on another thread, so that Ctrl-C acts at once, and relays what the compiler says."""
+        def work() -> None:
+            with self._handle as compiler:
+                self._events.queue.put(("status", function(compiler, *arguments)))
+
+        said: list[str] = []
+        try:
+            threading.Thread(target=work, daemon=True).start()
+            while (event := self._events.queue.get())[0] != "status":
+                self._relay(event, said)
+        except BaseException:
+            self._events.is_abandoned = True
+            # Nor may the exit of the process wait for it.
+            self._handle.close.atexit = False
+            raise
+        if event[1] != libork.ORK_OK:
+            first_error = from_c(libcompiler.ork_compiler_message(self._events.compiler))
+            raise CompileError("".join(said).rstrip() or first_error)
+
+    def _relay(self, event: tuple[Any, ...], said: list[str]) -> None:
+        """`said` collects everything from the first error on."""
+        if event[0] == "progress":
+            if self._progress:
+                self._progress(*event[1:])
+            return
+        _, severity, text = event
+        if said or severity == libcompiler.ORK_SEVERITY_ERROR:
+            said.append(text)
+        elif self._is_quiet:
+            return
+        elif severity == libcompiler.ORK_SEVERITY_NOTE:
+            log.info("%s", text.rstrip())
+        else:
+            warnings.warn(text.rstrip(), CompileWarning)
+
+
+class _Events:
+    """The compiler's callbacks. They only fill a queue, since an exception cannot pass through C."""
+
+    def __init__(self) -> None:
+        self.queue: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
+        self.compiler: Any = ffi.NULL
+        self.is_abandoned = False
+        self.on_diagnostic = ffi.callback("void(void *, const ork_diagnostic *)", self._diagnose)
+        self.on_packing = ffi.callback("void(void *, double)", lambda _, done: self._report("packing weights", done))
+        self.on_calibration = ffi.callback("void(void *, double)", lambda _, done: self._report("calibrating", done))
+
+    def _diagnose(self, _: Any, diagnostic: Any) -> None:
+        self.queue.put(("diagnostic", diagnostic.severity, ffi.string(diagnostic.text).decode(errors="replace")))
+
+    def _report(self, stage: str, done: float) -> None:
+        if self.is_abandoned:
+            libcompiler.ork_compiler_cancel(self.compiler)
+        self.queue.put(("progress", stage, done))
