@@ -70,3 +70,17 @@ foreach(script ${scripts})
 endforeach()
 # By far the longest, so it starts first.
 set_tests_properties(e2e.library PROPERTIES COST 1000)
+
+# The Python package's tests need libraries from PyPI. Python itself is not built with the sanitizers.
+set(ORK_PACKAGE_PYTHON "" CACHE FILEPATH "A Python that has tests/e2e/python/requirements.txt")
+if(ORK_PACKAGE_PYTHON AND NOT ORK_SANITIZE AND NOT ORK_SANITIZE_THREADS)
+  file(GLOB scripts CONFIGURE_DEPENDS e2e/python/test_*.py)
+  foreach(script ${scripts})
+    get_filename_component(name ${script} NAME_WE)
+    string(REGEX REPLACE "^test_" "" name ${name})
+    add_test(NAME python.${name} COMMAND ${ORK_PACKAGE_PYTHON} -m pytest -q -rs -p no:cacheprovider ${script}
+      --confcutdir=${CMAKE_CURRENT_SOURCE_DIR}/e2e --build=${PROJECT_BINARY_DIR} --shared=${ORK_SHARED})
+    set_tests_properties(python.${name} PROPERTIES
+      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1;OPENBLAS_NUM_THREADS=1")
+  endforeach()
+endif()
