@@ -13,7 +13,7 @@ import platformdirs
 from . import hub
 from ._native import StrPath, library_path
 from .compiler import Compiler, Progress, is_blob
-from .errors import Error
+from .errors import CompileError, Error
 
 # The rest of the RAM is for the system and the application.
 MOST_OF_MEMORY = 0.8
@@ -47,7 +47,7 @@ def cached_blob(model: StrPath, defines: Mapping[str, object] = {}, *, refresh: 
     if blob.exists() and not refresh:
         return blob
 
-    source = Path(name) if is_local else hub.download(name)
+    source = Path(name) if is_local else hub.download(name, lambda partial: _check_config(partial, defines))
     folder.mkdir(parents=True, exist_ok=True)
     # A second process waits for the first one's blob, and does not make its own.
     with filelock.FileLock(folder / "lock"):
@@ -64,6 +64,15 @@ def _is_hub_name(name: str) -> bool:
     """A mistyped path such as models/qwen.gguf is not sent to the hub."""
     match = hub.HUB_NAME.fullmatch(name)
     return match is not None and not match[1].endswith((".bin", ".gguf", ".onnx", ".ork"))
+
+
+def _check_config(folder: Path, defines: Mapping[str, object]) -> None:
+    """The compiler reads config.json first, so it refuses an unknown family before it misses the weights."""
+    try:
+        Compiler(folder, defines, is_quiet=True)
+    except CompileError as error:
+        if "config.json" in str(error):
+            raise
 
 
 def _hash(*values: object) -> str:

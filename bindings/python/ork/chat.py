@@ -1,6 +1,7 @@
 """The terminal of `ork chat`. Answers go to standard output, and all else to standard error."""
 
 import contextlib
+import io
 import signal
 import sys
 import threading
@@ -22,7 +23,8 @@ def chat(conversation: Conversation, max_tokens: int | None, sampling: Sampling)
     if is_interactive:
         _tell(HELP)
     status = 0
-    for line in _typed_lines() if is_interactive else sys.stdin:
+    lines = _typed_lines() if is_interactive else io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "surrogateescape")
+    for line in lines:
         text = line.strip()
         if text in ("/exit", "/quit", "/bye"):
             break

@@ -36,6 +36,8 @@ def compile(source: StrPath, output: StrPath, defines: Mapping[str, object] = {}
     The arguments are those of `orkc`. `calibrate` is a file, or an iterable of texts, arrays or dicts of arrays.
     A failure raises CompileError, and leaves any old output as it was.
     """
+    if cores is not None and cores < 1:
+        raise CompileError(f"cores is {cores}, but must be at least 1")
     with tempfile.TemporaryDirectory(prefix="ork-") as scratch:
         samples = Path(scratch, "samples")
         if calibrate is None or isinstance(calibrate, (str, os.PathLike)):

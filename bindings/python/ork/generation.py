@@ -86,11 +86,12 @@ class StopStrings:
 
     def feed(self, piece: str) -> str:
         text = self.held + piece
-        hits = [(text.find(string), string) for string in self._strings if string in text]
-        if hits:
-            end, self.found = min(hits)
+        present = [string for string in self._strings if string in text]
+        if present:
+            # The one that is complete first, so that it does not matter how the text was cut into pieces.
+            self.found = min(present, key=lambda string: (text.index(string) + len(string), -len(string)))
             self.held = ""
-            return text[:end]
+            return text[:text.index(self.found)]
         starts = (at for at in range(len(text)) if any(string.startswith(text[at:]) for string in self._strings))
         end = next(starts, len(text))
         self.held = text[end:]

@@ -1,6 +1,7 @@
 """Fetches a model from the Hugging Face hub, and only the files that the compiler reads."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from .errors import Error
@@ -13,8 +14,11 @@ GGUF_PREFERENCE = ["Q8_0", "F16", "BF16", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"]
 LATER_SHARD = re.compile(r"-(?!0*1-of-)\d+-of-\d+\.gguf$")
 
 
-def download(name: str) -> Path:
-    """The model's folder or GGUF file, in the cache of Hugging Face's library."""
+def download(name: str, check_config: Callable[[Path], None]) -> Path:
+    """The model's folder or GGUF file, in the cache of Hugging Face's library.
+
+    `check_config` gets a folder as soon as it has its config.json, and may raise to save fetching the weights.
+    """
     import huggingface_hub  # It is slow to import, and most programs never need it.
 
     match = HUB_NAME.fullmatch(name)
@@ -24,6 +28,7 @@ def download(name: str) -> Path:
         files = huggingface_hub.list_repo_files(repository)
         folder_files = [file for file in files if _is_part_of_folder(PurePosixPath(file))]
         if not choice and any(file.endswith(".safetensors") for file in folder_files):
+            check_config(Path(huggingface_hub.hf_hub_download(repository, "config.json")).parent)
             return Path(huggingface_hub.snapshot_download(repository, allow_patterns=folder_files))
         first = _choose_gguf(name, files, choice)
         shards = [file for file in files if without_shard(file) == without_shard(first)]

@@ -24,8 +24,11 @@ log = logging.getLogger("ork")
 
 def write_samples(samples: Iterable[Any], shapes: Shapes, path: Path) -> None:
     """Texts make a text file. Arrays, and dicts or tuples of them, make a .npz file."""
-    # A dict is taken as a .npz file is, with all the samples of each input in one array.
-    items = iter([samples] if isinstance(samples, Mapping) else samples)
+    if isinstance(samples, Mapping):
+        # As in a .npz file, it has all the samples of each input in one array.
+        _save({name: as_numbers(name, samples[name]) for name in shapes if name in samples}, path)
+        return
+    items = iter(samples)
     first = list(itertools.islice(items, 1))
     if not first:
         raise InputError("calibrate= has no samples")
@@ -55,11 +58,15 @@ def _write_arrays(items: Iterator[Any], shapes: Shapes, path: Path) -> None:
         if size >= MOST_BYTES:
             log.info("calibration reads only the first %d samples, which fill 1 GiB", index + 1)
             break
+    _save({name: _join(name, batches.pop(name)) for name in shapes}, path)
+
+
+def _save(arrays: Mapping[str, Array], path: Path) -> None:
     # numpy.savez would take an input named "file" for its own argument.
     with zipfile.ZipFile(path, "w") as archive:
-        for name in shapes:
+        for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                np.save(entry, _join(name, batches.pop(name)))
+                np.save(entry, array)
 
 
 def _by_name(index: int, item: Any, names: list[str]) -> dict[str, Any]:

@@ -1,0 +1,92 @@
+"""From a name to a blob: what is downloaded, which type is picked, and when it is compiled again."""
+
+import fnmatch
+import os
+import shutil
+
+import huggingface_hub
+import ork
+import pytest
+from ork import cache
+
+
+def identity(blob):
+    return blob, blob.stat().st_ino, blob.stat().st_mtime_ns
+
+
+def test_a_model_is_compiled_again_only_when_something_changes(tools, chat_folder):
+    folder = shutil.copytree(chat_folder, tools.folder / "model")
+    first = identity(ork.cached_blob(folder))
+    assert first[0].is_relative_to(tools.folder / "cache")
+    assert first[0].read_bytes() == tools.compile(folder, "-DW=i8").read_bytes()
+    other = ork.cached_blob(folder, {"W": "f16"})
+    assert identity(ork.cached_blob(f"{folder}/")) == first and other != first[0]
+    assert ork.cached_blob(other) == other
+    os.utime(folder / "tokenizer_config.json", (1, 1))
+    (first[0].parent / "killed.bin.partial").touch()
+    newer = ork.cached_blob(folder)
+    assert {path.name for path in newer.parent.iterdir()} - {"lock"} == {newer.name} != {first[0].name}
+
+
+def test_the_type_suits_the_model_and_the_memory(tools, chat_folder, monkeypatch, caplog):
+    bert = tools.root / "tests/fixtures/models/families/bert"
+    assert ork.cached_blob(bert).read_bytes() == tools.compile(bert, "-DW=f16").read_bytes()
+    monkeypatch.setattr(cache, "memory_bytes", lambda: 100_000)
+    assert ork.cached_blob(chat_folder).read_bytes() == tools.compile(chat_folder, "-DW=i4").read_bytes()
+    assert "less accurate" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["missing", "models/missing.gguf", "./a/b", "a/b/c"])
+def test_a_mistyped_path_is_not_sent_to_the_hub(name):
+    with pytest.raises(ork.Error, match=f"there is no file or folder '{name}'"):
+        ork.cached_blob(name)
+
+
+@pytest.fixture
+def hub(tools, monkeypatch):
+    """A repository: a dict from each file's name to a file here, or None. `fetched` lists what was downloaded."""
+    class Hub(dict):
+        fetched = []
+
+        def download(self, repository, allow_patterns):
+            for name in self:
+                if any(fnmatch.fnmatch(name, pattern) for pattern in allow_patterns):
+                    self.fetched.append(name)
+                    (tools.folder / "snapshot" / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy(self[name], tools.folder / "snapshot" / name)
+            return tools.folder / "snapshot"
+
+    repository = Hub()
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda name: list(repository))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda name, file: repository.download(name, [file]) / file)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", repository.download)
+    return repository
+
+
+def test_a_hub_name_fetches_only_what_is_read_and_only_once(chat_folder, hub):
+    wanted = {path.name: path for path in chat_folder.iterdir()}
+    hub.update(wanted | dict.fromkeys(["pytorch_model.bin", "onnx/model.onnx", "original/params.json", "README.md",
+                                       "consolidated.safetensors", "model-Q8_0.gguf"]))
+    blob = ork.cached_blob("owner/name")
+    assert ork.cached_blob("owner/name") == blob and hub.fetched == ["config.json", *wanted]
+    ork.cached_blob("owner/name", refresh=True)
+    assert hub.fetched == ["config.json", *wanted] * 2
+
+
+@pytest.mark.parametrize("choice, wanted", [("", "m-Q8_0.gguf"), (":q4_k_m", "m-Q4_K_M.gguf"), (":F16", "m.f16.gguf"),
+                                            (":m-BF16.gguf", "m-BF16.gguf")])
+def test_one_gguf_file_is_chosen(tools, hub, choice, wanted):
+    names = ["mmproj-Q8_0.gguf", "m-BF16.gguf", "m-Q4_K_M.gguf", "m-Q8_0.gguf", "m.f16.gguf"]
+    hub.update(dict.fromkeys(names, tools.root / "tests/fixtures/models/qwen3.gguf"))
+    ork.cached_blob(f"owner/name{choice}")
+    assert hub.fetched == [wanted]
+    with pytest.raises(ork.Error, match="It has m-BF16.gguf, m-Q4_K_M.gguf"):
+        ork.cached_blob("owner/name:Q2_K")
+
+
+def test_a_model_of_another_family_is_refused_before_its_weights_are_fetched(tools, chat_folder, hub):
+    hub.update({"config.json": tools.write('{"model_type": "mamba"}', "config.json"),
+                "model.safetensors": chat_folder / "model.safetensors"})
+    with pytest.raises(ork.CompileError, match="mamba"):
+        ork.cached_blob("owner/name")
+    assert "model.safetensors" not in hub.fetched
