@@ -8,7 +8,7 @@ import numpy as np
 import ork
 import pytest
 from ork.generation import StopStrings
-from tiny_models import END, START, write_vocabulary
+from tiny_models import END, START, write_chat_model, write_vocabulary
 
 
 @pytest.fixture
@@ -108,29 +108,34 @@ def test_a_full_context_forgets_the_oldest_turns_and_a_refused_message_none(mode
     assert conversation.messages == kept and conversation.forgotten_turns == 2
 
 
-@pytest.mark.parametrize("window", [None, 40])
-def test_repeatable_logits_do_not_depend_on_what_ran_before(tools, chat_folder, window):
-    folder = shutil.copytree(chat_folder, tools.folder / "model")
-    if window:
-        config = folder / "config.json"
-        keys = {"model_type": "mistral", "architectures": None, "num_key_value_heads": 2, "sliding_window": window}
-        config.write_text(json.dumps(json.loads(config.read_text()) | keys))
-    ork.compile(folder, tools.folder / "m.bin", {"W": "i8", "CONTEXT": 1024, "CHUNK": 128})
-    busy = ork.LanguageModel(tools.folder / "m.bin", "sim", repeatable=True)
+def replay(blob, repeatable):
+    """Edits a chat at random. Gives how many turns had other logits than on a new model, and the tokens kept."""
+    busy = ork.LanguageModel(blob, "sim", repeatable=repeatable)
     chance = np.random.default_rng(0)
-    messages, kept = [], 0
-    for _ in range(12):
-        question = "".join(chance.choice([*"abc "], chance.integers(150)))
+    messages, different, kept = [user("Hello " * 80), {"role": "assistant", "content": "Hi"}], 0, 0
+    for _ in range(6):
+        question = "".join(chance.choice([*"abc "], chance.integers(100)))
         messages = [*messages[:2 * chance.integers(1, 4)], user(question)]
         logits = []
-        for model in [busy, ork.LanguageModel(tools.folder / "m.bin", "sim", repeatable=True)]:
-            answer = model.chat(messages, max_tokens=20)
+        for model in [ork.LanguageModel(blob, "sim", repeatable=repeatable), busy]:
+            answer = model.chat(messages, max_tokens=10)
             answer.read()
             logits.append(model.session.run(answer.prompt + answer.ids))
-            kept += answer.kept_tokens
-        assert np.array_equal(*logits)
+        different += not np.array_equal(*logits)
+        kept += answer.kept_tokens
         messages.append({"role": "assistant", "content": answer.text})
-    assert kept > 0
+    return different, kept
+
+
+@pytest.mark.parametrize("window", [None, 520])
+def test_repeatable_logits_do_not_depend_on_what_ran_before(tools, window):
+    config = write_chat_model(tools.folder / "model", width=128) / "config.json"
+    keys = {"model_type": "mistral", "architectures": None, "num_key_value_heads": 2, "sliding_window": window}
+    config.write_text(json.dumps(json.loads(config.read_text()) | keys))
+    ork.compile(config, tools.folder / "m.bin", {"W": "i8", "CONTEXT": 1024, "CHUNK": 128})
+    different, kept = replay(tools.folder / "m.bin", repeatable=True)
+    assert different == 0 and kept > 1000
+    assert replay(tools.folder / "m.bin", repeatable=False)[0] > 0, "this model is too small to show a difference"
 
 
 @pytest.mark.parametrize("family, defines", [("bert", {}), ("qwen3-embedding", {"CHUNK": 8})])

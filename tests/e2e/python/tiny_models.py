@@ -10,7 +10,6 @@ CONTROLS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 END_OF_TEXT, START, END = 256, 257, 258
 CHAT_TEMPLATE = ("{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
                  "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}")
-WIDTH = 64
 
 
 def byte_names():
@@ -35,22 +34,25 @@ def write_vocabulary(folder, template=CHAT_TEMPLATE, special=CONTROLS, added=(),
     return 256 + len(names)
 
 
-def write_chat_model(folder, seed=0, **vocabulary):
-    """A Llama that answers with lower-case letters for as long as it is let, and differently to each prompt."""
+def write_chat_model(folder, seed=0, width=64, **vocabulary):
+    """A Llama that answers with lower-case letters for as long as it is let, and differently to each prompt.
+
+    From a width of 128, attention past 500 tokens moves to the NPU, so logits depend on how a prompt is cut into runs.
+    """
     size = write_vocabulary(folder, **vocabulary)
-    gain = np.ones(WIDTH, np.float16)
-    head = np.zeros((size, WIDTH), np.float16)
-    head[ord("a"):ord("z") + 1] = normal(seed, 26, WIDTH)
-    tensors = {"model.embed_tokens.weight": normal(seed + 1, size, WIDTH), "model.norm.weight": gain,
+    gain = np.ones(width, np.float16)
+    head = np.zeros((size, width), np.float16)
+    head[ord("a"):ord("z") + 1] = normal(seed, 26, width)
+    tensors = {"model.embed_tokens.weight": normal(seed + 1, size, width), "model.norm.weight": gain,
                "lm_head.weight": head}
     for layer in range(2):
         for name in ["input_layernorm", "post_attention_layernorm"]:
             tensors[f"model.layers.{layer}.{name}.weight"] = gain
         for name in [*(f"self_attn.{x}" for x in "qkvo"), "mlp.gate", "mlp.up", "mlp.down"]:
-            tensors[f"model.layers.{layer}.{name}_proj.weight"] = normal(seed + len(tensors), WIDTH, WIDTH, scale=0.2)
+            tensors[f"model.layers.{layer}.{name}_proj.weight"] = normal(seed + len(tensors), width, width, scale=0.2)
     save_tensors(folder / "model.safetensors", tensors)
     (folder / "config.json").write_text(json.dumps({
-        "architectures": ["LlamaForCausalLM"], "model_type": "llama", "num_hidden_layers": 2, "hidden_size": WIDTH,
-        "intermediate_size": WIDTH, "num_attention_heads": 2, "vocab_size": size, "max_position_embeddings": 65536,
+        "architectures": ["LlamaForCausalLM"], "model_type": "llama", "num_hidden_layers": 2, "hidden_size": width,
+        "intermediate_size": width, "num_attention_heads": 2, "vocab_size": size, "max_position_embeddings": 65536,
         "rms_norm_eps": 1e-5, "tie_word_embeddings": False, "eos_token_id": END}))
     return folder
