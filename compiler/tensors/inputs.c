@@ -30,7 +30,7 @@ struct input_binding {
     struct pool *pool;
     struct diag *diag;
     struct weight_files files;
-    const int32_t *id_limits;
+    const struct value_use *uses;
     size_t input_count;
     size_t dim_count;
     struct model_input *inputs;
@@ -179,23 +179,28 @@ static bool convert(const struct input_binding *binding, const struct model_inpu
     return true;
 }
 
-static void fill_seeded(const struct input_binding *binding, size_t index, void *bytes) {
-    const ork_tensor_info *info = &binding->inputs[index].info;
-    /* Far from the small seeds that sources give their weights. */
-    uint64_t seed = ~(uint64_t)index;
+/* A 2 in a mask that is subtracted from 1 becomes a huge positive score. A mask that is only compared with 0
+ * may stay random, which checks more. So may most float masks, which blend two values. */
+static bool needs_ones(const ork_tensor_info *info, struct value_use use) {
+    if (!use.wants_bits || info->type == ORK_BOOL) return false;
+    if (!type_is_float(info->type)) return strcasestr(info->name, "mask");
+    return strcasestr(info->name, "attention_mask") || strcasestr(info->name, "attn_mask");
+}
+
+static void fill_random(struct pool *pool, const ork_tensor_info *info, struct value_use use, uint64_t seed,
+                        void *bytes) {
     int64_t count = element_count(info);
     int32_t low = type_least_integer(info->type);
     int32_t high = type_largest_integer(info->type);
-    int32_t id_limit = binding->id_limits[index];
-    if (info->type == ORK_I32 || info->type == ORK_I64) {
-        low = 0;
-        high = count == 1 ? 0 : SMALL_INTEGERS - 1;
-        if (id_limit) high = id_limit - 1;
-    }
+    bool is_wide = info->type == ORK_I32 || info->type == ORK_I64;
+    if (is_wide) high = count == 1 ? 0 : SMALL_INTEGERS - 1;
+    bool is_too_high = use.limit && use.limit <= high;
+    if (is_too_high || (is_wide && use.rows)) high = use.limit - 1;
+    if (is_too_high || is_wide || use.rows) low = 0;
     bool is_float = type_is_float(info->type);
-    const struct tensor_data *data =
-        is_float ? data_random_floats(binding->pool, info->name, 1, &count, seed, 1)
-                 : data_random_integers(binding->pool, info->name, 1, &count, seed, low, high);
+    const struct tensor_data *data = is_float
+                                         ? data_random_floats(pool, info->name, 1, &count, seed, 1)
+                                         : data_random_integers(pool, info->name, 1, &count, seed, low, high);
     for (int64_t i = 0; i < count; i++) {
         float value;
         data->read(data, i, 1, &value);
@@ -203,12 +208,24 @@ static void fill_seeded(const struct input_binding *binding, size_t index, void 
         element_set(info->type, bytes, i, is_float ? value : fmin(value, high));
     }
     /* The matrix's two ends are the likeliest to be wrong. */
-    if (id_limit && count > 1) {
+    if (is_wide && use.rows && count > 1) {
         element_set(info->type, bytes, 0, 0);
         element_set(info->type, bytes, count - 1, high);
     }
-    diag_note(binding->diag, "input '%s' was not given, so it is filled with seeded values, as %s[%s]",
-              info->name, type_name(info->type), sizes_text(binding->pool, info->rank, info->shape));
+}
+
+static void fill_seeded(const struct input_binding *binding, size_t index, void *bytes) {
+    const ork_tensor_info *info = &binding->inputs[index].info;
+    bool is_mask = needs_ones(info, binding->uses[index]);
+    /* Far from the small seeds that sources give their weights. */
+    uint64_t seed = ~(uint64_t)index;
+    if (is_mask)
+        for (int64_t i = element_count(info); i-- > 0;) element_set(info->type, bytes, i, 1);
+    else
+        fill_random(binding->pool, info, binding->uses[index], seed, bytes);
+    diag_note(binding->diag, "input '%s' was not given, so it is filled with %s, as %s[%s]", info->name,
+              is_mask ? "ones" : "seeded values", type_name(info->type),
+              sizes_text(binding->pool, info->rank, info->shape));
 }
 
 static bool set_input(struct input_binding *binding, size_t index, void **bytes) {
@@ -227,7 +244,7 @@ bool inputs_set(ork_model *model, const struct named_file *files, size_t file_co
     struct input_binding binding = {.model = model, .pool = pool, .diag = diag, .files = {.pool = pool}};
     bool good = describe_model(&binding);
     for (size_t i = 0; good && i < file_count; i++) good = open_input(&binding, &files[i]);
-    binding.id_limits = find_id_limits(model, pool);
+    binding.uses = find_input_uses(model, pool);
     void **all = POOL_ARRAY(pool, void *, binding.input_count);
     for (size_t i = 0; good && i < binding.input_count; i++) good = set_input(&binding, i, &all[i]);
     good = good && weight_files_are_unchanged(&binding.files, diag);

@@ -65,3 +65,57 @@ def test_a_missing_input_is_seeded_and_said_to_be(tools):
     assert "'x' was not given" in tools.run("ork-run", blob, "--device", "sim").stderr
     first, second = (tools.infer(blob, {}, ["y"])[0] for _ in range(2))
     assert np.array_equal(first, second) and abs(first.var() - 1) < 0.1
+
+
+def seeded(tools, declaration, *lines):
+    """The values that ork-run gives the declared input, in a program whose other lines use it."""
+    name = declaration.split()[0]
+    source = tools.write("\n".join([f"input {declaration}", f"output seen = cast({name}, i32)", *lines, ""]))
+    return tools.infer(tools.compile(source), {}, ["seen"])[0]
+
+
+@pytest.mark.parametrize("kind, ids, rows, largest", [
+    ("i64", "where(n < 0, n + 2, n)", 2, 1),
+    ("i64", "reshape(where(n < 0, n + 3, n), [8, 8])", 3, 2),
+    ("i64", "where(n < 0, n + 900, n)", 900, 3),
+    ("i32", "n + 2", 4, 1),
+    ("i32", "n + n", 5, 2),
+    ("i32", "3 * n + 1", 5, 1),
+    ("i32", "n * n", 5, 2),
+    ("i32", "max(n - 1, 0)", 2, 2),
+    ("i32", "min(n, 1)", 2, 3),
+    ("i32", "gather(n, [5, 1, 3], axis = 0)", 2, 1),
+    ("i32", "slice(n, 0, start = 32)", 2, 1),
+    ("i32", "cumsum(n, axis = 0)", 65, 1),
+    ("i32", "max(n, axis = 0)", 2, 1),
+    ("u8", "n", 5, 4),
+    ("i8", "n", 5, 4),
+])
+def test_seeded_integers_stay_within_the_table_that_they_reach(tools, kind, ids, rows, largest):
+    values = seeded(tools, f"x : {kind}[64]", "n = cast(x, i32)", f"weight t : f16[{rows}, 32] = random(1)",
+                    f"output y = embed(t, {ids})")
+    assert set(values) == set(range(largest + 1))
+
+
+def test_a_table_does_not_limit_ids_that_only_share_memory_with_its_own(tools):
+    values = seeded(tools, "x : i32[64]", "input kinds : i32[32]", "weight large : f16[900, 32] = random(1)",
+                    "weight small : f16[2, 32] = random(2)", "output y = embed(large, x + 1)",
+                    "output z = embed(small, concat(kinds, kinds, axis = 0) + 1)")
+    assert set(values) == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("name, kind, use, is_ones", [
+    ("attention_mask", "i64", "1 - m", True),
+    ("attention_mask", "i64", "embed(t, cumsum(cast(m, i32), axis = 0) - 1)", True),
+    ("attention_mask", "i64", "m != 0", False),
+    ("attention_mask", "bool", "1 - m", False),
+    ("attention_mask", "f32", "1 - m", True),
+    ("attention_mask", "f32", "m * 2", False),
+    ("mask", "i32", "1 - m", True),
+    ("mask", "f32", "1 - m", False),
+    ("counts", "i32", "1 - m", False),
+])
+def test_a_seeded_mask_is_all_ones_where_other_values_do_harm(tools, name, kind, use, is_ones):
+    values = seeded(tools, f"{name} : {kind}[64]", f"m = cast({name}, f32)",
+                    "weight t : f16[64, 32] = random(1)", f"output y = {use}")
+    assert (values == 1).all() == is_ones
