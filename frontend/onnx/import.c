@@ -9,6 +9,9 @@
 
 enum { NEWEST_OPSET = 29 };
 
+/* The least bound that lets an axis vary, and so one that any table of positions has rows for. */
+enum { TRIAL_BOUND = 2 };
+
 bool onnx_recognises(const char *path) {
     const char *dot = strrchr(path, '.');
     struct stat status;
@@ -90,6 +93,7 @@ static bool find_opset(const struct onnx_importer *importer, int64_t *opset) {
     return true;
 }
 
+/* If it leaves an `unsized_input`, it has only checked the operators, and the graph is of no use. */
 static bool import_graph(struct onnx_importer *importer, const Onnx__Graph *model,
                          const struct onnx_options *options) {
     struct onnx_scope scope = {0};
@@ -116,22 +120,45 @@ static bool import_graph(struct onnx_importer *importer, const Onnx__Graph *mode
     for (size_t i = 0; i < model->n_outputs; i++)
         try_edge(importer, &scope, model->outputs[i]->name, i, add_output);
     if (importer->is_stopped) return false;
-    if (importer->unsized_input && !importer->faults.count) return onnx_refuse_unsized_input(importer);
     if (importer->faults.count) onnx_report_faults(importer);
     return !importer->faults.count;
+}
+
+static struct onnx_importer new_importer(struct weight_file *file, struct graph *graph, struct diag *diag) {
+    struct source *source = POOL_NEW(graph->pool, struct source);
+    source->path = file->path;
+    return (struct onnx_importer){.pool = graph->pool,
+                                  .diag = diag,
+                                  .reader = {file, graph->pool, diag, NO_SPAN},
+                                  .source = source,
+                                  .builder.graph = graph};
+}
+
+/* Whether -D would do for the axes that have no size. Only the operators that they reach can tell: a text's
+ * length may vary, but a convolution's height may not. So this imports the model again, in silence. */
+static bool unsized_axes_may_vary(const struct onnx_importer *importer, struct weight_file *file,
+                                  struct onnx_options options) {
+    struct pool *pool = importer->pool;
+    size_t count;
+    const char **axes = onnx_unsized_axes(importer, &count);
+    const char **defines = POOL_ARRAY(pool, const char *, options.define_count + count);
+    for (size_t i = 0; i < options.define_count; i++) defines[i] = options.defines[i];
+    for (size_t i = 0; i < count; i++)
+        defines[options.define_count++] = pool_printf(pool, "%s=%d", axes[i], TRIAL_BOUND);
+    options.defines = defines;
+    struct graph graph = {.pool = pool};
+    struct diag silent = {0};
+    struct onnx_importer trial = new_importer(file, &graph, &silent);
+    return import_graph(&trial, file->onnx->model->graph, &options) && !trial.unsized_input;
 }
 
 bool onnx_import(struct weight_file *file, const struct onnx_options *options, struct graph *graph,
                  struct diag *diag) {
     if (!file->onnx) return DIAG_FAIL(diag, NO_SPAN, "'%s' holds weights, but is no ONNX model", file->path);
-    struct source *source = POOL_NEW(graph->pool, struct source);
-    source->path = file->path;
-    struct onnx_importer importer = {.pool = graph->pool,
-                                     .diag = diag,
-                                     .reader = {file, graph->pool, diag, NO_SPAN},
-                                     .source = source,
-                                     .builder.graph = graph};
+    struct onnx_importer importer = new_importer(file, graph, diag);
     if (!import_graph(&importer, file->onnx->model->graph, options)) return false;
+    if (importer.unsized_input)
+        return onnx_refuse_unsized_input(&importer, unsized_axes_may_vary(&importer, file, *options));
     /* Patterns leave nodes behind, which --verify would still compute. */
     sweep_graph(graph);
     if (importer.requantised_filters)

@@ -131,8 +131,10 @@ void onnx_call_function(struct onnx_call *call);
 /* Sets the type of the weights, the dims and the shape of each input. False, with a message, if it cannot. */
 bool onnx_apply_options(struct onnx_importer *importer, const struct onnx_options *options);
 
-/* Always false, with a message about `unsized_input`. */
-bool onnx_refuse_unsized_input(struct onnx_importer *importer);
+/* The names of the inputs' free axes that have no size, each once. */
+const char **onnx_unsized_axes(const struct onnx_importer *importer, size_t *count);
+/* Always false, with a message about `unsized_input`. With `may_vary`, its hint offers -D for those axes. */
+bool onnx_refuse_unsized_input(struct onnx_importer *importer, bool may_vary);
 /* The input that "NAME=..." names, or NULL with a message. */
 struct onnx_model_input *onnx_input_of_setting(struct onnx_importer *importer, const char *option,
                                                const char *setting);

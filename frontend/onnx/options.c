@@ -173,7 +173,23 @@ static void default_batch(struct onnx_importer *importer, const struct onnx_mode
         name_size(importer, name, constant_extent(1));
 }
 
-bool onnx_refuse_unsized_input(struct onnx_importer *importer) {
+const char **onnx_unsized_axes(const struct onnx_importer *importer, size_t *count) {
+    const char **names = POOL_ARRAY(importer->pool, const char *, importer->inputs.count *ORK_MAX_RANK);
+    struct map seen = {0};
+    *count = 0;
+    VEC_EACH (input, &importer->inputs) {
+        for (int axis = 0; axis < input.shape.rank; axis++) {
+            if (input.shape.axes[axis].factor) continue;
+            const char *name = axis_name(stated_shape(input.info)->axes[axis]);
+            if (!name || map_get_name(&seen, name)) continue;
+            map_set_name(importer->pool, &seen, name, &seen);
+            names[(*count)++] = name;
+        }
+    }
+    return names;
+}
+
+bool onnx_refuse_unsized_input(struct onnx_importer *importer, bool may_vary) {
     const struct onnx_model_input *input = importer->unsized_input;
     int free_axis = 0;
     while (input->shape.axes[free_axis].factor) free_axis++;
@@ -190,11 +206,12 @@ bool onnx_refuse_unsized_input(struct onnx_importer *importer) {
     diag_error(importer->diag, (struct span){.source = importer->source},
                "the input '%s' is %s, and its axis %d has no size", name, stated_text(pool, stated),
                free_axis);
-    const char *axis = axis_name(stated->axes[free_axis]);
-    diag_hint(
-        importer->diag, "fix it with --shape %s=%s%s", name, example,
-        axis ? pool_printf(pool, ", or let it vary up to a bound with -D %s=BOUND", printable(pool, axis))
-             : "");
+    size_t count;
+    const char **axes = onnx_unsized_axes(importer, &count);
+    const char *bounds = may_vary ? ", or let it vary up to a bound with" : "";
+    for (size_t i = 0; may_vary && i < count; i++)
+        bounds = pool_printf(pool, "%s -D %s=BOUND", bounds, printable(pool, axes[i]));
+    diag_hint(importer->diag, "give it a fixed size with --shape %s=%s%s", name, example, bounds);
     return false;
 }
 

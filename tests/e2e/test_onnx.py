@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from compiled import normal, relative_error
 from onnx_jobs import Job, run_jobs
@@ -61,8 +62,36 @@ def test_a_network_stays_on_the_npu_and_the_report_names_its_nodes(tools):
     assert json.loads(text)["summary"]["network"]["submits"] == 1 and "/stem/Conv" in text
     errors = tools.run("orkc", path, "--shape", "x=1x16x12x12", "-D", "W=i8", status=1).stderr
     assert "in the Conv node '/stem/Conv'" in errors and "--calibrate" in errors
-    errors = tools.run("orkc", path, status=1).stderr
-    assert "--shape x=1x16xSIZExSIZE" in errors and "-D height=BOUND" in errors
+
+
+@pytest.mark.parametrize("operator, shape, flags", [
+    (node("Conv", "x w", "y"), ["N", 4, "height", "width"], "--shape x=1x4xSIZExSIZE"),
+    (node("MaxPool", "x", "y", kernel_shape=[2]), ["N", 4, "samples"], "--shape x=1x4xSIZE"),
+    (node("Relu", "x", "y"), ["N", "rows", "?"], "--shape x=1xSIZExSIZE"),
+    (node("Relu", "x", "y"), ["N", 4, "height", "width"],
+     "--shape x=1x4xSIZExSIZE, or let it vary up to a bound with -D height=BOUND -D width=BOUND"),
+], ids=["convolution", "pool", "unnamed axis", "element-wise"])
+def test_the_hint_for_free_axes_offers_only_what_works(tools, operator, shape, flags):
+    constants = {"w": normal(1, 4, 4, 3, 3, dtype=np.float32)}
+    path = save(tools, model([operator], {"x": (np.float32, shape)}, constants=constants))
+    assert tools.run("orkc", path, status=1).stderr.endswith(f"hint: give it a fixed size with {flags}\n")
+    for way in flags.split(", or let it vary up to a bound with "):
+        tools.compile(path, *way.replace("SIZE", "8").replace("BOUND", "8").split())
+
+
+def test_a_transformer_runs_on_seeded_inputs(tools):
+    """As BERT is exported: a table of two token types, and a mask that becomes 0 or the least float."""
+    nodes = [node("Gather", "words input_ids", "a"), node("Gather", "types token_type_ids", "b"),
+             node("Add", "a b", "x"), node("Transpose", "x", "keys", perm=[0, 2, 1]),
+             node("MatMul", "x keys", "scores"),
+             node("Cast", "attention_mask", "kept", to=1), node("Sub", "one kept", "hidden"),
+             node("Mul", "hidden least", "bias"), node("Add", "scores bias", "masked"),
+             node("Softmax", "masked", "shares"), node("MatMul", "shares x", "y")]
+    inputs = {name: (np.int64, [1, "T"]) for name in ("input_ids", "attention_mask", "token_type_ids")}
+    constants = {"words": normal(1, 50, 32, scale=0.3, dtype=np.float32), "one": 1.0, "least": np.finfo(np.float32).min,
+                 "types": normal(2, 2, 32, scale=0.3, dtype=np.float32)}
+    blob = tools.compile(save(tools, model(nodes, inputs, constants=constants)), "-D", "T=16", "--verify")
+    assert np.isfinite(tools.infer(blob, {}, ["y"])[0]).all()
 
 
 def test_w_is_the_type_of_the_weights(tools):
