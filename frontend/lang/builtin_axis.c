@@ -100,9 +100,9 @@ bool builtin_topk(struct expander *ex, const struct builtin_call *call, struct v
         compose_topk(&ex->builder, top, &results[VALUES].tensor.node, &results[INDEXES].tensor.node);
     if (refusal.reason != REFUSED_TOP_COUNT) return report_call_refusal(ex, call, refusal);
     struct extent whole = top.x->shape.axes[top.axis];
-    return FAIL(ex, call->arguments[COUNT].span, "cannot take the top %lld of an axis of %s%s",
+    return FAIL(ex, call->arguments[COUNT].span, "cannot take the top %lld of an axis of size %s%s",
                 (long long)top.count, extent_text(ex->graph, whole),
-                whole.dim == NO_DIM ? "" : ", which may be shorter");
+                whole.dim == NO_DIM ? "" : ", which may have fewer elements at run time");
 }
 
 /* Indexes that the source writes out are checked here, and any others in each run. */

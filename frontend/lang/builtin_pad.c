@@ -58,7 +58,8 @@ bool builtin_pad(struct expander *ex, const struct builtin_call *call, struct va
                     describe(ex, value));
     case REFUSED_PAD_VALUE:
         return FAIL(ex, value->span,
-                    "cannot pad %s with %s, which must broadcast, and be 1 on each padded axis",
+                    "cannot pad %s with %s: the value must broadcast to the tensor, and have a size of 1 on "
+                    "each padded axis",
                     describe(ex, x), describe(ex, value));
     case REFUSED_PAD_DIM:
         return FAIL_WITH_HINT(ex, call->span, SIZES_HINT,

@@ -153,8 +153,9 @@ static bool choose_activation(struct expander *ex, struct product_call *product,
 static bool to_bias(struct expander *ex, const struct product_call *product, const struct value *bias,
                     struct node **node) {
     if (product->request.type == ORK_I32)
-        return FAIL_WITH_HINT(ex, bias->span, "add it afterwards, as in cast(linear(x, w), f32) + bias",
-                              "a product of integers with no scale is exact i32, and takes no bias");
+        return FAIL_WITH_HINT(
+            ex, bias->span, "add it afterwards, as in cast(linear(x, w), f32) + bias",
+            "a product of unscaled integers cannot have a bias, because its result is an exact i32");
     return to_row(ex, bias, "the bias", product->right, product_sizes(&product->request).n, node);
 }
 

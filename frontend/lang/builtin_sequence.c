@@ -152,7 +152,7 @@ static bool emit_attention(struct expander *ex, const struct builtin_call *call,
                    "the ring has %" PRId64 " rows, but a window of %" PRId64 " needs %" PRId64,
                    request->operands[ATTENTION_KEYS]->shape.axes[0].factor, request->attention.window,
                    ring_rows_needed(ex->graph, request));
-        diag_hint(ex->diag, "a ring holds the window, and one row more for each further row of a run");
+        diag_hint(ex->diag, "a ring needs window + T - 1 rows, where T is the most rows that one run stores");
         return false;
     case REFUSED_KEYS_AND_VALUES:
         return FAIL(ex, call->span, "the keys, %s, and the values, %s, must have the same shape",

@@ -55,8 +55,9 @@ static bool to_new_shape(struct expander *ex, const struct value *list, const st
     shape->axes[open_axis] = missing_size(old, shape);
     if (same_volume(old, shape)) return true;
     diag_error(ex->diag, list->list.items[open_axis].span,
-               "no size for this -1 goes with %s to make the elements of %s", shape_text(ex->graph, &rest),
-               shape_text(ex->graph, old));
+               "cannot infer this -1: the elements of %s, divided by those of the other axes, %s, give no "
+               "valid size",
+               shape_text(ex->graph, old), shape_text(ex->graph, &rest));
     if (ex->graph->dim_count) diag_hint(ex->diag, "%s", SIZES_HINT);
     return false;
 }
@@ -68,12 +69,16 @@ bool builtin_reshape(struct expander *ex, const struct builtin_call *call, struc
         !to_new_shape(ex, &call->arguments[1], &x->shape, &shape))
         return false;
     struct node request = {.op = OP_RESHAPE, .operands = {x}, .shape = shape, .span = call->span};
-    if (objection(ex, &request) == REFUSED_RESHAPE)
-        return FAIL(ex, call->span, "cannot reshape %s to %s: %s", describe(ex, &call->arguments[0]),
-                    shape_text(ex->graph, &shape),
-                    same_volume(&x->shape, &shape) ? "a dim must stay the leading factor of an axis"
-                                                   : "their numbers of elements differ");
-    return emit_value(ex, &request, result);
+    if (objection(ex, &request) != REFUSED_RESHAPE) return emit_value(ex, &request, result);
+    bool moves_dim = same_volume(&x->shape, &shape);
+    diag_error(ex->diag, call->span, "cannot reshape %s to %s: %s", describe(ex, &call->arguments[0]),
+               shape_text(ex->graph, &shape),
+               moves_dim ? "a reshape cannot move a run-time dim past other axes"
+                         : "their numbers of elements differ");
+    if (moves_dim)
+        diag_hint(ex->diag,
+                  "[T, 8, 64] can become [8 * T, 64], but [8, T, 64] cannot; to reorder axes, use transpose");
+    return false;
 }
 
 static bool to_permutation(struct expander *ex, const struct builtin_call *call,

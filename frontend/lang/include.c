@@ -45,7 +45,8 @@ static bool literal_path(struct expander *ex, const struct expr *string, const c
     for (const struct item *item = string->first; item; item = item->next)
         if (item->expr->kind != EXPR_TEXT)
             return FAIL(ex, item->expr->span,
-                        "a file is included before any value is known, so its path cannot hold one");
+                        "the path of an include cannot contain {...}, because files are included before "
+                        "anything is evaluated");
     struct value value;
     return evaluate(ex, string, &value) && to_string(ex, &value, "a path", path) &&
            (**path || FAIL(ex, string->span, "the path of the included file is empty"));

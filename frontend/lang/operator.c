@@ -16,10 +16,10 @@ static bool test_equality(struct expander *ex, struct span span, const struct va
         return true;
     }
     if (a->kind != b->kind || a->kind != VALUE_TYPE)
-        return FAIL_WITH_HINT(
-            ex, span,
-            "numbers and tensors compare with each other, and strings, types and sizes with their like",
-            "cannot compare %s with %s", describe(ex, a), describe(ex, b));
+        return FAIL_WITH_HINT(ex, span,
+                              "compare numbers and tensors with each other, a string with a string, a type "
+                              "with a type, or a size with a size",
+                              "cannot compare %s with %s", describe(ex, a), describe(ex, b));
     *equal = a->type.element == b->type.element && a->type.group == b->type.group;
     return true;
 }

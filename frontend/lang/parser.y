@@ -318,7 +318,7 @@ static void hint_at_syntax(struct source_parser *parser) {
     else if (is_comparison(found.kind) && is_comparison(parser->recent[2].kind))
         diag_hint(parser->diag, "comparisons do not chain; join them with &&");
     else if (found.kind == TOKEN_NEWLINE && isascii(before.kind) && strchr("+-*/@=", before.kind))
-        diag_hint(parser->diag, "a line goes on only inside brackets");
+        diag_hint(parser->diag, "to continue on the next line, put the expression in brackets");
     else if (open.kind == TOKEN_FIELD_START || before.kind == TOKEN_FIELD_START)
         diag_hint(parser->diag, "in a string, {x} stands for the value of x; a plain brace is \\{");
 }

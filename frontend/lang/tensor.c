@@ -7,7 +7,9 @@ bool report_refusal(struct expander *ex, const struct node *request, struct refu
         return FAIL(ex, request->span, "the program passes the limit of %d operations", MAX_NODES);
     if (refusal.reason == REFUSED_TOO_MANY_DIMS)
         return FAIL(ex, request->span,
-                    "a size such as T + 1 counts as a dim, and this one passes the limit of %d", MAX_DIMS);
+                    "the program passes the limit of %d dims here, because each size such as T + 1 counts as "
+                    "another dim",
+                    MAX_DIMS);
     if (refusal.reason == REFUSED_RING_USE)
         return FAIL(ex, request->span, "%s", refusal_text(ex->pool, (struct refusal){refusal.reason, NULL}));
     if (refusal.reason == REFUSED_TOO_LARGE)

@@ -107,7 +107,7 @@ static const char *advice_for(int32_t character) {
         {'\'', '\'', STRAIGHT_QUOTES},
         {'`', '`', STRAIGHT_QUOTES},
         {';', ';', "write one statement a line, with no semicolon"},
-        {'\\', '\\', "a line goes on only inside brackets"},
+        {'\\', '\\', "to continue on the next line, put the expression in brackets"},
         {'&', '&', "'and' is written &&"},
         {'|', '|', "'or' is written ||"},
         {'.', '.', "a name has no dots; an output can have any name in quotes"},

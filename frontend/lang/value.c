@@ -74,8 +74,7 @@ const char *describe(struct expander *ex, const struct value *value) {
 void report_wrong_kind(struct expander *ex, const struct value *value, const char *role, const char *wanted) {
     diag_error(ex->diag, value->span, "%s must be %s, not %s", role, wanted, describe(ex, value));
     if (value->kind == VALUE_SIZE)
-        diag_hint(ex->diag,
-                  "a dim is no compile-time number: it is known only at run time, and only sizes an axis");
+        diag_hint(ex->diag, "a dim is known only at run time, so it can only be used as the size of an axis");
 }
 
 bool to_number(struct expander *ex, const struct value *value, const char *role, double *number) {
@@ -127,7 +126,8 @@ bool to_text(struct expander *ex, const struct value *value, const char **text) 
     case VALUE_NUMBER: *text = number_text(ex, value->number); return true;
     case VALUE_STRING: *text = value->string; return true;
     case VALUE_TYPE: *text = type_text(ex, value->type); return true;
-    default: return WRONG_KIND(ex, value, "what becomes text", "a number, a string or a type");
+    default:
+        return WRONG_KIND(ex, value, "a value that is written into a string", "a number, a string or a type");
     }
 }
 

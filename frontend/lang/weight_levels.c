@@ -125,9 +125,9 @@ bool quantize_filters(struct expander *ex, const struct builtin_call *call, stru
         return false;
     const struct shape *shape = &weights->shape;
     if (!weights->is_constant || !scales->is_constant || shape->rank < 2)
-        return FAIL_WITH_HINT(
-            ex, call->span, "for any other value, give one number as the scale",
-            "a tensor of scales must be a constant, and is for a constant of two axes or more");
+        return FAIL_WITH_HINT(ex, call->span, "for any other value, give one number as the scale",
+                              "with a tensor of scales, both the scales and the value must be constants, and "
+                              "the value needs two or more axes");
     struct shape axes = filter_axes(ex, call, weights);
     int64_t filters = shape_largest_count(ex->graph, &axes);
     if (!check_for_each_filter(ex, call, SCALE, scales, &axes)) return false;

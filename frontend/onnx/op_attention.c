@@ -36,7 +36,10 @@ static struct onnx_value *shared_heads(struct onnx_call *call, size_t index, int
     if (past) x = onnx_concat_two(call, past, x, ROW_AXIS);
     onnx_set_output(call, index, x);
     int64_t own = onnx_fixed_size(call, x, HEAD_AXIS);
-    if (own == 0 || heads % own) onnx_refuse(call, "%" PRId64 " heads cannot share %" PRId64, heads, own);
+    if (own == 0 || heads % own)
+        onnx_refuse(call,
+                    "its %" PRId64 " query heads are not a multiple of its %" PRId64 " key and value heads",
+                    heads, own);
     if (own == heads) return x;
     struct onnx_value *places = onnx_arange(call, constant_extent(heads));
     int64_t sharers = heads / own;

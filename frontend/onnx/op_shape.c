@@ -87,7 +87,10 @@ static struct extent missing_size(struct onnx_call *call, const struct onnx_valu
     struct onnx_term share = onnx_extent_term(call, onnx_merged_size(call, &rest, 0, rest.rank));
     if ((share.number == 0 && !share.factor) ||
         !onnx_fold_term(call, OP_DIVIDE, ONNX_I64, count, share, &count))
-        onnx_refuse(call, "no size in the place of -1 suits %s", onnx_describe(call, x));
+        onnx_refuse(call,
+                    "the -1 in its shape cannot be inferred, because the other sizes do not divide the "
+                    "elements of %s",
+                    onnx_describe(call, x));
     return onnx_term_extent(call, count);
 }
 

@@ -21,8 +21,8 @@ static struct onnx_term on_sizes(struct onnx_call *call, const struct onnx_value
                                  struct onnx_term a, struct onnx_term b) {
     if (onnx_fold_term(call, op, ONNX_I64, a, b, &a)) return a;
     onnx_refuse(call,
-                "it lies inside %s for only some sizes of a free axis; lower that axis's bound, or give it "
-                "one size with --shape",
+                "the slice is out of range of %s for some sizes of a free axis; lower that axis's bound with "
+                "-D, or fix its size with --shape",
                 onnx_describe(call, x));
 }
 

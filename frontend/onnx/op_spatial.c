@@ -28,7 +28,7 @@ static int listed_number(struct onnx_call *call, const char *name, int index, in
 static int count_window_axes(struct onnx_call *call, const struct onnx_value *x, int most) {
     int count = x->shape.rank - FIRST_WINDOW_AXIS;
     if (count < 1 || count > most)
-        onnx_refuse(call, "it slides along 1 to %d axes, and %s has %d after its channels", most,
+        onnx_refuse(call, "only 1 to %d spatial axes are supported, but %s has %d", most,
                     onnx_describe(call, x), count);
     for (int axis = 1; axis < x->shape.rank; axis++) onnx_fixed_size(call, x, axis);
     return count;

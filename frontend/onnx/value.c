@@ -43,8 +43,9 @@ void onnx_append_axis(struct onnx_call *call, struct shape *shape, struct extent
 
 int64_t onnx_fixed_size(struct onnx_call *call, const struct onnx_value *value, int axis) {
     if (value->shape.axes[axis].dim != NO_DIM)
-        onnx_refuse(call, "axis %d of %s must have one size; give it that with --shape", axis,
-                    onnx_describe(call, value));
+        onnx_refuse(call,
+                    "axis %d of %s cannot vary at run time; fix the input's size with --shape instead of -D",
+                    axis, onnx_describe(call, value));
     return value->shape.axes[axis].factor;
 }
 

@@ -74,7 +74,7 @@
     X(FREQUENCIES, "it needs an f32 constant with a frequency for each pair")                            \
     X(BLOCK, "its block is not a power of two from 4 to the length of its rows")                         \
     X(FACTORS, "it needs a block of factors for each run")                                               \
-    X(RESHAPE, "its shape cannot hold its operand's elements in their order")                            \
+    X(RESHAPE, "its shape changes the number of elements, or moves a dim past other axes")               \
     X(PERMUTATION, "its axes are no permutation")                                                        \
     X(SLICE_OUTSIDE, "it reaches outside its operand")                                                   \
     X(SLICE_EMPTY, "it is empty")                                                                        \
