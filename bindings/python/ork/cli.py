@@ -38,6 +38,18 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _whole(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
+    return int(text)
+
+
+def _port(text: str) -> int:
+    if _whole(text) > 65535:
+        raise argparse.ArgumentTypeError(f"'{text}' is above 65535")
+    return int(text)
+
+
 def _json_object(text: str) -> dict[str, Any]:
     try:
         return dict(json.loads(text).items())
@@ -68,6 +80,21 @@ def _add_chat_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", metavar="N", type=int, help="the same seed gives the same answers")
 
 
+def _add_serve_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on; by default this machine alone")
+    parser.add_argument("--port", type=_port, default=8000, help="8000 by default; 0 picks a free one")
+    key = parser.add_mutually_exclusive_group()
+    key.add_argument("--api-key", metavar="KEY", help="the key that clients must send")
+    key.add_argument("--api-key-file", metavar="FILE", type=Path, help="the same, but hidden from the process list")
+    parser.add_argument("--name", help="what clients see the model called")
+    parser.add_argument("--max-queue", metavar="N", type=_whole, default=64,
+                        help="the most requests that may wait; 64 by default")
+    parser.add_argument("--max-body", metavar="BYTES", type=_positive, default=4 << 20,
+                        help="the largest request; 4 MiB by default")
+    parser.add_argument("--keep-answers", action="store_true",
+                        help="a later turn runs only its new tokens, but an answer may depend on earlier requests")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="ork", description="Runs language models on Rockchip's NPU.")
     parser.add_argument("--version", action="version", version=f"ork {__version__}")
@@ -76,6 +103,10 @@ def _parser() -> argparse.ArgumentParser:
     _add_model_options(chatting)
     _add_chat_options(chatting)
     chatting.set_defaults(run=_chat)
+    serving = commands.add_parser("serve", help="serve a model through OpenAI's HTTP interface")
+    _add_model_options(serving)
+    _add_serve_options(serving)
+    serving.set_defaults(run=_serve)
     return parser
 
 
@@ -124,6 +155,43 @@ def _chat(arguments: argparse.Namespace) -> int:
     # A missing template is better refused now than after the first message.
     model.template
     return chat(conversation, arguments.max_tokens, sampling)
+
+
+def _read_api_key(arguments: argparse.Namespace) -> str | None:
+    if arguments.api_key_file:
+        key = arguments.api_key_file.read_text(encoding="utf-8-sig", errors="replace").strip()
+    elif arguments.api_key is not None:
+        key = arguments.api_key.strip()
+    else:
+        return None
+    # An unset shell variable must not leave the server open.
+    if not key or not key.isascii() or not key.isprintable():
+        raise Error("the API key must be one line of ASCII text, and not empty")
+    return str(key)
+
+
+def _served_name(model: str) -> str:
+    """A hub name as it is, but no folders of this machine's."""
+    if not os.path.exists(model):
+        return model
+    name = os.fsencode(os.path.basename(os.path.abspath(model))).decode(errors="replace")
+    return name.removesuffix(".bin").removesuffix(".gguf")
+
+
+def _serve(arguments: argparse.Namespace) -> int:
+    try:
+        from . import server
+    except ModuleNotFoundError as error:
+        raise Error(f"the server needs the package {error.name}. Run pip install '.[serve]' in orkc's source tree. "
+                    "Do not install it by name: the 'ork' on PyPI is another project") from None
+    template = _read_template(arguments)
+    # The port comes first, since a compile can take minutes.
+    listener = server.listen(arguments.host, arguments.port, _read_api_key(arguments), arguments.max_body)
+    service = server.Service(_load(arguments), arguments.name or _served_name(arguments.model),
+                             keep_answers=arguments.keep_answers, chat_template=template,
+                             variables=arguments.template_variables)
+    server.serve(service, listener, arguments.max_queue)
+    return 0
 
 
 def _report_on_stderr() -> None:
