@@ -65,6 +65,10 @@ static bool is_control(const ork_vocabulary *vocabulary, int32_t id) {
            is_enclosed(name, UTF8("<" WIDE_BAR), UTF8(WIDE_BAR ">"));
 }
 
+bool is_kept_from_text(const struct tokenizer *tokenizer, int32_t id) {
+    return tokenizer->is_chat && is_control(tokenizer->vocabulary, id);
+}
+
 static ork_status index_controls(ork_vocabulary *vocabulary) {
     struct added_tokens *controls = &vocabulary->controls;
     size_t capacity = 0;
@@ -161,7 +165,7 @@ struct added_match find_added_token(const struct tokenizer *tokenizer, const str
         const struct vocabulary_token *token = &tokenizer->vocabulary->tokens[found->id];
         at = match.end;
         if (token->kind == TOKEN_IS_SPECIAL && !(tokenizer->flags & ORK_TOKENIZE_SPECIAL)) continue;
-        if (tokenizer->is_chat && is_control(tokenizer->vocabulary, found->id)) continue;
+        if (is_kept_from_text(tokenizer, found->id)) continue;
         if ((token->flags & TOKEN_IS_WHOLE_WORD) && touches_word(text, match.begin, match.end)) continue;
         take_spaces(text, from, token->flags, &match);
         return match;

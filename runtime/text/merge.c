@@ -63,6 +63,7 @@ static ork_status offer_pair(struct tokenizer *tokenizer, struct utf8 word, int3
         offer.joined = vocabulary->merges[rank].joined;
         offer.cost = rank;
     }
+    if (is_kept_from_text(tokenizer, offer.joined)) return ORK_OK;
     return push_offer(&tokenizer->merging, offer);
 }
 
@@ -144,7 +145,7 @@ static ork_status emit_symbols(struct tokenizer *tokenizer, struct utf8 word) {
 ork_status encode_by_merging(struct tokenizer *tokenizer, struct utf8 word) {
     if (tokenizer->vocabulary->header->flags & VOCABULARY_KEEPS_KNOWN_WORDS) {
         int32_t id = vocabulary_find(tokenizer->vocabulary, word);
-        if (id != NO_ID) return id_list_push(&tokenizer->ids, id);
+        if (id != NO_ID && !is_kept_from_text(tokenizer, id)) return id_list_push(&tokenizer->ids, id);
     }
     int32_t count = 0;
     TRY(make_symbols(tokenizer, word, &count));

@@ -31,6 +31,8 @@ struct added_match {
 
 /* Fills the vocabulary's lists of them. */
 ork_status index_added_tokens(ork_vocabulary *vocabulary);
+/* In a chat, no text may become a control token, not even by merges. */
+bool is_kept_from_text(const struct tokenizer *tokenizer, int32_t id);
 /* The first from `from` on. Without one, the id is NO_ID, and both places are the text's end. */
 struct added_match find_added_token(const struct tokenizer *tokenizer, const struct added_tokens *added,
                                     struct utf8 text, size_t from);

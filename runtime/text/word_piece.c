@@ -19,6 +19,7 @@ static ork_status take_longest(struct tokenizer *tokenizer, struct utf8 word, si
     *id = NO_ID;
     for (size_t end = sought->size; end > prefix; utf8_previous(utf8_of(sought), &end)) {
         *id = vocabulary_find(vocabulary, utf8_part(utf8_of(sought), 0, end));
+        if (*id != NO_ID && is_kept_from_text(tokenizer, *id)) *id = NO_ID;
         if (*id == NO_ID) continue;
         *at += end - prefix;
         break;
