@@ -3,14 +3,10 @@
 import base64
 import json
 import random
-import subprocess
-import sys
-import zipfile
 from pathlib import Path
 
 import gguf
 import pytest
-import sentencepiece
 import vocabularies
 from gguf_writer import finish
 from tokenizers import Tokenizer, models
@@ -22,18 +18,6 @@ WORD_PIECE = ["google-bert/bert-base-uncased", "google-bert/bert-base-cased",
               "google-bert/bert-base-multilingual-cased", "sentence-transformers/all-MiniLM-L6-v2"]
 RANDOM_TEXTS = 1000
 PROSE = (Path(__file__).resolve().parents[3] / "docs" / "architecture.md").read_text()
-
-
-@pytest.fixture(scope="session")
-def wheel(tmp_path_factory):
-    """Reads a file of a package on PyPI. Meta and Mistral publish their vocabularies there."""
-    def read(package, member):
-        folder = tmp_path_factory.getbasetemp() / package
-        command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", package]
-        if not folder.exists() and subprocess.run([*command, "--dest", folder]).returncode:
-            pytest.skip(f"{package} could not be downloaded")
-        return zipfile.ZipFile(next(folder.glob("*.whl"))).read(member)
-    return read
 
 
 def load(folder):
@@ -149,12 +133,6 @@ def sentencepiece_parts(model):
         return gguf.TokenType[next((name for holds, name in kinds if holds(index)), "NORMAL")]
 
     return [[part(index) for index in range(model.vocab_size())] for part in [model.id_to_piece, model.get_score, kind]]
-
-
-@pytest.fixture
-def mistral(wheel):
-    proto = wheel("mistral-common==1.13.1", "mistral_common/data/tokenizer.model.v1")
-    return sentencepiece.SentencePieceProcessor(model_proto=proto)
 
 
 @pytest.mark.parametrize("style", vocabularies.SENTENCEPIECE_STYLES)
