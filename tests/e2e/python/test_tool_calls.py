@@ -3,13 +3,18 @@
 import json
 import random
 
+import numpy as np
 import openai
+import ork
 import pydantic
 import pytest
 from ork.server.call_reader import CallReader
+from ork.server.grammar import Grammars
 from ork.server.prompt import Prompter
 from ork.server.schemas import ChatRequest
+from ork.server.tool_formats import HERMES
 from ork.template import ChatTemplate
+from ork.text import Vocabulary
 from served import SPECIAL, TEMPLATE, Server, compile_parrot, outcome, script, user
 
 CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Köln"]}}, "required": ["city"]}
@@ -67,7 +72,6 @@ def check_format(server, one, two):
     for choice in ["required", {"type": "function", "function": {"name": "weather"}}]:
         assert answer(one, tool_choice=choice) == ("", [KOLN], "tool_calls")
     if two:
-        assert answer(two, tool_choice="required") == ("", [KOLN, MAP], "tool_calls")
         for choice in ["auto", "required"]:
             assert answer(two, tool_choice=choice, parallel_tool_calls=False) == ("", [KOLN], "tool_calls")
     else:
@@ -79,12 +83,19 @@ def check_format(server, one, two):
     assert (content, finish) == ("", "tool_calls") and calls in ([KOLN], [MAP], [("weather", {"city": "Oslo"})])
 
 
-@pytest.mark.parametrize("name", ["llama", "mistral list", "mistral args", "granite"])
+@pytest.mark.parametrize("name", FORMATS)
 def test_each_format(parrot_blob, tmp_path, name):
     source, one, two = FORMATS[name]
     (tmp_path / "template").write_text(source)
     with Server(parrot_blob, "--template", tmp_path / "template") as server:
         check_format(server, one, two)
+        if two:
+            forced = server.chat(user(script(two)), tools=TOOLS, tool_choice="required")
+            assert outcome(forced.choices[0]) == ("", [KOLN, MAP], "tool_calls")
+        if name == "mistral args":
+            forced = server.chat(user(script("[TOOL_CALLS]weather_map[ARGS]{}" * 17)), tools=TOOLS,
+                                 tool_choice="required", temperature=0)
+            assert outcome(forced.choices[0]) == ("", [MAP] * 16, "tool_calls")
 
 
 def test_a_template_that_ignores_tools_gets_the_hermes_format(parrot):
@@ -92,8 +103,7 @@ def test_a_template_that_ignores_tools_gets_the_hermes_format(parrot):
     check_format(parrot, one, two)
     assert parrot.answer(user(script(one)), tools=TOOLS, tool_choice="none") == (one, [], "stop")
     assert parrot.answer(user(script(one)), tools=TOOLS, max_tokens=5) == ('<tool_call>\n{"n', [], "length")
-    repeated = parrot.chat(user(script("\n".join([tagged(MAP_JSON)] * 17))), tools=TOOLS, tool_choice="required")
-    assert len(repeated.choices[0].message.tool_calls) == 16
+    assert parrot.answer(user(script(two)), tools=TOOLS, tool_choice="required") == ("", [KOLN], "tool_calls")
 
 
 def test_a_call_and_its_result_go_back_to_the_model(parrot):
@@ -127,6 +137,22 @@ def test_a_schema_that_cannot_be_enforced_is_refused(parrot, schema, words):
         parrot.chat(user("a"), stream=True,
                     response_format={"type": "json_schema", "json_schema": {"name": "a", "schema": schema}})
     assert refused.value.param == "response_format"
+
+
+def test_a_grammar_fits_a_sentencepiece_vocabulary(tools):
+    """It puts a space before every text that it tokenises."""
+    source = tools.write(f'vocabulary "{tools.root}/tests/fixtures/models/sentencepiece.gguf"\n'
+                         "input x : f32[1]\noutput y = -x\n")
+    vocabulary = Vocabulary(ork.Model(tools.compile(source), "sim"))
+    functions = ChatRequest.model_validate({"messages": user("a"), "tools": TOOLS[1:]}).callable_functions
+    grammar = Grammars(vocabulary, vocabulary.ends).compile(None, functions, HERMES, 1)
+    tokens, said = vocabulary.token_bytes(), []
+    while not said or said[-1] not in vocabulary.ends:
+        logits = np.float32([len(token) for token in tokens])
+        grammar.restrict(logits)
+        said.append(int(logits.argmax()))
+        grammar.accept(said[-1])
+    assert b"".join(tokens[id] for id in said[:-1]).decode() == tagged(MAP_JSON)
 
 
 def prompter(source):

@@ -16,7 +16,7 @@ from .schemas import ChatRequest, Tool, parse
 from .service import Service
 from .tool_formats import Call
 
-# In an answer that must be calls. A small model would repeat itself until the context is full.
+# In an answer that is held to a grammar, so that a model that repeats itself comes to an end.
 MAX_FORCED_CALLS = 16
 
 
@@ -59,7 +59,8 @@ def _prompt(service: Service, request: ChatRequest) -> Prompt:
     ids = model.vocabulary.tokenize_chat(service.prompter.render(request.messages, tools, request.chat_template_kwargs))
     names = {function.name for function in request.callable_functions}
     is_parallel = request.parallel_tool_calls and call_format.is_parallel and not isinstance(request.tool_choice, Tool)
-    grammar = _grammar(service, request, MAX_FORCED_CALLS if is_parallel else 1)
+    # A model that was not trained on tools does not know when to stop, and makes the same call again.
+    grammar = _grammar(service, request, MAX_FORCED_CALLS if is_parallel and service.prompter.takes_tools else 1)
     has_special_marker = bool(names) and call_format.marker in model.vocabulary.controls.values()
 
     def start(choice: int) -> Generation:

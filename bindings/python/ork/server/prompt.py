@@ -49,20 +49,20 @@ class Prompter:
         exchange = self._probe([_PROBE_USER, _PROBE_CALL, _PROBE_RESULT], [_PROBE_TOOL])
         own_format = find_format(question + exchange) if "probe-description" in question else None
         self.call_format = own_format or HERMES
-        self._takes_tools = own_format is not None
-        self._takes_calls = self._takes_tools and "probe-argument" in exchange
-        self._takes_results = self._takes_tools and "probe-result" in exchange
+        self.takes_tools = own_format is not None
+        self._takes_calls = self.takes_tools and "probe-argument" in exchange
+        self._takes_results = self.takes_tools and "probe-result" in exchange
 
     def render(self, messages: Sequence[ChatMessage], tools: Sequence[Tool], variables: Mapping[str, Any]) -> list[str]:
         turns = [self._turn(message) for message in messages]
         described = [tool.model_dump() for tool in tools]
         if not self._takes_results:
             turns = _results_as_user_turns(turns)
-        if tools and not self._takes_tools:
+        if tools and not self.takes_tools:
             turns = _with_tools_text(turns, described)
         if not self._takes_system:
             turns = _system_in_user_turn(turns)
-        return self._template.render(turns, described if tools and self._takes_tools else None,
+        return self._template.render(turns, described if tools and self.takes_tools else None,
                                      {**self._variables, **variables})
 
     def _probe(self, turns: Sequence[Turn], tools: Sequence[Mapping[str, Any]] | None) -> str:
