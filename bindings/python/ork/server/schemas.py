@@ -44,9 +44,14 @@ class _Object(BaseModel):
 Parsed = TypeVar("Parsed", bound=_Object)
 
 
+def _read_json(text: str | bytes) -> Any:
+    # The cache would keep users' short messages after their requests.
+    return from_json(text, allow_inf_nan=False, cache_strings=False)
+
+
 def parse(kind: type[Parsed], body: bytes) -> Parsed:
     try:
-        given = from_json(body, allow_inf_nan=False)
+        given = _read_json(body)
     except ValueError as error:
         raise ApiError(400, f"the request is not valid JSON: {error}") from None
     try:
@@ -85,7 +90,7 @@ def _as_text(content: Any) -> Any:
 
 def _as_arguments(given: Any) -> Any:
     """The protocol has them as JSON in a string, but templates take an object."""
-    return from_json(given or "{}", allow_inf_nan=False) if isinstance(given, str) else given
+    return _read_json(given or "{}") if isinstance(given, str) else given
 
 
 Texts = Annotated[list[str | list[int]], BeforeValidator(_as_texts)]
