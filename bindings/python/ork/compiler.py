@@ -10,6 +10,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -87,10 +88,10 @@ class Compiler:
                  is_quiet: bool = False, **options: Any) -> None:
         self._is_quiet = is_quiet
         self._progress = progress
-        self._events = _Events()
+        self._callbacks = _Callbacks()
         strings: list[Any] = []  # They must last until the library has copied them.
-        members = {"diagnose": self._events.on_diagnostic, "progress": self._events.on_packing,
-                   "calibration_progress": self._events.on_calibration}
+        members = {"diagnose": self._callbacks.on_diagnostic, "progress": self._callbacks.on_packing,
+                   "calibration_progress": self._callbacks.on_calibration}
         counts = {"defines": "define_count", "shapes": "shape_count", "pixels": "pixels_count"}
         options["defines"] = [f"{name}={_listed(value)}" for name, value in defines.items()]
         for name, value in options.items():
@@ -102,8 +103,8 @@ class Compiler:
         created = ffi.new("ork_compiler **")
         status = libcompiler.ork_compiler_create(new_struct("ork_compiler_options", **members), created)
         self._handle = Handle(created[0], libcompiler.ork_compiler_free)
-        self._events.compiler = created[0]
-        self._call(lambda _: status)
+        self._callbacks.compiler = created[0]
+        self._pass_on_messages(status)
         if is_blob(source):
             raise CompileError(f"'{os.fspath(source)}' is a compiled blob already")
         self._call(libcompiler.ork_compiler_read_file, to_c(source))
@@ -146,57 +147,65 @@ class Compiler:
         return items
 
     def _call(self, function: Callable[..., int], *arguments: Any) -> None:
-        """Makes the call on another thread, so that Ctrl-C acts at once, and relays what the compiler says."""
-        def work() -> None:
-            with self._handle as compiler:
-                self._events.queue.put(("status", function(compiler, *arguments)))
+        """Makes the call on another thread, so that Ctrl-C acts at once, and passes on what the compiler says."""
+        statuses: list[int] = []
 
-        said: list[str] = []
+        def work() -> None:
+            try:
+                with self._handle as compiler:
+                    statuses.append(function(compiler, *arguments))
+            finally:
+                self._callbacks.reports.put(None)
+
         try:
             threading.Thread(target=work, daemon=True).start()
-            while (event := self._events.queue.get())[0] != "status":
-                self._relay(event, said)
+            while report := self._callbacks.reports.get():
+                if self._progress:
+                    self._progress(*report)
         except BaseException:
-            self._events.is_abandoned = True
-            # Nor may the exit of the process wait for it.
-            self._handle.close.atexit = False
+            self._callbacks.is_abandoned = True
+            self._handle.close.atexit = False  # The process need not wait for it to stop.
             raise
-        if event[1] != libork.ORK_OK:
-            first_error = from_c(libcompiler.ork_compiler_message(self._events.compiler))
-            raise CompileError("".join(said).rstrip() or first_error)
+        self._pass_on_messages(statuses[0])
 
-    def _relay(self, event: tuple[Any, ...], said: list[str]) -> None:
-        """`said` collects everything from the first error on."""
-        if event[0] == "progress":
-            if self._progress:
-                self._progress(*event[1:])
-            return
-        _, severity, text = event
-        if said or severity == libcompiler.ORK_SEVERITY_ERROR:
-            said.append(text)
-        elif self._is_quiet:
-            return
-        elif severity == libcompiler.ORK_SEVERITY_NOTE:
-            log.info("%s", text.rstrip())
-        else:
-            warnings.warn(text.rstrip(), CompileWarning)
+    def _pass_on_messages(self, status: int) -> None:
+        messages, self._callbacks.messages = self._callbacks.messages, []
+        if status != libork.ORK_OK:
+            first_error = from_c(libcompiler.ork_compiler_message(self._callbacks.compiler))
+            raise CompileError("".join(message.text for message in messages).rstrip() or first_error)
+        for message in [] if self._is_quiet else messages:
+            if message.severity == libcompiler.ORK_SEVERITY_NOTE:
+                log.info("%s", message.text.rstrip())
+            else:
+                warnings.warn(message.text.rstrip(), CompileWarning)
 
 
-class _Events:
-    """The compiler's callbacks. They only fill a queue, since an exception cannot pass through C."""
+@dataclass
+class _Message:
+    severity: int
+    text: str  # With the hints that followed it.
+
+
+class _Callbacks:
+    """They only record what they are told, since an exception cannot pass through C."""
 
     def __init__(self) -> None:
-        self.queue: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
         self.compiler: Any = ffi.NULL
         self.is_abandoned = False
+        self.messages: list[_Message] = []
+        self.reports: queue.SimpleQueue[tuple[str, float] | None] = queue.SimpleQueue()  # None ends a call.
         self.on_diagnostic = ffi.callback("void(void *, const ork_diagnostic *)", self._diagnose)
         self.on_packing = ffi.callback("void(void *, double)", lambda _, done: self._report("packing weights", done))
         self.on_calibration = ffi.callback("void(void *, double)", lambda _, done: self._report("calibrating", done))
 
     def _diagnose(self, _: Any, diagnostic: Any) -> None:
-        self.queue.put(("diagnostic", diagnostic.severity, ffi.string(diagnostic.text).decode(errors="replace")))
+        text = ffi.string(diagnostic.text).decode(errors="replace")
+        if diagnostic.severity == libcompiler.ORK_SEVERITY_HINT and self.messages:
+            self.messages[-1].text += text
+        else:
+            self.messages.append(_Message(diagnostic.severity, text))
 
     def _report(self, stage: str, done: float) -> None:
         if self.is_abandoned:
             libcompiler.ork_compiler_cancel(self.compiler)
-        self.queue.put(("progress", stage, done))
+        self.reports.put((stage, done))

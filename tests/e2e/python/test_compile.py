@@ -61,8 +61,9 @@ def test_a_wrong_option_is_named(tools, options, message):
 
 
 def test_a_warning_is_a_python_warning(tools):
-    with pytest.warns(ork.CompileWarning, match="rows"):
-        compiled(tools, tools.write(LAYER), calibrate=[ROWS[:2]])
+    with pytest.warns(ork.CompileWarning, match="does nothing.*\nhint: add --bits") as caught:
+        compiled(tools, tools.write(LAYER), {"W": "f16"}, [ROWS[:2]])
+    assert len(caught) == 1
 
 
 def refilled():

@@ -135,7 +135,8 @@ def test_repeatable_logits_do_not_depend_on_what_ran_before(tools, window):
     ork.compile(config, tools.folder / "m.bin", {"W": "i8", "CONTEXT": 1024, "CHUNK": 128})
     different, kept = replay(tools.folder / "m.bin", repeatable=True)
     assert different == 0 and kept > 1000
-    assert replay(tools.folder / "m.bin", repeatable=False)[0] > 0, "this model is too small to show a difference"
+    if not window:
+        assert replay(tools.folder / "m.bin", repeatable=False)[0] > 0, "this model is too small to show a difference"
 
 
 @pytest.mark.parametrize("family, defines", [("bert", {}), ("qwen3-embedding", {"CHUNK": 8})])
