@@ -47,7 +47,9 @@ def broken_links(page):
             continue
         path, _, anchor = unquote(link).partition("#")
         target = page.parent / path if path else page
-        if not target.exists() or (anchor and target.suffix == ".md" and anchor not in anchors(target)):
+        # The manual's folder is installed alone, and the README is at the top of all else.
+        is_outside = not target.resolve().is_relative_to(page.parent.resolve())
+        if is_outside or not target.exists() or (anchor and target.suffix == ".md" and anchor not in anchors(target)):
             broken.append(link)
     return broken
 
@@ -112,7 +114,7 @@ def test_commands_run_as_written(tools, page):
     tools.write("The boat came in before the storm. " * 8, "article.txt")
     np.save(tools.folder / "x.npy", np.ones((4, 64), np.float16))
     script = "".join(block.values[0] for block in blocks("sh")
-                     if block.id.startswith(page) and block.values[0].startswith("ork"))
+                     if block.id.startswith(page) and re.match("orkc|ork-", block.values[0]))
     path = f"{tools.build / 'bin'}:{os.environ['PATH']}"
     tools.run("/bin/sh", "-ec", script, env={"PATH": path})
     assert (tools.folder / "model.bin").exists() and np.isfinite(np.load(tools.folder / "y.npy")).all()
@@ -125,8 +127,21 @@ def test_relative_links_resolve(page):
 
 def test_a_broken_link_is_noticed(tools):
     tools.write("# The `-D` flag\n", "other.md")
-    page = tools.write("[a](other.md#the--d-flag) [b](other.md#flag) ![c](gone.svg) [d](#none) `f[0](x)`", "page.md")
-    assert broken_links(page) == ["other.md#flag", "gone.svg", "#none"]
+    page = tools.write("[a](other.md#the--d-flag) [b](other.md#flag) ![c](gone.svg) [d](#none) `f[0](x)` [e](..)",
+                       "page.md")
+    assert broken_links(page) == ["other.md#flag", "gone.svg", "#none", ".."]
+
+
+def test_the_index_lists_every_page():
+    listed = set(re.findall(r"\]\(([\w-]+\.md)\)", prose(ROOT / "docs/index.md")))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")} - {"index.md"}
+
+
+@pytest.mark.parametrize("text", [block for block in blocks("ork") if block.values[0].startswith("# block.ork")])
+def test_the_picture_is_the_plot_of_its_program(tools, text):
+    tools.run("orkc", tools.write(text, "block.ork"), "--plot", "plot.svg")
+    is_current = (tools.folder / "plot.svg").read_bytes() == (ROOT / "docs/plot.svg").read_bytes()
+    assert is_current, f"copy {tools.folder / 'plot.svg'} to docs/"
 
 
 def test_the_recipe_for_an_operation_shows_all_that_abs_has():
