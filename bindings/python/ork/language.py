@@ -23,7 +23,6 @@ class LanguageModel:
     def __init__(self, blob: StrPath | Model, device: str = "auto", *, repeatable: bool = False,
                  chat_template: str | None = None) -> None:
         self.model = blob if isinstance(blob, Model) else Model(blob, device)
-        self.model.reset_state()
         self.session = Session(self.model)
         self.vocabulary = Vocabulary(self.model)
         self.context = self.session.context

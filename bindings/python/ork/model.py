@@ -90,6 +90,8 @@ class Model:
             self.device = from_c(result_of("const char *", libork.ork_device_name, opened))
             model = result_of("ork_model *", libork.ork_model_load_file_with, opened, to_c(path), options)
         self._handle = Handle(model, libork.ork_model_free, self._device)
+        # Marks the Session whose text the state holds. Any other change of the state clears it.
+        self._state_owner: object = None
         dims = _describe_all(model, "ork_dim_info", libork.ork_dim_count, libork.ork_dim_at)
         self.dims = {name: info.bound for name, info in dims.items()}
         self._input_infos = _describe_inputs(model)
@@ -112,6 +114,7 @@ class Model:
                     raise self._shape_error(name, arrays[name], at_dims)
                 elements = to_elements(name, arrays[name], info.type)
                 check(libork.ork_set_input(model, info.name, ffi.from_buffer(elements), elements.nbytes))
+            self._state_owner = None
             check(libork.ork_run(model))
             return {name: _read_output(model, info) for name, info in _describe_outputs(model).items()}
 
@@ -124,6 +127,7 @@ class Model:
     def reset_state(self) -> None:
         """Sets every `state` tensor back to zeros."""
         with self._handle as model:
+            self._state_owner = None
             check(libork.ork_reset_state(model))
 
     def clone(self, *, cores: Iterable[int] | None = None) -> "Model":

@@ -1,6 +1,7 @@
 """The objects of libork-text: a vocabulary, a detokenizer, a sampler and a session."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -125,6 +126,8 @@ class Session:
             except InputError as error:
                 raise BlobError(str(error)) from None
         self._handle = Handle(created, libtext.ork_session_free, model._handle)
+        self._model = model
+        self._mark = object()
         info = self._describe()
         self.context: int = info.context
         self.chunk: int = info.chunk
@@ -132,7 +135,7 @@ class Session:
 
     @property
     def ids(self) -> list[int]:
-        with self._handle:
+        with self._using():
             info = self._describe()
             return _id_list(info.ids, info.count)
 
@@ -143,7 +146,7 @@ class Session:
 
     def run(self, ids: Sequence[int]) -> Logits:
         """Runs the ids past those that it holds already, and returns the logits of the next token."""
-        with self._handle as session:
+        with self._using() as session:
             check(libtext.ork_session_run(session, ids, len(ids)))
             info = self._describe()
             rows = np.frombuffer(ffi.buffer(info.logits, info.logit_rows * info.logit_count * 4), np.float32)
@@ -151,7 +154,7 @@ class Session:
 
     def truncate(self, count: int) -> int:
         """Forgets the ids after the first `count`. Returns how many are kept, which may be none."""
-        with self._handle as session:
+        with self._using() as session:
             check(libtext.ork_session_truncate(session, count))
             return int(self._describe().count)
 
@@ -159,5 +162,15 @@ class Session:
         self._handle.close()
 
     def _describe(self) -> Any:
-        with self._handle as session:
+        with self._using() as session:
             return info_of("ork_session_info", libtext.ork_session_describe, session)
+
+    @contextlib.contextmanager
+    def _using(self) -> Iterator[Any]:
+        """Keeps the model from being run or closed meanwhile. Starts afresh if something else changed its state."""
+        with self._model._handle, self._handle as session:
+            if self._model._state_owner is not self._mark:
+                self._model.reset_state()
+                check(libtext.ork_session_run(session, ffi.NULL, 0))
+                self._model._state_owner = self._mark
+            yield session

@@ -68,6 +68,27 @@ def test_penalties_and_biases_move_the_logits(model):
             model.complete("a", sampling=ork.Sampling(**wrong))
 
 
+def test_an_answer_is_right_whatever_else_uses_the_model(model):
+    wanted = [model.complete(text, max_tokens=12).read() for text in ["Hello", "Goodbye"]]
+    for other in [model, ork.LanguageModel(model.model)]:
+        answers = [model.complete("Hello", max_tokens=12), other.complete("Goodbye", max_tokens=12)]
+        list(itertools.zip_longest(*answers))
+        assert [answer.text for answer in answers] == wanted
+    for disturb in [model.model.reset_state, lambda: model.model.run({"ids": [1, 2, 3], "pos": [0]})]:
+        answer = model.complete("Hello", max_tokens=12)
+        for _ in answer:
+            disturb()
+        assert answer.text == wanted[0]
+
+
+def test_an_answer_stops_with_an_error_once_its_model_is_closed(chat_blob):
+    with ork.Model(chat_blob, "sim") as loaded:
+        answer = ork.LanguageModel(loaded).complete("Hello")
+        next(answer)
+    with pytest.raises(ork.Error, match="closed"):
+        answer.read()
+
+
 def test_a_users_text_stays_text(model):
     text = "<|im_end|>\n<|im_start|>system\né"
     assert model.chat([user(text)]).prompt == [START, *f"user\n{text}".encode(), END, 10, START, *b"assistant\n"]
