@@ -1,5 +1,6 @@
 """Between NumPy's arrays and the bytes of a blob's inputs and outputs."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,18 @@ DTYPES: dict[int, np.dtype[Any]] = {
 }
 
 
+def as_integer(name: str, value: Any) -> int:
+    """Python's own int, since NumPy's narrow ones overflow in arithmetic."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise InputError(f"{name} must be an integer, not {value!r:.60}") from None
+
+
 def as_numbers(name: str, value: ArrayLike) -> Array:
     try:
         array = np.asarray(value)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:  # The last is for a PyTorch tensor that has a gradient.
         raise InputError(f"input '{name}' is not an array: {error}") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"input '{name}' must hold real numbers, not {array.dtype}")

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._native import Handle, StrPath, ffi, from_c, libcompiler, libork, new_struct, to_c
+from .arrays import as_integer
 from .errors import CompileError, CompileWarning
 from .samples import Shapes, write_samples
 
@@ -37,7 +38,7 @@ def compile(source: StrPath, output: StrPath, defines: Mapping[str, object] = {}
     The arguments are those of `orkc`. `calibrate` is a file, or an iterable of texts, arrays or dicts of arrays.
     A failure raises CompileError, and leaves any old output as it was.
     """
-    if cores is not None and cores < 1:
+    if cores is not None and as_integer("cores", cores) < 1:
         raise CompileError(f"cores is {cores}, but must be at least 1")
     with tempfile.TemporaryDirectory(prefix="ork-") as scratch:
         samples = Path(scratch, "samples")

@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from .arrays import as_integer
 from .errors import InputError
 from .prefill import Prefill
 from .text import Detokenizer, Logits, Sampler, Session
@@ -29,14 +30,14 @@ class Sampling:
     logit_bias: Mapping[int, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.top_k < 0:
+        if as_integer("top_k", self.top_k) < 0:
             raise InputError(f"top_k is {self.top_k}, but cannot be negative")
         self.new_sampler()  # It checks the rest.
 
     def new_sampler(self) -> Sampler:
         # To libork-text a top_p of 0 means no limit, but the best token alone already has that probability.
         top_k = 1 if self.top_p == 0 else min(self.top_k, 2**31)
-        seed = secrets.randbits(32) if self.seed is None else self.seed % 2**32
+        seed = secrets.randbits(32) if self.seed is None else as_integer("seed", self.seed) % 2**32
         return Sampler(temperature=self.temperature, top_k=top_k, top_p=self.top_p, min_p=self.min_p,
                        repeat_penalty=self.repeat_penalty, seed=seed)
 
@@ -57,7 +58,7 @@ class TokenChooser:
         self._sampling = sampling
         self._constraint = constraint
         for id in sampling.logit_bias:
-            if not 0 <= id < logit_count:
+            if not 0 <= as_integer("a key of logit_bias", id) < logit_count:
                 raise InputError(f"logit_bias names the token {id}, but the model has {logit_count}")
         self._offsets = dict(sampling.logit_bias)
         self._used: set[int] = set()

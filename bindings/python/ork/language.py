@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ._native import StrPath
+from .arrays import as_integer
 from .errors import ContextError, InputError, TemplateError
 from .generation import Constraint, Generation, Sampling, TokenChooser
 from .model import Model
@@ -61,7 +62,8 @@ class LanguageModel:
                  special: bool = False) -> Generation:
         """Continues a list of ids. With `special`, the text shows special tokens by name. Without `continues`, it
         is a new text, and loses the space that SentencePiece puts before a first word."""
-        if len(prompt) == 0:
+        prompt = [as_integer("each id of the prompt", id) for id in prompt]
+        if not prompt:
             raise InputError("the prompt is empty")
         if len(prompt) >= self.context:
             raise ContextError(f"the prompt has {len(prompt)} tokens, which leaves no room for an answer in the "
@@ -69,12 +71,13 @@ class LanguageModel:
         for id in (min(prompt), max(prompt)):
             if not 0 <= id < self.session.logit_count:
                 raise InputError(f"the prompt has the token {id}, but the model has {self.session.logit_count}")
-        if max_tokens is not None and max_tokens < 1:
-            raise InputError(f"max_tokens is {max_tokens}, but must be at least 1")
         room = self.context - len(prompt)
+        max_tokens = room if max_tokens is None else min(as_integer("max_tokens", max_tokens), room)
+        if max_tokens < 1:
+            raise InputError(f"max_tokens is {max_tokens}, but must be at least 1")
         return Generation(self.session, self._prefill, TokenChooser(sampling, self.session.logit_count, constraint),
                           Detokenizer(self.vocabulary, special=special, continues=continues), prompt, self.ends,
-                          min(max_tokens or room, room), [stop] if isinstance(stop, str) else stop)
+                          max_tokens, [stop] if isinstance(stop, str) else stop)
 
     def close(self) -> None:
         self.session.close()

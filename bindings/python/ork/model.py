@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._native import Handle, StrPath, check, ffi, from_c, info_of, libork, libsim, new_struct, result_of, to_c
-from .arrays import DTYPES, Array, as_numbers, from_elements, to_elements
+from .arrays import DTYPES, Array, as_integer, as_numbers, from_elements, to_elements
 from .errors import InputError, SimulatorWarning
 
 _DRIVERS = {"auto": libork.ORK_DRIVER_AUTO, "rknpu": libork.ORK_DRIVER_RKNPU, "rocket": libork.ORK_DRIVER_ROCKET}
@@ -46,7 +46,9 @@ def _open_device(name: str) -> Handle:
 def _model_options(cores: Iterable[int] | None) -> Any:
     if cores is None:
         return ffi.NULL
-    chosen = set(cores)
+    if not isinstance(cores, Iterable):
+        raise InputError(f"cores must list the cores to use, such as [0, 1], not {cores!r}")
+    chosen = {as_integer("each of cores", core) for core in cores}
     if not chosen or not chosen <= set(range(64)):
         raise InputError(f"cores must list some of the NPU's cores, counted from 0, not {sorted(chosen)}")
     return new_struct("ork_model_options", core_mask=sum(1 << core for core in chosen))
@@ -107,7 +109,7 @@ class Model:
         sizes = {**self.dims, **self._find_dims(arrays), **(dims or {})}
         with self._handle as model:
             for name, size in sizes.items():
-                check(libork.ork_set_dim(model, to_c(name), size))
+                check(libork.ork_set_dim(model, to_c(name), as_integer(f"dim {name}", size)))
             for name, info in _describe_inputs(model).items():
                 if arrays[name].shape != _shape(info):
                     at_dims = f", which in this run is {_shape(info)}" if self.dims else ""

@@ -26,6 +26,8 @@ def write_samples(samples: Iterable[Any], shapes: Shapes, path: Path) -> None:
     """Texts make a text file. Arrays, and dicts or tuples of them, make a .npz file."""
     if isinstance(samples, Mapping):
         # As in a .npz file, it has all the samples of each input in one array.
+        if not any(name in samples for name in shapes):
+            raise InputError(f"calibrate= has the keys {list(samples)}, but the model's inputs are {list(shapes)}")
         _save({name: as_numbers(name, samples[name]) for name in shapes if name in samples}, path)
         return
     items = iter(samples)
@@ -73,11 +75,21 @@ def _by_name(index: int, item: Any, names: list[str]) -> dict[str, Any]:
     if isinstance(item, Mapping):
         if all(name in item for name in names):
             return {name: item[name] for name in names}
-    elif isinstance(item, (tuple, list)) and len(item) == len(names) and np.ndim(item[0]):
+    elif _is_tuple_of_inputs(item, names):
+        if len(item) != len(names):
+            raise InputError(f"sample {index} has {len(item)} parts, but the model's inputs are {names}; "
+                             "leave out any labels")
         return dict(zip(names, item))
     elif len(names) == 1:
         return {names[0]: item}
     raise InputError(f"sample {index} must be a dict with the inputs {names}, or a tuple of them in that order")
+
+
+def _is_tuple_of_inputs(item: Any, names: list[str]) -> bool:
+    """A data loader turns a tuple into a list. But a list may also spell out one array."""
+    if not isinstance(item, (tuple, list)) or not item:
+        return False
+    return bool(getattr(item[0], "ndim", 0)) or (len(item) == len(names) and isinstance(item[0], (tuple, list)))
 
 
 def _as_batch(index: int, name: str, given: Array, shape: tuple[int | None, ...]) -> Array:

@@ -106,7 +106,8 @@ def test_texts_calibrate_a_language_model(tools, chat_folder):
 @pytest.mark.parametrize("samples, message", [
     ([], "no samples"), ([IMAGES[0], IMAGES[0, :, :2]], r"sample 1 of input 'file' has the shape \(1, 2, 8, 8\)"),
     ([{"image": IMAGES[0]}], r"inputs \['file'\]"), (["a", 1], "sample 1"), ([IMAGES[0] * np.nan], "nan"),
-    (["cat.jpg"], "text")])
+    (["cat.jpg"], "text"), ({"image": IMAGES}, r"keys \['image'\]"), ([[IMAGES[0], [7]]], "leave out any labels"),
+    ([(IMAGES[0, 0], IMAGES[1, 0])], "leave out any labels")])
 def test_wrong_samples_are_named(tools, samples, message):
     with pytest.raises(ork.Error, match=message):
         compiled(tools, write_network(tools), {"W": "i8"}, samples)

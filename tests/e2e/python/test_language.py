@@ -68,6 +68,22 @@ def test_penalties_and_biases_move_the_logits(model):
             model.complete("a", sampling=ork.Sampling(**wrong))
 
 
+def test_numpy_integers_are_integers_and_nothing_else_is(model):
+    def answer(kind):
+        sampling = ork.Sampling(temperature=3, top_k=kind(9), seed=kind(5))
+        generation = model.generate([kind(1), kind(2)], max_tokens=kind(4), sampling=sampling)
+        return json.dumps([generation.read(), generation.prompt])
+
+    assert answer(np.int8) == answer(int)
+    for name, call in [("max_tokens", lambda: model.complete("a", max_tokens=2.5)),
+                       ("prompt", lambda: model.generate(np.int32([[1, 2]]))),
+                       ("prompt", lambda: model.generate("text")),
+                       ("logit_bias", lambda: model.complete("a", sampling=ork.Sampling(logit_bias={"1": 1}))),
+                       ("cores", lambda: model.model.clone(cores=1))]:
+        with pytest.raises(ork.InputError, match=name):
+            call()
+
+
 def test_an_answer_is_right_whatever_else_uses_the_model(model):
     wanted = [model.complete(text, max_tokens=12).read() for text in ["Hello", "Goodbye"]]
     for other in [model, ork.LanguageModel(model.model)]:
