@@ -1,10 +1,11 @@
 """From a model's name to a blob: downloads it, picks a weight type, compiles it once, and keeps the result."""
 
+import contextlib
 import hashlib
 import json
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import filelock
@@ -41,23 +42,35 @@ def cached_blob(model: StrPath, defines: Mapping[str, object] = {}, *, refresh: 
 
     identity = os.path.realpath(name) if is_local else name
     settings = {key: str(value) for key, value in defines.items()}
-    folder = platformdirs.user_cache_path("orkc") / "blobs" / f"{Path(identity).name[:100]}-{_hash(identity, settings)}"
-    files = _describe_files(Path(name)) if is_local else []
+    cache = platformdirs.user_cache_path("orkc") / "blobs"
+    folder = cache / f"{Path(identity).name[:50]}-{_hash(identity, settings)}"
+    files = _describe_files(Compiler(name, defines, is_quiet=True)) if is_local else []
     blob = folder / f"{_hash(files, hashlib.sha256(library_path('ork-compiler').read_bytes()).hexdigest())}.bin"
-    if blob.exists() and not refresh:
+    if os.path.exists(blob) and not refresh:
         return blob
 
     source = Path(name) if is_local else hub.download(name, lambda partial: _check_config(partial, defines))
-    folder.mkdir(parents=True, exist_ok=True)
-    # A second process waits for the first one's blob, and does not make its own.
-    with filelock.FileLock(folder / "lock"):
-        if refresh or not blob.exists():
-            for partial in folder.glob("*.partial"):
-                partial.unlink()
-            _compile(source, blob, defines, progress)
-            for outdated in set(folder.glob("*.bin")) - {blob}:
-                outdated.unlink()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with _taking_turns(folder):
+            if refresh or not blob.exists():
+                _compile(source, blob, defines, progress)
+    except OSError as error:
+        raise Error(f"cannot write to '{cache}': {error.strerror}. Set XDG_CACHE_HOME to use another folder") from None
     return blob
+
+
+@contextlib.contextmanager
+def _taking_turns(folder: Path) -> Iterator[None]:
+    """A second process waits for the first one's blob, and does not make its own."""
+    lock = filelock.FileLock(folder / "lock")
+    try:
+        held = lock.acquire(blocking=False)
+    except filelock.Timeout:
+        log.info("waiting for another process that is compiling this model")
+        held = lock.acquire()
+    with held:
+        yield
 
 
 def _is_hub_name(name: str) -> bool:
@@ -79,23 +92,21 @@ def _hash(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _describe_files(source: Path) -> list[tuple[str, int, int]]:
-    """The name, size and time of each file of the model. Reading gigabytes at every start would be too slow."""
-    if source.name == "config.json":
-        source = source.parent
-    if source.is_dir():
-        files = [*source.glob("*"), *source.glob("[0-9]*/*.json")]
-    else:
-        whole = hub.without_shard(source.name)
-        files = [file for file in source.parent.iterdir() if hub.without_shard(file.name) == whole]
-    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(files) if file.is_file()]
+def _describe_files(compiler: Compiler) -> list[tuple[str, int, int]]:
+    """The name, size and time of each file of the model. Hashing gigabytes at every start would be too slow."""
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in compiler.files_read()]
 
 
 def _compile(source: Path, blob: Path, defines: Mapping[str, object], progress: Progress | None) -> None:
+    """Replaces all that earlier compiles left in the blob's folder."""
+    for partial in blob.parent.glob("*.partial"):
+        partial.unlink()
     if "W" not in defines:
         defines = {**defines, "W": _pick_type(source, defines)}
     log.info("compiling with W=%s into %s", defines["W"], blob)
     Compiler(source, defines, progress).write_blob(blob)
+    for outdated in set(blob.parent.glob("*.bin")) - {blob}:
+        outdated.unlink()
 
 
 def _pick_type(source: Path, defines: Mapping[str, object]) -> str:
@@ -104,7 +115,7 @@ def _pick_type(source: Path, defines: Mapping[str, object]) -> str:
     if "logits" not in compiler.output_names():
         return "f16"
     room = MOST_OF_MEMORY * memory_bytes()
-    if MOST_GROWTH * sum(size for _, size, _ in _describe_files(source)) <= room:
+    if MOST_GROWTH * sum(file.stat().st_size for file in compiler.files_read()) <= room:
         return "i8"
     memory = compiler.plan()["memory"]
     needed = memory["npu_bytes"] + memory["host_bytes"]

@@ -67,10 +67,10 @@ def _listed(values: Any, separator: str = ",") -> str:
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` only once it is whole and on disk."""
-    if path.exists() and not path.is_file():
-        raise CompileError(f"cannot write '{path}': it is not a regular file")
-    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
+    partial = path.parent / f"{path.name[:50]}.{secrets.token_hex(4)}.partial"
     try:
+        if path.exists() and not path.is_file():
+            raise CompileError(f"cannot write '{path}': it is not a regular file")
         with partial.open("x+b") as file:
             yield file
             os.fsync(file.fileno())
@@ -78,7 +78,7 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
     except OSError as error:
         raise CompileError(f"cannot write '{path}': {error.strerror}") from None
     finally:
-        if partial.exists():
+        if os.path.exists(partial):
             partial.unlink()
 
 
@@ -122,6 +122,10 @@ class Compiler:
     def output_names(self) -> list[str]:
         return [from_c(name) for name in self._items(libcompiler.ork_compiler_output_name)]
 
+    def files_read(self) -> list[Path]:
+        names = map(from_c, self._items(libcompiler.ork_compiler_dependency))
+        return [Path(name) for name in names if os.path.isfile(name)]
+
     def plan(self) -> Any:
         """Makes every decision but packs no weights, and returns the JSON report."""
         self._call(libcompiler.ork_compiler_plan)
@@ -132,8 +136,7 @@ class Compiler:
 
     def write_blob(self, output: StrPath, verify: bool = False) -> None:
         path = Path(os.path.realpath(output))
-        read = [from_c(name) for name in self._items(libcompiler.ork_compiler_dependency)]
-        if path.exists() and any(os.path.exists(name) and path.samefile(name) for name in read):
+        if os.path.exists(path) and any(path.samefile(file) for file in self.files_read()):
             raise CompileError(f"writing '{os.fspath(output)}' would replace a file that this compile reads")
         with _replacing(path) as file:
             self._call(libcompiler.ork_compiler_compile_to_file, file.fileno(), to_c(output))

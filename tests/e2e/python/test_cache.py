@@ -1,13 +1,16 @@
 """From a name to a blob: what is downloaded, which type is picked, and when it is compiled again."""
 
 import fnmatch
+import json
 import os
 import shutil
 
 import huggingface_hub
+import numpy as np
 import ork
 import pytest
 from ork import cache
+from weight_files import load_tensors, save_tensors
 
 
 def identity(blob):
@@ -26,6 +29,33 @@ def test_a_model_is_compiled_again_only_when_something_changes(tools, chat_folde
     (first[0].parent / "killed.bin.partial").touch()
     newer = ork.cached_blob(folder)
     assert {path.name for path in newer.parent.iterdir()} - {"lock"} == {newer.name} != {first[0].name}
+
+
+def test_only_the_files_that_the_compiler_reads_count_wherever_they_are(tools, chat_folder):
+    folder = shutil.copytree(chat_folder, tools.folder / ("語" * 80))
+    (folder / "shards").mkdir()
+    shard = (folder / "model.safetensors").rename(folder / "shards/all.safetensors")
+    index = {"weight_map": dict.fromkeys(load_tensors(shard), "shards/all.safetensors")}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    blobs = [ork.cached_blob(folder)]
+    (folder / "answers.txt").touch()
+    assert ork.cached_blob(folder) == blobs[0]
+    os.utime(shard, (1, 1))
+    blobs.append(ork.cached_blob(folder))
+    (folder / "adapter_config.json").write_text('{"peft_type": "LORA", "r": 1, "lora_alpha": 1}')
+    for rank in [1, 2]:
+        ones = np.ones((rank, 64), np.float16)
+        save_tensors(folder / "adapter_model.safetensors", {
+            "base_model.model.model.layers.0.mlp.up_proj.lora_A.weight": ones,
+            "base_model.model.model.layers.0.mlp.up_proj.lora_B.weight": ones.T.copy()})
+        blobs.append(ork.cached_blob(folder))
+    assert len(set(blobs)) == 4
+
+
+def test_a_cache_that_cannot_be_written_is_named(tools, chat_folder):
+    tools.write("a file in the folder's place", "cache")
+    with pytest.raises(ork.Error, match="cannot write to .*XDG_CACHE_HOME"):
+        ork.cached_blob(chat_folder)
 
 
 def test_the_type_suits_the_model_and_the_memory(tools, chat_folder, monkeypatch, caplog):

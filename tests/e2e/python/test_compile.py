@@ -46,7 +46,8 @@ def test_an_error_carries_all_that_orkc_prints_and_loses_nothing(tools):
     source = tools.write('weights "w.npz"\ninput x : f16[1, 4]\nweight w : f16[4, 4] = "w"\noutput y = x + w')
     before = {path: path.read_bytes() for path in tools.folder.iterdir()}
     for output, message in [(old, "NaN"), (source, "would replace"), (tools.folder / "w.npz", "would replace"),
-                            (tools.folder, "not a regular file"), (tools.folder / "no" / "x.bin", "No such file")]:
+                            (tools.folder, "not a regular file"), (tools.folder / "no" / "x.bin", "No such file"),
+                            (tools.folder / ("x" * 300), "too long")]:
         with pytest.raises(ork.CompileError, match=message):
             ork.compile(source, output)
     assert {path: path.read_bytes() for path in tools.folder.iterdir()} == before
