@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import signal
 import sys
 import threading
@@ -23,8 +24,7 @@ def chat(conversation: Conversation, max_tokens: int | None, sampling: Sampling)
     if is_interactive:
         _tell(HELP)
     status = 0
-    lines = _typed_lines() if is_interactive else io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "surrogateescape")
-    for line in lines:
+    for line in _typed_lines() if is_interactive else _script_lines():
         text = line.strip()
         if text in ("/exit", "/quit", "/bye"):
             break
@@ -34,11 +34,21 @@ def chat(conversation: Conversation, max_tokens: int | None, sampling: Sampling)
             _tell(HELP)
         elif text:
             try:
-                _answer(conversation, text, max_tokens, sampling)
+                # A script's later lines must not run after Ctrl-C, so there it ends the command.
+                with _catching_ctrl_c() if is_interactive else contextlib.nullcontext(threading.Event()) as pressed:
+                    _answer(conversation, text, max_tokens, sampling, pressed)
             except InputError as error:
                 _tell(f"ork: {error}")
                 status = 0 if is_interactive else 1
     return status
+
+
+def _script_lines() -> Iterator[str]:
+    for number, line in enumerate(io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "surrogateescape"), 1):
+        # Other encodings leave escaped bytes, or zero bytes in the case of UTF-16.
+        if re.search(r"[\0\udc80-\udcff]", line):
+            raise InputError(f"line {number} of standard input is not UTF-8 text")
+        yield line
 
 
 def _typed_lines() -> Iterator[str]:
@@ -66,18 +76,20 @@ def _catching_ctrl_c() -> Iterator[threading.Event]:
         signal.signal(signal.SIGINT, previous)
 
 
-def _answer(conversation: Conversation, text: str, max_tokens: int | None, sampling: Sampling) -> None:
-    with _catching_ctrl_c() as pressed:
-        forgotten = conversation.forgotten_turns
-        answer = conversation.say(text, max_tokens=max_tokens, sampling=sampling)
-        if conversation.forgotten_turns > forgotten:
-            _tell(f"[the context is full; old turns forgotten: {conversation.forgotten_turns - forgotten}]")
-        for piece in answer:
-            print(piece.translate(CONTROL_CHARACTERS), end="", flush=True)
-            if pressed.is_set():
-                break
-        print(flush=True)
-        _tell(f"[{_describe(answer, conversation)}]")
+def _answer(conversation: Conversation, text: str, max_tokens: int | None, sampling: Sampling,
+            stop: threading.Event) -> None:
+    forgotten = conversation.forgotten_turns
+    answer = conversation.say(text, max_tokens=max_tokens, sampling=sampling)
+    if conversation.forgotten_turns > forgotten:
+        _tell(f"[the context is full; old turns forgotten: {conversation.forgotten_turns - forgotten}]")
+    for piece in answer:
+        # The locale's encoding may lack a character, such as an emoji.
+        sys.stdout.buffer.write(piece.translate(CONTROL_CHARACTERS).encode(sys.stdout.encoding, "replace"))
+        sys.stdout.flush()
+        if stop.is_set():
+            break
+    print(flush=True)
+    _tell(f"[{_describe(answer, conversation)}]")
 
 
 def _describe(answer: Generation, conversation: Conversation) -> str:

@@ -1,6 +1,7 @@
 """ork chat, from a script and on a terminal."""
 
 import re
+import signal
 import subprocess
 import sys
 
@@ -29,6 +30,21 @@ def test_a_script_gets_the_answers_and_a_later_turn_keeps_the_earlier(chat_blob)
                         done.stderr)
     assert counts[:2] == [("43", "0"), ("26", "51")]
     assert "on the simulator" in done.stderr and "no room for an answer" in done.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_a_script_in_another_encoding_is_refused(chat_blob, encoding):
+    done = subprocess.run([*COMMAND, chat_blob, "-n1"], input="Café\nMore\n".encode(encoding), capture_output=True)
+    assert (done.returncode, done.stdout) == (1, b"") and b"line 1 of standard input is not UTF-8" in done.stderr
+
+
+def test_ctrl_c_ends_a_script(tools, chat_blob):
+    with tools.write("Hello\n" * 20, "script.txt").open() as script, subprocess.Popen(
+            [*COMMAND, chat_blob], stdin=script, stdout=subprocess.PIPE,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as child:
+        child.stdout.read(1)
+        child.send_signal(signal.SIGINT)
+        assert child.wait() == 128 + signal.SIGINT
 
 
 def test_a_folder_is_compiled_once_and_a_damaged_blob_again(tools, chat_folder):
