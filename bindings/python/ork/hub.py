@@ -25,14 +25,21 @@ def download(name: str, check_config: Callable[[Path], None]) -> Path:
     assert match
     repository, choice = match.groups()
     try:
-        files = huggingface_hub.list_repo_files(repository)
+        info = huggingface_hub.model_info(repository)
+        files = [sibling.rfilename for sibling in info.siblings or []]
+
+        # One at a time, since snapshot_download makes Ctrl-C wait until its threads have finished their files.
+        def fetch(wanted: list[str]) -> list[Path]:
+            return [Path(huggingface_hub.hf_hub_download(repository, file, revision=info.sha)) for file in wanted]
+
         folder_files = [file for file in files if _is_part_of_folder(PurePosixPath(file))]
         if not choice and any(file.endswith(".safetensors") for file in folder_files):
-            check_config(Path(huggingface_hub.hf_hub_download(repository, "config.json")).parent)
-            return Path(huggingface_hub.snapshot_download(repository, allow_patterns=folder_files))
-        first = _choose_gguf(name, files, choice)
-        shards = [file for file in files if without_shard(file) == without_shard(first)]
-        return Path(huggingface_hub.snapshot_download(repository, allow_patterns=shards), first)
+            folder = fetch(["config.json"])[0].parent
+            check_config(folder)
+            fetch(folder_files)
+            return folder
+        whole = _without_shard(_choose_gguf(name, files, choice))
+        return fetch([file for file in files if _without_shard(file) == whole])[0]
     except Error:
         raise
     except Exception as error:  # The library raises those of its HTTP client as well as its own.
@@ -47,7 +54,7 @@ def _is_part_of_folder(file: PurePosixPath) -> bool:
     return file.suffix in (".json", ".jinja", ".safetensors") and not file.name.startswith("consolidated")
 
 
-def without_shard(file: str) -> str:
+def _without_shard(file: str) -> str:
     return re.sub(r"-\d+-of-\d+\.gguf$", ".gguf", file)
 
 
@@ -60,7 +67,7 @@ def _choose_gguf(name: str, files: list[str], choice: str | None) -> str:
     for wanted in [choice] if choice else GGUF_PREFERENCE:
         ending = re.compile(rf"(^|[-._/]){re.escape(wanted)}(\.gguf)?$", re.IGNORECASE)
         for file in models:
-            if file == wanted or ending.search(without_shard(file)):
+            if file == wanted or ending.search(_without_shard(file)):
                 return file
     if len(models) == 1 and not choice:
         return models[0]

@@ -1,9 +1,9 @@
 """From a name to a blob: what is downloaded, which type is picked, and when it is compiled again."""
 
-import fnmatch
 import json
 import os
 import shutil
+import threading
 
 import huggingface_hub
 import numpy as np
@@ -78,18 +78,18 @@ def hub(tools, monkeypatch):
     class Hub(dict):
         fetched = []
 
-        def download(self, repository, allow_patterns):
-            for name in self:
-                if any(fnmatch.fnmatch(name, pattern) for pattern in allow_patterns):
-                    self.fetched.append(name)
-                    (tools.folder / "snapshot" / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy(self[name], tools.folder / "snapshot" / name)
-            return tools.folder / "snapshot"
+        def describe(self, repository):
+            return huggingface_hub.ModelInfo(id=repository, sha="c0ffee", siblings=[{"rfilename": x} for x in self])
+
+        def download(self, repository, name, revision):
+            assert threading.current_thread() is threading.main_thread(), "Ctrl-C would not stop this download"
+            self.fetched.append(name)
+            (tools.folder / revision / name).parent.mkdir(parents=True, exist_ok=True)
+            return shutil.copy(self[name], tools.folder / revision / name)
 
     repository = Hub()
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda name: list(repository))
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda name, file: repository.download(name, [file]) / file)
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", repository.download)
+    monkeypatch.setattr(huggingface_hub, "model_info", repository.describe)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", repository.download)
     return repository
 
 
