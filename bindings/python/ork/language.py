@@ -23,6 +23,8 @@ class LanguageModel:
 
     def __init__(self, blob: StrPath | Model, device: str = "auto", *, repeatable: bool = False,
                  chat_template: str | None = None) -> None:
+        if chat_template is not None and not chat_template.strip():
+            raise TemplateError("the chat template that was given is empty")
         self.model = blob if isinstance(blob, Model) else Model(blob, device)
         self.session = Session(self.model)
         self.vocabulary = Vocabulary(self.model)

@@ -63,6 +63,7 @@ def test_what_cannot_chat_is_refused_with_the_cause(tools, chat_blob):
     assert "no chat template" in chat(bare, status=1).stderr
     template = tools.write("\ufeff{{ messages[-1].content }}", "template.jinja")
     assert "prompt: 2 new tokens" in chat(bare, "--template", template, "-n", 1, lines="Hi\n").stderr
+    assert "is empty" in chat(chat_blob, "--template", tools.write("", "empty.jinja"), status=1).stderr
     assert "temperature" in chat(chat_blob, "--temperature=-1", status=1).stderr
     assert "compiled already" in chat(chat_blob, "-DW=i4", status=1).stderr
     assert "could not be downloaded" in chat("owner/name", status=1).stderr
