@@ -5,6 +5,7 @@ import os
 import shutil
 import threading
 
+import filelock
 import huggingface_hub
 import numpy as np
 import ork
@@ -50,6 +51,21 @@ def test_only_the_files_that_the_compiler_reads_count_wherever_they_are(tools, c
             "base_model.model.model.layers.0.mlp.up_proj.lora_B.weight": ones.T.copy()})
         blobs.append(ork.cached_blob(folder))
     assert len(set(blobs)) == 4
+
+
+def test_a_second_compile_waits_for_the_first_ones_blob(chat_folder, monkeypatch):
+    blob = ork.cached_blob(chat_folder)
+    blob.unlink()
+    first = filelock.FileLock(blob.parent / "lock")
+    first.acquire()
+
+    def finish_first(message):
+        assert "waiting" in message
+        blob.write_text("the first one's")
+        first.release()
+
+    monkeypatch.setattr(cache.log, "info", finish_first)
+    assert ork.cached_blob(chat_folder).read_text() == "the first one's"
 
 
 def test_a_cache_that_cannot_be_written_is_named(tools, chat_folder):
