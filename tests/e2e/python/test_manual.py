@@ -18,13 +18,15 @@ def test_a_pages_examples_run_in_order(tools, chat_folder, monkeypatch, page):
     (tools.folder / "network.onnx").write_bytes(model(
         [node("Conv", ["image", "w"], "y")], {"image": (np.float32, [1, 3, 8, 8])},
         constants={"w": IMAGES[:, 0, :, :3, :3].copy()}))
-    shutil.copytree(chat_folder, "SmolLM2-135M-Instruct")
-    embedder = write_chat_model(tools.folder / "all-MiniLM-L6-v2") / "config.json"
+    # A folder comes before a hub name, so nothing is downloaded.
+    shutil.copytree(chat_folder, "HuggingFaceTB/SmolLM2-135M-Instruct")
+    (tools.folder / "sentence-transformers").mkdir()
+    embedder = write_chat_model(tools.folder / "sentence-transformers/all-MiniLM-L6-v2") / "config.json"
     embedder.write_text(embedder.read_text().replace("LlamaForCausalLM", "LlamaModel"))
     (embedder.parent / "1_Pooling").mkdir()
-    tools.write('{"pooling_mode_mean_tokens": true}', "all-MiniLM-L6-v2/1_Pooling/config.json")
+    tools.write('{"pooling_mode_mean_tokens": true}', "sentence-transformers/all-MiniLM-L6-v2/1_Pooling/config.json")
     tools.write('[{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}]',
-                "all-MiniLM-L6-v2/modules.json")
+                "sentence-transformers/all-MiniLM-L6-v2/modules.json")
     names = {"images": IMAGES}
     for block in blocks("python"):
         if block.id.startswith(page):
