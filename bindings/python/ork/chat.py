@@ -21,6 +21,8 @@ CONTROL_CHARACTERS = {code: None for code in [*range(0x20), *range(0x7F, 0xA0)] 
 def chat(conversation: Conversation, max_tokens: int | None, sampling: Sampling) -> int:
     """Returns the command's status, which is 1 if a script's message was refused."""
     is_interactive = sys.stdin.isatty()
+    # A file's later lines must not run after Ctrl-C. A pipe may have a person at its other end.
+    is_file = sys.stdin.seekable()
     if is_interactive:
         _tell(HELP)
     status = 0
@@ -34,8 +36,7 @@ def chat(conversation: Conversation, max_tokens: int | None, sampling: Sampling)
             _tell(HELP)
         elif text:
             try:
-                # A script's later lines must not run after Ctrl-C, so there it ends the command.
-                with _catching_ctrl_c() if is_interactive else contextlib.nullcontext(threading.Event()) as pressed:
+                with contextlib.nullcontext(threading.Event()) if is_file else _catching_ctrl_c() as pressed:
                     _answer(conversation, text, max_tokens, sampling, pressed)
             except InputError as error:
                 _tell(f"ork: {error}")

@@ -47,6 +47,17 @@ def test_ctrl_c_ends_a_script(tools, chat_blob):
         assert child.wait() == 128 + signal.SIGINT
 
 
+def test_ctrl_c_stops_only_the_answer_when_a_pipe_brings_the_messages(tools, chat_folder):
+    with subprocess.Popen([*COMMAND, chat_folder, "-DCONTEXT=65536", "-DCHUNK=32"], bufsize=0, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        for _ in range(2):
+            child.stdin.write(b"Hello\n")
+            assert child.stdout.read(1)
+            child.send_signal(signal.SIGINT)
+            child.stdout.readline()
+        assert child.communicate()[1].count(b"; stopped") == 2 and child.returncode == 0
+
+
 def test_a_folder_is_compiled_once_and_a_damaged_blob_again(tools, chat_folder):
     first = chat(chat_folder, "-n", 5, "-DCONTEXT=64", lines="Hi\n")
     assert "packing weights: 100%" in first.stderr
