@@ -139,6 +139,32 @@ def test_a_schema_that_cannot_be_enforced_is_refused(parrot, schema, words):
     assert refused.value.param == "response_format"
 
 
+def chained(count, link):
+    """A schema of `count` definitions. `link` makes each from a reference to the next."""
+    definitions = {str(index): link({"$ref": f"#/$defs/{index + 1}"}) for index in range(count)}
+    return {"$ref": "#/$defs/0", "$defs": {**definitions, str(count): {"type": "object"}}}
+
+
+@pytest.mark.parametrize("schema", [
+    chained(5000, lambda next: next),
+    chained(40, lambda next: {"type": "object", "properties": dict.fromkeys("ab", {**next, "type": "object"})}),
+], ids=["deep", "exponential"])
+def test_a_schema_that_would_end_the_server_is_refused(parrot, schema):
+    for param, fields in [
+            ("response_format", {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}}),
+            ("tools", {"tools": [{"function": {"name": "f", "parameters": schema}}], "tool_choice": "required"})]:
+        with pytest.raises(openai.BadRequestError, match="too much time or memory") as refused:
+            parrot.chat(user("a"), **fields)
+        assert refused.value.param == param
+
+
+def test_a_schema_may_be_long_and_may_refer_to_itself(parrot):
+    schema = chained(50, lambda next: {"type": "array", "items": {"anyOf": [next, {"$ref": "#"}]}})
+    answer = parrot.answer(user(script("[[], [[]]]")), temperature=0,
+                           response_format={"type": "json_schema", "json_schema": {"schema": schema}})
+    assert answer == ("[[], [[]]]", [], "stop")
+
+
 def test_a_grammar_fits_a_sentencepiece_vocabulary(tools):
     """It puts a space before every text that it tokenises."""
     source = tools.write(f'vocabulary "{tools.root}/tests/fixtures/models/sentencepiece.gguf"\n'

@@ -1,7 +1,7 @@
 """Holds an answer to a JSON schema or to tool calls. llguidance works out which tokens may come next."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import llguidance
@@ -9,6 +9,7 @@ import numpy as np
 
 from ..text import Logits, Vocabulary
 from .errors import ApiError
+from .grammar_trial import is_affordable
 from .schemas import Function
 from .tool_formats import CallFormat
 
@@ -75,24 +76,31 @@ class Grammars:
     def compile(self, schema: Mapping[str, Any] | None, functions: Sequence[Function], call_format: CallFormat,
                 max_calls: int) -> Grammar:
         """The answer is either JSON that fits `schema`, or calls of the functions."""
-        rules = {}
+        param = "tools" if schema is None else "response_format"
+        json_rules = {f"arguments_{index}": _json_rule(_arguments_schema(function.parameters))
+                      for index, function in enumerate(functions)}
+        rules, answers = {}, []
         if schema is not None:
-            rules["content"] = _json_rule(schema)
+            json_rules["content"] = _json_rule(schema)
+            answers.append("content")
         if functions:
             rules["calls"] = call_format.answer_rule(max_calls, self._marker)
-        rules["start"] = " | ".join(rules)
-        if functions:
             rules["call"] = " | ".join(call_format.call_rule(function.name, f"arguments_{index}", self._marker)
                                        for index, function in enumerate(functions))
-        for index, function in enumerate(functions):
-            rules[f"arguments_{index}"] = _json_rule(_arguments_schema(function.parameters))
-        lark = "\n".join([OPTIONS, *(f"{name}: {rule}" for name, rule in rules.items())])
-        matcher = llguidance.LLMatcher(self._tokenizer, llguidance.LLMatcher.grammar_from_lark(lark), log_level=0)
-        return Grammar(matcher, "tools" if schema is None else "response_format")
+            answers.append("calls")
+        if not is_affordable(_lark(json_rules, json_rules)):
+            raise ApiError(400, "the schema cannot be enforced: it needs too much time or memory", param=param)
+        grammar = llguidance.LLMatcher.grammar_from_lark(_lark(answers, rules | json_rules))
+        return Grammar(llguidance.LLMatcher(self._tokenizer, grammar, log_level=0), param)
 
     def _marker(self, text: str) -> str:
         id = self._bracketed.get(text.encode())
         return json.dumps(text) if id is None else f"<[{id}]>"
+
+
+def _lark(starts: Iterable[str], rules: Mapping[str, str]) -> str:
+    """A grammar of the texts that fit any of the rules named in `starts`."""
+    return "\n".join([OPTIONS, f"start: {' | '.join(starts)}", *(f"{name}: {rule}" for name, rule in rules.items())])
 
 
 def _json_rule(schema: Mapping[str, Any]) -> str:
