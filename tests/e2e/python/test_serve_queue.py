@@ -1,5 +1,6 @@
 """`ork serve` with many clients, clients that leave or stall, a device that fails, and its start and end."""
 
+import contextlib
 import json
 import signal
 import socket
@@ -13,6 +14,7 @@ import ork
 import pytest
 from served import ENDLESS, Server, command, compile_parrot, script, user
 from tiny_models import write_chat_model
+from vnpu import vnpu_env
 
 # A fifth of what an endless request takes. A client needs far fewer to leave, however busy the machine is.
 FEW_STEPS = 50_000
@@ -132,7 +134,7 @@ def test_a_client_that_does_not_read_holds_up_neither_others_nor_the_exit(parrot
         assert server.wait() == 128 + signal.SIGTERM and stalled.status == 200
 
 
-@pytest.mark.parametrize("number, status", [(signal.SIGINT, 130), (signal.SIGHUP, 143)])
+@pytest.mark.parametrize("number, status", [(signal.SIGINT, 130), (signal.SIGHUP, 129)])
 def test_a_signal_ends_every_request_with_an_error(parrot_blob, number, status):
     previous = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, the server would ignore it too.
     with Server(parrot_blob) as server:
@@ -144,6 +146,17 @@ def test_a_signal_ends_every_request_with_an_error(parrot_blob, number, status):
         with pytest.raises(openai.APIError, match="shutting down"):
             list(stream)
         assert waiting.getresponse().status == 503 and server.wait() == status
+
+
+def test_more_signals_do_not_keep_the_device_from_closing_in_order(tools, chat_blob):
+    with Server(chat_blob, device="auto", env=vnpu_env(tools, "rocket")) as server, start_endless(server):
+        # This starts a child process while the device is open.
+        server.chat(user("a"), stream=True, response_format={"type": "json_object"}).close()
+        for _ in range(6000):
+            server.process.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                server.process.wait(0.01)
+        assert server.wait() == 128 + signal.SIGINT and "(rocket)" in server.log and "ork-vnpu" not in server.log
 
 
 def test_the_server_goes_on_after_the_device_fails(tools, chat_blob):

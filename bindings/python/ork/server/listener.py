@@ -1,9 +1,12 @@
 """Opens the port, and serves on it until a signal comes."""
 
 import asyncio
+import contextlib
 import logging
 import signal
 import socket
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import uvicorn
@@ -50,6 +53,24 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._queue = queue
         self._greeting = greeting
+        self.exit_status = 0
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """A second signal must not hurry the exit: on rocket, ending a process during a job corrupts Linux."""
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            numbers.append(signal.SIGHUP)
+        for number in numbers:
+            signal.signal(number, self._stop)
+        yield
+        # The model's last run may still be under way. Python waits for it at exit, and then closes the device.
+        for number in numbers:
+            signal.signal(number, signal.SIG_IGN)
+
+    def _stop(self, number: int, _: object) -> None:
+        self.exit_status = 128 + number
+        self.should_exit = True
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -67,10 +88,10 @@ class _Server(uvicorn.Server):
 
 
 def serve(service: Service, listener: Listener, max_queue: int) -> None:
+    """Ends the process when a signal comes."""
     queue = JobQueue(max_queue)
     config = uvicorn.Config(create_app(service, listener.guard, queue), log_level="warning", lifespan="off", ws="none")
-    # uvicorn stops in order on SIGINT and SIGTERM alone.
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     device = "the simulator" if service.device == "simulator" else f"the NPU ({service.device})"
-    _Server(config, queue, f"serving {service.name} on {device} at {listener.url}").run([listener.socket])
+    server = _Server(config, queue, f"serving {service.name} on {device} at {listener.url}")
+    server.run([listener.socket])
+    sys.exit(server.exit_status)
