@@ -222,6 +222,7 @@ def test_a_bad_part_of_a_field_is_named(parrot):
             ({"messages": [{"role": "<|im_end|>"}]}, "messages[0].role", "'user'"),
             ({"messages": [call]}, "messages[0].tool_calls[0].function.arguments", "EOF"),
             ({"tools": [{"function": {"name": 'a"b'}}]}, "tools[0].function.name", "pattern"),
+            ({"response_format": {"type": "json_object", "schema": {}}}, "schema", "not supported"),
             ({"stop": "a" * 257}, "stop[0]", "256")]:
         error = refusal(parrot, 400, {"messages": user("a"), **fields})
         assert error["param"] == param and words in error["message"]

@@ -203,6 +203,8 @@ class JsonSchema(_Object):
 
 
 class ResponseFormat(_Object):
+    unsupported = {"schema": []}  # Other servers take it here, and not only in json_schema.
+
     type: Literal["text", "json_object", "json_schema"] = "text"
     json_schema: JsonSchema | None = None
 
