@@ -190,8 +190,7 @@ def _serve(arguments: argparse.Namespace) -> int:
     service = server.Service(_load(arguments), arguments.name or _served_name(arguments.model),
                              keep_answers=arguments.keep_answers, chat_template=template,
                              variables=arguments.template_variables)
-    server.serve(service, listener, arguments.max_queue)
-    return 0
+    return server.serve(service, listener, arguments.max_queue)
 
 
 def _report_on_stderr() -> None:

@@ -5,7 +5,6 @@ import contextlib
 import logging
 import signal
 import socket
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -87,11 +86,11 @@ class _Server(uvicorn.Server):
             connection.transport.abort()
 
 
-def serve(service: Service, listener: Listener, max_queue: int) -> None:
-    """Ends the process when a signal comes."""
+def serve(service: Service, listener: Listener, max_queue: int) -> int:
+    """Returns the command's status once a signal has stopped it."""
     queue = JobQueue(max_queue)
     config = uvicorn.Config(create_app(service, listener.guard, queue), log_level="warning", lifespan="off", ws="none")
     device = "the simulator" if service.device == "simulator" else f"the NPU ({service.device})"
     server = _Server(config, queue, f"serving {service.name} on {device} at {listener.url}")
     server.run([listener.socket])
-    sys.exit(server.exit_status)
+    return server.exit_status
