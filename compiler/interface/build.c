@@ -134,6 +134,6 @@ static ork_status describe_value(ork_compiler *compiler, struct pool *scratch, v
 }
 
 ork_status ork_compiler_describe(ork_compiler *compiler, const ork_value *value, ork_value_info *info) {
-    return handle_call(compiler, HANDLE_BUILDING | HANDLE_READ | HANDLE_PLANNED | HANDLE_COMPILED,
-                       describe_value, &(struct value_query){node_of_value(value), info});
+    return handle_call(compiler, HANDLE_SHOWS_GRAPH, describe_value,
+                       &(struct value_query){node_of_value(value), info});
 }

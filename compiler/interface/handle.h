@@ -21,6 +21,9 @@ enum handle_state {
     HANDLE_FAILED = 1 << 6,
 };
 
+/* The states in which the graph's values can be described. */
+enum { HANDLE_SHOWS_GRAPH = HANDLE_BUILDING | HANDLE_READ | HANDLE_PLANNED | HANDLE_COMPILED };
+
 /* Room for a long path and a sentence. It is fixed, since it must also hold "out of memory". */
 enum { HANDLE_MESSAGE_BYTES = 2048 };
 

@@ -169,7 +169,7 @@ const char *ork_compiler_dependency(const ork_compiler *compiler, size_t index) 
 }
 
 static bool has_graph(const ork_compiler *compiler) {
-    return compiler && (compiler->state & (HANDLE_BUILDING | HANDLE_READ | HANDLE_PLANNED | HANDLE_COMPILED));
+    return compiler && (compiler->state & HANDLE_SHOWS_GRAPH);
 }
 
 const ork_value *ork_compiler_input(const ork_compiler *compiler, size_t index) {

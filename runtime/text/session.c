@@ -138,7 +138,9 @@ ork_status ork_session_describe(const ork_session *session, ork_session_info *in
                               .count = session->held.count,
                               .logits = session->logit_rows ? session->logits : NULL,
                               .logit_rows = session->logit_rows,
-                              .ids_run = session->ids_run};
+                              .ids_run = session->ids_run,
+                              .ends = session->ends.ids,
+                              .end_count = session->ends.count};
     return give_struct(info, &whole, sizeof whole, FIRST_SIZE(ork_session_info, ids_run));
 }
 

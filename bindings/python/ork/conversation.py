@@ -39,7 +39,7 @@ class Conversation:
         """The answer to the user's next message. If this raises, the conversation is as it was."""
         turns = self._answered()
         pieces = self._render(turns, text)
-        ids = self._continue_ids(pieces) or self.model.vocabulary.tokenize_chat(pieces)
+        ids = self._continue_ids(turns, pieces) or self.model.vocabulary.tokenize_chat(pieces)
         forgotten = 0
         if len(ids) > self.model.context * (1 - LEAST_FREE):
             while forgotten < len(turns) and len(ids) > self.model.context * (1 - FREE_AFTER_FORGETTING):
@@ -67,14 +67,14 @@ class Conversation:
         messages = [*self._messages(turns), {"role": "user", "content": text}]
         return self.model.template.render(messages, variables=self.variables)
 
-    def _continue_ids(self, pieces: list[str]) -> list[int] | None:
+    def _continue_ids(self, turns: list[_Turn], pieces: list[str]) -> list[int] | None:
         """The last turn's very ids, and then the new ones, if the prompt goes on from that turn.
 
         A model may spell its answer with other tokens than the tokenizer would, and those are what the cache holds.
         """
-        if not self._answered():
+        if not turns:
             return None
-        last = self._answered()[-1]
+        last = turns[-1]
         rest = last.prompt + last.answer.text
         for index, piece in enumerate(pieces):
             if not rest.startswith(piece):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ._native import StrPath
 from .errors import BlobError, ContextError, InputError
 from .model import Model
-from .text import Vocabulary
+from .text import Vocabulary, check_id_range
 
 
 class EmbeddingModel:
@@ -42,9 +42,7 @@ class EmbeddingModel:
             raise InputError("the text is empty")
         if len(ids) > self.context:
             raise ContextError(f"the text has {len(ids)} tokens, but the model takes at most {self.context}")
-        for id in (min(ids), max(ids)):
-            if not 0 <= id < self.vocabulary.size:
-                raise InputError(f"the text has the token {id}, but the model has {self.vocabulary.size}")
+        check_id_range("the text", ids, self.vocabulary.size)
 
     def embed_ids(self, ids: Sequence[int]) -> NDArray[np.float32]:
         self.check_ids(ids)

@@ -11,7 +11,7 @@ from .generation import Constraint, Generation, Sampling, TokenChooser
 from .model import Model
 from .prefill import Prefill
 from .template import ChatTemplate, Message
-from .text import Detokenizer, Session, Vocabulary
+from .text import Detokenizer, Session, Vocabulary, check_id_range
 
 
 class LanguageModel:
@@ -29,8 +29,7 @@ class LanguageModel:
         self.session = Session(self.model)
         self.vocabulary = Vocabulary(self.model)
         self.context = self.session.context
-        listed = [int(id) for id in (self.model.meta("eos") or "").replace(",", " ").split()]
-        self.ends = sorted({*self.vocabulary.ends, *listed} - {-1})
+        self.ends = sorted({*self.vocabulary.ends, *self.session.ends})
         self._template_source = chat_template or self.vocabulary.chat_template
         self._prefill = Prefill(self.session, self.vocabulary.controls, repeatable)
 
@@ -70,9 +69,7 @@ class LanguageModel:
         if len(prompt) >= self.context:
             raise ContextError(f"the prompt has {len(prompt)} tokens, which leaves no room for an answer in the "
                                f"model's context of {self.context}")
-        for id in (min(prompt), max(prompt)):
-            if not 0 <= id < self.session.logit_count:
-                raise InputError(f"the prompt has the token {id}, but the model has {self.session.logit_count}")
+        check_id_range("the prompt", prompt, self.session.logit_count)
         room = self.context - len(prompt)
         max_tokens = room if max_tokens is None else min(as_integer("max_tokens", max_tokens), room)
         if max_tokens < 1:

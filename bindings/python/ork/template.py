@@ -38,7 +38,6 @@ def _prepared(message: Message) -> Message:
 class ChatTemplate:
     def __init__(self, source: str, control_names: Iterable[str], special_tokens: Mapping[str, str]) -> None:
         """`special_tokens` are the template's variables such as bos_token."""
-        self.source = source
         longest_first = sorted(control_names, key=len, reverse=True)
         self._control = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._special_tokens = {variable: own(name) for variable, name in special_tokens.items()}

@@ -25,6 +25,12 @@ def _id_list(pointer: Any, count: int) -> list[int]:
     return list(ffi.unpack(pointer, count)) if count else []
 
 
+def check_id_range(what: str, ids: Sequence[int], token_count: int) -> None:
+    for id in (min(ids), max(ids)):
+        if not 0 <= id < token_count:
+            raise InputError(f"{what} has the token {id}, but the model has {token_count}")
+
+
 class Vocabulary:
     """The vocabulary that a blob carries."""
 
@@ -132,6 +138,7 @@ class Session:
         self.context: int = info.context
         self.chunk: int = info.chunk
         self.logit_count: int = info.logit_count
+        self.ends = _id_list(info.ends, info.end_count)
 
     @property
     def ids(self) -> list[int]:

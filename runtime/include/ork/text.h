@@ -111,7 +111,9 @@ typedef struct ork_session_info {
      * only from a blob of -D LOGITS=N, and none after a load or a failure. */
     const float *logits;
     size_t logit_rows;
-    uint64_t ids_run; /* Since the session was made. */
+    uint64_t ids_run;    /* Since the session was made. */
+    const int32_t *ends; /* The ids that the blob lists as ending a text. */
+    size_t end_count;
 } ork_session_info;
 
 /* A session runs a language model, and remembers which ids its state holds. The model must outlast it, must
