@@ -77,6 +77,7 @@ add_library(ork_objects OBJECT
   start.c
   state.c
   submit.c
+  working_memory.c
 )
 target_link_libraries(ork_objects PRIVATE PkgConfig::LIBDRM)
 
@@ -108,7 +109,7 @@ set_source_files_properties(arenas.c blob_choice.c blob_format_1.c blob_overlap.
   error.c host/blocks.c host/call.c host/cpus.c host/rows_check.c host/rows_plan.c
   mirror/allocate.c mirror/buffers.c mirror/copy.c mirror/flow.c mirror/in_place.c mirror/layout.c mirror/plan.c
   load.c memory_check.c model.c prepare.c queue.c range_set.c record.c run.c sharing.c start.c state.c submit.c
-  trace_regions.c trace_writer.c
+  trace_regions.c trace_writer.c working_memory.c
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 
 # On AArch64, unwind tables would be an eighth of the library. Nothing throws through it, profilers can follow its frame

@@ -4,6 +4,7 @@
 #include "runtime/mirror/mirrors.h"
 #include "runtime/sharing.h"
 #include "runtime/trace_writer.h"
+#include "runtime/working_memory.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -118,6 +119,17 @@ static struct model_shared *new_shared(ork_device *device, struct model_shared *
     return shared;
 }
 
+static ork_status open_domains(ork_device *device, struct model_shared *shared, uint64_t first) {
+    uint32_t count = blob_domain_count(&shared->blob);
+    if (first >= DEVICE_MAX_DOMAINS || first + count > DEVICE_MAX_DOMAINS)
+        return ork_fail(ORK_ERROR_ARGUMENT,
+                        "first_domain is %" PRIu64 ", but the model takes %u of the %d address domains",
+                        first, count, DEVICE_MAX_DOMAINS);
+    shared->first_domain = (uint32_t)first;
+    count += shared->first_domain;
+    return count > 1 && device->ops->open_domains ? device->ops->open_domains(device, count) : ORK_OK;
+}
+
 ork_status shared_load(ork_device *device, const struct blob_source *source, struct load_options options,
                        uint32_t core_mask, struct model_shared **made) {
     struct model_shared *shared = *made = new_shared(device, NULL, core_mask);
@@ -128,8 +140,11 @@ ork_status shared_load(ork_device *device, const struct blob_source *source, str
     TRY(check_memory(device, &shared->blob));
     /* A step or a recording has to show the arenas as the blob has them. */
     if (!options.step && !options.record) TRY(mirrors_choose(device, core_mask, shared));
-    uint32_t domains = blob_domain_count(&shared->blob);
-    if (domains > 1 && device->ops->open_domains) TRY(device->ops->open_domains(device, domains));
+    if (options.shares_with) {
+        TRY(working_memory_check(shared, options.shares_with));
+        device_follow_cores(device, options.shares_with->shared->lane_cores, shared->lane_cores);
+    }
+    TRY(open_domains(device, shared, options.first_domain));
     TRY(make_arenas(device, &(struct constants_source){.blob = source}, shared, &shared->constants));
     int error = options.record ? trace_writer_open(options.record, &shared->recorder) : 0;
     if (!error) return ORK_OK;
@@ -142,6 +157,7 @@ ork_status shared_copy(ork_device *device, const struct model_shared *from, uint
     struct model_shared *shared = *made = new_shared(device, from->original, core_mask);
     if (!shared) return MODEL_NO_MEMORY();
     shared->blob = from->blob;
+    shared->first_domain = from->first_domain;
     shared->stepping = from->stepping;
     shared->recorder = from->recorder;
     if (!shared->stepping && !shared->recorder) TRY(mirrors_choose(device, core_mask, shared));

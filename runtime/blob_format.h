@@ -146,7 +146,7 @@ struct blob_meta {
     uint32_t key, value;
 };
 
-/* Arenas without contents start as zeros. Clones share the constant ones. */
+/* Arenas without contents start as zeros, which only a state may count on. Clones share the constant ones. */
 enum blob_arena_kind {
     ARENA_WEIGHTS = 0,   /* Constant; the NPU reads it, and the host may too. */
     ARENA_SCRATCH = 1,   /* Only the NPU reads and writes it. */

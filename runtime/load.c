@@ -3,10 +3,10 @@
 
 #include "runtime/arenas.h"
 #include "runtime/blob_check.h"
-#include "runtime/mirror/mirrors.h"
 #include "runtime/sharing.h"
 #include "runtime/sized_struct.h"
 #include "runtime/submit.h"
+#include "runtime/working_memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,10 +45,9 @@ static bool overlaps_steps(const ork_model *model) {
     return false;
 }
 
-static ork_status equip_model(ork_model *model) {
+static ork_status equip_model(ork_model *model, const ork_model *lender) {
     const ork_device_options *options = &model->device->options;
-    TRY(arenas_make(model->device, model->shared, &model->arenas));
-    if (model->shared->mirror_plan) TRY(mirrors_allocate(model));
+    TRY(working_memory_open(model, lender));
     TRY(index_tensors_and_arenas(model));
     TRY(prepare_steps(model));
     TRY(device_take_threads(model->device, model->blob->host_scratch_bytes, &model->pool));
@@ -63,8 +62,7 @@ static void destroy_model(ork_model *model) {
     queue_close(&model->queue);
     if (model->pool) device_leave_threads(model->device, model->pool);
     free_prepared_steps(model);
-    mirrors_release(model);
-    arenas_free(model->device, model->arenas, model->blob->arena_count);
+    working_memory_close(model);
     free(model->host_arenas);
     free(model->tensors);
     free(model->ring_ends);
@@ -76,7 +74,7 @@ static void destroy_model(ork_model *model) {
 }
 
 static ork_status make_model(ork_device *device, struct model_shared *shared, uint32_t core_mask,
-                             ork_model **made) {
+                             const ork_model *lender, ork_model **made) {
     ork_model *model = calloc(1, sizeof *model);
     if (!model) return MODEL_NO_MEMORY();
     *model = (ork_model){.device = device,
@@ -85,7 +83,7 @@ static ork_status make_model(ork_device *device, struct model_shared *shared, ui
                          .process = getpid(),
                          .core_mask = core_mask};
     shared->references++;
-    ork_status status = equip_model(model);
+    ork_status status = equip_model(model, lender);
     if (status != ORK_OK) {
         destroy_model(model);
         return status;
@@ -135,13 +133,15 @@ ork_status ork_model_clone_with(ork_model *model, const ork_model_options *optio
     TRY(device_check_owner(device));
     TRY(model_check_idle(model));
     TRY(read_options(options, &whole));
+    if (whole.first_domain || whole.shares_with)
+        return ork_fail(ORK_ERROR_ARGUMENT, "first_domain and shares_with are for loading, not for a clone");
     TRY(device_read_core_mask(device, whole.core_mask ? whole.core_mask : model->core_mask, &core_mask));
 
     /* Where cores share no memory, other cores need their own weights. */
     struct model_shared *copy = NULL;
     bool moves = device->lanes_apart && core_mask != model->core_mask;
     ork_status status = moves ? shared_copy(device, model->shared, core_mask, &copy) : ORK_OK;
-    if (status == ORK_OK) status = make_model(device, moves ? copy : model->shared, core_mask, clone);
+    if (status == ORK_OK) status = make_model(device, moves ? copy : model->shared, core_mask, NULL, clone);
     shared_release(device, copy);
     if (*clone) copy_values(model, *clone);
     return status;
@@ -151,15 +151,28 @@ ork_status ork_model_clone(ork_model *model, ork_model **clone) {
     return ork_model_clone_with(model, NULL, clone);
 }
 
+/* A model that borrows working memory has to run where that memory is. */
+static ork_status follow_lender(const ork_device *device, struct load_options *options) {
+    const ork_model *lender = options->shares_with;
+    if (lender->device != device || lender->process != getpid())
+        return ork_fail(ORK_ERROR_ARGUMENT, "shares_with names a model of another device or process");
+    if (options->core_mask || options->first_domain)
+        return ork_fail(ORK_ERROR_ARGUMENT, "with shares_with, leave core_mask and first_domain 0");
+    options->core_mask = lender->core_mask;
+    options->first_domain = lender->shared->first_domain;
+    return model_check_idle(lender);
+}
+
 ork_status model_load(ork_device *device, const struct blob_source *source, struct load_options options,
                       ork_model **model) {
     *model = NULL;
     uint32_t core_mask;
     TRY(device_check_owner(device));
+    if (options.shares_with) TRY(follow_lender(device, &options));
     TRY(device_read_core_mask(device, options.core_mask, &core_mask));
     struct model_shared *shared = NULL;
     ork_status status = shared_load(device, source, options, core_mask, &shared);
-    if (status == ORK_OK) status = make_model(device, shared, core_mask, model);
+    if (status == ORK_OK) status = make_model(device, shared, core_mask, options.shares_with, model);
     shared_release(device, shared);
     return status;
 }
@@ -196,6 +209,8 @@ static ork_status read_load_options(const ork_model_options *given, struct load_
     TRY(read_options(given, &whole));
     *options = load_options_from_environment();
     options->core_mask = whole.core_mask;
+    options->first_domain = whole.first_domain;
+    options->shares_with = whole.shares_with;
     return ORK_OK;
 }
 

@@ -7,7 +7,9 @@
 struct load_options {
     const char *record; /* The directory that gets a trace of each submit, or NULL. */
     bool step;          /* One task at a time, each named first on standard error. */
-    uint64_t core_mask; /* As in ork_model_options. */
+    /* As in ork_model_options. */
+    uint64_t core_mask, first_domain;
+    const ork_model *shares_with;
 };
 
 /* By ORK_RECORD and ORK_STEP, as the public calls load. */

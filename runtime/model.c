@@ -2,6 +2,7 @@
 #include "runtime/model.h"
 
 #include "runtime/sized_struct.h"
+#include "runtime/working_memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -322,6 +323,7 @@ ork_status ork_set_input(ork_model *model, const char *name, const void *data, s
     const struct blob_tensor *tensor = NULL;
     TRY(find_input(model, name, bytes, &tensor));
     TRY(model_check_values(model, tensor, data));
+    TRY(working_memory_take_turn(model));
     memmove(model_tensor_bytes(model, tensor), data, bytes); /* The caller may have its place. */
     mark_as_set(model, tensor);
     return ORK_OK;
@@ -332,6 +334,7 @@ ork_status ork_input_in_place(ork_model *model, const char *name, void **data, s
     REQUIRE(model && name && data);
     const struct blob_tensor *tensor = NULL;
     TRY(find_input(model, name, bytes, &tensor));
+    TRY(working_memory_take_turn(model));
     mark_as_set(model, tensor)->is_in_place = true;
     *data = model_tensor_bytes(model, tensor);
     return ORK_OK;
@@ -343,6 +346,9 @@ ork_status ork_output_in_place(const ork_model *model, const char *name, const v
     size_t index = 0;
     TRY(model_check_idle(model));
     TRY(find_name(model, NAME_OUTPUT, name, &index));
+    if (model->outcome == DISPLACED)
+        return ork_fail(ORK_ERROR_ARGUMENT,
+                        "output '%s' has no value, since another model has used the working memory", name);
     if (model->outcome != RUN_GOOD)
         return ork_fail(ORK_ERROR_ARGUMENT, "output '%s' has no value, since %s", name,
                         model->outcome == NOT_RUN ? "the model has not run yet" : "the last run failed");

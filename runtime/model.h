@@ -31,6 +31,7 @@ struct model_shared {
     struct model_shared *original;     /* Itself, unless it is a copy. */
     _Atomic int versions;              /* Of an original: itself while it has references, and its copies. */
     uint8_t lane_cores[NPU_MAX_CORES]; /* Where lanes are apart: the core whose address spaces each uses. */
+    uint32_t first_domain;             /* The device's number for the blob's domain 0. */
     struct blob blob;
     struct loaded_arena *constants; /* By the blob's arena numbers, with the others left empty. */
     struct trace_writer *recorder;
@@ -86,8 +87,9 @@ struct ork_model {
     ork_device *device;
     struct model_shared *shared;
     const struct blob *blob;
-    pid_t process;               /* The one that has its threads. */
-    uint32_t core_mask;          /* Never 0. */
+    pid_t process;      /* The one that has its threads. */
+    uint32_t core_mask; /* Never 0. */
+    struct working_memory *working;
     struct loaded_arena *arenas; /* With the constant ones left empty. */
     struct host_arena *host_arenas;
     struct device_buffer *mirrors; /* By the mirror plan's buffer numbers, or NULL. */
@@ -104,7 +106,8 @@ struct ork_model {
     /* By state: where a ring's stores have reached since the last one at position 0. It is 0 once the caller
      * has set the ring's contents, of which nothing is then known. */
     uint32_t *ring_ends;
-    enum { NOT_RUN, RUN_FAILED, RUN_GOOD } outcome;
+    /* A model is displaced when another takes a turn in its working memory. */
+    enum { NOT_RUN, RUN_FAILED, RUN_GOOD, DISPLACED } outcome;
     uint32_t run_dims[BLOB_MAX_DIMS];
     ork_run_stats stats;
 };
@@ -112,6 +115,7 @@ struct ork_model {
 /* The device's number for one of the blob's address domains, as a lane sees it. */
 static inline uint32_t model_device_domain(const ork_device *device, const struct model_shared *shared,
                                            uint32_t domain, uint32_t lane) {
+    domain += shared->first_domain;
     return device->lanes_apart ? domain * NPU_MAX_CORES + shared->lane_cores[lane] : domain;
 }
 

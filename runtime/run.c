@@ -3,6 +3,7 @@
  * recording allocates. */
 #include "runtime/mirror/plan.h"
 #include "runtime/submit.h"
+#include "runtime/working_memory.h"
 
 #include <fenv.h>
 #include <string.h>
@@ -172,5 +173,6 @@ ork_status model_run(ork_model *model) {
 ork_status ork_run(ork_model *model) {
     if (!model) return ork_fail(ORK_ERROR_ARGUMENT, "ork_run was given NULL");
     TRY(model_check_idle(model));
+    TRY(working_memory_take_turn(model));
     return model_run(model);
 }

@@ -3,6 +3,7 @@
 #include "runtime/error.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 ork_status device_read_core_mask(const ork_device *device, uint64_t asked, uint32_t *mask) {
@@ -25,6 +26,15 @@ void device_take_cores(ork_device *device, uint32_t mask, uint8_t lane_cores[NPU
 
     for (int lane = 0; lane < NPU_MAX_CORES; core = (core + 1) % NPU_MAX_CORES)
         if (mask >> core & 1) lane_cores[lane++] = (uint8_t)core;
+}
+
+void device_follow_cores(ork_device *device, const uint8_t others[NPU_MAX_CORES],
+                         uint8_t lane_cores[NPU_MAX_CORES]) {
+    pthread_mutex_lock(&device->sharing.lock);
+    device->sharing.first_lanes[lane_cores[0]]--;
+    device->sharing.first_lanes[others[0]]++;
+    pthread_mutex_unlock(&device->sharing.lock);
+    memcpy(lane_cores, others, NPU_MAX_CORES);
 }
 
 void device_leave_cores(ork_device *device, const uint8_t lane_cores[NPU_MAX_CORES]) {

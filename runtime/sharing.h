@@ -11,6 +11,9 @@ ork_status device_read_core_mask(const ork_device *device, uint64_t asked, uint3
 /* Gives each lane a core of the mask, as far as those go. The first lane gets the one that the fewest other
  * models start on, until device_leave_cores. */
 void device_take_cores(ork_device *device, uint32_t mask, uint8_t lane_cores[NPU_MAX_CORES]);
+/* Exchanges the cores that were taken for those of another model. */
+void device_follow_cores(ork_device *device, const uint8_t others[NPU_MAX_CORES],
+                         uint8_t lane_cores[NPU_MAX_CORES]);
 void device_leave_cores(ork_device *device, const uint8_t lane_cores[NPU_MAX_CORES]);
 
 /* A pool for one model. The threads start with the first such pool, and end with the last. */

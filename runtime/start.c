@@ -2,6 +2,7 @@
 
 #include "runtime/model.h"
 #include "runtime/sized_struct.h"
+#include "runtime/working_memory.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -57,6 +58,7 @@ ork_status ork_start(ork_model *model) {
     REQUIRE(model);
     TRY(check_process(model));
     TRY(model_check_idle(model));
+    TRY(working_memory_take_turn(model));
     struct started_run *run = &model->started;
     if (!run->handoff.started) TRY(start_thread(run, model->device->options.host_cpus));
     run->is_pending = true;

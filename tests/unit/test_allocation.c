@@ -80,8 +80,8 @@ WRAP(int, pthread_join, pthread_t thread, void **result) {
 
 static ork_status start_on_one_core(ork_model *model) {
     ork_model *clone;
-    ork_status status =
-        ork_model_clone_with(model, &(ork_model_options){sizeof(ork_model_options), 2}, &clone);
+    ork_model_options options = {.size = sizeof options, .core_mask = 2};
+    ork_status status = ork_model_clone_with(model, &options, &clone);
     if (status == ORK_OK) status = ork_start(clone);
     if (status == ORK_OK) status = ork_wait(clone, ORK_WAIT_FOREVER);
     ork_model_free(clone);

@@ -16,7 +16,7 @@ static sem_t arrived, released;
 static ork_status outcome;
 
 static ork_model_options on_cores(uint64_t mask) {
-    return (ork_model_options){sizeof(ork_model_options), mask};
+    return (ork_model_options){.size = sizeof(ork_model_options), .core_mask = mask};
 }
 
 static ork_model *load_on(ork_device *device, uint64_t mask) {
