@@ -15,6 +15,7 @@ option(ORK_WERROR "Treat warnings as errors" OFF)
 option(ORK_SANITIZE "Build with ASan and UBSan" OFF)
 option(ORK_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(ORK_FUZZ "Build the fuzz targets with libFuzzer, which needs clang; implies ORK_SANITIZE" OFF)
+set(ORK_LLAMA_CPP "" CACHE PATH "A llama.cpp source tree, to build the backend libggml-ork.so for it")
 
 if(ORK_IS_TOP AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
