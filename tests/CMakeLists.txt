@@ -45,6 +45,10 @@ else()
   leave_out(unit cmocka)
 endif()
 
+if(TARGET ggml-ork)
+  add_subdirectory(e2e/llama_cpp)
+endif()
+
 # The other tests start the built commands themselves, which only a native build allows.
 if(CMAKE_CROSSCOMPILING)
   return()

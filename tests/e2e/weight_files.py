@@ -37,7 +37,7 @@ def load_tensors(*paths):
         header = json.loads(raw[8:8 + size])
         header.pop("__metadata__", None)
         for name, entry in header.items():
-            values = raw[8 + size:][slice(*entry["data_offsets"])]
+            values = memoryview(raw)[8 + size:][slice(*entry["data_offsets"])]
             if entry["dtype"] == "BF16":
                 array = (np.frombuffer(values, "<u2").astype(np.uint32) << 16).view(np.float32)
             else:

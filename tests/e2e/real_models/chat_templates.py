@@ -14,7 +14,7 @@ import pytest
 
 TRL = "trl==1.21.0 --hash=sha256:d95ff2facf327dd99c65236f0584d0ce0cf421c4a95a7378421f5ddcc318b615"
 # Only its source package has the templates. pip asks that for its metadata, and compiles nothing.
-LLAMA_CPP = "llama-cpp-python==0.3.38 --hash=sha256:0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+LLAMA_CPP = (Path(__file__).resolve().parents[3] / "bindings/ggml/llama-cpp.txt").read_text().splitlines()[-1]
 
 
 class Tokens(NamedTuple):
