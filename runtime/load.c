@@ -50,7 +50,6 @@ static ork_status equip_model(ork_model *model, const ork_model *lender) {
     TRY(working_memory_open(model, lender));
     TRY(index_tensors_and_arenas(model));
     TRY(prepare_steps(model));
-    TRY(device_take_threads(model->device, model->blob->host_scratch_bytes, &model->pool));
     model->work_ns = calloc(model->blob->step_count + 1, sizeof *model->work_ns);
     if (!model->work_ns) return MODEL_NO_MEMORY();
     TRY(queue_open(&model->queue, model->blob->step_count, submit_run, model));
@@ -60,7 +59,6 @@ static ork_status equip_model(ork_model *model, const ork_model *lender) {
 static void destroy_model(ork_model *model) {
     started_run_close(&model->started);
     queue_close(&model->queue);
-    if (model->pool) device_leave_threads(model->device, model->pool);
     free_prepared_steps(model);
     working_memory_close(model);
     free(model->host_arenas);

@@ -2,6 +2,7 @@
 
 #include "runtime/arenas.h"
 #include "runtime/mirror/mirrors.h"
+#include "runtime/sharing.h"
 
 #include <stdlib.h>
 
@@ -17,7 +18,7 @@ static bool has_states(const struct blob *blob) {
 }
 
 static bool have_same_arenas(const struct blob *a, const struct blob *b) {
-    if (a->arena_count != b->arena_count) return false;
+    if (a->arena_count != b->arena_count || a->host_scratch_bytes != b->host_scratch_bytes) return false;
     for (size_t i = 0; i < a->arena_count; i++) {
         const struct blob_arena *left = &a->arenas[i];
         const struct blob_arena *right = &b->arenas[i];
@@ -56,6 +57,7 @@ ork_status working_memory_check(const struct model_shared *shared, const ork_mod
 static ork_status borrow(ork_model *model, const ork_model *lender) {
     model->working = lender->working;
     model->working->references++;
+    model->pool = lender->pool;
     model->arenas = calloc(model->blob->arena_count + 1, sizeof *model->arenas);
     if (!model->arenas) return MODEL_NO_MEMORY();
     memcpy(model->arenas, lender->arenas, model->blob->arena_count * sizeof *model->arenas);
@@ -74,7 +76,8 @@ ork_status working_memory_open(ork_model *model, const ork_model *lender) {
     if (lender) return borrow(model, lender);
     model->working = malloc(sizeof *model->working);
     if (!model->working) return MODEL_NO_MEMORY();
-    *model->working = (struct working_memory){.references = 1};
+    *model->working = (struct working_memory){.references = 1, .user = model};
+    TRY(device_take_threads(model->device, model->blob->host_scratch_bytes, &model->pool));
     TRY(arenas_make(model->device, model->shared, &model->arenas));
     return model->shared->mirror_plan ? mirrors_allocate(model) : ORK_OK;
 }
@@ -104,6 +107,7 @@ void working_memory_close(ork_model *model) {
     struct working_memory *working = model->working;
     if (!working) return;
     if (--working->references == 0) {
+        if (model->pool) device_leave_threads(model->device, model->pool);
         mirrors_release(model);
         arenas_free(model->device, model->arenas, model->blob->arena_count);
         free(working);

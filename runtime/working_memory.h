@@ -1,6 +1,6 @@
-/* A model's working memory: the arenas and mirrors that are not constant. Models that need the same ones may
- * take turns in one. Each then has its own records of the buffers, and the last to leave frees the buffers.
- */
+/* A model's working memory: the arenas and mirrors that are not constant, and the host threads' scratch.
+ * Models that need the same may take turns in one. Each then has its own records of the buffers, and the last
+ * to leave frees the buffers. */
 #ifndef ORK_RUNTIME_WORKING_MEMORY_H
 #define ORK_RUNTIME_WORKING_MEMORY_H
 

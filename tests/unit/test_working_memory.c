@@ -117,6 +117,19 @@ static void a_turn_discards_the_last_models_values(void **state) {
     assert_ok(ork_device_close(device));
 }
 
+static void a_clone_that_lends_loses_the_inputs_that_it_started_with(void **state) {
+    (void)state;
+    ork_device *device = open_simulator(false);
+    ork_model *models[3] = {layer(device, 1, (ork_model_options){0})};
+    input_place(models[0]);
+    assert_ok(ork_model_clone(models[0], &models[1]));
+    models[2] = layer(device, 2, (ork_model_options){.shares_with = models[1]});
+    input_place(models[2]);
+    assert_fails(ork_run(models[1]), ORK_ERROR_ARGUMENT, "input 'x' has not been set");
+    for (int i = 0; i < 3; i++) assert_ok(ork_model_free(models[i]));
+    assert_ok(ork_device_close(device));
+}
+
 static void sharing_is_refused_where_it_cannot_work(void **state) {
     (void)state;
     ork_device *device = open_simulator(false);
@@ -163,6 +176,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sharers_give_the_results_that_they_give_alone),
         cmocka_unit_test(a_turn_discards_the_last_models_values),
+        cmocka_unit_test(a_clone_that_lends_loses_the_inputs_that_it_started_with),
         cmocka_unit_test(sharing_is_refused_where_it_cannot_work),
         cmocka_unit_test(sharers_and_clones_stay_in_the_first_models_domain),
     };
