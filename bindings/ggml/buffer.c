@@ -9,6 +9,7 @@ enum { CACHE_LINE = 64 };
 
 static struct ggml_backend_buffer_type buffer_type;
 static _Atomic uint64_t total_bytes;
+static _Atomic bool has_held_adapter;
 
 static void forget_bytes(ggml_backend_buffer_t buffer, const void *bytes, size_t size) {
     if (buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS) residents_forget(bytes, size);
@@ -26,6 +27,12 @@ static void free_buffer(ggml_backend_buffer_t buffer) {
 
 static void *get_base(ggml_backend_buffer_t buffer) {
     return buffer->context;
+}
+
+static enum ggml_status init_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor) {
+    (void)buffer;
+    if (is_adapter(tensor)) has_held_adapter = true;
+    return GGML_STATUS_SUCCESS;
 }
 
 static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, uint8_t value,
@@ -55,6 +62,7 @@ static ggml_backend_buffer_t make_buffer(void *bytes, size_t size, void (*releas
     struct ggml_backend_buffer_i interface = {
         .free_buffer = release,
         .get_base = get_base,
+        .init_tensor = init_tensor,
         .memset_tensor = memset_tensor,
         .set_tensor = set_tensor,
         .get_tensor = get_tensor,
@@ -115,6 +123,14 @@ bool is_watched(const struct ggml_tensor *tensor) {
     /* The CPU trains a parameter in place. */
     return is_model_weight(tensor) && buffer_is_ours(tensor->buffer) &&
            !(tensor->flags & GGML_TENSOR_FLAG_PARAM);
+}
+
+bool is_adapter(const struct ggml_tensor *tensor) {
+    return strstr(tensor->name, ".lora_");
+}
+
+bool buffer_has_held_adapter(void) {
+    return has_held_adapter;
 }
 
 uint64_t buffer_total_bytes(void) {

@@ -15,6 +15,9 @@ bool buffer_is_ours(ggml_backend_buffer_t buffer);
 bool is_model_weight(const struct ggml_tensor *tensor);
 /* Whether the backend hears of every change to the tensor. If not, it compares the contents at each use. */
 bool is_watched(const struct ggml_tensor *tensor);
+/* Whether the tensor is a matrix of a LoRA adapter, and whether any has ever been put in a buffer. */
+bool is_adapter(const struct ggml_tensor *tensor);
+bool buffer_has_held_adapter(void);
 /* The size of all buffers that exist. */
 uint64_t buffer_total_bytes(void);
 

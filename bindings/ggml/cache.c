@@ -84,12 +84,12 @@ bool cache_read(XXH128_hash_t key, struct cache_entry *entry) {
     struct path path = path_of(key, "");
     size_t size;
     struct header *header = map_file(path.text, &size);
-    if (!header) return false;
-    if (size > sizeof *header && header->cost.blob_bytes == size - sizeof *header) {
+    if (!header && access(path.text, F_OK) != 0) return false;
+    if (header && size > sizeof *header && header->cost.blob_bytes == size - sizeof *header) {
         *entry = (struct cache_entry){header->cost, header + 1};
         if (header->checksum == checksum_of(key, entry)) return true;
     }
-    munmap(header, size);
+    if (header) munmap(header, size);
     LOG_WARNING("%s is damaged, so it is compiled again\n", path.text);
     return false;
 }

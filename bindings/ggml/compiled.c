@@ -8,10 +8,6 @@
 
 struct blob_counts blob_counts;
 
-/* Once one subgraph has found no room, none is tried until some is freed. So later layers stay on the CPU
- * whole, and are not compiled for nothing. */
-static bool is_full;
-
 /* A blob, and the compiler that holds it unless the cache does. */
 struct source {
     struct cache_entry entry;
@@ -61,59 +57,54 @@ static void close_source(const struct source *source) {
         cache_release(&source->entry);
 }
 
-static bool load_expert(const struct subgraph *subgraph, const struct source *source,
-                        struct loaded_model *loaded) {
+static enum outcome load_expert(const struct subgraph *subgraph, const struct source *source,
+                                struct loaded_model *loaded) {
     const char *reason;
     ork_status status = npu_load(&source->entry, shape_key(subgraph), loaded, &reason);
-    if (status == ORK_OK) return true;
-    is_full = status == ORK_ERROR_NO_MEMORY;
-    if (!is_full)
+    if (status == ORK_OK) return OUTCOME_LOADED;
+    if (status != ORK_ERROR_NO_MEMORY) {
         LOG_WARNING("'%s' stays on the CPU, since it cannot be loaded: %s\n", subgraph_name(subgraph),
                     reason);
-    else if (reason)
-        LOG_WARNING("the NPU's memory is full at %" PRIu64
-                    " MiB, so '%s' and the layers after it stay on the "
-                    "CPU: %s\n",
+        return OUTCOME_FAILED;
+    }
+    if (reason)
+        LOG_WARNING("the NPU's memory is full at %" PRIu64 " MiB, so '%s' and the layers after it stay on "
+                    "the CPU: %s\n",
                     npu_used_bytes() >> 20, subgraph_name(subgraph), reason);
     else
-        LOG_WARNING("the NPU's memory is full at its limit of %" PRIu64
-                    " MiB, so '%s' and the layers after it "
-                    "stay on the CPU. GGML_ORK_MEMORY sets the limit\n",
+        LOG_WARNING("the NPU's memory is full at its limit of %" PRIu64 " MiB, so '%s' and the layers after "
+                    "it stay on the CPU. GGML_ORK_MEMORY sets the limit\n",
                     npu_most_bytes() >> 20, subgraph_name(subgraph));
-    return false;
+    return OUTCOME_NO_ROOM;
 }
 
-static void unload_experts(struct loaded_model *experts, int64_t count) {
-    while (count > 0) npu_unload(&experts[--count]);
-    free(experts);
-}
-
-void compiled_load(const struct subgraph *subgraph, enum load_condition condition,
-                   struct compiled *compiled) {
-    int64_t count = subgraph_expert_count(subgraph);
-    *compiled = (struct compiled){.expert_count = count, .has_failed = true};
-    struct loaded_model *experts = is_full ? NULL : calloc(count, sizeof *experts);
-    int64_t loaded = 0;
+static enum outcome load_next_expert(const struct subgraph *subgraph, enum load_condition condition,
+                                     struct compiled *compiled) {
+    int64_t expert = compiled->expert_count;
     struct source source;
-    while (experts && loaded < count && open_source(subgraph, loaded, &source)) {
-        if (loaded == 0) compiled->cost = source.entry.cost;
-        bool is_wanted = condition == LOAD_ALWAYS || cost_ever_favours_npu(&compiled->cost);
-        bool is_loaded = is_wanted && load_expert(subgraph, &source, &experts[loaded]);
-        close_source(&source);
-        if (!is_wanted) compiled->has_failed = false;
-        if (!is_loaded) break;
-        loaded++;
-    }
-    if (loaded < count) {
-        unload_experts(experts, loaded);
-        return;
-    }
-    compiled->experts = experts;
-    compiled->has_failed = false;
+    if (!open_source(subgraph, expert, &source)) return OUTCOME_FAILED;
+    if (expert == 0) compiled->cost = source.entry.cost;
+    enum outcome outcome = OUTCOME_NEVER_QUICKER;
+    if (condition == LOAD_ALWAYS || cost_ever_favours_npu(&compiled->cost))
+        outcome = load_expert(subgraph, &source, &compiled->experts[expert]);
+    close_source(&source);
+    if (outcome == OUTCOME_LOADED) compiled->expert_count++;
+    return outcome;
+}
+
+enum outcome compiled_load(const struct subgraph *subgraph, enum load_condition condition,
+                           struct compiled *compiled) {
+    int64_t count = subgraph_expert_count(subgraph);
+    *compiled = (struct compiled){.experts = calloc(count, sizeof *compiled->experts)};
+    enum outcome outcome = compiled->experts ? OUTCOME_LOADED : OUTCOME_FAILED;
+    while (outcome == OUTCOME_LOADED && compiled->expert_count < count)
+        outcome = load_next_expert(subgraph, condition, compiled);
+    if (outcome != OUTCOME_LOADED) compiled_unload(compiled);
+    return outcome;
 }
 
 void compiled_unload(struct compiled *compiled) {
-    is_full = false;
-    if (compiled->experts) unload_experts(compiled->experts, compiled->expert_count);
+    while (compiled->expert_count > 0) npu_unload(&compiled->experts[--compiled->expert_count]);
+    free(compiled->experts);
     compiled->experts = NULL;
 }

@@ -8,8 +8,7 @@
 struct compiled {
     struct cost cost; /* The first expert's. */
     int64_t expert_count;
-    struct loaded_model *experts; /* NULL unless all are on the NPU. */
-    bool has_failed;
+    struct loaded_model *experts;
 };
 
 /* How many blobs have been compiled, and how many read from the cache. */
@@ -21,8 +20,11 @@ extern struct blob_counts blob_counts;
 
 enum load_condition { LOAD_ALWAYS, LOAD_IF_EVER_QUICKER };
 
-/* Logs the reason if it fails. */
-void compiled_load(const struct subgraph *subgraph, enum load_condition condition, struct compiled *compiled);
+enum outcome { OUTCOME_UNTRIED, OUTCOME_LOADED, OUTCOME_NEVER_QUICKER, OUTCOME_NO_ROOM, OUTCOME_FAILED };
+
+/* Loads all the experts, or none. It logs the reason for the last two outcomes. */
+enum outcome compiled_load(const struct subgraph *subgraph, enum load_condition condition,
+                           struct compiled *compiled);
 void compiled_unload(struct compiled *compiled);
 
 #endif

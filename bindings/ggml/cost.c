@@ -56,6 +56,8 @@ bool cost_read(ork_compiler *compiler, const struct subgraph *subgraph, size_t b
     double loaded_bytes =
         number_in(report, "memory", "npu_bytes") + number_in(report, "memory", "host_bytes");
     cost->working_bytes = (uint64_t)fmax(loaded_bytes - (double)blob_bytes, 0);
+    /* libork keeps the blob's words, their copy for the NPU, and records that take about as much again. */
+    cost->own_bytes = blob_bytes + 2 * (uint64_t)number_in(report, "memory", "command_bytes");
     count_work(subgraph, cost);
     json_decref(report);
     return cost->bucket_count > 0;

@@ -18,7 +18,8 @@ struct cost {
     int64_t row_macs;
     int64_t row_copy_bytes; /* Of the input and the results. */
     int64_t ggml_bytes;     /* Of the weights, as the CPU would read them. */
-    uint64_t blob_bytes, working_bytes;
+    uint64_t blob_bytes;
+    uint64_t own_bytes, working_bytes; /* Once loaded. Other models may share the second. */
 };
 
 /* From the report of the compiler that has compiled the subgraph. Returns false without memory. */

@@ -20,14 +20,41 @@ static LIST_HEAD(, loaded_model) models; /* Newest first. */
 static uint64_t used_bytes;
 static uint64_t open_domain; /* The address domain that is being filled. */
 
+/* The rest of libork's message is advice for those who run orkc. The copy lasts until the next call. */
+static const char *first_sentence(const char *message) {
+    static char sentence[256];
+    snprintf(sentence, sizeof sentence, "%.*s", (int)strcspn(message, ".;"), message);
+    return sentence;
+}
+
+/* libork opens any chip's NPU, and tells that it cannot drive it only by refusing a blob. */
+static bool is_another_chip(void) {
+    static const char source[] = "input x : f32[1]\noutput y = -x\n";
+    ork_compiler *compiler;
+    const void *blob;
+    size_t bytes;
+    ork_model *model = NULL;
+    bool is_refused = ork_compiler_create(NULL, &compiler) == ORK_OK &&
+                      ork_compiler_read_text(compiler, "probe", source, strlen(source)) == ORK_OK &&
+                      ork_compiler_compile(compiler, &blob, &bytes) == ORK_OK &&
+                      ork_model_load(device, blob, bytes, &model) == ORK_ERROR_BLOB;
+    ork_model_free(model);
+    ork_compiler_free(compiler);
+    return is_refused;
+}
+
 bool npu_open(void) {
     ork_status status = settings.simulates ? ork_sim_open(&device) : ork_device_open(NULL, &device);
     if (status == ORK_OK) status = ork_device_name(device, &name);
-    if (status == ORK_ERROR_NO_DEVICE)
+    if (status == ORK_OK && !is_another_chip()) return true;
+    if (status == ORK_OK)
+        LOG_ERROR("this NPU is not supported: %s\n", first_sentence(ork_error_message()));
+    else if (status == ORK_ERROR_NO_DEVICE)
         LOG_WARNING("%s. GGML_ORK_DEVICE=sim asks for the simulator\n", ork_error_message());
-    else if (status != ORK_OK)
+    else
         LOG_ERROR("%s\n", ork_error_message());
-    return status == ORK_OK;
+    npu_close();
+    return false;
 }
 
 void npu_close(void) {
@@ -59,14 +86,14 @@ uint64_t npu_most_bytes(void) {
 
 static ork_status load(const struct cache_entry *entry, ork_model_options options,
                        struct loaded_model *loaded, const char **reason) {
-    if (used_bytes + loaded->blob_bytes + loaded->working_bytes > npu_most_bytes()) {
+    if (used_bytes + loaded->own_bytes + loaded->working_bytes > npu_most_bytes()) {
         *reason = NULL;
         return ORK_ERROR_NO_MEMORY;
     }
     options.size = sizeof options;
     ork_status status =
-        ork_model_load_with(device, entry->blob, loaded->blob_bytes, &options, &loaded->model);
-    *reason = ork_error_message();
+        ork_model_load_with(device, entry->blob, entry->cost.blob_bytes, &options, &loaded->model);
+    *reason = status == ORK_OK ? NULL : ork_error_message();
     return status;
 }
 
@@ -93,8 +120,7 @@ static ork_status load_alone(const struct cache_entry *entry, struct loaded_mode
         return status;
     /* It may be only this domain's 4 GiB of addresses that have run out. If the next is no help, the first
      * reason is the one to tell. */
-    static char first_reason[256];
-    snprintf(first_reason, sizeof first_reason, "%.*s", (int)strcspn(*reason, "."), *reason);
+    const char *first_reason = first_sentence(*reason);
     status = load(entry, (ork_model_options){.first_domain = ++loaded->domain}, loaded, reason);
     *reason = first_reason;
     return status;
@@ -103,11 +129,11 @@ static ork_status load_alone(const struct cache_entry *entry, struct loaded_mode
 ork_status npu_load(const struct cache_entry *entry, XXH128_hash_t shape, struct loaded_model *loaded,
                     const char **reason) {
     *loaded =
-        (struct loaded_model){.shape = shape, .domain = open_domain, .blob_bytes = entry->cost.blob_bytes};
+        (struct loaded_model){.shape = shape, .domain = open_domain, .own_bytes = entry->cost.own_bytes};
     ork_status status = load_sharing(entry, loaded) ? ORK_OK : load_alone(entry, loaded, reason);
     if (status != ORK_OK) return status;
     open_domain = loaded->domain;
-    used_bytes += loaded->blob_bytes + loaded->working_bytes;
+    used_bytes += loaded->own_bytes + loaded->working_bytes;
     LIST_INSERT_HEAD(&models, loaded, link);
     return ORK_OK;
 }
@@ -123,7 +149,7 @@ static bool hand_over_working_bytes(const struct loaded_model *leaving) {
 
 void npu_unload(struct loaded_model *loaded) {
     LIST_REMOVE(loaded, link);
-    used_bytes -= loaded->blob_bytes;
+    used_bytes -= loaded->own_bytes;
     if (loaded->working_bytes && !hand_over_working_bytes(loaded)) used_bytes -= loaded->working_bytes;
     if (loaded->domain < open_domain) open_domain = loaded->domain;
     ork_model_free(loaded->model);

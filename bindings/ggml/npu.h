@@ -13,7 +13,7 @@ struct loaded_model {
     XXH128_hash_t shape;
     uint64_t domain;
     uint64_t group; /* Those of one group share working memory, which is counted for just one of them. */
-    uint64_t blob_bytes, working_bytes;
+    uint64_t own_bytes, working_bytes;
 };
 
 /* Opens the NPU, or the simulator if the settings ask for it. Logs why if it cannot. */

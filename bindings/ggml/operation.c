@@ -43,11 +43,12 @@ static bool is_constant(const struct ggml_tensor *tensor) {
 }
 
 /* Rounding a router's weights would change which experts it picks, so llama.cpp never quantises them either.
- * An adapter comes and goes, and must not be compiled together with the model's own weights. */
-static bool is_router_or_adapter(const struct ggml_tensor *weight) {
-    return strstr(weight->name, "ffn_gate_inp") || strstr(weight->name, ".lora_");
+ */
+static bool is_router(const struct ggml_tensor *weight) {
+    return strstr(weight->name, "ffn_gate_inp") || strstr(weight->name, "ffn_router");
 }
 
+/* A model may also demand precise sums. The NPU meets any such demand, since it adds in int32 or f32. */
 static bool allows_our_precision(const struct ggml_tensor *node) {
     int32_t least = node->op_params[PARAMETER_INPUT_PRECISION];
     if (least == GGML_PREC_F16) return settings.weight_type == ORK_F16;
@@ -64,7 +65,7 @@ static bool read_product(const struct ggml_tensor *node, struct operation *opera
     if (weight->type != GGML_TYPE_F32 && !ggml_get_type_traits(weight->type)->to_float) return false;
     if (ggml_is_empty(weight) || weight->ne[3] != 1 || (!experts && weight->ne[2] != 1)) return false;
     return has_float_rows(node->src[1]) && node->op_params[PARAMETER_HINT] == GGML_HINT_NONE &&
-           allows_our_precision(node) && !is_router_or_adapter(weight);
+           allows_our_precision(node) && !is_router(weight) && !is_adapter(weight);
 }
 
 static bool read_bias(const struct ggml_tensor *node, struct operation *operation) {
@@ -126,6 +127,9 @@ bool operation_read(const struct ggml_tensor *node, struct operation *operation)
     if (node->type != GGML_TYPE_F32 || node->view_src || !ggml_is_contiguous(node) || ggml_is_empty(node))
         return false;
     if (node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) return read_product(node, operation);
+    /* The CPU adds an adapter's part straight after each product. A server switches adapters from request to
+     * request, and the subgraphs must be the same with them and without. */
+    if (buffer_has_held_adapter()) return false;
     if (node->op == GGML_OP_ADD) return read_bias(node, operation);
     bool is_gate = node->op == GGML_OP_GLU || node->op == GGML_OP_UNARY || node->op == GGML_OP_MUL ||
                    node->op == GGML_OP_SQR;

@@ -3,11 +3,14 @@
  *
  *     N           a batch of N tokens
  *     lora=FILE   applies an adapter
+ *     plain       takes it off again
  *     model=FILE  frees the model, and reads another into memory
- *     watch       starts a context that asks to see each product, and prints its input as llama-imatrix reads
- * it threads     runs a batch in two new contexts at once */
+ *     watch       starts a context that prints the input of each product, as llama-imatrix reads it
+ *     threads     runs batches in two new contexts at once
+ *     catch       from now on, SIGINT calls exit(), as in llama-server */
 #include <llama.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -91,12 +94,21 @@ static void run_threads(void) {
     }
 }
 
+static void exit_at_once(int number) {
+    (void)number;
+    exit(0); // NOLINT(bugprone-signal-handler): this is what llama-server does.
+}
+
 static void act(struct session *session, const char *word) {
     const char *value = strchr(word, '=');
     if (strncmp(word, "lora=", 5) == 0) {
         struct llama_adapter_lora *adapter = llama_adapter_lora_init(model, value + 1);
         require(adapter, "no adapter");
         llama_set_adapters_lora(session->context, &adapter, 1, &(float){1});
+    } else if (strcmp(word, "plain") == 0) {
+        llama_set_adapters_lora(session->context, NULL, 0, NULL);
+    } else if (strcmp(word, "catch") == 0) {
+        signal(SIGINT, exit_at_once);
     } else if (strncmp(word, "model=", 6) == 0) {
         llama_free(session->context);
         llama_model_free(model);

@@ -64,7 +64,7 @@ class Llama:
 
     def run(self, program, *arguments, device="sim", **settings):
         done = subprocess.run([str(self.programs / program), *map(str, arguments)], cwd=self.programs,
-                              env=self.environment(device, **settings), capture_output=True)
+                              env=self.environment(device, **settings), capture_output=True, timeout=3600)
         run = Run(done.stdout, done.stderr.decode(errors="replace"))
         assert done.returncode == 0, f"{Path(program).name} gave {done.returncode}:\n{run.log[-1500:]}"
         return run

@@ -7,6 +7,7 @@ import pytest
 from compiled import relative_error
 from gguf_models import CHOICES, EXPERTS, FEED, VOCABULARY, WIDTH, write_adapter, write_random
 from llama_programs import DEVICES
+from vnpu import vnpu_stats
 
 LAYERS = 2
 # Q, K and V; the attention's output; the feed-forward block. Then the output projection.
@@ -97,10 +98,18 @@ def test_an_adapter_is_applied(compare, run, model, tmp_path):
     assert adapted.totals["runs"] == 2 * SUBGRAPHS + LAYERS
 
 
+def test_switching_an_adapter_loads_nothing_again(compare, model, tmp_path):
+    adapter = f"lora={write_adapter(tmp_path / 'adapter.gguf')}"
+    found = compare(model, *3 * [adapter, 5, "plain", 5])
+    assert found.messages == [] and found.totals["runs"] == 6 * (SUBGRAPHS + LAYERS)
+    assert (found.totals["compiled"], found.totals["cached"]) == (SUBGRAPHS + 2 * LAYERS, 0)
+
+
 def test_a_program_that_watches_the_nodes_sees_their_inputs(compare, model):
     found = compare(model, "watch", 30)
     assert found.floats.size == 30 * (LAYERS * (6 * WIDTH + FEED) + VOCABULARY)
-    assert found.totals["compiled"] == SUBGRAPHS
+    (message,) = found.messages
+    assert "watches each node" in message and found.totals["compiled"] == SUBGRAPHS
 
 
 def test_a_model_in_the_place_of_a_freed_one_has_its_own_weights(compare, model, tmp_path):
@@ -112,8 +121,8 @@ def test_a_model_in_the_place_of_a_freed_one_has_its_own_weights(compare, model,
 def test_layers_share_their_working_memory(run, tmp_path):
     few, many = (run(write_random(tmp_path / f"{layers}.gguf", layers=layers), 1).totals["resident_mib"]
                  for layers in [2, 8])
-    # A layer's weights and commands take a quarter of a MiB, and its working memory would take 5.
-    assert many - few <= 2
+    # A layer's weights and commands take half a MiB, and its working memory would take 5.
+    assert many - few <= 4
 
 
 def test_a_second_start_compiles_nothing(run, model, tmp_path):
@@ -146,7 +155,7 @@ def test_a_damaged_cache_is_rebuilt(llama, run, model):
         file.write_bytes(content)
     second = run(model, 20)
     assert second.stdout == first.stdout and second.totals["compiled"] == len(damaged)
-    assert second.messages and all("is damaged" in message for message in second.messages)
+    assert ["is damaged" in message for message in second.messages] == len(damaged) * [True]
     assert [file.read_bytes() for file in cached_files(llama)] == good
 
 
@@ -158,7 +167,8 @@ def test_a_cache_that_cannot_be_written_is_only_a_warning(llama, compare, model)
 
 
 @pytest.mark.parametrize("settings", [{"MEMORY": 6}, {"device": "rknpu", "fault": "full=70"},
-                                      {"device": "rocket", "fault": "full=250"}], ids=["limit", "rknpu", "rocket"])
+                                      {"device": "rocket", "fault": "full=250"},
+                                      {"device": "rknpu", "fault": "no-domains,taken=4092"}], ids=str)
 def test_layers_past_the_npus_memory_stay_on_the_cpu(compare, tmp_path, settings):
     found = compare(write_random(tmp_path / "deep.gguf", layers=8, seed=2), 20, **settings)
     (message,) = found.messages
@@ -167,9 +177,21 @@ def test_layers_past_the_npus_memory_stay_on_the_cpu(compare, tmp_path, settings
     assert found.totals["compiled"] == found.totals["runs"] + 1
 
 
-def test_a_full_address_domain_is_followed_by_the_next(compare, tmp_path):
-    found = compare(write_random(tmp_path / "deep.gguf", layers=8, seed=2), 20, device="rknpu", fault="taken=4090")
-    assert found.messages == [] and found.totals["runs"] == 3 * 8 + 1
+def test_a_freed_model_gives_its_memory_back(compare, model, tmp_path):
+    deep = write_random(tmp_path / "deep.gguf", layers=8, seed=2)
+    found = compare(deep, f"model={deep}", f"model={model}", 5, MEMORY=7)
+    assert len(found.messages) == 2 and found.totals["runs"] == SUBGRAPHS
+
+
+def test_a_full_address_domain_is_followed_by_the_next(compare, tmp_path, monkeypatch):
+    monkeypatch.setenv("ORK_VNPU_STATS", "1")
+    found = compare(write_random(tmp_path / "deep.gguf", layers=8, seed=2), 20, device="rknpu", fault="taken=4092")
+    assert found.messages == [] and found.totals["runs"] == 3 * 8 + 1 and vnpu_stats(found.log)["switches"] > 0
+
+
+def test_a_signal_that_ends_the_program_waits_for_the_npu(run, model):
+    """The virtual kernel aborts a program that closes rocket during a job."""
+    assert run(model, "catch", 20, device="rocket", fault="interrupt=4").stdout == b""
 
 
 @pytest.mark.parametrize("driver", ["rknpu", "rocket"])
@@ -183,6 +205,7 @@ def test_the_cpu_takes_over_from_an_npu_that_fails(compare, model, driver):
 @pytest.mark.parametrize("settings, words", [
     ({"device": "rknpu", "fault": "absent"}, "GGML_ORK_DEVICE=sim asks for the simulator"),
     ({"device": "rknpu", "fault": "denied"}, "no permission"),
+    ({"device": "rknpu", "fault": "chip=3576"}, "this NPU is not supported"),
     ({"DEVICE": "gpu"}, "GGML_ORK_DEVICE is 'gpu', but it must be npu or sim"),
     ({"WEIGHTS": "i4"}, "GGML_ORK_WEIGHTS is 'i4', but it must be i8 or f16"),
     ({"MEMORY": "2G"}, "GGML_ORK_MEMORY is '2G', but it must be a whole number"),

@@ -12,11 +12,11 @@ MOST_ERROR = {"i8": 0.04, "f16": 0.002}
 
 @pytest.fixture
 def compare(llama, client):
-    def run(*arguments, device="sim", weights="f16", min_rows=1):
+    def run(*arguments, device="sim", weights="f16", min_rows=1, messages=0):
         expected = llama.run(client("ggml_client"), *arguments, device="cpu")
         found = llama.run(client("ggml_client"), *arguments, device=device, WEIGHTS=weights, MIN_ROWS=min_rows)
         assert 0 < relative_error(found.floats, expected.floats) < MOST_ERROR[weights]
-        assert found.messages == []
+        assert len(found.messages) == messages
         return found.totals
     return run
 
@@ -45,7 +45,7 @@ def test_subgraphs_stay_apart_when_the_cpu_takes_the_one_between_them(compare):
 
 
 def test_a_weight_is_resident_once(compare):
-    assert compare("reused")["compiled"] <= 3
+    assert compare("reused", messages=1)["compiled"] <= 3
 
 
 def test_a_write_that_ggml_does_not_hear_of_is_seen_outside_a_buffer_of_weights(compare, llama):
