@@ -117,7 +117,8 @@ static bool read_gate(const struct ggml_tensor *node, struct operation *operatio
         operation->activation = unary_activation(ggml_get_unary_op(node));
         return operation->activation;
     }
-    const struct ggml_tensor *right = node->src[node->op == GGML_OP_MUL ? 1 : 0];
+    /* A square has just one operand. */
+    const struct ggml_tensor *right = node->src[1] ? node->src[1] : node->src[0];
     operation->right = viewed_columns(right);
     return ggml_are_same_shape(node, right);
 }
