@@ -18,8 +18,6 @@ if(NOT interface STREQUAL known_interface)
     "libggml-ork is written for version ${known_interface}. ./bootstrap llama-cpp fetches a llama.cpp that suits it.")
 endif()
 
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-
 # It holds the compiler and the runtime, so that it is one file that works wherever it lies.
 add_library(ggml-ork MODULE
   backend.c
@@ -40,11 +38,10 @@ add_library(ggml-ork MODULE
   translate.c
 )
 target_include_directories(ggml-ork SYSTEM PRIVATE ${ggml}/include ${ggml}/src)
-target_compile_definitions(ggml-ork PRIVATE GGML_SHARED BUILT_FOR_GGML="${version}")
+target_compile_definitions(ggml-ork PRIVATE GGML_SHARED XXH_INLINE_ALL BUILT_FOR_GGML="${version}")
 # A function of the interface that has changed its arguments stops the build, by name.
 target_compile_options(ggml-ork PRIVATE -Werror=incompatible-pointer-types -Werror=implicit-function-declaration)
-target_link_libraries(ggml-ork PRIVATE
-  ork_compiler_static ork_sim_static PkgConfig::JANSSON PkgConfig::XXHASH ${CMAKE_DL_LIBS})
+target_link_libraries(ggml-ork PRIVATE ork_compiler_static ork_sim_static PkgConfig::JANSSON ${CMAKE_DL_LIBS})
 target_link_options(ggml-ork PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 if(ORK_INSTALL)
   include(GNUInstallDirs)
