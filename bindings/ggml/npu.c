@@ -62,10 +62,6 @@ void npu_close(void) {
     device = NULL;
 }
 
-const char *npu_name(void) {
-    return name;
-}
-
 const char *npu_driver(void) {
     return settings.simulates ? "rknpu" : name;
 }

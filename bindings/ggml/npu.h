@@ -20,9 +20,7 @@ struct loaded_model {
 bool npu_open(void);
 /* Once every model is unloaded. */
 void npu_close(void);
-/* "rknpu", "rocket" or "sim". */
-const char *npu_name(void);
-/* The driver that blobs are tuned for. */
+/* The driver that blobs are tuned for: "rknpu" or "rocket". */
 const char *npu_driver(void);
 
 uint64_t npu_used_bytes(void);

@@ -15,6 +15,10 @@ bool is_computed(const struct ggml_tensor *node) {
     return !is_view_or_leaf(node) && !ggml_is_empty(node) && (node->flags & GGML_TENSOR_FLAG_COMPUTE);
 }
 
+static bool read_computed_product(const struct ggml_tensor *node, struct operation *product) {
+    return is_computed(node) && operation_read(node, product) && product->kind == OPERATION_PRODUCT;
+}
+
 /* 0 if the graph does not say. */
 static int count_uses(const struct ggml_cgraph *graph, const struct ggml_tensor *tensor) {
     const struct ggml_hash_set *tensors = &graph->visited_hash_set;
@@ -67,8 +71,7 @@ static bool search_split(struct search *search, struct split split, int first) {
 static bool has_product_between(const struct split *earlier, const struct split *later) {
     struct operation operation;
     for (struct ggml_tensor **node = earlier->nodes + earlier->count; node < later->nodes; node++)
-        if (is_computed(*node) && operation_read(*node, &operation) && operation.kind == OPERATION_PRODUCT)
-            return true;
+        if (read_computed_product(*node, &operation)) return true;
     return false;
 }
 
@@ -93,9 +96,7 @@ static bool is_used_outside(const struct ggml_cgraph *graph, const struct subgra
 bool subgraph_find(const struct ggml_cgraph *graph, const struct split *splits, size_t split_count, int first,
                    struct subgraph *subgraph) {
     struct operation product;
-    const struct ggml_tensor *node = splits->nodes[first];
-    if (!is_computed(node) || !operation_read(node, &product) || product.kind != OPERATION_PRODUCT)
-        return false;
+    if (!read_computed_product(splits->nodes[first], &product)) return false;
     *subgraph = (struct subgraph){.input = product.left.tensor, .experts = product.experts, .may_grow = true};
     struct search search = {.subgraph = subgraph};
     for (size_t i = 0; i < split_count && subgraph->may_grow; i++)

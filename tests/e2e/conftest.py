@@ -59,9 +59,14 @@ class Tools:
         return [np.load(self.folder / f"out.{name}.npy") for name in outputs]
 
 
+@pytest.fixture(scope="session")
+def build(request):
+    return Path(request.config.getoption("--build")).resolve()
+
+
 @pytest.fixture
-def tools(request, tmp_path):
-    return Tools(Path(request.config.getoption("--build")).resolve(), tmp_path)
+def tools(build, tmp_path):
+    return Tools(build, tmp_path)
 
 
 @pytest.fixture
@@ -77,3 +82,12 @@ def shared(request):
             pytest.fail(f"{path} is missing")
         pytest.skip(f"{path} is missing")
     return path
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Prints the figures that tests have kept with record_property."""
+    reports = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
+    figures = [text for report in reports for _, text in report.user_properties]
+    if figures:
+        terminalreporter.section("figures, from the simulator")
+        terminalreporter.line("\n".join(figures))

@@ -13,11 +13,6 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session")
-def build(request):
-    return Path(request.config.getoption("--build")).resolve()
-
-
-@pytest.fixture(scope="session")
 def programs(request, build):
     folder = request.config.getoption("--programs")
     if not folder or not (build / "lib" / "libggml-ork.so").exists():
@@ -43,10 +38,3 @@ def client(build, programs, tmp_path_factory):
 @pytest.fixture
 def llama(build, programs, tmp_path):
     return Llama(build, programs, tmp_path)
-
-
-def pytest_terminal_summary(terminalreporter):
-    terminalreporter.section("figures, from the simulator")
-    for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
-        for _, text in report.user_properties:
-            terminalreporter.line(text)

@@ -65,10 +65,3 @@ def figure(request, record_property):
     is_decoder = "decoder" in request.fixturenames
     subject = request.getfixturevalue("decoder") if is_decoder else request.path.stem.removeprefix("test_")
     return lambda text: record_property("figure", f"{subject}: {text}")
-
-
-def pytest_terminal_summary(terminalreporter):
-    terminalreporter.section("figures, from the simulator")
-    for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
-        for _, text in report.user_properties:
-            terminalreporter.line(text)

@@ -1,7 +1,6 @@
 """What each weight type loses on real models, by the method of benchmarks/accuracy.py."""
 
 import functools
-from pathlib import Path
 
 import pytest
 from accuracy import ORKC_ROWS, Bench, llama_programs
@@ -15,11 +14,6 @@ LIMITS = {
 FEW_WINDOWS = 1
 # About 4,000 tokens. The benchmark calibrates on more, which takes minutes and loses less.
 CALIBRATION_CHARACTERS = 20000
-
-
-@pytest.fixture(scope="module")
-def build(request):
-    return Path(request.config.getoption("--build")).resolve()
 
 
 @pytest.fixture(scope="module")
