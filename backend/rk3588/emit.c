@@ -90,14 +90,14 @@ static uint32_t emit_blocks(struct emitter *emitter) {
     const struct form *form = &emitter->task->form;
     if (form_pools(form)) {
         rk3588_emit_pool(emitter);
-        return RK3588_ENABLE_POOLING;
+        return NPU_ENABLE_POOLING;
     }
     if (form->convolves && form->spatial)
         rk3588_emit_window(emitter);
     else if (form->convolves)
         rk3588_emit_product(emitter);
     rk3588_emit_output_stage(emitter);
-    return form->convolves ? RK3588_ENABLE_CONVOLUTION : RK3588_ENABLE_DPU_ALONE;
+    return form->convolves ? NPU_ENABLE_CONVOLUTION : NPU_ENABLE_DPU_ALONE;
 }
 
 bool rk3588_emit_task(const struct target *target, const struct task *task, struct rk3588_task_words *emitted,

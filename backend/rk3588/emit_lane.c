@@ -55,15 +55,15 @@ static void add_buffer_offsets(const struct lane_emission *emission, struct rk35
 
 static void decode_as_loaded(const struct lane_emission *emission, const struct rk3588_task_words *emitted,
                              struct rk3588_task *decoded) {
-    uint64_t words[MAX_TASK_WORDS + RK3588_TRAILER_WORDS];
+    uint64_t words[MAX_TASK_WORDS + NPU_TRAILER_WORDS];
     memcpy(words, emitted->words, emitted->word_count * sizeof *words);
     for (size_t i = 0; i < emitted->address_count; i++) {
         struct address_word address = emitted->addresses[i];
         uint32_t base = emission->arena_addresses[arena_index(emission, address.buffer)];
         words[address.word] = rk3588_isa.add_to_address(words[address.word], base);
     }
-    rk3588_write_trailer(words + emitted->word_count, emitted->enable, 0, 0);
-    rk3588_decode(words, emitted->word_count + RK3588_TRAILER_WORDS, NULL, decoded);
+    npu_write_trailer(words + emitted->word_count, emitted->enable, 0, 0);
+    rk3588_decode(words, emitted->word_count + NPU_TRAILER_WORDS, NULL, decoded);
 }
 
 static void hand_over(const struct lane_check *check, const struct rk3588_task *decoded) {
@@ -117,11 +117,11 @@ bool rk3588_emit_lane(const struct lane_emission *emission) {
 struct task_work rk3588_work_of_task(const struct target *target, const struct task *task) {
     struct rk3588_task_words emitted;
     if (!rk3588_emit_task(target, task, &emitted, &(struct diag){0})) return (struct task_work){0};
-    uint64_t words[MAX_TASK_WORDS + RK3588_TRAILER_WORDS];
+    uint64_t words[MAX_TASK_WORDS + NPU_TRAILER_WORDS];
     memcpy(words, emitted.words, emitted.word_count * sizeof *words);
-    rk3588_write_trailer(words + emitted.word_count, emitted.enable, 0, 0);
+    npu_write_trailer(words + emitted.word_count, emitted.enable, 0, 0);
 
     struct rk3588_task decoded;
-    rk3588_decode(words, emitted.word_count + RK3588_TRAILER_WORDS, NULL, &decoded);
+    rk3588_decode(words, emitted.word_count + NPU_TRAILER_WORDS, NULL, &decoded);
     return rk3588_task_work(&decoded);
 }

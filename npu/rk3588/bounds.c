@@ -79,15 +79,15 @@ static bool check_words(struct task_proof *proof, struct npu_words task) {
     for (uint32_t i = 0; i < task.count; i++) {
         uint64_t word = task.items[i];
         enum rk3588_register reg = rk3588_word_register(word);
-        uint32_t value = rk3588_word_value(word);
+        uint32_t value = npu_word_value(word);
         if (reg == RK3588_REGISTER_COUNT || !may_write(decoded->enable, reg))
             return refuse(proof, "has the word %#018" PRIx64 ", which writes no register that it may write",
                           word);
         if (!is_in_order(decoded->written, reg, value))
             return refuse(proof, "writes register %#x twice, or without its block's pointer at 0xe",
-                          rk3588_word_offset(word));
+                          npu_word_offset(word));
         if (value & ~traits[reg].field_bits)
-            return refuse(proof, "sets bits of unknown effect in register %#x", rk3588_word_offset(word));
+            return refuse(proof, "sets bits of unknown effect in register %#x", npu_word_offset(word));
         decoded->regs.value[reg] = value;
         decoded->written[reg] = true;
         proof->word_of[reg] = i;
@@ -154,8 +154,7 @@ bool rk3588_bound_task(struct npu_words task, uint32_t enable, bool starts_job,
     static pthread_once_t described = PTHREAD_ONCE_INIT;
     pthread_once(&described, describe_registers);
     struct task_proof proof = {.decoded.enable = enable, .reason = reason};
-    if (enable != RK3588_ENABLE_CONVOLUTION && enable != RK3588_ENABLE_DPU_ALONE &&
-        enable != RK3588_ENABLE_POOLING)
+    if (enable != NPU_ENABLE_CONVOLUTION && enable != NPU_ENABLE_DPU_ALONE && enable != NPU_ENABLE_POOLING)
         return refuse(&proof, "has the unsupported enable mask %#x", enable);
     if (!check_words(&proof, task) || !check_features(&proof, starts_job)) return false;
     list_streams(&proof, bounds);

@@ -146,15 +146,15 @@ static bool pooling_output_walk(const struct rk3588_regs *regs, struct rk3588_wa
 
 bool rk3588_stream_walk(const struct rk3588_task *task, enum rk3588_stream stream, struct rk3588_walk *walk) {
     const struct rk3588_regs *regs = &task->regs;
-    bool cna = task->enable & RK3588_ENABLE_CNA;
-    bool rdma = task->enable & RK3588_ENABLE_RDMA;
+    bool cna = task->enable & NPU_ENABLE_CNA;
+    bool rdma = task->enable & NPU_ENABLE_RDMA;
     switch (stream) {
     case RK3588_STREAM_FEATURE: return cna && feature_walk(regs, walk);
     case RK3588_STREAM_WEIGHTS:
         return cna && dense_walk(REG_CNA_DCOMP_ADDR0,
                                  rk3588_filter_bytes(regs) * rk3588_get(regs, CNA_WEIGHT_KERNELS), walk);
     case RK3588_STREAM_MAIN:
-        if (task->enable & RK3588_ENABLE_PPU_RDMA) return pooling_input_walk(regs, walk);
+        if (task->enable & NPU_ENABLE_PPU_RDMA) return pooling_input_walk(regs, walk);
         return rdma && !rk3588_get(regs, RDMA_MRDMA_DISABLE) && operand_walk(regs, true, walk);
     case RK3588_STREAM_BIAS:
         return rdma && vector_walk(regs, RDMA_BRDMA_DATA_USE, REG_RDMA_BS_BASE_ADDR, walk);
@@ -163,8 +163,8 @@ bool rk3588_stream_walk(const struct rk3588_task *task, enum rk3588_stream strea
     case RK3588_STREAM_OPERAND:
         return rdma && !rk3588_get(regs, RDMA_ERDMA_DISABLE) && operand_walk(regs, false, walk);
     default:
-        if (task->enable & RK3588_ENABLE_PPU) return pooling_output_walk(regs, walk);
-        return (task->enable & RK3588_ENABLE_DPU) && writer_walk(task, walk);
+        if (task->enable & NPU_ENABLE_PPU) return pooling_output_walk(regs, walk);
+        return (task->enable & NPU_ENABLE_DPU) && writer_walk(task, walk);
     }
 }
 
@@ -303,13 +303,13 @@ enum rk3588_field rk3588_unknown_feature(const struct rk3588_task *task) {
         if (value && value != known_values[i].other && field_enabled(task, field)) return field;
     }
     enum rk3588_field field =
-        task->enable & RK3588_ENABLE_RDMA ? unknown_reader_setting(task) : RK3588_FIELD_COUNT;
+        task->enable & NPU_ENABLE_RDMA ? unknown_reader_setting(task) : RK3588_FIELD_COUNT;
     if (field != RK3588_FIELD_COUNT) return field;
-    if ((task->enable & RK3588_ENABLE_CNA) && !rk3588_get(regs, CNA_CVT_BYPASS)) return CNA_CVT_BYPASS;
-    if ((task->enable & RK3588_ENABLE_DPU) && rk3588_get(regs, DPU_OUTPUT_MODE) != TO_MEMORY)
+    if ((task->enable & NPU_ENABLE_CNA) && !rk3588_get(regs, CNA_CVT_BYPASS)) return CNA_CVT_BYPASS;
+    if ((task->enable & NPU_ENABLE_DPU) && rk3588_get(regs, DPU_OUTPUT_MODE) != TO_MEMORY)
         return DPU_OUTPUT_MODE;
-    if ((task->enable & RK3588_ENABLE_PPU) && !rk3588_get(regs, PPU_FLYING_MODE)) return PPU_FLYING_MODE;
-    if (!(task->enable & RK3588_ENABLE_CNA)) return RK3588_FIELD_COUNT;
+    if ((task->enable & NPU_ENABLE_PPU) && !rk3588_get(regs, PPU_FLYING_MODE)) return PPU_FLYING_MODE;
+    if (!(task->enable & NPU_ENABLE_CNA)) return RK3588_FIELD_COUNT;
     field = unknown_image_setting(regs);
     return field == RK3588_FIELD_COUNT && rk3588_get(regs, CNA_DECONV) ? unknown_deconv_setting(regs) : field;
 }
@@ -355,7 +355,7 @@ enum rk3588_field rk3588_contradicting_size(const struct rk3588_task *task, int6
         *expected = rk3588_dpu_pixels(regs);
         if (stride != *expected && !is_plane) return RDMA_EW_SURF_STRIDE;
     }
-    if (!(task->enable & RK3588_ENABLE_CNA)) return RK3588_FIELD_COUNT;
+    if (!(task->enable & NPU_ENABLE_CNA)) return RK3588_FIELD_COUNT;
     int64_t width = rk3588_get_size(regs, CORE_DATAOUT_WIDTH);
     int64_t pixels = width * rk3588_get_size(regs, CORE_DATAOUT_HEIGHT);
     const int64_t derived[][2] = {

@@ -89,7 +89,7 @@ static inline int64_t rk3588_spread(const struct rk3588_regs *regs, enum rk3588_
 /* Whether the DPU alone repeats each atom of one surface across and down. It writes the copies of a line as
  * the surfaces of one group. */
 static inline bool rk3588_upsamples(const struct rk3588_task *task) {
-    return task->enable == RK3588_ENABLE_DPU_ALONE && rk3588_get(&task->regs, RDMA_UNPOOLING_EN);
+    return task->enable == NPU_ENABLE_DPU_ALONE && rk3588_get(&task->regs, RDMA_UNPOOLING_EN);
 }
 
 static inline int64_t rk3588_upsampling_factor(const struct rk3588_regs *regs) {
@@ -129,12 +129,12 @@ enum rk3588_field rk3588_unknown_feature(const struct rk3588_task *task);
 enum rk3588_field rk3588_contradicting_size(const struct rk3588_task *task, int64_t *expected);
 
 static inline bool rk3588_block_enabled(uint32_t enable, enum rk3588_block block) {
-    return enable & (block == RK3588_CNA ? RK3588_ENABLE_CNA : 2U << block);
+    return enable & (block == RK3588_CNA ? NPU_ENABLE_CNA : 2U << block);
 }
 
 static inline bool rk3588_enable_is_known(uint32_t enable) {
-    return (enable | RK3588_ENABLE_RDMA) == RK3588_ENABLE_CONVOLUTION || enable == RK3588_ENABLE_DPU_ALONE ||
-           enable == RK3588_ENABLE_POOLING;
+    return (enable | NPU_ENABLE_RDMA) == NPU_ENABLE_CONVOLUTION || enable == NPU_ENABLE_DPU_ALONE ||
+           enable == NPU_ENABLE_POOLING;
 }
 
 #endif

@@ -5,15 +5,15 @@
 #include "npu/rk3588/sentinel.h"
 
 static uint32_t register_offset(uint64_t word) {
-    return rk3588_word_offset(word);
+    return npu_word_offset(word);
 }
 
 static uint64_t add_to_address(uint64_t word, uint32_t base) {
-    return rk3588_word(rk3588_word_register(word), base + rk3588_word_value(word));
+    return rk3588_word(rk3588_word_register(word), base + npu_word_value(word));
 }
 
 static bool writes(uint64_t word, enum rk3588_register reg) {
-    return rk3588_word_offset(word) == rk3588_registers[reg].offset;
+    return npu_word_offset(word) == rk3588_registers[reg].offset;
 }
 
 static bool is_table_word(uint64_t word) {
@@ -24,7 +24,7 @@ static uint64_t without_field(uint64_t word, enum rk3588_field field) {
     enum rk3588_register reg = rk3588_fields[field].reg;
     if (!writes(word, reg)) return word;
     uint32_t mask = rk3588_field_max(field) << rk3588_fields[field].low;
-    return rk3588_word(reg, rk3588_word_value(word) & ~mask);
+    return rk3588_word(reg, npu_word_value(word) & ~mask);
 }
 
 /* Returns the new count. */
@@ -91,16 +91,16 @@ const struct npu_isa rk3588_isa = {
     .family = "rk358", /* The RK3588S, RK3582 and RK3583 have the same NPU. */
     /* Each register once, and both halves of the table, each after a word that selects it. */
     .max_task_words = RK3588_REGISTER_COUNT + 2 * (RK3588_TABLE_ENTRIES + 1),
-    .trailer_words = RK3588_TRAILER_WORDS,
-    .dpu_enable = RK3588_ENABLE_DPU,
-    .pooling_enable = RK3588_ENABLE_PPU,
+    .trailer_words = NPU_TRAILER_WORDS,
+    .dpu_enable = NPU_ENABLE_DPU,
+    .pooling_enable = NPU_ENABLE_PPU,
     .bound_task = rk3588_bound_task,
     .holds_address = rk3588_holds_address,
     .register_offset = register_offset,
-    .word_value = rk3588_word_value,
+    .word_value = npu_word_value,
     .add_to_address = add_to_address,
     .isolate_task = isolate_task,
-    .write_trailer = rk3588_write_trailer,
+    .write_trailer = npu_write_trailer,
     .trailer_links = trailer_links,
     .task_output = task_output,
     .sentinel = {.word_count = RK3588_SENTINEL_WORDS,

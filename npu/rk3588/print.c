@@ -126,14 +126,14 @@ static size_t print_table_run(const struct printer *printer, size_t first) {
     int entry = 0;
     for (; end < printer->count && rk3588_word_register(printer->words[end]) == REG_DPU_LUT_ACCESS_DATA;
          end++) {
-        entry = (int16_t)rk3588_word_value(printer->words[end]);
+        entry = (int16_t)npu_word_value(printer->words[end]);
         if (entry < least) least = entry;
         if (entry > most) most = entry;
     }
     print_register_name(printer, REG_DPU_LUT_ACCESS_DATA);
     fprintf(printer->stream, "%zu entries of %s: first %d, last %d, least %d, greatest %d\n", end - first,
             rk3588_get(&printer->regs, DPU_LUT_TABLE_ID) ? "LO" : "LE",
-            (int16_t)rk3588_word_value(printer->words[first]), entry, least, most);
+            (int16_t)npu_word_value(printer->words[first]), entry, least, most);
     return end - first;
 }
 
@@ -165,7 +165,7 @@ static size_t print_register(struct printer *printer, size_t index, enum rk3588_
                 rk3588_register_name(reg + zeros - 1));
         return zeros;
     }
-    printer->regs.value[reg] = rk3588_word_value(printer->words[index]);
+    printer->regs.value[reg] = npu_word_value(printer->words[index]);
     const char *symbol = symbol_of(printer, index);
     if (symbol) {
         fputs(symbol, printer->stream);
@@ -179,25 +179,25 @@ static size_t print_register(struct printer *printer, size_t index, enum rk3588_
 
 static void print_control(const struct printer *printer, size_t index) {
     uint64_t word = printer->words[index];
-    uint32_t value = rk3588_word_value(word);
-    bool to_pc = rk3588_word_target(word) == RK3588_TARGET_PC;
+    uint32_t value = npu_word_value(word);
+    bool to_pc = npu_word_target(word) == NPU_TARGET_PC;
     const char *symbol = symbol_of(printer, index);
-    if (rk3588_word_is_enable(word)) {
+    if (npu_word_is_enable(word)) {
         print_name(printer, "PC", "OPERATION_ENABLE");
         fprintf(printer->stream, "0x%08" PRIx32 " ", value);
         for (enum rk3588_block block = 0; block < RK3588_BLOCK_COUNT; block++)
             if (rk3588_block_enabled(value, block)) fprintf(printer->stream, " %s", rk3588_block_name(block));
         fputc('\n', printer->stream);
-    } else if (to_pc && rk3588_word_offset(word) == RK3588_PC_BASE_ADDRESS) {
+    } else if (to_pc && npu_word_offset(word) == NPU_PC_BASE_ADDRESS) {
         print_name(printer, "PC", "BASE_ADDRESS");
         if (symbol)
             fprintf(printer->stream, "%s\n", symbol);
         else
             fprintf(printer->stream, "0x%08" PRIx32 "\n", value);
-    } else if (to_pc && rk3588_word_offset(word) == RK3588_PC_REGISTER_AMOUNTS) {
+    } else if (to_pc && npu_word_offset(word) == NPU_PC_REGISTER_AMOUNTS) {
         print_name(printer, "PC", "REGISTER_AMOUNTS");
         fprintf(printer->stream, "0x%08" PRIx32 "\n", value);
-    } else if (!rk3588_word_is_padding(word)) {
+    } else if (!npu_word_is_padding(word)) {
         fprintf(printer->stream, "%s%-*s 0x%016" PRIx64 "\n", printer->indent, NAME_COLUMNS, "(no register)",
                 word);
     }

@@ -42,22 +42,10 @@ int rk3588_precision_bits(enum rk3588_precision precision) {
     return bits[precision];
 }
 
-static uint64_t make_word(uint64_t target, uint64_t offset, uint64_t value) {
-    return target << 48 | value << 16 | offset;
-}
-
 uint64_t rk3588_word(enum rk3588_register reg, uint32_t value) {
     static const uint16_t targets[RK3588_BLOCK_COUNT] = {
-        [RK3588_CNA] = 0x0201,  [RK3588_CORE] = 0x0801, [RK3588_DPU] = 0x1001,
-        [RK3588_RDMA] = 0x2001, [RK3588_PPU] = 0x4001,  [RK3588_PPU_RDMA] = 0x8001};
-    return make_word(targets[rk3588_registers[reg].block], rk3588_registers[reg].offset, value);
-}
-
-void rk3588_write_trailer(uint64_t trailer[RK3588_TRAILER_WORDS], uint32_t enable, uint32_t next_address,
-                          uint32_t next_words) {
-    trailer[0] = next_words ? make_word(RK3588_TARGET_PC, RK3588_PC_BASE_ADDRESS, next_address) : 0;
-    trailer[1] =
-        make_word(RK3588_TARGET_PC, RK3588_PC_REGISTER_AMOUNTS, next_words ? (next_words + 1) / 2 - 1 : 0);
-    trailer[2] = make_word(RK3588_TARGET_SYNC, 0, 0);
-    trailer[3] = make_word(RK3588_TARGET_ENABLE, RK3588_PC_OPERATION_ENABLE, enable);
+        [RK3588_CNA] = NPU_TARGET_CNA, [RK3588_CORE] = NPU_TARGET_CORE,
+        [RK3588_DPU] = NPU_TARGET_DPU, [RK3588_RDMA] = NPU_TARGET_RDMA,
+        [RK3588_PPU] = NPU_TARGET_PPU, [RK3588_PPU_RDMA] = NPU_TARGET_PPU_RDMA};
+    return npu_word(targets[rk3588_registers[reg].block], rk3588_registers[reg].offset, value);
 }

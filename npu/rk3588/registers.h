@@ -5,6 +5,7 @@
 #include "base/type.h"
 #include "npu/npu.h"
 #include "npu/rk3588/register_table.h"
+#include "npu/words.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -39,23 +40,7 @@ enum rk3588_precision {
     RK3588_PRECISION_COUNT
 };
 
-enum rk3588_enable_mask {
-    RK3588_ENABLE_CNA = 0x01,
-    RK3588_ENABLE_CORE = 0x04,
-    RK3588_ENABLE_DPU = 0x08,
-    RK3588_ENABLE_RDMA = 0x10,
-    RK3588_ENABLE_PPU = 0x20,
-    RK3588_ENABLE_PPU_RDMA = 0x40,
-    RK3588_ENABLE_CONVOLUTION =
-        RK3588_ENABLE_CNA | RK3588_ENABLE_CORE | RK3588_ENABLE_DPU | RK3588_ENABLE_RDMA,
-    RK3588_ENABLE_DPU_ALONE = RK3588_ENABLE_DPU | RK3588_ENABLE_RDMA,
-    RK3588_ENABLE_POOLING = RK3588_ENABLE_PPU | RK3588_ENABLE_PPU_RDMA,
-};
-
-enum {
-    RK3588_TRAILER_WORDS = 4,
-    RK3588_TABLE_ENTRIES = 513, /* In each half: LE, then LO. */
-};
+enum { RK3588_TABLE_ENTRIES = 513 }; /* In each half: LE, then LO. */
 
 struct rk3588_register_info {
     uint16_t offset;
@@ -114,43 +99,7 @@ static inline ork_type rk3588_type_of(enum rk3588_precision precision) {
     return (ork_type)types[precision];
 }
 
-/* A word is target << 48 | value << 16 | offset. */
 uint64_t rk3588_word(enum rk3588_register reg, uint32_t value);
-
-static inline uint16_t rk3588_word_target(uint64_t word) {
-    return (uint16_t)(word >> 48);
-}
-
-static inline uint32_t rk3588_word_value(uint64_t word) {
-    return (uint32_t)(word >> 16);
-}
-
-static inline uint16_t rk3588_word_offset(uint64_t word) {
-    return (uint16_t)word;
-}
-
-/* The trailer's words. */
-enum { RK3588_TARGET_PC = 0x0101, RK3588_TARGET_SYNC = 0x0041, RK3588_TARGET_ENABLE = 0x0081 };
-enum {
-    RK3588_PC_OPERATION_ENABLE = 0x0008,
-    RK3588_PC_BASE_ADDRESS = 0x0010,
-    RK3588_PC_REGISTER_AMOUNTS = 0x0014
-};
-
-static inline bool rk3588_word_is_enable(uint64_t word) {
-    return rk3588_word_target(word) == RK3588_TARGET_ENABLE &&
-           rk3588_word_offset(word) == RK3588_PC_OPERATION_ENABLE;
-}
-
-/* The words that working programs put in a trailer to no known effect. */
-static inline bool rk3588_word_is_padding(uint64_t word) {
-    return word << 16 == 0 &&
-           (rk3588_word_target(word) <= 1 || rk3588_word_target(word) == RK3588_TARGET_SYNC);
-}
-
-/* Ends a task. `next_words` counts the next task with its trailer; 0 leaves the task unlinked. */
-void rk3588_write_trailer(uint64_t trailer[RK3588_TRAILER_WORDS], uint32_t enable, uint32_t next_address,
-                          uint32_t next_words);
 
 /* In names.c, which the runtime leaves out. Names carry no block prefix. */
 const char *rk3588_block_name(enum rk3588_block block);

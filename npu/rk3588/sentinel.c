@@ -122,7 +122,7 @@ void rk3588_sentinel_write_task(uint64_t words[RK3588_SENTINEL_WORDS], uint32_t 
     for (size_t i = 0; i < sizeof written_ranges / sizeof *written_ranges; i++)
         for (int reg = written_ranges[i].first; reg <= written_ranges[i].last; reg++)
             *words++ = rk3588_word(reg, regs.value[reg]);
-    rk3588_write_trailer(words, RK3588_ENABLE_CONVOLUTION, 0, 0);
+    npu_write_trailer(words, NPU_ENABLE_CONVOLUTION, 0, 0);
 }
 
 bool rk3588_sentinel_has_run(const uint8_t result[RK3588_SENTINEL_RESULT_BYTES]) {

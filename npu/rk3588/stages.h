@@ -83,7 +83,7 @@ static inline bool rk3588_uses_table(const struct rk3588_regs *regs) {
 /* The vendor's tasks do so while they use the table, whose settings the next task must not replace early. */
 static inline bool rk3588_stays_in_first_group(const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
-    return (task->enable & RK3588_ENABLE_DPU) && rk3588_uses_table(regs) &&
+    return (task->enable & NPU_ENABLE_DPU) && rk3588_uses_table(regs) &&
            regs->value[REG_DPU_S_POINTER] == RK3588_FIRST_GROUP &&
            regs->value[REG_RDMA_S_POINTER] == RK3588_FIRST_GROUP;
 }
@@ -104,7 +104,7 @@ static inline bool rk3588_must_narrow(const struct rk3588_regs *regs) {
 /* Whether the DPU adds an offset to each weight of a convolution. */
 static inline bool rk3588_offsets_weights(const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
-    return (task->enable & RK3588_ENABLE_CNA) && rk3588_get(regs, CNA_IN_PRECISION) == RK3588_INT8 &&
+    return (task->enable & NPU_ENABLE_CNA) && rk3588_get(regs, CNA_IN_PRECISION) == RK3588_INT8 &&
            rk3588_get(regs, CORE_QD_EN) && !rk3588_get(regs, DPU_OD_BYPASS);
 }
 
@@ -120,8 +120,8 @@ static inline int64_t rk3588_taps(const struct rk3588_regs *regs) {
  * has a matrix's registers if it is one pixel wide, or if each of its surfaces is a single line. */
 static inline bool rk3588_is_spatial(const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
-    if (task->enable & RK3588_ENABLE_PPU) return true;
-    if (!(task->enable & RK3588_ENABLE_CNA)) {
+    if (task->enable & NPU_ENABLE_PPU) return true;
+    if (!(task->enable & NPU_ENABLE_CNA)) {
         int64_t width = rk3588_get_size(regs, DPU_WIDTH);
         return rk3588_upsamples(task) || (width > 1 && rk3588_get(regs, DPU_DST_SURF_STRIDE) > width);
     }

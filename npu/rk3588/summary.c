@@ -110,7 +110,7 @@ static void print_stages(FILE *stream, const struct rk3588_regs *regs) {
 
 static void print_pipeline(FILE *stream, const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
-    bool convolves = task->enable & RK3588_ENABLE_CNA;
+    bool convolves = task->enable & NPU_ENABLE_CNA;
     if (convolves) {
         print_convolution(stream, regs);
     } else {
@@ -128,7 +128,7 @@ static void print_pipeline(FILE *stream, const struct rk3588_task *task) {
 void rk3588_print_summary(FILE *stream, const struct rk3588_task *task, const char *indent) {
     if (!rk3588_enable_is_known(task->enable)) return;
     fputs(indent, stream);
-    if (task->enable & RK3588_ENABLE_PPU)
+    if (task->enable & NPU_ENABLE_PPU)
         print_pooling(stream, &task->regs);
     else if (rk3588_upsamples(task))
         print_upsampling(stream, &task->regs);

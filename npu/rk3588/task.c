@@ -8,9 +8,9 @@
 /* Programs write registers in rising order, so the one after the last is usually right. */
 static enum rk3588_register register_of(uint64_t word, enum rk3588_register last) {
     enum rk3588_register reg = last + 1;
-    if (reg >= RK3588_REGISTER_COUNT || rk3588_registers[reg].offset != rk3588_word_offset(word))
-        reg = rk3588_register_at(rk3588_word_offset(word));
-    if (reg == RK3588_REGISTER_COUNT || rk3588_word_target(rk3588_word(reg, 0)) != rk3588_word_target(word))
+    if (reg >= RK3588_REGISTER_COUNT || rk3588_registers[reg].offset != npu_word_offset(word))
+        reg = rk3588_register_at(npu_word_offset(word));
+    if (reg == RK3588_REGISTER_COUNT || npu_word_target(rk3588_word(reg, 0)) != npu_word_target(word))
         return RK3588_REGISTER_COUNT;
     return reg;
 }
@@ -31,15 +31,15 @@ static void store_register(struct rk3588_task *task, enum rk3588_register reg, u
 }
 
 static void decode_control(struct rk3588_task *task, uint64_t word) {
-    uint16_t target = rk3588_word_target(word);
-    uint16_t offset = rk3588_word_offset(word);
-    if (target == RK3588_TARGET_PC && offset == RK3588_PC_BASE_ADDRESS) {
-        task->next_address = rk3588_word_value(word);
-    } else if (target == RK3588_TARGET_PC && offset == RK3588_PC_REGISTER_AMOUNTS) {
+    uint16_t target = npu_word_target(word);
+    uint16_t offset = npu_word_offset(word);
+    if (target == NPU_TARGET_PC && offset == NPU_PC_BASE_ADDRESS) {
+        task->next_address = npu_word_value(word);
+    } else if (target == NPU_TARGET_PC && offset == NPU_PC_REGISTER_AMOUNTS) {
         /* The vendor keeps a count of cores in the upper half. */
-        uint32_t amount = rk3588_word_value(word) & 0xffff;
+        uint32_t amount = npu_word_value(word) & 0xffff;
         task->next_words = amount ? 2 * (amount + 1) : 0;
-    } else if (!rk3588_word_is_padding(word)) {
+    } else if (!npu_word_is_padding(word)) {
         task->stray_words++;
     }
 }
@@ -52,15 +52,15 @@ void rk3588_decode(const uint64_t *words, size_t count, const struct rk3588_regs
     enum rk3588_register reg = RK3588_REGISTER_COUNT;
     while (task->word_count < count) {
         uint64_t word = words[task->word_count++];
-        if (rk3588_word_is_enable(word)) {
-            task->enable = rk3588_word_value(word);
+        if (npu_word_is_enable(word)) {
+            task->enable = npu_word_value(word);
             break;
         }
         reg = register_of(word, reg);
         if (reg == RK3588_REGISTER_COUNT)
             decode_control(task, word);
         else
-            store_register(task, reg, rk3588_word_value(word));
+            store_register(task, reg, npu_word_value(word));
     }
     if (!task->next_words) task->next_address = 0;
 }

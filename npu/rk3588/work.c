@@ -34,12 +34,11 @@ static uint64_t count_pooled_atoms(const struct rk3588_task *task) {
 
 static struct block_loads count_block_loads(const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
-    if (task->enable & RK3588_ENABLE_PPU)
-        return (struct block_loads){.pooled_atoms = count_pooled_atoms(task)};
+    if (task->enable & NPU_ENABLE_PPU) return (struct block_loads){.pooled_atoms = count_pooled_atoms(task)};
     uint64_t values = rk3588_dpu_pixels(regs) * rk3588_get_size(regs, DPU_CHANNEL);
     if (rk3588_upsamples(task)) values *= rk3588_upsampling_factor(regs);
     bool looks_up = rk3588_uses_table(regs);
-    return (struct block_loads){.array_macs = task->enable & RK3588_ENABLE_CNA ? count_array_macs(regs) : 0,
+    return (struct block_loads){.array_macs = task->enable & NPU_ENABLE_CNA ? count_array_macs(regs) : 0,
                                 .dpu_values = looks_up ? 0 : values,
                                 .table_values = looks_up ? values : 0};
 }
@@ -53,13 +52,13 @@ static uint32_t row_pitch_bytes(const struct rk3588_regs *regs) {
 
 struct task_work rk3588_task_work(const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
-    bool convolves = task->enable & RK3588_ENABLE_CNA;
+    bool convolves = task->enable & NPU_ENABLE_CNA;
     enum rk3588_field precision = convolves ? CNA_PROC_PRECISION : DPU_PROC_PRECISION;
-    if (task->enable & RK3588_ENABLE_PPU) precision = PPU_PROC_PRECISION;
+    if (task->enable & NPU_ENABLE_PPU) precision = PPU_PROC_PRECISION;
     struct task_work work = {
         .type = rk3588_type_of(rk3588_get(regs, precision)),
         .macs = convolves ? count_macs(regs) : 0,
-        .row_pitch_bytes = task->enable & RK3588_ENABLE_DPU ? row_pitch_bytes(regs) : 0,
+        .row_pitch_bytes = task->enable & NPU_ENABLE_DPU ? row_pitch_bytes(regs) : 0,
         .loads_table = task->table_writes >= RK3588_TABLE_ENTRIES,
         .spatial = rk3588_is_spatial(task),
     };

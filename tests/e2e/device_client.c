@@ -44,7 +44,7 @@ static ork_status write_tasks(struct work *work) {
     for (uint32_t i = 0; i < lanes * tasks; i++) {
         work->tasks[i] = (struct device_task){.offset = i * TASK_BYTES,
                                               .word_count = RK3588_SENTINEL_WORDS,
-                                              .enable = RK3588_ENABLE_CONVOLUTION,
+                                              .enable = NPU_ENABLE_CONVOLUTION,
                                               .cycles = cycles,
                                               .may_start_job = i % tasks % cut_every == 0,
                                               .may_be_skipped = i % tasks == tasks - skipped};

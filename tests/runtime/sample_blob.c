@@ -161,7 +161,7 @@ static void add_task(const struct sample_builder *builder, uint32_t index, const
     struct blob_task *task = &sample->tasks[index];
     *task = (struct blob_task){.first_word = index * SAMPLE_TASK_WORDS,
                                .first_relocation = index * SAMPLE_TASK_RELOCATIONS,
-                               .enable = RK3588_ENABLE_CONVOLUTION,
+                               .enable = NPU_ENABLE_CONVOLUTION,
                                .flags = rk3588_get(regs, CNA_DATA_REUSE) ? 0 : TASK_MAY_START_JOB,
                                .cycles = 100,
                                .form = builder->form,
@@ -316,7 +316,7 @@ void sample_set_field(struct sample *sample, int task, enum rk3588_field field, 
     enum rk3588_register reg = rk3588_fields[field].reg;
     uint64_t *word = sample_word(sample, task, reg);
     struct rk3588_regs regs = {0};
-    regs.value[reg] = rk3588_word_value(*word);
+    regs.value[reg] = npu_word_value(*word);
     if (!rk3588_set(&regs, field, value)) abort();
     *word = rk3588_word(reg, regs.value[reg]);
 }

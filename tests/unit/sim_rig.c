@@ -56,7 +56,7 @@ static void alternate_groups(struct rig_task *task, enum rk3588_register pointer
 
 static struct rig_task dpu_task(enum rk3588_precision processing, enum rk3588_precision output, int m, int n,
                                 int group) {
-    struct rig_task task = {.enable = RK3588_ENABLE_DPU_ALONE};
+    struct rig_task task = {.enable = NPU_ENABLE_DPU_ALONE};
     alternate_groups(&task, REG_DPU_S_POINTER);
     alternate_groups(&task, REG_RDMA_S_POINTER);
     write_range(&task, REG_DPU_FEATURE_MODE_CFG, REG_DPU_LUT_LO_SLOPE_SHIFT);
@@ -85,7 +85,7 @@ struct rig_task rig_product(enum rk3588_precision input, enum rk3588_precision o
                                     kernel_group(input) * rk3588_precision_bits(output) / 128);
     int row_bytes = k * rk3588_precision_bits(input) / 8, entries = (row_bytes + 63) / 64,
         banks = (m * entries + 511) / 512;
-    task.enable = RK3588_ENABLE_CONVOLUTION;
+    task.enable = NPU_ENABLE_CONVOLUTION;
     write_range(&task, REG_CNA_CONV_CON1, REG_CNA_PAD_CON1);
     write_range(&task, REG_CORE_MISC_CFG, REG_CORE_UNNAMED_3030);
     task.written[REG_CNA_CLK_GATE] = false;
@@ -114,7 +114,7 @@ struct rig_task rig_copy(enum rk3588_precision type, int m, int n) {
 }
 
 struct rig_task rig_pooling(int side) {
-    struct rig_task task = {.enable = RK3588_ENABLE_POOLING};
+    struct rig_task task = {.enable = NPU_ENABLE_POOLING};
     alternate_groups(&task, REG_PPU_S_POINTER);
     alternate_groups(&task, REG_PPU_RDMA_S_POINTER);
     write_range(&task, REG_PPU_DATA_CUBE_IN_WIDTH, REG_PPU_MISC_CTRL);
@@ -210,7 +210,7 @@ void rig_add_operand(struct rig_task *task, uint32_t configuration) {
     SET_ALL(task, {RDMA_ERDMA_DISABLE, 0}, {RDMA_ERDMA_DATA_MODE, 1},
             {RDMA_ERDMA_DATA_SIZE, rk3588_get(&task->regs, DPU_EDATA_SIZE)}, {RDMA_EW_SURF_STRIDE, plane},
             {RDMA_EW_BASE_ADDR, RIG_OPERAND});
-    if (task->enable == RK3588_ENABLE_CONVOLUTION)
+    if (task->enable == NPU_ENABLE_CONVOLUTION)
         SET_ALL(task, {RDMA_MRDMA_DISABLE, 0}, {RDMA_COMB_USE, 5}, {RDMA_SRC_BASE_ADDR, RIG_OPERAND},
                 {RDMA_EW_BASE_ADDR, RIG_OPERAND + 16 * plane}, {RDMA_SURF_NOTCH_ADDR, plane},
                 {RDMA_EW_SURF_NOTCH, plane});
@@ -236,8 +236,8 @@ size_t rig_words(const struct rig_task *task, uint64_t words[RIG_MOST_WORDS]) {
             words[count++] = rk3588_word(REG_DPU_LUT_ACCESS_CFG, i ? 0x30000 : 0x20000);
         words[count++] = rk3588_word(REG_DPU_LUT_ACCESS_DATA, (uint32_t)task->table[i]);
     }
-    rk3588_write_trailer(words + count, task->enable, 0, 0);
-    return count + RK3588_TRAILER_WORDS;
+    npu_write_trailer(words + count, task->enable, 0, 0);
+    return count + NPU_TRAILER_WORDS;
 }
 
 /* Backwards, since each trailer names the next task's length. */
@@ -248,8 +248,8 @@ struct sim_start rig_chain(struct rig *rig, const struct rig_task *tasks, size_t
             rig->next_commands = RIG_COMMANDS;
         uint64_t *words = (uint64_t *)(rig->memory + rig->next_commands);
         size_t length = rig_words(&tasks[count], words);
-        rk3588_write_trailer(words + length - RK3588_TRAILER_WORDS, tasks[count].enable, start.address,
-                             start.word_count);
+        npu_write_trailer(words + length - NPU_TRAILER_WORDS, tasks[count].enable, start.address,
+                          start.word_count);
         start.address = rig->next_commands;
         start.word_count = (uint32_t)length;
         rig->next_commands += (length + 1) / 2 * NPU_ATOM_BYTES;

@@ -25,10 +25,10 @@ static struct rk3588_task recorded_task(const struct recorded_form *record, stru
             if (index++ != record->task) continue;
             rk3588_decode(words->words, words->word_count, NULL, &task);
             for (uint32_t word = 0, entry = 0; task.table_writes && word < words->word_count; word++) {
-                if (rk3588_register_at(rk3588_word_offset(words->words[word])) != REG_DPU_LUT_ACCESS_DATA)
+                if (rk3588_register_at(npu_word_offset(words->words[word])) != REG_DPU_LUT_ACCESS_DATA)
                     continue;
                 table->entries[entry / RK3588_TABLE_ENTRIES % 2][entry % RK3588_TABLE_ENTRIES] =
-                    (int16_t)rk3588_word_value(words->words[word]);
+                    (int16_t)npu_word_value(words->words[word]);
                 entry++;
             }
         }
@@ -91,7 +91,7 @@ static int count_differences(const struct recorded_form *record, const struct fo
                     rk3588_get(&wanted.regs, CNA_DATAIN_WIDTH) > 1;
     /* Every convolution of ours also enables DPU_RDMA. */
     int differences =
-        emitted.enable != (wanted.enable | RK3588_ENABLE_RDMA) || got.table_hash != wanted.table_hash;
+        emitted.enable != (wanted.enable | NPU_ENABLE_RDMA) || got.table_hash != wanted.table_hash;
     for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
         if (!wanted.written[reg] || rk3588_register_is_address(reg) || (is_image && arranges_pixels(reg)))
             continue;

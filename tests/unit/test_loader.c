@@ -293,15 +293,15 @@ static void host_calls_stay_in_the_arenas_that_they_may_use(void **state) {
 static void tasks_write_just_their_own_registers(void **state) {
     (void)state;
     struct blob_task *task = &sample.tasks[1];
-    uint64_t trailer[RK3588_TRAILER_WORDS];
-    rk3588_write_trailer(trailer, RK3588_ENABLE_CONVOLUTION, 0x1000, 126);
-    for (int i = 0; i < RK3588_TRAILER_WORDS; i++)
+    uint64_t trailer[NPU_TRAILER_WORDS];
+    npu_write_trailer(trailer, NPU_ENABLE_CONVOLUTION, 0x1000, 126);
+    for (int i = 0; i < NPU_TRAILER_WORDS; i++)
         REFUSED(WORD(1, REG_CNA_PAD_CON1) = trailer[i], "step 2, task 1 has the word");
     REFUSED(task->form = BLOB_NONE, "texts");
     REFUSED(task->flags = 2, "unknown flag");
-    REFUSED(task->enable = RK3588_ENABLE_PPU, "enable mask 0x20");
-    REFUSED(task->enable = RK3588_ENABLE_POOLING, "no register that it may write");
-    REFUSED(task->enable = RK3588_ENABLE_DPU_ALONE, "no register that it may write");
+    REFUSED(task->enable = NPU_ENABLE_PPU, "enable mask 0x20");
+    REFUSED(task->enable = NPU_ENABLE_POOLING, "no register that it may write");
+    REFUSED(task->enable = NPU_ENABLE_DPU_ALONE, "no register that it may write");
     REFUSED(task->first_word = UINT32_MAX, "words outside");
     REFUSED((sample.tasks[LAST_TASK].first_word = 0, SECTION_OF(SECTION_WORDS).size -= 8),
             "shares its words");

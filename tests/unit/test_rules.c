@@ -240,7 +240,7 @@ static void register_lists_are_checked(void **state) {
         assert_int_equal(rig->result.outcome, SIM_HANG);
     }
     struct rig_task task = whole;
-    task.enable &= ~RK3588_ENABLE_RDMA;
+    task.enable &= ~NPU_ENABLE_RDMA;
     rig_run(rig, &task, 1);
     assert_found(rig, "all-registers", RK3588_FIELD_COUNT);
 }
@@ -379,9 +379,9 @@ static void broken_chains_hang(void **state) {
         assert_int_equal(rig->result.outcome, SIM_HANG);
         assert_int_equal(rig->result.tasks_done, 1 - i);
     }
-    uint64_t *trailer = (uint64_t *)(rig->memory + whole.address) + whole.word_count - RK3588_TRAILER_WORDS;
+    uint64_t *trailer = (uint64_t *)(rig->memory + whole.address) + whole.word_count - NPU_TRAILER_WORDS;
     rig_words(&task, (uint64_t *)(rig->memory + RIG_FAR));
-    rk3588_write_trailer(trailer, task.enable, RIG_FAR, whole.word_count);
+    npu_write_trailer(trailer, task.enable, RIG_FAR, whole.word_count);
     rig_run_starts(rig, &unlinked, 1);
     assert_non_null(strstr(rig->result.message, "another buffer"));
     rig_run_starts(rig, &whole, 1);

@@ -210,7 +210,7 @@ static void an_int8_average_counts_its_padding(void **state) {
 /* What the loader proves of a task; no streams if it refuses it. */
 static struct npu_task_bounds bounds_of(const struct rig_task *task) {
     uint64_t words[RIG_MOST_WORDS];
-    struct npu_words body = {words, (uint32_t)rig_words(task, words) - RK3588_TRAILER_WORDS};
+    struct npu_words body = {words, (uint32_t)rig_words(task, words) - NPU_TRAILER_WORDS};
     struct npu_task_bounds bounds;
     char reason[NPU_REASON_BYTES];
     if (!rk3588_isa.bound_task(body, task->enable, true, &bounds, reason)) bounds.stream_count = 0;

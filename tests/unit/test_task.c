@@ -13,11 +13,11 @@ static void words_decode_up_to_the_enable_word(void **state) {
     uint64_t words[] = {
         rk3588_word(REG_DPU_BS_CFG, 7), rk3588_word(REG_DPU_BN_CFG, 9) ^ UINT64_C(3) << 60, 0, 0, 0, 0,
         rk3588_word(REG_DPU_EW_CFG, 1)};
-    rk3588_write_trailer(words + 2, RK3588_ENABLE_DPU_ALONE, 0x4000, 73);
+    npu_write_trailer(words + 2, NPU_ENABLE_DPU_ALONE, 0x4000, 73);
     struct rk3588_task task;
     rk3588_decode(words, 7, &(struct rk3588_regs){.value[REG_DPU_EW_CFG] = 5}, &task);
     assert_int_equal(task.word_count, 6);
-    assert_int_equal(task.enable, RK3588_ENABLE_DPU_ALONE);
+    assert_int_equal(task.enable, NPU_ENABLE_DPU_ALONE);
     assert_int_equal(task.next_address, 0x4000);
     assert_int_equal(task.next_words, 74);
     assert_int_equal(task.stray_words, 1);
@@ -66,7 +66,7 @@ static void what_is_not_understood_is_unbounded(void **state) {
 static void extreme_values_keep_spans_in_order(void **state) {
     struct rig *rig = *state;
     for (int round = 0; round < 3000; round++) {
-        struct rk3588_task task = {.enable = round % 8 ? RK3588_ENABLE_CONVOLUTION : RK3588_ENABLE_POOLING};
+        struct rk3588_task task = {.enable = round % 8 ? NPU_ENABLE_CONVOLUTION : NPU_ENABLE_POOLING};
         for (enum rk3588_field field = 0; field < RK3588_FIELD_COUNT; field++) {
             const uint32_t choices[] = {0, UINT32_MAX, UINT32_MAX, rig_random(rig)};
             rk3588_set(&task.regs, field, choices[rig_random(rig) % 4] & rk3588_field_max(field));

@@ -120,7 +120,7 @@ static struct rk3588_task strided_task(void) {
     struct rk3588_task task;
     sample_make(&sample);
     rk3588_decode(sample.words, SAMPLE_TASK_WORDS, NULL, &task);
-    task.enable = RK3588_ENABLE_CONVOLUTION;
+    task.enable = NPU_ENABLE_CONVOLUTION;
     return task;
 }
 

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum { PART_SPACING = 1 << 28, UNWRITTEN = 0xaa, GUARD_BYTES = 256, PAGE_BYTES = 4096 };
-enum { TASK_BYTES = (MAX_TASK_WORDS + RK3588_TRAILER_WORDS + 1) / 2 * NPU_ATOM_BYTES };
+enum { TASK_BYTES = (MAX_TASK_WORDS + NPU_TRAILER_WORDS + 1) / 2 * NPU_ATOM_BYTES };
 
 uint32_t rk3588_case_random(uint64_t *state) {
     *state = *state * 6364136223846793005 + 1442695040888963407;
@@ -94,9 +94,9 @@ bool rk3588_emit_case_job(const struct target *target, const struct task *tasks,
         size_t offset = (core * job->task_count + index) * TASK_BYTES;
         uint64_t *words = (void *)(commands->bytes + offset);
         memcpy(words, emitted.words, emitted.word_count * sizeof *words);
-        rk3588_write_trailer(words + emitted.word_count, emitted.enable, next.address, next.word_count);
+        npu_write_trailer(words + emitted.word_count, emitted.enable, next.address, next.word_count);
         next = job->tasks[index] =
-            (struct trace_task){commands->address + offset, emitted.word_count + RK3588_TRAILER_WORDS, words};
+            (struct trace_task){commands->address + offset, emitted.word_count + NPU_TRAILER_WORDS, words};
     }
     return true;
 }

@@ -21,11 +21,10 @@ static const char *name_address(struct trace_symbols *symbols, uint32_t address)
 static const char *name_word(void *user, size_t index) {
     struct trace_symbols *symbols = user;
     uint64_t word = symbols->words[index];
-    bool link =
-        rk3588_word_target(word) == RK3588_TARGET_PC && rk3588_word_offset(word) == RK3588_PC_BASE_ADDRESS;
-    if (!rk3588_word_value(word) || !(link || rk3588_register_is_address(rk3588_word_register(word))))
+    bool link = npu_word_target(word) == NPU_TARGET_PC && npu_word_offset(word) == NPU_PC_BASE_ADDRESS;
+    if (!npu_word_value(word) || !(link || rk3588_register_is_address(rk3588_word_register(word))))
         return NULL;
-    return name_address(symbols, rk3588_word_value(word));
+    return name_address(symbols, npu_word_value(word));
 }
 
 void rk3588_trace_print_task(const struct trace *trace, const struct trace_task *task, const void *tasks,

@@ -13,17 +13,17 @@ enum { EQUAL_READ_WEIGHTS = 0x01010101 };
 
 static uint64_t relocate(const struct trace_relocation *relocation, uint64_t word, enum rk3588_register reg) {
     if (!rk3588_register_is_address(reg)) return word;
-    const struct trace_buffer *buffer = trace_buffer_at(relocation->trace, rk3588_word_value(word), 1);
+    const struct trace_buffer *buffer = trace_buffer_at(relocation->trace, npu_word_value(word), 1);
     if (!buffer) return word;
     uint32_t base = relocation->buffers[buffer - relocation->trace->buffers].address;
-    return rk3588_word(reg, base + (rk3588_word_value(word) - buffer->address));
+    return rk3588_word(reg, base + (npu_word_value(word) - buffer->address));
 }
 
 /* The mainline driver starts DPU_RDMA with every convolution, and hangs unless it is told to read nothing. */
 void rk3588_trace_adapt_to_rocket(struct rk3588_task *task) {
-    if (task->enable & (RK3588_ENABLE_RDMA | RK3588_ENABLE_PPU)) return;
+    if (task->enable & (NPU_ENABLE_RDMA | NPU_ENABLE_PPU)) return;
     struct rk3588_regs *regs = &task->regs;
-    task->enable |= RK3588_ENABLE_RDMA;
+    task->enable |= NPU_ENABLE_RDMA;
     for (enum rk3588_register reg = REG_RDMA_S_POINTER; reg <= REG_RDMA_EW_SURF_NOTCH; reg++) {
         regs->value[reg] = 0;
         task->written[reg] = false;
@@ -58,7 +58,7 @@ struct device_task rk3588_trace_copy_task(const void *tasks, size_t index, const
         *next++ = relocate(relocation, word, reg);
     }
     struct device_task task = {.offset = (uint32_t)offset,
-                               .word_count = next - start + RK3588_TRAILER_WORDS,
+                               .word_count = next - start + NPU_TRAILER_WORDS,
                                .enable = decoded->enable};
     struct task_work work = rk3588_task_work(decoded);
     uint64_t bytes = work.feature_bytes + work.weight_bytes + work.operand_bytes + work.written_bytes;
@@ -68,7 +68,7 @@ struct device_task rk3588_trace_copy_task(const void *tasks, size_t index, const
 
 size_t rk3588_trace_task_bytes(const void *tasks, size_t index) {
     const struct rk3588_task *task = (const struct rk3588_task *)tasks + index;
-    int64_t words = (int64_t)task->word_count + RK3588_REGISTER_COUNT + RK3588_TRAILER_WORDS;
+    int64_t words = (int64_t)task->word_count + RK3588_REGISTER_COUNT + NPU_TRAILER_WORDS;
     return round_up(words * (int64_t)sizeof(uint64_t), NPU_ATOM_BYTES);
 }
 

@@ -8,7 +8,7 @@
 static void check_ending(const uint64_t *words, struct sim_start fetch, const struct rk3588_task *task,
                          bool by_link) {
     uint32_t extra = fetch.word_count - task->word_count;
-    uint64_t sync_word = (uint64_t)RK3588_TARGET_SYNC << 48;
+    uint64_t sync_word = (uint64_t)NPU_TARGET_SYNC << 48;
     bool has_sync = task->word_count >= 2 && words[task->word_count - 2] == sync_word;
     if (by_link && (!task->enable || extra > 1))
         violation(KERNEL_CHAIN, "a link asks for %u words, which is not the length of the task at %#x",
@@ -23,7 +23,7 @@ static void check_ending(const uint64_t *words, struct sim_start fetch, const st
 
 static bool has_operand_set_up(const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
-    if (!(task->enable & RK3588_ENABLE_RDMA)) return false;
+    if (!(task->enable & NPU_ENABLE_RDMA)) return false;
     for (int reg = REG_RDMA_DATA_CUBE_WIDTH; reg <= REG_RDMA_EW_SURF_NOTCH; reg++)
         if (!task->written[reg]) return false;
     bool has_operand = rk3588_get(regs, DPU_EW_OP_SRC) && !rk3588_get(regs, DPU_EW_BYPASS);
@@ -43,7 +43,7 @@ static void check_registers(uint32_t address, const struct rk3588_task *task) {
             violation(KERNEL_STATE, "the task at %#x does not write 0xe to %#x, its block's group pointer",
                       address, pointer->offset);
     }
-    if (task->enable & RK3588_ENABLE_CNA && !has_operand_set_up(task))
+    if (task->enable & NPU_ENABLE_CNA && !has_operand_set_up(task))
         violation(KERNEL_STATE,
                   "the convolution at %#x does not enable DPU_RDMA, write all its registers and turn off the "
                   "reads it does not use, so it depends on what ran before",

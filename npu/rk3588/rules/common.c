@@ -98,7 +98,7 @@ static void check_register_list(struct rk3588_checker *checker, const struct rk3
     if (task->stray_words)
         rk3588_report(checker, RULE_FORBIDDEN, RK3588_RISKY, RK3588_FIELD_COUNT,
                       "%" PRIu32 " words name no register, or the wrong block for theirs", task->stray_words);
-    if ((task->enable & RK3588_ENABLE_CNA) && !(task->enable & RK3588_ENABLE_RDMA))
+    if ((task->enable & NPU_ENABLE_CNA) && !(task->enable & NPU_ENABLE_RDMA))
         rk3588_report(checker, RULE_COMPLETE, RK3588_RISKY, RK3588_FIELD_COUNT,
                       "a convolution must enable RDMA too");
 }
@@ -149,7 +149,7 @@ static void check_sizes(struct rk3588_checker *checker, const struct rk3588_task
 
 static bool adds_in_place(const struct rk3588_task *task, const struct rk3588_region *read,
                           const struct rk3588_region *output) {
-    return task->enable == RK3588_ENABLE_DPU_ALONE && rk3588_ew_operation(&task->regs) == RK3588_ADD &&
+    return task->enable == NPU_ENABLE_DPU_ALONE && rk3588_ew_operation(&task->regs) == RK3588_ADD &&
            rk3588_regions_equal(read, output);
 }
 
@@ -197,8 +197,8 @@ void rk3588_check_task(struct rk3588_checker *checker, const struct rk3588_task 
         rk3588_check_unknown_if(checker, task, unknown != RK3588_FIELD_COUNT, unknown);
         check_register_list(checker, task);
         check_fixed_values(checker, task);
-        if (task->enable & RK3588_ENABLE_CNA) rk3588_check_convolution(checker, task);
-        if (task->enable & RK3588_ENABLE_DPU) {
+        if (task->enable & NPU_ENABLE_CNA) rk3588_check_convolution(checker, task);
+        if (task->enable & NPU_ENABLE_DPU) {
             rk3588_check_dpu(checker, task);
             check_sizes(checker, task);
         } else {

@@ -2,7 +2,7 @@
 #include "npu/rk3588/rules/checks.h"
 
 static bool is_alone(const struct rk3588_task *task) {
-    return !(task->enable & RK3588_ENABLE_CNA);
+    return !(task->enable & NPU_ENABLE_CNA);
 }
 
 static void check_limits(struct rk3588_checker *checker, const struct rk3588_task *task) {
@@ -20,7 +20,7 @@ static void check_limits(struct rk3588_checker *checker, const struct rk3588_tas
         rk3588_report(checker, RULE_TASK_WIDTH, RK3588_RISKY, DPU_WIDTH,
                       "%" PRId64 " pixels are more than %d", rk3588_get_size(regs, DPU_WIDTH), WIDEST_ALONE);
     rk3588_check_value(checker, task, RULE_FIXED_VALUES, RK3588_RISKY, DPU_BURST_LEN, LONGEST_BURST);
-    if (task->enable & RK3588_ENABLE_RDMA)
+    if (task->enable & NPU_ENABLE_RDMA)
         rk3588_check_value(checker, task, RULE_FIXED_VALUES, RK3588_RISKY, RDMA_BURST_LEN, LONGEST_BURST);
 }
 
@@ -220,7 +220,7 @@ static uint32_t needed_vector(const struct rk3588_regs *regs, const struct rk358
 
 static void check_vector(struct rk3588_checker *checker, const struct rk3588_task *task,
                          enum rk3588_field field, uint32_t needed) {
-    uint32_t use = task->enable & RK3588_ENABLE_RDMA ? rk3588_get(&task->regs, field) : 0;
+    uint32_t use = task->enable & NPU_ENABLE_RDMA ? rk3588_get(&task->regs, field) : 0;
     check_stream(checker, field, use, needed);
     if (use && needed) rk3588_check_value(checker, task, RULE_DMA, RK3588_HANGS, field, needed);
 }
@@ -247,7 +247,7 @@ static void check_norm_stream(struct rk3588_checker *checker, const struct rk358
 
 static void check_streams(struct rk3588_checker *checker, const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
-    bool rdma = task->enable & RK3588_ENABLE_RDMA;
+    bool rdma = task->enable & NPU_ENABLE_RDMA;
     bool alone = is_alone(task);
     bool operand = rk3588_ew_operation(regs) != RK3588_NO_OPERATION && rk3588_get(regs, DPU_EW_OP_SRC);
     bool main_on = rdma && !rk3588_get(regs, RDMA_MRDMA_DISABLE);

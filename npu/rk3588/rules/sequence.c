@@ -34,7 +34,7 @@ static void check_reuse(struct rk3588_checker *checker, const struct rk3588_task
 }
 
 static void follow_cbuf(struct rk3588_checker *checker, const struct rk3588_task *task) {
-    if (task->enable & RK3588_ENABLE_CNA) {
+    if (task->enable & NPU_ENABLE_CNA) {
         uint32_t split =
             rk3588_get(&task->regs, CNA_WEIGHT_BANK) << 4 | rk3588_get(&task->regs, CNA_DATA_BANK);
         check_reuse(checker, task, RK3588_STREAM_FEATURE, split == checker->bank_split);
@@ -64,7 +64,7 @@ static enum rk3588_register spoiling_register(struct rk3588_checker *checker,
 
 /* The vendor loads each table in a task for the DPU alone that does nothing else. */
 static bool only_loads_table(const struct rk3588_task *task) {
-    return task->enable == RK3588_ENABLE_DPU_ALONE && task->table_writes && !rk3588_uses_table(&task->regs);
+    return task->enable == NPU_ENABLE_DPU_ALONE && task->table_writes && !rk3588_uses_table(&task->regs);
 }
 
 static void check_table_load(struct rk3588_checker *checker, const struct rk3588_task *task) {
@@ -115,5 +115,5 @@ static void follow_table(struct rk3588_checker *checker, const struct rk3588_tas
 
 void rk3588_check_sequence(struct rk3588_checker *checker, const struct rk3588_task *task) {
     follow_cbuf(checker, task);
-    if (task->enable & RK3588_ENABLE_DPU) follow_table(checker, task);
+    if (task->enable & NPU_ENABLE_DPU) follow_table(checker, task);
 }

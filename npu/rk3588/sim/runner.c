@@ -109,7 +109,7 @@ static bool map_streams(struct sim_runner *runner) {
 
 static uint64_t count_macs(const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
-    if (!(task->enable & RK3588_ENABLE_CNA)) return 0;
+    if (!(task->enable & NPU_ENABLE_CNA)) return 0;
     return rk3588_dpu_pixels(regs) * rk3588_get(regs, CNA_WEIGHT_WIDTH) *
            rk3588_get(regs, CNA_WEIGHT_HEIGHT) * rk3588_get(regs, CNA_DATAIN_CHANNEL) *
            rk3588_get(regs, CNA_WEIGHT_KERNELS);
@@ -117,7 +117,7 @@ static uint64_t count_macs(const struct rk3588_task *task) {
 
 static uint64_t count_cycles(const struct sim_core *core) {
     enum { BITS_A_CYCLE = 8192 }; /* The peak: 1024 MACs of int8. */
-    if (!(core->task.enable & RK3588_ENABLE_CNA))
+    if (!(core->task.enable & NPU_ENABLE_CNA))
         return rk3588_region_atoms(&core->streams[RK3588_STREAM_OUTPUT].region);
     return rk3588_divide_up((int64_t)count_macs(&core->task),
                             BITS_A_CYCLE / rk3588_get_bits(&core->task.regs, CNA_IN_PRECISION));
@@ -127,9 +127,9 @@ static uint64_t count_cycles(const struct sim_core *core) {
 static uint64_t count_work(const struct sim_core *core) {
     const struct rk3588_regs *regs = &core->task.regs;
     uint64_t work = count_cycles(core);
-    if (core->task.enable & RK3588_ENABLE_PPU)
+    if (core->task.enable & NPU_ENABLE_PPU)
         work *= rk3588_get_size(regs, PPU_KERNEL_WIDTH) * rk3588_get_size(regs, PPU_KERNEL_HEIGHT);
-    if (core->task.enable & RK3588_ENABLE_CNA) {
+    if (core->task.enable & NPU_ENABLE_CNA) {
         int64_t taps = rk3588_dpu_pixels(regs) * rk3588_get(regs, CNA_WEIGHT_WIDTH) *
                        rk3588_get(regs, CNA_WEIGHT_HEIGHT);
         int64_t strips = rk3588_divide_up(rk3588_get_size(regs, DPU_CHANNEL), SIM_STRIP);
@@ -215,11 +215,11 @@ static bool run_task(struct sim_runner *runner) {
     if (!account_streams(runner)) return false;
     if (core->task.written[REG_DPU_LUT_ACCESS_CFG] || core->task.written[REG_DPU_LUT_ACCESS_DATA])
         rk3588_sim_table_load(core, runner->words, core->task.word_count);
-    if (core->task.enable & RK3588_ENABLE_CNA)
+    if (core->task.enable & NPU_ENABLE_CNA)
         rk3588_sim_run_convolution(core);
     else if (rk3588_upsamples(&core->task))
         rk3588_sim_run_upsampling(core);
-    else if (core->task.enable & RK3588_ENABLE_DPU)
+    else if (core->task.enable & NPU_ENABLE_DPU)
         rk3588_sim_run_dpu_alone(core);
     else
         rk3588_sim_run_pooling(core);

@@ -15,11 +15,11 @@ void rk3588_sim_table_load(struct sim_core *core, const uint64_t *words, size_t 
     for (size_t i = 0; i < count; i++) {
         uint32_t access = core->table_access;
         uint32_t address = access & address_mask;
-        if ((words[i] & ~value_bits) == configure) core->table_access = rk3588_word_value(words[i]);
+        if ((words[i] & ~value_bits) == configure) core->table_access = npu_word_value(words[i]);
         bool is_write = access >> rk3588_fields[DPU_LUT_ACCESS_TYPE].low & 1;
         if ((words[i] & ~value_bits) != store || !is_write || address >= RK3588_TABLE_ENTRIES) continue;
         uint32_t half = access >> rk3588_fields[DPU_LUT_TABLE_ID].low & 1;
-        core->table[half][address] = (int16_t)rk3588_word_value(words[i]);
+        core->table[half][address] = (int16_t)npu_word_value(words[i]);
         core->table_access++;
     }
 }
