@@ -138,11 +138,13 @@ def check_reach(sources: dict[str, Source]) -> Iterator[str]:
                     yield f"{source.path}:{include.line}: reaches {found[0]}, but {reason}"
 
 
-def check_chip(chip: str, names: set[str], sources: dict[str, Source]) -> Iterator[str]:
+def check_chip(chip: str, chips: dict[str, set[str]], sources: dict[str, Source]) -> Iterator[str]:
     """Gives the first name in each file, so that one misplaced file does not bury the other problems."""
     for source in sources.values():
         if is_within(source.path, chip):
             continue
+        # Two chips may each have a register of the same name.
+        names = chips[chip].difference(*(chips[own] for own in chips if is_within(source.path, own)))
         is_registry = source.path in REGISTRIES
         for include in source.includes:
             if is_within(include.path, chip) and not is_registry:
@@ -170,8 +172,9 @@ def check_sources(root: Path) -> Iterator[str]:
     sources = read_sources(root)
     yield from check_directions(sources)
     yield from check_reach(sources)
-    for chip, names in read_chips(root).items():
-        yield from check_chip(chip, names, sources)
+    chips = read_chips(root)
+    for chip in chips:
+        yield from check_chip(chip, chips, sources)
     yield from check_tags(sources)
 
 

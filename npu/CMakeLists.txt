@@ -1,15 +1,18 @@
 # The part that the runtime uses too.
-add_library(ork_registers OBJECT isa.c region.c
+add_library(ork_registers OBJECT isa.c region.c words.c
   rk3588/bounds.c rk3588/geometry.c rk3588/isa.c rk3588/registers.c rk3588/sentinel.c rk3588/task.c)
+set(rk3576_for_runtime rk3576/encode.c rk3576/form.c rk3576/lists.c rk3576/recognise.c rk3576/registers.c)
+target_sources(ork_registers PRIVATE ${rk3576_for_runtime})
 # The runtime has a size limit, and these take little time.
 set_source_files_properties(rk3588/bounds.c rk3588/geometry.c rk3588/isa.c rk3588/sentinel.c
-  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
+  ${rk3576_for_runtime} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 add_library(ork_handoff OBJECT ${PROJECT_SOURCE_DIR}/base/handoff.c)
 
 # Objects, so that the static libork-sim can hold them too.
 add_library(ork_rules OBJECT rk3588/names.c rk3588/print.c rk3588/register_file.c rk3588/runs.c rk3588/summary.c
   rk3588/rules/common.c rk3588/rules/convolution.c rk3588/rules/dpu.c rk3588/rules/pooling.c
   rk3588/rules/sequence.c rk3588/rules/window.c)
+target_sources(ork_rules PRIVATE rk3576/names.c)
 
 add_library(ork_npu STATIC $<TARGET_OBJECTS:ork_rules>)
 target_link_libraries(ork_npu PUBLIC ork_registers m)
