@@ -3,6 +3,7 @@
 #define ORK_NPU_SIMULATOR_H
 
 #include "npu/npu.h"
+#include "npu/sim_job.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -10,11 +11,13 @@
 
 enum { NPU_SIM_TEXT_BYTES = 320 };
 
-/* A chain of linked tasks, for one core. */
+/* One job for one core: a chain of linked tasks, or if `starts` is not NULL, all of those in its place. */
 struct npu_sim_chain {
     int core;
     uint32_t address, word_count; /* Of its first task. */
     uint32_t task_count;
+    const struct sim_start *starts;
+    uint32_t start_count;
 };
 
 /* Chains that run at once, on distinct cores. */

@@ -62,6 +62,20 @@ static inline bool npu_word_is_padding(uint64_t word) {
     return word << 16 == 0 && (npu_word_target(word) <= 1 || npu_word_target(word) == NPU_TARGET_SYNC);
 }
 
+/* Takes a word that writes a part of the link to the next task. Returns false for any other word. */
+static inline bool npu_read_link(uint64_t word, uint32_t *next_address, uint32_t *next_words) {
+    if (npu_word_target(word) != NPU_TARGET_PC) return false;
+    /* The vendor keeps a count of cores in the upper half. */
+    uint32_t amount = npu_word_value(word) & 0xffff;
+    if (npu_word_offset(word) == NPU_PC_BASE_ADDRESS)
+        *next_address = npu_word_value(word);
+    else if (npu_word_offset(word) == NPU_PC_REGISTER_AMOUNTS)
+        *next_words = amount ? 2 * (amount + 1) : 0;
+    else
+        return false;
+    return true;
+}
+
 /* Ends a task. `next_words` counts the next task with its trailer; 0 leaves the task unlinked. */
 void npu_write_trailer(uint64_t trailer[NPU_TRAILER_WORDS], uint32_t enable, uint32_t next_address,
                        uint32_t next_words);

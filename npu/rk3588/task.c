@@ -30,20 +30,6 @@ static void store_register(struct rk3588_task *task, enum rk3588_register reg, u
                        fnv_prime;
 }
 
-static void decode_control(struct rk3588_task *task, uint64_t word) {
-    uint16_t target = npu_word_target(word);
-    uint16_t offset = npu_word_offset(word);
-    if (target == NPU_TARGET_PC && offset == NPU_PC_BASE_ADDRESS) {
-        task->next_address = npu_word_value(word);
-    } else if (target == NPU_TARGET_PC && offset == NPU_PC_REGISTER_AMOUNTS) {
-        /* The vendor keeps a count of cores in the upper half. */
-        uint32_t amount = npu_word_value(word) & 0xffff;
-        task->next_words = amount ? 2 * (amount + 1) : 0;
-    } else if (!npu_word_is_padding(word)) {
-        task->stray_words++;
-    }
-}
-
 void rk3588_decode(const uint64_t *words, size_t count, const struct rk3588_regs *inherited,
                    struct rk3588_task *task) {
     struct rk3588_regs start = inherited ? *inherited : (struct rk3588_regs){0};
@@ -57,10 +43,10 @@ void rk3588_decode(const uint64_t *words, size_t count, const struct rk3588_regs
             break;
         }
         reg = register_of(word, reg);
-        if (reg == RK3588_REGISTER_COUNT)
-            decode_control(task, word);
-        else
+        if (reg != RK3588_REGISTER_COUNT)
             store_register(task, reg, npu_word_value(word));
+        else if (!npu_read_link(word, &task->next_address, &task->next_words) && !npu_word_is_padding(word))
+            task->stray_words++;
     }
     if (!task->next_words) task->next_address = 0;
 }

@@ -50,6 +50,8 @@ static enum npu_sim_verdict run(void *machine, const struct npu_sim_submit *subm
         const struct npu_sim_chain *chain = &submit->chains[i];
         starts[i] = (struct sim_start){chain->address, chain->word_count, chain->task_count};
         jobs[i] = (struct sim_job){chain->core, submit->pingpong, &starts[i], chain->task_count != 0};
+        if (chain->starts)
+            jobs[i] = (struct sim_job){chain->core, submit->pingpong, chain->starts, chain->start_count};
     }
     struct first_findings first = {0};
     const struct sim_memory memory = {.map = submit->map, .user = submit->user};
