@@ -9,7 +9,7 @@ import statistics
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-from typing import Sequence
+from typing import Callable, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -65,13 +65,12 @@ def constants_at(logs: Vector) -> dict[str, float]:
     return constants | {"host.cube_gbps": CUBE_SHARE * constants["host.panel_gbps"]}
 
 
-def residuals(timings: Sequence[Timing], logs: Vector, build: Path) -> Vector:
-    """The log ratios, in units of the noise, with the constants at these logarithms."""
-    constants = constants_at(logs)
-    operation_ns = constants.pop("operation_ns")
+def residuals(timings: Sequence[Timing], constants: dict[str, float], build: Path, chip: str = "rk3588") -> Vector:
+    """The log ratios, in units of the noise, with these constants."""
+    operation_ns = constants.get("operation_ns", OPERATION_NS)
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
-        file.write("format: 1\n")
-        file.writelines(f"costs.{name}: {value:.9g}\n" for name, value in constants.items())
+        file.write(f"format: 1\nname: {chip}\n")
+        file.writelines(f"costs.{name}: {value:.9g}\n" for name, value in constants.items() if name != "operation_ns")
         file.flush()
         return np.array([math.log(ratio) / NOISE for ratio in ratios(timings, build, file.name, operation_ns)])
 
@@ -81,13 +80,14 @@ def loss(values: Vector) -> float:
     return float(np.mean(np.log1p(values ** 2)))
 
 
-def fit(timings: Sequence[Timing], build: Path) -> dict[str, float]:
+def minimise(residuals_at: Callable[[Vector], Vector], ranges: dict[str, tuple[float, float, float]]) -> Vector:
     """Levenberg and Marquardt's method, on the logarithms of the constants."""
-    logs, lowest, highest = np.log(np.array(list(FITTED.values()))).T
-    values = residuals(timings, logs, build)
+    logs: Vector
+    logs, lowest, highest = np.log(np.array(list(ranges.values()))).T
+    values = residuals_at(logs)
     while True:
         probes = np.where(logs + PROBE > highest, -PROBE, PROBE)
-        slopes = np.array([(residuals(timings, logs + change, build) - values) / probe
+        slopes = np.array([(residuals_at(logs + change) - values) / probe
                            for probe, change in zip(probes, np.diag(probes))])
         weighted = slopes / (1 + values ** 2)
         gradient = weighted @ values
@@ -96,12 +96,20 @@ def fit(timings: Sequence[Timing], build: Path) -> dict[str, float]:
         for damping in DAMPINGS:
             step = np.linalg.solve(curvature + damping * np.eye(len(logs)), gradient * is_free)
             trial = np.clip(logs - step, lowest, highest)
-            trial_values = residuals(timings, trial, build)
+            trial_values = residuals_at(trial)
             if loss(trial_values) < loss(values) - LEAST_GAIN:
                 logs, values = trial, trial_values
                 break
         else:
-            return {name: float(f"{value:.3g}") for name, value in constants_at(logs).items()}
+            return logs
+
+
+def rounded(constants: dict[str, float]) -> dict[str, float]:
+    return {name: float(f"{value:.3g}") for name, value in constants.items()}
+
+
+def fit(timings: Sequence[Timing], build: Path) -> dict[str, float]:
+    return rounded(constants_at(minimise(lambda logs: residuals(timings, constants_at(logs), build), FITTED)))
 
 
 def summary(name: str, values: Sequence[float]) -> str:
@@ -117,15 +125,20 @@ def block_row(timing: Timing, ratio: float) -> str:
     return f"| {timing.work}, {timing.setup} | {milliseconds:.2f} | {ratio * milliseconds:.2f} | {ratio - 1:+.0%} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments(description: str, chip: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--fit", action="store_true", help="print the constants that fit best, and nothing else")
-    parser.add_argument("--target", default="rk3588")
+    parser.add_argument("--target", default=chip)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
     given = parser.parse_args()
     if not (given.shared / "hardware" / "board-timings.csv").exists():
         parser.error(f"{given.shared} has no hardware/board-timings.csv; name the folder that does with --shared")
+    return given
+
+
+def main() -> None:
+    given = parse_arguments(__doc__, "rk3588")
     fitted, held_out = split(board_timings.load(given.shared))
     if given.fit:
         for name, value in fit(fitted, given.build).items():

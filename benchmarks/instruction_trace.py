@@ -19,10 +19,20 @@ MARK = "count_mark"
 WINDOW = 400  # Instructions: three times what the core holds in flight.
 REPEATS = 3  # Of a window in llvm-mca, so that filling the pipeline adds only about 1%.
 PARTS = 10  # Windows are of one kind if each block has the same share of both, to so many parts.
-DECODE_WIDTH = 4  # The core's limit in instructions a cycle, which llvm-mca does not model.
 
 Window = tuple[int, ...]  # The addresses of blocks.
 Kind = frozenset[tuple[int, int]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Cpu:
+    name: str  # As qemu has it.
+    model: str  # llvm-mca's.
+    decode_width: int  # The core's limit in instructions a cycle, which llvm-mca does not model.
+
+
+CORTEX_A76 = Cpu("cortex-a76", "neoverse-n1", 4)
+CORTEX_A72 = Cpu("cortex-a72", "cortex-a72", 3)
 
 
 @dataclasses.dataclass
@@ -71,11 +81,11 @@ def read_log(lines: Iterable[str]) -> tuple[dict[int, Block], list[list[int]]]:
     return blocks, runs
 
 
-def trace(command: Sequence[str]) -> tuple[dict[int, Block], list[list[int]], str]:
+def trace(command: Sequence[str], cpu: Cpu) -> tuple[dict[int, Block], list[list[int]], str]:
     """What read_log gives for a program of one thread, and what it printed."""
     with tempfile.TemporaryDirectory() as folder:
         log = pathlib.Path(folder, "log")
-        options = ["-cpu", "cortex-a76", "-E", "LD_BIND_NOW=1", "-d", "in_asm,exec,nochain", "-D", str(log)]
+        options = ["-cpu", cpu.name, "-E", "LD_BIND_NOW=1", "-d", "in_asm,exec,nochain", "-D", str(log)]
         output = subprocess.run([QEMU, *options, *command], check=True, stdout=subprocess.PIPE, text=True).stdout
         with log.open() as lines:
             return *read_log(lines), output
@@ -112,38 +122,38 @@ def kind_of(window: Window, sizes: dict[int, int]) -> Kind:
     return frozenset((address, share) for address, share in shares.items() if share)
 
 
-def schedule(windows: list[Window], blocks: dict[int, Block]) -> dict[Window, float]:
+def schedule(windows: list[Window], blocks: dict[int, Block], cpu: Cpu) -> dict[Window, float]:
     """The cycles an instruction of each window."""
     code = [[word for address in window for word in blocks[address].words] for window in windows]
     text = disassemble(sorted({word for words in code for word in words}))
     source = "".join("# LLVM-MCA-BEGIN\n" + "\n".join(text[word] for word in words) + "\n# LLVM-MCA-END\n"
                      for words in code)
-    command = [LLVM_MCA, "-mtriple=aarch64", "-mcpu=neoverse-n1", f"-iterations={REPEATS}", "-all-views=false",
+    command = [LLVM_MCA, "-mtriple=aarch64", f"-mcpu={cpu.model}", f"-iterations={REPEATS}", "-all-views=false",
                "-summary-view"]
     result = subprocess.run(command, input=source, capture_output=True, text=True)
     if result.returncode:
         raise RuntimeError(f"{LLVM_MCA} failed: {result.stderr[-2000:]}")
     totals = re.findall(r"^Total Cycles: +(\d+)", result.stdout, re.MULTILINE)
-    return {window: max(int(total) / REPEATS / len(words), 1 / DECODE_WIDTH)
+    return {window: max(int(total) / REPEATS / len(words), 1 / cpu.decode_width)
             for window, words, total in zip(windows, code, totals, strict=True)}
 
 
-def find_cycles(runs: list[list[int]], blocks: dict[int, Block]) -> list[float]:
+def find_cycles(runs: list[list[int]], blocks: dict[int, Block], cpu: Cpu) -> list[float]:
     sizes = {address: len(block.words) for address, block in blocks.items()}
     windows = [cut(run, sizes) for run in runs]
     commonest: dict[Kind, Window] = {}
     stand_ins = {window: commonest.setdefault(kind_of(window, sizes), window)
                  for window, _ in sum(windows, collections.Counter[Window]()).most_common()}
-    rates = schedule(list(commonest.values()), blocks)
+    rates = schedule(list(commonest.values()), blocks, cpu)
     return [sum(times * rates[stand_ins[window]] * sum(sizes[address] for address in window)
                 for window, times in some.items()) for some in windows]
 
 
-def count(command: Sequence[str], with_cycles: bool = True) -> tuple[list[Count], str]:
+def count(command: Sequence[str], with_cycles: bool = True, cpu: Cpu = CORTEX_A76) -> tuple[list[Count], str]:
     """One count for each pair of marks, and what the program printed."""
-    blocks, runs, output = trace(command)
+    blocks, runs, output = trace(command, cpu)
     counts = []
-    for run, cycles in zip(runs, find_cycles(runs, blocks) if with_cycles else [0.0] * len(runs)):
+    for run, cycles in zip(runs, find_cycles(runs, blocks, cpu) if with_cycles else [0.0] * len(runs)):
         by_function: collections.Counter[str] = collections.Counter()
         for address, times in collections.Counter(run).items():
             by_function[blocks[address].function] += times * len(blocks[address].words)

@@ -12,6 +12,7 @@ TYPE_CODES = {"fp16": 1, "int8": 4, "int4": 5}  # As ork_type numbers them.
 BITS = {"int8": 8, "fp16": 16, "int4": 4}
 KERNEL_GROUPS = {"int8": 32, "fp16": 16, "int4": 64}
 DRIVER_CODES = {"rknpu": 0, "rocket": 1}
+FORM_CODES = {"conv": 0, "depthwise": 1, "image": 2, "int32": 3, "float": 5, "w4": 6, "max pool": 9, "average pool": 10}
 LAYOUTS = ("rows", "cube", "panel")
 # Every host pass is credited with enough pieces for all the threads.
 HOST_PIECES = 64
@@ -34,8 +35,22 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Form:
+    """A task of the RK3576, as `struct rk3576_form` has it. Sizes are width, height and channels."""
+
+    kind: str
+    reads: tuple[int, int, int]
+    writes: tuple[int, int, int]
+    side: int = 1
+    stride: int = 1
+
+
+@dataclass(frozen=True)
 class Price:
-    """A plan's counts, and its modelled times. `npu_us` is of whole submits, and `host_us` includes cache syncs."""
+    """A plan's counts, and its modelled times.
+
+    `npu_us` is of whole submits, `tasks_us` is that less the cost of submitting, and `host_us` includes cache syncs.
+    """
 
     submits: int
     tasks: int
@@ -43,6 +58,7 @@ class Price:
     host_bytes: int
     modelled_us: float
     npu_us: float
+    tasks_us: float
     host_us: float
     roofline_us: float
 
@@ -63,6 +79,9 @@ class Plan:
 
     def add(self, core: int, dtype: str, task: Task, count: int = 1) -> None:
         self.waiting[core, dtype, task] += count
+
+    def add_form(self, core: int, form: Form, count: int = 1) -> None:
+        self._write("forms", core, count, FORM_CODES[form.kind], *form.reads, *form.writes, form.side, form.stride)
 
     def start(self, ioctls: int = 1) -> None:
         """Starts the waiting tasks and goes on. Several `ioctls`, one from each core's thread, take the time of one."""

@@ -9,20 +9,23 @@
  *
  *   clock MHZ                                      holds until `end`
  *   tasks CORE COUNT TYPE MACS FEATURE WEIGHTS OPERANDS WRITTEN PITCH TABLE
- *   submit DRIVER                                  waits, and starts the tasks given since the last submit
+ *   forms CORE COUNT KIND W H K w h N SIDE STRIDE  the RK3576's tasks, which read W x H x K and write w x h x
+ * N submit DRIVER                                  waits, and starts the tasks given since the last submit
  *   wait                                           for the last submit
  *   host ROWS CUBE PANEL OPERATIONS PIECES         one pass
  *   sync BYTES
  *   end                                            prints the plan's totals as a line of JSON
  */
 #include "npu/overlap.h"
+#include "npu/rk3576/form.h"
+#include "npu/rk3576/work.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_NUMBERS = 10 };
+enum { MAX_NUMBERS = 11 };
 
 struct plan {
     struct target target;
@@ -30,7 +33,7 @@ struct plan {
     bool counts_copies;
     struct lane_cost lanes[NPU_MAX_CORES];
     uint64_t tasks, npu_bytes, host_bytes;
-    double npu_us, host_us, roofline_us;
+    double npu_us, tasks_us, host_us, roofline_us;
     struct overlap clock;
     struct overlap_submit submit;
     bool in_flight;
@@ -41,8 +44,17 @@ static bool set_clock(struct plan *plan, const uint64_t *number) {
     return number[0] > 0;
 }
 
+/* The numbers start with CORE and COUNT. */
+static bool add_work(struct plan *plan, const uint64_t *number, const struct task_work *work) {
+    if (number[0] >= NPU_MAX_CORES) return false;
+    struct lane_cost task = {0};
+    cost_add_task(&plan->target, work, &task);
+    cost_add_lane(&plan->lanes[number[0]], &task, (int64_t)number[1]);
+    return true;
+}
+
 static bool add_tasks(struct plan *plan, const uint64_t *number) {
-    if (number[0] >= NPU_MAX_CORES || number[2] >= TYPE_COUNT) return false;
+    if (number[2] >= TYPE_COUNT) return false;
     struct task_work work = {
         .type = (ork_type)number[2],
         .macs = number[3],
@@ -53,10 +65,21 @@ static bool add_tasks(struct plan *plan, const uint64_t *number) {
         .row_pitch_bytes = (uint32_t)number[8],
         .loads_table = number[9],
     };
-    struct lane_cost task = {0};
-    cost_add_task(&plan->target, &work, &task);
-    cost_add_lane(&plan->lanes[number[0]], &task, (int64_t)number[1]);
-    return true;
+    return add_work(plan, number, &work);
+}
+
+static struct rk3576_cube cube_of(const uint64_t *number) {
+    return (struct rk3576_cube){(int64_t)number[0], (int64_t)number[1], (int64_t)number[2]};
+}
+
+static bool add_forms(struct plan *plan, const uint64_t *number) {
+    if (number[2] >= RK3576_KIND_COUNT || !number[9] || !number[10]) return false;
+    struct rk3576_form form = {
+        .kind = (enum rk3576_kind)number[2], .input = cube_of(number + 3), .output = cube_of(number + 6)};
+    form.y = form.x = (struct rk3576_axis){.size = (int64_t)number[9], .stride = (int64_t)number[10]};
+    rk3576_complete(&form);
+    struct task_work work = rk3576_form_work(&form);
+    return add_work(plan, number, &work);
 }
 
 static bool wait_for_submit(struct plan *plan, const uint64_t *number) {
@@ -76,7 +99,8 @@ static bool submit(struct plan *plan, const uint64_t *number) {
     plan->submit.tasks = cost_tasks_demand(&plan->target, driver, plan->lanes, NPU_MAX_CORES);
     overlap_queue(&plan->clock, &plan->submit);
     plan->in_flight = true;
-    plan->roofline_us += cost_submit_roofline_us(plan->lanes, NPU_MAX_CORES);
+    plan->tasks_us += plan->submit.tasks.us;
+    plan->roofline_us += cost_submit_roofline_us(&plan->target, plan->lanes, NPU_MAX_CORES);
     for (int core = 0; core < NPU_MAX_CORES; core++) {
         plan->tasks += plan->lanes[core].tasks;
         plan->npu_bytes += plan->lanes[core].bytes_read + plan->lanes[core].bytes_written;
@@ -122,7 +146,7 @@ static const struct command {
     int numbers;
     bool (*run)(struct plan *plan, const uint64_t *number);
 } commands[] = {
-    {"clock", 1, set_clock},      {"tasks", 10, add_tasks}, {"submit", 1, submit},
+    {"clock", 1, set_clock},      {"tasks", 10, add_tasks}, {"forms", 11, add_forms}, {"submit", 1, submit},
     {"wait", 0, wait_for_submit}, {"host", 5, add_host},    {"sync", 1, add_sync},
 };
 
@@ -143,9 +167,10 @@ static bool run_command(struct plan *plan, char *line) {
 
 static void print_totals(const struct plan *plan) {
     printf("{\"tasks\": %" PRIu64 ", \"npu_bytes\": %" PRIu64 ", \"host_bytes\": %" PRIu64
-           ", \"modelled_us\": %.6f, \"npu_us\": %.6f, \"host_us\": %.6f, \"roofline_us\": %.6f}\n",
-           plan->tasks, plan->npu_bytes, plan->host_bytes, plan->clock.now_us, plan->npu_us, plan->host_us,
-           plan->roofline_us);
+           ", \"modelled_us\": %.6f, \"npu_us\": %.6f, \"tasks_us\": %.6f"
+           ", \"host_us\": %.6f, \"roofline_us\": %.6f}\n",
+           plan->tasks, plan->npu_bytes, plan->host_bytes, plan->clock.now_us, plan->npu_us, plan->tasks_us,
+           plan->host_us, plan->roofline_us);
 }
 
 int main(int argc, char **argv) {

@@ -21,7 +21,7 @@ static void print_jobs(const struct target *target, const char *folder, const st
         printf("%s job %zu: %" PRIu64 " tasks, %" PRIu64 " MACs, %" PRIu64 " bytes read, %" PRIu64
                " written; roofline %.1f us, modelled %.1f us\n",
                folder, index, lane.tasks, lane.macs, lane.bytes_read, lane.bytes_written,
-               cost_submit_roofline_us(&lane, 1), cost_submit_us(target, driver, &lane, 1));
+               cost_submit_roofline_us(target, &lane, 1), cost_submit_us(target, driver, &lane, 1));
     }
 }
 

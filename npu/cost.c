@@ -1,13 +1,9 @@
 /* Every time here grows with the work, so that a search cannot gain by doing more. */
 #include "npu/cost.h"
 
-/* The yardstick's constants: round figures for a perfect task, fixed so that reports stay comparable. */
+/* The yardstick's times, on every chip. */
 static const double roofline_task_us = 1;
 static const double roofline_submit_us = 30;
-static const double roofline_clock_mhz = 1000;
-static const double roofline_operand_bits_a_cycle = 8192; /* 1024 MACs of int8 on one core. */
-static const double roofline_core_gbps = 11;
-static const double roofline_dram_gbps = 26;
 
 /* A typical pass reads two bytes for each that it writes. */
 static const double host_written_share = 1.0 / 3;
@@ -47,12 +43,25 @@ static double macs_per_cycle(const struct target *target, ork_type type) {
     return (double)target->types[ORK_F16].macs_per_cycle * operand_bits(ORK_F16) / operand_bits(type);
 }
 
-static double peak_macs_per_cycle(ork_type type) {
-    return roofline_operand_bits_a_cycle / operand_bits(type);
+static double roofline_us(const struct target_roofline *roofline, const struct task_work *work,
+                          uint64_t bytes) {
+    double peak_macs_per_cycle = roofline->operand_bits_a_cycle / operand_bits(work->type);
+    return roofline_task_us + longer((double)work->macs / (peak_macs_per_cycle * roofline->clock_mhz),
+                                     transfer_us((double)bytes, roofline->core_gbps));
+}
+
+/* Of one core. A target gives either figure. */
+static double core_gbps(const struct target_costs *costs, double bytes_per_cycle, double gbps) {
+    return bytes_per_cycle > 0 ? bytes_per_cycle * costs->clock_mhz / ns_per_us : gbps;
+}
+
+static double read_gbps(const struct target_costs *costs) {
+    return core_gbps(costs, costs->read_bytes_per_cycle, costs->read_gbps);
 }
 
 static double write_us(const struct target_costs *costs, const struct task_work *work) {
-    double us = transfer_us((double)work->written_bytes, costs->write_gbps);
+    double gbps = core_gbps(costs, costs->write_bytes_per_cycle, costs->write_gbps);
+    double us = transfer_us((double)work->written_bytes, gbps);
     if (work->row_pitch_bytes <= costs->free_row_bytes) return us;
     return us * (1 + costs->row_penalty * (work->row_pitch_bytes / costs->free_row_bytes - 1));
 }
@@ -74,17 +83,17 @@ static double blocks_us(const struct target *target, const struct task_work *wor
 
 /* A feature map's long lines arrive as fast as weights do. */
 static double fetch_gbps(const struct target_costs *costs, const struct task_work *work) {
-    return work->spatial ? costs->read_gbps : shorter(costs->feature_gbps, costs->read_gbps);
+    if (work->spatial) return read_gbps(costs);
+    return core_gbps(costs, costs->read_bytes_per_cycle, shorter(costs->feature_gbps, costs->read_gbps));
 }
 
 void cost_add_task(const struct target *target, const struct task_work *work, struct lane_cost *lane) {
     const struct target_costs *costs = &target->costs;
     uint64_t read = work->feature_bytes + work->weight_bytes + work->operand_bytes;
-    double macs = (double)work->macs;
     double mac_us = work->spatial ? blocks_us(target, work) : array_us(target, work->type, work->macs);
     /* The first filters need all the rows, so nothing hides their fetch. */
     double fetch_us = transfer_us((double)work->feature_bytes, fetch_gbps(costs, work));
-    double read_us = transfer_us((double)(work->weight_bytes + work->operand_bytes), costs->read_gbps);
+    double read_us = transfer_us((double)(work->weight_bytes + work->operand_bytes), read_gbps(costs));
     double stream_us = read_us + write_us(costs, work);
     double busy_us = fetch_us + concurrent_us(costs, mac_us, stream_us);
     double overhead_us = costs->task_us + (work->loads_table ? costs->table_us : 0);
@@ -100,9 +109,12 @@ void cost_add_task(const struct target *target, const struct task_work *work, st
         lane->mac_us += busy_us;
     else
         lane->memory_us += busy_us;
-    lane->roofline_us +=
-        roofline_task_us + longer(macs / (peak_macs_per_cycle(work->type) * roofline_clock_mhz),
-                                  transfer_us((double)(read + work->written_bytes), roofline_core_gbps));
+    lane->roofline_us += roofline_us(&target->roofline, work, read + work->written_bytes);
+    if (work->may_chain)
+        lane->chained_tasks++;
+    else if (lane->has_open_chain)
+        lane->ended_chains++;
+    lane->has_open_chain = work->may_chain;
 }
 
 void cost_add_lane(struct lane_cost *sum, const struct lane_cost *part, int64_t times) {
@@ -116,6 +128,9 @@ void cost_add_lane(struct lane_cost *sum, const struct lane_cost *part, int64_t 
     sum->mac_us += (double)times * part->mac_us;
     sum->memory_us += (double)times * part->memory_us;
     sum->overhead_us += (double)times * part->overhead_us;
+    sum->chained_tasks += times * part->chained_tasks;
+    sum->ended_chains += times * part->ended_chains;
+    sum->has_open_chain = (sum->has_open_chain || (times > 0 && part->has_open_chain)) && sum->chained_tasks;
 }
 
 static double total_bytes(const struct lane_cost *lanes, int count) {
@@ -142,6 +157,13 @@ static double join_lanes(const struct target_costs *costs, enum npu_driver drive
     return costs->parallel_lanes[driver] ? longer(first_us, second_us) : first_us + second_us;
 }
 
+/* How often the driver starts the core: for each chain, and for each task outside one. */
+static uint64_t count_starts(const struct target_costs *costs, enum npu_driver driver,
+                             const struct lane_cost *lane) {
+    if (!costs->follows_chains[driver]) return lane->tasks;
+    return lane->tasks - lane->chained_tasks + lane->ended_chains + lane->has_open_chain;
+}
+
 struct demand cost_tasks_demand(const struct target *target, enum npu_driver driver,
                                 const struct lane_cost *lanes, int count) {
     const struct target_costs *costs = &target->costs;
@@ -150,7 +172,7 @@ struct demand cost_tasks_demand(const struct target *target, enum npu_driver dri
     double bus_us = 0;
     for (int i = 0; i < count; i++) {
         if (!lanes[i].tasks) continue;
-        double launches_us = (double)(lanes[i].tasks - 1) * costs->launch_us[driver];
+        double launches_us = ((double)count_starts(costs, driver, &lanes[i]) - 1) * costs->launch_us[driver];
         lanes_us = join_lanes(costs, driver, lanes_us, lanes[i].us + launches_us);
         cores_us = join_lanes(costs, driver, cores_us, lanes[i].core_us + launches_us);
         bus_us += dram_us(costs, (double)lanes[i].bytes_read, (double)lanes[i].bytes_written);
@@ -163,11 +185,11 @@ double cost_submit_us(const struct target *target, enum npu_driver driver, const
     return target->costs.submit_us[driver] + cost_tasks_demand(target, driver, lanes, count).us;
 }
 
-double cost_submit_roofline_us(const struct lane_cost *lanes, int count) {
+double cost_submit_roofline_us(const struct target *target, const struct lane_cost *lanes, int count) {
     double slowest_us = 0;
     for (int i = 0; i < count; i++) slowest_us = longer(slowest_us, lanes[i].roofline_us);
     return roofline_submit_us +
-           longer(slowest_us, transfer_us(total_bytes(lanes, count), roofline_dram_gbps));
+           longer(slowest_us, transfer_us(total_bytes(lanes, count), target->roofline.dram_gbps));
 }
 
 double cost_switch_us(const struct target *target) {
@@ -218,7 +240,7 @@ double cost_host_operation_ns(const struct target *target, enum host_unit_kind k
     const struct target_costs *costs = &target->costs;
     const double set_ns[HOST_KIND_COUNT] = {costs->host_simple_ns, costs->host_function_ns,
                                             costs->host_mac_ns};
-    return set_ns[kind] > 0 ? set_ns[kind] : counted_operation_ns(costs, kind);
+    return set_ns[kind] > 0 ? set_ns[kind] : costs->host_factors[kind] * counted_operation_ns(costs, kind);
 }
 
 #define ADD_UNIT_CYCLES(id, kind) cycles[HOST_##kind] += work->units[UNIT_##id] * host_unit_cycles[UNIT_##id];

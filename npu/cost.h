@@ -24,6 +24,8 @@ struct task_work {
     bool loads_table;
     bool spatial; /* Then `blocks` sets its time in place of `macs`. */
     struct block_loads blocks;
+    /* On a chip that chains only some tasks. Otherwise it is false, and launch_us is that of any task. */
+    bool may_chain;
 };
 
 /* The tasks of one core in one submit, added up. */
@@ -32,11 +34,14 @@ struct lane_cost {
     double us, roofline_us;
     double mac_us, memory_us, overhead_us; /* The parts of `us`, by what bounded each task. */
     double core_us; /* What `us` would be if weights, operands and results streamed in no time. */
+    /* The tasks that may chain, the chains that another task has ended, and whether one is still open. */
+    uint64_t chained_tasks, ended_chains;
+    bool has_open_chain;
 };
 
 /* Cheap enough to call millions of times in a search. */
 void cost_add_task(const struct target *target, const struct task_work *work, struct lane_cost *lane);
-/* Adds `part` that many times; a negative count takes it away. */
+/* Adds `part` that many times; a negative count takes it away. Their open chains become one. */
 void cost_add_lane(struct lane_cost *sum, const struct lane_cost *part, int64_t times);
 
 /* What some work takes when it has the chip to itself. */
@@ -61,8 +66,8 @@ struct demand cost_tasks_demand(const struct target *target, enum npu_driver dri
 double cost_submit_us(const struct target *target, enum npu_driver driver, const struct lane_cost *lanes,
                       int count);
 
-/* The fixed yardstick, which no fit changes: 30 us plus the slowest core or all bytes at 26 GB/s. */
-double cost_submit_roofline_us(const struct lane_cost *lanes, int count);
+/* The fixed yardstick, which no fit changes: 30 us plus the slowest core or all bytes at DRAM's rate. */
+double cost_submit_roofline_us(const struct target *target, const struct lane_cost *lanes, int count);
 
 /* Cleaning or invalidating the CPU's cache over `bytes`. */
 double cost_sync_us(const struct target *target, uint64_t bytes);
@@ -88,7 +93,7 @@ struct host_work {
     uint64_t pieces; /* How many threads it could keep busy. */
 };
 
-/* On one core, apart from waiting for memory. They are the counted ones, unless the target scales a kind. */
+/* On one core, apart from waiting for memory. They are the counted ones, as the target scales each kind. */
 double cost_host_cycles(const struct target *target, const struct host_work *work);
 /* What the target's simple_ns, function_ns or mac_ns stands for: the time of an addition, an exponential or a
  * MAC. */

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/spelling.h"
+#include "npu/target_name.h"
 #include "npu/target_refused.h"
 #include "npu/target_settings.h"
 
@@ -26,8 +27,8 @@ enum { COST_OF_AN_EDIT = 2, COST_OF_ANOTHER_SECTION = 3 };
 /* One file, and how reading it went. */
 struct target_file {
     const char *path;
-    const struct target_schema *schema;
-    bool is_built_in; /* Then it must give every setting. */
+    const struct target_schema
+        *built_in; /* The chip whose own text this is, which has every setting; or NULL. */
     bool has_tabs;
     bool out_of_memory;
     char *error;
@@ -101,8 +102,31 @@ static bool advance(struct target_reader *reader) {
     return true;
 }
 
+/* The setting at `path`, or else the first one in the section at `path`, or else schema->setting_count. */
+static size_t find_setting(const struct target_schema *schema, const char *path) {
+    size_t length = strlen(path);
+    size_t index = 0;
+    for (; index < schema->setting_count; index++) {
+        const char *known = schema->settings[index].path;
+        if (strncmp(known, path, length) == 0 && (known[length] == '\0' || known[length] == '.')) break;
+    }
+    return index;
+}
+
+/* A chip that has a setting or a section at `path`, or NULL. */
+static const struct target_schema *schema_with(const char *path) {
+    for (size_t i = 0; target_schema_at(i); i++)
+        if (find_setting(target_schema_at(i), path) < target_schema_at(i)->setting_count)
+            return target_schema_at(i);
+    return NULL;
+}
+
 /* The nearest of all settings and sections is the one whose last key is nearest, this section's first. */
 static bool fail_unknown(struct target_reader *reader, const char *section, const char *path) {
+    const struct target_schema *other = schema_with(path);
+    if (other)
+        return fail(reader, reader->line, "the %s has no setting '%s'; that is for a file with 'name: %s'",
+                    reader->schema->title, path, other->name);
     const char *nearest = "";
     size_t nearest_length = 0;
     int least = INT_MAX;
@@ -164,11 +188,9 @@ static bool read_flag(struct target_reader *reader, const struct setting *settin
 }
 
 static bool read_name(struct target_reader *reader) {
-    const char *refusal = target_refusal(reader->word);
-    if (refusal) return fail(reader, reader->line, "%s", refusal);
-    if (strcasecmp(reader->word, reader->schema->name) != 0)
+    if (target_find_schema(reader->word) != reader->schema)
         return fail(reader, reader->line, "name is the chip to encode for, and must be %s, not '%s'",
-                    reader->schema->name, reader->word);
+                    target_list_chips().text, reader->word);
     snprintf(reader->target->name, sizeof reader->target->name, "%s", reader->schema->name);
     return true;
 }
@@ -196,18 +218,6 @@ static bool read_setting(struct target_reader *reader, size_t index) {
     return true;
 }
 
-/* The setting at `path`, or else the first one in the section at `path`, or else
- * reader->schema->setting_count. */
-static size_t find_setting(const struct target_reader *reader, const char *path) {
-    size_t length = strlen(path);
-    size_t index = 0;
-    for (; index < reader->schema->setting_count; index++) {
-        const char *known = reader->schema->settings[index].path;
-        if (strncmp(known, path, length) == 0 && (known[length] == '\0' || known[length] == '.')) break;
-    }
-    return index;
-}
-
 /* Reads to the end of a mapping. `section` is empty or ends in a dot. */
 static bool read_section(struct target_reader *reader, const char *section) {
     size_t opened_on[MAX_SETTINGS] = {0}; /* For each section within, under its first setting. */
@@ -217,7 +227,7 @@ static bool read_section(struct target_reader *reader, const char *section) {
         if (reader->type != YAML_SCALAR_EVENT) return fail(reader, line, "expected the name of a setting");
         char path[MAX_PATH];
         snprintf(path, sizeof path, "%s%s", section, reader->word);
-        size_t index = find_setting(reader, path);
+        size_t index = find_setting(reader->schema, path);
         if (index == reader->schema->setting_count) return fail_unknown(reader, section, path);
         if (strcmp(reader->schema->settings[index].path, path) == 0) {
             if (!read_setting(reader, index)) return false;
@@ -251,7 +261,7 @@ static bool read_document(struct target_reader *reader) {
     } while (reader->type == YAML_DOCUMENT_END_EVENT);
     if (reader->type != YAML_STREAM_END_EVENT)
         return fail(reader, reader->line, "a target file holds one YAML document");
-    if (!reader->set_on[find_setting(reader, "format")])
+    if (!reader->set_on[find_setting(reader->schema, "format")])
         return fail(reader, 1, "format is missing; add 'format: %d'", TARGET_FORMAT);
     return true;
 }
@@ -290,15 +300,30 @@ static bool check_complete(struct target_reader *reader) {
     return true;
 }
 
+static bool load_built_in(const struct target_schema *schema, struct target *target, char *error,
+                          size_t error_size);
+
+/* Finds the text's chip, and gives `target` the values that the text starts from. NULL without memory. */
+static const struct target_schema *load_defaults(struct target_file *file, const char *text, size_t size,
+                                                 struct target *target) {
+    memset(target, 0, sizeof *target);
+    if (file->built_in) return file->built_in;
+    const struct target_schema *schema = target_named_schema(text, size);
+    /* A built-in target is valid, so only a lack of memory can stop it. */
+    return schema && load_built_in(schema, target, file->error, file->error_size) ? schema : NULL;
+}
+
 /* Changes `target` only if the whole text is good. */
 static bool read_yaml(struct target_file *file, const char *text, size_t size, struct target *target) {
     struct target changed;
-    memcpy(&changed, target, sizeof changed);
-    struct target_reader reader = {.file = file, .schema = file->schema, .target = &changed};
-    if (!yaml_parser_initialize(&reader.parser)) return fail_memory(file);
+    const struct target_schema *schema = load_defaults(file, text, size, &changed);
+    struct target_reader reader = {.file = file, .schema = schema, .target = &changed};
+    if (!schema || !yaml_parser_initialize(&reader.parser)) return fail_memory(file);
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, size);
-    bool good = read_document(&reader) && check_combinations(&reader);
-    if (good && file->is_built_in) good = check_complete(&reader);
+    bool good = read_document(&reader);
+    if (good) schema->complete(&changed);
+    good = good && check_combinations(&reader);
+    if (good && file->built_in) good = check_complete(&reader);
     yaml_parser_delete(&reader.parser);
     if (good) memcpy(target, &changed, sizeof changed);
     return good;
@@ -336,20 +361,14 @@ static bool read_and_set_errno(struct target_file *file, const char *text, size_
 
 static bool load_built_in(const struct target_schema *schema, struct target *target, char *error,
                           size_t error_size) {
-    struct target_file file = {.path = schema->name,
-                               .schema = schema,
-                               .is_built_in = true,
-                               .error = error,
-                               .error_size = error_size};
-    memset(target, 0, sizeof *target);
+    struct target_file file = {
+        .path = schema->name, .built_in = schema, .error = error, .error_size = error_size};
     return read_and_set_errno(&file, schema->text, strlen(schema->text), target);
 }
 
 bool target_parse(const char *path, const char *text, size_t size, struct target *target, char *error,
                   size_t error_size) {
-    struct target_file file = {
-        .path = path, .schema = target_default_schema(), .error = error, .error_size = error_size};
-    if (!load_built_in(file.schema, target, error, error_size)) return false;
+    struct target_file file = {.path = path, .error = error, .error_size = error_size};
     return read_and_set_errno(&file, text, size, target);
 }
 
@@ -370,9 +389,12 @@ static bool load_file(const char *path, struct target *target, char *error, size
     int problem = text ? read_file(path, text, &size) : ENOMEM;
     if (problem == ENOMEM)
         snprintf(error, error_size, "%s: out of memory", path);
+    else if (problem == ENOENT && target_is_chip_name(path))
+        snprintf(error, error_size, "the chip %s is not supported; the target must be %s", path,
+                 target_list_chips().text);
     else if (problem)
-        snprintf(error, error_size, "%s: %s; a target is %s or a YAML file", path, strerror(problem),
-                 target_default_schema()->name);
+        snprintf(error, error_size, "%s: %s; a target is a YAML file, or %s", path, strerror(problem),
+                 target_list_chips().text);
     else if (!target_parse(path, text, size, target, error, error_size))
         problem = errno;
     free(text);
@@ -387,9 +409,5 @@ const char *npu_driver_name(enum npu_driver driver) {
 bool target_load(const char *name, struct target *target, char *error, size_t error_size) {
     const struct target_schema *schema = target_find_schema(name);
     if (schema) return load_built_in(schema, target, error, error_size);
-    const char *refusal = target_refusal(name);
-    if (!refusal) return load_file(name, target, error, error_size);
-    snprintf(error, error_size, "%s", refusal);
-    errno = EINVAL;
-    return false;
+    return load_file(name, target, error, error_size);
 }

@@ -3,6 +3,7 @@
 #define ORK_NPU_TARGET_H
 
 #include "base/type.h"
+#include "npu/host_units.h"
 #include "npu/npu.h"
 
 #include <stddef.h>
@@ -30,10 +31,12 @@ struct target_type {
  * Rates are in GB/s, which is bytes a nanosecond. */
 struct target_costs {
     double clock_mhz;
-    double mac_efficiency;         /* The share of macs_per_cycle that a task sustains. */
-    double unhidden_share;         /* What two equal times that pass at once take beyond one of them. */
-    double read_gbps, write_gbps;  /* Of one core. */
-    double feature_gbps;           /* Of one core, filling its buffer with a task's rows. */
+    double mac_efficiency;        /* The share of macs_per_cycle that a task sustains. */
+    double unhidden_share;        /* What two equal times that pass at once take beyond one of them. */
+    double read_gbps, write_gbps; /* Of one core. */
+    double feature_gbps;          /* Of one core, filling its buffer with a task's rows. */
+    /* These replace those three, unless they are 0, on a chip whose bus runs at the NPU's clock. */
+    double read_bytes_per_cycle, write_bytes_per_cycle;
     double dram_gbps;              /* Of reading, by all cores and the host together. */
     double dram_write_factor;      /* A written byte keeps DRAM as busy as this many that are read. */
     double contention;             /* What the CPU's waits for memory grow by while the NPU fills DRAM. */
@@ -44,7 +47,8 @@ struct target_costs {
     double pool_cycles;            /* For each atom of the input, in each window that is open above it. */
     double task_us, table_us;      /* For each task of a chain, and for loading the table. */
     double submit_us[NPU_DRIVER_COUNT];
-    double launch_us[NPU_DRIVER_COUNT];    /* For each task after a lane's first. */
+    double launch_us[NPU_DRIVER_COUNT];    /* For each task after a lane's first... */
+    bool follows_chains[NPU_DRIVER_COUNT]; /* ...unless this, and both it and the one before may chain. */
     bool parallel_lanes[NPU_DRIVER_COUNT]; /* Otherwise one model's lanes run in turn. */
     /* What the search charges on top for a submit that only spreads work over the cores. */
     double extra_submit_us;
@@ -58,12 +62,21 @@ struct target_costs {
     double host_gbps[NPU_LAYOUT_COUNT]; /* Of one thread. */
     double host_memory_speedup;         /* The most that more threads gain on memory traffic. */
     double host_clock_mhz;
+    double host_factors[HOST_KIND_COUNT]; /* On the counted cycles, which are a Cortex-A76's. */
     double host_simple_ns, host_function_ns, host_mac_ns; /* 0 where the counted cycles hold. */
+};
+
+/* The yardstick: round figures for a perfect task. No file sets them, so that reports stay comparable. */
+struct target_roofline {
+    double clock_mhz;
+    double operand_bits_a_cycle; /* Of one core: its MACs times the bits of an operand. */
+    double core_gbps, dram_gbps;
 };
 
 struct target {
     char name[32];
     int cores;
+    int default_cores; /* Those that a compile uses unless an option says otherwise. */
     int banks, bank_bytes, entry_bytes, min_weight_banks;
     int max_rows;         /* Of one task. */
     int min_operand_rows; /* Of a product that takes a tensor in its epilogue. */
@@ -71,7 +84,9 @@ struct target {
     uint64_t address_space_bytes, max_arena_bytes, weight_arena_bytes;
     struct target_type types[TYPE_COUNT]; /* By ork_type, with int4 under ORK_I4. */
     struct target_costs costs;
-    /* The one that a compile tunes and prices for: rknpu unless an option says otherwise. No file sets it. */
+    struct target_roofline roofline;
+    /* The one that a compile tunes and prices for: the chip's usual one, unless an option says otherwise. No
+     * file sets it. */
     enum npu_driver driver;
 };
 
@@ -81,7 +96,8 @@ const char *npu_driver_name(enum npu_driver driver);
  * is ENOMEM if, and only if, memory ran out. */
 bool target_load(const char *name, struct target *target, char *error, size_t error_size);
 
-/* The same for a file's text. Settings that it leaves out keep the built-in target's values. */
+/* The same for a file's text. Settings that it leaves out keep the values of the chip that it names, or else
+ * of the default one. */
 bool target_parse(const char *path, const char *text, size_t size, struct target *target, char *error,
                   size_t error_size);
 

@@ -23,15 +23,21 @@ struct target_schema {
     const char *text;  /* The built-in target, which has every setting. */
     const struct setting *settings;
     size_t setting_count;
+    /* Sets the members that no setting does, after each reading of a text. */
+    void (*complete)(struct target *target);
+
+    /* For the report's advice. */
+    const char *cores_warning;                /* A sentence on why the default is not all cores, or NULL. */
+    bool driver_is_untried[NPU_DRIVER_COUNT]; /* No open encoder is known to have run on it. */
 };
 
-/* The chip that a target file describes. */
+/* The chip of a compile or a target file that names none. */
 const struct target_schema *target_default_schema(void);
 
 /* The chip of that name, in any case, or NULL. */
 const struct target_schema *target_find_schema(const char *name);
 
-/* Why there is no schema for a chip that exists, or NULL for any other name. */
-const char *target_refusal(const char *name);
+/* NULL past the last. */
+const struct target_schema *target_schema_at(size_t index);
 
 #endif

@@ -4,6 +4,7 @@
 #include "backend/inspect/summary.h"
 #include "ir/schedule/host_reasons.h"
 #include "ir/schedule/names.h"
+#include "npu/target_settings.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -72,12 +73,15 @@ static void advise_on_cores(const struct adviser *adviser) {
     }
     if (allowed == adviser->target->cores || share_of_run(profile, us) < large_share) return;
     const char *flag = pool_printf(adviser->pool, "--cores %d", adviser->target->cores);
-    say(adviser, "cores", flag, "Work that keeps every allowed core busy takes %s. %s shares it among more.",
-        share_text(adviser, profile, us), flag);
+    const char *warning = target_find_schema(adviser->target->name)->cores_warning;
+    say(adviser, "cores", flag,
+        "Work that keeps every allowed core busy takes %s. %s shares it among more.%s%s",
+        share_text(adviser, profile, us), flag, warning ? " " : "", warning ? warning : "");
 }
 
 static void advise_on_driver(const struct adviser *adviser) {
     if (adviser->target->driver == NPU_DRIVER_RKNPU) return;
+    if (target_find_schema(adviser->target->name)->driver_is_untried[NPU_DRIVER_RKNPU]) return;
     struct target target = *adviser->target;
     target.driver = NPU_DRIVER_RKNPU;
     struct module module = *adviser->inspection->module;
@@ -93,11 +97,20 @@ static void advise_on_driver(const struct adviser *adviser) {
         share_text(adviser, profile, saved_us));
 }
 
+static bool has_choice_of_modes(const struct target *target) {
+    for (int type = 0; type < TYPE_COUNT; type++) {
+        const struct target_mode *modes = target->types[type].modes;
+        if (modes[NPU_MODE_STREAM].allowed && modes[NPU_MODE_BATCH].allowed) return true;
+    }
+    return false;
+}
+
 static void advise_on_mode(const struct adviser *adviser) {
     const struct profile *profile = adviser->most_rows;
     enum npu_mode mode = adviser->inspection->options->mode;
     double us = profile->timeline.npu_busy_us;
-    if (mode == MODE_AUTO || share_of_run(profile, us) < major_share) return;
+    if (mode == MODE_AUTO || !has_choice_of_modes(adviser->target)) return;
+    if (share_of_run(profile, us) < major_share) return;
     say(adviser, "mode", "--mode auto",
         "The NPU works for %s, with every product in %s mode. --mode auto takes the quicker mode for each.",
         share_text(adviser, profile, us), mode_name(mode));

@@ -177,7 +177,6 @@ static bool names_a_pass(const char *name) {
 
 /* NPU_DRIVER_COUNT if there is none of that name. */
 static enum npu_driver find_driver(const char *name) {
-    if (!name) return NPU_DRIVER_RKNPU;
     enum npu_driver driver = 0;
     while (driver < NPU_DRIVER_COUNT && strcmp(name, npu_driver_name(driver)) != 0) driver++;
     return driver;
@@ -205,7 +204,7 @@ static ork_status check_options(ork_compiler *compiler) {
                              (int)given->mode);
     if ((given->flags & pipeline_flags) == pipeline_flags)
         return HANDLE_REFUSE(compiler, "pipelining cannot be both on and off");
-    if (find_driver(given->driver) == NPU_DRIVER_COUNT)
+    if (given->driver && find_driver(given->driver) == NPU_DRIVER_COUNT)
         return HANDLE_REFUSE(compiler, "the driver must be rknpu or rocket, not '%s'", given->driver);
     if (given->position < 0 || given->position > INT32_MAX)
         return HANDLE_REFUSE(compiler, "the position is %" PRId64 ", but must be from 0 to %d",
@@ -266,8 +265,8 @@ static ork_status translate_options(ork_compiler *compiler) {
         return HANDLE_REFUSE(compiler, "--cores is %u, but target %s has only %d", given->cores,
                              options->target.name, options->target.cores);
     if (!target_find_schema(given->target)) compiler->target_file = given->target;
-    options->target.driver = find_driver(given->driver);
-    options->cores = given->cores ? (int)given->cores : options->target.cores;
+    if (given->driver) options->target.driver = find_driver(given->driver);
+    options->cores = given->cores ? (int)given->cores : options->target.default_cores;
     options->mode = modes[given->mode];
     options->optimise = !(given->flags & ORK_COMPILE_PLAIN);
     options->pipelining = options->optimise ? PIPELINE_AUTO : PIPELINE_OFF;

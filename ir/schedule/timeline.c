@@ -102,7 +102,7 @@ static void price_tasks(struct timeline_maker *maker, struct timed_step *timed) 
         timed->overhead_us += maker->mirrored[step->id].driver_us;
     }
     timed->us = timed->overhead_us + maker->queued[step->id].tasks.us;
-    timed->roofline_us = cost_submit_roofline_us(lanes, step->lane_count);
+    timed->roofline_us = cost_submit_roofline_us(target, lanes, step->lane_count);
 }
 
 /* Only rknpu switches: rocket gives each domain a file of its own. */

@@ -158,6 +158,6 @@ double submission_end(struct submission *submission, bool finished) {
     if (count == 0) return 0;
     double us = cost_submit_us(&target, settings()->driver, lanes, count);
     totals.modelled_us += us;
-    totals.roofline_us += cost_submit_roofline_us(lanes, count);
+    totals.roofline_us += cost_submit_roofline_us(&target, lanes, count);
     return us;
 }

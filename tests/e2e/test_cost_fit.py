@@ -10,9 +10,11 @@ import yaml
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "benchmarks"))
 import board_timings  # noqa: E402
 import fit_cost  # noqa: E402
+import fit_rk3576  # noqa: E402
 import layer_timings  # noqa: E402
 import peers  # noqa: E402
 import plans  # noqa: E402
+import rk3576_timings  # noqa: E402
 
 
 @pytest.fixture
@@ -37,6 +39,19 @@ def test_manual_gives_the_errors_of_the_built_in_target(tools, halves):
     manual = (tools.root / "docs/cost-model.md").read_text()
     for name, timings in zip(("Fitted", "Held out"), halves):
         assert fit_cost.summary(name, fit_cost.ratios(timings, tools.build)) in manual
+
+
+def test_rk3576_holds_the_constants_that_its_timings_give(tools, shared):
+    costs = yaml.safe_load((tools.root / "npu/rk3576/rk3576.yaml").read_text())["costs"]
+    costs |= {f"{driver}.{name}": value for driver in ("rknpu", "rocket") for name, value in costs[driver].items()}
+    constants = fit_rk3576.fit(rk3576_timings.fitted(shared), tools.build)
+    assert constants == pytest.approx({name: costs[name] for name in constants}, rel=0.02)
+
+
+def test_manual_gives_the_errors_of_the_rk3576(tools, shared):
+    manual = (tools.root / "docs/cost-model.md").read_text()
+    for table in fit_rk3576.tables(shared, tools.build):
+        assert table in manual
 
 
 def test_the_open_engines_blocks_are_met_within_a_quarter(tools, halves):

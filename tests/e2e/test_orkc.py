@@ -118,7 +118,8 @@ def test_a_target_file_limits_cores_and_modes(tools):
     assert (layer["cores"], layer["mode"]) == (2, "batch") and "target allows no other" in layer["mode_reason"]
     assert "has only 2" in tools.run("orkc", source, "--target", target, "--cores=3", status=1).stderr
     assert "does not allow stream" in tools.run("orkc", source, "--target", target, "--mode=stream", status=1).stderr
-    assert "RK3576" in tools.run("orkc", source, "--target=rk3576", status=1).stderr.upper()
+    assert "rk3576 has only 2" in tools.run("orkc", source, "--target=rk3576", "--cores=3", status=1).stderr
+    assert "rk3568 is not supported" in tools.run("orkc", source, "--target=rk3568", status=1).stderr
 
 
 def test_recorded_forms_have_no_int8_batch(tools):

@@ -1,6 +1,8 @@
 ork_unit_test(target ork_npu)
 ork_unit_test(target_memory ork_npu)
+ork_unit_test(target_options ork_compiler_static)
 ork_unit_test(cost ork_npu sim_rig)
+ork_unit_test(rk3576_cost ork_npu)
 ork_unit_test(overlap ork_npu)
 ork_fuzz_target(target ork_npu)
 ork_unit_test(spelling ork_spelling)

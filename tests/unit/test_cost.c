@@ -140,15 +140,16 @@ static void more_work_never_takes_less_time(void **state) {
     }
 }
 
-static void roofline_ignores_the_target(void **state) {
+static void roofline_ignores_the_settings(void **state) {
     (void)state;
+    struct target target = plain_target();
     struct lane_cost lanes[3] = {lane_of(
         (struct task_work){ORK_I8, 102400000, 11000, .row_pitch_bytes = 32768, .loads_table = true}, 2)};
-    assert_us(cost_submit_roofline_us(lanes, 3), 30 + 2 * 101);
+    assert_us(cost_submit_roofline_us(&target, lanes, 3), 30 + 2 * 101);
     lanes[0] = lanes[1] = lanes[2] =
         lane_of((struct task_work){.feature_bytes = 143000, .written_bytes = 143000}, 1);
-    assert_us(cost_submit_roofline_us(lanes, 2), 30 + 1 + 26);
-    assert_us(cost_submit_roofline_us(lanes, 3), 30 + 33);
+    assert_us(cost_submit_roofline_us(&target, lanes, 2), 30 + 1 + 26);
+    assert_us(cost_submit_roofline_us(&target, lanes, 3), 30 + 33);
 }
 
 static void host_uses_threads_only_where_they_pay(void **state) {
@@ -240,7 +241,7 @@ int main(void) {
         cmocka_unit_test(cores_share_the_memory_and_rocket_runs_them_in_turn),
         cmocka_unit_test(dram_stalls_cores_that_it_nearly_keeps_up_with),
         cmocka_unit_test(more_work_never_takes_less_time),
-        cmocka_unit_test(roofline_ignores_the_target),
+        cmocka_unit_test(roofline_ignores_the_settings),
         cmocka_unit_test(host_uses_threads_only_where_they_pay),
         cmocka_unit_test(host_takes_its_counted_cycles_unless_a_kind_is_scaled),
         cmocka_unit_test(host_moves_a_byte_more_slowly_than_the_npu),

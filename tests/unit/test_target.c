@@ -1,5 +1,4 @@
-#include "npu/rk3588/target.h"
-#include "npu/target.h"
+#include "npu/target_settings.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>
@@ -43,7 +42,7 @@ static void built_in_target_is_the_rk3588(void **state) {
 static void file_changes_only_what_it_names(void **state) {
     (void)state;
     struct target expected = built_in();
-    expected.cores = 2;
+    expected.cores = expected.default_cores = 2;
     expected.types[ORK_I4].modes[NPU_MODE_BATCH].allowed = false;
     expected.costs.clock_mhz = 612.5;
     expected.max_arena_bytes = 1000000;
@@ -108,8 +107,9 @@ static void mistakes_are_named_with_their_line(void **state) {
         {"format: 1\ncosts.read_gbps: 0\n", "cannot be 0"},
         {"format: 1\ncosts.read_gbps: nan\n", "cannot be nan"},
         {"format: 1\ncosts.read_gbps: 10,5\n", "must be a number, not '10,5'"},
-        {"format: 1\nname: rk3576\n", ":2: the RK3576 is not supported yet"},
-        {"format: 1\nname: \"a\\nb\"\n", "must be rk3588, not 'a?b'"},
+        {"format: 1\nname: rk3566\n",
+         ":2: name is the chip to encode for, and must be rk3588 or rk3576, not 'rk3566'"},
+        {"format: 1\nname: \"a\\nb\"\n", "must be rk3588 or rk3576, not 'a?b'"},
         {"format: 1\r\nname: \u201crk3588\u201d\r\n", ":2: a curly quote"},
         {"format: 1\ncores:\u00a0"
          "2\n",
@@ -139,18 +139,62 @@ static void nesting_and_size_are_bounded(void **state) {
     expect_refusal(text, "at most 64 KiB");
 }
 
+static void expect_range(const struct target_schema *schema, const struct setting *setting) {
+    double values[] = {setting->min - 1, setting->max + 1};
+    for (int side = 0; side < 2; side++) {
+        char text[128];
+        snprintf(text, sizeof text, "format: 1\nname: %s\n%s: %.0f\n", schema->name, setting->path,
+                 values[side]);
+        expect_refusal(text, "cannot be");
+    }
+}
+
 static void every_setting_refuses_values_outside_its_range(void **state) {
     (void)state;
-    for (size_t i = 0; i < rk3588_target_schema.setting_count; i++) {
-        const struct setting *setting = &rk3588_target_schema.settings[i];
-        if (setting->kind < SETTING_INT) continue;
-        double values[] = {setting->min - 1, setting->max + 1};
-        for (int side = 0; side < 2; side++) {
-            char text[128];
-            snprintf(text, sizeof text, "format: 1\n%s: %.0f\n", setting->path, values[side]);
-            expect_refusal(text, "cannot be");
-        }
+    for (size_t chip = 0; target_schema_at(chip); chip++) {
+        const struct target_schema *schema = target_schema_at(chip);
+        for (size_t i = 0; i < schema->setting_count; i++)
+            if (schema->settings[i].kind >= SETTING_INT) expect_range(schema, &schema->settings[i]);
     }
+}
+
+static void name_chooses_the_chip_wherever_it_stands(void **state) {
+    (void)state;
+    struct target expected;
+    assert_true(target_load("RK3576", &expected, error, sizeof error));
+    expected.costs.clock_mhz = 594;
+    static const char *const texts[] = {
+        "format: 1\nname: rk3576\ncosts.clock_mhz: 594\n",
+        "costs:\n  clock_mhz: 594\n  rocket: {follows_chains: true}\nformat: 1\nlimits:\nname: RK3576\n",
+        "{costs: {clock_mhz: 594}, 'name': \"rk3576\", format: 1}",
+        "format: 1 # \x93\ncosts:\n\tclock_mhz: 594\nname:\trk3576\n",
+    };
+    for (size_t i = 0; i < sizeof texts / sizeof texts[0]; i++) {
+        struct target target = parsed(texts[i]);
+        assert_memory_equal(&target, &expected, sizeof target);
+    }
+    assert_string_equal(parsed("format: 1\n# name: rk3576\n").name, "rk3588");
+    expect_refusal("format: 1\ncosts:\n  name: rk3576\n", ":3: unknown setting 'costs.name'");
+    expect_refusal("format: 1\nname: rk3576\nname: rk3588\n", ":3: name is set twice");
+}
+
+static void each_chip_has_its_own_settings_and_bounds(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"types.int8.batch.allowed: true", "the RK3576 has no setting 'types.int8.batch.allowed'"},
+        {"types.fp16.panel8_channels: 0", "that is for a file with 'name: rk3588'"},
+        {"costs.read_gbps: 10", "the RK3576 has no setting"},
+        {"cores: 3", "from 1 to 2"},
+        {"types.int4.kernel_group: 64", "the RK3576's encoder needs 16"},
+        {"types.int8.max_channels: 4128", "from 32 to 4096"},
+        {"types.fp16.max_kernels: 32", "from 64 to 8192"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        char text[128];
+        snprintf(text, sizeof text, "format: 1\n%s\nname: rk3576\n", cases[i][0]);
+        expect_refusal(text, cases[i][1]);
+    }
+    expect_refusal("format: 1\ncosts.read_bytes_per_cycle: 8\n", "that is for a file with 'name: rk3576'");
 }
 
 static void names_and_paths_are_told_apart(void **state) {
@@ -158,8 +202,10 @@ static void names_and_paths_are_told_apart(void **state) {
     struct target target, expected = built_in();
     assert_true(target_load(ORK_SOURCE_DIR "/npu/rk3588/rk3588.yaml", &target, error, sizeof error));
     assert_memory_equal(&target, &expected, sizeof target);
-    assert_false(target_load("rk3576", &target, error, sizeof error));
-    assert_non_null(strstr(error, "RK3576 is not supported"));
+    assert_false(target_load("rk3568", &target, error, sizeof error));
+    assert_string_equal(error, "the chip rk3568 is not supported; the target must be rk3588 or rk3576");
+    assert_false(target_load("rk3568.yaml", &target, error, sizeof error));
+    assert_non_null(strstr(error, "rk3568.yaml: No such file"));
     assert_false(target_load("absent.yaml", &target, error, sizeof error));
     assert_non_null(strstr(error, "absent.yaml: No such file"));
     assert_false(target_load(ORK_SOURCE_DIR, &target, error, sizeof error));
@@ -177,6 +223,8 @@ int main(void) {
         cmocka_unit_test(mistakes_are_named_with_their_line),
         cmocka_unit_test(nesting_and_size_are_bounded),
         cmocka_unit_test(every_setting_refuses_values_outside_its_range),
+        cmocka_unit_test(name_chooses_the_chip_wherever_it_stands),
+        cmocka_unit_test(each_chip_has_its_own_settings_and_bounds),
         cmocka_unit_test(names_and_paths_are_told_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -80,6 +80,7 @@ static void every_failed_allocation_is_an_error_and_no_leak(void **state) {
     fail_each_allocation("marks", "%YAML 1.1\n---\nformat: &a !!int \"1\"\nname: >-\n  rk3588\n", built_in,
                          0);
     fail_each_allocation("wrong", "format: 1\ncores: 4\n", built_in, EINVAL);
+    fail_each_allocation("named", "format: 1\ncores: 1\nname: rk3576\n", 0, 0);
     fail_each_allocation("absent.yaml", NULL, 0, ENOENT);
     fail_each_allocation(ORK_SOURCE_DIR "/tests/fuzz/corpus/target/overrides", NULL, 0, 0);
 }

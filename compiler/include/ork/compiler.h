@@ -58,11 +58,11 @@ enum {
 
 typedef struct ork_compiler_options {
     size_t size;
-    const char *target;         /* A built-in target's name or a YAML file; by default "rk3588". */
+    const char *target;         /* "rk3588", the default, "rk3576" or a YAML file. */
     const char *const *defines; /* Each "NAME=VALUE" overrides a const, a type or a dim's bound. */
     size_t define_count;
     const char *weights; /* Replaces the path in the source's `weights` statement. */
-    uint32_t cores;      /* The most that the blob uses; by default all of the target's. */
+    uint32_t cores;      /* The most that the blob uses; by default 3 for the RK3588, and 1 for the RK3576. */
     ork_mode mode;       /* Of every product. */
     uint64_t flags;      /* ORK_COMPILE_* */
     int64_t position;    /* The cache position at which the report and the plot model attention. */
@@ -82,8 +82,8 @@ typedef struct ork_compiler_options {
     /* Of the work that those two ask for; it ends with 1. It gets `user`, and may be NULL. */
     void (*calibration_progress)(void *user, double fraction);
 
-    /* "rknpu", the default, or "rocket": the kernel driver that the blob is tuned for and that the report
-     * prices. The blob runs on both. */
+    /* "rknpu" or "rocket": the kernel driver that the blob is tuned for and that the report prices. The blob
+     * runs on both. The default is rknpu for the RK3588, and rocket for the RK3576. */
     const char *driver;
 
     /* Each "NAME=SIZE" sets a dim of the run that the report leads with and the plot draws. A dim that is
