@@ -12,6 +12,9 @@ struct spatial_rules {
     int largest_window, largest_stride, largest_depthwise_stride, largest_dilation, largest_pool;
     int largest_upsampling;  /* Its factors are the powers of two up to this. */
     int most_image_channels; /* Of a packed image. */
+    /* Whether tasks take f16 maps, and whether an int8 convolution can leave its sums to the host. What a
+     * chip lacks, `legalise` makes of matrix products and the host's work. */
+    bool has_f16_maps, leaves_sums;
     /* Whether tasks have this operation with this window, padding, type and kind of input, given that its
      * channels are few enough. */
     bool (*takes_window)(const struct spatial_shape *shape);
