@@ -25,6 +25,7 @@ add_library(ork_backend STATIC
   inspect/report_text.c
   inspect/summary.c
   inspect/summary_advice.c
+  packed_weights.c
   rk3588/chip.c
   rk3588/emit.c
   rk3588/emit_convolution.c
@@ -51,9 +52,13 @@ add_library(ork_backend STATIC
   rk3588/spatial/stacking.c
   rk3588/spatial/stages.c
   rk3588/spatial/windows.c
-  rk3588/weights.c
+  rk3576/chip.c
+  rk3576/emit_lane.c
+  rk3576/jobs.c
+  rk3576/products.c
+  rk3576/task_form.c
 )
 target_link_libraries(ork_backend PUBLIC ork_passes PkgConfig::JANSSON Threads::Threads)
 # Every weight goes through these loops, which vectorise only at this level.
-set_source_files_properties(blob/pack.c rk3588/requantise.c rk3588/spatial/int8_filters.c rk3588/weights.c
+set_source_files_properties(blob/pack.c rk3588/requantise.c rk3588/spatial/int8_filters.c packed_weights.c
   PROPERTIES COMPILE_OPTIONS -O3)

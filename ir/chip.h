@@ -86,6 +86,10 @@ struct lane_emission {
     void *user;
 };
 
+/* In place of a type, for what a chip cannot do in any. */
+#define NO_SUCH_TYPE ((ork_type)TYPE_COUNT)
+
+/* A function may be NULL only where its comment, or that of a member before it, says so. */
 struct chip {
     const char *name;
     const struct spatial_rules *spatial; /* ir/chip_spatial.h */
@@ -97,24 +101,29 @@ struct chip {
     /* The most filters that a task of this height and slice can take; 0 if there is no room for any. */
     int64_t (*most_filters)(const struct target *target, const struct weights *weights, enum npu_mode mode,
                             int64_t rows, int64_t slice);
+    /* What int4 weights multiply: ORK_I4, or ORK_F16. Other weights multiply their own type. */
+    ork_type int4_input_type;
     /* The type in which a convolution of `type` leaves sums for the host to finish. */
     ork_type (*wide_sum_type)(ork_type type);
     /* Whether a convolution of a float type can write its result in that same type. */
     bool (*narrows_sums)(const struct chip_context *context, ork_type type, bool with_bias);
     /* Whether a convolution can add its result to that of the slice before, in tiles of this height. */
     bool (*accumulates)(const struct target *target, ork_type result, int64_t rows);
-    /* The type of wide sums that element-wise tasks can add up exactly. */
+    /* The type of wide sums that element-wise tasks can add up exactly, or NO_SUCH_TYPE. */
     ork_type addable_sum_type;
-    /* The shift of the requantisation that gives short sums, which is a derived form. */
+    /* The shift of the requantisation that gives short sums, which is a derived form. With 0 there are
+     * none, and no `pack_short_sums`. */
     int short_sum_shift;
-    /* A join, which is a derived form too, takes this many columns in a task. */
+    /* A join, which is a derived form too, takes this many columns in a task. With 0 there are none, and no
+     * `can_join` or `make_joiner`. */
     int64_t join_columns;
     /* Whether it has room for the sums of so many slices, each of so many int4 rows. */
     bool (*can_join)(const struct target *target, int64_t slices, int64_t rows);
 
     /* What fuses. */
 
-    /* The type of the tensors that an epilogue's stages work on. */
+    /* The type of the tensors that an epilogue's stages work on. With NO_SUCH_TYPE only a requantisation has
+     * stages, and the next two are NULL. */
     ork_type stage_type;
     bool (*has_operation)(const struct chip_context *context, enum form_operation operation);
     /* Gives the stage for an element-wise node of one operand, if one is accurate for all of `input`. */
@@ -131,7 +140,13 @@ struct chip {
 
     /* Which layouts and forms there are. */
 
-    const struct layout_choice *layouts; /* The first is the cube, which every task takes. */
+    /* Whether a product of floats takes nothing but rows, with no gaps between them. Each task's columns of
+     * its input and its output are then a strip. Any other product takes cubes. */
+    bool floats_need_strips;
+    /* Whether int32 sums lie as VIEW_PAIRED in runtime/host_format.h says, rather than as plain cubes. */
+    bool pairs_int32_sums;
+    /* Those that a product may choose from. The first is the cube. Without any, `takes_layouts` is NULL. */
+    const struct layout_choice *layouts;
     size_t layout_count;
     /* Whether the kernel can read and write its buffers as the plan has laid them out. */
     bool (*takes_layouts)(const struct target *target, const struct plan *plan, const struct kernel *kernel);
@@ -143,7 +158,7 @@ struct chip {
 
     /* Whether a task may take the input that the task before it left in the chip. */
     bool (*may_reuse_input)(const struct chip_context *context, struct form form, int64_t input_bytes);
-    /* Of a bias or a requantisation; otherwise 0. */
+    /* Of a bias, a requantisation or blank records; otherwise 0. */
     int64_t (*bytes_for_each_filter)(const struct form *form);
     /* What the task's words make the chip do. The task must be one that `emit_lane` accepts. */
     struct task_work (*task_work)(const struct target *target, const struct task *task);
@@ -164,6 +179,9 @@ struct chip {
      * gets, for each filter, how many counts of a whole sum one count of a short sum stands for. */
     void (*pack_short_sums)(const struct weights *weights, const int8_t *filters, int64_t count,
                             int64_t slice, void *records, float *steps);
+    /* The records that a product which leaves wide sums fetches but does not apply. One copy serves all
+     * tasks. NULL if tasks need none. */
+    const void *(*make_blank_records)(struct pool *pool, int64_t *bytes);
     /* The packed weights of a join. */
     const void *(*make_joiner)(struct pool *pool, int64_t slices, int64_t *bytes);
     size_t (*most_words)(const struct task *task);

@@ -22,6 +22,7 @@ struct target_mode {
 struct target_type {
     int macs_per_cycle; /* On one core. */
     int filter_group, channel_group;
+    int least_filters;                     /* Of one task, where that is more than a group; otherwise 0. */
     int max_filters, max_channels;         /* N and K of one task. */
     int panel8_channels, panel16_channels; /* The largest K in each panel layout; 0 forbids it. */
     struct target_mode modes[NPU_MODE_COUNT];

@@ -29,6 +29,7 @@ static bool one_task_takes(const struct compiler *compiler, int64_t filters, int
     const struct chip *chip = compiler->chip;
     struct weights weights = weights_shaped(compiler->target, ORK_F16, filters, channels);
     return weights.filter_group == CACHE_FILTER_GROUP && weights.channel_group == PACKED_CHANNEL_GROUP &&
+           weights.padded_filters == filters &&
            longest_slice_in_mode(compiler, &weights, NPU_MODE_STREAM, chip->row_multiple) >= channels &&
            chip->most_filters(compiler->target, &weights, NPU_MODE_STREAM, chip->row_multiple, channels) >=
                filters;
@@ -93,8 +94,9 @@ const struct cache_choice *choose_caches(const struct compiler *compiler) {
     VEC_EACH (node, &compiler->graph->nodes) {
         if (node->op != OP_ATTENTION || count == MOST_CACHES) continue;
         /* Queries that carry the error of 8 bits lose nothing more by scores of 11. */
-        struct cache_choice choice = {layout_for(compiler, node),
-                                      rounded[node->operands[ATTENTION_QUERIES]->id] ? ORK_F16 : ORK_F32};
+        bool narrows = rounded[node->operands[ATTENTION_QUERIES]->id] &&
+                       compiler->chip->narrows_sums(compiler->chip_context, ORK_F16, false);
+        struct cache_choice choice = {layout_for(compiler, node), narrows ? ORK_F16 : ORK_F32};
         if (choice.layout.role == NOT_A_CACHE || !cache_would_pay(compiler, node, &choice, largest)) continue;
         choices[node->id] = choice;
         choose_for_operand(choices, node->operands[ATTENTION_KEYS], choice);

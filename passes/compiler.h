@@ -38,8 +38,9 @@ struct compiler {
     /* What one bucket leaves for the next. */
     const struct storage **leaf_storages; /* By whole node's id. Each is made when first needed... */
     const struct weights **ones;          /* ...as are the weights of a sum that is done as a product. */
-    struct map tilings;                   /* All kernels that are alike share their search. */
-    struct map conversion_tables;         /* The storage of factors and addends, by their bytes. */
+    const struct storage *blank_records[BLOB_MAX_DOMAINS]; /* The same. */
+    struct map tilings;           /* All kernels that are alike share their search. */
+    struct map conversion_tables; /* The storage of factors and addends, by their bytes. */
     int64_t task_count;
     VEC(struct arena *) storage_arenas[BLOB_MAX_DOMAINS][ARENA_KIND_COUNT];
     struct arena *work_arenas[BLOB_MAX_DOMAINS][ARENA_KIND_COUNT];

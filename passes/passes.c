@@ -1,5 +1,6 @@
 /* The only place that knows the passes' order. After each pass its IR is dumped, if that was asked for, and
  * then verified, so that broken IR can still be read. */
+#include "ir/graph/reference.h"
 #include "passes/address_window.h"
 #include "passes/fitting.h"
 #include "passes/graph/graph_passes.h"
@@ -85,6 +86,22 @@ static bool has_folded_image(const struct graph *graph) {
     return false;
 }
 
+/* Where the chip multiplies f16 by int4, rounding the rows to integers would only cost time and accuracy. A
+ * product that names `act` still gets that, and so does a constant one, which `simplify` may have folded.
+ * Returns whether there was any such product. */
+static bool keep_rows_in_halves(const struct chip *chip, struct graph *graph) {
+    bool found = false;
+    VEC_EACH (node, &graph->nodes) {
+        if (chip->int4_input_type != ORK_F16 || !quantises_rows(node)) continue;
+        if (node->operands[PRODUCT_RIGHT]->type != ORK_I4 || node->product.names_activation ||
+            node->is_constant)
+            continue;
+        node->product.takes_halves = true;
+        found = true;
+    }
+    return found;
+}
+
 /* All that may give the weights other values than the source does. */
 static bool prepare_weights(const struct compiler *compiler, struct graph *graph) {
     const struct compile_options *options = compiler->options;
@@ -98,12 +115,17 @@ static bool prepare_weights(const struct compiler *compiler, struct graph *graph
     if (calibration && !calibration->measure(calibration->user, graph, &channel_rms)) return false;
     bool changed = options->precondition && !options->only_sizes && precondition(graph, channel_rms);
     if (calibration && !calibration->quantise_maps(calibration->user, graph, compiler->chip)) return false;
+    /* Calibration may yet choose the weights' types. */
+    if (!calibration) changed |= keep_rows_in_halves(compiler->chip, graph);
     if (!end_graph_pass(compiler, PASS_PRECONDITION, NULL, NULL)) return false;
     if (!changed && !calibration && !has_folded_image(graph)) return true;
 
     compiler->module->unrounded = calibration ? graph_copy(graph) : graph;
     compiler->module->prepared = graph;
-    return !calibration || calibration->round(calibration->user, graph);
+    if (!calibration) return true;
+    if (!calibration->round(calibration->user, graph)) return false;
+    keep_rows_in_halves(compiler->chip, graph);
+    return true;
 }
 
 static bool run_graph_passes(struct compiler *compiler, struct graph *graph) {

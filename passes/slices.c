@@ -59,7 +59,9 @@ bool can_finish_sums(const struct compiler *compiler, ork_type type, struct blob
 
 int64_t shared_slice(const struct compiler *compiler, const struct weights *weights) {
     bool accumulates = can_accumulate(compiler, weights);
-    if (!accumulates && fits_one_slice(compiler, weights)) return weights->padded_channels;
+    /* With strips the host adds up the slices anyway, so a second one costs less than short tiles do. */
+    bool prefers_one = !accumulates && !needs_strips(compiler, weights);
+    if (prefers_one && fits_one_slice(compiler, weights)) return weights->padded_channels;
 
     int64_t rows = min_i64(MIDDLING_HEIGHT, compiler->target->max_rows);
     if (accumulates) rows = max_i64(rows, operand_height(compiler));

@@ -22,6 +22,12 @@ bool fits_one_slice(const struct compiler *compiler, const struct weights *weigh
 /* Whether a product of this K can leave whole sums: in one slice, or by adding each slice to the last. */
 bool can_finish_sums(const struct compiler *compiler, ork_type type, struct blob_size channels);
 
+/* Whether each task of a product with these weights reads one strip of rows, and writes one. All products of
+ * an input then need the same slice, which `shared_slice` gives. */
+static inline bool needs_strips(const struct compiler *compiler, const struct weights *weights) {
+    return compiler->chip->floats_need_strips && type_is_float(weights->type);
+}
+
 /* A weight is packed once, so one that several products use takes a slice that suits them all; 0 if none
  * fits. */
 int64_t shared_slice(const struct compiler *compiler, const struct weights *weights);

@@ -28,7 +28,8 @@ struct host_call {
     uint32_t routine, view_count, argument_bytes, reserved;
 };
 
-enum { VIEW_WRITTEN = 1, HOST_MAX_VIEWS = 64, NO_VIEW = 0xff };
+enum { VIEW_WRITTEN = 1, VIEW_PAIRED = 2, HOST_MAX_VIEWS = 64, NO_VIEW = 0xff };
+enum { PAIRED_RUN = 16 };
 
 /* A tensor as a matrix of batches * rows rows, at the run's dims. Its "flat index" is row * columns + column.
  *
@@ -38,7 +39,12 @@ enum { VIEW_WRITTEN = 1, HOST_MAX_VIEWS = 64, NO_VIEW = 0xff };
  *     [planes][strips][padded_batches][padded_rows / panel_rows][atoms of the strip][panel_rows][atom]
  *
  * That is rows for panel_rows 1, a panel for 8 or 16, and a cube for each tile for the tile's height. A
- * routine that writes such a view also zeroes all of its padding. */
+ * routine that writes such a view also zeroes all of its padding.
+ *
+ * A VIEW_PAIRED has i32 sums, an even panel_rows, and no strips. Only ROW_SUM reads it. A row's columns come
+ * in pairs of runs of PAIRED_RUN, and each panel is
+ *
+ *     [pairs of runs][2 halves of the rows][4 atoms of a run][panel_rows / 2][2 runs][atom] */
 struct host_view {
     uint32_t arena;
     uint16_t type, flags;
@@ -191,7 +197,7 @@ enum { ROW_OP_END = sizeof row_op_infos / sizeof *row_op_infos };
 /* ROW_SUM takes the planes in groups of `count`. In each it adds them; with ROW_NIBBLES as 16 * row 2r + row
  * 2r + 1. Optional v1 (i32) is then added and optional v2 (f32) multiplied; both have a row for each group.
  * The groups' results are added. Integers are summed exactly, and an i32 result that does not fit fails the
- * run. */
+ * run. For an i32 result, planes of f32 hold whole numbers. */
 enum { ROW_NIBBLES = 1, ROW_ADJACENT_PAIRS = 2, ROW_TRANSPOSED = 4 };
 enum { ROW_MAX_REGISTERS = 16, ROW_MAX_INSTRUCTIONS = 256 };
 

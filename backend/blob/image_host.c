@@ -42,6 +42,7 @@ static struct host_view encode_view(const struct call_encoder *call, struct view
     encoded.padded_rows = (uint32_t)buffer->padded_rows;
     encoded.padded_columns = (uint32_t)tensor->padded_channels;
     encoded.strip_columns = (uint32_t)buffer->strip_columns;
+    if (buffer->is_paired) encoded.flags |= VIEW_PAIRED;
     if (!size_equal(view.columns, tensor->channels)) see_batches_as_strips(view, &encoded);
     return encoded;
 }

@@ -22,6 +22,7 @@ static void print_view(FILE *stream, const struct blob *blob, const struct host_
     if (view->panel_rows)
         fprintf(stream, ", padded to [%u, %u], in panels of %u", view->padded_rows, view->padded_columns,
                 view->panel_rows);
+    if (view->flags & VIEW_PAIRED) fputs(", paired", stream);
     if (view->strip_columns) fprintf(stream, ", in strips of %u", view->strip_columns);
     if (view->planes > 1) fprintf(stream, ", %u partial sums", view->planes);
     fputc('\n', stream);

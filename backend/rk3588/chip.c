@@ -1,5 +1,6 @@
 #include "backend/rk3588/chip.h"
 
+#include "backend/packed_weights.h"
 #include "backend/rk3588/cbuf.h"
 #include "backend/rk3588/emit.h"
 #include "backend/rk3588/forms.h"
@@ -72,6 +73,7 @@ const struct chip rk3588_chip = {
 
     .row_multiple = CNA_LINE_GROUP,
     .most_filters = most_filters,
+    .int4_input_type = ORK_I4,
     .wide_sum_type = wide_sum_type,
     .narrows_sums = narrows_sums,
     .accumulates = rk3588_accumulates,
@@ -98,8 +100,8 @@ const struct chip rk3588_chip = {
     .task_work = rk3588_work_of_task,
 
     .link_tasks = rk3588_link_tasks,
-    .weights_offset = rk3588_weights_offset,
-    .pack = rk3588_pack,
+    .weights_offset = packed_weights_offset,
+    .pack = pack_weight_groups,
     .pack_short_sums = rk3588_pack_short_sums,
     .make_joiner = rk3588_make_joiner,
     .most_words = most_words,

@@ -18,12 +18,6 @@ bool rk3588_takes_layouts(const struct target *target, const struct plan *plan, 
 bool rk3588_may_reuse_input(const struct chip_context *context, struct form form, int64_t input_bytes);
 bool rk3588_link_tasks(const struct chip_context *context, struct lane *lane);
 
-/* weights.c */
-int64_t rk3588_weights_offset(const struct weights *weights, int64_t first_filter, int64_t first_channel,
-                              int64_t channels);
-void rk3588_pack(const struct weights *weights, const uint8_t *filters, int64_t count, int64_t first_channel,
-                 int64_t channels, uint8_t *packed);
-
 /* emit_lane.c */
 struct task_work rk3588_work_of_task(const struct target *target, const struct task *task);
 bool rk3588_emit_lane(const struct lane_emission *emission);

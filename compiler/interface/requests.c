@@ -168,6 +168,7 @@ static bool take_attributes(ork_compiler *compiler, ork_operation *left, struct 
     case ATTRIBUTES_PRODUCT:
         MOVE(request->product.right_is_kn, left->right_is_kn);
         if (request->op == OP_LINEAR) MOVE(request->product.activation, left->activation);
+        request->product.names_activation = request->product.activation != 0;
         if (!request->product.activation) request->product.activation = ORK_I8;
         break;
     case ATTRIBUTES_NORM: MOVE(request->norm.epsilon, left->epsilon); break;

@@ -142,6 +142,7 @@ static bool choose_activation(struct expander *ex, struct product_call *product,
     if (!to_element_type(ex, act, &request->product.activation)) return false;
     if (request->product.activation != ORK_I8 && request->product.activation != ORK_I4)
         return WRONG_KIND(ex, act, "'act' of linear", "i8 or i4");
+    request->product.names_activation = true;
     if (type_is_float(request->operands[PRODUCT_LEFT]->type) &&
         !type_is_float(request->operands[PRODUCT_RIGHT]->type))
         return true;

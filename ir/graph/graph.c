@@ -86,7 +86,8 @@ bool narrows_with_row_scales(const struct node *user, int operand) {
                user->operands[ATTENTION_KEYS]->type == ORK_F16 &&
                user->operands[ATTENTION_VALUES]->type == ORK_F16;
     if (user->op == OP_LINEAR)
-        return operand == PRODUCT_LEFT && user->operands[PRODUCT_RIGHT]->type == ORK_F16;
+        return operand == PRODUCT_LEFT &&
+               (user->operands[PRODUCT_RIGHT]->type == ORK_F16 || user->product.takes_halves);
     /* The NPU may finish an f16 result itself, and then the host never sees the sums. */
     return user->op == OP_MATMUL && matmul_right_type(user) == ORK_F16 && user->type != ORK_F16;
 }

@@ -67,8 +67,10 @@ struct node {
         } weight;
         double number; /* NUMBER's value; BOUND's limit. */
         struct {
-            bool right_is_kn;    /* [K, N], as for `@`, rather than [N, K]. */
-            ork_type activation; /* What a float input to an integer weight becomes: ORK_I8 or ORK_I4. */
+            bool right_is_kn;      /* [K, N], as for `@`, rather than [N, K]. */
+            ork_type activation;   /* What a float input to an integer weight becomes: ORK_I8 or ORK_I4. */
+            bool names_activation; /* The program chose that type; it is not just the default. */
+            bool takes_halves;     /* Set by the passes: the chip takes the input in f16 instead. */
         } product;
         struct {
             float epsilon;

@@ -39,7 +39,8 @@ static void print_product(const struct node *node, FILE *stream) {
     const struct node *right = node->operands[PRODUCT_RIGHT];
     fprintf(stream, " {right = %s", node->product.right_is_kn ? "kn" : "nk");
     if (left && right && type_is_float(left->type) && !type_is_float(right->type))
-        fprintf(stream, ", act = %s", type_name(node->product.activation));
+        fprintf(stream, ", act = %s",
+                type_name(node->product.takes_halves ? ORK_F16 : node->product.activation));
     fputc('}', stream);
 }
 

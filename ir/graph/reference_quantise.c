@@ -9,7 +9,7 @@
 
 bool quantises_rows(const struct node *node) {
     return node->op == OP_LINEAR && type_is_float(node->operands[PRODUCT_LEFT]->type) &&
-           !type_is_float(node->operands[PRODUCT_RIGHT]->type);
+           !type_is_float(node->operands[PRODUCT_RIGHT]->type) && !node->product.takes_halves;
 }
 
 /* The first value of the largest magnitude, or else the first NaN. */

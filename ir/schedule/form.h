@@ -44,8 +44,8 @@ enum form_spatial {
 
 /* All bytes, so that two can be compared whole. */
 struct form {
-    uint8_t convolves;                   /* Otherwise it is element-wise. */
-    uint8_t input, output;               /* ork_type, with ORK_I4 for int4 */
+    uint8_t convolves;     /* Otherwise it is element-wise. */
+    uint8_t input, output; /* ork_type. A product has its weights' as input, with ORK_I4 for int4. */
     uint8_t input_layout, output_layout; /* enum npu_layout */
     uint8_t mode;                        /* enum npu_mode */
     uint8_t operation;                   /* enum form_operation */

@@ -21,6 +21,7 @@ struct weights weights_shaped(const struct target *target, ork_type type, int64_
         .channels = channels,
         .filter_group = limits->filter_group,
         .channel_group = limits->channel_group,
+        .least_filters = limits->least_filters,
     };
     weights.padded_filters = round_up(filters, weights_filter_unit(&weights));
     weights.padded_channels = round_up(channels, weights.channel_group);
@@ -47,6 +48,10 @@ void weights_cut_into_parts(struct pool *pool, const struct target *target, stru
     int64_t unit = weights_filter_unit(weights);
     int64_t filter_bytes = packed_bytes(weights->type, weights->padded_channels);
     int64_t fitting = weight_arena_limit(target) / filter_bytes / unit * unit;
+    /* Where tiles must not be narrow, a part's end must not cut one. Many widths divide such a part. */
+    enum { ROUND_PART = 4096 };
+    if (weights->least_filters && fitting > ROUND_PART && fitting < weights->padded_filters)
+        fitting -= fitting % ROUND_PART;
     int64_t fewest = round_up(divide_up(weights->padded_filters, MAX_WEIGHT_PARTS), unit);
     weights->part_filters = min_i64(weights->padded_filters, max_i64(fitting, fewest));
 

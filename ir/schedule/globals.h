@@ -34,6 +34,7 @@ struct weights {
     ork_type type;
     int64_t filters, channels;
     int64_t filter_group, channel_group; /* The chip takes them in groups of these sizes. */
+    int64_t least_filters;               /* Of one task, or 0. Tiles have multiples of it. */
     int64_t padded_filters, padded_channels;
     int64_t scale_group;       /* Channels that share a scale: padded_channels if all do. */
     int64_t max_slice;         /* The most channels that one task may add up. */
@@ -76,7 +77,7 @@ int64_t weights_part_filters(const struct weights *weights, int64_t first_filter
 
 /* Whole channel groups too, so that a result can be the next convolution's input as it lies. */
 static inline int64_t weights_filter_unit(const struct weights *weights) {
-    return max_i64(weights->filter_group, weights->channel_group);
+    return max_i64(max_i64(weights->filter_group, weights->channel_group), weights->least_filters);
 }
 
 static inline int64_t weights_slice_count(const struct weights *weights, int64_t slice) {

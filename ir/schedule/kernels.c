@@ -15,6 +15,7 @@ static void add_npu_accesses(struct access_list *list, const struct npu_kernel *
     add_access(list, npu->input, false);
     VEC_EACH (part, &npu->convolution.parts) add_access(list, part, false);
     add_access(list, npu->convolution.bias, false);
+    add_access(list, npu->convolution.blank_records, false);
     add_access(list, npu->convolution.joiner, false);
     for (int i = 0; i < npu->epilogue.count; i++) add_access(list, npu->epilogue.stages[i].operand, false);
     add_access(list, npu->output, true);

@@ -42,7 +42,9 @@ static const char *convolution_fault(const struct npu_kernel *npu) {
     const struct weights *weights = convolution->weights;
     if (convolution->window.y.size != 1 || convolution->window.x.size != 1)
         return "has a window that is not 1x1";
-    if (npu->input->type != type_packed(weights->type)) return "has an input and weights of different types";
+    bool halves_meet_int4 = npu->input->type == ORK_F16 && weights->type == ORK_I4;
+    if (npu->input->type != type_packed(weights->type) && !halves_meet_int4)
+        return "has an input and weights of different types";
     if (npu->input->padded_channels != weights->padded_channels)
         return "has other channels in its input than in its weights";
     if (npu->output->padded_channels != weights->padded_filters)

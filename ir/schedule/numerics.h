@@ -13,6 +13,7 @@ struct input_encoding {
     ork_type type;
     int row_levels;   /* A float row is quantised at run time, to this many levels each side of 0; or 0. */
     bool nibbles;     /* An int8 row goes in as two int4 rows. */
+    bool meets_int4;  /* It is f16 for int4 weights, whose tasks lay it out otherwise than those of f16 do. */
     bool scales_rows; /* A row that would overflow f16 is divided by a power of two at run time. */
 };
 

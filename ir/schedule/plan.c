@@ -40,7 +40,7 @@ bool buffers_lie_alike(const struct buffer *a, const struct buffer *b) {
     const struct tensor *first = a->tensor;
     const struct tensor *second = b->tensor;
     if (first->type != second->type || first->padded_channels != second->padded_channels) return false;
-    if (a->stacks_planes != b->stacks_planes) return false;
+    if (a->stacks_planes != b->stacks_planes || a->is_paired != b->is_paired) return false;
     return size_equal(first->batches, second->batches) && a->panel_rows == b->panel_rows &&
            a->padded_rows == b->padded_rows && a->strip_columns == b->strip_columns && a->planes == b->planes;
 }

@@ -15,9 +15,10 @@ struct buffer {
     /* Scratch for a join. Each tile is one cube of int16, whose rows are those of all its slices in turn. */
     bool stacks_planes;
     enum npu_layout layout;
+    bool is_paired;           /* Its cubes lie as VIEW_PAIRED says. */
     int64_t panel_rows;       /* The rows that lie together: 1, a panel's, or a whole tile's. */
     int64_t padded_rows;      /* Of one batch. */
-    int64_t strip_columns;    /* A wide result may lie in strips of this many columns; 0 for one strip. */
+    int64_t strip_columns;    /* It may lie in strips of this many columns; 0 for one strip. */
     int64_t planes;           /* Wide sums have one for each slice that the host adds. */
     int64_t planes_per_group; /* Those that share a scale. */
     int64_t spare_bytes;      /* After a packed image, which the NPU reads past. */
@@ -33,6 +34,7 @@ struct tiling {
     enum split split;
     int cores, first_core;
     int64_t lane_ends[NPU_MAX_CORES]; /* With SPLIT_ALL: in columns of that line. Otherwise 0. */
+    bool in_strips;                   /* Each slice of its input is a strip, and each tile of its output. */
     bool npu_adds_wide_sums;          /* Element-wise tasks add the slices up, so the host reads one plane. */
 };
 

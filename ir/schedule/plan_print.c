@@ -12,6 +12,7 @@ static void print_buffer(const struct plan *plan, const struct buffer *buffer, F
     else if (buffer->tensor->tiled)
         fprintf(stream, ", %s %" PRId64 ", padded to %" PRId64 " rows", layout_name(buffer->layout),
                 buffer->panel_rows, buffer->padded_rows);
+    if (buffer->is_paired) fputs(", paired", stream);
     if (buffer->spare_bytes) fprintf(stream, ", %" PRId64 " of them spare", buffer->spare_bytes);
     if (buffer->strip_columns) fprintf(stream, ", in strips of %" PRId64, buffer->strip_columns);
     if (buffer->planes > 1)

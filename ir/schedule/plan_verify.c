@@ -6,7 +6,12 @@ static const char *buffer_fault(const struct plan *plan, const struct buffer *bu
         return "has too few rows for its tensor";
     if (buffer->panel_rows < 1 || buffer->padded_rows % buffer->panel_rows)
         return "does not hold whole panels";
-    if (buffer->strip_columns && buffer->tensor->npu_readers) return "lies in strips, but the NPU reads it";
+    if (!buffer->strip_columns) return NULL;
+    VEC_EACH (reader, &buffer->tensor->readers) {
+        const struct tiling *tiling = kernel_on_npu(reader) ? tiling_of(plan, reader) : NULL;
+        if (tiling && !(tiling->in_strips && tiling->slice == buffer->strip_columns))
+            return "lies in strips, but the NPU reads it in other slices";
+    }
     return NULL;
 }
 

@@ -61,7 +61,9 @@ static struct sum_units sum_units_of(const struct row_node *sum) {
     if (sum->instruction.flags & ROW_NIBBLES)
         return (struct sum_units){UNIT_SUM_NIBBLES, UNIT_PLANE_NIBBLES, UNIT_GROUP_NIBBLES};
     if (type == ORK_I16) return (struct sum_units){UNIT_SUM_SHORTS, UNIT_PLANE_SHORTS, UNIT_GROUP_SHORTS};
-    return (struct sum_units){type == ORK_F32 ? UNIT_SUM_FLOATS : UNIT_SUM_WORDS, UNIT_PLANE_WORDS,
+    /* Floats with scales take no longer than words do. */
+    bool only_adds = type == ORK_F32 && !sum->views[2].tensor;
+    return (struct sum_units){only_adds ? UNIT_SUM_FLOATS : UNIT_SUM_WORDS, UNIT_PLANE_WORDS,
                               UNIT_GROUP_WORDS};
 }
 
@@ -258,8 +260,7 @@ static bool has_loop(const struct row_counter *counter, const struct row_pass *p
     const struct row_node *node = counter->nodes[pass->main];
     if (pass->loop == LOOP_NONE || columns % LOOP_COLUMNS) return false;
     /* Only floats are summed without scales. */
-    return pass->loop != LOOP_DEQUANTISE ||
-           (node->views[0].tensor->type == ORK_F32) == !node->views[2].tensor;
+    return pass->loop != LOOP_DEQUANTISE || node->views[0].tensor->type == ORK_F32 || node->views[2].tensor;
 }
 
 static int64_t columns_of(const struct row_counter *counter, const struct row_node *node) {

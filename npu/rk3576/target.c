@@ -42,6 +42,8 @@ static void complete_limits(struct target *target) {
     /* No form takes a second tensor, so no task is ever padded for one. */
     target->min_operand_rows = 1;
     target->max_dpu_channels = RK3576_MOST_FILTERS;
+    target->types[ORK_F16].least_filters = RK3576_LEAST_FLOAT_FILTERS;
+    target->types[ORK_BF16].least_filters = RK3576_LEAST_FLOAT_FILTERS;
     /* Every task fetches both its operands. */
     for (int type = 0; type < TYPE_COUNT; type++)
         if (target->types[type].filter_group)

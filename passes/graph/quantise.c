@@ -87,11 +87,16 @@ static struct product_numerics *new_product(const struct compiler *compiler, con
     if (type_is_float(type)) return product;
 
     ork_type input = node->operands[PRODUCT_LEFT]->type;
-    if (type_is_float(input)) {
+    if (type_is_float(input) && !node->product.takes_halves) {
         input = node->product.activation;
         product->input.row_levels = type_largest_integer(input);
     }
-    product->input.nibbles = type == ORK_I4 && input == ORK_I8;
+    /* f16 holds every int8 exactly, and f32 every sum of one slice. */
+    product->input.meets_int4 = type == ORK_I4 && compiler->chip->int4_input_type == ORK_F16;
+    if (product->input.meets_int4)
+        product->input.type = ORK_F16;
+    else
+        product->input.nibbles = type == ORK_I4 && input == ORK_I8;
     return product;
 }
 
@@ -100,7 +105,7 @@ static struct product_numerics *new_product(const struct compiler *compiler, con
 static bool may_shorten_sums(const struct compiler *compiler, const struct product_numerics *product) {
     const struct weights *weights = product->weights;
     bool is_plain = !compiler->options->precondition && !compiler->options->was_preconditioned;
-    if (is_plain || !may_derive(compiler->chip_context)) return false;
+    if (is_plain || !may_derive(compiler->chip_context) || !compiler->chip->short_sum_shift) return false;
     if (weights->type != ORK_I8 || product->input.row_levels != INT8_MAX) return false;
     return weights->scales && weights_group_count(weights) == 1 &&
            saturating_product(weights->filters, weights->channels) >= LEAST_WEIGHTS_TO_SHORTEN;
@@ -216,7 +221,8 @@ static void plan_requantisation(struct quantiser *quantiser, const struct node *
 static void offer_join(const struct compiler *compiler, struct weights *weights) {
     const struct chip *chip = compiler->chip;
     if (!may_derive(compiler->chip_context) || compiler->target->driver != NPU_DRIVER_RKNPU) return;
-    if (!weights->offsets || !weights->scales || weights_group_count(weights) > 1) return;
+    if (!chip->join_columns || !weights->offsets || !weights->scales || weights_group_count(weights) > 1)
+        return;
     int64_t slice = shared_slice(compiler, weights);
     if (!slice || weights_filter_unit(weights) % chip->join_columns) return;
     int64_t slices = weights_slice_count(weights, slice);
@@ -262,7 +268,7 @@ const struct numerics *quantise(const struct compiler *compiler) {
     VEC_EACH (node, &graph->nodes) {
         for (int is_kn = 0; is_kn < 2; is_kn++) {
             struct weights *weights = quantiser.packings[node->id][is_kn];
-            if (!weights || weights->type != ORK_I4) continue;
+            if (!weights || weights->type != ORK_I4 || compiler->chip->int4_input_type != ORK_I4) continue;
             weights->max_slice = longest_unsaturated_slice(weights, compiler->chip->wide_sum_type(ORK_I4),
                                                            !compiler->options->only_sizes);
             offer_join(compiler, weights);

@@ -152,7 +152,7 @@ static void choose_for(const struct compiler *compiler, struct plan *plan, const
 }
 
 void choose_layouts(const struct compiler *compiler, struct plan *plan) {
-    if (!compiler->options->optimise) return;
+    if (!compiler->options->optimise || !compiler->chip->layout_count) return;
     VEC_EACH (kernel, &plan->kernels->list)
         if (kernel->kind == KERNEL_CONVOLUTION) choose_for(compiler, plan, kernel);
 }

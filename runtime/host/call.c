@@ -21,6 +21,7 @@ static void resolve_view(const struct host_view *stored, const uint32_t *dims, s
     view->elements = times(view->height, view->columns);
     view->planes = stored->planes;
     view->panel_rows = stored->panel_rows;
+    view->is_paired = stored->flags & VIEW_PAIRED;
     if (!view->panel_rows) {
         view->plane_bytes = bytes_of(view->type, view->elements + (view->type == ORK_I4_PACKED));
         return;
@@ -53,7 +54,8 @@ ork_status host_need_view(const struct resolved_call *call, unsigned index, unsi
     else
         REQUIRE(!is_written(call, index), "view %u is read, but marked as written", index);
     REQUIRE(!(need & NEED_DENSE) || !view->panel_rows, "view %u must be dense", index);
-    REQUIRE((need & MAY_HAVE_PLANES) || view->planes == 1, "view %u has planes that nothing sums", index);
+    REQUIRE((need & MAY_HAVE_PLANES) || (view->planes == 1 && !view->is_paired),
+            "view %u has planes that nothing sums", index);
     return ORK_OK;
 }
 
@@ -192,6 +194,9 @@ static ork_status check_placement(const struct resolved_call *call, unsigned ind
         REQUIRE(view->strip_atoms << atom_shift(view->type) == stored->strip_columns,
                 "view %u has strips that are not whole atoms", index);
     }
+    REQUIRE(!view->is_paired || (view->type == ORK_I32 && view->panel_rows && view->panel_rows % 2 == 0 &&
+                                 !stored->strip_columns && stored->padded_columns % (2 * PAIRED_RUN) == 0),
+            "view %u cannot be paired", index);
     REQUIRE(stored->offset % ATOM_BYTES == 0, "view %u is misaligned", index);
     REQUIRE(stored->offset <= arena->size && bytes <= arena->size - stored->offset,
             "view %u, %zu bytes at %zu, is outside its arena of %zu", index, bytes, (size_t)stored->offset,
@@ -222,7 +227,8 @@ static ork_status check_views(const struct host_call *header, const struct host_
     for (unsigned i = 0; i < header->view_count; i++) {
         REQUIRE(stored[i].arena < arena_count, "view %u is in unknown arena %u", i, stored[i].arena);
         REQUIRE(stored[i].type < TYPE_COUNT, "view %u has unknown type %u", i, stored[i].type);
-        REQUIRE(!(stored[i].flags & ~VIEW_WRITTEN), "view %u has unknown flags %#x", i, stored[i].flags);
+        REQUIRE(!(stored[i].flags & ~(VIEW_WRITTEN | VIEW_PAIRED)), "view %u has unknown flags %#x", i,
+                stored[i].flags);
     }
     struct resolved_call call;
     resolve_call(header, limit, &call);

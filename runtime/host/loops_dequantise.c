@@ -4,8 +4,19 @@
 /* The atoms of a panel's row lie far apart, which defeats a processor's own prefetcher. */
 enum { PREFETCH_LINES = 2 };
 
-/* PLANES_JOINED is one plane of i32 in which the NPU has added up the nibbles' sums. */
-enum plane_kind { PLANES_I32, PLANES_F32, PLANES_I16, PLANES_NIBBLES, PLANES_JOINED };
+/* PLANES_JOINED is one plane of i32 in which the NPU has added up the nibbles' sums. PLANES_SCALED_F32
+ * are the sums of f16 rows times int4 weights. PLANES_PAIRED are the i32 of a VIEW_PAIRED. */
+enum plane_kind {
+    PLANES_I32,
+    PLANES_F32,
+    PLANES_I16,
+    PLANES_NIBBLES,
+    PLANES_JOINED,
+    PLANES_SCALED_F32,
+    PLANES_PAIRED
+};
+
+_Static_assert((int)PAIRED_RUN == (int)LINE_SLOTS, "a run of a paired view is a line");
 
 /* One group of planes, for a rectangle of the result whose sums lie evenly spaced. */
 struct sum_band {
@@ -14,6 +25,7 @@ struct sum_band {
     size_t row_bytes, atom_bytes; /* From one row of the result, and one of its atoms, to the next. */
     size_t low_bytes;             /* From high nibbles' sums to those of the low ones. */
     size_t plane_bytes, planes;
+    bool starts_in_second_run;    /* Of a pair. */
     const slot *offsets, *scales; /* NULL if absent. */
     const float *factors;         /* NULL to add the group to what the sink holds. */
 };
@@ -26,6 +38,10 @@ struct sum_form {
 
 INLINE size_t atoms_in_line(enum plane_kind kind) {
     return kind == PLANES_I16 || kind == PLANES_NIBBLES ? LINE_VECTORS / 2 : LINE_VECTORS;
+}
+
+INLINE bool has_floats(enum plane_kind kind) {
+    return kind == PLANES_F32 || kind == PLANES_SCALED_F32;
 }
 
 INLINE bool has_offsets(enum plane_kind kind) {
@@ -55,7 +71,7 @@ INLINE void add_plane(i32x4 sums[LINE_VECTORS], enum plane_kind kind, const stru
         i32x4 term = load_bits(at + v * band->atom_bytes);
         if (first)
             sums[v] = term;
-        else if (kind == PLANES_F32)
+        else if (has_floats(kind))
             sums[v] = (i32x4)((f32x4)sums[v] + (f32x4)term);
         else
             sums[v] = add_watched(sums[v], term, watch);
@@ -74,7 +90,7 @@ INLINE struct line sum_line(enum plane_kind kind, const struct sum_band *band, c
     if (has_offsets(kind))
         EACH_VECTOR (v) sums[v] = add_watched(sums[v], (i32x4)offsets.vectors[v], watch);
     struct line line;
-    EACH_VECTOR (v) line.vectors[v] = kind == PLANES_F32 ? (f32x4)sums[v] : to_float(sums[v]);
+    EACH_VECTOR (v) line.vectors[v] = has_floats(kind) ? (f32x4)sums[v] : to_float(sums[v]);
     return line;
 }
 
@@ -132,14 +148,22 @@ INLINE void prefetch_line(enum plane_kind kind, const struct sum_band *band, siz
     } while (--left);
 }
 
+INLINE size_t bytes_to_next_line(enum plane_kind kind, const struct sum_band *band, size_t column) {
+    size_t line_bytes = atoms_in_line(kind) * band->atom_bytes;
+    if (kind != PLANES_PAIRED) return line_bytes;
+    bool ends_pair = (column / LINE_SLOTS + band->starts_in_second_run) % 2;
+    return ends_pair ? 2 * line_bytes - ATOM_BYTES : ATOM_BYTES;
+}
+
 /* For a panel, whose rows share cache lines. */
 INLINE void sum_down(struct sink to, struct sum_form form, struct sum_band band,
                      struct overflow_watch *watch) {
     size_t line_bytes = atoms_in_line(form.kind) * band.atom_bytes;
     if (form.one_plane) band.planes = 1;
     band.low_bytes = ATOM_BYTES;
-    band.row_bytes = form.kind == PLANES_NIBBLES ? 2 * ATOM_BYTES : ATOM_BYTES;
-    for (size_t column = 0; column < band.columns; column += LINE_SLOTS, band.memory += line_bytes) {
+    band.row_bytes = form.kind == PLANES_NIBBLES || form.kind == PLANES_PAIRED ? 2 * ATOM_BYTES : ATOM_BYTES;
+    for (size_t column = 0; column < band.columns;
+         band.memory += bytes_to_next_line(form.kind, &band, column), column += LINE_SLOTS) {
         prefetch_line(form.kind, &band, PREFETCH_LINES * line_bytes);
         struct line_terms terms = take_terms(form.kind, &band.offsets, &band.scales);
         const uint8_t *at = band.memory;
@@ -205,6 +229,12 @@ INLINE void sum_kind(struct sink to, enum plane_kind kind, const struct sum_band
         accumulate(to, (struct sum_form){kind, .accumulates = true}, band, watch);
 }
 
+/* The loop for panels takes any band. These kinds get no other, since the runtime has a size limit. */
+INLINE void sum_any_band(struct sink to, enum plane_kind kind, const struct sum_band *band,
+                         struct overflow_watch *watch) {
+    sum_down(to, (struct sum_form){kind, .accumulates = !band->factors}, *band, watch);
+}
+
 static void sum_band(struct sink to, enum plane_kind kind, const struct sum_band *band,
                      struct overflow_watch *watch) {
     switch (kind) {
@@ -213,19 +243,25 @@ static void sum_band(struct sink to, enum plane_kind kind, const struct sum_band
     case PLANES_I16: sum_kind(to, PLANES_I16, band, watch); break;
     case PLANES_NIBBLES: sum_kind(to, PLANES_NIBBLES, band, watch); break;
     case PLANES_JOINED: sum_kind(to, PLANES_JOINED, band, watch); break;
+    case PLANES_SCALED_F32: sum_any_band(to, PLANES_SCALED_F32, band, watch); break;
+    case PLANES_PAIRED: sum_any_band(to, PLANES_PAIRED, band, watch); break;
     }
 }
 
-/* The loops take sums as products give them: floats in one group with no scales, integers with scales, and
+/* The loops take sums as products give them: floats in one group or with scales, integers with scales, and
  * nibbles, in i16 or joined, with offsets too. */
 static bool find_kind(const struct tile_step *step, enum plane_kind *kind) {
     const struct resolved_view *planes = step->view[0];
     bool nibbles = step->instruction->flags & ROW_NIBBLES;
-    if (planes->type == ORK_F32) {
+    if (!has_view(step, 2)) {
         *kind = PLANES_F32;
-        return !has_view(step, 2) && step->instruction->count >= planes->planes;
+        return planes->type == ORK_F32 && step->instruction->count >= planes->planes;
     }
-    if (!has_view(step, 2) || step->view[2]->panel_rows) return false;
+    if (step->view[2]->panel_rows) return false;
+    if (planes->type == ORK_F32 || planes->is_paired) {
+        *kind = planes->is_paired ? PLANES_PAIRED : PLANES_SCALED_F32;
+        return !nibbles && !has_view(step, 1);
+    }
     if (planes->type == ORK_I32 && has_view(step, 1)) {
         *kind = PLANES_JOINED;
         return !nibbles && planes->planes == 1 && !step->view[1]->panel_rows;
@@ -249,7 +285,8 @@ static bool find_band(const struct tile_step *step, size_t row, size_t column, s
                               .row_bytes = each * found.row_bytes,
                               .atom_bytes = found.atom_bytes,
                               .low_bytes = found.row_bytes,
-                              .plane_bytes = step->view[0]->plane_bytes};
+                              .plane_bytes = step->view[0]->plane_bytes,
+                              .starts_in_second_run = (step->column + column) / PAIRED_RUN % 2};
     return band->rows && band->columns % LINE_SLOTS == 0;
 }
 
@@ -268,6 +305,8 @@ static bool sum_groups(struct sink to, const struct tile_step *step, enum plane_
     for (size_t row = 0; row < step->result.rows; row += band.rows)
         for (size_t column = 0; column < step->result.columns; column += band.columns) {
             if (!find_band(step, row, column, &band)) return false;
+            /* Its loop goes on from run to run. */
+            if (kind == PLANES_PAIRED) band.columns = step->result.columns - column;
             const uint8_t *first = band.memory;
             band.factors = factors ? factors + row : NULL;
             for (size_t group = 0; group * count < planes; group++) {

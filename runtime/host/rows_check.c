@@ -95,7 +95,7 @@ static ork_status check_sum(const struct rows_checker *checker, const struct row
                             size_t columns) {
     const struct resolved_call *call = checker->call;
     bool nibbles = in->flags & ROW_NIBBLES;
-    bool may_be_float = type_is_float(in->type) && !nibbles && in->view[1] == NO_VIEW;
+    bool may_be_float = !nibbles && in->view[1] == NO_VIEW;
     unsigned need = NEED_I32 | 1u << ORK_I16 | (may_be_float ? NEED_F32 : 0) | MAY_HAVE_PLANES;
     TRY(host_need_matrix(call, in->view[0], need, checker->rows * (nibbles ? 2 : 1), columns));
     REQUIRE(in->count, "a group has no planes");

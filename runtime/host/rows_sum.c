@@ -1,6 +1,8 @@
 /* ROW_SUM: adds a product's partial sums, and dequantises them. */
 #include "runtime/host/loops.h"
 
+#include <math.h>
+
 /* Where things lie in the spare slots. With ROW_NIBBLES, a group's total and a plane take two tiles each. */
 enum { PLANE_AT = 2 * TILE_SLOTS, OFFSETS_AT = 4 * TILE_SLOTS, SCALES_AT = 5 * TILE_SLOTS };
 
@@ -11,11 +13,19 @@ struct plane_group {
     slot *offsets, *scales;
 };
 
-static void read_plane(const struct resolved_view *view, size_t plane, size_t row, size_t column,
-                       struct block to) {
-    struct resolved_view one = *view;
-    one.base += plane * view->plane_bytes;
+static bool adds_floats(const struct tile_step *step) {
+    return step->view[0]->type == ORK_F32 && step->instruction->type != ORK_I32;
+}
+
+static void read_sums(const struct tile_step *step, size_t plane, size_t row, size_t column,
+                      struct block to) {
+    struct resolved_view one = *step->view[0];
+    one.base += plane * one.plane_bytes;
     host_view_move(&one, row, column, to, TO_SLOTS);
+    if (step->view[0]->type != ORK_F32 || adds_floats(step)) return;
+    for (size_t r = 0; r < to.rows; r++)
+        for (slot *sum = block_row(to, r); sum < block_row(to, r) + to.columns; sum++)
+            sum->integer = fabsf(sum->real) < 0x1p31F ? (int32_t)sum->real : 0;
 }
 
 static size_t rows_per_result(const struct tile_step *step) {
@@ -37,10 +47,10 @@ static i32x4 add_planes(const struct tile_step *step, const struct plane_group *
     size_t row = step->row * rows_per_result(step);
     size_t count = next.rows * next.stride;
     i32x4 overflow = {0};
-    read_plane(step->view[0], group->first_plane, row, step->column, group->total);
+    read_sums(step, group->first_plane, row, step->column, group->total);
     for (size_t plane = 1; plane < group->planes; plane++) {
-        read_plane(step->view[0], group->first_plane + plane, row, step->column, next);
-        if (step->view[0]->type == ORK_F32)
+        read_sums(step, group->first_plane + plane, row, step->column, next);
+        if (adds_floats(step))
             for (size_t i = 0; i < count; i += SLOTS) store(total + i, load(total + i) + load(spare + i));
         else
             for (size_t i = 0; i < count; i += SLOTS)
@@ -90,7 +100,7 @@ static bool cannot_overflow(const struct tile_step *step, const struct plane_gro
 static i32x4 add_group(const struct tile_step *step, const struct plane_group *group) {
     bool nibbles = step->instruction->flags & ROW_NIBBLES;
     bool to_i32 = step->instruction->type == ORK_I32;
-    if (step->view[0]->type == ORK_F32) return add_group_as(step->result, *group, true, false, false);
+    if (adds_floats(step)) return add_group_as(step->result, *group, true, false, false);
     if (to_i32 || !cannot_overflow(step, group))
         return add_group_as(step->result, *group, false, nibbles, to_i32);
     /* With its result unused, the checks are compiled away. */
@@ -101,10 +111,16 @@ static i32x4 add_group(const struct tile_step *step, const struct plane_group *g
     return splat_integer(0);
 }
 
-static slot read_one(const struct resolved_view *view, size_t plane, size_t row, size_t column) {
+static slot read_one(const struct resolved_view *view, size_t row, size_t column) {
     slot value = {0};
-    read_plane(view, plane, row, column, one_row(&value, 1));
+    host_view_move(view, row, column, one_row(&value, 1), TO_SLOTS);
     return value;
+}
+
+static int64_t read_sum(const struct tile_step *step, size_t plane, size_t row, size_t column) {
+    slot value = {0};
+    read_sums(step, plane, row, column, one_row(&value, 1));
+    return value.integer;
 }
 
 /* One element in 64 bits, for the rare tile where 32 are too few on the way. */
@@ -114,15 +130,15 @@ static slot sum_wide(const struct tile_step *step, size_t row, size_t column) {
     int64_t exact = 0;
     f32x4 scaled = splat(-0.0f);
     for (size_t group = 0; group * count < planes->planes; group++) {
-        int64_t sum = has_view(step, 1) ? read_one(step->view[1], 0, group, column).integer : 0;
+        int64_t sum = has_view(step, 1) ? read_one(step->view[1], group, column).integer : 0;
         for (size_t plane = group * count; plane < smaller((group + 1) * count, planes->planes); plane++)
             if (step->instruction->flags & ROW_NIBBLES)
-                sum += 16 * (int64_t)read_one(planes, plane, 2 * row, column).integer +
-                       read_one(planes, plane, 2 * row + 1, column).integer;
+                sum +=
+                    16 * read_sum(step, plane, 2 * row, column) + read_sum(step, plane, 2 * row + 1, column);
             else
-                sum += read_one(planes, plane, row, column).integer;
+                sum += read_sum(step, plane, row, column);
         exact += sum;
-        float scale = has_view(step, 2) ? read_one(step->view[2], 0, group, column).real : 1;
+        float scale = has_view(step, 2) ? read_one(step->view[2], group, column).real : 1;
         scaled = fused_multiply_add(scaled, splat((float)sum), splat(scale));
     }
     if (step->instruction->type != ORK_I32) return (slot){.real = scaled[0]};

@@ -48,6 +48,18 @@ static void move_dense(const struct resolved_view *view, size_t start, size_t ro
     }
 }
 
+/* Turns the band that a plain panel would have into one run of one half of a paired panel's rows. */
+static void narrow_to_run(const struct resolved_view *view, size_t row, size_t atom, struct view_band *band) {
+    enum { ATOM_SLOTS = ATOM_BYTES / sizeof(int32_t), RUN_ATOMS = PAIRED_RUN / ATOM_SLOTS };
+    size_t half_rows = view->panel_rows / 2;
+    size_t run = atom / RUN_ATOMS % 2, half = row / half_rows, in_half = row % half_rows;
+    band->memory -= run * RUN_ATOMS * band->atom_bytes + row * ATOM_BYTES;
+    band->memory += half * RUN_ATOMS * band->atom_bytes + (2 * in_half + run) * ATOM_BYTES;
+    band->row_bytes = 2 * (size_t)ATOM_BYTES;
+    band->rows = smaller(band->rows, half_rows - in_half);
+    band->columns = smaller(band->columns, (RUN_ATOMS - atom % RUN_ATOMS) * ATOM_SLOTS);
+}
+
 struct view_band host_view_band(const struct resolved_view *view, size_t row, size_t column) {
     if (!view->panel_rows)
         return (struct view_band){view->base + bytes_of(view->type, row * view->columns + column),
@@ -68,7 +80,9 @@ struct view_band host_view_band(const struct resolved_view *view, size_t row, si
                              .atom_bytes = view->panel_rows * ATOM_BYTES,
                              .rows = view->batch_rows - in_batch,
                              .columns = smaller((first_atom + atoms) << shift, view->columns) - column};
-    if (view->panel_rows > 1) {
+    if (view->is_paired) {
+        narrow_to_run(view, in_panel, atom, &band);
+    } else if (view->panel_rows > 1) {
         band.row_bytes = ATOM_BYTES;
         band.rows = smaller(band.rows, view->panel_rows - in_panel);
     }
@@ -88,7 +102,8 @@ void host_view_move(const struct resolved_view *view, size_t row, size_t column,
         for (size_t top = 0; top < block.rows; top += part.rows) {
             struct view_band band = host_view_band(view, row + top, column + left - in_atom);
             part.slots = block_row(block, top) + left;
-            part.rows = smaller(band.rows, block.rows - top);
+            /* A paired band is the only one in which neither rows nor atoms are adjacent. */
+            part.rows = view->is_paired ? 1 : smaller(band.rows, block.rows - top);
             part.columns = smaller(band.columns - in_atom, block.columns - left);
             move_band(view->type, band, in_atom, part, direction);
         }

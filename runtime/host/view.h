@@ -11,6 +11,7 @@ struct resolved_view {
     size_t batch_rows, plane_bytes, planes;
     size_t panel_rows, padded_batches, padded_rows, row_atoms; /* Only `panel_rows` is set if that is 0. */
     size_t strip_atoms;                                        /* 0 unless the columns lie in strips. */
+    bool is_paired;
 };
 
 /* Rows of slots. */

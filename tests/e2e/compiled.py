@@ -49,7 +49,7 @@ def attention(q, k, v, head, position=None, mask=0, window=np.inf, softcap=0):
 
 def slow_host(tools, mac_ns=50):
     """The flags for a target on which the NPU wins as soon as there is a little work."""
-    return ["--target", tools.write(f"format: 1\ncosts: {{host: {{mac_ns: {mac_ns}}}}}\n", "slow.yaml")]
+    return tools.target(f"costs: {{host: {{mac_ns: {mac_ns}}}}}", "slow.yaml")
 
 
 def report(tools, source, *flags):

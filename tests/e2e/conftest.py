@@ -23,8 +23,13 @@ class Tools:
         self.build = build
         self.folder = folder
         self.root = ROOT
+        self.chip = "rk3588"
 
     def run(self, command, *arguments, status=0, env=None):
+        if self.chip != "rk3588":
+            env = {"ORK_VNPU_CHIP": self.chip, **(env or {})}
+            if command == "orkc" and not any(str(argument).startswith("--target") for argument in arguments):
+                arguments += (f"--target={self.chip}",)
         done = subprocess.run(
             [str(self.build / "bin" / command), *map(str, arguments)],
             cwd=self.folder,
@@ -42,6 +47,10 @@ class Tools:
     def write(self, text, name="model.ork"):
         (self.folder / name).write_text(text)
         return self.folder / name
+
+    def target(self, settings, name="target.yaml"):
+        """The flags for the test's chip with these settings changed."""
+        return ["--target", self.write(f"format: 1\nname: {self.chip}\n{settings}\n", name)]
 
     def compile(self, source, *flags, blob="model.bin"):
         self.run("orkc", source, "-o", blob, *flags)
@@ -67,6 +76,13 @@ def build(request):
 @pytest.fixture
 def tools(build, tmp_path):
     return Tools(build, tmp_path)
+
+
+@pytest.fixture(params=["rk3588", "rk3576"])
+def chip(request, tools):
+    """Runs the test for each chip. `tools` then compiles for that chip, and the virtual kernel presents it."""
+    tools.chip = request.param
+    return request.param
 
 
 @pytest.fixture

@@ -90,7 +90,9 @@ static void add_task(void *user, const struct tile_visit *visit) {
         task.operand = tile_at(filler, sweep->operand, visit, 0, visit->first_filter);
     if (form->convolves) task.weights = weights_tile(filler, visit);
     int64_t bias_bytes = filler->compiler->chip->bytes_for_each_filter(form);
-    if (bias_bytes)
+    if (convolution->blank_records)
+        task.bias = (struct tile){.buffer = buffer_of(filler->plan, convolution->blank_records)};
+    else if (bias_bytes)
         task.bias = (struct tile){.buffer = buffer_of(filler->plan, convolution->bias),
                                   .offset = visit->first_filter * bias_bytes};
     VEC_PUSH(filler->compiler->pool, &filler->lane->tasks, task);

@@ -8,6 +8,17 @@ static const char wide_sums_reason[] = "the NPU leaves a wide sum for each slice
 /* With fewer rows the sums are a small part of the bytes, and stay exact. */
 enum { LEAST_ROWS_TO_SHORTEN = 32 };
 
+static const struct tensor *blank_records(struct lowering *lowering, int domain) {
+    struct compiler *compiler = lowering->compiler;
+    if (!compiler->chip->make_blank_records) return NULL;
+    if (!compiler->blank_records[domain]) {
+        struct storage *storage = storage_new(compiler->pool, ARENA_WEIGHTS, 0, lowering->node->span);
+        storage->literal = compiler->chip->make_blank_records(compiler->pool, &storage->bytes);
+        compiler->blank_records[domain] = storage;
+    }
+    return opaque_tensor(lowering, compiler->blank_records[domain], "blank records");
+}
+
 struct kernel *add_product(struct lowering *lowering, const struct tensor *input, struct packed_weights right,
                            ork_type sums, bool wide_sums, struct blob_size columns) {
     struct kernel *kernel = add_kernel(lowering, KERNEL_CONVOLUTION, op_infos[lowering->node->op].name, NULL);
@@ -17,6 +28,7 @@ struct kernel *add_product(struct lowering *lowering, const struct tensor *input
                                weights_filter_unit(right.weights));
     npu->convolution = (struct convolution){
         .window = window_of_one_pixel(), .weights = right.weights, .wide_sums = wide_sums};
+    if (wide_sums) npu->convolution.blank_records = blank_records(lowering, kernel->domain);
     VEC_PUSH(lowering->pool, &npu->convolution.parts, right.tensor);
     return kernel;
 }
@@ -46,7 +58,7 @@ static struct row_node *sum_planes(struct rows_builder *builder, const struct no
                                    const struct npu_kernel *npu) {
     struct lowering *lowering = builder->lowering;
     const struct weights *weights = npu->convolution.weights;
-    bool exact = npu->output->type != ORK_F32 && !weights->scales;
+    bool exact = (npu->output->type != ORK_F32 || node->type == ORK_I32) && !weights->scales;
     struct row_node *sum = row_sum(builder, npu->output, exact ? ORK_I32 : ORK_F32);
     if (lowering->compiler->numerics[node->id].product->input.nibbles) {
         if (!npu->convolution.joiner) sum->instruction.flags = ROW_NIBBLES;

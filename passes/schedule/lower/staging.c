@@ -46,6 +46,9 @@ struct npu_input stage_scaled_input(struct lowering *lowering, const struct node
         value->views[0] = whole_view(input.row_scales);
     }
 
+    if (type_is_float(encoding.type) && !type_is_float(value->instruction.type))
+        value = row_apply(&builder, ROW_CAST, ORK_F32, value, NULL);
+
     struct blob_size rows =
         size_scaled(shape_span(shape, batch_axes, shape->rank - 1), encoding.nibbles ? 2 : 1);
     struct tensor *tensor =
@@ -73,7 +76,7 @@ static bool lies_ready(const struct tensor *tensor, const struct node *node, str
 
 static bool same_encoding(struct input_encoding a, struct input_encoding b) {
     return a.type == b.type && a.row_levels == b.row_levels && a.nibbles == b.nibbles &&
-           a.scales_rows == b.scales_rows;
+           a.meets_int4 == b.meets_int4 && a.scales_rows == b.scales_rows;
 }
 
 struct npu_input npu_input_of(struct lowering *lowering, const struct node *node,

@@ -171,6 +171,8 @@ static bool stays_on_npu(struct placer *placer, const struct node *node, const s
 
 struct placement place_elementwise(struct placer *placer, const struct node *node) {
     const struct compiler *compiler = placer->compiler;
+    if (compiler->chip->stage_type == NO_SUCH_TYPE)
+        return on_host_because("this chip has no element-wise form for matrices");
     if (node->type != compiler->chip->stage_type)
         return on_host_because("the DPU's element-wise forms are for f16");
 

@@ -16,7 +16,7 @@ static void add_convolution_work(struct lane_pricing *pricing, const struct tile
     const struct form *form = &tile->sweep->form;
     const struct tile_visit *last = &pricing->last;
     int64_t rows = pricing->tiled->tiling->rows;
-    int64_t line_bytes = packed_bytes(form->input, tile->channels);
+    int64_t line_bytes = packed_bytes(pricing->tiled->kernel->npu.input->type, tile->channels);
 
     bool same_slice = last->channels && !pricing->last_joined && last->batch == tile->batch &&
                       last->first_channel == tile->first_channel;
@@ -26,7 +26,7 @@ static void add_convolution_work(struct lane_pricing *pricing, const struct tile
                       compiler->chip->may_reuse_input(compiler->chip_context, *form, rows * line_bytes);
     work->macs = rows * tile->channels * tile->filters;
     work->feature_bytes = holds_rows ? 0 : rows * line_bytes;
-    work->weight_bytes = holds_weights ? 0 : tile->filters * line_bytes;
+    work->weight_bytes = holds_weights ? 0 : tile->filters * packed_bytes(form->input, tile->channels);
     work->operand_bytes += tile->filters * compiler->chip->bytes_for_each_filter(form);
     pricing->weight_reuses += holds_weights;
 }

@@ -31,7 +31,8 @@ int64_t split_pieces(const struct tiled_kernel *tiled, enum split split) {
 
 int64_t lane_columns(const struct tiled_kernel *tiled) {
     int shares = tiled->tiling->split == SPLIT_COLUMNS ? tiled->tiling->cores : 1;
-    return round_up(divide_up(tiled->kernel->npu.output->padded_channels, shares), column_unit(tiled));
+    int64_t unit = tiled->tiling->in_strips ? tiled->tiling->filters : column_unit(tiled);
+    return round_up(divide_up(tiled->kernel->npu.output->padded_channels, shares), unit);
 }
 
 static struct index_range share_of(int64_t count, int64_t part, int64_t parts) {

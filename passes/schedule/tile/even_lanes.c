@@ -30,7 +30,9 @@ static int64_t fetch_length(const struct tiled_kernel *tiled) {
     ork_type type = tiled->kernel->npu.convolution.weights->type;
     int64_t row_bytes = packed_bytes(type, tiling->slice);
     int64_t unit = column_unit(tiled);
-    struct task_work fetch = {.type = type, .feature_bytes = tiling->rows * row_bytes};
+    struct task_work fetch = {.type = type,
+                              .feature_bytes =
+                                  tiling->rows * packed_bytes(tiled->kernel->npu.input->type, tiling->slice)};
     struct task_work one_unit = {
         .type = type, .macs = tiling->rows * tiling->slice * unit, .weight_bytes = unit * row_bytes};
     double length = busy_us(target, fetch) / busy_us(target, one_unit);

@@ -1,6 +1,8 @@
 /* The layers of a model repeat, so most searches have been done before. */
 #include "passes/schedule/tile/options.h"
 
+#include "passes/slices.h"
+
 /* All of a kernel that its tilings depend on. It has no padding, so its bytes can be a map's key. */
 struct tiling_key {
     int64_t rows, batches, columns, output_type, host_row_bytes;
@@ -52,6 +54,14 @@ static struct tiling_key key_of(const struct tiling_query *query) {
     return key;
 }
 
+static const int64_t *fixed_slice_of(const struct compiler *compiler, const struct weights *weights) {
+    const int64_t *settled = module_slice(compiler->module, weights);
+    if (settled || !needs_strips(compiler, weights)) return settled;
+    int64_t *slice = POOL_NEW(compiler->pool, int64_t);
+    *slice = shared_slice(compiler, weights);
+    return slice;
+}
+
 struct tiling_query tiling_query_for(struct compiler *compiler, const struct kernels *kernels,
                                      const struct kernel *kernel) {
     struct tiling_query query = {.compiler = compiler,
@@ -59,7 +69,7 @@ struct tiling_query tiling_query_for(struct compiler *compiler, const struct ker
                                  .kernel = kernel,
                                  .pipelined = kernels_are_pipelined(kernels)};
     if (kernel->kind == KERNEL_CONVOLUTION)
-        query.fixed_slice = module_slice(compiler->module, kernel->npu.convolution.weights);
+        query.fixed_slice = fixed_slice_of(compiler, kernel->npu.convolution.weights);
 
     struct tiling_key key = key_of(&query);
     query.known = map_get(&compiler->tilings, &key, sizeof key);

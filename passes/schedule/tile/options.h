@@ -30,6 +30,8 @@ const struct priced_tiling *best_tiling(const struct tiling_query *query, int64_
 /* search.c */
 
 struct priced_tiling search_tilings(const struct tiling_query *query, int64_t rows, enum split split);
+/* Of the kernel's input and output, until the layout pass finds a better one. */
+enum npu_layout first_layout(const struct compiler *compiler, const struct kernel *kernel);
 /* Whether each core must read the same share of the kernel's weights in every bucket. */
 bool pins_weights_to_cores(const struct compiler *compiler, const struct kernel *kernel);
 

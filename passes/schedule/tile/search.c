@@ -1,4 +1,5 @@
-/* Tries the modes and some slices for one kernel, with every buffer as cubes, and keeps the cheapest. */
+/* Tries the modes and some slices for one kernel, in the layouts that it starts with, and keeps the cheapest.
+ */
 #include "passes/schedule/tasks/walk.h"
 #include "passes/schedule/tile/options.h"
 #include "passes/slices.h"
@@ -46,7 +47,28 @@ static enum split pinned_split(const struct sweeps *sweeps) {
 static bool may_split_all(const struct tiled_kernel *tiled) {
     const struct npu_kernel *npu = &tiled->kernel->npu;
     return npu->convolution.weights->data && tiled->tiling->mode == NPU_MODE_STREAM &&
-           size_is_one(npu->output->batches);
+           size_is_one(npu->output->batches) && !tiled->tiling->in_strips;
+}
+
+/* Strips are all of one width, so neither a lane's end nor a part's may cut one. 0 if there is no such width.
+ */
+static int64_t strip_filters(const struct tiled_kernel *tiled) {
+    const struct npu_kernel *npu = &tiled->kernel->npu;
+    const struct tiling *tiling = tiled->tiling;
+    int64_t columns = npu->output->padded_channels;
+    /* The host's routines for a cache take only whole rows. */
+    if (npu->convolution.cache.block_rows)
+        return tiling->split != SPLIT_COLUMNS && tiling->filters >= columns ? columns : 0;
+
+    int64_t unit = column_unit(tiled);
+    int64_t free_columns =
+        (int64_t)tiled->compiler->target->costs.free_row_bytes / type_bytes(npu->output->type);
+    int64_t most = max_i64(unit, min_i64(tiling->filters, free_columns) / unit * unit);
+    int64_t tiles = round_up(divide_up(columns, most), tiling->split == SPLIT_COLUMNS ? tiling->cores : 1);
+    int64_t width = round_up(divide_up(columns, tiles), unit);
+    int64_t part = npu->convolution.weights->part_filters;
+    while (part < columns && part % width) width -= unit;
+    return width;
 }
 
 /* Settles the cores and the width of `tiling`, which is the one that `sweeps` points to. False if it is of no
@@ -67,24 +89,37 @@ static bool deal_to_cores(const struct sweeps *sweeps, struct tiling *tiling) {
         return false;
 
     if (tiling->split == SPLIT_ALL) even_out_lanes(tiled, tiling);
+    if (tiling->in_strips) tiling->filters = strip_filters(tiled);
+    if (!tiling->filters) return false;
     int64_t width = lane_columns(tiled);
     if (tiling->split == SPLIT_COLUMNS)
         tiling->cores = (int)divide_up(tiled->kernel->npu.output->padded_channels, width);
+    if (tiling->in_strips) return true;
     /* As few tiles across a lane as fit, and those about equal. */
     int64_t tiles = divide_up(width, tiling->filters);
     tiling->filters = round_up(divide_up(width, tiles), unit);
     return true;
 }
 
+enum npu_layout first_layout(const struct compiler *compiler, const struct kernel *kernel) {
+    bool takes_rows =
+        kernel->kind == KERNEL_CONVOLUTION && needs_strips(compiler, kernel->npu.convolution.weights);
+    return takes_rows ? NPU_LAYOUT_ROWS : NPU_LAYOUT_CUBE;
+}
+
 static void consider(const struct tiling_query *query, struct tiling tiling, struct priced_tiling *best) {
+    enum npu_layout layout = first_layout(query->compiler, query->kernel);
+    /* A lone row has no gaps wherever it lies. */
+    tiling.in_strips = layout == NPU_LAYOUT_ROWS && tiling.rows > 1;
     struct tiled_kernel tiled = {.compiler = query->compiler,
                                  .limit = query->limit,
                                  .kernel = query->kernel,
                                  .tiling = &tiling,
-                                 .input_layout = NPU_LAYOUT_CUBE,
-                                 .output_layout = NPU_LAYOUT_CUBE};
+                                 .input_layout = layout,
+                                 .output_layout = layout};
     struct sweeps sweeps;
     if (divides_padding(&tiled) || !plan_sweeps(tiled, &sweeps) || !deal_to_cores(&sweeps, &tiling)) return;
+    if (tiling.in_strips) sweeps.tiled.strip_columns = tiling.filters;
 
     struct kernel_price price = price_sweeps(&sweeps);
     double extra_us = host_price_us(query, &sweeps, &price);

@@ -1,5 +1,5 @@
 /* Makes the plan: chooses each kernel's tiles, mode and cores by asking the cost model, and gives every
- * tensor a buffer. A tiled one is a cube for each tile. */
+ * tensor a buffer. A tiled one is a cube for each tile, unless the chip needs rows. */
 #include "base/sets.h"
 #include "passes/schedule/tile/spatial/spatial_tiler.h"
 #include "passes/schedule/tile/tiler.h"
@@ -124,7 +124,15 @@ static const struct kernel *first_user_on_npu(const struct tensor *tensor) {
     return user;
 }
 
-static struct buffer buffer_for(const struct plan *plan, const struct tensor *tensor) {
+static void lay_out_in_rows(struct buffer *buffer, const struct kernel *user, const struct tiling *tiling) {
+    int64_t width = user->npu.output == buffer->tensor ? tiling->filters : tiling->slice;
+    buffer->layout = NPU_LAYOUT_ROWS;
+    buffer->panel_rows = 1;
+    if (tiling->in_strips && width < buffer->tensor->padded_channels) buffer->strip_columns = width;
+}
+
+static struct buffer buffer_for(const struct compiler *compiler, const struct plan *plan,
+                                const struct tensor *tensor) {
     if (tensor->kind != TENSOR_MATRIX) return spatial_buffer_for(tensor);
     struct buffer buffer = {.tensor = tensor,
                             .layout = NPU_LAYOUT_ROWS,
@@ -139,6 +147,9 @@ static struct buffer buffer_for(const struct plan *plan, const struct tensor *te
     buffer.layout = NPU_LAYOUT_CUBE;
     buffer.panel_rows = user->npu.output == tensor ? output_rows_of(&user->npu, tiling->rows) : tiling->rows;
     buffer.padded_rows = round_up(buffer.padded_rows, buffer.panel_rows);
+    if (first_layout(compiler, user) == NPU_LAYOUT_ROWS) lay_out_in_rows(&buffer, user, tiling);
+    /* A lone row's pairs are already in order. */
+    buffer.is_paired = compiler->chip->pairs_int32_sums && tensor->type == ORK_I32 && buffer.panel_rows > 1;
     if (user->kind == KERNEL_CONVOLUTION && user->npu.output == tensor) {
         buffer.planes = output_planes(&user->npu, tiling);
         buffer.planes_per_group =
@@ -181,7 +192,7 @@ static bool fill_plan(struct tiler *tiler) {
     if (!tile_spatial_kernels(tiler->compiler, plan)) return false;
 
     VEC_EACH (tensor, &plan->kernels->tensors)
-        add_buffer(tiler->compiler->pool, plan, buffer_for(plan, tensor));
+        add_buffer(tiler->compiler->pool, plan, buffer_for(tiler->compiler, plan, tensor));
     for (size_t id = 0; id < count; id++)
         VEC_EACH (kernel, &regions[id]) add_scratch(tiler->compiler, plan, kernel);
     return true;

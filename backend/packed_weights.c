@@ -1,8 +1,8 @@
-/* How the CNA wants its weights. Each slice of K is a block of its own, laid out as
- * [filter groups][channel groups][filter][channel]. */
-#include "backend/rk3588/chip.h"
+#include "backend/packed_weights.h"
 
-int64_t rk3588_weights_offset(const struct weights *weights, int64_t first_filter, int64_t first_channel,
+#include <string.h>
+
+int64_t packed_weights_offset(const struct weights *weights, int64_t first_filter, int64_t first_channel,
                               int64_t channels) {
     int64_t in_part = first_filter % weights->part_filters;
     int64_t before_slice = first_channel * weights_part_filters(weights, first_filter - in_part);
@@ -23,8 +23,8 @@ static uint8_t *pack_channel_group(const struct weights *weights, const uint8_t 
     return packed + count / 2;
 }
 
-void rk3588_pack(const struct weights *weights, const uint8_t *filters, int64_t count, int64_t first_channel,
-                 int64_t channels, uint8_t *packed) {
+void pack_weight_groups(const struct weights *weights, const uint8_t *filters, int64_t count,
+                        int64_t first_channel, int64_t channels, uint8_t *packed) {
     for (int64_t group = 0; group < count; group += weights->filter_group)
         for (int64_t channel = first_channel; channel < first_channel + channels;
              channel += weights->channel_group)
