@@ -2,6 +2,7 @@
 add_library(ork_registers OBJECT isa.c region.c words.c
   rk3588/bounds.c rk3588/geometry.c rk3588/isa.c rk3588/registers.c rk3588/sentinel.c rk3588/task.c)
 set(rk3576_for_runtime rk3576/encode.c rk3576/form.c rk3576/lists.c rk3576/recognise.c rk3576/registers.c)
+list(APPEND rk3576_for_runtime rk3576/bounds.c rk3576/isa.c rk3576/sentinel.c)
 target_sources(ork_registers PRIVATE ${rk3576_for_runtime})
 # The runtime has a size limit, and these take little time.
 set_source_files_properties(rk3588/bounds.c rk3588/geometry.c rk3588/isa.c rk3588/sentinel.c

@@ -6,8 +6,15 @@
 #include "base/type.h"
 #include "npu/npu.h"
 #include "npu/region.h"
+#include "npu/words.h"
 
-enum { NPU_MAX_STREAMS = 7, NPU_REASON_BYTES = 128 };
+enum { NPU_CHIP_COUNT = 2, NPU_MAX_STREAMS = 7, NPU_REASON_BYTES = 128 };
+
+/* What only some drivers can do. */
+enum npu_need {
+    NPU_NEEDS_PPU = 1,   /* To finish a task that pools. */
+    NPU_NEEDS_TABLE = 2, /* To run several unchained tasks as one job, with address 0 mapped. */
+};
 
 /* Command words. */
 struct npu_words {
@@ -23,11 +30,22 @@ struct npu_stream {
     struct npu_region region;
 };
 
+/* How a task must be run. All are 0 on a chip whose tasks may always be chained. */
+struct npu_task_traits {
+    uint8_t kind;         /* The chip's own number, for `write_ending`. */
+    uint8_t window_mask;  /* Bit i is set if it uses CBUF window i. */
+    bool unchained;       /* The driver must start it by itself. */
+    bool loads_table;     /* It does nothing else. The table lasts until its job ends. */
+    bool looks_up;        /* In the table of such a task. */
+    bool reads_address_0; /* So it has NPU_NEEDS_TABLE. Both of those do. */
+};
+
 /* All that a task touches, and how much it does. */
 struct npu_task_bounds {
     struct npu_stream streams[NPU_MAX_STREAMS];
     int stream_count;
     uint64_t macs, bytes_read, bytes_written;
+    struct npu_task_traits traits;
 };
 
 /* What a task writes. The region is empty if it writes nothing. */
@@ -42,7 +60,8 @@ struct npu_sentinel {
     uint32_t operand_bytes, result_bytes;
     void (*write_operands)(uint8_t *operands);
     /* `before` is the job's last task, some of whose settings may have to stay. */
-    void (*write_task)(uint64_t *words, uint32_t operands, uint32_t result, struct npu_words before);
+    void (*write_task)(uint64_t *words, uint32_t operands, uint32_t result, struct npu_words before,
+                       uint32_t window);
     /* A result is cleared to zeros before its job. */
     bool (*has_run)(const uint8_t *result);
 };
@@ -50,28 +69,34 @@ struct npu_sentinel {
 struct npu_isa {
     const char *name;
     const char *family; /* The start of the name of each processor that has this NPU. */
-    uint32_t max_task_words, trailer_words;
-    uint32_t dpu_enable, pooling_enable; /* The bits of an enable mask for the blocks that can end a task. */
+    uint32_t cores, max_task_words;
+    struct {
+        uint32_t number;    /* What GET_PARAM calls the chip. */
+        uint32_t clock_mhz; /* The slowest that any rocket runs it at. */
+        /* From version 1.0 on, rocket is rocket-userspace's series, which polls for this chip's jobs. */
+        bool has_polling_series;
+    } rocket;
 
     /* Proves that a task, without its trailer and trusted in nothing, touches only what `bounds` says. If it
      * cannot, `reason` completes the sentence "The task ...". */
     bool (*bound_task)(struct npu_words task, uint32_t enable, bool starts_job,
                        struct npu_task_bounds *bounds, char reason[NPU_REASON_BYTES]);
 
-    /* These take a word of a task that has been bounded. A task writes each address register just once. */
+    /* Takes a word of a task that has been bounded. A task writes each address register just once. It is NULL
+     * if only the words of a task's streams may be relocated. */
     bool (*holds_address)(uint64_t word);
-    uint32_t (*register_offset)(uint64_t word);
-    uint32_t (*word_value)(uint64_t word);
-    uint64_t (*add_to_address)(uint64_t word, uint32_t base);
 
     /* Rewrites a task so that it needs nothing from those before it, and returns how many words it then has;
      * `words` may be NULL. Give it a lane's tasks in order, with one `upload` that starts empty, in which it
-     * remembers the task that loaded the table. */
+     * remembers the task that loaded the table. It is NULL if no task needs rewriting. */
     uint32_t (*isolate_task)(struct npu_words task, struct npu_words *upload, uint64_t *words);
 
-    /* Ends a task. `next_words` counts the next task with its trailer; 0 leaves the task unlinked. */
-    void (*write_trailer)(uint64_t *trailer, uint32_t enable, uint32_t next_address, uint32_t next_words);
-    bool (*trailer_links)(const uint64_t *trailer);
+    /* Rewrites a bounded task that uses a CBUF window for another. Its words keep their places. It is NULL if
+     * each core has its own CBUF. */
+    void (*move_to_window)(uint64_t *words, uint32_t count, uint32_t window);
+
+    /* Writes the NPU_TRAILER_WORDS that end an unchained task. The others end with a trailer. */
+    void (*write_ending)(uint32_t kind, uint64_t *ending);
 
     /* Of a task with its trailer, which writes all of its registers. */
     struct npu_output (*task_output)(struct npu_words task);
@@ -79,10 +104,21 @@ struct npu_isa {
     struct npu_sentinel sentinel;
 };
 
+/* Whether the cores share one CBUF, with a window for each. */
+static inline bool npu_has_windows(const struct npu_isa *isa) {
+    return isa->move_to_window != NULL;
+}
+
+static inline uint32_t npu_all_cores(const struct npu_isa *isa) {
+    return (1U << isa->cores) - 1;
+}
+
 /* By a chip's name, as a blob gives it; NULL if there is none. */
 const struct npu_isa *npu_find_isa(const char *chip);
 /* By a processor's name, as the device tree gives it; NULL if there is none. */
 const struct npu_isa *npu_find_processor_isa(const char *processor);
+/* By the number that rocket's GET_PARAM gives; NULL if there is none. */
+const struct npu_isa *npu_find_rocket_isa(uint64_t number);
 /* For where nothing names the chip. */
 const struct npu_isa *npu_default_isa(void);
 

@@ -53,6 +53,10 @@ static inline uint16_t npu_word_offset(uint64_t word) {
     return (uint16_t)word;
 }
 
+static inline uint64_t npu_word_plus(uint64_t word, uint32_t addend) {
+    return npu_word(npu_word_target(word), npu_word_offset(word), npu_word_value(word) + addend);
+}
+
 static inline bool npu_word_is_enable(uint64_t word) {
     return npu_word_target(word) == NPU_TARGET_ENABLE && npu_word_offset(word) == NPU_PC_OPERATION_ENABLE;
 }

@@ -135,8 +135,8 @@ ork_status shared_load(ork_device *device, const struct blob_source *source, str
     struct model_shared *shared = *made = new_shared(device, NULL, core_mask);
     if (!shared) return MODEL_NO_MEMORY();
     shared->stepping = options.step;
-    TRY(blob_read_for(source, device->chip, &shared->blob));
-    TRY(blob_choose_schedules(&shared->blob, !device->lacks_ppu));
+    TRY(blob_read_for(source, device->takes_any_chip ? NULL : device->chip, &shared->blob));
+    TRY(blob_choose_schedules(&shared->blob, device->lacks));
     TRY(check_memory(device, &shared->blob));
     /* A step or a recording has to show the arenas as the blob has them. */
     if (!options.step && !options.record) TRY(mirrors_choose(device, core_mask, shared));

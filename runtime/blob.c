@@ -215,15 +215,18 @@ static ork_status read_arrays(const struct blob_source *source, struct blob *blo
     return ORK_OK;
 }
 
+static ork_status refuse_other_chip(const char *target, const char *chip) {
+    bool is_driven = npu_find_isa(chip) != NULL;
+    return ork_fail(
+        ORK_ERROR_BLOB, "the blob is for another chip: its target is '%s', and this device is an %s; %s%s",
+        target, chip, is_driven ? "compile it again with --target " : "libork does not drive that chip",
+        is_driven ? chip : "");
+}
+
 static ork_status read_and_check(const struct blob_source *source, const char *chip, struct blob *blob) {
     TRY(read_header(source, &blob->header));
     TRY(read_directory(source, blob));
-    if (chip && strcmp(chip, blob->header.target) != 0)
-        return ork_fail(
-            ORK_ERROR_BLOB,
-            "the blob is for another chip: its target is '%s', and this device is an %s; compile it "
-            "for the chip that will run it (orkc --target)",
-            blob->header.target, chip);
+    if (chip && strcmp(chip, blob->header.target) != 0) return refuse_other_chip(blob->header.target, chip);
     blob->isa = npu_find_isa(blob->header.target);
     if (!blob->isa)
         return ork_fail(
@@ -253,6 +256,7 @@ void blob_free(struct blob *blob) {
     for (uint32_t kind = 0; kind < ARRAY_KINDS; kind++)
         if (becomes_array(kind)) free(array_items(blob, &arrays[kind]));
     free(blob->sections);
+    free(blob->traits);
     free(blob->footprints);
     free(blob->uses);
     free(blob->prefixes);

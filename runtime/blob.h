@@ -59,6 +59,8 @@ struct blob {
     size_t string_bytes, dim_count, tensor_count, meta_count, arena_count;
     size_t schedule_count, step_count, task_count, word_count, relocation_count, host_bytes;
     size_t vocabulary_bytes, state_count, host_scratch_bytes;
+    /* One for each task. All of a job from a table's load on count as unchained. */
+    struct npu_task_traits *traits;
     struct blob_footprint *footprints; /* One for each step. */
     struct blob_use *uses;
     size_t use_count;
@@ -69,14 +71,15 @@ struct blob {
 
 /* Reads all but the constant arenas' contents. On failure there is nothing to free. */
 ork_status blob_read(const struct blob_source *source, struct blob *blob);
-/* The same, but first refuses a blob for any chip but this one. */
+/* The same, but first refuses a blob for any chip but this one, unless that is NULL. */
 ork_status blob_read_for(const struct blob_source *source, const char *chip, struct blob *blob);
 void blob_free(struct blob *blob);
 
 /* Drops the schedules that no run on a device will take, and the ends of working arenas that only they use.
- * Their steps stay, without tasks. It fails if some dims are left with no schedule. */
-ork_status blob_choose_schedules(struct blob *blob, bool has_ppu);
-bool blob_schedule_needs_ppu(const struct blob *blob, const struct blob_schedule *schedule);
+ * Their steps stay, without tasks. It fails if some dims are left with no schedule. Needs are bits of enum
+ * npu_need. */
+ork_status blob_choose_schedules(struct blob *blob, uint32_t lacked_needs);
+uint32_t blob_schedule_needs(const struct blob *blob, const struct blob_schedule *schedule);
 
 /* Reads a constant arena's contents to `destination` and verifies their checksum. */
 ork_status blob_read_arena(const struct blob_source *source, const struct blob *blob, uint32_t arena,

@@ -1,17 +1,21 @@
-/* Keeps the schedules that a device will run. Which of them need the PPU follows from the tasks' enable
- * masks, which have been checked against their words, so a blob has no claim to make. */
+/* Keeps the schedules that a device will run. What each needs follows from its tasks' words, and from their
+ * enable masks, which have been checked against those. So a blob has no claim to make. */
 #include "runtime/blob_check.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-bool blob_schedule_needs_ppu(const struct blob *blob, const struct blob_schedule *schedule) {
+uint32_t blob_schedule_needs(const struct blob *blob, const struct blob_schedule *schedule) {
+    uint32_t needs = 0;
     for (uint32_t i = schedule->first_step; i < blob_schedule_end(schedule); i++) {
         const struct blob_step *step = &blob->steps[i];
-        for (uint32_t task = 0; task < blob_step_tasks(step); task++)
-            if (blob->tasks[step->first_task + task].enable & blob->isa->pooling_enable) return true;
+        uint32_t end = step->first_task + blob_step_tasks(step);
+        for (uint32_t task = step->first_task; task < end; task++) {
+            if (blob->tasks[task].enable & NPU_ENABLE_PPU) needs |= NPU_NEEDS_PPU;
+            if (blob->traits[task].reads_address_0) needs |= NPU_NEEDS_TABLE;
+        }
     }
-    return false;
+    return needs;
 }
 
 /* Whether one of the first `count` schedules holds all dims that `other` does. */
@@ -56,31 +60,38 @@ static void empty_steps(struct blob *blob, const struct blob_schedule *schedule)
     }
 }
 
-static ork_status drop_schedules(struct blob *blob, bool has_ppu) {
+static ork_status refuse_needs(const struct npu_isa *isa, uint32_t unmet) {
+    const char *remedy =
+        "compile it with --driver rocket, or use rknpu. If this Linux has the patch for that, "
+        "open the device with ORK_DEVICE_ROCKET_POOLS (ork-run --rocket-pools)";
+    if (isa->rocket.has_polling_series) remedy = "use rocket with rocket-userspace's patches";
+    return ork_fail(ORK_ERROR_DEVICE,
+                    "the blob %s and holds no other way, but this driver cannot finish such a task; %s",
+                    unmet & NPU_NEEDS_PPU ? "pools on the PPU" : "uses the NPU's table or copy", remedy);
+}
+
+static ork_status drop_schedules(struct blob *blob, uint32_t lacked_needs) {
     struct blob_schedule largest = blob->schedules[blob->schedule_count - 1];
     size_t kept = 0;
+    uint32_t unmet = 0;
     for (size_t i = 0; i < blob->schedule_count; i++) {
         const struct blob_schedule *schedule = &blob->schedules[i];
-        if (is_covered(blob, kept, schedule) || (!has_ppu && blob_schedule_needs_ppu(blob, schedule)))
+        unmet = blob_schedule_needs(blob, schedule) & lacked_needs;
+        if (unmet || is_covered(blob, kept, schedule))
             empty_steps(blob, schedule);
         else
             blob->schedules[kept++] = *schedule;
     }
     blob->schedule_count = kept;
-    if (is_covered(blob, kept, &largest)) return ORK_OK;
-    return ork_fail(
-        ORK_ERROR_DEVICE,
-        "the blob pools on the PPU and holds no other way, but stock rocket cannot finish such a task; "
-        "compile it with --driver rocket, or use rknpu. If this Linux has the patch for that, open "
-        "the device with ORK_DEVICE_ROCKET_POOLS (ork-run --rocket-pools)");
+    return is_covered(blob, kept, &largest) ? ORK_OK : refuse_needs(blob->isa, unmet);
 }
 
-ork_status blob_choose_schedules(struct blob *blob, bool has_ppu) {
+ork_status blob_choose_schedules(struct blob *blob, uint32_t lacked_needs) {
     uint64_t *ends_of_all = calloc(2 * blob->arena_count + 1, sizeof *ends_of_all);
     if (!ends_of_all) return BLOB_NO_MEMORY();
     uint64_t *ends_of_kept = ends_of_all + blob->arena_count;
     find_ends(blob, ends_of_all);
-    ork_status status = drop_schedules(blob, has_ppu);
+    ork_status status = drop_schedules(blob, lacked_needs);
     find_ends(blob, ends_of_kept);
 
     /* An arena keeps any padding after its end, and at least a byte. */

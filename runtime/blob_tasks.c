@@ -14,6 +14,7 @@ struct task_checker {
     struct blob *blob;
     uint64_t words_checked;
     struct lane_proof lanes;
+    bool has_table; /* A task of the job at hand has loaded it. */
     /* Of the task at hand. */
     const struct blob_step *step;
     const struct blob_task *task;
@@ -41,10 +42,9 @@ static ork_status check_record(struct task_checker *checker) {
     return ORK_OK;
 }
 
-static ork_status bound_task(struct task_checker *checker, bool starts_lane) {
+static ork_status bound_task(struct task_checker *checker, bool starts_job) {
     const struct blob *blob = checker->blob;
     const struct blob_task *task = checker->task;
-    bool starts_job = starts_lane || (task->flags & TASK_MAY_START_JOB);
     char reason[NPU_REASON_BYTES];
     if (blob->isa->bound_task(blob_task_words(blob, task), task->enable, starts_job, &checker->bounds,
                               reason))
@@ -52,17 +52,43 @@ static ork_status bound_task(struct task_checker *checker, bool starts_lane) {
     return REFUSE("%s", reason);
 }
 
+/* Checks the task against its lane and its job, and notes how it must be run there. */
+static ork_status check_place(struct task_checker *checker, uint32_t lane, bool starts_job) {
+    struct blob *blob = checker->blob;
+    struct npu_task_traits *traits = &blob->traits[checker->task - blob->tasks];
+    *traits = checker->bounds.traits;
+    if (lane >= blob->isa->cores) return REFUSE("is in lane %u, for which the chip has no core", lane);
+    if (traits->window_mask & ~(1U << lane))
+        return REFUSE("is in lane %u, but uses another lane's CBUF window", lane);
+
+    checker->has_table = traits->loads_table || (checker->has_table && !starts_job);
+    if (traits->looks_up && !checker->has_table)
+        return REFUSE("looks up a table that its job has not loaded");
+    /* No driver can wait for the PPU after one task of a job, and for the DPU after another. */
+    if (checker->has_table && (checker->task->enable & NPU_ENABLE_PPU))
+        return REFUSE("pools in a job that has loaded a table");
+    traits->unchained |= checker->has_table;
+    return ORK_OK;
+}
+
+static bool may_relocate(const struct task_checker *checker, uint32_t word) {
+    const struct blob *blob = checker->blob;
+    for (int i = 0; i < checker->bounds.stream_count; i++)
+        if (checker->bounds.streams[i].address_word == word) return true;
+    return blob->isa->holds_address &&
+           blob->isa->holds_address(blob->words[checker->task->first_word + word]);
+}
+
 static ork_status check_relocations(const struct task_checker *checker) {
     const struct blob *blob = checker->blob;
     const struct blob_task *task = checker->task;
-    const struct npu_isa *isa = blob->isa;
     for (uint32_t i = 0; i < task->relocation_count; i++) {
         const struct blob_relocation *relocation = &blob->relocations[task->first_relocation + i];
         if (relocation->word >= task->word_count || (i > 0 && relocation->word <= relocation[-1].word))
             return REFUSE("has a relocation outside its words, or out of order");
         uint64_t word = blob->words[task->first_word + relocation->word];
-        if (!isa->holds_address(word))
-            return REFUSE("relocates register %#x, which holds no address", isa->register_offset(word));
+        if (!may_relocate(checker, relocation->word))
+            return REFUSE("relocates register %#x, which holds no address", npu_word_offset(word));
         if (relocation->arena >= blob->arena_count ||
             !arena_is_on_device(blob->arenas[relocation->arena].kind))
             return REFUSE("has a relocation into no arena of the NPU's");
@@ -70,10 +96,10 @@ static ork_status check_relocations(const struct task_checker *checker) {
         if (domain != checker->step->domain)
             return REFUSE("runs in address domain %u, but has an address in domain %u", checker->step->domain,
                           domain);
-        uint32_t offset = isa->word_value(word);
+        uint32_t offset = npu_word_value(word);
         if (offset % NPU_ATOM_BYTES || offset > blob->arenas[relocation->arena].size)
             return REFUSE("has an address in register %#x that is misaligned or outside its arena",
-                          isa->register_offset(word));
+                          npu_word_offset(word));
     }
     return ORK_OK;
 }
@@ -89,8 +115,7 @@ uint32_t blob_arena_of_word(const struct blob *blob, const struct blob_task *tas
 static ork_status check_stream(struct task_checker *checker, int index) {
     const struct blob *blob = checker->blob;
     const struct npu_stream *stream = &checker->bounds.streams[index];
-    uint32_t offset =
-        blob->isa->register_offset(blob->words[checker->task->first_word + stream->address_word]);
+    uint32_t offset = npu_word_offset(blob->words[checker->task->first_word + stream->address_word]);
     checker->arenas[index] = blob_arena_of_word(blob, checker->task, stream->address_word);
     if (checker->arenas[index] == BLOB_NONE)
         return REFUSE("uses the address in register %#x with no relocation", offset);
@@ -106,10 +131,12 @@ static ork_status check_stream(struct task_checker *checker, int index) {
     return ORK_OK;
 }
 
-static ork_status check_task(struct task_checker *checker, bool starts_lane) {
+static ork_status check_task(struct task_checker *checker, uint32_t lane, bool starts_lane) {
     TRY(check_record(checker));
     TRY(blob_check_least_position(checker->step, checker->task, starts_lane));
-    TRY(bound_task(checker, starts_lane));
+    bool starts_job = starts_lane || (checker->task->flags & TASK_MAY_START_JOB);
+    TRY(bound_task(checker, starts_job));
+    TRY(check_place(checker, lane, starts_job));
     TRY(check_relocations(checker));
     for (int i = 0; i < checker->bounds.stream_count; i++) TRY(check_stream(checker, i));
     return ORK_OK;
@@ -167,7 +194,7 @@ static ork_status check_submit(struct task_checker *checker, size_t index) {
     for (uint32_t lane = 0; lane < NPU_MAX_CORES; lane++) {
         for (uint32_t i = 0; i < step->lane_tasks[lane]; i++) {
             checker->task = &blob->tasks[step->first_task + number];
-            if (check_task(checker, i == 0) != ORK_OK)
+            if (check_task(checker, lane, i == 0) != ORK_OK)
                 return BLOB_NOT_UNDERSTOOD("step %zu, task %u %s", index, number, ork_error_message());
             TRY(note_task(checker, index, lane, number));
             blob_note_prefix_task(blob, checker->task, lane, i == 0, &checker->bounds, checker->arenas);
@@ -205,7 +232,8 @@ static ork_status check_arenas_are_used(const struct blob *blob) {
 ork_status blob_check_tasks(struct blob *blob) {
     blob->footprints = calloc(blob->step_count + 1, sizeof *blob->footprints);
     blob->uses = calloc(blob->task_count * NPU_MAX_STREAMS + 1, sizeof *blob->uses);
-    if (!blob->footprints || !blob->uses) return BLOB_NO_MEMORY();
+    blob->traits = calloc(blob->task_count + 1, sizeof *blob->traits);
+    if (!blob->footprints || !blob->uses || !blob->traits) return BLOB_NO_MEMORY();
     TRY(blob_reserve_prefixes(blob));
     struct task_checker checker = {.blob = blob, .lanes.blob = blob};
     ork_status status = ORK_OK;

@@ -46,6 +46,19 @@ ork_status ork_device_name(const ork_device *device, const char **name) {
     return ORK_OK;
 }
 
+ork_status ork_device_chip(const ork_device *device, const char **chip) {
+    if (!device || !chip) return ork_fail(ORK_ERROR_ARGUMENT, "ork_device_chip was given NULL");
+    *chip = device->chip;
+    return ORK_OK;
+}
+
+ork_status device_cores_on_chip(uint32_t mask, const struct npu_isa *isa, uint32_t *cores) {
+    *cores = mask & npu_all_cores(isa);
+    if (*cores) return ORK_OK;
+    return ork_fail(ORK_ERROR_ARGUMENT, "core mask %#x names none of the %s's %u cores", mask, isa->name,
+                    isa->cores);
+}
+
 static bool is_inherited(const ork_device *device) {
     return device->owner && device->owner != getpid();
 }

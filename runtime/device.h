@@ -38,6 +38,11 @@ struct device_task {
     bool may_be_skipped; /* A run may leave it out with all after it, and yet run the task before. */
     /* NULL, or the part of its submit's buffers that serves all tasks between two that may be skipped. */
     const struct device_reach *reach;
+    /* The driver starts it by itself, and leaves its ending as it is. Such tasks that follow each other stay
+     * in one job, up to one that may start a job, on any device that does not lack NPU_NEEDS_TABLE. */
+    bool unchained;
+    bool needs_table; /* It has NPU_NEEDS_TABLE. */
+    uint8_t window;   /* Its lane's CBUF window, on a chip that has them, even if it uses none itself. */
 };
 
 struct device_lane {
@@ -58,7 +63,8 @@ struct device_submit {
     /* Each buffer that the tasks touch is in just one list: `written`, if any task writes it. */
     struct device_buffer *const *read, *const *written;
     uint32_t read_count, written_count;
-    void *prepared; /* The device's own. */
+    void *prepared;            /* The device's own. */
+    const struct npu_isa *isa; /* Of the tasks. NULL stands for the default one. */
 };
 
 /* Where a failed submit stopped, as far as the driver tells. */
@@ -92,6 +98,12 @@ struct device_ops {
      * sends the tasks too. Neither allocates. */
     ork_status (*submit)(ork_device *device, const struct device_submit *submit,
                          struct device_failure *failure);
+    /* Optional, between `submit` and `wait`, which must follow even if this fails. If only the start of the
+     * tasks is queued, it waits for that, queues more, and sets `*went_on`. So one thread can keep several
+     * submits going.
+     */
+    ork_status (*advance)(ork_device *device, const struct device_submit *submit, bool *went_on,
+                          struct device_failure *failure);
     /* Follows each successful `submit` once, from any thread, and returns when the tasks have finished. */
     ork_status (*wait)(ork_device *device, const struct device_submit *submit,
                        struct device_failure *failure);
@@ -120,8 +132,10 @@ struct ork_device {
     bool lanes_apart;           /* A domain runs one lane at a time, but domains run side by side. */
     pid_t owner;                /* The only process that may use it; 0 if any may. */
     _Atomic int models;
-    bool pins_buffers; /* They stay in RAM, so swap is no room for them. */
-    bool lacks_ppu;    /* It cannot finish a task that pools. */
+    bool pins_buffers;     /* They stay in RAM, so swap is no room for them. */
+    bool takes_any_chip;   /* It runs each blob on a chip of that blob's kind. `chip` is only the default. */
+    bool starts_each_task; /* It has no chains. */
+    uint32_t lacks;        /* Some of enum npu_need. */
     struct device_sharing sharing;
 };
 
@@ -130,6 +144,13 @@ static inline uint32_t device_cores_for(const ork_device *device, const struct d
     if (submit->core_mask) return submit->core_mask;
     return device->options.core_mask ? device->options.core_mask : DEVICE_ALL_CORES;
 }
+
+static inline const struct npu_isa *device_submit_isa(const struct device_submit *submit) {
+    return submit->isa ? submit->isa : npu_default_isa();
+}
+
+/* Drops the cores that the chip does not have, and refuses a mask that has no others. */
+ork_status device_cores_on_chip(uint32_t mask, const struct npu_isa *isa, uint32_t *cores);
 
 /* Refuses a forked child: there, rknpu's buffers are not mapped, and rocket's are still the parent's. */
 ork_status device_check_owner(const ork_device *device);
@@ -141,20 +162,27 @@ static inline ork_status device_run(ork_device *device, const struct device_subm
     return status == ORK_OK ? device->ops->wait(device, submit, failure) : status;
 }
 
-static inline uint64_t *device_trailer(const ork_device *device, const struct device_buffer *commands,
-                                       const struct device_task *task) {
-    return (uint64_t *)(commands->cpu + task->offset) + task->word_count - device->isa->trailer_words;
+/* How many of the lane's tasks from `first` on are all unchained, or all not. */
+static inline uint32_t device_run_of_like_tasks(const struct device_lane *lane, uint32_t first) {
+    uint32_t end = first + 1;
+    while (end < lane->count && lane->tasks[end].unchained == lane->tasks[first].unchained) end++;
+    return end - first;
 }
 
-/* Ends each of `count` tasks. If `linked`, each but the last leads to the next, as one chain. */
-static inline void device_write_trailers(const ork_device *device, const struct device_buffer *commands,
+static inline uint64_t *device_trailer(const struct device_buffer *commands, const struct device_task *task) {
+    return (uint64_t *)(commands->cpu + task->offset) + task->word_count - NPU_TRAILER_WORDS;
+}
+
+/* Ends each of `count` tasks that is not unchained. If `linked`, those that follow each other form a chain.
+ */
+static inline void device_write_trailers(const struct device_buffer *commands,
                                          const struct device_task *tasks, uint32_t count, bool linked) {
     for (uint32_t i = 0; i < count; i++) {
-        bool links = linked && i + 1 < count;
+        if (tasks[i].unchained) continue;
+        bool links = linked && i + 1 < count && !tasks[i + 1].unchained;
         uint32_t next_address = links ? commands->address + tasks[i + 1].offset : 0;
         uint32_t next_words = links ? tasks[i + 1].word_count : 0;
-        device->isa->write_trailer(device_trailer(device, commands, &tasks[i]), tasks[i].enable, next_address,
-                                   next_words);
+        npu_write_trailer(device_trailer(commands, &tasks[i]), tasks[i].enable, next_address, next_words);
     }
 }
 

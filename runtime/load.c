@@ -73,6 +73,7 @@ static void destroy_model(ork_model *model) {
 
 static ork_status make_model(ork_device *device, struct model_shared *shared, uint32_t core_mask,
                              const ork_model *lender, ork_model **made) {
+    TRY(device_cores_on_chip(core_mask, shared->blob.isa, &core_mask));
     ork_model *model = calloc(1, sizeof *model);
     if (!model) return MODEL_NO_MEMORY();
     *model = (ork_model){.device = device,

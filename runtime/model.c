@@ -190,6 +190,12 @@ ork_status ork_get_meta(const ork_model *model, const char *key, const char **va
     return ORK_OK;
 }
 
+ork_status ork_model_chip(const ork_model *model, const char **chip) {
+    REQUIRE(model && chip);
+    *chip = model->blob->isa->name;
+    return ORK_OK;
+}
+
 ork_status ork_get_vocabulary(const ork_model *model, const void **bytes, size_t *size) {
     REQUIRE(model && bytes && size);
     *bytes = model->blob->vocabulary;

@@ -71,6 +71,8 @@ struct prepared_steps {
     struct prepared_step *steps;                       /* By the blob's step numbers. */
     struct device_submit *submits;                     /* Domain after domain. */
     struct device_task *tasks;
+    /* When stepping, two for each task. One that looks up a table runs from here, after that table's load. */
+    struct device_task *pairs;
     /* With mirrors, by task: the buffers of the tasks from there up to the next that may be skipped. */
     struct device_reach *reaches;
     struct device_buffer **buffer_lists;
@@ -88,7 +90,7 @@ struct ork_model {
     struct model_shared *shared;
     const struct blob *blob;
     pid_t process;      /* The one that has its threads. */
-    uint32_t core_mask; /* Never 0. */
+    uint32_t core_mask; /* Some of its chip's cores; never 0. */
     struct working_memory *working;
     struct loaded_arena *arenas; /* With the constant ones left empty. */
     struct host_arena *host_arenas;

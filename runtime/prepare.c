@@ -25,30 +25,46 @@ static void relocate_task(const ork_model *model, const struct blob_task *task, 
         while (*words != word) words++;
         uint32_t base = model->mirrors ? mirrors_base_address(model, task - blob->tasks, relocation->word)
                                        : model_arena(model, relocation->arena)->buffer.address;
-        *words = blob->isa->add_to_address(word, base);
+        *words = npu_word_plus(word, base);
     }
 }
 
-/* Returns how many words the task has, without its trailer. If `words` is NULL it only counts them. */
-static uint32_t put_task(const ork_model *model, const struct blob_task *task, struct npu_words *upload,
+/* A blob has lane i in CBUF window i. A model on one core keeps to that core's window, so that another can
+ * run beside it. */
+static uint8_t window_of(const ork_model *model, int lane) {
+    if (!npu_has_windows(model->blob->isa)) return 0;
+    bool has_one_core = (model->core_mask & (model->core_mask - 1)) == 0;
+    return has_one_core ? __builtin_ctz(model->core_mask) : lane;
+}
+
+/* Returns how many words the task has, without its ending. If `words` is NULL it only counts them. */
+static uint32_t put_task(const ork_model *model, uint32_t index, uint8_t window, struct npu_words *upload,
                          uint64_t *words) {
+    const struct npu_isa *isa = model->blob->isa;
+    const struct blob_task *task = &model->blob->tasks[index];
     struct npu_words stored = blob_task_words(model->blob, task);
     uint32_t count = stored.count;
-    if (model->shared->stepping)
-        count = model->blob->isa->isolate_task(stored, upload, words);
+    if (model->shared->stepping && isa->isolate_task)
+        count = isa->isolate_task(stored, upload, words);
     else if (words)
         memcpy(words, stored.items, count * sizeof *words);
-    if (words) relocate_task(model, task, words);
+    if (!words) return count;
+
+    const struct npu_task_traits *traits = &model->blob->traits[index];
+    if (traits->window_mask & ~(1U << window)) isa->move_to_window(words, count, window);
+    if (traits->unchained) isa->write_ending(traits->kind, words + count);
+    relocate_task(model, task, words);
     return count;
 }
 
 /* Places a lane's tasks from `*bytes` on, and writes them if the command buffer is there yet. */
-static void put_lane(ork_model *model, uint8_t *commands, uint32_t first, uint32_t count, uint64_t *bytes) {
+static void put_lane(ork_model *model, uint8_t *commands, uint32_t first, uint32_t count, uint8_t window,
+                     uint64_t *bytes) {
     struct npu_words upload = {0};
     for (uint32_t i = first; i < first + count; i++) {
         const struct blob_task *task = &model->blob->tasks[i];
         uint64_t *place = commands ? (uint64_t *)(commands + *bytes) : NULL;
-        uint32_t words = put_task(model, task, &upload, place) + model->blob->isa->trailer_words;
+        uint32_t words = put_task(model, i, window, &upload, place) + NPU_TRAILER_WORDS;
         bool may_start_job = model->shared->stepping || i == first || (task->flags & TASK_MAY_START_JOB);
         model->prepared.tasks[i] = (struct device_task){
             .offset = *bytes,
@@ -56,7 +72,10 @@ static void put_lane(ork_model *model, uint8_t *commands, uint32_t first, uint32
             .enable = task->enable,
             .cycles = task->cycles,
             .may_start_job = may_start_job,
-            .may_be_skipped = i > first && task->least_position != task[-1].least_position};
+            .may_be_skipped = i > first && task->least_position != task[-1].least_position,
+            .unchained = model->blob->traits[i].unchained,
+            .needs_table = model->blob->traits[i].reads_address_0,
+            .window = window};
         *bytes += (words + words % 2) * sizeof(uint64_t);
     }
 }
@@ -76,7 +95,7 @@ static uint64_t put_commands(ork_model *model, uint32_t domain) {
         uint32_t first = step->first_task;
         for (int lane = 0; lane < NPU_MAX_CORES; lane++) {
             if (has_lane_in(model, step, lane, domain))
-                put_lane(model, commands, first, step->lane_tasks[lane], &bytes);
+                put_lane(model, commands, first, step->lane_tasks[lane], window_of(model, lane), &bytes);
             first += step->lane_tasks[lane];
         }
     }
@@ -132,6 +151,19 @@ static uint32_t list_syncs(const ork_model *model, const struct blob_footprint *
     return count;
 }
 
+/* Give it a step's tasks in order, with one `load`, in which it remembers the task that loaded the table. */
+static struct device_lane lane_for_stepping(ork_model *model, uint32_t index, uint32_t *load) {
+    const struct device_task *tasks = model->prepared.tasks;
+    const struct npu_task_traits *traits = &model->blob->traits[index];
+    if (traits->loads_table) *load = index;
+    if (!traits->looks_up) return (struct device_lane){&tasks[index], 1};
+    struct device_task *pair = &model->prepared.pairs[2 * (size_t)index];
+    pair[0] = tasks[*load];
+    pair[1] = tasks[index];
+    pair[1].may_start_job = false;
+    return (struct device_lane){pair, 2};
+}
+
 static void prepare_step(ork_model *model, size_t index, struct free_entries *next) {
     const struct blob_step *step = &model->blob->steps[index];
     const struct blob_footprint *footprint = &model->blob->footprints[index];
@@ -145,7 +177,8 @@ static void prepare_step(ork_model *model, size_t index, struct free_entries *ne
 
     struct device_submit submit = {.commands = &model->prepared.domains[step->domain].commands,
                                    .pingpong = step->flags & STEP_PINGPONG,
-                                   .core_mask = model->core_mask};
+                                   .core_mask = model->core_mask,
+                                   .isa = model->blob->isa};
     submit.read = next->buffer;
     submit.read_count = list_buffers(model, footprint, false, next->buffer);
     next->buffer += submit.read_count;
@@ -156,9 +189,10 @@ static void prepare_step(ork_model *model, size_t index, struct free_entries *ne
     const struct device_task *task = model->prepared.tasks + step->first_task;
     prepared->submits = next->submit;
     if (model->shared->stepping) {
+        uint32_t load = 0;
         submit.lane_count = 1;
         for (uint32_t i = 0; i < blob_step_tasks(step); i++) {
-            submit.lanes[0] = (struct device_lane){task + i, 1};
+            submit.lanes[0] = lane_for_stepping(model, step->first_task + i, &load);
             *next->submit++ = submit;
         }
     } else {
@@ -198,6 +232,7 @@ static void prepare_mirrored_lane(ork_model *model, size_t index, uint32_t lane,
                                      .lane_count = 1,
                                      .pingpong = step->flags & STEP_PINGPONG,
                                      .core_mask = model->core_mask,
+                                     .isa = model->blob->isa,
                                      .read = reach.read,
                                      .written = reach.written,
                                      .read_count = reach.read_count,
@@ -237,12 +272,13 @@ ork_status prepare_steps(ork_model *model) {
         calloc(model->shared->stepping ? blob->task_count : domains_for_each * blob->step_count,
                sizeof *prepared->submits);
     prepared->tasks = calloc(blob->task_count, sizeof *prepared->tasks);
+    prepared->pairs = calloc(model->shared->stepping ? 2 * blob->task_count : 1, sizeof *prepared->pairs);
     prepared->reaches = calloc(model->mirrors ? blob->task_count : 1, sizeof *prepared->reaches);
     size_t listed = model->mirrors ? 2 * (size_t)model->shared->mirror_plan->address_count : blob->use_count;
     prepared->buffer_lists = calloc(listed, sizeof *prepared->buffer_lists);
     prepared->syncs = calloc(blob->use_count, sizeof *prepared->syncs);
-    if (!prepared->steps || !prepared->submits || !prepared->tasks || !prepared->reaches ||
-        !prepared->buffer_lists || !prepared->syncs)
+    if (!prepared->steps || !prepared->submits || !prepared->tasks || !prepared->pairs ||
+        !prepared->reaches || !prepared->buffer_lists || !prepared->syncs)
         return MODEL_NO_MEMORY();
     struct free_entries next = {prepared->submits, prepared->buffer_lists, prepared->syncs};
     uint32_t domain_count = domains_for_each * blob_domain_count(blob);
@@ -261,6 +297,7 @@ void free_prepared_steps(ork_model *model) {
     free(prepared->steps);
     free(prepared->submits);
     free(prepared->tasks);
+    free(prepared->pairs);
     free(prepared->reaches);
     free(prepared->buffer_lists);
     free(prepared->syncs);

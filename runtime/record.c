@@ -42,22 +42,33 @@ static ork_status gather_buffers(const ork_model *model, const struct device_sub
     return ORK_OK;
 }
 
-static bool links_onward(const ork_device *device, const struct device_buffer *commands,
-                         const struct device_task *task) {
-    return device->isa->trailer_links(device_trailer(device, commands, task));
+static bool is_device(const ork_device *device, const char *name) {
+    return strcmp(device->ops->name, name) == 0;
 }
 
-/* A job for each lane, or for each chain where the device cut a lane. Without chains, all use one core. */
-static void gather_jobs(const ork_device *device, const struct device_submit *submit, bool chained,
+/* Whether the device runs the task in one job with the one before it in its lane. */
+static bool continues_job(const ork_device *device, const struct device_buffer *commands,
+                          const struct device_task *task) {
+    if (device->starts_each_task) return true;
+    if (task->unchained) return task[-1].unchained && !is_device(device, "rknpu");
+    return npu_word_target(*device_trailer(commands, task - 1)) == NPU_TARGET_PC;
+}
+
+/* A job for each lane, or for each piece where the device cut a lane. On rocket, all use one core. */
+static void gather_jobs(const ork_device *device, const struct device_submit *submit,
                         struct submit_recording *recording) {
     struct trace_writer_task *next = recording->tasks;
     struct trace_writer_job *job = NULL;
     for (uint32_t lane = 0; lane < submit->lane_count; lane++)
         for (uint32_t i = 0; i < submit->lanes[lane].count; i++) {
             const struct device_task *task = &submit->lanes[lane].tasks[i];
-            if (i == 0 || (chained && !links_onward(device, submit->commands, task - 1))) {
+            if (i == 0 || !continues_job(device, submit->commands, task)) {
+                int core = npu_has_windows(submit->isa) ? task->window : (int)lane;
                 job = &recording->jobs[recording->trace.job_count++];
-                *job = (struct trace_writer_job){chained ? (int)lane : 0, chained, submit->pingpong, next, 0};
+                *job = (struct trace_writer_job){.core = is_device(device, "rocket") ? 0 : core,
+                                                 .chained = !device->starts_each_task && !task->unchained,
+                                                 .pingpong = submit->pingpong,
+                                                 .tasks = next};
             }
             *next++ = (struct trace_writer_task){submit->commands->address + task->offset, task->word_count};
             job->task_count++;
@@ -73,15 +84,19 @@ static ork_status status_of(int error) {
 static ork_status run_recorded(const ork_model *model, const struct device_submit *submit,
                                struct submit_recording *recording, struct device_failure *failure) {
     ork_device *device = model->device;
-    bool rocket = strcmp(device->ops->name, "rocket") == 0;
+    const struct npu_isa *isa = submit->isa;
+    /* The simulator acts as the driver that can do the most. */
+    bool simulated = is_device(device, "sim");
+    bool rocket = simulated ? isa->rocket.has_polling_series : is_device(device, "rocket");
     recording->trace.driver = rocket ? "rocket" : "rknpu";
-    recording->trace.durable = strcmp(device->ops->name, "sim") != 0;
-    gather_jobs(device, submit, !rocket, recording);
+    recording->trace.chip = isa == npu_default_isa() ? NULL : isa->name;
+    recording->trace.durable = !simulated;
+    gather_jobs(device, submit, recording);
     TRY(gather_buffers(model, submit, recording));
     TRY(status_of(trace_writer_begin(model->shared->recorder, &recording->trace)));
     TRY(device_run(device, submit, failure));
     TRY(gather_buffers(model, submit, recording));
-    return status_of(trace_writer_finish_decoding(model->shared->recorder, &recording->trace, device->isa));
+    return status_of(trace_writer_finish_decoding(model->shared->recorder, &recording->trace, isa));
 }
 
 ork_status record_submit(const ork_model *model, const char *what, const struct device_submit *submit,

@@ -25,15 +25,19 @@ struct sim_space {
     size_t mapping_count;
 };
 
+struct simulated_npu {
+    const struct npu_simulator *simulator; /* NULL until a model needs it. */
+    void *machine;
+};
+
 /* Nothing lasts in a core from one submit to the next, so models on different cores need not share a chip. */
 struct sim_chip {
-    pthread_mutex_t lock; /* Held through a run. */
-    void *machine;        /* NULL until a model needs it. */
+    pthread_mutex_t lock;                       /* Held through a run. */
+    struct simulated_npu kinds[NPU_CHIP_COUNT]; /* In the order of their first use. */
 };
 
 struct sim_device {
     struct ork_device base;
-    const struct npu_simulator *simulator;
     struct sim_chip chips[NPU_MAX_CORES]; /* By the lowest core that a submit may use. */
     pthread_mutex_t lock;                 /* Guards the spaces, which a run does not look at. */
     struct sim_space spaces[DEVICE_MAX_SPACES];
@@ -144,30 +148,80 @@ static struct sim_chip *chip_for(struct sim_device *device, const struct device_
     return &device->chips[__builtin_ctz(device_cores_for(&device->base, submit))];
 }
 
-/* All of one model's submits have the same cores. */
-static ork_status prepare(ork_device *base, struct device_submit *submits, size_t count) {
-    struct sim_device *device = (struct sim_device *)base;
-    if (count == 0) return ORK_OK;
-    size_t longest_beside_another = 0;
-    for (struct device_submit *submit = submits; submit < submits + count; submit++)
-        for (const struct device_lane *lane = submit->lanes; lane < submit->lanes + submit->lane_count;
-             lane++) {
-            device_write_trailers(base, submit->commands, lane->tasks, lane->count, true);
-            if (submit->lane_count > 1) longest_beside_another = MAX(longest_beside_another, lane->count);
-        }
-    struct sim_chip *chip = chip_for(device, submits);
-    pthread_mutex_lock(&chip->lock);
-    if (!chip->machine) chip->machine = device->simulator->create();
-    bool reserved = chip->machine && (!longest_beside_another ||
-                                      device->simulator->reserve(chip->machine, longest_beside_another));
-    pthread_mutex_unlock(&chip->lock);
-    return reserved ? ORK_OK
-                    : ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the simulator's threads and logs");
+/* With the chip's lock held. The entry for that kind of NPU, or else a free one. */
+static struct simulated_npu *npu_for(struct sim_chip *chip, const struct npu_isa *isa) {
+    struct simulated_npu *npu = chip->kinds;
+    while (npu->simulator && strcmp(npu->simulator->chip, isa->name) != 0) npu++;
+    return npu;
 }
 
-/* What preparing reserved serves later models too. */
+/* With the chip's lock held. False without memory. */
+static bool make_ready(struct sim_chip *chip, const struct npu_simulator *simulator,
+                       const struct npu_isa *isa, size_t longest_beside_another) {
+    struct simulated_npu *npu = npu_for(chip, isa);
+    if (!npu->machine) npu->machine = simulator->create();
+    if (!npu->machine) return false;
+    npu->simulator = simulator;
+    return !longest_beside_another || simulator->reserve(npu->machine, longest_beside_another);
+}
+
+/* A submit that has unchained tasks gets a start for each of its tasks, lane after lane. False without
+ * memory.
+ */
+static bool list_starts(struct device_submit *submit) {
+    const struct device_lane *lanes_end = submit->lanes + submit->lane_count;
+    size_t count = 0;
+    bool has_unchained = false;
+    for (const struct device_lane *lane = submit->lanes; lane < lanes_end; lane++) {
+        count += lane->count;
+        for (uint32_t t = 0; t < lane->count; t++) has_unchained |= lane->tasks[t].unchained;
+    }
+    if (!has_unchained) return true;
+    struct sim_start *next = submit->prepared = calloc(count, sizeof *next);
+    if (!next) return false;
+    for (const struct device_lane *lane = submit->lanes; lane < lanes_end; lane++)
+        for (const struct device_task *task = lane->tasks; task < lane->tasks + lane->count; task++)
+            *next++ = (struct sim_start){submit->commands->address + task->offset, task->word_count, 1};
+    return true;
+}
+
+/* What preparing reserved in a machine serves later models too. */
 static void forget(ork_device *device, struct device_submit *submits, size_t count) {
-    (void)device, (void)submits, (void)count;
+    (void)device;
+    for (size_t i = 0; i < count; i++) {
+        free(submits[i].prepared);
+        submits[i].prepared = NULL;
+    }
+}
+
+/* All of one model's submits have the same chip and cores. */
+static ork_status prepare(ork_device *base, struct device_submit *submits, size_t count) {
+    if (count == 0) return ORK_OK;
+    const struct npu_isa *isa = device_submit_isa(submits);
+    const struct npu_simulator *simulator = npu_find_simulator(isa->name);
+    if (!simulator)
+        return ork_fail(ORK_ERROR_BLOB, "this libork-sim cannot simulate the %s; update it", isa->name);
+    if (!(device_cores_for(base, submits) & npu_all_cores(isa)))
+        return ork_fail(ORK_ERROR_ARGUMENT, "the core mask names none of the %s's cores", isa->name);
+
+    size_t longest_beside_another = 0;
+    bool has_memory = true;
+    for (struct device_submit *submit = submits; submit < submits + count; submit++) {
+        submit->prepared = NULL;
+        has_memory &= list_starts(submit);
+        for (const struct device_lane *lane = submit->lanes; lane < submit->lanes + submit->lane_count;
+             lane++) {
+            device_write_trailers(submit->commands, lane->tasks, lane->count, true);
+            if (submit->lane_count > 1) longest_beside_another = MAX(longest_beside_another, lane->count);
+        }
+    }
+    struct sim_chip *chip = chip_for((struct sim_device *)base, submits);
+    pthread_mutex_lock(&chip->lock);
+    has_memory &= make_ready(chip, simulator, isa, longest_beside_another);
+    pthread_mutex_unlock(&chip->lock);
+    if (has_memory) return ORK_OK;
+    forget(base, submits, count);
+    return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the simulator's threads and logs");
 }
 
 /* NULL unless one of the buffers holds all of those bytes. */
@@ -191,46 +245,68 @@ static uint8_t *map(void *user, uint32_t address, uint64_t size, bool write) {
     return bytes;
 }
 
+/* The report counts tasks from its job's first, which is task `first` of the lane. */
 static ork_status explain(enum npu_sim_verdict verdict, const struct npu_sim_report *report, uint32_t lane,
-                          struct device_failure *failure) {
-    if (failure) *failure = (struct device_failure){.lane = lane, .task = report->task, .exact = true};
+                          uint32_t first, struct device_failure *failure) {
+    if (failure)
+        *failure = (struct device_failure){.lane = lane, .task = first + report->task, .exact = true};
     if (verdict == NPU_SIM_RISKY)
         return ork_fail(ORK_ERROR_DEVICE, "a board might get this wrong: lane %u, task %u: %s", lane,
-                        report->task, report->text);
-    return ork_fail(verdict == NPU_SIM_HUNG ? ORK_ERROR_TIMEOUT : ORK_ERROR_DEVICE,
-                    "the simulator stopped at lane %u, %s", lane, report->text);
+                        first + report->task, report->text);
+    ork_status status = verdict == NPU_SIM_HUNG ? ORK_ERROR_TIMEOUT : ORK_ERROR_DEVICE;
+    if (first == 0) return ork_fail(status, "the simulator stopped at lane %u, %s", lane, report->text);
+    return ork_fail(status, "the simulator stopped at lane %u, in the job from its task %u on, at %s", lane,
+                    first, report->text);
 }
 
-/* Runs lanes from `*next` on, one on each allowed core. */
-static ork_status run_round(struct sim_device *device, const struct device_submit *submit, uint32_t *next,
-                            struct device_failure *failure) {
+/* A lane's job from task `first` on: a chain, or all the unchained tasks that follow each other. */
+static struct npu_sim_chain job_of(const struct device_submit *submit, uint32_t lane, uint32_t first,
+                                   int core) {
+    const struct device_task *task = &submit->lanes[lane].tasks[first];
+    struct npu_sim_chain job = {.core = core,
+                                .address = submit->commands->address + task->offset,
+                                .word_count = task->word_count,
+                                .task_count = device_run_of_like_tasks(&submit->lanes[lane], first)};
+    if (!task->unchained) return job;
+    job.starts = (const struct sim_start *)submit->prepared + first;
+    for (uint32_t earlier = 0; earlier < lane; earlier++)
+        job.starts += submit->lanes[earlier].count + submit->skipped[earlier];
+    job.start_count = job.task_count;
+    return job;
+}
+
+/* Runs the next job of as many lanes as there are cores, and moves those lanes on. */
+static ork_status run_round(const struct simulated_npu *npu, const struct device_submit *submit,
+                            uint32_t cores, uint32_t next[NPU_MAX_CORES], struct device_failure *failure) {
     struct npu_sim_submit round = {.pingpong = submit->pingpong, .map = map, .user = (void *)submit};
-    uint32_t first = *next;
-    for (int core = 0; core < NPU_MAX_CORES && first + round.chain_count < submit->lane_count; core++) {
-        if (!(device_cores_for(&device->base, submit) & 1U << core)) continue;
-        const struct device_lane *lane = &submit->lanes[first + round.chain_count];
-        struct npu_sim_chain *chain = &round.chains[round.chain_count++];
-        chain->core = core;
-        chain->task_count = lane->count;
-        if (lane->count == 0) continue;
-        chain->address = submit->commands->address + lane->tasks->offset;
-        chain->word_count = lane->tasks->word_count;
+    uint32_t lanes[NPU_MAX_CORES];
+    for (uint32_t lane = 0; lane < submit->lane_count && cores; lane++) {
+        if (next[lane] == submit->lanes[lane].count) continue;
+        lanes[round.chain_count] = lane;
+        round.chains[round.chain_count++] = job_of(submit, lane, next[lane], __builtin_ctz(cores));
+        cores &= cores - 1;
     }
-    *next = first + round.chain_count;
     struct npu_sim_report report;
-    enum npu_sim_verdict verdict = device->simulator->run(chip_for(device, submit)->machine, &round, &report);
-    return verdict == NPU_SIM_GOOD ? ORK_OK : explain(verdict, &report, first + report.chain, failure);
+    enum npu_sim_verdict verdict = npu->simulator->run(npu->machine, &round, &report);
+    if (verdict != NPU_SIM_GOOD)
+        return explain(verdict, &report, lanes[report.chain], next[lanes[report.chain]], failure);
+    for (uint32_t i = 0; i < round.chain_count; i++) next[lanes[i]] += round.chains[i].task_count;
+    return ORK_OK;
 }
 
 /* The simulator works on the thread that waits, so it has no `submit`. */
 static ork_status run_submit(ork_device *base, const struct device_submit *submit,
                              struct device_failure *failure) {
-    struct sim_device *device = (struct sim_device *)base;
+    const struct npu_isa *isa = device_submit_isa(submit);
+    uint32_t cores = device_cores_for(base, submit) & npu_all_cores(isa);
+    struct sim_chip *chip = chip_for((struct sim_device *)base, submit);
+    uint32_t next[NPU_MAX_CORES] = {0};
     ork_status status = ORK_OK;
-    pthread_mutex_lock(&chip_for(device, submit)->lock);
-    for (uint32_t next = 0; next < submit->lane_count && status == ORK_OK;)
-        status = run_round(device, submit, &next, failure);
-    pthread_mutex_unlock(&chip_for(device, submit)->lock);
+    pthread_mutex_lock(&chip->lock);
+    for (uint32_t lane = 0; lane < submit->lane_count; lane++)
+        while (next[lane] < submit->lanes[lane].count && status == ORK_OK)
+            status = run_round(npu_for(chip, isa), submit, cores, next, failure);
+    pthread_mutex_unlock(&chip->lock);
     return status;
 }
 
@@ -241,7 +317,8 @@ static void close_device(ork_device *base) {
         free(space->mappings);
     }
     for (struct sim_chip *chip = device->chips; chip < device->chips + NPU_MAX_CORES; chip++) {
-        if (chip->machine) device->simulator->destroy(chip->machine);
+        for (const struct simulated_npu *npu = chip->kinds; npu < chip->kinds + NPU_CHIP_COUNT; npu++)
+            if (npu->simulator) npu->simulator->destroy(npu->machine);
         pthread_mutex_destroy(&chip->lock);
     }
     pthread_mutex_destroy(&device->lock);
@@ -265,14 +342,13 @@ ork_status ork_sim_open_with(const ork_device_options *options, ork_device **dev
     TRY(ork_read_options(options, &whole));
     if (!whole.core_mask) whole.core_mask = DEVICE_ALL_CORES;
     const struct npu_isa *isa = npu_default_isa();
-    const struct npu_simulator *simulator = npu_find_simulator(isa->name);
     struct sim_device *sim = calloc(1, sizeof *sim);
     if (!sim) return ork_fail(ORK_ERROR_NO_MEMORY, "no memory for the simulator");
     sim->base.ops = &ops;
     sim->base.options = whole;
     sim->base.chip = isa->name;
     sim->base.isa = isa;
-    sim->simulator = simulator;
+    sim->base.takes_any_chip = true;
     sim->base.ranged_sync = true;
     pthread_mutex_init(&sim->lock, NULL);
     pthread_mutex_init(&sim->base.sharing.lock, NULL);

@@ -25,9 +25,13 @@ ork_status blame_step(const ork_model *model, uint32_t step, ork_status status) 
     return ork_fail(status, "%s: %s", name, ork_error_message());
 }
 
+static bool is_fault_of_task(ork_status status) {
+    return status == ORK_ERROR_TIMEOUT || status == ORK_ERROR_DEVICE;
+}
+
 static ork_status blame_task(const ork_model *model, uint32_t step, const struct device_submit *submit,
                              struct device_failure failure, ork_status status) {
-    if (status != ORK_ERROR_TIMEOUT && status != ORK_ERROR_DEVICE) return blame_step(model, step, status);
+    if (!is_fault_of_task(status)) return blame_step(model, step, status);
     if (failure.lane >= submit->lane_count || failure.task >= submit->lanes[failure.lane].count)
         failure = (struct device_failure){0};
     const struct device_task *first = model->prepared.tasks + model->blob->steps[step].first_task;
@@ -106,6 +110,21 @@ static struct device_submit cut_to_prefix(struct device_submit submit, const str
     return submit;
 }
 
+/* Feeds long lanes in turn, until each has its last tasks queued. */
+static ork_status advance_lanes(const ork_model *model, uint32_t step, const struct device_submit *submits,
+                                uint32_t count) {
+    ork_device *device = model->device;
+    for (bool went_on = device->ops->advance != NULL; went_on;) {
+        went_on = false;
+        for (const struct device_submit *submit = submits; submit < submits + count; submit++) {
+            struct device_failure failure = {0};
+            ork_status status = device->ops->advance(device, submit, &went_on, &failure);
+            TRY(blame_task(model, step, submit, failure, status));
+        }
+    }
+    return ORK_OK;
+}
+
 /* Starts each lane in its own address space. Whatever fails, it waits for all that have started. */
 static ork_status run_lanes_apart(const ork_model *model, uint32_t step) {
     const struct prepared_step *prepared = &model->prepared.steps[step];
@@ -120,6 +139,7 @@ static ork_status run_lanes_apart(const ork_model *model, uint32_t step) {
         status = blame_task(model, step, &submits[started], failure, status);
         if (status != ORK_OK) break;
     }
+    if (status == ORK_OK) status = advance_lanes(model, step, submits, started);
     /* Backwards, so that the message which stays is the first lane's. */
     for (uint32_t lane = started; lane-- > 0;) {
         struct device_failure failure = {0};
@@ -129,12 +149,10 @@ static ork_status run_lanes_apart(const ork_model *model, uint32_t step) {
     return status;
 }
 
-static ork_status run_on_device(const ork_model *model, uint32_t step, const struct device_submit *submit,
-                                const char *name) {
-    struct device_failure failure = {0};
-    ork_status status = model->shared->recorder ? record_submit(model, name, submit, &failure)
-                                                : device_run(model->device, submit, &failure);
-    return blame_task(model, step, submit, failure, status);
+static ork_status run_on_device(const ork_model *model, const struct device_submit *submit, const char *name,
+                                struct device_failure *failure) {
+    return model->shared->recorder ? record_submit(model, name, submit, failure)
+                                   : device_run(model->device, submit, failure);
 }
 
 static ork_status run_task_by_task(const ork_model *model, uint32_t step) {
@@ -146,7 +164,11 @@ static ork_status run_task_by_task(const ork_model *model, uint32_t step) {
         name_task(model->blob, step, task, name);
         fprintf(stderr, "ork: %s\n", name);
         fflush(stderr);
-        TRY(run_on_device(model, step, &prepared->submits[task], name));
+        struct device_failure failure = {0};
+        ork_status status = run_on_device(model, &prepared->submits[task], name, &failure);
+        if (status == ORK_OK) continue;
+        return is_fault_of_task(status) ? ork_fail(status, "%s: %s", name, ork_error_message())
+                                        : blame_step(model, step, status);
     }
     return ORK_OK;
 }
@@ -159,7 +181,9 @@ ork_status submit_run(void *user, uint32_t step) {
     struct device_submit submit = cut_to_prefix(*prepared->submits, prepared->prefix, 0);
     char name[NAME_BYTES];
     if (model->shared->recorder) name_step(model->blob, step, name);
-    return run_on_device(model, step, &submit, name);
+    struct device_failure failure = {0};
+    ork_status status = run_on_device(model, &submit, name, &failure);
+    return blame_task(model, step, &submit, failure, status);
 }
 
 static void count_work(ork_model *model, uint32_t step) {

@@ -247,6 +247,7 @@ static int put_buffer(struct trace_writer *writer, const struct trace_draft *dra
 static int put_submit(struct trace_writer *writer, struct trace_draft *draft) {
     const struct trace_writer_submit *submit = draft->submit;
     fputs("format: 1\n", draft->text);
+    if (submit->chip) fprintf(draft->text, "chip: %s\n", submit->chip);
     put_setting(draft->text, "what", submit->what);
     put_setting(draft->text, "source", submit->source);
     put_setting(draft->text, "evidence", submit->evidence);

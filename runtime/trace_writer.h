@@ -30,8 +30,9 @@ struct trace_writer_submit {
     size_t buffer_count;
     const struct trace_writer_job *jobs;
     size_t job_count;
-    bool durable;    /* Waits for the disk, since a hung board may need a power cycle. */
-    uint32_t number; /* Of the trace's folder; set by trace_writer_begin. */
+    bool durable;     /* Waits for the disk, since a hung board may need a power cycle. */
+    uint32_t number;  /* Of the trace's folder; set by trace_writer_begin. */
+    const char *chip; /* Its name. NULL leaves it out, which stands for the default chip. */
 };
 
 struct trace_writer;

@@ -119,7 +119,7 @@ static const char *address_symbol(void *user, size_t word) {
         const char *name = blob_string(blob, blob->arenas[relocation->arena].name);
         int length = (int)min_i64(32, (int64_t)strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_"));
         snprintf(symbols->text, sizeof symbols->text, "%.*s+0x%x", length, name,
-                 blob->isa->word_value(blob->words[symbols->task->first_word + word]));
+                 npu_word_value(blob->words[symbols->task->first_word + word]));
         return symbols->text;
     }
     return NULL;
@@ -187,7 +187,9 @@ void print_listing(FILE *stream, const struct blob *blob, size_t only_step) {
             print_dim_name(stream, blob, dim);
             fprintf(stream, " <= %u", schedule->limit[dim]);
         }
-        if (blob_schedule_needs_ppu(blob, schedule)) fputs("; needs the PPU", stream);
+        uint32_t needs = blob_schedule_needs(blob, schedule);
+        if (needs & NPU_NEEDS_PPU) fputs("; needs the PPU", stream);
+        if (needs & NPU_NEEDS_TABLE) fputs("; needs the table", stream);
         fputc('\n', stream);
         for (size_t step = first; step < end && !ferror(stream); step++)
             if (only_step == ALL_STEPS || step == only_step) print_step(stream, blob, step);

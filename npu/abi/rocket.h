@@ -1,4 +1,4 @@
-/* The requests of Linux's rocket driver, as of 6.18. */
+/* The requests of Linux's rocket driver, as of 6.18, and what two series of patches add to it. */
 #ifndef ORK_NPU_ABI_ROCKET_H
 #define ORK_NPU_ABI_ROCKET_H
 
@@ -15,6 +15,29 @@ enum {
      * Nothing tells when it has, so a program waits this long. The figure is a generous guess. */
     ROCKET_CLOSE_PAUSE_US = 50000,
 };
+
+/* rocket-userspace's series, which has a version from 1.0 on. Other rockets give 0.0. */
+enum {
+    ROCKET_FIRST_SOUND_MINOR = 6, /* Where it polls, earlier ones end a job before its output is written. */
+    /* Where it polls, it then gives up on the tasks that it last started, and goes on as if they had ended.
+     */
+    ROCKET_POLL_LIMIT_US = 125000,
+    ROCKET_POLLED_START_US = 200, /* A generous figure for starting a task and seeing it end. */
+};
+
+enum rocket_job_flag {
+    ROCKET_JOB_BATCHED = 0x1,     /* The tasks lie one after another, and are linked as a chain. */
+    ROCKET_JOB_NO_DPU_DONE = 0x2, /* Ends the job after a fixed time, whether or not it has finished. */
+    ROCKET_JOB_PPU_DONE = 0x4,    /* The job ends in pooling. */
+};
+
+/* Only the series that was posted for Linux has it. To the other, its number means a sync of some ranges. */
+struct rocket_get_param {
+    uint32_t parameter, reserved;
+    uint64_t value;
+};
+
+enum { ROCKET_PARAM_CHIP = 0 };
 
 struct rocket_create_bo {
     uint32_t size, handle;
@@ -52,12 +75,14 @@ struct rocket_task {
 #define ROCKET_SUBMIT _IOW('d', 0x41, struct rocket_submit)
 #define ROCKET_PREP_BO _IOW('d', 0x42, struct rocket_prep_bo)
 #define ROCKET_FINI_BO _IOW('d', 0x43, struct rocket_fini_bo)
+#define ROCKET_GET_PARAM _IOWR('d', 0x44, struct rocket_get_param)
 
 /* A request's number holds its struct's size. */
 _Static_assert(ROCKET_CREATE_BO == 0xc0186440, "struct rocket_create_bo");
 _Static_assert(ROCKET_SUBMIT == 0x40186441, "struct rocket_submit");
 _Static_assert(ROCKET_PREP_BO == 0x40106442, "struct rocket_prep_bo");
 _Static_assert(ROCKET_FINI_BO == 0x40086443, "struct rocket_fini_bo");
+_Static_assert(ROCKET_GET_PARAM == 0xc0106444, "struct rocket_get_param");
 _Static_assert(sizeof(struct rocket_job) == 48 &&
                    offsetof(struct rocket_job, flags) == ROCKET_STOCK_JOB_BYTES,
                "job");

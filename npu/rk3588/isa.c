@@ -4,14 +4,6 @@
 #include "npu/rk3588/geometry.h"
 #include "npu/rk3588/sentinel.h"
 
-static uint32_t register_offset(uint64_t word) {
-    return npu_word_offset(word);
-}
-
-static uint64_t add_to_address(uint64_t word, uint32_t base) {
-    return rk3588_word(rk3588_word_register(word), base + npu_word_value(word));
-}
-
 static bool writes(uint64_t word, enum rk3588_register reg) {
     return npu_word_offset(word) == rk3588_registers[reg].offset;
 }
@@ -61,10 +53,6 @@ static uint32_t isolate_task(struct npu_words task, struct npu_words *upload, ui
     return count;
 }
 
-static bool trailer_links(const uint64_t *trailer) {
-    return trailer[0] != 0;
-}
-
 struct npu_output rk3588_task_output(const struct rk3588_task *task) {
     struct rk3588_walk walk;
     if (!rk3588_stream_walk(task, RK3588_STREAM_OUTPUT, &walk)) return (struct npu_output){0};
@@ -80,7 +68,9 @@ static struct npu_output task_output(struct npu_words task) {
     return rk3588_task_output(&decoded);
 }
 
-static void write_sentinel(uint64_t *words, uint32_t operands, uint32_t result, struct npu_words before) {
+static void write_sentinel(uint64_t *words, uint32_t operands, uint32_t result, struct npu_words before,
+                           uint32_t window) {
+    (void)window;
     struct rk3588_task decoded;
     rk3588_decode(before.items, before.count, NULL, &decoded);
     rk3588_sentinel_write_task(words, operands, result, &decoded);
@@ -89,19 +79,13 @@ static void write_sentinel(uint64_t *words, uint32_t operands, uint32_t result, 
 const struct npu_isa rk3588_isa = {
     .name = "rk3588",
     .family = "rk358", /* The RK3588S, RK3582 and RK3583 have the same NPU. */
+    .cores = 3,
     /* Each register once, and both halves of the table, each after a word that selects it. */
     .max_task_words = RK3588_REGISTER_COUNT + 2 * (RK3588_TABLE_ENTRIES + 1),
-    .trailer_words = NPU_TRAILER_WORDS,
-    .dpu_enable = NPU_ENABLE_DPU,
-    .pooling_enable = NPU_ENABLE_PPU,
+    .rocket = {.number = 1, .clock_mhz = 200},
     .bound_task = rk3588_bound_task,
     .holds_address = rk3588_holds_address,
-    .register_offset = register_offset,
-    .word_value = npu_word_value,
-    .add_to_address = add_to_address,
     .isolate_task = isolate_task,
-    .write_trailer = npu_write_trailer,
-    .trailer_links = trailer_links,
     .task_output = task_output,
     .sentinel = {.word_count = RK3588_SENTINEL_WORDS,
                  .operand_bytes = RK3588_SENTINEL_OPERAND_BYTES,

@@ -6,7 +6,12 @@
 
 #include <limits.h>
 
-enum { DRIVER_PAGE = 4096, DRIVER_DEFAULT_TIMEOUT_MS = 6000, DRIVER_CHIP_BYTES = 32 };
+enum {
+    DRIVER_PAGE = 4096,
+    DRIVER_DEFAULT_TIMEOUT_MS = 6000,
+    DRIVER_CHIP_BYTES = 32,
+    DRIVER_TEXT_BYTES = 1024
+};
 
 #define DRIVER_WINDOW_BYTES (UINT64_C(1) << 32)
 
@@ -14,13 +19,23 @@ enum { DRIVER_PAGE = 4096, DRIVER_DEFAULT_TIMEOUT_MS = 6000, DRIVER_CHIP_BYTES =
 struct driver_device {
     ork_device base;
     int fd;
+    int major, minor; /* The driver's version, as DRM gives it. */
     char chip[DRIVER_CHIP_BYTES];
     char path[PATH_MAX]; /* Of the node. */
 };
 
-/* Each fills in what is its own of a new device, and leaves the rest to ork_device_open. */
-ork_status rknpu_create(int fd, struct driver_device **device);
-ork_status rocket_create(int fd, struct driver_device **device);
+/* Each makes a device from a copy of `common`, which has the node, the chip and the options, and adds what is
+ * its own. It leaves the rest to ork_device_open. */
+ork_status rknpu_create(const struct driver_device *common, struct driver_device **device);
+ork_status rocket_create(const struct driver_device *common, struct driver_device **device);
+
+/* These two are in identify.c. The first sets `chip` and `base.isa`. */
+void driver_identify_chip(struct driver_device *device);
+/* Sets what the device lacks, and whether it has chains. It refuses a version that loses output. */
+ork_status rocket_identify_series(struct driver_device *device, bool *polls);
+
+/* Reads the start of a file, ends it with NUL, and returns its length: 0 if it cannot be read. */
+size_t driver_read_text(const char *path, char text[DRIVER_TEXT_BYTES]);
 
 /* Opens the device's node once more. */
 ork_status driver_open_again(const struct driver_device *device, int *fd);
@@ -29,13 +44,15 @@ ork_status driver_open_again(const struct driver_device *device, int *fd);
 ork_status driver_fail(const ork_device *device, const char *request);
 ork_status driver_out_of_host_memory(void);
 
-/* Refuses a chip whose instruction set libork does not know. */
-ork_status driver_check_chip(const ork_device *device);
+/* Refuses tasks for another chip, and those that need a table if the device cannot keep one. */
+ork_status driver_check_tasks(const ork_device *device, const struct device_submit *submits, size_t count);
 
 /* Sets `buffer->cpu`, or returns false with errno set. A buffer that is in place goes where that already
  * points. */
 bool driver_map(int fd, uint64_t offset, struct device_buffer *buffer);
 
+/* How long to wait for other processes' jobs. */
+int64_t driver_patience_ns(const ork_device *device);
 int64_t driver_now_ns(void);
 /* Returns at once if that time has passed. */
 void driver_sleep_until(int64_t end_ns);

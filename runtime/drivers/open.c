@@ -12,7 +12,7 @@
 
 #define MISC_NODE "/dev/rknpu"
 
-enum { NODES_IN_FAMILY = 64, NAME_BYTES = 32, PATH_BYTES = 64, TEXT_BYTES = 1024 };
+enum { NODES_IN_FAMILY = 64, NAME_BYTES = 32, PATH_BYTES = 64 };
 
 /* In order of preference: there is a report of rknpu jobs running only through the card node. */
 static const struct node_family {
@@ -31,33 +31,10 @@ static const char *const driver_names[] = {
 struct device_node {
     int fd;
     ork_driver driver; /* ORK_DRIVER_AUTO for any other. */
+    int major, minor;
     char name[NAME_BYTES];
     char path[PATH_MAX];
 };
-
-/* Reads the start of a file, ends it with NUL, and returns its length: 0 if it cannot be read. */
-static size_t read_text(const char *path, char text[TEXT_BYTES]) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, TEXT_BYTES - 1);
-    if (fd >= 0) close(fd);
-    if (length < 0) length = 0;
-    text[length] = '\0';
-    return length;
-}
-
-/* No request tells the chip. The device tree's list ends with it; containers often hide that list. */
-static void identify_chip(struct driver_device *device) {
-    static const char vendor[] = "rockchip,";
-    char list[TEXT_BYTES];
-    size_t length = read_text("/proc/device-tree/compatible", list);
-    const char *processor = NULL;
-    for (const char *entry = list; entry < list + length; entry += strlen(entry) + 1)
-        if (strncmp(entry, vendor, strlen(vendor)) == 0) processor = entry + strlen(vendor);
-    const struct npu_isa *isa = processor ? npu_find_processor_isa(processor) : npu_default_isa();
-    snprintf(device->chip, sizeof device->chip, "%.31s", isa ? isa->name : processor);
-    device->base.chip = device->chip;
-    device->base.isa = isa;
-}
 
 /* Returns 0, or the errno of the open or of the request for the driver's name. */
 static int open_node(const char *path, struct device_node *node) {
@@ -70,6 +47,8 @@ static int open_node(const char *path, struct device_node *node) {
         close(node->fd);
         return error;
     }
+    node->major = version.version_major;
+    node->minor = version.version_minor;
     for (ork_driver driver = ORK_DRIVER_RKNPU; driver <= ORK_DRIVER_ROCKET; driver++)
         if (strcmp(node->name, driver_names[driver]) == 0) node->driver = driver;
     return 0;
@@ -123,9 +102,9 @@ ork_status driver_open_again(const struct driver_device *device, int *fd) {
 
 /* Whether sysfs shows a node that we cannot open to be a display's or a GPU's. */
 static bool is_foreign(const struct node_family *family, int number) {
-    char path[PATH_BYTES], text[TEXT_BYTES];
+    char path[PATH_BYTES], text[DRIVER_TEXT_BYTES];
     snprintf(path, sizeof path, "/sys/class/%s/%s%d/device/uevent", family->class, family->prefix, number);
-    read_text(path, text);
+    driver_read_text(path, text);
     return strstr(text, "DRIVER=") && !strcasestr(text, "DRIVER=rknpu") && !strstr(text, "DRIVER=rocket");
 }
 
@@ -163,6 +142,24 @@ static ork_status search(ork_driver wanted, struct device_node *node) {
         driver_names[wanted]);
 }
 
+static ork_status create_device(const struct device_node *node, const ork_device_options *options,
+                                struct driver_device **device) {
+    struct driver_device common = {.base = {.options = *options, .owner = getpid(), .pins_buffers = true},
+                                   .fd = node->fd,
+                                   .major = node->major,
+                                   .minor = node->minor};
+    common.base.options.driver = node->driver;
+    common.base.options.path = NULL;
+    memcpy(common.path, node->path, sizeof common.path);
+    driver_identify_chip(&common);
+
+    const struct npu_isa *isa = common.base.isa;
+    if (isa && isa->cores < NPU_MAX_CORES)
+        TRY(device_cores_on_chip(options->core_mask ? options->core_mask : DEVICE_ALL_CORES, isa,
+                                 &common.base.options.core_mask));
+    return node->driver == ORK_DRIVER_RKNPU ? rknpu_create(&common, device) : rocket_create(&common, device);
+}
+
 ork_status ork_device_open(const ork_device_options *options, ork_device **device) {
     if (!device) return ork_fail(ORK_ERROR_ARGUMENT, "ork_device_open was given NULL for the device");
     *device = NULL;
@@ -172,21 +169,13 @@ ork_status ork_device_open(const ork_device_options *options, ork_device **devic
     TRY(whole.path ? open_given_node(&whole, &node) : search(whole.driver, &node));
 
     struct driver_device *opened = NULL;
-    ork_status status =
-        node.driver == ORK_DRIVER_RKNPU ? rknpu_create(node.fd, &opened) : rocket_create(node.fd, &opened);
-    if (status != ORK_OK) {
+    ork_status status = create_device(&node, &whole, &opened);
+    if (!opened) {
         close(node.fd);
         return status;
     }
-    identify_chip(opened);
-    memcpy(opened->path, node.path, sizeof opened->path);
-    opened->base.owner = getpid();
-    opened->base.pins_buffers = true;
-    opened->base.lacks_ppu = node.driver == ORK_DRIVER_ROCKET && !(whole.flags & ORK_DEVICE_ROCKET_POOLS);
+    opened->base.chip = opened->chip;
     pthread_mutex_init(&opened->base.sharing.lock, NULL);
-    opened->base.options = whole;
-    opened->base.options.driver = node.driver;
-    opened->base.options.path = NULL;
     *device = &opened->base;
     return ORK_OK;
 }

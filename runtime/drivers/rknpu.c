@@ -1,8 +1,10 @@
 /* The device for Rockchip's rknpu driver: each lane is one hardware chain, and one blocking request runs a
  * chain on each core. There is no `submit`, because the driver's non-blocking request can reset the NPU under
- * another job, and only some builds of it can tell when such a job ends. */
+ * another job, and only some builds of it can tell when such a job ends. A request has one start for each
+ * core, so an unchained task takes a request of its own. */
 #include "npu/abi/rknpu.h"
 #include "runtime/drivers/rknpu_domains.h"
+#include "runtime/drivers/windows.h"
 #include "runtime/error.h"
 
 #include <errno.h>
@@ -174,7 +176,8 @@ static ork_status allocate(ork_device *device, uint32_t domain, size_t size, str
 /* The tasks from `first` on that go into one request: at most one chain's worth, if the lane can be cut so.
  */
 static uint32_t piece_length(const struct device_lane *lane, uint32_t first) {
-    uint32_t left = lane->count - first;
+    if (lane->tasks[first].unchained) return 1;
+    uint32_t left = device_run_of_like_tasks(lane, first);
     if (left <= RKNPU_MAX_CHAIN) return left;
     for (uint32_t length = RKNPU_MAX_CHAIN; length > 0; length--)
         if (lane->tasks[first + length].may_start_job) return length;
@@ -200,19 +203,18 @@ static ork_status link_lane(const struct rknpu_device *rknpu, const struct devic
                 ORK_ERROR_DEVICE,
                 "rknpu: %u tasks must run as one job, and this driver runs at most %d; update it to 0.9.8",
                 length, RKNPU_MAX_CHAIN);
-        device_write_trailers(&rknpu->driver.base, commands, lane->tasks + first, length, true);
+        device_write_trailers(commands, lane->tasks + first, length, true);
         first += length;
     }
     return ORK_OK;
 }
 
-static struct rknpu_task make_entry(const struct npu_isa *isa, const struct device_buffer *commands,
-                                    const struct device_task *task) {
+static struct rknpu_task make_entry(const struct device_buffer *commands, const struct device_task *task) {
     return (struct rknpu_task){
         .enable = task->enable,
-        .interrupt_mask = task->enable & isa->pooling_enable ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU,
+        .interrupt_mask = task->enable & NPU_ENABLE_PPU ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU,
         .interrupt_clear = RKNPU_INTERRUPT_ALL,
-        .body_words = task->word_count - isa->trailer_words,
+        .body_words = task->word_count - NPU_TRAILER_WORDS,
         .address = commands->address + task->offset,
     };
 }
@@ -229,7 +231,7 @@ static ork_status describe_submits(ork_device *device, struct device_submit *sub
             TRY(link_lane(as_rknpu(device), submits[i].commands, lane));
             prepared->first_entry[l] = next;
             for (uint32_t t = 0; t < lane->count; t++) {
-                entries[next++] = make_entry(device->isa, submits[i].commands, &lane->tasks[t]);
+                entries[next++] = make_entry(submits[i].commands, &lane->tasks[t]);
                 cycles += lane->tasks[t].cycles;
             }
         }
@@ -242,7 +244,7 @@ static ork_status describe_submits(ork_device *device, struct device_submit *sub
 }
 
 static ork_status prepare(ork_device *device, struct device_submit *submits, size_t count) {
-    TRY(driver_check_chip(device));
+    TRY(driver_check_tasks(device, submits, count));
     if (count == 0) return ORK_OK;
     size_t entries = 1; /* A buffer cannot be empty. */
     for (size_t i = 0; i < count; i++)
@@ -345,9 +347,14 @@ static ork_status run_round(ork_device *device, const struct device_submit *subm
     struct lane_piece pieces[NPU_MAX_CORES];
     int count = 0;
     uint32_t cores = usable_cores(rknpu, submit);
-    for (uint32_t l = 0; l < submit->lane_count && count < __builtin_popcount(cores); l++)
-        if (next[l] < submit->lanes[l].count)
-            pieces[count++] = (struct lane_piece){l, next[l], length_to_run(submit, l, next[l])};
+    uint32_t windows = 0;
+    for (uint32_t l = 0; l < submit->lane_count && count < __builtin_popcount(cores); l++) {
+        if (next[l] == submit->lanes[l].count) continue;
+        uint32_t window = npu_has_windows(device->isa) ? 1U << submit->lanes[l].tasks->window : 0;
+        if (windows & window) continue;
+        windows |= window;
+        pieces[count++] = (struct lane_piece){l, next[l], length_to_run(submit, l, next[l])};
+    }
     if (count == 0) return ORK_OK;
 
     struct rknpu_submit request = {.flags = RKNPU_JOB_PC | (submit->pingpong ? RKNPU_JOB_PINGPONG : 0),
@@ -377,12 +384,21 @@ static ork_status run_rounds(ork_device *device, const struct device_submit *sub
     return ORK_OK;
 }
 
-static ork_status send_and_wait(ork_device *device, const struct device_submit *submit,
+static ork_status run_in_domain(ork_device *device, const struct device_submit *submit,
                                 struct device_failure *failure) {
     TRY(enter_domain(device, submit->commands->domain));
     rknpu_pause_after_switch();
     ork_status status = run_rounds(device, submit, failure);
     rknpu_leave_domain();
+    return status;
+}
+
+static ork_status send_and_wait(ork_device *device, const struct device_submit *submit,
+                                struct device_failure *failure) {
+    const struct driver_device *driver = &as_rknpu(device)->driver;
+    TRY(windows_take(driver, submit));
+    ork_status status = run_in_domain(device, submit, failure);
+    windows_leave(driver, submit);
     return status;
 }
 
@@ -404,15 +420,18 @@ static const struct device_ops rknpu_ops = {
     .close = close_device,
 };
 
-ork_status rknpu_create(int fd, struct driver_device **device) {
-    const ork_device base = {.ops = &rknpu_ops, .ranged_sync = true};
+ork_status rknpu_create(const struct driver_device *common, struct driver_device **device) {
     struct rknpu_action version = {.operation = RKNPU_GET_DRIVER_VERSION};
-    if (drmIoctl(fd, RKNPU_ACTION, &version) < 0) return driver_fail(&base, "ACTION");
-    struct rknpu_device *rknpu = malloc(sizeof *rknpu);
+    if (drmIoctl(common->fd, RKNPU_ACTION, &version) < 0)
+        return driver_fail(&(ork_device){.ops = &rknpu_ops}, "ACTION");
+    struct rknpu_device *rknpu = calloc(1, sizeof *rknpu);
     if (!rknpu) return driver_out_of_host_memory();
-    *rknpu = (struct rknpu_device){.driver = {.base = base, .fd = fd},
-                                   .version = version.value,
-                                   .is_old = version.value < RKNPU_VERSION};
+    rknpu->driver = *common;
+    rknpu->driver.base.ops = &rknpu_ops;
+    rknpu->driver.base.ranged_sync = true;
+    rknpu->driver.base.lacks = NPU_NEEDS_TABLE;
+    rknpu->version = version.value;
+    rknpu->is_old = version.value < RKNPU_VERSION;
     *device = &rknpu->driver;
     return ORK_OK;
 }

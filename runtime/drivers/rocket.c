@@ -1,21 +1,27 @@
 /* The device for Linux's rocket driver. Each address domain is an open of the node. One open runs one job at
  * a time, so a submit's lanes run in turn: a job for each lane, or for each piece of a long one. To use all
  * cores, the loader gives each lane, and each model on a core of its own, its own domain. The driver reports
- * success for a job that it dropped or cancelled, so each job ends with the chip's sentinel task. */
+ * success for a job that it dropped or cancelled, so each job ends with the chip's sentinel task. A later job
+ * runs all the same, so one sentinel cannot speak for several.
+ *
+ * The series that polls also runs a job as one chain. When it gives up on a stalled task of any other job, it
+ * goes on with the next, and even reaches the sentinel. Only the time tells, so its requests are kept short.
+ */
 #include "runtime/drivers/rocket_open.h"
+#include "runtime/drivers/windows.h"
 #include "runtime/error.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-enum {
-    /* Modelled times. A job is cut to stay within the first, and refused if it must pass the second. */
-    USUAL_JOB_US = ROCKET_JOB_LIMIT_US * 3 / 10,
-    LONGEST_JOB_US = ROCKET_JOB_LIMIT_US * 8 / 10,
-};
+/* Modelled times, in percent of the driver's limit. A job is cut to stay within the first, and refused if it
+ * must pass the second. */
+enum { USUAL_JOB_PERCENT = 30, LONGEST_JOB_PERCENT = 80 };
 
 struct rocket_device {
     struct driver_device driver;
+    bool polls; /* It is rocket-userspace's series, on a chip whose jobs that polls for. */
     pthread_mutex_t opening;
     /* By domain. Each is made when a model first needs it, and stays until the device is closed. */
     struct rocket_open *_Atomic opens[DEVICE_MAX_SPACES];
@@ -23,6 +29,7 @@ struct rocket_device {
 
 struct job_origin {
     uint32_t lane, first_task;
+    uint32_t us; /* Modelled. */
 };
 
 struct rocket_prepared {
@@ -34,12 +41,14 @@ struct rocket_prepared {
 /* A model's jobs on one open. */
 struct rocket_model {
     struct rocket_open *open;
-    struct device_buffer sentinels; /* Their operands, then a task for each job. */
+    /* The sentinels' operands, then each job's sentinel. A chain must lie in one piece, so a copy of the rest
+     * of it comes just before its sentinel. */
+    struct device_buffer sentinels;
     struct rocket_job *jobs;
     struct job_origin *origins;
     struct rocket_task *tasks;
     uint32_t *handles;
-    size_t job_count, task_count, handle_count;
+    size_t job_count, task_count, handle_count, sentinel_bytes; /* As far as they are filled. */
     struct rocket_prepared submits[];
 };
 
@@ -106,15 +115,36 @@ static ork_status settle(ork_device *device) {
     return ORK_OK;
 }
 
+static uint32_t limit_us(const struct rocket_device *rocket) {
+    return rocket->polls ? ROCKET_POLL_LIMIT_US : ROCKET_JOB_LIMIT_US;
+}
+
+static uint32_t usual_us(const struct rocket_device *rocket) {
+    return limit_us(rocket) / 100 * USUAL_JOB_PERCENT;
+}
+
+static bool is_chained(const struct rocket_device *rocket, const struct device_task *task) {
+    return !rocket->driver.base.starts_each_task && !task->unchained;
+}
+
 /* Returns how many tasks from `first` on make the next job, or 0 if no job is short enough. */
-static uint32_t job_length(const struct device_lane *lane, uint32_t first) {
+static uint32_t job_length(const struct rocket_device *rocket, const struct device_lane *lane, uint32_t first,
+                           uint32_t *job_us) {
+    uint64_t mhz = rocket->driver.base.isa->rocket.clock_mhz;
+    bool chained = is_chained(rocket, &lane->tasks[first]);
+    uint32_t task_us = rocket->polls && !chained ? ROCKET_POLLED_START_US : ROCKET_TASK_US;
     uint64_t cycles = 0;
     uint32_t length = 0;
     for (uint32_t end = first + 1; end <= lane->count; end++) {
-        cycles += lane->tasks[end - 1].cycles + (uint64_t)ROCKET_TASK_US * ROCKET_CLOCK_MHZ;
-        if (cycles / ROCKET_CLOCK_MHZ > (length ? USUAL_JOB_US : LONGEST_JOB_US)) break;
-        if (end == lane->count || lane->tasks[end].may_start_job) length = end - first;
-        if (end < lane->count && lane->tasks[end].may_be_skipped) break;
+        const struct device_task *next = &lane->tasks[end];
+        cycles += next[-1].cycles + task_us * mhz;
+        if (cycles / mhz > (length ? usual_us(rocket) : limit_us(rocket) / 100 * LONGEST_JOB_PERCENT)) break;
+        bool must_end = end == lane->count || is_chained(rocket, next) != chained;
+        if (must_end || next->may_start_job) {
+            length = end - first;
+            *job_us = cycles / mhz;
+        }
+        if (must_end || next->may_be_skipped) break;
     }
     return length;
 }
@@ -126,60 +156,62 @@ static struct device_reach reach_of(const struct device_submit *submit, const st
     return (struct device_reach){submit->read, submit->written, submit->read_count, submit->written_count};
 }
 
-/* The stock driver listens only for the DPU's interrupt, so it ends a task that also pools too soon. */
-static bool can_finish(const ork_device *device, uint32_t enable) {
-    return enable & device->isa->pooling_enable ? !device->lacks_ppu
-                                                : (enable & device->isa->dpu_enable) != 0;
+/* The stock driver listens only for the DPU's interrupt, so it ends a task that also pools too soon. The one
+ * that polls waits for the same block after each of a job's starts, and the sentinel makes that the DPU. */
+static bool can_finish(const struct rocket_device *rocket, const struct device_task *task) {
+    if (!(task->enable & NPU_ENABLE_PPU)) return task->enable & NPU_ENABLE_DPU;
+    return !(rocket->driver.base.lacks & NPU_NEEDS_PPU) && (!rocket->polls || is_chained(rocket, task));
 }
 
-static ork_status count_lane(const ork_device *device, const struct device_submit *submit,
-                             const struct device_lane *lane, size_t *jobs, size_t *handles) {
-    enum { OWN_HANDLES = 3 }; /* The commands, the sentinels and their results. */
-    for (uint32_t t = 0; t < lane->count; t++)
-        if (!can_finish(device, lane->tasks[t].enable))
+static size_t task_bytes(uint32_t word_count) {
+    return (word_count + word_count % 2) * sizeof(uint64_t);
+}
+
+/* Adds to the counts of `room` what the lane's jobs take. */
+static ork_status count_lane(const struct rocket_device *rocket, const struct device_submit *submit,
+                             const struct device_lane *lane, struct rocket_model *room) {
+    enum { OWN_HANDLES = 4 }; /* The commands, the sentinels, their results and address 0. */
+    const struct npu_isa *isa = rocket->driver.base.isa;
+    for (const struct device_task *task = lane->tasks; task < lane->tasks + lane->count; task++) {
+        if (!can_finish(rocket, task))
             return ork_fail(ORK_ERROR_DEVICE,
                             "rocket cannot complete a task without the DPU, such as pooling; use rknpu");
+        if (is_chained(rocket, task)) room->sentinel_bytes += task_bytes(task->word_count);
+    }
     for (uint32_t first = 0; first < lane->count;) {
-        uint32_t length = job_length(lane, first);
+        uint32_t us;
+        uint32_t length = job_length(rocket, lane, first, &us);
         if (length == 0)
             return ork_fail(
                 ORK_ERROR_DEVICE,
-                "rocket ends a job after %d ms, and tasks that must run as one job could take that long "
-                "at %d MHz; use rknpu, or compile for fewer rows at a time (a smaller CHUNK, in an imported "
+                "rocket ends a job after %u ms, and tasks that must run as one job could take that long "
+                "at %u MHz; use rknpu, or compile for fewer rows at a time (a smaller CHUNK, in an imported "
                 "model)",
-                ROCKET_JOB_LIMIT_US / 1000, ROCKET_CLOCK_MHZ);
+                limit_us(rocket) / 1000, isa->rocket.clock_mhz);
         struct device_reach reach = reach_of(submit, &lane->tasks[first]);
-        *handles += reach.read_count + reach.written_count + OWN_HANDLES;
+        room->handle_count += reach.read_count + reach.written_count + OWN_HANDLES;
+        room->sentinel_bytes += task_bytes(isa->sentinel.word_count);
+        room->task_count += length + 1;
+        room->job_count++;
         first += length;
-        *jobs += 1;
     }
     return ORK_OK;
 }
 
-/* Where a job's sentinel task lies in its model's buffer. */
-static size_t sentinel_offset(const struct npu_sentinel *sentinel, size_t job) {
-    return sentinel->operand_bytes + job * sentinel->word_count * sizeof(uint64_t);
-}
-
-static ork_status allocate_lists(ork_device *device, const struct device_submit *submits, size_t count,
-                                 struct rocket_model *model) {
-    size_t jobs = 0;
-    size_t tasks = 0;
-    size_t handles = 0;
-    for (size_t i = 0; i < count; i++) {
-        for (uint32_t l = 0; l < submits[i].lane_count; l++) {
-            TRY(count_lane(device, &submits[i], &submits[i].lanes[l], &jobs, &handles));
-            tasks += submits[i].lanes[l].count;
-        }
-    }
-    model->jobs = calloc(jobs + 1, sizeof *model->jobs);
-    model->origins = calloc(jobs + 1, sizeof *model->origins);
-    model->tasks = calloc(tasks + jobs + 1, sizeof *model->tasks);
-    model->handles = calloc(handles + 1, sizeof *model->handles);
+static ork_status allocate_lists(const struct rocket_device *rocket, const struct device_submit *submits,
+                                 size_t count, struct rocket_model *model) {
+    model->sentinel_bytes = rocket->driver.base.isa->sentinel.operand_bytes;
+    struct rocket_model room = {.sentinel_bytes = model->sentinel_bytes};
+    for (size_t i = 0; i < count; i++)
+        for (uint32_t l = 0; l < submits[i].lane_count; l++)
+            TRY(count_lane(rocket, &submits[i], &submits[i].lanes[l], &room));
+    model->jobs = calloc(room.job_count + 1, sizeof *model->jobs);
+    model->origins = calloc(room.job_count + 1, sizeof *model->origins);
+    model->tasks = calloc(room.task_count + 1, sizeof *model->tasks);
+    model->handles = calloc(room.handle_count + 1, sizeof *model->handles);
     if (!model->jobs || !model->origins || !model->tasks || !model->handles)
         return driver_out_of_host_memory();
-    return rocket_allocate(model->open, NULL, sentinel_offset(&device->isa->sentinel, jobs),
-                           &model->sentinels);
+    return rocket_allocate(model->open, NULL, room.sentinel_bytes, &model->sentinels);
 }
 
 /* Returns a job without tasks. The driver drops a job that lists a buffer twice. */
@@ -189,6 +221,7 @@ static struct rocket_job list_buffers(const struct device_buffer *commands, stru
     uint32_t *next = inputs;
     bool commands_listed = false;
     *next++ = model->sentinels.handle;
+    if (!(model->open->device->lacks & NPU_NEEDS_TABLE)) *next++ = model->open->first_pages.handle;
     for (uint32_t i = 0; i < reach.read_count; i++) {
         *next++ = reach.read[i]->handle;
         commands_listed |= reach.read[i]->handle == commands->handle;
@@ -207,41 +240,65 @@ static struct rocket_job list_buffers(const struct device_buffer *commands, stru
                                .task_stride = sizeof(struct rocket_task)};
 }
 
-/* Lists the tasks of the model's next job, and after them a sentinel that writes at `result`. */
-static void list_tasks(const ork_device *device, const struct device_buffer *commands,
-                       const struct device_task *tasks, uint32_t count, uint32_t result,
-                       struct rocket_model *model) {
-    struct rocket_task *list = model->tasks + model->task_count;
-    device_write_trailers(device, commands, tasks, count, false);
-    for (uint32_t t = 0; t < count; t++)
-        list[t] = (struct rocket_task){commands->address + tasks[t].offset, tasks[t].word_count};
-
-    const struct npu_sentinel *sentinel = &device->isa->sentinel;
-    const struct device_task *last = &tasks[count - 1];
-    struct npu_words before = {(const uint64_t *)(commands->cpu + last->offset), last->word_count};
-    size_t offset = sentinel_offset(sentinel, model->job_count);
-    sentinel->write_task((uint64_t *)(model->sentinels.cpu + offset), model->sentinels.address, result,
-                         before);
-    list[count] = (struct rocket_task){model->sentinels.address + offset, sentinel->word_count};
-
-    model->jobs[model->job_count].tasks = (uintptr_t)list;
-    model->jobs[model->job_count].task_count = count + 1;
-    model->task_count += count + 1;
+/* Lists a task that goes next in the model's own buffer, and returns its place there. */
+static uint64_t *add_own_task(struct rocket_model *model, uint32_t word_count) {
+    size_t offset = model->sentinel_bytes;
+    model->tasks[model->task_count++] = (struct rocket_task){model->sentinels.address + offset, word_count};
+    model->sentinel_bytes += task_bytes(word_count);
+    return memset(model->sentinels.cpu + offset, 0, task_bytes(word_count));
 }
 
-static struct rocket_prepared list_jobs(const ork_device *device, const struct device_submit *submit,
-                                        struct rocket_model *model) {
+/* Copies a task of a chain there, and links it to the task that will be added next. */
+static void add_link(struct rocket_model *model, const struct device_buffer *commands,
+                     const struct device_task *task, uint32_t next_words) {
+    uint32_t body_words = task->word_count - NPU_TRAILER_WORDS;
+    uint64_t *words = add_own_task(model, task->word_count);
+    memcpy(words, commands->cpu + task->offset, body_words * sizeof *words);
+    npu_write_trailer(words + body_words, task->enable, model->sentinels.address + model->sentinel_bytes,
+                      next_words);
+}
+
+/* Lists the tasks of the model's next job, and after them a sentinel that writes at `result`. */
+static void list_tasks(const struct rocket_device *rocket, const struct device_buffer *commands,
+                       const struct device_task *tasks, uint32_t count, uint32_t result,
+                       struct rocket_model *model) {
+    const struct npu_sentinel *sentinel = &rocket->driver.base.isa->sentinel;
+    const struct device_task *last = &tasks[count - 1];
+    bool chained = is_chained(rocket, tasks);
+    struct rocket_job *job = &model->jobs[model->job_count];
+    job->tasks = (uintptr_t)(model->tasks + model->task_count);
+    job->task_count = count + 1;
+    job->flags = chained ? ROCKET_JOB_BATCHED : 0;
+
+    /* A recording shows these, even where a copy runs. */
+    device_write_trailers(commands, tasks, count, chained);
+    for (const struct device_task *task = tasks; task <= last; task++) {
+        if (chained)
+            add_link(model, commands, task, task < last ? task[1].word_count : sentinel->word_count);
+        else
+            model->tasks[model->task_count++] =
+                (struct rocket_task){commands->address + task->offset, task->word_count};
+    }
+    struct npu_words before = {(const uint64_t *)(commands->cpu + last->offset), last->word_count};
+    sentinel->write_task(add_own_task(model, sentinel->word_count), model->sentinels.address, result, before,
+                         last->window);
+}
+
+static struct rocket_prepared list_jobs(const struct rocket_device *rocket,
+                                        const struct device_submit *submit, struct rocket_model *model) {
+    uint32_t result_bytes = rocket->driver.base.isa->sentinel.result_bytes;
     struct rocket_prepared prepared = {.model = model, .first_job = model->job_count};
     for (uint32_t l = 0; l < submit->lane_count; l++) {
         const struct device_lane *lane = &submit->lanes[l];
         for (uint32_t first = 0; first < lane->count;) {
-            uint32_t length = job_length(lane, first);
+            struct job_origin *origin = &model->origins[model->job_count];
+            *origin = (struct job_origin){.lane = l, .first_task = first};
+            uint32_t length = job_length(rocket, lane, first, &origin->us);
             size_t place = prepared.job_count % rocket_jobs_in_request(model->open);
-            uint32_t result = model->open->results.address + place * device->isa->sentinel.result_bytes;
+            uint32_t result = model->open->results.address + place * result_bytes;
             model->jobs[model->job_count] =
                 list_buffers(submit->commands, reach_of(submit, &lane->tasks[first]), model);
-            model->origins[model->job_count] = (struct job_origin){l, first};
-            list_tasks(device, submit->commands, lane->tasks + first, length, result, model);
+            list_tasks(rocket, submit->commands, lane->tasks + first, length, result, model);
             model->job_count++;
             prepared.job_count++;
             first += length;
@@ -261,15 +318,15 @@ static void free_model(struct rocket_model *model) {
 
 static ork_status fill_model(ork_device *device, const struct device_submit *submits, size_t count,
                              struct rocket_model *model) {
-    ork_status status = allocate_lists(device, submits, count, model);
+    ork_status status = allocate_lists(as_rocket(device), submits, count, model);
     if (!model->sentinels.cpu) return status;
     device->isa->sentinel.write_operands(model->sentinels.cpu);
-    for (size_t i = 0; i < count; i++) model->submits[i] = list_jobs(device, &submits[i], model);
+    for (size_t i = 0; i < count; i++) model->submits[i] = list_jobs(as_rocket(device), &submits[i], model);
     return rocket_to_device(model->open, &model->sentinels);
 }
 
 static ork_status prepare(ork_device *device, struct device_submit *submits, size_t count) {
-    TRY(driver_check_chip(device));
+    TRY(driver_check_tasks(device, submits, count));
     if (count == 0) return ORK_OK;
     struct rocket_model *model = calloc(1, sizeof *model + count * sizeof *model->submits);
     if (!model) return driver_out_of_host_memory();
@@ -310,59 +367,88 @@ static bool job_runs(const struct device_submit *submit, size_t job) {
     return origin.first_task < submit->lanes[origin.lane].count;
 }
 
-/* Queues the submit's next jobs from `first` on: as many as follow each other, and as their results do. The
- * request is empty if none is left. */
-static ork_status send_request(const struct device_submit *submit, size_t first,
-                               struct device_failure *failure) {
+/* The first job from `job` on that this run takes, or else the one after the submit's last. */
+static size_t next_to_run(const struct device_submit *submit, size_t job) {
+    const struct rocket_prepared *prepared = submit->prepared;
+    while (job < prepared->first_job + prepared->job_count && !job_runs(submit, job)) job++;
+    return job;
+}
+
+/* Queues the submit's jobs from `first` on: as many as follow each other, and as their results do. The
+ * request is empty if that job is not to run. */
+static ork_status send_request(const struct rocket_device *rocket, const struct device_submit *submit,
+                               size_t first, struct device_failure *failure) {
     struct rocket_prepared *prepared = submit->prepared;
     const struct rocket_model *model = prepared->model;
     size_t places = rocket_jobs_in_request(model->open);
-    while (first < prepared->first_job + prepared->job_count && !job_runs(submit, first)) first++;
     struct rocket_request *request = &prepared->request;
     *request =
         (struct rocket_request){.first_job = first, .first_result = (first - prepared->first_job) % places};
-    while (request->first_result + request->job_count < places &&
-           job_runs(submit, first + request->job_count))
+    uint32_t us = 0;
+    for (size_t job = first; request->first_result + request->job_count < places && job_runs(submit, job);
+         job++) {
+        us += model->origins[job].us;
+        if (rocket->polls && job > first && us > usual_us(rocket)) break;
+        request->is_timed |= rocket->polls && !(model->jobs[job].flags & ROCKET_JOB_BATCHED);
         request->job_count++;
+    }
     if (request->job_count == 0) return ORK_OK;
     ork_status status = rocket_send(model->open, model->jobs, request);
     if (status != ORK_OK) *failure = start_of_request(prepared);
     return status;
 }
 
-static ork_status await_request(const struct rocket_prepared *prepared, struct device_failure *failure) {
+static ork_status await_request(const struct rocket_device *rocket, const struct rocket_prepared *prepared,
+                                struct device_failure *failure) {
     const struct rocket_request *request = &prepared->request;
     ork_status status = rocket_await(prepared->model->open, request);
-    if (status != ORK_OK) {
-        *failure = start_of_request(prepared);
-        return status;
-    }
-    if (request->finished == request->job_count) return ORK_OK;
-    *failure = start_of_job(prepared->model, request->first_job + request->finished);
+    bool all_ran = request->finished == request->job_count;
+    if (status == ORK_OK && all_ran && !request->was_late) return ORK_OK;
+    *failure = start_of_request(prepared);
+    TRY(status);
+    if (!all_ran) *failure = start_of_job(prepared->model, request->first_job + request->finished);
     return ork_fail(
         ORK_ERROR_TIMEOUT,
-        "rocket: a job never finished: it timed out after %d ms or was dropped (dmesg says which). If "
+        "rocket: a job never finished: it timed out after %u ms or was dropped (dmesg says which). If "
         "this repeats, set ORK_STEP=1 to find the task and ORK_RECORD=DIR to save it for a bug report",
-        ROCKET_JOB_LIMIT_US / 1000);
+        limit_us(rocket) / 1000);
 }
 
 static ork_status submit_jobs(ork_device *device, const struct device_submit *submit,
                               struct device_failure *failure) {
-    (void)device;
+    const struct rocket_device *rocket = as_rocket(device);
     const struct rocket_prepared *prepared = submit->prepared;
-    return send_request(submit, prepared->first_job, failure);
+    TRY(windows_take(&rocket->driver, submit));
+    ork_status status = send_request(rocket, submit, next_to_run(submit, prepared->first_job), failure);
+    if (status != ORK_OK) windows_leave(&rocket->driver, submit);
+    return status;
 }
 
 /* Jobs that did not fit the first request go here, a request at a time. */
+static ork_status advance(ork_device *device, const struct device_submit *submit, bool *went_on,
+                          struct device_failure *failure) {
+    struct rocket_prepared *prepared = submit->prepared;
+    size_t next = next_to_run(submit, prepared->request.first_job + prepared->request.job_count);
+    if (prepared->request.job_count == 0 || !job_runs(submit, next)) return ORK_OK;
+    *went_on = true;
+    ork_status status = await_request(as_rocket(device), prepared, failure);
+    if (status == ORK_OK) status = send_request(as_rocket(device), submit, next, failure);
+    if (status != ORK_OK) prepared->request.job_count = 0; /* Nothing is left to wait for. */
+    return status;
+}
+
 static ork_status wait_for_jobs(ork_device *device, const struct device_submit *submit,
                                 struct device_failure *failure) {
-    (void)device;
-    struct rocket_prepared *prepared = submit->prepared;
-    while (prepared->request.job_count) {
-        TRY(await_request(prepared, failure));
-        TRY(send_request(submit, prepared->request.first_job + prepared->request.job_count, failure));
+    const struct rocket_device *rocket = as_rocket(device);
+    const struct rocket_prepared *prepared = submit->prepared;
+    ork_status status = ORK_OK;
+    for (bool went_on = true; went_on && status == ORK_OK;) {
+        went_on = false;
+        status = advance(device, submit, &went_on, failure);
     }
-    return ORK_OK;
+    if (prepared->request.job_count) status = await_request(rocket, prepared, failure);
+    windows_leave(&rocket->driver, submit);
+    return status;
 }
 
 static void close_device(ork_device *device) {
@@ -383,21 +469,27 @@ static const struct device_ops rocket_ops = {
     .prepare = prepare,
     .forget = forget,
     .submit = submit_jobs,
+    .advance = advance,
     .wait = wait_for_jobs,
     .settle = settle,
     .close = close_device,
 };
 
-ork_status rocket_create(int fd, struct driver_device **device) {
-    struct rocket_device *rocket = malloc(sizeof *rocket);
+ork_status rocket_create(const struct driver_device *common, struct driver_device **device) {
+    struct rocket_device *rocket = calloc(1, sizeof *rocket);
     if (!rocket) return driver_out_of_host_memory();
-    *rocket = (struct rocket_device){.driver = {.base = {.ops = &rocket_ops, .lanes_apart = true}, .fd = fd},
-                                     .opening = PTHREAD_MUTEX_INITIALIZER};
-    ork_status status = add_open(rocket, fd, 0);
+    rocket->driver = *common;
+    rocket->driver.base.ops = &rocket_ops;
+    rocket->driver.base.lanes_apart = true;
+    pthread_mutex_init(&rocket->opening, NULL);
+    ork_status status = rocket_identify_series(&rocket->driver, &rocket->polls);
+    if (status == ORK_OK) status = add_open(rocket, common->fd, 0);
     if (status != ORK_OK) {
         free(rocket);
         return status;
     }
+    /* All opens of a driver start at the same address. */
+    if (rocket->opens[0]->first_pages.address) rocket->driver.base.lacks |= NPU_NEEDS_TABLE;
     *device = &rocket->driver;
     return ORK_OK;
 }

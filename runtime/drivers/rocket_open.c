@@ -10,30 +10,47 @@
 #include <unistd.h>
 #include <xf86drm.h>
 
-enum { LARGEST_BUFFER = INT32_MAX - DRIVER_PAGE };
+enum {
+    LARGEST_BUFFER = INT32_MAX - DRIVER_PAGE,
+    /* For tasks that read operands at address 0: enough for a record of each channel that a task can have. */
+    ZEROS_AT_ADDRESS_0 = 64 << 10,
+    /* Just short of the time after which a stall looks like success. */
+    LATE_NS = ROCKET_POLL_LIMIT_US * 960,
+};
+
+/* How many opens of this process have an overdue job, which may yet run in any CBUF window. */
+static _Atomic int overdue_opens;
 
 static uint64_t whole_pages(uint64_t size) {
     return (size + DRIVER_PAGE - 1) / DRIVER_PAGE * DRIVER_PAGE;
 }
 
-/* The driver ends each of our jobs in time, so the timeout only has to cover those of other processes. */
-static bool wait_for(const struct rocket_open *open, const struct device_buffer *buffer, size_t jobs) {
-    uint32_t timeout_ms = open->device->options.timeout_ms;
-    int64_t us = (timeout_ms ? timeout_ms : DRIVER_DEFAULT_TIMEOUT_MS) * INT64_C(1000) +
-                 (int64_t)jobs * 2 * ROCKET_JOB_LIMIT_US;
-    struct rocket_prep_bo request = {.handle = buffer->handle, .deadline_ns = driver_now_ns() + us * 1000};
+static bool wait_until(const struct rocket_open *open, const struct device_buffer *buffer,
+                       int64_t deadline_ns) {
+    struct rocket_prep_bo request = {.handle = buffer->handle, .deadline_ns = deadline_ns};
     /* Early drivers return the time left. */
     return drmIoctl(open->fd, ROCKET_PREP_BO, &request) >= 0;
 }
 
-static ork_status failed_wait(const struct rocket_open *open) {
-    if (errno != ETIMEDOUT && errno != EBUSY) return driver_fail(open->device, "PREP_BO");
+/* The driver ends each of our jobs in time, so the timeout only has to cover those of other processes. */
+static bool wait_for(const struct rocket_open *open, const struct device_buffer *buffer, size_t jobs) {
+    int64_t own_ns = (int64_t)jobs * 2 * ROCKET_JOB_LIMIT_US * 1000;
+    return wait_until(open, buffer, driver_now_ns() + driver_patience_ns(open->device) + own_ns);
+}
+
+static ork_status refuse_overdue(void) {
     return ork_fail(ORK_ERROR_TIMEOUT,
                     "rocket: a job is overdue, and the driver has not cancelled it. If no other "
                     "process is using the NPU, it is stuck: reload the rocket module, or reboot");
 }
 
+static ork_status failed_wait(const struct rocket_open *open) {
+    return errno == ETIMEDOUT || errno == EBUSY ? refuse_overdue() : driver_fail(open->device, "PREP_BO");
+}
+
 static void note_jobs_ended(struct rocket_open *open) {
+    if (open->is_overdue) overdue_opens--;
+    open->is_overdue = false;
     open->jobs_pending = false;
     open->last_job_ns = driver_now_ns();
 }
@@ -48,15 +65,28 @@ static uint8_t *result_of(const struct rocket_open *open, const struct rocket_re
 
 /* With the lock held. Gives the jobs of a failed request one more chance to leave the driver. */
 static void wait_for_stragglers(struct rocket_open *open) {
-    if (open->jobs_pending && wait_for(open, &open->results, rocket_jobs_in_request(open)))
-        note_jobs_ended(open);
+    if (!open->jobs_pending) return;
+    if (!open->is_overdue) overdue_opens++;
+    open->is_overdue = true;
+    if (wait_for(open, &open->results, rocket_jobs_in_request(open))) note_jobs_ended(open);
+}
+
+/* With the lock held. The kernel judges the time, so it does not count if this thread is merely held up. */
+static bool wait_for_request(const struct rocket_open *open, struct rocket_request *request) {
+    int64_t late_ns = open->sent_ns + LATE_NS;
+    if (request->is_timed && driver_now_ns() < late_ns) {
+        if (wait_until(open, &open->results, late_ns)) return true;
+        if (errno != ETIMEDOUT && errno != EBUSY) return false;
+        request->was_late = errno == ETIMEDOUT;
+    }
+    return wait_for(open, &open->results, request->job_count);
 }
 
 /* With the lock held. Waits for the request in flight, and notes in it how it ended. */
 static void collect(struct rocket_open *open) {
     struct rocket_request *request = open->in_flight;
     open->in_flight = NULL;
-    if (!wait_for(open, &open->results, request->job_count)) {
+    if (!wait_for_request(open, request)) {
         request->wait_error = errno;
         wait_for_stragglers(open);
         return;
@@ -141,6 +171,7 @@ static ork_status queue_request(struct rocket_open *open, const struct rocket_jo
                                 struct rocket_request *request) {
     const ork_device *device = open->device;
     if (!drain(open)) return failed_wait(open);
+    if (overdue_opens && npu_has_windows(device->isa)) return refuse_overdue();
     memset(result_of(open, request, 0), 0, request->job_count * device->isa->sentinel.result_bytes);
     TRY(rocket_to_device(open, &open->results));
 
@@ -149,6 +180,7 @@ static ork_status queue_request(struct rocket_open *open, const struct rocket_jo
                                  .job_stride = sizeof(struct rocket_job)};
     /* Even a request that fails may have queued its first jobs. */
     open->jobs_pending = true;
+    open->sent_ns = driver_now_ns();
     if (drmIoctl(open->fd, ROCKET_SUBMIT, &jobs) < 0) {
         ork_status status = driver_fail(device, "SUBMIT");
         wait_for_stragglers(open);
@@ -175,15 +207,23 @@ ork_status rocket_await(struct rocket_open *open, const struct rocket_request *r
     return failed_wait(open);
 }
 
+/* An open's addresses start at 0, which an unused address register and an absent link also hold. */
+static ork_status take_address_0(struct rocket_open *open) {
+    bool is_read = !(open->device->lacks & NPU_NEEDS_TABLE);
+    TRY(rocket_allocate(open, NULL, is_read ? ZEROS_AT_ADDRESS_0 : DRIVER_PAGE, &open->first_pages));
+    if (!is_read) return ORK_OK;
+    memset(open->first_pages.cpu, 0, ZEROS_AT_ADDRESS_0);
+    return rocket_to_device(open, &open->first_pages);
+}
+
 ork_status rocket_open_create(const ork_device *device, int fd, struct rocket_open **made) {
     struct rocket_open *open = malloc(sizeof *open);
     if (!open) return driver_out_of_host_memory();
     *open = (struct rocket_open){.device = device, .fd = fd, .lock = PTHREAD_MUTEX_INITIALIZER};
-    /* An open's addresses start at 0, which an unused address register and an absent link also hold. */
-    ork_status status = rocket_allocate(open, NULL, DRIVER_PAGE, &open->first_page);
+    ork_status status = take_address_0(open);
     if (status == ORK_OK) status = rocket_allocate(open, NULL, DRIVER_PAGE, &open->results);
     if (status != ORK_OK) {
-        free_buffer(open, &open->first_page);
+        free_buffer(open, &open->first_pages);
         free(open);
         return status;
     }
@@ -197,7 +237,7 @@ void rocket_open_close(struct rocket_open *open) {
     if (drain(open)) {
         driver_sleep_until(open->last_job_ns + ROCKET_CLOSE_PAUSE_US * INT64_C(1000));
         free_buffer(open, &open->results);
-        free_buffer(open, &open->first_page);
+        free_buffer(open, &open->first_pages);
         close(open->fd);
     }
     pthread_mutex_destroy(&open->lock);

@@ -11,6 +11,8 @@
 struct rocket_request {
     size_t first_job, job_count;
     size_t first_result; /* The place of the first job's sentinel among the open's results. */
+    bool is_timed;       /* A stall may leave no mark on its sentinels, so the wait must look for one. */
+    bool was_late;       /* The driver had not finished a timed request by when it gives up on a stall. */
     int wait_error;      /* An errno value, or 0. */
     size_t finished;     /* How many jobs ran before the first that did not. */
 };
@@ -18,14 +20,16 @@ struct rocket_request {
 struct rocket_open {
     const ork_device *device;
     int fd;
-    _Atomic uint64_t allocated;      /* Early drivers do not survive a full address space. */
-    struct device_buffer first_page; /* Takes address 0 out of use. */
+    _Atomic uint64_t allocated;       /* Early drivers do not survive a full address space. */
+    struct device_buffer first_pages; /* Take address 0 out of use. */
     /* Guards all below. It is not held from a submit to its wait: a thread that needs the queue meanwhile
      * collects the request in flight, and leaves the outcome for that request's owner. */
     pthread_mutex_t lock;
     struct device_buffer results; /* Of the sentinels of one request. */
     struct rocket_request *in_flight;
     _Atomic bool jobs_pending; /* Those in flight, or those of a wait that failed. */
+    bool is_overdue;           /* They are those of a wait that failed. */
+    int64_t sent_ns;           /* When the latest request went to the driver. */
     int64_t last_job_ns;       /* When jobs were last seen to end; 0 if none has run. */
 };
 

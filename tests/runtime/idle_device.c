@@ -49,7 +49,7 @@ static ork_status prepare(ork_device *base, struct device_submit *submits, size_
     TRY(note_call(base, "", 0, 0));
     for (size_t i = 0; i < count; i++)
         for (uint32_t lane = 0; lane < submits[i].lane_count; lane++)
-            device_write_trailers(base, submits[i].commands, submits[i].lanes[lane].tasks,
+            device_write_trailers(submits[i].commands, submits[i].lanes[lane].tasks,
                                   submits[i].lanes[lane].count, true);
     ((struct idle_device *)base)->prepared++;
     return ORK_OK;

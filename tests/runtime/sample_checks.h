@@ -4,19 +4,9 @@
 
 #include "base/half.h"
 #include "tests/runtime/sample_blob.h"
-#include "tests/unit/unit.h"
+#include "tests/runtime/status_checks.h"
 
 #include <ork/sim.h>
-
-#define assert_ok(call) check_status(call, ORK_OK, "", __FILE__, __LINE__)
-#define assert_fails(call, status, text) check_status(call, status, text, __FILE__, __LINE__)
-
-static inline void check_status(ork_status got, ork_status want, const char *text, const char *file,
-                                int line) {
-    if (got == want && strstr(ork_error_message(), text)) return;
-    print_error("wanted status %d with '%s', got %d: %s\n", want, text, got, got ? ork_error_message() : "");
-    _fail(file, line);
-}
 
 static inline float sample_input(int seed, int index) {
     return (float)((seed * 5 + index * 3 + index / SAMPLE_K) % 7 - 3);

@@ -78,7 +78,8 @@ static void newer_blobs_and_other_chips_are_named(void **state) {
     REFUSED(sample.sections[UNKNOWN_SECTION].flags = 0, "does not know its required section 12 (kind 1000");
     REFUSED(SECTION_OF(SECTION_META).flags = 2, "newer");
     REFUSED(memcpy(sample.header.target, "rk3576", 7),
-            "another chip: its target is 'rk3576', and this device is an rk3588");
+            "another chip: its target is 'rk3576', and this device is an rk3588; compile it again with "
+            "--target rk3588");
     REFUSED(memset(sample.header.target, 'a', sizeof sample.header.target), "no end");
 }
 

@@ -19,7 +19,7 @@ static void make_twins(void) {
 static void read_with_pooling_in(int schedule) {
     repair_checksums(&sample, sizeof sample);
     assert_ok(blob_read(&(struct blob_source){.bytes = (uint8_t *)&sample, .size = sizeof sample}, &blob));
-    blob.tasks[schedule * SAMPLE_TASKS + 2].enable = blob.isa->pooling_enable;
+    blob.tasks[schedule * SAMPLE_TASKS + 2].enable = NPU_ENABLE_PPU;
 }
 
 static void each_device_keeps_its_own_twin_and_the_memory_for_that(void **state) {
@@ -28,7 +28,7 @@ static void each_device_keeps_its_own_twin_and_the_memory_for_that(void **state)
         make_twins();
         sample_set_field(&sample, 2, DPU_DST_BASE_ADDR, FAR);
         read_with_pooling_in(0);
-        assert_ok(blob_choose_schedules(&blob, has_ppu));
+        assert_ok(blob_choose_schedules(&blob, has_ppu ? 0 : NPU_NEEDS_PPU));
         assert_int_equal(blob.schedule_count, 1);
         assert_int_equal(blob.schedules->first_step, has_ppu ? 0 : SAMPLE_STEPS);
         assert_int_equal(blob_step_tasks(&blob.steps[has_ppu * SAMPLE_STEPS + AT_SUBMIT]), 0);
@@ -42,11 +42,12 @@ static void a_larger_bucket_stands_in_but_a_smaller_cannot(void **state) {
     (void)state;
     sample_make(&sample);
     read_with_pooling_in(0);
-    assert_ok(blob_choose_schedules(&blob, false));
+    assert_ok(blob_choose_schedules(&blob, NPU_NEEDS_PPU));
     assert_true(blob.schedule_count == 1 && blob.schedules->limit[0] == SAMPLE_M);
     blob_free(&blob);
     read_with_pooling_in(1);
-    assert_fails(blob_choose_schedules(&blob, false), ORK_ERROR_DEVICE, "compile it with --driver rocket");
+    assert_fails(blob_choose_schedules(&blob, NPU_NEEDS_PPU), ORK_ERROR_DEVICE,
+                 "compile it with --driver rocket");
     blob_free(&blob);
 }
 
