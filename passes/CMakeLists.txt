@@ -20,6 +20,8 @@ add_library(ork_passes STATIC
   graph/legalise/pools.c
   graph/legalise/splits.c
   graph/legalise/strides.c
+  graph/legalise/taskless.c
+  graph/legalise/unfold.c
   graph/maps/layer.c
   graph/maps/maps.c
   graph/maps/quantised_maps.c

@@ -1,10 +1,12 @@
 /* The only place that knows the passes' order. After each pass its IR is dumped, if that was asked for, and
  * then verified, so that broken IR can still be read. */
+#include "ir/chip_spatial.h"
 #include "ir/graph/reference.h"
 #include "passes/address_window.h"
 #include "passes/fitting.h"
 #include "passes/graph/graph_passes.h"
 #include "passes/graph/legalise/legalise.h"
+#include "passes/graph/maps/maps.h"
 #include "passes/graph/quantise.h"
 #include "passes/one_bucket.h"
 #include "passes/schedule/cut/cut.h"
@@ -129,7 +131,8 @@ static bool prepare_weights(const struct compiler *compiler, struct graph *graph
 }
 
 static bool run_graph_passes(struct compiler *compiler, struct graph *graph) {
-    if (!simplify(graph, compiler->options->optimise, compiler->diag)) return false;
+    bool has_f16_maps = has_spatial_operation(graph) && compiler->chip->spatial->has_f16_maps;
+    if (!simplify(graph, compiler->options->optimise, has_f16_maps, compiler->diag)) return false;
     if (!end_graph_pass(compiler, PASS_SIMPLIFY, NULL, NULL)) return false;
 
     if (!prepare_weights(compiler, graph)) return false;

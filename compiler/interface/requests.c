@@ -160,6 +160,7 @@ static void take_widths(ork_operation *left, struct node *request) {
 }
 
 static bool take_attributes(ork_compiler *compiler, ork_operation *left, struct node *request) {
+    if (request->op == OP_WINDOWS) return MISTAKE(compiler, "only the compiler itself gathers windows");
     switch (op_infos[request->op].attributes) {
     case ATTRIBUTES_NONE:
     case ATTRIBUTES_WEIGHT: break;

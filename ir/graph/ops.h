@@ -20,6 +20,7 @@ enum { ARANGE_START };
 enum { EMBED_TABLE, EMBED_IDS };
 enum { GATHER_INDEXES = OPERAND_X + 1 };
 enum { PAD_VALUE = OPERAND_X + 1 };
+enum { WINDOWS_EARLIER = OPERAND_X + 1 };
 enum { WHERE_CONDITION, WHERE_TRUE, WHERE_FALSE };
 enum { STORE_STATE, STORE_ROWS, STORE_POSITION };
 enum { ATTENTION_QUERIES, ATTENTION_KEYS, ATTENTION_VALUES, ATTENTION_POSITION, ATTENTION_MASK };
@@ -150,6 +151,10 @@ enum { COMPARISON_TRAITS = TRAIT_OPERATOR | TRAIT_JUMPS };
     /* It repeats each pixel, and keeps its operand's type and quantisation. */ \
     X(UPSAMPLE, "upsample", ("x"), 1, UPSAMPLE, \
       infer_upsample, evaluate_upsample, range_of_operand, TRAIT_SPATIAL, 0) \
+    /* Only `legalise` makes these. A pixel's channels are those of each tap of its window in turn. The padding \
+     * is 0 or negative. `earlier` is not read: it is finished first, so that its memory can be used again. */ \
+    X(WINDOWS, "windows", ("x", "earlier"), 1, POOL, \
+      infer_windows, evaluate_windows, range_unknown, 0, 0) \
     X(RMSNORM, "rmsnorm", ("x", "gain"), 1, NORM, \
       infer_norm, evaluate_norm, range_of_norm, TRAIT_ROWWISE | TRAIT_NORM, ROW_RMSNORM) \
     X(LAYERNORM, "layernorm", ("x", "gain", "shift"), 1, NORM, \

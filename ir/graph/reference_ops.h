@@ -68,7 +68,7 @@ evaluator evaluate_reduction, evaluate_ranking, evaluate_gather, evaluate_stride
     evaluate_pad;
 
 /* reference_spatial.c */
-evaluator evaluate_conv, evaluate_max_pool, evaluate_avg_pool, evaluate_upsample;
+evaluator evaluate_conv, evaluate_max_pool, evaluate_avg_pool, evaluate_upsample, evaluate_windows;
 /* The first operand as floats, less any zero point, but without its scale. */
 const float *centred_input(const struct evaluation *evaluation);
 /* A convolution's weights, rounded if the evaluation quantises, but without a scale from `quantize`. */

@@ -168,3 +168,15 @@ bool evaluate_upsample(const struct evaluation *evaluation) {
     }
     return true;
 }
+
+bool evaluate_windows(const struct evaluation *evaluation) {
+    const struct array *x = &evaluation->operands[OPERAND_X];
+    struct tap_lists lists = list_taps(evaluation);
+    int64_t channels = x->sizes[MAP_CHANNELS];
+    int64_t written = 0;
+    for (int64_t pixel = 0; pixel < lists.pixels; pixel++)
+        for (struct tap_walk walk = walk_taps(evaluation, &lists, pixel); next_tap(&walk);)
+            for (int64_t i = 0; i < channels; i++)
+                array_set(&evaluation->result, written++, array_at(x, walk.pixel * channels + i));
+    return true;
+}

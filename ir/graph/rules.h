@@ -64,6 +64,6 @@ type_rule infer_integers, infer_comparison, infer_logic, infer_where;
 /* rules_axis.c */
 type_rule infer_sum, infer_extreme, infer_top, infer_gather, infer_strided_slice, infer_expand, infer_pad;
 /* rules_spatial.c */
-type_rule infer_conv, infer_pool, infer_upsample;
+type_rule infer_conv, infer_pool, infer_upsample, infer_windows;
 
 #endif

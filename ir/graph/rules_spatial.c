@@ -83,3 +83,16 @@ struct refusal infer_upsample(const struct graph *graph UNUSED, const struct nod
     result->quantisation = node->operands[OPERAND_X]->quantisation;
     return accepted;
 }
+
+struct refusal infer_windows(const struct graph *graph UNUSED, const struct node *node,
+                             struct value_type *result) {
+    const struct window *window = &node->spatial.window;
+    PASS_ON(check_feature_map(node));
+    REQUIRE(window->y.pad_before <= 0 && window->y.pad_after <= 0, WINDOW_FIT);
+    REQUIRE(window->x.pad_before <= 0 && window->x.pad_after <= 0, WINDOW_FIT);
+    PASS_ON(slide(window->y, false, &result->shape.axes[MAP_HEIGHT]));
+    PASS_ON(slide(window->x, false, &result->shape.axes[MAP_WIDTH]));
+    result->shape.axes[MAP_CHANNELS].factor *= window_taps(window);
+    result->quantisation = node->operands[OPERAND_X]->quantisation;
+    return accepted;
+}

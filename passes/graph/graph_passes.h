@@ -9,8 +9,9 @@
 struct graph *graph_copy(const struct graph *original);
 
 /* Drops what no output needs, and makes each AS_WEIGHT a WEIGHT. If `optimise`, it also merges equal values,
- * folds constants, and rewrites the rest so that the later passes have less to do. */
-bool simplify(struct graph *graph, bool optimise, struct diag *diag);
+ * folds constants, and rewrites the rest so that the later passes have less to do. Without
+ * `has_f16_maps` it makes no f16 convolution of another operation. */
+bool simplify(struct graph *graph, bool optimise, bool has_f16_maps, struct diag *diag);
 
 /* Equalises and rotates the channels of products that quantise their rows and their weights, so that rounding
  * loses less. Outputs and states keep their values. `channel_rms` is NULL, or what calibration measured.

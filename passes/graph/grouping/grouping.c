@@ -55,7 +55,7 @@ static bool check_constant(const struct compiler *compiler, const struct node *w
     return true;
 }
 
-static bool check_constants(const struct compiler *compiler, const struct node *conv) {
+bool check_conv_constants(const struct compiler *compiler, const struct node *conv) {
     const struct node *bias = conv->operands[CONV_BIAS];
     ork_type type = conv->operands[CONV_INPUT]->type == ORK_F16 ? ORK_F16 : ORK_F32;
     return check_constant(compiler, conv->operands[CONV_WEIGHTS], type) &&
@@ -88,7 +88,7 @@ static const char *reason_before_asking(const struct grouper *grouper, const str
 }
 
 /* From the outputs back, so that each group takes on all that it can. */
-static bool find_groups(struct grouper *grouper, struct numerics *numerics) {
+static void find_groups(struct grouper *grouper, struct numerics *numerics) {
     const struct compiler *compiler = grouper->compiler;
     bool *needed = find_results(grouper);
     for (size_t id = compiler->graph->nodes.count; id-- > 0;) {
@@ -101,15 +101,11 @@ static bool find_groups(struct grouper *grouper, struct numerics *numerics) {
             const struct spatial_group *group = find_group(grouper, node);
             if (group)
                 add_plan(grouper, node, (struct map_plan){MAP_COMPUTED, group, .place = {node, 0}});
-            else if (node->op == OP_CONV)
-                return DIAG_FAIL(compiler->diag, node->span, "the NPU cannot compute this convolution: %s",
-                                 grouper->refusal);
             else
                 numerics[id].off_map_reason = grouper->refusal;
         }
         mark_inputs(node, grouper->plans[id], needed);
     }
-    return true;
 }
 
 /* Element-wise work is not worth a trip to the NPU. `follows_npu` says, by node id, what has to wait for it.
@@ -161,14 +157,39 @@ static void mark_absorbed(struct grouper *grouper) {
     }
 }
 
-static bool plan_maps(struct grouper *grouper, struct numerics *numerics) {
+/* The caller frees the grouper's scratch. */
+static void begin_grouping(struct grouper *grouper, const struct compiler *compiler,
+                           struct numerics *numerics) {
+    const struct graph *graph = compiler->graph;
+    *grouper = (struct grouper){.compiler = compiler};
+    grouper->lineages = POOL_ARRAY(&grouper->scratch, enum map_lineage, graph->nodes.count);
+    grouper->plans = POOL_ARRAY(&grouper->scratch, struct map_plan *, graph->nodes.count);
+    VEC_EACH (node, &graph->nodes) grouper->lineages[node->id] = lineage_of(grouper, node);
+    find_groups(grouper, numerics);
+}
+
+static bool is_ungrouped_convolution(const struct node *node, const struct numerics *numerics) {
+    return node->op == OP_CONV && numerics[node->id].off_map_reason;
+}
+
+const bool *find_ungrouped_convolutions(const struct compiler *compiler) {
+    const struct graph *graph = compiler->graph;
+    struct numerics *numerics = POOL_ARRAY(compiler->pool, struct numerics, graph->nodes.count);
+    struct grouper grouper;
+    begin_grouping(&grouper, compiler, numerics);
+    pool_free(&grouper.scratch);
+    bool *found = POOL_ARRAY(compiler->pool, bool, graph->nodes.count);
+    VEC_EACH (node, &graph->nodes) found[node->id] = is_ungrouped_convolution(node, numerics);
+    return found;
+}
+
+static bool finish_grouping(struct grouper *grouper, struct numerics *numerics) {
     const struct compiler *compiler = grouper->compiler;
     const struct graph *graph = compiler->graph;
-    VEC_EACH (node, &graph->nodes) {
-        grouper->lineages[node->id] = lineage_of(grouper, node);
-        if (node->op == OP_CONV && !check_constants(compiler, node)) return false;
-    }
-    if (!find_groups(grouper, numerics)) return false;
+    VEC_EACH (node, &graph->nodes)
+        if (is_ungrouped_convolution(node, numerics))
+            return DIAG_FAIL(compiler->diag, node->span, "the NPU cannot compute this convolution: %s",
+                             numerics[node->id].off_map_reason);
     settle_places(grouper, numerics);
     mark_absorbed(grouper);
     VEC_EACH (node, &graph->nodes) numerics[node->id].map = grouper->plans[node->id];
@@ -176,13 +197,13 @@ static bool plan_maps(struct grouper *grouper, struct numerics *numerics) {
 }
 
 bool plan_feature_maps(const struct compiler *compiler, struct numerics *numerics) {
-    const struct graph *graph = compiler->graph;
-    if (!has_spatial_operation(graph)) return true;
+    if (!has_spatial_operation(compiler->graph)) return true;
+    VEC_EACH (node, &compiler->graph->nodes)
+        if (node->op == OP_CONV && !check_conv_constants(compiler, node)) return false;
 
-    struct grouper grouper = {.compiler = compiler};
-    grouper.lineages = POOL_ARRAY(&grouper.scratch, enum map_lineage, graph->nodes.count);
-    grouper.plans = POOL_ARRAY(&grouper.scratch, struct map_plan *, graph->nodes.count);
-    bool planned = plan_maps(&grouper, numerics);
+    struct grouper grouper;
+    begin_grouping(&grouper, compiler, numerics);
+    bool planned = finish_grouping(&grouper, numerics);
     pool_free(&grouper.scratch);
     return planned;
 }

@@ -8,4 +8,10 @@
 /* Sets `map` and `off_map_reason` in the numerics. Fails if the chip has no way to compute a convolution. */
 bool plan_feature_maps(const struct compiler *compiler, struct numerics *numerics);
 
+/* Fails unless its weights and bias are finite in the types that a chip takes them in. */
+bool check_conv_constants(const struct compiler *compiler, const struct node *conv);
+/* A trial, of a graph whose constants have been checked. By node id: whether it is a convolution that
+ * plan_feature_maps would fail for. */
+const bool *find_ungrouped_convolutions(const struct compiler *compiler);
+
 #endif

@@ -2,6 +2,14 @@
  * not for each slice of the channels. */
 #include "passes/graph/legalise/legaliser.h"
 
+struct conv_layer outline_of(const struct node *conv) {
+    return (struct conv_layer){.input = conv->operands[CONV_INPUT],
+                               .window = conv->spatial.window,
+                               .groups = conv->spatial.groups,
+                               .filters = map_channels(conv),
+                               .transposed = conv->spatial.transposed};
+}
+
 int64_t layer_outputs(const struct conv_layer *layer, int axis) {
     struct window_axis window = axis == MAP_HEIGHT ? layer->window.y : layer->window.x;
     int64_t input = side_of(layer->input, axis);
@@ -60,17 +68,67 @@ bool is_legal_layer(const struct legaliser *legaliser, const struct conv_layer *
            legaliser->rules->takes_shape(legaliser->compiler->target, &shape);
 }
 
-/* Drops the taps that meet only padding, as those of a large dilation may. Returns whether there were any. */
-static bool trim_taps(struct legaliser *legaliser, struct conv_layer *layer, int axis) {
-    struct window_axis window = *axis_of(&layer->window, axis);
+/* Without the first and last taps that meet only padding, as those of a large dilation may. */
+static struct axis_part taps_on_input(const struct conv_layer *layer, int axis) {
+    struct window_axis window = axis == MAP_HEIGHT ? layer->window.y : layer->window.x;
     int64_t short_of_input = window.pad_before - (layer_outputs(layer, axis) - 1) * window.stride;
     int64_t first =
         min_i64(short_of_input > 0 ? divide_up(short_of_input, window.dilation) : 0, window.size - 1);
     int64_t end = divide_up(max_i64(side_of(layer->input, axis) + window.pad_before, 0), window.dilation);
-    int64_t count = max_i64(min_i64(end, window.size) - first, 1);
-    if (count == window.size) return false;
-    keep_taps(legaliser, layer, axis, (int)first, (int)count);
+    return (struct axis_part){first, max_i64(min_i64(end, window.size) - first, 1)};
+}
+
+/* Returns whether there were any taps to drop. */
+static bool trim_taps(struct legaliser *legaliser, struct conv_layer *layer, int axis) {
+    struct axis_part taps = taps_on_input(layer, axis);
+    if (taps.count == axis_of(&layer->window, axis)->size) return false;
+    keep_taps(legaliser, layer, axis, (int)taps.first, (int)taps.count);
     return true;
+}
+
+/* The host computes a filter that reads one channel, unless so many read it that a product is quicker. */
+static bool has_groups_to_split(const struct conv_layer *layer) {
+    enum { FEW_FILTERS_IN_GROUP = 4 };
+    return layer->groups > 1 &&
+           (layer_depth(layer) > 1 || layer->filters > FEW_FILTERS_IN_GROUP * layer->groups);
+}
+
+/* Whether the host would write more zeros around the input than the windows read places. */
+static bool is_padded_sparsely(const struct conv_layer *layer, int axis) {
+    struct window_axis window = axis == MAP_HEIGHT ? layer->window.y : layer->window.x;
+    int64_t outputs = layer_outputs(layer, axis);
+    int64_t after = padding_read_after(window, side_of(layer->input, axis), outputs);
+    return max_i64(window.pad_before, 0) + max_i64(after, 0) > outputs * window.size;
+}
+
+bool is_ready_to_unfold(const struct conv_layer *layer) {
+    if (layer->transposed || has_groups_to_split(layer)) return false;
+    return taps_on_input(layer, MAP_HEIGHT).count * taps_on_input(layer, MAP_WIDTH).count ==
+               window_taps(&layer->window) &&
+           !is_padded_sparsely(layer, MAP_HEIGHT) && !is_padded_sparsely(layer, MAP_WIDTH);
+}
+
+static struct node *prepare_to_unfold(struct legaliser *legaliser, struct conv_job job) {
+    struct conv_layer *layer = &job.layer;
+    if (layer->transposed) return transpose_by_phases(legaliser, job);
+    if (trim_taps(legaliser, layer, MAP_HEIGHT) || trim_taps(legaliser, layer, MAP_WIDTH))
+        return legal_conv(legaliser, job);
+    for (int axis = MAP_HEIGHT; axis <= MAP_WIDTH; axis++)
+        if (is_padded_sparsely(layer, axis)) return gather_taps(legaliser, job, axis);
+    if (has_groups_to_split(layer)) return split_groups(legaliser, job);
+    return add_tail(legaliser, job.tail, layer_add(&legaliser->rebuilder, layer));
+}
+
+/* Whether the layer could be a sum of parts. In int8 those have to stay exact. */
+static bool can_add_parts(const struct legaliser *legaliser, const struct conv_layer *layer) {
+    return layer->input->type != ORK_I8 || legaliser->rules->leaves_sums;
+}
+
+static struct node *leave_to_unfold(struct legaliser *legaliser, struct conv_job job) {
+    legaliser->unfolds = true;
+    struct node *result = legal_conv(legaliser, job);
+    legaliser->unfolds = false;
+    return result;
 }
 
 static bool has_legal_padding(struct window_axis window) {
@@ -98,14 +156,16 @@ static bool is_one_line(const struct conv_layer *layer) {
 }
 
 /* A signal that lies across has the same elements as one that runs down, and bands have fewer limits than
- * column tiles. */
+ * column tiles. A window of one pixel can take any map as such a signal. */
 static struct node *run_down(struct legaliser *legaliser, struct conv_job job) {
     struct conv_layer *layer = &job.layer;
-    int64_t outputs = layer_outputs(layer, MAP_WIDTH);
-    layer->input = reshape_batches(legaliser, layer->input, 3,
-                                   (int64_t[]){map_width(layer->input), 1, map_channels(layer->input)});
+    const int64_t outputs[] = {layer_outputs(layer, MAP_HEIGHT), layer_outputs(layer, MAP_WIDTH),
+                               layer->filters};
+    int64_t pixels = map_height(layer->input) * map_width(layer->input);
+    layer->input =
+        reshape_batches(legaliser, layer->input, 3, (int64_t[]){pixels, 1, map_channels(layer->input)});
     layer->window = (struct window){layer->window.x, window_axis_of(1, 1)};
-    return reshape_batches(legaliser, legal_conv(legaliser, job), 3, (int64_t[]){1, outputs, layer->filters});
+    return reshape_batches(legaliser, legal_conv(legaliser, job), 3, outputs);
 }
 
 /* NULL if the chip takes the window as it is. */
@@ -132,10 +192,28 @@ static struct node *mend_window(struct legaliser *legaliser, struct conv_job job
 
     for (int axis = MAP_HEIGHT; axis <= MAP_WIDTH; axis++)
         if (axis_of(&layer->window, axis)->size > rules->largest_window)
-            return split_window(legaliser, job, axis);
+            return can_add_parts(legaliser, layer) ? split_window(legaliser, job, axis)
+                                                   : leave_to_unfold(legaliser, job);
     if (has_legal_padding(layer->window.y) && has_legal_padding(layer->window.x)) return NULL;
     for (int axis = MAP_HEIGHT; axis <= MAP_WIDTH; axis++) pad_on_host(legaliser, layer, axis);
     return legal_conv(legaliser, job);
+}
+
+/* Whether a task would take the shape if its result were one column. */
+static bool is_only_too_wide(const struct legaliser *legaliser, struct spatial_shape shape) {
+    shape.input.width = min_i64(shape.input.width, window_reach(shape.window.x));
+    shape.output.width = 1;
+    return legaliser->rules->takes_shape(legaliser->compiler->target, &shape);
+}
+
+/* Where each result has to come from one task. */
+static struct node *mend_size_without_sums(struct legaliser *legaliser, struct conv_job job) {
+    const struct window one_pixel = window_of_one_pixel();
+    struct spatial_shape shape = shape_of_layer(&job.layer);
+    if (shape.output.width == 1 || !is_only_too_wide(legaliser, shape))
+        return leave_to_unfold(legaliser, job);
+    return window_equal(&shape.window, &one_pixel) ? run_down(legaliser, job)
+                                                   : split_results(legaliser, job, MAP_WIDTH);
 }
 
 /* In f16 the NPU adds slices of K up itself, which beats a pass on the host while they are few. */
@@ -144,6 +222,7 @@ enum { MOST_SLICES_FOR_WIDTH = 4 };
 /* Of a direct or depthwise convolution whose window the chip takes. */
 static struct node *mend_size(struct legaliser *legaliser, struct conv_job job) {
     struct conv_layer *layer = &job.layer;
+    if (!can_add_parts(legaliser, layer)) return mend_size_without_sums(legaliser, job);
     struct spatial_shape shape = shape_of_layer(layer);
     int64_t roomy = roomier_channels(legaliser, layer);
     if (roomy) return split_channels(legaliser, job, roomy);
@@ -153,11 +232,8 @@ static struct node *mend_size(struct legaliser *legaliser, struct conv_job job) 
         struct window window = layer->window;
         bool can_fold =
             (window.y.stride > 1 || window.x.stride > 1) && window.y.dilation == 1 && window.x.dilation == 1;
-        struct spatial_shape column = shape;
-        column.input.width = min_i64(shape.input.width, window_reach(window.x));
-        column.output.width = 1;
-        bool is_only_too_wide = legaliser->rules->takes_shape(legaliser->compiler->target, &column);
-        if (can_fold && is_only_too_wide && (shape.type == ORK_I8 || most * MOST_SLICES_FOR_WIDTH < channels))
+        if (can_fold && is_only_too_wide(legaliser, shape) &&
+            (shape.type == ORK_I8 || most * MOST_SLICES_FOR_WIDTH < channels))
             return legal_conv(legaliser,
                               (struct conv_job){fold_strides(legaliser, *layer, true, true), job.tail});
         if (most && most < channels) return split_channels(legaliser, job, most);
@@ -183,6 +259,7 @@ struct node *legal_conv(struct legaliser *legaliser, struct conv_job job) {
     for (int axis = MAP_HEIGHT; axis <= MAP_WIDTH && !layer->transposed; axis++)
         *axis_of(&layer->window, axis) =
             tighten_window(*axis_of(&layer->window, axis), side_of(layer->input, axis));
+    if (legaliser->unfolds) return prepare_to_unfold(legaliser, job);
     if (is_legal_layer(legaliser, layer))
         return add_tail(legaliser, job.tail, layer_add(&legaliser->rebuilder, layer));
     if (is_one_line(layer)) return run_down(legaliser, job);

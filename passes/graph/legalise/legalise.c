@@ -16,6 +16,7 @@ struct legal_walk {
     struct legaliser legaliser;
     /* These are by old id. */
     const struct map_facts *facts;
+    const bool *is_taskless;
     const struct node **last_users;
     struct postponed {
         const struct node *node; /* The operation whose tail ends here. */
@@ -44,14 +45,6 @@ static struct tail find_tail(const struct legal_walk *walk, const struct node *n
     for (int i = 0; i < tail.count; i++)
         if (tail.nodes[i]->type != ORK_F16) tail.count = i;
     return tail;
-}
-
-static struct conv_layer outline_of(const struct node *conv) {
-    return (struct conv_layer){.input = conv->operands[CONV_INPUT],
-                               .window = conv->spatial.window,
-                               .groups = conv->spatial.groups,
-                               .filters = map_channels(conv),
-                               .transposed = conv->spatial.transposed};
 }
 
 /* The array spends as long on a tap of a few channels as on one of a whole group. The host has to write this
@@ -83,6 +76,7 @@ static bool gains_by_phases(const struct legal_walk *walk, const struct node *co
 static bool is_legal(const struct legal_walk *walk, const struct node *node, const struct tail *tail) {
     if (node->op != OP_CONV) return is_legal_pool(&walk->legaliser, node, tail);
     struct conv_layer outline = outline_of(node);
+    if (walk->is_taskless[node->id]) return is_ready_to_unfold(&outline);
     return is_legal_layer(&walk->legaliser, &outline) && !gains_by_folding(walk, node) &&
            !gains_by_phases(walk, node);
 }
@@ -153,11 +147,13 @@ static struct node *rewrite(struct legal_walk *walk, const struct node *old, con
     struct legaliser *legaliser = &walk->legaliser;
     struct node request = rebuild_request(&legaliser->rebuilder, old);
     struct node *x = request.operands[OPERAND_X];
+    legaliser->unfolds = walk->is_taskless[old->id];
     if (old->op == OP_MAX_POOL) return legal_max_pool(legaliser, old, x);
     if (old->op == OP_AVG_POOL) return legal_avg_pool(legaliser, old, x, tail);
     if (old->op == OP_UPSAMPLE) return legal_upsample(legaliser, old, x);
     if (!prepare_conv(walk, &request)) return NULL;
     struct conv_layer layer = layer_read(&legaliser->layers, &request);
+    if (legaliser->unfolds) return legal_conv(legaliser, (struct conv_job){layer, tail});
     if (gains_by_phases(walk, old)) return transpose_by_phases(legaliser, (struct conv_job){layer, tail});
     if (gains_by_folding(walk, old)) layer = fold_strides(legaliser, layer, true, true);
     return legal_conv(legaliser, (struct conv_job){layer, tail});
@@ -179,12 +175,7 @@ static bool make_node(struct legal_walk *walk, const struct node *old) {
     pool_free(&walk->legaliser.layers);
     if (!value) return false;
     rebuild_set(rebuilder, old, value);
-    if (!has_stopped(&walk->legaliser)) return true;
-    const struct compiler *compiler = walk->legaliser.compiler;
-    return DIAG_FAIL(compiler->diag, cause->span, "this %s cannot be cut into parts that the NPU takes: %s",
-                     op_infos[cause->op].name,
-                     walk->legaliser.fault ? walk->legaliser.fault
-                                           : refusal_text(compiler->pool, rebuilder->refusal));
+    return !has_stopped(&walk->legaliser) || report_stop(&walk->legaliser);
 }
 
 bool legalise(const struct compiler *compiler, struct graph *graph) {
@@ -196,7 +187,7 @@ bool legalise(const struct compiler *compiler, struct graph *graph) {
             return false;
     if (compiler->options->optimise) {
         pair_pixels(compiler, graph);
-        align_parts(graph);
+        align_parts(compiler->chip->spatial, graph);
     }
 
     struct legal_walk walk = {.legaliser = {.compiler = compiler, .rules = compiler->chip->spatial}};
@@ -204,6 +195,7 @@ bool legalise(const struct compiler *compiler, struct graph *graph) {
     rebuild_begin(rebuilder, graph);
     size_t count = rebuilder->old.nodes.count;
     walk.facts = find_map_facts(&rebuilder->scratch, &rebuilder->old);
+    walk.is_taskless = find_taskless(&rebuilder->scratch, compiler, &rebuilder->old);
     walk.last_users = POOL_ARRAY(&rebuilder->scratch, const struct node *, count);
     walk.postponed = POOL_ARRAY(&rebuilder->scratch, struct postponed, count);
     VEC_EACH (node, &rebuilder->old.nodes)
@@ -217,5 +209,5 @@ bool legalise(const struct compiler *compiler, struct graph *graph) {
         rebuild_end(rebuilder);
     else
         pool_free(&rebuilder->scratch);
-    return going;
+    return going && unfold_taskless(compiler, graph);
 }

@@ -3,6 +3,7 @@
 #ifndef ORK_PASSES_GRAPH_LEGALISE_LEGALISER_H
 #define ORK_PASSES_GRAPH_LEGALISE_LEGALISER_H
 
+#include "base/map.h"
 #include "ir/chip_spatial.h"
 #include "passes/compiler.h"
 #include "passes/graph/maps/layer.h"
@@ -24,6 +25,8 @@ struct legaliser {
     const struct spatial_rules *rules;
     struct pool layers; /* For the operation at hand. */
     const char *fault;  /* Why that cannot be made, unless the rebuilder has a refusal. */
+    bool unfolds; /* The convolution at hand gets no task, and has only to become what `unfold` takes. */
+    struct map unfolded_filters;
 };
 
 /* A convolution that is still to be made, and its tail, which may be NULL. */
@@ -68,6 +71,8 @@ static inline bool has_stopped(const struct legaliser *legaliser) {
 
 /* moves.c */
 struct node *stop(struct legaliser *legaliser, const char *fault, struct node *x);
+/* Says why the rebuilder's cause could not be made. Gives false. */
+bool report_stop(const struct legaliser *legaliser);
 struct node *add_tail(struct legaliser *legaliser, const struct tail *tail, struct node *x);
 /* A reshape that keeps the batches. `sizes` has the `count` axes after them. */
 struct node *reshape_batches(struct legaliser *legaliser, struct node *x, int count, const int64_t *sizes);
@@ -78,13 +83,17 @@ struct node *fit_axis(struct legaliser *legaliser, struct node *x, int axis, int
 int32_t *new_places(struct legaliser *legaliser, struct node *x, int axis, int64_t count);
 struct node *gather_places(struct legaliser *legaliser, struct node *x, int axis, const int32_t *places,
                            int64_t count);
+struct node *repeat_places(struct legaliser *legaliser, struct node *x, int axis, int64_t factor);
 /* Leaves the same results with no more stride, dilation and padding than they need. */
 struct window_axis tighten_window(struct window_axis window, int64_t input);
 
 /* convolutions.c */
+/* A layer without its weights. */
+struct conv_layer outline_of(const struct node *conv);
 struct spatial_shape shape_of_layer(const struct conv_layer *layer);
 int64_t layer_outputs(const struct conv_layer *layer, int axis);
 bool is_legal_layer(const struct legaliser *legaliser, const struct conv_layer *layer);
+bool is_ready_to_unfold(const struct conv_layer *layer);
 struct node *legal_conv(struct legaliser *legaliser, struct conv_job job);
 
 /* splits.c: in two parts each. */
@@ -115,7 +124,16 @@ struct node *gather_taps(struct legaliser *legaliser, struct conv_job job, int a
 void pair_pixels(const struct compiler *compiler, struct graph *graph);
 
 /* parts.c. Another such rewrite. */
-void align_parts(struct graph *graph);
+void align_parts(const struct spatial_rules *rules, struct graph *graph);
+
+/* taskless.c */
+/* By node id: whether it is a convolution that the chip has no task for, whatever its shape. */
+const bool *find_taskless(struct pool *pool, const struct compiler *compiler, const struct graph *graph);
+/* A rewrite of the whole graph, after the others. It leaves only convolutions that get a group. */
+bool unfold_taskless(const struct compiler *compiler, struct graph *graph);
+
+/* unfold.c. Of an old node that is ready to unfold, or that a task takes. */
+struct node *unfold(struct legaliser *legaliser, const struct node *conv);
 
 /* pools.c */
 /* A depthwise convolution whose weights are all `weight`, which in int8 is exactly one level. */

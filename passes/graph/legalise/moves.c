@@ -6,6 +6,15 @@ struct node *stop(struct legaliser *legaliser, const char *fault, struct node *x
     return x;
 }
 
+bool report_stop(const struct legaliser *legaliser) {
+    const struct compiler *compiler = legaliser->compiler;
+    const struct node *cause = legaliser->rebuilder.cause;
+    return DIAG_FAIL(compiler->diag, cause->span, "this %s cannot be cut into parts that the NPU takes: %s",
+                     op_infos[cause->op].name,
+                     legaliser->fault ? legaliser->fault
+                                      : refusal_text(compiler->pool, legaliser->rebuilder.refusal));
+}
+
 struct node *add_tail(struct legaliser *legaliser, const struct tail *tail, struct node *x) {
     for (int i = 0; tail && i < tail->count; i++) {
         struct node request = rebuild_request(&legaliser->rebuilder, tail->nodes[i]);
@@ -61,6 +70,13 @@ struct node *gather_places(struct legaliser *legaliser, struct node *x, int axis
         rebuilder, ORK_I32, data_from_integers(rebuilder->graph->pool, "places", 1, &count, places));
     return rebuild_node(rebuilder,
                         (struct node){.op = OP_GATHER, .operands = {x, indexes}, .along.axis = axis});
+}
+
+struct node *repeat_places(struct legaliser *legaliser, struct node *x, int axis, int64_t factor) {
+    int64_t count = side_of(x, axis) * factor;
+    int32_t *places = factor > 1 ? new_places(legaliser, x, axis, count) : NULL;
+    for (int64_t i = 0; places && i < count; i++) places[i] = (int32_t)(i / factor);
+    return places ? gather_places(legaliser, x, axis, places, count) : x;
 }
 
 struct window_axis tighten_window(struct window_axis window, int64_t input) {

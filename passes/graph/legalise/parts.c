@@ -5,6 +5,7 @@
 
 struct aligner {
     struct rebuilder rebuilder;
+    const struct spatial_rules *rules;
     const struct map_facts *facts; /* By old id. */
 };
 
@@ -38,12 +39,13 @@ static int64_t filler_after(const part_list *parts, size_t index) {
 }
 
 static bool gains_by_fillers(const struct aligner *aligner, const struct node *conv, const part_list *parts) {
+    const struct node *x = conv->operands[CONV_INPUT];
+    if (x->type == ORK_F16 && !aligner->rules->has_f16_maps) return false;
     int64_t fillers = 0;
     for (size_t i = 0; i < parts->count; i++) {
         if (!aligner->facts[parts->items[i]->id].is_map) return false;
         fillers += filler_after(parts, i);
     }
-    const struct node *x = conv->operands[CONV_INPUT];
     int64_t idle = window_taps(&conv->spatial.window) * map_channels(conv) * fillers / map_channels(x);
     return fillers && fillers <= map_channels(x) + channels_in_atom(x->type) &&
            !host_is_quicker(idle, map_height(x) * map_width(x) * map_channels(x));
@@ -93,8 +95,8 @@ static struct node *align_node(void *user, const struct node *old) {
     return value;
 }
 
-void align_parts(struct graph *graph) {
-    struct aligner aligner;
+void align_parts(const struct spatial_rules *rules, struct graph *graph) {
+    struct aligner aligner = {.rules = rules};
     rebuild_begin(&aligner.rebuilder, graph);
     aligner.facts = find_map_facts(&aligner.rebuilder.scratch, &aligner.rebuilder.old);
     rebuild_each(&aligner.rebuilder, align_node, &aligner);

@@ -29,8 +29,19 @@ static const struct node *quantize_of(const struct tail *tail) {
                                                                           : NULL;
 }
 
+/* The host takes any window in one pass, so there is nothing to gain from parts that it would get too. */
+static bool is_left_to_host(const struct legaliser *legaliser, const struct node *pool,
+                            const struct tail *tail) {
+    const struct spatial_rules *rules = legaliser->rules;
+    if (pool->op == OP_UPSAMPLE && rules->largest_upsampling <= 1) return true;
+    if (type_is_float(pool->operands[OPERAND_X]->type)) return !rules->has_f16_maps;
+    bool is_quantised = quantize_of(tail) && legaliser->compiler->options->optimise;
+    return pool->op == OP_AVG_POOL && !is_quantised && !rules->leaves_sums;
+}
+
 bool is_legal_pool(const struct legaliser *legaliser, const struct node *pool, const struct tail *tail) {
     const struct node *x = pool->operands[OPERAND_X];
+    if (is_left_to_host(legaliser, pool, tail)) return true;
     if (pool->op == OP_UPSAMPLE) return chip_takes_upsample(legaliser, x, pool->upsample.y, pool->upsample.x);
     /* An int8 pool cannot change the scale. */
     if (pool->op == OP_AVG_POOL && x->type == ORK_I8) {
@@ -91,8 +102,7 @@ static struct node *gather_windows(struct legaliser *legaliser, struct node *x, 
 
 /* The next stage along one axis. It leaves in `window` what is still to do. */
 static struct window_axis take_max_stage(struct legaliser *legaliser, struct node **x, int axis,
-                                         struct window_axis *window) {
-    int largest = legaliser->rules->largest_pool;
+                                         struct window_axis *window, int largest) {
     *window = tighten_window(*window, side_of(*x, axis));
     if (window->pad_after < 0) {
         *x = fit_axis(legaliser, *x, axis, 0, window->pad_after);
@@ -119,20 +129,45 @@ static struct window_axis take_max_stage(struct legaliser *legaliser, struct nod
     return stage;
 }
 
-struct node *legal_max_pool(struct legaliser *legaliser, const struct node *pool, struct node *x) {
-    struct rebuilder *rebuilder = &legaliser->rebuilder;
+/* A maximum passes over its padding. So a chip whose windows have no side of 1 can still pool a lone row or
+ * column, together with the padding after it. */
+static struct window widen_over_padding(const struct node *x, struct window stage) {
+    for (int axis = MAP_HEIGHT; axis <= MAP_WIDTH; axis++)
+        if (side_of(x, axis) == 1 && axis_of(&stage, axis)->size == 1)
+            *axis_of(&stage, axis) =
+                (struct window_axis){.size = 2, .stride = 2, .dilation = 1, .pad_after = 1};
+    return stage;
+}
+
+/* NULL if no task takes some stage, or there would be more than `most_stages`. */
+static struct node *max_in_stages(struct legaliser *legaliser, struct window rest, struct node *x,
+                                  int largest, int most_stages) {
     const struct window done = window_of_one_pixel();
-    if (type_is_float(x->type)) x = rebuild_cast(rebuilder, x, ORK_F16);
-    for (struct window rest = pool->spatial.window; !window_equal(&rest, &done);) {
+    for (int count = 0; !window_equal(&rest, &done); count++) {
         struct window stage;
-        stage.y = take_max_stage(legaliser, &x, MAP_HEIGHT, &rest.y);
-        stage.x = take_max_stage(legaliser, &x, MAP_WIDTH, &rest.x);
+        stage.y = take_max_stage(legaliser, &x, MAP_HEIGHT, &rest.y, largest);
+        stage.x = take_max_stage(legaliser, &x, MAP_WIDTH, &rest.x, largest);
         if (has_stopped(legaliser)) return x;
-        if (!window_equal(&stage, &done))
-            x = rebuild_node(rebuilder,
-                             (struct node){.op = OP_MAX_POOL, .operands = {x}, .spatial.window = stage});
+        if (window_equal(&stage, &done)) continue;
+        if (!chip_takes_pool(legaliser, OP_MAX_POOL, x, stage)) stage = widen_over_padding(x, stage);
+        if (count >= most_stages || !chip_takes_pool(legaliser, OP_MAX_POOL, x, stage)) return NULL;
+        x = rebuild_node(&legaliser->rebuilder,
+                         (struct node){.op = OP_MAX_POOL, .operands = {x}, .spatial.window = stage});
     }
-    return rebuild_cast(rebuilder, x, pool->type);
+    return x;
+}
+
+/* Smaller stages overlap less, which may let a task write longer lines. The host is quicker than many. */
+struct node *legal_max_pool(struct legaliser *legaliser, const struct node *pool, struct node *x) {
+    enum { MOST_SMALL_STAGES = 8 };
+    struct rebuilder *rebuilder = &legaliser->rebuilder;
+    if (type_is_float(x->type)) x = rebuild_cast(rebuilder, x, ORK_F16);
+    int largest = legaliser->rules->largest_pool;
+    struct node *result = max_in_stages(legaliser, pool->spatial.window, x, largest, MAX_NODES);
+    while (!result && --largest > 1)
+        result = max_in_stages(legaliser, pool->spatial.window, x, largest, MOST_SMALL_STAGES);
+    if (!result) return rebuild_copy(rebuilder, pool);
+    return has_stopped(legaliser) ? result : rebuild_cast(rebuilder, result, pool->type);
 }
 
 /* Averages. */
@@ -216,7 +251,7 @@ struct node *legal_avg_pool(struct legaliser *legaliser, const struct node *pool
     struct window *window = &average.window;
     bool has_parts = max_i64(window->y.size, window->x.size) > legaliser->rules->largest_window;
     /* The host would have to add the parts up anyway, and one pass over each window is less. */
-    if (has_parts && x->type == ORK_I8 && !overlaps_much(pool))
+    if (has_parts && x->type == ORK_I8 && !(legaliser->rules->leaves_sums && overlaps_much(pool)))
         return add_tail(legaliser, tail, rebuild_copy(rebuilder, pool));
     if (has_parts && x->type != ORK_I8 && window->y.size > 1 && window->x.size > 1) {
         /* Down and then across, so that the parts do not multiply. */
@@ -231,13 +266,6 @@ struct node *legal_avg_pool(struct legaliser *legaliser, const struct node *pool
 
 /* Upsampling. */
 
-static struct node *repeat_on_host(struct legaliser *legaliser, struct node *x, int axis, int64_t factor) {
-    int64_t count = side_of(x, axis) * factor;
-    int32_t *places = factor > 1 ? new_places(legaliser, x, axis, count) : NULL;
-    for (int64_t i = 0; places && i < count; i++) places[i] = (int32_t)(i / factor);
-    return places ? gather_places(legaliser, x, axis, places, count) : x;
-}
-
 struct node *legal_upsample(struct legaliser *legaliser, const struct node *upsample, struct node *x) {
     int down = upsample->upsample.y;
     int across = upsample->upsample.x;
@@ -249,5 +277,5 @@ struct node *legal_upsample(struct legaliser *legaliser, const struct node *upsa
                          (struct node){.op = OP_UPSAMPLE, .operands = {x}, .upsample = {factor, factor}});
         down = across = down / factor;
     }
-    return repeat_on_host(legaliser, repeat_on_host(legaliser, x, MAP_WIDTH, across), MAP_HEIGHT, down);
+    return repeat_places(legaliser, repeat_places(legaliser, x, MAP_WIDTH, across), MAP_HEIGHT, down);
 }

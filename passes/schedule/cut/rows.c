@@ -67,7 +67,8 @@ static bool find_needs(const struct node *node, const struct row_cut *row_cut, e
 
     needs[node->op == OP_EMBED ? EMBED_IDS : OPERAND_X] = NEEDS_PIECE;
     if (node->op == OP_ROPE && axis == node->shape.rank - 2) needs[ROPE_POSITION] = NEEDS_POSITION;
-    if (node->op == OP_CONCAT) needs[OPERAND_Y] = NEEDS_PIECE;
+    if (node->op == OP_CONCAT || (node->op == OP_WINDOWS && node->operands[WINDOWS_EARLIER]))
+        needs[OPERAND_Y] = NEEDS_PIECE;
     switch (node->op) {
     case OP_LINEAR:
     case OP_EMBED:
@@ -78,6 +79,7 @@ static bool find_needs(const struct node *node, const struct row_cut *row_cut, e
     case OP_MEAN:
     case OP_SLICE:
     case OP_CONCAT: return node->along.axis > axis;
+    case OP_WINDOWS: return axis == MAP_BATCH;
     case OP_RESHAPE: return leading_multiple(&first->shape, row_cut->rows) != 0;
     case OP_TRANSPOSE: return node->permutation[axis] == leading_axis(&first->shape);
     default: return node_has_trait(node, TRAIT_ROWWISE);

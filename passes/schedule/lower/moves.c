@@ -158,6 +158,35 @@ static void lower_copy(struct lowering *lowering, const struct node *node) {
     add_own_routine(lowering, ROUTINE_COPY, from, to)->copy = copy;
 }
 
+/* One copy, whose walk reads a pixel once for each window that it lies in. */
+static void lower_windows(struct lowering *lowering, const struct node *node) {
+    const struct node *x = node->operands[OPERAND_X];
+    struct window_axis down = node->spatial.window.y;
+    struct window_axis across = node->spatial.window.x;
+    struct host_walk map = plain_copy(&x->shape).from;
+    int64_t line = map.stride[MAP_HEIGHT].factor;
+    int64_t pixel = map_channels(x);
+    struct host_copy copy = {
+        .rank = 6,
+        .shape = {size_of_extent(node->shape.axes[MAP_BATCH]), size_constant(map_height(node)),
+                  size_constant(map_width(node)), size_constant(down.size), size_constant(across.size),
+                  size_constant(pixel)},
+        .from = {.start = size_constant(-down.pad_before * line - across.pad_before * pixel),
+                 .stride = {map.stride[MAP_BATCH], size_constant(down.stride * line),
+                            size_constant(across.stride * pixel), size_constant(down.dilation * line),
+                            size_constant(across.dilation * pixel), size_constant(1)}}};
+    copy.to = dense_walk((int)copy.rank, copy.shape);
+
+    /* The nodes are lowered in order, so the latest kernel comes no sooner than the earlier value's. */
+    const struct kernels *kernels = lowering->kernels;
+    if (node->operands[WINDOWS_EARLIER]) lowering->after = kernels->list.items[kernels->list.count - 1];
+    struct view from = flat_view(lowering, x);
+    add_transfer(lowering, ROUTINE_COPY, from, result_view(lowering), op_infos[node->op].name,
+                 "no task computes this convolution from its feature map")
+        ->host.copy = copy;
+    lowering->after = NULL;
+}
+
 static void lower_reduce(struct lowering *lowering, const struct node *node) {
     const struct shape *shape = &node->operands[OPERAND_X]->shape;
     int axis = node->along.axis;
@@ -206,6 +235,7 @@ bool lower_by_index(struct lowering *lowering, const struct node *node) {
         else
             lower_pad(lowering, node);
         break;
+    case OP_WINDOWS: lower_windows(lowering, node); break;
     case OP_CONCAT: lower_concat(lowering, node); break;
     case OP_GATHER:
     case OP_GATHER_ELEMENTS: lower_indexing(lowering, node); break;

@@ -24,7 +24,7 @@ struct affine_folder {
     struct rebuilder rebuilder;
     const struct map_facts *facts; /* By old id, as is the next. */
     bool *is_continued;            /* Its one user is a further step. */
-    bool calibrates;
+    bool calibrates, has_f16_maps;
 };
 
 /* The operand that the node scales, shifts or casts, or NULL. */
@@ -263,11 +263,12 @@ static struct node *fold_steps(struct affine_folder *folder, struct pool *pool, 
     bool feeds_map = folder->facts[last->id].feeds_map;
     if (!affine.steps || (last->type != ORK_F16 && !feeds_map && !is_mild(&affine))) return NULL;
     struct node *source = rebuilder->values[affine.source->id];
+    bool has_task = folder->has_f16_maps || takes_int8_layer(source, folder->calibrates);
     struct conv_layer layer;
     if (ends_private_conv(folder, &affine)) {
         layer = layer_read(pool, source);
         rebuilder->cause = affine.source;
-    } else if (affine.varies && is_mild(&affine) && (feeds_map || last->type == ORK_F16)) {
+    } else if (has_task && affine.varies && is_mild(&affine) && (feeds_map || last->type == ORK_F16)) {
         layer = layer_on(rebuilder, source, affine.channels, folder->calibrates);
         layer.name = "a scale for each channel";
         for (int64_t i = 0; i < affine.channels; i++) layer.weights[i] = 1;
@@ -290,8 +291,8 @@ static struct node *fold_node(void *user, const struct node *old) {
     return folded ? folded : rebuild_copy(&folder->rebuilder, old);
 }
 
-void fold_channel_arithmetic(struct graph *graph) {
-    struct affine_folder folder = {.calibrates = awaits_calibration(graph)};
+void fold_channel_arithmetic(struct graph *graph, bool has_f16_maps) {
+    struct affine_folder folder = {.calibrates = awaits_calibration(graph), .has_f16_maps = has_f16_maps};
     struct rebuilder *rebuilder = &folder.rebuilder;
     rebuild_begin(rebuilder, graph);
     folder.facts = find_map_facts(&rebuilder->scratch, &rebuilder->old);

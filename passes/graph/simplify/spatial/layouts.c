@@ -207,7 +207,8 @@ static struct reordered reduce_by_pool(struct layout_mover *mover, const struct 
 
 static struct reordered multiply_map(struct layout_mover *mover, const struct node *linear,
                                      const struct reordered *order) {
-    if (!mover->optimise) return (struct reordered){0};
+    bool is_f16 = linear->operands[PRODUCT_RIGHT]->type == ORK_F16;
+    if (!mover->optimise || (is_f16 && !mover->has_f16_maps)) return (struct reordered){0};
     const struct shape *left = &linear->operands[PRODUCT_LEFT]->shape;
     if (is_map(order) && order->axes[left->rank - 1] == MAP_CHANNELS)
         return with_base(order, add_product_layer(&mover->rebuilder, linear, order->map, ROWS_ARE_PIXELS,
@@ -308,8 +309,9 @@ static void place_node(struct layout_mover *mover, const struct node *node) {
     }
 }
 
-void move_layouts(struct graph *graph, bool optimise) {
-    struct layout_mover mover = {.optimise = optimise, .calibrates = awaits_calibration(graph)};
+void move_layouts(struct graph *graph, bool optimise, bool has_f16_maps) {
+    struct layout_mover mover = {
+        .optimise = optimise, .calibrates = awaits_calibration(graph), .has_f16_maps = has_f16_maps};
     struct rebuilder *rebuilder = &mover.rebuilder;
     rebuild_begin(rebuilder, graph);
     mover.facts = find_map_facts(&rebuilder->scratch, &rebuilder->old);

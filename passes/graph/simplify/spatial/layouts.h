@@ -20,7 +20,7 @@ struct layout_mover {
     struct rebuilder rebuilder;
     const struct map_facts *facts; /* By old id, as is the next. */
     struct reordered *orders;
-    bool optimise, calibrates;
+    bool optimise, calibrates, has_f16_maps;
 };
 
 /* layouts.c */

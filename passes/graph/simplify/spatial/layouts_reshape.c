@@ -129,6 +129,7 @@ static struct node *shuffle_channels(struct layout_mover *mover, const struct re
     }
     if (channels != map_channels(order->map) || channels > MOST_SHUFFLED_CHANNELS) return NULL;
     if (!type_is_float(order->map->type) && order->map->quantisation.scale == 0) return NULL;
+    if (!mover->has_f16_maps && !takes_int8_layer(order->map, mover->calibrates)) return NULL;
 
     int64_t *sources = POOL_ARRAY(&mover->rebuilder.scratch, int64_t, channels);
     for (int64_t channel = 0; channel < channels; channel++) {

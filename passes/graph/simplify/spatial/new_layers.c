@@ -38,13 +38,17 @@ static struct node *integers_of(struct node *map) {
     return map->quantisation.scale != 0 ? map : dequantised_from(map);
 }
 
+bool takes_int8_layer(struct node *map, bool calibrates) {
+    return calibrates || integers_of(map);
+}
+
 struct conv_layer layer_on(struct rebuilder *rebuilder, struct node *map, int64_t groups, bool calibrates) {
     struct node *integers = integers_of(map);
     struct conv_layer layer = {.input = integers ? integers : rebuild_cast(rebuilder, map, ORK_F16),
                                .window = window_of_one_pixel(),
                                .groups = groups,
                                .filters = map_channels(map),
-                               .type = integers || calibrates ? ORK_I8 : ORK_F16};
+                               .type = takes_int8_layer(map, calibrates) ? ORK_I8 : ORK_F16};
     layer_clear_weights(&rebuilder->scratch, &layer);
     return layer;
 }

@@ -9,7 +9,7 @@
 /* layouts.c. Moves the transposes around spatial operations outwards, until they cancel or meet an operation
  * that needs its own order. With `optimise`, what then turns out to be spatial work becomes that: a mean over
  * pixels, a product with a map on its left, and a shuffle of channels. */
-void move_layouts(struct graph *graph, bool optimise);
+void move_layouts(struct graph *graph, bool optimise, bool has_f16_maps);
 
 /* activations.c. Gives SiLU, hardswish and ReLU their own operations where they are written out. */
 void name_activations(struct graph *graph);
@@ -18,7 +18,7 @@ void name_activations(struct graph *graph);
 void fold_pads(struct graph *graph);
 
 /* affine.c. Takes arithmetic with a constant for each channel into a convolution. */
-void fold_channel_arithmetic(struct graph *graph);
+void fold_channel_arithmetic(struct graph *graph, bool has_f16_maps);
 
 /* narrow.c. Keeps feature maps in f16 where a wider type would only round less. */
 void narrow_maps(struct graph *graph);
@@ -30,7 +30,9 @@ void factor_gates(struct graph *graph);
 
 /* Whether some convolution is waiting for calibration, which then serves new ones too. */
 bool awaits_calibration(const struct graph *graph);
-/* A layer of one pixel on the map, whose weights are 0. It is int8 if its neighbours are, or will be. */
+/* A new layer on the map is int8 if its neighbours are, or will be. */
+bool takes_int8_layer(struct node *map, bool calibrates);
+/* Such a layer of one pixel, whose weights are 0. */
 struct conv_layer layer_on(struct rebuilder *rebuilder, struct node *map, int64_t groups, bool calibrates);
 /* Channel i of the result is channel sources[i] of the map. */
 struct node *add_shuffle(struct rebuilder *rebuilder, struct node *map, const int64_t *sources,
