@@ -121,3 +121,29 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" AND NOT ORK_SANITIZE AND N
     target_compile_options(${part} PRIVATE "$<$<NOT:$<CONFIG:Debug>>:-fno-asynchronous-unwind-tables;-fno-unwind-tables>")
   endforeach()
 endif()
+
+# On AArch64 the shared library compiles all but the host's routines again, to optimise them for size as it is linked.
+# The static libraries cannot: whoever links them would inherit that step.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" AND CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT ORK_SANITIZE
+    AND NOT ORK_SANITIZE_THREADS AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+  set(no_tables -fno-asynchronous-unwind-tables -fno-unwind-tables)
+  set(small_sources)
+  foreach(part ork_objects ork_trace_writer ork_registers ork_handoff)
+    get_target_property(folder ${part} SOURCE_DIR)
+    get_target_property(sources ${part} SOURCES)
+    list(FILTER sources EXCLUDE REGEX "^host/|^blob\\.c$")
+    list(TRANSFORM sources PREPEND ${folder}/ REGEX "^[^/]")
+    list(APPEND small_sources ${sources})
+  endforeach()
+  set_property(TARGET ork_shared PROPERTY SOURCES ${small_sources}
+    "$<FILTER:$<TARGET_OBJECTS:ork_objects>,INCLUDE,ork_objects[.]dir/([^/]*/)?(host/|blob[.]c)>")
+  add_dependencies(ork_shared ork_objects)
+  target_compile_options(ork_shared PRIVATE -Os -flto ${no_tables})
+  target_link_options(ork_shared PRIVATE -Os -flto -flto-partition=one ${no_tables} LINKER:-Bsymbolic-functions)
+  # The usual remedy for an erratum of the Cortex-A53 adds a page or not, as the code happens to fall. This one is free.
+  include(CheckLinkerFlag)
+  check_linker_flag(C LINKER:--fix-cortex-a53-843419=adr ORK_LINKER_FIXES_WITH_ADR)
+  if(ORK_LINKER_FIXES_WITH_ADR)
+    target_link_options(ork_shared PRIVATE LINKER:--fix-cortex-a53-843419=adr)
+  endif()
+endif()
