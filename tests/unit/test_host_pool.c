@@ -133,6 +133,11 @@ static void big_cores_are_found_by_capacity_or_clock(void **state) {
     assert_int_equal(host_big_cpus(folder, 0x07), 0x07);
     describe_cpus(folder, "cpu_capacity", (int[]){1024, 1002, 414, 414, 414, 414, 414, 414});
     assert_int_equal(host_big_cpus(folder, 0xff), 0x03);
+    /* An RK3576's Cortex-A53s have nearly the clock of its A72s, so only the capacity tells them apart. */
+    describe_cpus(folder, "cpufreq/cpuinfo_max_freq",
+                  (int[]){2016000, 2016000, 2016000, 2016000, 2208000, 2208000, 2208000, 2208000});
+    describe_cpus(folder, "cpu_capacity", (int[]){442, 442, 442, 442, 1024, 1024, 1024, 1024});
+    assert_int_equal(host_big_cpus(folder, 0xff), 0xf0);
     assert_int_equal(nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
 }
 
