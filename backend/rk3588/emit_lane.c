@@ -49,7 +49,7 @@ static void add_buffer_offsets(const struct lane_emission *emission, struct rk35
     for (size_t i = 0; i < emitted->address_count; i++) {
         struct address_word address = emitted->addresses[i];
         uint32_t offset = (uint32_t)address_of(emission->program, address.buffer).offset;
-        emitted->words[address.word] = rk3588_isa.add_to_address(emitted->words[address.word], offset);
+        emitted->words[address.word] = npu_word_plus(emitted->words[address.word], offset);
     }
 }
 
@@ -60,7 +60,7 @@ static void decode_as_loaded(const struct lane_emission *emission, const struct 
     for (size_t i = 0; i < emitted->address_count; i++) {
         struct address_word address = emitted->addresses[i];
         uint32_t base = emission->arena_addresses[arena_index(emission, address.buffer)];
-        words[address.word] = rk3588_isa.add_to_address(words[address.word], base);
+        words[address.word] = npu_word_plus(words[address.word], base);
     }
     npu_write_trailer(words + emitted->word_count, emitted->enable, 0, 0);
     rk3588_decode(words, emitted->word_count + NPU_TRAILER_WORDS, NULL, decoded);
