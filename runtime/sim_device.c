@@ -279,7 +279,7 @@ static struct npu_sim_chain job_of(const struct device_submit *submit, uint32_t 
 static ork_status run_round(const struct simulated_npu *npu, const struct device_submit *submit,
                             uint32_t cores, uint32_t next[NPU_MAX_CORES], struct device_failure *failure) {
     struct npu_sim_submit round = {.pingpong = submit->pingpong, .map = map, .user = (void *)submit};
-    uint32_t lanes[NPU_MAX_CORES];
+    uint32_t lanes[NPU_MAX_CORES] = {0};
     for (uint32_t lane = 0; lane < submit->lane_count && cores; lane++) {
         if (next[lane] == submit->lanes[lane].count) continue;
         lanes[round.chain_count] = lane;

@@ -210,8 +210,9 @@ ork_status rocket_await(struct rocket_open *open, const struct rocket_request *r
 /* An open's addresses start at 0, which an unused address register and an absent link also hold. */
 static ork_status take_address_0(struct rocket_open *open) {
     bool is_read = !(open->device->lacks & NPU_NEEDS_TABLE);
-    TRY(rocket_allocate(open, NULL, is_read ? ZEROS_AT_ADDRESS_0 : DRIVER_PAGE, &open->first_pages));
-    if (!is_read) return ORK_OK;
+    size_t size = is_read ? ZEROS_AT_ADDRESS_0 : DRIVER_PAGE;
+    ork_status status = rocket_allocate(open, NULL, size, &open->first_pages);
+    if (!is_read || !open->first_pages.cpu) return status;
     memset(open->first_pages.cpu, 0, ZEROS_AT_ADDRESS_0);
     return rocket_to_device(open, &open->first_pages);
 }
