@@ -81,8 +81,7 @@ int main(void) {
     static const char *const filters[] = {"", ", 3x3", ", 3x3 depthwise"};
     struct rig *rig = rig_create();
     printf("%-44s", "GMAC/s (us a task)");
-    for (size_t path = 0; rk3588_sim_code_path(path); path++)
-        printf("%20s", rk3588_sim_code_path(path)->name);
+    for (size_t path = 0; npu_sim_code_path(path); path++) printf("%20s", npu_sim_code_path(path)->name);
     for (const struct work *work = works; work < works + sizeof works / sizeof *works; work++) {
         size_t elements = (size_t)PATTERN_BYTES * 8 / rk3588_precision_bits(work->input);
         rig_fill(rig, RIG_FEATURE, work->input, elements);
@@ -93,8 +92,8 @@ int main(void) {
         snprintf(name, sizeof name, "%s %d x %d x %d%s%s", rk3588_precision_name(work->input), work->m,
                  work->k, work->n, filters[work->filter], extras[work->extra]);
         printf("\n%-44s", name);
-        for (size_t path = 0; rk3588_sim_code_path(path); path++) {
-            rk3588_sim_use_code_path(rig->machine, rk3588_sim_code_path(path));
+        for (size_t path = 0; npu_sim_code_path(path); path++) {
+            npu_sim_use_code_path(rig->machine, npu_sim_code_path(path));
             double seconds = seconds_a_task(rig, work);
             printf("%10.1f (%7.1f)", macs / seconds * 1e-9, seconds * 1e6);
         }

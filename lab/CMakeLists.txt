@@ -1,5 +1,5 @@
 add_library(ork_traces STATIC trace/chips.c trace/contents.c trace/migrate.c trace/read.c
-  trace/rk3588/chip.c trace/rk3588/listing.c trace/rk3588/relocate.c trace/rk3588/simulate.c)
+  trace/relocate.c trace/simulate.c trace/rk3588/chip.c trace/rk3588/relocate.c)
 target_link_libraries(ork_traces PUBLIC ork_machine PkgConfig::YAML)
 
 add_library(ork_device_choice STATIC device_choice.c)
@@ -11,7 +11,7 @@ target_link_libraries(ork_run_command PUBLIC ork_device_choice ork_tensors)
 add_library(ork_generate_command STATIC generate/generate.c generate/prompt.c)
 target_link_libraries(ork_generate_command PUBLIC ork_device_choice ork_vocabulary)
 
-add_library(ork_replay STATIC trace/commands.c trace/listing.c trace/on_device.c trace/verdicts.c)
+add_library(ork_replay STATIC trace/commands.c trace/diff.c trace/listing.c trace/on_device.c trace/verdicts.c)
 target_link_libraries(ork_replay PUBLIC ork_device_choice ork_traces)
 
 add_library(ork_selftest STATIC

@@ -13,6 +13,7 @@ add_library(ork_handoff OBJECT ${PROJECT_SOURCE_DIR}/base/handoff.c)
 add_library(ork_rules OBJECT rk3588/names.c rk3588/print.c rk3588/register_file.c rk3588/runs.c rk3588/summary.c
   rk3588/rules/common.c rk3588/rules/convolution.c rk3588/rules/dpu.c rk3588/rules/pooling.c
   rk3588/rules/sequence.c rk3588/rules/window.c)
+target_sources(ork_rules PRIVATE extent.c finding.c listing.c)
 target_sources(ork_rules PRIVATE rk3576/names.c)
 
 add_library(ork_npu STATIC $<TARGET_OBJECTS:ork_rules>)
@@ -34,31 +35,32 @@ endif()
 
 add_library(ork_machine_objects OBJECT
   rk3588/sim/cbuf.c
-  rk3588/sim/conflicts.c
   rk3588/sim/converter.c
   rk3588/sim/convolution.c
   rk3588/sim/depthwise.c
   rk3588/sim/dpu.c
   rk3588/sim/dpu_streams.c
-  rk3588/sim/loops_portable.c
-  rk3588/sim/machine.c
   rk3588/sim/pooling.c
-  rk3588/sim/runner.c
   rk3588/sim/simulator.c
   rk3588/sim/table.c
   rk3588/sim/upsampling.c
+  sim/conflicts.c
+  sim/loops_portable.c
+  sim/machine.c
+  sim/runner.c
+  sim/submit.c
   simulator.c
 )
 # Whole language models run on the simulator, so its loops are vectorised in every kind of build.
 target_compile_options(ork_machine_objects PRIVATE -O3 -fno-trapping-math)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  target_sources(ork_machine_objects PRIVATE rk3588/sim/loops_avx2.c rk3588/sim/loops_avx512.c)
-  set_source_files_properties(rk3588/sim/loops_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  set_source_files_properties(rk3588/sim/loops_avx512.c
+  target_sources(ork_machine_objects PRIVATE sim/loops_avx2.c sim/loops_avx512.c)
+  set_source_files_properties(sim/loops_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  set_source_files_properties(sim/loops_avx512.c
     PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512dq")
   # Checks make these many times slower. The portable loops have the same source and keep them, as do the fuzzers'.
   if(ORK_SANITIZE AND NOT ORK_FUZZ)
-    set_property(SOURCE rk3588/sim/loops_avx2.c rk3588/sim/loops_avx512.c APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
+    set_property(SOURCE sim/loops_avx2.c sim/loops_avx512.c APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
   endif()
 endif()
 add_library(ork_machine STATIC $<TARGET_OBJECTS:ork_machine_objects> $<TARGET_OBJECTS:ork_handoff>)

@@ -43,13 +43,15 @@ struct npu_sim_report {
     char text[NPU_SIM_TEXT_BYTES]; /* Unless the task was only risky, this names it too. */
 };
 
+struct sim_machine; /* npu/sim/machine.h has all that can be done with one. */
+
 struct npu_simulator {
     const char *chip;
-    void *(*create)(void); /* NULL without memory. */
-    void (*destroy)(void *machine);
+    struct sim_machine *(*create)(void); /* NULL without memory. */
+    void (*destroy)(struct sim_machine *machine);
     /* Takes what chains of up to `tasks` tasks need to run side by side without allocating. */
-    bool (*reserve)(void *machine, size_t tasks);
-    enum npu_sim_verdict (*run)(void *machine, const struct npu_sim_submit *submit,
+    bool (*reserve)(struct sim_machine *machine, size_t tasks);
+    enum npu_sim_verdict (*run)(struct sim_machine *machine, const struct npu_sim_submit *submit,
                                 struct npu_sim_report *report);
 };
 

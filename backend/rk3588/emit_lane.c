@@ -31,14 +31,14 @@ static bool is_inside_a_buffer(void *user, int64_t begin, int64_t end) {
     return false;
 }
 
-static void report_finding(void *user, const struct rk3588_finding *finding) {
+static void report_finding(void *user, const struct npu_finding *finding) {
     struct lane_check *check = user;
     if (check->failed) return;
     check->failed = true;
 
     struct diag *diag = check->emission->diag;
     char text[2 * sizeof finding->message];
-    rk3588_finding_text(finding, text, sizeof text);
+    npu_finding_text(finding, text, sizeof text);
     diag_error(diag, check->task->span, "a task of form %s would break a rule of the chip: %s",
                form_name(&check->task->form).text, text);
     diag_hint(diag, "unless a target file has raised a limit, this is a fault in orkc; please report it");
@@ -90,10 +90,10 @@ static void hand_over(const struct lane_check *check, const struct rk3588_task *
 
 bool rk3588_emit_lane(const struct lane_emission *emission) {
     struct lane_check check = {.emission = emission};
-    struct rk3588_rule_context context = {.pingpong = emission->step->pingpong,
-                                          .is_mapped = is_inside_a_buffer,
-                                          .report = report_finding,
-                                          .user = &check};
+    struct npu_rule_context context = {.pingpong = emission->step->pingpong,
+                                       .is_mapped = is_inside_a_buffer,
+                                       .report = report_finding,
+                                       .user = &check};
     /* A driver may run the lane as one job, or start a new one wherever that is allowed. */
     struct rk3588_checker whole = {.context = &context};
     struct rk3588_checker piece = whole;

@@ -3,22 +3,20 @@
 #define ORK_LAB_TRACE_CHIP_H
 
 #include "lab/trace/trace.h"
+#include "npu/cost.h"
+#include "npu/listing.h"
 #include "runtime/device.h"
 
 /* No chip has more rules. */
 enum { TRACE_MOST_RULES = 64 };
 
-/* A rule that a task breaks. */
-struct trace_finding {
-    size_t job, task;
-    const char *rule; /* The same pointer for each finding of a rule. */
-    const char *text;
-};
-
-struct trace_simulation {
-    bool rounds_tables_to_nearest; /* As the first release's simulator did. */
-    void (*finding)(void *user, const struct trace_finding *finding); /* May be NULL. */
-    void *user;
+/* What two tasks are compared by. */
+struct trace_task_view {
+    const uint32_t *values; /* Of each register. */
+    uint32_t enable, next_address, next_words;
+    const char *ending; /* NULL on a chip that has only the trailer. */
+    uint32_t stray_words, table_writes;
+    uint64_t table_hash;
 };
 
 /* Where a trace's buffers lie on a device. */
@@ -29,22 +27,19 @@ struct trace_relocation {
 
 /* `tasks` is what `decode` gave, and an `index` counts through all jobs. */
 struct trace_chip {
-    /* Runs the jobs in order on a new simulator, in the trace's own buffers. False if one does not finish. */
-    bool (*simulate)(struct trace *trace, const struct trace_simulation *how,
-                     char message[TRACE_MESSAGE_SIZE]);
+    const char *name;
+    int core_count;
+    const struct npu_register_map *registers;
 
     /* Every task with what it inherits, for the caller to free; NULL without memory. If `driver` is not NULL,
      * the tasks are adapted to the device of that name. */
-    void *(*decode)(const struct trace *trace, const char *driver, size_t *count);
+    void *(*decode)(const struct trace *trace, const char *driver);
 
-    void (*print_task)(const struct trace *trace, const struct trace_task *task, const void *tasks,
-                       size_t index);
-    /* Prints how the tasks of two jobs differ, and returns how many lines that took. Each job's first task
-     * has the index given. */
-    size_t (*diff_tasks)(size_t job, const struct trace_job *jobs[2], void *const tasks[2],
-                         const size_t first[2]);
+    struct trace_task_view (*view)(const void *tasks, size_t index);
+    /* One line that says what the task computes. */
+    void (*print_summary)(const void *tasks, size_t index, const char *indent);
 
-    /* Whether either task touches what the other writes. */
+    /* Whether the two may not run at once, as when either touches what the other writes. */
     bool (*tasks_conflict)(const void *tasks, size_t index, size_t other);
     /* The most that `copy_task` writes, with room for a trailer, in whole atoms. */
     size_t (*task_bytes)(const void *tasks, size_t index);
@@ -54,7 +49,13 @@ struct trace_chip {
                                     size_t offset);
 };
 
-/* The chip that traces of format 1 are for. */
+/* By the name that a trace gives; NULL if there is none. */
+const struct trace_chip *trace_find_chip(const char *name);
+/* For a trace that names none. */
 const struct trace_chip *trace_default_chip(void);
+
+/* For `copy_task`: the word, with any address in it moved, and a task's cycles for a driver's time limit. */
+uint64_t trace_relocate_word(const struct trace_relocation *relocation, uint64_t word);
+uint32_t trace_guess_cycles(struct task_work work);
 
 #endif

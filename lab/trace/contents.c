@@ -6,6 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
+size_t trace_task_count(const struct trace *trace) {
+    size_t count = 0;
+    for (size_t i = 0; i < trace->job_count; i++) count += trace->jobs[i].task_count;
+    return count;
+}
+
 struct trace_buffer *trace_buffer_at(const struct trace *trace, uint32_t address, uint64_t size) {
     size_t low = 0;
     size_t high = trace->buffer_count;

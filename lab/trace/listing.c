@@ -1,4 +1,4 @@
-/* ork-trace dump and diff. */
+/* ork-trace dump. */
 #include "lab/trace/chip.h"
 #include "lab/trace/commands.h"
 
@@ -6,9 +6,32 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+struct trace_symbols {
+    const struct trace *trace;
+    const uint64_t *words;
+    char text[TRACE_MESSAGE_SIZE];
+};
+
+static const char *name_address(struct trace_symbols *symbols, uint32_t address) {
+    const struct trace_buffer *buffer = trace_buffer_at(symbols->trace, address, 1);
+    if (!buffer) return NULL;
+    snprintf(symbols->text, sizeof symbols->text, "%s + 0x%" PRIx32, buffer->name, address - buffer->address);
+    return symbols->text;
+}
+
+/* An address of 0 is nearly always a register that is not in use. */
+static const char *name_word(void *user, size_t index) {
+    struct trace_symbols *symbols = user;
+    uint64_t word = symbols->words[index];
+    bool link = npu_word_target(word) == NPU_TARGET_PC && npu_word_offset(word) == NPU_PC_BASE_ADDRESS;
+    const struct npu_register_map *map = symbols->trace->chip->registers;
+    if (!npu_word_value(word) || !(link || npu_register_is_address(map, map->word_register(word))))
+        return NULL;
+    return name_address(symbols, npu_word_value(word));
+}
+
 bool dump_trace(const struct trace *trace) {
-    size_t count;
-    void *tasks = trace_default_chip()->decode(trace, NULL, &count);
+    void *tasks = trace->chip->decode(trace, NULL);
     if (!tasks) return false;
     size_t next = 0;
     if (*trace->what) printf("%s\n", trace->what);
@@ -24,47 +47,12 @@ bool dump_trace(const struct trace *trace) {
             const struct trace_buffer *buffer = trace_buffer_at(trace, task->address, 0);
             printf("  task %zu: %" PRIu32 " words at %s + 0x%" PRIx32 "\n", i, task->word_count, buffer->name,
                    task->address - buffer->address);
-            trace_default_chip()->print_task(trace, task, tasks, next++);
+            trace->chip->print_summary(tasks, next++, "    ");
+            struct trace_symbols symbols = {.trace = trace, .words = task->words};
+            npu_print_words(trace->chip->registers, stdout, task->words, task->word_count, "    ", name_word,
+                            &symbols);
         }
     }
     free(tasks);
     return true;
-}
-
-/* Returns how many differences it printed. */
-static size_t diff_count(const char *what, size_t job, size_t a, size_t b) {
-    if (a == b) return 0;
-    printf("job %zu: %s: %zu -> %zu\n", job, what, a, b);
-    return 1;
-}
-
-static size_t diff_job(size_t job, const struct trace_job *a, const struct trace_job *b) {
-    size_t differences = diff_count("core", job, a->core, b->core);
-    differences += diff_count("ping-pong", job, a->pingpong, b->pingpong);
-    differences += diff_count("tasks", job, a->task_count, b->task_count);
-    if (a->task_count > 1 && b->task_count > 1)
-        differences += diff_count("chained", job, a->chained, b->chained);
-    return differences;
-}
-
-bool diff_traces(const struct trace *a, const struct trace *b, size_t *differences) {
-    const struct trace_chip *chip = trace_default_chip();
-    size_t count;
-    void *tasks[2];
-    tasks[0] = chip->decode(a, NULL, &count);
-    tasks[1] = chip->decode(b, NULL, &count);
-    bool decoded = tasks[0] && tasks[1];
-    *differences = a->job_count != b->job_count;
-    if (*differences) printf("jobs: %zu -> %zu\n", a->job_count, b->job_count);
-    size_t first[2] = {0, 0};
-    for (size_t job = 0; decoded && job < a->job_count && job < b->job_count; job++) {
-        const struct trace_job *jobs[2] = {&a->jobs[job], &b->jobs[job]};
-        *differences += diff_job(job, jobs[0], jobs[1]);
-        *differences += chip->diff_tasks(job, jobs, tasks, first);
-        first[0] += jobs[0]->task_count;
-        first[1] += jobs[1]->task_count;
-    }
-    free(tasks[0]);
-    free(tasks[1]);
-    return decoded;
 }

@@ -1,6 +1,6 @@
 /* Recordings from the first release's simulator, whose expected values can be one step of a table too high.
  */
-#include "lab/trace/chip.h"
+#include "lab/trace/simulate.h"
 
 #include <string.h>
 
@@ -10,7 +10,7 @@ bool trace_has_old_rounding(const char *folder, const struct trace *simulated) {
     struct trace again;
     if (!trace_load(folder, &again, message)) return false;
     struct trace_simulation how = {.rounds_tables_to_nearest = true};
-    bool matches = trace_default_chip()->simulate(&again, &how, message) && trace_compare(&again, message);
+    bool matches = trace_simulate_anew(&again, &how, message) && trace_compare(&again, message);
     trace_free(&again);
     return matches;
 }

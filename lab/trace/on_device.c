@@ -73,8 +73,8 @@ static void build_submits(struct device_replay *replay) {
 static ork_status upload(struct device_replay *replay) {
     const struct trace *trace = replay->trace;
     ork_device *device = replay->device;
-    size_t task_count;
-    replay->decoded = replay->chip->decode(trace, device->ops->name, &task_count);
+    size_t task_count = trace_task_count(trace);
+    replay->decoded = replay->chip->decode(trace, device->ops->name);
     replay->tasks = calloc(task_count, sizeof *replay->tasks);
     replay->buffers = calloc(trace->buffer_count, sizeof *replay->buffers);
     replay->listed = calloc(trace->buffer_count, sizeof *replay->listed);
@@ -130,7 +130,7 @@ static ork_status run_rounds(struct device_replay *replay, int rounds, double *b
 }
 
 ork_status replay_on_device(struct trace *trace, ork_device *device, int rounds, double *best_us) {
-    struct device_replay replay = {.trace = trace, .device = device, .chip = trace_default_chip()};
+    struct device_replay replay = {.trace = trace, .device = device, .chip = trace->chip};
     ork_status status = upload(&replay);
     if (status == ORK_OK) status = device->ops->prepare(device, replay.submits, replay.submit_count);
     if (status == ORK_OK) {

@@ -2,6 +2,7 @@
 #include "lab/trace/trace.h"
 
 #include "base/numbers.h"
+#include "lab/trace/chip.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -228,7 +229,7 @@ static void read_task(struct trace_reader *reader, const yaml_node_t *node, stru
 
 static void read_job(struct trace_reader *reader, const yaml_node_t *node, struct trace_job *job) {
     allow_keys(reader, node, (const char *const[]){"core", "chained", "pingpong", "tasks", NULL});
-    job->core = (int)number(reader, node, "core", "0", NPU_MAX_CORES - 1);
+    job->core = (int)number(reader, node, "core", "0", reader->trace->chip->core_count - 1);
     job->chained = flag(reader, node, "chained", "false");
     /* Where the mainline driver starts each task, nothing is fetched ahead. */
     bool started_singly = reader->from_rocket && !job->chained;
@@ -289,7 +290,14 @@ static void read_root(struct trace_reader *reader, const yaml_node_t *root) {
     trace->what = copy_text(reader, text(reader, root, "what", ""));
     trace->may_be_from_first_release =
         strcmp(text(reader, root, "source", ""), "recorded by libork 0.1.0") == 0;
-    allow_keys(reader, root, (const char *const[]){"format", "driver", "buffers", "jobs", "expect", NULL});
+    allow_keys(reader, root,
+               (const char *const[]){"format", "chip", "driver", "buffers", "jobs", "expect", NULL});
+    const char *chip = text(reader, root, "chip", trace_default_chip()->name);
+    trace->chip = trace_find_chip(chip);
+    if (!trace->chip) {
+        fail(reader, &root->start_mark, "'chip' is '%.40s', and no chip of that name is known", chip);
+        return;
+    }
     const char *driver = text(reader, root, "driver", "rknpu");
     reader->from_rocket = strcmp(driver, "rocket") == 0;
     if (!reader->from_rocket && strcmp(driver, "rknpu") != 0)

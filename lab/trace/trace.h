@@ -38,6 +38,7 @@ struct trace_expectation {
 };
 
 struct trace {
+    const struct trace_chip *chip;
     char *what;
     bool may_be_from_first_release; /* By its `source`. */
     struct trace_buffer *buffers;   /* By rising address. */
@@ -49,6 +50,8 @@ struct trace {
 /* Reads a folder, trusting nothing in it. On failure there is nothing to free, and `message` says why. */
 bool trace_load(const char *folder, struct trace *trace, char message[TRACE_MESSAGE_SIZE]);
 void trace_free(struct trace *trace);
+
+size_t trace_task_count(const struct trace *trace); /* Of all jobs. */
 
 /* The buffer that holds all of [address, address + size), or NULL. */
 struct trace_buffer *trace_buffer_at(const struct trace *trace, uint32_t address, uint64_t size);

@@ -2,8 +2,10 @@
 #include "lab/trace/chip.h"
 #include "lab/trace/commands.h"
 #include "lab/trace/on_device.h"
+#include "lab/trace/simulate.h"
 
 #include <stdio.h>
+#include <string.h>
 
 struct trace_findings {
     const char *folder; /* If not NULL, each finding is printed. */
@@ -11,14 +13,16 @@ struct trace_findings {
     size_t rule_count, count;
 };
 
-static void take_finding(void *user, const struct trace_finding *finding) {
+static void take_finding(void *user, size_t job, const struct npu_finding *finding) {
     struct trace_findings *findings = user;
     size_t i = 0;
-    while (i < findings->rule_count && findings->rules[i] != finding->rule) i++;
+    while (i < findings->rule_count && strcmp(findings->rules[i], finding->rule) != 0) i++;
     if (i == findings->rule_count) findings->rules[findings->rule_count++] = finding->rule;
     findings->count++;
-    if (findings->folder)
-        printf("%s: job %zu, task %zu: %s\n", findings->folder, finding->job, finding->task, finding->text);
+    if (!findings->folder) return;
+    char text[TRACE_MESSAGE_SIZE];
+    npu_finding_text(finding, text, sizeof text);
+    printf("%s: job %zu, task %zu: %s\n", findings->folder, job, finding->task, text);
 }
 
 /* Leaves the trace loaded, or empty. */
@@ -26,7 +30,7 @@ static bool simulate_folder(const char *folder, struct trace *trace, struct trac
                             char *message) {
     if (!trace_load(folder, trace, message)) return false;
     struct trace_simulation how = {.finding = take_finding, .user = findings};
-    return trace_default_chip()->simulate(trace, &how, message);
+    return trace_simulate_anew(trace, &how, message);
 }
 
 static bool run_again_on_device(const char *folder, struct trace *trace, bool migrates, ork_device *device,

@@ -2,6 +2,7 @@
 #ifndef ORK_NPU_RK3588_RULES_H
 #define ORK_NPU_RK3588_RULES_H
 
+#include "npu/finding.h"
 #include "npu/rk3588/runs.h"
 #include "npu/rk3588/task.h"
 
@@ -36,43 +37,18 @@
     X(NARROWING, "narrowing")           \
     X(OVERLAP, "no-overlap")            \
     X(TABLE_JOB, "table-job")           \
-    X(ADDRESSES, "addresses")           \
-    X(CHAIN, "chain")                   \
+    X(ADDRESSES, NPU_RULE_ADDRESSES)    \
+    X(CHAIN, NPU_RULE_CHAIN)            \
     X(FINITE_PADDING, "finite-padding") \
     X(TABLE_RANGE, "table-range")       \
     X(ZERO_TO_FP16, "zero-to-fp16")     \
     X(FP16_EXPONENT, "fp16-exponent")   \
-    X(CORE_CONFLICT, "core-conflict")
+    X(CORE_CONFLICT, NPU_RULE_CORE_CONFLICT)
 
 #define RK3588_RULE_ENUM(id, name) RULE_##id,
 enum rk3588_rule { RK3588_RULES(RK3588_RULE_ENUM) RK3588_RULE_COUNT };
 
 const char *rk3588_rule_name(enum rk3588_rule rule);
-
-enum rk3588_effect {
-    RK3588_RISKY,   /* The task runs as its registers say, but a board may not agree. */
-    RK3588_HANGS,   /* A board is known, or certain, not to finish it. */
-    RK3588_UNKNOWN, /* Nobody knows what it computes. */
-};
-
-struct rk3588_finding {
-    size_t task;             /* Counted within the job. */
-    const char *rule;        /* A short, stable name. */
-    enum rk3588_field field; /* RK3588_FIELD_COUNT if no single field is at fault. */
-    char message[256];
-    enum rk3588_effect effect;
-};
-
-/* "BLOCK.FIELD: message [rule]", without the task. */
-void rk3588_finding_text(const struct rk3588_finding *finding, char *text, size_t size);
-
-struct rk3588_rule_context {
-    bool pingpong;
-    /* Optional: whether all of [begin, end) is mapped. */
-    bool (*is_mapped)(void *user, int64_t begin, int64_t end);
-    void (*report)(void *user, const struct rk3588_finding *finding);
-    void *user;
-};
 
 /* Whether a task that enables the register's block must write it. */
 bool rk3588_register_is_required(enum rk3588_register reg);
@@ -86,7 +62,7 @@ struct rk3588_held {
 
 /* The same a task at a time: start each job with all but `context` zero. */
 struct rk3588_checker {
-    const struct rk3588_rule_context *context;
+    const struct npu_rule_context *context;
     size_t index, findings;
     struct rk3588_held feature, weights;
     uint32_t bank_split;
@@ -101,7 +77,7 @@ struct rk3588_checker {
 void rk3588_check_task(struct rk3588_checker *checker, const struct rk3588_task *task);
 
 /* Reports a finding about the task at `checker->index`. */
-void rk3588_report(struct rk3588_checker *checker, enum rk3588_rule rule, enum rk3588_effect effect,
+void rk3588_report(struct rk3588_checker *checker, enum rk3588_rule rule, enum npu_effect effect,
                    enum rk3588_field field, const char *format, ...) __attribute__((format(printf, 5, 6)));
 
 #endif

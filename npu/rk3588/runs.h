@@ -1,7 +1,8 @@
-/* The atoms that a walk really touches, as runs and as bitmaps. */
+/* The atoms that a walk really touches. */
 #ifndef ORK_NPU_RK3588_RUNS_H
 #define ORK_NPU_RK3588_RUNS_H
 
+#include "npu/extent.h"
 #include "npu/rk3588/geometry.h"
 
 /* A walk at its address. Everything here counts atoms from address 0. */
@@ -17,25 +18,14 @@ static inline int64_t rk3588_region_atoms(const struct rk3588_region *region) {
     return region->walk.surfaces.count * region->walk.lines.count * region->walk.width;
 }
 
-/* Calls `visit` for each run of neighbouring atoms until it returns true, and tells whether it did. */
-bool rk3588_region_runs(const struct rk3588_region *region,
-                        bool (*visit)(void *user, int64_t begin, int64_t end), void *user);
+static inline struct npu_extent rk3588_region_extent(const struct rk3588_region *region) {
+    return (struct npu_extent){rk3588_walk_region(&region->walk, region->origin), region->begin, region->end};
+}
 
 /* Whether both put each surface and pixel in the same place. */
 bool rk3588_regions_equal(const struct rk3588_region *a, const struct rk3588_region *b);
 
-/* Exact within the address space, but that regions far larger than any legal task's count as overlapping if
- * their spans do. */
+/* As npu_extents_overlap. */
 bool rk3588_regions_overlap(const struct rk3588_region *a, const struct rk3588_region *b);
-
-/* One bit for each atom of [begin, end). What lies outside is ignored. */
-struct rk3588_atom_set {
-    uint64_t *bits;
-    int64_t begin, end;
-};
-
-void rk3588_atom_set_add(struct rk3588_atom_set *set, const struct rk3588_region *region);
-void rk3588_atom_set_remove(struct rk3588_atom_set *set, const struct rk3588_region *region);
-bool rk3588_atom_set_meets(const struct rk3588_atom_set *set, const struct rk3588_region *region);
 
 #endif

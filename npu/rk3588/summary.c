@@ -10,22 +10,13 @@ static void print_cube(FILE *stream, const struct rk3588_regs *regs, enum rk3588
             rk3588_get_size(regs, height), rk3588_get_size(regs, width), rk3588_get_size(regs, channels));
 }
 
-/* Leaves out a pair of ones. */
-static void print_pair(FILE *stream, const char *name, int64_t y, int64_t x) {
-    if (y != 1 || x != 1) fprintf(stream, ", %s %" PRId64 "x%" PRId64, name, y, x);
-}
-
-static void print_padding(FILE *stream, uint32_t top, uint32_t left) {
-    if (top || left) fprintf(stream, ", padding %" PRIu32 " above and %" PRIu32 " left", top, left);
-}
-
 static void print_pooling(FILE *stream, const struct rk3588_regs *regs) {
     static const char *const methods[] = {"average", "max", "min", "unknown"};
     fprintf(stream, "%s pool %" PRId64 "x%" PRId64, methods[rk3588_get(regs, PPU_POOLING_METHOD)],
             rk3588_get_size(regs, PPU_KERNEL_HEIGHT), rk3588_get_size(regs, PPU_KERNEL_WIDTH));
-    print_pair(stream, "stride", rk3588_get_size(regs, PPU_KERNEL_STRIDE_HEIGHT),
-               rk3588_get_size(regs, PPU_KERNEL_STRIDE_WIDTH));
-    print_padding(stream, rk3588_get(regs, PPU_PAD_TOP), rk3588_get(regs, PPU_PAD_LEFT));
+    npu_print_pair(stream, "stride", rk3588_get_size(regs, PPU_KERNEL_STRIDE_HEIGHT),
+                   rk3588_get_size(regs, PPU_KERNEL_STRIDE_WIDTH));
+    npu_print_padding(stream, rk3588_get(regs, PPU_PAD_TOP), rk3588_get(regs, PPU_PAD_LEFT));
     fputs(": ", stream);
     print_cube(stream, regs, PPU_PROC_PRECISION, PPU_CUBE_IN_HEIGHT, PPU_CUBE_IN_WIDTH, PPU_CUBE_IN_CHANNEL);
     fputs(" -> ", stream);
@@ -44,12 +35,13 @@ static void print_upsampling(FILE *stream, const struct rk3588_regs *regs) {
 static void print_convolution(FILE *stream, const struct rk3588_regs *regs) {
     fprintf(stream, "%sconvolution %" PRIu32 "x%" PRIu32, rk3588_is_depthwise(regs) ? "depthwise " : "",
             rk3588_get(regs, CNA_WEIGHT_HEIGHT), rk3588_get(regs, CNA_WEIGHT_WIDTH));
-    print_pair(stream, "stride", rk3588_get(regs, CNA_CONV_Y_STRIDE), rk3588_get(regs, CNA_CONV_X_STRIDE));
-    print_pair(stream, "dilation", rk3588_get_size(regs, CNA_ATROUS_Y_DILATION),
-               rk3588_get_size(regs, CNA_ATROUS_X_DILATION));
-    print_pair(stream, "input spread", rk3588_spread(regs, CNA_DECONV_Y_STRIDE),
-               rk3588_spread(regs, CNA_DECONV_X_STRIDE));
-    print_padding(stream, rk3588_get(regs, CNA_PAD_TOP), rk3588_get(regs, CNA_PAD_LEFT));
+    npu_print_pair(stream, "stride", rk3588_get(regs, CNA_CONV_Y_STRIDE),
+                   rk3588_get(regs, CNA_CONV_X_STRIDE));
+    npu_print_pair(stream, "dilation", rk3588_get_size(regs, CNA_ATROUS_Y_DILATION),
+                   rk3588_get_size(regs, CNA_ATROUS_X_DILATION));
+    npu_print_pair(stream, "input spread", rk3588_spread(regs, CNA_DECONV_Y_STRIDE),
+                   rk3588_spread(regs, CNA_DECONV_X_STRIDE));
+    npu_print_padding(stream, rk3588_get(regs, CNA_PAD_TOP), rk3588_get(regs, CNA_PAD_LEFT));
     bool image = rk3588_reads_image(regs);
     int64_t channels = image ? 8 * rk3588_image_pixel_bytes(regs) / rk3588_get_bits(regs, CNA_IN_PRECISION)
                              : rk3588_get(regs, CNA_DATAIN_CHANNEL);

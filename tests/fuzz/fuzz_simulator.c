@@ -98,10 +98,10 @@ static uint8_t *map(void *user, uint32_t address, uint64_t size, bool write) {
     return address % RIG_FEATURE + size <= MEMORY ? world->data + address % RIG_FEATURE : NULL;
 }
 
-static void note_task(void *user, int core, uint32_t address, const struct rk3588_task *task) {
-    (void)core, (void)address;
+static void note_task(void *user, int core, const struct sim_task *task) {
+    (void)core;
     struct world *world = user;
-    world->access_count = rk3588_task_accesses(task, world->accesses);
+    world->access_count = rk3588_task_accesses(task->decoded, world->accesses);
 }
 
 static void check_touch(void *user, int core, uint32_t address, uint32_t size, bool write) {
@@ -115,8 +115,8 @@ static void check_touch(void *user, int core, uint32_t address, uint32_t size, b
     if (write || address >= RIG_FEATURE) abort();
 }
 
-static uint8_t *run(const struct rig_task *tasks, size_t count, const struct rk3588_sim_loops *path) {
-    static struct rk3588_sim_machine *machine;
+static uint8_t *run(const struct rig_task *tasks, size_t count, const struct sim_loops *path) {
+    static struct sim_machine *machine;
     static struct world world;
     if (!machine) machine = rk3588_sim_create();
     world.data = malloc(MEMORY);
@@ -126,21 +126,21 @@ static uint8_t *run(const struct rig_task *tasks, size_t count, const struct rk3
     for (size_t i = 0; i < count; i++)
         starts[i] =
             (struct sim_start){i * sizeof *world.commands, rig_words(&tasks[i], world.commands[i]), 1};
-    rk3588_sim_scramble(machine, 0, 1);
-    rk3588_sim_limit_tasks(machine, MOST_CYCLES);
-    rk3588_sim_use_code_path(machine, path);
+    npu_sim_scramble(machine, 0, 1);
+    npu_sim_limit_tasks(machine, MOST_CYCLES);
+    npu_sim_use_code_path(machine, path);
     struct sim_result result;
-    rk3588_sim_run(machine, &(struct sim_memory){map, check_touch, &world},
-                   &(struct sim_job){0, false, starts, count}, 1,
-                   &(struct rk3588_sim_observer){NULL, note_task, &world}, &result);
+    npu_sim_run(machine, &(struct sim_memory){map, check_touch, &world},
+                &(struct sim_job){0, false, starts, count}, 1,
+                &(struct sim_observer){NULL, note_task, &world}, &result);
     return world.data;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct rig_task tasks[MOST_TASKS];
     size_t count = read_tasks(data, size, tasks);
-    uint8_t *fast = run(tasks, count, rk3588_sim_code_path(0)),
-            *portable = run(tasks, count, &rk3588_sim_loops_portable);
+    uint8_t *fast = run(tasks, count, npu_sim_code_path(0)),
+            *portable = run(tasks, count, &npu_sim_loops_portable);
     if (memcmp(fast, portable, MEMORY) != 0) abort();
     free(fast);
     free(portable);

@@ -23,7 +23,7 @@ struct rig *rig_create(void) {
 }
 
 void rig_destroy(struct rig *rig) {
-    rk3588_sim_destroy(rig->machine);
+    npu_sim_destroy(rig->machine);
     munmap(rig->memory, RIG_END);
     free(rig);
 }
@@ -267,7 +267,7 @@ static void touch(void *user, int core, uint32_t address, uint32_t size, bool wr
     if (core == 0 && address >= RIG_FEATURE) ((struct rig *)user)->touched[write] += size;
 }
 
-static void keep_finding(void *user, int core, const struct rk3588_finding *finding) {
+static void keep_finding(void *user, int core, const struct npu_finding *finding) {
     (void)core;
     struct rig *rig = user;
     if (rig->finding_count < RIG_MOST_FINDINGS) rig->findings[rig->finding_count++] = *finding;
@@ -278,8 +278,8 @@ void rig_run_starts(struct rig *rig, const struct sim_start *starts, size_t coun
     struct sim_result results[NPU_MAX_CORES];
     for (size_t i = 0; i < count; i++) jobs[i] = (struct sim_job){(int)i, rig->pingpong, &starts[i], 1};
     rig->finding_count = rig->touched[0] = rig->touched[1] = 0;
-    rk3588_sim_run(rig->machine, &(struct sim_memory){map, touch, rig}, jobs, count,
-                   &(struct rk3588_sim_observer){keep_finding, NULL, rig}, results);
+    npu_sim_run(rig->machine, &(struct sim_memory){map, touch, rig}, jobs, count,
+                &(struct sim_observer){keep_finding, NULL, rig}, results);
     rig->result = results[0];
 }
 
@@ -288,7 +288,7 @@ void rig_run(struct rig *rig, const struct rig_task *tasks, size_t count) {
     rig_run_starts(rig, &start, 1);
 }
 
-const struct rk3588_finding *rig_finding(const struct rig *rig, const char *rule) {
+const struct npu_finding *rig_finding(const struct rig *rig, const char *rule) {
     for (size_t i = 0; i < rig->finding_count; i++)
         if (strcmp(rig->findings[i].rule, rule) == 0) return &rig->findings[i];
     return NULL;

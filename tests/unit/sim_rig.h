@@ -3,7 +3,8 @@
 #ifndef ORK_TESTS_UNIT_SIM_RIG_H
 #define ORK_TESTS_UNIT_SIM_RIG_H
 
-#include "npu/rk3588/sim/machine.h"
+#include "npu/rk3588/rules.h"
+#include "npu/rk3588/sim/simulator.h"
 
 /* Addresses. The second buffer starts at RIG_FAR, where the first ends. */
 enum {
@@ -26,13 +27,13 @@ struct rig_task {
 };
 
 struct rig {
-    struct rk3588_sim_machine *machine;
+    struct sim_machine *machine;
     uint8_t *memory; /* From address 0. */
     bool pingpong;
     uint32_t next_commands;
     uint64_t random;
     struct sim_result result; /* Of the last run's first job. */
-    struct rk3588_finding findings[RIG_MOST_FINDINGS];
+    struct npu_finding findings[RIG_MOST_FINDINGS];
     size_t finding_count;
     uint64_t touched[2]; /* Bytes read and written. */
 };
@@ -84,7 +85,7 @@ void rig_run_starts(struct rig *rig, const struct sim_start *starts, size_t coun
 void rig_run(struct rig *rig, const struct rig_task *tasks, size_t count);
 
 /* The last run's first finding under a rule, or NULL. */
-const struct rk3588_finding *rig_finding(const struct rig *rig, const char *rule);
+const struct npu_finding *rig_finding(const struct rig *rig, const char *rule);
 
 /* Elements of a cube of `rows`, and of packed weights, by index from their start. */
 size_t rig_cube_index(enum rk3588_precision type, int rows, int row, int channel);

@@ -32,9 +32,15 @@ static inline void run_clean(struct rig *rig, const struct rig_task *tasks, size
     assert_clean(rig);
 }
 
+static inline bool names_field(const struct npu_finding *finding, enum rk3588_field field) {
+    if (field == RK3588_FIELD_COUNT || !finding->field) return field == RK3588_FIELD_COUNT && !finding->field;
+    return strcmp(finding->field, rk3588_field_name(field)) == 0 &&
+           strcmp(finding->block, rk3588_block_name(rk3588_registers[rk3588_fields[field].reg].block)) == 0;
+}
+
 static inline void assert_found(const struct rig *rig, const char *rule, enum rk3588_field field) {
     for (size_t i = 0; i < rig->finding_count; i++)
-        if (strcmp(rig->findings[i].rule, rule) == 0 && rig->findings[i].field == field) return;
+        if (strcmp(rig->findings[i].rule, rule) == 0 && names_field(&rig->findings[i], field)) return;
     fail_msg("no %s finding for %s; the first of %zu is: %s", rule,
              field == RK3588_FIELD_COUNT ? "the task" : rk3588_field_name(field), rig->finding_count,
              rig->finding_count ? rig->findings[0].message : "");

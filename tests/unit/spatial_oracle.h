@@ -119,10 +119,10 @@ static double error_at(const struct oracle *oracle, const struct spatial_work *w
     return least + slack;
 }
 
-static void fail_on_finding(void *user, size_t job, const struct rk3588_finding *finding) {
+static void fail_on_finding(void *user, size_t job, const struct npu_finding *finding) {
     (void)job;
     char text[TRACE_MESSAGE_SIZE];
-    rk3588_finding_text(finding, text, sizeof text);
+    npu_finding_text(finding, text, sizeof text);
     fail_msg("%s: %s", form_name(user).text, text);
 }
 
@@ -132,11 +132,11 @@ static double simulated_error(struct chip_context *context, const struct spatial
                               const struct spatial_request *requests) {
     struct trace trace;
     assert_true(rk3588_build_spatial_case(context, item, &trace));
-    struct rk3588_sim_machine *machine = rk3588_sim_create();
+    struct sim_machine *machine = rk3588_sim_create();
     char message[TRACE_MESSAGE_SIZE];
     struct form form = item->works[0]->form;
-    if (!rk3588_trace_simulate(&trace, machine, fail_on_finding, &form, message)) fail_msg("%s", message);
-    rk3588_sim_destroy(machine);
+    if (!trace_simulate(&trace, machine, fail_on_finding, &form, message)) fail_msg("%s", message);
+    npu_sim_destroy(machine);
 
     double worst = 0;
     size_t map_bytes = trace.expectations->count * type_bytes(trace.expectations->type) / item->count;

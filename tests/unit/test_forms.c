@@ -93,7 +93,8 @@ static int count_differences(const struct recorded_form *record, const struct fo
     int differences =
         emitted.enable != (wanted.enable | NPU_ENABLE_RDMA) || got.table_hash != wanted.table_hash;
     for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
-        if (!wanted.written[reg] || rk3588_register_is_address(reg) || (is_image && arranges_pixels(reg)))
+        if (!wanted.written[reg] || npu_register_is_address(&rk3588_register_map, reg) ||
+            (is_image && arranges_pixels(reg)))
             continue;
         if (got.written[reg] && got.regs.value[reg] == wanted.regs.value[reg]) continue;
         if (print)

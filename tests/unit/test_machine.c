@@ -62,9 +62,9 @@ static void every_code_path_is_exact_for_every_type(void **state) {
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
         struct rig_task task = random_product(rig, shapes[i]);
         size_t output_bytes = (size_t)shapes[i].m * shapes[i].n * rk3588_precision_bits(shapes[i].output) / 8;
-        for (size_t path = 0; rk3588_sim_code_path(path); path++) {
+        for (size_t path = 0; npu_sim_code_path(path); path++) {
             memset(rig->memory + RIG_OUTPUT, 0xaa, output_bytes);
-            rk3588_sim_use_code_path(rig->machine, rk3588_sim_code_path(path));
+            npu_sim_use_code_path(rig->machine, npu_sim_code_path(path));
             run_clean(rig, &task, 1);
             assert_product(rig, shapes[i]);
         }
@@ -104,8 +104,8 @@ static void code_paths_agree_on_every_fp16_value(void **state) {
         rig_put(rig, RIG_FEATURE, RK3588_INT16, i, (int16_t)i);
         rig_put(rig, RIG_OPERAND, RK3588_INT16, i, (int16_t)rig_random(rig));
     }
-    for (size_t path = 0; rk3588_sim_code_path(path); path++) {
-        rk3588_sim_use_code_path(rig->machine, rk3588_sim_code_path(path));
+    for (size_t path = 0; npu_sim_code_path(path); path++) {
+        npu_sim_use_code_path(rig->machine, npu_sim_code_path(path));
         run_clean(rig, &task, 1);
         for (int i = 0; i < VALUES; i++) {
             float product = (float)(rig_get(rig, RIG_FEATURE, RK3588_FP16, i) *
@@ -122,13 +122,13 @@ static void extreme_integers_saturate_only_as_int16(void **state) {
                                           {RK3588_INT4, RK3588_INT16, 1, 512, 64},
                                           {RK3588_INT8, RK3588_INT32, 1, 4096, 32}};
     static const double sums[] = {480 * 64, INT16_MAX, 4096 * 16384};
-    for (size_t i = 0; i < 3 * 3 && rk3588_sim_code_path(i / 3); i++) {
+    for (size_t i = 0; i < 3 * 3 && npu_sim_code_path(i / 3); i++) {
         struct shape shape = shapes[i % 3];
         struct rig_task task = rig_product(shape.input, shape.output, shape.m, shape.k, shape.n);
         memset(rig->memory + RIG_FEATURE, shape.input == RK3588_INT4 ? 0x88 : 0x80, shape.k);
         memset(rig->memory + RIG_WEIGHTS, shape.input == RK3588_INT4 ? 0x88 : 0x80,
                (size_t)shape.k * shape.n);
-        rk3588_sim_use_code_path(rig->machine, rk3588_sim_code_path(i / 3));
+        npu_sim_use_code_path(rig->machine, npu_sim_code_path(i / 3));
         run_clean(rig, &task, 1);
         assert_same(result(rig, shape, 0, shape.n - 1), sums[i % 3]);
     }
@@ -168,7 +168,7 @@ static void reuse_serves_the_held_bytes(void **state) {
         assert_found(rig, "reuse", bits[i]);
         assert_int_equal(rig->result.bytes_read, (i ? 5 + 2 * 32 : 2 * 5 + 32) * 96 * 2);
 
-        rk3588_sim_scramble(rig->machine, 0, 1);
+        npu_sim_scramble(rig->machine, 0, 1);
         rig_run(rig, &second, 1);
         assert_int_equal(wrong_in_row(rig, shape, 0), shape.n);
     }

@@ -350,9 +350,8 @@ static void unmapped_memory_is_caught(void **state) {
     uint64_t words[RIG_MOST_WORDS];
     struct rk3588_task decoded;
     rk3588_decode(words, rig_words(&task, words), NULL, &decoded);
-    struct rk3588_checker anywhere = {.context = &(struct rk3588_rule_context){0}},
-                          bounded = {.context =
-                                         &(struct rk3588_rule_context){.is_mapped = below_the_weights}};
+    struct rk3588_checker anywhere = {.context = &(struct npu_rule_context){0}},
+                          bounded = {.context = &(struct npu_rule_context){.is_mapped = below_the_weights}};
     rk3588_check_task(&anywhere, &decoded);
     rk3588_check_task(&bounded, &decoded);
     assert_int_equal(anywhere.findings, 0);

@@ -60,7 +60,7 @@ static struct selftest run_flawed(const char *folder, uint16_t bits, char text[T
     test.report = fmemopen(text, TRACE_MESSAGE_SIZE, "w");
     rk3588_run_case(&test, "recorded", &product, 1);
     fclose(test.report);
-    rk3588_sim_destroy(test.machine);
+    npu_sim_destroy(test.machine);
     assert_int_equal(ork_device_close(test.device), ORK_OK);
     return test;
 }
@@ -142,7 +142,7 @@ static void settings_that_slow_a_board_are_named(void **state) {
               "NPU interrupt 42: affinity to CPUs 6\n");
 }
 
-static void ignore_finding(void *user, size_t job, const struct rk3588_finding *finding) {
+static void ignore_finding(void *user, size_t job, const struct npu_finding *finding) {
     (void)user, (void)job, (void)finding;
 }
 
@@ -153,10 +153,10 @@ static void the_saved_trace_expects_the_right_value_and_does_not_start_with_it(v
     struct trace trace;
     assert_true(trace_load(folder, &trace, text));
     assert_false(trace_compare(&trace, text));
-    struct rk3588_sim_machine *machine = rk3588_sim_create();
-    assert_true(rk3588_trace_simulate(&trace, machine, ignore_finding, NULL, text));
+    struct sim_machine *machine = rk3588_sim_create();
+    assert_true(trace_simulate(&trace, machine, ignore_finding, NULL, text));
     assert_true(trace_compare(&trace, text));
-    rk3588_sim_destroy(machine);
+    npu_sim_destroy(machine);
     trace_free(&trace);
 }
 

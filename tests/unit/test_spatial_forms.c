@@ -188,7 +188,7 @@ static int count_differences(const struct recorded_form *record, const struct ta
                        theirs = comparable(&record->form, wanted->regs);
     int differences = emitted.enable != wanted->enable || got.table_writes != wanted->table_writes;
     for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
-        if (!wanted->written[reg] || rk3588_register_is_address(reg)) continue;
+        if (!wanted->written[reg] || npu_register_is_address(&rk3588_register_map, reg)) continue;
         if (got.written[reg] && ours.value[reg] == theirs.value[reg]) continue;
         if (print)
             print_error("%s: %s is 0x%x, but 0x%x in %s\n", form_name(&task->form).text,

@@ -112,10 +112,10 @@ static void every_window_matches_plain_loops_on_every_code_path(void **state) {
             struct rig_task task = rig_convolution(&convolution);
             rig_set(&task, CNA_PAD_VALUE, parity ? PAD_BYTES : PAD_FP16);
             int written = (int)rk3588_get(&task.regs, DPU_CHANNEL) + 1;
-            for (size_t path = 0; rk3588_sim_code_path(path); path++) {
+            for (size_t path = 0; npu_sim_code_path(path); path++) {
                 memset(rig->memory + RIG_OUTPUT, 0x55,
                        (size_t)convolution.y.output * convolution.x.output * written * 4);
-                rk3588_sim_use_code_path(rig->machine, rk3588_sim_code_path(path));
+                npu_sim_use_code_path(rig->machine, npu_sim_code_path(path));
                 run_clean(rig, &task, 1);
                 assert_convolution(rig, &convolution, written);
             }

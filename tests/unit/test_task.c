@@ -78,7 +78,7 @@ static void extreme_values_keep_spans_in_order(void **state) {
         }
         struct rk3588_access accesses[RK3588_STREAM_COUNT];
         assert_in_range(rk3588_task_accesses(&task, accesses), 2, RK3588_STREAM_COUNT);
-        struct rk3588_checker checker = {.context = &(struct rk3588_rule_context){0}};
+        struct rk3588_checker checker = {.context = &(struct npu_rule_context){0}};
         rk3588_check_task(&checker, &task);
         assert_true(checker.findings > 0);
     }

@@ -2,6 +2,7 @@
 
 #include "backend/rk3588/emit.h"
 #include "base/half.h"
+#include "lab/trace/rk3588/chip.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,7 +51,8 @@ static struct trace_expectation expectation_for(const struct case_layout *layout
 static bool allocate_trace(const struct case_layout *layout, struct trace *trace) {
     static const char *const names[PART_COUNT] = {"commands", "input",  "weights", "bias",
                                                   "operand",  "output", "fence"};
-    *trace = (struct trace){.buffers = calloc(PART_COUNT, sizeof *trace->buffers),
+    *trace = (struct trace){.chip = &rk3588_trace_chip,
+                            .buffers = calloc(PART_COUNT, sizeof *trace->buffers),
                             .jobs = calloc(layout->cores, sizeof *trace->jobs),
                             .expectations = calloc(1, sizeof *trace->expectations)};
     if (!trace->buffers || !trace->jobs || !trace->expectations) return false;

@@ -212,7 +212,7 @@ static void *create_machine(void) {
 }
 
 static void destroy_machine(void *machine) {
-    rk3588_sim_destroy(machine);
+    npu_sim_destroy(machine);
 }
 
 const struct selftest_chip rk3588_selftest_chip = {"rk3588", create_machine, destroy_machine, run_cases};

@@ -24,10 +24,10 @@ static void name_case(const char *group, const struct test_case *item, char name
     if (item->cores > 1) snprintf(name + used, NAME_SIZE - used, ", on %d cores", item->cores);
 }
 
-static void keep_first_finding(void *user, size_t job, const struct rk3588_finding *finding) {
+static void keep_first_finding(void *user, size_t job, const struct npu_finding *finding) {
     (void)job;
     char *text = user;
-    if (!*text) rk3588_finding_text(finding, text, TRACE_MESSAGE_SIZE);
+    if (!*text) npu_finding_text(finding, text, TRACE_MESSAGE_SIZE);
 }
 
 /* All of a trace's buffers, one after another. NULL without memory. */
@@ -61,11 +61,11 @@ static bool has_no_stray_write(const struct trace *trace, const uint8_t *initial
 }
 
 /* Fills in the expectation, and leaves the buffers as they were. */
-static bool simulate(struct rk3588_sim_machine *machine, struct trace *trace, const uint8_t *initial,
+static bool simulate(struct sim_machine *machine, struct trace *trace, const uint8_t *initial,
                      char *message) {
     const struct trace_buffer *output = trace->expectations->buffer;
     char finding[TRACE_MESSAGE_SIZE] = "";
-    bool finished = rk3588_trace_simulate(trace, machine, keep_first_finding, finding, message) &&
+    bool finished = trace_simulate(trace, machine, keep_first_finding, finding, message) &&
                     has_no_stray_write(trace, initial, message);
     memcpy(trace->expectations->bytes, output->bytes, output->size);
     restore_buffers(trace, initial);

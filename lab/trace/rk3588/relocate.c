@@ -1,23 +1,10 @@
 /* A trace's tasks, rewritten for a device whose buffers lie elsewhere. */
 #include "base/numbers.h"
 #include "lab/trace/rk3588/trace.h"
-#include "npu/rk3588/print.h"
 #include "npu/rk3588/work.h"
-
-/* A cautious guess of a task's speed, for a driver's time limit: half the MACs of fp16 or half an atom a
- * cycle, one after the other. */
-enum { MACS_A_CYCLE = 256, BYTES_A_CYCLE = 8 };
 
 /* The same share of the bus for each of DPU_RDMA's four readers. */
 enum { EQUAL_READ_WEIGHTS = 0x01010101 };
-
-static uint64_t relocate(const struct trace_relocation *relocation, uint64_t word, enum rk3588_register reg) {
-    if (!rk3588_register_is_address(reg)) return word;
-    const struct trace_buffer *buffer = trace_buffer_at(relocation->trace, npu_word_value(word), 1);
-    if (!buffer) return word;
-    uint32_t base = relocation->buffers[buffer - relocation->trace->buffers].address;
-    return rk3588_word(reg, base + (npu_word_value(word) - buffer->address));
-}
 
 /* The mainline driver starts DPU_RDMA with every convolution, and hangs unless it is told to read nothing. */
 void rk3588_trace_adapt_to_rocket(struct rk3588_task *task) {
@@ -48,21 +35,19 @@ struct device_task rk3588_trace_copy_task(const void *tasks, size_t index, const
     uint64_t *next = start;
     for (uint32_t i = 0; i < decoded->word_count; i++) {
         enum rk3588_register reg = rk3588_word_register(words[i]);
-        if (reg != RK3588_REGISTER_COUNT) *next++ = relocate(relocation, words[i], reg);
+        if (reg != RK3588_REGISTER_COUNT) *next++ = trace_relocate_word(relocation, words[i]);
     }
     for (enum rk3588_register reg = 0; reg < RK3588_REGISTER_COUNT; reg++) {
         if (decoded->written[reg] || !rk3588_register_is_required(reg)) continue;
         if (!rk3588_block_enabled(decoded->enable, rk3588_registers[reg].block)) continue;
         bool opens_table = reg == REG_DPU_LUT_ACCESS_CFG || reg == REG_DPU_LUT_ACCESS_DATA;
         uint64_t word = rk3588_word(reg, opens_table ? 0 : decoded->regs.value[reg]);
-        *next++ = relocate(relocation, word, reg);
+        *next++ = trace_relocate_word(relocation, word);
     }
     struct device_task task = {.offset = (uint32_t)offset,
                                .word_count = next - start + NPU_TRAILER_WORDS,
                                .enable = decoded->enable};
-    struct task_work work = rk3588_task_work(decoded);
-    uint64_t bytes = work.feature_bytes + work.weight_bytes + work.operand_bytes + work.written_bytes;
-    task.cycles = (uint32_t)min_i64((int64_t)(work.macs / MACS_A_CYCLE + bytes / BYTES_A_CYCLE), UINT32_MAX);
+    task.cycles = trace_guess_cycles(rk3588_task_work(decoded));
     return task;
 }
 

@@ -3,12 +3,12 @@
 
 #include "lab/vnpu/report.h"
 #include "npu/rk3588/isa.h"
-#include "npu/rk3588/sim/machine.h"
+#include "npu/rk3588/sim/simulator.h"
 #include "npu/rk3588/work.h"
 
 #include <string.h>
 
-static struct rk3588_sim_machine *machine;
+static struct sim_machine *machine;
 
 static bool power_up(void) {
     if (!machine) machine = rk3588_sim_create();
@@ -16,27 +16,27 @@ static bool power_up(void) {
 }
 
 static void power_down(void) {
-    if (machine) rk3588_sim_destroy(machine);
+    if (machine) npu_sim_destroy(machine);
     machine = NULL;
 }
 
 static void scramble(int core, uint64_t seed) {
-    rk3588_sim_scramble(machine, core, seed);
+    npu_sim_scramble(machine, core, seed);
 }
 
-static void observe_finding(void *user, int core, const struct rk3588_finding *finding) {
+static void observe_finding(void *user, int core, const struct npu_finding *finding) {
     (void)user;
-    if (strcmp(finding->rule, rk3588_rule_name(RULE_CORE_CONFLICT)) == 0) {
+    if (strcmp(finding->rule, NPU_RULE_CORE_CONFLICT) == 0) {
         report_race(core, finding->task, finding->message);
         return;
     }
     char text[REPORT_MESSAGE_BYTES];
-    rk3588_finding_text(finding, text, sizeof text);
+    npu_finding_text(finding, text, sizeof text);
     report_finding(core, finding->task, finding->rule, text);
 }
 
-static void observe_task(void *user, int core, uint32_t address, const struct rk3588_task *task) {
-    (void)address;
+static void observe_task(void *user, int core, const struct sim_task *fetched) {
+    const struct rk3588_task *task = fetched->decoded;
     struct task_work work = rk3588_task_work(task);
     struct npu_output output = rk3588_task_output(task);
     submission_add_task(user, core, &work, &output);
@@ -44,8 +44,8 @@ static void observe_task(void *user, int core, uint32_t address, const struct rk
 
 static void run(struct submission *submission, const struct sim_memory *memory, const struct sim_job *jobs,
                 size_t count, struct sim_result *results) {
-    struct rk3588_sim_observer observer = {observe_finding, observe_task, submission};
-    rk3588_sim_run(machine, memory, jobs, count, &observer, results);
+    struct sim_observer observer = {observe_finding, observe_task, submission};
+    npu_sim_run(machine, memory, jobs, count, &observer, results);
 }
 
 static int list_accesses(const uint64_t *words, uint32_t count, const struct rk3588_regs *inherited,

@@ -23,7 +23,7 @@ void rk3588_check_unknown_if(struct rk3588_checker *checker, const struct rk3588
 
 /* Reports a field that does not hold `expected`. */
 void rk3588_check_value(struct rk3588_checker *checker, const struct rk3588_task *task, enum rk3588_rule rule,
-                        enum rk3588_effect effect, enum rk3588_field field, int64_t expected);
+                        enum npu_effect effect, enum rk3588_field field, int64_t expected);
 
 /* Reports a field that holds more than is known to work `where`. */
 void rk3588_check_at_most(struct rk3588_checker *checker, const struct rk3588_regs *regs,

@@ -2,46 +2,36 @@
 #include "npu/rk3588/print.h"
 #include "npu/rk3588/rules/checks.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #define RULE_NAME(id, name) name,
 const char *rk3588_rule_name(enum rk3588_rule rule) {
     static const char *const names[RK3588_RULE_COUNT] = {RK3588_RULES(RULE_NAME)};
     return names[rule];
 }
 
-void rk3588_finding_text(const struct rk3588_finding *finding, char *text, size_t size) {
-    if (finding->field == RK3588_FIELD_COUNT) {
-        snprintf(text, size, "%s [%s]", finding->message, finding->rule);
-        return;
-    }
-    const char *block = rk3588_block_name(rk3588_registers[rk3588_fields[finding->field].reg].block);
-    snprintf(text, size, "%s.%s: %s [%s]", block, rk3588_field_name(finding->field), finding->message,
-             finding->rule);
-}
-
-void rk3588_report(struct rk3588_checker *checker, enum rk3588_rule rule, enum rk3588_effect effect,
+void rk3588_report(struct rk3588_checker *checker, enum rk3588_rule rule, enum npu_effect effect,
                    enum rk3588_field field, const char *format, ...) {
-    struct rk3588_finding finding = {checker->index, rk3588_rule_name(rule), field, "", effect};
+    struct npu_finding finding = {.task = checker->index, .rule = rk3588_rule_name(rule), .effect = effect};
+    if (field != RK3588_FIELD_COUNT) {
+        finding.block = rk3588_block_name(rk3588_registers[rk3588_fields[field].reg].block);
+        finding.field = rk3588_field_name(field);
+    }
+    checker->findings++;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(finding.message, sizeof finding.message, format, arguments);
+    npu_report(checker->context, &finding, format, arguments);
     va_end(arguments);
-    checker->findings++;
-    if (checker->context->report) checker->context->report(checker->context->user, &finding);
 }
 
 void rk3588_check_unknown_if(struct rk3588_checker *checker, const struct rk3588_task *task, bool condition,
                              enum rk3588_field field) {
     if (!condition) return;
-    char text[RK3588_FIELD_TEXT_SIZE];
-    rk3588_report(checker, RULE_MODELLED, RK3588_UNKNOWN, field, "the effect of %s here is not known",
-                  rk3588_field_text(&task->regs, field, text));
+    char text[NPU_FIELD_TEXT_SIZE];
+    rk3588_report(checker, RULE_MODELLED, NPU_UNKNOWN, field, "the effect of %s here is not known",
+                  npu_field_text(&rk3588_register_map, task->regs.value, field, text));
 }
 
 void rk3588_check_value(struct rk3588_checker *checker, const struct rk3588_task *task, enum rk3588_rule rule,
-                        enum rk3588_effect effect, enum rk3588_field field, int64_t expected) {
+                        enum npu_effect effect, enum rk3588_field field, int64_t expected) {
     uint32_t value = rk3588_get(&task->regs, field);
     if (value != expected)
         rk3588_report(checker, rule, effect, field, "is %" PRIu32 " and must be %" PRId64, value, expected);
@@ -50,16 +40,13 @@ void rk3588_check_value(struct rk3588_checker *checker, const struct rk3588_task
 void rk3588_check_at_most(struct rk3588_checker *checker, const struct rk3588_regs *regs,
                           enum rk3588_rule rule, enum rk3588_field field, int64_t most, const char *where) {
     if (rk3588_get(regs, field) > most)
-        rk3588_report(checker, rule, RK3588_RISKY, field,
+        rk3588_report(checker, rule, NPU_RISKY, field,
                       "is %" PRIu32 ", but at most %" PRId64 " is known to work %s", rk3588_get(regs, field),
                       most, where);
 }
 
 enum rk3588_field rk3588_field_of_bits(enum rk3588_register reg, uint32_t bits) {
-    for (enum rk3588_field field = RK3588_FIELD_COUNT; field-- > 0;)
-        if (rk3588_fields[field].reg == reg && (bits >> rk3588_fields[field].low & rk3588_field_max(field)))
-            return field;
-    return RK3588_FIELD_COUNT;
+    return npu_field_of_bits(&rk3588_register_map, reg, bits);
 }
 
 static bool is_forbidden(enum rk3588_register reg) {
@@ -82,7 +69,7 @@ static void check_register_list(struct rk3588_checker *checker, const struct rk3
         enum rk3588_block block = rk3588_registers[reg].block;
         if (is_forbidden(reg)) {
             if (task->written[reg])
-                rk3588_report(checker, RULE_FORBIDDEN, RK3588_HANGS, field_of_register(reg),
+                rk3588_report(checker, RULE_FORBIDDEN, NPU_HANGS, field_of_register(reg),
                               "no task may write %s.%s", rk3588_block_name(block), rk3588_register_name(reg));
         } else if (!task->written[reg] && rk3588_block_enabled(task->enable, block) &&
                    rk3588_register_is_required(reg)) {
@@ -91,15 +78,15 @@ static void check_register_list(struct rk3588_checker *checker, const struct rk3
         }
     }
     if (missing)
-        rk3588_report(checker, RULE_COMPLETE, RK3588_RISKY, field_of_register(first_missing),
+        rk3588_report(checker, RULE_COMPLETE, NPU_RISKY, field_of_register(first_missing),
                       "%s.%s and %d more registers are not written, and keep an earlier task's values",
                       rk3588_block_name(rk3588_registers[first_missing].block),
                       rk3588_register_name(first_missing), missing - 1);
     if (task->stray_words)
-        rk3588_report(checker, RULE_FORBIDDEN, RK3588_RISKY, RK3588_FIELD_COUNT,
+        rk3588_report(checker, RULE_FORBIDDEN, NPU_RISKY, RK3588_FIELD_COUNT,
                       "%" PRIu32 " words name no register, or the wrong block for theirs", task->stray_words);
     if ((task->enable & NPU_ENABLE_CNA) && !(task->enable & NPU_ENABLE_RDMA))
-        rk3588_report(checker, RULE_COMPLETE, RK3588_RISKY, RK3588_FIELD_COUNT,
+        rk3588_report(checker, RULE_COMPLETE, NPU_RISKY, RK3588_FIELD_COUNT,
                       "a convolution must enable RDMA too");
 }
 
@@ -126,7 +113,7 @@ static void check_fixed_values(struct rk3588_checker *checker, const struct rk35
         enum rk3588_register reg = fixed[i].reg;
         if (fixed[i].value == RK3588_ALTERNATE_GROUPS && rk3588_stays_in_first_group(task)) continue;
         if (task->written[reg] && task->regs.value[reg] != fixed[i].value)
-            rk3588_report(checker, RULE_FIXED_VALUES, RK3588_RISKY,
+            rk3588_report(checker, RULE_FIXED_VALUES, NPU_RISKY,
                           rk3588_field_of_bits(reg, task->regs.value[reg] ^ fixed[i].value),
                           "%s is 0x%" PRIx32 " and must be 0x%" PRIx32, rk3588_register_name(reg),
                           task->regs.value[reg], fixed[i].value);
@@ -144,7 +131,7 @@ static void check_sizes(struct rk3588_checker *checker, const struct rk3588_task
     enum rk3588_rule rule = RULE_SIZES_AGREE;
     if (of_dma) rule = RULE_DMA;
     if (of_writer) rule = RULE_WRITER;
-    rk3588_check_value(checker, task, rule, RK3588_RISKY, field, expected);
+    rk3588_check_value(checker, task, rule, NPU_RISKY, field, expected);
 }
 
 static bool adds_in_place(const struct rk3588_task *task, const struct rk3588_region *read,
@@ -155,15 +142,15 @@ static bool adds_in_place(const struct rk3588_task *task, const struct rk3588_re
 
 static void check_address(struct rk3588_checker *checker, const struct rk3588_task *task,
                           const struct rk3588_region *region) {
-    const struct rk3588_rule_context *context = checker->context;
+    const struct npu_rule_context *context = checker->context;
     enum rk3588_register base = region->walk.base;
     int64_t begin = region->begin * NPU_ATOM_BYTES;
     int64_t end = region->end * NPU_ATOM_BYTES;
     if (task->regs.value[base] % NPU_ATOM_BYTES)
-        rk3588_report(checker, RULE_ADDRESSES, RK3588_UNKNOWN, field_of_register(base),
+        rk3588_report(checker, RULE_ADDRESSES, NPU_UNKNOWN, field_of_register(base),
                       "0x%08" PRIx32 " is no multiple of 16", task->regs.value[base]);
     else if (context->is_mapped && begin < end && !context->is_mapped(context->user, begin, end))
-        rk3588_report(checker, RULE_ADDRESSES, RK3588_HANGS, field_of_register(base),
+        rk3588_report(checker, RULE_ADDRESSES, NPU_HANGS, field_of_register(base),
                       "no one buffer holds the %" PRId64 " bytes that 0x%08" PRIx32 " leads to", end - begin,
                       task->regs.value[base]);
 }
@@ -177,20 +164,19 @@ static void check_memory(struct rk3588_checker *checker, const struct rk3588_tas
         if (!rk3588_stream_region(task, stream, &read)) continue;
         check_address(checker, task, &read);
         if (!adds_in_place(task, &read, &output) && rk3588_regions_overlap(&output, &read))
-            rk3588_report(checker, RULE_OVERLAP, RK3588_RISKY, field_of_register(read.walk.base),
+            rk3588_report(checker, RULE_OVERLAP, NPU_RISKY, field_of_register(read.walk.base),
                           "the task writes memory that it reads through this address");
     }
     if (task->next_address % NPU_ATOM_BYTES)
-        rk3588_report(checker, RULE_ADDRESSES, RK3588_RISKY, RK3588_FIELD_COUNT,
+        rk3588_report(checker, RULE_ADDRESSES, NPU_RISKY, RK3588_FIELD_COUNT,
                       "the link to 0x%08" PRIx32 " is no multiple of 16", task->next_address);
 }
 
 void rk3588_check_task(struct rk3588_checker *checker, const struct rk3588_task *task) {
     if (!task->enable) {
-        rk3588_report(checker, RULE_CHAIN, RK3588_HANGS, RK3588_FIELD_COUNT,
-                      "the task's words enable no block");
+        rk3588_report(checker, RULE_CHAIN, NPU_HANGS, RK3588_FIELD_COUNT, "the task's words enable no block");
     } else if (!rk3588_enable_is_known(task->enable)) {
-        rk3588_report(checker, RULE_MODELLED, RK3588_UNKNOWN, RK3588_FIELD_COUNT,
+        rk3588_report(checker, RULE_MODELLED, NPU_UNKNOWN, RK3588_FIELD_COUNT,
                       "the effect of the enable mask 0x%" PRIx32 " is not known", task->enable);
     } else {
         enum rk3588_field unknown = rk3588_unknown_feature(task);

@@ -36,7 +36,7 @@ static bool check_not_empty(struct rk3588_checker *checker, const struct rk3588_
                                               CNA_CONV_X_STRIDE, CNA_CONV_Y_STRIDE};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         if (rk3588_get(regs, sizes[i])) continue;
-        rk3588_report(checker, RULE_FIELD_LIMITS, RK3588_HANGS, sizes[i],
+        rk3588_report(checker, RULE_FIELD_LIMITS, NPU_HANGS, sizes[i],
                       "is 0: never written, or too large and wrapped");
         return false;
     }
@@ -77,7 +77,7 @@ static void check_output_side(struct rk3588_checker *checker, const struct rk358
     int64_t spread = rk3588_get(regs, CNA_DECONV) ? rk3588_get_size(regs, axis->spread) : 1;
     int64_t input = rk3588_get(regs, axis->input) * spread;
     if (rk3588_last_window(regs, axis) >= input + rk3588_field_max(axis->padding))
-        rk3588_report(checker, RULE_SIZES_AGREE, RK3588_HANGS, axis->output,
+        rk3588_report(checker, RULE_SIZES_AGREE, NPU_HANGS, axis->output,
                       "%" PRId64 " results cannot come from %" PRId64 " inputs",
                       rk3588_get_size(regs, axis->output), input);
 }
@@ -87,18 +87,18 @@ static void check_counts(struct rk3588_checker *checker, const struct rk3588_reg
     /* FEATURE_GRAINS holds lines + 1 in ten bits. A wider task can spoil the next job. */
     enum { MOST_LINES = 1022, FILTER_LIMIT = 8192, MOST_FP16_FILTERS = 4096 };
     if (shape->height > MOST_LINES)
-        rk3588_report(checker, RULE_FIELD_LIMITS, RK3588_RISKY, CNA_DATAIN_HEIGHT,
+        rk3588_report(checker, RULE_FIELD_LIMITS, NPU_RISKY, CNA_DATAIN_HEIGHT,
                       "%" PRId64 " lines are more than %d", shape->height, MOST_LINES);
     check_output_side(checker, regs, &rk3588_column_fields);
     check_output_side(checker, regs, &rk3588_row_fields);
     int64_t pixels = rk3588_get_size(regs, CORE_DATAOUT_WIDTH) * rk3588_get_size(regs, CORE_DATAOUT_HEIGHT);
     if (pixels != rk3588_dpu_pixels(regs))
-        rk3588_report(checker, RULE_SIZES_AGREE, RK3588_HANGS, DPU_WIDTH,
+        rk3588_report(checker, RULE_SIZES_AGREE, NPU_HANGS, DPU_WIDTH,
                       "the DPU's cube has %" PRId64 " pixels, but CORE sends %" PRId64,
                       rk3588_dpu_pixels(regs), pixels);
     int most = shape->type == RK3588_FP16 ? MOST_FP16_FILTERS : FILTER_LIMIT - 1;
     if (shape->filters > most)
-        rk3588_report(checker, RULE_TASK_WIDTH, RK3588_RISKY, CNA_WEIGHT_KERNELS,
+        rk3588_report(checker, RULE_TASK_WIDTH, NPU_RISKY, CNA_WEIGHT_KERNELS,
                       "%" PRId64 " filters are more than %d", shape->filters, most);
 }
 
@@ -110,24 +110,24 @@ static void check_groups(struct rk3588_checker *checker, const struct rk3588_reg
     int64_t results = shape->depthwise ? shape->channels : shape->filters;
     int64_t taken = rk3588_get_size(regs, DPU_CHANNEL);
     if (taken % group)
-        rk3588_report(checker, RULE_WHOLE_GROUPS, RK3588_RISKY, DPU_CHANNEL,
+        rk3588_report(checker, RULE_WHOLE_GROUPS, NPU_RISKY, DPU_CHANNEL,
                       "%" PRId64 " channels are not whole groups of %d", taken, group);
     else if (taken != roundup(results, group))
-        rk3588_report(checker, RULE_SIZES_AGREE, RK3588_RISKY, DPU_CHANNEL,
+        rk3588_report(checker, RULE_SIZES_AGREE, NPU_RISKY, DPU_CHANNEL,
                       "the DPU takes %" PRId64 " channels from %" PRId64 " filters", taken, results);
 
     int filter_unit = may_be_short ? 1 + (shape->type == RK3588_INT8) : group;
     if (!shape->depthwise && shape->filters % filter_unit)
-        rk3588_report(checker, RULE_WHOLE_GROUPS, RK3588_RISKY, CNA_WEIGHT_KERNELS,
+        rk3588_report(checker, RULE_WHOLE_GROUPS, NPU_RISKY, CNA_WEIGHT_KERNELS,
                       "%" PRId64 " filters are no multiple of %d", shape->filters, filter_unit);
     int atom_channels = 8 * NPU_ATOM_BYTES / rk3588_precision_bits(shape->type);
     int channel_unit = may_be_short ? atom_channels : rk3588_channel_group(shape->type);
     if (shape->image && shape->channels != atom_channels)
-        rk3588_report(checker, RULE_WHOLE_GROUPS, RK3588_RISKY, CNA_DATAIN_CHANNEL,
+        rk3588_report(checker, RULE_WHOLE_GROUPS, NPU_RISKY, CNA_DATAIN_CHANNEL,
                       "%" PRId64 " channels are not the one atom that an image's pixel fills",
                       shape->channels);
     else if (shape->channels % channel_unit)
-        rk3588_report(checker, RULE_WHOLE_GROUPS, RK3588_RISKY, CNA_DATAIN_CHANNEL,
+        rk3588_report(checker, RULE_WHOLE_GROUPS, NPU_RISKY, CNA_DATAIN_CHANNEL,
                       "%" PRId64 " channels are no multiple of %d", shape->channels, channel_unit);
 }
 
@@ -149,7 +149,7 @@ static void check_line_length(struct rk3588_checker *checker, const struct task_
     enum { LAST_OFFSET = 2047 };
     int64_t offset = (rk3588_divide_up(shape->atoms, ENTRY_ATOMS) - 1) * shape->width;
     if (offset > LAST_OFFSET)
-        rk3588_report(checker, RULE_LINE_LENGTH, RK3588_UNKNOWN, CNA_DATAIN_WIDTH,
+        rk3588_report(checker, RULE_LINE_LENGTH, NPU_UNKNOWN, CNA_DATAIN_WIDTH,
                       "a line's last channels start at entry %" PRId64
                       "; past %d, a board reads them from the wrong place",
                       offset, LAST_OFFSET);
@@ -164,23 +164,23 @@ static void check_feature_banks(struct rk3588_checker *checker, const struct rk3
     int64_t line_bytes = shape->image ? rk3588_image_line_bytes(regs) : entries * RK3588_ENTRY_BYTES;
     int64_t needed = rk3588_divide_up(shape->height * line_bytes, RK3588_BANK_BYTES);
     int64_t banks = rk3588_get(regs, CNA_DATA_BANK);
-    rk3588_check_value(checker, task, RULE_FEATURE_BANKS, RK3588_RISKY, CNA_DATA_ENTRIES, entries);
+    rk3588_check_value(checker, task, RULE_FEATURE_BANKS, NPU_RISKY, CNA_DATA_ENTRIES, entries);
     if (shape->image && rk3588_get(regs, CNA_LINE_STRIDE) > rk3588_image_line_pixels(regs))
-        rk3588_report(checker, RULE_FEATURE_BANKS, RK3588_RISKY, CNA_LINE_STRIDE,
+        rk3588_report(checker, RULE_FEATURE_BANKS, NPU_RISKY, CNA_LINE_STRIDE,
                       "the image's lines are longer than the %" PRId64
                       " pixels that DATA_ENTRIES has for each",
                       rk3588_image_line_pixels(regs));
     if (rk3588_get(regs, CNA_FC_DATA_BANK))
-        rk3588_report(checker, RULE_FEATURE_BANKS, RK3588_UNKNOWN, CNA_FC_DATA_BANK,
+        rk3588_report(checker, RULE_FEATURE_BANKS, NPU_UNKNOWN, CNA_FC_DATA_BANK,
                       "is %" PRIu32 "; with any value but 0, a board gives wrong results",
                       rk3588_get(regs, CNA_FC_DATA_BANK));
     bool holds_a_line = shape->width * roundup(shape->row_bytes, NPU_ATOM_BYTES) <=
                         MIN(banks, RK3588_BANKS) * RK3588_BANK_BYTES;
     if (needed > banks || !holds_a_line)
-        rk3588_report(checker, RULE_FEATURE_BANKS, holds_a_line ? RK3588_RISKY : RK3588_HANGS, CNA_DATA_BANK,
+        rk3588_report(checker, RULE_FEATURE_BANKS, holds_a_line ? NPU_RISKY : NPU_HANGS, CNA_DATA_BANK,
                       "the feature needs %" PRId64 " banks and has %" PRId64, needed, banks);
     if (banks + rk3588_get(regs, CNA_WEIGHT_BANK) != RK3588_BANKS)
-        rk3588_report(checker, RULE_FEATURE_BANKS, RK3588_RISKY, CNA_WEIGHT_BANK,
+        rk3588_report(checker, RULE_FEATURE_BANKS, NPU_RISKY, CNA_WEIGHT_BANK,
                       "%" PRId64 " data banks and %" PRIu32 " weight banks do not make %d", banks,
                       rk3588_get(regs, CNA_WEIGHT_BANK), RK3588_BANKS);
 }
@@ -192,7 +192,7 @@ static void check_spatial_grains(struct rk3588_checker *checker, const struct rk
     int64_t least = MIN(shape->height,
                         rk3588_filter_reach(regs, &rk3588_row_fields) + rk3588_get(regs, CNA_CONV_Y_STRIDE));
     if (grains < least)
-        rk3588_report(checker, RULE_GRAINS, RK3588_RISKY, CNA_FEATURE_GRAINS,
+        rk3588_report(checker, RULE_GRAINS, NPU_RISKY, CNA_FEATURE_GRAINS,
                       "is %" PRId64 " and must be at least %" PRId64, grains, least);
 }
 
@@ -206,7 +206,7 @@ static void check_grains(struct rk3588_checker *checker, const struct rk3588_tas
     /* Whether the quotient is rounded before it is made even differs from source to source. */
     int64_t capped_low = MIN(whole, roundup(BUFFERED_BYTES / line_bytes, 2));
     if (shape->width > 1 && grains && grains >= capped_low && grains <= capped) return;
-    rk3588_check_value(checker, task, RULE_GRAINS, RK3588_RISKY, CNA_FEATURE_GRAINS,
+    rk3588_check_value(checker, task, RULE_GRAINS, NPU_RISKY, CNA_FEATURE_GRAINS,
                        shape->panel ? capped : whole);
 }
 
@@ -230,14 +230,14 @@ static void check_weight_banks(struct rk3588_checker *checker, const struct rk35
     int64_t least = least_weight_banks(shape, group, all);
     if (banks >= least) return;
     if (rk3588_get(regs, CNA_WEIGHT_REUSE) && room < MIN(group, all))
-        rk3588_report(checker, RULE_REUSE, RK3588_UNKNOWN, CNA_WEIGHT_REUSE,
+        rk3588_report(checker, RULE_REUSE, NPU_UNKNOWN, CNA_WEIGHT_REUSE,
                       "the banks do not hold even one filter group");
     /* Many working programs get by with less. fp16 has hung where one of at most two groups filled the banks
      * exactly, and where a group of several taps did not fit them. */
     bool filled_exactly = room == group && all >= group && all <= 2 * group;
     bool overfilled = shape->taps > 1 && room < MIN(group, all);
     bool hangs = banks == 0 || (shape->type == RK3588_FP16 && (filled_exactly || overfilled));
-    rk3588_report(checker, RULE_WEIGHT_BANKS, hangs ? RK3588_HANGS : RK3588_RISKY, CNA_WEIGHT_BANK,
+    rk3588_report(checker, RULE_WEIGHT_BANKS, hangs ? NPU_HANGS : NPU_RISKY, CNA_WEIGHT_BANK,
                   "is %" PRId64 " and must be at least %" PRId64 ", for filter groups of %" PRId64 " bytes",
                   banks, least, group);
 }

@@ -30,7 +30,7 @@ static void check_reuse(struct rk3588_checker *checker, const struct rk3588_task
         fault = "the weights do not fit their banks, so only the last of them are still there";
     else if (weights && rk3588_get(regs, CNA_DATA_REUSE))
         fault = "no working program sets both reuse bits";
-    if (fault) rk3588_report(checker, RULE_REUSE, RK3588_RISKY, bit, "%s", fault);
+    if (fault) rk3588_report(checker, RULE_REUSE, NPU_RISKY, bit, "%s", fault);
 }
 
 static void follow_cbuf(struct rk3588_checker *checker, const struct rk3588_task *task) {
@@ -69,13 +69,13 @@ static bool only_loads_table(const struct rk3588_task *task) {
 
 static void check_table_load(struct rk3588_checker *checker, const struct rk3588_task *task) {
     if (checker->context->pingpong && !only_loads_table(task))
-        rk3588_report(checker, RULE_TABLE_JOB, RK3588_RISKY, DPU_LUT_ACCESS_TYPE,
+        rk3588_report(checker, RULE_TABLE_JOB, NPU_RISKY, DPU_LUT_ACCESS_TYPE,
                       "a task that loads a table and works too must run with ping-pong off");
     if (task->table_writes != 2 * RK3588_TABLE_ENTRIES)
-        rk3588_report(checker, RULE_TABLE_JOB, RK3588_RISKY, DPU_LUT_ACCESS_DATA,
+        rk3588_report(checker, RULE_TABLE_JOB, NPU_RISKY, DPU_LUT_ACCESS_DATA,
                       "%" PRIu32 " entries are loaded, not %d", task->table_writes, 2 * RK3588_TABLE_ENTRIES);
     if (checker->table_loaded && task->table_hash != checker->table_hash && !only_loads_table(task))
-        rk3588_report(checker, RULE_TABLE_JOB, RK3588_RISKY, DPU_LUT_ACCESS_DATA,
+        rk3588_report(checker, RULE_TABLE_JOB, NPU_RISKY, DPU_LUT_ACCESS_DATA,
                       "the job has already loaded another table, which only a task of its own may replace");
     checker->table_loaded = true;
     checker->table_hash = task->table_hash;
@@ -88,14 +88,14 @@ static void follow_table_loaded_apart(struct rk3588_checker *checker, const stru
     checker->table_fault_waits = false;
     if (checker->context->pingpong && rk3588_uses_table(&task->regs) && !rk3588_stays_in_first_group(task))
         rk3588_report(
-            checker, RULE_TABLE_JOB, RK3588_RISKY, DPU_POINTER_PP_CLEAR,
+            checker, RULE_TABLE_JOB, NPU_RISKY, DPU_POINTER_PP_CLEAR,
             "a task that uses the table must write 0x30 to both its pointers, or run with ping-pong off");
 }
 
 static void follow_table(struct rk3588_checker *checker, const struct rk3588_task *task) {
     if (task->table_writes) check_table_load(checker, task);
     if (rk3588_uses_table(&task->regs) && !checker->table_loaded)
-        rk3588_report(checker, RULE_TABLE_JOB, RK3588_RISKY, DPU_EW_LUT_BYPASS,
+        rk3588_report(checker, RULE_TABLE_JOB, NPU_RISKY, DPU_EW_LUT_BYPASS,
                       "the table is used, but this job has not loaded it");
     if (checker->table_loaded_apart) follow_table_loaded_apart(checker, task);
     /* A fault before the load counts only once the load comes. */
@@ -108,7 +108,7 @@ static void follow_table(struct rk3588_checker *checker, const struct rk3588_tas
     if (!checker->table_loaded || !checker->table_fault_waits) return;
     checker->table_fault_waits = false;
     reg = checker->table_fault_register;
-    rk3588_report(checker, RULE_TABLE_JOB, RK3588_RISKY, field_of_register(reg),
+    rk3588_report(checker, RULE_TABLE_JOB, NPU_RISKY, field_of_register(reg),
                   "in a job with a table, task %zu must write %s %s", checker->table_fault_task,
                   rk3588_register_name(reg), reg >= REG_DPU_LUT_CFG ? "as the tasks before it do" : "as 0");
 }

@@ -20,7 +20,7 @@ static void check_axis(struct rk3588_checker *checker, const struct rk3588_regs 
     rk3588_check_at_most(checker, regs, RULE_DECONV, axis->padding, RK3588_MOST_DECONV_PADDING,
                          "with DECONV");
     if (rk3588_spread(regs, axis->spread) != rk3588_get_size(regs, axis->spread))
-        rk3588_report(checker, RULE_DECONV, RK3588_RISKY, axis->spread,
+        rk3588_report(checker, RULE_DECONV, NPU_RISKY, axis->spread,
                       "is %" PRIu32 "; with any value but 0, 1, 3 or 7 the input is not spread",
                       rk3588_get(regs, axis->spread));
 }
@@ -35,7 +35,7 @@ static void check_pad_value(struct rk3588_checker *checker, const struct rk3588_
     uint32_t value = rk3588_get(regs, CNA_PAD_VALUE);
     bool pads = meets_padding(regs, &rk3588_row_fields) || meets_padding(regs, &rk3588_column_fields);
     if (pads && (uint8_t)value != (uint8_t)(value >> 8))
-        rk3588_report(checker, RULE_PAD_VALUE, RK3588_RISKY, CNA_PAD_VALUE,
+        rk3588_report(checker, RULE_PAD_VALUE, NPU_RISKY, CNA_PAD_VALUE,
                       "is 0x%" PRIx32 ", and some depthwise channels are padded with its second byte", value);
 }
 
@@ -44,7 +44,7 @@ static void check_operand(struct rk3588_checker *checker, const struct rk3588_re
     if (rk3588_is_depthwise(regs) ||
         (rk3588_get(regs, CNA_IN_PRECISION) == RK3588_FP16 && rk3588_taps(regs) > 1))
         rk3588_report(
-            checker, RULE_WINDOW, RK3588_RISKY, DPU_EW_OP_BYPASS,
+            checker, RULE_WINDOW, NPU_RISKY, DPU_EW_OP_BYPASS,
             "no working program has an operand behind a depthwise filter, or an fp16 one above 1 x 1");
 }
 

@@ -14,11 +14,11 @@ static void report_wrap(struct sim_core *core, float whole, uint16_t written) {
     if (core->dpu.wrap_reported) return;
     core->dpu.wrap_reported = true;
     if (whole == 0)
-        rk3588_report(&core->checker, RULE_ZERO_TO_FP16, RK3588_RISKY, DPU_OUT_CVT_OFFSET,
+        rk3588_report(&core->checker, RULE_ZERO_TO_FP16, NPU_RISKY, DPU_OUT_CVT_OFFSET,
                       "an integer 0 is converted to fp16, which the chip writes as %g",
                       f16_to_float(written));
     else
-        rk3588_report(&core->checker, RULE_FP16_EXPONENT, RK3588_RISKY, DPU_MINUS_EXP,
+        rk3588_report(&core->checker, RULE_FP16_EXPONENT, NPU_RISKY, DPU_MINUS_EXP,
                       "the integer %g leaves fp16's range as it is scaled, and the chip writes %g", whole,
                       f16_to_float(written));
 }

@@ -2,11 +2,10 @@
  * that every convolution but the depthwise one is a product of matrices. */
 #include "npu/rk3588/sim/cbuf.h"
 
-#include <math.h>
-
 struct sim_product {
     struct sim_core *core;
     struct sim_operands in;
+    enum sim_element element;
     bool pairs, padding_reported;
     int64_t whole_groups, groups; /* Of channels. */
     int64_t group_bytes, group_steps, step_bytes;
@@ -18,34 +17,26 @@ struct sim_product {
 
 /* Each group is written whole, so a short slab's spare steps land where the next tap's will replace them. */
 static void widen_tap(const struct sim_product *product, const uint8_t *input, uint8_t *to) {
-    const struct rk3588_sim_loops *loops = product->core->loops;
+    const struct sim_loops *loops = product->core->loops;
     int64_t group_pitch = product->in.taps * product->slab_steps * product->step_bytes;
     if (input && product->in.taps == 1) {
-        loops->widen(product->in.type, input, product->whole_groups, to);
+        loops->widen(product->element, input, product->whole_groups, to);
     } else {
         for (int64_t group = 0; group < product->whole_groups; group++)
-            loops->widen(product->in.type, input ? input + group * product->group_bytes : product->in.padding,
+            loops->widen(product->element, input ? input + group * product->group_bytes : product->in.padding,
                          1, to + group * group_pitch);
     }
     if (product->whole_groups == product->groups) return;
     uint8_t last[SIM_GROUP_BYTES] = {0};
     memcpy(last, input ? input + product->whole_groups * product->group_bytes : product->in.padding,
            product->last_bytes);
-    loops->widen(product->in.type, last, 1, to + product->whole_groups * group_pitch);
+    loops->widen(product->element, last, 1, to + product->whole_groups * group_pitch);
 }
 
 static void sum_rows(struct sim_product *product, int64_t count) {
     int64_t bytes = product->groups * product->in.taps * product->slab_steps * product->step_bytes;
-    for (int64_t i = 0; i < count; i++) {
-        const uint8_t *row = product->core->rows + i * product->row_bytes;
-        int32_t sum = 0;
-        for (int64_t at = 0; at < bytes; at += sizeof(int16_t)) {
-            int16_t value;
-            memcpy(&value, row + at, sizeof value);
-            sum += value;
-        }
-        product->row_sums[i] = sum;
-    }
+    for (int64_t i = 0; i < count; i++)
+        product->row_sums[i] = sim_sum_row(product->core->rows + i * product->row_bytes, bytes);
 }
 
 static void widen_rows(struct sim_product *product, int64_t count) {
@@ -77,13 +68,13 @@ static struct sim_strip find_strip(const struct sim_product *product, int64_t fi
 /* A slab is one channel group at one tap. */
 static void pack_slabs(const struct sim_product *product, const struct sim_strip *strip, int64_t first,
                        int64_t count) {
-    const struct rk3588_sim_loops *loops = product->core->loops;
+    const struct sim_loops *loops = product->core->loops;
     uint8_t *panel = (uint8_t *)product->core->panel;
     int64_t whole_slabs = product->whole_groups * product->in.taps;
     int64_t stride = strip->group_filters * product->group_bytes;
     int64_t done = strip->count == SIM_STRIP ? MAX(0, MIN(count, whole_slabs - first)) : 0;
     if (done)
-        loops->pack(product->in.type, strip->group + first * stride + strip->first * product->group_bytes,
+        loops->pack(product->element, strip->group + first * stride + strip->first * product->group_bytes,
                     stride, done, panel);
     for (; done < count; done++) {
         uint8_t padded[SIM_STRIP * SIM_GROUP_BYTES] = {0};
@@ -94,7 +85,7 @@ static void pack_slabs(const struct sim_product *product, const struct sim_strip
             strip->group + whole * stride + ((slab - whole) * strip->group_filters + strip->first) * bytes;
         for (int64_t i = 0; i < strip->count; i++)
             memcpy(padded + i * product->group_bytes, from + i * bytes, bytes);
-        loops->pack(product->in.type, padded, 0, 1,
+        loops->pack(product->element, padded, 0, 1,
                     panel + done * product->slab_steps * SIM_STRIP * product->step_bytes);
     }
 }
@@ -166,11 +157,6 @@ static int64_t first_padded_step(const struct sim_product *product) {
     return first;
 }
 
-static int64_t first_not_finite(const double *row, int64_t first, int64_t end) {
-    while (first < end && isfinite(row[first])) first++;
-    return first;
-}
-
 /* A row whose own values are not finite is lost anyway; one that only its padding spoils is a fault. */
 static void check_padding(struct sim_product *product, int64_t first_pixel, int64_t count) {
     if (!rk3588_is_float(product->in.type) || product->in.taps != 1) return;
@@ -179,12 +165,12 @@ static void check_padding(struct sim_product *product, int64_t first_pixel, int6
     int64_t padded = -1;
     for (int64_t i = 0; i < count && !product->padding_reported; i++) {
         const double *row = (const void *)(product->core->rows + i * product->row_bytes);
-        int64_t channel = first_not_finite(row, last, end);
-        if (channel == end || channel == last || first_not_finite(row, 0, last) < last) continue;
+        int64_t channel = sim_first_not_finite(row, last, end);
+        if (channel == end || channel == last || sim_first_not_finite(row, 0, last) < last) continue;
         if (padded < 0) padded = first_padded_step(product);
         if (padded == 0 || channel < last + padded) continue;
         product->padding_reported = true;
-        rk3588_report(&product->core->checker, RULE_FINITE_PADDING, RK3588_RISKY, CNA_FEATURE_BASE_ADDR,
+        rk3588_report(&product->core->checker, RULE_FINITE_PADDING, NPU_RISKY, CNA_FEATURE_BASE_ADDR,
                       "channel %" PRId64 " of pixel %" PRId64
                       " only pads the row, but is not finite, and so spoils it",
                       channel, first_pixel + i);
@@ -201,10 +187,14 @@ static void truncate_sums(struct sim_core *core) {
 }
 
 static void plan_product(struct sim_core *core, struct sim_product *product) {
+    static const uint8_t elements[RK3588_PRECISION_COUNT] = {
+        [RK3588_INT4] = SIM_INT4, [RK3588_INT8] = SIM_INT8, [RK3588_INT16] = SIM_INT16,
+        [RK3588_FP16] = SIM_FP16, [RK3588_BF16] = SIM_BF16, [RK3588_TF32] = SIM_TF32};
     const struct sim_operands *in = &product->in;
     int64_t group = rk3588_channel_group(in->type);
     product->core = core;
-    product->pairs = sim_multiplies_pairs(in->type);
+    product->element = elements[in->type];
+    product->pairs = sim_multiplies_pairs(product->element);
     product->padding_reported = false;
     product->whole_groups = in->channels / group;
     product->groups = rk3588_divide_up(in->channels, group);
@@ -217,13 +207,11 @@ static void plan_product(struct sim_core *core, struct sim_product *product) {
     if (in->taps > 1 && in->stored_channels < group)
         product->slab_steps = rk3588_divide_up(in->stored_channels * product->group_steps, group);
     int64_t steps = (product->groups * in->taps - 1) * product->slab_steps + product->group_steps;
-    /* An odd number of cache lines keeps the rows of a tile out of each other's cache sets. */
-    product->row_bytes = roundup(steps * product->step_bytes, SIM_CACHE_LINE) | SIM_CACHE_LINE;
+    product->row_bytes = sim_row_pitch(steps * product->step_bytes);
     product->filter_bytes = rk3588_filter_bytes(&core->task.regs);
 }
 
 void rk3588_sim_run_convolution(struct sim_core *core) {
-    enum { TILE_ROWS = 8 }; /* The tallest tile of any build of the loops, so that few rows are left over. */
     const struct rk3588_regs *regs = &core->task.regs;
     struct sim_product product;
     rk3588_sim_load_operands(core, &product.in);
@@ -231,8 +219,7 @@ void rk3588_sim_run_convolution(struct sim_core *core) {
     rk3588_sim_dpu_start(core);
     bool depthwise = rk3588_is_depthwise(regs);
     int64_t pixels = rk3588_dpu_pixels(regs);
-    int64_t chunk = depthwise ? SIM_CHUNK : MIN(SIM_CHUNK, SIM_ROW_BYTES / product.row_bytes);
-    if (chunk > TILE_ROWS) chunk -= chunk % TILE_ROWS;
+    int64_t chunk = depthwise ? SIM_CHUNK : sim_chunk_rows(product.row_bytes);
     for (int64_t first = 0; first < pixels; first += chunk) {
         int64_t count = MIN(chunk, pixels - first);
         rk3588_sim_dpu_select(core, first, count);

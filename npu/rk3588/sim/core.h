@@ -4,30 +4,15 @@
 #define ORK_NPU_RK3588_SIM_CORE_H
 
 #include "npu/rk3588/register_file.h"
-#include "npu/rk3588/sim/loops.h"
-#include "npu/rk3588/sim/machine.h"
+#include "npu/rk3588/rules.h"
 #include "npu/rk3588/stages.h"
+#include "npu/sim/strips.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
-enum {
-    /* Pixels that go through the pipeline together: a strip of them is 16 KiB, and fits a level-1 cache. */
-    SIM_CHUNK = 256,
-    SIM_BLOCK_VALUES = SIM_CHUNK * SIM_STRIP,
-    /* For a chunk's widened feature. It holds the deepest row, and fits a level-2 cache. */
-    SIM_ROW_BYTES = 640 << 10,
-    /* Steps of weights that are packed at once: 16 KiB of doubles, which stay in a level-1 cache. */
-    SIM_PANEL_STEPS = 128,
-    SIM_CBUF_BYTES = RK3588_BANKS * RK3588_BANK_BYTES,
-};
-
-/* A strip of channels for a chunk of pixels, as [pixel][SIM_STRIP]. */
-union sim_block {
-    float real[SIM_BLOCK_VALUES];
-    int32_t whole[SIM_BLOCK_VALUES];
-};
+enum { SIM_CBUF_BYTES = RK3588_BANKS * RK3588_BANK_BYTES };
 
 struct sim_stream {
     bool active;
@@ -70,7 +55,7 @@ struct sim_core {
     _Alignas(64) uint8_t cbuf[SIM_CBUF_BYTES];
 
     bool rounds_tables_to_nearest;
-    const struct rk3588_sim_loops *loops;
+    const struct sim_loops *loops;
     struct rk3588_checker checker;
     struct rk3588_task task;
     struct sim_stream streams[RK3588_STREAM_COUNT];
@@ -86,32 +71,6 @@ static inline uint8_t *sim_surface(const struct sim_stream *stream, int64_t surf
 /* The bytes from the start of a surface to a pixel. */
 static inline int64_t sim_pixel_offset(const struct rk3588_walk *walk, int64_t y, int64_t x) {
     return (npu_axis_offset(&walk->lines, y) + x) * NPU_ATOM_BYTES;
-}
-
-static inline int32_t sim_saturate(int64_t value, int32_t least, int32_t most) {
-    return (int32_t)MAX(least, MIN(value, most));
-}
-
-static inline int32_t sim_saturate32(int64_t value) {
-    return sim_saturate(value, INT32_MIN, INT32_MAX);
-}
-
-/* Rounds to nearest; ties go to even, or away from zero. `value` must lie within 2^62. */
-static inline int64_t sim_shift(int64_t value, int shift, bool ties_away) {
-    if (shift == 0) return value;
-    if (shift > 62) return 0;
-    int64_t up_on_a_tie = ties_away ? value >= 0 : (value >> shift) & 1;
-    return (value + (INT64_C(1) << (shift - 1)) - 1 + up_on_a_tie) >> shift;
-}
-
-/* Every channel becomes (x * factor + term) >> shift. */
-static inline struct sim_rescaling sim_rescaling(int64_t factor, int64_t term, int shift, bool ties_away) {
-    struct sim_rescaling rescaling = {.shift = shift, .negative_shift = shift, .ties_away = ties_away};
-    for (int i = 0; i < SIM_STRIP; i++) {
-        rescaling.factors[i] = (double)factor;
-        rescaling.terms[i] = (double)term;
-    }
-    return rescaling;
 }
 
 /* Hands integer sums that were too wide for int32 to the DPU. */

@@ -89,7 +89,7 @@ static int32_t extrapolate(struct sim_core *core, const struct sim_table_half *h
     int64_t edge = offset < 0 ? 0 : half->span;
     if (report && end->doubtful && !core->dpu.table_reported) {
         core->dpu.table_reported = true;
-        rk3588_report(&core->checker, RULE_TABLE_RANGE, RK3588_RISKY, end->field,
+        rk3588_report(&core->checker, RULE_TABLE_RANGE, NPU_RISKY, end->field,
                       "the table index %" PRId64 " lies beyond the end at %" PRId64 ", where %s",
                       half->start + offset, half->start + edge,
                       end->scale ? "no board has confirmed this slope" : "the entries are still changing");

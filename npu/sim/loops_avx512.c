@@ -1,9 +1,9 @@
 /* The inner loops with AVX-512 F, BW and DQ. */
-#include "npu/rk3588/sim/loops.h"
+#include "npu/sim/loops.h"
 
 #include <immintrin.h>
 
-#define LOOPS rk3588_sim_loops_avx512
+#define LOOPS npu_sim_loops_avx512
 #define LOOPS_NAME "avx512"
 /* The 32-bit slots of a vector, and the rows of a tile of sums that should stay in AVX-512's 32 registers. */
 enum { SLOTS = 16, DOUBLE_ROWS = 8, PAIR_ROWS = 8 };
@@ -62,4 +62,4 @@ static inline __attribute__((always_inline)) void transpose(words square[SLOTS])
     }
 }
 
-#include "npu/rk3588/sim/loops_body.h"
+#include "npu/sim/loops_body.h"

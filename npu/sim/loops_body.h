@@ -3,7 +3,6 @@
  * load_f16, load_i16, load_u8, load_i8_pairs, store_f16, store_doubles, add_product, add_pair_products and
  * transpose. */
 #include "base/numbers.h"
-#include "npu/rk3588/geometry.h"
 
 #include <math.h>
 #include <string.h>
@@ -41,42 +40,42 @@ INLINE words load_i4_pairs(const uint8_t *from) {
 }
 
 /* SLOTS steps, from step `first` of a channel group on: pairs of int16, or the bits of floats. */
-INLINE words load_steps(enum rk3588_precision type, const uint8_t *group, size_t first) {
+INLINE words load_steps(enum sim_element type, const uint8_t *group, size_t first) {
     enum { TF32_BITS = ~0x1fff };
     switch (type) {
-    case RK3588_INT4: return load_i4_pairs(group + first);
-    case RK3588_INT8: return load_i8_pairs(group + 2 * first);
-    case RK3588_INT16: return (words) __builtin_convertvector(load_i16(group + 2 * first), floats);
-    case RK3588_FP16: return (words)load_f16(group + 2 * first);
-    case RK3588_BF16: return (words)((unsigned_words)load_i16(group + 2 * first) << 16);
+    case SIM_INT4: return load_i4_pairs(group + first);
+    case SIM_INT8: return load_i8_pairs(group + 2 * first);
+    case SIM_INT16: return (words) __builtin_convertvector(load_i16(group + 2 * first), floats);
+    case SIM_FP16: return (words)load_f16(group + 2 * first);
+    case SIM_BF16: return (words)((unsigned_words)load_i16(group + 2 * first) << 16);
     default: return load_words(group + 4 * first) & TF32_BITS;
     }
 }
 
-INLINE void store_steps(enum rk3588_precision type, void *to, size_t index, words steps) {
+INLINE void store_steps(enum sim_element type, void *to, size_t index, words steps) {
     if (sim_multiplies_pairs(type))
         memcpy((int32_t *)to + index, &steps, sizeof steps);
     else
         store_doubles((double *)to + index, (floats)steps);
 }
 
-INLINE size_t group_steps(enum rk3588_precision type) {
-    return rk3588_channel_group(type) / (sim_multiplies_pairs(type) ? 2 : 1);
+INLINE size_t group_steps(enum sim_element type) {
+    return sim_multiplies_pairs(type) || type == SIM_TF32 ? 16 : 32;
 }
 
-INLINE size_t group_bytes(enum rk3588_precision type) {
-    if (type == RK3588_INT4) return 16;
-    return type == RK3588_INT8 ? 32 : 64;
+INLINE size_t group_bytes(enum sim_element type) {
+    if (type == SIM_INT4) return 16;
+    return type == SIM_INT8 ? 32 : 64;
 }
 
-INLINE void widen_as(enum rk3588_precision type, const uint8_t *from, size_t groups, void *steps) {
+INLINE void widen_as(enum sim_element type, const uint8_t *from, size_t groups, void *steps) {
     for (size_t group = 0; group < groups; group++)
         for (size_t first = 0; first < group_steps(type); first += SLOTS)
             store_steps(type, steps, group * group_steps(type) + first,
                         load_steps(type, from + group * group_bytes(type), first));
 }
 
-INLINE void pack_square(enum rk3588_precision type, const uint8_t *filters, size_t first, void *panel,
+INLINE void pack_square(enum sim_element type, const uint8_t *filters, size_t first, void *panel,
                         size_t index) {
     words square[SLOTS];
     UNROLL for (size_t i = 0; i < SLOTS; i++) square[i] =
@@ -85,8 +84,7 @@ INLINE void pack_square(enum rk3588_precision type, const uint8_t *filters, size
     UNROLL for (size_t i = 0; i < SLOTS; i++) store_steps(type, panel, index + i * SIM_STRIP, square[i]);
 }
 
-INLINE void pack_as(enum rk3588_precision type, const uint8_t *slabs, size_t stride, size_t count,
-                    void *panel) {
+INLINE void pack_as(enum sim_element type, const uint8_t *slabs, size_t stride, size_t count, void *panel) {
     /* Slabs lie too far apart for the processor's own prefetcher; a few ahead cover memory's latency. */
     enum { SLABS_AHEAD = 4 };
     for (size_t slab = 0; slab < count; slab++, slabs += stride) {
@@ -100,22 +98,40 @@ INLINE void pack_as(enum rk3588_precision type, const uint8_t *slabs, size_t str
 }
 
 /* A copy of the loop for each type. */
-#define FOR_TYPE(type, function, ...)                              \
-    switch (type) {                                                \
-    case RK3588_INT4: function(RK3588_INT4, __VA_ARGS__); break;   \
-    case RK3588_INT8: function(RK3588_INT8, __VA_ARGS__); break;   \
-    case RK3588_INT16: function(RK3588_INT16, __VA_ARGS__); break; \
-    case RK3588_FP16: function(RK3588_FP16, __VA_ARGS__); break;   \
-    case RK3588_BF16: function(RK3588_BF16, __VA_ARGS__); break;   \
-    default: function(RK3588_TF32, __VA_ARGS__); break;            \
+#define FOR_TYPE(type, function, ...)                        \
+    switch (type) {                                          \
+    case SIM_INT4: function(SIM_INT4, __VA_ARGS__); break;   \
+    case SIM_INT8: function(SIM_INT8, __VA_ARGS__); break;   \
+    case SIM_INT16: function(SIM_INT16, __VA_ARGS__); break; \
+    case SIM_FP16: function(SIM_FP16, __VA_ARGS__); break;   \
+    case SIM_BF16: function(SIM_BF16, __VA_ARGS__); break;   \
+    default: function(SIM_TF32, __VA_ARGS__); break;         \
     }
 
-static void widen(enum rk3588_precision type, const uint8_t *from, size_t groups, void *steps) {
+static void widen(enum sim_element type, const uint8_t *from, size_t groups, void *steps) {
     FOR_TYPE(type, widen_as, from, groups, steps)
 }
 
-static void pack(enum rk3588_precision type, const uint8_t *slabs, size_t stride, size_t count, void *panel) {
+static void pack(enum sim_element type, const uint8_t *slabs, size_t stride, size_t count, void *panel) {
     FOR_TYPE(type, pack_as, slabs, stride, count, panel);
+}
+
+/* A word holds eight steps of one filter. A shift up and a shift down pick each, with its sign. */
+INLINE void pack_nibbles(const uint8_t *filters, double *panel) {
+    int32_t gathered[SLOTS];
+    UNROLL for (size_t i = 0; i < SLOTS; i++)
+        memcpy(&gathered[i], filters + i * group_bytes(SIM_INT4), sizeof *gathered);
+    unsigned_words bits = (unsigned_words)load_words(gathered);
+    UNROLL for (int step = 0; step < 8; step++) store_doubles(
+        panel + step * SIM_STRIP, __builtin_convertvector((words)(bits << (28 - 4 * step)) >> 28, floats));
+}
+
+static void pack_int4_as_doubles(const uint8_t *slabs, size_t count, double *panel) {
+    const size_t bytes = group_bytes(SIM_INT4);
+    for (size_t slab = 0; slab < count; slab++, slabs += SIM_STRIP * bytes)
+        for (size_t byte = 0; byte < bytes; byte += sizeof(int32_t), panel += 8 * SIM_STRIP)
+            for (size_t filter = 0; filter < SIM_STRIP; filter += SLOTS)
+                pack_nibbles(slabs + filter * bytes + byte, panel + filter);
 }
 
 INLINE void add_to_floats(float *sums, doubles terms) {
@@ -221,10 +237,11 @@ static void rescale(const struct sim_rescaling *restrict rescaling, int32_t *res
     }
 }
 
-const struct rk3588_sim_loops LOOPS = {
+const struct sim_loops LOOPS = {
     .name = LOOPS_NAME,
     .widen = widen,
     .pack = pack,
+    .pack_int4_as_doubles = pack_int4_as_doubles,
     .multiply_floats = multiply_floats,
     .multiply_doubles = multiply_doubles,
     .multiply_pairs = multiply_pairs,

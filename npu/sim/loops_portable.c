@@ -1,8 +1,8 @@
 /* The inner loops on the compiler's own 16-byte vectors, for any processor. */
 #include "base/half.h"
-#include "npu/rk3588/sim/loops.h"
+#include "npu/sim/loops.h"
 
-#define LOOPS rk3588_sim_loops_portable
+#define LOOPS npu_sim_loops_portable
 #define LOOPS_NAME "portable"
 /* The 32-bit slots of a vector, and the rows of a tile of sums that should stay in 16 registers. */
 enum { SLOTS = 4, DOUBLE_ROWS = 2, PAIR_ROWS = 3 };
@@ -71,4 +71,4 @@ static inline void transpose(words square[SLOTS]) {
     square[3] = (words){a[3], b[3], c[3], d[3]};
 }
 
-#include "npu/rk3588/sim/loops_body.h"
+#include "npu/sim/loops_body.h"

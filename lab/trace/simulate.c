@@ -1,6 +1,7 @@
-/* Running a trace on the RK3588's simulator. */
-#include "lab/trace/rk3588/trace.h"
-#include "npu/rk3588/register_file.h"
+/* Runs a trace on its chip's simulator. */
+#include "lab/trace/simulate.h"
+
+#include "lab/trace/chip.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,30 +13,30 @@ static uint8_t *map(void *user, uint32_t address, uint64_t size, bool write) {
 }
 
 struct job_listener {
-    void (*finding)(void *user, size_t job, const struct rk3588_finding *finding);
+    void (*finding)(void *user, size_t job, const struct npu_finding *finding);
     void *user;
     size_t job;
     const struct trace_task *listed; /* The task that should come next. */
     bool strayed;
 };
 
-static void follow_task(void *user, int core, uint32_t address, const struct rk3588_task *task) {
+static void follow_task(void *user, int core, const struct sim_task *task) {
     (void)core;
     struct job_listener *listener = user;
     listener->strayed |=
-        address != listener->listed->address || task->word_count > listener->listed->word_count;
+        task->address != listener->listed->address || task->word_count > listener->listed->word_count;
     listener->listed++;
 }
 
-static void pass_finding(void *user, int core, const struct rk3588_finding *finding) {
+static void pass_finding(void *user, int core, const struct npu_finding *finding) {
     (void)core;
     const struct job_listener *listener = user;
     if (listener->finding) listener->finding(listener->user, listener->job, finding);
 }
 
-bool rk3588_trace_simulate(struct trace *trace, struct rk3588_sim_machine *machine,
-                           void (*finding)(void *user, size_t job, const struct rk3588_finding *finding),
-                           void *user, char message[TRACE_MESSAGE_SIZE]) {
+bool trace_simulate(struct trace *trace, struct sim_machine *machine,
+                    void (*finding)(void *user, size_t job, const struct npu_finding *finding), void *user,
+                    char message[TRACE_MESSAGE_SIZE]) {
     static const char *const outcomes[] = {
         [SIM_FAULT] = "faults", [SIM_HANG] = "hangs", [SIM_UNMODELLED] = "is not modelled"};
     for (size_t index = 0; index < trace->job_count; index++) {
@@ -53,8 +54,8 @@ bool rk3588_trace_simulate(struct trace *trace, struct rk3588_sim_machine *machi
         struct job_listener listener = {finding, user, index, job->tasks, false};
         struct sim_memory memory = {.map = map, .user = trace};
         struct sim_job simulated = {job->core, job->pingpong, starts, count};
-        struct rk3588_sim_observer observer = {pass_finding, follow_task, &listener};
-        rk3588_sim_run(machine, &memory, &simulated, 1, &observer, &result);
+        struct sim_observer observer = {pass_finding, follow_task, &listener};
+        npu_sim_run(machine, &memory, &simulated, 1, &observer, &result);
         free(starts);
         if (result.outcome != SIM_DONE)
             snprintf(message, TRACE_MESSAGE_SIZE, "job %zu %s at %s", index, outcomes[result.outcome],
@@ -67,17 +68,15 @@ bool rk3588_trace_simulate(struct trace *trace, struct rk3588_sim_machine *machi
     return true;
 }
 
-struct rk3588_task *rk3588_trace_decode(const struct trace *trace, size_t *count) {
-    struct rk3588_register_file files[NPU_MAX_CORES];
-    for (int core = 0; core < NPU_MAX_CORES; core++) rk3588_register_file_reset(&files[core]);
-    *count = 0;
-    for (size_t i = 0; i < trace->job_count; i++) *count += trace->jobs[i].task_count;
-    struct rk3588_task *tasks = calloc(*count + 1, sizeof *tasks);
-    if (!tasks) return NULL;
-    struct rk3588_task *next = tasks;
-    for (const struct trace_job *job = trace->jobs; job < trace->jobs + trace->job_count; job++)
-        for (size_t i = 0; i < job->task_count; i++)
-            rk3588_register_file_run(&files[job->core], job->tasks[i].words, job->tasks[i].word_count,
-                                     next++);
-    return tasks;
+bool trace_simulate_anew(struct trace *trace, const struct trace_simulation *how,
+                         char message[TRACE_MESSAGE_SIZE]) {
+    struct sim_machine *machine = npu_find_simulator(trace->chip->name)->create();
+    if (!machine) {
+        snprintf(message, TRACE_MESSAGE_SIZE, "no memory for the simulator");
+        return false;
+    }
+    if (how->rounds_tables_to_nearest) npu_sim_round_tables_to_nearest(machine);
+    bool finished = trace_simulate(trace, machine, how->finding, how->user, message);
+    npu_sim_destroy(machine);
+    return finished;
 }

@@ -1,9 +1,9 @@
 /* The inner loops with AVX2, FMA and F16C. */
-#include "npu/rk3588/sim/loops.h"
+#include "npu/sim/loops.h"
 
 #include <immintrin.h>
 
-#define LOOPS rk3588_sim_loops_avx2
+#define LOOPS npu_sim_loops_avx2
 #define LOOPS_NAME "avx2"
 /* The 32-bit slots of a vector, and the rows of a tile of sums that should stay in AVX2's 16 registers. */
 enum { SLOTS = 8, DOUBLE_ROWS = 3, PAIR_ROWS = 5 };
@@ -67,4 +67,4 @@ static inline __attribute__((always_inline)) void transpose(words square[SLOTS])
     }
 }
 
-#include "npu/rk3588/sim/loops_body.h"
+#include "npu/sim/loops_body.h"
