@@ -23,3 +23,8 @@ endif()
 add_executable(simulator simulator.c ../tests/unit/sim_rig.c)
 target_link_libraries(simulator PRIVATE ork_machine)
 set_target_properties(simulator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+
+add_executable(simulator_rk3576 simulator_rk3576.c ../tests/unit/rk3576_rig.c)
+target_link_libraries(simulator_rk3576 PRIVATE ork_machine)
+target_compile_options(simulator_rk3576 PRIVATE -Wno-missing-field-initializers)
+set_target_properties(simulator_rk3576 PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)

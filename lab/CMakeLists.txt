@@ -1,5 +1,6 @@
 add_library(ork_traces STATIC trace/chips.c trace/contents.c trace/migrate.c trace/read.c
   trace/relocate.c trace/simulate.c trace/rk3588/chip.c trace/rk3588/relocate.c)
+target_sources(ork_traces PRIVATE trace/rk3576/chip.c)
 target_link_libraries(ork_traces PUBLIC ork_machine PkgConfig::YAML)
 
 add_library(ork_device_choice STATIC device_choice.c)

@@ -14,7 +14,9 @@ add_library(ork_rules OBJECT rk3588/names.c rk3588/print.c rk3588/register_file.
   rk3588/rules/common.c rk3588/rules/convolution.c rk3588/rules/dpu.c rk3588/rules/pooling.c
   rk3588/rules/sequence.c rk3588/rules/window.c)
 target_sources(ork_rules PRIVATE extent.c finding.c listing.c)
-target_sources(ork_rules PRIVATE rk3576/names.c)
+target_sources(ork_rules PRIVATE rk3576/geometry.c rk3576/names.c rk3576/print.c rk3576/task.c
+  rk3576/rules/checker.c rk3576/rules/convolution.c rk3576/rules/known_values.c rk3576/rules/memory.c
+  rk3576/rules/modelled.c rk3576/rules/pool.c rk3576/rules/sizes.c rk3576/rules/whole_form.c)
 
 add_library(ork_npu STATIC $<TARGET_OBJECTS:ork_rules>)
 target_link_libraries(ork_npu PUBLIC ork_registers m)
@@ -51,6 +53,8 @@ add_library(ork_machine_objects OBJECT
   sim/submit.c
   simulator.c
 )
+target_sources(ork_machine_objects PRIVATE
+  rk3576/sim/depthwise.c rk3576/sim/dpu.c rk3576/sim/pool.c rk3576/sim/product.c rk3576/sim/simulator.c)
 # Whole language models run on the simulator, so its loops are vectorised in every kind of build.
 target_compile_options(ork_machine_objects PRIVATE -O3 -fno-trapping-math)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

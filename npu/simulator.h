@@ -48,11 +48,6 @@ struct sim_machine; /* npu/sim/machine.h has all that can be done with one. */
 struct npu_simulator {
     const char *chip;
     struct sim_machine *(*create)(void); /* NULL without memory. */
-    void (*destroy)(struct sim_machine *machine);
-    /* Takes what chains of up to `tasks` tasks need to run side by side without allocating. */
-    bool (*reserve)(struct sim_machine *machine, size_t tasks);
-    enum npu_sim_verdict (*run)(struct sim_machine *machine, const struct npu_sim_submit *submit,
-                                struct npu_sim_report *report);
 };
 
 /* By a chip's name; NULL if there is none. */

@@ -1,5 +1,5 @@
 /* libork-sim: the simulator behind the device interface. Any finding fails the run. */
-#include "npu/simulator.h"
+#include "npu/sim/machine.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 
@@ -27,7 +27,7 @@ struct sim_space {
 
 struct simulated_npu {
     const struct npu_simulator *simulator; /* NULL until a model needs it. */
-    void *machine;
+    struct sim_machine *machine;
 };
 
 /* Nothing lasts in a core from one submit to the next, so models on different cores need not share a chip. */
@@ -162,7 +162,7 @@ static bool make_ready(struct sim_chip *chip, const struct npu_simulator *simula
     if (!npu->machine) npu->machine = simulator->create();
     if (!npu->machine) return false;
     npu->simulator = simulator;
-    return !longest_beside_another || simulator->reserve(npu->machine, longest_beside_another);
+    return !longest_beside_another || npu_sim_reserve(npu->machine, longest_beside_another);
 }
 
 /* A submit that has unchained tasks gets a start for each of its tasks, lane after lane. False without
@@ -287,7 +287,7 @@ static ork_status run_round(const struct simulated_npu *npu, const struct device
         cores &= cores - 1;
     }
     struct npu_sim_report report;
-    enum npu_sim_verdict verdict = npu->simulator->run(npu->machine, &round, &report);
+    enum npu_sim_verdict verdict = npu_sim_run_submit(npu->machine, &round, &report);
     if (verdict != NPU_SIM_GOOD)
         return explain(verdict, &report, lanes[report.chain], next[lanes[report.chain]], failure);
     for (uint32_t i = 0; i < round.chain_count; i++) next[lanes[i]] += round.chains[i].task_count;
@@ -318,7 +318,7 @@ static void close_device(ork_device *base) {
     }
     for (struct sim_chip *chip = device->chips; chip < device->chips + NPU_MAX_CORES; chip++) {
         for (const struct simulated_npu *npu = chip->kinds; npu < chip->kinds + NPU_CHIP_COUNT; npu++)
-            if (npu->simulator) npu->simulator->destroy(npu->machine);
+            npu_sim_destroy(npu->machine);
         pthread_mutex_destroy(&chip->lock);
     }
     pthread_mutex_destroy(&device->lock);

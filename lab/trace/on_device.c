@@ -55,6 +55,7 @@ static void build_submits(struct device_replay *replay) {
             !can_join(replay, submit, next, job->task_count)) {
             submit = &replay->submits[replay->submit_count++];
             *submit = (struct device_submit){.commands = &replay->commands,
+                                             .isa = npu_find_isa(replay->chip->name),
                                              .pingpong = job->pingpong,
                                              .written = replay->listed,
                                              .written_count = (uint32_t)trace->buffer_count};

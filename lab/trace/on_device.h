@@ -7,8 +7,8 @@
 #include <ork/runtime.h>
 
 /* Runs the jobs `rounds` times, and reads the buffers back into the trace. Neighbouring jobs on rising cores
- * share a submit, unless one touches what another writes. `best_us`, unless NULL, gets the time of the
- * quickest round. */
+ * share a submit, unless the chip finds that their tasks conflict. `best_us`, unless NULL, gets the time of
+ * the quickest round. */
 ork_status replay_on_device(struct trace *trace, ork_device *device, int rounds, double *best_us);
 
 /* A monotonic clock. */

@@ -26,7 +26,7 @@ struct sim_observer {
     void *user;
 };
 
-void npu_sim_destroy(struct sim_machine *machine);
+void npu_sim_destroy(struct sim_machine *machine); /* It may be NULL. */
 
 /* Takes the memory and the threads that jobs of up to `tasks` tasks on several cores need, so that
  * npu_sim_run then allocates nothing. False without memory. Not while the machine runs. */

@@ -5,7 +5,7 @@
  * come, so the program fails if anything makes one stream wait for another's submit. */
 #include "npu/abi/rknpu.h"
 #include "npu/abi/rocket.h"
-#include "npu/simulator.h"
+#include "npu/sim/machine.h"
 
 #include <ork/sim.h>
 #include <stdio.h>
@@ -22,7 +22,6 @@ struct stream {
 
 static _Atomic int submits_to_meet;
 static _Atomic int simulated_tasks[NPU_MAX_CORES];
-static const struct npu_simulator *real_simulator;
 static ork_tensor_info x = {.size = sizeof x};
 static ork_tensor_info y = {.size = sizeof y};
 
@@ -45,28 +44,25 @@ static void meet_the_others(void) {
     }
 }
 
-static enum npu_sim_verdict run_simulator(void *machine, const struct npu_sim_submit *submit,
-                                          struct npu_sim_report *report) {
-    meet_the_others();
-    for (uint32_t i = 0; i < submit->chain_count; i++)
-        simulated_tasks[submit->chains[i].core] += (int)submit->chains[i].task_count;
-    return real_simulator->run(machine, submit, report);
-}
-
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names.
-const struct npu_simulator *__real_npu_find_simulator(const char *chip);
-const struct npu_simulator *__wrap_npu_find_simulator(const char *chip);
+enum npu_sim_verdict __real_npu_sim_run_submit(struct sim_machine *machine,
+                                               const struct npu_sim_submit *submit,
+                                               struct npu_sim_report *report);
+enum npu_sim_verdict __wrap_npu_sim_run_submit(struct sim_machine *machine,
+                                               const struct npu_sim_submit *submit,
+                                               struct npu_sim_report *report);
 int __real_ioctl(int fd, unsigned long request, void *argument);
 int __wrap_ioctl(int fd, unsigned long request, void *argument);
 int __real_drmIoctl(int fd, unsigned long request, void *argument);
 int __wrap_drmIoctl(int fd, unsigned long request, void *argument);
 
-const struct npu_simulator *__wrap_npu_find_simulator(const char *chip) {
-    static struct npu_simulator watched;
-    real_simulator = __real_npu_find_simulator(chip);
-    watched = *real_simulator;
-    watched.run = run_simulator;
-    return &watched;
+enum npu_sim_verdict __wrap_npu_sim_run_submit(struct sim_machine *machine,
+                                               const struct npu_sim_submit *submit,
+                                               struct npu_sim_report *report) {
+    meet_the_others();
+    for (uint32_t i = 0; i < submit->chain_count; i++)
+        simulated_tasks[submit->chains[i].core] += (int)submit->chains[i].task_count;
+    return __real_npu_sim_run_submit(machine, submit, report);
 }
 
 int __wrap_ioctl(int fd, unsigned long request, void *argument) {

@@ -206,11 +206,66 @@ def test_dump_says_what_each_task_computes(tools, shared, name, summary):
     assert summary in tools.run("ork-trace", "dump", shared / "traces-conv" / name).stdout
 
 
+def test_the_rk3576s_traces_replay_and_keep_the_rules(tools, shared):
+    """Those that break one write a value that is known to have no effect, and that we do not emit."""
+    *lines, summary = tools.run("ork-trace", "replay", shared / "traces-rk3576").stdout.splitlines()
+    assert len(lines) >= 29 and summary == f"{len(lines)} passed, 0 failed"
+    verdicts = dict(os.path.basename(line).split(": ") for line in lines)
+    for name in "charsiu-i32-m4-k256-n64", "charsiu-i8-m224-k64-n64", "rocket-conv3x3-lines-chain":
+        assert verdicts[name] == "ok (breaks whole-form)"
+    for name in "charsiu-w4-m16-k512-n256-2cores", "rocket-network-chain", "rocket-table-sigmoid", "vendor-conv3x3":
+        assert verdicts[name] == "ok"
+
+
+def test_an_rk3576_trace_is_checked_by_its_own_rules(tools, shared):
+    folder = copy_trace(shared, tools, "vendor-conv3x3", "traces-rk3576")
+    tools.run("ork-trace", "check", folder)
+    patch_register(folder, 0x40b0, lambda scale: scale | 0x8000)
+    output = tools.run("ork-trace", "check", folder, status=1).stdout
+    assert "job 0, task 0: DPU.OUT_CVT_SCALE: the scale is 51523, but must be at most 32767 [scale]" in output
+    edit(folder, lambda trace: trace.pop("chip"))
+    assert "no task may write CNA.S_POINTER" in tools.run("ork-trace", "check", folder, status=1).stdout
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_trace_never_reaches_the_other_chip(tools, shared, driver):
+    env = vnpu_env(tools, driver, ORK_VNPU_STATS=1)
+    trace = shared / "traces-rk3576" / "vendor-conv3x3"
+    done = tools.run("ork-trace", "replay", "--device", driver, trace, status=1, env=env)
+    assert "rk3576" in done.stdout.split("FAILED")[1].lower() and "submits=0" in done.stderr
+
+
+def test_dump_lists_an_rk3576_trace(tools, shared):
+    output = tools.run("ork-trace", "dump", shared / "traces-rk3576").stdout
+    for text in ["image 7x7, stride 2x2, padding 3 above and 3 left: i8 32x32x3 -> i8 16x16x32; CBUF window 0",
+                 "w4 1x1: f16 1x16x512 -> f32 1x16x128; CBUF window 1", "float 1x1: bf16 16x1x256 -> f32 16x1x64",
+                 "max pool 3x3, stride 2x2, padding 1 above and 1 left: i8 19x17x32 -> i8 10x9x32",
+                 "loads the table", "513 entries of LO", "looks up the table", "SURF_ADD=-237",
+                 "DPU_RDMA.BS_SHIFT_ADDR     coef + 0x100", "DPU_RDMA.OPERATION_ENABLE"]:
+        assert text in output
+    assert "(no register)" not in output
+
+
+@pytest.mark.parametrize("first, second, text", [
+    ("charsiu-f16-m1-k256-n64", "charsiu-bf16-m16-k256-n64", "job 0, task 0: CORE.PROC_PRECISION: f16 -> bf16\n"),
+    ("charsiu-i8-m1-k64-n64-relu", "rocket-i8-m1-k256-n32", "ending: a start of each block -> the trailer\n"),
+    ("rocket-table-sigmoid", "rocket-table-conv-silu", "the table's entries differ"),
+    ("vendor-conv3x3", f"../traces/{SMALL}", "chip: rk3576 -> rk3588\n1 difference\n"),
+])
+def test_diff_compares_rk3576_traces(tools, shared, first, second, text):
+    folder = shared / "traces-rk3576"
+    assert tools.run("ork-trace", "diff", folder / first, folder / first).stdout == "0 differences\n"
+    assert text in tools.run("ork-trace", "diff", folder / first, folder / second, status=1).stdout
+
+
 @pytest.mark.parametrize("change, message", [
     (lambda trace: trace.update(format=2), "only format 1 is known"),
     (lambda trace: trace.pop("jobs"), "'jobs' is missing"),
     (lambda trace: trace.update(expects=trace.pop("expect")), "'expects' is not a known key"),
     (lambda trace: trace.update(driver="rockit"), "must be rknpu or rocket"),
+    (lambda trace: trace.update(chip="rk3568"), "'chip' is 'rk3568', and no chip of that name is known"),
+    (lambda trace: trace.update(chip="rk3576"), "a program for the RK3588 looks like this"),
+    (lambda trace: trace.update(chip="rk3576", jobs=[trace["jobs"][0] | {"core": 2}]), "up to 1"),
     (lambda trace: trace.update(buffers=3), "'buffers' must be a list"),
     (lambda trace: trace["buffers"][0].update(size=1 << 40), "must be a whole number up to"),
     (lambda trace: trace["buffers"][0].update(size=16), "there is room for 16"),

@@ -24,5 +24,5 @@ set_target_properties(state_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT
 # Driven by e2e/test_streams.py and .ci/threads.
 add_executable(streams_client ${PROJECT_SOURCE_DIR}/tests/e2e/streams_client.c)
 target_link_libraries(streams_client PRIVATE ork_sim_static)
-target_link_options(streams_client PRIVATE LINKER:--wrap=npu_find_simulator,--wrap=ioctl,--wrap=drmIoctl)
+target_link_options(streams_client PRIVATE LINKER:--wrap=npu_sim_run_submit,--wrap=ioctl,--wrap=drmIoctl)
 set_target_properties(streams_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -10,3 +10,13 @@ ork_unit_test(spatial_tasks sim_rig)
 ork_unit_test(spatial_rules sim_rig)
 ork_unit_test(sim_device sim_rig ork_sim_static)
 ork_fuzz_target(simulator sim_rig)
+
+add_library(rk3576_rig STATIC ${CMAKE_CURRENT_LIST_DIR}/rk3576_rig.c)
+target_link_libraries(rk3576_rig PUBLIC ork_machine)
+# Most of the tests' layers leave out their last members.
+target_compile_options(rk3576_rig PUBLIC -Wno-missing-field-initializers)
+
+ork_unit_test(rk3576_sim rk3576_rig)
+ork_unit_test(rk3576_rules rk3576_rig)
+ork_unit_test(rk3576_traces rk3576_rig ork_replay)
+ork_fuzz_target(rk3576 rk3576_rig)

@@ -135,8 +135,4 @@ struct sim_machine *rk3588_sim_create(void) {
     return npu_sim_create(&model);
 }
 
-const struct npu_simulator rk3588_simulator = {.chip = "rk3588",
-                                               .create = rk3588_sim_create,
-                                               .destroy = npu_sim_destroy,
-                                               .reserve = npu_sim_reserve,
-                                               .run = npu_sim_run_submit};
+const struct npu_simulator rk3588_simulator = {.chip = "rk3588", .create = rk3588_sim_create};
