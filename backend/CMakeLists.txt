@@ -9,6 +9,12 @@ add_library(ork_backend STATIC
   blob/image_tasks.c
   blob/pack.c
   chips.c
+  common/curves.c
+  common/int8_filters.c
+  common/int8_tables.c
+  common/requantise.c
+  common/scaling.c
+  common/table_loads.c
   inspect/describe.c
   inspect/folds.c
   inspect/labels.c
@@ -36,16 +42,14 @@ add_library(ork_backend STATIC
   rk3588/float_tables.c
   rk3588/forms.c
   rk3588/fusion.c
-  rk3588/int8_tables.c
   rk3588/jobs.c
   rk3588/join.c
   rk3588/layouts.c
   rk3588/requantise.c
-  rk3588/spatial/curves.c
   rk3588/spatial/emit_pool.c
   rk3588/spatial/emit_window.c
   rk3588/spatial/filters.c
-  rk3588/spatial/int8_filters.c
+  rk3588/spatial/float_curves.c
   rk3588/spatial/int8_stages.c
   rk3588/spatial/rules.c
   rk3588/spatial/sizes.c
@@ -56,9 +60,16 @@ add_library(ork_backend STATIC
   rk3576/emit_lane.c
   rk3576/jobs.c
   rk3576/products.c
+  rk3576/requantise.c
+  rk3576/spatial/filters.c
+  rk3576/spatial/rules.c
+  rk3576/spatial/sizes.c
+  rk3576/spatial/stages.c
+  rk3576/spatial/sums.c
+  rk3576/spatial/tasks.c
   rk3576/task_form.c
 )
 target_link_libraries(ork_backend PUBLIC ork_passes PkgConfig::JANSSON Threads::Threads)
 # Every weight goes through these loops, which vectorise only at this level.
-set_source_files_properties(blob/pack.c rk3588/requantise.c rk3588/spatial/int8_filters.c packed_weights.c
+set_source_files_properties(blob/pack.c rk3588/requantise.c common/int8_filters.c packed_weights.c
   PROPERTIES COMPILE_OPTIONS -O3)

@@ -13,7 +13,8 @@ struct chip_context {
     const struct target *target;
     bool optimise;
     bool recorded_only;
-    struct map tables; /* The chip makes each table once, so that its users can share a job. */
+    bool avoids_tables; /* The work is for a driver that cannot load them. */
+    struct map tables;  /* The chip makes each table once, so that its users can share a job. */
     VEC(const struct table *) spatial_tables; /* Those that later spatial kernels may share. */
 };
 

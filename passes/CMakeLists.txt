@@ -8,6 +8,7 @@ add_library(ork_passes STATIC
   graph/grouping/combinations.c
   graph/grouping/grouping.c
   graph/grouping/groups.c
+  graph/grouping/intervals.c
   graph/grouping/requests.c
   graph/grouping/spreads.c
   graph/grouping/two_kernels.c

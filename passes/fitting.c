@@ -1,6 +1,7 @@
 /* Schedules every bucket, and starts again until the module fits the address domains. */
 #include "passes/fitting.h"
 
+#include "ir/chip_spatial.h"
 #include "passes/address_window.h"
 #include "passes/caches.h"
 #include "passes/one_bucket.h"
@@ -19,29 +20,31 @@ static bucket_list choose_cut_buckets(struct compiler compiler, const matrix_lis
     return buckets;
 }
 
-static bool uses_ppu(const struct schedule *schedule) {
-    VEC_EACH (kernel, &schedule->kernels->list)
-        if (kernel->kind == KERNEL_SPATIAL && form_pools(&kernel->spatial.work->form)) return true;
-    return false;
-}
-
-/* With a second schedule for rocket, if the first needs the PPU. */
+/* With a second, plain schedule, if some driver cannot run the first. */
 static const struct schedule *make_both_ways(struct compiler *compiler, const struct shape_bucket *bucket) {
     const struct schedule *first = make_schedule(compiler, bucket);
-    if (!first || !uses_ppu(first)) return first;
+    if (!first) return NULL;
+    bool lacks_tables = compiler->numerics != compiler->plain_numerics;
+    if (!schedule_pools(first) && !(lacks_tables && schedule_has_table(first))) return first;
 
     struct schedule *both = POOL_NEW(compiler->pool, struct schedule);
     *both = *first;
+    const struct numerics *numerics = compiler->numerics;
     compiler->avoids_ppu = true;
-    both->without_ppu = make_schedule(compiler, bucket);
+    compiler->numerics = compiler->plain_numerics;
+    both->plain = make_schedule(compiler, bucket);
     compiler->avoids_ppu = false;
-    return both->without_ppu ? both : NULL;
+    compiler->numerics = numerics;
+    return both->plain ? both : NULL;
 }
 
 static bool make_schedules(struct compiler *compiler, bucket_list buckets) {
     struct module *module = compiler->module;
     /* Without room for two schedules of each bucket, the one that every driver can run is kept. */
-    compiler->avoids_ppu |= 2 * buckets.count > BLOB_MAX_SCHEDULES;
+    if (2 * buckets.count > BLOB_MAX_SCHEDULES) {
+        compiler->avoids_ppu = true;
+        compiler->numerics = compiler->plain_numerics;
+    }
     begin_schedules(compiler);
     VEC_RESERVE(compiler->pool, &module->schedules, buckets.count);
     /* The largest goes first: it decides how each weight is sliced, and the others share that one copy. */
@@ -153,7 +156,7 @@ static void try_one_domain(struct compiler *attempt, const struct module *unsche
 
 bool schedule_module(const struct compiler *compiler) {
     struct compiler attempt = *compiler;
-    attempt.avoids_ppu = compiler->target->driver == NPU_DRIVER_ROCKET;
+    attempt.avoids_ppu = !abilities_of(compiler->chip->spatial, compiler->target->driver)->pools;
     if (compiler->options->saves_room) return schedule_in_domains(&attempt, false);
 
     const struct module unscheduled = *compiler->module;

@@ -57,8 +57,9 @@ static bool begin_bucket_dump(const struct compiler *compiler, enum pass pass,
     fputs("schedule", stream);
     for (int dim = 0; dim < compiler->graph->dim_count; dim++)
         fprintf(stream, " %s<=%" PRId64, compiler->graph->dims[dim].name, limit[dim]);
-    if (compiler->avoids_ppu && compiler->target->driver != NPU_DRIVER_ROCKET)
-        fputs(" without the PPU", stream);
+    const struct spatial_rules *rules = compiler->chip->spatial;
+    if (compiler->avoids_ppu && abilities_of(rules, compiler->target->driver)->pools)
+        fputs(every_driver_has_tables(rules) ? " without the PPU" : " without the PPU or tables", stream);
     fputc('\n', stream);
     return true;
 }
@@ -149,8 +150,7 @@ static bool run_graph_passes(struct compiler *compiler, struct graph *graph) {
     if (!end_graph_pass(compiler, PASS_BOUND, annotate_range, compiler->ranges)) return false;
 
     compiler->uses = graph_count_uses(compiler->pool, graph);
-    compiler->numerics = quantise(compiler);
-    return compiler->numerics &&
+    return quantise(compiler) &&
            end_graph_pass(compiler, PASS_QUANTISE, annotate_numerics, compiler->numerics);
 }
 
@@ -242,7 +242,8 @@ bool passes_run(const struct graph *graph, const struct compile_options *options
     struct chip_context context = {.pool = pool,
                                    .target = target,
                                    .optimise = options->optimise,
-                                   .recorded_only = options->recorded_only};
+                                   .recorded_only = options->recorded_only,
+                                   .avoids_tables = !abilities_of(chip->spatial, target->driver)->tables};
     struct compiler compiler = {.pool = pool,
                                 .diag = diag,
                                 .options = options,

@@ -1,6 +1,7 @@
 #include "backend/inspect/network.h"
 
 #include "backend/inspect/folds.h"
+#include "ir/chip_spatial.h"
 
 #include <inttypes.h>
 
@@ -100,15 +101,40 @@ static void put_convolutions(struct pool *pool, const struct profile *profile,
     json_put_integer(network, "fp16_convolutions", counts[ORK_F16]);
 }
 
-static void put_way_for_rocket(struct pool *pool, const struct inspection *inspection,
-                               const struct schedule *schedule, json_t *entry) {
+static void put_time_on(struct pool *pool, const struct inspection *inspection,
+                        const struct schedule *schedule, const struct driver_abilities *driver,
+                        json_t *entry) {
     struct target target = *inspection->module->target;
     struct module module = *inspection->module;
-    target.driver = NPU_DRIVER_ROCKET;
+    target.driver = driver->driver;
+    target.costs.follows_chains[driver->driver] &= driver->chains;
     module.target = &target;
     struct timeline timeline = model_timeline(pool, &module, schedule->program, inspection->position);
     json_put_integer(entry, "submits", timeline.submits);
     json_put_real(entry, "modelled_us", timeline.us);
+}
+
+static bool can_run(const struct driver_abilities *driver, const struct schedule *schedule) {
+    return (driver->pools || !schedule_pools(schedule)) && (driver->tables || !schedule_has_table(schedule));
+}
+
+/* The plain schedule's time is that on the first driver that needs it. A chip whose drivers differ in more
+ * than the PPU gets a list of them all. */
+static void put_drivers(struct pool *pool, const struct inspection *inspection,
+                        const struct schedule *schedule, json_t *network) {
+    const struct spatial_rules *rules = inspection->module->chip->spatial;
+    json_t *list = every_driver_has_tables(rules) ? NULL : json_put_list(network, "drivers");
+    for (const struct driver_abilities *driver = rules->drivers;
+         driver < rules->drivers + rules->driver_count; driver++) {
+        bool is_plain = !can_run(driver, schedule);
+        if (is_plain && !json_object_get(network, "without_ppu"))
+            put_time_on(pool, inspection, schedule->plain, driver, json_put_object(network, "without_ppu"));
+        if (!list) continue;
+        json_t *entry = json_push_object(list);
+        json_put_text(entry, "driver", driver->name);
+        json_put_text(entry, "schedule", is_plain ? "plain" : "first");
+        put_time_on(pool, inspection, is_plain ? schedule->plain : schedule, driver, entry);
+    }
 }
 
 void summarise_network(struct pool *pool, const struct inspection *inspection, const struct profile *profile,
@@ -120,6 +146,5 @@ void summarise_network(struct pool *pool, const struct inspection *inspection, c
     json_t *network = json_put_object(summary, "network");
     put_convolutions(pool, profile, node_labels, network);
     json_put_integer(network, "submits", profile->timeline.submits);
-    const struct schedule *other = profile->schedule->without_ppu;
-    if (other) put_way_for_rocket(pool, inspection, other, json_put_object(network, "without_ppu"));
+    put_drivers(pool, inspection, profile->schedule, network);
 }

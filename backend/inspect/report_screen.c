@@ -66,10 +66,15 @@ static void print_network(const struct screen *screen) {
             number_at(network, "fp16_convolutions"),
             counted(screen->pool, number_at(network, "submits"), "submit"));
     const json_t *other = json_object_get(network, "without_ppu");
-    if (other)
+    if (other && !json_object_get(network, "drivers"))
         fprintf(stream, "%9sOn rocket it takes another way, without the PPU: %s, with %s\n", "",
                 time_text(screen->pool, number_at(other, "modelled_us")),
                 counted(screen->pool, number_at(other, "submits"), "submit"));
+    const json_t *driver;
+    EACH (driver, network, "drivers")
+        fprintf(stream, "%9sOn %s it runs the %s schedule: %s, with %s\n", "", text_at(driver, "driver"),
+                text_at(driver, "schedule"), time_text(screen->pool, number_at(driver, "modelled_us")),
+                counted(screen->pool, number_at(driver, "submits"), "submit"));
     const json_t *layer;
     EACH (layer, network, "kept_in_fp16")
         fprintf(stream, "%s  %s: %s\n", at ? "" : "\nKept in fp16\n",

@@ -1,7 +1,8 @@
 #include "backend/rk3576/chip.h"
 
 #include "backend/packed_weights.h"
-#include "npu/rk3576/form.h"
+#include "backend/rk3576/requantise.h"
+#include "backend/rk3576/spatial/rules.h"
 
 static ork_type wide_sum_type(ork_type type) {
     return type == ORK_I8 ? ORK_I32 : ORK_F32;
@@ -19,18 +20,14 @@ static bool accumulates(const struct target *target, ork_type result, int64_t ro
     return false;
 }
 
-static bool plan_requantisation(struct chip_context *context, const struct requantisation_request *request,
-                                struct requantisation_answer *answer) {
-    (void)context, (void)request, (void)answer;
-    return false;
-}
-
-/* A requantisation's records and shifts apply its ReLU, which is the only stage that a product can have. */
+/* A product's only stage is that of its requantisation: a table, or a ReLU, which its shifts apply. */
 static struct fusion fuse(const struct target *target, const struct epilogue *epilogue, int64_t rows,
                           int64_t slices) {
     (void)target, (void)rows, (void)slices;
-    return (struct fusion){.stage_count = epilogue->count,
-                           .first_slice.features = epilogue->count ? FORM_EARLY_RELU : 0};
+    const struct table *table = epilogue_table(epilogue);
+    return (struct fusion){
+        .stage_count = epilogue->count,
+        .first_slice = {.features = epilogue->count && !table ? FORM_EARLY_RELU : 0, .table = table}};
 }
 
 /* A task of its own loads each table. */
@@ -51,7 +48,10 @@ static const char *trace_of_product(const struct form *form) {
 }
 
 static const char *trace_of_form(const struct form *form) {
-    return form->convolves && !form->spatial ? trace_of_product(form) : NULL;
+    if (form->spatial) return rk3576_trace_of_spatial_form(form);
+    /* Of a product, or of the task that loads its table. */
+    if (form->features & FORM_TABLE) return "rocket-table-conv-silu";
+    return form->convolves ? trace_of_product(form) : NULL;
 }
 
 /* This chip has no derived forms. */
@@ -76,6 +76,7 @@ static size_t most_words(const struct task *task) {
 
 const struct chip rk3576_chip = {
     .name = "rk3576",
+    .spatial = &rk3576_spatial_rules,
 
     .row_multiple = 2, /* For w4, and so that int32's pairs divide a cube's rows in halves. */
     .most_filters = rk3576_most_filters,
@@ -86,7 +87,7 @@ const struct chip rk3576_chip = {
     .addable_sum_type = NO_SUCH_TYPE,
 
     .stage_type = NO_SUCH_TYPE,
-    .plan_requantisation = plan_requantisation,
+    .plan_requantisation = rk3576_plan_requantisation,
     .fuse = fuse,
     .tables_agree = tables_agree,
 

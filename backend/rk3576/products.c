@@ -1,5 +1,7 @@
 /* Matrix products: what one task has room for, and its form. */
+#include "backend/common/table.h"
 #include "backend/rk3576/chip.h"
+#include "backend/rk3576/requantise.h"
 #include "backend/rk3576/task_form.h"
 #include "npu/rk3576/limits.h"
 
@@ -62,6 +64,8 @@ void rk3576_fill_product(const struct task *task, struct rk3576_filled *filled) 
     enum rk3576_kind kind = kind_of(task->form.input, convolution->requantises);
     filled->form = product_form(kind, task->rows, task->channels, task->filters);
     filled->form.bf16 = task->form.input == ORK_BF16;
+    filled->form.lookup = rk3576_lookup_in(task->table, TABLE_STEP_BITS);
+    if (task->table) filled->form.converter.shift = ((const struct dpu_table *)task->table->encoding)->shift;
 
     /* The shifts follow all of the records. */
     int64_t record_bytes = convolution->weights->padded_filters * FILTER_RECORD_BYTES;

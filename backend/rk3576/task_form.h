@@ -16,5 +16,6 @@ struct rk3576_filled rk3576_fill_task(const struct task *task);
 
 /* `filled` starts as zeros. */
 void rk3576_fill_product(const struct task *task, struct rk3576_filled *filled);
+void rk3576_fill_spatial(const struct task *task, struct rk3576_filled *filled);
 
 #endif

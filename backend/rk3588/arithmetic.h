@@ -2,12 +2,7 @@
 #ifndef ORK_BACKEND_RK3588_ARITHMETIC_H
 #define ORK_BACKEND_RK3588_ARITHMETIC_H
 
-#include <stdint.h>
-
-/* multiplier / 2^shift */
-struct fixed_point {
-    int multiplier, shift;
-};
+#include "backend/common/scaling.h"
 
 /* In the order that the DPU applies them. Floats use only the cap. */
 struct rk3588_arithmetic {

@@ -46,7 +46,7 @@ static bool has_operation(const struct chip_context *context, enum form_operatio
 }
 
 static bool is_loaded_apart(const struct table *table) {
-    return ((const struct rk3588_table *)table->encoding)->loaded_apart;
+    return ((const struct dpu_table *)table->encoding)->loaded_apart;
 }
 
 /* A core holds one table. A job can change it only where tasks of their own load the tables. */
@@ -55,7 +55,7 @@ static bool tables_agree(const struct table *a, const struct table *b) {
 }
 
 static int64_t bytes_for_each_filter(const struct form *form) {
-    if (form->features & FORM_REQUANTISE) return sizeof(struct rk3588_filter_record) / FILTERS_IN_RECORD;
+    if (form->features & FORM_REQUANTISE) return sizeof(struct filter_record) / FILTERS_IN_RECORD;
     return form->features & FORM_BIAS ? sizeof(float) : 0;
 }
 

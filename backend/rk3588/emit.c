@@ -81,7 +81,7 @@ static struct rk3588_arithmetic arithmetic_of(const struct task *task) {
     if (task->form.spatial) return *(const struct rk3588_arithmetic *)task->spatial.work->arithmetic;
     arithmetic.input.shift = task->requantise_shift;
     if (task->form.features & FORM_TABLE && task->form.output == ORK_I8)
-        arithmetic.output.shift = ((const struct rk3588_table *)task->table->encoding)->shift;
+        arithmetic.output.shift = ((const struct dpu_table *)task->table->encoding)->shift;
     return arithmetic;
 }
 

@@ -48,7 +48,7 @@ void rk3588_emit_stages(struct emitter *emitter);
 #define SET_ADDRESS(field, tile, extra_bytes) rk3588_emit_address(emitter, field, tile, extra_bytes)
 
 /* Of a task that has one. */
-static inline const struct rk3588_table *table_of(const struct emitter *emitter) {
+static inline const struct dpu_table *table_of(const struct emitter *emitter) {
     return emitter->task->table->encoding;
 }
 

@@ -26,12 +26,8 @@ struct table_recipe {
 struct float_table {
     struct table_recipe recipe;
     struct table table;
-    struct rk3588_table encoding;
+    struct dpu_table encoding;
 };
-
-bool rk3588_has_table_for(enum op_kind op) {
-    return op == OP_SILU || op == OP_GELU || op == OP_GELU_TANH || op == OP_SIGMOID || op == OP_TANH;
-}
 
 /* Beyond this a function has levelled off, to less than a step, so its table serves any input. */
 static double level_range(enum op_kind op) {
@@ -48,7 +44,7 @@ static double exact_value(struct table_recipe recipe, double x) {
 }
 
 /* The shift makes the results fill as many of an entry's bits as it can, and the offset is the lowest. */
-static void choose_scaling(struct table_recipe recipe, struct rk3588_table *table) {
+static void choose_scaling(struct table_recipe recipe, struct dpu_table *table) {
     table->gain = (float)(TABLE_REACH / recipe.range);
     table->addend = -0.0f;
     if (!changes_sign(recipe)) {
@@ -63,7 +59,7 @@ static void choose_scaling(struct table_recipe recipe, struct rk3588_table *tabl
     }
 }
 
-static void fill_entries(struct table_recipe recipe, struct rk3588_table *table) {
+static void fill_entries(struct table_recipe recipe, struct dpu_table *table) {
     for (int half = 0; half < 2; half++) {
         for (int entry = 0; entry < RK3588_TABLE_ENTRIES; entry++) {
             double value = exact_value(recipe, input_of_entry(table, half, entry));
@@ -119,7 +115,7 @@ bool rk3588_plan_activation(struct chip_context *context, const struct node *nod
         stage->kind = STAGE_RELU;
         return may_derive(context);
     }
-    if (!rk3588_has_table_for(node->op)) return false;
+    if (!has_table_for(node->op)) return false;
 
     stage->table = node->op == OP_SIGMOID ? sigmoid_table(context) : fitted_table(context, node->op, input);
     if (stage->table) return true;

@@ -1,5 +1,6 @@
 /* What a task keeps from the one before it. A driver may cut a lane into jobs, each of which starts with
  * nothing in CBUF and no table. */
+#include "backend/common/table_loads.h"
 #include "backend/rk3588/chip.h"
 #include "backend/rk3588/forms.h"
 #include "backend/rk3588/spatial/sizes.h"
@@ -95,43 +96,6 @@ static int64_t macs_of(const struct task *task) {
     return rk3588_spatial_macs(&task->spatial.work->shape, size_of_part(task->spatial.output));
 }
 
-/* The DPU loads a table only as part of a task. This one copies the first atom of the input to the first of
- * the output, which the task that needs the table then overwrites. */
-static struct task table_load_for(const struct task *task) {
-    const struct spatial_work *work = task->spatial.work;
-    struct task load = *task;
-    load.form = (struct form){.input = ORK_I8,
-                              .output = ORK_I8,
-                              .input_layout = NPU_LAYOUT_CUBE,
-                              .output_layout = NPU_LAYOUT_CUBE,
-                              .spatial = FORM_TABLE_LOAD};
-    load.weights = load.bias = load.operand = (struct tile){0};
-    load.loads_table = true;
-    struct map_part *input = &load.spatial.input, *output = &load.spatial.output;
-    input->rows.count = input->columns.count = output->rows.count = output->columns.count = 1;
-    input->channels.count = min_i64(input->channels.count, channels_in_atom(work->shape.type));
-    output->channels.count = min_i64(output->channels.count, channels_in_atom(work->form.output));
-    return load;
-}
-
-/* Makes a task of each spatial task's `loads_table`. */
-static void insert_table_loads(struct pool *pool, struct lane *lane) {
-    size_t count = lane->tasks.count, loads = 0;
-    for (size_t i = 0; i < count; i++)
-        loads += lane->tasks.items[i].form.spatial && lane->tasks.items[i].loads_table;
-    VEC_RESERVE(pool, &lane->tasks, count + loads);
-    lane->tasks.count += loads;
-
-    struct task *tasks = lane->tasks.items;
-    while (loads) {
-        struct task task = tasks[--count];
-        tasks[count + loads] = task;
-        if (!task.form.spatial || !task.loads_table) continue;
-        tasks[count + loads].loads_table = tasks[count + loads].may_start_job = false;
-        tasks[count + --loads] = table_load_for(&task);
-    }
-}
-
 /* Since the last task that may start a job. */
 struct uncut_run {
     int64_t tasks, macs;
@@ -158,7 +122,7 @@ bool rk3588_link_tasks(const struct chip_context *context, struct lane *lane) {
         run.tasks++;
         run.macs += macs_of(task);
     }
-    insert_table_loads(context->pool, lane);
+    insert_table_loads(context->pool, lane, false);
     /* A job that loads a table is known to work only without ping-pong. */
     return !lane_has_table;
 }

@@ -1,19 +1,8 @@
-/* quantize(activation(linear(q, w, bias)), scale) in the DPU, behind the int8 convolution. BS computes
- * (sum + addend) * multiplier >> shift for each filter, which is the count, or the index into a table of
- * counts. */
+/* What BS does to the sums of an int8 product. */
 #ifndef ORK_BACKEND_RK3588_REQUANTISE_H
 #define ORK_BACKEND_RK3588_REQUANTISE_H
 
-#include "ir/chip.h"
-
-enum { FILTERS_IN_RECORD = 8 };
-
-/* What BRDMA reads. */
-struct rk3588_filter_record {
-    int32_t addends[FILTERS_IN_RECORD];
-    int16_t weight_offsets[FILTERS_IN_RECORD];
-    int16_t multipliers[FILTERS_IN_RECORD];
-};
+#include "backend/common/requantise.h"
 
 bool rk3588_plan_requantisation(struct chip_context *context, const struct requantisation_request *request,
                                 struct requantisation_answer *answer);

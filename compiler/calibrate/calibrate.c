@@ -100,7 +100,8 @@ static bool quantise_maps(void *user, struct graph *graph, const struct chip *ch
     calibration->rounding_start = has_products ? maps_end : 1;
     struct run_context context = context_for(calibration, statistics_end, calibration->rounding_start);
     split_large_averages(graph, chip->spatial);
-    return quantise_feature_maps(graph, &calibration->samples, &context, &calibration->rounded);
+    return quantise_feature_maps(graph, chip->spatial, &calibration->samples, &context,
+                                 &calibration->rounded);
 }
 
 static bool round_graph(void *user, struct graph *graph) {

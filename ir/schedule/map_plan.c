@@ -7,6 +7,7 @@ static void print_group(const struct spatial_group *group, FILE *stream) {
     fprintf(stream, "%s of %%%zu", form_name(&group->last.work->form).text, group->input->id);
     if (group->operand) fprintf(stream, " and %%%zu", group->operand->id);
     if (group->spread_count) fprintf(stream, ", spread by %d kernels", group->spread_count);
+    if (group->intervals.count) fprintf(stream, ", in %zu intervals", group->intervals.count);
     if (!form_pools(&group->last.work->form)) return;
     const struct spatial_work *other = group->without_ppu.work;
     fprintf(stream, ", or without the PPU %s", other ? form_name(&other->form).text : "on the host");
@@ -27,7 +28,9 @@ void map_plan_print(const struct node *node, const struct map_plan *plan, FILE *
     case MAP_RANGE: fputs("as it lies", stream); break;
     case MAP_JOINED: print_copies(plan, stream); break;
     }
+    if (plan->writes_apart) fputs(", then copied", stream);
     if (plan->place.node && plan->place.node != node)
-        fprintf(stream, ", in %%%zu from channel %" PRId64, plan->place.node->id, plan->place.first);
+        fprintf(stream, ", in %s%%%zu from channel %" PRId64, plan->place.is_in_pair ? "the pair of " : "",
+                plan->place.node->id, plan->place.first);
     fputc('}', stream);
 }

@@ -15,6 +15,12 @@ struct planned_work {
 /* Each upsampling makes at least four times the pixels, so these fill any arena. */
 enum { MOST_SPREADS = 16 };
 
+/* The work that rounds a result to 256 levels, `step` apart, and saturates outside them. */
+struct result_interval {
+    struct planned_work planned;
+    float step;
+};
+
 /* Nodes that the NPU computes together, from one feature map or two. */
 struct spatial_group {
     const struct node *input;
@@ -27,6 +33,10 @@ struct spatial_group {
     /* If `last` is for the PPU: what does the same without it. With no work here, the host has to. */
     struct planned_work without_ppu;
     bool is_unfinished; /* The result has another type than its node. */
+    /* If there are any, they lie end to end from `lowest` on, and the host adds them up. `last` is the first.
+     */
+    VEC(struct result_interval) intervals;
+    float lowest;
     /* For the report: the nodes in their order, without casts, and how many of them `first` computes. */
     VEC(const struct node *) nodes;
     size_t nodes_of_first;
@@ -43,6 +53,7 @@ enum map_role {
 struct map_place {
     const struct node *node;
     int64_t first;
+    bool is_in_pair; /* The channels are not its value's, but those of the pair that its group reads. */
 };
 
 /* It takes a map's channels to their place in a concatenation, which starts at channel `first` of that. */
@@ -56,11 +67,14 @@ struct map_plan {
     enum map_role role;
     const struct spatial_group *group; /* Of MAP_COMPUTED. */
     /* Of MAP_RANGE: the map that it is a part of. Of MAP_COMPUTED and MAP_JOINED: the outermost concatenation
-     * that it is written into, or else the node itself. */
+     * or the pair that it is written into, or else the node itself. */
     struct map_place place;
     VEC(struct channel_copy) copies; /* Of MAP_JOINED: the parts that are not written in their places. */
-    /* Of a pool in a concatenation: the copy that takes it there, if the host has had to compute it. */
-    struct planned_work copy_from_host;
+    /* A copy of a map of this size, or no work. It takes a pool to its place if the host has had to compute
+     * it, the operands to their pair if they are not written there, or a result that `writes_apart` to its
+     * place. */
+    struct planned_work copy;
+    bool writes_apart; /* Its tasks would read their own place, among the channels that the chip adds. */
 };
 
 /* The type of the elements that the work writes. */

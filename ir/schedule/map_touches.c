@@ -22,10 +22,12 @@ struct map_touches touches_of_tile(const struct spatial_kernel *spatial, const s
         struct spatial_tile whole = spatial_tile_of(spatial->work, whole_part(shape->output));
         return touches_of_tile(spatial, &whole, batches);
     }
+    struct map_part input = tile->input, output = tile->output;
+    if (tile->work->reads_pair) input.channels = output.channels = whole_part(shape->output).channels;
     return (struct map_touches){
-        {[TOUCH_INPUT] = touch_of(spatial->input, tile->input, shape->input.width, batches),
-         [TOUCH_OPERAND] = touch_of(spatial->operand, tile->output, shape->output.width, batches),
-         [TOUCH_OUTPUT] = touch_of(spatial->output, tile->output, shape->output.width, batches)}};
+        {[TOUCH_INPUT] = touch_of(spatial->input, input, shape->input.width, batches),
+         [TOUCH_OPERAND] = touch_of(spatial->operand, output, shape->output.width, batches),
+         [TOUCH_OUTPUT] = touch_of(spatial->output, output, shape->output.width, batches)}};
 }
 
 static struct axis_part hull_of(struct axis_part a, struct axis_part b) {

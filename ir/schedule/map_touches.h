@@ -17,7 +17,7 @@ struct map_touches {
     struct map_touch of[TOUCH_COUNT];
 };
 
-/* A tile of stacked bands counts as the whole map. */
+/* A tile of stacked bands counts as the whole map, and one that reads a pair as all of the channels. */
 struct map_touches touches_of_tile(const struct spatial_kernel *spatial, const struct spatial_tile *tile,
                                    struct axis_part batches);
 /* Makes `all` the least that holds `more` too. Both are of one kernel. */

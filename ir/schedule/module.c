@@ -5,6 +5,22 @@ struct weight_encoding {
     int64_t slice;
 };
 
+bool schedule_pools(const struct schedule *schedule) {
+    VEC_EACH (kernel, &schedule->kernels->list)
+        if (kernel->kind == KERNEL_SPATIAL && form_pools(&kernel->spatial.work->form)) return true;
+    return false;
+}
+
+bool schedule_has_table(const struct schedule *schedule) {
+    VEC_EACH (kernel, &schedule->kernels->list) {
+        if (!kernel_on_npu(kernel)) continue;
+        if (kernel->kind == KERNEL_SPATIAL ? kernel->spatial.work->table
+                                           : epilogue_table(&kernel->npu.epilogue))
+            return true;
+    }
+    return false;
+}
+
 void module_place_storage(struct pool *pool, struct module *module, const struct storage *storage,
                           struct address address) {
     struct placed_storage *placed = POOL_NEW(pool, struct placed_storage);
@@ -43,7 +59,7 @@ int64_t module_command_bytes(const struct module *module, int domain) {
     int64_t tasks = 0;
     VEC_EACH (schedule, &module->schedules) {
         /* A device loads only one of the two. */
-        const struct schedule *other = schedule->without_ppu ? schedule->without_ppu : schedule;
+        const struct schedule *other = schedule->plain ? schedule->plain : schedule;
         tasks += max_i64(count_tasks(schedule, domain), count_tasks(other, domain));
     }
     return tasks * TASK_BYTES;

@@ -13,10 +13,13 @@ struct schedule {
     const struct kernels *kernels;
     const struct plan *plan;
     const struct program *program;
-    /* If it has tasks for the PPU: a schedule with the same limits and none, for a driver that cannot finish
-     * them. It is not among the module's `schedules`. Otherwise NULL. */
-    const struct schedule *without_ppu;
+    /* If some driver cannot run its tasks for the PPU, or load its tables: a schedule with the same limits
+     * that every driver runs. It is not among the module's `schedules`. Otherwise NULL. */
+    const struct schedule *plain;
 };
+
+bool schedule_pools(const struct schedule *schedule);
+bool schedule_has_table(const struct schedule *schedule);
 
 /* An input, an output or a state. */
 struct port {

@@ -76,6 +76,9 @@ static const char *work_fault(const struct spatial_kernel *spatial) {
         return "has other operands than its work";
     if (spatial->operand.tensor && !has_size(spatial->operand, work->shape.output))
         return "has an operand that is unlike its output";
+    if (work->reads_pair && (spatial->operand.tensor != spatial->input.tensor ||
+                             spatial->operand.first != spatial->input.first + work->input_reach))
+        return "reads a pair, but its operand does not lie right after its input";
     if (work->shape.from_image != (spatial->input.tensor->kind == TENSOR_PACKED_IMAGE))
         return "has another kind of input than its work reads";
     return NULL;

@@ -52,3 +52,33 @@ struct spatial_tile spatial_tile_of(const struct spatial_work *work, struct map_
                                  .pad_bottom = rows.after,
                                  .pad_right = columns.after};
 }
+
+static int64_t most_input_places(const struct spatial_shape *shape, struct window_axis axis, int64_t input,
+                                 int64_t output) {
+    if (shape->transposed) return min_i64(input, divide_up(output - 1 + window_reach(axis), axis.stride));
+    return min_i64(input, (output - 1) * axis.stride + window_reach(axis));
+}
+
+struct map_size most_input(const struct spatial_shape *shape, struct map_size output) {
+    struct map_size input = shape->input;
+    input.height = most_input_places(shape, shape->window.y, input.height, output.height);
+    if (output.width < shape->output.width)
+        input.width = most_input_places(shape, shape->window.x, input.width, output.width);
+    if (!spatial_mixes_channels(shape)) input.channels = output.channels;
+    return input;
+}
+
+bool has_small_padding(struct window_axis window, int64_t input, int64_t output) {
+    /* The output's size decides the padding after. That is negative where the last places go unread. */
+    int64_t after = (output - 1) * window.stride + window_reach(window) - window.pad_before - input;
+    return window.pad_before >= 0 && window.pad_before < window.size && after < window.size;
+}
+
+enum form_spatial spatial_kind(const struct spatial_shape *shape) {
+    static const enum form_spatial kinds[] = {
+        [SPATIAL_CONVOLUTION] = FORM_DIRECT, [SPATIAL_DEPTHWISE] = FORM_DEPTHWISE,
+        [SPATIAL_MAX_POOL] = FORM_MAX_POOL,  [SPATIAL_AVG_POOL] = FORM_AVG_POOL,
+        [SPATIAL_UPSAMPLE] = FORM_UPSAMPLE,  [SPATIAL_ELEMENTWISE] = FORM_MAP_PASS};
+    if (shape->from_image) return FORM_IMAGE;
+    return shape->transposed ? FORM_TRANSPOSED : kinds[shape->operation];
+}

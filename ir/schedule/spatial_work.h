@@ -6,6 +6,8 @@
 #include "ir/graph/window.h"
 #include "ir/schedule/form.h"
 
+#include <math.h>
+
 struct table;
 struct tensor_data;
 
@@ -50,6 +52,10 @@ static inline double highest_value(struct spatial_number number) {
     return (INT8_MAX - number.zero_point) * number.scale;
 }
 
+static inline bool spatial_numbers_equal(struct spatial_number a, struct spatial_number b) {
+    return a.type == b.type && (a.type != ORK_I8 || (a.scale == b.scale && a.zero_point == b.zero_point));
+}
+
 enum activation_kind { ACTIVATION_NONE, ACTIVATION_CLAMP, ACTIVATION_CURVE };
 
 /* A function of one real value. */
@@ -62,6 +68,11 @@ struct activation {
     const char *name;
     double bound, typical; /* Of an f16 input, as in `struct range`. */
 };
+
+static inline double activation_value(const struct activation *activation, double x) {
+    if (activation->kind == ACTIVATION_CURVE) return activation->value(activation->user, x);
+    return activation->kind == ACTIVATION_CLAMP ? fmin(fmax(x, activation->low), activation->high) : x;
+}
 
 /* output = after(activation(operation(input) + bias) `combination` operand) */
 struct spatial_request {
@@ -83,6 +94,11 @@ struct spatial_request {
     struct activation after; /* Nothing, or a clamp; only with a combination. */
 };
 
+static inline bool request_has_stages(const struct spatial_request *request) {
+    return request->activation.kind != ACTIVATION_NONE || request->combination != FORM_NO_OPERAND ||
+           request->rounded.scale != 0;
+}
+
 /* All of a spatial kernel that does not depend on its tiles or addresses. */
 struct spatial_work {
     struct spatial_shape shape;
@@ -94,6 +110,11 @@ struct spatial_work {
      * last atom with finite values. */
     int64_t input_reach, operand_reach, output_reach;
     int64_t image_overread_bytes; /* So many bytes after a packed image must be mapped. */
+
+    /* Its tasks read the input and the operand as one *pair*: a tensor in which the operand starts
+     * `input_reach` channels after the input. A tile's channels then only count units, which the chip may
+     * take from anywhere among the channels. */
+    bool reads_pair;
 
     /* A tile starts at a multiple of each. Columns have no unit. */
     int64_t row_unit, channel_unit;
@@ -129,6 +150,10 @@ static inline struct map_part whole_part(struct map_size size) {
     return (struct map_part){{0, size.height}, {0, size.width}, {0, size.channels}};
 }
 
+static inline struct map_size size_of_part(struct map_part part) {
+    return (struct map_size){part.rows.count, part.columns.count, part.channels.count};
+}
+
 /* What one task takes. Its `struct tile`s hold the offset of each part's first atom, and in `panel_rows` the
  * atoms from one surface of the whole map to the next. An operand's part is the output's. */
 struct spatial_tile {
@@ -142,6 +167,12 @@ struct spatial_tile {
 /* The tile that writes that part of the output, with the input that it needs. */
 struct spatial_tile spatial_tile_of(const struct spatial_work *work, struct map_part output);
 
+/* The most input that a tile of a convolution or a pool can need, wherever it lies. */
+struct map_size most_input(const struct spatial_shape *shape, struct map_size output);
+/* Whether every window along an axis of these sizes has some of the input in it, if it is not dilated. */
+bool has_small_padding(struct window_axis window, int64_t input, int64_t output);
+enum form_spatial spatial_kind(const struct spatial_shape *shape);
+
 /* Whether each output channel is computed from all of the input's. */
 static inline bool spatial_mixes_channels(const struct spatial_shape *shape) {
     return shape->operation == SPATIAL_CONVOLUTION;
@@ -153,6 +184,10 @@ static inline bool spatial_has_weights(const struct spatial_shape *shape) {
 
 static inline bool spatial_pools(const struct spatial_shape *shape) {
     return shape->operation == SPATIAL_MAX_POOL || shape->operation == SPATIAL_AVG_POOL;
+}
+
+static inline int64_t filter_elements(const struct spatial_shape *shape) {
+    return window_taps(&shape->window) * (spatial_mixes_channels(shape) ? shape->input.channels : 1);
 }
 
 static inline int64_t spatial_weights_offset(const struct spatial_tile *tile) {

@@ -1,5 +1,6 @@
 #include "passes/graph/quantise.h"
 
+#include "ir/chip_spatial.h"
 #include "passes/graph/grouping/grouping.h"
 #include "passes/graph/narrowing.h"
 #include "passes/graph/saturation.h"
@@ -249,7 +250,25 @@ static void note_lost_levels(const struct quantiser *quantiser) {
                   count);
 }
 
-const struct numerics *quantise(const struct compiler *compiler) {
+/* The same array, unless some driver cannot load the tables that it may have. In the copy, the host finishes
+ * each product that has one. */
+static struct numerics *without_product_tables(const struct compiler *compiler, struct numerics *numerics) {
+    if (compiler->chip_context->avoids_tables || every_driver_has_tables(compiler->chip->spatial))
+        return numerics;
+    size_t count = compiler->graph->nodes.count;
+    struct numerics *plain = POOL_ARRAY(compiler->pool, struct numerics, count);
+    for (size_t id = 0; id < count; id++) {
+        plain[id] = numerics[id];
+        const struct requantisation *requantisation = numerics[id].requantisation;
+        if (!requantisation || !epilogue_table(&requantisation->epilogue)) continue;
+        plain[id].requantisation = NULL;
+        plain[requantisation->product->id].absorbed_into = NULL;
+        plain[requantisation->activation->id].absorbed_into = NULL;
+    }
+    return plain;
+}
+
+bool quantise(struct compiler *compiler) {
     const struct graph *graph = compiler->graph;
     struct quantiser quantiser = {.compiler = compiler};
     quantiser.numerics = POOL_ARRAY(compiler->pool, struct numerics, graph->nodes.count);
@@ -276,5 +295,8 @@ const struct numerics *quantise(const struct compiler *compiler) {
         if (node->op == OP_QUANTIZE) plan_requantisation(&quantiser, node);
     }
     note_lost_levels(&quantiser);
-    return plan_feature_maps(compiler, quantiser.numerics) ? quantiser.numerics : NULL;
+    struct numerics *plain = without_product_tables(compiler, quantiser.numerics);
+    compiler->numerics = quantiser.numerics;
+    compiler->plain_numerics = plain;
+    return plan_feature_maps(compiler, quantiser.numerics, plain);
 }

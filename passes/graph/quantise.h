@@ -4,7 +4,7 @@
 
 #include "passes/compiler.h"
 
-/* By node id; NULL after an error. */
-const struct numerics *quantise(const struct compiler *compiler);
+/* Gives the compiler both of its numerics. False after an error. */
+bool quantise(struct compiler *compiler);
 
 #endif

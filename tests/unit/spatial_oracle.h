@@ -2,7 +2,6 @@
 #ifndef ORK_TESTS_UNIT_SPATIAL_ORACLE_H
 #define ORK_TESTS_UNIT_SPATIAL_ORACLE_H
 
-#include "backend/rk3588/spatial/curves.h"
 #include "backend/rk3588/spatial/filters.h"
 #include "base/half.h"
 #include "lab/selftest/rk3588/spatial_build.h"
@@ -78,7 +77,7 @@ static double quantised(double value, struct spatial_number number) {
 
 static double finished(const struct oracle *oracle, double value, int64_t index) {
     const struct spatial_request *request = oracle->request;
-    value = rk3588_activation_value(&request->activation, value);
+    value = activation_value(&request->activation, value);
     static const enum op_kind ops[] = {[FORM_ADD] = OP_ADD,
                                        [FORM_SUBTRACT] = OP_SUBTRACT,
                                        [FORM_MULTIPLY] = OP_MULTIPLY,
@@ -87,7 +86,7 @@ static double finished(const struct oracle *oracle, double value, int64_t index)
     if (request->combination != FORM_NO_OPERAND)
         value = op_evaluate(ops[request->combination], value,
                             real_at(oracle->trace->buffers[OPERAND].bytes, index, request->operand));
-    return rk3588_activation_value(&request->after, value);
+    return activation_value(&request->after, value);
 }
 
 /* In counts, or for other types in thousandths of 1 + |the exact result|. */

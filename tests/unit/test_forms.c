@@ -12,7 +12,7 @@
 /* Only compared by address. */
 static struct buffer any_buffer;
 
-static struct rk3588_task recorded_task(const struct recorded_form *record, struct rk3588_table *table) {
+static struct rk3588_task recorded_task(const struct recorded_form *record, struct dpu_table *table) {
     char folder[512], message[TRACE_MESSAGE_SIZE];
     snprintf(folder, sizeof folder, "%s/traces/%s", ORK_SHARED, record->trace);
     struct trace trace;
@@ -39,7 +39,7 @@ static struct rk3588_task recorded_task(const struct recorded_form *record, stru
 }
 
 static struct task task_at_shape_of(const struct form *form, const struct rk3588_regs *regs,
-                                    struct rk3588_table *table) {
+                                    struct dpu_table *table) {
     struct task task = {.form = *form,
                         .rows = (rk3588_get(regs, DPU_WIDTH) + 1) * (rk3588_get(regs, DPU_HEIGHT) + 1),
                         .channels = rk3588_get(regs, CNA_DATAIN_CHANNEL),
@@ -76,7 +76,7 @@ static bool arranges_pixels(enum rk3588_register reg) {
 }
 
 static int count_differences(const struct recorded_form *record, const struct form *form, bool print) {
-    struct rk3588_table table = {0};
+    struct dpu_table table = {0};
     struct rk3588_task wanted = recorded_task(record, &table), got;
     struct task task = task_at_shape_of(&record->form, &wanted.regs, &table);
     task.form = *form;
@@ -125,7 +125,7 @@ static void the_comparison_sees_one_more_feature(void **state) {
         struct form form = rk3588_recorded_forms[i].form;
         form.features |= FORM_EARLY_RELU;
         assert_null(rk3588_form_record(&form));
-        struct rk3588_table table;
+        struct dpu_table table;
         /* Some short programs never write the register that the ReLU is in. */
         bool can_show = recorded_task(&rk3588_recorded_forms[i], &table).written[REG_DPU_BS_CFG];
         assert_int_equal(count_differences(&rk3588_recorded_forms[i], &form, false), can_show);
@@ -199,7 +199,7 @@ static struct rk3588_regs emit_join(int64_t slices, int64_t rows) {
 
 static void expect_registers_of(const char *trace, int task, const struct rk3588_regs *got,
                                 const enum rk3588_register *registers, size_t count) {
-    struct rk3588_table table;
+    struct dpu_table table;
     struct rk3588_task wanted = recorded_task(&(struct recorded_form){.trace = trace, .task = task}, &table);
     for (size_t i = 0; i < count; i++) {
         assert_true(wanted.written[registers[i]]);

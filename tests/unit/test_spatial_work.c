@@ -45,7 +45,7 @@ static double hardswish(const void *user, double x) {
 }
 
 static double gate(const void *user, double x) {
-    return rk3588_activation_value(user, x) / x;
+    return activation_value(user, x) / x;
 }
 
 static const enum op_kind silu_op = OP_SILU, sigmoid_op = OP_SIGMOID, tanh_op = OP_TANH;
@@ -315,7 +315,7 @@ static void no_int8_table_starts_below_0(void **state) {
                 square_shape(SPATIAL_ELEMENTWISE, ORK_I8, 1, (struct map_size){6, 6, 16}, 16),
                 .input = {ORK_I8, 0.05, 3}, .output = request.output, .activation = request.activation};
         }
-        const struct rk3588_table *table = planned(&request)->table->encoding;
+        const struct dpu_table *table = planned(&request)->table->encoding;
         assert_true(table->entries[0][0] >= 0);
         expect_right(&request, (struct map_size){ANY, ANY, ANY});
     }

@@ -3,6 +3,7 @@
  * [channel groups][kh][kw][channel]. The last group of each kind is only as large as it has to be. */
 #include "backend/rk3588/spatial/filters.h"
 
+#include "backend/common/int8_filters.h"
 #include "backend/rk3588/spatial/sizes.h"
 #include "base/half.h"
 
@@ -94,4 +95,44 @@ void rk3588_pack_float_filters(struct pool *pool, const struct spatial_request *
     float *biases = POOL_ARRAY(pool, float, work->output_reach);
     if (request->biases) memcpy(biases, request->biases, shape->output.channels * sizeof *biases);
     work->records = biases;
+}
+
+struct int8_store {
+    const struct spatial_request *request;
+    struct spatial_stages *stages;
+    uint8_t *packed;
+    struct filter_record *records;
+    int8_t *stored; /* Room for one filter. */
+    bool has_zero_points;
+};
+
+static double choose_step(void *user, double largest_scale) {
+    const struct int8_store *store = user;
+    return rk3588_scale_sums(store->request, largest_scale, store->stages);
+}
+
+static void take_int8_filter(void *user, struct int8_filter filter) {
+    struct int8_store *store = user;
+    const struct spatial_shape *shape = &store->request->shape;
+    int zero = record_filter(filter, filter_elements(shape), store->records, store->stored);
+    rk3588_place_filter(shape, filter.index, store->stored, zero, store->packed);
+    store->has_zero_points |= zero != 0;
+}
+
+bool rk3588_pack_int8_filters(struct pool *pool, const struct spatial_request *request,
+                              struct spatial_stages *stages, uint8_t *packed, struct spatial_work *work) {
+    struct int8_store own = {.request = request, .stages = stages};
+    own.packed = packed;
+    own.records = POOL_ARRAY(pool, struct filter_record, work->output_reach / FILTERS_IN_RECORD);
+    own.stored = POOL_ARRAY(pool, int8_t, filter_elements(&request->shape));
+    const struct filter_store store = {choose_step, take_int8_filter, &own};
+    if (request->output.type == ORK_I32) {
+        leave_filter_sums(pool, request, &store, work);
+        if (!own.has_zero_points) return true;
+        work->form.features |= FORM_REQUANTISE;
+    } else if (!requantise_filters(pool, request, stages->limits, &store)) {
+        return false;
+    }
+    work->records = own.records;
+    return true;
 }

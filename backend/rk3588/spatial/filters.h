@@ -4,10 +4,6 @@
 
 #include "backend/rk3588/spatial/stages.h"
 
-static inline int64_t filter_elements(const struct spatial_shape *shape) {
-    return window_taps(&shape->window) * (spatial_mixes_channels(shape) ? shape->input.channels : 1);
-}
-
 /* Where one weight lies among all the packed ones, in bytes. A depthwise filter has only channel 0. */
 int64_t rk3588_weight_offset(const struct spatial_shape *shape, int64_t filter, int64_t tap, int64_t channel);
 

@@ -1,50 +1,12 @@
 /* The DPU's stages on int8 maps. Every stage but the last works in units much finer than a count. */
-#include "backend/rk3588/spatial/curves.h"
+#include "backend/common/curves.h"
 #include "backend/rk3588/spatial/stages.h"
 
 #include <math.h>
 
-enum { MULTIPLIER_BITS = 15, LARGEST_SHIFT = 47, USUAL_SHIFT = 14, COUNTS = 256 };
-
-/* In counts. A value that is off by less than one rounds to within a count of the exact result. */
-static const double all_errors = 0.9;
-/* BS's result has at least so many units in a count, and at most so many, where the scales allow. */
-static const double fewest_units = 64, most_units = 1 << 20;
-
-static const char *const too_far_apart = "its scales are too far apart";
-
-/* With all the bits that a multiplier has. `round` is rint or ceil. The ratio must be at most INT16_MAX. */
-static struct fixed_point fixed_point_by(double ratio, double (*round)(double)) {
-    int shift = 0;
-    while (shift < LARGEST_SHIFT && round(ldexp(ratio, shift + 1)) <= INT16_MAX) shift++;
-    return (struct fixed_point){(int)round(ldexp(ratio, shift)), shift};
-}
-
-static struct fixed_point fixed_point_of(double ratio) {
-    return fixed_point_by(fmin(ratio, INT16_MAX), rint);
-}
-
-static double value_of(struct fixed_point number) {
-    return ldexp(number.multiplier, -number.shift);
-}
-
-/* Whether rounding to int8 does a clamp's work at each end. */
-static bool saturates_below(const struct activation *clamp, struct spatial_number output) {
-    return clamp->low < lowest_value(output) + output.scale / 2;
-}
-
-static bool saturates_above(const struct activation *clamp, struct spatial_number output) {
-    return clamp->high > highest_value(output) - output.scale / 2;
-}
-
-static bool has_no_effect(const struct activation *activation, struct spatial_number output) {
-    if (activation->kind != ACTIVATION_CLAMP) return activation->kind == ACTIVATION_NONE;
-    return saturates_below(activation, output) && saturates_above(activation, output);
-}
-
-static bool acts_as_relu(const struct activation *activation, struct spatial_number output) {
-    return is_clamp_from_zero(activation) && saturates_above(activation, output);
-}
+enum { MULTIPLIER_BITS = 15 };
+/* A table of steps has so many indexes to a count of its input. */
+enum { STEP_INDEXES = 64 };
 
 static const char *choose_after(const struct spatial_request *request, struct form *form) {
     if (has_no_effect(&request->after, request->output)) return NULL;
@@ -57,8 +19,8 @@ static const char *choose_after(const struct spatial_request *request, struct fo
 /* BS gives whole counts of `input`, less its zero point. */
 static void use_step_table(struct chip_context *context, const struct spatial_request *request,
                            struct spatial_number input, struct spatial_stages *stages) {
-    stages->table = rk3588_step_curve(context, &request->activation, input, request->output);
-    const struct rk3588_table *encoding = stages->table->encoding;
+    stages->table = step_curve(context, &request->activation, input, request->output, STEP_INDEXES);
+    const struct dpu_table *encoding = stages->table->encoding;
     stages->arithmetic.index = fixed_point_of(STEP_INDEXES);
     stages->arithmetic.output = fixed_point_of(ldexp(1, -encoding->shift));
     stages->arithmetic.output_zero = INT8_MIN;
@@ -73,9 +35,9 @@ static const char *choose_sum(const struct spatial_request *request, struct spat
     arithmetic->operand = fixed_point_of(request->operand.scale / unit);
     arithmetic->output = fixed_point_of(unit / request->output.scale);
 
-    double off = fabs(value_of(arithmetic->input) * unit - request->input.scale) +
-                 fabs(value_of(arithmetic->operand) * unit - request->operand.scale);
-    if (COUNTS * off + unit / 2 > all_errors * request->output.scale) return too_far_apart;
+    double off = fabs(fixed_point_value(arithmetic->input) * unit - request->input.scale) +
+                 fabs(fixed_point_value(arithmetic->operand) * unit - request->operand.scale);
+    if (INT8_COUNTS * off + unit / 2 > ALL_ERRORS * request->output.scale) return SCALES_TOO_FAR_APART;
     if (request->combination == FORM_SUBTRACT) {
         arithmetic->input.multiplier *= -1;
         arithmetic->output.multiplier *= -1;
@@ -108,14 +70,12 @@ static const char *choose_for_pass(struct chip_context *context, const struct sp
 
 static const char *use_smooth_table(struct chip_context *context, const struct spatial_request *request,
                                     struct spatial_stages *stages) {
-    struct curve_fit fit = rk3588_smooth_curve(context, &request->activation, request->output);
-    if (!fit.table) return "no table gives its activation to within a count";
-    const struct rk3588_table *encoding = fit.table->encoding;
+    struct curve_fit fit = smooth_curve(context, &request->activation, request->output);
+    if (!fit.table) return NO_CLOSE_TABLE;
     stages->table = fit.table;
-    stages->arithmetic.output = fixed_point_of(encoding->level / request->output.scale);
-    stages->arithmetic.output_zero += (int)rint(encoding->base / request->output.scale);
-    stages->reach = TABLE_REACH / encoding->gain;
-    stages->tolerance = fmin((all_errors - fit.error) / fit.steepest, stages->reach);
+    stages->arithmetic.output = fit.converter;
+    stages->arithmetic.output_zero = fit.offset;
+    stages->limits = fit.limits;
     return NULL;
 }
 
@@ -124,12 +84,12 @@ static const char *choose_for_convolution(struct chip_context *context, const st
     const struct activation *activation = &request->activation;
     bool adds = request->combination != FORM_NO_OPERAND, rounds = request->rounded.scale != 0;
     double count = rounds ? request->rounded.scale : request->output.scale;
-    stages->reach = COUNTS * (count + (adds ? request->operand.scale : 0));
-    stages->tolerance = all_errors * count;
+    stages->limits.reach = INT8_COUNTS * (count + (adds ? request->operand.scale : 0));
+    stages->limits.tolerance = ALL_ERRORS * count;
     if (adds) {
         /* Of the operand's multiplier, and of rounding each side to BS's units. */
-        stages->tolerance -= ldexp(COUNTS + 1, -MULTIPLIER_BITS) * request->operand.scale;
-        if (stages->tolerance < count / 2) return too_far_apart;
+        stages->limits.tolerance -= ldexp(INT8_COUNTS + 1, -MULTIPLIER_BITS) * request->operand.scale;
+        if (stages->limits.tolerance < count / 2) return SCALES_TOO_FAR_APART;
     }
 
     if (!rounds && is_clamp_from_zero(activation)) {
@@ -160,41 +120,27 @@ const char *rk3588_choose_int8_stages(struct chip_context *context, const struct
                                   : choose_for_pass(context, request, stages);
 }
 
-/* BS itself rounds to whole counts, so the largest multiplier has 15 bits only just. */
-static double scale_to_whole_counts(double count, double least_step, struct rk3588_arithmetic *arithmetic) {
-    if (count < least_step) return 0;
-    int shift = 0;
-    while (ldexp(count, -(shift + 1)) >= least_step) shift++;
-    arithmetic->input.shift = shift;
-    return ldexp(count, -shift);
-}
-
 double rk3588_scale_sums(const struct spatial_request *request, double largest_scale,
                          struct spatial_stages *stages) {
     struct rk3588_arithmetic *arithmetic = &stages->arithmetic;
-    /* The largest multiplier must also be able to bring any bias that matters. */
-    double least_step = fmax(largest_scale, 2 * stages->reach / LARGEST_BIAS_ADDEND) / INT16_MAX;
-    if (request->rounded.scale != 0)
-        return scale_to_whole_counts(request->rounded.scale, least_step, arithmetic);
+    double least_step = least_step_for(largest_scale, stages->limits);
+    if (request->rounded.scale != 0) {
+        struct sum_scaling scaling = scale_in_one_stage(least_step, request->rounded.scale);
+        arithmetic->input.shift = scaling.shift;
+        return scaling.step;
+    }
 
     /* The stage after BS makes its units into counts, or into a table's indexes. */
-    const struct rk3588_table *table = stages->table ? stages->table->encoding : NULL;
+    const struct dpu_table *table = stages->table ? stages->table->encoding : NULL;
     double next_unit = table ? 1.0 / table->gain : request->output.scale;
     double operand_scale = request->combination != FORM_NO_OPERAND ? request->operand.scale : 0;
-    double least_unit = fmax(next_unit / most_units, operand_scale / INT16_MAX);
-    int shift = USUAL_SHIFT;
-    while (shift > 0 && ldexp(least_step, shift) > next_unit / fewest_units) shift--;
-    while (ldexp(least_step, shift) < least_unit) shift++;
-    double ratio = ldexp(least_step, shift) / next_unit;
-    if (!(ratio <= (operand_scale > 0 ? 1 / fewest_units : INT16_MAX))) return 0;
+    struct sum_scaling scaling = scale_in_two_stages(least_step, next_unit, operand_scale);
+    if (scaling.step == 0) return 0;
 
-    /* Rounded up, that stage's multiplier is exact, and the filters' still fit. */
-    struct fixed_point next = fixed_point_by(ratio, ceil);
-    double unit = value_of(next) * next_unit;
-    *(table ? &arithmetic->index : &arithmetic->output) = next;
-    arithmetic->input.shift = shift;
-    if (operand_scale > 0) arithmetic->operand = fixed_point_of(operand_scale / unit);
+    *(table ? &arithmetic->index : &arithmetic->output) = scaling.next;
+    arithmetic->input.shift = scaling.shift;
+    if (operand_scale > 0) arithmetic->operand = fixed_point_of(operand_scale / scaling.unit);
     if (stages->form.features & FORM_CAP)
-        arithmetic->cap = (uint32_t)fmin(rint(request->activation.high / unit), INT32_MAX);
-    return ldexp(unit, -shift);
+        arithmetic->cap = (uint32_t)fmin(rint(request->activation.high / scaling.unit), INT32_MAX);
+    return scaling.step;
 }

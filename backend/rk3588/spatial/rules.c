@@ -61,9 +61,14 @@ static const struct spatial_work *plan(struct chip_context *context, const struc
         (struct spatial_work){request->shape, stages->form, stages->table, .arithmetic = &stages->arithmetic};
     rk3588_size_work(context->target, work);
     if (!spatial_has_weights(&work->shape) || pack(context->pool, request, stages, work)) return work;
-    *reason = "its filters' scales are too far apart to keep every result within a count";
+    *reason = FILTERS_TOO_FAR_APART;
     return NULL;
 }
+
+static const struct driver_abilities drivers[] = {
+    {"rknpu", NPU_DRIVER_RKNPU, .chains = true, .pools = true, .tables = true},
+    {"rocket", NPU_DRIVER_ROCKET, .tables = true},
+};
 
 const struct spatial_rules rk3588_spatial_rules = {
     .largest_window = RK3588_MOST_FILTER_SIDE,
@@ -75,6 +80,7 @@ const struct spatial_rules rk3588_spatial_rules = {
     .most_image_channels = RK3588_MOST_IMAGE_CHANNELS,
     .has_f16_maps = true,
     .leaves_sums = true,
+    .fuses_additions = true,
     .takes_window = rk3588_takes_window,
     .most_channels = rk3588_most_channels,
     .takes_shape = rk3588_takes_shape,
@@ -85,4 +91,7 @@ const struct spatial_rules rk3588_spatial_rules = {
 
     .tile_fits = rk3588_tile_fits,
     .holds_weights = rk3588_holds_weights,
+
+    .drivers = drivers,
+    .driver_count = COUNT_OF(drivers),
 };

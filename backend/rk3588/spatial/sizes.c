@@ -63,22 +63,6 @@ int64_t rk3588_held_weight_banks(const struct target *target, const struct spati
                    least_weight_banks(target, shape, channels));
 }
 
-static int64_t most_input_places(const struct spatial_shape *shape, struct window_axis axis, int64_t input,
-                                 int64_t output) {
-    if (shape->transposed) return min_i64(input, divide_up(output - 1 + window_reach(axis), axis.stride));
-    return min_i64(input, (output - 1) * axis.stride + window_reach(axis));
-}
-
-/* Of a convolution or a pool. */
-static struct map_size most_input(const struct spatial_shape *shape, struct map_size output) {
-    struct map_size input = shape->input;
-    input.height = most_input_places(shape, shape->window.y, input.height, output.height);
-    if (output.width < shape->output.width)
-        input.width = most_input_places(shape, shape->window.x, input.width, output.width);
-    if (!spatial_mixes_channels(shape)) input.channels = output.channels;
-    return input;
-}
-
 static int64_t deepest_filter(const struct target *target, const struct spatial_shape *shape) {
     int64_t taps = window_taps(&shape->window);
     int64_t channel_bytes = taps * packed_bytes(shape->type, group_channels(shape));

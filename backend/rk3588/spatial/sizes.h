@@ -53,10 +53,6 @@ static inline int64_t task_weight_bytes(const struct spatial_shape *shape, int64
     return stored_filters(shape->type, channels) * filter_bytes(shape, shape->input.channels);
 }
 
-static inline struct map_size size_of_part(struct map_part part) {
-    return (struct map_size){part.rows.count, part.columns.count, part.channels.count};
-}
-
 /* The value of DATA_ENTRIES: the entries in a line, or the pixels in a whole band of an image. */
 int64_t rk3588_data_entries(const struct spatial_shape *shape, struct map_size input);
 /* What a convolution's task declares as its input. */

@@ -11,7 +11,7 @@ struct stacker {
     const struct spatial_work *plain;
     struct spatial_work *work;
     uint8_t *weights;
-    struct rk3588_filter_record *records;
+    struct filter_record *records;
     int8_t *filter; /* Room for one. */
 };
 
@@ -46,9 +46,9 @@ static void stack_filter(const struct stacker *stacker, int64_t filter, int band
     const struct spatial_shape *plain = &stacker->plain->shape;
     const struct spatial_shape *shape = &stacker->work->shape;
     int64_t place = stacked_channel(stacker->work, filter, band);
-    const struct rk3588_filter_record *from = stacker->plain->records;
+    const struct filter_record *from = stacker->plain->records;
     from += filter / FILTERS_IN_RECORD;
-    struct rk3588_filter_record *to = &stacker->records[place / FILTERS_IN_RECORD];
+    struct filter_record *to = &stacker->records[place / FILTERS_IN_RECORD];
     int64_t slot = filter % FILTERS_IN_RECORD;
     to->addends[slot] = from->addends[slot];
     to->weight_offsets[slot] = from->weight_offsets[slot];

@@ -1,36 +1,17 @@
 #include "backend/rk3588/spatial/stages.h"
 
 #include "backend/rk3588/forms.h"
-#include "backend/rk3588/spatial/curves.h"
 #include "backend/rk3588/spatial/rules.h"
 #include "backend/rk3588/spatial/sizes.h"
 #include "base/half.h"
 
 #include <math.h>
 
-static enum form_spatial kind_of(const struct spatial_shape *shape) {
-    static const enum form_spatial kinds[] = {
-        [SPATIAL_CONVOLUTION] = FORM_DIRECT, [SPATIAL_DEPTHWISE] = FORM_DEPTHWISE,
-        [SPATIAL_MAX_POOL] = FORM_MAX_POOL,  [SPATIAL_AVG_POOL] = FORM_AVG_POOL,
-        [SPATIAL_UPSAMPLE] = FORM_UPSAMPLE,  [SPATIAL_ELEMENTWISE] = FORM_MAP_PASS};
-    if (shape->from_image) return FORM_IMAGE;
-    return shape->transposed ? FORM_TRANSPOSED : kinds[shape->operation];
-}
-
-static bool has_stages(const struct spatial_request *request) {
-    return request->activation.kind != ACTIVATION_NONE || request->combination != FORM_NO_OPERAND ||
-           request->rounded.scale != 0;
-}
-
-static bool numbers_equal(struct spatial_number a, struct spatial_number b) {
-    return a.type == b.type && (a.type != ORK_I8 || (a.scale == b.scale && a.zero_point == b.zero_point));
-}
-
 static const char *refusal_of_types(const struct spatial_request *request) {
     const struct spatial_shape *shape = &request->shape;
     if (shape->type == ORK_I8 && request->output.type == ORK_I32) {
         if (!spatial_mixes_channels(shape)) return "only a direct convolution leaves int32 sums";
-        return has_stages(request) ? "nothing fuses with int32 sums" : NULL;
+        return request_has_stages(request) ? "nothing fuses with int32 sums" : NULL;
     }
     bool has_operand = request->combination != FORM_NO_OPERAND;
     if (request->output.type != shape->type || (has_operand && request->operand.type != shape->type))
@@ -42,7 +23,7 @@ static const char *refusal_of_fused_operand(const struct target *target,
                                             const struct spatial_request *request) {
     const struct spatial_shape *shape = &request->shape;
     if (request->combination != FORM_ADD) return "only an addition fuses with a convolution";
-    if (kind_of(shape) != FORM_DIRECT) return "an addition fuses only with a direct convolution";
+    if (spatial_kind(shape) != FORM_DIRECT) return "an addition fuses only with a direct convolution";
     if (shape->type == ORK_F16 && window_taps(&shape->window) > 1)
         return "an fp16 addition fuses only with a 1x1 convolution";
     struct map_size band = {divide_up(target->min_operand_rows, shape->output.width), shape->output.width,
@@ -86,9 +67,10 @@ static const char *choose_for_operation(struct chip_context *context, const stru
     const struct spatial_shape *shape = &request->shape;
     if (request->output.type == ORK_I32) return NULL;
     if (spatial_pools(shape) || shape->operation == SPATIAL_UPSAMPLE) {
-        if (has_stages(request)) return "nothing fuses with pooling or upsampling";
-        return numbers_equal(request->input, request->output) ? NULL
-                                                              : "pooling and upsampling keep the scale";
+        if (request_has_stages(request)) return "nothing fuses with pooling or upsampling";
+        return spatial_numbers_equal(request->input, request->output)
+                   ? NULL
+                   : "pooling and upsampling keep the scale";
     }
     if (stages->form.convolves && request->combination != FORM_NO_OPERAND) {
         const char *refusal = refusal_of_fused_operand(context->target, request);
@@ -112,7 +94,7 @@ const char *rk3588_choose_stages(struct chip_context *context, const struct spat
                                                .input_layout = NPU_LAYOUT_CUBE,
                                                .output_layout = NPU_LAYOUT_CUBE,
                                                .operation = request->combination,
-                                               .spatial = kind_of(shape)},
+                                               .spatial = spatial_kind(shape)},
                                       .arithmetic = identity_arithmetic()};
     if (shape->operation == SPATIAL_UPSAMPLE) stages->form.input = stages->form.output = ORK_I8;
     if (shape->type == ORK_I8) stages->arithmetic.input_zero = request->input.zero_point;

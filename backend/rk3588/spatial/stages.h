@@ -9,15 +9,15 @@ struct spatial_stages {
     struct form form;
     const struct table *table;
     struct rk3588_arithmetic arithmetic;
-
-    /* What an int8 convolution asks of its filters, in real values. */
-    double reach;     /* Beyond this, a result is saturated or flat. */
-    double tolerance; /* The most that the multipliers may change a result. */
+    struct result_limits limits; /* Of an int8 convolution. */
 };
 
 /* Returns why the chip cannot do it, or NULL. An int8 convolution's arithmetic is not yet complete. */
 const char *rk3588_choose_stages(struct chip_context *context, const struct spatial_request *request,
                                  struct spatial_stages *stages);
+
+/* float_curves.c. From fp16 to fp16. NULL if no table is within 0.003 of a typical result for every input. */
+const struct table *rk3588_float_curve(struct chip_context *context, const struct activation *curve);
 
 /* These two are in int8_stages.c. The first is the int8 half of the function above. */
 const char *rk3588_choose_int8_stages(struct chip_context *context, const struct spatial_request *request,
@@ -26,12 +26,5 @@ const char *rk3588_choose_int8_stages(struct chip_context *context, const struct
  * value that a multiplier of 1 gives to a count of a sum, or 0 if the scales are too far apart. */
 double rk3588_scale_sums(const struct spatial_request *request, double largest_scale,
                          struct spatial_stages *stages);
-
-static inline bool is_clamp_from_zero(const struct activation *activation) {
-    return activation->kind == ACTIVATION_CLAMP && activation->low == 0 && activation->high > 0;
-}
-
-/* Half of int32, which leaves the other half for a sum and its zero point's share. */
-enum { LARGEST_BIAS_ADDEND = 1 << 30 };
 
 #endif

@@ -11,20 +11,13 @@ static bool is_spread(int factor) {
     return factor >= 1 && factor <= RK3588_MOST_SPREAD && !(factor & (factor - 1));
 }
 
-/* The output's size decides the padding after. That is negative where the last places go unread. */
-static bool has_small_padding(struct axis axis) {
-    struct window_axis window = axis.window;
-    int64_t after = (axis.output - 1) * window.stride + window_reach(window) - window.pad_before - axis.input;
-    return window.pad_before >= 0 && window.pad_before < window.size && after < window.size;
-}
-
 /* The CNA spreads the input, and pads it with size - 1 less what the graph's padding cuts away. */
 static bool takes_transposed_axis(struct axis axis) {
     struct window_axis window = axis.window;
     if (!is_spread(window.stride) || window.stride > window.size || window.dilation != 1) return false;
     struct axis spread = {window_axis_of(window.size, 1), (axis.input - 1) * window.stride + 1, axis.output};
     spread.window.pad_before = window.size - 1 - window.pad_before;
-    return has_small_padding(spread);
+    return has_small_padding(spread.window, spread.input, spread.output);
 }
 
 static bool takes_convolution_axis(const struct spatial_shape *shape, struct axis axis) {
@@ -37,7 +30,7 @@ static bool takes_convolution_axis(const struct spatial_shape *shape, struct axi
     /* Taps that are spread could all miss an input this short. */
     bool reads_input = window.dilation == 1 || window.size == 1 || axis.input >= window.dilation;
     return window.stride <= largest_stride && window.dilation <= largest_dilation && reads_input &&
-           has_small_padding(axis);
+           has_small_padding(window, axis.input, axis.output);
 }
 
 static bool takes_pool_axis(const struct spatial_shape *shape, struct axis axis) {
@@ -45,7 +38,7 @@ static bool takes_pool_axis(const struct spatial_shape *shape, struct axis axis)
     /* An average multiplies by 65536 / side, and fp16 does not reach 65536. */
     if (shape->operation == SPATIAL_AVG_POOL && shape->type == ORK_F16 && window.size == 1) return false;
     return window.size <= RK3588_MOST_POOL_SIDE && window.stride <= window.size && window.dilation == 1 &&
-           has_small_padding(axis);
+           has_small_padding(window, axis.input, axis.output);
 }
 
 static bool takes_axis(const struct spatial_shape *shape, struct axis axis) {

@@ -30,6 +30,7 @@ static bool ends_convolution(const struct network *network, const struct map_val
 
 /* The later of a sum's operands, if that is a convolution that can add the other as it writes. */
 static const struct node *adding_convolution(const struct network *network, const struct node *node) {
+    if (!network->rules->fuses_additions) return NULL;
     if (node->op != OP_ADD || value_of(network, node)->role != ROLE_ARITHMETIC) return NULL;
     const struct node *a = node->operands[OPERAND_X];
     const struct node *b = node->operands[OPERAND_Y];

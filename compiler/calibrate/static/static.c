@@ -68,9 +68,10 @@ static void warn_of_fp16_layers(const struct graph *graph, struct diag *diag) {
     if (count > 1) diag_hint(diag, "%d convolutions do in all, and --report lists them", count);
 }
 
-bool quantise_feature_maps(struct graph *graph, const struct samples *samples,
-                           const struct run_context *context, rounded_constants *rounded) {
-    struct network network = {.graph = graph};
+bool quantise_feature_maps(struct graph *graph, const struct spatial_rules *rules,
+                           const struct samples *samples, const struct run_context *context,
+                           rounded_constants *rounded) {
+    struct network network = {.graph = graph, .rules = rules};
     network.values = POOL_ARRAY(&network.scratch, struct map_value, graph->nodes.count);
     find_roles(&network);
     bool measured = measure_maps(&network, samples, context);

@@ -20,7 +20,8 @@ void split_large_averages(struct graph *graph, const struct spatial_rules *rules
 
 /* Puts `quantize` into the graph. The weights stay floats, and `rounded` gets what they are to become. False,
  * with a message, if the samples cannot be run. */
-bool quantise_feature_maps(struct graph *graph, const struct samples *samples,
-                           const struct run_context *context, rounded_constants *rounded);
+bool quantise_feature_maps(struct graph *graph, const struct spatial_rules *rules,
+                           const struct samples *samples, const struct run_context *context,
+                           rounded_constants *rounded);
 
 #endif

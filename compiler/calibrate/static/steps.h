@@ -40,6 +40,7 @@ struct map_value {
 
 struct network {
     struct graph *graph;
+    const struct spatial_rules *rules;
     struct pool scratch;
     struct map_value *values; /* By node id. */
 };

@@ -18,7 +18,7 @@ struct case_builder {
     int64_t tile_bytes[PART_COUNT];
     int chain; /* Tasks on a core, sequels included. */
     uint64_t random;
-    struct rk3588_table encoding;
+    struct dpu_table encoding;
     struct table table;
 };
 
@@ -28,7 +28,7 @@ static void fill(struct case_builder *builder, enum part part, ork_type type, fl
 
 static void fill_records(struct case_builder *builder) {
     const struct trace_buffer *buffer = &builder->trace->buffers[BIAS];
-    struct rk3588_filter_record record = {0};
+    struct filter_record record = {0};
     for (size_t at = 0; at < buffer->size; at += sizeof record) {
         for (size_t i = 0; i < COUNT_OF(record.addends); i++) {
             record.addends[i] = (int16_t)rk3588_case_random(&builder->random);
@@ -50,9 +50,9 @@ static void fill_joiner(const struct case_builder *builder) {
 }
 
 /* tanh, or for floats that keep their sign the sigmoid: flat at both ends, and never 0 on the way to fp16. */
-static void make_table(const struct form *form, struct rk3588_table *table) {
+static void make_table(const struct form *form, struct dpu_table *table) {
     bool whole = form->output == ORK_I8, changes_sign = form->features & FORM_SIGNED_TABLE;
-    *table = (struct rk3588_table){.gain = 2048, .addend = -0.0f, .offset = changes_sign ? -16384 : 1};
+    *table = (struct dpu_table){.gain = 2048, .addend = -0.0f, .offset = changes_sign ? -16384 : 1};
     table->shift = changes_sign ? 14 : 15;
     if (whole) table->shift = 8;
     for (int half = 0; half < 2; half++) {

@@ -1,5 +1,5 @@
 /* A slice of channels is only an address, and so is a concatenation whose parts can be written side by side.
- * Where one cannot, the DPU copies it. */
+ * Where one cannot, the DPU copies it. The same goes for the two maps of a pair. */
 #include "passes/graph/grouping/grouper.h"
 
 /* Each part is checked against all before it. */
@@ -57,7 +57,7 @@ static struct map_plan *plan_of(const struct channel_planner *planner, const str
 /* The computed or joined map whose channels the node's are. */
 static struct map_place source_of(const struct channel_planner *planner, const struct node *node) {
     const struct map_plan *plan = plan_of(planner, node);
-    return plan && plan->role == MAP_RANGE ? plan->place : (struct map_place){node, 0};
+    return plan && plan->role == MAP_RANGE ? plan->place : (struct map_place){.node = node};
 }
 
 static bool is_whole_atoms(const struct node *node, int64_t channels) {
@@ -150,24 +150,48 @@ static bool stays_unspoilt(const struct channel_planner *planner, const struct c
     return true;
 }
 
-/* A map can be written in a concatenation if that has all of it, and it is in no other. */
+/* A map can be written in a concatenation or a pair if that has all of it, and it is in no other. */
+static bool can_reside(const struct channel_planner *planner, const struct node *source, int64_t channels) {
+    const struct map_plan *plan = plan_of(planner, source);
+    return lies_in_map(plan) && plan->place.node == source && map_channels(source) == channels;
+}
+
+static bool reside(struct channel_planner *planner, const struct node *source, struct map_place place) {
+    struct map_plan *plan = plan_of(planner, source);
+    const struct spatial_group *group = plan->group;
+    if (group && form_pools(&group->last.work->form) && !group->without_ppu.work) {
+        if (!plan_copy(planner, source, map_channels(source), &plan->copy)) return false;
+        struct writing *writing = &planner->writings[source->id];
+        writing->reach = max_i64(writing->reach, plan->copy.work->output_reach);
+    }
+    plan->place = place;
+    return true;
+}
+
 static bool make_resident(struct channel_planner *planner, struct concatenation *all, size_t index) {
     struct joined_part *part = &all->parts.items[index];
     const struct node *source = part->from.node;
-    struct map_plan *plan = plan_of(planner, source);
-    if (!lies_in_map(plan) || plan->place.node != source || map_channels(source) != part->channels)
+    if (!can_reside(planner, source, part->channels) ||
+        !stays_unspoilt(planner, all, index, planner->writings[source->id]) ||
+        !reside(planner, source, (struct map_place){.node = all->node, .first = part->first}))
         return false;
-    struct writing writing = planner->writings[source->id];
-    if (!stays_unspoilt(planner, all, index, writing)) return false;
-
-    const struct spatial_group *group = plan->group;
-    if (group && form_pools(&group->last.work->form) && !group->without_ppu.work) {
-        if (!plan_copy(planner, source, part->channels, &plan->copy_from_host)) return false;
-        writing.reach = max_i64(writing.reach, plan->copy_from_host.work->output_reach);
-    }
-    plan->place = (struct map_place){all->node, part->first};
-    part->writing = writing;
+    part->writing = planner->writings[source->id];
     return true;
+}
+
+/* Each of the two maps is written in the pair if it can be. What kernels of the group itself make is left to
+ * the lowering. */
+static void plan_pair(struct channel_planner *planner, const struct node *node,
+                      const struct spatial_group *group) {
+    int64_t side = group->last.work->input_reach;
+    const struct node *maps[] = {group->first.work ? NULL : group->input,
+                                 group->spread_count ? NULL : group->operand};
+    for (int i = 0; i < 2; i++) {
+        const struct node *source = maps[i] ? source_of(planner, maps[i]).node : NULL;
+        if (!source || !can_reside(planner, source, map_channels(node))) continue;
+        bool spoils_operand = i == 0 && planner->writings[source->id].reach > side;
+        if (!spoils_operand) reside(planner, source, (struct map_place){node, i * side, .is_in_pair = true});
+    }
 }
 
 static void add_writing(struct writing *whole, const struct joined_part *part) {
@@ -179,7 +203,7 @@ static void add_writing(struct writing *whole, const struct joined_part *part) {
 static void join_parts(struct channel_planner *planner, struct concatenation *all) {
     const struct node *node = all->node;
     struct map_plan *plan =
-        add_plan(planner->grouper, node, (struct map_plan){.role = MAP_JOINED, .place = {node, 0}});
+        add_plan(planner->grouper, node, (struct map_plan){.role = MAP_JOINED, .place = {.node = node}});
     planner->writings[node->id].earliest = node->id;
     for (size_t i = 0; i < all->parts.count; i++) {
         struct joined_part *part = &all->parts.items[i];
@@ -218,6 +242,7 @@ const char *plan_channels(struct channel_planner *planner, const struct node *no
         const struct spatial_work *other = plan->group->without_ppu.work;
         int64_t reach = max_i64(plan->group->last.work->output_reach, other ? other->output_reach : 0);
         planner->writings[node->id] = (struct writing){reach, node->id, node->id};
+        if (plan->group->last.work->reads_pair) plan_pair(planner, node, plan->group);
     }
     if (joins_channels(node)) return planner->is_inner[node->id] ? NULL : plan_concat(planner, node);
     if (keeps_pixels(node) && lies_in_map(plan_of(planner, node->operands[OPERAND_X])))
@@ -230,13 +255,44 @@ const char *plan_channels(struct channel_planner *planner, const struct node *no
     return plan_slice(planner, node);
 }
 
+/* Whether the channels that the chip adds to the group's input are some that it writes. */
+static bool reads_own_place(const struct channel_planner *planner, const struct map_plan *plan) {
+    const struct spatial_group *group = plan->group;
+    const struct spatial_work *work = group->last.work;
+    struct map_place from = source_of(planner, group->input);
+    const struct map_plan *source = plan_of(planner, from.node);
+    if (group->first.work || work->reads_pair || !lies_in_map(source)) return false;
+    if (source->place.node != plan->place.node || source->place.is_in_pair != plan->place.is_in_pair)
+        return false;
+    int64_t first = source->place.first + from.first;
+    return first < plan->place.first && first + work->input_reach > plan->place.first;
+}
+
 /* A concatenation comes after its parts, so its own place is final when theirs is looked at. */
-void finish_channels(const struct channel_planner *planner) {
+static void find_outermost_places(const struct channel_planner *planner) {
     const struct graph *graph = planner->grouper->compiler->graph;
     for (size_t id = graph->nodes.count; id-- > 0;) {
         struct map_plan *plan = planner->grouper->plans[id];
         if (!plan || plan->role == MAP_RANGE || !plan->place.node || plan->place.node->id == id) continue;
+        if (plan->place.is_in_pair) continue;
         struct map_place outer = plan_of(planner, plan->place.node)->place;
-        plan->place = (struct map_place){outer.node, outer.first + plan->place.first};
+        outer.first += plan->place.first;
+        plan->place = outer;
     }
+}
+
+bool finish_channels(struct channel_planner *planner) {
+    find_outermost_places(planner);
+    struct grouper *grouper = planner->grouper;
+    VEC_EACH (node, &grouper->compiler->graph->nodes) {
+        struct map_plan *plan = plan_of(planner, node);
+        if (!plan || !plan->group) continue;
+        plan->writes_apart = reads_own_place(planner, plan);
+        if (!plan->writes_apart && !plan->group->last.work->reads_pair) continue;
+        grouper->span = node->span;
+        if (!plan_copy(planner, node, map_channels(node), &plan->copy))
+            return DIAG_FAIL(grouper->compiler->diag, node->span, "the NPU cannot copy this feature map: %s",
+                             grouper->refusal);
+    }
+    return true;
 }

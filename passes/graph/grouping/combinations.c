@@ -135,6 +135,20 @@ static struct spatial_number number_of_addend(struct spatial_number sum, struct 
     return (struct spatial_number){ORK_I8, scale, INT8_MIN + (int)ceil(-low / scale)};
 }
 
+/* In case the host has to add. */
+static void offer_addend_intervals(struct group_draft *draft, const struct combination *combination,
+                                   const struct activation *activation) {
+    struct grouper *grouper = draft->grouper;
+    struct links links = all_links(&combination->chain);
+    bool is_private = grouper->compiler->uses[combination->chain.sources[0].node->id] == 1 &&
+                      are_private_links(grouper, combination->after_links);
+    if (!is_private || !may_need_intervals(grouper, links)) return;
+    struct spatial_number sum = draft->output, operand = number_of(combination->operand);
+    offer_intervals(grouper, links.source,
+                    &(struct rounded_curve){*activation, lowest_value(sum) - highest_value(operand),
+                                            highest_value(sum) - lowest_value(operand), sum.scale});
+}
+
 /* An int8 addend that has no `quantize` of its own, and that the chip cannot add on its way, gets one. */
 static bool add_in_second_kernel(struct group_draft *draft, const struct combination *combination) {
     if (draft->output.type != ORK_I8 || combination->operation != FORM_ADD) return false;
@@ -144,6 +158,7 @@ static bool add_in_second_kernel(struct group_draft *draft, const struct combina
         combination->chain.may_absorb_start && find_convolving_core(draft->grouper, links.source, &core);
     if (!has_core && !is_quantised_map(links.source)) return false;
     if (!set_activation(draft, links, &core.request)) return false;
+    offer_addend_intervals(draft, combination, &core.request.activation);
 
     struct spatial_request addition = plain_core(draft->result).request;
     set_combination(draft, combination, &addition);

@@ -33,6 +33,22 @@ bool find_convolving_core(struct grouper *grouper, const struct node *node, stru
 /* `links` follow an operation on two feature maps. */
 bool take_two_maps(struct group_draft *draft, struct links links);
 
+/* intervals.c */
+
+/* An activation whose results matter only from `low` to `high`, and only to a `step`. */
+struct rounded_curve {
+    struct activation activation;
+    double low, high, step;
+};
+
+/* Whether nothing but the links uses their source, or any of them but the last. */
+bool are_private_links(const struct grouper *grouper, struct links links);
+/* Whether they are all that uses a convolution, which the chip cannot leave as sums. */
+bool may_need_intervals(const struct grouper *grouper, struct links links);
+/* In case the convolution's users get no group: all that they need of it is this curve. */
+void offer_intervals(struct grouper *grouper, const struct node *conv, const struct rounded_curve *curve);
+bool take_intervals(struct group_draft *draft);
+
 /* two_kernels.c */
 
 bool take_gate(struct group_draft *draft, struct links links);

@@ -9,14 +9,25 @@
 /* The kind of feature map that a value comes from by element-wise work and moves of channels. */
 enum map_lineage { FROM_HOST, FROM_F16_MAP, FROM_INT8_MAP };
 
+/* Each runs the whole convolution, so with more a matrix product would be quicker. */
+enum { MOST_INTERVALS = 8 };
+
+/* As in `struct spatial_group`. */
+struct interval_steps {
+    float lowest, steps[MOST_INTERVALS];
+    int count;
+};
+
 struct grouper {
     const struct compiler *compiler;
     struct pool scratch;
-    enum map_lineage *lineages; /* By node id. */
-    struct map_plan **plans;    /* By node id; NULL for a node that is not on the NPU. */
-    struct map constants;       /* The storage of packed bytes, by those bytes. */
-    const char *refusal;        /* The chip's latest. */
-    struct span span;           /* Of the node that is being planned. */
+    enum map_lineage *lineages;              /* By node id. */
+    struct map_plan **plans;                 /* By node id; NULL for a node that is not on the NPU. */
+    const struct interval_steps **intervals; /* By node id: those that would do for a convolution's users. */
+    bool has_table;                          /* Some work has been planned with one. */
+    struct map constants;                    /* The storage of packed bytes, by those bytes. */
+    const char *refusal;                     /* The chip's latest. */
+    struct span span;                        /* Of the node that is being planned. */
 };
 
 static inline bool is_quantised_map(const struct node *node) {
@@ -141,6 +152,7 @@ struct channel_planner *begin_channels(struct grouper *grouper);
 /* Takes each node in turn, once its operands' plans and its own group are final. Returns the reason why a
  * slice or a concatenation of a map is left to the host, or NULL. */
 const char *plan_channels(struct channel_planner *planner, const struct node *node);
-void finish_channels(const struct channel_planner *planner);
+/* Fails, with an error, if the chip cannot make a copy that is needed. */
+bool finish_channels(struct channel_planner *planner);
 
 #endif

@@ -100,7 +100,7 @@ static void find_groups(struct grouper *grouper, struct numerics *numerics) {
             grouper->refusal = reason_before_asking(grouper, node);
             const struct spatial_group *group = find_group(grouper, node);
             if (group)
-                add_plan(grouper, node, (struct map_plan){MAP_COMPUTED, group, .place = {node, 0}});
+                add_plan(grouper, node, (struct map_plan){MAP_COMPUTED, group, .place = {.node = node}});
             else
                 numerics[id].off_map_reason = grouper->refusal;
         }
@@ -124,7 +124,7 @@ static bool is_better_on_host(const struct grouper *grouper, const struct spatia
     return !has_map;
 }
 
-static void settle_places(struct grouper *grouper, struct numerics *numerics) {
+static bool settle_places(struct grouper *grouper, struct numerics *numerics) {
     const struct graph *graph = grouper->compiler->graph;
     bool *follows_npu = POOL_ARRAY(&grouper->scratch, bool, graph->nodes.count);
     struct channel_planner *channels = begin_channels(grouper);
@@ -142,7 +142,7 @@ static void settle_places(struct grouper *grouper, struct numerics *numerics) {
         const char *reason = plan_channels(channels, node);
         if (reason) numerics[node->id].off_map_reason = reason;
     }
-    finish_channels(channels);
+    return finish_channels(channels);
 }
 
 static void mark_absorbed(struct grouper *grouper) {
@@ -157,13 +157,12 @@ static void mark_absorbed(struct grouper *grouper) {
     }
 }
 
-/* The caller frees the grouper's scratch. */
-static void begin_grouping(struct grouper *grouper, const struct compiler *compiler,
-                           struct numerics *numerics) {
-    const struct graph *graph = compiler->graph;
-    *grouper = (struct grouper){.compiler = compiler};
+/* It forgets all earlier groups, but keeps their constants. The caller frees the grouper's scratch. */
+static void begin_grouping(struct grouper *grouper, struct numerics *numerics) {
+    const struct graph *graph = grouper->compiler->graph;
     grouper->lineages = POOL_ARRAY(&grouper->scratch, enum map_lineage, graph->nodes.count);
     grouper->plans = POOL_ARRAY(&grouper->scratch, struct map_plan *, graph->nodes.count);
+    grouper->intervals = POOL_ARRAY(&grouper->scratch, const struct interval_steps *, graph->nodes.count);
     VEC_EACH (node, &graph->nodes) grouper->lineages[node->id] = lineage_of(grouper, node);
     find_groups(grouper, numerics);
 }
@@ -174,9 +173,16 @@ static bool is_ungrouped_convolution(const struct node *node, const struct numer
 
 const bool *find_ungrouped_convolutions(const struct compiler *compiler) {
     const struct graph *graph = compiler->graph;
+    struct chip_context *context = compiler->chip_context;
+    /* The second grouping only adds reasons. */
     struct numerics *numerics = POOL_ARRAY(compiler->pool, struct numerics, graph->nodes.count);
-    struct grouper grouper;
-    begin_grouping(&grouper, compiler, numerics);
+    struct grouper grouper = {.compiler = compiler};
+    begin_grouping(&grouper, numerics);
+    if (grouper.has_table && !every_driver_has_tables(compiler->chip->spatial)) {
+        context->avoids_tables = true;
+        begin_grouping(&grouper, numerics);
+        context->avoids_tables = false;
+    }
     pool_free(&grouper.scratch);
     bool *found = POOL_ARRAY(compiler->pool, bool, graph->nodes.count);
     VEC_EACH (node, &graph->nodes) found[node->id] = is_ungrouped_convolution(node, numerics);
@@ -190,20 +196,38 @@ static bool finish_grouping(struct grouper *grouper, struct numerics *numerics) 
         if (is_ungrouped_convolution(node, numerics))
             return DIAG_FAIL(compiler->diag, node->span, "the NPU cannot compute this convolution: %s",
                              numerics[node->id].off_map_reason);
-    settle_places(grouper, numerics);
+    if (!settle_places(grouper, numerics)) return false;
     mark_absorbed(grouper);
     VEC_EACH (node, &graph->nodes) numerics[node->id].map = grouper->plans[node->id];
     return true;
 }
 
-bool plan_feature_maps(const struct compiler *compiler, struct numerics *numerics) {
+static bool group_without_tables(struct grouper *grouper, const struct numerics *numerics,
+                                 struct numerics *plain) {
+    const struct compiler *compiler = grouper->compiler;
+    if (!grouper->has_table) {
+        VEC_EACH (node, &compiler->graph->nodes) {
+            plain[node->id].map = numerics[node->id].map;
+            plain[node->id].off_map_reason = numerics[node->id].off_map_reason;
+        }
+        return true;
+    }
+    compiler->chip_context->avoids_tables = true;
+    begin_grouping(grouper, plain);
+    bool planned = finish_grouping(grouper, plain);
+    compiler->chip_context->avoids_tables = false;
+    return planned;
+}
+
+bool plan_feature_maps(const struct compiler *compiler, struct numerics *numerics, struct numerics *plain) {
     if (!has_spatial_operation(compiler->graph)) return true;
     VEC_EACH (node, &compiler->graph->nodes)
         if (node->op == OP_CONV && !check_conv_constants(compiler, node)) return false;
 
-    struct grouper grouper;
-    begin_grouping(&grouper, compiler, numerics);
-    bool planned = finish_grouping(&grouper, numerics);
+    struct grouper grouper = {.compiler = compiler};
+    begin_grouping(&grouper, numerics);
+    bool planned = finish_grouping(&grouper, numerics) &&
+                   (plain == numerics || group_without_tables(&grouper, numerics, plain));
     pool_free(&grouper.scratch);
     return planned;
 }

@@ -5,8 +5,9 @@
 
 #include "passes/compiler.h"
 
-/* Sets `map` and `off_map_reason` in the numerics. Fails if the chip has no way to compute a convolution. */
-bool plan_feature_maps(const struct compiler *compiler, struct numerics *numerics);
+/* Sets `map` and `off_map_reason` in the numerics, and does the same without tables in `plain`, if that is
+ * another array. Fails if the chip has no way to compute a convolution. */
+bool plan_feature_maps(const struct compiler *compiler, struct numerics *numerics, struct numerics *plain);
 
 /* Fails unless its weights and bias are finite in the types that a chip takes them in. */
 bool check_conv_constants(const struct compiler *compiler, const struct node *conv);

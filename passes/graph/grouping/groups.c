@@ -124,6 +124,7 @@ static bool take_activation_alone(struct group_draft *draft, const struct chain 
 
 /* An int8 convolution whose result is a float leaves its sums to the host. */
 static bool take_sums(struct group_draft *draft) {
+    if (!draft->grouper->compiler->chip->spatial->leaves_sums) return take_intervals(draft);
     const struct links none = {.source = draft->result};
     struct core core = spatial_core(draft->grouper, draft->result);
     struct spatial_number real = draft->output;
@@ -142,6 +143,16 @@ static bool take_sums(struct group_draft *draft) {
     return take_core(draft, &core, none);
 }
 
+static void offer_quantised_intervals(struct group_draft *draft, struct links links) {
+    struct spatial_number output = draft->output;
+    if (output.type != ORK_I8 || !may_need_intervals(draft->grouper, links)) return;
+    struct rounded_curve curve = {
+        .low = lowest_value(output), .high = highest_value(output), .step = output.scale};
+    struct activation_steps steps = {.output_step = output.scale};
+    if (find_activation(draft->grouper, before_rounding(links), steps, &curve.activation))
+        offer_intervals(draft->grouper, links.source, &curve);
+}
+
 static bool take_most(struct group_draft *draft) {
     const struct node *node = draft->result;
     if (!draft->grouper->compiler->options->optimise)
@@ -151,6 +162,7 @@ static bool take_most(struct group_draft *draft) {
     find_chain(draft->grouper, node, true, &chain);
     struct links links = all_links(&chain);
     if (chain.may_absorb_start && (take_operation(draft, links) || take_two_maps(draft, links))) return true;
+    offer_quantised_intervals(draft, links);
     /* Where the chip has no table for the whole chain, its last node may still combine two parts of it. */
     return take_activation_alone(draft, &chain) ||
            (links.count && take_two_maps(draft, (struct links){.source = node}));

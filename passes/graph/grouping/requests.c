@@ -228,6 +228,7 @@ bool plan_work(struct grouper *grouper, const struct spatial_request *request, s
     const struct spatial_work *work =
         compiler->chip->spatial->plan(compiler->chip_context, request, &grouper->refusal);
     if (!work) return false;
+    grouper->has_table |= work->table != NULL;
     *planned = (struct planned_work){work, store(grouper, work->weights, work->weight_bytes),
                                      store(grouper, work->records, work->record_bytes)};
     return true;

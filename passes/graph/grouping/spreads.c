@@ -46,12 +46,12 @@ static struct spatial_shape last_step(const struct spatial_rules *rules, struct 
     return shape;
 }
 
-/* On rocket each task costs an interrupt, and an upsampling takes a task for every atom of channels. Beside
- * that the host is slow only with int8, which it makes floats and rounds again. */
+/* Without chains each task costs an interrupt, and an upsampling takes a task for every atom of channels.
+ * Beside that the host is slow only with int8, which it makes floats and rounds again. */
 static bool is_worth_its_tasks(const struct target *target, const struct node *pixel, struct map_size size,
                                const struct spatial_shape *steps, int count) {
     enum { HOST_BYTES_FOR_AN_ELEMENT = 8 };
-    if (target->driver != NPU_DRIVER_ROCKET) return true;
+    if (target->driver != NPU_DRIVER_ROCKET || target->costs.follows_chains[target->driver]) return true;
     if (pixel->type != ORK_I8) return false;
     int64_t tasks = 1; /* The one that uses the result. */
     for (int i = 0; i < count; i++)

@@ -47,9 +47,26 @@ static struct tail find_tail(const struct legal_walk *walk, const struct node *n
     return tail;
 }
 
+static bool is_quick_as_image(const struct legaliser *legaliser, const struct node *conv,
+                              const struct tail *tail) {
+    if (!legaliser->rules->has_quick_plain_images || conv->operands[CONV_INPUT]->quantisation.zero_point)
+        return false;
+    for (int i = 0; i < tail->count; i++) {
+        enum op_kind op = tail->nodes[i]->op;
+        if (node_has_trait(tail->nodes[i], TRAIT_ELEMENTWISE) && op != OP_RELU && op != OP_MIN &&
+            op != OP_MAX)
+            return false;
+    }
+    struct conv_layer outline = outline_of(conv);
+    struct spatial_shape shape = shape_of_layer(&outline);
+    shape.from_image = true;
+    return legaliser->rules->takes_shape(legaliser->compiler->target, &shape);
+}
+
 /* The array spends as long on a tap of a few channels as on one of a whole group. The host has to write this
  * input anyway, and can put blocks of pixels together as it does. */
-static bool gains_by_folding(const struct legal_walk *walk, const struct node *conv) {
+static bool gains_by_folding(const struct legal_walk *walk, const struct node *conv,
+                             const struct tail *tail) {
     const struct spatial_rules *rules = walk->legaliser.rules;
     const struct node *x = conv->operands[CONV_INPUT];
     struct window window = conv->spatial.window;
@@ -58,6 +75,7 @@ static bool gains_by_folding(const struct legal_walk *walk, const struct node *c
         return false;
     if (window.y.dilation != 1 || window.x.dilation != 1) return false;
     if (map_height(x) % window.y.stride || map_width(x) % window.x.stride) return false;
+    if (is_quick_as_image(&walk->legaliser, conv, tail)) return false;
     struct window folded = {folded_window(window.y), folded_window(window.x)};
     return map_channels(x) * window.y.stride * window.x.stride <= channel_group(&walk->legaliser) &&
            2 * window_taps(&folded) <= window_taps(&window);
@@ -77,7 +95,7 @@ static bool is_legal(const struct legal_walk *walk, const struct node *node, con
     if (node->op != OP_CONV) return is_legal_pool(&walk->legaliser, node, tail);
     struct conv_layer outline = outline_of(node);
     if (walk->is_taskless[node->id]) return is_ready_to_unfold(&outline);
-    return is_legal_layer(&walk->legaliser, &outline) && !gains_by_folding(walk, node) &&
+    return is_legal_layer(&walk->legaliser, &outline) && !gains_by_folding(walk, node, tail) &&
            !gains_by_phases(walk, node);
 }
 
@@ -155,7 +173,7 @@ static struct node *rewrite(struct legal_walk *walk, const struct node *old, con
     struct conv_layer layer = layer_read(&legaliser->layers, &request);
     if (legaliser->unfolds) return legal_conv(legaliser, (struct conv_job){layer, tail});
     if (gains_by_phases(walk, old)) return transpose_by_phases(legaliser, (struct conv_job){layer, tail});
-    if (gains_by_folding(walk, old)) layer = fold_strides(legaliser, layer, true, true);
+    if (gains_by_folding(walk, old, tail)) layer = fold_strides(legaliser, layer, true, true);
     return legal_conv(legaliser, (struct conv_job){layer, tail});
 }
 

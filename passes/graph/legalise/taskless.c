@@ -45,7 +45,8 @@ static const bool *find_ungrouped(struct pool *pool, const struct compiler *comp
     struct chip_context context = {.pool = pool,
                                    .target = compiler->target,
                                    .optimise = compiler->chip_context->optimise,
-                                   .recorded_only = compiler->chip_context->recorded_only};
+                                   .recorded_only = compiler->chip_context->recorded_only,
+                                   .avoids_tables = compiler->chip_context->avoids_tables};
     struct compiler trial = *compiler;
     trial.pool = pool;
     trial.chip_context = &context;

@@ -23,6 +23,7 @@ struct lowered_value {
     const struct conversion *conversion; /* If it has no view yet: how the host would write it. */
     struct map_range map;                /* Where spatial kernels find it, once it is there. */
     struct tensor *image;                /* The same in image mode. */
+    struct tensor *pair;                 /* Of a sum: where its two operands lie side by side. */
     VEC(struct npu_input) npu_inputs;
 };
 
@@ -107,6 +108,8 @@ struct row_node *row_load(struct rows_builder *builder, const struct node *node,
 /* The same for a view that holds an array of `own_shape`. */
 struct row_node *row_load_array(struct rows_builder *builder, struct view view, const struct shape *own_shape,
                                 const struct shape *shape, ork_type type);
+struct row_node *row_dequantise(struct rows_builder *builder, const struct row_node *counts,
+                                struct quantisation quantisation, ork_type type);
 /* The sum of the planes of `sums`. */
 struct row_node *row_sum(struct rows_builder *builder, const struct tensor *sums, ork_type type);
 struct row_node *row_store(struct rows_builder *builder, const struct row_node *value, struct view view);

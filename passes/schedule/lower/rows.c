@@ -93,8 +93,8 @@ static struct row_node *row_quantise(struct rows_builder *builder, const struct 
     return counts;
 }
 
-static struct row_node *row_dequantise(struct rows_builder *builder, const struct row_node *counts,
-                                       struct quantisation quantisation, ork_type type) {
+struct row_node *row_dequantise(struct rows_builder *builder, const struct row_node *counts,
+                                struct quantisation quantisation, ork_type type) {
     struct row_node *floats = row_apply(builder, ROW_DEQUANTISE, type, counts, NULL);
     floats->instruction.value = quantisation.scale;
     floats->instruction.zero_point = (int8_t)quantisation.zero_point;

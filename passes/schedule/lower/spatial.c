@@ -1,4 +1,5 @@
 /* Kernels on feature maps, and the host's passes that bring values into them. */
+#include "ir/schedule/host_reasons.h"
 #include "passes/schedule/lower/conversion.h"
 
 static const struct map_plan *plan_of(const struct lowering *lowering, const struct node *node) {
@@ -101,9 +102,33 @@ static struct map_range input_of(struct lowering *lowering, const struct node *n
     return all_of(value->image);
 }
 
+/* The place of the input, or else of the operand, in the pair that the node's group reads. */
+static struct map_range side_of_pair(struct lowering *lowering, const struct node *node, bool is_operand) {
+    struct lowered_value *value = &lowering->values[node->id];
+    int64_t side = plan_of(lowering, node)->group->last.work->input_reach;
+    if (!value->pair) {
+        value->pair = new_map(lowering, node, node->type);
+        value->pair->name = "pair";
+        value->pair->channels = size_constant(2 * side);
+        value->pair->padded_channels = 2 * side;
+    }
+    return (struct map_range){value->pair, is_operand ? side : 0, map_channels(node)};
+}
+
+static struct map_range bring_to_pair(struct lowering *lowering, const struct node *node,
+                                      struct map_range range, bool is_operand) {
+    struct map_range side = side_of_pair(lowering, node, is_operand);
+    if (range.tensor != side.tensor || range.first != side.first)
+        add_copy(lowering, &plan_of(lowering, node)->copy, range, side);
+    return side;
+}
+
 /* Where a computed or joined value is written. */
 static struct map_range place_of(struct lowering *lowering, const struct node *node) {
     struct map_place place = plan_of(lowering, node)->place;
+    if (place.is_in_pair)
+        return (struct map_range){side_of_pair(lowering, place.node, false).tensor, place.first,
+                                  map_channels(node)};
     struct lowered_value *whole = &lowering->values[place.node->id];
     if (!whole->map.tensor) whole->map = all_of(new_map(lowering, place.node, place.node->type));
     return (struct map_range){whole->map.tensor, place.first, map_channels(node)};
@@ -169,6 +194,26 @@ static struct map_range operand_of(struct lowering *lowering, const struct spati
     return operand;
 }
 
+static void lower_intervals(struct lowering *lowering, const struct node *node,
+                            const struct spatial_group *group, struct map_range input) {
+    struct rows_builder builder = {.lowering = lowering};
+    struct row_node *sum = row_constant(&builder, group->lowest, shape_columns(&node->shape));
+    for (size_t i = 0; i < group->intervals.count; i++) {
+        const struct result_interval *interval = &group->intervals.items[i];
+        struct tensor *map = new_map(lowering, node, ORK_I8);
+        struct kernel *kernel = add_spatial_kernel(lowering, &interval->planned, "interval", input,
+                                                   (struct map_range){0}, all_of(map));
+        name_kernel(lowering, kernel, group, 0, group->nodes.count);
+
+        struct quantisation levels = {.scale = interval->step, .zero_point = INT8_MIN};
+        struct row_node *part =
+            row_dequantise(&builder, row_load_view(&builder, whole_view(map), ORK_I8), levels, ORK_F32);
+        sum = row_apply(&builder, ROW_ADD, i + 1 < group->intervals.count ? ORK_F32 : node->type, part, sum);
+    }
+    row_store(&builder, sum, result_view(lowering));
+    add_rows(&builder, shape_rows(&node->shape), "dequantise", NO_FLOATS_FROM_INT8);
+}
+
 static void lower_group(struct lowering *lowering, const struct node *node,
                         const struct spatial_group *group) {
     const struct planned_work *last = &group->last;
@@ -181,25 +226,37 @@ static void lower_group(struct lowering *lowering, const struct node *node,
         struct purpose *purpose = lowering->kernels->list.items[i]->purposes.items;
         if (purpose->prepares) purpose->node = group->nodes.items[0];
     }
+    if (group->intervals.count) {
+        lower_intervals(lowering, node, group, input);
+        return;
+    }
     struct map_range operand = operand_of(lowering, group);
+    bool reads_pair = last->work->reads_pair;
 
     if (first) {
-        struct map_range between = all_of(new_map(lowering, node, result_type_of(first)));
+        struct map_range between = reads_pair ? side_of_pair(lowering, node, false)
+                                              : all_of(new_map(lowering, node, result_type_of(first)));
         struct kernel *kernel =
             add_spatial_kernel(lowering, &group->first, "gate", input, (struct map_range){0}, between);
         name_kernel(lowering, kernel, group, 0, group->nodes_of_first);
         input = between;
     }
+    if (reads_pair) {
+        input = bring_to_pair(lowering, node, input, false);
+        operand = bring_to_pair(lowering, node, operand, true);
+    }
 
-    struct map_range output = group->is_unfinished
+    const struct map_plan *plan = plan_of(lowering, node);
+    struct map_range output = group->is_unfinished || plan->writes_apart
                                   ? all_of(new_map(lowering, node, result_type_of(last->work)))
                                   : place_of(lowering, node);
     struct kernel *kernel = add_spatial_kernel(lowering, last, "copy", input, operand, output);
     name_kernel(lowering, kernel, group, group->nodes_of_first, group->nodes.count);
+    if (plan->writes_apart) add_copy(lowering, &plan->copy, output, place_of(lowering, node));
     if (group->is_unfinished)
         set_unfinished(lowering, node, output, last->work);
     else
-        set_range(lowering, node, output);
+        set_range(lowering, node, place_of(lowering, node));
 }
 
 static struct map_range part_of(struct map_range whole, int64_t first, int64_t count) {
@@ -273,10 +330,10 @@ void lower_spatial_on_host(struct lowering *lowering, const struct node *node) {
     else
         pool_on_host(lowering, node);
 
-    /* A concatenation counts on it as the PPU would have written it. */
+    /* A concatenation or a pair counts on it as the PPU would have written it. */
     const struct map_plan *plan = plan_of(lowering, node);
-    if (!plan || !plan->copy_from_host.work) return;
+    if (!plan || !plan->copy.work) return;
     struct map_range own = range_of(lowering, node);
     lowering->values[node->id].map = place_of(lowering, node);
-    add_copy(lowering, &plan->copy_from_host, own, lowering->values[node->id].map);
+    add_copy(lowering, &plan->copy, own, lowering->values[node->id].map);
 }

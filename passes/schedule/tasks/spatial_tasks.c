@@ -157,8 +157,9 @@ static bool price_channels(const struct compiler *compiler, const struct kernel 
     struct tile_kinds columns = kinds_along(share->part.columns, share->tile.width);
     struct map_size size = {share->tile.height, share->tile.width, channels.count};
     bool repeats = share->batches.count * bands.count * columns.count > 1;
-    bool holds =
-        repeats && work->weights && compiler->chip->spatial->holds_weights(compiler->target, work, size);
+    const struct spatial_rules *rules = compiler->chip->spatial;
+    bool holds = repeats && work->weights && rules->holds_weights &&
+                 rules->holds_weights(compiler->target, work, size);
 
     for (int band = 0; band < bands.count; band++) {
         for (int column = 0; column < columns.count; column++) {

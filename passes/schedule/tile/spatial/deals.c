@@ -92,7 +92,7 @@ static void list_deals(struct dealer *dealer) {
      * convolution. */
     for (int units = 1; units <= 2; units++) {
         add_deal(dealer, BY_ROWS, units * work->row_unit, options->cores);
-        add_deal(dealer, BY_CHANNELS, units * work->channel_unit, options->cores);
+        if (!work->reads_pair) add_deal(dealer, BY_CHANNELS, units * work->channel_unit, options->cores);
     }
 }
 

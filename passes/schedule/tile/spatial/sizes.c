@@ -73,7 +73,7 @@ static int64_t try_bands(struct size_search *search, struct map_size tile) {
     try_tile(search, (struct map_size){even, tile.width, tile.channels});
     /* An even cut can leave a last band that lies wholly in the padding. */
     if (!isfinite(search->best_us)) try_tile(search, (struct map_size){tallest, tile.width, tile.channels});
-    if (!search->work->weights) return tallest;
+    if (!search->work->weights || !rules->holds_weights) return tallest;
 
     int64_t holding = largest_side(search, rules->holds_weights, &tile, &tile.height, even, unit);
     if (holding && holding < even)
@@ -98,6 +98,18 @@ static void try_width(struct size_search *search, int64_t width) {
         if (is_one_band && !repeats_weights) return;
         channels = (divide_up(tile.channels, unit) * 2 / 3) * unit;
     }
+}
+
+/* Only so does a task that reads a pair take several units of channels. */
+static void try_all_rows(struct size_search *search) {
+    struct map_part part = search->best.part;
+    struct map_size tile = size_of_part(part);
+    int64_t unit = search->work->channel_unit;
+    int64_t channels = largest_side(search, search->compiler->chip->spatial->tile_fits, &tile, &tile.channels,
+                                    part.channels.count, unit);
+    if (channels)
+        try_tile(search,
+                 (struct map_size){tile.height, tile.width, even_side(part.channels.count, channels, unit)});
 }
 
 static bool has_ample_bands(const struct size_search *search) {
@@ -127,6 +139,7 @@ bool choose_tile(const struct compiler *compiler, const struct kernel *kernel,
     struct size_search search = {
         .compiler = compiler, .kernel = kernel, .work = work, .best = *share, .best_us = INFINITY};
     try_width(&search, share->part.columns.count);
+    if (work->reads_pair) try_all_rows(&search);
     if (!has_ample_bands(&search)) try_column_tiles(&search);
     *share = search.best;
     *cost = search.best_cost;

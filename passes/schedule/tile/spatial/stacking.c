@@ -90,6 +90,7 @@ static const struct tensor *add_tensor_like(struct pool *pool, struct kernels *k
 }
 
 void offer_stacking(struct compiler *compiler, struct kernels *kernels) {
+    if (!compiler->chip->spatial->stack_bands) return;
     struct pool *pool = compiler->pool;
     size_t tensors = kernels->tensors.count;
     VEC_EACH (kernel, &kernels->list) {

@@ -1,13 +1,12 @@
-#include "backend/rk3588/spatial/curves.h"
+#include "backend/common/curves.h"
 
+#include "backend/common/curve_samples.h"
 #include "base/half.h"
 
 #include <math.h>
 #include <string.h>
 
-/* Tables cover the inputs from -2^power to 2^power. A narrower float table would need a gain past fp16. */
-enum { WIDEST_POWER = 12, NARROWEST_FLOAT_POWER = -1, NARROWEST_INT8_POWER = -8 };
-enum { LARGEST_FLOAT_SHIFT = 15, COUNT_FRACTION_BITS = 7 };
+enum { NARROWEST_INT8_POWER = -8, COUNT_FRACTION_BITS = 7 };
 /* A table is compared with its curve at so many places from each entry to the next. */
 enum { SAMPLES_IN_STEP = 4 };
 /* A table that levels off has so many steps without a change at each end. */
@@ -19,27 +18,21 @@ enum { MOST_TABLES_TRIED = 8 };
 static const double shared_error = 0.1, wanted_error = 0.05, largest_error = 0.6;
 /* An int8 table's entries reach so many counts, which leaves room for layers with larger scales. */
 static const double counts_in_entries = 1024;
-static const double largest_relative_error = 0.003;
 /* A curve may step at 0, where each half of a table has an entry of its own. */
 static const double beside_zero = 1e-9;
 
-double rk3588_activation_value(const struct activation *activation, double x) {
-    if (activation->kind == ACTIVATION_CURVE) return activation->value(activation->user, x);
-    return activation->kind == ACTIVATION_CLAMP ? fmin(fmax(x, activation->low), activation->high) : x;
-}
-
-static double value_at_entry(const struct activation *curve, const struct rk3588_table *table, int half,
+static double value_at_entry(const struct activation *curve, const struct dpu_table *table, int half,
                              double entry) {
     double x = input_of_entry(table, half, entry);
     if (x == 0) x = half ? beside_zero : -beside_zero;
-    return rk3588_activation_value(curve, x);
+    return activation_value(curve, x);
 }
 
-static struct rk3588_table table_of_range(int power) {
-    return (struct rk3588_table){.gain = (float)ldexp(TABLE_REACH, -power), .loaded_apart = true};
+struct dpu_table table_of_range(int power) {
+    return (struct dpu_table){.gain = (float)ldexp(TABLE_REACH, -power), .loaded_apart = true};
 }
 
-static bool tables_equal(const struct rk3588_table *a, const struct rk3588_table *b) {
+static bool tables_equal(const struct dpu_table *a, const struct dpu_table *b) {
     return a->gain == b->gain && a->offset == b->offset && a->shift == b->shift && a->level == b->level &&
            a->base == b->base && memcmp(a->entries, b->entries, sizeof a->entries) == 0;
 }
@@ -55,18 +48,18 @@ static const struct table *reuse_table(struct chip_context *context, size_t age)
 }
 
 /* NULL if there is no table so old, or it is too old to try. */
-static const struct rk3588_table *recent_table(const struct chip_context *context, size_t age) {
+static const struct dpu_table *recent_table(const struct chip_context *context, size_t age) {
     size_t count = context->spatial_tables.count;
     if (age >= count || age >= MOST_TABLES_TRIED) return NULL;
     return context->spatial_tables.items[count - 1 - age]->encoding;
 }
 
-static const struct table *keep_table(struct chip_context *context, const struct activation *curve,
-                                      const struct rk3588_table *encoding) {
+const struct table *keep_table(struct chip_context *context, const struct activation *curve,
+                               const struct dpu_table *encoding) {
     for (size_t age = 0; recent_table(context, age); age++)
         if (tables_equal(recent_table(context, age), encoding)) return reuse_table(context, age);
 
-    struct rk3588_table *kept = POOL_NEW(context->pool, struct rk3588_table);
+    struct dpu_table *kept = POOL_NEW(context->pool, struct dpu_table);
     *kept = *encoding;
     const char *name = "copy";
     if (curve->kind != ACTIVATION_NONE) name = curve->kind == ACTIVATION_CLAMP ? "clamp" : curve->name;
@@ -77,14 +70,6 @@ static const struct table *keep_table(struct chip_context *context, const struct
     return table;
 }
 
-/* A table beside its curve. Results saturate at `low` and `high`, and no input is beyond `bound`. */
-struct curve_check {
-    const struct activation *curve;
-    double low, high, bound;
-    double give_up;         /* An error past this ends the check. */
-    double error, steepest; /* In real values. */
-};
-
 static double saturated(const struct curve_check *check, double value) {
     return fmin(fmax(value, check->low), check->high);
 }
@@ -94,12 +79,12 @@ static void note_error(struct curve_check *check, double got, double wanted, dou
     check->error = isnan(wanted) || isnan(error) ? INFINITY : fmax(check->error, error);
 }
 
-static double entry_value(const struct rk3588_table *table, int half, int entry) {
+static double entry_value(const struct dpu_table *table, int half, int entry) {
     return (table->entries[half][entry] + table->offset) * table->level + table->base;
 }
 
 /* The index is rounded to the nearest, and the interpolated value can lose a level. */
-static void compare_step(struct curve_check *check, const struct rk3588_table *table, int half, int entry) {
+static void compare_step(struct curve_check *check, const struct dpu_table *table, int half, int entry) {
     if (fabs(input_of_entry(table, half, half ? entry : entry + 1)) > check->bound) return;
     double left = entry_value(table, half, entry), right = entry_value(table, half, entry + 1);
     bool is_flat = saturated(check, left) == saturated(check, right);
@@ -114,37 +99,31 @@ static void compare_step(struct curve_check *check, const struct rk3588_table *t
 }
 
 /* Beyond its ends a table is flat. */
-static void compare_tails(struct curve_check *check, const struct rk3588_table *table) {
+static void compare_tails(struct curve_check *check, const struct dpu_table *table) {
     double end = TABLE_REACH / table->gain;
     for (int half_powers = 0; end < check->bound; half_powers++) {
         double x = fmin(ldexp(half_powers % 2 ? 1.5 * end : end, half_powers / 2), check->bound);
-        note_error(check, entry_value(table, 0, 0), rk3588_activation_value(check->curve, -x), 0);
-        note_error(check, entry_value(table, 1, RK3588_TABLE_ENTRIES - 1),
-                   rk3588_activation_value(check->curve, x), 0);
+        note_error(check, entry_value(table, 0, 0), activation_value(check->curve, -x), 0);
+        note_error(check, entry_value(table, 1, HALF_TABLE_ENTRIES - 1), activation_value(check->curve, x),
+                   0);
         if (x == check->bound) return;
     }
 }
 
-static struct curve_check compare(struct curve_check check, const struct rk3588_table *table) {
+struct curve_check compare_with_curve(struct curve_check check, const struct dpu_table *table) {
     compare_tails(&check, table);
     for (int half = 0; half < 2; half++)
-        for (int entry = 0; entry + 1 < RK3588_TABLE_ENTRIES && check.error <= check.give_up; entry++)
+        for (int entry = 0; entry + 1 < HALF_TABLE_ENTRIES && check.error <= check.give_up; entry++)
             compare_step(&check, table, half, entry);
     return check;
 }
 
-/* A curve at a table's entries. */
-struct curve_samples {
-    double values[2][RK3588_TABLE_ENTRIES];
-    double lowest[2], highest[2];
-};
-
-static void take_samples(const struct activation *curve, const struct rk3588_table *table,
-                         struct curve_samples *samples) {
+void sample_curve(const struct activation *curve, const struct dpu_table *table,
+                  struct curve_samples *samples) {
     for (int half = 0; half < 2; half++) {
         samples->lowest[half] = INFINITY;
         samples->highest[half] = -INFINITY;
-        for (int entry = 0; entry < RK3588_TABLE_ENTRIES; entry++) {
+        for (int entry = 0; entry < HALF_TABLE_ENTRIES; entry++) {
             double value = value_at_entry(curve, table, half, entry);
             samples->values[half][entry] = value;
             samples->lowest[half] = fmin(samples->lowest[half], value);
@@ -153,72 +132,21 @@ static void take_samples(const struct activation *curve, const struct rk3588_tab
     }
 }
 
-/* Where an input can pass a table's ends, the last entries are made equal. That shows a reader of the words,
- * and the simulator, that the curve is meant to stop there. */
-static void level_off(struct rk3588_table *table) {
-    enum { LAST = RK3588_TABLE_ENTRIES - 1 };
+void level_off(struct dpu_table *table) {
+    enum { LAST = HALF_TABLE_ENTRIES - 1 };
     for (int i = 0; i < FLAT_STEPS; i++) {
         table->entries[0][i] = table->entries[0][FLAT_STEPS];
         table->entries[1][LAST - i] = table->entries[1][LAST - FLAT_STEPS];
     }
 }
 
-/* Each half is kept to the side of 0 where most of it lies, so a curve that crosses 0 elsewhere compares
- * badly. False if its values are too large for any table. */
-static bool make_float_table(const struct activation *curve, int power, struct rk3588_table *table) {
-    *table = table_of_range(power);
-    table->addend = -0.0f;
-    struct curve_samples samples;
-    take_samples(curve, table, &samples);
-    double lowest = fmin(0, fmin(samples.lowest[0], samples.lowest[1]));
-    double span = fmax(0, fmax(samples.highest[0], samples.highest[1])) - lowest;
-    if (!(span <= INT16_MAX)) return false;
-
-    table->shift = LARGEST_FLOAT_SHIFT;
-    while (ldexp(span, table->shift) > INT16_MAX + 1) table->shift--;
-    table->level = ldexp(1, -table->shift);
-    table->offset = lowest < 0 ? (int)fmin(rint(lowest / table->level), -1) : 1;
+const struct table *step_curve(struct chip_context *context, const struct activation *curve,
+                               struct spatial_number input, struct spatial_number output, int indexes) {
+    struct dpu_table table = {.gain = (float)indexes, .shift = COUNT_FRACTION_BITS, .loaded_apart = true};
     for (int half = 0; half < 2; half++) {
-        bool is_negative = -samples.lowest[half] > samples.highest[half];
-        for (int entry = 0; entry < RK3588_TABLE_ENTRIES; entry++)
-            table->entries[half][entry] = float_entry(table, samples.values[half][entry], is_negative);
-    }
-    return true;
-}
-
-const struct table *rk3588_float_curve(struct chip_context *context, const struct activation *curve) {
-    /* A clamp comes without a range. An input is presumed to be no larger than 1 as a rule, since too high an
-     * estimate would excuse a coarse table. */
-    double bound = curve->bound > 0 ? fmin(curve->bound, F16_MAX) : F16_MAX;
-    double typical = fmin(curve->typical > 0 ? curve->typical : 1, fmin(bound, 1));
-    double typical_result =
-        fmax(fabs(rk3588_activation_value(curve, typical)), fabs(rk3588_activation_value(curve, -typical)));
-    struct curve_check best = {curve, -INFINITY, INFINITY, bound,
-                               .give_up = largest_relative_error * typical_result};
-
-    struct rk3588_table chosen = {0}, trial;
-    for (int power = NARROWEST_FLOAT_POWER; power <= WIDEST_POWER; power++) {
-        if (!make_float_table(curve, power, &trial)) break;
-        if (ldexp(1, power) < bound) level_off(&trial);
-        double error = compare(best, &trial).error;
-        if (error < best.give_up) {
-            best.give_up = error;
-            chosen = trial;
-        } else if (chosen.loaded_apart) {
-            break;
-        }
-    }
-    return chosen.loaded_apart ? keep_table(context, curve, &chosen) : NULL;
-}
-
-const struct table *rk3588_step_curve(struct chip_context *context, const struct activation *curve,
-                                      struct spatial_number input, struct spatial_number output) {
-    struct rk3588_table table = {.gain = STEP_INDEXES, .shift = COUNT_FRACTION_BITS, .loaded_apart = true};
-    for (int half = 0; half < 2; half++) {
-        for (int entry = 0; entry < RK3588_TABLE_ENTRIES; entry++) {
+        for (int entry = 0; entry < HALF_TABLE_ENTRIES; entry++) {
             double x = round(input_of_entry(&table, half, entry)) * input.scale;
-            double y =
-                rk3588_activation_value(curve, fmin(fmax(x, lowest_value(input)), highest_value(input)));
+            double y = activation_value(curve, fmin(fmax(x, lowest_value(input)), highest_value(input)));
             y = isnan(y) ? 0 : fmin(fmax(y, lowest_value(output)), highest_value(output));
             double count = rint(y / output.scale) + output.zero_point - INT8_MIN;
             table.entries[half][entry] = (int16_t)ldexp(count, table.shift);
@@ -235,10 +163,10 @@ static double base_of_int8_table(double first_value, struct spatial_number outpu
 }
 
 static void make_int8_table(const struct activation *curve, int power, struct spatial_number output,
-                            struct rk3588_table *table) {
+                            struct dpu_table *table) {
     *table = table_of_range(power);
     struct curve_samples samples;
-    take_samples(curve, table, &samples);
+    sample_curve(curve, table, &samples);
     double base = table->base = base_of_int8_table(samples.values[0][FLAT_STEPS], output);
     double largest = output.scale;
     for (int half = 0; half < 2; half++)
@@ -246,7 +174,7 @@ static void make_int8_table(const struct activation *curve, int power, struct sp
     /* As a float, so that the last bit of a library's function does not reach the blob. */
     table->level = (float)(fmin(largest, counts_in_entries * output.scale) / INT16_MAX);
     for (int half = 0; half < 2; half++) {
-        for (int entry = 0; entry < RK3588_TABLE_ENTRIES; entry++) {
+        for (int entry = 0; entry < HALF_TABLE_ENTRIES; entry++) {
             double level = rint((samples.values[half][entry] - base) / table->level);
             double least = half == 0 && entry <= FLAT_STEPS ? 0 : -INT16_MAX;
             table->entries[half][entry] = (int16_t)fmin(fmax(level, least), INT16_MAX);
@@ -255,38 +183,45 @@ static void make_int8_table(const struct activation *curve, int power, struct sp
     level_off(table);
 }
 
-static struct curve_fit fit_of(const struct table *table, struct curve_check check, double scale) {
-    return (struct curve_fit){table, check.error / scale, check.steepest / scale};
+static struct curve_fit fit_of(const struct table *table, struct curve_check check,
+                               struct spatial_number output) {
+    const struct dpu_table *encoding = table->encoding;
+    double reach = TABLE_REACH / encoding->gain;
+    double spare_counts = ALL_ERRORS - check.error / output.scale;
+    return (struct curve_fit){.table = table,
+                              .converter = fixed_point_of(encoding->level / output.scale),
+                              .offset = output.zero_point + (int)rint(encoding->base / output.scale),
+                              .limits = {reach, fmin(spare_counts / (check.steepest / output.scale), reach)}};
 }
 
-struct curve_fit rk3588_smooth_curve(struct chip_context *context, const struct activation *curve,
-                                     struct spatial_number output) {
+struct curve_fit smooth_curve(struct chip_context *context, const struct activation *curve,
+                              struct spatial_number output) {
     double scale = output.scale;
     struct curve_check wish = {curve, lowest_value(output), highest_value(output), F16_MAX,
                                .give_up = shared_error * scale};
     for (size_t age = 0; recent_table(context, age); age++) {
-        struct rk3588_table shared = *recent_table(context, age);
+        struct dpu_table shared = *recent_table(context, age);
         /* The other kinds of table have a shift or an offset. */
         if (shared.shift || shared.offset) continue;
         /* The converter adds only whole counts. */
         shared.base = rint(shared.base / scale) * scale;
-        struct curve_check found = compare(wish, &shared);
-        if (found.error <= wish.give_up) return fit_of(reuse_table(context, age), found, scale);
+        struct curve_check found = compare_with_curve(wish, &shared);
+        if (found.error <= wish.give_up) return fit_of(reuse_table(context, age), found, output);
     }
 
     /* The widest table that is good serves the most layers. Failing that, the best will do. */
     wish.give_up = largest_error * scale;
     struct curve_check best = {.error = INFINITY};
-    struct rk3588_table chosen = {0}, trial;
+    struct dpu_table chosen = {0}, trial;
     for (int power = WIDEST_POWER; power >= NARROWEST_INT8_POWER && best.error > wanted_error * scale;
          power--) {
         make_int8_table(curve, power, output, &trial);
-        struct curve_check found = compare(wish, &trial);
+        struct curve_check found = compare_with_curve(wish, &trial);
         if (found.error > wish.give_up) continue;
         best = found;
         wish.give_up = found.error;
         chosen = trial;
     }
     if (isinf(best.error)) return (struct curve_fit){0};
-    return fit_of(keep_table(context, curve, &chosen), best, scale);
+    return fit_of(keep_table(context, curve, &chosen), best, output);
 }

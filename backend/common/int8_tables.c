@@ -1,6 +1,6 @@
-/* Tables from an integer index to an int8 count. */
-#include "backend/rk3588/table.h"
-#include "backend/rk3588/tables.h"
+#include "backend/common/int8_tables.h"
+
+#include "backend/common/table.h"
 
 #include <math.h>
 
@@ -12,6 +12,10 @@ enum { COUNT_HEADROOM = 32 };
 enum { LEAST_RANGE = 2, MOST_RANGE = TABLE_REACH };
 /* In counts. With the multiplier's error and the last rounding, a result stays within one count. */
 static const double most_interpolation_error = 0.4;
+
+bool has_table_for(enum op_kind op) {
+    return op == OP_SILU || op == OP_GELU || op == OP_GELU_TANH || op == OP_SIGMOID || op == OP_TANH;
+}
 
 static double exact_count(enum op_kind op, double x, double scale) {
     return fmin(fmax(op_evaluate(op, x, 0) / scale, INT8_MIN - COUNT_HEADROOM), INT8_MAX + COUNT_HEADROOM);
@@ -31,10 +35,10 @@ static bool is_flat_beyond(enum op_kind op, double end, double scale) {
 }
 
 /* The worst error, in counts, of interpolating and of rounding the index. */
-static double interpolation_error(const struct rk3588_table *table, enum op_kind op, double scale) {
+static double interpolation_error(const struct dpu_table *table, enum op_kind op, double scale) {
     double worst = 0;
     for (int half = 0; half < 2; half++) {
-        for (int entry = 0; entry + 1 < RK3588_TABLE_ENTRIES; entry++) {
+        for (int entry = 0; entry + 1 < HALF_TABLE_ENTRIES; entry++) {
             double low = ldexp(table->entries[half][entry], -table->shift);
             double high = ldexp(table->entries[half][entry + 1], -table->shift);
             double exact = exact_count(op, input_of_entry(table, half, entry + 0.5), scale);
@@ -46,17 +50,17 @@ static double interpolation_error(const struct rk3588_table *table, enum op_kind
     return worst;
 }
 
-const struct table *rk3588_requantising_table(struct pool *pool, enum op_kind op, double scale) {
+const struct table *requantising_table(struct pool *pool, enum op_kind op, double scale) {
     int range = LEAST_RANGE;
     while (range < MOST_RANGE && !(is_flat_beyond(op, -range, scale) && is_flat_beyond(op, range, scale)))
         range += (int)divide_up(range, 4);
     if (range >= MOST_RANGE) return NULL;
 
-    struct rk3588_table *encoding = POOL_NEW(pool, struct rk3588_table);
+    struct dpu_table *encoding = POOL_NEW(pool, struct dpu_table);
     encoding->gain = (float)TABLE_REACH / (float)range;
     encoding->shift = COUNT_FRACTION_BITS;
     for (int half = 0; half < 2; half++) {
-        for (int entry = 0; entry < RK3588_TABLE_ENTRIES; entry++) {
+        for (int entry = 0; entry < HALF_TABLE_ENTRIES; entry++) {
             double count = exact_count(op, input_of_entry(encoding, half, entry), scale);
             encoding->entries[half][entry] = (int16_t)rint(ldexp(count, encoding->shift));
         }
