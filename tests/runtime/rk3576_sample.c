@@ -190,7 +190,7 @@ void rk3576_sample_make(const struct rk3576_plan *plan, struct rk3576_sample *sa
     if (plan->has_plain_schedule) add_schedule(plan, true, sample, &counts);
 
     uint64_t weight_bytes = sizeof(struct sample_weights);
-    if (plan->task_count > TASK_FLOAT) weight_bytes += RK3576_BYTES_AFTER_FLOAT_RECORDS;
+    if (plan->tasks[TASK_FLOAT].form.kind == RK3576_FLOAT) weight_bytes += RK3576_BYTES_AFTER_FLOAT_RECORDS;
     const struct blob_arena arenas[] = {
         [WEIGHTS] = {NAME_OF_ALL_ELSE, ARENA_WEIGHTS, 0, 0, weight_bytes},
         [TO_NPU] = {NAME_X, ARENA_TO_NPU, BLOB_NONE, 0, BLOB_PAGE},

@@ -91,9 +91,15 @@ static void mutations_of_compiled_blobs(void **state) {
     survive_mutations_of_file(ORK_SOURCE_DIR "/tests/fuzz/corpus/blob/packed-cache.bin", MUTATIONS / 10);
 }
 
+static void mutations_of_the_rk3576_sample(void **state) {
+    (void)state;
+    survive_mutations_of_file(ORK_SOURCE_DIR "/tests/fuzz/corpus/blob/rk3576-sample.bin", MUTATIONS / 10);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mutations_of_the_sample),
+        cmocka_unit_test(mutations_of_the_rk3576_sample),
         cmocka_unit_test(mutations_of_compiled_blobs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
