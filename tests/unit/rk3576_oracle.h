@@ -10,7 +10,7 @@
 struct oracle {
     const uint8_t *memory;
     struct rk3576_form form;
-    const int16_t *table;
+    const int16_t *table; /* NULL unless the form looks it up. */
     bool clamps, takes_least;
     double floor, ceiling;
 };
@@ -150,7 +150,7 @@ static inline double oracle_result(const struct oracle *oracle, int64_t pixel, i
         value = oracle_limit(value, INT32_MIN, INT32_MAX);
     }
     if (oracle->clamps) value = oracle_limit(value, oracle->floor, oracle->ceiling);
-    if (form->lookup.on) value = oracle_look_up(oracle, value);
+    if (oracle->table) value = oracle_look_up(oracle, value);
     value = oracle_shift(value * (double)form->converter.scale, form->converter.shift) +
             (double)form->converter.offset;
     return oracle_limit(value, INT8_MIN, INT8_MAX);

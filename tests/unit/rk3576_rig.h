@@ -66,8 +66,8 @@ struct bench {
 };
 
 /* For cmocka's set-up and tear-down. */
-int bench_create(void **bench);
-int bench_destroy(void **bench);
+int bench_create(void **state);
+int bench_destroy(void **state);
 
 uint32_t bench_random(struct bench *bench);
 

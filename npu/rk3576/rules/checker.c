@@ -52,7 +52,7 @@ static void check_sequence(struct rk3576_checker *checker, const struct rk3576_t
     bool has_table = kind == RK3576_LOAD || task->shape.looks_up;
     if (rk3576_is_float_product(kind) && task->ending != RK3576_BLOCK_STARTS)
         rk3576_report(checker, RK3576_RULE_ENDING, NPU_RISKY, RK3576_FIELD_COUNT,
-                      "a %s task is not known to work with the trailer, and must start each block itself",
+                      "the %s form is not known to work with the trailer, and must start each block itself",
                       rk3576_kind_name(kind));
     if (is_chained && has_table)
         rk3576_report(
@@ -60,7 +60,7 @@ static void check_sequence(struct rk3576_checker *checker, const struct rk3576_t
             "a chain loses the table, so each task that loads or uses it must be started by itself");
     else if (is_chained && !rk3576_may_chain(&(struct rk3576_form){.kind = kind}))
         rk3576_report(checker, RK3576_RULE_CHAINED_FORMS, NPU_RISKY, RK3576_FIELD_COUNT,
-                      "a %s task is not known to work in a chain", rk3576_kind_name(kind));
+                      "the %s form is not known to work in a chain", rk3576_kind_name(kind));
     else if (task->shape.looks_up && !checker->table_loaded)
         rk3576_report(checker, RK3576_RULE_TABLE_JOB, NPU_RISKY, DPU_EW_LUT_BYPASS,
                       "the table is used, but this job has not loaded it since its last chain");

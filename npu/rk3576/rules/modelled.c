@@ -72,7 +72,8 @@ static void report_register(struct rk3576_checker *checker, const struct rk3576_
             "0x%08" PRIx32 " has bits outside its fields, as from too large a size or a dilation", value);
     else
         rk3576_report_bits(checker, RK3576_RULE_MODELLED, NPU_UNKNOWN, reg, wrong_bits,
-                           "the register is 0x%08" PRIx32 ", to no known effect; a %s task has 0x%08" PRIx32,
+                           "the register is 0x%08" PRIx32
+                           ", to no known effect; the %s form has 0x%08" PRIx32,
                            value, rk3576_kind_name(task->shape.kind), value ^ wrong_bits);
 }
 
@@ -228,7 +229,7 @@ static bool check_entries(struct rk3576_checker *checker, const struct rk3576_ta
         task->table_filled[1] == wanted)
         return true;
     rk3576_report(checker, RK3576_RULE_TABLE_JOB, NPU_UNKNOWN, DPU_LUT_ACCESS_DATA,
-                  "%" PRIu32 " entries are written, but a %s task must fill %" PRIu32
+                  "%" PRIu32 " entries are written, but the %s form must fill %" PRIu32
                   " of each half, in order",
                   task->table_writes, rk3576_kind_name(task->shape.kind), wanted);
     return false;

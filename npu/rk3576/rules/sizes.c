@@ -9,11 +9,11 @@ static void check_groups(struct rk3576_checker *checker, const struct rk3576_sha
     if (shape->input.channels % rk3576_channel_multiple(kind))
         rk3576_report(checker, RK3576_RULE_WHOLE_GROUPS, NPU_UNKNOWN,
                       rk3576_convolves(kind) ? CNA_DATAIN_CHANNEL : field,
-                      "the %" PRId64 " channels of a %s task must be a multiple of %" PRId64,
+                      "the %" PRId64 " channels of the %s form must be a multiple of %" PRId64,
                       shape->input.channels, rk3576_kind_name(kind), rk3576_channel_multiple(kind));
     else if (shape->output.channels % rk3576_filter_multiple(kind))
         rk3576_report(checker, RK3576_RULE_WHOLE_GROUPS, fills_groups ? NPU_RISKY : NPU_UNKNOWN, field,
-                      "the %" PRId64 " filters of a %s task must be a multiple of %" PRId64,
+                      "the %" PRId64 " filters of the %s form must be a multiple of %" PRId64,
                       shape->output.channels, rk3576_kind_name(kind), rk3576_filter_multiple(kind));
 }
 

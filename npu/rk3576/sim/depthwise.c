@@ -48,7 +48,7 @@ static void sum_strip(struct rk3576_sim_core *core, struct rk3576_sim_strip stri
 
 void rk3576_sim_run_depthwise(struct rk3576_sim_core *core) {
     struct rk3576_cube output = core->task.shape.output;
-    int16_t weights[MOST_TAPS * SIM_STRIP];
+    int16_t weights[MOST_TAPS * SIM_STRIP] = {0};
     for (int64_t channel = 0; channel < output.channels; channel += SIM_STRIP) {
         read_weights(core, channel, weights);
         for (int64_t first = 0; first < rk3576_plane(output); first += SIM_CHUNK) {
