@@ -18,5 +18,6 @@ target_compile_options(rk3576_rig PUBLIC -Wno-missing-field-initializers)
 
 ork_unit_test(rk3576_sim rk3576_rig)
 ork_unit_test(rk3576_rules rk3576_rig)
+ork_unit_test(rk3576_maps rk3576_rig ork_backend)
 ork_unit_test(rk3576_traces rk3576_rig ork_replay)
 ork_fuzz_target(rk3576 rk3576_rig)
