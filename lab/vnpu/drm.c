@@ -27,6 +27,9 @@ static int get_version(struct vnpu_file *file, void *argument) {
         bool old = has_fault(FAULT_OLD);
         version->version_minor = old ? 8 : 9;
         version->version_patchlevel = old ? 3 : 8;
+    } else if (node->kind == NODE_NPU && has_fault(FAULT_USERSPACE)) {
+        version->version_major = 1;
+        version->version_minor = (int)fault_value(FAULT_USERSPACE, 0);
     }
     if (version->name && version->name_len > 0) node->name_was_read = true;
     bool copied = give_text(node->text, version->name, &version->name_len) &&
@@ -92,8 +95,8 @@ static int import_fd(struct vnpu_file *file, void *argument) {
 }
 
 const struct vnpu_request drm_requests[] = {
-    {DRM_IOCTL_VERSION, get_version},          {DRM_IOCTL_GET_UNIQUE, get_unique},
-    {DRM_IOCTL_GET_CAP, get_capability},       {DRM_IOCTL_GEM_CLOSE, close_handle},
-    {DRM_IOCTL_GEM_FLINK, name_handle},        {DRM_IOCTL_PRIME_HANDLE_TO_FD, export_handle},
-    {DRM_IOCTL_PRIME_FD_TO_HANDLE, import_fd}, {0},
+    {DRM_IOCTL_VERSION, get_version, NULL},          {DRM_IOCTL_GET_UNIQUE, get_unique, NULL},
+    {DRM_IOCTL_GET_CAP, get_capability, NULL},       {DRM_IOCTL_GEM_CLOSE, close_handle, NULL},
+    {DRM_IOCTL_GEM_FLINK, name_handle, NULL},        {DRM_IOCTL_PRIME_HANDLE_TO_FD, export_handle, NULL},
+    {DRM_IOCTL_PRIME_FD_TO_HANDLE, import_fd, NULL}, {0},
 };

@@ -14,7 +14,8 @@ struct vnpu_file {
     int core; /* That of all its queued jobs. */
     struct space *space;
     struct queued_submit *queue;
-    int64_t last_job_ns; /* When a job last ended. */
+    int64_t last_job_ns;     /* When a job last ended. */
+    int64_t stalls_until_ns; /* When a polling kernel would drop the last job that stalled. */
 };
 
 /* Returns the program's descriptor, or a negated errno. */
@@ -39,6 +40,8 @@ int handle_close(struct vnpu_file *file, uint32_t handle);
 
 /* On CLOCK_MONOTONIC. */
 int64_t kernel_now_ns(void);
+/* When the calling thread made its request, which may then have waited for the lock. */
+int64_t kernel_arrival_ns(void);
 
 /* Both are false for a bad pointer. */
 bool copy_from_program(void *to, uint64_t from, size_t size);
@@ -48,6 +51,7 @@ bool copy_to_program(uint64_t to, const void *from, size_t size);
 struct vnpu_request {
     uint32_t number;
     int (*handle)(struct vnpu_file *file, void *argument);
+    bool (*exists)(void); /* For one that only some variants of the driver have; otherwise NULL. */
 };
 
 /* Each list ends with a number of 0. */
@@ -58,6 +62,13 @@ extern const struct vnpu_request rocket_requests[];
 int rknpu_submit(struct vnpu_file *file, void *argument);
 /* The live buffer with this kernel pointer, or NULL. */
 struct vnpu_buffer *rknpu_object(uint64_t object);
+
+int rocket_submit(struct vnpu_file *file, void *argument);
+/* Waits for the jobs that write a buffer. Returns what PREP_BO does. */
+int rocket_wait(struct vnpu_file *file, const struct vnpu_buffer *buffer, int64_t deadline_ns);
+bool rocket_job_lists(const struct vnpu_file *file, const struct vnpu_buffer *buffer);
+/* Makes the file's address space at its first use. False without memory. */
+bool rocket_has_space(struct vnpu_file *file);
 
 /* Before a buffer's handle is closed, or with NULL the whole file. */
 void rocket_before_close(struct vnpu_file *file, const struct vnpu_buffer *buffer);

@@ -20,6 +20,7 @@ _Static_assert(sizeof(void *) == 8, "each NPU address space takes 4 GiB of ours"
 static pthread_mutex_t kernel_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local bool holds_lock;
 static _Thread_local int cancel_state;
+static _Thread_local int64_t arrival_ns;
 
 static void lock(void) {
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
@@ -42,6 +43,10 @@ int64_t kernel_now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+int64_t kernel_arrival_ns(void) {
+    return arrival_ns;
 }
 
 int kernel_open(struct vnpu_node *node, int flags) {
@@ -71,8 +76,10 @@ off_t kernel_lseek(int fd, int whence) {
 }
 
 static const struct vnpu_request *find_request(const struct vnpu_request *requests, uint32_t number) {
-    while (requests->number && _IOC_NR(requests->number) != _IOC_NR(number)) requests++;
-    return requests->number ? requests : NULL;
+    for (const struct vnpu_request *request = requests; request->number; request++)
+        if (_IOC_NR(request->number) == _IOC_NR(number) && (!request->exists || request->exists()))
+            return request;
+    return NULL;
 }
 
 /* As DRM does: the low byte picks the handler, and the caller's struct may be of any size. */
@@ -123,6 +130,7 @@ static int exported_ioctl(struct vnpu_buffer *buffer, uint32_t number, void *arg
 }
 
 int kernel_ioctl(int fd, uint32_t request, void *argument) {
+    arrival_ns = kernel_now_ns();
     note_request_arrival();
     lock();
     struct vnpu_file *file = file_of(fd);

@@ -26,6 +26,7 @@ struct vnpu_buffer {
     _Atomic bool *in_shadow;
     bool in_pool, unmappable;
     enum job_listing listing;
+    uint64_t last_writer; /* On rocket: the number of the last submit that lists it as an output. */
 };
 
 struct space {

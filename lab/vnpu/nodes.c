@@ -44,8 +44,13 @@ static void add_drm_device(unsigned number, const char *driver, enum node_kind k
 
 static void add_chip_name(const char *path) {
     struct vnpu_node *node = add_node(NODE_TEXT, path, "");
-    node->text_size = 1 + snprintf(node->text, sizeof node->text, "ork,virtual-board%crockchip,rk%u", '\0',
-                                   fault_value(FAULT_CHIP, 3588));
+    char name[16];
+    if (has_fault(FAULT_CHIP))
+        snprintf(name, sizeof name, "rk%u", fault_value(FAULT_CHIP, 0));
+    else
+        snprintf(name, sizeof name, "%s", vnpu_chip()->name);
+    node->text_size =
+        1 + snprintf(node->text, sizeof node->text, "ork,virtual-board%crockchip,%s", '\0', name);
 }
 
 /* As on most boards, the display comes first, and rknpu is card1. */

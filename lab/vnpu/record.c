@@ -1,7 +1,7 @@
 /* ORK_VNPU_RECORD: a trace of each submit, with the buffers that it reaches. */
-#include "lab/vnpu/chip.h"
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/settings.h"
+#include "lab/vnpu/submission.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -92,18 +92,20 @@ static int write_trace(const struct submission *submission, struct vnpu_recordin
     bool rknpu = settings()->driver == NPU_DRIVER_RKNPU;
     snprintf(recording->what, sizeof recording->what, "submit %" PRIu64 " of %s", totals.submits - 1,
              program_invocation_short_name);
-    recording->trace = (struct trace_writer_submit){.what = recording->what,
-                                                    .source = "libork-vnpu " ORK_VERSION ", on the simulator",
-                                                    .evidence = "own",
-                                                    .driver = rknpu ? "rknpu" : "rocket",
-                                                    .buffers = recording->buffers,
-                                                    .jobs = recording->jobs,
-                                                    .job_count = submission->job_count};
+    recording->trace =
+        (struct trace_writer_submit){.what = recording->what,
+                                     .source = "libork-vnpu " ORK_VERSION ", on the simulator",
+                                     .evidence = "own",
+                                     .driver = rknpu ? "rknpu" : "rocket",
+                                     .buffers = recording->buffers,
+                                     .jobs = recording->jobs,
+                                     .job_count = submission->job_count,
+                                     .chip = vnpu_chip() == vnpu_chip_at(0) ? NULL : vnpu_chip()->name};
     list_buffers(submission, recording);
     for (size_t i = 0; i < submission->job_count; i++)
         recording->jobs[i] =
             (struct trace_writer_job){.core = submission->jobs[i].core,
-                                      .chained = rknpu,
+                                      .chained = job_follows_links(&submission->jobs[i]),
                                       .pingpong = submission->jobs[i].pingpong,
                                       .tasks = submission->tasks.items + submission->fetched[i].first_task,
                                       .task_count = submission->fetched[i].task_count};

@@ -16,7 +16,10 @@ enum { MAX_KINDS = 256 }; /* More than there are formats and rules. */
 struct vnpu_totals totals;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static const char *kinds_seen[MAX_KINDS];
+static struct warning_kind {
+    int rule; /* 0 for a task's. */
+    const char *text;
+} kinds_seen[MAX_KINDS];
 static size_t kind_count;
 static size_t warning_count;
 
@@ -30,19 +33,19 @@ void say(const char *format, ...) {
     dprintf(STDERR_FILENO, "ork-vnpu: %s\n", message);
 }
 
-static bool is_first_of_kind(const char *kind) {
+static bool is_first_of_kind(int rule, const char *kind) {
     pthread_mutex_lock(&lock);
     warning_count++;
     size_t i = 0;
-    while (i < kind_count && strcmp(kinds_seen[i], kind) != 0) i++;
+    while (i < kind_count && (kinds_seen[i].rule != rule || strcmp(kinds_seen[i].text, kind) != 0)) i++;
     bool first = i == kind_count && i < MAX_KINDS;
-    if (first) kinds_seen[kind_count++] = kind;
+    if (first) kinds_seen[kind_count++] = (struct warning_kind){rule, kind};
     pthread_mutex_unlock(&lock);
     return first;
 }
 
 static void report_rule(bool fatal, enum kernel_rule rule, const char *format, va_list arguments) {
-    if (!fatal && !is_first_of_kind(format)) return;
+    if (!fatal && !is_first_of_kind(rule, format)) return;
     char message[REPORT_MESSAGE_BYTES];
     vsnprintf(message, sizeof message, format, arguments);
     say("%s: kernel rule %d: %s", fatal ? "VIOLATION" : "warning", rule, message);
@@ -63,14 +66,13 @@ void warn_of(enum kernel_rule rule, const char *format, ...) {
     va_end(arguments);
 }
 
-void report_race(int core, size_t task, const char *message) {
-    violation(KERNEL_RACE, "submit %" PRIu64 ", core %d, task %zu: %s", totals.submits - 1, core, task,
-              message);
+void report_race(enum kernel_rule rule, int core, size_t task, const char *message) {
+    violation(rule, "submit %" PRIu64 ", core %d, task %zu: %s", totals.submits - 1, core, task, message);
 }
 
 void report_finding(int core, size_t task, const char *rule, const char *text) {
     bool fatal = settings()->strict == STRICT_ALL;
-    if (!fatal && !is_first_of_kind(rule)) return;
+    if (!fatal && !is_first_of_kind(0, rule)) return;
     say("%s: task rule: submit %" PRIu64 ", core %d, task %zu: %s", fatal ? "VIOLATION" : "warning",
         totals.submits - 1, core, task, text);
     if (fatal) abort();

@@ -33,6 +33,10 @@ enum kernel_rule {
     KERNEL_DOMAIN_ID,
     KERNEL_IMPORT,
     KERNEL_SWITCH,
+    KERNEL_WINDOW,
+    KERNEL_ADDRESS_ZERO,
+    KERNEL_OTHER_CHIP,
+    KERNEL_SERIES,
 };
 
 /* A board would crash, hang or silently go wrong. Aborts if strict; otherwise as `warn_of`. */
@@ -44,8 +48,8 @@ void warn_of(enum kernel_rule rule, const char *format, ...) __attribute__((form
 /* A broken rule for tasks; each rule is printed once. Aborts under STRICT_ALL. */
 void report_finding(int core, size_t task, const char *rule, const char *text);
 
-/* A task that touches what another core writes. */
-void report_race(int core, size_t task, const char *message);
+/* A task that touches what another core writes, in memory or in CBUF. */
+void report_race(enum kernel_rule rule, int core, size_t task, const char *message);
 
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
@@ -53,7 +57,8 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 struct vnpu_totals {
     bool in_use; /* This process has opened the NPU. */
     uint64_t ioctls, switches, submits, tasks, macs, bytes_read, bytes_written;
-    uint64_t cores; /* The most that had jobs at once. */
+    uint64_t weight_bytes; /* A part of bytes_read. */
+    uint64_t cores;        /* The most that had jobs at once. */
     double modelled_us, roofline_us;
 };
 

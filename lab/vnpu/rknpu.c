@@ -1,7 +1,7 @@
 /* Rockchip's rknpu driver: its queries and its memory. */
 #include "npu/abi/rknpu.h"
-#include "lab/vnpu/chip.h"
 #include "lab/vnpu/file.h"
+#include "lab/vnpu/machine.h"
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/rknpu_domains.h"
 #include "lab/vnpu/settings.h"
@@ -14,7 +14,6 @@
 #define PHYSICAL_TOP UINT64_C(0x70000000)
 
 enum { OBJECT_BYTES = 0x400, HARDWARE_VERSION = 0x46495245, USUAL_POOL_MIB = 256 };
-enum { CLOCK_HZ = 1000000000, SUPPLY_MICROVOLTS = 850000 };
 
 static uint64_t object_of(const struct vnpu_buffer *buffer) {
     return FIRST_OBJECT + (uint64_t)buffer->id * OBJECT_BYTES;
@@ -32,6 +31,22 @@ static uint32_t driver_version(void) {
     return has_fault(FAULT_VERSION_0_9_6) ? 906 : RKNPU_VERSION;
 }
 
+/* Without counters, the driver succeeds and leaves the value alone. */
+static void count_traffic(struct rknpu_action *action) {
+    static struct vnpu_totals cleared;
+    if (!vnpu_chip()->rknpu.counts_traffic) return;
+    uint32_t written = totals.bytes_written - cleared.bytes_written;
+    uint32_t read = totals.bytes_read - cleared.bytes_read;
+    uint32_t weights = totals.weight_bytes - cleared.weight_bytes;
+    switch (action->operation) {
+    case RKNPU_GET_DATA_WRITTEN: action->value = written; break;
+    case RKNPU_GET_DATA_READ: action->value = read - weights; break;
+    case RKNPU_GET_WEIGHTS_READ: action->value = weights; break;
+    case RKNPU_GET_TOTAL_TRAFFIC: action->value = written + read; break;
+    default: cleared = totals;
+    }
+}
+
 static int act(struct vnpu_file *file, void *argument) {
     (void)file;
     struct rknpu_action *action = argument;
@@ -40,8 +55,8 @@ static int act(struct vnpu_file *file, void *argument) {
     switch (action->operation) {
     case RKNPU_GET_HW_VERSION: action->value = HARDWARE_VERSION; return 0;
     case RKNPU_GET_DRIVER_VERSION: action->value = driver_version(); return 0;
-    case RKNPU_GET_CLOCK: action->value = CLOCK_HZ; return 0;
-    case RKNPU_GET_VOLTAGE: action->value = SUPPLY_MICROVOLTS; return 0;
+    case RKNPU_GET_CLOCK: action->value = vnpu_chip()->rknpu.clock_mhz * 1000000; return 0;
+    case RKNPU_GET_VOLTAGE: action->value = vnpu_chip()->rknpu.microvolts; return 0;
     case RKNPU_GET_IOMMU: action->value = !has_fault(FAULT_NO_IOMMU); return 0;
     case RKNPU_GET_DOMAIN: action->value = active_domain(); return 0;
     case RKNPU_SET_DOMAIN: return select_domain(action->value, "ACTION 25") ? 0 : -EINVAL;
@@ -50,13 +65,13 @@ static int act(struct vnpu_file *file, void *argument) {
     case RKNPU_RESET:
         violation(KERNEL_SUBMIT,
                   "ACTION 6 resets all cores, which takes over 100 ms and breaks other processes' jobs");
-        vnpu_chip()->power_down();
+        machine_power_down();
         return 0;
-    case RKNPU_CLEAR_TRAFFIC: /* This chip has no traffic counters. */
+    case RKNPU_CLEAR_TRAFFIC:
     case RKNPU_GET_DATA_WRITTEN:
     case RKNPU_GET_DATA_READ:
     case RKNPU_GET_WEIGHTS_READ:
-    case RKNPU_GET_TOTAL_TRAFFIC:
+    case RKNPU_GET_TOTAL_TRAFFIC: count_traffic(action); return 0;
     case RKNPU_SET_NICE: return 0;
     default: return -EINVAL;
     }
@@ -108,6 +123,9 @@ static int new_buffer(struct vnpu_file *file, struct rknpu_mem_create *create, s
                   "with MEM_CREATE flags %#x the kernel reads through a cache what the program "
                   "wrote around it; add 0x2",
                   create->flags);
+    if (create->flags & RKNPU_MEM_TRY_NBUF && vnpu_chip()->rknpu.lends_cbuf)
+        violation(KERNEL_MEMORY_FLAGS,
+                  "MEM_CREATE flag 0x200 puts the start of the buffer inside CBUF, which tasks overwrite");
     bool iommu = !has_fault(FAULT_NO_IOMMU);
     bool contiguous = !iommu || !(create->flags & RKNPU_MEM_SCATTERED);
     bool in_pool = contiguous && fits_contiguous_pool(create->size);
@@ -172,11 +190,11 @@ static int sync_memory(struct vnpu_file *file, void *argument) {
 }
 
 const struct vnpu_request rknpu_requests[] = {
-    {RKNPU_ACTION, act},
-    {RKNPU_SUBMIT, rknpu_submit},
-    {RKNPU_MEM_CREATE, create_memory},
-    {RKNPU_MEM_MAP, map_memory},
-    {RKNPU_MEM_DESTROY, destroy_memory},
-    {RKNPU_MEM_SYNC, sync_memory},
+    {RKNPU_ACTION, act, NULL},
+    {RKNPU_SUBMIT, rknpu_submit, NULL},
+    {RKNPU_MEM_CREATE, create_memory, NULL},
+    {RKNPU_MEM_MAP, map_memory, NULL},
+    {RKNPU_MEM_DESTROY, destroy_memory, NULL},
+    {RKNPU_MEM_SYNC, sync_memory, NULL},
     {0},
 };

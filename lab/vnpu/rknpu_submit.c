@@ -1,10 +1,11 @@
 /* rknpu's SUBMIT: from slots and task entries to what the kernel writes into each core's registers. */
-#include "lab/vnpu/chip.h"
 #include "lab/vnpu/file.h"
+#include "lab/vnpu/machine.h"
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/rknpu_domains.h"
 #include "lab/vnpu/settings.h"
 #include "npu/abi/rknpu.h"
+#include "npu/words.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,10 +21,6 @@ struct rknpu_jobs {
     struct rknpu_task *last_entries[NPU_MAX_CORES];
     size_t count;
 };
-
-static int core_count(void) {
-    return has_fault(FAULT_TWO_CORES) ? 2 : NPU_MAX_CORES;
-}
 
 static int check_flags(const struct rknpu_submit *request) {
     if (!(request->flags & RKNPU_JOB_PC) || request->task_count == 0) {
@@ -43,6 +40,9 @@ static int check_flags(const struct rknpu_submit *request) {
         violation(KERNEL_SUBMIT, "driver 0.9.8 never starts a job with core mask %u", request->core_mask);
         if (!has_fault(FAULT_OLD)) return -EINVAL;
     }
+    if (request->core_mask == 0 && vnpu_chip()->rknpu.needs_own_mask)
+        violation(KERNEL_SUBMIT,
+                  "core mask 0 lets the kernel start the job on any core, beside any other job");
     if (request->timeout_ms == 0 && !(request->flags & RKNPU_JOB_NONBLOCK)) {
         violation(KERNEL_SUBMIT, "a timeout of 0 expires at once");
         return -ETIMEDOUT;
@@ -82,20 +82,21 @@ static int plan_core(const struct rknpu_submit *request, const struct vnpu_buffe
                   request->core_mask, core, index, slot.start, slot.count);
         return -EINVAL;
     }
-    if (slot.count > RKNPU_MAX_CHAIN && has_fault(FAULT_OLD)) {
-        violation(KERNEL_VARIANT, "driver 0.8 does not cut a range of %u tasks, and the count wraps at 4096",
-                  slot.count);
+    uint32_t most = vnpu_chip()->most_chained;
+    if (slot.count > most && has_fault(FAULT_OLD)) {
+        violation(KERNEL_VARIANT, "driver 0.8 does not cut a range of %u tasks, and the count wraps at %u",
+                  slot.count, most + 1);
         return -ETIMEDOUT;
     }
     struct rknpu_task *entries = (struct rknpu_task *)array->cpu + slot.start;
-    size_t batches = (slot.count - 1) / RKNPU_MAX_CHAIN + 1;
+    size_t batches = (slot.count - 1) / most + 1;
     struct sim_start *starts = calloc(batches, sizeof *starts);
     if (!starts) return -ENOMEM;
     for (size_t i = 0; i < batches; i++) {
-        const struct rknpu_task *first = &entries[i * RKNPU_MAX_CHAIN];
-        uint32_t left = slot.count - i * RKNPU_MAX_CHAIN;
-        starts[i] = make_start(first->address, (uint64_t)first->body_words + vnpu_chip()->trailer_words,
-                               left < RKNPU_MAX_CHAIN ? left : RKNPU_MAX_CHAIN);
+        const struct rknpu_task *first = &entries[i * most];
+        uint32_t left = slot.count - i * most;
+        starts[i] = make_start(first->address, (uint64_t)first->body_words + NPU_TRAILER_WORDS,
+                               left < most ? left : most);
     }
     plan->last_entries[plan->count] = &entries[slot.count - 1];
     plan->jobs[plan->count++] = (struct sim_job){core, request->flags & RKNPU_JOB_PINGPONG, starts, batches};
@@ -105,14 +106,14 @@ static int plan_core(const struct rknpu_submit *request, const struct vnpu_buffe
 /* Whether the kernel's handler ever sees the interrupt that a batch's last entry waits for. */
 static bool interrupt_arrives(const struct rknpu_task *entry, uint32_t enable) {
     static const uint32_t convolution_stages[] = {0x3, 0xc, 0x30, 0xc0};
-    uint32_t last_stage = enable & vnpu_chip()->enables_pooling ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU;
+    uint32_t last_stage = enable & NPU_ENABLE_PPU ? RKNPU_INTERRUPT_PPU : RKNPU_INTERRUPT_DPU;
     if (entry->interrupt_mask == last_stage) return true;
     violation(KERNEL_CHAIN,
               "a batch's last entry has int_mask %#x, but its task (enable mask %#x) ends with %#x; the job "
               "ends too soon or never",
               entry->interrupt_mask, enable, last_stage);
     for (size_t i = 0; i < sizeof convolution_stages / sizeof *convolution_stages; i++)
-        if (entry->interrupt_mask == convolution_stages[i]) return enable & vnpu_chip()->enables_convolution;
+        if (entry->interrupt_mask == convolution_stages[i]) return enable & NPU_ENABLE_CNA;
     return false;
 }
 
@@ -128,19 +129,24 @@ static bool core_finishes(const struct submission *submission, const struct rknp
 static uint32_t task_counter(const struct sim_job *job, const struct sim_result *result) {
     size_t tasks = 0;
     for (size_t i = 0; i < job->start_count; i++) tasks += job->starts[i].task_count;
-    return result->tasks_done == tasks ? 0 : result->tasks_done % RKNPU_MAX_CHAIN;
+    return result->tasks_done == tasks ? 0 : result->tasks_done % vnpu_chip()->most_chained;
 }
 
 static int run_plan(struct rknpu_submit *request, struct space *space, const struct rknpu_jobs *plan) {
-    struct submission submission = {.space = space, .jobs = plan->jobs, .job_count = plan->count};
+    struct submission submission = {
+        .space = space,
+        .jobs = plan->jobs,
+        .job_count = plan->count,
+        .window_user = {.cores = request->core_mask, .sent_ns = kernel_arrival_ns()}};
     struct sim_result results[NPU_MAX_CORES];
     if (!submission_begin(&submission)) return -ENOMEM;
     bool finished = submission_run(&submission, 0, plan->count, results);
     for (size_t i = 0; i < plan->count; i++) finished = finished && core_finishes(&submission, plan, i);
     double us = submission_end(&submission, finished);
+    windows_leave(NULL, 0);
     if (!finished) {
         request->tasks_done = task_counter(&plan->jobs[0], &results[0]);
-        vnpu_chip()->power_down();
+        machine_power_down();
         return -ETIMEDOUT;
     }
     request->tasks_done = request->task_count;
@@ -161,7 +167,7 @@ static int injected_error(void) {
     }
     if (!fault_is_due(FAULT_RESET)) return 0;
     usleep(RESET_US);
-    vnpu_chip()->power_down();
+    machine_power_down();
     return -EINVAL;
 }
 

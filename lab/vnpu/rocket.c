@@ -1,17 +1,15 @@
-/* Linux's rocket driver, as released in 6.18. */
+/* Linux's rocket driver: each open's queue of jobs, and the waits for them. */
 #include "npu/abi/rocket.h"
-#include "lab/vnpu/chip.h"
 #include "lab/vnpu/file.h"
 #include "lab/vnpu/report.h"
+#include "lab/vnpu/rocket_series.h"
 #include "lab/vnpu/settings.h"
+#include "lab/vnpu/submission.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <unistd.h>
 
-/* The modelled time is a floor, so a job that comes this near the limit is already reported. */
-enum { NEAR_LIMIT_US = ROCKET_JOB_LIMIT_US * 9 / 10 };
 /* Waits that expire on a stuck submit: more than one, so that a single retry does not hide it. */
 enum { STUCK_WAITS = 2 };
 /* A wait that succeeds may return the time that it had left. Any positive number will do. */
@@ -30,7 +28,9 @@ struct queued_submit {
     struct queued_submit *next;
     struct sim_job *jobs;
     struct job_buffers *buffers;
+    uint32_t *flags;
     size_t count;
+    struct window_user window_user;
     bool stuck; /* Its jobs never run, and the first waits for it expire. */
     int expired_waits;
 };
@@ -41,11 +41,19 @@ static int core_loads[NPU_MAX_CORES];
 /* An open stays on its core while it has jobs, and otherwise moves to one of the least loaded. */
 static void choose_core(struct vnpu_file *file) {
     if (file->queue) return;
-    int cores = has_fault(FAULT_TWO_CORES) ? 2 : NPU_MAX_CORES;
+    int cores = core_count();
     int first = settings()->strict ? (int)random_below(cores) : 0;
     file->core = first;
     for (int i = 1; i < cores; i++)
         if (core_loads[(first + i) % cores] < core_loads[file->core]) file->core = (first + i) % cores;
+}
+
+static void number_submit(const struct vnpu_file *file, struct queued_submit *submit) {
+    static uint64_t last_number;
+    submit->window_user =
+        (struct window_user){.open = file, .number = ++last_number, .sent_ns = kernel_arrival_ns()};
+    for (const struct job_buffers *job = submit->buffers; job < submit->buffers + submit->count; job++)
+        for (size_t i = job->input_count; i < job->count; i++) job->items[i]->last_writer = last_number;
 }
 
 static void enqueue(struct vnpu_file *file, struct queued_submit *submit) {
@@ -77,6 +85,7 @@ static void free_submit(struct queued_submit *submit) {
     for (size_t i = 0; i < submit->count; i++) free_job(&submit->jobs[i], &submit->buffers[i]);
     free(submit->jobs);
     free(submit->buffers);
+    free(submit->flags);
     free(submit);
 }
 
@@ -85,12 +94,7 @@ static bool run_job(struct submission *submission, struct queued_submit *submit,
     bool completes = true;
     for (size_t i = 0; i < job->start_count && completes; i++) {
         uint32_t enable = submission_last_enable(submission, index, i);
-        if (!enable || enable & vnpu_chip()->enables_dpu) continue;
-        if (has_fault(FAULT_PPU_PATCH) && enable & vnpu_chip()->enables_pooling) continue;
-        violation(KERNEL_TASK,
-                  "task %zu has enable mask %#x; only the DPU can complete a task, so the job times out and "
-                  "its later tasks never run",
-                  i, enable);
+        if (rocket_notices_end(submit->flags[index], i, enable)) continue;
         job->start_count = i + 1;
         completes = false;
     }
@@ -98,17 +102,15 @@ static bool run_job(struct submission *submission, struct queued_submit *submit,
     mark_listed(&submit->buffers[index], true);
     completes &= submission_run(submission, index, 1, &result);
     mark_listed(&submit->buffers[index], false);
-    uint64_t us = result.cycles / ROCKET_CLOCK_MHZ + job->start_count * ROCKET_TASK_US;
-    if (us >= NEAR_LIMIT_US)
-        violation(KERNEL_TASK,
-                  "a job of %zu tasks is modelled to take at least %" PRIu64 " ms at 200 MHz; the kernel "
-                  "silently cancels one after 500",
-                  job->start_count, us / 1000);
+    rocket_check_time(job, &result);
     return completes;
 }
 
 static void run_submit(struct vnpu_file *file, struct queued_submit *submit) {
-    struct submission submission = {.space = file->space, .jobs = submit->jobs, .job_count = submit->count};
+    struct submission submission = {.space = file->space,
+                                    .jobs = submit->jobs,
+                                    .job_count = submit->count,
+                                    .window_user = submit->window_user};
     if (submit->stuck || submit->count == 0) return;
     if (!submission_begin(&submission)) {
         say("error: out of memory, so a submit was dropped");
@@ -117,6 +119,8 @@ static void run_submit(struct vnpu_file *file, struct queued_submit *submit) {
     bool finished = true;
     for (size_t i = 0; i < submit->count; i++) finished &= run_job(&submission, submit, i);
     submission_end(&submission, finished);
+    if (!finished && has_fault(FAULT_USERSPACE))
+        file->stalls_until_ns = submit->window_user.sent_ns + rocket_series()->limit_us * INT64_C(1000);
 }
 
 /* Runs the file's queue up to and with `last`. */
@@ -149,33 +153,18 @@ void rocket_before_close(struct vnpu_file *file, const struct vnpu_buffer *buffe
         violation(KERNEL_LIFETIME, "%s while a job is pending; wait with PREP_BO first",
                   buffer ? "a buffer is freed" : "the fd is closed");
     while (!buffer && file->queue) run_through(file, file->queue);
-    if (buffer) run_through(file, user);
+    if (buffer)
+        run_through(file, user);
+    else
+        windows_leave(file, UINT64_MAX);
 }
 
 bool rocket_job_lingers(const struct vnpu_file *file) {
     return !file->queue && file->last_job_ns && kernel_now_ns() - file->last_job_ns < JOB_LINGERS_NS;
 }
 
-static bool have_space(struct vnpu_file *file) {
-    if (!file->space) file->space = calloc(1, sizeof *file->space);
-    return file->space != NULL;
-}
-
-static int create_bo(struct vnpu_file *file, void *argument) {
-    struct rocket_create_bo *create = argument;
-    if (create->size == 0) {
-        violation(KERNEL_ADDRESS_SPACE, "CREATE_BO of size 0 can crash an early kernel");
-        return -EINVAL;
-    }
-    struct vnpu_buffer *buffer = NULL;
-    struct buffer_request request = {.size = create->size, .cached = true};
-    int error = have_space(file) ? buffer_create(file->space, &request, &buffer) : ENOMEM;
-    if (error == ENOSPC)
-        violation(KERNEL_ADDRESS_SPACE, "CREATE_BO passes this fd's 4 GiB, which can crash an early kernel");
-    if (error) return -ENOMEM;
-    create->address = buffer->address;
-    create->offset = buffer->map_offset;
-    return handle_add(file, buffer, &create->handle);
+bool rocket_job_lists(const struct vnpu_file *file, const struct vnpu_buffer *buffer) {
+    return last_user(file, buffer, false) != NULL;
 }
 
 static const char *read_tasks(const struct rocket_job *given, struct sim_job *job) {
@@ -191,6 +180,15 @@ static const char *read_tasks(const struct rocket_job *given, struct sim_job *jo
         if (task.word_count == 0) return "a task's regcmd_count is 0";
         starts[job->start_count] = make_start(task.address, task.word_count, 1);
     }
+    return NULL;
+}
+
+/* The kernel starts a chain from its first task, and leaves the rest to the trailers. */
+static const char *join_starts(struct sim_job *job) {
+    if (job->start_count > vnpu_chip()->most_chained) return "its chain overflows the chip's task count";
+    ((struct sim_start *)job->starts)->task_count = job->start_count;
+    job->start_count = 1;
+    job->pingpong = true;
     return NULL;
 }
 
@@ -222,9 +220,11 @@ static void add_job(const struct vnpu_file *file, const struct rocket_job *given
                     struct queued_submit *submit) {
     struct sim_job *job = &submit->jobs[submit->count];
     struct job_buffers *buffers = &submit->buffers[submit->count];
+    submit->flags[submit->count] = rocket_heeded_flags(given->flags);
     /* Each task has a start of its own, so no task's registers are fetched while another runs. */
     *job = (struct sim_job){.core = file->core, .pingpong = false};
     const char *flaw = read_tasks(given, job);
+    if (!flaw && submit->flags[submit->count] & ROCKET_JOB_BATCHED) flaw = join_starts(job);
     if (!flaw) flaw = read_buffers(file, given, buffers);
     mark_listed(buffers, false);
     if (flaw) {
@@ -233,8 +233,6 @@ static void add_job(const struct vnpu_file *file, const struct rocket_job *given
         free_job(job, buffers);
         return;
     }
-    if (given->flags)
-        violation(KERNEL_TASK, "a job has flags %#x, which a stock kernel ignores", given->flags);
     if (given->output_count == 0) violation(KERNEL_JOB, "a job lists no output, so nothing can wait for it");
     submit->count++;
 }
@@ -243,11 +241,13 @@ static int read_submit(const struct vnpu_file *file, const struct rocket_submit 
                        struct queued_submit *submit) {
     submit->jobs = calloc(request->job_count, sizeof *submit->jobs);
     submit->buffers = calloc(request->job_count, sizeof *submit->buffers);
-    if (!submit->jobs || !submit->buffers) return -ENOMEM;
+    submit->flags = calloc(request->job_count, sizeof *submit->flags);
+    if (!submit->jobs || !submit->buffers || !submit->flags) return -ENOMEM;
     for (uint64_t i = 0; i < request->job_count; i++) {
         struct rocket_job job = {0};
         size_t size = request->job_stride < sizeof job ? request->job_stride : sizeof job;
         if (!copy_from_program(&job, request->jobs + i * request->job_stride, size)) return -EFAULT;
+        if (!rocket_takes_flags(job.flags)) return -EINVAL;
         add_job(file, &job, submit);
     }
     return 0;
@@ -263,11 +263,16 @@ static void press_control_c(void) {
     kill(getpid(), SIGINT);
 }
 
-static int submit_jobs(struct vnpu_file *file, void *argument) {
+int rocket_submit(struct vnpu_file *file, void *argument) {
     const struct rocket_submit *request = argument;
     if (request->job_count == 0) return 0;
-    if (request->reserved || request->job_stride < ROCKET_STOCK_JOB_BYTES) return -EINVAL;
-    struct queued_submit *submit = have_space(file) ? calloc(1, sizeof *submit) : NULL;
+    size_t least_stride = rocket_has(ADDS_CHAINS) ? sizeof(struct rocket_job) : ROCKET_STOCK_JOB_BYTES;
+    if (request->reserved || request->job_stride < least_stride) return -EINVAL;
+    if (rocket_loses_tails())
+        violation(KERNEL_SERIES,
+                  "before version 1.6 this series loses the ends of results, and has hung a board; read the "
+                  "version, and send it no job");
+    struct queued_submit *submit = rocket_has_space(file) ? calloc(1, sizeof *submit) : NULL;
     if (!submit) return -ENOMEM;
     choose_core(file);
     int result = read_submit(file, request, submit);
@@ -276,6 +281,7 @@ static int submit_jobs(struct vnpu_file *file, void *argument) {
         return result;
     }
     submit->stuck = fault_is_due(FAULT_STUCK);
+    number_submit(file, submit);
     enqueue(file, submit);
     if (fault_is_due(FAULT_INTERRUPT)) press_control_c();
     /* When strict, a job runs as late as it may: when something waits for it. */
@@ -294,38 +300,12 @@ static int wait_for_writers(struct vnpu_file *file, const struct vnpu_buffer *bu
     if (!expired && random_below(4) == 0) return -EINTR;
     run_through(file, writer); /* Even for a poll, so that a later one succeeds. */
     if (expired) return -EBUSY;
+    if (deadline_ns < file->stalls_until_ns) return -ETIMEDOUT;
     return random_below(2) ? TICKS_LEFT : 0;
 }
 
-static int prepare_bo(struct vnpu_file *file, void *argument) {
-    const struct rocket_prep_bo *request = argument;
-    struct vnpu_buffer *buffer = handle_buffer(file, request->handle);
-    if (request->reserved) return -EINVAL;
-    if (!buffer) return -ENOENT;
-    int result = wait_for_writers(file, buffer, request->deadline_ns);
-    /* After EBUSY the job counts as unfinished, so its results stay unseen. */
-    if (result != -EBUSY) cache_invalidate(buffer, 0, buffer->size);
+int rocket_wait(struct vnpu_file *file, const struct vnpu_buffer *buffer, int64_t deadline_ns) {
+    int result = wait_for_writers(file, buffer, deadline_ns);
+    if (result >= 0) windows_leave(file, buffer->last_writer);
     return result;
 }
-
-static int finish_bo(struct vnpu_file *file, void *argument) {
-    const struct rocket_fini_bo *request = argument;
-    struct vnpu_buffer *buffer = handle_buffer(file, request->handle);
-    if (request->reserved) return -EINVAL;
-    if (!buffer) return -ENOENT;
-    if (last_user(file, buffer, false) && cache_is_dirty(buffer, 0, buffer->size))
-        violation(KERNEL_PENDING,
-                  "the CPU changed the buffer at %#" PRIx64 " while a job that lists it is pending; "
-                  "PREP_BO waits only for jobs that write a buffer",
-                  buffer->address);
-    cache_write_back(buffer, 0, buffer->size);
-    return 0;
-}
-
-const struct vnpu_request rocket_requests[] = {
-    {ROCKET_CREATE_BO, create_bo},
-    {ROCKET_SUBMIT, submit_jobs},
-    {ROCKET_PREP_BO, prepare_bo},
-    {ROCKET_FINI_BO, finish_bo},
-    {0},
-};

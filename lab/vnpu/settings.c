@@ -61,6 +61,18 @@ static void read_fault(const char *item, int length) {
     current.value[fault] = value;
 }
 
+static const struct vnpu_chip *read_chip(void) {
+    const char *name = variable("ORK_VNPU_CHIP");
+    char names[128] = "";
+    for (size_t i = 0; vnpu_chip_at(i); i++) {
+        const struct vnpu_chip *chip = vnpu_chip_at(i);
+        if (!name[0] || strcmp(name, chip->name) == 0) return chip;
+        size_t used = strlen(names);
+        snprintf(names + used, sizeof names - used, "%s%s", i ? " or " : "", chip->name);
+    }
+    refuse("ORK_VNPU_CHIP is '%s'; it takes %s", name, names);
+}
+
 /* The program may change its directory before its first submit. */
 static char *absolute_path(const char *path) {
     char *folder = path[0] == '/' ? NULL : getcwd(NULL, 0);
@@ -79,6 +91,7 @@ static void read_settings(void) {
         refuse("ORK_VNPU is '%s'; it takes rknpu or rocket", driver);
     current.enabled = true;
     current.driver = strcmp(driver, "rknpu") == 0 ? NPU_DRIVER_RKNPU : NPU_DRIVER_ROCKET;
+    current.chip = read_chip();
     current.strict = read_level("ORK_VNPU_STRICT", STRICT_ALL);
     current.stats = read_level("ORK_VNPU_STATS", 1);
     if (record[0]) current.record = absolute_path(record);
@@ -87,6 +100,9 @@ static void read_settings(void) {
         if (length) read_fault(item, (int)length);
         item += length;
     }
+    if (current.has[FAULT_USERSPACE] && !current.chip->userspace_rocket)
+        refuse("'userspace' in ORK_VNPU_FAULT is not imitated for the %s; see ORK_VNPU_CHIP",
+               current.chip->name);
 }
 
 const struct vnpu_settings *settings(void) {

@@ -2,6 +2,7 @@
 #ifndef ORK_LAB_VNPU_SETTINGS_H
 #define ORK_LAB_VNPU_SETTINGS_H
 
+#include "lab/vnpu/chip.h"
 #include "npu/target.h"
 
 enum strictness {
@@ -39,6 +40,8 @@ enum strictness {
     X(SLOW_SWITCH, "slow-switch", 0)                                       \
     X(TWO_CORES, "two-cores", 0)                                           \
     X(PPU_PATCH, "ppu-patch", 0)                                           \
+    X(NO_PARAM, "no-param", 0)                                             \
+    X(USERSPACE, "userspace", 99)                                          \
     X(CHIP, "chip", 9999)                                                  \
     X(NODE, "node", 15)                                                    \
     X(POOL, "pool", 4096)                                                  \
@@ -49,6 +52,7 @@ enum fault { VNPU_FAULTS(VNPU_FAULT_ENUM) FAULT_COUNT };
 
 struct vnpu_settings {
     bool enabled, stats;
+    const struct vnpu_chip *chip;
     enum npu_driver driver;
     enum strictness strict;
     char *record; /* An absolute path, or NULL. */
@@ -59,12 +63,24 @@ struct vnpu_settings {
 /* Ends the program with status 2 if a variable makes no sense. */
 const struct vnpu_settings *settings(void);
 
+static inline const struct vnpu_chip *vnpu_chip(void) {
+    return settings()->chip;
+}
+
+static inline bool is_rocket(void) {
+    return settings()->driver == NPU_DRIVER_ROCKET;
+}
+
 static inline bool has_fault(enum fault fault) {
     return settings()->has[fault];
 }
 
 static inline uint32_t fault_value(enum fault fault, uint32_t otherwise) {
     return has_fault(fault) ? settings()->value[fault] : otherwise;
+}
+
+static inline int core_count(void) {
+    return has_fault(FAULT_TWO_CORES) ? 2 : vnpu_chip()->cores;
 }
 
 /* For the words whose values are in MiB. */

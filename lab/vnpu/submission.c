@@ -1,7 +1,7 @@
 /* Runs a submit's jobs on the chip, with the faults that the settings ask for, and counts its work. */
 #include "lab/vnpu/submission.h"
 
-#include "lab/vnpu/chip.h"
+#include "lab/vnpu/machine.h"
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/settings.h"
 
@@ -10,47 +10,26 @@
 
 static struct target target;
 
-static bool is_rocket(void) {
-    return settings()->driver == NPU_DRIVER_ROCKET;
+/* On rocket, only a chain has a task's registers fetched while another task runs. */
+bool job_follows_links(const struct sim_job *job) {
+    return !is_rocket() || job->pingpong;
 }
 
-static uint8_t *map_memory(void *user, uint32_t address, uint64_t size, bool write) {
-    (void)write;
-    struct submission *submission = user;
-    uint8_t *bytes = space_map(submission->space, address, size);
-    if (!bytes && address_is_foreign(submission->space, address)) submission->strayed = true;
-    return bytes;
-}
-
-static void check_listing(const struct vnpu_buffer *buffer, bool write) {
-    if (write && buffer->listing != LISTED_AS_OUTPUT)
-        violation(KERNEL_JOB, "a job writes the buffer at %#" PRIx64 " without listing it as an output",
-                  buffer->address);
-    else if (buffer->listing == UNLISTED)
-        violation(KERNEL_JOB, "a job reads the buffer at %#" PRIx64 " without listing it", buffer->address);
-}
-
-static void touch_memory(void *user, int core, uint32_t address, uint32_t size, bool write) {
-    (void)core;
-    struct vnpu_buffer *buffer = space_find(((struct submission *)user)->space, address);
-    if (!buffer) return;
-    if (is_rocket()) check_listing(buffer, write);
-    cache_check(buffer, address - buffer->address, size, write);
-}
-
-void submission_add_task(struct submission *submission, int core, const struct task_work *work,
+void submission_add_task(struct submission *submission, int core, struct task_work work,
                          const struct npu_output *output) {
-    cost_add_task(&target, work, &submission->costs[core]);
+    work.may_chain &= submission->follows_links;
+    cost_add_task(&target, &work, &submission->costs[core]);
+    totals.weight_bytes += work.weight_bytes;
     record_task(submission, output);
 }
 
 static bool power_up(void) {
     char error[256];
-    if (!target.cores && !target_load(vnpu_chip()->target, &target, error, sizeof error)) {
+    if (!target.cores && !target_load(vnpu_chip()->name, &target, error, sizeof error)) {
         target.cores = 0;
         return false;
     }
-    return vnpu_chip()->power_up();
+    return machine_power_up();
 }
 
 static void free_submission(struct submission *submission) {
@@ -106,22 +85,6 @@ static void report_failure(const struct submission *submission, int core, const 
                 result->message);
 }
 
-/* Another process's job, or a power-down, may come before any job; and no core is sure to start first. */
-static void simulate(struct submission *submission, const struct sim_job *jobs, size_t count,
-                     struct sim_result *results) {
-    bool strict = settings()->strict;
-    size_t shift = strict ? random_below(count) : 0;
-    struct sim_job shifted[NPU_MAX_CORES];
-    struct sim_result outcomes[NPU_MAX_CORES];
-    for (size_t i = 0; i < count; i++) {
-        shifted[(i + shift) % count] = jobs[i];
-        if (strict) vnpu_chip()->scramble(jobs[i].core, random_below(UINT32_MAX));
-    }
-    struct sim_memory memory = {map_memory, strict || is_rocket() ? touch_memory : NULL, submission};
-    vnpu_chip()->run(submission, &memory, shifted, count, outcomes);
-    for (size_t i = 0; i < count; i++) results[i] = outcomes[(i + shift) % count];
-}
-
 bool submission_run(struct submission *submission, size_t first, size_t count, struct sim_result *results) {
     memset(results, 0, count * sizeof *results);
     if (count == 0 || fault_is_due(FAULT_TIMEOUT)) return false;
@@ -130,11 +93,13 @@ bool submission_run(struct submission *submission, size_t first, size_t count, s
     bool finished = true;
     for (size_t i = 0; i < count; i++) {
         jobs[i] = submission->jobs[first + i];
-        if (has_fault(FAULT_HANG)) cuts[i] = calloc(jobs[i].start_count, sizeof *cuts[i]);
+        if (submission->fetched[first + i].is_for_another_chip) jobs[i].start_count = 0;
+        if (has_fault(FAULT_HANG)) cuts[i] = calloc(jobs[i].start_count + 1, sizeof *cuts[i]);
         if (cuts[i] && inject_hang(&jobs[i], cuts[i])) finished = false;
     }
     if (count > totals.cores) totals.cores = count;
-    simulate(submission, jobs, count, results);
+    submission->follows_links = job_follows_links(jobs);
+    machine_run(submission, jobs, count, results);
     for (size_t i = 0; i < count; i++) {
         free(cuts[i]);
         totals.tasks += results[i].tasks_done;

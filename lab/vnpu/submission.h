@@ -3,6 +3,7 @@
 #define ORK_LAB_VNPU_SUBMISSION_H
 
 #include "lab/vnpu/memory.h"
+#include "lab/vnpu/windows.h"
 #include "npu/cost.h"
 #include "npu/sim_job.h"
 #include "runtime/trace_writer.h"
@@ -11,23 +12,29 @@ struct submission {
     struct space *space;
     const struct sim_job *jobs;
     size_t job_count;
+    struct window_user window_user;
 
     /* What the command fetcher will meet, job after job. */
     LIST(struct trace_writer_task) tasks;
     LIST(uint32_t) last_enables; /* Of each start; 0 if its chain breaks off. */
     struct fetched_job {
         size_t first_task, task_count, first_start;
+        bool is_for_another_chip;
     } * fetched;
 
     _Atomic bool strayed; /* It has asked for an address that only another domain or open has. */
+    bool follows_links;   /* The jobs that are running do. */
     struct lane_cost costs[NPU_MAX_CORES];
     struct vnpu_recording *recording;
 };
 
+/* Whether the kernel starts the job as a chain, and not task by task. */
+bool job_follows_links(const struct sim_job *job);
+
 /* What the kernel's writes to the command fetcher come to. */
 struct sim_start make_start(uint64_t address, uint64_t word_count, uint32_t task_count);
 
-/* Set the first three members. Checks the commands and starts any recording. False without memory. */
+/* Set the first four members. Checks the commands and starts any recording. False without memory. */
 bool submission_begin(struct submission *submission);
 
 uint32_t submission_last_enable(const struct submission *submission, size_t job, size_t start);
@@ -35,8 +42,8 @@ uint32_t submission_last_enable(const struct submission *submission, size_t job,
 /* Runs jobs at once, on distinct cores. False if one never raises its interrupt. */
 bool submission_run(struct submission *submission, size_t first, size_t count, struct sim_result *results);
 
-/* For the chip to call before a task runs. */
-void submission_add_task(struct submission *submission, int core, const struct task_work *work,
+/* For the machine to call before a task runs. */
+void submission_add_task(struct submission *submission, int core, struct task_work work,
                          const struct npu_output *output);
 
 /* Returns the modelled time, in microseconds. */

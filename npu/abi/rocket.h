@@ -61,6 +61,24 @@ struct rocket_fini_bo {
     uint32_t handle, reserved;
 };
 
+/* The same two for parts of a buffer, in rocket-userspace's series from 1.5 on. The ranges rise, and do not
+ * overlap. None at all stands for the whole buffer. */
+struct rocket_range {
+    uint64_t offset, size;
+};
+
+struct rocket_prep_ranges {
+    uint32_t handle, range_count;
+    uint64_t ranges;
+    int64_t deadline_ns;
+    uint64_t reserved;
+};
+
+struct rocket_fini_ranges {
+    uint32_t handle, range_count;
+    uint64_t ranges, reserved;
+};
+
 struct rocket_job {
     uint64_t tasks, input_handles, output_handles;
     uint32_t task_count, task_stride, input_count, output_count;
@@ -76,6 +94,8 @@ struct rocket_task {
 #define ROCKET_PREP_BO _IOW('d', 0x42, struct rocket_prep_bo)
 #define ROCKET_FINI_BO _IOW('d', 0x43, struct rocket_fini_bo)
 #define ROCKET_GET_PARAM _IOWR('d', 0x44, struct rocket_get_param)
+#define ROCKET_PREP_RANGES _IOW('d', 0x44, struct rocket_prep_ranges)
+#define ROCKET_FINI_RANGES _IOW('d', 0x45, struct rocket_fini_ranges)
 
 /* A request's number holds its struct's size. */
 _Static_assert(ROCKET_CREATE_BO == 0xc0186440, "struct rocket_create_bo");
@@ -83,6 +103,8 @@ _Static_assert(ROCKET_SUBMIT == 0x40186441, "struct rocket_submit");
 _Static_assert(ROCKET_PREP_BO == 0x40106442, "struct rocket_prep_bo");
 _Static_assert(ROCKET_FINI_BO == 0x40086443, "struct rocket_fini_bo");
 _Static_assert(ROCKET_GET_PARAM == 0xc0106444, "struct rocket_get_param");
+_Static_assert(ROCKET_PREP_RANGES == 0x40206444, "struct rocket_prep_ranges");
+_Static_assert(ROCKET_FINI_RANGES == 0x40186445, "struct rocket_fini_ranges");
 _Static_assert(sizeof(struct rocket_job) == 48 &&
                    offsetof(struct rocket_job, flags) == ROCKET_STOCK_JOB_BYTES,
                "job");

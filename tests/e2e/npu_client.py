@@ -14,10 +14,13 @@ import sys
 import threading
 import time
 
+import rk3576_tasks
+
 VERSION, GEM_CLOSE, PRIME_EXPORT, PRIME_IMPORT = 0xC0406400, 0x40086409, 0xC00C642D, 0xC00C642E
 ACTION, SUBMIT, MEM_CREATE, MEM_MAP, MEM_DESTROY, MEM_SYNC = (
     0xC0086440, 0xC0686441, 0xC0306442, 0xC0106443, 0xC0106444, 0xC0206445)
 CREATE_BO, SUBMIT_JOBS, PREP_BO, FINI_BO = 0xC0186440, 0x40186441, 0x40106442, 0x40086443
+GET_PARAM, PREP_RANGES, FINI_RANGES = 0xC0106444, 0x40206444, 0x40186445
 
 TARGETS = {1: 0x0201, 3: 0x0801, 4: 0x1001, 5: 0x2001, 6: 0x4001, 7: 0x8001}
 
@@ -46,6 +49,11 @@ POOL = {
 TASK_BYTES, RESULT_BYTES = 1024, 256
 ONES = struct.pack("<e", 1) * 2048
 RESULT = struct.pack("<e", 64) * 128
+JOB_BYTES = 40
+
+ON_RK3576 = os.environ.get("ORK_VNPU_CHIP") == "rk3576"
+if ON_RK3576:
+    TASK_BYTES, ONES, RESULT, JOB_BYTES = 1152, rk3576_tasks.OPERANDS, rk3576_tasks.RESULT, 48
 
 
 def call(fd, request, layout, *values):
@@ -64,11 +72,23 @@ def fails(name, function, *arguments, **options):
         raise AssertionError(f"no {name}")
 
 
+def until_not_interrupted(function, *arguments):
+    while True:
+        try:
+            return function(*arguments)
+        except InterruptedError:
+            pass
+
+
 def driver_name(fd):
     name = ctypes.create_string_buffer(b"#" * 15)
     length = call(fd, VERSION, "iii4xQQQQQQ", 0, 0, 0, 15, ctypes.addressof(name), 0, 0, 0, 0)[3]
     assert name.raw[length:length + 1] == b"#", "a NUL was written"
     return name.raw[:length].decode()
+
+
+def driver_version(fd):
+    return call(fd, VERSION, "iii4xQQQQQQ", *[0] * 9)[:3]
 
 
 def find_node(pattern, driver):
@@ -80,14 +100,21 @@ def find_node(pattern, driver):
     raise FileNotFoundError(driver)
 
 
-def words(registers, enable=0x1D, link=None):
-    """A task. A register whose value is None is left out; `link` is the next task's address and word count."""
+def words(registers, enable=0x1D, link=None, starts=()):
+    """A task. A register whose value is None is left out; `link` is the next task's address and word count.
+
+    With `starts` it ends by starting those blocks, and has no trailer.
+    """
     order = sorted(registers, key=lambda offset: (offset & 0xFFF != 4, offset))
+    if ON_RK3576:
+        order = rk3576_tasks.order(registers)
     body = [TARGETS[r >> 12] << 48 | registers[r] << 16 | r for r in order if registers[r] is not None]
     address, count = link or (0, 2)
     trailer = [0x0101 << 48 | address << 16 | 0x10 if link else 0, 0x0101 << 48 | ((count + 1) // 2 - 1) << 16 | 0x14,
                0x0041 << 48, 0x0081 << 48 | enable << 16 | 8]
-    return struct.pack(f"<{len(body) + 4}Q", *body, *trailer)
+    if starts:
+        trailer = [TARGETS[block] << 48 | enable << 16 | block << 12 | 8 for block in starts]
+    return struct.pack(f"<{len(body) + len(trailer)}Q", *body, *trailer)
 
 
 class Buffer:
@@ -108,18 +135,31 @@ class Client:
         self.ones.write(ONES)
         self.flush(self.ones)
         self.counts = [0] * count
+        word_count = len(words(self.product())) // 8
         for i in range(count):
-            link = (self.task_address(i + 1), 126) if linked and i + 1 < count else None
+            link = (self.task_address(i + 1), word_count) if linked and i + 1 < count else None
             self.put(i, words({**self.product(i), **(changes or {})}, link=link), flush=False)
         self.flush(self.commands)
         return self
 
-    def product(self, i=0):
-        return {**PRODUCT, 0x1070: self.ones.address, 0x1110: self.ones.address,
-                0x4020: self.results.address + i * RESULT_BYTES}
+    def result_address(self, i):
+        return self.results.address + i * RESULT_BYTES
+
+    def product(self, i=0, window=0):
+        if ON_RK3576:
+            return rk3576_tasks.product(self.ones.address, self.result_address(i), window)
+        return self.rk3588_product(i)
+
+    def rk3588_product(self, i=0):
+        return {**PRODUCT, 0x1070: self.ones.address, 0x1110: self.ones.address, 0x4020: self.result_address(i)}
 
     def pool(self, i=0):
-        return {**POOL, 0x701C: self.ones.address, 0x6070: self.results.address + i * RESULT_BYTES}
+        if ON_RK3576:
+            return rk3576_tasks.pool(self.ones.address, self.result_address(i))
+        return {**POOL, 0x701C: self.ones.address, 0x6070: self.result_address(i)}
+
+    def copy(self, i=0):
+        return rk3576_tasks.copy(self.ones.address, self.result_address(i))
 
     def task_address(self, i):
         return self.commands.address + i * TASK_BYTES
@@ -170,7 +210,7 @@ class Rknpu(Client):
         self.sync(buffer, 2)
 
     def submit(self, flags=5, timeout=6000, number=1, mask=1, slots=None, domain=None, base=0, fence=-1,
-               array_flags=0x40B, array_shift=0, interrupt=0x300, extra_words=0, address_shift=0):
+               array_flags=0x40B, array_shift=0, interrupt=0x300, extra_words=0, address_shift=0, again=lambda: False):
         domain = self.domain if domain is None else domain
         array = self.create(40 * len(self.counts), array_flags)
         array.write(b"".join(struct.pack("<8IQ", 0, 0, 0, interrupt, 0x1FFFF, 0, count - 4 + extra_words, 0,
@@ -181,7 +221,11 @@ class Rknpu(Client):
             flags, timeout, 0, number, 0, 0, array.object + array_shift, domain, base, 0, mask, fence, *ranges,
             *[0] * (10 - len(ranges))), layout.size)
         # Unlike fcntl's, this call shows the reply to a request that fails.
-        failed = ctypes.CDLL(None, use_errno=True).ioctl(self.fd, ctypes.c_ulong(SUBMIT), request) < 0
+        ioctl = ctypes.CDLL(None, use_errno=True).ioctl
+        while True:
+            failed = ioctl(self.fd, ctypes.c_ulong(SUBMIT), request) < 0
+            if failed or not again():
+                break
         self.reply = layout.unpack(request)
         if failed:
             raise OSError(ctypes.get_errno(), "SUBMIT")
@@ -210,13 +254,15 @@ class Rocket(Client):
         return fcntl.ioctl(self.fd, PREP_BO, bytearray(struct.pack("<IIq", buffer.handle, 0, deadline)))
 
     def fetch(self, buffer):
-        while True:
-            try:
-                return self.wait(buffer)
-            except InterruptedError:
-                pass
+        return until_not_interrupted(self.wait, buffer)
 
-    def submit(self, inputs=None, outputs=None, tasks=None, task_size=8, job_size=40, flags=0, reserved=0,
+    def sync_ranges(self, request, buffer, *ranges):
+        array = ctypes.create_string_buffer(b"".join(struct.pack("<QQ", *pair) for pair in ranges))
+        rest = [time.monotonic_ns() + 10**10, 0] if request == PREP_RANGES else [0]
+        until_not_interrupted(call, self.fd, request, "IIQ" + "Q" * len(rest), buffer.handle, len(ranges),
+                              ctypes.addressof(array), *rest)
+
+    def submit(self, inputs=None, outputs=None, tasks=None, task_size=8, job_size=JOB_BYTES, flags=0, reserved=0,
                task_pointer=None):
         tasks = [(self.task_address(i), count) for i, count in enumerate(self.counts)] if tasks is None else tasks
         inputs = [self.ones.handle, self.commands.handle] if inputs is None else inputs
@@ -238,6 +284,18 @@ def during_jobs(client, act):
     while jobs.is_alive():
         act()
         time.sleep(0.001)
+
+
+def beside_jobs(act):
+    """Calls `act` once, while another thread keeps core 0 of rknpu busy."""
+    over, client = threading.Event(), Rknpu().load(100, linked=True)
+    jobs = threading.Thread(target=lambda: client.submit(again=lambda: not over.is_set()))
+    jobs.start()
+    try:
+        act()
+    finally:
+        over.set()
+        jobs.join()
 
 
 def npu():

@@ -89,8 +89,8 @@ def test_threads_share_a_device_on_every_variant(tools, kernel, fault):
     ("rknpu", "", {"path": "/dev/dri/card1", "driver": 2}, NO_DEVICE, "'rknpu', not rocket"),
     ("rknpu", "", {"path": "/dev/dri/renderD129"}, 0, "ran"),
     ("rknpu", "no-iommu,pool=1", {"tasks": 500}, NO_MEMORY, "cma="),
-    ("rknpu", "chip=3576", {}, BLOB, "rk3576"),
-    ("rocket", "chip=3576", {}, BLOB, "rk3576"),
+    ("rknpu", "chip=3568", {}, BLOB, "rk3568"),
+    ("rocket", "chip=3568", {}, BLOB, "rk3568"),
 ])
 def test_each_obstacle_has_a_message(tools, kernel, fault, settings, status, text):
     assert text in drive(tools, kernel, fault, status, **settings).stdout

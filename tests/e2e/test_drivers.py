@@ -167,9 +167,11 @@ def test_a_weight_larger_than_any_free_range_loads(tools):
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_a_blob_is_refused_on_another_chip(tools, driver):
-    said, _ = run(tools, tools.compile(tools.write(TWO_LAYERS)), [], driver, status=1, ORK_VNPU_FAULT="chip=3576")
-    assert "rk3576" in said and "rk3588" in said
+@pytest.mark.parametrize("number", [3568, 3576])
+def test_a_blob_is_refused_on_another_chip(tools, driver, number):
+    said, _ = run(tools, tools.compile(tools.write(TWO_LAYERS)), [], driver, status=1,
+                  ORK_VNPU_FAULT=f"chip={number}")
+    assert f"rk{number}" in said and "rk3588" in said
 
 
 @pytest.mark.parametrize("fault", ["old,signal", "no-iommu", "two-cores", "node=4,seed=7"])

@@ -546,6 +546,8 @@ def test_a_recording_replays(tools, driver):
     ("rknpu", {"ORK_VNPU_FAULT": "old,timeot=1"}, "'timeot=1', which is none of"),
     ("rknpu", {"ORK_VNPU_FAULT": "ioctl"}, "needs =N"),
     ("rknpu", {"ORK_VNPU_FAULT": "node=16"}, "at most 15"),
+    ("rknpu", {"ORK_VNPU_CHIP": "rk3568"}, "'rk3568'; it takes rk3588 or rk3576"),
+    ("rocket", {"ORK_VNPU_FAULT": "userspace=6"}, "not imitated for the rk3588"),
     ("rknpu", {"ORK_VNPU_FAULT": "old=1"}, "takes no value"),
 ])
 def test_a_wrong_setting_is_refused(tools, driver, extra, text):

@@ -6,6 +6,10 @@ import subprocess
 
 DRIVERS = ["rknpu", "rocket"]
 
+# The RK3576's kernels that libork accepts: each one's driver, and its words for ORK_VNPU_FAULT.
+RK3576_KERNELS = {"rknpu": ("rknpu", ""), "posted": ("rocket", ""), "earlier": ("rocket", "no-param"),
+                  "userspace": ("rocket", "userspace=6")}
+
 
 @functools.lru_cache
 def preloads(library):

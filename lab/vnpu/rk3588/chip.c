@@ -1,51 +1,20 @@
-/* The RK3588's simulator and decoder, behind the interface of lab/vnpu/chip.h. */
+/* The RK3588's drivers and decoder, behind the interface of lab/vnpu/chip.h. */
 #include "lab/vnpu/rk3588/chip.h"
 
-#include "lab/vnpu/report.h"
+#include "npu/abi/rknpu.h"
+#include "npu/abi/rocket.h"
 #include "npu/rk3588/isa.h"
-#include "npu/rk3588/sim/simulator.h"
 #include "npu/rk3588/work.h"
+#include "npu/sim/machine.h"
 
 #include <string.h>
 
-static struct sim_machine *machine;
-
-static bool power_up(void) {
-    if (!machine) machine = rk3588_sim_create();
-    return machine != NULL;
+static struct task_work task_work(const struct sim_task *task) {
+    return rk3588_task_work(task->decoded);
 }
 
-static void power_down(void) {
-    if (machine) npu_sim_destroy(machine);
-    machine = NULL;
-}
-
-static void scramble(int core, uint64_t seed) {
-    npu_sim_scramble(machine, core, seed);
-}
-
-static void observe_finding(void *user, int core, const struct npu_finding *finding) {
-    (void)user;
-    if (strcmp(finding->rule, NPU_RULE_CORE_CONFLICT) == 0) {
-        report_race(core, finding->task, finding->message);
-        return;
-    }
-    char text[REPORT_MESSAGE_BYTES];
-    npu_finding_text(finding, text, sizeof text);
-    report_finding(core, finding->task, finding->rule, text);
-}
-
-static void observe_task(void *user, int core, const struct sim_task *fetched) {
-    const struct rk3588_task *task = fetched->decoded;
-    struct task_work work = rk3588_task_work(task);
-    struct npu_output output = rk3588_task_output(task);
-    submission_add_task(user, core, &work, &output);
-}
-
-static void run(struct submission *submission, const struct sim_memory *memory, const struct sim_job *jobs,
-                size_t count, struct sim_result *results) {
-    struct sim_observer observer = {observe_finding, observe_task, submission};
-    npu_sim_run(machine, memory, jobs, count, &observer, results);
+static struct npu_output task_output(const struct sim_task *task) {
+    return rk3588_task_output(task->decoded);
 }
 
 static int list_accesses(const uint64_t *words, uint32_t count, const struct rk3588_regs *inherited,
@@ -72,15 +41,14 @@ static bool task_reach(const uint64_t *words, uint32_t count,
 }
 
 const struct vnpu_chip rk3588_vnpu_chip = {
-    .target = "rk3588",
-    .trailer_words = NPU_TRAILER_WORDS,
-    .enables_convolution = NPU_ENABLE_CNA,
-    .enables_dpu = NPU_ENABLE_DPU,
-    .enables_pooling = NPU_ENABLE_PPU,
-    .power_up = power_up,
-    .power_down = power_down,
-    .scramble = scramble,
+    .name = "rk3588",
+    .cores = 3,
+    .most_chained = RKNPU_MAX_CHAIN,
+    .rknpu = {.clock_mhz = 1000, .microvolts = 850000},
+    .rocket = {.clock_mhz = ROCKET_CLOCK_MHZ, .task_us = ROCKET_TASK_US, .limit_us = ROCKET_JOB_LIMIT_US},
+    .endings = "the sync word and the enable word",
     .check_task = rk3588_vnpu_check_task,
-    .run = run,
+    .task_work = task_work,
+    .task_output = task_output,
     .task_reach = task_reach,
 };

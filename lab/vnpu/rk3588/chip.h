@@ -6,6 +6,6 @@
 
 extern const struct vnpu_chip rk3588_vnpu_chip;
 
-struct fetched_task rk3588_vnpu_check_task(const uint64_t *words, struct sim_start fetch, bool by_link);
+struct fetched_task rk3588_vnpu_check_task(const uint64_t *words, struct sim_start fetch);
 
 #endif

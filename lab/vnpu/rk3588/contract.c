@@ -2,24 +2,7 @@
 #include "base/numbers.h"
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/rk3588/chip.h"
-#include "lab/vnpu/settings.h"
 #include "npu/rk3588/stages.h"
-
-static void check_ending(const uint64_t *words, struct sim_start fetch, const struct rk3588_task *task,
-                         bool by_link) {
-    uint32_t extra = fetch.word_count - task->word_count;
-    uint64_t sync_word = (uint64_t)NPU_TARGET_SYNC << 48;
-    bool has_sync = task->word_count >= 2 && words[task->word_count - 2] == sync_word;
-    if (by_link && (!task->enable || extra > 1))
-        violation(KERNEL_CHAIN, "a link asks for %u words, which is not the length of the task at %#x",
-                  fetch.word_count, fetch.address);
-    else if (!task->enable || !has_sync || extra > 1 || (extra && words[task->word_count]))
-        violation(
-            KERNEL_TRAILER,
-            "the %u words fetched at %#x do not end with the sync word, the enable word and at most one "
-            "zero; rknpu's count leaves the trailer out, and rocket's includes it",
-            fetch.word_count, fetch.address);
-}
 
 static bool has_operand_set_up(const struct rk3588_task *task) {
     const struct rk3588_regs *regs = &task->regs;
@@ -48,19 +31,15 @@ static void check_registers(uint32_t address, const struct rk3588_task *task) {
                   "the convolution at %#x does not enable DPU_RDMA, write all its registers and turn off the "
                   "reads it does not use, so it depends on what ran before",
                   address);
-    if (settings()->driver == NPU_DRIVER_ROCKET && task->next_words)
-        violation(KERNEL_TASK,
-                  "the task at %#x is linked to another; rocket starts each itself, and links may stall it",
-                  address);
 }
 
-struct fetched_task rk3588_vnpu_check_task(const uint64_t *words, struct sim_start fetch, bool by_link) {
+struct fetched_task rk3588_vnpu_check_task(const uint64_t *words, struct sim_start fetch) {
     struct rk3588_task task;
     rk3588_decode(words, fetch.word_count, NULL, &task);
-    check_ending(words, fetch, &task, by_link);
     check_registers(fetch.address, &task);
     return (struct fetched_task){.enable = task.enable,
                                  .word_count = task.word_count,
                                  .next_address = task.next_address,
-                                 .next_words = task.next_words};
+                                 .next_words = task.next_words,
+                                 .has_sound_ending = ends_with_trailer(words, task.word_count)};
 }

@@ -205,7 +205,7 @@ def test_the_cpu_takes_over_from_an_npu_that_fails(compare, model, driver):
 @pytest.mark.parametrize("settings, words", [
     ({"device": "rknpu", "fault": "absent"}, "GGML_ORK_DEVICE=sim asks for the simulator"),
     ({"device": "rknpu", "fault": "denied"}, "no permission"),
-    ({"device": "rknpu", "fault": "chip=3576"}, "this NPU is not supported"),
+    ({"device": "rknpu", "fault": "chip=3568"}, "this NPU is not supported"),
     ({"DEVICE": "gpu"}, "GGML_ORK_DEVICE is 'gpu', but it must be npu or sim"),
     ({"WEIGHTS": "i4"}, "GGML_ORK_WEIGHTS is 'i4', but it must be i8 or f16"),
     ({"MEMORY": "2G"}, "GGML_ORK_MEMORY is '2G', but it must be a whole number"),
