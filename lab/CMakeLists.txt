@@ -16,7 +16,10 @@ add_library(ork_replay STATIC trace/commands.c trace/diff.c trace/listing.c trac
 target_link_libraries(ork_replay PUBLIC ork_device_choice ork_traces)
 
 add_library(ork_selftest STATIC
-  selftest/chips.c selftest/command.c selftest/measure_host.c selftest/report.c selftest/tuning.c
+  selftest/case_trace.c selftest/chips.c selftest/command.c selftest/measure_host.c selftest/measure_syncs.c
+  selftest/report.c selftest/tuning.c selftest/verdict.c
+  selftest/rk3576/board.c selftest/rk3576/build.c selftest/rk3576/cases.c selftest/rk3576/measure.c
+  selftest/rk3576/run.c
   selftest/rk3588/build.c selftest/rk3588/case_trace.c selftest/rk3588/cases.c selftest/rk3588/measure.c
   selftest/rk3588/run.c selftest/rk3588/spatial_build.c selftest/rk3588/spatial_cases.c)
 target_link_libraries(ork_selftest PUBLIC ork_replay ork_compiler)

@@ -4,8 +4,8 @@
 
 #include "lab/selftest/selftest.h"
 
-/* `test` has only its options set, and `device` is one of DEVICE_CHOICES. True if some case ran and none
- * failed. */
+/* `test` has only its options set, and `device` is one of DEVICE_CHOICES. Its chip, if any, has cases. True
+ * if some case ran and none failed. */
 bool selftest_run(struct selftest *test, const char *device, const char *report);
 
 #endif

@@ -44,7 +44,8 @@ static ork_status best_host_us(const struct trial *trial, ork_model *model, stru
     return ORK_OK;
 }
 
-/* The compiler picks the layout that is modelled as quickest for the host. */
+/* Every chip's host has the same routines, so the default one serves. The compiler picks the layout that is
+ * modelled as quickest for the host. */
 static struct compile_options options_for(const struct trial *trial) {
     struct compile_options options = default_compile_options();
     for (enum npu_layout layout = 0; trial->has_product && layout < NPU_LAYOUT_COUNT; layout++)
@@ -109,11 +110,13 @@ static void measure_layouts(struct selftest *test) {
     double dense_us = trial_us(test, (struct trial){"measure the host on rows", text, 1, .has_product = true,
                                                     NPU_LAYOUT_ROWS}) /
                       2;
+    if (test->target.types[ORK_F16].panel8_channels) {
+        double us = trial_us(test, (struct trial){"measure the host on panels", text, 1, .has_product = true,
+                                                  NPU_LAYOUT_PANEL});
+        say_figure(test, "host.panel_gbps", tiled_kb / (us - dense_us), assumed[NPU_LAYOUT_PANEL]);
+    }
     double us = trial_us(
-        test, (struct trial){"measure the host on panels", text, 1, .has_product = true, NPU_LAYOUT_PANEL});
-    say_figure(test, "host.panel_gbps", tiled_kb / (us - dense_us), assumed[NPU_LAYOUT_PANEL]);
-    us = trial_us(test,
-                  (struct trial){"measure the host on cubes", text, 1, .has_product = true, NPU_LAYOUT_CUBE});
+        test, (struct trial){"measure the host on cubes", text, 1, .has_product = true, NPU_LAYOUT_CUBE});
     say_figure(test, "host.cube_gbps", tiled_kb / (us - dense_us), assumed[NPU_LAYOUT_CUBE]);
 }
 

@@ -18,6 +18,8 @@ void say(struct selftest *test, const char *format, ...) {
 
 bool announce(struct selftest *test, const char *name) {
     if (test->stopped || (test->only && !strstr(name, test->only))) return false;
+    if (test->caution && !test->lists) say(test, "\n%s", test->caution);
+    test->caution = NULL;
     say(test, "%s%s", name, test->lists ? "\n" : ": ");
     if (test->lists) return false;
     fflush(stdout);
@@ -25,6 +27,11 @@ bool announce(struct selftest *test, const char *name) {
     /* A hung board may need a power cycle. */
     if (test->durable) fdatasync(fileno(test->report));
     return true;
+}
+
+void conclude_skipped(struct selftest *test, const char *reason) {
+    say(test, "skipped: %s\n", reason);
+    test->skipped++;
 }
 
 double conclude_timing(struct selftest *test, ork_status status, double us) {
@@ -37,5 +44,5 @@ double conclude_timing(struct selftest *test, ork_status status, double us) {
 }
 
 void say_figure(struct selftest *test, const char *setting, double measured, double assumed) {
-    if (isfinite(measured)) say(test, "  %-28s %10.3f   the target has %g\n", setting, measured, assumed);
+    if (isfinite(measured)) say(test, "  %-34s %10.3f   the target has %g\n", setting, measured, assumed);
 }

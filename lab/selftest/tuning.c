@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { VALUE_BYTES = 64, FIRST_BIG_CPU = 4 };
+enum { FIRST_BIG_CPU = 4 }; /* On each of these chips. */
 
 /* A kind of clock, and its files in each folder that matches `folders`. */
 static const struct clock_files {
@@ -20,22 +20,21 @@ static const struct clock_files {
     {"DRAM", "/sys/class/devfreq/dmc", "governor", "cur_freq", "max_freq", 1e6},
 };
 
-/* The file's first line, or "unknown". */
-static const char *read_value(const char *folder, const char *name, char value[VALUE_BYTES]) {
+const char *read_setting(const char *folder, const char *name, char value[SETTING_BYTES]) {
     char path[2 * PATH_MAX];
     snprintf(path, sizeof path, "%s/%s", folder, name);
     FILE *file = fopen(path, "re");
-    if (!file || !fgets(value, VALUE_BYTES, file)) snprintf(value, VALUE_BYTES, "unknown");
+    if (!file || !fgets(value, SETTING_BYTES, file)) snprintf(value, SETTING_BYTES, "unknown");
     if (file) fclose(file);
     value[strcspn(value, "\n")] = '\0';
     return value;
 }
 
 static void describe_clock(struct selftest *test, const struct clock_files *clock, char *folder) {
-    char value[VALUE_BYTES], governor[VALUE_BYTES];
-    double current = strtod(read_value(folder, clock->current, value), NULL) / clock->units_in_mhz;
-    double highest = strtod(read_value(folder, clock->highest, value), NULL) / clock->units_in_mhz;
-    read_value(folder, clock->governor, governor);
+    char value[SETTING_BYTES], governor[SETTING_BYTES];
+    double current = strtod(read_setting(folder, clock->current, value), NULL) / clock->units_in_mhz;
+    double highest = strtod(read_setting(folder, clock->highest, value), NULL) / clock->units_in_mhz;
+    read_setting(folder, clock->governor, governor);
     say(test, "%s clock (%s): %.0f of %.0f MHz, governor %s\n", clock->part, basename(folder), current,
         highest, governor);
     if (strcmp(governor, "performance") != 0)
@@ -57,10 +56,10 @@ static void describe_clocks(struct selftest *test, const char *root, const struc
 }
 
 static void describe_interrupt(struct selftest *test, const char *root, long number) {
-    char folder[PATH_MAX], cpus[VALUE_BYTES];
+    char folder[PATH_MAX], cpus[SETTING_BYTES];
     snprintf(folder, sizeof folder, "%s/proc/irq/%ld", root, number);
     say(test, "NPU interrupt %ld: affinity to CPUs %s\n", number,
-        read_value(folder, "smp_affinity_list", cpus));
+        read_setting(folder, "smp_affinity_list", cpus));
     /* The interrupt controller delivers to the first of them. */
     char *end;
     if (strtol(cpus, &end, 10) < FIRST_BIG_CPU && end != cpus)

@@ -31,7 +31,7 @@ enum rknpu_memory_flag {
     RKNPU_MEM_CACHEABLE = 0x002,
     RKNPU_MEM_KERNEL_MAPPING = 0x008, /* A task array without it crashes the kernel. */
     RKNPU_MEM_ZEROED = 0x020,
-    RKNPU_MEM_TRY_NBUF = 0x200, /* On a chip that has it, this on-chip memory is a part of CBUF. */
+    RKNPU_MEM_TRY_NBUF = 0x200,        /* On a chip that has it, this on-chip memory is a part of CBUF. */
     RKNPU_MEM_TIGHT_ADDRESSES = 0x400, /* The NPU range is not rounded up to a power of two. */
 };
 

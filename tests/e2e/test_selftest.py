@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from vnpu import DRIVERS, vnpu_env
+from vnpu import DRIVERS, RK3576_KERNELS, vnpu_env
 
 
 def test_every_case_is_legal_and_the_safest_come_first(tools):
@@ -37,8 +37,8 @@ def test_only_pools_are_skipped_and_only_on_rocket(tools, driver):
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_a_hang_is_attributed_and_saved(tools, driver):
-    names = tools.run("ork-selftest", "--list").stdout.splitlines()
+def test_a_hang_is_attributed_and_saved(tools, chip, driver):
+    names = tools.run("ork-selftest", "--list", "--chip", chip).stdout.splitlines()
     env = vnpu_env(tools, driver, ORK_VNPU_FAULT="timeout=3")
     tools.run("ork-selftest", "--report", "report.txt", "--traces", "saved", status=1, env=env)
     report = (tools.folder / "report.txt").read_text()
@@ -56,7 +56,40 @@ def test_it_has_the_forms_that_real_programs_compile_to(tools, shared):
         assert used and used <= listed, used - listed
 
 
+def test_every_case_of_the_rk3576_is_legal_and_two_cores_come_last(tools):
+    names = tools.run("ork-selftest", "--list", "--chip=rk3576").stdout.splitlines()
+    stages = [name.split()[0] for name in names]
+    assert stages == sorted(stages, key=["recorded", "second", "jobs", "measure", "limits", "cores"].index)
+    assert len(set(names)) == len(names) and all(("on 2 cores" in name) == name.startswith("cores") for name in names)
+    output = tools.run("ork-selftest", "--device=sim", "--chip=rk3576").stdout
+    assert output.endswith(f"\n{len(names)} passed, 0 failed, on a simulator\n")
+    assert "device: sim, rk3576, 2 cores" in output and "NPU supply" in output
+    assert output.index("Two cores at once are a risk") > output.rindex("\nlimits ")
+    for setting in ["submit_us", "task_us", "task_us + launch_us", "table_us", "mac_efficiency x clock_mhz",
+                    "read_bytes_per_cycle x clock_mhz", "write_bytes_per_cycle x clock_mhz", "row_penalty",
+                    "clock_mhz / pool_cycles", "dram_gbps", "sync_gbps", "host.mac_ns", "host.cube_gbps"]:
+        assert re.search(rf"^  {re.escape(setting)} +-?\d.* the target has", output, re.MULTILINE), setting
+
+
+@pytest.mark.parametrize("kernel, lacks", [("rknpu", ["table"]), ("posted", ["table", "pool"]), ("userspace", [])])
+@pytest.mark.parametrize("group", ["second", "4 times"])
+def test_an_rk3576_skips_only_what_its_driver_lacks(tools, kernel, lacks, group):
+    driver, variant = RK3576_KERNELS[kernel]
+    env = vnpu_env(tools, driver, ORK_VNPU_CHIP="rk3576", ORK_VNPU_FAULT=variant, ORK_VNPU_STATS=1)
+    done = tools.run("ork-selftest", "--only", group, env=env)
+    assert f"device: {driver}, rk3576, 2 cores" in done.stdout and ("no open encoder" in done.stdout) == (
+        kernel == "rknpu")
+    verdicts = re.findall(r"^((?:second|jobs|cores) .*?): (ok$|skipped)", done.stdout, re.MULTILINE)
+    assert len(verdicts) >= 10
+    for name, verdict in verdicts:
+        assert (verdict == "skipped") == any(word in name for word in lacks), name
+
+
 def test_mistakes_are_named(tools):
+    assert "--chip takes" in tools.run("ork-selftest", "--chip=rk3568", status=2).stderr
+    for fault, flags, text in [("", ["--chip=rk3576"], "add --device sim"), ("chip=3568", [], "rk3568, which has no")]:
+        env = vnpu_env(tools, "rknpu", ORK_VNPU_FAULT=fault)
+        assert text in tools.run("ork-selftest", *flags, env=env, status=1).stderr
     assert "no case's name" in tools.run("ork-selftest", "--device=sim", "--only=nothing", status=1).stderr
     assert "cannot write" in tools.run("ork-selftest", "--device=sim", "--report=no/such.txt", status=1).stderr
     assert "--device takes" in tools.run("ork-selftest", "--device=gpu", status=2).stderr

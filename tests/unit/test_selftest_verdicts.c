@@ -1,4 +1,6 @@
 /* What ork-selftest says of a device that finishes its work but gets a value wrong. */
+#include "lab/selftest/rk3576/cases.h"
+#include "lab/selftest/rk3576/chip.h"
 #include "lab/selftest/rk3588/cases.h"
 #include "runtime/device.h"
 #include "tests/runtime/scratch_folder.h"
@@ -142,8 +144,53 @@ static void settings_that_slow_a_board_are_named(void **state) {
               "NPU interrupt 42: affinity to CPUs 6\n");
 }
 
+static void a_supply_too_low_for_two_cores_is_named(void **state) {
+    static const char *const boards[][3] = {
+        {"786431991\n", "750000\n", "786 MHz\nNPU supply: 750 mV\n  RISK: "},
+        {"786431991\n", "800000\n", "786 MHz\nNPU supply: 800 mV\n"},
+        {"594000000\n", "750000\n", "594 MHz\nNPU supply: 750 mV\n"}};
+    write_below(*state, "sys/class/regulator/regulator.1/name", "vdd_gpu_s0\n");
+    write_below(*state, "sys/class/regulator/regulator.1/microvolts", "900000\n");
+    write_below(*state, "sys/class/regulator/regulator.2/name", "vdd_npu_s0\n");
+    for (size_t i = 0; i < COUNT_OF(boards); i++) {
+        write_below(*state, "sys/kernel/debug/clk/clk_rknn_dsu0/clk_rate", boards[i][0]);
+        write_below(*state, "sys/class/regulator/regulator.2/microvolts", boards[i][1]);
+        char text[256];
+        struct selftest test = {.report = fmemopen(text, sizeof text, "w")};
+        rk3576_describe_board(&test, *state);
+        fclose(test.report);
+        assert_non_null(strstr(text, boards[i][2]));
+        assert_int_equal(strstr(text, "RISK") != NULL, i == 0);
+    }
+}
+
 static void ignore_finding(void *user, size_t job, const struct npu_finding *finding) {
     (void)user, (void)job, (void)finding;
+}
+
+/* Results that all saturated, or all rounded to one value, would agree on any device. */
+static void an_rk3576s_int8_results_spread_over_their_range(void **state) {
+    (void)state;
+    static const struct rk3576_case_layer layers[] = {
+        {RK3576_CONV, {8, 8, 32}, .filters = 32},
+        {RK3576_CONV, {8, 8, 448}, 32, .y = {3, 1, 1}, .x = {3, 1, 1}},
+        {RK3576_IMAGE, {16, 4, 3}, 32, .y = {3, 1, 1}, .x = {3, 1, 1}},
+        {RK3576_DEPTHWISE, {8, 8, 32}, .y = {3, 1, 1}, .x = {3, 1, 1}},
+        {RK3576_DEPTHWISE, {8, 8, 32}, .looks_up = true}};
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        char text[TRACE_MESSAGE_SIZE];
+        struct rk3576_case item = rk3576_case_of(&layers[i]);
+        struct trace trace;
+        assert_true(rk3576_build_case(&item, &trace));
+        assert_true(trace_simulate_anew(&trace, &(struct trace_simulation){0}, text));
+        size_t counts[UINT8_MAX + 1] = {0};
+        size_t values = 0;
+        for (size_t at = 0; at < trace.expectations->count; at++)
+            values += counts[trace.expectations->buffer->bytes[at]]++ == 0;
+        assert_true(values > 100);
+        assert_true(counts[(uint8_t)INT8_MIN] + counts[INT8_MAX] < trace.expectations->count / 10);
+        trace_free(&trace);
+    }
 }
 
 static void the_saved_trace_expects_the_right_value_and_does_not_start_with_it(void **state) {
@@ -167,6 +214,8 @@ int main(void) {
         SCRATCH_TEST(one_wrong_value_fails_its_case_and_the_rest_may_go_on),
         SCRATCH_TEST(a_write_outside_the_results_fails_however_small),
         SCRATCH_TEST(settings_that_slow_a_board_are_named),
+        SCRATCH_TEST(a_supply_too_low_for_two_cores_is_named),
+        cmocka_unit_test(an_rk3576s_int8_results_spread_over_their_range),
         SCRATCH_TEST(the_saved_trace_expects_the_right_value_and_does_not_start_with_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

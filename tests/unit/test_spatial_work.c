@@ -27,7 +27,7 @@ static int finish(void **state) {
 }
 
 static int between(int low, int high) {
-    return low + (int)(rk3588_case_random(&seed) % (uint32_t)(high - low + 1));
+    return low + (int)(case_random(&seed) % (uint32_t)(high - low + 1));
 }
 
 static double op_curve(const void *user, double x) {

@@ -23,7 +23,7 @@ struct case_builder {
 };
 
 static void fill(struct case_builder *builder, enum part part, ork_type type, float middle, float reach) {
-    rk3588_fill_case_buffer(&builder->trace->buffers[part], &builder->random, type, middle, reach);
+    fill_case_buffer(&builder->trace->buffers[part], &builder->random, type, middle, reach);
 }
 
 static void fill_records(struct case_builder *builder) {
@@ -31,9 +31,9 @@ static void fill_records(struct case_builder *builder) {
     struct filter_record record = {0};
     for (size_t at = 0; at < buffer->size; at += sizeof record) {
         for (size_t i = 0; i < COUNT_OF(record.addends); i++) {
-            record.addends[i] = (int16_t)rk3588_case_random(&builder->random);
-            record.multipliers[i] = (int16_t)((1 << MULTIPLIER_BITS) +
-                                              rk3588_case_random(&builder->random) % (1 << MULTIPLIER_BITS));
+            record.addends[i] = (int16_t)case_random(&builder->random);
+            record.multipliers[i] =
+                (int16_t)((1 << MULTIPLIER_BITS) + case_random(&builder->random) % (1 << MULTIPLIER_BITS));
         }
         memcpy(buffer->bytes + at, &record, sizeof record);
     }
@@ -159,7 +159,7 @@ bool rk3588_build_case(const struct target *target, const struct test_case *item
                                  .result = form->output};
     for (enum part part = 0; part < PART_COUNT; part++)
         layout.bytes[part] = builder.tile_bytes[part] * item->cores * builder.chain;
-    bool built = rk3588_start_case_trace(&layout, trace);
+    bool built = rk3588_start_case_trace(layout, trace);
     if (built) fill_data(&builder);
     for (int core = 0; built && core < item->cores; core++) built = emit_job(&builder, core);
     if (!built) trace_free(trace);

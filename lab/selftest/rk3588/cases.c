@@ -207,12 +207,4 @@ static void run_cases(struct selftest *test) {
     rk3588_run_changes_of_table(test);
 }
 
-static void *create_machine(void) {
-    return rk3588_sim_create();
-}
-
-static void destroy_machine(void *machine) {
-    npu_sim_destroy(machine);
-}
-
-const struct selftest_chip rk3588_selftest_chip = {"rk3588", create_machine, destroy_machine, run_cases};
+const struct selftest_chip rk3588_selftest_chip = {.name = "rk3588", .run_cases = run_cases};

@@ -25,8 +25,6 @@ void rk3588_run_measurements(struct selftest *test);
 /* Runs a case against the simulator, `rounds` times. Returns the best time in microseconds, or 0 if it failed
  * or was left out. `group` starts its name. */
 double rk3588_run_case(struct selftest *test, const char *group, const struct test_case *item, int rounds);
-/* The same for a case that has been announced and built, or whose trace is NULL. It frees the trace. */
-double rk3588_run_built_case(struct selftest *test, const char *name, struct trace *trace, int rounds);
 
 /* The cases on feature maps whose forms are in the group, which is "recorded" or "derived". */
 void rk3588_run_spatial_cases(struct selftest *test, const char *group);

@@ -1,7 +1,6 @@
 /* The cost model's constants, as this device shows them. Each comes from the best of several rounds by the
  * wall clock, less the time of a submit that does next to nothing. */
 #include "lab/selftest/rk3588/cases.h"
-#include "lab/trace/on_device.h"
 #include "runtime/device.h"
 
 #include <math.h>
@@ -98,31 +97,9 @@ static void measure_memory(struct selftest *test, double submit_us, double mac_r
                    costs->dram_gbps);
 }
 
-static double time_sync_us(struct selftest *test, size_t size) {
-    char name[64];
-    snprintf(name, sizeof name, "measure cleaning the cache over %zu bytes", size);
-    if (!announce(test, name)) return NAN;
-    ork_device *device = test->device;
-    struct device_buffer buffer = {0};
-    ork_status status = device->ops->allocate(device, 0, size, &buffer);
-    double best_us = INFINITY;
-    for (int round = 0; round < ROUNDS && status == ORK_OK; round++) {
-        memset(buffer.cpu, round, size);
-        double began = now_us();
-        status = device->ops->to_device(device, &buffer, 0, size);
-        best_us = fmin(best_us, now_us() - began);
-    }
-    best_us = conclude_timing(test, status, best_us);
-    if (buffer.cpu) device->ops->release(device, &buffer);
-    return best_us;
-}
-
 void rk3588_run_measurements(struct selftest *test) {
-    enum { SMALL = 4096, LARGE = 16 << 20 };
     double submit_us = measure_overheads(test);
     measure_memory(test, submit_us, measure_macs(test, submit_us));
-    double small_us = time_sync_us(test, SMALL);
-    say_figure(test, "sync_us", small_us, test->target.costs.sync_us);
-    say_figure(test, "sync_gbps", LARGE / 1e3 / time_sync_us(test, LARGE), test->target.costs.sync_gbps);
+    measure_syncs(test);
     measure_host(test);
 }

@@ -109,8 +109,8 @@ static void add_addresses(const struct trace *trace, struct lane *lane) {
 
 static void fill_data(const struct spatial_case *item, const struct trace *trace) {
     uint64_t random = 0;
-    rk3588_fill_case_buffer(&trace->buffers[INPUT], &random, item->works[0]->shape.type, 0, 1);
-    rk3588_fill_case_buffer(&trace->buffers[OPERAND], &random, item->works[0]->shape.type, 0, 1);
+    fill_case_buffer(&trace->buffers[INPUT], &random, item->works[0]->shape.type, 0, 1);
+    fill_case_buffer(&trace->buffers[OPERAND], &random, item->works[0]->shape.type, 0, 1);
     uint8_t *weights = trace->buffers[WEIGHTS].bytes, *records = trace->buffers[BIAS].bytes;
     for (int i = 0; i < item->count; i++) {
         const struct spatial_work *work = item->works[i];
@@ -149,7 +149,7 @@ bool rk3588_build_spatial_case(struct chip_context *context, const struct spatia
     layout.has_table = !rk3588_chip.link_tasks(context, &lane);
     layout.chain = (int)lane.tasks.count;
 
-    bool built = rk3588_start_case_trace(&layout, trace) && mask_padding(item, trace->expectations);
+    bool built = rk3588_start_case_trace(layout, trace) && mask_padding(item, trace->expectations);
     if (built) {
         fill_data(item, trace);
         add_addresses(trace, &lane);

@@ -100,10 +100,10 @@ static void add_weights(struct pool *pool, struct spatial_request *request, bool
     uint64_t random = 1;
     for (int64_t filter = 0; filter < filters; filter++) {
         scales[filter] = (float)(1 + filter % 3) / 160 / sqrtf((float)count);
-        biases[filter] = (float)(int8_t)rk3588_case_random(&random) / 256;
+        biases[filter] = (float)(int8_t)case_random(&random) / 256;
         int zero = has_zero_points ? (int)(filter % 7) - 3 : 0;
         for (int64_t i = 0; i < count; i++)
-            values[filter * count + i] = (float)((int8_t)rk3588_case_random(&random) - zero) * scales[filter];
+            values[filter * count + i] = (float)((int8_t)case_random(&random) - zero) * scales[filter];
     }
     request->weights = data_from_floats(pool, "weights", 2, (int64_t[]){filters, count}, values);
     request->filter_scales = scales;
@@ -144,13 +144,12 @@ static void run_works(struct spatial_run *run, const struct spatial_case *item, 
              suffix);
     if (!announce(run->test, name)) return;
     if (form_pools(&work->form) && runs_on_rocket(run->test)) {
-        say(run->test, "skipped: stock rocket cannot finish a pooling task\n");
-        run->test->skipped++;
+        conclude_skipped(run->test, "stock rocket cannot finish a pooling task");
         return;
     }
     struct trace trace;
     bool built = rk3588_build_spatial_case(&run->context, item, &trace);
-    rk3588_run_built_case(run->test, name, built ? &trace : NULL, 1);
+    run_built_case(run->test, name, built ? &trace : NULL, 1);
 }
 
 /* Unless the chip refuses it, its form belongs to the other group, or the edge has had that form. */
