@@ -91,7 +91,7 @@ def test_rocket_refuses_pooling(tools, shared):
 
 @pytest.mark.parametrize("driver", DRIVERS)
 @pytest.mark.parametrize("kind", ["ioctl", "full", "mmap"])
-def test_each_request_of_a_load_and_a_run_may_fail(tools, driver, kind):
+def test_each_request_of_a_load_and_a_run_may_fail(tools, chip, driver, kind):
     """A leak, or a buffer freed under a job, would abort."""
     blob = tools.compile(tools.write(TWO_LAYERS))
     said, expected = run(tools, blob, ["y"], driver, ORK_VNPU_STATS=1)
@@ -116,7 +116,7 @@ def test_each_request_of_a_load_and_a_run_may_fail(tools, driver, kind):
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_a_timeout_names_the_step_task_and_line(tools, driver):
+def test_a_timeout_names_the_step_task_and_line(tools, chip, driver):
     blob = tools.compile(tools.write(TWO_LAYERS))
     said, expected = run(tools, blob, ["y"], driver, "--step")
     steps = re.findall(r"^ork: (step \d+, task \d+ \(\S*model\.ork:(\d+), \S+\))", said, re.MULTILINE)
@@ -175,7 +175,7 @@ def test_a_blob_is_refused_on_another_chip(tools, driver, number):
 
 
 @pytest.mark.parametrize("fault", ["old,signal", "no-iommu", "two-cores", "node=4,seed=7"])
-def test_a_blob_runs_on_each_kind_of_rknpu(tools, fault):
+def test_a_blob_runs_on_each_kind_of_rknpu(tools, chip, fault):
     blob = tools.compile(tools.write(TWO_LAYERS))
     assert run(tools, blob, ["y"], "rknpu", "--repeat=3", ORK_VNPU_FAULT=fault)[1] == run(tools, blob, ["y"], "sim")[1]
 
@@ -190,7 +190,7 @@ def application(tools, device, habit, **extra):
 
 
 @pytest.mark.parametrize("submit", [1, 2])
-def test_a_run_waits_for_the_jobs_that_a_failed_one_left(tools, submit):
+def test_a_run_waits_for_the_jobs_that_a_failed_one_left(tools, chip, submit):
     """The strict kernel aborts if the host writes a buffer under such a job."""
     lines = application(tools, "rocket", "plain", ORK_VNPU_FAULT=f"stuck={submit}")
     assert "overdue" in lines[0] and lines[1:] == application(tools, "sim", "plain")[1:]
@@ -202,7 +202,7 @@ def test_results_ignore_the_callers_rounding_mode(tools, device):
 
 
 @pytest.mark.parametrize("device", ["sim", *DRIVERS])
-def test_a_forked_child_neither_crashes_nor_harms_its_parent(tools, device):
+def test_a_forked_child_neither_crashes_nor_harms_its_parent(tools, chip, device):
     lines, expected = application(tools, device, "forks"), application(tools, "sim", "plain")
     assert [lines[0], *lines[4:]] == expected
     assert all(line == expected[0] if device == "sim" else "before a fork" in line for line in lines[1:4])
