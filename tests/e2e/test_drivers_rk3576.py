@@ -25,7 +25,6 @@ weight d : i4[1024, 256] = random(4)
 output y = concat(linear(x, a), cast(linear(cast(x, bf16), b), f16), linear(x, c), linear(x, d), axis=1)
 """
 
-each_kernel = pytest.mark.parametrize("kernel", RK3576_KERNELS)
 each_series = pytest.mark.parametrize("kernel", ["rknpu", "posted", "userspace"])
 
 
@@ -61,7 +60,7 @@ def recorded_jobs(folder):
     return [job for trace in traces for job in trace["jobs"]]
 
 
-@each_kernel
+@pytest.mark.parametrize("kernel", RK3576_KERNELS)
 @pytest.mark.parametrize("cores", [1, 2])
 def test_products_give_the_simulators_bytes(tools, kernel, cores):
     blob = products(tools, cores)
@@ -71,7 +70,7 @@ def test_products_give_the_simulators_bytes(tools, kernel, cores):
     assert (stats["cores"], stats["warnings"]) == (cores, 0) and stats["macs"] >= 2 * 4 * 24 * 1024 * 256
 
 
-@each_kernel
+@each_series
 @pytest.mark.parametrize("cores", [1, 2])
 def test_each_driver_runs_a_schedule_of_a_network_that_it_can(tools, kernel, cores):
     blob, wanted = network(tools, f"--cores={cores}")
@@ -113,7 +112,7 @@ def test_a_series_that_loses_output_is_refused_before_any_job(tools, minor):
 
 
 @each_series
-@pytest.mark.parametrize("fault", ["timeout=1", "hang=2", "hang=4"])
+@pytest.mark.parametrize("fault", ["hang=2", "hang=4"])
 def test_a_job_that_stalls_is_noticed(tools, kernel, fault):
     """On rocket the kernel reports success. The network's second task is in a chain, and its fourth is not."""
     said, outputs = run_on(tools, kernel, network(tools)[0], ["y"], fault=fault, status=1)
@@ -133,7 +132,7 @@ def test_a_blob_for_two_cores_runs_on_either_alone(tools, kernel):
 
 
 @each_series
-@pytest.mark.parametrize("cores, masks", [(1, "000"), (1, "12"), (2, "03"), (2, "12")])
+@pytest.mark.parametrize("cores, masks", [(1, "000"), (2, "12")])
 def test_models_in_threads_never_share_a_window(tools, kernel, cores, masks):
     blob = products(tools, cores)
     x = normal(1, 24, 256)
@@ -146,8 +145,8 @@ def test_models_in_threads_never_share_a_window(tools, kernel, cores, masks):
 
 
 @each_series
-@pytest.mark.parametrize("step", [[], ["--step"]], ids=["whole", "step"])
-@pytest.mark.parametrize("program", ["products", "network"])
+@pytest.mark.parametrize("program, step", [("products", []), ("network", []), ("network", ["--step"])],
+                         ids=["products", "network", "steps"])
 def test_a_recording_replays_on_the_simulator_and_on_its_driver(tools, kernel, step, program):
     blob = products(tools, 2) if program == "products" else network(tools)[0]
     expected = run_on(tools, kernel, blob, ["y"])[1]

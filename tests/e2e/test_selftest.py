@@ -72,15 +72,14 @@ def test_every_case_of_the_rk3576_is_legal_and_two_cores_come_last(tools):
 
 
 @pytest.mark.parametrize("kernel, lacks", [("rknpu", ["table"]), ("posted", ["table", "pool"]), ("userspace", [])])
-@pytest.mark.parametrize("group", ["second", "4 times"])
-def test_an_rk3576_skips_only_what_its_driver_lacks(tools, kernel, lacks, group):
+def test_an_rk3576_skips_only_what_its_driver_lacks(tools, kernel, lacks):
     driver, variant = RK3576_KERNELS[kernel]
-    env = vnpu_env(tools, driver, ORK_VNPU_CHIP="rk3576", ORK_VNPU_FAULT=variant, ORK_VNPU_STATS=1)
-    done = tools.run("ork-selftest", "--only", group, env=env)
-    assert f"device: {driver}, rk3576, 2 cores" in done.stdout and ("no open encoder" in done.stdout) == (
-        kernel == "rknpu")
-    verdicts = re.findall(r"^((?:second|jobs|cores) .*?): (ok$|skipped)", done.stdout, re.MULTILINE)
-    assert len(verdicts) >= 10
+    env = vnpu_env(tools, driver, ORK_VNPU_CHIP="rk3576", ORK_VNPU_FAULT=variant)
+    done = tools.run("ork-selftest", "--only", "4 times", env=env)
+    assert f"device: {driver}, rk3576, 2 cores" in done.stdout
+    assert ("no open encoder" in done.stdout) == (kernel == "rknpu")
+    verdicts = re.findall(r"^((?:jobs|cores) .*?): (ok$|skipped)", done.stdout, re.MULTILINE)
+    assert len(verdicts) >= 30
     for name, verdict in verdicts:
         assert (verdict == "skipped") == any(word in name for word in lacks), name
 

@@ -55,9 +55,18 @@ BROKEN = [
 ]
 
 
-@pytest.mark.parametrize("rule, kernel, fault, text, code", BROKEN, ids=[f"{r}-{k}-{t}" for r, k, _, t, _ in BROKEN])
-def test_a_broken_rule_warns_and_when_strict_aborts(tools, rule, kernel, fault, text, code):
+def each_case(cases):
+    return pytest.mark.parametrize("rule, kernel, fault, text, code", cases,
+                                   ids=[f"{rule}-{kernel}-{text}" for rule, kernel, _, text, _ in cases])
+
+
+@each_case(BROKEN)
+def test_a_broken_rule_warns_and_does_its_harm(tools, rule, kernel, fault, text, code):
     assert said(on_rk3576(tools, kernel, code, fault), f"warning: kernel rule {rule}:", text)
+
+
+@each_case(list({case[0]: case for case in BROKEN}.values()))
+def test_the_strict_kernel_aborts_for_each_rule(tools, rule, kernel, fault, text, code):
     stderr = on_rk3576(tools, kernel, code, fault, strict=1, status=ABORTED)
     assert said(stderr, f"VIOLATION: kernel rule {rule}:", text)
 

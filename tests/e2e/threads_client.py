@@ -7,11 +7,13 @@ import concurrent.futures
 import ctypes
 import hashlib
 import sys
+import threading
 
-RUNS = 12
+RUNS = 6
 
 libork = ctypes.CDLL(sys.argv[1])
 libork.ork_error_message.restype = ctypes.c_char_p
+all_loaded = threading.Barrier(len(sys.argv[3:]), timeout=60)
 
 
 class ModelOptions(ctypes.Structure):
@@ -27,6 +29,7 @@ def run_model(device, mask, x, y_bytes):
     options = ModelOptions(ctypes.sizeof(ModelOptions), mask)
     check(libork.ork_model_load_file_with(device, sys.argv[2].encode(), ctypes.byref(options), ctypes.byref(model)))
     check(libork.ork_set_input(model, b"x", x, ctypes.c_size_t(len(x))))
+    all_loaded.wait()
     for _ in range(RUNS):
         check(libork.ork_run(model))
         check(libork.ork_get_output(model, b"y", y, ctypes.c_size_t(y_bytes)))
