@@ -59,6 +59,10 @@ uint8_t add_view(struct builder *builder, struct view_spec spec) {
         view->padded_batches = batches + spec.slack;
         view->padded_rows = padded(spec.rows, spec.panel_rows, spec.slack);
         view->padded_columns = padded(spec.columns, 128 / type_bits(spec.type), spec.slack);
+        if (spec.paired) {
+            view->flags |= VIEW_PAIRED;
+            view->padded_columns = padded(spec.columns, 2 * PAIRED_RUN, spec.slack);
+        }
         view->strip_columns = spec.strip_atoms * 128 / type_bits(spec.type);
         elements = (size_t)view->padded_batches * view->padded_rows * view->padded_columns;
     }
@@ -142,6 +146,12 @@ size_t element_count(const struct builder *builder, uint8_t view) {
     return size_now(builder, v->batches) * size_now(builder, v->rows) * size_now(builder, v->columns);
 }
 
+/* Of a panel of m rows. A run of row p is number 2p or 2p + 1 of its pair's, and m of those lie together. */
+static size_t paired_atom(size_t m, size_t p, size_t column) {
+    size_t run = 2 * p + column % 32 / 16;
+    return 8 * m * (column / 32) + 4 * m * (run / m) + m * (column % 16 / 4) + run % m;
+}
+
 size_t bit_offset(const struct builder *builder, uint8_t view, size_t index) {
     const struct host_view *v = &builder->views[view];
     size_t bits = type_bits(v->type);
@@ -154,8 +164,11 @@ size_t bit_offset(const struct builder *builder, uint8_t view, size_t index) {
     size_t strip_start = column_bit / strip_bits * strip_bits;
     if (strip_start + strip_bits > row_bits) strip_bits = row_bits - strip_start;
     size_t at = matrix % batches * (v->padded_rows / v->panel_rows) + row / v->panel_rows;
-    at = at * (strip_bits / 128) + (column_bit - strip_start) / 128;
-    at = at * v->panel_rows + row % v->panel_rows;
+    at *= strip_bits / 128;
+    if (v->flags & VIEW_PAIRED)
+        at = at * v->panel_rows + paired_atom(v->panel_rows, row % v->panel_rows, index % columns);
+    else
+        at = (at + (column_bit - strip_start) / 128) * v->panel_rows + row % v->panel_rows;
     return (matrix / batches * row_bits + strip_start) * v->padded_batches * v->padded_rows + at * 128 +
            column_bit % 128;
 }

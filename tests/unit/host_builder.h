@@ -39,6 +39,7 @@ struct view_spec {
     uint32_t batches, rows, columns, panel_rows, planes; /* 0 batches or planes means 1. */
     bool written, slack;
     uint32_t strip_atoms;
+    bool paired;
 };
 
 static inline struct blob_size fixed(uint32_t size) {

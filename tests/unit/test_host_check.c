@@ -57,7 +57,7 @@ static void damaged_views_are_refused(void **state) {
     const struct blob_size enormous = {UINT32_MAX, {255, 255, 255, 255}};
     REFUSED(relu(), b->views[X].arena = 4, "unknown arena 4");
     REFUSED(relu(), b->views[X].type = TYPE_COUNT, "unknown type");
-    REFUSED(relu(), b->views[X].flags = 2, "unknown flags");
+    REFUSED(relu(), b->views[X].flags = 4, "unknown flags");
     REFUSED(relu(), b->views[X].offset = 8, "misaligned");
     REFUSED(relu(), b->views[X].offset = 16, "128 bytes at 16, is outside its arena of 128");
     REFUSED(relu(), b->views[X].offset = (uint64_t)-16, "outside its arena");
@@ -171,6 +171,26 @@ static void damaged_sums_are_refused(void **state) {
     REFUSED(sum(), b->code[0].type = ORK_I32, "with no scale");
     REFUSED(sum(), b->views[0].type = ORK_F32, "view 0 has the wrong type");
     REFUSED(sum(), b->views[3].type = ORK_I32, "view 3 has the wrong type");
+}
+
+static struct builder *paired_sum(void) {
+    struct builder *b = builder_new_rows(4);
+    struct row_instruction *in = add_op(b, ROW_SUM, ORK_I32, 0, 8);
+    in->count = 1;
+    in->view[0] = add_random(b, (struct view_spec){ORK_I32, 1, 4, 8, .panel_rows = 4, .paired = true}, 9);
+    add_store(b, 0, add_view(b, any_layout(ORK_I32, 4, 8, true)));
+    expect_run(b);
+    return b;
+}
+
+static void only_whole_pairs_of_sums_are_taken(void **state) {
+    (void)state;
+    REFUSED(paired_sum(), b->views[0].panel_rows = 1, "cannot be paired");
+    REFUSED(paired_sum(), b->views[0].panel_rows = 0, "cannot be paired");
+    REFUSED(paired_sum(), b->views[0].padded_columns = 16, "cannot be paired");
+    REFUSED(paired_sum(), b->views[0].strip_columns = 16, "cannot be paired");
+    REFUSED(paired_sum(), b->views[0].type = ORK_F32, "cannot be paired");
+    REFUSED(paired_sum(), b->code[0].op = ROW_LOAD, "nothing sums");
 }
 
 static void sizes_must_agree_at_every_dim(void **state) {
@@ -304,15 +324,11 @@ static void damaged_attention_is_refused(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(damaged_headers_are_refused),
-        cmocka_unit_test(damaged_views_are_refused),
-        cmocka_unit_test(damaged_programs_are_refused),
-        cmocka_unit_test(damaged_operands_are_refused),
-        cmocka_unit_test(damaged_sums_are_refused),
-        cmocka_unit_test(sizes_must_agree_at_every_dim),
-        cmocka_unit_test(scratch_is_bounded),
-        cmocka_unit_test(damaged_moves_are_refused),
-        cmocka_unit_test(a_damaged_unpacking_is_refused),
+        cmocka_unit_test(damaged_headers_are_refused),   cmocka_unit_test(damaged_views_are_refused),
+        cmocka_unit_test(damaged_programs_are_refused),  cmocka_unit_test(damaged_operands_are_refused),
+        cmocka_unit_test(damaged_sums_are_refused),      cmocka_unit_test(only_whole_pairs_of_sums_are_taken),
+        cmocka_unit_test(sizes_must_agree_at_every_dim), cmocka_unit_test(scratch_is_bounded),
+        cmocka_unit_test(damaged_moves_are_refused),     cmocka_unit_test(a_damaged_unpacking_is_refused),
         cmocka_unit_test(damaged_attention_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

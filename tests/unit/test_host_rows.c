@@ -239,12 +239,10 @@ struct sum_case {
 };
 
 /* Views: 0 the planes, 1 the result. */
-static struct builder *build_sum(struct sum_case c) {
+static struct builder *build_sum_of(struct sum_case c, struct view_spec planes) {
     struct builder *b = builder_new_rows(c.rows);
-    struct view_spec planes = any_layout(c.from, c.rows << c.nibbles, c.columns, false);
     uint32_t groups = (c.planes + c.count - 1) / c.count;
     planes.planes = c.planes;
-    if (c.rows == 1) planes.panel_rows %= 2;
     struct row_instruction *sum = add_op(b, ROW_SUM, c.to, 0, c.columns);
     sum->count = c.count;
     sum->flags = c.nibbles ? ROW_NIBBLES : 0;
@@ -255,6 +253,12 @@ static struct builder *build_sum(struct sum_case c) {
     if (c.scales)
         sum->view[2] = add_random(b, (struct view_spec){ORK_F32, 1, groups, c.columns, .planes = 1}, 1e-3);
     return b;
+}
+
+static struct builder *build_sum(struct sum_case c) {
+    struct view_spec planes = any_layout(c.from, c.rows << c.nibbles, c.columns, false);
+    if (c.rows == 1) planes.panel_rows %= 2;
+    return build_sum_of(c, planes);
 }
 
 static void check_sum(struct builder *b, struct sum_case c) {
@@ -286,6 +290,8 @@ static void sums_add_and_dequantise_planes(void **state) {
         {ORK_I16, ORK_F16, 18, 200, 11, 4, true, true, true, 2000},
         {ORK_F32, ORK_F32, 9, 45, 6, 6, false, false, false, 10},
         {ORK_F32, ORK_F16, 2, 9, 5, 2, false, false, true, 10},
+        {ORK_F32, ORK_F32, 21, 96, 2, 2, false, false, true, 10},
+        {ORK_F32, ORK_F16, 7, 64, 5, 2, false, false, true, 10},
         /* These pass 32 bits before they are scaled. */
         {ORK_I32, ORK_F32, 4, 21, 7, 4, false, true, true, 2147483648.0},
         {ORK_I32, ORK_F32, 4, 21, 1, 1, true, false, false, 2e9},
@@ -295,6 +301,34 @@ static void sums_add_and_dequantise_planes(void **state) {
         check_sum(b, cases[i]);
         builder_free(b);
     }
+}
+
+static void paired_sums_are_put_in_order(void **state) {
+    (void)state;
+    static const struct sum_case cases[] = {
+        {ORK_I32, ORK_F32, 23, 2096, 1, 1, false, false, true, 1e6},
+        {ORK_I32, ORK_F16, 9, 80, 5, 2, false, false, true, 1e6},
+        {ORK_I32, ORK_F32, 11, 45, 3, 3, false, false, true, 1e6},
+        {ORK_I32, ORK_I32, 13, 112, 3, 3, false, false, false, 1e8},
+        {ORK_I32, ORK_I32, 6, 19, 2, 2, false, false, false, 1e8},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++)
+        for (uint32_t panel_rows = 2; panel_rows <= 22; panel_rows += 4) {
+            struct sum_case c = cases[i];
+            struct builder *b = build_sum_of(c, (struct view_spec){ORK_I32, 1, c.rows, c.columns,
+                                                                   .panel_rows = panel_rows, .paired = true});
+            check_sum(b, c);
+            builder_free(b);
+        }
+}
+
+static void whole_numbers_in_f32_add_up_exactly(void **state) {
+    (void)state;
+    struct sum_case c = {ORK_F32, ORK_I32, 3, 21, 5, 5, false, false, false, 1};
+    struct builder *b = build_sum(c);
+    for (size_t i = 0; i < c.planes * element_count(b, 0); i++) set(b, 0, i, random_below(1 << 24) - 1e6);
+    check_sum(b, c);
+    builder_free(b);
 }
 
 static void a_large_offset_does_not_wrap_small_planes(void **state) {
@@ -339,6 +373,8 @@ int main(void) {
         cmocka_unit_test(store_at_writes_only_its_rows),
         cmocka_unit_test(int8_rows_split_into_nibbles),
         cmocka_unit_test(sums_add_and_dequantise_planes),
+        cmocka_unit_test(paired_sums_are_put_in_order),
+        cmocka_unit_test(whole_numbers_in_f32_add_up_exactly),
         cmocka_unit_test(a_large_offset_does_not_wrap_small_planes),
         cmocka_unit_test(an_integer_sum_is_exact_or_fails),
     };
