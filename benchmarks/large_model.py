@@ -65,6 +65,8 @@ def tensor_shapes(settings: dict[str, Any]) -> dict[str, tuple[int, ...]]:
         "mlp.up_proj": (feed, width),
         "mlp.down_proj": (width, feed),
     }
+    if settings["model_type"] != "qwen3":
+        del layer["self_attn.q_norm"], layer["self_attn.k_norm"]
     shapes = {"model.embed_tokens.weight": (settings["vocab_size"], width), "model.norm.weight": (width,)}
     if not settings["tie_word_embeddings"]:
         shapes["lm_head.weight"] = (settings["vocab_size"], width)
