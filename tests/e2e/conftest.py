@@ -85,6 +85,13 @@ def chip(request, tools):
     return request.param
 
 
+@pytest.fixture(params=[("rk3588", "stream"), ("rk3588", "batch"), ("rk3576", "stream")], ids="-".join)
+def mode(request, tools):
+    """As `chip`, for each --mode that each chip has."""
+    tools.chip, name = request.param
+    return name
+
+
 @pytest.fixture
 def sweep_step(request):
     return request.config.getoption("--sweep-step")

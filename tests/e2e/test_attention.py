@@ -14,7 +14,7 @@ CACHED = ("dim T <= 40\ninput q : f16[T, 96]\ninput k : f16[600, 48]\ninput v : 
 
 
 @pytest.mark.parametrize("npu", [False, True])
-def test_every_position_finds_its_version(tools, npu):
+def test_every_position_finds_its_version(tools, chip, npu):
     facts = report(tools, tools.write(CACHED), *(slow_host(tools) if npu else []))
     assert on_npu(facts["schedules"][-1]) == npu
     for rows, position in [(40, 0), (40, 88), (40, 89), (33, 216), (33, 217), (7, 240), (7, 241), (40, 560), (1, 599)]:
@@ -28,7 +28,7 @@ def test_every_position_finds_its_version(tools, npu):
 
 @pytest.mark.parametrize("npu", [False, True])
 @pytest.mark.parametrize("mask_shape", ["[T, T]", "[B, 1, 1, T]", "[4, T, T]", "[B, 4, T, T]"])
-def test_batches_and_masks(tools, npu, mask_shape):
+def test_batches_and_masks(tools, chip, npu, mask_shape):
     source = tools.write("dim B <= 3\ndim T <= 20\ninput q : f32[B, T, 32]\ninput k : f16[B, T, 16]\n"
                          f"input v : f16[B, T, 16]\ninput m : f32{mask_shape}\n"
                          "output y = attention(q, k, v, head = 8, mask = m)\n")
@@ -55,7 +55,7 @@ def test_f32_keys_and_values_are_never_narrowed(tools):
 
 
 @pytest.mark.parametrize("batches", [(), (2,)])
-def test_queries_past_f16_are_scaled_to_fit(tools, batches):
+def test_queries_past_f16_are_scaled_to_fit(tools, chip, batches):
     q, k, v = normal(1, *batches, 40, 96, dtype=np.float32), normal(2, *batches, 50, 48), normal(3, *batches, 50, 48)
     # Large queries meet small keys in every other channel, so the scores stay moderate.
     q[..., ::3, ::2] *= 1e5

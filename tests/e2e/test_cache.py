@@ -68,6 +68,18 @@ def test_chunks_go_through_the_blocks(tools, narrow, head, heads, key_heads, cap
         assert np.abs(run_chunks(tools, chunk) - wanted).max() < 0.004, chunk
 
 
+@pytest.mark.parametrize("flags", [[], ["--cores=2", "--pipeline=on"]], ids=" ".join)
+def test_the_rk3576_attends_over_blocks_in_f32(tools, flags):
+    tools.chip = "rk3576"
+    q, k, v = text_of(64, 6, 2)
+    _, listing = compile_chunks(tools, q, k, v, *slow_host(tools, 5000), *flags, narrow=True,
+                                HEAD=64, HEADS=6, KEY_HEADS=2)
+    assert set(re.findall(r"kernel shares\n +v0 reads +(\w+)", listing)) == {"f32"}
+    wanted = attention(q, k, v, 64, 0)
+    for chunk in (40, 3):
+        assert np.abs(run_chunks(tools, chunk) - wanted).max() < 0.004, chunk
+
+
 def test_the_host_takes_the_first_positions_of_few_rows(tools):
     q, k, v = text_of(64, 16, 2, 1024)
     _, listing = compile_chunks(tools, q, k, v, HEAD=64, HEADS=16, KEY_HEADS=2, ROWS=1024)

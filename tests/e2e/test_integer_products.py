@@ -27,7 +27,6 @@ def check(tools, source, shape, a, w, *flags):
     return facts
 
 
-@pytest.mark.parametrize("mode", ["stream", "batch"])
 @pytest.mark.parametrize("kind", ["i8", "i4"])
 def test_sweep(tools, sweep_step, kind, mode):
     source = with_file_weights(tools)
@@ -37,8 +36,9 @@ def test_sweep(tools, sweep_step, kind, mode):
 
 
 @pytest.mark.parametrize("a, w, flags", [("i8", "i4", []), ("i4", "i8", []), ("i8", "i8", ["--forms=recorded"]),
-                                         ("i4", "i4", ["--forms=recorded"]), ("i8", "i4", ["-O0"])])
-def test_mixed_types_and_flags(tools, a, w, flags):
+                                         ("i4", "i4", ["--forms=recorded"]), ("i8", "i4", ["-O0"]),
+                                         ("i8", "i8", ["--cores=2"]), ("i8", "i4", ["--cores=2"])])
+def test_mixed_types_and_flags(tools, chip, a, w, flags):
     source = with_file_weights(tools)
     for shape in shapes(4)[::10]:
         facts = check(tools, source, shape, a, w, *flags)
@@ -92,10 +92,20 @@ def test_a_narrow_deep_product_is_split_by_k(tools):
     assert facts["schedules"][0]["layers"][1]["split"] == "K"
 
 
-def test_a_sum_past_int32_is_an_error(tools):
+def test_a_sum_past_int32_is_an_error(tools, chip):
     source = with_weights(tools, 'input x : i8[1, 140000]\nweight w : i8[1, 140000] = "w"\noutput y = linear(x, w)\n',
                           w=np.full((1, 140000), -128, np.int8))
     blob = tools.compile(source)
     assert tools.infer(blob, {"x": np.full((1, 140000), 100)}, ["y"])[0] == -128 * 100 * 140000
     np.save(tools.folder / "x.npy", np.full((1, 140000), -128))
     assert "i32" in tools.run("ork-run", blob, "--device=sim", "--input", "x=x.npy", status=1).stderr
+
+
+def test_an_int4_sum_past_what_f32_holds_is_exact(tools, chip):
+    """The RK3576 leaves each slice's sum in f32."""
+    k = 20001
+    weights, x = np.full((2, k), -7, np.int8), np.full((3, k), -127)
+    source = with_weights(tools, f'input x : i8[3, {k}]\nweight w : i4[2, {k}] = "w"\noutput y = linear(x, w)\n',
+                          w=weights)
+    y, = tools.infer(tools.compile(source), {"x": x}, ["y"])
+    assert 7 * 127 * k > 2**24 and (y == 7 * 127 * k).all()

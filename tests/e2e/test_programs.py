@@ -29,7 +29,7 @@ def test_ffn_is_one_submit_with_silu_in_the_gates_own_task(tools, shared):
 @pytest.mark.parametrize("forms", ["all", "recorded"])
 @pytest.mark.parametrize("name, kind, limit", [("mlp-mnist", "f16", 0.06), ("mlp-mnist", "i8", 0.4),
                                                ("mlp-mnist", "i4g32", 3.5), ("vit-mnist", "f16", 0.03)])
-def test_classifiers(tools, shared, name, kind, limit, forms):
+def test_classifiers(tools, chip, shared, name, kind, limit, forms):
     blob = tools.compile(shared / "programs" / f"{name}.ork", f"-DW={kind}", "--forms", forms)
     x, wanted = (np.load(shared / "models" / name / file) for file in ("input.npy", "logits.npy"))
     for rows in (32, 5, 1):
@@ -50,7 +50,7 @@ def llama_logits(tools, shared, kind, pieces):
 
 @pytest.mark.parametrize("pieces", [[64], [1] * 64, [5, 1, 17, 2, 33, 6]], ids=["prefill", "steps", "uneven"])
 @pytest.mark.parametrize("kind, limit, same", [("f16", 0.1, 64), ("i8", 1.0, 61)])
-def test_llama(tools, shared, pieces, kind, limit, same):
+def test_llama(tools, chip, shared, pieces, kind, limit, same):
     logits = llama_logits(tools, shared, kind, pieces)
     wanted = np.load(shared / "models" / "stories260K" / "logits.npy")
     print(kind, np.abs(logits - wanted).max(), (logits.argmax(1) == wanted.argmax(1)).sum())

@@ -34,7 +34,7 @@ def quantised_weights(w, kind):
                                        ("i4g128", "i8"), ("i4g1024", "i8"), ("i4g4096", "i8"), ("i4", "i4"),
                                        ("i4g64", "i4")])
 @pytest.mark.parametrize("k", [172, 2500])
-def test_dynamic_quantisation(tools, kind, act, k):
+def test_dynamic_quantisation(tools, chip, kind, act, k):
     w, bias, x = normal(1, 70, k, dtype=np.float32), normal(2, 70, dtype=np.float32), normal(3, 37, k, dtype=np.float32)
     w[5] = 0
     x[1] = 0
@@ -42,11 +42,25 @@ def test_dynamic_quantisation(tools, kind, act, k):
     source = with_weights(tools, f'dim M <= 37\ninput x : f32[M, {k}]\nweight w : {kind}[70, {k}] = "w"\n'
                                  f'weight b : f32[70] = "b"\noutput y = linear(x, w, b, act = {act})\n', w=w, b=bias)
     wanted = quantised_rows(x, 127 if act == "i8" else 7) @ quantised_weights(w, kind).T + bias
-    for flags in ([], ["--forms=recorded"], ["--mode=batch"]):
+    for flags in ([], ["--forms=recorded"], ["--mode=batch"]) if chip == "rk3588" else ([], ["--cores=2"]):
         blob = tools.compile(source, "--no-precondition", *flags)
         for rows in (1, 37):
             y, = tools.infer(blob, {"x": x[:rows]}, ["y"])
             assert max(relative_error(got, row) for got, row in zip(y, wanted)) < 1e-4
+
+
+@pytest.mark.parametrize("kind", ["i4", "i4g32", "i4g128"])
+def test_the_rk3576_keeps_the_rows_of_an_int4_product_in_f16(tools, kind):
+    tools.chip = "rk3576"
+    w, x = normal(1, 70, 2500, dtype=np.float32), normal(3, 90, 2500).astype(np.float32)
+    x[2] *= 2**20
+    source = with_weights(tools, f'dim M <= 90\ninput x : f32[M, 2500]\nweight w : {kind}[70, 2500] = "w"\n'
+                                 "output y = linear(x, w)\n", w=w)
+    assert forms(report(tools, source, "--no-precondition", "--verify")) == {"matmul.i4-f32.stream"}
+    wanted = x.astype(np.float64) @ quantised_weights(w, kind).T
+    for rows in (1, 3, 90):
+        y, = tools.infer("model.bin", {"x": x[:rows]}, ["y"])
+        assert max(relative_error(got, row) for got, row in zip(y, wanted)) < 1e-5
 
 
 def test_one_host_pass_on_each_side_of_products_that_share_an_input(tools):

@@ -1,6 +1,6 @@
 """Seeded random programs, compiled and run on the simulator, against NumPy.
 
-For a longer search, give a range of seeds: python3 tests/e2e/test_random_graphs.py BUILD FIRST LAST [FLAG]...
+For a longer search, give a range of seeds: python3 tests/e2e/test_random_graphs.py BUILD CHIP FIRST LAST [FLAG]...
 """
 
 import sys
@@ -36,6 +36,9 @@ def fault(tools, program, outputs, flags):
 
 def smallest_fault(tools, seed, more_flags=()):
     program, outputs, flags = generate(seed)
+    if tools.chip == "rk3576":
+        # It has two cores and no batch mode.
+        flags = [{"3": "2", "batch": "stream"}.get(flag, flag) for flag in flags]
     flags += more_flags
     whole = fault(tools, program, outputs, flags)
     if not whole:
@@ -45,13 +48,13 @@ def smallest_fault(tools, seed, more_flags=()):
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, 10))
-def test_a_random_graph_agrees_with_numpy(tools, first):
+def test_a_random_graph_agrees_with_numpy(tools, chip, first):
     faults = list(filter(None, (smallest_fault(tools, seed) for seed in range(first, first + 10))))
     assert not faults, "\n\n".join(faults)
 
 
 @pytest.mark.parametrize("first", range(0, PIPELINED_SEEDS, 10))
-def test_a_random_graph_in_pieces_agrees_with_numpy(tools, first):
+def test_a_random_graph_in_pieces_agrees_with_numpy(tools, chip, first):
     faults = list(filter(None, (smallest_fault(tools, seed, ["--pipeline=on"]) for seed in range(first, first + 10))))
     assert not faults, "\n\n".join(faults)
 
@@ -70,9 +73,10 @@ def test_the_tolerance_would_catch_misplaced_elements():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         commands = Tools(Path(sys.argv[1]).resolve(), Path(folder))
+        commands.chip = sys.argv[2]
         found = 0
-        seeds = range(int(sys.argv[2]), int(sys.argv[3]))
-        for report in filter(None, (smallest_fault(commands, seed, sys.argv[4:]) for seed in seeds)):
+        seeds = range(int(sys.argv[3]), int(sys.argv[4]))
+        for report in filter(None, (smallest_fault(commands, seed, sys.argv[5:]) for seed in seeds)):
             print(report, end="\n\n", flush=True)
             found += 1
     sys.exit(1 if found else 0)
