@@ -24,7 +24,7 @@ static void announce_compiling(void) {
 static bool compile(const struct subgraph *subgraph, int64_t expert, struct source *source) {
     size_t bytes;
     ork_status status =
-        translate_and_compile(subgraph, expert, npu_driver(), &source->compiler, &source->entry.blob, &bytes);
+        translate_and_compile(subgraph, expert, npu_machine(), &source->compiler, &source->entry.blob, &bytes);
     if (status == ORK_OK && cost_read(source->compiler, subgraph, bytes, &source->entry.cost)) {
         blob_counts.compiled++;
         return true;
@@ -39,7 +39,7 @@ static bool compile(const struct subgraph *subgraph, int64_t expert, struct sour
 static bool open_source(const struct subgraph *subgraph, int64_t expert, struct source *source) {
     *source = (struct source){0};
     if (!subgraph_is_of_model(subgraph)) return compile(subgraph, expert, source);
-    XXH128_hash_t key = content_key(subgraph, expert, npu_driver());
+    XXH128_hash_t key = content_key(subgraph, expert, npu_machine());
     if (cache_read(key, &source->entry)) {
         blob_counts.cached++;
         return true;

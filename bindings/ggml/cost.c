@@ -7,7 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The RK3588's four big cores, from figures that others have published. docs/llama-cpp.md has the sources. */
+/* The RK3588's four big cores, from figures that others have published. docs/llama-cpp.md has the sources. An
+ * RK3576's are slower, so there these leave some work on the CPU that the NPU would do sooner. */
 static const double cpu_macs_per_us = 51000;
 static const double cpu_bytes_per_us = 17000;
 static const double copy_bytes_per_us = 10000;

@@ -47,7 +47,7 @@ static const char *device_name(ggml_backend_dev_t device) {
 static const char *device_description(ggml_backend_dev_t device) {
     (void)device;
     if (settings.simulates) return "Rockchip NPU, simulated";
-    return strcmp(npu_driver(), "rocket") == 0 ? "Rockchip NPU, through rocket"
+    return strcmp(npu_machine().driver, "rocket") == 0 ? "Rockchip NPU, through rocket"
                                                : "Rockchip NPU, through rknpu";
 }
 

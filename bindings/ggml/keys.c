@@ -43,9 +43,10 @@ XXH128_hash_t identity_key(const struct subgraph *subgraph) {
     return key;
 }
 
-XXH128_hash_t content_key(const struct subgraph *subgraph, int64_t expert, const char *driver) {
+XXH128_hash_t content_key(const struct subgraph *subgraph, int64_t expert, struct npu_machine machine) {
     XXH128_hash_t key = shape_key(subgraph);
-    mix(&key, driver, strlen(driver));
+    mix(&key, machine.chip, strlen(machine.chip));
+    mix(&key, machine.driver, strlen(machine.driver));
     mix_number(&key, settings.weight_type);
     for (int i = 0; i < subgraph->count; i++) {
         const struct ggml_tensor *weight = subgraph->members[i].operation.weight;

@@ -2,6 +2,7 @@
 #ifndef ORK_GGML_KEYS_H
 #define ORK_GGML_KEYS_H
 
+#include "bindings/ggml/npu.h"
 #include "bindings/ggml/subgraph.h"
 
 #include <xxhash.h>
@@ -11,6 +12,6 @@ XXH128_hash_t shape_key(const struct subgraph *subgraph);
 /* Also of which weights it has. It is quick, since it reads only those that are not watched. */
 XXH128_hash_t identity_key(const struct subgraph *subgraph);
 /* Of all that one expert's blob is made from, wherever the weights lie and whatever their names. */
-XXH128_hash_t content_key(const struct subgraph *subgraph, int64_t expert, const char *driver);
+XXH128_hash_t content_key(const struct subgraph *subgraph, int64_t expert, struct npu_machine machine);
 
 #endif

@@ -15,7 +15,7 @@ enum {
 };
 
 static ork_device *device;
-static const char *name;
+static const char *name, *chip;
 static LIST_HEAD(, loaded_model) models; /* Newest first. */
 static uint64_t used_bytes;
 static uint64_t open_domain; /* The address domain that is being filled. */
@@ -27,28 +27,22 @@ static const char *first_sentence(const char *message) {
     return sentence;
 }
 
-/* libork opens any chip's NPU, and tells that it cannot drive it only by refusing a blob. */
-static bool is_another_chip(void) {
-    static const char source[] = "input x : f32[1]\noutput y = -x\n";
+/* libork opens any chip's NPU, even one that there is no target for. */
+static bool has_target(void) {
+    ork_compiler_options options = {.size = sizeof options, .target = chip};
     ork_compiler *compiler;
-    const void *blob;
-    size_t bytes;
-    ork_model *model = NULL;
-    bool is_refused = ork_compiler_create(NULL, &compiler) == ORK_OK &&
-                      ork_compiler_read_text(compiler, "probe", source, strlen(source)) == ORK_OK &&
-                      ork_compiler_compile(compiler, &blob, &bytes) == ORK_OK &&
-                      ork_model_load(device, blob, bytes, &model) == ORK_ERROR_BLOB;
-    ork_model_free(model);
+    ork_status status = ork_compiler_create(&options, &compiler);
     ork_compiler_free(compiler);
-    return is_refused;
+    return status == ORK_OK;
 }
 
 bool npu_open(void) {
     ork_status status = settings.simulates ? ork_sim_open(&device) : ork_device_open(NULL, &device);
     if (status == ORK_OK) status = ork_device_name(device, &name);
-    if (status == ORK_OK && !is_another_chip()) return true;
+    if (status == ORK_OK) status = ork_device_chip(device, &chip);
+    if (status == ORK_OK && has_target()) return true;
     if (status == ORK_OK)
-        LOG_ERROR("this NPU is not supported: %s\n", first_sentence(ork_error_message()));
+        LOG_ERROR("this NPU is not supported: its chip is %s\n", chip);
     else if (status == ORK_ERROR_NO_DEVICE)
         LOG_WARNING("%s. GGML_ORK_DEVICE=sim asks for the simulator\n", ork_error_message());
     else
@@ -62,8 +56,8 @@ void npu_close(void) {
     device = NULL;
 }
 
-const char *npu_driver(void) {
-    return settings.simulates ? "rknpu" : name;
+struct npu_machine npu_machine(void) {
+    return (struct npu_machine){chip, settings.simulates ? "rknpu" : name};
 }
 
 uint64_t npu_used_bytes(void) {

@@ -6,6 +6,12 @@
 
 #include <sys/queue.h>
 
+/* What blobs are compiled for. */
+struct npu_machine {
+    const char *chip;
+    const char *driver; /* "rknpu" or "rocket" */
+};
+
 struct loaded_model {
     ork_model *model;
     /* The rest is this module's own. */
@@ -20,8 +26,7 @@ struct loaded_model {
 bool npu_open(void);
 /* Once every model is unloaded. */
 void npu_close(void);
-/* The driver that blobs are tuned for: "rknpu" or "rocket". */
-const char *npu_driver(void);
+struct npu_machine npu_machine(void);
 
 uint64_t npu_used_bytes(void);
 uint64_t npu_most_bytes(void);

@@ -3,6 +3,7 @@
 #ifndef ORK_GGML_TRANSLATE_H
 #define ORK_GGML_TRANSLATE_H
 
+#include "bindings/ggml/npu.h"
 #include "bindings/ggml/subgraph.h"
 
 #include <ork/compiler.h>
@@ -22,7 +23,7 @@ int64_t translate_row_bound(const struct subgraph *subgraph);
 
 /* Compiles one expert's weights. The blob lasts until `*compiler` is freed, which is needed after a failure
  * too. */
-ork_status translate_and_compile(const struct subgraph *subgraph, int64_t expert, const char *driver,
+ork_status translate_and_compile(const struct subgraph *subgraph, int64_t expert, struct npu_machine machine,
                                  ork_compiler **compiler, const void **blob, size_t *bytes);
 
 #endif

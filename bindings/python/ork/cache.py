@@ -15,21 +15,24 @@ from . import hub
 from ._native import StrPath, library_path
 from .compiler import Compiler, Progress, is_blob
 from .errors import CompileError, Error
+from .model import machine_chip
 
 # The rest of the RAM is for the system and the application.
 MOST_OF_MEMORY = 0.8
 # The coarsest file that the compiler reads has over two bits a weight, so i8 weights are under four times its size.
 MOST_GROWTH = 4
+DEFAULT_CHIP = "rk3588"
 
 log = logging.getLogger("ork")
 
 
 def cached_blob(model: StrPath, defines: Mapping[str, object] = {}, *, refresh: bool = False,
-                progress: Progress | None = None) -> Path:
+                progress: Progress | None = None, target: str | None = None) -> Path:
     """The blob for a hub name, a Hugging Face folder or a GGUF file. The path of a blob is returned as it is.
 
     A model is compiled again when its files, `defines` or the compiler change, or with `refresh`. A hub name that has
-    a blob needs no network, so only `refresh` fetches a newer version.
+    a blob needs no network, so only `refresh` fetches a newer version. The blob is for the chip `target`, by default
+    that of this machine's NPU, or without one the RK3588.
     """
     name = os.fspath(model)
     if is_blob(name):
@@ -45,7 +48,9 @@ def cached_blob(model: StrPath, defines: Mapping[str, object] = {}, *, refresh: 
     cache = platformdirs.user_cache_path("orkc") / "blobs"
     folder = cache / f"{Path(identity).name[:50]}-{_hash(identity, settings)}"
     files = _describe_files(Compiler(name, defines, is_quiet=True)) if is_local else []
-    blob = folder / f"{_hash(files, hashlib.sha256(library_path('ork-compiler').read_bytes()).hexdigest())}.bin"
+    target = target or machine_chip() or DEFAULT_CHIP
+    compiler_hash = hashlib.sha256(library_path("ork-compiler").read_bytes()).hexdigest()
+    blob = folder / f"{_hash(files, compiler_hash, target)}.bin"
     if os.path.exists(blob) and not refresh:
         return blob
 
@@ -54,7 +59,7 @@ def cached_blob(model: StrPath, defines: Mapping[str, object] = {}, *, refresh: 
         folder.mkdir(parents=True, exist_ok=True)
         with _taking_turns(folder):
             if refresh or not blob.exists():
-                _compile(source, blob, defines, progress)
+                _compile(source, blob, defines, progress, target)
     except OSError as error:
         raise Error(f"cannot write to '{cache}': {error.strerror}. Set XDG_CACHE_HOME to use another folder") from None
     return blob
@@ -97,20 +102,20 @@ def _describe_files(compiler: Compiler) -> list[tuple[str, int, int]]:
     return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in compiler.files_read()]
 
 
-def _compile(source: Path, blob: Path, defines: Mapping[str, object], progress: Progress | None) -> None:
+def _compile(source: Path, blob: Path, defines: Mapping[str, object], progress: Progress | None, target: str) -> None:
     """Replaces all that earlier compiles left in the blob's folder."""
     for partial in blob.parent.glob("*.partial"):
         partial.unlink()
     if "W" not in defines:
-        defines = {**defines, "W": _pick_type(source, defines)}
+        defines = {**defines, "W": _pick_type(source, defines, target)}
     log.info("compiling with W=%s into %s", defines["W"], blob)
-    Compiler(source, defines, progress).write_blob(blob)
+    Compiler(source, defines, progress, target=target).write_blob(blob)
     for outdated in set(blob.parent.glob("*.bin")) - {blob}:
         outdated.unlink()
 
 
-def _pick_type(source: Path, defines: Mapping[str, object]) -> str:
-    compiler = Compiler(source, {**defines, "W": "i8"}, is_quiet=True)
+def _pick_type(source: Path, defines: Mapping[str, object], target: str) -> str:
+    compiler = Compiler(source, {**defines, "W": "i8"}, is_quiet=True, target=target)
     # Embedding models are small, and their vectors are often compared with ones that were made elsewhere.
     if "logits" not in compiler.output_names():
         return "f16"

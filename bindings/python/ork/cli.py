@@ -13,7 +13,7 @@ from typing import Any
 import tqdm
 
 from . import __version__
-from .cache import cached_blob
+from .cache import DEFAULT_CHIP, cached_blob
 from .chat import chat
 from .compiler import is_blob
 from .conversation import Conversation
@@ -127,7 +127,10 @@ class _ProgressBars:
 
 def _load(arguments: argparse.Namespace) -> Model:
     def load(refresh: bool) -> Model:
-        blob = cached_blob(arguments.model, dict(arguments.defines), refresh=refresh, progress=_ProgressBars())
+        # The simulator runs on any machine, even one whose NPU has no target.
+        target = DEFAULT_CHIP if arguments.device == "sim" else None
+        blob = cached_blob(arguments.model, dict(arguments.defines), refresh=refresh, progress=_ProgressBars(),
+                           target=target)
         return Model(blob, arguments.device)
 
     try:

@@ -43,6 +43,17 @@ def _open_device(name: str) -> Handle:
     return Handle(device[0], libork.ork_device_close)
 
 
+def machine_chip() -> str | None:
+    """The chip of this machine's NPU, such as "rk3576"; None if no NPU can be opened."""
+    device = ffi.new("ork_device **")
+    if libork.ork_device_open(ffi.NULL, device) != libork.ORK_OK:
+        return None
+    try:
+        return from_c(result_of("const char *", libork.ork_device_chip, device[0]))
+    finally:
+        libork.ork_device_close(device[0])
+
+
 def _model_options(cores: Iterable[int] | None) -> Any:
     if cores is None:
         return ffi.NULL

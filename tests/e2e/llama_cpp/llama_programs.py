@@ -56,10 +56,10 @@ class Llama:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GGML_")}
         if device == "cpu":
             return environment
-        fault = settings.pop("fault", "")
+        kernel = {"ORK_VNPU_FAULT": settings.pop("fault", ""), "ORK_VNPU_CHIP": settings.pop("chip", "rk3588")}
         environment |= {"GGML_BACKEND_PATH": str(self.build / "lib" / "libggml-ork.so"),
                         "XDG_CACHE_HOME": str(self.cache)}
-        environment |= {"GGML_ORK_DEVICE": "sim"} if device == "sim" else vnpu_env(self, device, ORK_VNPU_FAULT=fault)
+        environment |= {"GGML_ORK_DEVICE": "sim"} if device == "sim" else vnpu_env(self, device, **kernel)
         return environment | {f"GGML_ORK_{name}": str(value) for name, value in settings.items()}
 
     def run(self, program, *arguments, device="sim", **settings):

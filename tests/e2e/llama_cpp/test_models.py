@@ -52,6 +52,13 @@ def test_each_subgraph_is_compiled_once_for_all_batches(compare, tmp_path, style
     assert found.totals["macs"] == 81 * (LAYERS * (ATTENTION_MACS + FEED_MACS) + VOCABULARY * WIDTH)
 
 
+@pytest.mark.parametrize("device", ["rknpu", "rocket"])
+def test_an_rk3576_gets_blobs_of_its_own(compare, model, device):
+    for chip in ("rk3588", "rk3576"):
+        found = compare(model, 20, 1, device=device, chip=chip)
+        assert found.messages == [] and (found.totals["compiled"], found.totals["runs"]) == (SUBGRAPHS, 2 * SUBGRAPHS)
+
+
 def test_a_batch_beyond_the_compiled_rows_runs_in_parts(compare, model):
     assert compare(model, 600).totals["runs"] == 2 * SUBGRAPHS
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 import threading
 
 import filelock
@@ -11,6 +12,7 @@ import numpy as np
 import ork
 import pytest
 from ork import cache
+from vnpu import vnpu_env
 from weight_files import load_tensors, save_tensors
 
 
@@ -136,3 +138,10 @@ def test_a_model_of_another_family_is_refused_before_its_weights_are_fetched(too
     with pytest.raises(ork.CompileError, match="mamba"):
         ork.cached_blob("owner/name")
     assert "model.safetensors" not in hub.fetched
+
+
+def test_a_blob_is_compiled_for_this_machines_chip(tools, chat_folder):
+    program = f"import ork; blob = ork.cached_blob({str(chat_folder)!r}); ork.Model(blob); print(blob)"
+    for tools.chip in ("rk3588", "rk3576"):
+        blob = tools.run(sys.executable, "-c", program, env=vnpu_env(tools, "rocket")).stdout.strip()
+        assert (tools.folder / blob).read_bytes() == tools.compile(chat_folder, "-DW=i8").read_bytes()
