@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(ork VERSION 0.1.0 LANGUAGES C DESCRIPTION "Compiler and runtime for the Rockchip RK3588 NPU")
+project(ork VERSION 0.1.0 LANGUAGES C DESCRIPTION "Compiler and runtime for the Rockchip RK3588 and RK3576 NPUs")
 
 include(cmake/Settings.cmake)
 

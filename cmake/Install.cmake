@@ -48,8 +48,8 @@ endfunction()
 
 ork_seal(ork ork_* ork_static)
 ork_seal(ork-sim ork_* ork_sim_static $<TARGET_OBJECTS:ork_registers> $<TARGET_OBJECTS:ork_handoff>)
-ork_install_pkg_config(ork "Runs compiled models on the Rockchip RK3588 NPU" "" "-ldrm -lm -pthread")
-ork_install_pkg_config(ork-sim "A simulated RK3588 NPU for libork" "ork = ${PROJECT_VERSION}" "-lm -pthread")
+ork_install_pkg_config(ork "Runs compiled models on Rockchip NPUs" "" "-ldrm -lm -pthread")
+ork_install_pkg_config(ork-sim "Simulated Rockchip NPUs for libork" "ork = ${PROJECT_VERSION}" "-lm -pthread")
 
 set_target_properties(ork_sim_shared PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS ork_shared ork_sim_shared EXPORT ork INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

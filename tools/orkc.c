@@ -13,7 +13,7 @@
 static const char usage[] =
     "usage: orkc SOURCE [OPTION]...     SOURCE is a .ork, .onnx or .gguf file, or a Hugging Face folder\n"
     "       orkc --dump[=STEP] BLOB\n"
-    "Compiles a tensor graph into a blob for the RK3588 NPU.\n"
+    "Compiles a tensor graph into a blob for the NPU of an RK3588 or an RK3576.\n"
     "\n"
     "  -o OUT                     write the blob here; with nothing else to do, to SOURCE's name with .bin\n"
     "  -D NAME=VALUE              override a const, a type or a dim's bound\n"
