@@ -53,6 +53,8 @@ struct target_costs {
     bool parallel_lanes[NPU_DRIVER_COUNT]; /* Otherwise one model's lanes run in turn. */
     /* What the search charges on top for a submit that only spreads work over the cores. */
     double extra_submit_us;
+    /* On rocket, for the task that ends a submit without mirrors. 0 leaves it out; no file sets it. */
+    double sentinel_us;
     double sync_us, sync_gbps;
     double copy_gbps; /* On rocket: of the copies to and from each open's memory. */
     double switch_us,

@@ -100,6 +100,8 @@ static void price_tasks(struct timeline_maker *maker, struct timed_step *timed) 
         maker->mirrored[step->id] =
             price_mirrors(target, maker->program, maker->step_of, step, position_of(maker, step));
         timed->overhead_us += maker->mirrored[step->id].driver_us;
+    } else if (target->driver == NPU_DRIVER_ROCKET) {
+        timed->overhead_us += target->costs.sentinel_us;
     }
     timed->us = timed->overhead_us + maker->queued[step->id].tasks.us;
     timed->roofline_us = cost_submit_roofline_us(target, lanes, step->lane_count);

@@ -60,6 +60,8 @@ static void complete(struct target *target) {
     /* rknpu starts nothing but a chain, so a task outside one takes a submit of its own. */
     costs->follows_chains[NPU_DRIVER_RKNPU] = true;
     costs->launch_us[NPU_DRIVER_RKNPU] = costs->submit_us[NPU_DRIVER_RKNPU];
+    /* Most programs have one lane and no mirrors here, so that case counts the sentinel too. */
+    costs->sentinel_us = costs->launch_us[NPU_DRIVER_ROCKET] + costs->task_us + 2 * costs->sync_us;
     /* No form has panels, but a pass over no bytes of them still needs a rate. */
     costs->host_gbps[NPU_LAYOUT_PANEL] = costs->host_gbps[NPU_LAYOUT_CUBE];
 
