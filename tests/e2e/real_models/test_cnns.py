@@ -33,9 +33,10 @@ class Case:
         cnns.quantise_with_onnx_runtime(self.onnx, self.samples, self.folder / "qdq.onnx")
         return self.folder / "qdq.onnx"
 
-    def run(self, tools, count=None):
+    def run(self, tools, count=None, **device):
         """What model.bin gives, as run_onnx does."""
-        results = [tools.infer("model.bin", {cnns.INPUT: image}, list(self.wanted)) for image in self.images[:count]]
+        results = [tools.infer("model.bin", {cnns.INPUT: image}, list(self.wanted), **device)
+                   for image in self.images[:count]]
         return dict(zip(self.wanted, map(np.stack, zip(*results))))
 
     def error(self, results):
