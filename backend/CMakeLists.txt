@@ -12,9 +12,11 @@ add_library(ork_backend STATIC
   common/curves.c
   common/int8_filters.c
   common/int8_tables.c
+  common/packed_weights.c
   common/requantise.c
   common/scaling.c
   common/table_loads.c
+  common/task_check.c
   inspect/describe.c
   inspect/folds.c
   inspect/labels.c
@@ -31,7 +33,6 @@ add_library(ork_backend STATIC
   inspect/report_text.c
   inspect/summary.c
   inspect/summary_advice.c
-  packed_weights.c
   rk3588/chip.c
   rk3588/emit.c
   rk3588/emit_convolution.c
@@ -71,5 +72,5 @@ add_library(ork_backend STATIC
 )
 target_link_libraries(ork_backend PUBLIC ork_passes PkgConfig::JANSSON Threads::Threads)
 # Every weight goes through these loops, which vectorise only at this level.
-set_source_files_properties(blob/pack.c rk3588/requantise.c common/int8_filters.c packed_weights.c
+set_source_files_properties(blob/pack.c rk3588/requantise.c common/int8_filters.c common/packed_weights.c
   PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,8 +1,9 @@
 #include "backend/rk3576/chip.h"
 
-#include "backend/packed_weights.h"
+#include "backend/common/packed_weights.h"
 #include "backend/rk3576/requantise.h"
 #include "backend/rk3576/spatial/rules.h"
+#include "npu/rk3576/print.h"
 
 static ork_type wide_sum_type(ork_type type) {
     return type == ORK_I8 ? ORK_I32 : ORK_F32;
@@ -106,4 +107,5 @@ const struct chip rk3576_chip = {
     .make_blank_records = rk3576_make_blank_records,
     .most_words = most_words,
     .emit_lane = rk3576_emit_lane,
+    .print_words = rk3576_print_words,
 };

@@ -1,6 +1,6 @@
 #include "backend/rk3588/chip.h"
 
-#include "backend/packed_weights.h"
+#include "backend/common/packed_weights.h"
 #include "backend/rk3588/cbuf.h"
 #include "backend/rk3588/emit.h"
 #include "backend/rk3588/forms.h"

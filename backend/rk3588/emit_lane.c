@@ -1,115 +1,69 @@
 /* A lane's tasks as words and relocations. Every task is decoded again and checked as a board would get it.
  */
+#include "backend/common/task_check.h"
 #include "backend/rk3588/chip.h"
 #include "backend/rk3588/emit.h"
-#include "npu/rk3588/isa.h"
 #include "npu/rk3588/rules.h"
 #include "npu/rk3588/work.h"
 
-struct lane_check {
-    const struct lane_emission *emission;
-    const struct task *task;
-    struct rk3588_task_words emitted;
-    bool failed;
-};
-
-static uint32_t arena_index(const struct lane_emission *emission, const struct buffer *buffer) {
-    return address_of(emission->program, buffer).arena->index;
-}
-
-/* Stricter than the chip: a stream must stay inside one of the task's own buffers. */
-static bool is_inside_a_buffer(void *user, int64_t begin, int64_t end) {
-    const struct lane_check *check = user;
-    const struct lane_emission *emission = check->emission;
-    for (size_t i = 0; i < check->emitted.address_count; i++) {
-        const struct buffer *buffer = check->emitted.addresses[i].buffer;
-        int64_t first = emission->arena_addresses[arena_index(emission, buffer)] +
-                        address_of(emission->program, buffer).offset;
-        if (begin >= first && end <= first + buffer_bytes(emission->program->steps->plan, buffer))
-            return true;
+/* Makes each address count from the start of its arena, and tells the check of its buffer. */
+static void relocate(struct task_check *check, struct rk3588_task_words *own,
+                     struct task_relocation *relocations) {
+    for (size_t i = 0; i < own->address_count; i++) {
+        struct address_word word = own->addresses[i];
+        struct address address = address_of(check->emission->program, word.buffer);
+        own->words[word.word] = npu_word_plus(own->words[word.word], (uint32_t)address.offset);
+        relocations[i] = (struct task_relocation){word.word, address.arena->index};
+        check->buffers[i] = word.buffer;
     }
-    return false;
+    check->buffer_count = own->address_count;
 }
 
-static void report_finding(void *user, const struct npu_finding *finding) {
-    struct lane_check *check = user;
-    if (check->failed) return;
-    check->failed = true;
-
-    struct diag *diag = check->emission->diag;
-    char text[2 * sizeof finding->message];
-    npu_finding_text(finding, text, sizeof text);
-    diag_error(diag, check->task->span, "a task of form %s would break a rule of the chip: %s",
-               form_name(&check->task->form).text, text);
-    diag_hint(diag, "unless a target file has raised a limit, this is a fault in orkc; please report it");
-}
-
-/* Makes each address count from the start of its arena. */
-static void add_buffer_offsets(const struct lane_emission *emission, struct rk3588_task_words *emitted) {
-    for (size_t i = 0; i < emitted->address_count; i++) {
-        struct address_word address = emitted->addresses[i];
-        uint32_t offset = (uint32_t)address_of(emission->program, address.buffer).offset;
-        emitted->words[address.word] = npu_word_plus(emitted->words[address.word], offset);
-    }
-}
-
-static void decode_as_loaded(const struct lane_emission *emission, const struct rk3588_task_words *emitted,
+static void decode_as_loaded(const struct lane_emission *emission, const struct emitted_task *emitted,
                              struct rk3588_task *decoded) {
     uint64_t words[MAX_TASK_WORDS + NPU_TRAILER_WORDS];
-    memcpy(words, emitted->words, emitted->word_count * sizeof *words);
-    for (size_t i = 0; i < emitted->address_count; i++) {
-        struct address_word address = emitted->addresses[i];
-        uint32_t base = emission->arena_addresses[arena_index(emission, address.buffer)];
-        words[address.word] = npu_word_plus(words[address.word], base);
-    }
+    load_task_on_trial(emission, emitted, words);
     npu_write_trailer(words + emitted->word_count, emitted->enable, 0, 0);
     rk3588_decode(words, emitted->word_count + NPU_TRAILER_WORDS, NULL, decoded);
 }
 
-static void hand_over(const struct lane_check *check, const struct rk3588_task *decoded) {
+static bool emit_task(struct task_check *check, struct rk3588_checker *whole, struct rk3588_checker *piece) {
     const struct lane_emission *emission = check->emission;
-    const struct rk3588_task_words *emitted = &check->emitted;
-
+    struct rk3588_task_words own;
+    if (!rk3588_emit_task(emission->target, check->task, &own, emission->diag)) return false;
     struct task_relocation relocations[MAX_TASK_ADDRESSES];
-    for (size_t i = 0; i < emitted->address_count; i++)
-        relocations[i] = (struct task_relocation){emitted->addresses[i].word,
-                                                  arena_index(emission, emitted->addresses[i].buffer)};
+    relocate(check, &own, relocations);
     char remark[64];
-    snprintf(remark, sizeof remark, "banks: %d data + %d weight", emitted->data_banks,
-             emission->target->banks - emitted->data_banks);
+    snprintf(remark, sizeof remark, "banks: %d data + %d weight", own.data_banks,
+             emission->target->banks - own.data_banks);
+    struct emitted_task emitted = {.words = own.words,
+                                   .word_count = own.word_count,
+                                   .enable = own.enable,
+                                   .relocations = relocations,
+                                   .relocation_count = own.address_count,
+                                   .remark = remark};
 
-    struct emitted_task result = {.words = emitted->words,
-                                  .word_count = emitted->word_count,
-                                  .enable = emitted->enable,
-                                  .relocations = relocations,
-                                  .relocation_count = emitted->address_count,
-                                  .work = rk3588_task_work(decoded),
-                                  .remark = remark};
-    emission->take(emission->user, check->task, &result);
+    struct rk3588_task decoded;
+    decode_as_loaded(emission, &emitted, &decoded);
+    rk3588_check_task(whole, &decoded);
+    rk3588_check_task(piece, &decoded);
+    if (check->failed) return false;
+    emitted.work = rk3588_task_work(&decoded);
+    emission->take(emission->user, check->task, &emitted);
+    return true;
 }
 
 bool rk3588_emit_lane(const struct lane_emission *emission) {
-    struct lane_check check = {.emission = emission};
-    struct npu_rule_context context = {.pingpong = emission->step->pingpong,
-                                       .is_mapped = is_inside_a_buffer,
-                                       .report = report_finding,
-                                       .user = &check};
+    struct task_check check = {.emission = emission};
+    struct npu_rule_context context = task_check_context(&check);
     /* A driver may run the lane as one job, or start a new one wherever that is allowed. */
     struct rk3588_checker whole = {.context = &context};
     struct rk3588_checker piece = whole;
 
     for (size_t i = 0; i < emission->lane->tasks.count; i++) {
         check.task = &emission->lane->tasks.items[i];
-        if (!rk3588_emit_task(emission->target, check.task, &check.emitted, emission->diag)) return false;
-        add_buffer_offsets(emission, &check.emitted);
-
-        struct rk3588_task decoded;
-        decode_as_loaded(emission, &check.emitted, &decoded);
         if (check.task->may_start_job) piece = (struct rk3588_checker){.context = &context};
-        rk3588_check_task(&whole, &decoded);
-        rk3588_check_task(&piece, &decoded);
-        if (check.failed) return false;
-        hand_over(&check, &decoded);
+        if (!emit_task(&check, &whole, &piece)) return false;
     }
     return true;
 }

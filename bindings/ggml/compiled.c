@@ -23,8 +23,8 @@ static void announce_compiling(void) {
 
 static bool compile(const struct subgraph *subgraph, int64_t expert, struct source *source) {
     size_t bytes;
-    ork_status status =
-        translate_and_compile(subgraph, expert, npu_machine(), &source->compiler, &source->entry.blob, &bytes);
+    ork_status status = translate_and_compile(subgraph, expert, npu_machine(), &source->compiler,
+                                              &source->entry.blob, &bytes);
     if (status == ORK_OK && cost_read(source->compiler, subgraph, bytes, &source->entry.cost)) {
         blob_counts.compiled++;
         return true;

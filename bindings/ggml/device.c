@@ -48,7 +48,7 @@ static const char *device_description(ggml_backend_dev_t device) {
     (void)device;
     if (settings.simulates) return "Rockchip NPU, simulated";
     return strcmp(npu_machine().driver, "rocket") == 0 ? "Rockchip NPU, through rocket"
-                                               : "Rockchip NPU, through rknpu";
+                                                       : "Rockchip NPU, through rknpu";
 }
 
 /* It has none of its own. */

@@ -170,8 +170,10 @@ static void add_subgraph(struct translation *translation, const struct subgraph 
 ork_status translate_and_compile(const struct subgraph *subgraph, int64_t expert, struct npu_machine machine,
                                  ork_compiler **compiler, const void **blob, size_t *bytes) {
     /* A pipelined model has a thread of its own, and there may be thousands of experts. */
-    ork_compiler_options options = {
-        .size = sizeof options, .target = machine.chip, .driver = machine.driver, .flags = subgraph->experts ? ORK_COMPILE_PIPELINE_OFF : 0};
+    ork_compiler_options options = {.size = sizeof options,
+                                    .target = machine.chip,
+                                    .driver = machine.driver,
+                                    .flags = subgraph->experts ? ORK_COMPILE_PIPELINE_OFF : 0};
     struct translation translation = {.expert = expert, .weight_type = choose_weight_type(subgraph)};
     translation.status = ork_compiler_create(&options, compiler);
     translation.compiler = *compiler;

@@ -1,7 +1,7 @@
 /* How every chip's CNA wants a product's weights. Each slice of K is a block of its own, laid out as
  * [filter groups][channel groups][filter][channel]. Only the groups' sizes differ between chips. */
-#ifndef ORK_BACKEND_PACKED_WEIGHTS_H
-#define ORK_BACKEND_PACKED_WEIGHTS_H
+#ifndef ORK_BACKEND_COMMON_PACKED_WEIGHTS_H
+#define ORK_BACKEND_COMMON_PACKED_WEIGHTS_H
 
 #include "ir/schedule/globals.h"
 

@@ -1,4 +1,4 @@
-#include "backend/packed_weights.h"
+#include "backend/common/packed_weights.h"
 
 #include <string.h>
 
