@@ -35,15 +35,14 @@ static struct rk3576_form product_form(enum rk3576_kind kind, int64_t rows, int6
 int64_t rk3576_most_filters(const struct target *target, const struct weights *weights, enum npu_mode mode,
                             int64_t rows, int64_t slice) {
     (void)mode;
-    /* Only a requantisation fixes the scales. */
-    enum rk3576_kind kind = kind_of(weights->type, weights->fixed_scales != NULL);
+    /* int32 differs from conv only in its writer, so it keeps to conv's limits. */
+    enum rk3576_kind kind = kind_of(weights->type, true);
     struct rk3576_form form = product_form(kind, rows, slice, 0);
     if (rk3576_line_entries(&form) * form.input.height > RK3576_FEATURE_ENTRIES) return 0;
     if (kind == RK3576_W4 && !rk3576_w4_takes_rows(rows)) return 0;
 
     int64_t filters = target->types[weights->type].max_filters;
-    if (kind == RK3576_CONV)
-        filters = min_i64(filters, min_i64(RK3576_MOST_CONV_FILTERS, RK3576_MOST_CONV_WEIGHT_BYTES / slice));
+    if (kind == RK3576_CONV) filters = min_i64(filters, RK3576_MOST_CONV_WEIGHT_BYTES / slice);
     int64_t unit = weights_filter_unit(weights);
     return filters / unit * unit;
 }

@@ -32,7 +32,7 @@ types:
     macs_per_cycle: 2048
     kernel_group: 32
     channel_group: 32
-    max_kernels: 8192         # for raw sums; a task that writes int8 has at most 2944
+    max_kernels: 2944         # wider tasks have lost channels
     max_channels: 4096
   int4:                       # with an fp16 input, and at fp16's speed
     kernel_group: 16

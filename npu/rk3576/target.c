@@ -5,9 +5,9 @@
 #include "npu/rk3576/limits.h"
 #include "npu/target_keys.h"
 
-#define TYPE(name, type, group, fewest_filters)                                                   \
-    GROUP_SETTINGS(name, type, group),                                                            \
-        OF_TYPE(name ".max_kernels", type, max_filters, fewest_filters, RK3576_MOST_FILTERS, 32), \
+#define TYPE(name, type, group, fewest_filters, most_filters)                              \
+    GROUP_SETTINGS(name, type, group),                                                     \
+        OF_TYPE(name ".max_kernels", type, max_filters, fewest_filters, most_filters, 32), \
         OF_TYPE(name ".max_channels", type, max_channels, 32, RK3576_SAFE_FILTER_WEIGHTS, 32)
 
 static const struct setting settings[] = {
@@ -15,12 +15,12 @@ static const struct setting settings[] = {
     WHOLE("limits.max_rows", max_rows, 16, RK3576_MOST_WIDTH, 1),
     MEMORY_SETTINGS,
     SPEED_SETTING("types.fp16", ORK_F16),
-    TYPE("types.fp16", ORK_F16, 16, RK3576_LEAST_FLOAT_FILTERS),
+    TYPE("types.fp16", ORK_F16, 16, RK3576_LEAST_FLOAT_FILTERS, RK3576_MOST_FILTERS),
     SPEED_SETTING("types.bf16", ORK_BF16),
-    TYPE("types.bf16", ORK_BF16, 16, RK3576_LEAST_FLOAT_FILTERS),
+    TYPE("types.bf16", ORK_BF16, 16, RK3576_LEAST_FLOAT_FILTERS, RK3576_MOST_FILTERS),
     SPEED_SETTING("types.int8", ORK_I8),
-    TYPE("types.int8", ORK_I8, 32, 32),
-    TYPE("types.int4", ORK_I4, 16, RK3576_LEAST_FLOAT_FILTERS),
+    TYPE("types.int8", ORK_I8, 32, 32, RK3576_MOST_CONV_FILTERS),
+    TYPE("types.int4", ORK_I4, 16, RK3576_LEAST_FLOAT_FILTERS, RK3576_MOST_FILTERS),
     NPU_COST_SETTINGS,
     RATE("read_bytes_per_cycle", read_bytes_per_cycle),
     RATE("write_bytes_per_cycle", write_bytes_per_cycle),
