@@ -28,7 +28,9 @@ class Tools:
     def run(self, command, *arguments, status=0, env=None):
         if self.chip != "rk3588":
             env = {"ORK_VNPU_CHIP": self.chip, **(env or {})}
-            if command == "orkc" and not any(str(argument).startswith("--target") for argument in arguments):
+            words = [str(argument) for argument in arguments]
+            has_target = any(word.startswith("--target") for word in words)
+            if command == "orkc" and not has_target and not words[0].endswith(".bin"):
                 arguments += (f"--target={self.chip}",)
         done = subprocess.run(
             [str(self.build / "bin" / command), *map(str, arguments)],
