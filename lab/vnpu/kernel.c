@@ -5,6 +5,8 @@
 #include "lab/vnpu/report.h"
 #include "lab/vnpu/rknpu_domains.h"
 #include "lab/vnpu/settings.h"
+#include "npu/abi/rknpu.h"
+#include "npu/abi/rocket.h"
 
 #include <drm.h>
 #include <errno.h>
@@ -16,6 +18,8 @@
 #include <unistd.h>
 
 _Static_assert(sizeof(void *) == 8, "each NPU address space takes 4 GiB of ours");
+
+enum { SLOW_SUBMIT_US = 1000 };
 
 static pthread_mutex_t kernel_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local bool holds_lock;
@@ -129,9 +133,14 @@ static int exported_ioctl(struct vnpu_buffer *buffer, uint32_t number, void *arg
     return 0;
 }
 
+static bool is_submit(uint32_t request) {
+    return _IOC_NR(request) == _IOC_NR(is_rocket() ? ROCKET_SUBMIT : RKNPU_SUBMIT);
+}
+
 int kernel_ioctl(int fd, uint32_t request, void *argument) {
     arrival_ns = kernel_now_ns();
     note_request_arrival();
+    if (has_fault(FAULT_SLOW_SUBMIT) && is_submit(request)) usleep(SLOW_SUBMIT_US);
     lock();
     struct vnpu_file *file = file_of(fd);
     int result = -EBADF;

@@ -132,7 +132,7 @@ def test_a_blob_for_two_cores_runs_on_either_alone(tools, kernel):
 
 
 @each_series
-@pytest.mark.parametrize("cores, masks", [(1, "000"), (2, "12")])
+@pytest.mark.parametrize("cores, masks", [(1, "000"), (2, "03"), (2, "12")])
 def test_models_in_threads_never_share_a_window(tools, kernel, cores, masks):
     blob = products(tools, cores)
     x = normal(1, 24, 256)
@@ -140,7 +140,8 @@ def test_models_in_threads_never_share_a_window(tools, kernel, cores, masks):
     x.tofile(tools.folder / "x.bin"), y.tofile(tools.folder / "y.bin")
     driver, variant = RK3576_KERNELS[kernel]
     command = [sys.executable, "-BS", THREADS_CLIENT, tools.build / "lib/libork.so", blob, *masks]
-    done = preloaded(tools, command, driver, strict=2, ORK_VNPU_CHIP="rk3576", ORK_VNPU_FAULT=variant)
+    done = preloaded(tools, command, driver, strict=2, ORK_VNPU_CHIP="rk3576",
+                     ORK_VNPU_FAULT=f"{variant},slow-submit")
     assert done.stdout.split() == [hashlib.sha256(y.tobytes()).hexdigest()]
 
 

@@ -42,7 +42,7 @@ BROKEN = [
     (18, "userspace", "", "after 125", "n = npu().load(); n.run(tasks=[(n.task_address(0), 143)] * 4400)"),
     (19, "userspace", "", "report success", "n = npu().load(2); n.submit(flags=1); assert n.done() == [True, False]"),
     (24, "rknpu", "", "core", f"n = npu().load(2); n.submit({TWO_CORES}); assert n.done() == [False, False]"),
-    (24, "rknpu", "", "CBUF window", UNTIL_WRONG),
+    (24, "rknpu", "slow-submit", "CBUF window", UNTIL_WRONG),
     *[(24, kernel, "", "CBUF window",
        "n, m = npu().load(), npu().load(); n.submit(); m.submit(); assert n.done() + m.done() == [True, False]")
       for kernel in ("posted", "userspace")],
