@@ -30,7 +30,8 @@ static struct axis_input spread_input(struct window_axis axis, int64_t size, str
 static struct axis_input input_of(const struct spatial_shape *shape, struct window_axis axis, int64_t size,
                                   struct axis_part output) {
     if (shape->operation == SPATIAL_UPSAMPLE)
-        return (struct axis_input){.part = {output.first / axis.stride, output.count / axis.stride}};
+        return (struct axis_input){
+            .part = {output.first / axis.stride, divide_up(output.count, axis.stride)}};
     return shape->transposed ? spread_input(axis, size, output) : plain_input(axis, size, output);
 }
 

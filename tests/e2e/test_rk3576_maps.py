@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from compiled import forms, relu, report, sigmoid, silu, with_weights
-from spatial_model import avg_pool, conv, dequantize, max_pool, quantize
+from spatial_model import avg_pool, conv, dequantize, max_pool, quantize, upsample
 
 EAGER = "costs: {task_us: 0.001, extra_submit_us: 0, rocket: {submit_us: 0, launch_us: 0, copy_gbps: 1000}}"
 
@@ -154,6 +154,25 @@ def test_pools_too_wide_for_the_ppu_take_a_line_at_a_time(tools):
     network.value("d", "avg_pool(x, 3, stride=1, pad=1)", lambda real: avg_pool(real["x"], 3, 1, 1), 1 / 32, 11)
     facts = network.check()
     assert submits(facts) == 1 and {"pool.max.i8", "pool.avg.i8"} <= forms(facts)
+
+
+@pytest.mark.parametrize("shape, factor, on_npu", [((2, 70, 5, 7), 2, True), ((1, 16, 3, 4), 3, True),
+                                                   ((1, 8, 100, 2), 2, False)])
+def test_upsampling_is_a_convolution_unless_its_lines_are_many_and_short(tools, shape, factor, on_npu):
+    network = Network(tools)
+    network.input("x", shape, 1 / 32, 11)
+    network.value("y", f"resize(cast(x, f16), scale={factor})", lambda real: upsample(real["x"], factor), 1 / 32, 11)
+    assert ("upsample" in forms(network.check(*tools.target(EAGER), "--cores", 2))) == on_npu
+
+
+def test_a_value_for_each_channel_is_added_on_the_npu(tools):
+    network = Network(tools)
+    network.input("x", (2, 24, 14, 14), 1 / 32)
+    network.input("z", (2, 24, 1, 1), 1 / 32)
+    network.conv("a", "x", (24, 24, 1, 1), 0.04)
+    network.conv("b", "z", (24, 24, 1, 1), 0.05)
+    network.value("c", "cast(a, f32) + cast(b, f32)", lambda real: real["a"] + real["b"], 0.06)
+    assert {"upsample", "conv.i8+requant+add"} <= forms(network.check())
 
 
 def test_a_convolution_does_not_read_what_it_writes(tools):

@@ -10,6 +10,8 @@
 
 #include <string.h>
 
+_Static_assert(RK3576_MOST_FILTER_SIDE <= 2 * RK3576_SUM_CHANNELS, "a sum has the longest diagonal filters");
+
 enum { IMAGE_TAP_BYTES = RK3576_MOST_IMAGE_CHANNELS };
 
 struct rk3576_depthwise_record {
@@ -160,8 +162,13 @@ void rk3576_pack_diagonals(struct pool *pool, const struct rk3576_stages *stages
         begin_packing(pool, form, work->reads_pair ? form.input.channels : 1, form.output.channels, work);
     for (int64_t filter = 0; filter < form.output.channels; filter++) {
         int16_t levels[2 * RK3576_SUM_CHANNELS] = {0};
-        levels[work->reads_pair ? filter : 0] = (int16_t)stages->diagonal.input_level;
-        if (work->reads_pair) levels[RK3576_SUM_CHANNELS + filter] = (int16_t)stages->diagonal.operand_level;
+        if (work->reads_pair) {
+            levels[filter] = (int16_t)stages->diagonal.input_level;
+            levels[RK3576_SUM_CHANNELS + filter] = (int16_t)stages->diagonal.operand_level;
+        } else {
+            for (int64_t tap = 0; tap < taps_of(&form); tap++)
+                levels[tap] = (int16_t)stages->diagonal.input_level;
+        }
         take_filter(&packer, (struct int8_filter){filter, levels, stages->diagonal.addend, .multiplier = 1});
     }
     end_packing(&packer, stages, work);

@@ -10,7 +10,7 @@
  * that has a scale of its own cannot be kept within a count. */
 bool rk3576_pack_filters(struct pool *pool, const struct spatial_request *request,
                          struct rk3576_stages *stages, struct spatial_work *work, double *lowest);
-/* Of element-wise work. */
+/* Of element-wise work or an upsampling. */
 void rk3576_pack_diagonals(struct pool *pool, const struct rk3576_stages *stages, struct spatial_work *work);
 
 #endif

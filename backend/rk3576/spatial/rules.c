@@ -4,6 +4,9 @@
 #include "backend/rk3576/spatial/sizes.h"
 #include "npu/rk3576/limits.h"
 
+/* Up to this factor the array keeps pace with the DPU. A task takes larger ones too. */
+enum { QUICK_UPSAMPLING = 8 };
+
 static const char *refusal(struct chip_context *context, const struct spatial_request *request) {
     struct rk3576_stages stages;
     return rk3576_choose_stages(context, request, true, &stages);
@@ -21,8 +24,10 @@ static const struct spatial_work *plan_with(struct chip_context *context,
         (struct spatial_work){stages->shape, stages->form, stages->table, .arithmetic = &stages->arithmetic,
                               .reads_pair = request->combination != FORM_NO_OPERAND};
     rk3576_size_work(work);
-    if (work->shape.operation == SPATIAL_ELEMENTWISE) rk3576_pack_diagonals(context->pool, stages, work);
-    if (!spatial_has_weights(&work->shape)) return work;
+    if (!spatial_has_weights(&work->shape)) {
+        if (work->form.convolves) rk3576_pack_diagonals(context->pool, stages, work);
+        return work;
+    }
 
     double lowest;
     if (!rk3576_pack_filters(context->pool, request, stages, work, &lowest)) {
@@ -43,7 +48,8 @@ const char *rk3576_trace_of_spatial_form(const struct form *form) {
     static const char *const traces[] = {
         [FORM_DIRECT] = "rocket-conv3x3-perchannel",  [FORM_IMAGE] = "rocket-image-rgb-k7-s2",
         [FORM_DEPTHWISE] = "rocket-dw5x5-perchannel", [FORM_MAX_POOL] = "rocket-pool-max-19x17-k3s2p1",
-        [FORM_AVG_POOL] = "rocket-pool-avg-7x7-k7",   [FORM_TABLE_LOAD] = "rocket-table-sigmoid"};
+        [FORM_AVG_POOL] = "rocket-pool-avg-7x7-k7",   [FORM_UPSAMPLE] = "rocket-dw5x5-perchannel",
+        [FORM_TABLE_LOAD] = "rocket-table-sigmoid"};
     if (form->features & FORM_TABLE)
         return form->spatial == FORM_DIRECT ? "rocket-table-conv-silu" : "rocket-table-sigmoid";
     return form->operation != FORM_NO_OPERAND ? "rocket-add-by-conv" : traces[form->spatial];
@@ -63,7 +69,7 @@ const struct spatial_rules rk3576_spatial_rules = {
     .largest_depthwise_stride = RK3576_MOST_STRIDE,
     .largest_dilation = 1,
     .largest_pool = RK3576_MOST_POOL_SIDE,
-    .largest_upsampling = 1,
+    .largest_upsampling = QUICK_UPSAMPLING,
     .most_image_channels = RK3576_MOST_IMAGE_CHANNELS,
     .has_quick_plain_images = true,
     .takes_window = rk3576_takes_window,

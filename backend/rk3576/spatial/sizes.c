@@ -23,15 +23,28 @@ static struct rk3576_axis axis_for(const struct spatial_shape *shape, struct win
                                 .stride = is_free ? min_i64(window.size, RK3576_MOST_STRIDE) : window.stride};
 }
 
+/* An upsampling's task writes one line. It sees the input's line as a column, and pads each pixel so that
+ * every place of a window of ones sees it once. */
+static void repeat_along_line(struct rk3576_form *form, int64_t factor) {
+    form->input.height = form->output.height = form->input.width;
+    form->input.width = 1;
+    form->output.width = factor;
+    form->y = (struct rk3576_axis){.size = 1, .stride = 1};
+    form->x =
+        (struct rk3576_axis){.size = factor, .stride = 1, .pad_before = factor - 1, .pad_after = factor - 1};
+}
+
 struct rk3576_form rk3576_form_of_sizes(const struct spatial_shape *shape, struct map_size input,
                                         struct map_size output) {
     enum rk3576_kind kind = kind_of(shape);
-    return (struct rk3576_form){
+    struct rk3576_form form = {
         .kind = kind,
         .input = {input.width, input.height, round_up(input.channels, rk3576_channel_multiple(kind))},
         .output = {output.width, output.height, round_up(output.channels, rk3576_filter_multiple(kind))},
         .y = axis_for(shape, shape->window.y, output.height),
         .x = axis_for(shape, shape->window.x, output.width)};
+    if (shape->operation == SPATIAL_UPSAMPLE) repeat_along_line(&form, shape->window.x.stride);
+    return form;
 }
 
 struct rk3576_form rk3576_form_of_sum(int64_t height, int64_t width) {
@@ -81,9 +94,20 @@ static bool takes_image(const struct spatial_shape *shape) {
            shape->output.width % RK3576_IMAGE_WIDTH_MULTIPLE == 0;
 }
 
+/* Each line takes a task, so the host is quicker with many short ones. */
+static bool takes_upsampling(const struct spatial_shape *shape) {
+    enum { FEW_LINES = 64, LONG_LINE_BYTES = 2048 };
+    struct map_size output = shape->output;
+    return shape->window.x.stride <= RK3576_MOST_FILTER_SIDE &&
+           output.height == shape->input.height * shape->window.y.stride &&
+           output.width == shape->input.width * shape->window.x.stride &&
+           (output.height <= FEW_LINES || output.width * output.channels >= LONG_LINE_BYTES);
+}
+
 bool rk3576_takes_window(const struct spatial_shape *shape) {
-    if (shape->type != ORK_I8 || shape->transposed || shape->operation == SPATIAL_UPSAMPLE) return false;
+    if (shape->type != ORK_I8 || shape->transposed) return false;
     if (shape->from_image && !takes_image(shape)) return false;
+    if (shape->operation == SPATIAL_UPSAMPLE) return takes_upsampling(shape);
     return takes_axis(shape, shape->window.y, shape->input.height, shape->output.height) &&
            takes_axis(shape, shape->window.x, shape->input.width, shape->output.width);
 }
@@ -128,6 +152,8 @@ static bool can_leave_columns(const struct spatial_shape *shape, struct map_size
 static bool output_fits(const struct target *target, const struct spatial_shape *shape,
                         struct map_size output) {
     struct map_size input = most_input(shape, output);
+    if (shape->operation == SPATIAL_UPSAMPLE && (output.height > 1 || output.width < shape->output.width))
+        return false;
     if (output.width < shape->output.width && !can_leave_columns(shape, input, output)) return false;
     struct rk3576_form form = rk3576_form_of_sizes(shape, input, output);
     return form_fits(target, &form);

@@ -8,7 +8,8 @@
 /* A sum's task writes so many channels, and reads so many of each map. */
 enum { RK3576_SUM_CHANNELS = 32 };
 
-/* The kind and the sizes of a task of that shape. Element-wise work on one map is a depthwise convolution. */
+/* The kind and the sizes of a task of that shape. Upsampling, and element-wise work on one map, are depthwise
+ * convolutions. */
 struct rk3576_form rk3576_form_of_sizes(const struct spatial_shape *shape, struct map_size input,
                                         struct map_size output);
 /* The same for a sum of two maps, of so many pixels. */

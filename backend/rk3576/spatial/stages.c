@@ -86,11 +86,22 @@ static const char *choose_for_two_maps(const struct spatial_request *request, st
     return NULL;
 }
 
+/* It moves bytes, so it has no use for their zero point. */
+static void choose_for_upsampling(struct rk3576_stages *stages) {
+    stages->form.convolves = true;
+    stages->diagonal.input_level = 1;
+    stages->arithmetic = (struct rk3576_arithmetic){.converter.scale = 1};
+}
+
 static const char *choose_for_operation(struct chip_context *context, const struct spatial_request *request,
                                         bool may_shift_relu, struct rk3576_stages *stages) {
-    if (spatial_pools(&request->shape)) {
-        if (request_has_stages(request)) return "nothing fuses with pooling";
-        return spatial_numbers_equal(request->input, request->output) ? NULL : "pooling keeps the scale";
+    bool upsamples = request->shape.operation == SPATIAL_UPSAMPLE;
+    if (upsamples) choose_for_upsampling(stages);
+    if (upsamples || spatial_pools(&request->shape)) {
+        if (request_has_stages(request)) return "nothing fuses with pooling or upsampling";
+        return spatial_numbers_equal(request->input, request->output)
+                   ? NULL
+                   : "pooling and upsampling keep the scale";
     }
     bool has_operand = request->combination != FORM_NO_OPERAND;
     if (!(request->input.scale > 0 && request->output.scale > 0 &&

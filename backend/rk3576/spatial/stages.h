@@ -11,7 +11,7 @@ struct rk3576_arithmetic {
     struct rk3576_converter converter;
 };
 
-/* Element-wise work is a convolution with these, for every channel. */
+/* Element-wise work or an upsampling is a convolution with these, for every channel. */
 struct rk3576_diagonal {
     int input_level, operand_level;
     int32_t addend;
@@ -23,7 +23,7 @@ struct rk3576_stages {
     const struct table *table;
     struct rk3576_arithmetic arithmetic;
     int shift;                       /* Of BS. */
-    struct rk3576_diagonal diagonal; /* Of element-wise work. */
+    struct rk3576_diagonal diagonal; /* Of work without weights. */
     struct result_limits limits;     /* Of a convolution. */
 };
 

@@ -9,13 +9,14 @@ static void fill_window(const struct task *task, struct rk3576_form *form) {
     struct map_size input = size_of_part(tile->input);
     if (shape->from_image) input.width = shape->input.width;
     *form = rk3576_form_of_sizes(shape, input, size_of_part(tile->output));
+    form->input_line = shape->input.width;
+    form->input_surface = task->input.panel_rows;
+    form->output_surface = task->output.panel_rows;
+    if (shape->operation == SPATIAL_UPSAMPLE) return;
     form->y.pad_before = tile->pad_top;
     form->y.pad_after = tile->pad_bottom;
     form->x.pad_before = tile->pad_left;
     form->x.pad_after = tile->pad_right;
-    form->input_line = shape->input.width;
-    form->input_surface = task->input.panel_rows;
-    form->output_surface = task->output.panel_rows;
 }
 
 /* Every channel of a sum has the same weights. So a task takes half of a map's surfaces for one long surface.
