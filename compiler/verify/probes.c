@@ -1,6 +1,8 @@
 #include "compiler/verify/probes.h"
 
 #include "ir/graph/reference.h"
+#include "ir/schedule/map_plan.h"
+#include "passes/graph/maps/maps.h"
 #include "passes/passes.h"
 
 #include <string.h>
@@ -39,6 +41,27 @@ bool *find_layers(const struct graph *graph, const struct module *module) {
         if (kernel_on_npu(kernel)) probed[last->origin->id] = true;
     }
     return probed;
+}
+
+/* An int8 group in two kernels rounds between them, and intervals are rounded before the host gets them. */
+static bool group_rounds_early(const struct node *node, const struct map_plan *plan) {
+    const struct spatial_group *group = plan ? plan->group : NULL;
+    return group && (group->intervals.count || (group->first.work && node->type == ORK_I8));
+}
+
+bool *find_double_roundings(const struct graph *graph, const struct module *module) {
+    bool *found = POOL_ARRAY(graph->pool, bool, graph->nodes.count);
+    bool *is_rounded = POOL_ARRAY(graph->pool, bool, module->graph->nodes.count);
+    VEC_EACH (node, &module->graph->nodes) {
+        bool rounded = group_rounds_early(node, module->numerics[node->id].map);
+        for (int i = 0; i < MAX_OPERANDS && works_on_each_element(node); i++)
+            if (node->operands[i]) rounded |= is_rounded[node->operands[i]->id];
+        if (node->op == OP_QUANTIZE)
+            found[node->origin->id] |= rounded;
+        else
+            is_rounded[node->id] = rounded;
+    }
+    return found;
 }
 
 struct graph with_probes(const struct graph *graph, const bool *wanted) {

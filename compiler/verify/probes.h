@@ -6,9 +6,11 @@
 
 #include "ir/schedule/module.h"
 
-/* Both are by node id. The values that show how the blob rounded to integers; and the results of the NPU. */
+/* All are by node id. The values that show how the blob rounded to integers; and the results of the NPU. */
 bool *find_roundings(const struct graph *graph);
 bool *find_layers(const struct graph *graph, const struct module *module);
+/* Each `quantize` of a value that the NPU has already rounded, to levels of the compiler's choice. */
+bool *find_double_roundings(const struct graph *graph, const struct module *module);
 
 /* The graph, with a probe after its outputs for each node that is wanted, in source order. */
 struct graph with_probes(const struct graph *graph, const bool *wanted);

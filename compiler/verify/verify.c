@@ -23,6 +23,7 @@ struct verifier {
     ork_model *model;
     struct probed_blob roundings;
     const float *(*fixed_scales)[2];
+    const bool *rounds_twice;
     struct reference_value *states; /* By node id: what the reference has left in each. */
     struct findings findings;
     json_t *run_list;
@@ -310,6 +311,7 @@ static bool make_run(struct verifier *verifier, struct current_run *current) {
 
     struct reference_quantising quantising = {.fixed_scales = verifier->fixed_scales,
                                               .in_blob = in_blob,
+                                              .rounds_twice = verifier->rounds_twice,
                                               .losses = is_first ? verifier->findings.losses : NULL,
                                               .unrounded = verifier->what->module->unrounded};
     const struct reference_value *quantised = current->unrounded.floats;
@@ -368,6 +370,7 @@ static bool make_runs(struct verifier *verifier) {
         for (int is_kn = 0; is_kn < 2; is_kn++)
             verifier->fixed_scales[node->origin->id][is_kn] =
                 module_fixed_scales(verifier->what->module, node, is_kn);
+    verifier->rounds_twice = find_double_roundings(graph, verifier->what->module);
     bool going = true;
     for (size_t i = 0; going && i < verifier->findings.runs.count; i++) {
         struct current_run current = {.number = i, .run = &verifier->findings.runs.items[i]};

@@ -159,6 +159,8 @@ bool evaluate_conversion(const struct evaluation *evaluation) {
     int32_t zero_point = node->quantisation.zero_point;
     bool may_follow = evaluation->quantising && rounds_to_integers(node);
     const int32_t *in_blob = may_follow ? evaluation->quantising->in_blob[node->id].integers : NULL;
+    const bool *rounds_twice = may_follow ? evaluation->quantising->rounds_twice : NULL;
+    double followed_error = rounds_twice && rounds_twice[node->id] ? 1.5 : 1;
     for (int64_t i = 0; i < result->count; i++) {
         double value = after_folded_relu(node, array_at(x, i));
         if (node->op == OP_QUANTIZE) value = (float)value / node->quantisation.scale;
@@ -166,7 +168,7 @@ bool evaluate_conversion(const struct evaluation *evaluation) {
             result->floats[i] = (float)((value - given.zero_point) * given.scale);
         else if (result->floats)
             result->floats[i] = (float)(zero_point ? value + zero_point : value);
-        else if (in_blob && fabs(value + zero_point - in_blob[i]) < 1)
+        else if (in_blob && fabs(value + zero_point - in_blob[i]) < followed_error)
             result->integers[i] = in_blob[i];
         else
             result->integers[i] = round_to(node->type, value, zero_point);

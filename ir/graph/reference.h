@@ -13,7 +13,7 @@ struct reference_value {
     bool overflows; /* An f16 value beyond f16's range, or an f16 product with an operand beyond it. */
 };
 
-/* Asks for the weights and rows of integer products to be quantised. All three arrays are by node id. */
+/* Asks for the weights and rows of integer products to be quantised. The arrays are by node id. */
 struct reference_quantising {
     /* Of a weight, by right_is_kn: the scale of each filter, where the compiler chose them; or NULL. */
     const float *(*fixed_scales)[2];
@@ -23,6 +23,9 @@ struct reference_quantising {
      * integer wherever that is next to its own unrounded value. It also takes the blob's operand where
      * a result jumps with that. Every other error still shows. */
     const struct reference_value *in_blob;
+    /* NULL, or whether the blob rounds a `quantize`'s operand on the way. Its integer is then taken wherever
+     * it is within a count of the reference's own. */
+    const bool *rounds_twice;
     /* NULL, or gets the relative error that quantisation adds in each `quantize`, and in each product on its
      * first few rows. */
     double *losses;
