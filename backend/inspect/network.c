@@ -45,9 +45,11 @@ const char *describe_spatial_work(struct pool *pool, const struct spatial_work *
                        size_text(pool, shape->input), output);
 }
 
-/* The convolution that the kernel computes, or NULL. */
+/* The convolution that the kernel computes, or the product that one was unfolded into; or NULL. */
 static const struct node *convolution_of(const struct kernel *kernel) {
     const struct node *first = kernel->purposes.items[0].node;
+    if (kernel->kind == KERNEL_CONVOLUTION)
+        return first->op == OP_LINEAR && first->origin->op == OP_CONV ? first : NULL;
     bool convolves = kernel->kind == KERNEL_SPATIAL && spatial_has_weights(&kernel->spatial.work->shape);
     return convolves && first->op == OP_CONV ? first : NULL;
 }
@@ -68,13 +70,17 @@ void put_spatial_facts(struct pool *pool, const struct kernel *kernel, json_t *l
 int64_t frames_of_run(const struct profile *profile) {
     VEC_EACH (kernel, &profile->kernels)
         if (convolution_of(kernel))
-            return size_at(kernel->spatial.output.tensor->batches, profile->schedule->limit);
+            return extent_at(convolution_of(kernel)->shape.axes[MAP_BATCH], profile->schedule->limit);
     return 0;
+}
+
+static ork_type type_of_convolution(const struct kernel *kernel) {
+    return kernel->kind == KERNEL_SPATIAL ? kernel->spatial.work->shape.type : kernel->npu.input->type;
 }
 
 /* Why a convolution is in f16 among others in int8, or NULL. */
 static const char *reason_for_fp16(const struct kernel *kernel, const struct node *conv) {
-    if (kernel->spatial.work->shape.type != ORK_F16) return NULL;
+    if (type_of_convolution(kernel) != ORK_F16) return NULL;
     if (conv->kept_in_fp16) return conv->kept_in_fp16;
     return conv->operands[CONV_INPUT]->type == ORK_I8 ? "its result is not quantised" : NULL;
 }
@@ -87,7 +93,7 @@ static void put_convolutions(struct pool *pool, const struct profile *profile,
     VEC_EACH (kernel, &profile->kernels) {
         const struct node *conv = convolution_of(kernel);
         if (!conv) continue;
-        counts[kernel->spatial.work->shape.type]++;
+        counts[type_of_convolution(kernel)]++;
         const char *reason = reason_for_fp16(kernel, conv);
         if (!reason) continue;
         const struct fold *fold = fold_label(&set, node_labels[conv->id], reason);
@@ -140,7 +146,7 @@ static void put_drivers(struct pool *pool, const struct inspection *inspection,
 void summarise_network(struct pool *pool, const struct inspection *inspection, const struct profile *profile,
                        const struct label *node_labels, json_t *summary) {
     bool has_maps = false;
-    VEC_EACH (kernel, &profile->kernels) has_maps |= kernel->kind == KERNEL_SPATIAL;
+    VEC_EACH (kernel, &profile->kernels) has_maps |= kernel->kind == KERNEL_SPATIAL || convolution_of(kernel);
     if (!has_maps) return;
 
     json_t *network = json_put_object(summary, "network");

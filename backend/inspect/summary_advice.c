@@ -2,6 +2,7 @@
  * settings that the source has. */
 #include "backend/inspect/prompts.h"
 #include "backend/inspect/summary.h"
+#include "ir/chip_spatial.h"
 #include "ir/schedule/host_reasons.h"
 #include "ir/schedule/names.h"
 #include "npu/target_settings.h"
@@ -212,13 +213,23 @@ static void advise_on_weight_type(const struct adviser *adviser) {
         share, flag);
 }
 
+/* The convolution that the kernel does some of the work of, on a chip that unfolds those in fp16; or NULL. */
+static const struct node *unfolded_convolution(const struct adviser *adviser, const struct kernel *kernel) {
+    const struct node *origin = main_purpose(kernel)->node->origin;
+    if (kernel->kind == KERNEL_SPATIAL || !origin || origin->op != OP_CONV) return NULL;
+    return adviser->inspection->module->chip->spatial->has_f16_maps ? NULL : origin;
+}
+
 static void advise_on_int8(const struct adviser *adviser) {
     const struct profile *profile = adviser->most_rows;
     double us = 0;
     VEC_EACH (kernel, &profile->kernels) {
-        if (kind_of_kernel(kernel) != WORK_CONVOLUTIONS) continue;
+        const struct node *unfolded = unfolded_convolution(adviser, kernel);
+        if (!unfolded && kind_of_kernel(kernel) != WORK_CONVOLUTIONS) continue;
+        const struct node *conv = unfolded ? unfolded : main_purpose(kernel)->node;
+        ork_type type = unfolded ? conv->operands[CONV_WEIGHTS]->type : kernel->spatial.work->shape.type;
         /* Where types are mixed, someone has chosen the wider ones. */
-        if (kernel->spatial.work->shape.type == ORK_I8 || main_purpose(kernel)->node->kept_in_fp16) return;
+        if (type == ORK_I8 || conv->kept_in_fp16) return;
         us += profile->kernel_us[kernel->id];
     }
     if (share_of_run(profile, us) < major_share) return;

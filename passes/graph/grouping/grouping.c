@@ -81,10 +81,30 @@ static bool *find_results(struct grouper *grouper) {
     return needed;
 }
 
+/* Why the chip multiplies no two int8 maps, whatever their sizes and scales; or NULL. */
+static const char *reason_against_products(const struct grouper *grouper) {
+    const struct spatial_number levels = {.type = ORK_I8, .scale = 1};
+    const struct map_size pixel = {1, 1, NPU_ATOM_BYTES};
+    const struct spatial_request request = {.shape = {.operation = SPATIAL_ELEMENTWISE,
+                                                      .type = ORK_I8,
+                                                      .window = window_of_one_pixel(),
+                                                      .input = pixel,
+                                                      .output = pixel},
+                                            .input = levels,
+                                            .operand = levels,
+                                            .output = levels,
+                                            .combination = FORM_MULTIPLY};
+    return grouper->compiler->chip->spatial->refusal(grouper->compiler->chip_context, &request);
+}
+
 static const char *reason_before_asking(const struct grouper *grouper, const struct node *node) {
     if (!grouper->compiler->options->optimise && !node_has_trait(node, TRAIT_SPATIAL)) return NOT_OPTIMISING;
     if (could_be_map(grouper, node)) return "no task on feature maps computes it";
-    return grouper->lineages[node->id] == FROM_INT8_MAP ? NO_FLOATS_FROM_INT8 : MAPS_ARE_F16_OR_INT8;
+    if (grouper->lineages[node->id] != FROM_INT8_MAP) return MAPS_ARE_F16_OR_INT8;
+    bool multiplies_maps = node->op == OP_MULTIPLY && !node->operands[OPERAND_X]->is_constant &&
+                           !node->operands[OPERAND_Y]->is_constant;
+    const char *reason = multiplies_maps ? reason_against_products(grouper) : NULL;
+    return reason ? reason : NO_FLOATS_FROM_INT8;
 }
 
 /* From the outputs back, so that each group takes on all that it can. */
