@@ -6,7 +6,6 @@
 #include "passes/fitting.h"
 #include "passes/graph/graph_passes.h"
 #include "passes/graph/legalise/legalise.h"
-#include "passes/graph/maps/maps.h"
 #include "passes/graph/quantise.h"
 #include "passes/one_bucket.h"
 #include "passes/schedule/cut/cut.h"
@@ -132,7 +131,7 @@ static bool prepare_weights(const struct compiler *compiler, struct graph *graph
 }
 
 static bool run_graph_passes(struct compiler *compiler, struct graph *graph) {
-    bool has_f16_maps = has_spatial_operation(graph) && compiler->chip->spatial->has_f16_maps;
+    bool has_f16_maps = compiler->chip->spatial->has_f16_maps;
     if (!simplify(graph, compiler->options->optimise, has_f16_maps, compiler->diag)) return false;
     if (!end_graph_pass(compiler, PASS_SIMPLIFY, NULL, NULL)) return false;
 

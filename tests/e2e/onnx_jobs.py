@@ -49,7 +49,7 @@ def run_jobs(tools, jobs):
             model.write_bytes(job.model)
         records = (f"{array.nbytes} {name}\n".encode() + array.tobytes() for name, array in job.inputs.items())
         (tools.folder / f"{index}.in").write_bytes(b"".join(records))
-        kinds = {"D": job.defines, "S": job.shapes, "V": job.dims, "E": [""] * job.emits_source}
+        kinds = {"D": job.defines, "S": job.shapes, "V": job.dims, "E": [""] * job.emits_source, "T": [tools.chip]}
         settings = [letter + setting for letter, listed in kinds.items() for setting in listed]
         lines.append("\t".join([str(model), f"{index}.in", f"{index}.out", *settings]) + "\n")
     done = subprocess.run([tools.build / "tests" / "run_models"], input="".join(lines), cwd=tools.folder,

@@ -3,11 +3,11 @@
  *
  *     MODEL  INPUTS  RESULT  SETTING...
  *
- * A setting is a letter and NAME=VALUE: D for a define, S for a shape, and V for the value of a dim. A lone E
- * has the model printed as a source, and that compiled. INPUTS has, for each input, a line with its size in
- * bytes and its name, and then those bytes. RESULT gets a line "ran", and for each output a line with its
- * name, a line with its type, bytes and sizes, and then its bytes. Or it gets a line "refused" or "failed",
- * and the message. */
+ * A setting is a letter and NAME=VALUE: D for a define, S for a shape, and V for the value of a dim. T and a
+ * name gives the target. A lone E has the model printed as a source, and that compiled. INPUTS has, for each
+ * input, a line with its size in bytes and its name, and then those bytes. RESULT gets a line "ran", and for
+ * each output a line with its name, a line with its type, bytes and sizes, and then its bytes. Or it gets a
+ * line "refused" or "failed", and the message. */
 #include <ork/compiler.h>
 #include <ork/sim.h>
 #include <stdbool.h>
@@ -23,7 +23,7 @@ struct settings {
 };
 
 struct job {
-    const char *model;
+    const char *model, *target;
     FILE *inputs, *result;
     struct settings defines, shapes, dims;
     bool emits_source;
@@ -71,7 +71,7 @@ static void append(void *stream, const char *bytes, size_t count) {
 }
 
 /* Replaces the compiler by one that has read its source. */
-static bool read_emitted_source(ork_compiler **compiler) {
+static bool read_emitted_source(ork_compiler **compiler, const char *target) {
     char *text = NULL;
     size_t size = 0;
     FILE *stream = open_memstream(&text, &size);
@@ -80,7 +80,8 @@ static bool read_emitted_source(ork_compiler **compiler) {
     good = fclose(stream) == 0 && good;
     if (good) {
         ork_compiler_free(*compiler);
-        good = !ork_compiler_create(NULL, compiler) &&
+        ork_compiler_options options = {.size = sizeof options, .target = target};
+        good = !ork_compiler_create(&options, compiler) &&
                !ork_compiler_read_text(*compiler, "emitted.ork", text, size);
     }
     free(text);
@@ -89,6 +90,7 @@ static bool read_emitted_source(ork_compiler **compiler) {
 
 static void run_job(ork_device *device, const struct job *job) {
     ork_compiler_options options = {.size = sizeof options,
+                                    .target = job->target,
                                     .defines = job->defines.items,
                                     .define_count = job->defines.count,
                                     .shapes = job->shapes.items,
@@ -99,7 +101,7 @@ static void run_job(ork_device *device, const struct job *job) {
     size_t size;
     if (ork_compiler_create(&options, &compiler) || ork_compiler_read_file(compiler, job->model))
         fprintf(job->result, "refused\n%s", ork_compiler_message(compiler));
-    else if ((job->emits_source && !read_emitted_source(&compiler)) ||
+    else if ((job->emits_source && !read_emitted_source(&compiler, job->target)) ||
              ork_compiler_compile(compiler, &blob, &size))
         fprintf(job->result, "failed\n%s", ork_compiler_message(compiler));
     else if (ork_model_load(device, blob, size, &model) || !set_inputs(model, job) || ork_run(model) ||
@@ -117,6 +119,10 @@ static bool take_line(ork_device *device, char *line) {
         const char *setting = strsep(&line, "\t");
         if (*setting == 'E') {
             job.emits_source = true;
+            continue;
+        }
+        if (*setting == 'T') {
+            job.target = setting + 1;
             continue;
         }
         struct settings *list = *setting == 'D' ? &job.defines : *setting == 'S' ? &job.shapes : &job.dims;

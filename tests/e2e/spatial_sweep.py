@@ -1,4 +1,4 @@
-"""A seeded sweep of convolutions and pools: at each of the chip's limits and on both sides of it, and then at random.
+"""A seeded sweep of convolutions and pools: at each limit of either chip and on both sides of it, and then at random.
 
 A case is small but along the axis that it tests, and one program holds many.
 """
@@ -44,6 +44,7 @@ class Case:
     bias: bool = True
     activation: str = ""
     residual: str = ""  # "add", or "add, relu"
+    quantised: bool = True  # Of an int8 case: whether its result is.
 
 
 def square(side, stride=1, pad=None):
@@ -157,6 +158,45 @@ def fusion_cases():
         yield {**square(1), "residual": "add", "size": (height, 1), "channels": 1024, "filters": 2}
 
 
+def rk3576_int8_cases():
+    for side in (32, 33):
+        yield {"window": (side, 1), "pad": (0,) * 4, "size": (34, 3)}
+        yield {"window": (2, side), "pad": (1, 31, 0, 16), "size": (3, 20), **depthwise(20)}
+    yield {**square(3, 7), "size": (17, 23)}
+    yield {"window": (9, 2), "stride": (8, 7), "size": (20, 16)}
+    # Whether a group of filters streams through depends on its size, and on how many come before it.
+    depths = [(3, 448, 130), (3, 512, 130), (3, 672, 32), (3, 672, 33), (3, 673, 4), (1, 6145, 4)]
+    for side, channels, filters in depths:
+        yield {**square(side), "channels": channels, "filters": filters, "size": (2, 2), "activation": "relu"}
+    for filters in (2944, 2945):
+        yield {**square(1), "filters": filters, "size": (1, 2)}
+    # The lines under a window fill the CBUF.
+    for width in (170, 171):
+        yield {"size": (3, width), "channels": 512, "filters": 1}
+    yield {**square(1), "size": (2, 8193), "filters": 2}
+    yield {**square(3, 2), **depthwise(16), "size": (3, 5470)}
+    for op in ("max_pool", "avg_pool"):
+        for side in (16, 17):
+            yield {"op": op, **square(side, side, 0), "size": (34, 35)}
+        yield {"op": op, "window": (1, 3), "pad": (0, 1, 0, 1)}
+        yield {"op": op, "size": (40,), "window": (3,), "stride": (2,), "pad": (1, 1)}
+        yield {"op": op, **square(5), "size": (6, 20)}
+    # Only a product leaves raw sums.
+    for fields in [square(1), square(3, 2), depthwise(24), {"groups": 2, "batches": 2}, {"op": "avg_pool"},
+                   {"op": "conv_transpose", **square(4, 2, 1)}]:
+        yield {**fields, "quantised": False, "activation": "silu"}
+
+
+def rk3576_f16_cases():
+    # The host adds up to 49 taps one by one, for up to 4 filters on each channel.
+    for window in [(7, 7), (5, 10)]:
+        yield {**depthwise(12), "window": window, "stride": (2, 1), "pad": (3, 4, 2, 5), "size": (9, 11), "batches": 2}
+    for filters in (24, 30):
+        yield {"groups": 6, "channels": 6, "filters": filters}
+    # Far more padding than the windows read.
+    yield {**square(3, 200, 200), "size": (5, 4)}
+
+
 def random_case(choose):
     op = choose.choice(["conv"] * 6 + ["conv_transpose", "max_pool", "avg_pool"])
     window = (choose.randint(1, 5), choose.randint(1, 5))
@@ -179,7 +219,9 @@ def cases(seed, count=500):
                  fusion_cases()]
         found += [Case(type=kind, **fields) for fields in itertools.chain(*lists)]
     choose = random.Random(seed)
-    return found + [random_case(choose) for _ in range(count - len(found))]
+    found += [random_case(choose) for _ in range(count - len(found))]
+    return found + [Case(type="i8", **fields) for fields in rk3576_int8_cases()] + [
+        Case(**fields) for fields in rk3576_f16_cases()]
 
 
 def shape_text(array):
@@ -258,7 +300,7 @@ class Program:
 
         if case.type == "i8" and case.op in ("max_pool", "resize"):
             y = model.quantize(y, INPUT_SCALE, zero)
-        elif case.type == "i8":
+        elif case.type == "i8" and case.quantised:
             # A range that clips the largest few, as a calibration's does.
             low, high = min(0.9 * y.min(), 0), max(0.9 * y.max(), 0.1)
             scale = float(np.float32((high - low) / 255))

@@ -1,4 +1,4 @@
-"""Convolutions, pools and upsampling against NumPy, on the simulator and through both drivers."""
+"""Convolutions, pools and upsampling against NumPy, for both chips, on the simulator and through both drivers."""
 
 import re
 
@@ -9,19 +9,26 @@ import spatial_sweep
 from compiled import normal, relative_error, report, with_weights
 from spatial_model import avg_pool, conv, max_pool, upsample
 from spatial_sweep import depthwise, square
-from vnpu import DRIVERS, vnpu_env
+from vnpu import DRIVERS, RK3576_KERNELS, vnpu_env
 
 PROGRAMS = 12
 CASES = spatial_sweep.cases(seed=1)
-# On such a target even a small layer is worth dealing to three cores.
-EAGER_TARGET = "format: 1\ncosts: {task_us: 0.001, extra_submit_us: 0, rknpu: {submit_us: 0}}\n"
-FLAGS = [[], ["--target", "eager.yaml"], ["--cores", "1"], ["--driver", "rocket"], ["--target", "eager.yaml"]]
+# On such a target even a small layer is worth dealing to all cores.
+EAGER_COSTS = "costs: {task_us: 0.001, extra_submit_us: 0, rknpu: {submit_us: 0}}"
+EAGER = ["--target", "eager.yaml", "--driver", "rknpu"]
+# The RK3576 has one core and rocket by default.
+FLAGS = {"rk3588": [[], EAGER, ["--cores", "1"], ["--driver", "rocket"], EAGER],
+         "rk3576": [[], [*EAGER, "--cores", "2"], ["--driver", "rknpu"], ["--cores", "2"], []]}
 
 
 def on_every_device(tools, blob, inputs, outputs):
     yield "sim", tools.infer(blob, inputs, outputs)
     for driver in DRIVERS:
         yield driver, tools.infer(blob, inputs, outputs, device=driver, env=vnpu_env(tools, driver))
+    if tools.chip == "rk3576":
+        driver, fault = RK3576_KERNELS["userspace"]
+        env = vnpu_env(tools, driver, ORK_VNPU_FAULT=fault)
+        yield fault, tools.infer(blob, inputs, outputs, device=driver, env=env)
 
 
 def test_the_sweep_has_500_cases():
@@ -29,12 +36,13 @@ def test_the_sweep_has_500_cases():
 
 
 @pytest.mark.parametrize("index", range(PROGRAMS))
-def test_the_sweep_matches_numpy(tools, index):
+def test_the_sweep_matches_numpy(tools, chip, index):
     program = spatial_sweep.Program(seed=index)
     for number in range(index, len(CASES), PROGRAMS):
         program.add(number, CASES[number])
-    tools.write(EAGER_TARGET, "eager.yaml")
-    blob = tools.compile(with_weights(tools, program.text(), **program.weights), *FLAGS[index % len(FLAGS)])
+    tools.target(EAGER_COSTS, "eager.yaml")
+    flags = FLAGS[chip][index % len(FLAGS[chip])]
+    blob = tools.compile(with_weights(tools, program.text(), **program.weights), *flags)
     for device, results in on_every_device(tools, blob, program.inputs, program.wanted):
         faults = list(program.faults(results))
         assert not faults, f"on {device}:\n" + "\n".join(faults)
@@ -99,12 +107,13 @@ def network_in_numpy(x, w):
 def write_network(tools):
     weights = {f"w{i}": normal(i, *shape, scale=np.prod(shape[1:]) ** -0.5) for i, shape in enumerate(NETWORK_WEIGHTS)}
     lines = "".join(f'weight {name} : f16{list(value.shape)} = "{name}"\n' for name, value in weights.items())
-    tools.write(EAGER_TARGET, "eager.yaml")
+    tools.target(EAGER_COSTS, "eager.yaml")
     return with_weights(tools, lines + NETWORK, **weights), list(weights.values())
 
 
-@pytest.mark.parametrize("cores", [1, 2, 3])
-def test_a_network_is_right_on_any_cores(tools, cores):
+@pytest.mark.parametrize("name, cores", [("rk3588", 1), ("rk3588", 2), ("rk3588", 3), ("rk3576", 1), ("rk3576", 2)])
+def test_a_network_is_right_on_any_cores(tools, name, cores):
+    tools.chip = name
     source, weights = write_network(tools)
     blob = tools.compile(source, "--target", "eager.yaml", "--cores", cores)
     for batches in (1, 2):
@@ -134,7 +143,7 @@ def test_too_large_a_map_is_refused(tools, shape, message):
     assert message in tools.run("orkc", source, "-o", "model.bin", status=1).stderr
 
 
-def test_too_many_weights_are_refused_before_any_is_read(tools):
+def test_too_many_weights_are_refused_before_any_is_read(tools, chip):
     source = tools.write("input x : f16[1, 8192, 3, 3]\nfor i in 0..4 {\n"
                          "weight w : f16[8192, 8192, 3, 3] = random(i)\nx = conv(x, w, pad=1)\n}\noutput y = x\n")
     done = tools.run("orkc", source, "--dump-after", "legalise", "-o", "model.bin", status=1)

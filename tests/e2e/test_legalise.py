@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from compiled import normal, with_weights
+from compiled import normal, report, with_weights
 from spatial_sweep import Case, Program, depthwise, square
 
 
@@ -49,7 +49,7 @@ LAYERS = [
 
 
 @pytest.mark.parametrize("kind", ["f16", "i8"])
-def test_layers_far_past_the_limits_match_numpy(tools, kind):
+def test_layers_far_past_the_limits_match_numpy(tools, chip, kind):
     program = Program(seed=0)
     for number, fields in enumerate(LAYERS):
         program.add(number, Case(type=kind, **fields))
@@ -58,8 +58,35 @@ def test_layers_far_past_the_limits_match_numpy(tools, kind):
     assert not faults, "\n".join(faults)
 
 
+@pytest.mark.parametrize("pipeline", ["off", "on"])
+def test_bands_of_an_unfolded_convolution_meet(tools, pipeline):
+    """A thin layer's padded rows and sums, or a depthwise layer's taps, fill a band soon."""
+    tools.chip = "rk3576"
+    thin = {"channels": 1, "filters": 1}
+    cases = [{**thin, **square(3, 2), "size": (411, 430), "batches": 2},
+             {**thin, "window": (1, 3), "pad": (0, 1, 0, 1), "size": (1, 105001), "type": "i8", "quantised": False},
+             {**square(7), **depthwise(64), "size": (75, 76)}]
+    program = Program(seed=0)
+    for number, fields in enumerate(cases[:1] if pipeline == "on" else cases):
+        program.add(number, Case(**fields))
+    source = with_weights(tools, program.text(), **program.weights)
+    dump = tools.run("orkc", source, "-o", "model.bin", "--pipeline", pipeline, "--dump-after", "legalise").stdout
+    assert dump.count("= concat") == len(program.wanted)
+    assert not list(program.faults(tools.infer("model.bin", program.inputs, program.wanted)))
+
+
+@pytest.mark.parametrize("groups", [1, 32])
+def test_unfolding_takes_memory_in_proportion_to_the_maps(tools, groups):
+    """All the windows would take 49 times the input's bytes."""
+    tools.chip = "rk3576"
+    source = tools.write(f"input x : f16[1, 32, 512, 512]\nweight w : f16[32, {32 // groups}, 7, 7] = random(1)\n"
+                         f"output y = conv(x, w, pad=3, groups={groups})\n")
+    arenas = report(tools, source)["memory"]["arenas"]
+    assert sum(arena["bytes"] for arena in arenas) < 12 * (32 * 512 * 512 * 2)
+
+
 @pytest.mark.parametrize("stride, width", [(2, 24), (2, 23), (1, 10)])
-def test_a_first_layer_in_pairs_of_pixels_gives_the_same_integers(tools, stride, width):
+def test_a_first_layer_in_pairs_of_pixels_gives_the_same_integers(tools, chip, stride, width):
     """As an output too, the first layer's result has to stay in single pixels."""
     text = f"""input x : f16[1, 3, 14, {width}]
 weight first : i8[16, 3, 3, 3] = random(1)
@@ -82,7 +109,7 @@ output y = quantize(conv(h, second, stride=2, pad=1), 0.1)
     ("i8", "conv(quantize(x, 1), w)", "tensor 'w' is not finite in filter 1"),
     ("f16", "conv(x, w, stride=300000000)", "a stride or a padding of 300000000, and the limit is 268435456"),
 ])
-def test_what_cannot_run_is_refused(tools, kind, expression, message):
+def test_what_cannot_run_is_refused(tools, chip, kind, expression, message):
     weights = np.array([1, np.inf if "quantize" in expression else 2], np.float32).reshape(2, 1, 1, 1)
     text = f'input x : f16[1, 1, 4, 4]\nweight w : {kind}[2, 1, 1, 1] = "w"\noutput y = {expression}\n'
     assert message in tools.run("orkc", with_weights(tools, text, w=weights), "-o", "model.bin", status=1).stderr

@@ -96,7 +96,7 @@ def declared(weights, kind="f16"):
 
 @pytest.mark.parametrize("kind, head, flags", [
     ("f16", "const N = 1", ["--verify"]), ("f32", "dim N <= 2", []), ("f16", "const N = 2", ["-O0"])])
-def test_rewrites_keep_values(tools, kind, head, flags):
+def test_rewrites_keep_values(tools, chip, kind, head, flags):
     text = f"{head}\ninput x : {kind}[N, 8, 6, 5]\ninput given : f16[8, 4, 3, 3]\n{declared(WEIGHTS)}"
     text += "h = relu(conv(x, w, pad=1))\n" + "".join(f"output y{i} = {case}\n" for i, case in enumerate(CASES))
     blob = tools.compile(with_weights(tools, text, **WEIGHTS), *flags)
@@ -119,7 +119,7 @@ NORMALISATIONS = {
 
 @pytest.mark.parametrize("kind, limit", [("f16", 0.002), ("i8", 0.012)])
 @pytest.mark.parametrize("channels_last", [False, True])
-def test_an_image_is_right_at_its_borders(tools, kind, limit, channels_last):
+def test_an_image_is_right_at_its_borders(tools, chip, kind, limit, channels_last):
     """The image is so small that most results meet the padding. int8 needs no calibration for it."""
     image = np.random.default_rng(0).integers(0, 256, (1, 3, 6, 4), np.uint8)
     given = image.transpose(0, 2, 3, 1) if channels_last else image
@@ -137,7 +137,7 @@ def test_an_image_is_right_at_its_borders(tools, kind, limit, channels_last):
         assert relative_error(got, wanted) < limit, (case, stride, pad)
 
 
-def test_a_batch_norm_keeps_the_levels_of_quantised_weights(tools):
+def test_a_batch_norm_keeps_the_levels_of_quantised_weights(tools, chip):
     """Small levels would be rounded anew if they were lost. A negative gain makes -128 into 128."""
     levels = np.random.default_rng(0).integers(-9, 10, (8, 8, 3, 3), np.int8)
     levels[:, 0, 0, 0] = -128
@@ -150,14 +150,14 @@ def test_a_batch_norm_keeps_the_levels_of_quantised_weights(tools):
     assert np.abs(got.astype(int) - quantize(conv(x, levels, pad=1) * (b / 256) + b, 1 / 32)).max() <= 1
 
 
-def test_a_maximum_of_bytes_is_exact(tools):
+def test_a_maximum_of_bytes_is_exact(tools, chip):
     x = np.random.default_rng(0).integers(0, 256, (1, 3, 7, 7), np.uint8)
     blob = tools.compile(tools.write("input x : u8[1, 3, 7, 7]\noutput y = max_pool(x, 3, stride=2, pad=1)\n"))
     got, = tools.infer(blob, {"x": x}, "y")
     assert got.dtype == np.uint8 and np.array_equal(got, max_pool(x, 3, 2, 1))
 
 
-def test_what_f16_cannot_hold_stays_out_of_pools_and_maps(tools):
+def test_what_f16_cannot_hold_stays_out_of_pools_and_maps(tools, chip):
     x = normal(0, 1, 8, 6, 5, scale=300, dtype=np.float32)
     h = conv(x, w, pad=1)
     cases = {
@@ -175,7 +175,7 @@ def test_what_f16_cannot_hold_stays_out_of_pools_and_maps(tools):
         assert relative_error(got, wanted) < 0.01, case
 
 
-def test_a_state_is_read_before_its_store(tools):
+def test_a_state_is_read_before_its_store(tools, chip):
     """Both transposes cancel, but the convolution still has to see the rows of the run before."""
     text = f"""input x : f16[1, 6, 5, 8]\nstate last : f16[1, 6, 5, 8]\n{declared({'w': w})}
 before = transpose(last, [0, 3, 1, 2])
@@ -195,7 +195,7 @@ def rounding_of(kind):
 
 
 @pytest.mark.parametrize("kind, limit", [("f16", 0.002), ("i8", 0.025)])
-def test_a_thin_transposed_result_is_computed_by_phases(tools, kind, limit):
+def test_a_thin_transposed_result_is_computed_by_phases(tools, chip, kind, limit):
     stored, rounded = rounding_of(kind)
     x = normal(0, 2, 24, 17, 19)
     cases = [(1, 2, 2, 0), (3, 4, 2, 1), (2, 3, 2, 1), (1, 4, 4, 0)]
@@ -211,7 +211,7 @@ def test_a_thin_transposed_result_is_computed_by_phases(tools, kind, limit):
 
 
 @pytest.mark.parametrize("kind, limit", [("f16", 0.002), ("i8", 0.025)])
-def test_parts_that_are_not_whole_atoms_are_joined_on_the_npu(tools, kind, limit):
+def test_parts_that_are_not_whole_atoms_are_joined_on_the_npu(tools, chip, kind, limit):
     """The spare channels of a sigmoid are not 0. One part is there twice, and so is copied."""
     stored, rounded = rounding_of(kind)
     x = normal(0, 2, 8, 6, 10)
@@ -223,7 +223,9 @@ b = {stored("conv(q, wb)")}
 c = resize({stored("conv(q, wc, stride=2)")}, scale=2)
 output y = conv(concat(a, c, b, a, axis=1), wy, pad=1)
 """
-    assert report(tools, with_weights(tools, text, **weights), "--cores", 1)["schedules"][0]["totals"]["submits"] == 1
+    totals = report(tools, with_weights(tools, text, **weights), "--cores", 1)["schedules"][0]["totals"]
+    # The RK3576's host gathers the windows of the last layer, whose result is floats.
+    assert totals["submits"] == (1 if chip == "rk3588" else 2)
     q = rounded(x)
     a, b = rounded(sigmoid(conv(q, weights["wa"]))), rounded(conv(q, weights["wb"]))
     c = upsample(rounded(conv(q, weights["wc"], stride=2)), 2)

@@ -1,4 +1,7 @@
-"""Small convolutional networks against NumPy: what fuses, what is only an address, and the host's two passes."""
+"""Small convolutional networks against NumPy: what fuses, what is only an address, and the host's two passes.
+
+The RK3576 has tasks only for int8 maps. Where a test is about placement, it states that chip's too.
+"""
 
 import numpy as np
 import pytest
@@ -6,7 +9,7 @@ import pytest
 import spatial_model as model
 from compiled import forms, normal, relative_error, report, softmax, with_weights
 from network_writer import Network
-from vnpu import vnpu_env
+from vnpu import RK3576_KERNELS, vnpu_env
 
 STYLES = ["fp16", "int8", "qdq"]
 
@@ -76,14 +79,22 @@ def operations(facts, place):
     return [layer["operations"] for layer in layers(facts, place)]
 
 
+# The RK3576 has a submit for each fp16 layer that waits for another, and leaves gates to the host.
+# One addend of resnet in int8 is too wide to round before its sum, so that convolution is a product.
+RK3576_SUBMITS = {resnet: (7, 2, 1), inverted_residual: (5, 1, 1), yolo: (9, 1, 1), excited: (7, 4, 4)}
+
+
 @pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize("body", [resnet, inverted_residual, yolo, excited])
-def test_a_network_is_one_submit_between_two_passes(tools, body, style):
+def test_a_network_is_one_submit_between_two_passes(tools, chip, body, style):
     net = network(body, style)
     facts = report(tools, net.source(tools), "--cores", "1")
     totals = facts["schedules"][0]["totals"]
-    assert (totals["submits"], totals["host_steps"]) == (1, 2)
-    assert "copy" not in operations(facts, "npu")
+    submits = 1 if chip == "rk3588" else RK3576_SUBMITS[body][STYLES.index(style)]
+    assert totals["submits"] == submits
+    assert submits > 1 or totals["host_steps"] == 2
+    # The RK3576 adds only maps that lie side by side, and copies one that is in a concatenation too.
+    assert ("copy" in operations(facts, "npu")) == (chip == "rk3576" and body == yolo and style != "fp16")
     check(tools, net)
 
 
@@ -98,16 +109,26 @@ def test_stock_rocket_takes_the_way_without_the_ppu(tools, body, style):
     assert not [form for form in forms(alone) if form.startswith("pool")]
 
 
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("body", [resnet, yolo])
+def test_an_rk3576_network_is_right_on_every_driver(tools, body, style):
+    tools.chip = "rk3576"
+    net = network(body, style)
+    tools.compile(net.source(tools))
+    for driver, fault in RK3576_KERNELS.values():
+        check(tools, net, device=driver, env=vnpu_env(tools, driver, ORK_VNPU_FAULT=fault))
+
+
 @pytest.mark.parametrize("style", ["fp16", "int8"])
-def test_o0_fuses_nothing_and_verify_agrees(tools, style):
+def test_o0_fuses_nothing_and_verify_agrees(tools, chip, style):
     net = network(resnet, style)
     facts = report(tools, net.source(tools), "-O0", "--verify")
-    assert set(operations(facts, "npu")) <= {"conv", "max_pool", "avg_pool"}
+    assert set(operations(facts, "npu")) <= {"conv" if chip == "rk3588" else "linear", "max_pool", "avg_pool"}
     check(tools, net)
 
 
 @pytest.mark.parametrize("style", ["fp16", "int8"])
-def test_recorded_forms_leave_only_convolutions_derived(tools, style):
+def test_recorded_forms_leave_only_convolutions_derived(tools, chip, style):
     net = network(resnet, style)
     facts = report(tools, net.source(tools), "--forms", "recorded")
     derived = [entry["form"] for entry in facts["forms"] if entry["evidence"] == "derived"]
@@ -115,7 +136,7 @@ def test_recorded_forms_leave_only_convolutions_derived(tools, style):
     check(tools, net)
 
 
-def test_dilated_signals_stay_on_the_npu(tools):
+def test_dilated_signals_stay_on_the_npu(tools, chip):
     net = Network("fp16")
     x = net.input(2, 16, 96)
     for dilation in (1, 4, 8):
@@ -124,11 +145,12 @@ def test_dilated_signals_stay_on_the_npu(tools):
                         model.conv(x.real, w.real, pad=dilation, dilation=dilation))
         x = net.residual(net.activate(sums, "relu"), x)
     net.output(x)
-    assert report(tools, net.source(tools), "--cores", "1")["summary"]["network"]["submits"] == 1
+    submits = report(tools, net.source(tools), "--cores", "1")["summary"]["network"]["submits"]
+    assert submits == (1 if chip == "rk3588" else 3)
     check(tools, net)
 
 
-def test_feature_maps_keep_to_the_first_of_several_domains(tools):
+def test_feature_maps_keep_to_the_first_of_several_domains(tools, chip):
     net = Network("fp16")
     x = net.conv(net.input(1, 64, 2, 2), 512, act="relu")
     rows = net.bind(f"softmax(reshape({x.name}, [4, 512]))", softmax(x.real.reshape(4, 512)))
@@ -144,7 +166,7 @@ def test_feature_maps_keep_to_the_first_of_several_domains(tools):
     check(tools, net)
 
 
-def test_each_int8_group_is_right_to_a_count(tools):
+def test_each_int8_group_is_right_to_a_count(tools, chip):
     net = Network("int8")
     x, other = net.input(1, 32, 12, 12), net.input(1, 32, 12, 12)
     # A maximum is exact, and leaves its result on the NPU.
@@ -166,12 +188,16 @@ def test_each_int8_group_is_right_to_a_count(tools):
     net.output(net.quantize(net.avg_pool(x, 2), like=x))
     facts = report(tools, net.source(tools), "--cores", "1")
     assert facts["schedules"][0]["totals"]["submits"] == 1
-    assert all(text.startswith(("copy in", "output")) for text in operations(facts, "host"))
-    assert "conv, quantize, add, relu, quantize" in operations(facts, "npu")
+    if chip == "rk3588":
+        assert all(text.startswith(("copy in", "output")) for text in operations(facts, "host"))
+        assert "conv, quantize, add, relu, quantize" in operations(facts, "npu")
+    else:
+        assert {"conv, silu, quantize", "add, relu, quantize", "subtract, quantize"} <= set(operations(facts, "npu"))
+        assert sum("multiply" in text for text in operations(facts, "host")) == 1
     check(tools, net, counts=1)
 
 
-def test_each_fp16_group_stays_on_the_npu(tools):
+def test_each_fp16_group_stays_on_the_npu(tools, chip):
     net = Network("fp16")
     x = net.input(1, 20, 9, 7)
     first, second = net.conv(x, 20), net.conv(x, 20, 3)
@@ -186,12 +212,15 @@ def test_each_fp16_group_stays_on_the_npu(tools):
     net.output(net.combine(first, "+", x))
     facts = report(tools, net.source(tools), "--cores", "1")
     assert facts["schedules"][0]["totals"]["submits"] == 1
-    assert all(text.startswith(("copy in", "output")) for text in operations(facts, "host"))
+    if chip == "rk3588":
+        assert all(text.startswith(("copy in", "output")) for text in operations(facts, "host"))
+    else:
+        assert set(operations(facts, "npu")) == {"linear"}
     check(tools, net)
 
 
 @pytest.mark.parametrize("style", ["fp16", "int8"])
-def test_what_the_npu_cannot_do_is_right_on_the_host(tools, style):
+def test_what_the_npu_cannot_do_is_right_on_the_host(tools, chip, style):
     net = Network(style)
     x = net.conv(net.input(2, 8, 13, 13), 40)
     gate = net.conv(net.layer_end(net.avg_pool(x, 13)), 40, act="sigmoid")
@@ -205,12 +234,16 @@ def test_what_the_npu_cannot_do_is_right_on_the_host(tools, style):
     net.output(net.bind(f"softmax({net.slice(x, 16, 32).floats})", softmax(x.real[:, 16:32])), "shares")
     facts = report(tools, net.source(tools))
     reasons = {entry["reason"] for entry in facts["schedules"][0]["left_on_host"]}
-    assert "its channels do not part at a whole atom of 16 bytes" in reasons
+    atoms = "its channels do not part at a whole atom of 16 bytes"
+    unfolded = "no task computes this convolution from its feature map"
+    on_rk3576 = {"fp16": {unfolded, "this NPU's feature maps are int8"},
+                 "int8": {unfolded, atoms, "the NPU only adds and subtracts two maps"}}
+    assert reasons >= (on_rk3576[style] if chip == "rk3576" else {atoms})
     check(tools, net, error=0.004 if style == "fp16" else 0.03)
 
 
 @pytest.mark.parametrize("style, filters", [("fp16", 8), ("int8", 16)])
-def test_a_part_is_copied_only_where_it_cannot_be_written_in_place(tools, style, filters):
+def test_a_part_is_copied_only_where_it_cannot_be_written_in_place(tools, chip, style, filters):
     """The chip writes twice so many filters, which would spoil a neighbour that came first."""
     def layer(size):
         return net.conv(x, filters, size) if style == "fp16" else net.quantize(net.sums(x, filters, size), like=x)
@@ -227,11 +260,11 @@ def test_a_part_is_copied_only_where_it_cannot_be_written_in_place(tools, style,
     net.output(join(a, a), "twice_more")
     net.output(b, "part")
     facts = report(tools, net.source(tools))
-    assert operations(facts, "npu").count("copy") == 3
+    assert operations(facts, "npu").count("copy") == (0 if (chip, style) == ("rk3576", "fp16") else 3)
     check(tools, net, counts=1)
 
 
-def test_an_infinite_neighbour_does_not_reach_a_split(tools):
+def test_an_infinite_neighbour_does_not_reach_a_split(tools, chip):
     net = Network("fp16")
     gains = np.diag([1.0] * 12 + [60000.0] * 12)[:, :, None, None]
     x = net.bind(f"conv({net.raw_input(np.full((1, 24, 4, 4), 2, np.float16)).name}, {net.constant(gains).name})",
@@ -243,7 +276,7 @@ def test_an_infinite_neighbour_does_not_reach_a_split(tools):
 
 
 @pytest.mark.parametrize("style", ["fp16", "int8"])
-def test_any_input_and_output_takes_one_pass(tools, style):
+def test_any_input_and_output_takes_one_pass(tools, chip, style):
     net = Network(style)
     net.lines.append("dim N <= 3")
     random = np.random.default_rng(1)
@@ -260,12 +293,14 @@ def test_any_input_and_output_takes_one_pass(tools, style):
             net.output(net.move("transpose({}, [0, 2, 3, 1])", y, y.real.transpose(0, 2, 3, 1)) if channels_last else y)
     facts = report(tools, net.source(tools))
     passes = [text.count("copy in") + text.count("output") for text in operations(facts, "host")]
-    assert all(passes) and sum(passes) == len(net.inputs) + len(net.outputs)
-    assert any(form.startswith("conv.image") for form in forms(facts))
+    if (chip, style) != ("rk3576", "fp16"):
+        assert all(passes) and sum(passes) == len(net.inputs) + len(net.outputs)
+    # The RK3576's image mode needs lines of 16 pixels, and a zero point of 0.
+    assert any(form.startswith("conv.image") for form in forms(facts)) == (chip == "rk3588")
     check(tools, net, error=0.004 if style == "fp16" else 0.02)
 
 
-def test_heads_are_joined_and_split_on_their_way_out(tools):
+def test_heads_are_joined_and_split_on_their_way_out(tools, chip):
     net = Network("int8")
     x = net.input(1, 16, 6, 6)
     heads = [net.conv(x, 20, 3, stride) for stride in (1, 2)]
@@ -279,7 +314,7 @@ def test_heads_are_joined_and_split_on_their_way_out(tools):
 
 
 @pytest.mark.parametrize("pipeline", ["off", "on"])
-def test_products_read_and_feed_feature_maps(tools, pipeline):
+def test_products_read_and_feed_feature_maps(tools, chip, pipeline):
     net = Network("fp16")
     x = net.conv(net.input(1, 8, 16, 8), 32, 3, act="relu")
     rows = net.bind(f"reshape(transpose({x.name}, [0, 2, 3, 1]), [128, 32])", x.real[0].reshape(32, 128).T)
@@ -290,13 +325,13 @@ def test_products_read_and_feed_feature_maps(tools, pipeline):
     net.output(net.residual(net.sums(back, 32), x))
     facts = report(tools, net.source(tools), "--pipeline", pipeline)
     if pipeline == "off":
-        assert len(layers(facts, "host")) == 5
+        assert len(layers(facts, "host")) == (5 if chip == "rk3588" else 14)
     else:
         assert facts["schedules"][0]["pieces"] > 1
     check(tools, net)
 
 
-def test_weights_are_stored_once_for_all_users_and_buckets(tools):
+def test_weights_are_stored_once_for_all_users_and_buckets(tools, chip):
     def weight_bytes(first_lines, result):
         source = tools.write(f"{first_lines}\nweight w : f16[64, 64, 3, 3] = random(1)\noutput y = {result}\n")
         return sum(arena["bytes"] for arena in report(tools, source)["memory"]["arenas"] if "weights" in arena["name"])
@@ -307,7 +342,7 @@ def test_weights_are_stored_once_for_all_users_and_buckets(tools):
 
 @pytest.mark.parametrize("value, message", [(np.nan, "is NaN in filter 5"),
                                             (1e6, "1e+06 in filter 5, which is too large")])
-def test_an_unfit_weight_is_refused(tools, value, message):
+def test_an_unfit_weight_is_refused(tools, chip, value, message):
     net = Network("fp16")
     net.output(net.sums(net.input(1, 8, 4, 4), 8, 3))
     net.weights["w0"] = net.weights["w0"].astype(np.float32)
@@ -331,7 +366,17 @@ def test_the_report_gives_frames_layers_and_weights(tools):
     assert "i8 maximum 3x3/2, 16x16x32" in (tools.folder / "plot.svg").read_text()
 
 
-def test_depthwise_taps_that_nearly_cancel_keep_their_sum_in_fp16(tools):
+def test_the_report_counts_unfolded_convolutions(tools):
+    tools.chip = "rk3576"
+    net = Network("fp16")
+    net.output(net.conv(net.conv(net.input(2, 32, 40, 40), 32, 3, act="relu"), 8))
+    summary = report(tools, net.source(tools))["summary"]
+    assert summary["runs"][0]["frames"] == 2
+    assert [summary["network"][f"{kind}_convolutions"] for kind in ("int8", "fp16")] == [0, 2]
+    assert "Convolutions in fp16 take" in tools.run("orkc", "model.ork", "--report").stdout
+
+
+def test_depthwise_taps_that_nearly_cancel_keep_their_sum_in_fp16(tools, chip):
     w = normal(0, 16, 1, 3, 3, scale=4, dtype=np.float32)
     w[..., 0, 0] = 0.01
     w[..., 1, 1] += 0.1 - w.sum((2, 3))
@@ -343,7 +388,7 @@ def test_depthwise_taps_that_nearly_cancel_keep_their_sum_in_fp16(tools):
 
 
 @pytest.mark.parametrize("style", ["int8", "qdq"])
-def test_verify_passes_a_deep_int8_network_and_sees_no_loss_in_a_folded_relu(tools, style):
+def test_verify_passes_a_deep_int8_network_and_sees_no_loss_in_a_folded_relu(tools, chip, style):
     """Reading a layer out undoes its fusion, which changes a few counts, and so all the roundings after them."""
     net = Network(style)
     x = net.conv(net.input(1, 3, 16, 16), 16, 3, 2, act="relu")
@@ -353,3 +398,14 @@ def test_verify_passes_a_deep_int8_network_and_sees_no_loss_in_a_folded_relu(too
     np.save(tools.folder / "x.npy", net.inputs["x0"])
     output, = report(tools, net.source(tools), "--verify", "--input", "x0=x.npy")["verify"]["outputs"]
     assert output["passed"] and output["quantisation_loss"] < 0.2
+
+
+def test_verify_passes_a_deep_network_whose_activations_have_no_table(tools):
+    tools.chip = "rk3576"
+    net = Network("int8")
+    x = net.input(1, 16, 8, 8)
+    for _ in range(24):
+        x = net.conv(x, 16, act="leaky")
+    net.output(x)
+    np.save(tools.folder / "x.npy", net.inputs["x0"])
+    tools.compile(net.source(tools), "--driver", "rknpu", "--verify", "--input", "x0=x.npy")

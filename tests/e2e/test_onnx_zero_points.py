@@ -53,18 +53,21 @@ def transposed(x, w):
     return np.einsum("nchw,cfij->nfhiwj", x, w).reshape(1, -1, 2 * SIDE, 2 * SIDE)
 
 
-def test_weights_with_zero_points_keep_their_levels(tools):
+def test_weights_with_zero_points_keep_their_levels(tools, chip):
     def conv(**attributes):
         return [node("Conv", "x w b", "result", **attributes)]
 
     spread = [node("ConvTranspose", "x w b", "result", strides=[2, 2])]
     classifier = [node("MaxPool", "x", "most", kernel_shape=[2, 2], strides=[2, 2]), node("Flatten", "most", "row"),
                   node("Gemm", "row w b", "result", transB=1)]
+    # The split keeps the rounding out of the convolution's task, so the host gets its sums.
+    halved = [node("Conv", "x w b", "sums"), node("Split", "sums", "result rest", axis=2, num_outputs=2)]
     filters = (10, CHANNELS, 3, 3)
     cases = {
         "uint8": layer(conv(), filters, direct),
         "int8": layer(conv(), filters, direct, dtype=np.int8),
         "one scale": layer(conv(), filters, direct, per_filter=False),
+        "sums": layer(halved, filters, lambda x, w: direct(x, w)[:, :, :1]),
         "depthwise": layer(conv(group=CHANNELS), (CHANNELS, 1, 3, 3), depthwise),
         "groups": layer(conv(group=2), (10, CHANNELS // 2, 3, 3), grouped),
         "transposed": layer(spread, (CHANNELS, 5, 2, 2), transposed, axis=1),

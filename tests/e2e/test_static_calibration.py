@@ -64,10 +64,11 @@ def test_a_network_is_int8_from_end_to_end_in_one_submit(tools):
 
 
 def check_one_submit(tools, source, samples, wanted):
+    """On the RK3576 the last layer, whose sums stay exact, is a product in a submit of its own."""
     np.savez(tools.folder / "samples.npz", x=samples)
     facts = report(tools, source, "--calibrate", "samples.npz", "--cores", 1)
     assert not [form for form in forms(facts) if "f16" in form]
-    assert facts["schedules"][0]["totals"]["submits"] == 1
+    assert facts["schedules"][0]["totals"]["submits"] == (1 if tools.chip == "rk3588" else 2)
     assert relative_error(result(tools, samples[0]), wanted) < 0.03
 
 
@@ -87,7 +88,7 @@ def test_a_prelu_a_gate_and_a_difference_stay_on_the_npu(tools):
 
 
 @pytest.mark.parametrize("sides, size", [((112, 14), [112, 14]), ((13, 38), [13, 38]), ((24, 50), [12, 16])])
-def test_a_large_average_stays_on_the_npu(tools, sides, size):
+def test_a_large_average_stays_on_the_npu(tools, chip, sides, size):
     w = [filters(seed, 16, 16, 1) for seed in range(2)]
     samples = normal(2, 2, 1, 16, *sides)
     source = program(tools, samples, f"output y = conv(avg_pool(relu(conv(x, w0)), {size}), w1)", w0=w[0], w1=w[1])
@@ -125,7 +126,7 @@ def test_the_bias_makes_up_for_the_rounding_of_the_weights(tools):
     assert relative_error(result(tools, samples[0]), wanted) < 0.02
 
 
-def test_a_layer_that_int8_would_spoil_stays_in_fp16(tools):
+def test_a_layer_that_int8_would_spoil_stays_in_fp16(tools, chip):
     """One channel between two layers is a thousand times the others, and counts for no more."""
     w = [filters(seed, 32, 32, 3) for seed in range(4)]
     w[1][0] *= 1000
@@ -143,7 +144,7 @@ def test_a_layer_that_int8_would_spoil_stays_in_fp16(tools):
     assert relative_error(result(tools, samples[0]), wanted) < 0.04
 
 
-def test_samples_that_show_nothing_leave_the_layer_in_fp16(tools):
+def test_samples_that_show_nothing_leave_the_layer_in_fp16(tools, chip):
     w = filters(0, 16, 16, 3)
     samples = np.zeros((2, 1, 16, 8, 8), np.float16)
     done = calibrated(tools, program(tools, samples, "output y = conv(x, w)", w=w), samples)
@@ -152,7 +153,7 @@ def test_samples_that_show_nothing_leave_the_layer_in_fp16(tools):
     assert relative_error(result(tools, x), model.conv(x, w)) < 0.003
 
 
-def test_a_camera_image_keeps_all_its_levels_though_the_samples_are_dark(tools):
+def test_a_camera_image_keeps_all_its_levels_though_the_samples_are_dark(tools, chip):
     w = filters(0, 16, 3, 3)
     samples = np.random.default_rng(1).integers(0, 100, (4, 1, 24, 24, 3), np.uint8)
     body = "output y = conv(transpose((cast(x, f16) - 114) / 58, [0, 3, 1, 2]), w, stride = 2, pad = 1)"

@@ -1,4 +1,5 @@
 /* The reference interpreter, against values worked out from each operation's definition. */
+#include "ir/graph/builder.h"
 #include "ir/graph/reference.h"
 #include "tests/unit/built_graph.h"
 #include "tests/unit/unit.h"
@@ -186,6 +187,32 @@ static void the_first_overflow_and_broken_bound_are_found(void **state) {
     built_free(evaluated.built);
 }
 
+/* No source can ask for these. */
+static void windows_hold_each_tap_and_take_no_padding(void **state) {
+    (void)state;
+    struct evaluated evaluated = evaluate("reshape(w, [1, 2, 3, 1])");
+    struct built_graph *built = evaluated.built;
+    struct graph_builder builder = {.graph = &built->graph};
+    struct node request = {.op = OP_WINDOWS,
+                           .operands = {built->graph.outputs.items[0].value},
+                           .spatial.window = {window_axis_of(2, 1), window_axis_of(2, 1)}};
+    request.spatial.window.x.pad_before = 1;
+    assert_int_equal(builder_check(&builder, &request).reason, REFUSED_WINDOW_FIT);
+    request.spatial.window.x.pad_before = -1;
+    struct node *windows;
+    assert_int_equal(builder_add(&builder, &request, &windows).reason, NOT_REFUSED);
+
+    struct reference_run run = evaluated.run;
+    run.values = POOL_ARRAY(&built->pool, struct reference_value, built->graph.nodes.count);
+    for (size_t id = 0; built->graph.nodes.items[id]->op == OP_INPUT; id++)
+        run.values[id] = evaluated.run.values[id];
+    assert_true(reference_evaluate(&built->graph, &run, &built->pool, &built->diag));
+    const float wanted[] = {1, 2, 4, 5};
+    assert_int_equal(run.values[windows->id].count, COUNT_OF(wanted));
+    assert_memory_equal(run.values[windows->id].floats, wanted, sizeof wanted);
+    built_free(built);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(elementwise_operations_broadcast),
@@ -196,6 +223,7 @@ int main(void) {
         cmocka_unit_test(attention_mixes_values),
         cmocka_unit_test(what_is_out_of_range_fails),
         cmocka_unit_test(the_first_overflow_and_broken_bound_are_found),
+        cmocka_unit_test(windows_hold_each_tap_and_take_no_padding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

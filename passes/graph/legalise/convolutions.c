@@ -156,16 +156,14 @@ static bool is_one_line(const struct conv_layer *layer) {
 }
 
 /* A signal that lies across has the same elements as one that runs down, and bands have fewer limits than
- * column tiles. A window of one pixel can take any map as such a signal. */
+ * column tiles. */
 static struct node *run_down(struct legaliser *legaliser, struct conv_job job) {
     struct conv_layer *layer = &job.layer;
-    const int64_t outputs[] = {layer_outputs(layer, MAP_HEIGHT), layer_outputs(layer, MAP_WIDTH),
-                               layer->filters};
-    int64_t pixels = map_height(layer->input) * map_width(layer->input);
-    layer->input =
-        reshape_batches(legaliser, layer->input, 3, (int64_t[]){pixels, 1, map_channels(layer->input)});
+    int64_t outputs = layer_outputs(layer, MAP_WIDTH);
+    layer->input = reshape_batches(legaliser, layer->input, 3,
+                                   (int64_t[]){map_width(layer->input), 1, map_channels(layer->input)});
     layer->window = (struct window){layer->window.x, window_axis_of(1, 1)};
-    return reshape_batches(legaliser, legal_conv(legaliser, job), 3, outputs);
+    return reshape_batches(legaliser, legal_conv(legaliser, job), 3, (int64_t[]){1, outputs, layer->filters});
 }
 
 /* NULL if the chip takes the window as it is. */
@@ -206,24 +204,17 @@ static bool is_only_too_wide(const struct legaliser *legaliser, struct spatial_s
     return legaliser->rules->takes_shape(legaliser->compiler->target, &shape);
 }
 
-/* Where each result has to come from one task. */
-static struct node *mend_size_without_sums(struct legaliser *legaliser, struct conv_job job) {
-    const struct window one_pixel = window_of_one_pixel();
-    struct spatial_shape shape = shape_of_layer(&job.layer);
-    if (shape.output.width == 1 || !is_only_too_wide(legaliser, shape))
-        return leave_to_unfold(legaliser, job);
-    return window_equal(&shape.window, &one_pixel) ? run_down(legaliser, job)
-                                                   : split_results(legaliser, job, MAP_WIDTH);
-}
-
 /* In f16 the NPU adds slices of K up itself, which beats a pass on the host while they are few. */
 enum { MOST_SLICES_FOR_WIDTH = 4 };
 
 /* Of a direct or depthwise convolution whose window the chip takes. */
 static struct node *mend_size(struct legaliser *legaliser, struct conv_job job) {
     struct conv_layer *layer = &job.layer;
-    if (!can_add_parts(legaliser, layer)) return mend_size_without_sums(legaliser, job);
     struct spatial_shape shape = shape_of_layer(layer);
+    if (!can_add_parts(legaliser, layer))
+        return shape.output.width > 1 && is_only_too_wide(legaliser, shape)
+                   ? split_results(legaliser, job, MAP_WIDTH)
+                   : leave_to_unfold(legaliser, job);
     int64_t roomy = roomier_channels(legaliser, layer);
     if (roomy) return split_channels(legaliser, job, roomy);
     if (!runs_depthwise(layer)) {

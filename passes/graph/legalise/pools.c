@@ -33,7 +33,6 @@ static const struct node *quantize_of(const struct tail *tail) {
 static bool is_left_to_host(const struct legaliser *legaliser, const struct node *pool,
                             const struct tail *tail) {
     const struct spatial_rules *rules = legaliser->rules;
-    if (pool->op == OP_UPSAMPLE && rules->largest_upsampling <= 1) return true;
     if (type_is_float(pool->operands[OPERAND_X]->type)) return !rules->has_f16_maps;
     bool is_quantised = quantize_of(tail) && legaliser->compiler->options->optimise;
     return pool->op == OP_AVG_POOL && !is_quantised && !rules->leaves_sums;
