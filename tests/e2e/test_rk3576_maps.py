@@ -5,6 +5,7 @@ import pytest
 
 from compiled import forms, relu, report, sigmoid, silu, with_weights
 from spatial_model import avg_pool, conv, dequantize, max_pool, quantize, upsample
+from vnpu import vnpu_env
 
 EAGER = "costs: {task_us: 0.001, extra_submit_us: 0, rocket: {submit_us: 0, launch_us: 0, copy_gbps: 1000}}"
 
@@ -50,13 +51,16 @@ class Network:
     def check(self, *flags):
         """Returns the report."""
         facts = report(self.tools, with_weights(self.tools, "\n".join(self.lines) + "\n", **self.weights), *flags)
-        got = dict(zip(self.levels, self.tools.infer("model.bin", self.inputs, list(self.levels))))
+        self.check_results()
+        return facts
+
+    def check_results(self, **device):
+        got = dict(zip(self.levels, self.tools.infer("model.bin", self.inputs, list(self.levels), **device)))
         real = {name: dequantize(counts, *self.levels[name]) for name, counts in got.items()}
         for name, exact in self.checks.items():
             wanted = quantize(exact(real), *self.levels[name])
             assert len(np.unique(wanted)) > 4, name
             assert np.abs(got[name].astype(int) - wanted).max() <= 1, name
-        return facts
 
 
 def task_count(facts, form):
@@ -114,6 +118,18 @@ def test_activations_are_tables_and_the_report_names_each_drivers_schedule(tools
     assert {"table.load", "conv.i8+requant+table", "depthwise.i8+requant+table"} <= forms(facts)
     assert submits(facts) == 1
     assert [driver["schedule"] for driver in facts["summary"]["network"]["drivers"]] == ["first", "plain", "plain"]
+
+
+def check_on_every_driver(tools, network):
+    for driver, series in ("rocket", {"ORK_VNPU_FAULT": "userspace=6"}), ("rknpu", {}), ("rocket", {}):
+        network.check_results(device=driver, env=vnpu_env(tools, driver, **series))
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_one_blob_with_tables_and_pools_runs_on_every_driver(tools, cores):
+    network = activations(tools)
+    network.check(*tools.target(EAGER), "--cores", cores)
+    check_on_every_driver(tools, network)
 
 
 def test_without_tables_the_convolutions_stay_on_the_npu(tools):
@@ -196,3 +212,4 @@ def test_a_product_is_requantised_as_the_driver_allows(tools, driver, activation
     weight, values = network.weight(200, 96)
     network.value("y", f"{activation}(linear(x, {weight}))", lambda real: function(real["x"] @ values.T), 0.04)
     assert form in forms(network.check("--driver", driver, *tools.target(EAGER), "--cores", 2))
+    check_on_every_driver(tools, network)

@@ -129,14 +129,15 @@ const char *rk3576_choose_stages(struct chip_context *context, const struct spat
     if (refusal) return refusal;
     if (!rk3576_takes_window(&request->shape)) return "no task has this window";
 
-    *stages = (struct rk3576_stages){.shape = request->shape,
-                                     .form = {.input = ORK_I8,
-                                              .output = ORK_I8,
-                                              .input_layout = NPU_LAYOUT_CUBE,
-                                              .output_layout = NPU_LAYOUT_CUBE,
-                                              .operation = request->combination,
-                                              .spatial = spatial_kind(&request->shape)},
-                                     .arithmetic = {request->input.zero_point, TABLE_STEP_BITS}};
+    *stages = (struct rk3576_stages){
+        .shape = request->shape,
+        .form = {.input = ORK_I8,
+                 .output = ORK_I8,
+                 .input_layout = NPU_LAYOUT_CUBE,
+                 .output_layout = NPU_LAYOUT_CUBE,
+                 .operation = request->combination,
+                 .spatial = spatial_kind(&request->shape)},
+        .arithmetic = {.pad_value = request->input.zero_point, .step_shift = TABLE_STEP_BITS}};
     refusal = choose_for_operation(context, request, may_shift_relu, stages);
     if (refusal) return refusal;
     if (stages->table) stages->form.features |= stages->table->features;
