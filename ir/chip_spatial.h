@@ -17,6 +17,7 @@ struct spatial_rules {
 
     /* Along either axis. `takes_window` is the judge; these say what to cut a window into. */
     int largest_window, largest_stride, largest_depthwise_stride, largest_dilation, largest_pool;
+    int largest_pool_stride; /* With a longer one, each result takes a task. */
     int largest_upsampling;  /* Its factors are the powers of two up to this. */
     int most_image_channels; /* Of a packed image. */
     /* Whether tasks take f16 maps, and whether an int8 convolution can leave its sums to the host. What a

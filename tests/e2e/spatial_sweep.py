@@ -188,11 +188,11 @@ def rk3576_int8_cases():
 
 
 def rk3576_f16_cases():
-    # The host adds up to 49 taps one by one, for up to 4 filters on each channel.
+    # The host adds up to 49 taps of a large result one by one, for up to 4 filters on each channel.
     for window in [(7, 7), (5, 10)]:
-        yield {**depthwise(12), "window": window, "stride": (2, 1), "pad": (3, 4, 2, 5), "size": (9, 11), "batches": 2}
+        yield {**depthwise(44), "window": window, "stride": (2, 1), "pad": (3, 4, 2, 5), "size": (9, 11), "batches": 2}
     for filters in (24, 30):
-        yield {"groups": 6, "channels": 6, "filters": filters}
+        yield {"groups": 6, "channels": 6, "filters": filters, "size": (13, 14)}
     # Far more padding than the windows read.
     yield {**square(3, 200, 200), "size": (5, 4)}
 

@@ -69,6 +69,7 @@ const struct spatial_rules rk3576_spatial_rules = {
     .largest_depthwise_stride = RK3576_MOST_STRIDE,
     .largest_dilation = 1,
     .largest_pool = RK3576_MOST_POOL_SIDE,
+    .largest_pool_stride = RK3576_MOST_STRIDE,
     .largest_upsampling = QUICK_UPSAMPLING,
     .most_image_channels = RK3576_MOST_IMAGE_CHANNELS,
     .has_quick_plain_images = true,

@@ -76,6 +76,7 @@ const struct spatial_rules rk3588_spatial_rules = {
     .largest_depthwise_stride = RK3588_MOST_DEPTHWISE_STRIDE,
     .largest_dilation = RK3588_MOST_DILATION,
     .largest_pool = RK3588_MOST_POOL_SIDE,
+    .largest_pool_stride = RK3588_MOST_POOL_SIDE,
     .largest_upsampling = RK3588_MOST_SPREAD,
     .most_image_channels = RK3588_MOST_IMAGE_CHANNELS,
     .has_f16_maps = true,

@@ -114,7 +114,8 @@ static struct window_axis take_max_stage(struct legaliser *legaliser, struct nod
         *window = window_axis_of(1, 1);
         return stage;
     }
-    stage = take_blocks(window, side_of(*x, axis), largest);
+    stage =
+        take_blocks(window, side_of(*x, axis), (int)min_i64(largest, legaliser->rules->largest_pool_stride));
     if (stage.size > 1 || window->size == 1) return stage;
 
     /* The maximum of overlapping maxima. The stride is left to the last, which has to be at least as large.

@@ -8,8 +8,11 @@
 enum { LEAST_BAND_BYTES = 32 << 20, MOST_BAND_BYTES = 256 << 20 };
 /* About what a chip pads a product's channels and filters to, and the channels that give one partial sum. */
 enum { USUAL_PADDING = 64, USUAL_SLICE = 1024 };
-/* Up to here each tap has nodes of its own, which join into a few row programs and so store no products. */
-enum { MOST_SEPARATE_TAPS = 49 };
+/* Taps with nodes of their own join into a few row programs, which store no products. But each takes a step
+ * of the host, which only a result of some size is worth. */
+enum { MOST_SEPARATE_TAPS = 49, LEAST_RESULTS_FOR_SEPARATE_TAPS = 4096 };
+
+enum unfolding_way { AS_PRODUCT, EACH_TAP_ON_HOST, ALL_TAPS_ON_HOST };
 
 /* The weights as the rewrite needs them. All users of the same weights share these. */
 struct filter_nodes {
@@ -21,7 +24,7 @@ struct unfolding {
     struct legaliser *legaliser;
     struct node *input; /* With its padding. */
     struct window window;
-    bool is_depthwise;
+    enum unfolding_way way;
     const struct filter_nodes *filters;
     struct node *bias;
     int64_t band_pixels;
@@ -90,7 +93,8 @@ static void add_matrices(struct rebuilder *rebuilder, const struct node *weights
 
 /* Weights for the host: a row for each tap, in one node or in one each. */
 
-static void add_tap_rows(struct rebuilder *rebuilder, const struct node *weights, struct filter_nodes *made) {
+static void add_tap_rows(struct rebuilder *rebuilder, const struct node *weights, enum unfolding_way way,
+                         struct filter_nodes *made) {
     struct pool *pool = rebuilder->graph->pool;
     const struct tensor_data *data = weights->weight.data;
     int64_t filters = data->shape[0];
@@ -99,7 +103,7 @@ static void add_tap_rows(struct rebuilder *rebuilder, const struct node *weights
     float *by_tap = POOL_ARRAY(pool, float, taps *filters);
     for (int64_t i = 0; i < taps * filters; i++) by_tap[i % taps * filters + i / taps] = by_filter[i];
 
-    made->count = taps <= MOST_SEPARATE_TAPS ? (int)taps : 1;
+    made->count = way == EACH_TAP_ON_HOST ? (int)taps : 1;
     const int64_t shape[] = {taps / made->count, filters};
     for (int i = 0; i < made->count; i++)
         made->nodes[i] = rebuild_weight(rebuilder, ORK_F32,
@@ -107,17 +111,17 @@ static void add_tap_rows(struct rebuilder *rebuilder, const struct node *weights
 }
 
 static const struct filter_nodes *filters_for(struct legaliser *legaliser, const struct node *weights,
-                                              bool is_depthwise) {
+                                              enum unfolding_way way) {
     struct rebuilder *rebuilder = &legaliser->rebuilder;
-    const int64_t wanted[] = {(intptr_t)weights->weight.data, weights->type, is_depthwise};
+    const int64_t wanted[] = {(intptr_t)weights->weight.data, weights->type, way};
     struct filter_nodes *made = map_get(&legaliser->unfolded_filters, wanted, sizeof wanted);
     if (made) return made;
 
     made = POOL_NEW(&rebuilder->scratch, struct filter_nodes);
-    if (is_depthwise)
-        add_tap_rows(rebuilder, weights, made);
-    else
+    if (way == AS_PRODUCT)
         add_matrices(rebuilder, weights, made);
+    else
+        add_tap_rows(rebuilder, weights, way, made);
     int64_t *key = memcpy(POOL_ARRAY(&rebuilder->scratch, int64_t, COUNT_OF(wanted)), wanted, sizeof wanted);
     map_set(&rebuilder->scratch, &legaliser->unfolded_filters, key, sizeof wanted, made);
     return made;
@@ -191,8 +195,8 @@ static struct node *add_all_taps(struct unfolding *unfolding, struct window wind
 
 static struct node *multiply_on_host(struct unfolding *unfolding, struct window window) {
     struct rebuilder *rebuilder = &unfolding->legaliser->rebuilder;
-    struct node *sum = window_taps(&window) <= MOST_SEPARATE_TAPS ? add_each_tap(unfolding, window)
-                                                                  : add_all_taps(unfolding, window);
+    struct node *sum = unfolding->way == EACH_TAP_ON_HOST ? add_each_tap(unfolding, window)
+                                                          : add_all_taps(unfolding, window);
     if (unfolding->bias) sum = add_term(rebuilder, sum, unfolding->bias);
     return rebuild_cast(rebuilder, sum, ORK_F16);
 }
@@ -212,8 +216,8 @@ static struct node *compute_in_bands(struct unfolding *unfolding, struct map_par
     if (part.rows.count * part.columns.count <= unfolding->band_pixels) {
         struct window window = {window_for(unfolding->window.y, map_height(unfolding->input), part.rows),
                                 window_for(unfolding->window.x, map_width(unfolding->input), part.columns)};
-        unfolding->last_band = unfolding->is_depthwise ? multiply_on_host(unfolding, window)
-                                                       : multiply_on_npu(unfolding, window);
+        unfolding->last_band = unfolding->way == AS_PRODUCT ? multiply_on_npu(unfolding, window)
+                                                            : multiply_on_host(unfolding, window);
         return unfolding->last_band;
     }
     int axis = part.rows.count > 1 ? MAP_HEIGHT : MAP_WIDTH;
@@ -230,8 +234,8 @@ static struct node *compute_in_bands(struct unfolding *unfolding, struct map_par
 static int64_t working_bytes(const struct unfolding *unfolding, int64_t filters) {
     int64_t length = window_taps(&unfolding->window) * map_channels(unfolding->input);
     int64_t element = type_bytes(unfolding->input->type);
-    if (unfolding->is_depthwise)
-        return length * (unfolding->filters->count > 1 ? element : element + type_bytes(ORK_F32));
+    if (unfolding->way == EACH_TAP_ON_HOST) return length * element;
+    if (unfolding->way == ALL_TAPS_ON_HOST) return length * (element + type_bytes(ORK_F32));
     return round_up(length, USUAL_PADDING) * element +
            round_up(filters, USUAL_PADDING) * divide_up(length, USUAL_SLICE) * type_bytes(ORK_F32);
 }
@@ -271,15 +275,22 @@ static struct node *share_of_bias(struct rebuilder *rebuilder, struct node *bias
     return rebuild_row(rebuilder, data->name, values, data_count(data));
 }
 
+static enum unfolding_way choose_way(const struct graph *graph, const struct node *conv) {
+    if (conv->spatial.groups == 1) return AS_PRODUCT;
+    int64_t taps = window_taps(&conv->spatial.window);
+    bool is_large = shape_largest_count(graph, &conv->shape) >= LEAST_RESULTS_FOR_SEPARATE_TAPS;
+    return taps == 1 || (taps <= MOST_SEPARATE_TAPS && is_large) ? EACH_TAP_ON_HOST : ALL_TAPS_ON_HOST;
+}
+
 struct node *unfold(struct legaliser *legaliser, const struct node *conv) {
     struct node request = rebuild_request(&legaliser->rebuilder, conv);
     struct unfolding unfolding = {.legaliser = legaliser,
                                   .input = request.operands[CONV_INPUT],
                                   .window = conv->spatial.window,
-                                  .is_depthwise = conv->spatial.groups > 1,
+                                  .way = choose_way(legaliser->rebuilder.graph, conv),
                                   .bias = request.operands[CONV_BIAS]};
-    unfolding.filters = filters_for(legaliser, conv->operands[CONV_WEIGHTS], unfolding.is_depthwise);
-    if (unfolding.is_depthwise)
+    unfolding.filters = filters_for(legaliser, conv->operands[CONV_WEIGHTS], unfolding.way);
+    if (unfolding.way != AS_PRODUCT)
         unfolding.input = channels_for_filters(legaliser, unfolding.input, map_channels(conv));
     else
         unfolding.bias = share_of_bias(&legaliser->rebuilder, unfolding.bias, unfolding.filters->count);
