@@ -43,17 +43,18 @@ bool *find_layers(const struct graph *graph, const struct module *module) {
     return probed;
 }
 
-/* An int8 group in two kernels rounds between them, and intervals are rounded before the host gets them. */
-static bool group_rounds_early(const struct node *node, const struct map_plan *plan) {
+/* Intervals are rounded before the host gets them, and an addend before it is written to its pair. A chip
+ * without pairs seldom rounds an addend, and stays well within the limit when it is not followed there. */
+static bool group_rounds_early(const struct map_plan *plan) {
     const struct spatial_group *group = plan ? plan->group : NULL;
-    return group && (group->intervals.count || (group->first.work && node->type == ORK_I8));
+    return group && (group->intervals.count || (group->first.work && group->last.work->reads_pair));
 }
 
 bool *find_double_roundings(const struct graph *graph, const struct module *module) {
     bool *found = POOL_ARRAY(graph->pool, bool, graph->nodes.count);
     bool *is_rounded = POOL_ARRAY(graph->pool, bool, module->graph->nodes.count);
     VEC_EACH (node, &module->graph->nodes) {
-        bool rounded = group_rounds_early(node, module->numerics[node->id].map);
+        bool rounded = group_rounds_early(module->numerics[node->id].map);
         for (int i = 0; i < MAX_OPERANDS && works_on_each_element(node); i++)
             if (node->operands[i]) rounded |= is_rounded[node->operands[i]->id];
         if (node->op == OP_QUANTIZE)

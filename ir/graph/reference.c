@@ -150,6 +150,10 @@ static double after_folded_relu(const struct node *node, double value) {
     return value < 0 ? 0 : holds_relu6 && value > relu6_top ? relu6_top : value;
 }
 
+/* In counts: how far from the reference's unrounded value the blob's integer may lie, and still be taken. The
+ * first admits the two integers beside that value, and the second the nearest one and its two neighbours. */
+static const double followed_after_one_rounding = 1, followed_after_two = 1.5;
+
 /* CAST, QUANTIZE and BOUND. */
 bool evaluate_conversion(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
@@ -160,7 +164,8 @@ bool evaluate_conversion(const struct evaluation *evaluation) {
     bool may_follow = evaluation->quantising && rounds_to_integers(node);
     const int32_t *in_blob = may_follow ? evaluation->quantising->in_blob[node->id].integers : NULL;
     const bool *rounds_twice = may_follow ? evaluation->quantising->rounds_twice : NULL;
-    double followed_error = rounds_twice && rounds_twice[node->id] ? 1.5 : 1;
+    double followed_error =
+        rounds_twice && rounds_twice[node->id] ? followed_after_two : followed_after_one_rounding;
     for (int64_t i = 0; i < result->count; i++) {
         double value = after_folded_relu(node, array_at(x, i));
         if (node->op == OP_QUANTIZE) value = (float)value / node->quantisation.scale;

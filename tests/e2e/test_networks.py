@@ -400,6 +400,19 @@ def test_verify_passes_a_deep_int8_network_and_sees_no_loss_in_a_folded_relu(too
     assert output["passed"] and output["quantisation_loss"] < 0.2
 
 
+def test_verify_allows_for_a_rounded_addend_only_where_sums_read_pairs(tools, chip):
+    """Both chips round these addends. The few integers that this moves count as the RK3588's error."""
+    net = Network("int8")
+    x = net.input(1, 16, 8, 8)
+    for _ in range(12):
+        x = net.conv(x, 16, act="relu")
+        x = net.residual(net.activate(net.sums(x, 16), "silu"), x)
+    net.output(x)
+    np.save(tools.folder / "x.npy", net.inputs["x0"])
+    output, = report(tools, net.source(tools), "--verify", "--input", "x0=x.npy")["verify"]["outputs"]
+    assert output["passed"] and (output["arithmetic_error"] == 0) == (chip == "rk3576")
+
+
 def test_verify_passes_a_deep_network_whose_activations_have_no_table(tools):
     tools.chip = "rk3576"
     net = Network("int8")
@@ -408,4 +421,5 @@ def test_verify_passes_a_deep_network_whose_activations_have_no_table(tools):
         x = net.conv(x, 16, act="leaky")
     net.output(x)
     np.save(tools.folder / "x.npy", net.inputs["x0"])
-    tools.compile(net.source(tools), "--driver", "rknpu", "--verify", "--input", "x0=x.npy")
+    facts = report(tools, net.source(tools), "--driver", "rknpu", "--verify", "--input", "x0=x.npy")
+    assert forms(facts) == {"conv.i8+requant"} and facts["verify"]["outputs"][0]["arithmetic_error"] == 0

@@ -187,6 +187,30 @@ static void the_first_overflow_and_broken_bound_are_found(void **state) {
     built_free(evaluated.built);
 }
 
+/* Each value is 2.2, and the blob has the integers from 0 to 4. */
+static void check_following(bool rounds_twice, const int32_t wanted[5]) {
+    struct built_graph *built = build_text("input x : f32[5]\noutput y = quantize(x, 1)\n");
+    const struct node *y = built->graph.outputs.items[0].value;
+    size_t count = built->graph.nodes.count;
+    struct reference_value *in_blob = POOL_ARRAY(&built->pool, struct reference_value, count);
+    bool *twice = POOL_ARRAY(&built->pool, bool, count);
+    in_blob[y->id] = (struct reference_value){.count = 5, .integers = (int32_t[]){0, 1, 2, 3, 4}};
+    twice[y->id] = rounds_twice;
+    struct reference_run run = {
+        .values = POOL_ARRAY(&built->pool, struct reference_value, count),
+        .quantising = &(struct reference_quantising){.in_blob = in_blob, .rounds_twice = twice}};
+    run.values[0] = (struct reference_value){.count = 5, .floats = (float[]){2.2f, 2.2f, 2.2f, 2.2f, 2.2f}};
+    assert_true(reference_evaluate(&built->graph, &run, &built->pool, &built->diag));
+    assert_memory_equal(run.values[y->id].integers, wanted, 5 * sizeof *wanted);
+    built_free(built);
+}
+
+static void only_a_near_integer_of_the_blob_is_followed(void **state) {
+    (void)state;
+    check_following(false, (const int32_t[]){2, 2, 2, 3, 2});
+    check_following(true, (const int32_t[]){2, 1, 2, 3, 2});
+}
+
 /* No source can ask for these. */
 static void windows_hold_each_tap_and_take_no_padding(void **state) {
     (void)state;
@@ -223,6 +247,7 @@ int main(void) {
         cmocka_unit_test(attention_mixes_values),
         cmocka_unit_test(what_is_out_of_range_fails),
         cmocka_unit_test(the_first_overflow_and_broken_bound_are_found),
+        cmocka_unit_test(only_a_near_integer_of_the_blob_is_followed),
         cmocka_unit_test(windows_hold_each_tap_and_take_no_padding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
