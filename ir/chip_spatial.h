@@ -27,7 +27,7 @@ struct spatial_rules {
     bool fuses_additions;
     /* Whether a packed image is quicker than its space-to-depth, if its zero point is 0 and it needs no
      * table. */
-    bool has_quick_plain_images;
+    bool has_quick_images;
     /* Whether tasks have this operation with this window, padding, type and kind of input, given that its
      * channels are few enough. */
     bool (*takes_window)(const struct spatial_shape *shape);

@@ -27,11 +27,12 @@ struct compiler {
     const int *uses;
     const struct range *ranges;
     const struct numerics *numerics;
-    const struct numerics *plain_numerics; /* Of the whole graph, for a schedule that every driver can run. */
-    const uint8_t *domains;                /* The address domain of each node's work on the NPU. */
-    const struct cache_choice *caches;     /* By whole node's id; NULL if no state is packed. */
-    const struct node_piece *pieces;       /* NULL unless `graph` is one bucket's, cut into pieces. */
-    const struct row_cut *cut;             /* The same. */
+    const struct numerics
+        *fallback_numerics;            /* Without tables, or `numerics` itself if all drivers have them. */
+    const uint8_t *domains;            /* The address domain of each node's work on the NPU. */
+    const struct cache_choice *caches; /* By whole node's id; NULL if no state is packed. */
+    const struct node_piece *pieces;   /* NULL unless `graph` is one bucket's, cut into pieces. */
+    const struct row_cut *cut;         /* The same. */
     bool may_keep_in_place; /* For rocket, exchanged buffers may get larger arenas that need no copies. */
     bool avoids_ppu;        /* The schedule is for a driver that cannot finish its tasks. */
     bool may_choose_cuts;   /* Without it, only PIPELINE_ON cuts a bucket. */

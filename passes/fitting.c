@@ -20,22 +20,22 @@ static bucket_list choose_cut_buckets(struct compiler compiler, const matrix_lis
     return buckets;
 }
 
-/* With a second, plain schedule, if some driver cannot run the first. */
+/* With a fallback, if some driver cannot run the first schedule. */
 static const struct schedule *make_both_ways(struct compiler *compiler, const struct shape_bucket *bucket) {
     const struct schedule *first = make_schedule(compiler, bucket);
     if (!first) return NULL;
-    bool lacks_tables = compiler->numerics != compiler->plain_numerics;
-    if (!schedule_pools(first) && !(lacks_tables && schedule_has_table(first))) return first;
+    bool some_driver_lacks_tables = compiler->numerics != compiler->fallback_numerics;
+    if (!schedule_pools(first) && !(some_driver_lacks_tables && schedule_has_table(first))) return first;
 
     struct schedule *both = POOL_NEW(compiler->pool, struct schedule);
     *both = *first;
     const struct numerics *numerics = compiler->numerics;
     compiler->avoids_ppu = true;
-    compiler->numerics = compiler->plain_numerics;
-    both->plain = make_schedule(compiler, bucket);
+    compiler->numerics = compiler->fallback_numerics;
+    both->fallback = make_schedule(compiler, bucket);
     compiler->avoids_ppu = false;
     compiler->numerics = numerics;
-    return both->plain ? both : NULL;
+    return both->fallback ? both : NULL;
 }
 
 static bool make_schedules(struct compiler *compiler, bucket_list buckets) {
@@ -43,7 +43,7 @@ static bool make_schedules(struct compiler *compiler, bucket_list buckets) {
     /* Without room for two schedules of each bucket, the one that every driver can run is kept. */
     if (2 * buckets.count > BLOB_MAX_SCHEDULES) {
         compiler->avoids_ppu = true;
-        compiler->numerics = compiler->plain_numerics;
+        compiler->numerics = compiler->fallback_numerics;
     }
     begin_schedules(compiler);
     VEC_RESERVE(compiler->pool, &module->schedules, buckets.count);

@@ -113,7 +113,7 @@ struct partition partition_graph(const struct compiler *compiler, const matrix_l
         if (node->op == OP_LINEAR) current = of_packing[packing_index(node)];
         const struct node *leader = node->op == OP_LINEAR ? NULL : latest_operand(node);
         domains[node->id] = leader ? domains[leader->id] : current;
-        if (compiler->numerics[node->id].map || compiler->plain_numerics[node->id].map)
+        if (compiler->numerics[node->id].map || compiler->fallback_numerics[node->id].map)
             domains[node->id] = SPATIAL_DOMAIN;
         if (node->op != OP_ATTENTION || !cache_of(compiler, node)) continue;
         domains[node->operands[ATTENTION_KEYS]->id] = domains[node->id];

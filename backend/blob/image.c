@@ -159,7 +159,7 @@ static bool add_steps(struct image *image, const struct schedule *schedule, stru
     return true;
 }
 
-/* A run takes the first schedule that suits it, so the record of a plain one follows its bucket's
+/* A run takes the first schedule that suits it, so the record of a fallback follows its bucket's
  * own. Its steps come after those of all buckets, which so keep the numbers that the report gives them. */
 static bool add_schedules(struct image *image, const struct module *module) {
     struct blob_schedule *records = POOL_ARRAY(image->pool, struct blob_schedule, module->schedules.count);
@@ -168,7 +168,7 @@ static bool add_schedules(struct image *image, const struct module *module) {
 
     for (size_t i = 0; i < module->schedules.count; i++) {
         VEC_PUSH(image->pool, &image->schedules, records[i]);
-        const struct schedule *other = module->schedules.items[i]->plain;
+        const struct schedule *other = module->schedules.items[i]->fallback;
         if (!other) continue;
         struct blob_schedule record;
         if (!add_steps(image, other, &record)) return false;
@@ -191,7 +191,7 @@ static void reserve_words(struct image *image) {
     size_t words = 0;
     VEC_EACH (schedule, &image->module->schedules) {
         words += most_words(image->module->chip, schedule);
-        if (schedule->plain) words += most_words(image->module->chip, schedule->plain);
+        if (schedule->fallback) words += most_words(image->module->chip, schedule->fallback);
     }
     VEC_RESERVE(image->pool, &image->words, words);
 }

@@ -124,22 +124,23 @@ static bool can_run(const struct driver_abilities *driver, const struct schedule
     return (driver->pools || !schedule_pools(schedule)) && (driver->tables || !schedule_has_table(schedule));
 }
 
-/* The plain schedule's time is that on the first driver that needs it. A chip whose drivers differ in more
- * than the PPU gets a list of them all. */
+/* `without_ppu` has the fallback's time on the first driver that needs it. Only a chip whose drivers differ
+ * in more than the PPU also gets the list of them all. */
 static void put_drivers(struct pool *pool, const struct inspection *inspection,
                         const struct schedule *schedule, json_t *network) {
     const struct spatial_rules *rules = inspection->module->chip->spatial;
     json_t *list = every_driver_has_tables(rules) ? NULL : json_put_list(network, "drivers");
     for (const struct driver_abilities *driver = rules->drivers;
          driver < rules->drivers + rules->driver_count; driver++) {
-        bool is_plain = !can_run(driver, schedule);
-        if (is_plain && !json_object_get(network, "without_ppu"))
-            put_time_on(pool, inspection, schedule->plain, driver, json_put_object(network, "without_ppu"));
+        bool falls_back = !can_run(driver, schedule);
+        if (falls_back && !json_object_get(network, "without_ppu"))
+            put_time_on(pool, inspection, schedule->fallback, driver,
+                        json_put_object(network, "without_ppu"));
         if (!list) continue;
         json_t *entry = json_push_object(list);
         json_put_text(entry, "driver", driver->name);
-        json_put_text(entry, "schedule", is_plain ? "plain" : "first");
-        put_time_on(pool, inspection, is_plain ? schedule->plain : schedule, driver, entry);
+        json_put_text(entry, "schedule", falls_back ? "fallback" : "first");
+        put_time_on(pool, inspection, falls_back ? schedule->fallback : schedule, driver, entry);
     }
 }
 

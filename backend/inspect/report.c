@@ -217,7 +217,7 @@ static void count_forms(struct counted_list *counted, const struct chip *chip, c
 static void report_forms(struct pool *pool, const struct module *module, json_t *list) {
     struct counted_list counted = {.pool = pool, .list = list};
     VEC_EACH (schedule, &module->schedules)
-        for (const struct schedule *way = schedule; way; way = way->plain)
+        for (const struct schedule *way = schedule; way; way = way->fallback)
             VEC_EACH (step, &way->program->steps->list)
                 for (int lane = 0; lane < step->lane_count; lane++)
                     count_forms(&counted, module->chip, &step->lanes[lane]);

@@ -59,7 +59,7 @@ int64_t module_command_bytes(const struct module *module, int domain) {
     int64_t tasks = 0;
     VEC_EACH (schedule, &module->schedules) {
         /* A device loads only one of the two. */
-        const struct schedule *other = schedule->plain ? schedule->plain : schedule;
+        const struct schedule *other = schedule->fallback ? schedule->fallback : schedule;
         tasks += max_i64(count_tasks(schedule, domain), count_tasks(other, domain));
     }
     return tasks * TASK_BYTES;

@@ -15,7 +15,7 @@ struct schedule {
     const struct program *program;
     /* If some driver cannot run its tasks for the PPU, or load its tables: a schedule with the same limits
      * that every driver runs. It is not among the module's `schedules`. Otherwise NULL. */
-    const struct schedule *plain;
+    const struct schedule *fallback;
 };
 
 bool schedule_pools(const struct schedule *schedule);

@@ -256,16 +256,16 @@ static struct numerics *without_product_tables(const struct compiler *compiler, 
     if (compiler->chip_context->avoids_tables || every_driver_has_tables(compiler->chip->spatial))
         return numerics;
     size_t count = compiler->graph->nodes.count;
-    struct numerics *plain = POOL_ARRAY(compiler->pool, struct numerics, count);
+    struct numerics *fallback = POOL_ARRAY(compiler->pool, struct numerics, count);
     for (size_t id = 0; id < count; id++) {
-        plain[id] = numerics[id];
+        fallback[id] = numerics[id];
         const struct requantisation *requantisation = numerics[id].requantisation;
         if (!requantisation || !epilogue_table(&requantisation->epilogue)) continue;
-        plain[id].requantisation = NULL;
-        plain[requantisation->product->id].absorbed_into = NULL;
-        plain[requantisation->activation->id].absorbed_into = NULL;
+        fallback[id].requantisation = NULL;
+        fallback[requantisation->product->id].absorbed_into = NULL;
+        fallback[requantisation->activation->id].absorbed_into = NULL;
     }
-    return plain;
+    return fallback;
 }
 
 bool quantise(struct compiler *compiler) {
@@ -295,8 +295,8 @@ bool quantise(struct compiler *compiler) {
         if (node->op == OP_QUANTIZE) plan_requantisation(&quantiser, node);
     }
     note_lost_levels(&quantiser);
-    struct numerics *plain = without_product_tables(compiler, quantiser.numerics);
+    struct numerics *fallback = without_product_tables(compiler, quantiser.numerics);
     compiler->numerics = quantiser.numerics;
-    compiler->plain_numerics = plain;
-    return plan_feature_maps(compiler, quantiser.numerics, plain);
+    compiler->fallback_numerics = fallback;
+    return plan_feature_maps(compiler, quantiser.numerics, fallback);
 }

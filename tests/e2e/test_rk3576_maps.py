@@ -71,6 +71,10 @@ def submits(facts):
     return facts["summary"]["network"]["submits"]
 
 
+def schedules_of_drivers(facts):
+    return [driver["schedule"] for driver in facts["summary"]["network"]["drivers"]]
+
+
 # A lone pixel; odd numbers of atoms; surfaces that share a task; bands; and lines too long for one task.
 @pytest.mark.parametrize("shape, cores", [((1, 30, 1, 1), 1), ((2, 48, 5, 3), 1), ((1, 200, 7, 7), 2),
                                           ((1, 40, 67, 65), 2), ((1, 24, 2, 4100), 1)])
@@ -117,7 +121,7 @@ def test_activations_are_tables_and_the_report_names_each_drivers_schedule(tools
     facts = activations(tools).check()
     assert {"table.load", "conv.i8+requant+table", "depthwise.i8+requant+table"} <= forms(facts)
     assert submits(facts) == 1
-    assert [driver["schedule"] for driver in facts["summary"]["network"]["drivers"]] == ["first", "plain", "plain"]
+    assert schedules_of_drivers(facts) == ["first", "fallback", "fallback"]
 
 
 def check_on_every_driver(tools, network):
@@ -135,7 +139,7 @@ def test_one_blob_with_tables_and_pools_runs_on_every_driver(tools, cores):
 def test_without_tables_the_convolutions_stay_on_the_npu(tools):
     facts = activations(tools).check("--driver", "rknpu")
     assert not any("table" in form or "matmul" in form for form in forms(facts))
-    assert [driver["schedule"] for driver in facts["summary"]["network"]["drivers"]] == ["first", "first", "plain"]
+    assert schedules_of_drivers(facts) == ["first", "first", "fallback"]
 
 
 @pytest.mark.parametrize("driver", ["rocket", "rknpu"])

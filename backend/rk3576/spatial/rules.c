@@ -72,7 +72,7 @@ const struct spatial_rules rk3576_spatial_rules = {
     .largest_pool_stride = RK3576_MOST_STRIDE,
     .largest_upsampling = QUICK_UPSAMPLING,
     .most_image_channels = RK3576_MOST_IMAGE_CHANNELS,
-    .has_quick_plain_images = true,
+    .has_quick_images = true,
     .takes_window = rk3576_takes_window,
     .takes_shape = rk3576_takes_shape,
 

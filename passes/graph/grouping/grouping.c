@@ -223,23 +223,24 @@ static bool finish_grouping(struct grouper *grouper, struct numerics *numerics) 
 }
 
 static bool group_without_tables(struct grouper *grouper, const struct numerics *numerics,
-                                 struct numerics *plain) {
+                                 struct numerics *fallback) {
     const struct compiler *compiler = grouper->compiler;
     if (!grouper->has_table) {
         VEC_EACH (node, &compiler->graph->nodes) {
-            plain[node->id].map = numerics[node->id].map;
-            plain[node->id].off_map_reason = numerics[node->id].off_map_reason;
+            fallback[node->id].map = numerics[node->id].map;
+            fallback[node->id].off_map_reason = numerics[node->id].off_map_reason;
         }
         return true;
     }
     compiler->chip_context->avoids_tables = true;
-    begin_grouping(grouper, plain);
-    bool planned = finish_grouping(grouper, plain);
+    begin_grouping(grouper, fallback);
+    bool planned = finish_grouping(grouper, fallback);
     compiler->chip_context->avoids_tables = false;
     return planned;
 }
 
-bool plan_feature_maps(const struct compiler *compiler, struct numerics *numerics, struct numerics *plain) {
+bool plan_feature_maps(const struct compiler *compiler, struct numerics *numerics,
+                       struct numerics *fallback) {
     if (!has_spatial_operation(compiler->graph)) return true;
     VEC_EACH (node, &compiler->graph->nodes)
         if (node->op == OP_CONV && !check_conv_constants(compiler, node)) return false;
@@ -247,7 +248,7 @@ bool plan_feature_maps(const struct compiler *compiler, struct numerics *numeric
     struct grouper grouper = {.compiler = compiler};
     begin_grouping(&grouper, numerics);
     bool planned = finish_grouping(&grouper, numerics) &&
-                   (plain == numerics || group_without_tables(&grouper, numerics, plain));
+                   (fallback == numerics || group_without_tables(&grouper, numerics, fallback));
     pool_free(&grouper.scratch);
     return planned;
 }

@@ -5,9 +5,9 @@
 
 #include "passes/compiler.h"
 
-/* Sets `map` and `off_map_reason` in the numerics, and does the same without tables in `plain`, if that is
+/* Sets `map` and `off_map_reason` in the numerics, and does the same without tables in `fallback`, if that is
  * another array. Fails if the chip has no way to compute a convolution. */
-bool plan_feature_maps(const struct compiler *compiler, struct numerics *numerics, struct numerics *plain);
+bool plan_feature_maps(const struct compiler *compiler, struct numerics *numerics, struct numerics *fallback);
 
 /* Fails unless its weights and bias are finite in the types that a chip takes them in. */
 bool check_conv_constants(const struct compiler *compiler, const struct node *conv);

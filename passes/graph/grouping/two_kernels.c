@@ -3,8 +3,9 @@
 
 #include <math.h>
 
-static bool take_pair(struct group_draft *draft, const struct core *core, struct spatial_number between,
-                      enum form_operation operation, struct links links) {
+static bool take_two_kernels(struct group_draft *draft, const struct core *core,
+                             struct spatial_number between, enum form_operation operation,
+                             struct links links) {
     if (core->input->type != draft->output.type) return false;
     struct spatial_request first = core->request;
     first.output = between;
@@ -31,7 +32,7 @@ bool take_gate(struct group_draft *draft, struct links links) {
     if (!set_activation(draft, links, &core.request) || curve->kind != ACTIVATION_CURVE) return false;
     if (curve->value(curve->user, 0) != 0) return false;
     *curve = gate_of(draft->grouper, curve);
-    return take_pair(draft, &core, draft->output, FORM_MULTIPLY, links);
+    return take_two_kernels(draft, &core, draft->output, FORM_MULTIPLY, links);
 }
 
 /* With slopes up to 1, a PReLU is max(slope * x, x). Int8 has no maximum, so there it is relu((slope - 1) *
@@ -53,10 +54,10 @@ bool take_slopes(struct group_draft *draft, const struct chain *chain) {
     }
     struct core core;
     if (!make_scaling_core(draft->grouper, prelu, factors, &core)) return false;
-    if (!is_int8) return take_pair(draft, &core, draft->output, FORM_MAX, links);
+    if (!is_int8) return take_two_kernels(draft, &core, draft->output, FORM_MAX, links);
 
     struct spatial_number between = {ORK_I8, -steepest * lowest_value(core.request.input) / UINT8_MAX,
                                      INT8_MIN};
     return is_fine_step(between.scale, draft->output.scale) &&
-           take_pair(draft, &core, between, FORM_ADD, links);
+           take_two_kernels(draft, &core, between, FORM_ADD, links);
 }

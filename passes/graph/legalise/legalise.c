@@ -49,7 +49,7 @@ static struct tail find_tail(const struct legal_walk *walk, const struct node *n
 
 static bool is_quick_as_image(const struct legaliser *legaliser, const struct node *conv,
                               const struct tail *tail) {
-    if (!legaliser->rules->has_quick_plain_images || conv->operands[CONV_INPUT]->quantisation.zero_point)
+    if (!legaliser->rules->has_quick_images || conv->operands[CONV_INPUT]->quantisation.zero_point)
         return false;
     for (int i = 0; i < tail->count; i++) {
         enum op_kind op = tail->nodes[i]->op;
