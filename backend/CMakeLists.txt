@@ -72,5 +72,5 @@ add_library(ork_backend STATIC
 )
 target_link_libraries(ork_backend PUBLIC ork_passes PkgConfig::JANSSON Threads::Threads)
 # Every weight goes through these loops, which vectorise only at this level.
-set_source_files_properties(blob/pack.c rk3588/requantise.c common/int8_filters.c common/packed_weights.c
-  PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(blob/pack.c common/int8_filters.c common/packed_weights.c common/requantise.c
+  rk3588/requantise.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -32,8 +32,8 @@ struct spatial_rules {
      * channels are few enough. */
     bool (*takes_window)(const struct spatial_shape *shape);
     /* The most input channels that a direct convolution of this window and width can have, whatever its own.
-     * With `whole_lines` it must need no column tiles. 0 if it is too wide for any. Only with `leaves_sums`.
-     */
+     * With `whole_lines` it must need no column tiles. 0 if it is too wide for any. A chip without
+     * `leaves_sums` leaves this out. */
     int64_t (*most_channels)(const struct target *target, const struct spatial_shape *shape,
                              bool whole_lines);
     /* All of that: whether the shape's smallest tiles fit. */

@@ -1,20 +1,20 @@
 # The part that the runtime uses too.
+set(rk3576_for_runtime rk3576/encode.c rk3576/form.c rk3576/lists.c rk3576/recognise.c rk3576/registers.c
+  rk3576/bounds.c rk3576/isa.c rk3576/sentinel.c)
 add_library(ork_registers OBJECT isa.c region.c words.c
-  rk3588/bounds.c rk3588/geometry.c rk3588/isa.c rk3588/registers.c rk3588/sentinel.c rk3588/task.c)
-set(rk3576_for_runtime rk3576/encode.c rk3576/form.c rk3576/lists.c rk3576/recognise.c rk3576/registers.c)
-list(APPEND rk3576_for_runtime rk3576/bounds.c rk3576/isa.c rk3576/sentinel.c)
-target_sources(ork_registers PRIVATE ${rk3576_for_runtime})
+  rk3588/bounds.c rk3588/geometry.c rk3588/isa.c rk3588/registers.c rk3588/sentinel.c rk3588/task.c
+  ${rk3576_for_runtime})
 # The runtime has a size limit, and these take little time.
 set_source_files_properties(rk3588/bounds.c rk3588/geometry.c rk3588/isa.c rk3588/sentinel.c
   ${rk3576_for_runtime} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 add_library(ork_handoff OBJECT ${PROJECT_SOURCE_DIR}/base/handoff.c)
 
 # Objects, so that the static libork-sim can hold them too.
-add_library(ork_rules OBJECT rk3588/names.c rk3588/print.c rk3588/register_file.c rk3588/runs.c rk3588/summary.c
+add_library(ork_rules OBJECT extent.c finding.c listing.c
+  rk3588/names.c rk3588/print.c rk3588/register_file.c rk3588/runs.c rk3588/summary.c
   rk3588/rules/common.c rk3588/rules/convolution.c rk3588/rules/dpu.c rk3588/rules/pooling.c
-  rk3588/rules/sequence.c rk3588/rules/window.c)
-target_sources(ork_rules PRIVATE extent.c finding.c listing.c)
-target_sources(ork_rules PRIVATE rk3576/geometry.c rk3576/names.c rk3576/print.c rk3576/task.c
+  rk3588/rules/sequence.c rk3588/rules/window.c
+  rk3576/geometry.c rk3576/names.c rk3576/print.c rk3576/task.c
   rk3576/rules/checker.c rk3576/rules/convolution.c rk3576/rules/known_values.c rk3576/rules/memory.c
   rk3576/rules/modelled.c rk3576/rules/pool.c rk3576/rules/sizes.c rk3576/rules/whole_form.c)
 
@@ -36,6 +36,11 @@ if(NOT ORK_RUNTIME_ONLY)
 endif()
 
 add_library(ork_machine_objects OBJECT
+  rk3576/sim/depthwise.c
+  rk3576/sim/dpu.c
+  rk3576/sim/pool.c
+  rk3576/sim/product.c
+  rk3576/sim/simulator.c
   rk3588/sim/cbuf.c
   rk3588/sim/converter.c
   rk3588/sim/convolution.c
@@ -53,8 +58,6 @@ add_library(ork_machine_objects OBJECT
   sim/submit.c
   simulator.c
 )
-target_sources(ork_machine_objects PRIVATE
-  rk3576/sim/depthwise.c rk3576/sim/dpu.c rk3576/sim/pool.c rk3576/sim/product.c rk3576/sim/simulator.c)
 # Whole language models run on the simulator, so its loops are vectorised in every kind of build.
 target_compile_options(ork_machine_objects PRIVATE -O3 -fno-trapping-math)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

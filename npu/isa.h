@@ -37,7 +37,7 @@ struct npu_task_traits {
     bool unchained;       /* The driver must start it by itself. */
     bool loads_table;     /* It does nothing else. The table lasts until its job ends. */
     bool looks_up;        /* In the table of such a task. */
-    bool reads_address_0; /* So it has NPU_NEEDS_TABLE. Both of those do. */
+    bool reads_address_0; /* A load, a look-up or a copy. It has NPU_NEEDS_TABLE. */
 };
 
 /* All that a task touches, and how much it does. */

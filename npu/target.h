@@ -48,8 +48,8 @@ struct target_costs {
     double pool_cycles;            /* For each atom of the input, in each window that is open above it. */
     double task_us, table_us;      /* For each task of a chain, and for loading the table. */
     double submit_us[NPU_DRIVER_COUNT];
-    double launch_us[NPU_DRIVER_COUNT];    /* For each task after a lane's first... */
-    bool follows_chains[NPU_DRIVER_COUNT]; /* ...unless this, and both it and the one before may chain. */
+    double launch_us[NPU_DRIVER_COUNT];    /* For each start of a core after a lane's first. */
+    bool follows_chains[NPU_DRIVER_COUNT]; /* A chain takes one start. Otherwise each task does. */
     bool parallel_lanes[NPU_DRIVER_COUNT]; /* Otherwise one model's lanes run in turn. */
     /* What the search charges on top for a submit that only spreads work over the cores. */
     double extra_submit_us;

@@ -27,8 +27,8 @@ struct compiler {
     const int *uses;
     const struct range *ranges;
     const struct numerics *numerics;
-    const struct numerics
-        *fallback_numerics;            /* Without tables, or `numerics` itself if all drivers have them. */
+    /* For the fallback schedule, which has no tables. Where no driver needs that, it is `numerics`. */
+    const struct numerics *fallback_numerics;
     const uint8_t *domains;            /* The address domain of each node's work on the NPU. */
     const struct cache_choice *caches; /* By whole node's id; NULL if no state is packed. */
     const struct node_piece *pieces;   /* NULL unless `graph` is one bucket's, cut into pieces. */

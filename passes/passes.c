@@ -1,7 +1,6 @@
 /* The only place that knows the passes' order. After each pass its IR is dumped, if that was asked for, and
  * then verified, so that broken IR can still be read. */
 #include "ir/chip_spatial.h"
-#include "ir/graph/reference.h"
 #include "passes/address_window.h"
 #include "passes/fitting.h"
 #include "passes/graph/graph_passes.h"
@@ -86,22 +85,6 @@ static bool has_folded_image(const struct graph *graph) {
     VEC_EACH (node, &graph->nodes)
         if (node->op == OP_QUANTIZE && node->origin->op == OP_CONV) return true;
     return false;
-}
-
-/* Where the chip multiplies f16 by int4, rounding the rows to integers would only cost time and accuracy. A
- * product that names `act` still gets that, and so does a constant one, which `simplify` may have folded.
- * Returns whether there was any such product. */
-static bool keep_rows_in_halves(const struct chip *chip, struct graph *graph) {
-    bool found = false;
-    VEC_EACH (node, &graph->nodes) {
-        if (chip->int4_input_type != ORK_F16 || !quantises_rows(node)) continue;
-        if (node->operands[PRODUCT_RIGHT]->type != ORK_I4 || node->product.names_activation ||
-            node->is_constant)
-            continue;
-        node->product.takes_halves = true;
-        found = true;
-    }
-    return found;
 }
 
 /* All that may give the weights other values than the source does. */

@@ -1,6 +1,5 @@
 /* Any function of one value as a table for spatial work. A task of its own loads each, so a job can have
- * many.
- */
+ * many. */
 #ifndef ORK_BACKEND_COMMON_CURVES_H
 #define ORK_BACKEND_COMMON_CURVES_H
 

@@ -51,8 +51,7 @@ static inline void add_to_moments(struct moments *moments, double level) {
     moments->squares += level * level;
 }
 
-/* The largest sum that a filter gives of inputs up to `input_span`, unless they are made to match its signs.
- */
+/* The largest sum that a filter gives of inputs up to `input_span`, unless they match its signs. */
 double likely_sum(double input_span, struct moments moments);
 
 /* What an int8 convolution asks of its filters, in real values. */

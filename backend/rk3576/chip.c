@@ -15,7 +15,7 @@ static bool narrows_sums(const struct chip_context *context, ork_type type, bool
     return false;
 }
 
-/* No operation on two tensors has worked. */
+/* No form has a second input, which the earlier sums would need. */
 static bool accumulates(const struct target *target, ork_type result, int64_t rows) {
     (void)target, (void)result, (void)rows;
     return false;
@@ -79,7 +79,7 @@ const struct chip rk3576_chip = {
     .name = "rk3576",
     .spatial = &rk3576_spatial_rules,
 
-    .row_multiple = 2, /* For w4, and so that int32's pairs divide a cube's rows in halves. */
+    .row_multiple = 2, /* w4 needs an even number, and so does a paired cube of int32. */
     .most_filters = rk3576_most_filters,
     .int4_input_type = ORK_F16,
     .wide_sum_type = wide_sum_type,

@@ -1,5 +1,4 @@
-/* A lane's tasks as words and relocations. Every task is decoded again and checked as a board would get it.
- */
+/* A lane's tasks as words and relocations. Each task is decoded again, and checked as a board gets it. */
 #include "backend/common/task_check.h"
 #include "backend/rk3576/chip.h"
 #include "backend/rk3576/task_form.h"
@@ -8,7 +7,7 @@
 
 /* Each address counts from the start of its arena. */
 static void place_form(const struct lane_emission *emission, struct rk3576_filled *filled) {
-    /* Lanes run at once, so each has a window of its own. */
+    /* Lanes run at once, so each has a CBUF window of its own. */
     filled->form.cbuf_window = (int)(emission->lane - emission->step->lanes);
     for (enum rk3576_stream stream = 0; stream < RK3576_STREAM_COUNT; stream++) {
         struct tile place = filled->places[stream];

@@ -50,12 +50,11 @@ int64_t rk3576_most_filters(const struct target *target, const struct weights *w
 /* Multipliers of 1 for the widest task. The zeros after them serve as its shifts, and as the bytes that a
  * float product needs mapped there. */
 const void *rk3576_make_blank_records(struct pool *pool, int64_t *bytes) {
-    enum { FIRST_MULTIPLIER = RK3576_RECORD_BYTES / sizeof(int16_t) - RK3576_CHANNELS_IN_RECORD };
     *bytes = BLANK_RECORD_BYTES + RK3576_BYTES_AFTER_FLOAT_RECORDS;
-    int16_t *halves = POOL_ARRAY(pool, int16_t, *bytes / sizeof *halves);
-    for (size_t i = 0; i < BLANK_RECORD_BYTES / sizeof *halves; i++)
-        halves[i] = (int16_t)(i % (RK3576_RECORD_BYTES / sizeof *halves) >= FIRST_MULTIPLIER);
-    return halves;
+    struct filter_record *records = pool_array(pool, *bytes, 1);
+    for (int filter = 0; filter < RK3576_MOST_FILTERS; filter++)
+        records[filter / FILTERS_IN_RECORD].multipliers[filter % FILTERS_IN_RECORD] = 1;
+    return records;
 }
 
 void rk3576_fill_product(const struct task *task, struct rk3576_filled *filled) {

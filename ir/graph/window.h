@@ -33,6 +33,11 @@ static inline int64_t window_reach(struct window_axis axis) {
     return (int64_t)(axis.size - 1) * axis.dilation + 1;
 }
 
+/* The padding that `outputs` results read after the input. It is negative where the last places go unread. */
+static inline int64_t padding_read_after(struct window_axis window, int64_t input, int64_t outputs) {
+    return (outputs - 1) * window.stride + window_reach(window) - window.pad_before - input;
+}
+
 /* The output's size for an input of `input` places; 0 if the window does not fit. */
 static inline int64_t window_output(struct window_axis axis, int64_t input) {
     int64_t spare = input + axis.pad_before + axis.pad_after - window_reach(axis);

@@ -48,7 +48,8 @@ void weights_cut_into_parts(struct pool *pool, const struct target *target, stru
     int64_t unit = weights_filter_unit(weights);
     int64_t filter_bytes = packed_bytes(weights->type, weights->padded_channels);
     int64_t fitting = weight_arena_limit(target) / filter_bytes / unit * unit;
-    /* Where tiles must not be narrow, a part's end must not cut one. Many widths divide such a part. */
+    /* A part must end where a tile does, or the rest of that tile could have too few filters. A round size
+     * leaves the tiles many widths to choose from. */
     enum { ROUND_PART = 4096 };
     if (weights->least_filters && fitting > ROUND_PART && fitting < weights->padded_filters)
         fitting -= fitting % ROUND_PART;

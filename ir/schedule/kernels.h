@@ -26,9 +26,9 @@ struct convolution {
     const struct weights *weights;
     VEC(const struct tensor *) parts; /* The packed weights. */
     const struct tensor *bias;        /* The biases, or a requantisation's records; or NULL. */
-    const struct tensor
-        *blank_records; /* With wide sums, on a chip whose tasks fetch some anyway; or NULL. */
-    bool wide_sums;     /* Its output is sums for the host to finish, not results. */
+    /* What its tasks fetch in place of records, if they leave wide sums and the chip needs any; or NULL. */
+    const struct tensor *blank_records;
+    bool wide_sums; /* Its output is sums for the host to finish, not results. */
     /* Or NULL. With these weights a join adds up the slices and each row's two nibbles, so the output has one
      * plane, and half the rows of the input. */
     const struct tensor *joiner;

@@ -33,8 +33,8 @@ struct spatial_group {
     /* If `last` is for the PPU: what does the same without it. With no work here, the host has to. */
     struct planned_work without_ppu;
     bool is_unfinished; /* The result has another type than its node. */
-    /* If there are any, they lie end to end from `lowest` on, and the host adds them up. `last` is the first.
-     */
+    /* Any intervals lie end to end from `lowest` on, and the host adds their results up. `last` then repeats
+     * the work of the lowest. */
     VEC(struct result_interval) intervals;
     float lowest;
     /* For the report: the nodes in their order, without casts, and how many of them `first` computes. */

@@ -61,7 +61,7 @@ static struct sum_units sum_units_of(const struct row_node *sum) {
     if (sum->instruction.flags & ROW_NIBBLES)
         return (struct sum_units){UNIT_SUM_NIBBLES, UNIT_PLANE_NIBBLES, UNIT_GROUP_NIBBLES};
     if (type == ORK_I16) return (struct sum_units){UNIT_SUM_SHORTS, UNIT_PLANE_SHORTS, UNIT_GROUP_SHORTS};
-    /* Floats with scales take no longer than words do. */
+    /* Floats that have scales count as words, which take at least as long. */
     bool only_adds = type == ORK_F32 && !sum->views[2].tensor;
     return (struct sum_units){only_adds ? UNIT_SUM_FLOATS : UNIT_SUM_WORDS, UNIT_PLANE_WORDS,
                               UNIT_GROUP_WORDS};

@@ -70,9 +70,8 @@ struct map_size most_input(const struct spatial_shape *shape, struct map_size ou
 }
 
 bool has_small_padding(struct window_axis window, int64_t input, int64_t output) {
-    /* The output's size decides the padding after. That is negative where the last places go unread. */
-    int64_t after = (output - 1) * window.stride + window_reach(window) - window.pad_before - input;
-    return window.pad_before >= 0 && window.pad_before < window.size && after < window.size;
+    return window.pad_before >= 0 && window.pad_before < window.size &&
+           padding_read_after(window, input, output) < window.size;
 }
 
 enum form_spatial spatial_kind(const struct spatial_shape *shape) {

@@ -1,7 +1,5 @@
 /* Proves from a task's words alone what memory it can touch. The task must be a whole form, with sizes at
- * which that form's reach is known and the chip comes to no harm. Whether its results are right is not
- * judged.
- */
+ * which that form's reach is known and the chip comes to no harm. Its results may still be wrong. */
 #include "base/numbers.h"
 #include "npu/rk3576/form.h"
 #include "npu/rk3576/isa.h"
@@ -44,7 +42,7 @@ static bool has_known_shape(const struct rk3576_form *form) {
     return !rk3576_pools(form->kind) || min_i64(form->x.size, form->y.size) >= RK3576_LEAST_POOL_SIDE;
 }
 
-static bool fits_window(const struct rk3576_form *form) {
+static bool fits_cbuf_window(const struct rk3576_form *form) {
     if (rk3576_line_entries(form) * form->input.height > RK3576_FEATURE_ENTRIES) return false;
     if (form->kind == RK3576_DEPTHWISE)
         return rk3576_weight_bytes(form) <= RK3576_MOST_DEPTHWISE_WEIGHT_BYTES;
@@ -60,7 +58,7 @@ static const char *flaw_of(const struct rk3576_form *form) {
         return "has channels that do not fill whole groups";
     if (!sizes_agree(form)) return "contradicts its own sizes";
     if (!has_known_shape(form)) return "has a shape of unknown reach";
-    if (rk3576_convolves(form->kind) && !fits_window(form)) return "does not fit its CBUF window";
+    if (rk3576_convolves(form->kind) && !fits_cbuf_window(form)) return "does not fit its CBUF window";
     return NULL;
 }
 

@@ -151,16 +151,13 @@ static void set_size(struct rk3576_encoder *encoder, enum rk3576_field field, in
 }
 
 static void set_cbuf_window(struct rk3576_encoder *encoder) {
-    enum {
-        BANKS = RK3576_FEATURE_BANKS + RK3576_WEIGHT_BANKS,
-        ENTRIES = RK3576_BANK_BYTES / RK3576_ENTRY_BYTES
-    };
-    int64_t first_bank = (int64_t)encoder->form->cbuf_window * BANKS;
+    enum { ENTRIES = RK3576_BANK_BYTES / RK3576_ENTRY_BYTES };
+    int64_t first_bank = (int64_t)encoder->form->cbuf_window * RK3576_CBUF_WINDOW_BANKS;
     set(encoder, CNA_SECOND_WINDOW, encoder->form->cbuf_window);
     set(encoder, CNA_ALWAYS_SET, 1);
     set(encoder, CNA_DATA_BANKS, RK3576_FEATURE_BANKS);
     set(encoder, CNA_WEIGHT_START_BANK, first_bank + RK3576_FEATURE_BANKS);
-    set(encoder, CNA_WEIGHT_END_BANK, first_bank + BANKS);
+    set(encoder, CNA_WEIGHT_END_BANK, first_bank + RK3576_CBUF_WINDOW_BANKS);
     set(encoder, CNA_DATA_READ_START, first_bank * ENTRIES);
     set(encoder, CNA_DATA_START, first_bank * ENTRIES);
     set(encoder, CNA_DATA_END, (first_bank + RK3576_FEATURE_BANKS) * ENTRIES);
@@ -247,7 +244,7 @@ static void set_image(struct rk3576_encoder *encoder) {
     struct rk3576_cube input = form->input;
     int64_t line_atoms = input.width * input.channels / NPU_ATOM_BYTES;
     SET_WORDS(encoder, of_image);
-    set(encoder, CNA_ARGB_IN, input.channels + 7);
+    set(encoder, CNA_ARGB_IN, RK3576_ARGB_BASE + input.channels);
     for (int64_t i = 0; i < min_i64(input.channels, COUNT_OF(shifts)); i++) {
         set(encoder, shifts[i], UNIT_SHIFT);
         set(encoder, scales[i], 1 << UNIT_SHIFT);

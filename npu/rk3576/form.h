@@ -10,8 +10,9 @@
 #include "npu/rk3576/registers.h"
 
 enum {
-    /* Of a load, which has the most. Neither this count nor any other here includes the ending. */
-    RK3576_MOST_WORDS = 89 + 2 * (1 + RK3576_TABLE_ENTRIES),
+    /* No count of words here includes the ending. A load has the most: the DPU's, and then the table's. */
+    RK3576_DPU_ALONE_WORDS = 89,
+    RK3576_MOST_WORDS = RK3576_DPU_ALONE_WORDS + 2 * (1 + RK3576_TABLE_ENTRIES),
 };
 
 /* round((x + offset) * scale >> shift) for a copy's input; round(x * scale >> shift) + offset for a result.

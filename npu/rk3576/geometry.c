@@ -23,7 +23,6 @@ static enum rk3576_kind kind_of_convolution(const struct rk3576_regs *regs) {
 }
 
 static struct rk3576_shape shape_of_convolution(const struct rk3576_regs *regs) {
-    enum { ARGB_BASE = 7 }; /* ARGB_IN is this plus an image's channels. */
     int64_t first_bank = rk3576_get(regs, CNA_DATA_START) / RK3576_BANK_ENTRIES;
     int64_t first_weight_bank = rk3576_get(regs, CNA_DATA_END) / RK3576_BANK_ENTRIES;
     struct rk3576_shape shape = {.kind = kind_of_convolution(regs),
@@ -46,7 +45,7 @@ static struct rk3576_shape shape_of_convolution(const struct rk3576_regs *regs) 
                                  .weight_banks = rk3576_get(regs, CNA_WEIGHT_END_BANK) - first_weight_bank};
     shape.looks_up = rk3576_requantises(shape.kind) && !rk3576_get(regs, DPU_EW_LUT_BYPASS);
     if (shape.kind == RK3576_IMAGE)
-        shape.input.channels = max_i64(1, (int64_t)rk3576_get(regs, CNA_ARGB_IN) - ARGB_BASE);
+        shape.input.channels = max_i64(1, (int64_t)rk3576_get(regs, CNA_ARGB_IN) - RK3576_ARGB_BASE);
     return shape;
 }
 
@@ -111,8 +110,7 @@ int64_t rk3576_feature_entries(const struct rk3576_shape *shape) {
 }
 
 uint32_t rk3576_window_banks(const struct rk3576_shape *shape) {
-    enum { BANKS = RK3576_FEATURE_BANKS + RK3576_WEIGHT_BANKS };
-    return rk3576_convolves(shape->kind) ? ((1U << BANKS) - 1) << shape->first_bank : 0;
+    return rk3576_convolves(shape->kind) ? ((1U << RK3576_CBUF_WINDOW_BANKS) - 1) << shape->first_bank : 0;
 }
 
 static int64_t record_bytes(enum rk3576_kind kind) {

@@ -7,11 +7,11 @@
 #include <stdint.h>
 
 enum rk3576_kind {
-    RK3576_CONV,      /* An int8 convolution or product, to int8. */
+    RK3576_CONV,      /* Requantises the sums of an int8 window or product. */
     RK3576_DEPTHWISE, /* int8 to int8. */
     RK3576_IMAGE,     /* As conv, of packed pixels. */
     RK3576_INT32,     /* An int8 product's raw sums. */
-    RK3576_FLOATCONV, /* An fp16 convolution of 16 channels, to fp32. */
+    RK3576_FLOATCONV, /* The fp32 sums of a window over 16 channels of fp16. */
     RK3576_FLOAT,     /* An fp16 or bf16 product of rows, to fp32 rows. */
     RK3576_W4,        /* An fp16 cube times int4 weights, to an fp32 cube. */
     RK3576_COPY,      /* int8, rescaled by the DPU alone. */
@@ -35,8 +35,9 @@ enum rk3576_stream {
 enum {
     RK3576_CBUF_WINDOWS = 2,
     RK3576_BANK_BYTES = 65536,
-    RK3576_FEATURE_BANKS = 4, /* Of a CBUF window's seven. */
+    RK3576_FEATURE_BANKS = 4,
     RK3576_WEIGHT_BANKS = 3,
+    RK3576_CBUF_WINDOW_BANKS = RK3576_FEATURE_BANKS + RK3576_WEIGHT_BANKS,
     RK3576_ENTRY_BYTES = 64,
 
     RK3576_CHANNELS_IN_RECORD = 8,
@@ -51,7 +52,7 @@ struct rk3576_cube {
     int64_t width, height, channels;
 };
 
-/* A window along one axis. `pad_after` is the padding that the last window really reads. */
+/* A window along one axis. `pad_after` counts only the places that some tap reaches. */
 struct rk3576_axis {
     int64_t size, stride, pad_before, pad_after;
 };

@@ -79,7 +79,7 @@ void rk3576_nearest_form(const struct rk3576_regs *regs, uint32_t enable, struct
 
 /* A load's entries are free, but have 16 bits. They follow the words that any task of the DPU has. */
 static bool is_table_entry(const struct rk3576_form *form, uint32_t index, uint64_t word, uint64_t expected) {
-    bool is_in_table = index >= RK3576_MOST_WORDS - 2 * (1 + RK3576_TABLE_ENTRIES);
+    bool is_in_table = index >= RK3576_DPU_ALONE_WORDS;
     return form->kind == RK3576_LOAD && is_in_table && expected == rk3576_word(REG_DPU_LUT_ACCESS_DATA, 0) &&
            word == rk3576_word(REG_DPU_LUT_ACCESS_DATA, (uint16_t)npu_word_value(word));
 }

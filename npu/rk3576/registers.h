@@ -29,6 +29,8 @@ enum rk3576_precision { RK3576_INT8 = 0, RK3576_FP16 = 2, RK3576_BF16 = 3, RK357
 /* The values of CNA_CONV_MODE. */
 enum rk3576_conv_mode { RK3576_MODE_DIRECT = 0, RK3576_MODE_DEPTHWISE = 1, RK3576_MODE_IMAGE = 6 };
 
+enum { RK3576_ARGB_BASE = 7 }; /* CNA_ARGB_IN is this plus an image's channels. */
+
 /* The values of a block's S_POINTER. */
 enum { RK3576_ALTERNATE_GROUPS = 0xe, RK3576_FIRST_GROUP = 0x30 };
 

@@ -35,7 +35,7 @@ static const struct setting settings[] = {
 _Static_assert(COUNT_OF(settings) <= MAX_SETTINGS, "raise MAX_SETTINGS");
 
 static void complete_limits(struct target *target) {
-    target->banks = RK3576_FEATURE_BANKS + RK3576_WEIGHT_BANKS;
+    target->banks = RK3576_CBUF_WINDOW_BANKS;
     target->bank_bytes = RK3576_BANK_BYTES;
     target->entry_bytes = RK3576_ENTRY_BYTES;
     target->min_weight_banks = RK3576_WEIGHT_BANKS;

@@ -1,6 +1,7 @@
 #include "passes/graph/quantise.h"
 
 #include "ir/chip_spatial.h"
+#include "ir/graph/reference.h"
 #include "passes/graph/grouping/grouping.h"
 #include "passes/graph/narrowing.h"
 #include "passes/graph/saturation.h"
@@ -266,6 +267,19 @@ static struct numerics *without_product_tables(const struct compiler *compiler, 
         fallback[requantisation->activation->id].absorbed_into = NULL;
     }
     return fallback;
+}
+
+bool keep_rows_in_halves(const struct chip *chip, struct graph *graph) {
+    bool found = false;
+    VEC_EACH (node, &graph->nodes) {
+        if (chip->int4_input_type != ORK_F16 || !quantises_rows(node)) continue;
+        if (node->operands[PRODUCT_RIGHT]->type != ORK_I4 || node->product.names_activation ||
+            node->is_constant)
+            continue;
+        node->product.takes_halves = true;
+        found = true;
+    }
+    return found;
 }
 
 bool quantise(struct compiler *compiler) {

@@ -119,13 +119,15 @@ def test_weights_span_several_arenas(tools):
 @pytest.mark.parametrize("weight_type", ["f16", "i8", "i4g64"])
 def test_one_weight_spans_several_arenas(tools, weight_type, mode):
     """Tiles are cut where a part ends, in every schedule, and the results stay the same."""
-    target = tools.target("memory: {weight_arena_bytes: 340000}")
+    # The RK3576's blank records alone take 327,680 bytes.
+    limit = 300000 if tools.chip == "rk3588" else 340000
+    target = tools.target(f"memory: {{weight_arena_bytes: {limit}}}")
     source = tools.write(f"dim M <= 200\ninput x : f16[M, 2304]\nweight w : {weight_type}[1000, 2304] = random(1)\n"
                          "weight b : f32[1000] = random(2)\noutput y = relu(linear(x, w, b))\n")
     whole = tools.compile(source, f"--mode={mode}", blob="whole.bin")
     arenas = report(tools, source, f"--mode={mode}", *target)["memory"]["arenas"]
     sizes = [arena["bytes"] for arena in arenas if "weights" in arena["name"]]
-    assert len(sizes) > 3 and max(sizes) <= 340000
+    assert len(sizes) > 3 and max(sizes) <= limit
     for rows in (1, 16, 200):
         x = normal(rows, rows, 2304)
         assert relative_error(*tools.infer("model.bin", {"x": x}, ["y"]), *tools.infer(whole, {"x": x}, ["y"])) < 0.001

@@ -1,4 +1,4 @@
-/* No operation on two tensors has worked on this chip, so a sum is a 1x1 convolution over the channels of
+/* None of this chip's forms has a second input, so a sum is a 1x1 convolution over the channels of
  * both maps. Its weights are two diagonals, whose levels have nearly the ratio of the maps' scales. */
 #include "backend/common/int8_filters.h"
 #include "backend/rk3576/spatial/stages.h"

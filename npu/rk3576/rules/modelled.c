@@ -126,21 +126,21 @@ static enum rk3576_field first_unwanted(const struct rk3576_regs *regs, const st
 
 /* DATA_END divides the window, and may give the feature whole banks of the weights'. Working programs also
  * raise DATA_BANKS and WEIGHT_START_BANK alone, to no effect. */
-static enum rk3576_field unknown_window(const struct rk3576_task *task) {
-    enum { BANKS = RK3576_FEATURE_BANKS + RK3576_WEIGHT_BANKS };
+static enum rk3576_field unknown_cbuf_window(const struct rk3576_task *task) {
     const struct rk3576_regs *regs = &task->regs;
-    int64_t first = (int64_t)rk3576_get(regs, CNA_SECOND_WINDOW) * BANKS;
+    int64_t first = (int64_t)rk3576_get(regs, CNA_SECOND_WINDOW) * RK3576_CBUF_WINDOW_BANKS;
     int64_t declared = rk3576_get(regs, CNA_DATA_BANKS);
     int64_t weight_start = rk3576_get(regs, CNA_WEIGHT_START_BANK);
-    if (task->shape.feature_banks < RK3576_FEATURE_BANKS || task->shape.feature_banks >= BANKS)
+    if (task->shape.feature_banks < RK3576_FEATURE_BANKS ||
+        task->shape.feature_banks >= RK3576_CBUF_WINDOW_BANKS)
         return CNA_DATA_END;
-    if (declared < RK3576_FEATURE_BANKS || declared > BANKS) return CNA_DATA_BANKS;
+    if (declared < RK3576_FEATURE_BANKS || declared > RK3576_CBUF_WINDOW_BANKS) return CNA_DATA_BANKS;
     if (weight_start != first + declared && weight_start != declared) return CNA_WEIGHT_START_BANK;
     const struct rk3576_wanted wanted[] = {
         {CNA_DATA_START, first * RK3576_BANK_ENTRIES},
         {CNA_DATA_READ_START, first * RK3576_BANK_ENTRIES},
         {CNA_DATA_END, (first + task->shape.feature_banks) * RK3576_BANK_ENTRIES},
-        {CNA_WEIGHT_END_BANK, first + BANKS},
+        {CNA_WEIGHT_END_BANK, first + RK3576_CBUF_WINDOW_BANKS},
         {CBUF_START_ENTRY, task->written[REG_CBUF_WINDOW0] ? first * RK3576_BANK_ENTRIES : 0},
         {CBUF_START_BANK_TIMES_8, task->written[REG_CBUF_WINDOW1] ? first * 8 : 0}};
     return first_unwanted(regs, wanted, COUNT_OF(wanted));
@@ -196,7 +196,7 @@ static enum rk3576_field unknown_in_convolution(const struct rk3576_task *task) 
         if (rk3576_get(regs, DPU_BN_MAX_1) != rk3576_get(regs, DPU_BN_MAX)) return DPU_BN_MAX_1;
         if (rk3576_get_signed(regs, DPU_BN_MIN) > rk3576_get_signed(regs, DPU_BN_MAX)) return DPU_BN_MIN;
     }
-    enum rk3576_field field = unknown_window(task);
+    enum rk3576_field field = unknown_cbuf_window(task);
     if (field == RK3576_FIELD_COUNT && shape->kind == RK3576_IMAGE) field = unknown_image_setting(task);
     if (field == RK3576_FIELD_COUNT && shape->looks_up) field = unknown_lookup(regs);
     return field;

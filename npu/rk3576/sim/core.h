@@ -9,7 +9,7 @@
 
 enum {
     /* Each line of a feature takes an entry at least, and the weights keep a bank. */
-    RK3576_SIM_MOST_LINES = (RK3576_FEATURE_BANKS + RK3576_WEIGHT_BANKS - 1) * RK3576_BANK_ENTRIES,
+    RK3576_SIM_MOST_LINES = (RK3576_CBUF_WINDOW_BANKS - 1) * RK3576_BANK_ENTRIES,
     /* The inputs of one result are largest in w4: four times a filter, of which 16 fit the weight banks. */
     RK3576_SIM_MOST_INPUT_BYTES = 4 * RK3576_WEIGHT_BANKS * RK3576_BANK_BYTES / 16,
 };

@@ -135,7 +135,7 @@ static struct spatial_number number_of_addend(struct spatial_number sum, struct 
     return (struct spatial_number){ORK_I8, scale, INT8_MIN + (int)ceil(-low / scale)};
 }
 
-/* In case the host has to add. */
+/* If the sum ends up on the host, that needs the addend only where it does not saturate the sum. */
 static void offer_addend_intervals(struct group_draft *draft, const struct combination *combination,
                                    const struct activation *activation) {
     struct grouper *grouper = draft->grouper;

@@ -9,7 +9,7 @@
 /* The kind of feature map that a value comes from by element-wise work and moves of channels. */
 enum map_lineage { FROM_HOST, FROM_F16_MAP, FROM_INT8_MAP };
 
-/* Each runs the whole convolution, so with more a matrix product would be quicker. */
+/* Each interval runs the whole convolution, so with more a matrix product would be quicker. */
 enum { MOST_INTERVALS = 8 };
 
 /* As in `struct spatial_group`. */

@@ -194,7 +194,7 @@ static bool is_ungrouped_convolution(const struct node *node, const struct numer
 const bool *find_ungrouped_convolutions(const struct compiler *compiler) {
     const struct graph *graph = compiler->graph;
     struct chip_context *context = compiler->chip_context;
-    /* The second grouping only adds reasons. */
+    /* Both groupings leave their reasons here, so a convolution is found if either fails for it. */
     struct numerics *numerics = POOL_ARRAY(compiler->pool, struct numerics, graph->nodes.count);
     struct grouper grouper = {.compiler = compiler};
     begin_grouping(&grouper, numerics);

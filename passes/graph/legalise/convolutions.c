@@ -10,8 +10,12 @@ struct conv_layer outline_of(const struct node *conv) {
                                .transposed = conv->spatial.transposed};
 }
 
+static struct window_axis window_along(const struct conv_layer *layer, int axis) {
+    return axis == MAP_HEIGHT ? layer->window.y : layer->window.x;
+}
+
 int64_t layer_outputs(const struct conv_layer *layer, int axis) {
-    struct window_axis window = axis == MAP_HEIGHT ? layer->window.y : layer->window.x;
+    struct window_axis window = window_along(layer, axis);
     int64_t input = side_of(layer->input, axis);
     return layer->transposed ? window_transposed_output(window, input) : window_output(window, input);
 }
@@ -70,7 +74,7 @@ bool is_legal_layer(const struct legaliser *legaliser, const struct conv_layer *
 
 /* Without the first and last taps that meet only padding, as those of a large dilation may. */
 static struct axis_part taps_on_input(const struct conv_layer *layer, int axis) {
-    struct window_axis window = axis == MAP_HEIGHT ? layer->window.y : layer->window.x;
+    struct window_axis window = window_along(layer, axis);
     int64_t short_of_input = window.pad_before - (layer_outputs(layer, axis) - 1) * window.stride;
     int64_t first =
         min_i64(short_of_input > 0 ? divide_up(short_of_input, window.dilation) : 0, window.size - 1);
@@ -95,7 +99,7 @@ static bool has_groups_to_split(const struct conv_layer *layer) {
 
 /* Whether the host would write more zeros around the input than the windows read places. */
 static bool is_padded_sparsely(const struct conv_layer *layer, int axis) {
-    struct window_axis window = axis == MAP_HEIGHT ? layer->window.y : layer->window.x;
+    struct window_axis window = window_along(layer, axis);
     int64_t outputs = layer_outputs(layer, axis);
     int64_t after = padding_read_after(window, side_of(layer->input, axis), outputs);
     return max_i64(window.pad_before, 0) + max_i64(after, 0) > outputs * window.size;

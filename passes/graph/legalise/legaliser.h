@@ -52,11 +52,6 @@ static inline int64_t side_of(const struct node *map, int axis) {
     return map->shape.axes[axis].factor;
 }
 
-/* The padding that `outputs` results read after the input. It is negative where the last places go unread. */
-static inline int64_t padding_read_after(struct window_axis window, int64_t input, int64_t outputs) {
-    return (outputs - 1) * window.stride + window_reach(window) - window.pad_before - input;
-}
-
 /* Whether the NPU would take longer over so many products with zeros for each of some elements than the host
  * would to move those elements. The second bound is the NPU's work in the time of a further submit. */
 static inline bool host_is_quicker(int64_t idle_products_each, int64_t elements) {

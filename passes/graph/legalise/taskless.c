@@ -21,7 +21,7 @@ const bool *find_taskless(struct pool *pool, const struct compiler *compiler, co
     return is_taskless;
 }
 
-/* Those that find_taskless gives, and those whose shapes no rewrite could mend. */
+/* The convolutions that find_taskless gives, and those whose shapes no rewrite could mend. */
 static const bool *find_foreseen(struct pool *pool, const struct compiler *compiler,
                                  const struct graph *graph) {
     const struct legaliser asker = {.compiler = compiler, .rules = compiler->chip->spatial};

@@ -1,6 +1,6 @@
 /* A convolution that no task computes is *unfolded*: the host puts each window's values in a row, and the NPU
- * multiplies those rows by the filters. A depthwise one would multiply mostly zeros, so the host computes it.
- */
+ * multiplies those rows by the filters. The host computes all of a depthwise one, since such a product would
+ * be mostly zeros. */
 #include "ir/graph/conv_weights.h"
 #include "passes/graph/legalise/legaliser.h"
 
@@ -100,7 +100,7 @@ static void add_tap_rows(struct rebuilder *rebuilder, const struct node *weights
     int64_t filters = data->shape[0];
     int64_t taps = data_count(data) / filters;
     const float *by_filter = data_read_all(&rebuilder->scratch, data);
-    float *by_tap = POOL_ARRAY(pool, float, taps *filters);
+    float *by_tap = POOL_ARRAY(pool, float, data_count(data));
     for (int64_t i = 0; i < taps * filters; i++) by_tap[i % taps * filters + i / taps] = by_filter[i];
 
     made->count = way == EACH_TAP_ON_HOST ? (int)taps : 1;

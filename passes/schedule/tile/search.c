@@ -1,5 +1,4 @@
-/* Tries the modes and some slices for one kernel, in the layouts that it starts with, and keeps the cheapest.
- */
+/* Tries the modes and some slices for one kernel, in its first layouts, and keeps the cheapest. */
 #include "passes/schedule/tasks/walk.h"
 #include "passes/schedule/tile/options.h"
 #include "passes/slices.h"
@@ -50,8 +49,8 @@ static bool may_split_all(const struct tiled_kernel *tiled) {
            size_is_one(npu->output->batches) && !tiled->tiling->in_strips;
 }
 
-/* Strips are all of one width, so neither a lane's end nor a part's may cut one. 0 if there is no such width.
- */
+/* The width of the result's strips, or 0 if none will do. All have that width, so no lane and no part of the
+ * weights may end inside one. */
 static int64_t strip_filters(const struct tiled_kernel *tiled) {
     const struct npu_kernel *npu = &tiled->kernel->npu;
     const struct tiling *tiling = tiled->tiling;

@@ -148,7 +148,7 @@ static struct buffer buffer_for(const struct compiler *compiler, const struct pl
     buffer.panel_rows = user->npu.output == tensor ? output_rows_of(&user->npu, tiling->rows) : tiling->rows;
     buffer.padded_rows = round_up(buffer.padded_rows, buffer.panel_rows);
     if (first_layout(compiler, user) == NPU_LAYOUT_ROWS) lay_out_in_rows(&buffer, user, tiling);
-    /* A lone row's pairs are already in order. */
+    /* With one row, a paired cube is the same as any other. */
     buffer.is_paired = compiler->chip->pairs_int32_sums && tensor->type == ORK_I32 && buffer.panel_rows > 1;
     if (user->kind == KERNEL_CONVOLUTION && user->npu.output == tensor) {
         buffer.planes = output_planes(&user->npu, tiling);

@@ -100,7 +100,7 @@ static void try_width(struct size_search *search, int64_t width) {
     }
 }
 
-/* Only so does a task that reads a pair take several units of channels. */
+/* A task that reads a pair can take several units of channels only if it has all of the rows. */
 static void try_all_rows(struct size_search *search) {
     struct map_part part = search->best.part;
     struct map_size tile = size_of_part(part);
