@@ -13,11 +13,14 @@ add_library(ork_objects OBJECT
   blob_tasks.c
   device.c
   drivers/driver.c
+  drivers/identify.c
+  drivers/marks.c
   drivers/open.c
   drivers/rknpu.c
   drivers/rknpu_domains.c
   drivers/rocket.c
   drivers/rocket_open.c
+  drivers/windows.c
   error.c
   host/append.c
   host/atoms.c
@@ -79,7 +82,6 @@ add_library(ork_objects OBJECT
   submit.c
   working_memory.c
 )
-target_sources(ork_objects PRIVATE drivers/identify.c drivers/windows.c)
 target_link_libraries(ork_objects PRIVATE PkgConfig::LIBDRM)
 
 # Both libraries hold these, since neither exports them.
@@ -106,8 +108,8 @@ target_link_libraries(ork_sim_shared PUBLIC ork_shared PRIVATE Threads::Threads 
 # The runtime has a size limit. Code that takes no time beside a run's routines and checksums is built small.
 set_source_files_properties(arenas.c blob_choice.c blob_format_1.c blob_overlap.c blob_prefixes.c
   blob_records.c blob_steps.c blob_tasks.c device.c
-  drivers/driver.c drivers/open.c drivers/rknpu.c drivers/rknpu_domains.c drivers/rocket.c drivers/rocket_open.c
-  drivers/identify.c drivers/windows.c
+  drivers/driver.c drivers/identify.c drivers/marks.c drivers/open.c drivers/rknpu.c drivers/rknpu_domains.c
+  drivers/rocket.c drivers/rocket_open.c drivers/windows.c
   error.c host/blocks.c host/call.c host/cpus.c host/rows_check.c host/rows_plan.c
   mirror/allocate.c mirror/buffers.c mirror/copy.c mirror/flow.c mirror/in_place.c mirror/layout.c mirror/plan.c
   load.c memory_check.c model.c prepare.c queue.c range_set.c record.c run.c sharing.c start.c state.c submit.c

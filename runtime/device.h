@@ -59,6 +59,7 @@ struct device_submit {
     /* To run only the start of a prepared lane, a copy of the submit moves the rest of its count here. */
     uint32_t skipped[NPU_MAX_CORES];
     bool pingpong;
+    bool repeatable;    /* No task reads what any writes, so each may run again. */
     uint32_t core_mask; /* Some of the device's cores; 0 for all of them. */
     /* Each buffer that the tasks touch is in just one list: `written`, if any task writes it. */
     struct device_buffer *const *read, *const *written;
@@ -173,8 +174,7 @@ static inline uint64_t *device_trailer(const struct device_buffer *commands, con
     return (uint64_t *)(commands->cpu + task->offset) + task->word_count - NPU_TRAILER_WORDS;
 }
 
-/* Ends each of `count` tasks that is not unchained. If `linked`, those that follow each other form a chain.
- */
+/* Ends each task that is not unchained. If `linked`, those that follow each other form a chain. */
 static inline void device_write_trailers(const struct device_buffer *commands,
                                          const struct device_task *tasks, uint32_t count, bool linked) {
     for (uint32_t i = 0; i < count; i++) {

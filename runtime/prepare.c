@@ -151,6 +151,23 @@ static uint32_t list_syncs(const ork_model *model, const struct blob_footprint *
     return count;
 }
 
+static bool reads_what_it_writes(const struct blob *blob, size_t step) {
+    const struct blob_footprint *footprint = &blob->footprints[step];
+    const struct blob_use *uses = blob->uses + footprint->first_use;
+    for (size_t i = 1; i < footprint->use_count; i++)
+        if (uses[i].arena == uses[i - 1].arena && uses[i].written != uses[i - 1].written) return true;
+    return false;
+}
+
+/* All but the lanes and the buffers. With mirrors, `domain` is a mirror_space. */
+static struct device_submit begin_submit(ork_model *model, size_t step, uint32_t domain) {
+    return (struct device_submit){.commands = &model->prepared.domains[domain].commands,
+                                  .pingpong = model->blob->steps[step].flags & STEP_PINGPONG,
+                                  .repeatable = !reads_what_it_writes(model->blob, step),
+                                  .core_mask = model->core_mask,
+                                  .isa = model->blob->isa};
+}
+
 /* Give it a step's tasks in order, with one `load`, in which it remembers the task that loaded the table. */
 static struct device_lane lane_for_stepping(ork_model *model, uint32_t index, uint32_t *load) {
     const struct device_task *tasks = model->prepared.tasks;
@@ -175,10 +192,7 @@ static void prepare_step(ork_model *model, size_t index, struct free_entries *ne
     prepared->invalidate_count = list_syncs(model, footprint, ARENA_FROM_NPU, next->sync);
     next->sync += prepared->invalidate_count;
 
-    struct device_submit submit = {.commands = &model->prepared.domains[step->domain].commands,
-                                   .pingpong = step->flags & STEP_PINGPONG,
-                                   .core_mask = model->core_mask,
-                                   .isa = model->blob->isa};
+    struct device_submit submit = begin_submit(model, index, step->domain);
     submit.read = next->buffer;
     submit.read_count = list_buffers(model, footprint, false, next->buffer);
     next->buffer += submit.read_count;
@@ -226,17 +240,12 @@ static void prepare_mirrored_lane(ork_model *model, size_t index, uint32_t lane,
     list_parts_buffers(model, first, first + count, next);
     struct device_reach reach = mirrors_list_buffers(model, first, count, &next->buffer);
     struct device_submit *submit = next->submit++;
-    *submit = (struct device_submit){.commands =
-                                         &model->prepared.domains[mirror_space(step->domain, lane)].commands,
-                                     .lanes = {{model->prepared.tasks + first, count}},
-                                     .lane_count = 1,
-                                     .pingpong = step->flags & STEP_PINGPONG,
-                                     .core_mask = model->core_mask,
-                                     .isa = model->blob->isa,
-                                     .read = reach.read,
-                                     .written = reach.written,
-                                     .read_count = reach.read_count,
-                                     .written_count = reach.written_count};
+    *submit = begin_submit(model, index, mirror_space(step->domain, lane));
+    submit->lanes[submit->lane_count++] = (struct device_lane){model->prepared.tasks + first, count};
+    submit->read = reach.read;
+    submit->read_count = reach.read_count;
+    submit->written = reach.written;
+    submit->written_count = reach.written_count;
     model->prepared.steps[index].lane_submits[lane] = submit;
 }
 

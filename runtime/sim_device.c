@@ -165,9 +165,7 @@ static bool make_ready(struct sim_chip *chip, const struct npu_simulator *simula
     return !longest_beside_another || npu_sim_reserve(npu->machine, longest_beside_another);
 }
 
-/* A submit that has unchained tasks gets a start for each of its tasks, lane after lane. False without
- * memory.
- */
+/* If a submit has unchained tasks, each task gets a start, lane after lane. False without memory. */
 static bool list_starts(struct device_submit *submit) {
     const struct device_lane *lanes_end = submit->lanes + submit->lane_count;
     size_t count = 0;

@@ -119,7 +119,7 @@ static void run_submit(struct vnpu_file *file, struct queued_submit *submit) {
     bool finished = true;
     for (size_t i = 0; i < submit->count; i++) finished &= run_job(&submission, submit, i);
     submission_end(&submission, finished);
-    if (!finished && has_fault(FAULT_USERSPACE))
+    if ((!finished || has_fault(FAULT_BUSY)) && has_fault(FAULT_USERSPACE))
         file->stalls_until_ns = submit->window_user.sent_ns + rocket_series()->limit_us * INT64_C(1000);
 }
 

@@ -39,6 +39,7 @@ enum strictness {
     X(NO_DOMAINS, "no-domains", 0)                                         \
     X(SLOW_SWITCH, "slow-switch", 0)                                       \
     X(SLOW_SUBMIT, "slow-submit", 0)                                       \
+    X(BUSY, "busy", 0)                                                     \
     X(TWO_CORES, "two-cores", 0)                                           \
     X(PPU_PATCH, "ppu-patch", 0)                                           \
     X(NO_PARAM, "no-param", 0)                                             \

@@ -58,9 +58,9 @@ bool driver_map(int fd, uint64_t offset, struct device_buffer *buffer) {
     return buffer->cpu != NULL;
 }
 
-int64_t driver_patience_ns(const ork_device *device) {
+int64_t driver_deadline_ns(const ork_device *device, uint32_t default_ms) {
     uint32_t timeout_ms = device->options.timeout_ms;
-    return (timeout_ms ? timeout_ms : DRIVER_DEFAULT_TIMEOUT_MS) * INT64_C(1000000);
+    return driver_now_ns() + (timeout_ms ? timeout_ms : default_ms) * INT64_C(1000000);
 }
 
 int64_t driver_now_ns(void) {

@@ -51,8 +51,8 @@ ork_status driver_check_tasks(const ork_device *device, const struct device_subm
  * points. */
 bool driver_map(int fd, uint64_t offset, struct device_buffer *buffer);
 
-/* How long to wait for other processes' jobs. */
-int64_t driver_patience_ns(const ork_device *device);
+/* When the device's timeout ends, if it starts now. */
+int64_t driver_deadline_ns(const ork_device *device, uint32_t default_ms);
 int64_t driver_now_ns(void);
 /* Returns at once if that time has passed. */
 void driver_sleep_until(int64_t end_ns);

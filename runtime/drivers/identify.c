@@ -83,8 +83,7 @@ ork_status rocket_identify_series(struct driver_device *device, bool *polls) {
 
     *polls = true;
     base->starts_each_task = parameter_start(ROCKET_PARAMETERS "rocket_batch_submit") == '0';
-    /* A job waits for one kind of block, and its sentinel needs the DPU. So it can pool only inside a chain.
-     */
+    /* A job waits for one kind of block, and its sentinel needs the DPU. So only a chain can pool. */
     base->lacks = base->starts_each_task ? NPU_NEEDS_PPU : 0;
     return ORK_OK;
 }

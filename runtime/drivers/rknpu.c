@@ -1,10 +1,12 @@
 /* The device for Rockchip's rknpu driver: each lane is one hardware chain, and one blocking request runs a
  * chain on each core. There is no `submit`, because the driver's non-blocking request can reset the NPU under
  * another job, and only some builds of it can tell when such a job ends. A request has one start for each
- * core, so an unchained task takes a request of its own. */
+ * core, so an unchained task takes a request of its own.
+ *
+ * Where the cores share a CBUF, window w is used only on core w. The driver's queue for that core then keeps
+ * apart the jobs of one window, whichever processes they come from. */
 #include "npu/abi/rknpu.h"
 #include "runtime/drivers/rknpu_domains.h"
-#include "runtime/drivers/windows.h"
 #include "runtime/error.h"
 
 #include <errno.h>
@@ -350,9 +352,12 @@ static ork_status run_round(ork_device *device, const struct device_submit *subm
     uint32_t windows = 0;
     for (uint32_t l = 0; l < submit->lane_count && count < __builtin_popcount(cores); l++) {
         if (next[l] == submit->lanes[l].count) continue;
-        uint32_t window = npu_has_windows(device->isa) ? 1U << submit->lanes[l].tasks->window : 0;
-        if (windows & window) continue;
-        windows |= window;
+        if (npu_has_windows(device->isa)) {
+            /* The pieces go to the cores in order, so their windows must rise. */
+            uint32_t window = submit->lanes[l].tasks->window;
+            if (windows >> window) continue;
+            windows |= 1U << window;
+        }
         pieces[count++] = (struct lane_piece){l, next[l], length_to_run(submit, l, next[l])};
     }
     if (count == 0) return ORK_OK;
@@ -362,7 +367,7 @@ static ork_status run_round(ork_device *device, const struct device_submit *subm
                                    .task_object = prepared->model->task_array.object,
                                    .domain = submit->commands->domain,
                                    .fence_fd = -1};
-    assign_cores(cores, prepared, pieces, count, &request);
+    assign_cores(windows ? windows : cores, prepared, pieces, count, &request);
     bool tries_third = (request.core_mask & THIRD_CORE) && rknpu->third_core != THIRD_CORE_PRESENT;
     int64_t began = tries_third ? driver_now_ns() : 0;
     int error = send_job(rknpu, &request);
@@ -384,21 +389,12 @@ static ork_status run_rounds(ork_device *device, const struct device_submit *sub
     return ORK_OK;
 }
 
-static ork_status run_in_domain(ork_device *device, const struct device_submit *submit,
+static ork_status send_and_wait(ork_device *device, const struct device_submit *submit,
                                 struct device_failure *failure) {
     TRY(enter_domain(device, submit->commands->domain));
     rknpu_pause_after_switch();
     ork_status status = run_rounds(device, submit, failure);
     rknpu_leave_domain();
-    return status;
-}
-
-static ork_status send_and_wait(ork_device *device, const struct device_submit *submit,
-                                struct device_failure *failure) {
-    const struct driver_device *driver = &as_rknpu(device)->driver;
-    TRY(windows_take(driver, submit));
-    ork_status status = run_in_domain(device, submit, failure);
-    windows_leave(driver, submit);
     return status;
 }
 

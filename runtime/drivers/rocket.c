@@ -5,8 +5,9 @@
  * runs all the same, so one sentinel cannot speak for several.
  *
  * The series that polls also runs a job as one chain. When it gives up on a stalled task of any other job, it
- * goes on with the next, and even reaches the sentinel. Only the time tells, so its requests are kept short.
- */
+ * goes on with the next, and may even reach the sentinel. So its requests are kept short, and one that takes
+ * as long as a stall is in doubt. */
+#include "runtime/drivers/marks.h"
 #include "runtime/drivers/rocket_open.h"
 #include "runtime/drivers/windows.h"
 #include "runtime/error.h"
@@ -398,15 +399,47 @@ static ork_status send_request(const struct rocket_device *rocket, const struct 
     return status;
 }
 
-static ork_status await_request(const struct rocket_device *rocket, const struct rocket_prepared *prepared,
+/* A busy machine makes a request late too. To tell that from a stall, each of its jobs runs again, over
+ * marks. `finished` then counts those before the first that stalls. */
+static ork_status repeat_late_request(ork_device *device, const struct device_submit *submit) {
+    struct rocket_prepared *prepared = submit->prepared;
+    const struct rocket_model *model = prepared->model;
+    struct rocket_request *request = &prepared->request;
+    request->was_late = false;
+    for (request->finished = 0; request->finished < request->job_count; request->finished++) {
+        size_t job = request->first_job + request->finished;
+        struct job_origin origin = model->origins[job];
+        struct device_lane tasks = {submit->lanes[origin.lane].tasks + origin.first_task,
+                                    model->jobs[job].task_count - 1};
+        struct rocket_request again = {
+            .first_job = job, .job_count = 1, .first_result = request->first_result + request->finished};
+        bool has_stalled = false;
+        TRY(marks_put(device, submit, tasks));
+        TRY(rocket_send(model->open, model->jobs, &again));
+        TRY(rocket_await(model->open, &again));
+        TRY(marks_find(device, submit, tasks, &has_stalled));
+        if (has_stalled || !again.finished) break;
+    }
+    return ORK_OK;
+}
+
+static ork_status await_request(struct rocket_device *rocket, const struct device_submit *submit,
                                 struct device_failure *failure) {
+    const struct rocket_prepared *prepared = submit->prepared;
     const struct rocket_request *request = &prepared->request;
     ork_status status = rocket_await(prepared->model->open, request);
+    if (status == ORK_OK && request->was_late && request->finished == request->job_count &&
+        submit->repeatable)
+        status = repeat_late_request(&rocket->driver.base, submit);
     bool all_ran = request->finished == request->job_count;
     if (status == ORK_OK && all_ran && !request->was_late) return ORK_OK;
     *failure = start_of_request(prepared);
     TRY(status);
-    if (!all_ran) *failure = start_of_job(prepared->model, request->first_job + request->finished);
+    if (all_ran)
+        return ork_fail(ORK_ERROR_TIMEOUT,
+                        "rocket: a job took as long as one that stalls, so its results may be "
+                        "wrong. If dmesg shows no stall, the machine was busy: run again");
+    *failure = start_of_job(prepared->model, request->first_job + request->finished);
     return ork_fail(
         ORK_ERROR_TIMEOUT,
         "rocket: a job never finished: it timed out after %u ms or was dropped (dmesg says which). If "
@@ -431,7 +464,7 @@ static ork_status advance(ork_device *device, const struct device_submit *submit
     size_t next = next_to_run(submit, prepared->request.first_job + prepared->request.job_count);
     if (prepared->request.job_count == 0 || !job_runs(submit, next)) return ORK_OK;
     *went_on = true;
-    ork_status status = await_request(as_rocket(device), prepared, failure);
+    ork_status status = await_request(as_rocket(device), submit, failure);
     if (status == ORK_OK) status = send_request(as_rocket(device), submit, next, failure);
     if (status != ORK_OK) prepared->request.job_count = 0; /* Nothing is left to wait for. */
     return status;
@@ -439,14 +472,14 @@ static ork_status advance(ork_device *device, const struct device_submit *submit
 
 static ork_status wait_for_jobs(ork_device *device, const struct device_submit *submit,
                                 struct device_failure *failure) {
-    const struct rocket_device *rocket = as_rocket(device);
+    struct rocket_device *rocket = as_rocket(device);
     const struct rocket_prepared *prepared = submit->prepared;
     ork_status status = ORK_OK;
     for (bool went_on = true; went_on && status == ORK_OK;) {
         went_on = false;
         status = advance(device, submit, &went_on, failure);
     }
-    if (prepared->request.job_count) status = await_request(rocket, prepared, failure);
+    if (prepared->request.job_count) status = await_request(rocket, submit, failure);
     windows_leave(&rocket->driver, submit);
     return status;
 }

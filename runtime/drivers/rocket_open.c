@@ -14,8 +14,8 @@ enum {
     LARGEST_BUFFER = INT32_MAX - DRIVER_PAGE,
     /* For tasks that read operands at address 0: enough for a record of each channel that a task can have. */
     ZEROS_AT_ADDRESS_0 = 64 << 10,
-    /* Just short of the time after which a stall looks like success. */
-    LATE_NS = ROCKET_POLL_LIMIT_US * 960,
+    /* A wait must expire before a stall ends, and Linux may let it run on for two ticks of 10 ms. */
+    LATE_NS = (ROCKET_POLL_LIMIT_US - 20000) * 1000,
 };
 
 /* How many opens of this process have an overdue job, which may yet run in any CBUF window. */
@@ -35,7 +35,7 @@ static bool wait_until(const struct rocket_open *open, const struct device_buffe
 /* The driver ends each of our jobs in time, so the timeout only has to cover those of other processes. */
 static bool wait_for(const struct rocket_open *open, const struct device_buffer *buffer, size_t jobs) {
     int64_t own_ns = (int64_t)jobs * 2 * ROCKET_JOB_LIMIT_US * 1000;
-    return wait_until(open, buffer, driver_now_ns() + driver_patience_ns(open->device) + own_ns);
+    return wait_until(open, buffer, driver_deadline_ns(open->device, DRIVER_DEFAULT_TIMEOUT_MS) + own_ns);
 }
 
 static ork_status refuse_overdue(void) {
@@ -48,9 +48,13 @@ static ork_status failed_wait(const struct rocket_open *open) {
     return errno == ETIMEDOUT || errno == EBUSY ? refuse_overdue() : driver_fail(open->device, "PREP_BO");
 }
 
+static void set_overdue(struct rocket_open *open, bool is_overdue) {
+    overdue_opens += is_overdue - open->is_overdue;
+    open->is_overdue = is_overdue;
+}
+
 static void note_jobs_ended(struct rocket_open *open) {
-    if (open->is_overdue) overdue_opens--;
-    open->is_overdue = false;
+    set_overdue(open, false);
     open->jobs_pending = false;
     open->last_job_ns = driver_now_ns();
 }
@@ -66,9 +70,10 @@ static uint8_t *result_of(const struct rocket_open *open, const struct rocket_re
 /* With the lock held. Gives the jobs of a failed request one more chance to leave the driver. */
 static void wait_for_stragglers(struct rocket_open *open) {
     if (!open->jobs_pending) return;
-    if (!open->is_overdue) overdue_opens++;
-    open->is_overdue = true;
-    if (wait_for(open, &open->results, rocket_jobs_in_request(open))) note_jobs_ended(open);
+    if (wait_for(open, &open->results, rocket_jobs_in_request(open)))
+        note_jobs_ended(open);
+    else
+        set_overdue(open, true);
 }
 
 /* With the lock held. The kernel judges the time, so it does not count if this thread is merely held up. */

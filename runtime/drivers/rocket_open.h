@@ -28,7 +28,7 @@ struct rocket_open {
     struct device_buffer results; /* Of the sentinels of one request. */
     struct rocket_request *in_flight;
     _Atomic bool jobs_pending; /* Those in flight, or those of a wait that failed. */
-    bool is_overdue;           /* They are those of a wait that failed. */
+    bool is_overdue;           /* They have outlasted a second wait too. */
     int64_t sent_ns;           /* When the latest request went to the driver. */
     int64_t last_job_ns;       /* When jobs were last seen to end; 0 if none has run. */
 };

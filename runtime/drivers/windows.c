@@ -9,6 +9,9 @@
  * that a busy one cannot take the window again and again. Other releases of libork count on these numbers. */
 enum { FIRST_GATE = 8, RETRY_NS = 100000 };
 
+/* Several processes may be ahead, each with a long submit or with one that waits out its own timeout. */
+enum { DEFAULT_PATIENCE_MS = 10 * DRIVER_DEFAULT_TIMEOUT_MS };
+
 /* Threads get a window in the order of their tickets. */
 struct window_turns {
     pthread_mutex_t lock;
@@ -56,7 +59,7 @@ static bool lock_by(int fd, int byte, int64_t deadline_ns) {
 }
 
 static bool lock_out_other_processes(const struct driver_device *device, int window) {
-    int64_t deadline_ns = driver_now_ns() + driver_patience_ns(&device->base);
+    int64_t deadline_ns = driver_deadline_ns(&device->base, DEFAULT_PATIENCE_MS);
     bool locked =
         lock_by(device->fd, FIRST_GATE + window, deadline_ns) && lock_by(device->fd, window, deadline_ns);
     set_lock(device->fd, FIRST_GATE + window, F_UNLCK);

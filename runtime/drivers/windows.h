@@ -1,6 +1,6 @@
 /* Takes turns at the CBUF windows of a chip whose cores share them. Two jobs that use one window at once
- * spoil each other's results, and no driver prevents that. So all devices, models and threads of a process go
- * through here, and processes lock bytes of the device's node.
+ * spoil each other's results, and rocket may start a job on either core. So all its devices, models and
+ * threads in a process go through here, and processes lock bytes of the device's node.
  *
  * No one can wait in a circle: windows are taken in rising order, and are held only from a submit to the end
  * of the wait that follows it at once. Take them before any other lock of a driver's. */

@@ -119,6 +119,13 @@ def test_a_job_that_stalls_is_noticed(tools, kernel, fault):
     assert "error: step" in said and "ORK_STEP=1" in said and not outputs
 
 
+@pytest.mark.parametrize("cores", [1, 2])
+def test_products_on_a_busy_machine_are_not_taken_for_a_stall(tools, cores):
+    blob = products(tools, cores)
+    said, got = run_on(tools, "userspace", blob, ["y"], "--repeat=2", fault="busy", ORK_VNPU_STATS=1)
+    assert got == run(tools, blob, ["y"], "sim")[1] and vnpu_stats(said)["warnings"] == 0
+
+
 @each_series
 def test_a_blob_for_two_cores_runs_on_either_alone(tools, kernel):
     blob = products(tools, 2)
@@ -157,3 +164,21 @@ def test_a_recording_replays_on_the_simulator_and_on_its_driver(tools, kernel, s
     tools.run("ork-trace", "replay", *traces)
     driver, variant = RK3576_KERNELS[kernel]
     tools.run("ork-trace", "replay", f"--device={driver}", *traces, env=vnpu_env(tools, driver, ORK_VNPU_FAULT=variant))
+
+
+@each_series
+def test_each_shared_trace_replays_on_a_driver_or_is_refused_for_what_that_lacks(tools, shared, kernel):
+    tables = dict.fromkeys(["copy-rescale", "table-conv-silu", "table-sigmoid"], "table or copy")
+    pools = dict.fromkeys(["network-chain", "pool-avg-7x7-k7", "pool-max-19x17-k3s2p1"], "such as pooling")
+    refusals = {"rknpu": tables, "posted": tables | pools, "userspace": {}}[kernel]
+    driver, variant = RK3576_KERNELS[kernel]
+    # Some traces write a value that we do not emit, which the strictest level would not let pass.
+    env = vnpu_env(tools, driver, strict=1, ORK_VNPU_FAULT=variant)
+    done = tools.run("ork-trace", "replay", f"--device={driver}", shared / "traces-rk3576", env=env,
+                     status=1 if refusals else 0)
+    lines = [line.split(": ", 1) for line in done.stdout.splitlines()[:-1]]
+    verdicts = {Path(folder).name.removeprefix("rocket-"): verdict for folder, verdict in lines}
+    assert len(verdicts) >= 29 and "kernel rule" not in done.stderr
+    for name, reason in refusals.items():
+        assert reason in verdicts.pop(name)
+    assert all(verdict.startswith("ok") for verdict in verdicts.values()), verdicts

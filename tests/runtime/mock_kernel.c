@@ -3,7 +3,6 @@
 #include "npu/abi/rknpu.h"
 #include "npu/abi/rocket.h"
 #include "npu/rk3576/form.h"
-#include "npu/rk3576/sentinel.h"
 #include "runtime/drivers/driver.h"
 
 #include <errno.h>
@@ -16,6 +15,8 @@
 #include <unistd.h>
 #include <xf86drm.h>
 
+/* How long a wait may run on after its deadline, in a Linux with 100 ticks a second. */
+enum { WAIT_OVERRUNS_US = 20000 };
 enum { MOST_FDS = 256, SPACE_BYTES = 8 << 20, SENTINEL_RESULT = 64 };
 
 #define EXPECT(condition) \
@@ -30,6 +31,8 @@ static struct mock_open {
 
 struct mock_kernel mock;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t core_is_free = PTHREAD_COND_INITIALIZER;
+static uint32_t busy_cores; /* Of rknpu, which queues the jobs for each. */
 static char node[32];
 static uint8_t *memory;
 
@@ -122,28 +125,39 @@ static bool lists_address_0(const struct rocket_job *job) {
     return false;
 }
 
+static void write_results(int fd, const struct rk3576_form *form) {
+    if (form->kind == RK3576_FLOAT && mock.floats_stall) {
+        opens[fd].is_late = true;
+        return;
+    }
+    struct npu_region region = rk3576_stream_region(form, RK3576_STREAM_OUTPUT);
+    for (int64_t surface = 0; surface < region.surfaces.count; surface++)
+        memset(at(fd, (region.origin + surface * region.surfaces.stride) * NPU_ATOM_BYTES), SENTINEL_RESULT,
+               region.width * NPU_ATOM_BYTES);
+}
+
 static void take_job(int fd, const struct rocket_job *job, uint32_t *windows) {
     const struct rocket_task *tasks = pointer(job->tasks);
     bool chained = job->flags == ROCKET_JOB_BATCHED;
     EXPECT(job->flags == 0 || (chained && mock.major));
     note(chained ? "chain(" : "job(");
-    struct rk3576_form form = {0};
+    mock.jobs++;
+    opens[fd].is_late |= mock.jobs == mock.late_job;
     for (uint32_t i = 0; i < job->task_count; i++) {
         bool is_last = i + 1 == job->task_count;
-        form = take_task(fd, tasks[i], chained && !is_last ? &tasks[i + 1] : NULL, chained, windows);
+        struct rk3576_form form =
+            take_task(fd, tasks[i], chained && !is_last ? &tasks[i + 1] : NULL, chained, windows);
         EXPECT(chained || !rk3576_pools(form.kind));
         EXPECT(!form.lookup.on || (lists_address_0(job) && *(uint64_t *)at(fd, 0) == 0));
         note(is_last ? ") " : " ");
+        if (mock.jobs != mock.dropped_job) write_results(fd, &form);
     }
-    mock.jobs++;
-    opens[fd].is_late |= mock.jobs == mock.late_job;
-    if (mock.jobs != mock.dropped_job)
-        memset(at(fd, form.addresses[RK3576_STREAM_OUTPUT]), SENTINEL_RESULT, RK3576_SENTINEL_RESULT_BYTES);
 }
 
 static int wait_for_jobs(int fd, const struct rocket_prep_bo *wait) {
     if (!opens[fd].pending_windows) return 0;
-    bool is_short = wait->deadline_ns - driver_now_ns() < ROCKET_POLL_LIMIT_US * INT64_C(1000);
+    bool is_short =
+        wait->deadline_ns - driver_now_ns() <= (ROCKET_POLL_LIMIT_US - WAIT_OVERRUNS_US) * INT64_C(1000);
     if (mock.is_stuck || (opens[fd].is_late && is_short)) return ETIMEDOUT;
     work();
     use_windows(opens[fd].pending_windows, -1);
@@ -177,6 +191,8 @@ static int answer_rocket(int fd, unsigned long request, void *argument) {
 
 static void take_request(int fd, const struct rknpu_submit *submit) {
     EXPECT(submit->core_mask >= 1 && submit->core_mask <= 3);
+    while (busy_cores & submit->core_mask) pthread_cond_wait(&core_is_free, &lock);
+    busy_cores |= submit->core_mask;
     note((const char *[]){"1:", "2:", "3:"}[submit->core_mask - 1]);
     uint32_t windows[2] = {0};
     for (int core = 0; core < 2; core++) {
@@ -201,6 +217,8 @@ static void take_request(int fd, const struct rknpu_submit *submit) {
     note(" ");
     work();
     for (int core = 0; core < 2; core++) use_windows(windows[core], -1);
+    busy_cores &= ~submit->core_mask;
+    pthread_cond_broadcast(&core_is_free);
 }
 
 static void answer_rknpu(int fd, unsigned long request, void *argument) {

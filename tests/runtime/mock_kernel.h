@@ -14,10 +14,11 @@ struct mock_kernel {
     const char *grace_us, *batch_submit; /* Module parameters, or NULL. */
     uint64_t chip_number;                /* For GET_PARAM; 0 if it lacks that request. */
     bool skips_address_0;
-    int dropped_job; /* Counted from 1. It writes nothing. */
-    int late_job;    /* The same. It runs, but only after a stall. */
-    bool is_stuck;   /* No wait for a job ends. */
-    int job_us;      /* How long each request of rknpu's, or each wait for rocket's jobs, takes. */
+    int dropped_job;   /* Counted from 1. It writes nothing. */
+    int late_job;      /* The same. It runs, but takes as long as a stall. */
+    bool floats_stall; /* A float task writes nothing, and the driver goes on with its job. */
+    bool is_stuck;     /* No wait for a job ends. */
+    int job_us;        /* How long each request of rknpu's, or each wait for rocket's jobs, takes. */
 
     /* As in "chain(conv0 pool conv0) job(float1 conv1) ". A digit is a CBUF window. rocket's requests end
      * with

@@ -148,6 +148,19 @@ static void rknpu_gets_a_request_for_each_unchained_task(void **state) {
     assert_fails(ork_device_open(&options, &device), ORK_ERROR_ARGUMENT, "none of the rk3576's 2 cores");
 }
 
+/* It then has tasks left when lane 0 has ended. */
+static void lengthen_lane_1(void) {
+    plan.tasks[TASK_SUMS].lane = 1;
+    plan.tasks[TASK_SUMS].form.cbuf_window = 1;
+}
+
+static void rknpu_keeps_each_window_on_its_own_core(void **state) {
+    (void)state;
+    mock.driver = "rknpu";
+    lengthen_lane_1();
+    assert_jobs(0, "3:(conv0)(int321) 2:(float1) 2:(conv1) ");
+}
+
 static void a_dropped_or_stalled_job_fails_its_run_alone(void **state) {
     (void)state;
     const char *const blamed[] = {"task 0 ", "task 2 ", "task 5 ", "task 6 "};
@@ -158,7 +171,7 @@ static void a_dropped_or_stalled_job_fails_its_run_alone(void **state) {
     }
     mock.jobs = mock.dropped_job = 0;
     mock.late_job = 2;
-    assert_fails(ork_run(model), ORK_ERROR_TIMEOUT, "timed out after 125 ms");
+    assert_fails(ork_run(model), ORK_ERROR_TIMEOUT, "took as long as one that stalls");
     assert_ok(ork_run(model));
 
     /* A chain that reaches its sentinel has run, however long it took. */
@@ -166,6 +179,26 @@ static void a_dropped_or_stalled_job_fails_its_run_alone(void **state) {
     assert_ok(load(0));
     mock.late_job = mock.jobs + 1;
     assert_ok(ork_run(model));
+}
+
+static void a_late_job_that_can_run_again_fails_only_if_it_stalls(void **state) {
+    (void)state;
+    mock.skips_address_0 = true; /* So the plain schedule runs, which reads nothing that it writes. */
+    const char *const usual = "chain(conv0 conv0) job(int320 conv0) job(float0 conv0) chain(conv0 conv0) ; ";
+    assert_jobs(1, usual);
+    mock.late_job = mock.jobs + 2;
+    mock.log[0] = '\0';
+    assert_ok(ork_run(model));
+    assert_string_equal(mock.log + strlen(usual),
+                        "chain(conv0 conv0) ; job(int320 conv0) ; job(float0 conv0) ; chain(conv0 conv0) ; ");
+    for (int mask = 0; mask < 2; mask++) {
+        assert_ok(load(mask));
+        assert_ok(ork_run(model));
+        mock.floats_stall = true;
+        assert_fails(ork_run(model), ORK_ERROR_TIMEOUT, "task 2 ");
+        mock.floats_stall = false;
+        assert_ok(ork_run(model));
+    }
 }
 
 static void requests_stay_far_below_the_time_of_a_stall(void **state) {
@@ -199,11 +232,12 @@ static void run_together(const uint64_t *core_masks, int count) {
 
 static void no_two_jobs_share_a_window(void **state) {
     (void)state;
+    lengthen_lane_1();
     for (int rknpu = 0; rknpu < 2; rknpu++) {
         mock.driver = rknpu ? "rknpu" : "rocket";
         plan.task_count = PLAN_TASKS;
         run_together((uint64_t[]){0, 1, 2, 0}, 4);
-        plan.task_count = TASK_FLOAT;
+        plan.task_count = TASK_SUMS;
         run_together((uint64_t[]){0, 0, 0, 0}, 4);
         assert_int_equal(mock.most_at_once, 1);
     }
@@ -216,19 +250,15 @@ static void a_window_that_another_process_keeps_is_left_alone(void **state) {
     struct flock window_1 = {.l_type = F_WRLCK, .l_start = 1, .l_len = 1};
     assert_int_equal(fcntl(other, F_OFD_SETLK, &window_1), 0);
     options.timeout_ms = 2;
-    for (int rknpu = 0; rknpu < 2; rknpu++) {
-        mock.driver = rknpu ? "rknpu" : "rocket";
-        assert_ok(load(0));
-        mock.log[0] = '\0';
-        assert_fails(ork_run(model), ORK_ERROR_TIMEOUT, "another process keeps the NPU's CBUF window 1");
-        assert_null(strchr(mock.log, '1'));
-        assert_ok(load(1));
-        assert_ok(ork_run(model));
-        struct flock all = {.l_type = F_WRLCK};
-        assert_int_equal(fcntl(other, F_OFD_GETLK, &all), 0);
-        assert_int_equal(all.l_type, F_UNLCK);
-        close_all();
-    }
+    assert_ok(load(0));
+    mock.log[0] = '\0';
+    assert_fails(ork_run(model), ORK_ERROR_TIMEOUT, "another process keeps the NPU's CBUF window 1");
+    assert_null(strchr(mock.log, '1'));
+    assert_ok(load(1));
+    assert_ok(ork_run(model));
+    struct flock all = {.l_type = F_WRLCK};
+    assert_int_equal(fcntl(other, F_OFD_GETLK, &all), 0);
+    assert_int_equal(all.l_type, F_UNLCK);
     close(other);
 }
 
@@ -257,7 +287,9 @@ int main(void) {
         MOCKED(the_polling_series_gets_chains_and_the_tables_job),
         MOCKED(other_rockets_get_the_plain_schedule),
         MOCKED(rknpu_gets_a_request_for_each_unchained_task),
+        MOCKED(rknpu_keeps_each_window_on_its_own_core),
         MOCKED(a_dropped_or_stalled_job_fails_its_run_alone),
+        MOCKED(a_late_job_that_can_run_again_fails_only_if_it_stalls),
         MOCKED(requests_stay_far_below_the_time_of_a_stall),
         MOCKED(no_two_jobs_share_a_window),
         MOCKED(a_window_that_another_process_keeps_is_left_alone),

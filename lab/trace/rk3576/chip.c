@@ -106,16 +106,14 @@ static struct device_task copy_task(const void *tasks, size_t index, const uint6
 
     struct rk3576_form form;
     rk3576_nearest_form(&task->regs, task->enable, &form);
+    bool needs_table = form.kind == RK3576_LOAD || rk3576_fetches_address_zero(&task->shape);
     return (struct device_task){.offset = (uint32_t)offset,
                                 .word_count = task->list_words + NPU_TRAILER_WORDS,
                                 .enable = task->enable,
                                 .cycles = trace_guess_cycles(rk3576_form_work(&form)),
                                 .unchained = !traced->is_in_chain && !rk3576_pools(form.kind),
-                                .needs_table =
-                                    form.kind == RK3576_LOAD || rk3576_fetches_address_zero(&task->shape),
-                                .window = traced->window
-
-    };
+                                .needs_table = needs_table,
+                                .window = traced->window};
 }
 
 const struct trace_chip rk3576_trace_chip = {
