@@ -1,6 +1,7 @@
 """Describes a tiling as tasks, submits and host passes, and has price_plan put the C cost model's price on it."""
 
 import json
+import math
 import subprocess
 from collections import Counter
 from dataclasses import astuple, dataclass
@@ -50,6 +51,7 @@ class Price:
     """A plan's counts, and its modelled times.
 
     `npu_us` is of whole submits, `tasks_us` is that less the cost of submitting, and `host_us` includes cache syncs.
+    A report of orkc's has no `tasks_us`.
     """
 
     submits: int
@@ -58,9 +60,9 @@ class Price:
     host_bytes: int
     modelled_us: float
     npu_us: float
-    tasks_us: float
     host_us: float
     roofline_us: float
+    tasks_us: float = math.nan
 
 
 class Plan:
