@@ -75,11 +75,22 @@ static void join_to_earlier(struct fuser *fuser, const struct kernel *kernel) {
     merge(fuser, kernel, partner);
 }
 
-static void drop_unread_stores(row_program *program) {
+static bool is_unread_store(const struct row_node *node) {
+    const struct tensor *tensor = node->views[0].tensor;
+    return node->instruction.op == ROW_STORE && !tensor->storage && !tensor->readers.count;
+}
+
+/* The loader refuses a program that has a register wider than all it writes. A value that nothing needs can
+ * be that wide, such as the part of a concatenation that a slice leaves out. So its store stays. */
+static void drop_unread_stores(row_program *program, const int64_t limit[MAX_DIMS]) {
+    int64_t widest = 0;
+    VEC_EACH (node, program)
+        if (row_node_writes(node, 0) && !is_unread_store(node))
+            widest = max_i64(widest, size_at(node->views[0].columns, limit));
+
     size_t kept = 0;
     VEC_EACH (node, program) {
-        const struct tensor *tensor = node->views[0].tensor;
-        if (node->instruction.op == ROW_STORE && !tensor->storage && !tensor->readers.count) continue;
+        if (is_unread_store(node) && size_at(node->views[0].columns, limit) <= widest) continue;
         node->index = kept;
         program->items[kept++] = node;
     }
@@ -97,6 +108,6 @@ void fuse_rows(struct fuser *fuser) {
     finish_merging(fuser);
 
     VEC_EACH (kernel, &kernels->list)
-        if (is_rows(kernel)) drop_unread_stores(&kernel->host.program);
+        if (is_rows(kernel)) drop_unread_stores(&kernel->host.program, kernels->limit);
     kernels_link(fuser->pool, kernels);
 }
