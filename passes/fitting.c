@@ -43,7 +43,7 @@ static bool make_schedules(struct compiler *compiler, bucket_list buckets) {
     /* Without room for two schedules of each bucket, the one that every driver can run is kept. */
     if (2 * buckets.count > BLOB_MAX_SCHEDULES) {
         compiler->avoids_ppu = true;
-        compiler->numerics = compiler->fallback_numerics;
+        module->numerics = compiler->numerics = compiler->fallback_numerics;
     }
     begin_schedules(compiler);
     VEC_RESERVE(compiler->pool, &module->schedules, buckets.count);

@@ -38,9 +38,28 @@ static struct label label_attention(struct pool *pool, const struct label *label
     return (struct label){"", pool_printf(pool, "%.*s%s", (int)(dot - name), name, ending), node};
 }
 
+bool multiplies_taps(const struct node *node) {
+    if (node->op != OP_MULTIPLY || !node->origin || node->origin->op != OP_CONV) return false;
+    const struct node *taps = node->operands[OPERAND_Y];
+    return taps->op == OP_WEIGHT && taps->shape.rank == 2;
+}
+
+/* All that was made of such a convolution has its name: the padding and the copies take most of the time. */
+static void label_host_convolutions(struct pool *pool, const struct graph *graph, struct label *labels) {
+    struct label label = {0};
+    for (size_t id = graph->nodes.count; id-- > 0;) {
+        const struct node *node = graph->nodes.items[id];
+        if (multiplies_taps(node) && (!label.node || label.node->origin != node->origin))
+            label = (struct label){"", weights_name(pool, node->operands[OPERAND_Y]), node};
+        if (label.node && node->origin == label.node->origin && !node->is_constant) labels[id] = label;
+    }
+}
+
 const struct label *label_nodes(struct pool *pool, const struct graph *graph) {
     struct label *labels = POOL_ARRAY(pool, struct label, graph->nodes.count);
+    label_host_convolutions(pool, graph, labels);
     VEC_EACH (node, &graph->nodes) {
+        if (labels[node->id].node) continue;
         if (node->op == OP_LINEAR)
             labels[node->id] = (struct label){"", weights_name(pool, node->operands[PRODUCT_RIGHT]), node};
         else if (node->op == OP_CONV)

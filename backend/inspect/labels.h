@@ -11,6 +11,10 @@ struct label {
     const struct node *node; /* The one that has the name. */
 };
 
+/* Whether the node multiplies by the taps of a depthwise convolution that the host computes. The convolution
+ * is its origin. */
+bool multiplies_taps(const struct node *node);
+
 /* By node id: the label of the latest product, convolution, embedding or attention that leads to the node.
  * Its `node` is NULL if there is none. */
 const struct label *label_nodes(struct pool *pool, const struct graph *graph);

@@ -67,10 +67,18 @@ void put_spatial_facts(struct pool *pool, const struct kernel *kernel, json_t *l
     if (conv && conv->kept_in_fp16) json_put_text(layer, "kept_in_fp16", conv->kept_in_fp16);
 }
 
+/* The first product of taps in a kernel that has some of a depthwise convolution on the host; or NULL. */
+static const struct node *taps_of(const struct kernel *kernel) {
+    VEC_EACH (purpose, &kernel->purposes)
+        if (multiplies_taps(purpose.node)) return purpose.node;
+    return NULL;
+}
+
 int64_t frames_of_run(const struct profile *profile) {
-    VEC_EACH (kernel, &profile->kernels)
-        if (convolution_of(kernel))
-            return extent_at(convolution_of(kernel)->shape.axes[MAP_BATCH], profile->schedule->limit);
+    VEC_EACH (kernel, &profile->kernels) {
+        const struct node *node = convolution_of(kernel) ? convolution_of(kernel) : taps_of(kernel);
+        if (node) return extent_at(node->shape.axes[MAP_BATCH], profile->schedule->limit);
+    }
     return 0;
 }
 
@@ -85,26 +93,50 @@ static const char *reason_for_fp16(const struct kernel *kernel, const struct nod
     return conv->operands[CONV_INPUT]->type == ORK_I8 ? "its result is not quantised" : NULL;
 }
 
-static void put_convolutions(struct pool *pool, const struct profile *profile,
+struct census {
+    const struct label *node_labels;
+    bool *is_counted; /* By node id. */
+    int64_t counts[TYPE_COUNT];
+    struct fold_set kept_folds;
+    json_t *kept;
+};
+
+/* `reason` is why it is in f16, or NULL. One node may have several kernels, as for its intervals. */
+static void count_convolution(struct census *census, const struct node *node, ork_type type,
+                              const char *reason) {
+    if (census->is_counted[node->id]) return;
+    census->is_counted[node->id] = true;
+    census->counts[type]++;
+    if (!reason) return;
+    const struct fold *fold = fold_label(&census->kept_folds, census->node_labels[node->id], reason);
+    json_t *entry = json_array_get(census->kept, fold->index);
+    if (!entry) entry = json_push_object(census->kept);
+    json_put_text(entry, "label", label_text(census->kept_folds.pool, fold->label));
+    json_put_integer(entry, "count", fold->count);
+    json_put_text(entry, "reason", reason);
+}
+
+static void put_convolutions(struct pool *pool, const struct graph *graph, const struct profile *profile,
                              const struct label *node_labels, json_t *network) {
-    int64_t counts[TYPE_COUNT] = {0};
-    json_t *kept = json_put_list(network, "kept_in_fp16");
-    struct fold_set set = {.pool = pool};
+    struct census census = {.node_labels = node_labels,
+                            .is_counted = POOL_ARRAY(pool, bool, graph->nodes.count),
+                            .kept_folds.pool = pool,
+                            .kept = json_put_list(network, "kept_in_fp16")};
     VEC_EACH (kernel, &profile->kernels) {
         const struct node *conv = convolution_of(kernel);
-        if (!conv) continue;
-        counts[type_of_convolution(kernel)]++;
-        const char *reason = reason_for_fp16(kernel, conv);
-        if (!reason) continue;
-        const struct fold *fold = fold_label(&set, node_labels[conv->id], reason);
-        json_t *entry = json_array_get(kept, fold->index);
-        if (!entry) entry = json_push_object(kept);
-        json_put_text(entry, "label", label_text(pool, fold->label));
-        json_put_integer(entry, "count", fold->count);
-        json_put_text(entry, "reason", reason);
+        if (conv)
+            count_convolution(&census, conv, type_of_convolution(kernel), reason_for_fp16(kernel, conv));
+        VEC_EACH (purpose, &kernel->purposes) {
+            if (!multiplies_taps(purpose.node)) continue;
+            /* All of one convolution's taps have one label. */
+            const struct node *last_taps = node_labels[purpose.node->id].node;
+            bool is_int8 = last_taps->origin->operands[CONV_WEIGHTS]->type == ORK_I8;
+            count_convolution(&census, last_taps, is_int8 ? ORK_I8 : ORK_F16,
+                              last_taps->origin->kept_in_fp16);
+        }
     }
-    json_put_integer(network, "int8_convolutions", counts[ORK_I8]);
-    json_put_integer(network, "fp16_convolutions", counts[ORK_F16]);
+    json_put_integer(network, "int8_convolutions", census.counts[ORK_I8]);
+    json_put_integer(network, "fp16_convolutions", census.counts[ORK_F16]);
 }
 
 static void put_time_on(struct pool *pool, const struct inspection *inspection,
@@ -147,11 +179,12 @@ static void put_drivers(struct pool *pool, const struct inspection *inspection,
 void summarise_network(struct pool *pool, const struct inspection *inspection, const struct profile *profile,
                        const struct label *node_labels, json_t *summary) {
     bool has_maps = false;
-    VEC_EACH (kernel, &profile->kernels) has_maps |= kernel->kind == KERNEL_SPATIAL || convolution_of(kernel);
+    VEC_EACH (kernel, &profile->kernels)
+        has_maps |= kernel->kind == KERNEL_SPATIAL || convolution_of(kernel) || taps_of(kernel);
     if (!has_maps) return;
 
     json_t *network = json_put_object(summary, "network");
-    put_convolutions(pool, profile, node_labels, network);
+    put_convolutions(pool, inspection->module->graph, profile, node_labels, network);
     json_put_integer(network, "submits", profile->timeline.submits);
     put_drivers(pool, inspection, profile->schedule, network);
 }

@@ -233,10 +233,12 @@ static void advise_on_int8(const struct adviser *adviser) {
         us += profile->kernel_us[kernel->id];
     }
     if (share_of_run(profile, us) < major_share) return;
+    bool has_f16_maps = adviser->inspection->module->chip->spatial->has_f16_maps;
     say(adviser, "int8", "--calibrate",
-        "Convolutions in fp16 take %s. --calibrate with a few samples makes them int8, which has twice the "
-        "MACs and half the bytes.",
-        share_text(adviser, profile, us));
+        "Convolutions in fp16 take %s. --calibrate with a few samples makes them int8, which %s.",
+        share_text(adviser, profile, us),
+        has_f16_maps ? "has twice the MACs and half the bytes"
+                     : "this NPU convolves without the host's help");
 }
 
 static void advise_on_domains(const struct adviser *adviser) {
@@ -308,7 +310,10 @@ static bool has_reason(const struct purpose *purpose, const char *reason) {
 static const char *flag_against(const struct adviser *adviser, const struct purpose *purpose) {
     if (has_reason(purpose, NO_RECORDED_FORM) || has_reason(purpose, REQUANTISING_IS_DERIVED))
         return "--forms all";
-    if (has_reason(purpose, ROCKET_LACKS_PPU)) return "--driver rknpu";
+    /* With too many buckets, the blob lacks the PPU whatever the driver is. */
+    const struct spatial_rules *rules = adviser->inspection->module->chip->spatial;
+    if (has_reason(purpose, ROCKET_LACKS_PPU) && !abilities_of(rules, adviser->target->driver)->pools)
+        return "--driver rknpu";
     /* A model may keep its keys alone in f32, whatever KV is. */
     if (has_reason(purpose, KEYS_OR_VALUES_ARE_F32) &&
         purpose->node->operands[ATTENTION_VALUES]->type == ORK_F32 && is_settable(adviser, "KV"))

@@ -16,6 +16,7 @@
 #define NO_RECORDED_FORM "no recorded form computes it"
 #define REQUANTISING_IS_DERIVED "requantising on the NPU is a derived, fused form"
 #define ROCKET_LACKS_PPU "stock rocket cannot finish a task of the PPU"
+#define DRIVER_LACKS_TABLES "its activation needs a table, which the driver cannot load"
 #define KEYS_OR_VALUES_ARE_F32 "the NPU would narrow its f32 keys or values"
 
 #endif

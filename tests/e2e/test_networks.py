@@ -236,7 +236,7 @@ def test_what_the_npu_cannot_do_is_right_on_the_host(tools, chip, style):
     reasons = {entry["reason"] for entry in facts["schedules"][0]["left_on_host"]}
     atoms = "its channels do not part at a whole atom of 16 bytes"
     unfolded = "no task computes this convolution from its feature map"
-    on_rk3576 = {"fp16": {unfolded, "this NPU's feature maps are int8"},
+    on_rk3576 = {"fp16": {"this NPU convolves only int8 feature maps", "this NPU's feature maps are int8"},
                  "int8": {unfolded, atoms, "the NPU only adds and subtracts two maps"}}
     assert reasons >= (on_rk3576[style] if chip == "rk3576" else {atoms})
     check(tools, net, error=0.004 if style == "fp16" else 0.03)
@@ -374,6 +374,45 @@ def test_the_report_counts_unfolded_convolutions(tools):
     assert summary["runs"][0]["frames"] == 2
     assert [summary["network"][f"{kind}_convolutions"] for kind in ("int8", "fp16")] == [0, 2]
     assert "Convolutions in fp16 take" in tools.run("orkc", "model.ork", "--report").stdout
+
+
+@pytest.mark.parametrize("side", [4, 20])
+def test_the_report_counts_and_names_a_depthwise_layer_on_the_host(tools, side):
+    """The smaller one multiplies all its taps at once."""
+    tools.chip = "rk3576"
+    facts = report(tools, tools.write(f"""input x : f16[2, 16, {side}, {side}]
+weight each : f16[16, 1, 5, 5] = random(1)
+output y = conv(conv(x, each, pad = 2, groups = 16), each, pad = 2, groups = 16)
+"""))
+    summary = facts["summary"]
+    assert summary["runs"][0]["frames"] == 2 and summary["network"]["fp16_convolutions"] == 2
+    assert summary["costliest"][0]["label"] == "each"
+
+
+def test_a_layer_that_calibration_keeps_in_fp16_is_listed(tools, chip):
+    """Half of the depthwise layer's channels are far too small for the input's one scale."""
+    sizes = np.tile(np.float32([1, 1e-3]), 8).reshape(16, 1, 1)
+    np.savez(tools.folder / "samples.npz", x=normal(0, 4, 1, 16, 20, 20, dtype=np.float32) * sizes)
+    source = with_weights(tools, """input x : f32[1, 16, 20, 20]
+weight each : i8[16, 1, 3, 3] = "each"
+weight mix : i8[16, 16, 1, 1] = random(1)
+output y = conv(silu(conv(x, each, pad = 1, groups = 16)), mix)
+""", each=normal(1, 16, 1, 3, 3, dtype=np.float32) / sizes[..., None])
+    network = report(tools, source, "--calibrate", "samples.npz")["summary"]["network"]
+    assert [layer["label"] for layer in network["kept_in_fp16"]] == ["each"]
+    assert (network["int8_convolutions"], network["fp16_convolutions"]) == (1, 1)
+
+
+def test_the_host_may_compute_a_part_that_a_slice_leaves_out(tools, chip):
+    """Nothing reads that part's row program, which must still be one that the loader takes."""
+    source = tools.write("""input x : f16[1, 1, 2, 130]
+weight w : i8[1, 1, 3, 1] = random(1)
+a = quantize(x, 0.03, zero = -128)
+b = quantize(conv(a, w, pad = [1, 0]), 0.04)
+output part = slice(quantize(concat(cast(a, f16), cast(b, f16), axis = 1), 0.03), 1, 1, 2)
+output y = quantize(conv(part, w, pad = [1, 0]), 0.05)
+""")
+    tools.compile(source, "--verify")
 
 
 def test_depthwise_taps_that_nearly_cancel_keep_their_sum_in_fp16(tools, chip):

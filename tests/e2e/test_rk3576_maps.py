@@ -136,6 +136,37 @@ def test_one_blob_with_tables_and_pools_runs_on_every_driver(tools, cores):
     check_on_every_driver(tools, network)
 
 
+def test_a_convolution_counts_once_however_many_intervals_it_has(tools):
+    assert activations(tools).check("--driver", "rknpu")["summary"]["network"]["int8_convolutions"] == 4
+
+
+def test_with_too_many_buckets_only_the_fallback_is_made_and_it_verifies(tools):
+    source = tools.write("""dim A <= 256
+dim B <= 256
+input x : f16[1, 16, 24, 24]
+input a : f16[A, 32]
+input b : f16[B, 32]
+weight w : i8[16, 16, 1, 1] = random(1)
+weight v : f16[32, 32] = random(2)
+output y = max_pool(quantize(silu(conv(quantize(x, 0.03), w) / 4), 0.004, zero = -60), 9, stride = 1)
+output c = linear(a, v)
+output d = linear(b, v)
+""")
+    facts = report(tools, source, "--verify")
+    assert len(facts["schedules"]) > 32 and not any("table" in form or "pool" in form for form in forms(facts))
+    assert "--driver rknpu" not in [advice.get("flag") for advice in facts["summary"]["advice"]]
+
+
+@pytest.mark.parametrize("flag, reason", [("--driver=rknpu", "needs a table"), ("--forms=recorded", "only an int8")])
+def test_the_report_says_why_the_host_quantises(tools, flag, reason):
+    """This chip has no derived forms, so --forms changes nothing."""
+    source = tools.write("""input x : f16[4, 32]
+weight w : i8[32, 32] = random(1)
+output y = quantize(silu(linear(quantize(x, 0.03), w)), 0.03)
+""")
+    assert any(reason in entry["reason"] for entry in report(tools, source, flag)["schedules"][0]["left_on_host"])
+
+
 def test_without_tables_the_convolutions_stay_on_the_npu(tools):
     facts = activations(tools).check("--driver", "rknpu")
     assert not any("table" in form or "matmul" in form for form in forms(facts))

@@ -2,8 +2,7 @@
 
 #include "backend/common/curves.h"
 #include "backend/rk3576/spatial/sizes.h"
-
-static const char needs_table[] = "its activation needs a table, which the driver cannot load";
+#include "ir/schedule/host_reasons.h"
 
 static struct rk3576_converter converter_of(struct fixed_point scale, int offset) {
     return (struct rk3576_converter){.offset = offset, .scale = scale.multiplier, .shift = scale.shift};
@@ -12,7 +11,7 @@ static struct rk3576_converter converter_of(struct fixed_point scale, int offset
 /* The table has an entry for each count of `input`, less its zero point. */
 static const char *use_step_table(struct chip_context *context, const struct spatial_request *request,
                                   struct spatial_number input, struct rk3576_stages *stages) {
-    if (context->avoids_tables) return needs_table;
+    if (context->avoids_tables) return DRIVER_LACKS_TABLES;
     stages->table = step_curve(context, &request->activation, input, request->output, TABLE_STEP);
     const struct dpu_table *encoding = stages->table->encoding;
     stages->arithmetic.converter = converter_of((struct fixed_point){1, encoding->shift}, INT8_MIN);
@@ -21,7 +20,7 @@ static const char *use_step_table(struct chip_context *context, const struct spa
 
 static const char *use_smooth_table(struct chip_context *context, const struct spatial_request *request,
                                     struct rk3576_stages *stages) {
-    if (context->avoids_tables) return needs_table;
+    if (context->avoids_tables) return DRIVER_LACKS_TABLES;
     struct curve_fit fit = smooth_curve(context, &request->activation, request->output);
     if (!fit.table) return NO_CLOSE_TABLE;
     stages->table = fit.table;

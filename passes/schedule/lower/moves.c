@@ -181,8 +181,9 @@ static void lower_windows(struct lowering *lowering, const struct node *node) {
     const struct kernels *kernels = lowering->kernels;
     if (node->operands[WINDOWS_EARLIER]) lowering->after = kernels->list.items[kernels->list.count - 1];
     struct view from = flat_view(lowering, x);
-    add_transfer(lowering, ROUTINE_COPY, from, result_view(lowering), op_infos[node->op].name,
-                 "no task computes this convolution from its feature map")
+    const char *reason = x->type == ORK_F16 ? "this NPU convolves only int8 feature maps"
+                                            : "no task computes this convolution from its feature map";
+    add_transfer(lowering, ROUTINE_COPY, from, result_view(lowering), op_infos[node->op].name, reason)
         ->host.copy = copy;
     lowering->after = NULL;
 }

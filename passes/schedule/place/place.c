@@ -1,5 +1,6 @@
 /* Chooses the NPU or the host for each value. Products always run on the NPU, and what follows them stays
  * there while that is cheaper. */
+#include "ir/chip_spatial.h"
 #include "passes/schedule/place/placer.h"
 #include "passes/schedule/shapes.h"
 #include "passes/slices.h"
@@ -66,8 +67,24 @@ static struct placement place_product(struct placer *placer, const struct node *
     return (struct placement){.method = METHOD_PRODUCT, .queue = ON_NPU};
 }
 
-static const char *reason_not_to_requantise(const struct compiler *compiler) {
-    if (!may_derive(compiler->chip_context)) return REQUANTISING_IS_DERIVED;
+static bool is_curve_of_integer_product(const struct node *node) {
+    if (!node_has_trait(node, TRAIT_CURVE)) return false;
+    const struct node *product = node->operands[OPERAND_X];
+    return product->op == OP_LINEAR && !type_is_float(product->operands[PRODUCT_LEFT]->type);
+}
+
+static const char *reason_not_to_requantise(const struct compiler *compiler, const struct node *quantize) {
+    const struct form requantising = {.input = ORK_I8,
+                                      .output = ORK_I8,
+                                      .input_layout = NPU_LAYOUT_CUBE,
+                                      .output_layout = NPU_LAYOUT_CUBE,
+                                      .convolves = true,
+                                      .features = FORM_REQUANTISE};
+    if (!compiler->chip->has_form(compiler->chip_context, &requantising)) return REQUANTISING_IS_DERIVED;
+    bool lacks_tables = compiler->chip_context->avoids_tables ||
+                        (compiler->avoids_ppu && !every_driver_has_tables(compiler->chip->spatial));
+    if (lacks_tables && is_curve_of_integer_product(quantize->operands[OPERAND_X]))
+        return DRIVER_LACKS_TABLES;
     return "only an int8 product of one slice and one user, with channels of like scales, can requantise as "
            "it writes";
 }
@@ -91,7 +108,7 @@ static struct placement place_computed(struct placer *placer, const struct node 
     if (!compiler->options->optimise) return on_host_because(NOT_OPTIMISING);
     if (node_has_trait(node, TRAIT_ELEMENTWISE)) return place_elementwise(placer, node);
     if (node->op == OP_SUM || node->op == OP_MEAN) return place_sum(placer, node);
-    if (node->op == OP_QUANTIZE) return on_host_because(reason_not_to_requantise(compiler));
+    if (node->op == OP_QUANTIZE) return on_host_because(reason_not_to_requantise(compiler, node));
     return on_host_because("the NPU has no form for it");
 }
 
