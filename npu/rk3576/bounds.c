@@ -36,6 +36,7 @@ static bool is_known_image(const struct rk3576_form *form) {
 
 static bool has_known_shape(const struct rk3576_form *form) {
     if (form->kind == RK3576_IMAGE) return is_known_image(form);
+    if (form->kind == RK3576_W4) return rk3576_w4_takes_rows(form->input.width);
     if (form->kind == RK3576_FLOATCONV)
         return form->input.channels == RK3576_FLOATCONV_CHANNELS &&
                form->output.channels <= RK3576_MOST_FLOATCONV_FILTERS;

@@ -84,6 +84,8 @@ static void sizes_are_accepted_up_to_their_limits(void **state) {
         {product(RK3576_CONV, 1, 6144, 64), product(RK3576_CONV, 1, 6112, 64), "does not fit"},
         {wide_depthwise, wider_depthwise, "does not fit"},
         {product(RK3576_FLOATCONV, 4, 16, 32), product(RK3576_FLOATCONV, 4, 32, 32), "unknown reach"},
+        {product(RK3576_W4, 1, 32, 32), product(RK3576_W4, 3, 32, 32), "unknown reach"},
+        {product(RK3576_W4, 80, 32, 32), product(RK3576_W4, 82, 32, 32), "unknown reach"},
         {image(16, 3, 32), image(24, 3, 32), "unknown reach"},
         {image(16, 2, 64), image(16, 1, 64), "unknown reach"},
         {image(16, 4, 64), image(16, 4, 96), "unknown reach"},
