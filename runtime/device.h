@@ -100,8 +100,7 @@ struct device_ops {
     ork_status (*submit)(ork_device *device, const struct device_submit *submit,
                          struct device_failure *failure);
     /* Optional, between `submit` and `wait`, which must follow even if this fails. If only the start of the
-     * tasks is queued, it waits for that, queues more, and sets `*went_on`. So one thread can keep several
-     * submits going.
+     * tasks is queued, it waits for that, queues more, and sets `*went_on`. So one thread can feed several.
      */
     ork_status (*advance)(ork_device *device, const struct device_submit *submit, bool *went_on,
                           struct device_failure *failure);

@@ -29,13 +29,12 @@ static void reset_in_child(void) {
     turns = (struct window_turns)FRESH_TURNS;
 }
 
-static void watch_forks(void) {
+/* Not at the first turn, since this may allocate. */
+__attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, reset_in_child);
 }
 
 static void take_turn(int window) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
     pthread_mutex_lock(&turns.lock);
     uint32_t ticket = turns.next_ticket[window]++;
     while (ticket != turns.serving[window]) pthread_cond_wait(&turns.changed, &turns.lock);

@@ -183,7 +183,7 @@ static void a_dropped_or_stalled_job_fails_its_run_alone(void **state) {
 
 static void a_late_job_that_can_run_again_fails_only_if_it_stalls(void **state) {
     (void)state;
-    mock.skips_address_0 = true; /* So the plain schedule runs, which reads nothing that it writes. */
+    mock.skips_address_0 = true; /* So the fallback runs, which reads nothing that it writes. */
     const char *const usual = "chain(conv0 conv0) job(int320 conv0) job(float0 conv0) chain(conv0 conv0) ; ";
     assert_jobs(1, usual);
     mock.late_job = mock.jobs + 2;

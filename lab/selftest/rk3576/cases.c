@@ -94,9 +94,7 @@ static void run_networks(struct selftest *test, const char *group, int cores) {
     rk3576_run_case(test, group, network(pooling_network, COUNT_OF(pooling_network), cores), 1);
 }
 
-/* A task that read a table's result would pass on its error of one count, so these do not depend on each
- * other.
- */
+/* The repeats are independent, or a table's error of one count would pass from one to the next. */
 static void run_repeats(struct selftest *test, const char *group, int cores) {
     for (size_t i = 0; i < COUNT_OF(ordinary); i++)
         rk3576_run_case(test, group, network(&ordinary[i], 1, cores), 1);
