@@ -52,6 +52,7 @@ struct npu_task_bounds {
 struct npu_output {
     struct npu_region region;
     ork_type type;
+    bool within_one; /* Its integers come from a table whose rounding is known only to that. */
 };
 
 /* A tiny task whose result shows that a job reached its end. */

@@ -16,6 +16,7 @@ enum { UNWRITTEN = UINT8_MAX };
 struct painted_span {
     size_t begin, end;
     ork_type type;
+    bool within_one;
 };
 
 struct painting {
@@ -44,7 +45,7 @@ static bool paint_output(struct painting *painting, const struct npu_output *out
     if (begin < 0 || end > (int64_t)painting->atom_count) return false;
     /* A trace compares nibbles two at a time. */
     painting->type = type_packed(output->type) == ORK_I4_PACKED ? ORK_I8 : output->type;
-    *span = (struct painted_span){begin, end, painting->type};
+    *span = (struct painted_span){begin, end, painting->type, output->within_one};
     npu_region_runs(&region, begin, end, paint_run, painting);
     return true;
 }
@@ -71,7 +72,8 @@ static int report_span(const struct painting *painting, struct painted_span span
     size_t compared = 0;
     struct trace_region region = {.offset = span.begin * NPU_ATOM_BYTES,
                                   .size = (span.end - span.begin) * NPU_ATOM_BYTES,
-                                  .type = type_name(span.type)};
+                                  .type = type_name(span.type),
+                                  .tolerance = span.within_one};
     region.elements = region.size / width;
     uint8_t *mask = calloc(region.elements, 1);
     if (!mask) return ENOMEM;
@@ -113,8 +115,10 @@ int trace_find_regions(const struct trace_writer_buffer *buffer, const struct np
     /* Tiles that interleave become one region, so that no byte is written out twice in a type. */
     for (size_t i = 0; i < count && !error;) {
         struct painted_span merged = spans[i];
-        for (i++; i < count && spans[i].type == merged.type && spans[i].begin < merged.end; i++)
+        for (i++; i < count && spans[i].type == merged.type && spans[i].begin < merged.end; i++) {
             if (spans[i].end > merged.end) merged.end = spans[i].end;
+            merged.within_one |= spans[i].within_one;
+        }
         error = report_span(&painting, merged, found, user);
     }
     free(spans);

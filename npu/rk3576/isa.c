@@ -30,7 +30,8 @@ static struct npu_output task_output(struct npu_words task) {
 
     ork_type type = form.kind == RK3576_INT32 ? ORK_I32 : ORK_I8;
     return (struct npu_output){.region = rk3576_stream_region(&form, RK3576_STREAM_OUTPUT),
-                               .type = rk3576_reads_floats(form.kind) ? ORK_F32 : type};
+                               .type = rk3576_reads_floats(form.kind) ? ORK_F32 : type,
+                               .within_one = form.lookup.on};
 }
 
 const struct npu_isa rk3576_isa = {

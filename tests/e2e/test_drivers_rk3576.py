@@ -166,6 +166,14 @@ def test_a_recording_replays_on_the_simulator_and_on_its_driver(tools, kernel, s
     tools.run("ork-trace", "replay", f"--device={driver}", *traces, env=vnpu_env(tools, driver, ORK_VNPU_FAULT=variant))
 
 
+def test_a_recording_allows_one_count_only_for_the_results_of_a_table(tools):
+    run_on(tools, "userspace", network(tools)[0], ["y"], "--record=library", "--step", ORK_VNPU_RECORD="kernel")
+    for folder in "library", "kernel":
+        traces = [yaml.safe_load(file.read_text()) for file in sorted((tools.folder / folder).glob("*/trace.yaml"))]
+        tolerances = [max(entry["atol"] for entry in trace["expect"]) for trace in traces if "expect" in trace]
+        assert tolerances.count(1) == 1 and tolerances.count(0) == len(tolerances) - 1 > 3, folder
+
+
 @each_series
 def test_each_shared_trace_replays_on_a_driver_or_is_refused_for_what_that_lacks(tools, shared, kernel):
     tables = dict.fromkeys(["copy-rescale", "table-conv-silu", "table-sigmoid"], "table or copy")

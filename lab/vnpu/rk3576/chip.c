@@ -24,7 +24,8 @@ static struct npu_output task_output(const struct sim_task *fetched) {
         !rk3576_find_stream(&task->regs, &task->shape, RK3576_STREAM_OUTPUT, &place))
         return (struct npu_output){.type = ORK_I8};
     ork_type sums = rk3576_reads_floats(kind) ? ORK_F32 : ORK_I32;
-    return (struct npu_output){place.extent.region, rk3576_writes_sums(kind) ? sums : ORK_I8};
+    return (struct npu_output){place.extent.region, rk3576_writes_sums(kind) ? sums : ORK_I8,
+                               .within_one = task->shape.looks_up};
 }
 
 static bool task_reach(const uint64_t *words, uint32_t count,
