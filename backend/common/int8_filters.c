@@ -55,11 +55,9 @@ static bool store_filter(const struct int8_packer *packer, int64_t filter, const
                          int multiplier) {
     double addend = rint(bias / (multiplier * packer->step));
     if (!(fabs(addend) <= LARGEST_BIAS_ADDEND)) return false;
-    struct moments moments = moments_of(levels, packer->count);
-    addend -= packer->request->input.zero_point * moments.sum;
-    double lowest = bias - likely_sum(packer->input_span, moments) * multiplier * packer->step;
+    addend -= packer->request->input.zero_point * moments_of(levels, packer->count).sum;
     packer->store->take(packer->store->user,
-                        (struct int8_filter){filter, levels, (int32_t)addend, multiplier, lowest});
+                        (struct int8_filter){filter, levels, (int32_t)addend, multiplier});
     return true;
 }
 

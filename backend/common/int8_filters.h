@@ -9,7 +9,6 @@ struct int8_filter {
     const int16_t *levels; /* [kh, kw, C]. With 0 they span at most 256 values. */
     int32_t addend;        /* It takes away the input's zero point too. */
     int multiplier;
-    double lowest; /* The least real result that is likely. */
 };
 
 /* The chip's part. */

@@ -26,7 +26,7 @@ struct requantiser {
     struct result_units units;
     double per_sum; /* Units for each count of a sum whose filter has a scale of 1. */
     double largest; /* Of the filters' exact multipliers. */
-    double lowest;  /* Of the results that are likely. */
+    double lowest;  /* Of the results that any input can give. */
     int shift;
 
     int8_t *levels; /* Room for one filter. */
@@ -53,7 +53,7 @@ static bool measure_filter(void *user, int64_t filter, const float *values) {
 
     const float *biases = requantiser->request->biases;
     double lowest = (biases ? biases[filter] * requantiser->units.per_real : 0) -
-                    likely_sum(largest_input, moments) * requantiser->scales[filter] * requantiser->per_sum;
+                    requantiser->sum_reach[filter] * requantiser->scales[filter] * requantiser->per_sum;
     requantiser->lowest = fmin(requantiser->lowest, lowest);
     requantiser->largest = fmax(requantiser->largest, requantiser->scales[filter] * requantiser->per_sum);
     return true;

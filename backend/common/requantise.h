@@ -9,7 +9,7 @@
 enum { LARGEST_INT8_MAGNITUDE = 128 };
 
 /* As `plan_requantisation` of a chip. The records are `struct filter_record`s, with zeros for the filters
- * that only fill a group. `lowest` gets the least result of BS that is likely. */
+ * that only fill a group. `lowest` gets the least result that BS can give. */
 bool requantise_product(struct chip_context *context, const struct requantisation_request *request,
                         struct requantisation_answer *answer, double *lowest);
 

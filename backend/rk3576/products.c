@@ -47,13 +47,14 @@ int64_t rk3576_most_filters(const struct target *target, const struct weights *w
     return filters / unit * unit;
 }
 
-/* Multipliers of 1 for the widest task. The zeros after them serve as its shifts, and as the bytes that a
- * float product needs mapped there. */
+/* Records for the widest task, then its shifts, and then the bytes that a float product needs mapped. */
 const void *rk3576_make_blank_records(struct pool *pool, int64_t *bytes) {
-    *bytes = BLANK_RECORD_BYTES + RK3576_BYTES_AFTER_FLOAT_RECORDS;
+    *bytes = BLANK_RECORD_BYTES + RK3576_SHIFT_BYTES + RK3576_BYTES_AFTER_FLOAT_RECORDS;
     struct filter_record *records = pool_array(pool, *bytes, 1);
     for (int filter = 0; filter < RK3576_MOST_FILTERS; filter++)
-        records[filter / FILTERS_IN_RECORD].multipliers[filter % FILTERS_IN_RECORD] = 1;
+        records[filter / FILTERS_IN_RECORD].multipliers[filter % FILTERS_IN_RECORD] = RK3576_IDLE_MULTIPLIER;
+    rk3576_write_shifts((uint8_t *)records + BLANK_RECORD_BYTES, RK3576_IDLE_SHIFT,
+                        RK3576_IDLE_NEGATIVE_SHIFT);
     return records;
 }
 

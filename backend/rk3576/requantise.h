@@ -5,20 +5,15 @@
 #include "backend/common/scaling.h"
 #include "npu/rk3576/form.h"
 
-/* A ReLU is so much more shift for negative products. */
-enum { RK3576_RELU_SHIFT = 12 };
-
-/* Whether a ReLU leaves no more than a count of a result that is so many counts from 0. */
-static inline bool rk3576_relu_reaches(double counts) {
-    return counts >= -(1 << RK3576_RELU_SHIFT);
-}
-
 /* The records are followed by the shifts. */
 bool rk3576_plan_requantisation(struct chip_context *context, const struct requantisation_request *request,
                                 struct requantisation_answer *answer);
 
+/* The shift for negative products that makes a ReLU. It takes every result to 0, down to `lowest` counts. */
+int rk3576_relu_shift(int shift, double lowest);
+
 /* `shifts` has RK3576_SHIFT_BYTES zeros. */
-void rk3576_write_shifts(uint8_t *shifts, int shift, bool relu);
+void rk3576_write_shifts(uint8_t *shifts, int shift, int negative_shift);
 
 /* `table` may be NULL. */
 struct rk3576_lookup rk3576_lookup_in(const struct table *table, int step_shift);

@@ -31,6 +31,11 @@ enum {
     RK3576_IMAGE_WIDTH_MULTIPLE = 16, /* Of the output. */
     RK3576_MOST_IMAGE_FILTERS = 64,
 
+    /* The forms that write raw sums bypass these. They are the values that boards have run in all of them. */
+    RK3576_IDLE_MULTIPLIER = 16,
+    RK3576_IDLE_SHIFT = 4,
+    RK3576_IDLE_NEGATIVE_SHIFT = 16,
+
     RK3576_LEAST_POOL_SIDE = 2,
     RK3576_MOST_POOL_SIDE = 16,
 };

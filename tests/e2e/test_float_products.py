@@ -119,7 +119,7 @@ def test_weights_span_several_arenas(tools):
 @pytest.mark.parametrize("weight_type", ["f16", "i8", "i4g64"])
 def test_one_weight_spans_several_arenas(tools, weight_type, mode):
     """Tiles are cut where a part ends, in every schedule, and the results stay the same."""
-    # The RK3576's blank records alone take 327,680 bytes.
+    # The RK3576's blank records alone take 327,744 bytes.
     limit = 300000 if tools.chip == "rk3588" else 340000
     target = tools.target(f"memory: {{weight_arena_bytes: {limit}}}")
     source = tools.write(f"dim M <= 200\ninput x : f16[M, 2304]\nweight w : {weight_type}[1000, 2304] = random(1)\n"

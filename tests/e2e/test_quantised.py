@@ -152,3 +152,23 @@ def test_a_type_with_groups_warns_of_its_cost_once(tools, kind, sums):
     warnings = [line for line in tools.run("orkc", source, "--verify").stderr.splitlines() if "is slow" in line]
     assert len(warnings) == (1 if sums else 0)
     assert not sums or f"{kind} is slow on this NPU: it writes {sums} sums for each result" in warnings[0]
+
+
+def test_a_relu_gives_zero_for_inputs_that_oppose_every_weight(tools, chip):
+    """The RK3576's ReLU is a shift, which must be long enough for the most negative sum."""
+    levels = np.random.default_rng(1).integers(-127, 128, (32, 1024))
+    levels[:, 0] = 127
+    x = np.where(levels > 0, -128, 127)
+    source = with_weights(tools, """input x : f32[32, 1024]
+        input map : f32[1, 1024, 4, 8]
+        weight w : i8[32, 1024] = "w"
+        weight filters : i8[32, 1024, 1, 1] = "filters"
+        output y = quantize(relu(linear(quantize(x, 1), w)), 0.5)
+        output z = quantize(relu(conv(quantize(map, 1), filters)), 0.5)
+        """, w=np.float32(levels / 1024), filters=np.float32(levels / 1024).reshape(32, 1024, 1, 1))
+    assert {"matmul.i8.stream+requant+relu", "conv.i8+requant+relu"} <= forms(report(tools, source, "--mode=stream"))
+    y, z = tools.infer("model.bin", {"x": np.float32(x), "map": np.float32(x.T).reshape(1, 1024, 4, 8)}, ["y", "z"])
+    sums = x @ levels.T / 512
+    assert sums.min() < -4 * 4096
+    for got in y, z.reshape(32, 32).T:
+        assert not got[sums < 0].any() and np.abs(got - sums.clip(0, 127)).max() <= 1

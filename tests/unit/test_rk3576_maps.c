@@ -156,22 +156,24 @@ static void weights_may_have_any_zero_point(void **bench) {
     check_levels_with_zero_points(*bench, SPATIAL_DEPTHWISE, 259);
 }
 
-static void a_relu_that_would_leak_is_a_table(void **bench UNUSED) {
+static void a_relu_leaves_nothing_of_any_negative_sum(void **bench) {
     const float weight = 1;
-    struct spatial_request request = {shape_of(SPATIAL_CONVOLUTION, (struct map_size){1, 1, 1}, 1, 1),
-                                      int8(1, 0), .output = int8(1.0 / 16, 0),
-                                      .weights =
-                                          data_from_floats(&pool, "w", 4, (int64_t[]){1, 1, 1, 1}, &weight),
-                                      .activation = {ACTIVATION_CLAMP, .high = INFINITY}};
-    assert_int_equal(planned(&request)->form.features, FORM_REQUANTISE | FORM_EARLY_RELU);
-    request.output.scale /= 4;
-    assert_int_equal(planned(&request)->form.features, FORM_REQUANTISE | FORM_TABLE);
-
-    const char *reason = NULL;
-    context.avoids_tables = true;
-    assert_null(rules->plan(&context, &request, &reason));
-    request.output.zero_point = INT8_MIN;
-    assert_int_equal(planned(&request)->form.features, FORM_REQUANTISE);
+    const int zero = -9;
+    struct spatial_request request = {
+        shape_of(SPATIAL_CONVOLUTION, (struct map_size){1, 1, 1}, 1, 1), int8(1, INT8_MAX),
+        .weights = data_from_floats(&pool, "w", 4, (int64_t[]){1, 1, 1, 1}, &weight),
+        .activation = {ACTIVATION_CLAMP, .high = INFINITY}};
+    for (int bits = 0; bits <= 12; bits++) {
+        request.output = int8(ldexp(1, -bits), zero);
+        const struct spatial_work *work = planned(&request);
+        assert_int_equal(work->form.features, FORM_REQUANTISE | FORM_EARLY_RELU);
+        *element(*bench, BENCH_INPUT, 1, 0, 0) = INT8_MIN;
+        run(*bench, work);
+        assert_int_equal(*element(*bench, BENCH_OUTPUT, 1, 0, 0), zero);
+        /* Where the recorded difference is enough, it is the one used. */
+        const uint8_t *shifts = (const uint8_t *)work->records + work->record_bytes - RK3576_SHIFT_BYTES;
+        if (bits < 2) assert_int_equal(shifts[1] - shifts[0], 12);
+    }
 }
 
 static bool fits(struct spatial_shape shape, int64_t height, int64_t width, int64_t channels) {
@@ -207,7 +209,7 @@ int main(void) {
         MAP_TEST(a_sum_of_equal_scales_is_exact),
         MAP_TEST(a_sum_too_fine_for_any_levels_is_refused),
         MAP_TEST(weights_may_have_any_zero_point),
-        MAP_TEST(a_relu_that_would_leak_is_a_table),
+        MAP_TEST(a_relu_leaves_nothing_of_any_negative_sum),
         MAP_TEST(fewer_filters_fit_where_more_would_stall),
         MAP_TEST(only_a_task_of_one_line_leaves_columns),
     };

@@ -8,6 +8,7 @@
 #include "backend/rk3576/spatial/sizes.h"
 #include "npu/rk3576/limits.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 _Static_assert(RK3576_MOST_FILTER_SIDE <= 2 * RK3576_SUM_CHANNELS, "a sum has the longest diagonal filters");
@@ -28,11 +29,12 @@ struct rk3576_packer {
     int64_t depthwise_group;
     int8_t *weights, *stored;
     void *records;
+    bool has_relu;
+    double least_product; /* That BS can get from any input. Only a ReLU needs it. */
 
     /* These are for a convolution. */
     const struct spatial_request *request;
     struct rk3576_stages *stages;
-    double lowest;
 };
 
 static int64_t taps_of(const struct rk3576_form *form) {
@@ -88,15 +90,22 @@ static void place_depthwise_filter(const struct rk3576_packer *packer, struct in
     record->multipliers[filter.index % FILTERS_IN_RECORD] = (int16_t)(sign * filter.multiplier);
 }
 
+static double least_product_of(struct int8_filter filter, int64_t count) {
+    int64_t magnitudes = 0;
+    for (int64_t i = 0; i < count; i++) magnitudes += abs(filter.levels[i]);
+    return (double)(filter.addend + INT8_MIN * magnitudes) * filter.multiplier;
+}
+
 static void take_filter(void *user, struct int8_filter filter) {
     struct rk3576_packer *packer = user;
-    packer->lowest = fmin(packer->lowest, filter.lowest);
+    int64_t count = taps_of(&packer->form) * packer->channels;
+    if (packer->has_relu)
+        packer->least_product = fmin(packer->least_product, least_product_of(filter, count));
     if (packer->form.kind == RK3576_DEPTHWISE) {
         place_depthwise_filter(packer, filter);
         return;
     }
-    int zero =
-        record_filter(filter, taps_of(&packer->form) * packer->channels, packer->records, packer->stored);
+    int zero = record_filter(filter, count, packer->records, packer->stored);
     if (packer->form.kind == RK3576_IMAGE)
         place_image_filter(packer, filter.index, zero);
     else
@@ -116,7 +125,10 @@ static struct rk3576_packer begin_packing(struct pool *pool, struct rk3576_form 
         work->record_bytes_of_unit = work->channel_unit / FILTERS_IN_RECORD * record_bytes;
     }
 
-    struct rk3576_packer packer = {.form = form, .channels = channels, .depthwise_group = work->channel_unit};
+    struct rk3576_packer packer = {.form = form,
+                                   .channels = channels,
+                                   .depthwise_group = work->channel_unit,
+                                   .has_relu = work->form.features & (FORM_EARLY_RELU | FORM_LATE_RELU)};
     work->weights = packer.weights = POOL_ARRAY(pool, int8_t, work->weight_bytes);
     work->records = packer.records = pool_array(pool, work->record_bytes, 1);
     packer.stored = POOL_ARRAY(pool, int8_t, taps_of(&form) * channels);
@@ -129,9 +141,11 @@ static struct rk3576_packer begin_packing(struct pool *pool, struct rk3576_form 
 
 static void end_packing(const struct rk3576_packer *packer, const struct rk3576_stages *stages,
                         const struct spatial_work *work) {
-    bool relu = stages->form.features & (FORM_EARLY_RELU | FORM_LATE_RELU);
-    rk3576_write_shifts((uint8_t *)packer->records + work->record_bytes - RK3576_SHIFT_BYTES, stages->shift,
-                        relu);
+    struct rk3576_converter converter = stages->arithmetic.converter;
+    int shift = stages->shift;
+    double lowest = ldexp(packer->least_product * (double)converter.scale, -(shift + (int)converter.shift));
+    rk3576_write_shifts((uint8_t *)packer->records + work->record_bytes - RK3576_SHIFT_BYTES, shift,
+                        packer->has_relu ? rk3576_relu_shift(shift, lowest) : shift);
 }
 
 static double choose_step(void *user, double largest_scale) {
@@ -140,7 +154,7 @@ static double choose_step(void *user, double largest_scale) {
 }
 
 bool rk3576_pack_filters(struct pool *pool, const struct spatial_request *request,
-                         struct rk3576_stages *stages, struct spatial_work *work, double *lowest) {
+                         struct rk3576_stages *stages, struct spatial_work *work) {
     const struct spatial_shape *shape = &work->shape;
     struct rk3576_packer packer = begin_packing(
         pool, rk3576_form_of_sizes(shape, shape->input, shape->output),
@@ -150,7 +164,6 @@ bool rk3576_pack_filters(struct pool *pool, const struct spatial_request *reques
     const struct filter_store store = {choose_step, take_filter, &packer};
     if (!requantise_filters(pool, request, stages->limits, &store)) return false;
     end_packing(&packer, stages, work);
-    *lowest = packer.lowest;
     return true;
 }
 

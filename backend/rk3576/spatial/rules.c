@@ -9,14 +9,13 @@ enum { QUICK_UPSAMPLING = 8 };
 
 static const char *refusal(struct chip_context *context, const struct spatial_request *request) {
     struct rk3576_stages stages;
-    return rk3576_choose_stages(context, request, true, &stages);
+    return rk3576_choose_stages(context, request, &stages);
 }
 
-static const struct spatial_work *plan_with(struct chip_context *context,
-                                            const struct spatial_request *request, bool may_shift_relu,
-                                            const char **reason) {
+static const struct spatial_work *plan(struct chip_context *context, const struct spatial_request *request,
+                                       const char **reason) {
     struct rk3576_stages *stages = POOL_NEW(context->pool, struct rk3576_stages);
-    *reason = rk3576_choose_stages(context, request, may_shift_relu, stages);
+    *reason = rk3576_choose_stages(context, request, stages);
     if (*reason) return NULL;
 
     struct spatial_work *work = POOL_NEW(context->pool, struct spatial_work);
@@ -29,19 +28,9 @@ static const struct spatial_work *plan_with(struct chip_context *context,
         return work;
     }
 
-    double lowest;
-    if (!rk3576_pack_filters(context->pool, request, stages, work, &lowest)) {
-        *reason = FILTERS_TOO_FAR_APART;
-        return NULL;
-    }
-    bool leaks =
-        (work->form.features & FORM_EARLY_RELU) && !rk3576_relu_reaches(lowest / request->output.scale);
-    return leaks ? plan_with(context, request, false, reason) : work;
-}
-
-static const struct spatial_work *plan(struct chip_context *context, const struct spatial_request *request,
-                                       const char **reason) {
-    return plan_with(context, request, true, reason);
+    if (rk3576_pack_filters(context->pool, request, stages, work)) return work;
+    *reason = FILTERS_TOO_FAR_APART;
+    return NULL;
 }
 
 const char *rk3576_trace_of_spatial_form(const struct form *form) {

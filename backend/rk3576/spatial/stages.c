@@ -30,7 +30,7 @@ static const char *use_smooth_table(struct chip_context *context, const struct s
 }
 
 static const char *choose_for_convolution(struct chip_context *context, const struct spatial_request *request,
-                                          bool may_shift_relu, struct rk3576_stages *stages) {
+                                          struct rk3576_stages *stages) {
     const struct activation *activation = &request->activation;
     if (request->combination != FORM_NO_OPERAND) return "no convolution takes a second tensor";
     bool rounds = request->rounded.scale != 0;
@@ -44,8 +44,7 @@ static const char *choose_for_convolution(struct chip_context *context, const st
         return use_step_table(context, request, request->rounded, stages);
     }
     if (has_no_effect(activation, request->output)) return NULL;
-    if (!may_shift_relu || !acts_as_relu(activation, request->output))
-        return use_smooth_table(context, request, stages);
+    if (!acts_as_relu(activation, request->output)) return use_smooth_table(context, request, stages);
     stages->form.features |= FORM_EARLY_RELU;
     return NULL;
 }
@@ -78,9 +77,6 @@ static const char *choose_for_two_maps(const struct spatial_request *request, st
     if (has_no_effect(&request->after, output)) return NULL;
 
     if (!acts_as_relu(&request->after, output)) return "only a ReLU can follow a second tensor";
-    /* BS rounds what the ReLU leaves to whole units, which can double it. */
-    double lowest = -INT8_COUNTS * (request->input.scale + request->operand.scale);
-    if (!rk3576_relu_reaches(2 * lowest / output.scale)) return SCALES_TOO_FAR_APART;
     stages->form.features |= FORM_LATE_RELU;
     return NULL;
 }
@@ -93,7 +89,7 @@ static void choose_for_upsampling(struct rk3576_stages *stages) {
 }
 
 static const char *choose_for_operation(struct chip_context *context, const struct spatial_request *request,
-                                        bool may_shift_relu, struct rk3576_stages *stages) {
+                                        struct rk3576_stages *stages) {
     bool upsamples = request->shape.operation == SPATIAL_UPSAMPLE;
     if (upsamples) choose_for_upsampling(stages);
     if (upsamples || spatial_pools(&request->shape)) {
@@ -108,8 +104,7 @@ static const char *choose_for_operation(struct chip_context *context, const stru
         return "an int8 map has no scale";
     stages->form.convolves = true;
     stages->form.features = FORM_REQUANTISE;
-    if (spatial_has_weights(&request->shape))
-        return choose_for_convolution(context, request, may_shift_relu, stages);
+    if (spatial_has_weights(&request->shape)) return choose_for_convolution(context, request, stages);
     if (request->rounded.scale != 0) return "only a convolution rounds twice";
     return has_operand ? choose_for_two_maps(request, stages) : choose_for_one_map(context, request, stages);
 }
@@ -123,7 +118,7 @@ static const char *refusal_of_types(const struct spatial_request *request) {
 }
 
 const char *rk3576_choose_stages(struct chip_context *context, const struct spatial_request *request,
-                                 bool may_shift_relu, struct rk3576_stages *stages) {
+                                 struct rk3576_stages *stages) {
     const char *refusal = refusal_of_types(request);
     if (refusal) return refusal;
     if (!rk3576_takes_window(&request->shape)) return "no task has this window";
@@ -137,7 +132,7 @@ const char *rk3576_choose_stages(struct chip_context *context, const struct spat
                  .operation = request->combination,
                  .spatial = spatial_kind(&request->shape)},
         .arithmetic = {.pad_value = request->input.zero_point, .step_shift = TABLE_STEP_BITS}};
-    refusal = choose_for_operation(context, request, may_shift_relu, stages);
+    refusal = choose_for_operation(context, request, stages);
     if (refusal) return refusal;
     if (stages->table) stages->form.features |= stages->table->features;
 

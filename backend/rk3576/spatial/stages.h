@@ -27,11 +27,9 @@ struct rk3576_stages {
     struct result_limits limits;     /* Of a convolution. */
 };
 
-/* Returns why the chip cannot do it, or NULL. A convolution's shift and converter are not yet complete. With
- * `may_shift_relu`, a convolution's ReLU is left to the shifts, which only its weights can show to be enough.
- */
+/* Returns why the chip cannot do it, or NULL. A convolution's shift and converter are not yet complete. */
 const char *rk3576_choose_stages(struct chip_context *context, const struct spatial_request *request,
-                                 bool may_shift_relu, struct rk3576_stages *stages);
+                                 struct rk3576_stages *stages);
 /* Completes them for filters whose sums have counts of up to `largest_scale`. Returns the real value that a
  * multiplier of 1 gives to a count of a sum, or 0 if the scales are too far apart. */
 double rk3576_scale_sums(const struct spatial_request *request, double largest_scale,
