@@ -59,7 +59,7 @@ def test_it_has_the_forms_that_real_programs_compile_to(tools, shared):
 def test_every_case_of_the_rk3576_is_legal_and_two_cores_come_last(tools):
     names = tools.run("ork-selftest", "--list", "--chip=rk3576").stdout.splitlines()
     stages = [name.split()[0] for name in names]
-    assert stages == sorted(stages, key=["recorded", "second", "jobs", "measure", "limits", "cores"].index)
+    assert stages == sorted(stages, key=["recorded", "second", "jobs", "measure", "limits", "derived", "cores"].index)
     assert len(set(names)) == len(names) and all(("on 2 cores" in name) == name.startswith("cores") for name in names)
     output = tools.run("ork-selftest", "--device=sim", "--chip=rk3576").stdout
     assert output.endswith(f"\n{len(names)} passed, 0 failed, on a simulator\n")

@@ -14,9 +14,11 @@ enum {
     ALIGNMENT = 64,
     LINES_BESIDE_BAND = 3,
     MULTIPLIER_BITS = 12,
-    /* Sums are brought to about this deviation, which the table covers twice, and then to some tens. */
+    /* Sums are brought to about this deviation, and then to some tens. A table reaches twice its input's. */
     SCALED_DEVIATION = 2048,
-    TABLE_STEP_SHIFT = 3,
+    DEVIATION_IN_ENTRIES = 256,
+    TABLE_STEP_SHIFT = 5,
+    LONG_RELU_SHIFT = 24,
     TABLE_HEIGHT = 8000,
     CONVERTER_SCALE = 0x4123,
     CONVERTER_SHIFT = 20,
@@ -55,13 +57,14 @@ static int64_t fit_axis(struct rk3576_case_axis wish, bool pools, int64_t *input
 
 static struct rk3576_form shape_layer(const struct rk3576_case_layer *layer,
                                       const struct rk3576_form *before) {
+    int step_shift = layer->constants == RK3576_CASE_UNIT_STEP ? 0 : TABLE_STEP_SHIFT;
     struct rk3576_form form = {.kind = layer->kind,
                                .bf16 = layer->bf16,
                                .input = before ? before->output : layer->input,
                                .output.channels = layer->filters,
                                .pad_value = ZERO_POINT,
                                .converter = {ZERO_POINT, CONVERTER_SCALE, CONVERTER_SHIFT},
-                               .lookup = {layer->looks_up, TABLE_STEP_SHIFT, -TABLE_HEIGHT, TABLE_HEIGHT}};
+                               .lookup = {layer->looks_up, step_shift, -TABLE_HEIGHT, TABLE_HEIGHT}};
     bool pools = rk3576_pools(form.kind);
     form.input_line = form.input.width;
     int64_t other_lines = layer->is_band ? LINES_BESIDE_BAND : 0;
@@ -70,7 +73,8 @@ static struct rk3576_form shape_layer(const struct rk3576_case_layer *layer,
     form.output.width = fit_axis(layer->x, pools, &form.input.width, &form.x);
     form.output.height = fit_axis(layer->y, pools, &form.input.height, &form.y);
     form.output_surface = form.output.width * (form.output.height + other_lines);
-    if (form.kind == RK3576_DEPTHWISE)
+    /* Every recorded pool rounds it up too. */
+    if (form.kind == RK3576_DEPTHWISE || pools)
         form.output_surface = round_up(form.output_surface, RK3576_DEPTHWISE_SURFACE_MULTIPLE);
     if (form.kind == RK3576_INT32) form.pad_value = 0;
     rk3576_complete(&form);
@@ -120,8 +124,13 @@ static uint8_t *bytes_at(const struct rk3576_case_builder *builder, uint32_t add
     return buffer->bytes + (address - buffer->address);
 }
 
-static void fill_records(struct rk3576_case_builder *builder, const struct rk3576_form *form) {
-    const double product_deviation = 5461; /* Of two random bytes. */
+static int weight_offset_of(int64_t filter) {
+    return (int)(filter % RK3576_CHANNELS_IN_RECORD) - 3;
+}
+
+static void fill_records(struct rk3576_case_builder *builder, const struct rk3576_form *form,
+                         enum rk3576_case_constants constants) {
+    int sign = constants == RK3576_CASE_NEGATED ? -1 : 1;
     bool is_depthwise = form->kind == RK3576_DEPTHWISE;
     bool requantises = !rk3576_writes_sums(form->kind);
     uint8_t *next = bytes_at(builder, form->addresses[RK3576_STREAM_RECORDS]);
@@ -131,20 +140,45 @@ static void fill_records(struct rk3576_case_builder *builder, const struct rk357
         int16_t multipliers[RK3576_CHANNELS_IN_RECORD];
         for (int i = 0; i < RK3576_CHANNELS_IN_RECORD; i++) {
             uint32_t bits = case_random(&builder->random);
-            multipliers[i] = (int16_t)((1 << MULTIPLIER_BITS) + bits % (1 << MULTIPLIER_BITS));
+            multipliers[i] = RK3576_IDLE_MULTIPLIER;
             if (!requantises) continue;
+            multipliers[i] =
+                (int16_t)(sign * ((1 << MULTIPLIER_BITS) + (int)(bits % (1 << MULTIPLIER_BITS))));
             addends[i] = (int16_t)(bits >> 16) / 4;
-            weight_offsets[i] = (int16_t)(i - 3);
+            weight_offsets[i] = (int16_t)weight_offset_of(i);
         }
         next = mempcpy(next, addends, sizeof addends);
         if (!is_depthwise) next = mempcpy(next, weight_offsets, sizeof weight_offsets);
         next = mempcpy(next, multipliers, sizeof multipliers);
     }
-    if (!requantises) return;
-    double terms = (double)(form->y.size * form->x.size * (is_depthwise ? 2 : form->input.channels));
+}
+
+static void fill_shifts(struct rk3576_case_builder *builder, const struct rk3576_form *form,
+                        enum rk3576_case_constants constants) {
+    const double product_deviation = 5461; /* Of two random bytes. */
     uint8_t *shifts = bytes_at(builder, form->addresses[RK3576_STREAM_SHIFTS]);
-    shifts[0] = (uint8_t)(MULTIPLIER_BITS + lrint(log2(product_deviation * sqrt(terms) / SCALED_DEVIATION)));
-    shifts[1] = shifts[0] + 1; /* So that it shows which one a board takes. */
+    if (rk3576_writes_sums(form->kind)) {
+        shifts[0] = RK3576_IDLE_SHIFT;
+        shifts[1] = RK3576_IDLE_NEGATIVE_SHIFT;
+        return;
+    }
+    int64_t terms = form->y.size * form->x.size * (form->kind == RK3576_DEPTHWISE ? 2 : form->input.channels);
+    int deviation = form->lookup.on ? DEVIATION_IN_ENTRIES << form->lookup.step_shift : SCALED_DEVIATION;
+    shifts[0] = (uint8_t)(MULTIPLIER_BITS + lrint(log2(product_deviation * sqrt((double)terms) / deviation)));
+    /* They always differ, so that it shows which one a board takes. */
+    shifts[1] = shifts[0] + (constants == RK3576_CASE_LONG_RELU ? LONG_RELU_SHIFT : 1);
+}
+
+/* What a board multiplies an image's spare weights by is unknown. With its offset, each is 0, as the
+ * compiler's are. */
+static void clear_spare_weights(struct rk3576_case_builder *builder, const struct rk3576_form *form) {
+    int8_t *weights = (int8_t *)bytes_at(builder, form->addresses[RK3576_STREAM_WEIGHTS]);
+    int64_t row_bytes = rk3576_filter_bytes(form) / form->y.size;
+    for (int64_t i = 0; i < rk3576_weight_bytes(form); i++) {
+        int64_t column = i % row_bytes / RK3576_MOST_IMAGE_CHANNELS, channel = i % RK3576_MOST_IMAGE_CHANNELS;
+        if (column >= form->x.size || channel >= form->input.channels)
+            weights[i] = (int8_t)-weight_offset_of(i / row_bytes);
+    }
 }
 
 /* Float sums then have a deviation of about 1. */
@@ -157,8 +191,13 @@ static void fill_data(struct rk3576_case_builder *builder) {
     float reach = 3 / sqrtf((float)first->input.channels);
     fill_case_buffer(&buffers[INPUT], &builder->random, type, 0, is_w4 ? reach / w4_deviation : 1);
     fill_case_buffer(&buffers[WEIGHTS], &builder->random, is_w4 ? ORK_I8 : type, 0, reach);
-    for (const struct rk3576_form *form = first; form < first + builder->item->layer_count; form++)
-        if (rk3576_convolves(form->kind)) fill_records(builder, form);
+    for (int i = 0; i < builder->item->layer_count; i++) {
+        const struct rk3576_form *form = &builder->forms[i];
+        if (!rk3576_convolves(form->kind)) continue;
+        fill_records(builder, form, builder->item->layers[i].constants);
+        fill_shifts(builder, form, builder->item->layers[i].constants);
+        if (form->kind == RK3576_IMAGE) clear_spare_weights(builder, form);
+    }
 }
 
 /* A tanh, which is steeper for each later layer. */

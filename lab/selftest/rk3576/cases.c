@@ -51,7 +51,7 @@ static const struct rk3576_case_layer limits[] = {
     {RK3576_MAX_POOL, {128, 9, 48}, WINDOW(3, 2, 1)}, /* with two */
     {RK3576_AVG_POOL, {32, 9, 16}, WINDOW(3, 1, 1)},  /* with three */
     {RK3576_AVG_POOL, {7, 7, 2048}, WINDOW(7, 7, 0)},
-    {RK3576_AVG_POOL, {32, 32, 16}, WINDOW(RK3576_MOST_POOL_SIDE, RK3576_MOST_POOL_SIDE, 0)},
+    {RK3576_AVG_POOL, {30, 30, 16}, WINDOW(RK3576_MOST_POOL_SIDE, RK3576_MOST_STRIDE, 0)},
 
     {RK3576_DEPTHWISE, {64, 64, 64}, .looks_up = true},
     {RK3576_CONV, {1, 1, 32}, RK3576_MOST_CONV_FILTERS, .looks_up = true},
@@ -60,7 +60,7 @@ static const struct rk3576_case_layer limits[] = {
     {RK3576_INT32, {1, 3, 96}, .filters = 96},
     {RK3576_INT32, {1, RK3576_FEATURE_ENTRIES, 64}, .filters = 32},
     {RK3576_INT32, {1, 64, RK3576_SAFE_FILTER_WEIGHTS}, .filters = 64},
-    {RK3576_INT32, {1, 2, 32}, .filters = RK3576_MOST_FILTERS},
+    {RK3576_INT32, {1, 2, 32}, .filters = RK3576_MOST_CONV_FILTERS},
 
     {RK3576_FLOAT, {1, 1, 32}, .filters = RK3576_LEAST_FLOAT_FILTERS},
     {RK3576_FLOAT, {1, 3, 160}, .filters = 80},
@@ -73,6 +73,18 @@ static const struct rk3576_case_layer limits[] = {
     {RK3576_W4, {RK3576_MOST_W4_ROWS, 1, 1632}, .filters = 32}, /* fullest CBUF, too */
     {RK3576_W4, {32, 1, RK3576_MOST_W4_CHANNELS}, .filters = 64},
     {RK3576_W4, {1, 1, 32}, .filters = RK3576_MOST_FILTERS},
+};
+
+/* What the compiler emits within the rules, though no trace is like it. */
+static const struct rk3576_case_layer derived[] = {
+    {RK3576_CONV, {8, 8, 64}, 32, .constants = RK3576_CASE_LONG_RELU},
+    {RK3576_DEPTHWISE, {8, 8, 32}, WINDOW(3, 1, 1), .constants = RK3576_CASE_NEGATED},
+    {RK3576_CONV, {8, 8, 64}, 32, WINDOW(3, 1, 1), .looks_up = true, .constants = RK3576_CASE_UNIT_STEP},
+    {RK3576_DEPTHWISE, {1, 20, 80}, .x = {2, 1, 1}, .is_band = true}, /* upsampling */
+    {RK3576_DEPTHWISE, {1, 5, 32}, .x = {8, 1, 7}, .is_band = true},
+    {RK3576_CONV, {3, 2, 32}, 32, WINDOW(11, 1, 10)}, /* a window that is mostly padding */
+    {RK3576_MAX_POOL, {128, 3, 32}, .y = {5, 5, 2}, .x = {5, 1, 2}, .is_band = true}, /* one line of a pool */
+    {RK3576_AVG_POOL, {128, 2, 32}, .y = {3, 3, 1}, .x = {3, 1, 1}, .is_band = true},
 };
 
 /* Small networks. The first two are chains, on a driver that has them. */
@@ -123,6 +135,8 @@ static void run_cases(struct selftest *test) {
     double submit_us = rk3576_run_measurements(test);
     for (size_t i = 0; i < COUNT_OF(limits); i++)
         rk3576_run_case(test, "limits", rk3576_case_of(&limits[i]), 1);
+    for (size_t i = 0; i < COUNT_OF(derived); i++)
+        rk3576_run_case(test, "derived", rk3576_case_of(&derived[i]), 1);
     if (test->cores > 1) run_on_both_cores(test, submit_us);
 }
 

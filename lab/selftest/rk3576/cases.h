@@ -11,6 +11,14 @@ struct rk3576_case_axis {
     int size, stride, pad;
 };
 
+/* Constants that the compiler emits, and that follow the chip's formula, but that no trace has. */
+enum rk3576_case_constants {
+    RK3576_CASE_USUAL,
+    RK3576_CASE_UNIT_STEP, /* The table's entries are 1 apart. */
+    RK3576_CASE_LONG_RELU, /* The shift for negative products is over 32. */
+    RK3576_CASE_NEGATED,   /* The multipliers are negative. */
+};
+
 /* One task, and the load of its table. A float product's rows are its input's height, and w4's its width. */
 struct rk3576_case_layer {
     enum rk3576_kind kind;
@@ -18,7 +26,8 @@ struct rk3576_case_layer {
     int filters;              /* Unless the kind keeps the channels. */
     struct rk3576_case_axis y, x;
     bool bf16, looks_up;
-    bool is_band; /* It reads and writes some lines of taller planes. */
+    bool is_band;      /* It reads and writes some lines of taller planes. */
+    uint8_t constants; /* An enum rk3576_case_constants. */
 };
 
 struct rk3576_case {

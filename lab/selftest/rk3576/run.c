@@ -18,6 +18,11 @@ static void name_layer(FILE *name, const struct rk3576_case_layer *layer, bool i
         fprintf(name, ", window %dx%d, stride %d", layer->y.size ? layer->y.size : 1, layer->x.size,
                 layer->x.stride);
     if (layer->is_band) fputs(", as a band", name);
+    static const char *const constants[] = {[RK3576_CASE_USUAL] = "",
+                                            [RK3576_CASE_UNIT_STEP] = ", with a step of 1",
+                                            [RK3576_CASE_LONG_RELU] = ", with a long shift for ReLU",
+                                            [RK3576_CASE_NEGATED] = ", with negative multipliers"};
+    fputs(constants[layer->constants], name);
 }
 
 static void name_case(const char *group, const struct rk3576_case *item, char text[NAME_SIZE]) {
