@@ -207,6 +207,18 @@ def test_pools_too_wide_for_the_ppu_take_a_line_at_a_time(tools):
     assert submits(facts) == 1 and {"pool.max.i8", "pool.avg.i8"} <= forms(facts)
 
 
+@pytest.mark.parametrize("width, size", [(1, 9), (1, 31), (7, 7)])
+def test_a_tall_pool_of_short_lines_does_not_take_a_task_for_each(tools, width, size):
+    network = Network(tools)
+    network.input("x", (1, 20, 400, width), 1 / 32, 11)
+    network.conv("a", "x", (20, 20, 1, 1), 0.04)
+    window = [size, min(size, width)]
+    pad = [side // 2 for side in window]
+    network.value("b", f"cast(max_pool(a, {window}, stride=1, pad={pad}), f32)",
+                  lambda real: max_pool(real["a"], tuple(window), 1, tuple(pad)), 0.04)
+    assert 2 <= task_count(network.check(), "pool.max.i8") <= 8
+
+
 @pytest.mark.parametrize("shape, factor, on_npu", [((2, 70, 5, 7), 2, True), ((1, 16, 3, 4), 3, True),
                                                    ((1, 8, 100, 2), 2, False)])
 def test_upsampling_is_a_convolution_unless_its_lines_are_many_and_short(tools, shape, factor, on_npu):

@@ -94,14 +94,17 @@ static bool takes_image(const struct spatial_shape *shape) {
            shape->output.width % RK3576_IMAGE_WIDTH_MULTIPLE == 0;
 }
 
-/* Each line takes a task, so the host is quicker with many short ones. */
-static bool takes_upsampling(const struct spatial_shape *shape) {
+/* Where each line would take a task, another way is quicker with many short ones. */
+static bool has_many_short_lines(struct map_size output) {
     enum { FEW_LINES = 64, LONG_LINE_BYTES = 2048 };
+    return output.height > FEW_LINES && output.width * output.channels < LONG_LINE_BYTES;
+}
+
+static bool takes_upsampling(const struct spatial_shape *shape) {
     struct map_size output = shape->output;
     return shape->window.x.stride <= RK3576_MOST_FILTER_SIDE &&
            output.height == shape->input.height * shape->window.y.stride &&
-           output.width == shape->input.width * shape->window.x.stride &&
-           (output.height <= FEW_LINES || output.width * output.channels >= LONG_LINE_BYTES);
+           output.width == shape->input.width * shape->window.x.stride && !has_many_short_lines(output);
 }
 
 bool rk3576_takes_window(const struct spatial_shape *shape) {
@@ -162,8 +165,14 @@ static bool output_fits(const struct target *target, const struct spatial_shape 
 bool rk3576_takes_shape(const struct target *target, const struct spatial_shape *shape) {
     if (!spatial_mixes_channels(shape) && shape->input.channels != shape->output.channels) return false;
     struct map_size line = {1, shape->output.width, min_i64(channel_unit(shape), shape->output.channels)};
-    return rk3576_takes_window(shape) && (output_fits(target, shape, line) ||
-                                          output_fits(target, shape, (struct map_size){1, 1, line.channels}));
+    if (!rk3576_takes_window(shape)) return false;
+    /* A tall pool is then cut into smaller ones, whose tasks take many lines. Wider lines would need too many
+     * of those. */
+    enum { NARROW_POOL = 16 };
+    if (spatial_pools(shape) && line.width <= NARROW_POOL && has_many_short_lines(shape->output))
+        return output_fits(target, shape, (struct map_size){2, line.width, line.channels});
+    return output_fits(target, shape, line) ||
+           output_fits(target, shape, (struct map_size){1, 1, line.channels});
 }
 
 /* A task with several units of channels takes each unit's whole surfaces as one line. */
