@@ -16,7 +16,7 @@ from plans import ROOT
 
 LAYERS = 16
 PROMPT = 128
-SLOW_CLOCK = {"clock_mhz": 594}
+SLOW_CLOCK: dict[str, Any] = {"clock_mhz": 594}
 POSTED_SERIES = {**SLOW_CLOCK, "rocket": {"submit_us": 170, "follows_chains": False}}
 ALL_I4 = "-DW=i4 -DW_OUT=i4"
 
