@@ -14,8 +14,8 @@ struct buffer {
     const struct kernel *scratch_of; /* NULL unless it is scratch. */
     /* Scratch for a join. Each tile is one cube of int16, whose rows are those of all its slices in turn. */
     bool stacks_planes;
+    bool is_paired; /* Its cubes lie as VIEW_PAIRED says. */
     enum npu_layout layout;
-    bool is_paired;           /* Its cubes lie as VIEW_PAIRED says. */
     int64_t panel_rows;       /* The rows that lie together: 1, a panel's, or a whole tile's. */
     int64_t padded_rows;      /* Of one batch. */
     int64_t strip_columns;    /* It may lie in strips of this many columns; 0 for one strip. */

@@ -44,8 +44,9 @@ INLINE bool has_floats(enum plane_kind kind) {
     return kind == PLANES_F32 || kind == PLANES_SCALED_F32;
 }
 
+/* Without a branch, so that clang-tidy follows it at any depth of calls. */
 INLINE bool has_offsets(enum plane_kind kind) {
-    return kind == PLANES_NIBBLES || kind == PLANES_JOINED;
+    return (kind == PLANES_NIBBLES) | (kind == PLANES_JOINED);
 }
 
 INLINE void add_i16_plane(i32x4 sums[LINE_VECTORS], enum plane_kind kind, const struct sum_band *band,
