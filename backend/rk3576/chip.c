@@ -68,7 +68,7 @@ static bool may_reuse_input(const struct chip_context *context, struct form form
 
 static int64_t bytes_for_each_filter(const struct form *form) {
     (void)form;
-    return RK3576_RECORD_BYTES / RK3576_CHANNELS_IN_RECORD;
+    return FILTER_RECORD_BYTES;
 }
 
 static size_t most_words(const struct task *task) {

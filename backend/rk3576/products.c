@@ -5,10 +5,7 @@
 #include "backend/rk3576/task_form.h"
 #include "npu/rk3576/limits.h"
 
-enum {
-    FILTER_RECORD_BYTES = RK3576_RECORD_BYTES / RK3576_CHANNELS_IN_RECORD,
-    BLANK_RECORD_BYTES = RK3576_MOST_FILTERS * FILTER_RECORD_BYTES,
-};
+enum { BLANK_RECORD_BYTES = RK3576_MOST_FILTERS * FILTER_RECORD_BYTES };
 
 static enum rk3576_kind kind_of(ork_type weights, bool requantises) {
     if (weights == ORK_I4) return RK3576_W4;

@@ -5,6 +5,9 @@
 #include "backend/common/scaling.h"
 #include "npu/rk3576/form.h"
 
+/* One filter's share of a record. */
+enum { FILTER_RECORD_BYTES = RK3576_RECORD_BYTES / RK3576_CHANNELS_IN_RECORD };
+
 /* The records are followed by the shifts. */
 bool rk3576_plan_requantisation(struct chip_context *context, const struct requantisation_request *request,
                                 struct requantisation_answer *answer);
